@@ -1,0 +1,29 @@
+# kind's configuration for a lab cluster. The workers are appended.
+kind: Cluster
+apiVersion: kind.x-k8s.io/v1alpha4
+networking:
+  disableDefaultCNI: true
+  kubeProxyMode: none
+kubeadmConfigPatches:
+  - |
+    kind: ClusterConfiguration
+    dns:
+      disabled: true
+    etcd:
+      local:
+        # kubeadm chooses etcd's flags by this tag.
+        imageTag: 3.5.16-0
+        extraArgs:
+          unsafe-no-fsync: "true"
+    # Without elections, a paused or starved control plane just carries on.
+    controllerManager:
+      extraArgs:
+        leader-elect: "false"
+    scheduler:
+      extraArgs:
+        leader-elect: "false"
+  - |
+    kind: KubeletConfiguration
+    cgroupDriver: cgroupfs
+nodes:
+  - role: control-plane

@@ -1,0 +1,80 @@
+//go:build linux
+
+package lab
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/devload/devload/integration/lab/internal/parts"
+)
+
+// Flavour chooses the releases that a lab is made of.
+type Flavour string
+
+const (
+	// FlavourCurrent is Docker 29, kind 0.33 and containerd 2.4, all compiled.
+	FlavourCurrent Flavour = "current"
+	// FlavourPrebuilt is Docker 26.1, kind 0.31 and containerd 1.7, from packages.
+	FlavourPrebuilt Flavour = "prebuilt"
+)
+
+// Parts are the paths of the cached files that a lab runs on.
+type Parts struct {
+	Programs     []string                   // What the lab puts on PATH.
+	Engines      map[EngineVersion][]string // The folders of each engine's dockerd and containerd.
+	MainEngine   EngineVersion
+	BaseImage    string // Archive of [BaseImage].
+	NodeImage    string // Archive of [NodeImage].
+	DebianSystem string // Tar file of a minimal Debian.
+}
+
+// gatherParts makes whatever the flavour needs and the cache lacks. It has to
+// happen beforehand: inside the lab no registry is in reach.
+func gatherParts(ctx context.Context, cache parts.Cache, flavour Flavour) (Parts, error) {
+	if flavour != FlavourCurrent && flavour != FlavourPrebuilt {
+		return Parts{}, fmt.Errorf("unknown flavour %q; use %s or %s", flavour, FlavourCurrent, FlavourPrebuilt)
+	}
+	if err := cache.InstallHostPackages(ctx); err != nil {
+		return Parts{}, err
+	}
+	var (
+		packaged parts.Packaged
+		compiled parts.Compiled
+	)
+	group, groupCtx := errgroup.WithContext(ctx)
+	group.Go(func() (err error) { packaged, err = cache.Packaged(groupCtx); return err })
+	if flavour == FlavourCurrent {
+		group.Go(func() (err error) { compiled, err = cache.Compiled(groupCtx); return err })
+	}
+	err := group.Wait()
+	if err != nil {
+		return Parts{}, err
+	}
+
+	found := Parts{
+		Engines: map[EngineVersion][]string{
+			Docker20: {filepath.Join(packaged.Debian12, "usr/sbin"), filepath.Join(packaged.Debian12, "usr/bin")},
+			Docker26: {filepath.Join(packaged.Debian13, "usr/sbin"), filepath.Join(packaged.Debian13, "usr/bin")},
+		},
+		MainEngine:   Docker26,
+		DebianSystem: packaged.DebianSystem,
+	}
+	containerd, kind := filepath.Join(packaged.Debian13, "usr/bin"), packaged.Conda
+	if flavour == FlavourCurrent {
+		found.Engines[Docker29] = []string{compiled.Docker, compiled.Containerd}
+		found.MainEngine, containerd, kind = Docker29, compiled.Containerd, compiled.Kind
+	}
+	found.Programs = []string{packaged.Crictl, filepath.Join(containerd, "ctr"), filepath.Join(kind, "kind")}
+	for _, name := range []string{"docker", "docker-buildx", "kubectl", "runc", "skopeo"} {
+		found.Programs = append(found.Programs, filepath.Join(packaged.Conda, name))
+	}
+	if found.BaseImage, err = cache.BaseImageArchive(ctx, packaged); err != nil {
+		return Parts{}, err
+	}
+	found.NodeImage, err = cache.NodeImageArchive(ctx, packaged, containerd)
+	return found, err
+}

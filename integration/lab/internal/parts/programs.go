@@ -1,0 +1,87 @@
+//go:build linux
+
+package parts
+
+import (
+	"context"
+	"path/filepath"
+
+	"golang.org/x/sync/errgroup"
+)
+
+const (
+	kubernetesVersion = "1.34.3"
+	mobyVersion       = "v2.0.0-beta.24" // Docker 29's engine, as its Go module is numbered.
+)
+
+// Packaged is what every lab needs. All of it comes compiled, except crictl.
+type Packaged struct {
+	Conda        string // Folder of Kubernetes, kind, runc, skopeo and Docker's client.
+	Debian12     string // Unpacked Docker 20.10, containerd 1.6, catatonit and libc.
+	Debian13     string // Unpacked Docker 26.1, containerd 1.7, etcd and busybox.
+	DebianSystem string // Tar file of the nodes' operating system.
+	Crictl       string // The program itself.
+}
+
+// Compiled holds the folders of the current releases, which no package has.
+type Compiled struct {
+	Docker     string
+	Containerd string
+	Kind       string
+}
+
+// Packaged fetches whatever the cache lacks, side by side.
+func (c Cache) Packaged(ctx context.Context) (Packaged, error) {
+	var found Packaged
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() (err error) {
+		found.Conda, err = c.condaPackages(ctx, "conda-packages",
+			"kubernetes-server="+kubernetesVersion, "kubernetes-client="+kubernetesVersion, "kubernetes-kind=0.31.0",
+			"docker-cli=29.5.2", "docker-buildx=0.34.1", "runc=1.4.1", "skopeo=1.22.0")
+		return err
+	})
+	group.Go(func() (err error) {
+		found.Debian12, err = c.debianPackages(ctx, debian12, "docker.io", "containerd", "catatonit", "libc6")
+		return err
+	})
+	group.Go(func() (err error) {
+		found.Debian13, err = c.debianPackages(ctx, debian13, "docker.io", "containerd", "etcd-server", "busybox-static")
+		return err
+	})
+	group.Go(func() (err error) {
+		found.DebianSystem, err = c.debianSystem(ctx, debian12,
+			"iptables", "iproute2", "mount", "procps", "runc", "containernetworking-plugins")
+		return err
+	})
+	group.Go(func() error {
+		dir, err := c.goPrograms(ctx, goModule{
+			name: "crictl", path: "sigs.k8s.io/cri-tools", version: "v1.34.0", commands: []string{"cmd/crictl"},
+		})
+		found.Crictl = filepath.Join(dir, "crictl")
+		return err
+	})
+	err := group.Wait()
+	return found, err
+}
+
+// Compiled builds whatever the cache lacks. It goes one module at a time, so
+// that each finds the packages they share already compiled.
+func (c Cache) Compiled(ctx context.Context) (found Compiled, err error) {
+	if found.Kind, err = c.goPrograms(ctx, goModule{
+		name: "kind", path: "sigs.k8s.io/kind", version: "v0.33.0", commands: []string{"."},
+	}); err != nil {
+		return found, err
+	}
+	if found.Containerd, err = c.goPrograms(ctx, goModule{
+		name: "containerd", path: "github.com/containerd/containerd/v2", version: "v2.4.2",
+		commands: []string{"cmd/containerd", "cmd/containerd-shim-runc-v2", "cmd/ctr"},
+	}); err != nil {
+		return found, err
+	}
+	found.Docker, err = c.goPrograms(ctx, goModule{
+		name: "docker", path: "github.com/moby/moby/v2", version: mobyVersion,
+		commands: []string{"cmd/dockerd", "cmd/docker-proxy"},
+		ldflags:  "-X github.com/moby/moby/v2/dockerversion.Version=29.0.0+moby." + mobyVersion,
+	})
+	return found, err
+}
