@@ -1,0 +1,164 @@
+package engine
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"path/filepath"
+
+	"github.com/moby/buildkit/session"
+	"github.com/moby/buildkit/session/auth/authprovider"
+	"github.com/moby/buildkit/session/filesync"
+	"github.com/moby/buildkit/session/secrets/secretsprovider"
+	"github.com/moby/buildkit/session/sshforward/sshprovider"
+	"github.com/moby/moby/api/types/build"
+	"github.com/moby/moby/api/types/jsonstream"
+	"github.com/moby/moby/client"
+	"github.com/opencontainers/go-digest"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+	"github.com/tonistiigi/fsutil"
+	fstypes "github.com/tonistiigi/fsutil/types"
+)
+
+// Build is one Dockerfile build. Its paths are absolute.
+type Build struct {
+	Name       string
+	Context    string
+	Dockerfile string
+	Target     string
+	Args       map[string]string
+	Secrets    []Secret
+	SSH        []SSHAgent
+	Platforms  []ocispec.Platform // None means the engine's own.
+	Log        io.Writer
+}
+
+// Secret is a file or an environment variable that RUN --mount=type=secret may read.
+type Secret struct{ ID, File, Env string }
+
+// SSHAgent is what RUN --mount=type=ssh may use: key files, an agent's socket,
+// or with no paths the agent at SSH_AUTH_SOCK.
+type SSHAgent struct {
+	ID    string
+	Paths []string
+}
+
+// Build runs a build on the engine's own BuildKit and returns the engine's ID of the image.
+// BuildKit fetches files, secrets and credentials from this process as it needs them.
+func (e *Engine) Build(ctx context.Context, request Build) (digest.Digest, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	services, err := e.buildSession(ctx, request)
+	if err != nil {
+		return "", err
+	}
+	served := make(chan struct{})
+	go func() {
+		defer close(served)
+		// A session that fails shows as a failed build.
+		_ = services.Run(ctx, func(ctx context.Context, protocol string, meta map[string][]string) (net.Conn, error) {
+			return e.api.DialHijack(ctx, "/session", protocol, meta)
+		})
+	}()
+	defer func() {
+		cancel()
+		_ = services.Close()
+		<-served
+	}()
+
+	args := map[string]*string{}
+	for key, value := range request.Args {
+		args[key] = &value
+	}
+	answer, err := e.api.ImageBuild(ctx, nil, client.ImageBuildOptions{
+		Version: build.BuilderBuildKit, SessionID: services.ID(), RemoteContext: "client-session",
+		Tags: []string{request.Name}, Dockerfile: filepath.Base(request.Dockerfile), Target: request.Target,
+		BuildArgs: e.settings.ParseProxyConfig(e.host, args), Platforms: request.Platforms,
+	})
+	if err != nil {
+		return "", e.failure("start the build", err)
+	}
+	defer answer.Body.Close()
+	return followBuild(answer.Body, newBuildLog(request.Log))
+}
+
+func (e *Engine) buildSession(ctx context.Context, request Build) (*session.Session, error) {
+	// With the same key as last time, BuildKit asks only for the files that changed.
+	host, _ := os.Hostname()
+	services, err := session.NewSession(ctx, digest.FromString(host+"\x00"+request.Context).Encoded())
+	if err != nil {
+		return nil, err
+	}
+	folders := filesync.StaticDirSource{}
+	for role, path := range map[string]string{"context": request.Context, "dockerfile": filepath.Dir(request.Dockerfile)} {
+		if folders[role], err = ownedByRoot(path); err != nil {
+			return nil, fmt.Errorf("read %s: %w", path, err)
+		}
+	}
+	services.Allow(filesync.NewFSSyncProvider(folders))
+	services.Allow(authprovider.NewDockerAuthProvider(authprovider.DockerAuthProviderConfig{
+		AuthConfigProvider: authprovider.LoadAuthConfig(e.settings),
+	}))
+
+	var sources []secretsprovider.Source
+	for _, secret := range request.Secrets {
+		sources = append(sources, secretsprovider.Source{ID: secret.ID, FilePath: secret.File, Env: secret.Env})
+	}
+	secrets, err := secretsprovider.NewStore(sources)
+	if err != nil {
+		return nil, fmt.Errorf("offer the secrets: %w", err)
+	}
+	services.Allow(secretsprovider.NewSecretProvider(secrets))
+
+	var agents []sshprovider.AgentConfig
+	for _, agent := range request.SSH {
+		agents = append(agents, sshprovider.AgentConfig{ID: agent.ID, Paths: agent.Paths})
+	}
+	forwarding, err := sshprovider.NewSSHAgentProvider(agents)
+	if err != nil {
+		return nil, fmt.Errorf("offer the SSH agent: %w", err)
+	}
+	services.Allow(forwarding)
+	return services, nil
+}
+
+// ownedByRoot hides who owns the files, as `docker build` does, so that both share one cache.
+func ownedByRoot(path string) (fsutil.FS, error) {
+	files, err := fsutil.NewFS(path)
+	if err != nil {
+		return nil, err
+	}
+	return fsutil.NewFilterFS(files, &fsutil.FilterOpt{Map: func(_ string, stat *fstypes.Stat) fsutil.MapResult {
+		stat.Uid, stat.Gid = 0, 0
+		return fsutil.MapResultKeep
+	}})
+}
+
+// followBuild reads the engine's messages to the end: a failure arrives among them, after status 200.
+func followBuild(stream io.Reader, log *buildLog) (digest.Digest, error) {
+	var result build.Result
+	for decoder := json.NewDecoder(stream); ; {
+		var message jsonstream.Message
+		err := decoder.Decode(&message)
+		switch {
+		case errors.Is(err, io.EOF) && result.ID != "":
+			return digest.Parse(result.ID)
+		case err != nil:
+			return "", fmt.Errorf("the engine stopped answering before the build ended: %w", err)
+		case message.Error != nil:
+			return "", message.Error
+		case message.Aux != nil && message.ID == "moby.buildkit.trace":
+			log.print(*message.Aux)
+		case message.Aux != nil:
+			if err := json.Unmarshal(*message.Aux, &result); err != nil {
+				return "", fmt.Errorf("read the build's result: %w", err)
+			}
+		default:
+			_, _ = io.WriteString(log.out, message.Stream)
+		}
+	}
+}

@@ -1,0 +1,111 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+
+	contentapi "github.com/containerd/containerd/api/services/content/v1"
+	"github.com/opencontainers/go-digest"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/status"
+)
+
+// contentWindow bounds what gRPC buffers ahead of a slow reader.
+const contentWindow = 4 << 20
+
+// ErrNoBlob means that the content store works but lacks the blob.
+var ErrNoBlob = errors.New("the engine does not hold this blob")
+
+// Content reads single blobs from the containerd image store. The engine serves
+// it for BuildKit and does not promise it, so callers must be able to do without.
+type Content struct {
+	connection *grpc.ClientConn
+	api        contentapi.ContentClient
+}
+
+// Content connects to the content store, and proves that it is the image
+// store's by asking for a blob that must be there.
+func (e *Engine) Content(ctx context.Context, known digest.Digest) (*Content, error) {
+	upgrade := func(ctx context.Context) (net.Conn, error) { return e.api.DialHijack(ctx, "/grpc", "h2c", nil) }
+	var failures error
+	// The upgrade is deprecated, but the only way before Docker 29.
+	for _, dial := range []func(context.Context) (net.Conn, error){upgrade, e.api.Dialer()} {
+		connection, err := grpc.NewClient("passthrough:///engine",
+			grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return dial(ctx) }),
+			grpc.WithTransportCredentials(insecure.NewCredentials()),
+			grpc.WithStaticStreamWindowSize(contentWindow), grpc.WithStaticConnWindowSize(contentWindow))
+		if err != nil {
+			return nil, err
+		}
+		content := &Content{connection: connection, api: contentapi.NewContentClient(connection)}
+		if _, err = content.Size(ctx, known); err == nil {
+			return content, nil
+		}
+		content.Close()
+		failures = errors.Join(failures, err)
+	}
+	return nil, failures
+}
+
+// Close ends the connection and every read in progress.
+func (c *Content) Close() { _ = c.connection.Close() }
+
+// Size returns a blob's length, or ErrNoBlob.
+func (c *Content) Size(ctx context.Context, blob digest.Digest) (int64, error) {
+	answer, err := c.api.Info(ctx, &contentapi.InfoRequest{Digest: blob.String()})
+	if err != nil {
+		return 0, blobError(blob, err)
+	}
+	return answer.GetInfo().GetSize(), nil
+}
+
+// Open streams a blob. A missing one gives ErrNoBlob at the first read.
+func (c *Content) Open(ctx context.Context, blob digest.Digest) (io.ReadCloser, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	stream, err := c.api.Read(ctx, &contentapi.ReadContentRequest{Digest: blob.String()})
+	if err != nil {
+		cancel()
+		return nil, blobError(blob, err)
+	}
+	return &blobReader{blob: blob, stream: stream, cancel: cancel}, nil
+}
+
+func blobError(blob digest.Digest, err error) error {
+	if status.Code(err) == codes.NotFound {
+		err = ErrNoBlob
+	}
+	return fmt.Errorf("read %s from the engine: %w", blob, err)
+}
+
+type blobReader struct {
+	blob   digest.Digest
+	stream contentapi.Content_ReadClient
+	cancel context.CancelFunc
+	unread []byte
+}
+
+func (r *blobReader) Read(p []byte) (int, error) {
+	for len(r.unread) == 0 {
+		message, err := r.stream.Recv()
+		if errors.Is(err, io.EOF) {
+			return 0, io.EOF
+		}
+		if err != nil {
+			return 0, blobError(r.blob, err)
+		}
+		r.unread = message.GetData()
+	}
+	n := copy(p, r.unread)
+	r.unread = r.unread[n:]
+	return n, nil
+}
+
+func (r *blobReader) Close() error {
+	r.cancel()
+	return nil
+}

@@ -1,0 +1,97 @@
+// Package engine talks to a container engine through the Docker Engine API.
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"strings"
+	"time"
+
+	"github.com/docker/cli/cli/config"
+	"github.com/docker/cli/cli/config/configfile"
+	"github.com/moby/moby/client"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/devload/devload/internal/problem"
+)
+
+// pingTimeout leaves time for ssh:// and for Docker Desktop to wake its VM.
+const pingTimeout = 20 * time.Second
+
+// Engine is a connection to the engine that the docker command would use.
+type Engine struct {
+	api      *client.Client
+	host     string
+	settings *configfile.ConfigFile
+}
+
+// Connect finds the engine by Docker's rules (DOCKER_HOST, DOCKER_CONTEXT, the
+// current context, the default socket) and agrees on an API version with it.
+func Connect(ctx context.Context) (*Engine, error) {
+	settings := config.LoadDefaultConfigFile(io.Discard)
+	host, options, err := endpoint(settings)
+	if err != nil {
+		return nil, problem.Config.Default(err)
+	}
+	api, err := client.New(append(options, client.WithHTTPHeaders(settings.HTTPHeaders))...)
+	if err != nil {
+		return nil, problem.Config.Errorf("use the Docker engine at %q: %w; check DOCKER_HOST and `docker context ls`", host, err)
+	}
+	engine := &Engine{api: api, host: host, settings: settings}
+
+	pingCtx, cancel := context.WithTimeout(ctx, pingTimeout)
+	defer cancel()
+	if _, err := api.Ping(pingCtx, client.PingOptions{NegotiateAPIVersion: true}); err != nil {
+		engine.Close()
+		return nil, engine.unreachable(err)
+	}
+	return engine, nil
+}
+
+// Close releases the connection.
+func (e *Engine) Close() { _ = e.api.Close() }
+
+// Host is the engine's address, as DOCKER_HOST would spell it.
+func (e *Engine) Host() string { return e.host }
+
+// OnThisMachine reports whether the engine listens on a local socket. It may
+// still run in a virtual machine behind that socket.
+func (e *Engine) OnThisMachine() bool {
+	return strings.HasPrefix(e.host, "unix://") || strings.HasPrefix(e.host, "npipe://")
+}
+
+// Platform is what the engine's containers run on.
+func (e *Engine) Platform(ctx context.Context) (ocispec.Platform, error) {
+	version, err := e.api.ServerVersion(ctx, client.ServerVersionOptions{})
+	if err != nil {
+		return ocispec.Platform{}, e.failure("ask for the engine's version", err)
+	}
+	return ocispec.Platform{OS: version.Os, Architecture: version.Arch}, nil
+}
+
+// failure keeps "the engine is gone" apart from "the engine said no".
+func (e *Engine) failure(step string, err error) error {
+	if client.IsErrConnectionFailed(err) {
+		return e.unreachable(err)
+	}
+	return fmt.Errorf("%s: %w", step, err)
+}
+
+func (e *Engine) unreachable(err error) error {
+	const start = "start Docker, or point DOCKER_HOST or `docker context use` at an engine that runs"
+	cause, fix := err.Error(), start
+	switch {
+	case errors.Is(err, fs.ErrPermission), strings.Contains(cause, "permission denied"):
+		cause, fix = "permission denied", "join the group that owns its socket (usually `sudo usermod -aG docker $USER`), then log in again"
+	case errors.Is(err, fs.ErrNotExist):
+		cause = "its socket does not exist"
+	case errors.Is(err, context.DeadlineExceeded):
+		cause = "it does not answer"
+	case strings.Contains(cause, "Is the docker daemon running?"):
+		cause = "nothing listens there"
+	}
+	return problem.EngineUnreachable.Errorf("cannot reach the Docker engine at %s: %s; %s", e.host, cause, fix)
+}

@@ -1,0 +1,108 @@
+// Package kube reads a kubeconfig and talks to the Kubernetes API server.
+//
+// It uses client-go's transport without its generated clients, whose registry
+// of every API group would slow the start of each run.
+package kube
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"net/url"
+	"os"
+	"slices"
+	"strings"
+
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/devload/devload/internal/problem"
+)
+
+// Client is one context of a kubeconfig.
+type Client struct {
+	Context string
+
+	config *rest.Config
+	http   *http.Client
+	server *url.URL
+}
+
+// Open reads the kubeconfig by kubectl's rules, and sends nothing. An empty
+// path means KUBECONFIG or ~/.kube/config; an empty name, the current context.
+func Open(path, name string) (*Client, error) {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath = path
+	rules.MigrationRules = nil // They would copy files.
+	rules.WarnIfAllMissing = false
+	merged, err := rules.Load()
+	if err != nil {
+		return nil, problem.Config.Errorf("read the kubeconfig: %w; check --kubeconfig and KUBECONFIG", err)
+	}
+	if name == "" {
+		name = merged.CurrentContext
+	}
+	if merged.Contexts[name] == nil {
+		return nil, noSuchContext(name, merged, rules)
+	}
+	client := &Client{Context: name}
+	if err := client.configure(clientcmd.NewNonInteractiveClientConfig(*merged, name, &clientcmd.ConfigOverrides{}, rules)); err != nil {
+		return nil, problem.Config.Errorf("use kubeconfig context %q: %w", name, err)
+	}
+	return client, nil
+}
+
+func (c *Client) configure(source clientcmd.ClientConfig) (err error) {
+	if c.config, err = source.ClientConfig(); err != nil {
+		return err
+	}
+	c.config.UserAgent = "devload"
+	if c.server, _, err = rest.DefaultServerUrlFor(c.config); err != nil {
+		return err
+	}
+	c.http, err = rest.HTTPClientFor(c.config)
+	return err
+}
+
+func noSuchContext(name string, merged *clientcmdapi.Config, rules *clientcmd.ClientConfigLoadingRules) error {
+	files := strings.Join(rules.GetLoadingPrecedence(), ", ")
+	known := strings.Join(slices.Sorted(maps.Keys(merged.Contexts)), ", ")
+	switch {
+	case known == "":
+		return problem.Config.Errorf("no cluster is configured in %s; create one, set KUBECONFIG, or pass --cluster kind/NAME", files)
+	case name == "":
+		return problem.Config.Errorf("no current context is set in %s; pass --context with one of: %s", files, known)
+	}
+	return problem.Config.Errorf("there is no context %q in %s; pass --context with one of: %s", name, files, known)
+}
+
+// Server is the API server's address, without any credentials in it.
+func (c *Client) Server() string { return c.server.Redacted() }
+
+// Authorities returns, as PEM, the CA that signed the API server's certificate:
+// the kubeconfig's, or where that names none, the one that the cluster publishes.
+func (c *Client) Authorities(ctx context.Context) ([]byte, error) {
+	if len(c.config.CAData) > 0 {
+		return c.config.CAData, nil
+	}
+	if c.config.CAFile != "" {
+		return os.ReadFile(c.config.CAFile)
+	}
+	return c.PublishedAuthorities(ctx)
+}
+
+// PublishedAuthorities returns, as PEM, the CA that the cluster gives its pods.
+// It differs from the kubeconfig's when a proxy stands before the API server.
+func (c *Client) PublishedAuthorities(ctx context.Context) ([]byte, error) {
+	data, err := c.ConfigMap(ctx, "kube-public", "kube-root-ca.crt")
+	if err != nil {
+		return nil, fmt.Errorf("read the cluster's CA: %w", err)
+	}
+	if data["ca.crt"] == "" {
+		return nil, errors.New("the cluster publishes no CA")
+	}
+	return []byte(data["ca.crt"]), nil
+}

@@ -1,0 +1,63 @@
+// Package problem gives errors a stable code, so that scripts can tell them
+// apart and the command can choose its exit status.
+package problem
+
+import (
+	"errors"
+	"fmt"
+)
+
+// Code names one kind of failure. Codes appear in JSON output and never change.
+type Code string
+
+// Failures that the user mends by changing the command line or a file.
+const (
+	Usage  Code = "usage"
+	Config Code = "config"
+)
+
+// Failures of the work itself.
+const (
+	Failed             Code = "failed"
+	Interrupted        Code = "interrupted"
+	Timeout            Code = "timeout"
+	EngineUnreachable  Code = "engine-unreachable"
+	ImageNotFound      Code = "image-not-found"
+	BadArchive         Code = "bad-archive"
+	NothingBuilt       Code = "nothing-built"
+	BuildFailed        Code = "build-failed"
+	ClusterUnreachable Code = "cluster-unreachable"
+	ClusterNotFound    Code = "cluster-not-found"
+	PlatformMismatch   Code = "platform-mismatch"
+	WrongNode          Code = "wrong-node"
+	NameTaken          Code = "name-taken"
+	NodeFailed         Code = "node-failed"
+)
+
+type coded struct {
+	code Code
+	error
+}
+
+func (c coded) Unwrap() error { return c.error }
+
+// Errorf is fmt.Errorf for an error that carries the code.
+func (c Code) Errorf(format string, args ...any) error {
+	return coded{c, fmt.Errorf(format, args...)}
+}
+
+// Default gives err this code, unless it is nil or already has a more exact one.
+func (c Code) Default(err error) error {
+	if err == nil || CodeOf(err) != Failed {
+		return err
+	}
+	return coded{c, err}
+}
+
+// CodeOf returns the outermost code in err's chain, or Failed if there is none.
+func CodeOf(err error) Code {
+	if found, ok := errors.AsType[coded](err); ok {
+		return found.code
+	}
+	return Failed
+}

@@ -1,0 +1,100 @@
+// Package reach runs commands on a node, whatever leads there.
+//
+// Each way to a node only has to start `sh` there. One such shell then runs
+// all of a load's commands, since starting it costs more than most of them.
+package reach
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"strings"
+	"sync"
+
+	"al.essio.dev/pkg/shellescape"
+)
+
+// Process is a running `sh`. Writes go to its standard input.
+type Process interface {
+	io.Writer
+	// CopyOutput passes on its output until it ends, and says why it did.
+	CopyOutput(stdout, stderr io.Writer) error
+	// Close ends it, and with that any Write and CopyOutput in progress.
+	Close() error
+}
+
+// Starter starts `sh` on a node. The process outlives ctx.
+type Starter func(ctx context.Context) (Process, error)
+
+// Script is one line of POSIX shell.
+type Script string
+
+// Command makes a Script in which every word stays text.
+func Command(words ...string) Script { return Script(shellescape.QuoteCommand(words)) }
+
+// ExitError is a script that ran and failed.
+type ExitError struct {
+	Status int
+	Stderr string
+}
+
+func (e *ExitError) Error() string {
+	if e.Stderr == "" {
+		return fmt.Sprintf("exit status %d", e.Status)
+	}
+	return e.Stderr
+}
+
+// Shell runs scripts on one node, one at a time. It connects on first use, and
+// again after a connection was lost.
+type Shell struct {
+	start Starter
+
+	mu      sync.Mutex
+	session *session
+}
+
+// NewShell returns a Shell that has not connected yet.
+func NewShell(start Starter) *Shell { return &Shell{start: start} }
+
+// Run runs a script with no input and returns its standard output.
+func (s *Shell) Run(ctx context.Context, script Script) ([]byte, error) {
+	return s.run(ctx, "{ "+script+"; } </dev/null", nil)
+}
+
+// Feed runs a script that reads exactly what input writes. The script sees no
+// end of file, so it must know by itself where its input ends.
+func (s *Shell) Feed(ctx context.Context, script Script, input func(io.Writer) error) ([]byte, error) {
+	return s.run(ctx, script, input)
+}
+
+func (s *Shell) run(ctx context.Context, script Script, input func(io.Writer) error) ([]byte, error) {
+	if strings.ContainsAny(string(script), "\n\x00") {
+		return nil, fmt.Errorf("a command for a node cannot hold a line break: %q", script)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.session == nil || s.session.over() {
+		s.disconnect()
+		opened, err := openSession(ctx, s.start)
+		if err != nil {
+			return nil, err
+		}
+		s.session = opened
+	}
+	return s.session.exchange(ctx, script, input)
+}
+
+// Close ends the shell on the node.
+func (s *Shell) Close() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.disconnect()
+}
+
+func (s *Shell) disconnect() {
+	if s.session != nil {
+		s.session.close()
+		s.session = nil
+	}
+}
