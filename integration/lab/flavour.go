@@ -68,7 +68,10 @@ func gatherParts(ctx context.Context, cache parts.Cache, flavour Flavour) (Parts
 		found.Engines[Docker29] = []string{compiled.Docker, compiled.Containerd}
 		found.MainEngine, containerd, kind = Docker29, compiled.Containerd, compiled.Kind
 	}
-	found.Programs = []string{packaged.Crictl, filepath.Join(containerd, "ctr"), filepath.Join(kind, "kind")}
+	found.Programs = []string{
+		packaged.Crictl, filepath.Join(containerd, "ctr"), filepath.Join(kind, "kind"),
+		filepath.Join(packaged.Debian12, "usr/bin/docker-registry"),
+	}
 	for _, name := range []string{"docker", "docker-buildx", "kubectl", "runc", "skopeo"} {
 		found.Programs = append(found.Programs, filepath.Join(packaged.Conda, name))
 	}

@@ -48,6 +48,16 @@ func NewHost(ctx context.Context, progress *log.Logger) (*Host, error) {
 
 func (h *Host) labsDir() string { return filepath.Join(h.dir, "labs") }
 
+func (h *Host) cache() parts.Cache {
+	return parts.Cache{Dir: filepath.Join(h.dir, "parts"), Log: h.log}
+}
+
+// Fetch does the slow part of [Host.Start] ahead of time: it fills the cache.
+func (h *Host) Fetch(ctx context.Context, flavour Flavour) error {
+	_, err := gatherParts(ctx, h.cache(), flavour)
+	return err
+}
+
 // Instance is a running lab, seen from outside.
 type Instance struct {
 	lab *Lab
@@ -57,7 +67,7 @@ type Instance struct {
 // Start makes a lab that ends with this process, unless it is detached. The
 // running program is run again for two stages, which it must pass to [RunStage].
 func (h *Host) Start(ctx context.Context, flavour Flavour) (*Instance, error) {
-	found, err := gatherParts(ctx, parts.Cache{Dir: filepath.Join(h.dir, "parts"), Log: h.log}, flavour)
+	found, err := gatherParts(ctx, h.cache(), flavour)
 	if err != nil {
 		return nil, err
 	}
@@ -125,6 +135,25 @@ func (i *Instance) Run(ctx context.Context, command ...string) error {
 		return err
 	}
 	return cmd.Wait()
+}
+
+// Share copies a program to where every [User] can run it, which a checkout in
+// root's home is not. The copy goes with remove, or else with the lab.
+func (i *Instance) Share(program string) (path string, remove func() error, err error) {
+	content, err := os.ReadFile(program)
+	if err != nil {
+		return "", nil, err
+	}
+	dir, err := os.MkdirTemp(i.lab.Dir, "shared")
+	if err != nil {
+		return "", nil, err
+	}
+	path = filepath.Join(dir, filepath.Base(program))
+	remove = func() error { return os.RemoveAll(dir) }
+	if err := errors.Join(os.Chmod(dir, 0o755), os.WriteFile(path, content, 0o755)); err != nil {
+		return "", nil, errors.Join(err, remove())
+	}
+	return path, remove, nil
 }
 
 // Detach keeps the lab running after this process ends.

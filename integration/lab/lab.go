@@ -27,6 +27,9 @@ const (
 	NodeImage = parts.NodeImage
 )
 
+// BinaryVariable names the devload under test. `lab run -devload` sets it.
+const BinaryVariable = "DEVLOAD_BIN"
+
 // Paths inside the lab, where /run is private.
 const (
 	runDir          = "/run/lab"

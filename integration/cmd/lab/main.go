@@ -17,11 +17,16 @@ import (
 )
 
 const usage = `usage:
-  lab up [-flavour current|prebuilt]    start a long-lived lab
-  lab run [-flavour F] [-fresh] CMD...  run CMD in the long-lived lab; if there is none,
-                                        or with -fresh, in one that is removed afterwards
-  lab down                              remove long-lived labs, and what killed ones left
-  lab check                             say why this machine cannot host a lab, if so`
+  lab check                 say why this machine cannot host a lab, if so
+  lab fetch [-flavour F]    download and compile what a lab is made of, and start nothing
+  lab up [-flavour F]       start a long-lived lab
+  lab run [-flavour F] [-fresh] [-devload FILE] CMD...
+                            run CMD in the long-lived lab; if there is none, or with
+                            -fresh, in one that is removed afterwards
+  lab down                  remove long-lived labs, and what killed ones left
+
+  -flavour F      current (the default) or prebuilt
+  -devload FILE   set DEVLOAD_BIN to a copy of FILE that every user can run`
 
 var errUsage = errors.New(usage)
 
@@ -52,6 +57,7 @@ func run(ctx context.Context, args []string, progress *log.Logger) (int, error) 
 	flags.Usage = func() {}
 	flavour := flags.String("flavour", string(lab.FlavourCurrent), "")
 	fresh := flags.Bool("fresh", false, "")
+	devload := flags.String("devload", "", "")
 	if err := flags.Parse(args[1:]); err != nil || (verb == "run") != (flags.NArg() > 0) {
 		return 2, errUsage
 	}
@@ -65,12 +71,14 @@ func run(ctx context.Context, args []string, progress *log.Logger) (int, error) 
 	switch verb {
 	case "check":
 		return 0, nil
+	case "fetch":
+		return 0, host.Fetch(ctx, lab.Flavour(*flavour))
 	case "up":
 		return 0, up(ctx, host, lab.Flavour(*flavour))
 	case "down":
 		return 0, down(ctx, host)
 	case "run":
-		return runInLab(ctx, host, lab.Flavour(*flavour), *fresh, flags.Args())
+		return runInLab(ctx, host, lab.Flavour(*flavour), *fresh, job{command: flags.Args(), devload: *devload})
 	}
 	return 2, errUsage
 }
@@ -94,19 +102,37 @@ func down(ctx context.Context, host *lab.Host) error {
 	return err
 }
 
-func runInLab(ctx context.Context, host *lab.Host, flavour lab.Flavour, fresh bool, command []string) (int, error) {
+func runInLab(ctx context.Context, host *lab.Host, flavour lab.Flavour, fresh bool, work job) (int, error) {
 	instance, err := longLived(ctx, host, flavour)
 	if err != nil {
 		return 1, err
 	}
 	if instance != nil && !fresh {
-		return exitStatus(instance.Run(ctx, command...))
+		return exitStatus(work.run(ctx, instance))
 	}
 	if instance, err = host.Start(ctx, flavour); err != nil {
 		return 1, err
 	}
-	status, err := exitStatus(instance.Run(ctx, command...))
+	status, err := exitStatus(work.run(ctx, instance))
 	return status, errors.Join(err, instance.Remove(ctx))
+}
+
+// job is what `lab run` is asked to do.
+type job struct {
+	command []string
+	devload string // Optional.
+}
+
+func (j job) run(ctx context.Context, instance *lab.Instance) error {
+	if j.devload == "" {
+		return instance.Run(ctx, j.command...)
+	}
+	shared, remove, err := instance.Share(j.devload)
+	if err != nil {
+		return err
+	}
+	err = instance.Run(ctx, append([]string{"env", lab.BinaryVariable + "=" + shared}, j.command...)...)
+	return errors.Join(err, remove())
 }
 
 // longLived returns the long-lived lab of a flavour, or nil.

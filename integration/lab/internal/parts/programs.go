@@ -17,7 +17,7 @@ const (
 // Packaged is what every lab needs. All of it comes compiled, except crictl.
 type Packaged struct {
 	Conda        string // Folder of Kubernetes, kind, runc, skopeo and Docker's client.
-	Debian12     string // Unpacked Docker 20.10, containerd 1.6, catatonit and libc.
+	Debian12     string // Unpacked Docker 20.10, containerd 1.6, a registry, catatonit and libc.
 	Debian13     string // Unpacked Docker 26.1, containerd 1.7, etcd and busybox.
 	DebianSystem string // Tar file of the nodes' operating system.
 	Crictl       string // The program itself.
@@ -41,7 +41,8 @@ func (c Cache) Packaged(ctx context.Context) (Packaged, error) {
 		return err
 	})
 	group.Go(func() (err error) {
-		found.Debian12, err = c.debianPackages(ctx, debian12, "docker.io", "containerd", "catatonit", "libc6")
+		found.Debian12, err = c.debianPackages(ctx, debian12,
+			"docker.io", "containerd", "docker-registry", "catatonit", "libc6")
 		return err
 	})
 	group.Go(func() (err error) {
