@@ -1,0 +1,50 @@
+# docs/testing.md describes these targets.
+
+# One setting for every build, the lab's too, so that they share Go's build cache.
+export CGO_ENABLED := 0
+
+# A regular expression that selects tests. Passed on unexpanded, so that it may hold a $.
+override RUN := $(value RUN)
+export RUN
+
+# The benchmark's rows, separated by commas (empty means all), and the timed runs of each.
+CASES ?=
+ROUNDS ?= 5
+
+.DEFAULT_GOAL := build
+# Go knows best whether a program is up to date.
+.PHONY: build unit test integration lint demo bench bin/lab bin/demo bin/bench
+
+build:
+	go build -o bin/devload ./cmd/devload
+
+bin/lab bin/demo bin/bench:
+	go build -o $@ ./integration/cmd/$(@F)
+
+unit:
+	go test -run "$$RUN" ./...
+
+test: unit
+	@$(MAKE) --no-print-directory integration
+
+# The tests are compiled out here: inside the lab, no module can be downloaded.
+integration: build bin/lab
+	@set -e; \
+	if reason=$$(bin/lab check 2>&1); then \
+		go test -c -tags integration -o bin/integration.test ./integration; \
+		cd integration; \
+		exec ../bin/lab run -devload ../bin/devload ../bin/integration.test -test.v -test.timeout 30m -test.run "$$RUN"; \
+	fi; \
+	echo "Left out the tests in ./integration, which need a real cluster: $${reason#lab: }." >&2; \
+	if [ "$$CI" = true ]; then echo "With CI=true, that is a failure." >&2; exit 1; fi
+
+lint:
+	.ci/lint
+
+# The demo compiles devload itself, while its cluster is being prepared.
+demo: bin/lab bin/demo
+	@bin/demo
+
+bench: build bin/lab bin/bench
+	@bin/bench -check -cases '$(CASES)' -rounds '$(ROUNDS)'
+	@bin/lab run -fresh -devload bin/devload bin/bench -cases '$(CASES)' -rounds '$(ROUNDS)'
