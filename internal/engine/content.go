@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"net"
 
 	contentapi "github.com/containerd/containerd/api/services/content/v1"
@@ -18,9 +19,6 @@ import (
 // contentWindow bounds what gRPC buffers ahead of a slow reader.
 const contentWindow = 4 << 20
 
-// ErrNoBlob means that the content store works but lacks the blob.
-var ErrNoBlob = errors.New("the engine does not hold this blob")
-
 // Content reads single blobs from the containerd image store. The engine serves
 // it for BuildKit and does not promise it, so callers must be able to do without.
 type Content struct {
@@ -29,8 +27,8 @@ type Content struct {
 }
 
 // Content connects to the content store, and proves that it is the image
-// store's by asking for a blob that must be there.
-func (e *Engine) Content(ctx context.Context, known digest.Digest) (*Content, error) {
+// store's by asking for the size of a blob that must be there.
+func (e *Engine) Content(ctx context.Context, known digest.Digest) (*Content, int64, error) {
 	upgrade := func(ctx context.Context) (net.Conn, error) { return e.api.DialHijack(ctx, "/grpc", "h2c", nil) }
 	var failures error
 	// The upgrade is deprecated, but the only way before Docker 29.
@@ -40,22 +38,23 @@ func (e *Engine) Content(ctx context.Context, known digest.Digest) (*Content, er
 			grpc.WithTransportCredentials(insecure.NewCredentials()),
 			grpc.WithStaticStreamWindowSize(contentWindow), grpc.WithStaticConnWindowSize(contentWindow))
 		if err != nil {
-			return nil, err
+			return nil, 0, err
 		}
 		content := &Content{connection: connection, api: contentapi.NewContentClient(connection)}
-		if _, err = content.Size(ctx, known); err == nil {
-			return content, nil
+		size, err := content.Size(ctx, known)
+		if err == nil {
+			return content, size, nil
 		}
 		content.Close()
 		failures = errors.Join(failures, err)
 	}
-	return nil, failures
+	return nil, 0, failures
 }
 
 // Close ends the connection and every read in progress.
 func (c *Content) Close() { _ = c.connection.Close() }
 
-// Size returns a blob's length, or ErrNoBlob.
+// Size returns a blob's length, or fs.ErrNotExist.
 func (c *Content) Size(ctx context.Context, blob digest.Digest) (int64, error) {
 	answer, err := c.api.Info(ctx, &contentapi.InfoRequest{Digest: blob.String()})
 	if err != nil {
@@ -64,7 +63,7 @@ func (c *Content) Size(ctx context.Context, blob digest.Digest) (int64, error) {
 	return answer.GetInfo().GetSize(), nil
 }
 
-// Open streams a blob. A missing one gives ErrNoBlob at the first read.
+// Open streams a blob. A missing one gives fs.ErrNotExist at the first read.
 func (c *Content) Open(ctx context.Context, blob digest.Digest) (io.ReadCloser, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	stream, err := c.api.Read(ctx, &contentapi.ReadContentRequest{Digest: blob.String()})
@@ -77,7 +76,7 @@ func (c *Content) Open(ctx context.Context, blob digest.Digest) (io.ReadCloser, 
 
 func blobError(blob digest.Digest, err error) error {
 	if status.Code(err) == codes.NotFound {
-		err = ErrNoBlob
+		err = fs.ErrNotExist
 	}
 	return fmt.Errorf("read %s from the engine: %w", blob, err)
 }

@@ -92,6 +92,9 @@ func (s *session) close() {
 }
 
 func (s *session) exchange(ctx context.Context, script Script, input func(io.Writer) error) ([]byte, error) {
+	if strings.ContainsAny(string(script), "\n\x00") {
+		return nil, fmt.Errorf("a command for a node cannot hold a line break: %q", script)
+	}
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}

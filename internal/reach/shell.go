@@ -8,7 +8,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"strings"
 	"sync"
 
 	"al.essio.dev/pkg/shellescape"
@@ -49,17 +48,24 @@ func (e *ExitError) Error() string {
 // again after a connection was lost.
 type Shell struct {
 	start Starter
+	admit Admission
 
 	mu      sync.Mutex
 	session *session
 }
 
+// Admission decides whether a new connection leads to the right machine. It is
+// asked on every connection, since a name may meanwhile belong to another.
+type Admission func(ctx context.Context, run func(Script) ([]byte, error)) error
+
 // NewShell returns a Shell that has not connected yet.
-func NewShell(start Starter) *Shell { return &Shell{start: start} }
+func NewShell(start Starter, admit Admission) *Shell { return &Shell{start: start, admit: admit} }
+
+func withoutInput(script Script) Script { return "{ " + script + "; } </dev/null" }
 
 // Run runs a script with no input and returns its standard output.
 func (s *Shell) Run(ctx context.Context, script Script) ([]byte, error) {
-	return s.run(ctx, "{ "+script+"; } </dev/null", nil)
+	return s.run(ctx, withoutInput(script), nil)
 }
 
 // Feed runs a script that reads exactly what input writes. The script sees no
@@ -69,15 +75,17 @@ func (s *Shell) Feed(ctx context.Context, script Script, input func(io.Writer) e
 }
 
 func (s *Shell) run(ctx context.Context, script Script, input func(io.Writer) error) ([]byte, error) {
-	if strings.ContainsAny(string(script), "\n\x00") {
-		return nil, fmt.Errorf("a command for a node cannot hold a line break: %q", script)
-	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.session == nil || s.session.over() {
 		s.disconnect()
 		opened, err := openSession(ctx, s.start)
 		if err != nil {
+			return nil, err
+		}
+		err = s.admit(ctx, func(script Script) ([]byte, error) { return opened.exchange(ctx, withoutInput(script), nil) })
+		if err != nil {
+			opened.close()
 			return nil, err
 		}
 		s.session = opened

@@ -1,0 +1,141 @@
+package noderuntime
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/devload/devload/internal/ociarchive"
+	"github.com/devload/devload/internal/reach"
+)
+
+// Namespace is the only one of containerd's that the kubelet sees.
+const Namespace = "k8s.io"
+
+// Shell runs scripts on a node.
+type Shell interface {
+	Run(ctx context.Context, script reach.Script) ([]byte, error)
+	Feed(ctx context.Context, script reach.Script, input func(io.Writer) error) ([]byte, error)
+	Close()
+}
+
+// Tools says where a node's containerd and its programs are.
+type Tools struct {
+	Socket string
+	Ctr    []string // The words that start ctr.
+	Crictl []string
+}
+
+// Ctr drives containerd with the programs that the node has anyway.
+type Ctr struct {
+	shell       Shell
+	tools       Tools
+	snapshotter string // Learnt by the first call that needs it.
+	noLocalFlag bool
+}
+
+// NewCtr returns a Runtime that owns the shell.
+func NewCtr(shell Shell, tools Tools) *Ctr { return &Ctr{shell: shell, tools: tools} }
+
+// Close ends the shell.
+func (c *Ctr) Close() { c.shell.Close() }
+
+func (c *Ctr) ctr(args ...string) reach.Script {
+	return reach.Command(slices.Concat(c.tools.Ctr, []string{"--address", c.tools.Socket, "--namespace", Namespace}, args)...)
+}
+
+func (c *Ctr) run(ctx context.Context, step string, script reach.Script) ([]byte, error) {
+	output, err := c.shell.Run(ctx, script)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", step, explain(tidy(err)))
+	}
+	return output, nil
+}
+
+// Survey implements Runtime.
+func (c *Ctr) Survey(ctx context.Context) (Holdings, error) {
+	if err := c.findSnapshotter(ctx); err != nil {
+		return Holdings{}, err
+	}
+	names, err := c.criNames(ctx)
+	if err != nil {
+		return Holdings{}, err
+	}
+	table, err := c.run(ctx, "list the unpacked layers", c.ctr("snapshots", "--snapshotter", c.snapshotter, "ls"))
+	if err != nil {
+		return Holdings{}, err
+	}
+	return Holdings{Names: names, Chains: committedChains(string(table))}, nil
+}
+
+// committedChains reads the table KEY PARENT KIND. A layer that is still being unpacked is Active.
+func committedChains(table string) Digests {
+	chains := Digests{}
+	for line := range strings.Lines(table) {
+		if fields := strings.Fields(line); len(fields) > 1 && fields[len(fields)-1] == "Committed" {
+			chains[digest.Digest(fields[0])] = true
+		}
+	}
+	return chains
+}
+
+// Blobs implements Runtime.
+func (c *Ctr) Blobs(ctx context.Context) (Digests, error) {
+	listed, err := c.run(ctx, "list the stored layers", c.ctr("content", "ls", "--quiet"))
+	blobs := Digests{}
+	for blob := range strings.FieldsSeq(string(listed)) {
+		blobs[digest.Digest(blob)] = true
+	}
+	return blobs, err
+}
+
+// Import implements Runtime.
+func (c *Ctr) Import(ctx context.Context, archive ociarchive.Archive) error {
+	if err := c.findSnapshotter(ctx); err != nil {
+		return err
+	}
+	return c.feed(ctx, "import the image", archive, "--snapshotter", c.snapshotter)
+}
+
+// Name implements Runtime. `ctr images tag --force` would delete the name first.
+func (c *Ctr) Name(ctx context.Context, images []ociarchive.Image) error {
+	return c.feed(ctx, "name the image", ociarchive.Archive{Images: images}, "--no-unpack")
+}
+
+// feed imports without containerd's transfer service, which on 1.7 hides images
+// from CRI and on 2.x silently leaves foreign platforms packed.
+func (c *Ctr) feed(ctx context.Context, step string, archive ociarchive.Archive, flags ...string) error {
+	if !c.noLocalFlag {
+		flags = append(flags, "--local")
+	}
+	// ctr stops reading at the archive's end marker, so the shell stays usable.
+	script := c.ctr(slices.Concat([]string{"images", "import"}, flags, []string{"-"})...) + " >/dev/null"
+	if _, err := c.shell.Feed(ctx, script, archive.Write); err != nil {
+		return fmt.Errorf("%s: %w", step, explain(tidy(err)))
+	}
+	return nil
+}
+
+// Remove implements Runtime.
+func (c *Ctr) Remove(ctx context.Context, names []string) error {
+	_, err := c.run(ctx, "remove names", c.ctr(append([]string{"images", "rm", "--sync", "--"}, names...)...))
+	return err
+}
+
+var logPrefix = regexp.MustCompile(`^(ctr: |time="[^"]*" level=\w+ msg=|FATA\[\d+\] )`)
+
+// tidy keeps the last line that a program printed: those before it are warnings.
+func tidy(err error) error {
+	exit, ok := errors.AsType[*reach.ExitError](err)
+	if !ok || exit.Stderr == "" {
+		return err
+	}
+	last := exit.Stderr[strings.LastIndexByte(exit.Stderr, '\n')+1:]
+	return &reach.ExitError{Status: exit.Status, Stderr: logPrefix.ReplaceAllString(last, "")}
+}

@@ -1,0 +1,74 @@
+// Package noderuntime asks a node's container runtime what it holds, and gives it images.
+package noderuntime
+
+import (
+	"context"
+	"errors"
+	"strings"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/devload/devload/internal/ociarchive"
+)
+
+// Runtime is the image store of one node. Calls must not overlap.
+type Runtime interface {
+	// Survey tells what the node holds now.
+	Survey(ctx context.Context) (Holdings, error)
+	// Blobs lists the layers that it holds packed.
+	Blobs(ctx context.Context) (Digests, error)
+	// Import stores and unpacks the archive's images. If it fails, their names may point at broken images.
+	Import(ctx context.Context, archive ociarchive.Archive) error
+	// Name points names at images that are already unpacked, each in one step.
+	Name(ctx context.Context, images []ociarchive.Image) error
+	// Remove deletes names, and no other name of the same image.
+	Remove(ctx context.Context, names []string) error
+	Close()
+}
+
+// Digests is a set.
+type Digests map[digest.Digest]bool
+
+// Holdings is what a node has at one moment.
+type Holdings struct {
+	// Names gives the image ID that the kubelet would get for each name. The image may be broken.
+	Names map[string]digest.Digest
+	// Chains are the chain IDs of the unpacked layers.
+	Chains Digests
+	// WholeImages means that an import must bring every layer, unless the node has them all.
+	WholeImages bool
+}
+
+// ErrLayerMissing means that an import needed a layer that was in neither the archive nor the node.
+var ErrLayerMissing = errors.New("the node lacks a layer that was left out")
+
+// explained adds the remedy to the failures of a runtime that have a usual one.
+type explained struct {
+	error
+	kind   error
+	remedy string
+}
+
+func (e explained) Error() string   { return e.error.Error() + "; " + e.remedy }
+func (e explained) Unwrap() []error { return []error{e.error, e.kind} }
+
+var (
+	errDiskFull = errors.New("the node's disk is full")
+	errDown     = errors.New("the runtime does not answer")
+)
+
+func explain(err error) error {
+	if err == nil {
+		return nil
+	}
+	has := func(text string) bool { return strings.Contains(err.Error(), text) }
+	switch {
+	case has("no space left on device"):
+		return explained{err, errDiskFull, "free some of the node's disk, then load again"}
+	case has("failed to get reader from content store"), has("parent snapshot") && has("not found"):
+		return explained{err, ErrLayerMissing, "load again"}
+	case has("connection refused"), has("failed to dial"), has("cannot access socket"), has("code = Unavailable"), has(": unavailable"):
+		return explained{err, errDown, "check that the node's container runtime runs, then load again"}
+	}
+	return err
+}

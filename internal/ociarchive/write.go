@@ -1,0 +1,105 @@
+// Package ociarchive writes the image archives that nodes import, and indexes
+// the ones that users bring.
+package ociarchive
+
+import (
+	"archive/tar"
+	"encoding/json"
+	"io"
+	"path"
+
+	"github.com/opencontainers/go-digest"
+	"github.com/opencontainers/image-spec/specs-go"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+)
+
+// Annotations on an entry of index.json. containerd stores them with the name.
+const (
+	NameAnnotation = "io.containerd.image.name"
+	// FormatAnnotation marks a name as written by devload, until anyone else moves it.
+	FormatAnnotation = "dev.devload.format"
+	Format           = "1"
+)
+
+// Archive is an OCI archive that may leave layers out.
+type Archive struct {
+	Images []Image // A node unpacks them in this order.
+	Layers []Layer
+}
+
+// Image is one platform's manifest and config, under one name.
+type Image struct {
+	Name      string
+	MediaType string
+	Manifest  []byte
+	Config    []byte
+}
+
+// Layer is a blob whose bytes are produced while the archive is written.
+type Layer struct {
+	Digest digest.Digest
+	Size   int64
+	Copy   func(to io.Writer) error
+}
+
+// Write streams the archive. The index comes last, so a stream that breaks off names nothing.
+func (a Archive) Write(to io.Writer) error {
+	out := &writer{tar: tar.NewWriter(to), written: map[string]bool{}}
+	out.json(ocispec.ImageLayoutFile, ocispec.ImageLayout{Version: ocispec.ImageLayoutVersion})
+	for _, layer := range a.Layers {
+		out.entry(BlobPath(layer.Digest), layer.Size, layer.Copy)
+	}
+	index := ocispec.Index{Versioned: specs.Versioned{SchemaVersion: 2}, MediaType: ocispec.MediaTypeImageIndex}
+	for _, image := range a.Images {
+		manifest := digest.FromBytes(image.Manifest)
+		out.bytes(BlobPath(digest.FromBytes(image.Config)), image.Config)
+		out.bytes(BlobPath(manifest), image.Manifest)
+		// With no platform on the entry, containerd neither filters it out nor skips unpacking it.
+		index.Manifests = append(index.Manifests, ocispec.Descriptor{
+			MediaType: image.MediaType, Digest: manifest, Size: int64(len(image.Manifest)),
+			Annotations: map[string]string{NameAnnotation: image.Name, FormatAnnotation: Format},
+		})
+	}
+	out.json(ocispec.ImageIndexFile, index)
+	if out.err != nil {
+		return out.err
+	}
+	return out.tar.Close()
+}
+
+// BlobPath is where an OCI layout keeps a blob. The digest must be valid.
+func BlobPath(blob digest.Digest) string {
+	return path.Join(ocispec.ImageBlobsDir, blob.Algorithm().String(), blob.Encoded())
+}
+
+// writer writes each path once, and nothing after its first failure.
+type writer struct {
+	tar     *tar.Writer
+	written map[string]bool
+	err     error
+}
+
+func (w *writer) entry(name string, size int64, content func(io.Writer) error) {
+	if w.err != nil || w.written[name] {
+		return
+	}
+	w.written[name] = true
+	if w.err = w.tar.WriteHeader(&tar.Header{Name: name, Size: size, Mode: 0o444, Typeflag: tar.TypeReg}); w.err == nil {
+		w.err = content(w.tar)
+	}
+}
+
+func (w *writer) bytes(name string, data []byte) {
+	w.entry(name, int64(len(data)), func(to io.Writer) error {
+		_, err := to.Write(data)
+		return err
+	})
+}
+
+func (w *writer) json(name string, value any) {
+	data, err := json.Marshal(value)
+	if err != nil {
+		w.err = err
+	}
+	w.bytes(name, data)
+}

@@ -1,0 +1,110 @@
+package image
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+
+	"github.com/opencontainers/go-digest"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+)
+
+// dockerEntry is an image in the manifest.json of `docker save`.
+type dockerEntry struct {
+	Config   string   `json:"Config"`
+	RepoTags []string `json:"RepoTags"`
+	Layers   []string `json:"Layers"`
+}
+
+func (l layout) dockerImages() ([]found, error) {
+	entries, _, err := readFile[[]dockerEntry](l, "manifest.json")
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, errors.New("it has neither index.json nor manifest.json, so it is truncated or not an image (`docker export` writes a file system; `docker save` writes an image)")
+	case err != nil:
+		return nil, err
+	case len(entries) == 0:
+		return nil, errors.New("it holds no image")
+	case len(entries) > maxManifests:
+		return nil, fmt.Errorf("it lists more than %d manifests", maxManifests)
+	}
+	var images []found
+	for _, entry := range entries {
+		variant, err := l.dockerVariant(entry)
+		if err != nil {
+			return nil, err
+		}
+		if len(entry.RepoTags) == 0 {
+			entry.RepoTags = []string{""}
+		}
+		for _, name := range entry.RepoTags {
+			images = append(images, found{name, []*Variant{variant}})
+		}
+	}
+	return images, nil
+}
+
+func (l layout) dockerVariant(entry dockerEntry) (*Variant, error) {
+	config, rawConfig, err := readFile[imageConfig](l, entry.Config)
+	if err != nil {
+		return nil, fmt.Errorf("it is incomplete: %w", err)
+	}
+	variant, err := newVariant(config, rawConfig, len(entry.Layers))
+	if err != nil {
+		return nil, err
+	}
+	described := standIns(variant.DiffIDs)
+	for position, path := range entry.Layers {
+		opened, err := l(path)
+		if err != nil {
+			return nil, fmt.Errorf("it is incomplete: %w", err)
+		}
+		described[position].Size = opened.Size()
+		_ = opened.Close()
+	}
+	variant.fetch = func(_ context.Context, wanted []int) (*Content, error) {
+		layers, blobs := append([]ocispec.Descriptor{}, described...), namedFiles{l, map[digest.Digest]string{}}
+		for _, position := range wanted {
+			if err := l.describeLayer(entry.Layers[position], &layers[position]); err != nil {
+				return nil, err
+			}
+			blobs.paths[layers[position].Digest] = entry.Layers[position]
+		}
+		return newContent(rawConfig, layers, blobs)
+	}
+	return variant, nil
+}
+
+// describeLayer hashes a compressed layer, whose digest the format does not record.
+func (l layout) describeLayer(path string, layer *ocispec.Descriptor) error {
+	opened, err := l(path)
+	if err != nil {
+		return err
+	}
+	defer opened.Close()
+	packing := sniff(opened)
+	if layer.MediaType = packing.layerType(); packing != uncompressed {
+		layer.Digest, err = digest.FromReader(io.NewSectionReader(opened, 0, opened.Size()))
+	}
+	return err
+}
+
+// namedFiles is a blobStore of files that are not named by their digests.
+type namedFiles struct {
+	files layout
+	paths map[digest.Digest]string
+}
+
+func (n namedFiles) layout(blob digest.Digest) layout {
+	return func(string) (file, error) { return n.files(n.paths[blob]) }
+}
+
+func (n namedFiles) Size(ctx context.Context, blob digest.Digest) (int64, error) {
+	return n.layout(blob).Size(ctx, blob)
+}
+
+func (n namedFiles) Open(ctx context.Context, blob digest.Digest) (io.ReadCloser, error) {
+	return n.layout(blob).Open(ctx, blob)
+}

@@ -1,0 +1,81 @@
+package image
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/opencontainers/go-digest"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/devload/devload/internal/engine"
+)
+
+func (s *Set) fromEngine(ctx context.Context, reference string) ([]found, error) {
+	if _, err := ParseName(reference); err != nil && digest.SHA256.Validate(reference) != nil {
+		return nil, err
+	}
+	docker, err := s.engine()
+	if err != nil {
+		return nil, err
+	}
+	stored, err := docker.Image(ctx, reference)
+	if err != nil {
+		return nil, err
+	}
+	var variants []*Variant
+	if stored.Store == engine.ClassicStore {
+		variants = []*Variant{s.classicVariant(docker, stored)}
+	} else if variants, err = s.contentVariants(ctx, docker, stored.ID); err != nil {
+		return nil, fmt.Errorf("read image %q from the engine: %w", reference, err)
+	}
+
+	names := []string{reference}
+	if strings.HasPrefix(stored.ID.Encoded(), strings.TrimPrefix(reference, "sha256:")) && !hasTag(stored, reference) {
+		if names = stored.Tags; len(names) == 0 {
+			names = []string{""}
+		}
+	}
+	var images []found
+	for _, name := range names {
+		images = append(images, found{name, variants})
+	}
+	return images, nil
+}
+
+// hasTag tells a name such as "db" from the start of an ID.
+func hasTag(stored engine.Image, reference string) bool {
+	for _, tag := range stored.Tags {
+		if tag == reference+":latest" {
+			return true
+		}
+	}
+	return false
+}
+
+// contentVariants reads single blobs from the containerd image store, or failing that, saves the image.
+func (s *Set) contentVariants(ctx context.Context, docker *engine.Engine, id digest.Digest) ([]*Variant, error) {
+	content, size, err := docker.Content(ctx, id)
+	if err != nil {
+		return s.savedVariants(ctx, docker, id)
+	}
+	s.onClose(closer(content.Close))
+	variants, err := variantsOf(ctx, content, ocispec.Descriptor{Digest: id, Size: size})
+	if err == nil && len(variants) == 0 {
+		err = errNotRunnable
+	}
+	return variants, err
+}
+
+func (s *Set) savedVariants(ctx context.Context, docker *engine.Engine, id digest.Digest) ([]*Variant, error) {
+	data, err := s.spooled(func(to io.Writer) error { return docker.Save(ctx, id, to) })
+	if err != nil {
+		return nil, err
+	}
+	images, err := fromTar(ctx, data)
+	if err != nil {
+		return nil, fmt.Errorf("read the engine's export: %w; check that the engine runs and has disk space", err)
+	}
+	return images[0].variants, nil
+}

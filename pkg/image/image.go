@@ -1,0 +1,107 @@
+// Package image opens images lazily, whatever their source. An open image
+// tells its ID, platforms and layers without reading a layer.
+package image
+
+import (
+	"context"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/containerd/platforms"
+	"github.com/opencontainers/go-digest"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/devload/devload/internal/problem"
+)
+
+// Image is one name and what it stands for.
+type Image struct {
+	Name Name
+	// Variants are the platforms that the source holds; there is at least one.
+	Variants []*Variant
+}
+
+// Variant is an image for one platform.
+type Variant struct {
+	ID       digest.Digest // The config's digest, which is what CRI reports.
+	Platform ocispec.Platform
+	DiffIDs  []digest.Digest // The digests of the unpacked layers, bottom first.
+
+	fetch func(ctx context.Context, wanted []int) (*Content, error)
+}
+
+// Content is a variant made ready to send.
+type Content struct {
+	MediaType string // The manifest's.
+	Manifest  []byte
+	Config    []byte
+	Layers    []ocispec.Descriptor
+
+	blobs blobStore
+}
+
+// ID is the config digest, or for several platforms a hash of theirs, sorted.
+func (i *Image) ID() digest.Digest {
+	if len(i.Variants) == 1 {
+		return i.Variants[0].ID
+	}
+	var ids []string
+	for _, variant := range i.Variants {
+		ids = append(ids, variant.ID.String())
+	}
+	slices.Sort(ids)
+	return digest.FromString(strings.Join(ids, "\n"))
+}
+
+// Ref is the content reference: a name that only ever means this very image.
+func (i *Image) Ref() Name { return i.Name.contentReference(i.ID()) }
+
+// For returns the variant for the first of the platforms that the image has.
+func (i *Image) For(wanted ...ocispec.Platform) (*Variant, error) {
+	for _, platform := range wanted {
+		if variant := i.closestTo(platform); variant != nil {
+			return variant, nil
+		}
+	}
+	var has []ocispec.Platform
+	for _, variant := range i.Variants {
+		has = append(has, variant.Platform)
+	}
+	return nil, problem.PlatformMismatch.Errorf(
+		"%s is for %s, not for %s; build it with --platform %s, or if the node emulates, load it with --platform %s",
+		i.Name.Short(), formatPlatforms(has), formatPlatforms(wanted), platforms.Format(wanted[0]), platforms.Format(has[0]))
+}
+
+// closestTo goes by system and architecture, since a Node does not tell its CPU's variant.
+func (i *Image) closestTo(wanted ocispec.Platform) *Variant {
+	wanted = platforms.Normalize(wanted)
+	preference := platforms.Only(wanted)
+	var best *Variant
+	for _, variant := range i.Variants {
+		has := platforms.Normalize(variant.Platform)
+		if has.OS == wanted.OS && has.Architecture == wanted.Architecture && (best == nil || preference.Less(has, best.Platform)) {
+			best = variant
+		}
+	}
+	return best
+}
+
+func formatPlatforms(list []ocispec.Platform) string {
+	var texts []string
+	for _, platform := range list {
+		texts = append(texts, platforms.Format(platform))
+	}
+	return strings.Join(texts, ", ")
+}
+
+// Fetch makes the layers at these positions readable. The other layers'
+// descriptors may be stand-ins, good only for a node that has them unpacked.
+func (v *Variant) Fetch(ctx context.Context, wanted []int) (*Content, error) {
+	return v.fetch(ctx, wanted)
+}
+
+// Open streams a fetched layer. If its bytes do not match its digest, the read fails before their end.
+func (c *Content) Open(ctx context.Context, position int) (io.ReadCloser, error) {
+	return openVerified(ctx, c.blobs, c.Layers[position])
+}

@@ -1,0 +1,129 @@
+package image
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"strings"
+
+	"github.com/opencontainers/go-digest"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/devload/devload/internal/ociarchive"
+)
+
+// found is an image as its source has it. An empty name means none.
+type found struct {
+	name     string
+	variants []*Variant
+}
+
+var errNotRunnable = errors.New("it holds no image that a node can run")
+
+// layout is the files of an archive or a folder, by their slash-separated paths.
+type layout func(path string) (file, error)
+
+type file struct {
+	*io.SectionReader
+	io.Closer
+}
+
+func (l layout) Size(_ context.Context, blob digest.Digest) (int64, error) {
+	opened, err := l(ociarchive.BlobPath(blob))
+	if err != nil {
+		return 0, err
+	}
+	defer opened.Close()
+	return opened.Size(), nil
+}
+
+func (l layout) Open(_ context.Context, blob digest.Digest) (io.ReadCloser, error) {
+	return l(ociarchive.BlobPath(blob))
+}
+
+func (l layout) compressionOf(ctx context.Context, blob digest.Digest) compression {
+	opened, err := l.Open(ctx, blob)
+	if err != nil {
+		return uncompressed
+	}
+	defer opened.Close()
+	return sniff(opened)
+}
+
+func readFile[Document any](files layout, path string) (document Document, raw []byte, err error) {
+	opened, err := files(path)
+	if err != nil {
+		return document, nil, err
+	}
+	defer opened.Close()
+	return decodeDocument[Document](opened, path)
+}
+
+// images reads index.json, or where that lists nothing, Docker's manifest.json.
+func (l layout) images(ctx context.Context) ([]found, error) {
+	index, _, err := readFile[ocispec.Index](l, ocispec.ImageIndexFile)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	if len(index.Manifests) == 0 {
+		return l.dockerImages()
+	}
+	if len(index.Manifests) > maxManifests {
+		return nil, fmt.Errorf("it lists more than %d manifests", maxManifests)
+	}
+	var images []found
+	var incomplete error
+	for _, entry := range index.Manifests {
+		variants, err := variantsOf(ctx, l, entry)
+		// An entry for one platform may be absent as long as another is there.
+		if errors.Is(err, fs.ErrNotExist) && entry.Platform != nil {
+			incomplete = err
+		} else if err != nil {
+			return nil, err
+		}
+		images = addPlatforms(images, found{entryName(entry), variants})
+	}
+	if len(images) == 0 {
+		return nil, cmp.Or(incomplete, errNotRunnable)
+	}
+	return images, nil
+}
+
+// entryName passes over a ref.name that is only a tag.
+func entryName(entry ocispec.Descriptor) string {
+	if name := entry.Annotations[ociarchive.NameAnnotation]; name != "" {
+		return name
+	}
+	if name := entry.Annotations[ocispec.AnnotationRefName]; strings.ContainsAny(name, "/:") {
+		return name
+	}
+	return ""
+}
+
+// addPlatforms joins entries of one name that differ in platform, as some tools list them side by side.
+func addPlatforms(images []found, next found) []found {
+	if len(next.variants) == 0 {
+		return images
+	}
+	for i, earlier := range images {
+		if earlier.name == next.name && !sharePlatform(earlier.variants, next.variants) {
+			images[i].variants = append(earlier.variants, next.variants...)
+			return images
+		}
+	}
+	return append(images, next)
+}
+
+func sharePlatform(these, those []*Variant) bool {
+	for _, a := range these {
+		for _, b := range those {
+			if a.Platform.OS == b.Platform.OS && a.Platform.Architecture == b.Platform.Architecture && a.Platform.Variant == b.Platform.Variant {
+				return true
+			}
+		}
+	}
+	return false
+}

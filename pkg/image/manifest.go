@@ -1,0 +1,176 @@
+package image
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+
+	"github.com/opencontainers/go-digest"
+	"github.com/opencontainers/image-spec/specs-go"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/devload/devload/internal/problem"
+)
+
+const (
+	maxIndexDepth = 8
+	maxManifests  = 1000
+	maxLayers     = 1000
+
+	dockerManifestType = "application/vnd.docker.distribution.manifest.v2+json"
+	dockerConfigType   = "application/vnd.docker.container.image.v1+json"
+	// attestationMark is on BuildKit's entries for provenance and SBOMs.
+	attestationMark = "vnd.docker.reference.type"
+)
+
+// manifestOrIndex is either: some sources do not say which a digest is.
+type manifestOrIndex struct {
+	MediaType string               `json:"mediaType"`
+	Manifests []ocispec.Descriptor `json:"manifests"`
+	Config    *ocispec.Descriptor  `json:"config"`
+	Layers    []ocispec.Descriptor `json:"layers"`
+}
+
+// imageConfig is the part of a config that a load needs.
+type imageConfig struct {
+	ocispec.Platform
+	RootFS ocispec.RootFS `json:"rootfs"`
+}
+
+// walk collects the runnable variants under one descriptor.
+type walk struct {
+	store    blobStore
+	visited  map[digest.Digest]bool
+	variants []*Variant
+	absent   error // The last listed blob that was not there.
+}
+
+// variantsOf passes over attestations, and platforms that an index lists but the store lacks.
+func variantsOf(ctx context.Context, store blobStore, root ocispec.Descriptor) ([]*Variant, error) {
+	w := &walk{store: store, visited: map[digest.Digest]bool{}}
+	if err := w.visit(ctx, root, 0); err != nil {
+		return nil, err
+	}
+	if len(w.variants) == 0 && w.absent != nil {
+		return nil, fmt.Errorf("it is incomplete: %w", w.absent)
+	}
+	return w.variants, nil
+}
+
+func (w *walk) visit(ctx context.Context, entry ocispec.Descriptor, depth int) error {
+	switch {
+	case w.visited[entry.Digest], entry.Annotations[attestationMark] != "", entry.Platform != nil && entry.Platform.OS == "unknown":
+		return nil
+	case depth > maxIndexDepth:
+		return fmt.Errorf("its indexes are nested more than %d deep", maxIndexDepth)
+	case len(w.visited) == maxManifests:
+		return fmt.Errorf("it lists more than %d manifests", maxManifests)
+	}
+	w.visited[entry.Digest] = true
+	document, raw, err := readDocument[manifestOrIndex](ctx, w.store, entry)
+	if err == nil && document.Config != nil {
+		err = w.addVariant(ctx, document, raw)
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		w.absent = err
+		return nil
+	}
+	for _, child := range document.Manifests {
+		if err == nil {
+			err = w.visit(ctx, child, depth+1)
+		}
+	}
+	return err
+}
+
+func (w *walk) addVariant(ctx context.Context, manifest manifestOrIndex, raw []byte) error {
+	if manifest.Config.MediaType != ocispec.MediaTypeImageConfig && manifest.Config.MediaType != dockerConfigType {
+		return nil // A signature, a chart or another artifact.
+	}
+	config, rawConfig, err := readDocument[imageConfig](ctx, w.store, *manifest.Config)
+	if err != nil || config.OS == "unknown" {
+		return err
+	}
+	variant, err := newVariant(config, rawConfig, len(manifest.Layers))
+	if err != nil {
+		return err
+	}
+	for _, layer := range manifest.Layers {
+		if err := checkDescriptor(layer); err != nil {
+			return err
+		}
+	}
+	content := Content{MediaType: ocispec.MediaTypeImageManifest, Manifest: raw, Config: rawConfig, Layers: manifest.Layers, blobs: w.store}
+	if manifest.MediaType == dockerManifestType {
+		content.MediaType = dockerManifestType
+	}
+	variant.fetch = content.checked
+	if !slices.ContainsFunc(w.variants, func(other *Variant) bool { return other.ID == variant.ID }) {
+		w.variants = append(w.variants, variant)
+	}
+	return nil
+}
+
+func newVariant(config imageConfig, rawConfig []byte, layers int) (*Variant, error) {
+	id := digest.FromBytes(rawConfig)
+	switch {
+	case layers > maxLayers:
+		return nil, fmt.Errorf("image %s has more than %d layers", id, maxLayers)
+	case layers != len(config.RootFS.DiffIDs):
+		return nil, fmt.Errorf("image %s has %d layers, but its config lists %d", id, layers, len(config.RootFS.DiffIDs))
+	}
+	for _, diffID := range config.RootFS.DiffIDs {
+		if err := diffID.Validate(); err != nil {
+			return nil, fmt.Errorf("image %s lists the invalid layer digest %q", id, diffID)
+		}
+	}
+	return &Variant{ID: id, Platform: config.Platform, DiffIDs: config.RootFS.DiffIDs}, nil
+}
+
+// checked proves that the wanted layers are there. It keeps the manifest's
+// bytes, and so its digest, unless a layer's label belies its compression.
+func (c Content) checked(ctx context.Context, wanted []int) (*Content, error) {
+	layers := slices.Clone(c.Layers)
+	relabelled := false
+	for _, position := range wanted {
+		layer := &layers[position]
+		size, err := c.blobs.Size(ctx, layer.Digest)
+		if errors.Is(err, fs.ErrNotExist) || err == nil && size != layer.Size {
+			return nil, problem.BadArchive.Errorf("layer %s is missing from the image's source, or cut short; build, pull or save the image again", layer.Digest)
+		}
+		if err != nil {
+			return nil, err
+		}
+		if files, ok := c.blobs.(layout); ok {
+			if actual := files.compressionOf(ctx, layer.Digest); actual != labelledCompression(layer.MediaType) {
+				layer.MediaType, relabelled = actual.layerType(), true
+			}
+		}
+	}
+	if relabelled {
+		return newContent(c.Config, layers, c.blobs)
+	}
+	return &c, nil
+}
+
+// newContent writes a manifest for a source that has none.
+func newContent(config []byte, layers []ocispec.Descriptor, blobs blobStore) (*Content, error) {
+	manifest, err := json.Marshal(ocispec.Manifest{
+		Versioned: specs.Versioned{SchemaVersion: 2}, MediaType: ocispec.MediaTypeImageManifest,
+		Config: ocispec.Descriptor{MediaType: ocispec.MediaTypeImageConfig, Digest: digest.FromBytes(config), Size: int64(len(config))},
+		Layers: append([]ocispec.Descriptor{}, layers...),
+	})
+	return &Content{MediaType: ocispec.MediaTypeImageManifest, Manifest: manifest, Config: config, Layers: layers, blobs: blobs}, err
+}
+
+// standIns describe layers by their diff IDs, which is all that a node with them unpacked looks at.
+func standIns(diffIDs []digest.Digest) []ocispec.Descriptor {
+	layers := make([]ocispec.Descriptor, len(diffIDs))
+	for position, diffID := range diffIDs {
+		layers[position] = ocispec.Descriptor{MediaType: ocispec.MediaTypeImageLayer, Digest: diffID}
+	}
+	return layers
+}

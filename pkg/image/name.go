@@ -1,0 +1,65 @@
+package image
+
+import (
+	"strings"
+
+	"github.com/distribution/reference"
+	"github.com/opencontainers/go-digest"
+
+	"github.com/devload/devload/internal/problem"
+)
+
+// Name is an image's name in the full form that a node stores, such as
+// docker.io/library/app:dev. It has a tag or a digest, never both.
+type Name string
+
+// refTagPrefix starts the tag of a content reference.
+const refTagPrefix = "devload-"
+
+// ParseName normalises a name as a kubelet does: no tag means latest, and a digest beats a tag.
+func ParseName(text string) (Name, error) {
+	named, err := reference.ParseDockerRef(text)
+	if err == nil {
+		return Name(named.String()), nil
+	}
+	if _, lowerErr := reference.ParseDockerRef(strings.ToLower(text)); lowerErr == nil {
+		return "", problem.Usage.Errorf("%q is not an image name, since a repository must be lower case; use %q", text, strings.ToLower(text))
+	}
+	return "", problem.Usage.Errorf("%q is not an image name: %w; write it as [HOST/]REPOSITORY[:TAG]", text, err)
+}
+
+func (n Name) split() (repository, tag string) {
+	if repository, _, pinned := strings.Cut(string(n), "@"); pinned {
+		return repository, ""
+	}
+	colon := strings.LastIndexByte(string(n), ':')
+	if colon < 0 {
+		return string(n), ""
+	}
+	return string(n[:colon]), string(n[colon+1:])
+}
+
+// Repository is the name without its tag or digest.
+func (n Name) Repository() string {
+	repository, _ := n.split()
+	return repository
+}
+
+// Tag is empty for a name with a digest.
+func (n Name) Tag() string {
+	_, tag := n.split()
+	return tag
+}
+
+// Short leaves out docker.io and library, as people write names.
+func (n Name) Short() string {
+	named, err := reference.ParseNormalizedNamed(string(n))
+	if err != nil {
+		return string(n)
+	}
+	return reference.FamiliarString(named)
+}
+
+func (n Name) contentReference(id digest.Digest) Name {
+	return Name(n.Repository() + ":" + refTagPrefix + id.Encoded()[:12])
+}
