@@ -1,0 +1,74 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/devload/devload/integration/lab/process"
+)
+
+const (
+	registryPort = "5001"
+	registryHost = "localhost:" + registryPort // Docker pushes to loopback without TLS.
+
+	// It listens on every address, all of which are the lab's own.
+	registryConfig = `version: 0.1
+log: {level: error, accesslog: {disabled: true}}
+storage: {filesystem: {rootdirectory: %q}}
+http: {addr: ":` + registryPort + `"}
+`
+)
+
+// startRegistry runs a registry, and tells the nodes of it as kind's guide to a local registry does.
+func (r *rig) startRegistry(ctx context.Context) (stop func(), err error) {
+	if err := r.onEachNode(func(node string) error { return r.pointAtRegistry(ctx, node) }); err != nil {
+		return nil, err
+	}
+	config := filepath.Join(r.lab.Dir, "registry.yaml")
+	if err := os.WriteFile(config, fmt.Appendf(nil, registryConfig, filepath.Join(r.lab.Dir, "registry")), 0o644); err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	ended := make(chan struct{})
+	go func() {
+		defer close(ended)
+		cancel(process.Run(exec.CommandContext(ctx, "docker-registry", "serve", config)))
+	}()
+	stop = func() {
+		cancel(nil)
+		<-ended
+	}
+	err = process.Retry(ctx, 30*time.Second, func() error {
+		conn, err := new(net.Dialer).DialContext(ctx, "tcp", "127.0.0.1:"+registryPort)
+		if err != nil {
+			return err
+		}
+		return conn.Close()
+	})
+	if err != nil {
+		stop()
+		return nil, fmt.Errorf("start the registry: %w", err)
+	}
+	return stop, nil
+}
+
+// pointAtRegistry makes the registry's name, on a node, mean the node's gateway.
+func (r *rig) pointAtRegistry(ctx context.Context, node string) error {
+	gateway, err := process.Output(r.lab.Engine.Docker(ctx,
+		"inspect", "--format", "{{.NetworkSettings.Networks.kind.Gateway}}", node))
+	if err != nil {
+		return err
+	}
+	write := r.lab.Cluster.OnNode(ctx, node,
+		"sh", "-c", `mkdir -p "$1" && cat >"$1/hosts.toml"`, "sh", "/etc/containerd/certs.d/"+registryHost)
+	write.Stdin = strings.NewReader(fmt.Sprintf("[host.%q]\n", "http://"+net.JoinHostPort(gateway, registryPort)))
+	return process.Run(write)
+}
