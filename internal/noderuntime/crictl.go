@@ -23,9 +23,6 @@ var snapshotterRoot = regexp.MustCompile(`io\.containerd\.snapshotter\.v1\.([\w.
 
 // findSnapshotter asks CRI, since ctr ignores its setting and would unpack where no pod looks.
 func (c *Ctr) findSnapshotter(ctx context.Context) error {
-	if c.snapshotter != "" {
-		return nil
-	}
 	info, err := c.run(ctx, "ask CRI for its snapshotter", c.crictl("imagefsinfo"))
 	if err != nil {
 		return err

@@ -30,18 +30,25 @@ type Tools struct {
 	Socket string
 	Ctr    []string // The words that start ctr.
 	Crictl []string
+	// NoLocalFlag is for ctr 1.6, which has only the local import.
+	NoLocalFlag bool
 }
 
 // Ctr drives containerd with the programs that the node has anyway.
 type Ctr struct {
 	shell       Shell
 	tools       Tools
-	snapshotter string // Learnt by the first call that needs it.
-	noLocalFlag bool
+	snapshotter string
 }
 
-// NewCtr returns a Runtime that owns the shell.
-func NewCtr(shell Shell, tools Tools) *Ctr { return &Ctr{shell: shell, tools: tools} }
+// OpenCtr connects the shell, and returns a Runtime that owns it.
+func OpenCtr(ctx context.Context, shell Shell, tools Tools) (*Ctr, error) {
+	if _, err := shell.Run(ctx, "true"); err != nil {
+		return nil, err
+	}
+	c := &Ctr{shell: shell, tools: tools}
+	return c, c.findSnapshotter(ctx)
+}
 
 // Close ends the shell.
 func (c *Ctr) Close() { c.shell.Close() }
@@ -60,9 +67,6 @@ func (c *Ctr) run(ctx context.Context, step string, script reach.Script) ([]byte
 
 // Survey implements Runtime.
 func (c *Ctr) Survey(ctx context.Context) (Holdings, error) {
-	if err := c.findSnapshotter(ctx); err != nil {
-		return Holdings{}, err
-	}
 	names, err := c.criNames(ctx)
 	if err != nil {
 		return Holdings{}, err
@@ -97,9 +101,6 @@ func (c *Ctr) Blobs(ctx context.Context) (Digests, error) {
 
 // Import implements Runtime.
 func (c *Ctr) Import(ctx context.Context, archive ociarchive.Archive) error {
-	if err := c.findSnapshotter(ctx); err != nil {
-		return err
-	}
 	return c.feed(ctx, "import the image", archive, "--snapshotter", c.snapshotter)
 }
 
@@ -111,7 +112,7 @@ func (c *Ctr) Name(ctx context.Context, images []ociarchive.Image) error {
 // feed imports without containerd's transfer service, which on 1.7 hides images
 // from CRI and on 2.x silently leaves foreign platforms packed.
 func (c *Ctr) feed(ctx context.Context, step string, archive ociarchive.Archive, flags ...string) error {
-	if !c.noLocalFlag {
+	if !c.tools.NoLocalFlag {
 		flags = append(flags, "--local")
 	}
 	// ctr stops reading at the archive's end marker, so the shell stays usable.
@@ -120,6 +121,19 @@ func (c *Ctr) feed(ctx context.Context, step string, archive ociarchive.Archive,
 		return fmt.Errorf("%s: %w", step, explain(tidy(err)))
 	}
 	return nil
+}
+
+// Records implements Runtime.
+func (c *Ctr) Records(ctx context.Context) ([]Record, error) {
+	table, err := c.run(ctx, "list the stored names", c.ctr("images", "ls"))
+	var records []Record
+	for line := range strings.Lines(string(table)) {
+		// REF TYPE DIGEST SIZE PLATFORMS LABELS
+		if fields := strings.Fields(line); len(fields) > 2 && fields[0] != "REF" {
+			records = append(records, Record{Name: fields[0], Target: digest.Digest(fields[2])})
+		}
+	}
+	return records, err
 }
 
 // Remove implements Runtime.

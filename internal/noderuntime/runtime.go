@@ -4,6 +4,8 @@ package noderuntime
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/opencontainers/go-digest"
@@ -21,6 +23,8 @@ type Runtime interface {
 	Import(ctx context.Context, archive ociarchive.Archive) error
 	// Name points names at images that are already unpacked, each in one step.
 	Name(ctx context.Context, images []ociarchive.Image) error
+	// Records lists the names as the runtime stores them, which is ahead of what CRI knows.
+	Records(ctx context.Context) ([]Record, error)
 	// Remove deletes names, and no other name of the same image.
 	Remove(ctx context.Context, names []string) error
 	Close()
@@ -37,6 +41,17 @@ type Holdings struct {
 	Chains Digests
 	// WholeImages means that an import must bring every layer, unless the node has them all.
 	WholeImages bool
+}
+
+// HasImage reports whether any name leads to the image.
+func (h Holdings) HasImage(id digest.Digest) bool {
+	return slices.Contains(slices.Collect(maps.Values(h.Names)), id)
+}
+
+// Record is one stored name.
+type Record struct {
+	Name   string
+	Target digest.Digest // Its manifest or index.
 }
 
 // ErrLayerMissing means that an import needed a layer that was in neither the archive nor the node.

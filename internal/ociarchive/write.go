@@ -45,26 +45,35 @@ type Layer struct {
 // Write streams the archive. The index comes last, so a stream that breaks off names nothing.
 func (a Archive) Write(to io.Writer) error {
 	out := &writer{tar: tar.NewWriter(to), written: map[string]bool{}}
-	out.json(ocispec.ImageLayoutFile, ocispec.ImageLayout{Version: ocispec.ImageLayoutVersion})
+	out.bytes(ocispec.ImageLayoutFile, []byte(`{"imageLayoutVersion":"1.0.0"}`))
 	for _, layer := range a.Layers {
 		out.entry(BlobPath(layer.Digest), layer.Size, layer.Copy)
 	}
-	index := ocispec.Index{Versioned: specs.Versioned{SchemaVersion: 2}, MediaType: ocispec.MediaTypeImageIndex}
 	for _, image := range a.Images {
-		manifest := digest.FromBytes(image.Manifest)
 		out.bytes(BlobPath(digest.FromBytes(image.Config)), image.Config)
-		out.bytes(BlobPath(manifest), image.Manifest)
-		// With no platform on the entry, containerd neither filters it out nor skips unpacking it.
-		index.Manifests = append(index.Manifests, ocispec.Descriptor{
-			MediaType: image.MediaType, Digest: manifest, Size: int64(len(image.Manifest)),
-			Annotations: map[string]string{NameAnnotation: image.Name, FormatAnnotation: Format},
-		})
+		out.bytes(BlobPath(digest.FromBytes(image.Manifest)), image.Manifest)
 	}
-	out.json(ocispec.ImageIndexFile, index)
+	out.bytes(ocispec.ImageIndexFile, a.index())
 	if out.err != nil {
 		return out.err
 	}
 	return out.tar.Close()
+}
+
+// IndexDigest is the digest of the archive's index.json.
+func (a Archive) IndexDigest() digest.Digest { return digest.FromBytes(a.index()) }
+
+func (a Archive) index() []byte {
+	index := ocispec.Index{Versioned: specs.Versioned{SchemaVersion: 2}, MediaType: ocispec.MediaTypeImageIndex}
+	for _, image := range a.Images {
+		// With no platform on the entry, containerd neither filters it out nor skips unpacking it.
+		index.Manifests = append(index.Manifests, ocispec.Descriptor{
+			MediaType: image.MediaType, Digest: digest.FromBytes(image.Manifest), Size: int64(len(image.Manifest)),
+			Annotations: map[string]string{NameAnnotation: image.Name, FormatAnnotation: Format},
+		})
+	}
+	data, _ := json.Marshal(index) //nolint:errchkjson // It holds only strings and numbers.
+	return data
 }
 
 // BlobPath is where an OCI layout keeps a blob. The digest must be valid.
@@ -94,12 +103,4 @@ func (w *writer) bytes(name string, data []byte) {
 		_, err := to.Write(data)
 		return err
 	})
-}
-
-func (w *writer) json(name string, value any) {
-	data, err := json.Marshal(value)
-	if err != nil {
-		w.err = err
-	}
-	w.bytes(name, data)
 }

@@ -31,6 +31,7 @@ const (
 	PlatformMismatch   Code = "platform-mismatch"
 	WrongNode          Code = "wrong-node"
 	NameTaken          Code = "name-taken"
+	Stalled            Code = "stalled"
 	NodeFailed         Code = "node-failed"
 )
 

@@ -1,0 +1,63 @@
+package build
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"strings"
+	"time"
+)
+
+// stopGrace is how long a cancelled builder may tidy up before it is killed.
+const stopGrace = 3 * time.Second
+
+func command(ctx context.Context, program string, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, program, args...)
+	cmd.WaitDelay = stopGrace
+	cmd.Cancel = func() error {
+		if err := cmd.Process.Signal(os.Interrupt); err != nil {
+			return cmd.Process.Kill() // Windows has no interrupt.
+		}
+		return nil
+	}
+	return cmd
+}
+
+// run passes a builder's output to the log, and makes its last error line the failure.
+func run(cmd *exec.Cmd, log io.Writer) error {
+	var end tail
+	cmd.Stdout = io.MultiWriter(log, &end)
+	cmd.Stderr = cmd.Stdout
+	err := cmd.Run()
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, exec.ErrNotFound):
+		return fmt.Errorf("the program %s is not on PATH; install it", cmd.Args[0])
+	case end.cause() != "":
+		return errors.New(end.cause())
+	}
+	return fmt.Errorf("%s: %w", cmd.Args[0], err)
+}
+
+// tail keeps the end of what is written to it.
+type tail []byte
+
+func (t *tail) Write(p []byte) (int, error) {
+	const kept = 4 << 10
+	*t = append(*t, p...)
+	*t = (*t)[max(0, len(*t)-kept):]
+	return len(p), nil
+}
+
+func (t *tail) cause() string {
+	text := strings.TrimSpace(string(*t))
+	if at := strings.LastIndex("\n"+text, "\nERROR: "); at >= 0 {
+		line, _, _ := strings.Cut(text[at+len("ERROR: "):], "\n")
+		return strings.TrimPrefix(line, "failed to build: ")
+	}
+	return text[strings.LastIndexByte(text, '\n')+1:]
+}

@@ -1,0 +1,152 @@
+package loaders
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/devload/devload/internal/noderuntime"
+	"github.com/devload/devload/internal/ociarchive"
+	"github.com/devload/devload/pkg/image"
+)
+
+// job is one load on one node.
+type job struct {
+	*node
+	items  []*item // Those still to be settled.
+	before noderuntime.Holdings
+	blobs  noderuntime.Digests
+	// inFull is set for the second try, after the node lost what it was said to have.
+	inFull bool
+}
+
+// item is one image on one node.
+type item struct {
+	want
+	action
+	order   int // Its place among the load's images.
+	variant *image.Variant
+	content *image.Content
+	report  *NodeReport
+}
+
+func newJob(n *node, images []*image.Image, reportOf func(int) *NodeReport) *job {
+	j := &job{node: n}
+	platforms := n.loader.options.Platforms
+	if len(platforms) == 0 {
+		platforms = []ocispec.Platform{n.Platform}
+	}
+	for i, each := range images {
+		report := reportOf(i)
+		report.Name = n.Name
+		variant, err := each.For(platforms...)
+		if err != nil {
+			report.fail(err)
+			continue
+		}
+		report.ID = variant.ID
+		j.items = append(j.items, &item{
+			want:  want{name: string(each.Name), ref: string(each.Ref()), id: variant.ID, chains: chainIDs(variant.DiffIDs)},
+			order: i, variant: variant, report: report,
+		})
+	}
+	return j
+}
+
+// settle drops the items that have their outcome.
+func (j *job) settle() {
+	j.items = slices.DeleteFunc(j.items, func(it *item) bool { return it.report.Status != "" })
+}
+
+func (j *job) fail(err error) {
+	for _, it := range j.items {
+		it.report.fail(err)
+	}
+	j.items = nil
+}
+
+func (j *job) survey(ctx context.Context) (noderuntime.Holdings, error) {
+	ctx, watch := j.loader.watch(ctx)
+	defer watch.stop()
+	return j.runtime.Survey(ctx)
+}
+
+// probe settles the images that are already there, and plans the rest.
+func (j *job) probe(ctx context.Context) {
+	if len(j.items) == 0 {
+		return
+	}
+	err := j.connect(ctx)
+	if err != nil {
+		j.fail(err)
+		return
+	}
+	defer j.loader.step(j.Name, "probe")()
+	if j.before, err = j.survey(ctx); err != nil {
+		j.fail(err)
+		return
+	}
+	j.plan(j.before)
+	if !j.before.WholeImages && slices.ContainsFunc(j.items, func(it *item) bool { return len(it.layers) > 0 }) {
+		ctx, watch := j.loader.watch(ctx)
+		defer watch.stop()
+		if j.blobs, err = j.runtime.Blobs(ctx); err != nil {
+			j.fail(err)
+		}
+	}
+}
+
+func (j *job) plan(has noderuntime.Holdings) {
+	var wants []want
+	for _, it := range j.items {
+		wants = append(wants, it.want)
+	}
+	for i, planned := range plan(wants, has) {
+		it := j.items[i]
+		it.action, it.report.LayersPresent = planned, len(it.chains)
+		if !planned.needed() {
+			it.report.Status = Present
+		}
+	}
+	j.settle()
+}
+
+// finish runs the steps from sending on, and reports whether they should run again in full.
+func (j *job) finish(ctx context.Context, parcel *parcel) (again bool) {
+	err := j.send(ctx, parcel)
+	if err != nil {
+		j.takeBack(ctx)
+	} else if err = j.writeNames(ctx); err == nil {
+		err = j.verify(ctx)
+	}
+	if errors.Is(err, noderuntime.ErrLayerMissing) && !j.inFull && ctx.Err() == nil {
+		j.inFull, j.blobs = true, nil
+		j.plan(noderuntime.Holdings{WholeImages: true})
+		return true
+	}
+	j.fail(err)
+	return false
+}
+
+func (it *item) named(name string) ociarchive.Image {
+	return ociarchive.Image{Name: name, MediaType: it.content.MediaType, Manifest: it.content.Manifest, Config: it.content.Config}
+}
+
+// writeNames comes after the unpacking, since an import writes its names first and leaves them if it fails.
+func (j *job) writeNames(ctx context.Context) error {
+	var images []ociarchive.Image
+	for _, it := range j.items {
+		if it.writeName {
+			images = append(images, it.named(it.name))
+		}
+	}
+	if len(images) == 0 {
+		return nil
+	}
+	defer j.loader.step(j.Name, "name")()
+	ctx, watch := j.loader.watch(ctx)
+	defer watch.stop()
+	return j.runtime.Name(ctx, images)
+}

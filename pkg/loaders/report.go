@@ -1,0 +1,98 @@
+package loaders
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/devload/devload/internal/problem"
+	"github.com/devload/devload/pkg/detect"
+	"github.com/devload/devload/pkg/image"
+)
+
+// Status is how an image fared on a node.
+type Status string
+
+// After Loaded and Present, a pod can start from the image on that node.
+const (
+	Loaded  Status = "loaded"
+	Present Status = "present"
+	Skipped Status = "skipped"
+	Failed  Status = "failed"
+)
+
+// Report tells how a load went. Its JSON is what `devload load -o json` prints.
+type Report struct {
+	Cluster ClusterReport `json:"cluster"`
+	Images  []ImageReport `json:"images"`
+}
+
+// ClusterReport names the cluster.
+type ClusterReport struct {
+	Type    detect.Type `json:"type"`
+	Name    string      `json:"name"`
+	Context string      `json:"context"`
+}
+
+// ImageReport is one image on all nodes.
+type ImageReport struct {
+	Name  image.Name    `json:"name"`
+	ID    digest.Digest `json:"id"`
+	Ref   image.Name    `json:"ref"`
+	Nodes []NodeReport  `json:"nodes"`
+}
+
+// NodeReport is one image on one node.
+type NodeReport struct {
+	Name   string        `json:"name"`
+	Status Status        `json:"status"`
+	ID     digest.Digest `json:"id,omitempty"` // That of the node's platform.
+	// BytesSent counts layers, as they travelled. One that images share counts for the first.
+	BytesSent     int64  `json:"bytesSent"`
+	LayersSent    int    `json:"layersSent"`
+	LayersPresent int    `json:"layersPresent"`
+	BytesToSend   int64  `json:"bytesToSend,omitempty"` // Only in a dry run.
+	Reason        string `json:"reason,omitempty"`
+	Error         string `json:"error,omitempty"`
+
+	err error
+}
+
+func (n *NodeReport) fail(err error) { n.Status, n.Error, n.err = Failed, err.Error(), err }
+
+// failure names each cause once, with all the nodes that it struck.
+func (r *Report) failure() error {
+	type cause struct {
+		err           error
+		nodes, images []string
+	}
+	var causes []*cause
+	for _, each := range r.Images {
+		for _, node := range each.Nodes {
+			if node.err == nil {
+				continue
+			}
+			at := slices.IndexFunc(causes, func(c *cause) bool { return c.err.Error() == node.Error })
+			if at < 0 {
+				at, causes = len(causes), append(causes, &cause{err: node.err})
+			}
+			causes[at].nodes = appendNew(causes[at].nodes, node.Name)
+			causes[at].images = appendNew(causes[at].images, each.Name.Short())
+		}
+	}
+	var failures []error
+	for _, c := range causes {
+		failures = append(failures, fmt.Errorf("load %s on %s: %w", strings.Join(c.images, ", "), strings.Join(c.nodes, ", "), c.err))
+	}
+	return problem.NodeFailed.Default(errors.Join(failures...))
+}
+
+func appendNew(list []string, item string) []string {
+	if slices.Contains(list, item) {
+		return list
+	}
+	return append(list, item)
+}

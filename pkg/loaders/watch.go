@@ -1,0 +1,37 @@
+package loaders
+
+import (
+	"context"
+	"time"
+
+	"github.com/devload/devload/internal/problem"
+)
+
+// slowestUnpack is the rate, in bytes a second, at which a node may unpack without counting as stalled.
+const slowestUnpack = 1 << 20
+
+// watchdog ends a step that makes no progress, so that a frozen node or link cannot hang a load.
+type watchdog struct {
+	timer    *time.Timer
+	patience time.Duration
+	cancel   context.CancelCauseFunc
+}
+
+func (l *Loader) watch(ctx context.Context) (context.Context, *watchdog) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	patience := l.options.StallTimeout
+	timer := time.AfterFunc(patience, func() {
+		cancel(problem.Stalled.Errorf("no progress for %s; check that the node, its runtime and the link to it are running, or raise --stall-timeout", patience))
+	})
+	return ctx, &watchdog{timer: timer, patience: patience, cancel: cancel}
+}
+
+// progress restarts the wait. Unpacking shows no progress, so the bytes that await it buy time.
+func (w *watchdog) progress(toUnpack int64) {
+	w.timer.Reset(w.patience + time.Duration(toUnpack/slowestUnpack)*time.Second)
+}
+
+func (w *watchdog) stop() {
+	w.timer.Stop()
+	w.cancel(nil)
+}
