@@ -107,7 +107,7 @@ func (j *job) plan(has noderuntime.Holdings) {
 		it := j.items[i]
 		it.action, it.report.LayersPresent = planned, len(it.chains)
 		if !planned.needed() {
-			it.report.Status = Present
+			it.report.Status, it.report.RefUsable = Present, true
 		}
 	}
 	j.settle()

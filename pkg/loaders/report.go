@@ -42,7 +42,7 @@ type ImageReport struct {
 	Name  image.Name    `json:"name"`
 	ID    digest.Digest `json:"id"`
 	Ref   image.Name    `json:"ref"`
-	Nodes []NodeReport  `json:"nodes"`
+	Nodes []NodeReport  `json:"nodes,omitempty"`
 }
 
 // NodeReport is one image on one node.
@@ -50,6 +50,8 @@ type NodeReport struct {
 	Name   string        `json:"name"`
 	Status Status        `json:"status"`
 	ID     digest.Digest `json:"id,omitempty"` // That of the node's platform.
+	// RefUsable tells that a pod can start from the content reference, even if the name could not be kept.
+	RefUsable bool `json:"refUsable"`
 	// BytesSent counts layers, as they travelled. One that images share counts for the first.
 	BytesSent     int64  `json:"bytesSent"`
 	LayersSent    int    `json:"layersSent"`

@@ -29,10 +29,11 @@ func (j *job) verify(ctx context.Context) error {
 		for _, it := range j.items {
 			switch current := has.Names[it.name]; {
 			case it.runsFrom(has):
-				it.report.Status = Loaded
+				it.report.Status, it.report.RefUsable = Loaded, true
 			case !it.unpackedIn(has):
 				lost = true
 			case has.Names[it.ref] == it.id && current != "" && (current != j.before.Names[it.name] || time.Now().After(deadline)):
+				it.report.RefUsable = true
 				it.report.fail(problem.NameTaken.Errorf("another load gave the name to image %.19s meanwhile; this image is on the node as %s", current, it.ref))
 			case time.Now().After(deadline):
 				it.report.fail(fmt.Errorf("the image was imported, but CRI does not list it as %s; see the log of the node's runtime", it.name))

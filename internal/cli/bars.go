@@ -1,0 +1,88 @@
+package cli
+
+import (
+	"os"
+	"sync/atomic"
+	"time"
+
+	"github.com/vbauerster/mpb/v8"
+	"github.com/vbauerster/mpb/v8/decor"
+
+	"github.com/devload/devload/pkg/loaders"
+)
+
+// bars is the animated part of a terminal. It uses no colour.
+type bars struct {
+	*mpb.Progress
+	all    []*mpb.Bar
+	byNode map[string]*mpb.Bar
+}
+
+// animate runs draw on the bars, if this is a terminal that should have any.
+func (c *console) animate(draw func(*bars)) {
+	if c.flags.quiet || c.flags.verbose || !isTerminal(c.streams.Err) || os.Getenv("TERM") == "dumb" {
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.bars == nil {
+		c.bars = &bars{
+			Progress: mpb.New(mpb.WithOutput(c.streams.Err), mpb.WithWidth(30), mpb.WithRefreshRate(100*time.Millisecond)),
+			byNode:   map[string]*mpb.Bar{},
+		}
+	}
+	draw(c.bars)
+}
+
+func (c *console) stopBars() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.bars != nil {
+		for _, bar := range c.bars.all {
+			bar.Abort(true)
+		}
+		c.bars.Wait()
+		c.bars = nil
+	}
+}
+
+// showEvent renders a load's events.
+func (c *console) showEvent(event loaders.Event) {
+	switch event.Kind {
+	case loaders.Warning:
+		c.warn("%s", event.Text)
+	case loaders.Step:
+		c.detail("%-8s %7s  %s", event.Text, formatDuration(event.Took), event.Node)
+	case loaders.Progress:
+		c.animate(func(b *bars) { b.showTransfer(event) })
+	}
+}
+
+func (b *bars) showTransfer(event loaders.Event) {
+	bar := b.byNode[event.Node]
+	if bar == nil {
+		state := decor.Any(func(s decor.Statistics) string {
+			if s.Current == s.Total {
+				return formatSize(s.Total) + ", unpacking"
+			}
+			return formatSize(s.Current) + " of " + formatSize(s.Total)
+		})
+		bar = b.AddBar(0, mpb.PrependDecorators(decor.Name(printable(event.Node), decor.WCSyncSpaceR)), mpb.AppendDecorators(state))
+		b.byNode[event.Node], b.all = bar, append(b.all, bar)
+	}
+	bar.SetTotal(event.Total, false)
+	bar.SetCurrent(event.Sent)
+}
+
+// spin shows a task's latest status on one line, until done.
+func (c *console) spin(task string) (status func(string), done func()) {
+	var latest atomic.Pointer[string]
+	latest.Store(new(string))
+	done = func() {}
+	c.animate(func(b *bars) {
+		bar := b.AddSpinner(0, mpb.BarWidth(1), mpb.PrependDecorators(decor.Name(printable(task))),
+			mpb.AppendDecorators(decor.Any(func(decor.Statistics) string { return *latest.Load() })))
+		b.all, done = append(b.all, bar), func() { bar.Abort(true) }
+	})
+	return func(text string) { latest.Store(new(printable(text))) }, done
+}

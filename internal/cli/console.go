@@ -1,0 +1,136 @@
+package cli
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"sync"
+	"text/tabwriter"
+	"unicode"
+
+	"golang.org/x/term"
+
+	"github.com/devload/devload/internal/problem"
+	"github.com/devload/devload/pkg/image"
+)
+
+// console writes results to standard output, and all else to standard error.
+type console struct {
+	streams Streams
+	flags   *globals
+
+	mu       sync.Mutex
+	bars     *bars // While something is animated.
+	document any   // What -o json prints at the end.
+	failure  error // The first failure to write a result.
+}
+
+func newConsole(streams Streams, flags *globals) *console {
+	return &console{streams: streams, flags: flags}
+}
+
+func isTerminal[Stream any](stream Stream) bool {
+	file, ok := any(stream).(*os.File)
+	return ok && term.IsTerminal(int(file.Fd())) //nolint:gosec // A descriptor fits an int.
+}
+
+// printable keeps text from a cluster or an image from controlling the terminal.
+func printable(text string) string {
+	return strings.Map(func(r rune) rune {
+		switch {
+		case r == '\r':
+			return -1
+		case r != '\n' && r != '\t' && (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)):
+			return unicode.ReplacementChar
+		}
+		return r
+	}, text)
+}
+
+// note prints a line on standard error.
+func (c *console) note(format string, args ...any) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	to := c.streams.Err
+	if c.bars != nil {
+		to = c.bars
+	}
+	_, _ = io.WriteString(to, printable(fmt.Sprintf(format, args...))+"\n")
+}
+
+func (c *console) warn(format string, args ...any) { c.note("warning: "+format, args...) }
+
+func (c *console) detail(format string, args ...any) {
+	if c.flags.verbose {
+		c.note(format, args...)
+	}
+}
+
+func (c *console) write(text string) {
+	c.stopBars()
+	if _, err := io.WriteString(c.streams.Out, text); err != nil && c.failure == nil {
+		c.failure = fmt.Errorf("write the result: %w", err)
+	}
+}
+
+// result prints text for people, with its tabs aligned, unless -o or -q asks for none.
+func (c *console) result(write func(to io.Writer)) {
+	if c.flags.output != outputText || c.flags.quiet {
+		return
+	}
+	var text bytes.Buffer
+	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+	write(table)
+	_ = table.Flush() // A Buffer cannot fail.
+	c.write(printable(text.String()))
+}
+
+func (c *console) ref(reference image.Name) {
+	if c.flags.output == outputRef {
+		c.write(string(reference) + "\n")
+	}
+}
+
+// finish prints the JSON document and the error, and returns how the run ended.
+func (c *console) finish(err error) error {
+	c.stopBars()
+	if c.flags.output == outputJSON {
+		c.write(encode(c.document, err))
+	}
+	if err == nil {
+		err = c.failure
+	}
+	if err != nil {
+		c.note("devload: %s", strings.ReplaceAll(err.Error(), "\n", "\n  "))
+	}
+	return err
+}
+
+// encode adds the error's fields to the document's own.
+func encode(document any, failure error) string {
+	var fields [][]byte
+	add := func(object any) {
+		if data, err := json.Marshal(object); err == nil && len(data) > len("{}") && data[0] == '{' {
+			fields = append(fields, data[1:len(data)-1])
+		}
+	}
+	add(document)
+	if failure != nil {
+		add(map[string]string{"error": failure.Error(), "errorCode": string(problem.CodeOf(failure))})
+	}
+	var indented bytes.Buffer
+	_ = json.Indent(&indented, fmt.Appendf(nil, "{%s}\n", bytes.Join(fields, []byte(","))), "", "  ") // It was just marshalled.
+	// JSON escapes the control codes below the space, but not these.
+	var escaped strings.Builder
+	for _, r := range indented.String() {
+		if r >= 0x7f && (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)) {
+			fmt.Fprintf(&escaped, `\u%04x`, r)
+		} else {
+			escaped.WriteRune(r)
+		}
+	}
+	return escaped.String()
+}

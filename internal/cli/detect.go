@@ -1,0 +1,99 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/containerd/platforms"
+	"github.com/spf13/cobra"
+
+	"github.com/devload/devload/internal/problem"
+	"github.com/devload/devload/pkg/detect"
+	"github.com/devload/devload/pkg/loaders"
+)
+
+type detection struct {
+	loaders.ClusterReport
+	Evidence []string       `json:"evidence"`
+	Nodes    []detectedNode `json:"nodes"`
+}
+
+type detectedNode struct {
+	Name     string         `json:"name"`
+	Platform string         `json:"platform"`
+	Runtime  detect.Runtime `json:"runtime"`
+	Route    string         `json:"route"`
+	Error    string         `json:"error,omitempty"`
+}
+
+func (a *app) detectCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "detect",
+		Short:   "Show which cluster this is, the evidence, and the route to each node",
+		Example: "  devload detect\n  devload detect --context kind-dev -o json",
+		Args:    cobra.NoArgs,
+		RunE:    func(command *cobra.Command, _ []string) error { return a.runDetect(command.Context()) },
+	}
+}
+
+func (a *app) findCluster(ctx context.Context) (*detect.Cluster, error) {
+	defer a.timed("detect")()
+	return detect.Detect(ctx, a.target)
+}
+
+// timed returns the function that prints, with -v, how long a step took.
+func (a *app) timed(step string) (end func()) {
+	start := time.Now()
+	return func() { a.showEvent(loaders.Event{Kind: loaders.Step, Text: step, Took: time.Since(start)}) }
+}
+
+func (a *app) runDetect(ctx context.Context) error {
+	found := &detection{ClusterReport: loaders.ClusterReport{Type: detect.Unknown}, Evidence: []string{}, Nodes: []detectedNode{}}
+	a.document = found
+	cluster, err := a.findCluster(ctx)
+	if err != nil {
+		return err
+	}
+	found.ClusterReport = loaders.ClusterReport{Type: cluster.Type, Name: cluster.Name, Context: cluster.Context}
+	found.Evidence = append(found.Evidence, cluster.Evidence...)
+	loader, err := loaders.Connect(ctx, cluster, loaders.Options{OnEvent: a.showEvent})
+	if err != nil {
+		return err
+	}
+	defer loader.Close()
+	var failures []error
+	for i, access := range loader.Check(ctx) {
+		node := cluster.Nodes[i]
+		entry := detectedNode{Name: node.Name, Platform: platforms.Format(node.Platform), Runtime: node.Runtime, Route: cmp.Or(access.Route.String(), "none")}
+		if access.Err != nil {
+			entry.Error = access.Err.Error()
+			failures = append(failures, fmt.Errorf("reach %s: %w", node.Name, access.Err))
+		}
+		found.Nodes = append(found.Nodes, entry)
+	}
+	a.result(found.print)
+	return problem.NodeFailed.Default(errors.Join(failures...))
+}
+
+func (d *detection) print(to io.Writer) {
+	fmt.Fprintln(to, describeCluster(d.ClusterReport))
+	for _, fact := range d.Evidence {
+		fmt.Fprintf(to, "  %s\n", fact)
+	}
+	fmt.Fprintln(to, "\nNODE\tPLATFORM\tRUNTIME\tROUTE")
+	for _, node := range d.Nodes {
+		fmt.Fprintf(to, "%s\t%s\t%s\t%s\n", node.Name, node.Platform, node.Runtime, node.Route)
+	}
+}
+
+func describeCluster(cluster loaders.ClusterReport) string {
+	text := fmt.Sprintf("%s cluster %s", cluster.Type, cluster.Name)
+	if cluster.Context != "" && cluster.Context != cluster.Name {
+		text += fmt.Sprintf(" (context %s)", cluster.Context)
+	}
+	return text
+}

@@ -1,0 +1,65 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/devload/devload/pkg/detect"
+)
+
+// globals are the flags of every command.
+type globals struct {
+	target  detect.Options
+	file    string
+	output  outputFormat
+	quiet   bool
+	verbose bool
+	timeout time.Duration
+}
+
+func (g *globals) register(flags *pflag.FlagSet) {
+	flags.StringVar(&g.target.Kubeconfig, "kubeconfig", "", "the kubeconfig `FILE` (default: KUBECONFIG, or ~/.kube/config)")
+	flags.StringVar(&g.target.Context, "context", "", "the kubeconfig's context `NAME` (default: the current one)")
+	flags.StringVar(&g.target.Cluster, "cluster", "", "find the nodes of `kind/NAME` through the engine, with no kubeconfig")
+	flags.StringVarP(&g.file, "file", "f", "", "the project's `FILE` (default: devload.yaml)")
+	flags.VarP(&g.output, "output", "o", "print one json document, or one ref for each image")
+	flags.BoolVarP(&g.quiet, "quiet", "q", false, "print only errors, warnings and what -o asks for")
+	flags.BoolVarP(&g.verbose, "verbose", "v", false, "print the builders' output and the time of each step")
+	flags.DurationVar(&g.timeout, "timeout", 0, "give up after this `DURATION`, such as 90s (default: never)")
+}
+
+// settle refuses empty values: a variable that a script forgot to set must not choose the default.
+func (g *globals) settle(command *cobra.Command) (err error) {
+	command.Flags().Visit(func(flag *pflag.Flag) {
+		if value := flag.Value.String(); value == "" || value == "[]" {
+			err = fmt.Errorf("--%s is empty; give it a value, or leave it out", flag.Name)
+		}
+	})
+	if g.timeout < 0 {
+		return errors.New("--timeout must not be negative")
+	}
+	return err
+}
+
+type outputFormat string
+
+const (
+	outputText outputFormat = ""
+	outputJSON outputFormat = "json"
+	outputRef  outputFormat = "ref"
+)
+
+func (o *outputFormat) String() string { return string(*o) }
+func (*outputFormat) Type() string     { return "json|ref" }
+
+func (o *outputFormat) Set(value string) error {
+	if format := outputFormat(value); format != outputJSON && format != outputRef {
+		return errors.New("it must be json or ref")
+	}
+	*o = outputFormat(value)
+	return nil
+}

@@ -1,0 +1,72 @@
+package cli
+
+import (
+	"context"
+	"strings"
+
+	"github.com/devload/devload/internal/config"
+	"github.com/devload/devload/internal/engine"
+	"github.com/devload/devload/internal/problem"
+	"github.com/devload/devload/internal/record"
+	"github.com/devload/devload/pkg/image"
+)
+
+func (a *app) record() (record.Record, error) {
+	home, err := config.Home(a.file)
+	if err != nil {
+		return record.Record{}, err
+	}
+	return record.Of(home)
+}
+
+// lastBuilds returns the function that opens what build last made in this project.
+func (a *app) lastBuilds(as string) (func(context.Context) (*image.Set, error), error) {
+	remembered, err := a.record()
+	if err != nil {
+		return nil, err
+	}
+	builds, err := remembered.Builds()
+	if err != nil {
+		return nil, err
+	}
+	var sources []image.Source
+	for _, each := range builds {
+		sources = append(sources, image.Source{From: each.Source, As: each.Name})
+	}
+	if as != "" {
+		if len(sources) > 1 {
+			return nil, problem.Usage.Errorf("--as names one image, and this project has built %d; name the one to load", len(sources))
+		}
+		sources[0].As = as
+	}
+	return func(ctx context.Context) (*image.Set, error) {
+		images, err := a.open(ctx, sources...)
+		if problem.CodeOf(err) == problem.ImageNotFound {
+			return nil, problem.ImageNotFound.Errorf("the last build is gone, or is in another engine; run `devload build` again")
+		}
+		if err == nil {
+			a.warnOfMovedTags(ctx, builds)
+		}
+		return images, err
+	}, nil
+}
+
+// warnOfMovedTags speaks up when something else has built the name since.
+func (a *app) warnOfMovedTags(ctx context.Context, builds []record.Build) {
+	var docker *engine.Engine
+	for _, each := range builds {
+		if !strings.HasPrefix(each.Source, "sha256:") {
+			continue
+		}
+		if docker == nil {
+			var err error
+			if docker, err = engine.Connect(ctx); err != nil {
+				return
+			}
+			defer docker.Close()
+		}
+		if current, err := docker.Image(ctx, each.Name); err == nil && current.ID.String() != each.Source {
+			a.warn("the engine's %s is not what `devload build` last made; that build is loaded, and `devload load %[1]s` loads the engine's", each.Name)
+		}
+	}
+}

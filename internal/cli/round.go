@@ -1,0 +1,118 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"io"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/devload/devload/internal/config"
+	"github.com/devload/devload/internal/record"
+	"github.com/devload/devload/pkg/build"
+	"github.com/devload/devload/pkg/loaders"
+)
+
+// round builds some of a project's images, records them, and with a loader, loads each as it is ready.
+type round struct {
+	app     *app
+	record  record.Record
+	targets []build.Target          // Under the names that they are built with.
+	entries map[string]record.Build // By those names.
+	options build.Options
+	loader  *loaders.Loader
+}
+
+type builtImage struct {
+	loaders.ImageReport
+	cluster loaders.ClusterReport
+	order   int
+	took    time.Duration
+}
+
+func (a *app) newRound(request buildRequest, names []string) (*round, error) {
+	project, err := config.Load(a.file)
+	if err != nil {
+		return nil, err
+	}
+	selected, err := project.Select(names)
+	if err != nil {
+		return nil, err
+	}
+	r := &round{app: a, entries: map[string]record.Build{}}
+	if r.targets, err = request.rename(selected); err != nil {
+		return nil, err
+	}
+	if r.options.Args, err = request.buildArgs(); err != nil {
+		return nil, err
+	}
+	var all []string
+	for _, target := range project.Targets {
+		all = append(all, target.Name)
+	}
+	for i, target := range r.targets {
+		r.entries[target.Name] = record.Build{Image: selected[i].Name, Order: slices.Index(all, selected[i].Name), Name: target.Name}
+	}
+	if r.record, err = a.record(); err != nil {
+		return nil, err
+	}
+	return r, r.record.KeepOnly(all)
+}
+
+func (r *round) run(ctx context.Context) ([]builtImage, error) {
+	var mu sync.Mutex
+	var built []builtImage
+	var failures []error
+	unfinished := map[string]*buildLog{}
+	options := r.options
+	options.Log = func(target build.Target) io.Writer {
+		mu.Lock()
+		defer mu.Unlock()
+		unfinished[target.Name] = r.app.newBuildLog(target.Name)
+		return unfinished[target.Name]
+	}
+	options.OnBuilt = func(result build.Result) {
+		mu.Lock()
+		unfinished[result.Target.Name].done()
+		delete(unfinished, result.Target.Name)
+		mu.Unlock()
+		images, err := r.take(ctx, result)
+		mu.Lock()
+		defer mu.Unlock()
+		built, failures = append(built, images...), append(failures, err)
+	}
+	_, err := build.Run(ctx, r.targets, options)
+	for _, target := range r.targets {
+		if log := unfinished[target.Name]; log != nil && ctx.Err() == nil {
+			log.showFailure()
+		}
+	}
+	slices.SortStableFunc(built, func(a, b builtImage) int { return a.order - b.order })
+	return built, errors.Join(append([]error{err}, failures...)...)
+}
+
+func (r *round) take(ctx context.Context, result build.Result) (built []builtImage, err error) {
+	entry := r.entries[result.Target.Name]
+	entry.Source = result.Source.From
+	if err := r.record.Save(entry); err != nil {
+		return nil, err
+	}
+	images, err := r.app.open(ctx, result.Source)
+	if err != nil {
+		return nil, err
+	}
+	defer images.Close()
+	report := &loaders.Report{}
+	if r.loader != nil {
+		report, err = r.loader.Load(ctx, images.Images)
+	} else {
+		for _, each := range images.Images {
+			report.Images = append(report.Images, loaders.ImageReport{Name: each.Name, ID: each.ID(), Ref: each.Ref()})
+		}
+	}
+	for _, each := range report.Images {
+		built = append(built, builtImage{ImageReport: each, cluster: report.Cluster, order: entry.Order, took: result.Took})
+	}
+	return built, err
+}

@@ -1,0 +1,118 @@
+// Package cli is devload's commands. It turns events and reports into text or JSON.
+package cli
+
+import (
+	"context"
+	"errors"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/devload/devload/internal/problem"
+)
+
+// Streams are a process's standard streams.
+type Streams struct {
+	In       io.Reader
+	Out, Err io.Writer
+}
+
+// The exit statuses.
+const (
+	statusOK          = 0
+	statusFailed      = 1
+	statusUsage       = 2
+	statusInterrupted = 130
+)
+
+// app is one run of the program.
+type app struct {
+	globals
+	*console
+	// started tells a command's own failures from cobra's complaints about the command line.
+	started bool
+	cancel  context.CancelFunc
+}
+
+// Run runs a command line and returns the exit status. Cancelling ctx counts as an interrupt.
+func Run(ctx context.Context, args []string, streams Streams) int {
+	a := &app{cancel: func() {}}
+	a.console = newConsole(streams, &a.globals)
+	root := a.rootCommand()
+	root.SetArgs(args)
+	command, err := root.ExecuteContextC(ctx)
+	a.cancel()
+	switch {
+	case err == nil:
+	case ctx.Err() != nil:
+		err = problem.Interrupted.Errorf("interrupted")
+	case !a.started:
+		a.output = outputIn(args)
+		if problem.CodeOf(err) == problem.Failed {
+			err = problem.Usage.Errorf("%s; see `%s --help`", strings.Join(strings.Fields(err.Error()), " "), command.CommandPath())
+		}
+	case errors.Is(command.Context().Err(), context.DeadlineExceeded):
+		err = context.Cause(command.Context())
+	}
+	return statusOf(a.finish(err))
+}
+
+func statusOf(err error) int {
+	if err == nil {
+		return statusOK
+	}
+	switch problem.CodeOf(err) {
+	case problem.Interrupted:
+		return statusInterrupted
+	case problem.Usage, problem.Config:
+		return statusUsage
+	default:
+		return statusFailed
+	}
+}
+
+// outputIn finds -o on a command line that could not be parsed, since JSON is due on failure too.
+func outputIn(args []string) (output outputFormat) {
+	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
+	flags.ParseErrorsAllowlist.UnknownFlags = true
+	flags.SetOutput(io.Discard)
+	flags.VarP(&output, "output", "o", "")
+	_ = flags.Parse(args) // The command line's fault is reported already.
+	return output
+}
+
+func (a *app) rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "devload",
+		Short: "Build images and load them into a development cluster",
+		Long: "devload puts locally built images on the nodes of the cluster that your kubeconfig points at.\n" +
+			"Exit status 0 means that a pod can start from exactly that image, and only what the nodes lacked was sent.",
+		Example:           "  devload build && devload load",
+		Version:           version(),
+		SilenceErrors:     true,
+		SilenceUsage:      true,
+		PersistentPreRunE: a.start,
+	}
+	root.SetIn(a.streams.In)
+	root.SetOut(a.streams.Out)
+	root.SetErr(a.streams.Err)
+	a.register(root.PersistentFlags())
+	root.AddCommand(a.detectCommand(), a.buildCommand(), a.loadCommand(), a.versionCommand())
+	return root
+}
+
+func (a *app) start(command *cobra.Command, _ []string) error {
+	if err := a.settle(command); err != nil {
+		return err
+	}
+	if a.timeout > 0 {
+		var ctx context.Context
+		ctx, a.cancel = context.WithTimeoutCause(command.Context(), a.timeout,
+			problem.Timeout.Errorf("not done within %s; raise --timeout, or see with -v which step is slow", a.timeout))
+		command.SetContext(ctx)
+	}
+	a.started = true
+	return nil
+}

@@ -1,0 +1,51 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/devload/devload/pkg/loaders"
+)
+
+func (a *app) showReport(report *loaders.Report, took time.Duration) {
+	a.document = report
+	for _, each := range report.Images {
+		// A reference that is printed can be used, also when its load lost the name to another.
+		if !slices.ContainsFunc(each.Nodes, func(n loaders.NodeReport) bool { return n.Status == loaders.Failed && !n.RefUsable }) {
+			a.ref(each.Ref)
+		}
+	}
+	a.result(func(to io.Writer) {
+		var sent int64
+		for _, each := range report.Images {
+			fmt.Fprintln(to, each.Name.Short())
+			usable := false
+			for _, node := range each.Nodes {
+				fmt.Fprintf(to, "  %s\t%s\t%s\n", node.Name, node.Status, describeOutcome(node))
+				sent += node.BytesSent
+				usable = usable || node.RefUsable
+			}
+			if usable {
+				fmt.Fprintf(to, "  pods can name it %s\n", each.Ref.Short())
+			}
+		}
+		fmt.Fprintf(to, "Sent %s to %s in %s\n", formatSize(sent), describeCluster(report.Cluster), formatDuration(took))
+	})
+}
+
+func describeOutcome(node loaders.NodeReport) string {
+	there := count(node.LayersPresent, "layer") + " already there"
+	switch {
+	case node.Status == loaders.Failed:
+		return "see below"
+	case node.BytesToSend > 0:
+		return fmt.Sprintf("%s: would send %s; %s", node.Reason, formatSize(node.BytesToSend), there)
+	case node.Status == loaders.Skipped:
+		return node.Reason
+	case node.LayersSent == 0:
+		return "nothing sent; " + there
+	}
+	return fmt.Sprintf("sent %s, %s; %d already there", count(node.LayersSent, "layer"), formatSize(node.BytesSent), node.LayersPresent)
+}

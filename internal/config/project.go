@@ -1,0 +1,117 @@
+// Package config reads what a project builds.
+package config
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/devload/devload/internal/problem"
+	"github.com/devload/devload/pkg/build"
+	"github.com/devload/devload/pkg/image"
+)
+
+// FileName is a project's file, which is optional.
+const FileName = "devload.yaml"
+
+// defaultTag is not latest, which would make pods pull.
+const defaultTag = "dev"
+
+// Project is the images of one folder. Its paths are absolute.
+type Project struct {
+	Targets []build.Target
+}
+
+// Home identifies the project of a file, or with none, of the current folder.
+func Home(file string) (string, error) {
+	path, err := filepath.Abs(file)
+	if file == "" {
+		path = filepath.Join(path, FileName)
+	}
+	if folder, err := filepath.EvalSymlinks(filepath.Dir(path)); err == nil {
+		path = filepath.Join(folder, filepath.Base(path))
+	}
+	return path, err
+}
+
+// Load reads the file, or with none, whatever describes the current folder.
+func Load(file string) (*Project, error) {
+	if file != "" {
+		return fromFile(file)
+	}
+	folder, err := os.Getwd()
+	if err != nil {
+		return nil, err
+	}
+	switch {
+	case exists(FileName):
+		return fromFile(FileName)
+	case exists("devload.yml"):
+		return nil, problem.Config.Errorf("devload reads %s, not devload.yml; rename the file", FileName)
+	case exists("Dockerfile"):
+		return &Project{Targets: []build.Target{{Name: nameFromFolder(folder), Dockerfile: &build.Dockerfile{Context: folder}}}}, nil
+	}
+	return nil, problem.Config.Errorf("there is nothing to build in %s: it has neither %s nor a Dockerfile; change to the project's folder, or pass -f FILE", folder, FileName)
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return !errors.Is(err, fs.ErrNotExist)
+}
+
+var notInName = regexp.MustCompile(`[^a-z0-9]+`)
+
+func nameFromFolder(folder string) string {
+	name := strings.ToLower(filepath.Base(folder))
+	if _, err := image.ParseName(name + ":" + defaultTag); err != nil || strings.ContainsAny(name, ":@") {
+		name = strings.Trim(notInName.ReplaceAllString(name, "-"), "-")
+	}
+	if name == "" {
+		name = "app"
+	}
+	return name + ":" + defaultTag
+}
+
+// WithDefaultTag gives a name that has no tag the tag dev.
+func WithDefaultTag(name string) string {
+	if repository(name) == name {
+		return name + ":" + defaultTag
+	}
+	return name
+}
+
+// WithTag replaces a name's tag and keeps its spelling.
+func WithTag(name, tag string) string { return repository(name) + ":" + tag }
+
+func repository(name string) string {
+	if colon := strings.LastIndexByte(name, ':'); colon > strings.LastIndexByte(name, '/') {
+		return name[:colon]
+	}
+	return name
+}
+
+// Select returns the targets that have these names, with or without the tag. No names means all.
+func (p *Project) Select(names []string) ([]build.Target, error) {
+	var known []string
+	for _, target := range p.Targets {
+		known = append(known, target.Name)
+	}
+	for _, name := range names {
+		if !slices.ContainsFunc(known, func(k string) bool { return answersTo(k, name) }) {
+			return nil, problem.Usage.Errorf("the project has no image %q; it has %s (--as gives a build another name)", name, strings.Join(known, ", "))
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(p.Targets), func(target build.Target) bool {
+		return len(names) > 0 && !slices.ContainsFunc(names, func(name string) bool { return answersTo(target.Name, name) })
+	}), nil
+}
+
+func answersTo(target, asked string) bool {
+	has, _ := image.ParseName(target)
+	wanted, err := image.ParseName(asked)
+	return err == nil && (has == wanted || repository(asked) == asked && has.Repository() == wanted.Repository())
+}

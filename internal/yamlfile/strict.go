@@ -1,0 +1,94 @@
+package yamlfile
+
+import (
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/agext/levenshtein"
+	"go.yaml.in/yaml/v3"
+)
+
+// Decode fills a struct, and passes over keys that it has no field for.
+func Decode[Target any](document Document) (target Target, err error) {
+	if err := document.Root.Decode(&target); err != nil {
+		return target, located(document.File, err)
+	}
+	return target, nil
+}
+
+// DecodeStrict is Decode for devload's own files, where an unknown key is a
+// mistake. Keys that start with x- are free, as a place for anchors.
+func DecodeStrict[Target any](document Document) (target Target, err error) {
+	if err := document.checkShape(document.Root, reflect.TypeFor[Target](), "the file"); err != nil {
+		return target, err
+	}
+	return Decode[Target](document)
+}
+
+func (d Document) checkShape(node *yaml.Node, shape reflect.Type, place string) error {
+	node = Resolve(node)
+	if shape.Kind() == reflect.Pointer {
+		shape = shape.Elem()
+	}
+	kind, description := yaml.ScalarNode, "a single value"
+	switch shape.Kind() {
+	case reflect.Struct, reflect.Map:
+		kind, description = yaml.MappingNode, "keys with values"
+	case reflect.Slice:
+		kind, description = yaml.SequenceNode, "a list"
+	default:
+	}
+	switch {
+	case node.Tag == "!!null":
+		return nil
+	case node.Kind != kind:
+		return d.Errorf(node, "%s must be %s", place, description)
+	case kind == yaml.MappingNode:
+		return d.checkKeys(node, shape, place)
+	}
+	for _, element := range node.Content {
+		if err := d.checkShape(element, shape.Elem(), "each entry of "+place); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (d Document) checkKeys(mapping *yaml.Node, shape reflect.Type, place string) error {
+	for key, value := range Pairs(mapping) {
+		var err error
+		switch keys, fields := keysOf(shape); {
+		case shape.Kind() == reflect.Map:
+			err = d.checkShape(value, shape.Elem(), key.Value)
+		case slices.Contains(keys, key.Value):
+			err = d.checkShape(value, fields[slices.Index(keys, key.Value)], key.Value)
+		case !strings.HasPrefix(key.Value, "x-"):
+			err = d.Errorf(key, "unknown key %q in %s; %s", key.Value, place, suggest(key.Value, keys))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func keysOf(shape reflect.Type) (keys []string, fields []reflect.Type) {
+	if shape.Kind() == reflect.Struct {
+		for field := range shape.Fields() {
+			if key, _, _ := strings.Cut(field.Tag.Get("yaml"), ","); key != "" && key != "-" {
+				keys, fields = append(keys, key), append(fields, field.Type)
+			}
+		}
+	}
+	return keys, fields
+}
+
+func suggest(typed string, keys []string) string {
+	for _, key := range keys {
+		if len(typed) < 2*len(key) && levenshtein.Distance(strings.ToLower(typed), strings.ToLower(key), nil) <= min(2, len(key)/2) {
+			return `did you mean "` + key + `"?`
+		}
+	}
+	return "the keys are " + strings.Join(keys, ", ")
+}
