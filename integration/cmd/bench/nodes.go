@@ -29,32 +29,49 @@ func (r *rig) checkNodes(ctx context.Context, s *side) error {
 	})
 }
 
-// emptyNodes removes every version of the workload, and waits until its layers are gone.
+// emptyNodes removes every image that the nodes did not start with, and waits
+// until the workload's layers are gone. `crictl rmi` would not do: it misses the
+// import-DATE record that `kind load` leaves, which keeps the layers.
 func (r *rig) emptyNodes(ctx context.Context) error {
 	return r.onEachNode(func(node string) error {
-		list := func(command ...string) ([]string, error) {
-			output, err := process.Output(r.lab.Cluster.OnNode(ctx, node, command...))
-			return strings.Fields(output), err
-		}
-		return process.Retry(ctx, 2*time.Minute, func() error {
-			ids, err := list("crictl", "images", "--quiet")
+		return process.Retry(ctx, time.Minute, func() error {
+			names, err := r.ctr(ctx, node, "images", "ls", "--quiet")
 			if err != nil {
 				return err
 			}
-			ids = slices.DeleteFunc(ids, func(id string) bool { return !slices.Contains(r.workload.ids, id) })
-			if len(ids) > 0 {
-				if _, err := list(append([]string{"crictl", "--timeout=1m", "rmi"}, ids...)...); err != nil {
+			names = slices.DeleteFunc(names, func(name string) bool { return slices.Contains(r.ownImages, name) })
+			if len(names) > 0 {
+				if _, err := r.ctr(ctx, node, append([]string{"images", "rm", "--sync"}, names...)...); err != nil {
 					return err
 				}
 			}
 			// Every other layer of the workload is a child of this one, and so goes first.
-			snapshots, err := list("ctr", "--namespace=k8s.io", "snapshots", "ls")
+			snapshots, err := r.ctr(ctx, node, "snapshots", "ls")
 			if slices.Contains(snapshots, r.workload.lowestLayer) {
 				return errors.New("the workload's lowest layer is still unpacked")
 			}
 			return err
 		})
 	})
+}
+
+// listImages returns the names of the images on any node.
+func (r *rig) listImages(ctx context.Context) ([]string, error) {
+	var all []string
+	for _, node := range r.lab.Cluster.Nodes {
+		names, err := r.ctr(ctx, node, "images", "ls", "--quiet")
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, names...)
+	}
+	return all, nil
+}
+
+// ctr returns the words that ctr prints on a node.
+func (r *rig) ctr(ctx context.Context, node string, args ...string) ([]string, error) {
+	output, err := process.Output(r.lab.Cluster.OnNode(ctx, node, append([]string{"ctr", "--namespace=k8s.io"}, args...)...))
+	return strings.Fields(output), err
 }
 
 func (r *rig) onEachNode(do func(node string) error) error {

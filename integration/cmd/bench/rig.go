@@ -18,11 +18,12 @@ import (
 
 // rig is the lab with the workload built in it.
 type rig struct {
-	lab      *lab.Lab
-	user     lab.User
-	devload  string
-	workload *workload
-	log      *log.Logger
+	lab       *lab.Lab
+	user      lab.User
+	devload   string
+	workload  *workload
+	ownImages []string // What the nodes had at the start.
+	log       *log.Logger
 }
 
 func newRig(ctx context.Context, progress *log.Logger) (*rig, error) {
@@ -35,6 +36,9 @@ func newRig(ctx context.Context, progress *log.Logger) (*rig, error) {
 		return nil, fmt.Errorf("%s is not set; use `make bench`", lab.BinaryVariable)
 	}
 	if r.user, err = current.NewUser(); err != nil {
+		return nil, err
+	}
+	if r.ownImages, err = r.listImages(ctx); err != nil {
 		return nil, err
 	}
 	progress.Print("building the reference workload")

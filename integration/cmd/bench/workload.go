@@ -32,8 +32,7 @@ type workload struct {
 	engine      *lab.Engine
 	dir         string // The build context of the top layer.
 	goroot      string
-	lowestLayer string   // Its diff ID, which is also the name of its snapshot on a node.
-	ids         []string // Of every version built so far.
+	lowestLayer string // Its diff ID, which is also the name of its snapshot on a node.
 }
 
 func newWorkload(ctx context.Context, current *lab.Lab) (w *workload, err error) {
@@ -66,7 +65,6 @@ func (w *workload) build(ctx context.Context, name string) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("read the ID of %s: %w", name, err)
 	}
-	w.ids = append(w.ids, id)
 	return id, nil
 }
 

@@ -21,8 +21,10 @@ func (c Cache) condaPackages(ctx context.Context, name string, specs ...string) 
 			return errNoMicromamba
 		}
 		// A private package cache: a kill cannot damage the user's, and nothing links into root's home.
-		args := []string{"create", "--yes", "--quiet", "--root-prefix", work.scratch,
-			"--prefix", filepath.Join(work.out, "env"), "--override-channels", "--channel", "conda-forge"}
+		args := []string{
+			"create", "--yes", "--quiet", "--root-prefix", work.scratch,
+			"--prefix", filepath.Join(work.out, "env"), "--override-channels", "--channel", "conda-forge",
+		}
 		create := work.command(ctx, "micromamba", append(args, specs...)...)
 		create.Env = append(create.Env, "CONDA_PKGS_DIRS="+filepath.Join(work.scratch, "pkgs"))
 		return process.Run(create)

@@ -20,8 +20,10 @@ type goModule struct {
 
 // goPrograms compiles static programs and returns their folder.
 func (c Cache) goPrograms(ctx context.Context, module goModule) (string, error) {
-	args := []string{"install", "-ldflags=-s -w " + module.ldflags,
-		"-tags=no_btrfs,no_devmapper,no_zfs,exclude_graphdriver_btrfs"} // These drivers need cgo.
+	args := []string{
+		"install", "-ldflags=-s -w " + module.ldflags,
+		"-tags=no_btrfs,no_devmapper,no_zfs,exclude_graphdriver_btrfs",
+	} // These drivers need cgo.
 	for _, command := range module.commands {
 		args = append(args, path.Join(module.path, command)+"@"+module.version)
 	}
