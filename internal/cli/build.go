@@ -80,16 +80,15 @@ func (a *app) runBuild(ctx context.Context, request buildRequest, names []string
 		}
 		defer round.loader.Close()
 	}
-	start := time.Now()
 	built, err := round.run(ctx)
-	a.showBuilds(built, request.load, time.Since(start))
+	a.showBuilds(built, request.load)
 	return err
 }
 
 // clusterToBuildFor returns nil where a build can do without a cluster and has none.
 func (a *app) clusterToBuildFor(ctx context.Context, request buildRequest) (*detect.Cluster, error) {
 	if !request.load && len(request.Platforms) > 0 {
-		return nil, nil //nolint:nilnil // No cluster is needed.
+		return nil, nil
 	}
 	cluster, err := a.findCluster(ctx)
 	switch {
@@ -102,7 +101,7 @@ func (a *app) clusterToBuildFor(ctx context.Context, request buildRequest) (*det
 	default:
 		a.warn("building for the builder's own platform: %s", err)
 	}
-	return nil, nil //nolint:nilnil // No cluster is needed.
+	return nil, nil
 }
 
 func buildPlatforms(cluster *detect.Cluster, names []string) []ocispec.Platform {
@@ -149,9 +148,11 @@ func (r buildRequest) buildArgs() (map[string]string, error) {
 	return args, nil
 }
 
-func (a *app) showBuilds(built []builtImage, loaded bool, took time.Duration) {
+func (a *app) showBuilds(built []builtImage, loaded bool) {
+	var took time.Duration
 	report := &loaders.Report{Images: []loaders.ImageReport{}}
 	for _, each := range built {
+		took = max(took, each.loadTook)
 		report.Cluster, report.Images = each.cluster, append(report.Images, each.ImageReport)
 	}
 	a.result(func(to io.Writer) {

@@ -34,7 +34,7 @@ func newConsole(streams Streams, flags *globals) *console {
 
 func isTerminal[Stream any](stream Stream) bool {
 	file, ok := any(stream).(*os.File)
-	return ok && term.IsTerminal(int(file.Fd())) //nolint:gosec // A descriptor fits an int.
+	return ok && term.IsTerminal(int(file.Fd()))
 }
 
 // printable keeps text from a cluster or an image from controlling the terminal.

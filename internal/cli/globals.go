@@ -25,6 +25,7 @@ func (g *globals) register(flags *pflag.FlagSet) {
 	flags.StringVar(&g.target.Kubeconfig, "kubeconfig", "", "the kubeconfig `FILE` (default: KUBECONFIG, or ~/.kube/config)")
 	flags.StringVar(&g.target.Context, "context", "", "the kubeconfig's context `NAME` (default: the current one)")
 	flags.StringVar(&g.target.Cluster, "cluster", "", "find the nodes of `kind/NAME` through the engine, with no kubeconfig")
+	flags.StringVar(&g.target.NodeEngine, "node-engine", "", "the `ADDRESS` or Docker context of the engine that runs the nodes (default: the images' engine)")
 	flags.StringVarP(&g.file, "file", "f", "", "the project's `FILE` (default: devload.yaml)")
 	flags.VarP(&g.output, "output", "o", "print one json document, or one ref for each image")
 	flags.BoolVarP(&g.quiet, "quiet", "q", false, "print only errors, warnings and what -o asks for")

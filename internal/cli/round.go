@@ -26,9 +26,9 @@ type round struct {
 
 type builtImage struct {
 	loaders.ImageReport
-	cluster loaders.ClusterReport
-	order   int
-	took    time.Duration
+	cluster        loaders.ClusterReport
+	order          int
+	took, loadTook time.Duration
 }
 
 func (a *app) newRound(request buildRequest, names []string) (*round, error) {
@@ -103,7 +103,7 @@ func (r *round) take(ctx context.Context, result build.Result) (built []builtIma
 		return nil, err
 	}
 	defer images.Close()
-	report := &loaders.Report{}
+	report, start := &loaders.Report{}, time.Now()
 	if r.loader != nil {
 		report, err = r.loader.Load(ctx, images.Images)
 	} else {
@@ -112,7 +112,7 @@ func (r *round) take(ctx context.Context, result build.Result) (built []builtIma
 		}
 	}
 	for _, each := range report.Images {
-		built = append(built, builtImage{ImageReport: each, cluster: report.Cluster, order: entry.Order, took: result.Took})
+		built = append(built, builtImage{ImageReport: each, cluster: report.Cluster, order: entry.Order, took: result.Took, loadTook: time.Since(start)})
 	}
 	return built, err
 }

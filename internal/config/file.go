@@ -45,7 +45,7 @@ type secretKeys struct {
 }
 
 func readDocuments(path string) ([]yamlfile.Document, error) {
-	opened, err := os.Open(path) //nolint:gosec // The user names the file.
+	opened, err := os.Open(path)
 	if err != nil {
 		return nil, problem.Config.Errorf("%w; check the path", err)
 	}

@@ -66,7 +66,7 @@ func (e *Engine) Exec(ctx context.Context, name string, command ...string) (*Exe
 func (e *Engine) execFailure(name string, err error) error {
 	switch message := err.Error(); {
 	case strings.Contains(message, "No such container"):
-		return fmt.Errorf("the engine at %s has no container %s; point DOCKER_HOST or the Docker context at the engine that runs this cluster", e.host, name)
+		return fmt.Errorf("the engine at %s has no container %s; name the engine that runs this cluster with --node-engine", e.host, name)
 	case strings.Contains(message, "is paused"):
 		return fmt.Errorf("its container is paused; run `docker unpause %s`", name)
 	case strings.Contains(message, "is not running"):

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"os"
+	"strings"
 
 	"github.com/docker/cli/cli/config"
 	"github.com/docker/cli/cli/config/configfile"
@@ -17,9 +18,14 @@ const defaultContext = "default"
 
 // endpoint chooses the engine as the docker command does. It does not use that
 // command's own package for it, which would bring in its whole telemetry stack.
-func endpoint(settings *configfile.ConfigFile) (host string, options []client.Opt, err error) {
+func endpoint(settings *configfile.ConfigFile, choice string) (host string, options []client.Opt, err error) {
 	chosen := docker.Endpoint{EndpointMeta: docker.EndpointMeta{Host: os.Getenv(client.EnvOverrideHost)}}
 	name := cmp.Or(os.Getenv("DOCKER_CONTEXT"), settings.CurrentContext, defaultContext)
+	if strings.Contains(choice, "://") {
+		chosen.Host = choice
+	} else if choice != "" {
+		chosen.Host, name = "", choice
+	}
 	if chosen.Host == "" && name != defaultContext {
 		if chosen, err = storedEndpoint(name); err != nil {
 			return "", nil, fmt.Errorf("read Docker context %q: %w; choose another with `docker context use`", name, err)

@@ -30,9 +30,12 @@ type Engine struct {
 
 // Connect finds the engine by Docker's rules (DOCKER_HOST, DOCKER_CONTEXT, the
 // current context, the default socket) and agrees on an API version with it.
-func Connect(ctx context.Context) (*Engine, error) {
+func Connect(ctx context.Context) (*Engine, error) { return ConnectTo(ctx, "") }
+
+// ConnectTo is Connect for an engine's address or a Docker context's name. Empty means the user's own engine.
+func ConnectTo(ctx context.Context, choice string) (*Engine, error) {
 	settings := config.LoadDefaultConfigFile(io.Discard)
-	host, options, err := endpoint(settings)
+	host, options, err := endpoint(settings, choice)
 	if err != nil {
 		return nil, problem.Config.Default(err)
 	}

@@ -85,7 +85,7 @@ func refusal(response *http.Response) error {
 	if json.NewDecoder(io.LimitReader(response.Body, 1<<20)).Decode(&status) != nil || status.Message == "" {
 		status = metav1.Status{Message: "it answers " + response.Status}
 	}
-	status.Code = int32(response.StatusCode) //nolint:gosec // An HTTP status has three digits.
+	status.Code = int32(response.StatusCode)
 	return &apierrors.StatusError{ErrStatus: status}
 }
 

@@ -72,7 +72,7 @@ func (a Archive) index() []byte {
 			Annotations: map[string]string{NameAnnotation: image.Name, FormatAnnotation: Format},
 		})
 	}
-	data, _ := json.Marshal(index) //nolint:errchkjson // It holds only strings and numbers.
+	data, _ := json.Marshal(index) // It holds only strings and numbers.
 	return data
 }
 

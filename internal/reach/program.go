@@ -14,7 +14,7 @@ import (
 func Program(command ...string) Starter {
 	return func(ctx context.Context) (Process, error) {
 		lifetime, kill := context.WithCancel(context.WithoutCancel(ctx))
-		cmd := exec.CommandContext(lifetime, command[0], command[1:]...) //nolint:gosec // Running it is the purpose.
+		cmd := exec.CommandContext(lifetime, command[0], command[1:]...)
 		// Something that it started, such as ssh's master connection, may keep its output open.
 		cmd.WaitDelay = exitGrace
 		p := &program{cmd: cmd, kill: kill, copying: make(chan struct{})}

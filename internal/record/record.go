@@ -87,7 +87,7 @@ func (r Record) Builds() ([]Build, error) {
 	var builds []Build
 	for _, path := range r.files() {
 		var build Build
-		data, err := os.ReadFile(path) //nolint:gosec // The path is the record's own.
+		data, err := os.ReadFile(path)
 		if err == nil {
 			err = json.Unmarshal(data, &build)
 		}

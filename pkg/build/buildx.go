@@ -39,7 +39,7 @@ func runBuildx(ctx context.Context, docker *engine.Engine, request engine.Build)
 		Manifest string `json:"containerimage.digest"`
 		Config   string `json:"containerimage.config.digest"`
 	}
-	data, err := os.ReadFile(metadata) //nolint:gosec // The path is this function's own.
+	data, err := os.ReadFile(metadata)
 	if err == nil {
 		err = json.Unmarshal(data, &built)
 	}

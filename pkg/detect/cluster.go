@@ -25,10 +25,11 @@ const (
 
 // Cluster is what the evidence says of a cluster. It is plain data.
 type Cluster struct {
-	Type     Type
-	Name     string
-	Evidence []string
-	Nodes    []Node
+	Type       Type
+	Name       string
+	Evidence   []string
+	Nodes      []Node
+	NodeEngine string // As given in Options.
 
 	// These are empty for a cluster that was found through the engine alone.
 	Kubeconfig string // As given in Options.

@@ -20,6 +20,9 @@ type Options struct {
 	// Cluster, such as "kind/dev", finds the nodes through the engine, with no
 	// kubeconfig and no API server. It excludes the other two.
 	Cluster string
+	// NodeEngine is the address or Docker context of the engine that runs the
+	// nodes' containers. Empty means the engine that holds the user's images.
+	NodeEngine string
 }
 
 // Detect describes the cluster. The nodes' own evidence decides its type, never a context's name.
@@ -28,7 +31,7 @@ func Detect(ctx context.Context, options Options) (*Cluster, error) {
 		if options.Context != "" || options.Kubeconfig != "" {
 			return nil, problem.Usage.Errorf("--cluster finds the nodes without a kubeconfig; leave out either it, or --context and --kubeconfig")
 		}
-		return fromEngine(ctx, options.Cluster)
+		return fromEngine(ctx, options)
 	}
 	api, err := kube.Open(options.Kubeconfig, options.Context)
 	if err != nil {
@@ -41,7 +44,7 @@ func Detect(ctx context.Context, options Options) (*Cluster, error) {
 	if len(nodes) == 0 {
 		return nil, problem.ClusterUnreachable.Errorf("the cluster of context %q has no nodes yet; wait until `kubectl get nodes` lists them", api.Context)
 	}
-	cluster := &Cluster{Type: Unknown, Name: api.Context, Kubeconfig: options.Kubeconfig, Context: api.Context, Server: api.Server()}
+	cluster := &Cluster{Type: Unknown, Name: api.Context, Kubeconfig: options.Kubeconfig, Context: api.Context, Server: api.Server(), NodeEngine: options.NodeEngine}
 	for _, node := range nodes {
 		cluster.Nodes = append(cluster.Nodes, describe(node))
 	}

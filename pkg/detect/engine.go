@@ -11,12 +11,13 @@ import (
 )
 
 // fromEngine finds a cluster's nodes by the labels of their containers.
-func fromEngine(ctx context.Context, selector string) (*Cluster, error) {
+func fromEngine(ctx context.Context, options Options) (*Cluster, error) {
+	selector := options.Cluster
 	product, name, _ := strings.Cut(selector, "/")
 	if Type(product) != Kind || name == "" {
 		return nil, problem.Usage.Errorf("--cluster %q names no cluster; write it as kind/NAME", selector)
 	}
-	docker, err := engine.Connect(ctx)
+	docker, err := engine.ConnectTo(ctx, options.NodeEngine)
 	if err != nil {
 		return nil, err
 	}
@@ -29,7 +30,7 @@ func fromEngine(ctx context.Context, selector string) (*Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	cluster := &Cluster{Type: Kind, Name: name}
+	cluster := &Cluster{Type: Kind, Name: name, NodeEngine: options.NodeEngine}
 	var others []string
 	for _, container := range containers {
 		switch role := container.Labels[kindRoleLabel]; {

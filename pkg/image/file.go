@@ -16,7 +16,7 @@ import (
 
 // fromPath opens an archive or a layout folder.
 func (s *Set) fromPath(ctx context.Context, path string) ([]found, error) {
-	opened, err := os.Open(path) //nolint:gosec // The user names the file.
+	opened, err := os.Open(path)
 	if err != nil {
 		return nil, problem.ImageNotFound.Errorf("%w; check the path and its permissions", err)
 	}
@@ -158,7 +158,7 @@ func looksLikePath(source string) bool {
 }
 
 func startsLikeArchive(path string) bool {
-	opened, err := os.Open(path) //nolint:gosec // The user names the file.
+	opened, err := os.Open(path)
 	if err != nil {
 		return false
 	}

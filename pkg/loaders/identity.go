@@ -21,7 +21,7 @@ func (n *node) proveIdentity(ctx context.Context, run func(reach.Script) ([]byte
 		return err
 	}
 	hostname, held, _ := bytes.Cut(answer, []byte("\n"))
-	const fix = "point DOCKER_HOST or the Docker context at the engine that runs this cluster"
+	const fix = "name the engine that runs this cluster with --node-engine"
 	if !strings.EqualFold(string(hostname), n.Name) {
 		return problem.WrongNode.Errorf("the machine reached calls itself %q, so nothing was written to it; %s", hostname, fix)
 	}
