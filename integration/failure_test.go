@@ -74,11 +74,16 @@ func TestOneNodeFailsAndTheOthersAreLoaded(t *testing.T) {
 func TestContainerOfAnotherClusterIsRefused(t *testing.T) {
 	p := newProject(t, "misplaced")
 	p.run("build")
-	// Its name is right, but it trusts another CA, as a node of a cluster with the same name would.
-	onNode(t, worker(), "cd /etc/kubernetes/pki && mv ca.crt ca.kept && sed -n '1,/END CERT/p' /var/lib/kubelet/pki/kubelet.crt >ca.crt")
-	defer onNode(t, worker(), "cd /etc/kubernetes/pki && mv ca.kept ca.crt")
-	before := everyName(t)
+	undo := func(args ...string) {
+		t.Cleanup(func() { check(t, process.Run(theLab.Engine.Docker(context.WithoutCancel(t.Context()), args...))) })
+	}
+	// This container has the node's name and another CA, as in a second cluster of the same name.
+	p.write("ca.crt", onNode(t, worker(), "sed -n '1,/END CERT/p' /var/lib/kubelet/pki/kubelet.crt"))
+	docker(t, "rename", worker(), p.name)
+	undo("rename", p.name, worker())
+	docker(t, "run", "--detach", "--name", worker(), "--hostname", worker(), "--network=none",
+		"--volume", p.path("ca.crt")+":/etc/kubernetes/pki/ca.crt", lab.BaseImage, "sleep", "600")
+	undo("rm", "--force", worker())
 	failed := p.try("load", "--nodes", worker(), "-o", "json").wantStatus(1, "not this cluster's CA", "nothing was written")
 	wantEqual(t, "the code", failed.report().ErrorCode, "wrong-node")
-	wantEqual(t, "the nodes' images", everyName(t), before)
 }

@@ -1,0 +1,60 @@
+package cli
+
+import (
+	"context"
+	"os"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/rogpeppe/go-internal/testscript"
+)
+
+// TestScripts runs testdata/*.txtar, in which `devload STATUS ARG...` runs the program and checks its exit status.
+func TestScripts(t *testing.T) {
+	testscript.Run(t, testscript.Params{
+		Dir: "testdata",
+		Setup: func(env *testscript.Env) error {
+			env.Setenv("HOME", env.WorkDir)
+			env.Setenv("DOCKER_HOST", "unix://"+env.WorkDir+"/no.sock")
+			return nil
+		},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){
+			"devload": func(script *testscript.TestScript, _ bool, args []string) {
+				status := "0"
+				if exit, ok := script.Exec("devload-main", args[1:]...).(interface{ ExitCode() int }); ok {
+					status = strconv.Itoa(exit.ExitCode())
+				}
+				if status != args[0] {
+					script.Fatalf("exit status %s, want %s", status, args[0])
+				}
+			},
+		},
+	})
+}
+
+func TestMain(m *testing.M) {
+	testscript.Main(m, map[string]func(){"devload-main": func() {
+		os.Exit(Run(context.Background(), os.Args[1:], Streams{os.Stdin, os.Stdout, os.Stderr})) //nolint:forbidigo // This is the program's main.
+	}})
+}
+
+func TestInterruptHasItsOwnStatus(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	t.Setenv("DOCKER_HOST", "unix://"+t.TempDir()+"/no.sock")
+	var out, errs strings.Builder
+	status := Run(ctx, []string{"detect", "--cluster", "kind/a", "-o", "json"}, Streams{Out: &out, Err: &errs})
+	if status != 130 || !strings.Contains(out.String(), `"errorCode": "interrupted"`) {
+		t.Errorf("status %d with %s%s", status, &out, &errs)
+	}
+}
+
+func TestForeignTextCannotControlTheTerminal(t *testing.T) {
+	const hostile = "a\x1b[2J\u009b\x07\r\u202eb"
+	for _, shown := range []string{printable(hostile), encode(map[string]string{"name": hostile}, nil)} {
+		if strings.ContainsAny(shown, "\x1b\u009b\x07\r\u202e") || !strings.Contains(shown, "[2J") {
+			t.Errorf("shown as %q", shown)
+		}
+	}
+}
