@@ -18,14 +18,18 @@ import (
 // checkNodes fails unless CRI on every node resolves the side's name to its newest image.
 func (r *rig) checkNodes(ctx context.Context, s *side) error {
 	return r.onEachNode(func(node string) error {
-		return process.Retry(ctx, s.settle, func() error {
+		check := func() error {
 			id, err := process.Output(r.lab.Cluster.OnNode(ctx, node,
 				"crictl", "inspecti", "--output", "go-template", "--template", "{{.status.id}}", s.image))
 			if err == nil && id != s.id {
 				return fmt.Errorf("%s is %s, want %s", s.image, id, s.id)
 			}
 			return err
-		})
+		}
+		if s.settle == 0 {
+			return check()
+		}
+		return process.Retry(ctx, s.settle, check)
 	})
 }
 
