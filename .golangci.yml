@@ -92,6 +92,7 @@ linters:
         leaves:
           list-mode: lax
           files:
+            - "**/internal/atomicfile/**"
             - "**/internal/engine/**"
             - "**/internal/fanout/**"
             - "**/internal/kube/**"
@@ -99,8 +100,10 @@ linters:
             - "**/internal/ociarchive/**"
             - "**/internal/problem/**"
             - "**/internal/reach/**"
+            - "**/internal/receiver/**"
             - "**/internal/registry/**"
             - "**/internal/spool/**"
+            - "**/internal/yamlfile/**"
           deny:
             - pkg: github.com/devload/devload/pkg
               desc: a leaf never imports pkg/

@@ -18,11 +18,6 @@ type kubectler interface {
 	Kubectl(ctx context.Context, args ...string) *exec.Cmd
 }
 
-func kubectl(t *testing.T, cluster kubectler, args ...string) string {
-	t.Helper()
-	return output(t, cluster.Kubectl(t.Context(), args...))
-}
-
 // apply creates objects, and deletes them after the test.
 func apply(t *testing.T, cluster kubectler, manifest string) {
 	t.Helper()

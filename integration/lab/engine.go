@@ -100,7 +100,11 @@ func (l *Lab) startEngine(ctx context.Context, role engineRole, options EngineOp
 		"--pidfile", filepath.Join(site.state, "docker.pid"), "--bridge", site.bridge,
 		"--cgroup-parent", l.Cgroup, "--exec-opt", "native.cgroupdriver=cgroupfs",
 		"--group", strconv.Itoa(engineGroup), "--dns", "127.0.0.1")
-	daemon.Env = append(os.Environ(), "PATH="+strings.Join(programs, ":")+":"+os.Getenv("PATH"))
+	temporary, err := site.temporaryFolder()
+	if err != nil {
+		return nil, errors.Join(err, site.remove(ctx))
+	}
+	daemon.Env = append(os.Environ(), "PATH="+strings.Join(programs, ":")+":"+os.Getenv("PATH"), "DOCKER_TMPDIR="+temporary)
 	daemon.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	if role == engineRoleMain {
 		engine.Host = l.Engine.Host

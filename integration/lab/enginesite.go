@@ -45,6 +45,15 @@ func (l *Lab) newEngineSite(ctx context.Context) (engineSite, error) {
 	return engineSite{}, errors.New("the lab has no room for another engine")
 }
 
+// temporaryFolder is on disk, but has a path short enough for the sockets of BuildKit's SSH mounts.
+func (s engineSite) temporaryFolder() (string, error) {
+	onDisk, short := filepath.Join(s.data, "tmp"), filepath.Join(s.state, "tmp")
+	if err := errors.Join(os.Mkdir(onDisk, 0o700), os.Mkdir(short, 0o700)); err != nil {
+		return "", err
+	}
+	return short, syscall.Mount(onDisk, short, "", syscall.MS_BIND, "")
+}
+
 // launch starts the daemon, tells exited when it ends, and returns what stops it.
 func (s engineSite) launch(daemon *exec.Cmd, config string, exited func(error)) (stop func(), err error) {
 	configFile := filepath.Join(s.data, "daemon.json")

@@ -17,7 +17,7 @@ func Write(path string, data []byte, mode fs.FileMode) error {
 	if err != nil {
 		return err
 	}
-	defer os.Remove(draft.Name())
+	defer func() { _ = os.Remove(draft.Name()) }() // It is gone after the rename.
 	_, err = draft.Write(data)
 	if err = errors.Join(err, draft.Chmod(mode), draft.Close()); err != nil {
 		return err

@@ -30,7 +30,7 @@ func runBuildx(ctx context.Context, docker *engine.Engine, request engine.Build)
 	if err != nil {
 		return "", err
 	}
-	defer os.RemoveAll(folder)
+	defer func() { _ = os.RemoveAll(folder) }()
 	metadata := filepath.Join(folder, "metadata.json")
 	if err := run(command(ctx, "docker", buildxArguments(request, metadata)...), request.Log); err != nil {
 		return "", err

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/opencontainers/go-digest"
@@ -32,7 +33,8 @@ func (s *Set) fromEngine(ctx context.Context, reference string) ([]found, error)
 	}
 
 	names := []string{reference}
-	if strings.HasPrefix(stored.ID.Encoded(), strings.TrimPrefix(reference, "sha256:")) && !hasTag(stored, reference) {
+	// A name such as db could also be the start of an ID.
+	if strings.HasPrefix(stored.ID.Encoded(), strings.TrimPrefix(reference, "sha256:")) && !slices.Contains(stored.Tags, reference+":latest") {
 		if names = stored.Tags; len(names) == 0 {
 			names = []string{""}
 		}
@@ -42,16 +44,6 @@ func (s *Set) fromEngine(ctx context.Context, reference string) ([]found, error)
 		images = append(images, found{name, variants})
 	}
 	return images, nil
-}
-
-// hasTag tells a name such as "db" from the start of an ID.
-func hasTag(stored engine.Image, reference string) bool {
-	for _, tag := range stored.Tags {
-		if tag == reference+":latest" {
-			return true
-		}
-	}
-	return false
 }
 
 // contentVariants reads single blobs from the containerd image store, or failing that, saves the image.

@@ -110,7 +110,7 @@ func addPlatforms(images []found, next found) []found {
 	}
 	for i, earlier := range images {
 		if earlier.name == next.name && !sharePlatform(earlier.variants, next.variants) {
-			images[i].variants = append(earlier.variants, next.variants...)
+			images[i].variants = append(images[i].variants, next.variants...)
 			return images
 		}
 	}

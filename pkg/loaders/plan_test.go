@@ -40,17 +40,7 @@ func TestPlanIsEnoughAndNoMore(t *testing.T) {
 			if planned.needed() == w.runsFrom(before) || len(planned.layers) > 0 && !planned.writeRef {
 				t.Fatalf("image %d gets %+v", i, planned)
 			}
-			for _, position := range planned.layers {
-				if after.Chains[w.chains[position]] || position > 0 && !after.Chains[w.chains[position-1]] {
-					t.Fatalf("layer %d of image %d is needless, or comes before its parent", position, i)
-				}
-				after.Chains[w.chains[position]] = true
-			}
-			for name, written := range map[string]bool{w.ref: planned.writeRef, w.name: planned.writeName} {
-				if written {
-					after.Names[name] = w.id
-				}
-			}
+			carryOut(t, w, planned, after)
 		}
 		for i, again := range plan(wants, after) {
 			if !wants[i].runsFrom(after) || again.needed() {
@@ -74,4 +64,18 @@ func TestPlanForWholeImagesIsAllOrNothing(t *testing.T) {
 			}
 		}
 	})
+}
+
+func carryOut(t *rapid.T, w want, planned action, after noderuntime.Holdings) {
+	for _, position := range planned.layers {
+		if after.Chains[w.chains[position]] || position > 0 && !after.Chains[w.chains[position-1]] {
+			t.Fatalf("layer %d of %s is needless, or comes before its parent", position, w.name)
+		}
+		after.Chains[w.chains[position]] = true
+	}
+	for name, written := range map[string]bool{w.ref: planned.writeRef, w.name: planned.writeName} {
+		if written {
+			after.Names[name] = w.id
+		}
+	}
 }
