@@ -69,11 +69,11 @@ func (c Cluster) WaitReady(ctx context.Context) error {
 			if err := process.Run(c.Kubectl(ctx, "get", "--raw", "/api/v1/nodes/"+node+"/proxy/runningpods/")); err != nil {
 				return err
 			}
+			if err := process.Run(c.Kubectl(ctx, "wait", "node", node, "--for=condition=Ready", "--timeout=10s")); err != nil {
+				return err
+			}
 		}
-		return errors.Join(
-			process.Run(c.Kubectl(ctx, "wait", "nodes", "--all", "--for=condition=Ready", "--timeout=10s")),
-			process.Run(c.Kubectl(ctx, "get", "serviceaccount", "default")),
-		)
+		return process.Run(c.Kubectl(ctx, "get", "serviceaccount", "default"))
 	})
 	if err != nil {
 		return fmt.Errorf("wait for cluster %s: %w", c.Name, err)

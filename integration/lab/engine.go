@@ -99,7 +99,7 @@ func (l *Lab) startEngine(ctx context.Context, role engineRole, options EngineOp
 		"--data-root", filepath.Join(site.data, "root"), "--exec-root", site.state,
 		"--pidfile", filepath.Join(site.state, "docker.pid"), "--bridge", site.bridge,
 		"--cgroup-parent", l.Cgroup, "--exec-opt", "native.cgroupdriver=cgroupfs",
-		"--group", strconv.Itoa(engineGroup), "--dns", "127.0.0.1")
+		"--group", strconv.Itoa(EngineGroup), "--dns", "127.0.0.1")
 	temporary, err := site.temporaryFolder()
 	if err != nil {
 		return nil, errors.Join(err, site.remove(ctx))

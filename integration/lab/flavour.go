@@ -27,9 +27,10 @@ type Parts struct {
 	Programs     []string                   // What the lab puts on PATH.
 	Engines      map[EngineVersion][]string // The folders of each engine's dockerd and containerd.
 	MainEngine   EngineVersion
-	BaseImage    string // Archive of [BaseImage].
-	NodeImage    string // Archive of [NodeImage].
-	DebianSystem string // Tar file of a minimal Debian.
+	BaseImage    string         // Archive of [BaseImage].
+	NodeImage    string         // Archive of [NodeImage].
+	DebianSystem string         // Tar file of a minimal Debian.
+	Replica      *parts.Replica // Only [FlavourCurrent] has these.
 }
 
 // gatherParts makes whatever the flavour needs and the cache lacks. It has to
@@ -67,6 +68,9 @@ func gatherParts(ctx context.Context, cache parts.Cache, flavour Flavour) (Parts
 	if flavour == FlavourCurrent {
 		found.Engines[Docker29] = []string{compiled.Docker, compiled.Containerd}
 		found.MainEngine, containerd, kind = Docker29, compiled.Containerd, compiled.Kind
+		if found.Replica, err = cache.Replica(ctx, packaged, compiled); err != nil {
+			return Parts{}, err
+		}
 	}
 	found.Programs = []string{
 		packaged.Crictl, filepath.Join(containerd, "ctr"), filepath.Join(kind, "kind"),

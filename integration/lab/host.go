@@ -49,7 +49,12 @@ func NewHost(ctx context.Context, progress *log.Logger) (*Host, error) {
 func (h *Host) labsDir() string { return filepath.Join(h.dir, "labs") }
 
 func (h *Host) cache() parts.Cache {
-	return parts.Cache{Dir: filepath.Join(h.dir, "parts"), Log: h.log}
+	dir := filepath.Join(h.dir, "parts")
+	// Two lab folders may share their parts by a link, and a part's path is in the key of others.
+	if shared, err := filepath.EvalSymlinks(dir); err == nil {
+		dir = shared
+	}
+	return parts.Cache{Dir: dir, Log: h.log}
 }
 
 // Fetch does the slow part of [Host.Start] ahead of time: it fills the cache.

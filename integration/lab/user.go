@@ -13,8 +13,9 @@ import (
 
 // Neither number needs an entry in /etc/passwd or /etc/group.
 const (
-	userID      = 64800
-	engineGroup = 64801 // May open the engines' sockets, like the usual group docker.
+	userID = 64800
+	// EngineGroup may open the engines' sockets, like the usual group docker.
+	EngineGroup = 64801
 )
 
 // User is an ordinary user, whose only privilege is the engines' group.
@@ -45,7 +46,7 @@ func (u User) Adopt(cmd *exec.Cmd) *exec.Cmd {
 	cmd.Env = append(cmd.Environ(), "HOME="+u.Home, "TMPDIR="+u.Home, "DOCKER_CONFIG="+filepath.Join(u.Home, ".docker"),
 		"KUBECACHEDIR=", "XDG_CACHE_HOME=", "XDG_CONFIG_HOME=", "XDG_STATE_HOME=")
 	cmd.SysProcAttr = &syscall.SysProcAttr{
-		Credential: &syscall.Credential{Uid: userID, Gid: userID, Groups: []uint32{engineGroup}},
+		Credential: &syscall.Credential{Uid: userID, Gid: userID, Groups: []uint32{EngineGroup}},
 	}
 	return cmd
 }

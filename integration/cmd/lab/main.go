@@ -14,19 +14,23 @@ import (
 	"syscall"
 
 	"github.com/devload/devload/integration/lab"
+	"github.com/devload/devload/integration/lab/replica"
 )
 
 const usage = `usage:
   lab check                 say why this machine cannot host a lab, if so
   lab fetch [-flavour F]    download and compile what a lab is made of, and start nothing
   lab up [-flavour F]       start a long-lived lab
-  lab run [-flavour F] [-fresh] [-devload FILE] CMD...
+  lab run [-flavour F] [-fresh] [-devload FILE] [-replica R [-as USER]] CMD...
                             run CMD in the long-lived lab; if there is none, or with
                             -fresh, in one that is removed afterwards
   lab down                  remove long-lived labs, and what killed ones left
 
   -flavour F      current (the default) or prebuilt
-  -devload FILE   set DEVLOAD_BIN to a copy of FILE that every user can run`
+  -devload FILE   set DEVLOAD_BIN to a copy of FILE that every user can run
+  -replica R      start a replica for CMD, which gets its KUBECONFIG and an ssh that has its key:
+                  PRODUCT[,NODE...], such as k3s or kubeadm,1.6,1.7/native
+  -as USER        run CMD on the replica's first node, as root, admin, careful, guest, member or newcomer`
 
 var errUsage = errors.New(usage)
 
@@ -53,12 +57,17 @@ func run(ctx context.Context, args []string, progress *log.Logger) (int, error) 
 	if verb == lab.StageCommand {
 		return 0, lab.RunStage(ctx, args[1:])
 	}
+	if verb == replicaCommand && len(args) > 3 {
+		return exitStatus(runWithReplica(ctx, args[1], replica.User(args[2]), args[3:], progress))
+	}
 	flags := flag.NewFlagSet(verb, flag.ContinueOnError)
 	flags.Usage = func() {}
 	flavour := flags.String("flavour", string(lab.FlavourCurrent), "")
 	fresh := flags.Bool("fresh", false, "")
 	devload := flags.String("devload", "", "")
-	if err := flags.Parse(args[1:]); err != nil || (verb == "run") != (flags.NArg() > 0) {
+	product := flags.String("replica", "", "")
+	user := flags.String("as", "", "")
+	if err := flags.Parse(args[1:]); err != nil || (verb == "run") != (flags.NArg() > 0) || *user != "" && *product == "" {
 		return 2, errUsage
 	}
 	if _, err := lab.Current(); err == nil {
@@ -78,7 +87,11 @@ func run(ctx context.Context, args []string, progress *log.Logger) (int, error) 
 	case "down":
 		return 0, down(ctx, host)
 	case "run":
-		return runInLab(ctx, host, lab.Flavour(*flavour), *fresh, job{command: flags.Args(), devload: *devload})
+		command, err := withReplica(*product, *user, flags.Args())
+		if err != nil {
+			return 1, err
+		}
+		return runInLab(ctx, host, lab.Flavour(*flavour), *fresh, job{command: command, devload: *devload})
 	}
 	return 2, errUsage
 }

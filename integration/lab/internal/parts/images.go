@@ -24,6 +24,11 @@ const (
 	searchPath = "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 )
 
+// InitLibrary holds the shell functions of a node's first process.
+//
+//go:embed node/init.sh
+var InitLibrary string
+
 var (
 	//go:embed node/boot.sh
 	bootScript string
@@ -66,6 +71,7 @@ func (c Cache) BaseImageArchive(ctx context.Context, from Packaged) (string, err
 func (c Cache) NodeImageArchive(ctx context.Context, from Packaged, containerd string) (string, error) {
 	files := []file{
 		{Path: "usr/local/bin/boot", Mode: 0o755, Text: bootScript},
+		{Path: "usr/local/lib/init.sh", Mode: 0o644, Text: InitLibrary},
 		{Path: "etc/containerd/config.toml", Mode: 0o644, Text: containerdConfig},
 		{Path: "etc/crictl.yaml", Mode: 0o644, Text: crictlConfig},
 		{Path: "etc/cni/net.d/10-lab.conflist", Mode: 0o644, Text: networkConfig},

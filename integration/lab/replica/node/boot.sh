@@ -1,0 +1,68 @@
+#!/bin/sh
+# The first process of a replica's node.
+# shellcheck source=/dev/null disable=SC2154 # The lab writes the settings.
+set -eu
+. /lab/settings
+. /lab/init.sh
+. /lab/machine.sh
+. /lab/kubernetes.sh
+
+start_containerd() {
+	mkdir -p "${config%/*}" "${socket%/*}" /etc/cni/net.d
+	cp /lab/cni.json /etc/cni/net.d/10-lab.conflist
+	cat >"$config" <<EOF
+version = 2
+
+[plugins."io.containerd.grpc.v1.cri"]
+  sandbox_image = "$pause"
+  tolerate_missing_hugepages_controller = true
+  restrict_oom_score_adj = true
+
+  [plugins."io.containerd.grpc.v1.cri".containerd]
+    snapshotter = "$snapshotter"
+
+  [plugins."io.containerd.grpc.v1.cri".cni]
+    bin_dir = "$cni"
+EOF
+	supervise containerd env "PATH=$containerd:$kubernetes:$PATH" \
+		containerd --config "$config" --root "$root" --state "$state" --address "$socket" &
+	await "$socket"
+	for archive in $images; do
+		own_ctr images import --snapshotter "$snapshotter" "$archive"
+	done
+	if [ "$pause" != "$usual_pause" ]; then
+		own_ctr images tag "$usual_pause" "$pause"
+		own_ctr images rm "$usual_pause"
+	fi
+}
+
+usual_pause=registry.k8s.io/pause:3.10.1
+
+own_ctr() {
+	if [ "$runtime $2" = '2.4 import' ]; then
+		shift 2
+		set -- images import --local "$@" # The transfer service unpacks only for overlayfs.
+	fi
+	"$containerd/ctr" --address "$socket" --namespace k8s.io "$@"
+}
+
+prepare_node
+mkdir -p /var/log "${ca%/*}"
+if [ "$product" != k3d ]; then
+	add_users
+	start_sshd
+fi
+case $runtime in
+cri-o) install_podman ;;
+docker) ;;
+*) start_containerd ;;
+esac
+install_product
+touch /run/booted
+
+if [ "$product" = kubeadm ]; then
+	supervise kubelet run_kubeadm_kubelet &
+else
+	start_kubernetes
+fi
+wait

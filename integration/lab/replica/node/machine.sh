@@ -1,0 +1,54 @@
+# shellcheck shell=sh disable=SC2154 # The lab writes the settings.
+# The users, sshd and programs of a replica's node.
+
+add_users() {
+	groupadd --gid "$engine_group" docker
+	groupadd microk8s
+	for user in admin careful guest member newcomer; do
+		case $user in
+		member | newcomer) groups=docker,microk8s ;;
+		*) groups=docker ;;
+		esac
+		useradd --create-home --shell /bin/bash --password '*' --groups "$groups" "$user"
+	done
+	echo "careful:$password" | chpasswd
+	printf '%s\n' 'admin ALL=(ALL) NOPASSWD: ALL' 'careful ALL=(ALL) ALL' >/etc/sudoers.d/lab
+}
+
+start_sshd() {
+	mkdir /run/sshd
+	cp "$keys/user.pub" /etc/ssh/authorized_keys
+	cat >/etc/ssh/sshd_config <<EOF
+HostKey $keys/host
+AuthorizedKeysFile /etc/ssh/authorized_keys
+AuthenticationMethods publickey
+PermitRootLogin no
+EOF
+	supervise sshd /usr/sbin/sshd -D -e &
+}
+
+install_podman() {
+	mkdir -p /etc/containers
+	echo '{"default": [{"type": "insecureAcceptAnything"}]}' >/etc/containers/policy.json
+	printf '%s\n' '[engine]' 'cgroup_manager = "cgroupfs"' 'events_logger = "none"' >/etc/containers/containers.conf
+	printf '%s\n' '#!/bin/sh' "PATH=${podman%/*}:$kubernetes:\$PATH exec podman \"\$@\"" >/usr/bin/podman
+	chmod 755 /usr/bin/podman
+}
+
+install_product() {
+	case $product in
+	kubeadm)
+		ln -s "$kubernetes/kubeadm" "$kubernetes/kubelet" "$kubernetes/kubectl" /usr/bin
+		echo "runtime-endpoint: unix://$socket" >/etc/crictl.yaml
+		;;
+	k3s | colima | rancher-desktop)
+		install /lab/k3s.sh /usr/local/bin/k3s
+		chmod 700 "${ca%/*}"
+		;;
+	microk8s)
+		install -D /lab/microk8s.sh /snap/bin/microk8s
+		chgrp -R microk8s "$socket" "${ca%/*}" "${config%/*}"
+		chmod -R o-rwx "${ca%/*}" "${config%/*}"
+		;;
+	esac
+}
