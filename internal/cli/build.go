@@ -74,8 +74,7 @@ func (a *app) runBuild(ctx context.Context, request buildRequest, names []string
 		round.options.Platforms = buildPlatforms(cluster, request.Nodes)
 	}
 	if request.load {
-		request.OnEvent = a.showEvent
-		if round.loader, err = loaders.Connect(ctx, cluster, request.Options); err != nil {
+		if round.loader, err = a.connect(ctx, cluster, request.Options); err != nil {
 			return err
 		}
 		defer round.loader.Close()

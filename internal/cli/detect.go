@@ -6,7 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"time"
+	"strings"
 
 	"github.com/containerd/platforms"
 	"github.com/spf13/cobra"
@@ -40,17 +40,6 @@ func (a *app) detectCommand() *cobra.Command {
 	}
 }
 
-func (a *app) findCluster(ctx context.Context) (*detect.Cluster, error) {
-	defer a.timed("detect")()
-	return detect.Detect(ctx, a.target)
-}
-
-// timed returns the function that prints, with -v, how long a step took.
-func (a *app) timed(step string) (end func()) {
-	start := time.Now()
-	return func() { a.showEvent(loaders.Event{Kind: loaders.Step, Text: step, Took: time.Since(start)}) }
-}
-
 func (a *app) runDetect(ctx context.Context) error {
 	found := &detection{ClusterReport: loaders.ClusterReport{Type: detect.Unknown}, Evidence: []string{}, Nodes: []detectedNode{}}
 	a.document = found
@@ -60,23 +49,41 @@ func (a *app) runDetect(ctx context.Context) error {
 	}
 	found.ClusterReport = loaders.ClusterReport{Type: cluster.Type, Name: cluster.Name, Context: cluster.Context}
 	found.Evidence = append(found.Evidence, cluster.Evidence...)
-	loader, err := loaders.Connect(ctx, cluster, loaders.Options{OnEvent: a.showEvent})
+	loader, err := a.connect(ctx, cluster, loaders.Options{})
 	if err != nil {
 		return err
 	}
 	defer loader.Close()
 	var failures []error
+	var refusal error
 	for i, access := range loader.Check(ctx) {
 		node := cluster.Nodes[i]
 		entry := detectedNode{Name: node.Name, Platform: platforms.Format(node.Platform), Runtime: node.Runtime, Route: cmp.Or(access.Route.String(), "none")}
 		if access.Err != nil {
 			entry.Error = access.Err.Error()
+		}
+		if problem.CodeOf(access.Err) == problem.NotAllowed {
+			entry.Route, refusal = routesOnceAllowed(node), access.Err
+		} else if access.Err != nil {
 			failures = append(failures, fmt.Errorf("reach %s: %w", node.Name, access.Err))
 		}
 		found.Nodes = append(found.Nodes, entry)
 	}
 	a.result(found.print)
+	if refusal != nil {
+		a.warn("%s", refusal)
+	}
 	return problem.NodeFailed.Default(errors.Join(failures...))
+}
+
+func routesOnceAllowed(node detect.Node) string {
+	var routes []string
+	for _, route := range node.Routes {
+		if !route.OnRequest && (route.Via == detect.ViaSSH || route.Via == detect.ViaPod) {
+			routes = append(routes, route.String())
+		}
+	}
+	return strings.Join(routes, " or ") + ", once allowed"
 }
 
 func (d *detection) print(to io.Writer) {

@@ -13,19 +13,25 @@ import (
 
 // globals are the flags of every command.
 type globals struct {
-	target  detect.Options
-	file    string
-	output  outputFormat
-	quiet   bool
-	verbose bool
-	timeout time.Duration
+	target          detect.Options
+	allowedContexts []string
+	sshUser         string
+	namespace       string
+	file            string
+	output          outputFormat
+	quiet           bool
+	verbose         bool
+	timeout         time.Duration
 }
 
 func (g *globals) register(flags *pflag.FlagSet) {
 	flags.StringVar(&g.target.Kubeconfig, "kubeconfig", "", "the kubeconfig `FILE` (default: KUBECONFIG, or ~/.kube/config)")
 	flags.StringVar(&g.target.Context, "context", "", "the kubeconfig's context `NAME` (default: the current one)")
-	flags.StringVar(&g.target.Cluster, "cluster", "", "find the nodes of `kind/NAME` through the engine, with no kubeconfig")
+	flags.StringVar(&g.target.Cluster, "cluster", "", "find the nodes of `kind/NAME` or k3d/NAME through the engine, with no kubeconfig")
 	flags.StringVar(&g.target.NodeEngine, "node-engine", "", "the `ADDRESS` or Docker context of the engine that runs the nodes (default: the images' engine)")
+	flags.StringArrayVar(&g.allowedContexts, "allow-context", nil, "let this run write to the cluster of context `NAME`, though it is not on this machine")
+	flags.StringVar(&g.sshUser, "ssh-user", "", "log in to nodes as `USER`")
+	flags.StringVarP(&g.namespace, "namespace", "n", "", "the `NAMESPACE` of workloads and short-lived pods (default: the context's)")
 	flags.StringVarP(&g.file, "file", "f", "", "the project's `FILE` (default: devload.yaml)")
 	flags.VarP(&g.output, "output", "o", "print one json document, or one ref for each image")
 	flags.BoolVarP(&g.quiet, "quiet", "q", false, "print only errors, warnings and what -o asks for")

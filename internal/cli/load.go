@@ -47,7 +47,7 @@ func (a *app) runLoad(ctx context.Context, request loadRequest, args []string) e
 	// The cluster is found and its nodes are reached while the images open.
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	connected := background(func() (*loaders.Loader, error) { return a.connect(ctx, request.loadFlags) })
+	connected := background(func() (*loaders.Loader, error) { return a.findAndConnect(ctx, request.Options) })
 	images, openErr := open(ctx)
 	if openErr != nil {
 		cancel()
@@ -79,15 +79,6 @@ func background[Result any](task func() (Result, error)) (wait func() (Result, e
 		<-done
 		return result, err
 	}
-}
-
-func (a *app) connect(ctx context.Context, flags loadFlags) (*loaders.Loader, error) {
-	cluster, err := a.findCluster(ctx)
-	if err != nil {
-		return nil, err
-	}
-	flags.OnEvent = a.showEvent
-	return loaders.Connect(ctx, cluster, flags.Options)
 }
 
 // opener checks the sources, and returns the function that opens them.

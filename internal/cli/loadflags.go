@@ -31,7 +31,11 @@ type viaFlag detect.Via
 const viaAuto = "auto"
 
 func routeNames() []string {
-	return []string{viaAuto, string(detect.ViaExec), string(detect.ViaKind)}
+	names := []string{viaAuto}
+	for _, via := range []detect.Via{detect.ViaExec, detect.ViaLocal, detect.ViaSSH, detect.ViaVM, detect.ViaPod, detect.ViaEngine, detect.ViaKind} {
+		names = append(names, string(via))
+	}
+	return names
 }
 
 func (*viaFlag) Type() string { return "ROUTE" }

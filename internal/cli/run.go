@@ -99,7 +99,7 @@ func (a *app) rootCommand() *cobra.Command {
 	root.SetOut(a.streams.Out)
 	root.SetErr(a.streams.Err)
 	a.register(root.PersistentFlags())
-	root.AddCommand(a.detectCommand(), a.buildCommand(), a.loadCommand(), a.versionCommand())
+	root.AddCommand(a.detectCommand(), a.buildCommand(), a.loadCommand(), a.allowCommand(), a.versionCommand())
 	return root
 }
 

@@ -10,6 +10,8 @@ import (
 	"github.com/moby/moby/api/pkg/stdcopy"
 	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/client"
+
+	"github.com/devload/devload/internal/problem"
 )
 
 // Container is one of the engine's containers.
@@ -68,9 +70,9 @@ func (e *Engine) execFailure(name string, err error) error {
 	case strings.Contains(message, "No such container"):
 		return fmt.Errorf("the engine at %s has no container %s; name the engine that runs this cluster with --node-engine", e.host, name)
 	case strings.Contains(message, "is paused"):
-		return fmt.Errorf("its container is paused; run `docker unpause %s`", name)
+		return problem.NodeFailed.Errorf("its container is paused; run `docker unpause %s`", name)
 	case strings.Contains(message, "is not running"):
-		return fmt.Errorf("its container is not running; run `docker start %s`", name)
+		return problem.NodeFailed.Errorf("its container is not running; run `docker start %s`", name)
 	}
 	return e.failure("run a command in container "+name, err)
 }

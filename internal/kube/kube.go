@@ -5,15 +5,13 @@
 package kube
 
 import (
-	"context"
-	"errors"
-	"fmt"
+	"cmp"
 	"maps"
 	"net/http"
 	"net/url"
-	"os"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
@@ -24,11 +22,14 @@ import (
 
 // Client is one context of a kubeconfig.
 type Client struct {
-	Context string
+	Context   string
+	Cluster   string // The name of the context's cluster entry.
+	Namespace string
 
-	config *rest.Config
-	http   *http.Client
-	server *url.URL
+	config   *rest.Config
+	http     *http.Client
+	server   *url.URL
+	answered atomic.Bool
 }
 
 // Open reads the kubeconfig by kubectl's rules, and sends nothing. An empty
@@ -48,7 +49,7 @@ func Open(path, name string) (*Client, error) {
 	if merged.Contexts[name] == nil {
 		return nil, noSuchContext(name, merged, rules)
 	}
-	client := &Client{Context: name}
+	client := &Client{Context: name, Cluster: merged.Contexts[name].Cluster, Namespace: cmp.Or(merged.Contexts[name].Namespace, "default")}
 	if err := client.configure(clientcmd.NewNonInteractiveClientConfig(*merged, name, &clientcmd.ConfigOverrides{}, rules)); err != nil {
 		return nil, problem.Config.Errorf("use kubeconfig context %q: %w", name, err)
 	}
@@ -81,28 +82,3 @@ func noSuchContext(name string, merged *clientcmdapi.Config, rules *clientcmd.Cl
 
 // Server is the API server's address, without any credentials in it.
 func (c *Client) Server() string { return c.server.Redacted() }
-
-// Authorities returns, as PEM, the CA that signed the API server's certificate:
-// the kubeconfig's, or where that names none, the one that the cluster publishes.
-func (c *Client) Authorities(ctx context.Context) ([]byte, error) {
-	if len(c.config.CAData) > 0 {
-		return c.config.CAData, nil
-	}
-	if c.config.CAFile != "" {
-		return os.ReadFile(c.config.CAFile)
-	}
-	return c.PublishedAuthorities(ctx)
-}
-
-// PublishedAuthorities returns, as PEM, the CA that the cluster gives its pods.
-// It differs from the kubeconfig's when a proxy stands before the API server.
-func (c *Client) PublishedAuthorities(ctx context.Context) ([]byte, error) {
-	data, err := c.ConfigMap(ctx, "kube-public", "kube-root-ca.crt")
-	if err != nil {
-		return nil, fmt.Errorf("read the cluster's CA: %w", err)
-	}
-	if data["ca.crt"] == "" {
-		return nil, errors.New("the cluster publishes no CA")
-	}
-	return []byte(data["ca.crt"]), nil
-}

@@ -2,6 +2,7 @@ package kube
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -12,72 +13,84 @@ import (
 	"net/url"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"github.com/devload/devload/internal/problem"
 )
 
-// answerTimeout is how long the API server may stay silent. It leaves a command
-// time to say so within five seconds.
-const answerTimeout = 4 * time.Second
+const (
+	// firstAnswerTimeout leaves a command time to say within five seconds that there is no cluster.
+	firstAnswerTimeout = 4 * time.Second
+	// answerTimeout is for a server that is known to be there.
+	answerTimeout = time.Minute
+)
 
-// Nodes lists the cluster's nodes, sorted by name.
-func (c *Client) Nodes(ctx context.Context) ([]corev1.Node, error) {
-	list, err := request[corev1.NodeList](ctx, c, http.MethodGet, nil, nil, "nodes")
-	switch {
-	case apierrors.IsUnauthorized(err):
-		return nil, problem.ClusterUnreachable.Errorf("the API server at %s refuses the credentials of context %q; fetch the cluster's kubeconfig again", c.Server(), c.Context)
-	case apierrors.IsForbidden(err):
-		return nil, problem.ClusterUnreachable.Errorf("context %q may not list nodes: %w; use a context that may", c.Context, err)
-	case err != nil:
-		return nil, problem.ClusterUnreachable.Errorf("cannot reach the cluster of context %q at %s: %w; start the cluster, or choose another with --context", c.Context, c.Server(), err)
-	}
-	return list.Items, nil
+type call struct {
+	method      string
+	path        []string
+	query       url.Values
+	body        []byte
+	contentType string // Empty means JSON.
 }
 
-// ConfigMap returns a ConfigMap's data.
-func (c *Client) ConfigMap(ctx context.Context, namespace, name string) (map[string]string, error) {
-	found, err := request[corev1.ConfigMap](ctx, c, http.MethodGet, nil, nil, "namespaces", namespace, "configmaps", name)
-	return found.Data, err
-}
-
-var errSilent = fmt.Errorf("no answer within %s", answerTimeout)
-
-// request calls the core API group. A refusal comes back as an apierrors.StatusError.
-func request[Answer any](ctx context.Context, c *Client, method string, query url.Values, body []byte, path ...string) (Answer, error) {
-	var answer Answer
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	ctx, stopWatch := watchForSilence(ctx, cancel)
-	defer stopWatch()
-
-	address := c.server.JoinPath("api", "v1").JoinPath(path...)
+func (c *Client) address(path []string, query url.Values) *url.URL {
+	address := c.server.JoinPath(path...)
 	address.RawQuery = query.Encode()
-	call, err := http.NewRequestWithContext(ctx, method, address.String(), bytes.NewReader(body))
+	return address
+}
+
+func request[Answer any](ctx context.Context, c *Client, what call) (answer Answer, err error) {
+	ctx, cancel := context.WithTimeout(ctx, 3*answerTimeout)
+	defer cancel()
+	body, err := c.stream(ctx, what)
 	if err != nil {
 		return answer, err
 	}
-	call.Header.Set("Accept", "application/json")
-	call.Header.Set("Content-Type", "application/json")
-	response, err := c.http.Do(call)
+	defer body.Close()
+	if err := json.NewDecoder(body).Decode(&answer); err != nil {
+		return answer, fmt.Errorf("its answer is not Kubernetes JSON: %w", err)
+	}
+	return answer, nil
+}
+
+// stream returns an answer's body. A refusal comes back as an apierrors.StatusError.
+func (c *Client) stream(ctx context.Context, what call) (_ io.ReadCloser, err error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer func() {
+		if err != nil {
+			cancel(nil)
+		}
+	}()
+	ctx, stopWatch := c.watchForSilence(ctx, cancel)
+	defer stopWatch()
+	outgoing, err := http.NewRequestWithContext(ctx, what.method, c.address(what.path, what.query).String(), bytes.NewReader(what.body))
+	if err != nil {
+		return nil, err
+	}
+	outgoing.Header.Set("Accept", "application/json, */*")
+	outgoing.Header.Set("Content-Type", cmp.Or(what.contentType, "application/json"))
+	response, err := c.http.Do(outgoing) //nolint:bodyclose // The caller closes it.
 	if err != nil {
 		if wrapper, ok := errors.AsType[*url.Error](err); ok {
 			err = wrapper.Err // Callers name the server.
 		}
-		return answer, err
+		return nil, err
 	}
-	defer response.Body.Close()
-	stopWatch()
-
+	c.answered.Store(true)
 	if response.StatusCode >= http.StatusMultipleChoices {
-		return answer, refusal(response)
+		defer response.Body.Close()
+		return nil, refusal(response)
 	}
-	if err := json.NewDecoder(response.Body).Decode(&answer); err != nil {
-		return answer, fmt.Errorf("its answer is not Kubernetes JSON: %w", err)
-	}
-	return answer, nil
+	return answerBody{response.Body, cancel}, nil
+}
+
+type answerBody struct {
+	io.ReadCloser
+	cancel context.CancelCauseFunc
+}
+
+func (b answerBody) Close() error {
+	defer b.cancel(nil)
+	return b.ReadCloser.Close()
 }
 
 func refusal(response *http.Response) error {
@@ -91,9 +104,13 @@ func refusal(response *http.Response) error {
 
 // watchForSilence starts the clock only when the request needs a connection, so
 // that a credential plugin may take its time, or ask the user to log in.
-func watchForSilence(ctx context.Context, cancel context.CancelCauseFunc) (watched context.Context, stop func()) {
-	timer := time.AfterFunc(answerTimeout, func() { cancel(errSilent) })
+func (c *Client) watchForSilence(ctx context.Context, cancel context.CancelCauseFunc) (watched context.Context, stop func()) {
+	limit := firstAnswerTimeout
+	if c.answered.Load() {
+		limit = answerTimeout
+	}
+	timer := time.AfterFunc(limit, func() { cancel(fmt.Errorf("no answer within %s", limit)) })
 	timer.Stop()
-	trace := &httptrace.ClientTrace{GetConn: func(string) { timer.Reset(answerTimeout) }}
+	trace := &httptrace.ClientTrace{GetConn: func(string) { timer.Reset(limit) }}
 	return httptrace.WithClientTrace(ctx, trace), func() { timer.Stop() }
 }

@@ -22,20 +22,30 @@ func (c *Ctr) crictl(args ...string) reach.Script {
 var snapshotterRoot = regexp.MustCompile(`io\.containerd\.snapshotter\.v1\.([\w.-]+)`)
 
 // findSnapshotter asks CRI, since ctr ignores its setting and would unpack where no pod looks.
-func (c *Ctr) findSnapshotter(ctx context.Context) error {
-	info, err := c.run(ctx, "ask CRI for its snapshotter", c.crictl("imagefsinfo"))
-	if err != nil {
+func (c *Ctr) findSnapshotter(ctx context.Context) (err error) {
+	if c.tools.Crictl == nil {
+		c.snapshotter, err = c.snapshotterInUse(ctx)
 		return err
 	}
-	match := snapshotterRoot.FindSubmatch(info)
-	if match == nil {
-		return fmt.Errorf("CRI's image file system names no snapshotter: %s", info)
+	info, err := c.run(ctx, "ask CRI for its snapshotter", c.crictl("imagefsinfo"))
+	if err == nil {
+		c.snapshotter, err = snapshotterOf(string(info))
 	}
-	c.snapshotter = string(match[1])
-	return nil
+	return err
+}
+
+func snapshotterOf(fileSystemInfo string) (string, error) {
+	match := snapshotterRoot.FindStringSubmatch(fileSystemInfo)
+	if match == nil {
+		return "", fmt.Errorf("CRI's image file system names no snapshotter: %s", fileSystemInfo)
+	}
+	return match[1], nil
 }
 
 func (c *Ctr) criNames(ctx context.Context) (map[string]digest.Digest, error) {
+	if c.tools.Crictl == nil {
+		return c.managedNames(ctx)
+	}
 	listed, err := c.run(ctx, "list CRI's images", c.crictl("images", "--output", "json"))
 	if err != nil {
 		return nil, err

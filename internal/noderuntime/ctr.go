@@ -3,7 +3,6 @@ package noderuntime
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"regexp"
 	"slices"
@@ -29,9 +28,11 @@ type Shell interface {
 type Tools struct {
 	Socket string
 	Ctr    []string // The words that start ctr.
-	Crictl []string
-	// NoLocalFlag is for ctr 1.6, which has only the local import.
-	NoLocalFlag bool
+	Crictl []string // None if the node lacks it.
+	// Version is ctr's, if it is known without asking.
+	Version string
+
+	privileged func(reach.Script) reach.Script
 }
 
 // Ctr drives containerd with the programs that the node has anyway.
@@ -41,11 +42,8 @@ type Ctr struct {
 	snapshotter string
 }
 
-// OpenCtr connects the shell, and returns a Runtime that owns it.
+// OpenCtr returns a Runtime that owns the shell.
 func OpenCtr(ctx context.Context, shell Shell, tools Tools) (*Ctr, error) {
-	if _, err := shell.Run(ctx, "true"); err != nil {
-		return nil, err
-	}
 	c := &Ctr{shell: shell, tools: tools}
 	return c, c.findSnapshotter(ctx)
 }
@@ -53,25 +51,22 @@ func OpenCtr(ctx context.Context, shell Shell, tools Tools) (*Ctr, error) {
 // Close ends the shell.
 func (c *Ctr) Close() { c.shell.Close() }
 
-func (c *Ctr) ctr(args ...string) reach.Script {
-	return reach.Command(slices.Concat(c.tools.Ctr, []string{"--address", c.tools.Socket, "--namespace", Namespace}, args)...)
+func (t Tools) ctr(args ...string) reach.Script {
+	return reach.Command(slices.Concat(t.Ctr, []string{"--address", t.Socket, "--namespace", Namespace}, args)...)
 }
 
 func (c *Ctr) run(ctx context.Context, step string, script reach.Script) ([]byte, error) {
 	output, err := c.shell.Run(ctx, script)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", step, explain(tidy(err)))
-	}
-	return output, nil
+	return output, failed(step, tidy(err))
 }
 
 // Survey implements Runtime.
-func (c *Ctr) Survey(ctx context.Context) (Holdings, error) {
+func (c *Ctr) Survey(ctx context.Context, _ []Wanted) (Holdings, error) {
 	names, err := c.criNames(ctx)
 	if err != nil {
 		return Holdings{}, err
 	}
-	table, err := c.run(ctx, "list the unpacked layers", c.ctr("snapshots", "--snapshotter", c.snapshotter, "ls"))
+	table, err := c.run(ctx, "list the unpacked layers", c.tools.ctr("snapshots", "--snapshotter", c.snapshotter, "ls"))
 	if err != nil {
 		return Holdings{}, err
 	}
@@ -91,7 +86,7 @@ func committedChains(table string) Digests {
 
 // Blobs implements Runtime.
 func (c *Ctr) Blobs(ctx context.Context) (Digests, error) {
-	listed, err := c.run(ctx, "list the stored layers", c.ctr("content", "ls", "--quiet"))
+	listed, err := c.run(ctx, "list the stored layers", c.tools.ctr("content", "ls", "--quiet"))
 	blobs := Digests{}
 	for blob := range strings.FieldsSeq(string(listed)) {
 		blobs[digest.Digest(blob)] = true
@@ -106,31 +101,42 @@ func (c *Ctr) Import(ctx context.Context, archive ociarchive.Archive) error {
 
 // Name implements Runtime. `ctr images tag --force` would delete the name first.
 func (c *Ctr) Name(ctx context.Context, images []ociarchive.Image) error {
-	return c.feed(ctx, "name the image", ociarchive.Archive{Images: images}, "--no-unpack")
+	if err := c.feed(ctx, "name the image", ociarchive.Archive{Images: images}, "--no-unpack"); err != nil || c.tools.Crictl != nil {
+		return err
+	}
+	return c.unmark(ctx, images)
 }
+
+// withoutLocalFlag matches the versions of ctr that have only the local import.
+var withoutLocalFlag = regexp.MustCompile(`(^|[\sv])1\.[0-6]\.`)
 
 // feed imports without containerd's transfer service, which on 1.7 hides images
 // from CRI and on 2.x silently leaves foreign platforms packed.
 func (c *Ctr) feed(ctx context.Context, step string, archive ociarchive.Archive, flags ...string) error {
-	if !c.tools.NoLocalFlag {
+	if c.tools.Version == "" {
+		version, err := c.run(ctx, "ask for ctr's version", reach.Command(append(slices.Clone(c.tools.Ctr), "--version")...))
+		if err != nil {
+			return err
+		}
+		c.tools.Version = string(version)
+	}
+	if !withoutLocalFlag.MatchString(c.tools.Version) {
 		flags = append(flags, "--local")
 	}
 	// ctr stops reading at the archive's end marker, so the shell stays usable.
-	script := c.ctr(slices.Concat([]string{"images", "import"}, flags, []string{"-"})...) + " >/dev/null"
-	if _, err := c.shell.Feed(ctx, script, archive.Write); err != nil {
-		return fmt.Errorf("%s: %w", step, explain(tidy(err)))
-	}
-	return nil
+	script := c.tools.ctr(slices.Concat([]string{"images", "import"}, flags, []string{"-"})...) + " >/dev/null"
+	_, err := c.shell.Feed(ctx, script, archive.Write)
+	return failed(step, tidy(err))
 }
 
 // Records implements Runtime.
 func (c *Ctr) Records(ctx context.Context) ([]Record, error) {
-	table, err := c.run(ctx, "list the stored names", c.ctr("images", "ls"))
+	table, err := c.run(ctx, "list the stored names", c.tools.ctr("images", "ls"))
 	var records []Record
 	for line := range strings.Lines(string(table)) {
 		// REF TYPE DIGEST SIZE PLATFORMS LABELS
 		if fields := strings.Fields(line); len(fields) > 2 && fields[0] != "REF" {
-			records = append(records, Record{Name: fields[0], Target: digest.Digest(fields[2])})
+			records = append(records, Record{Name: fields[0], Target: digest.Digest(fields[2]), Labels: parseLabels(fields[len(fields)-1])})
 		}
 	}
 	return records, err
@@ -138,7 +144,7 @@ func (c *Ctr) Records(ctx context.Context) ([]Record, error) {
 
 // Remove implements Runtime.
 func (c *Ctr) Remove(ctx context.Context, names []string) error {
-	_, err := c.run(ctx, "remove names", c.ctr(append([]string{"images", "rm", "--sync", "--"}, names...)...))
+	_, err := c.run(ctx, "remove names", c.tools.ctr(append([]string{"images", "rm", "--sync", "--"}, names...)...))
 	return err
 }
 

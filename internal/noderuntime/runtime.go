@@ -4,9 +4,11 @@ package noderuntime
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/opencontainers/go-digest"
 
@@ -15,8 +17,8 @@ import (
 
 // Runtime is the image store of one node. Calls must not overlap.
 type Runtime interface {
-	// Survey tells what the node holds now.
-	Survey(ctx context.Context) (Holdings, error)
+	// Survey tells what the node holds now, at least as far as it bears on the wanted images.
+	Survey(ctx context.Context, wanted []Wanted) (Holdings, error)
 	// Blobs lists the layers that it holds packed.
 	Blobs(ctx context.Context) (Digests, error)
 	// Import stores and unpacks the archive's images. If it fails, their names may point at broken images.
@@ -29,6 +31,15 @@ type Runtime interface {
 	Remove(ctx context.Context, names []string) error
 	Close()
 }
+
+// Wanted is an image that a node should hold.
+type Wanted struct {
+	Name, Ref string
+	ID        digest.Digest
+}
+
+// cleanupTimeout bounds what still has to happen after an interrupt.
+const cleanupTimeout = 5 * time.Second
 
 // Digests is a set.
 type Digests map[digest.Digest]bool
@@ -52,6 +63,7 @@ func (h Holdings) HasImage(id digest.Digest) bool {
 type Record struct {
 	Name   string
 	Target digest.Digest // Its manifest or index.
+	Labels map[string]string
 }
 
 // ErrLayerMissing means that an import needed a layer that was in neither the archive nor the node.
@@ -72,10 +84,15 @@ var (
 	errDown     = errors.New("the runtime does not answer")
 )
 
-func explain(err error) error {
+// failed names the step that an error, if there is one, comes from.
+func failed(step string, err error) error {
 	if err == nil {
 		return nil
 	}
+	return fmt.Errorf("%s: %w", step, explain(err))
+}
+
+func explain(err error) error {
 	has := func(text string) bool { return strings.Contains(err.Error(), text) }
 	switch {
 	case has("no space left on device"):

@@ -30,6 +30,7 @@ type Archive struct {
 // Image is one platform's manifest and config, under one name.
 type Image struct {
 	Name      string
+	Ref       string // A name that the image has already, when it is only being named.
 	MediaType string
 	Manifest  []byte
 	Config    []byte
@@ -81,9 +82,12 @@ func BlobPath(blob digest.Digest) string {
 	return path.Join(ocispec.ImageBlobsDir, blob.Algorithm().String(), blob.Encoded())
 }
 
+const blockSize = 512
+
 // writer writes each path once, and nothing after its first failure.
 type writer struct {
-	tar     *tar.Writer
+	tar     *tar.Writer // Nil only measures.
+	size    int64
 	written map[string]bool
 	err     error
 }
@@ -93,7 +97,11 @@ func (w *writer) entry(name string, size int64, content func(io.Writer) error) {
 		return
 	}
 	w.written[name] = true
-	if w.err = w.tar.WriteHeader(&tar.Header{Name: name, Size: size, Mode: 0o444, Typeflag: tar.TypeReg}); w.err == nil {
+	if w.size += blockSize + (size+blockSize-1)/blockSize*blockSize; w.tar == nil {
+		return
+	}
+	// The GNU format has one block of header for any size.
+	if w.err = w.tar.WriteHeader(&tar.Header{Name: name, Size: size, Mode: 0o444, Typeflag: tar.TypeReg, Format: tar.FormatGNU}); w.err == nil {
 		w.err = content(w.tar)
 	}
 }

@@ -30,6 +30,8 @@ const (
 	ClusterNotFound    Code = "cluster-not-found"
 	PlatformMismatch   Code = "platform-mismatch"
 	WrongNode          Code = "wrong-node"
+	NoAccess           Code = "no-access"
+	NotAllowed         Code = "not-allowed"
 	NameTaken          Code = "name-taken"
 	Stalled            Code = "stalled"
 	NodeFailed         Code = "node-failed"

@@ -74,21 +74,36 @@ func (s *Shell) Feed(ctx context.Context, script Script, input func(io.Writer) e
 	return s.run(ctx, script, input)
 }
 
+// Connect makes sure that there is an admitted connection.
+func (s *Shell) Connect(ctx context.Context) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.connect(ctx)
+}
+
+func (s *Shell) connect(ctx context.Context) error {
+	if s.session != nil && !s.session.over() {
+		return nil
+	}
+	s.disconnect()
+	opened, err := openSession(ctx, s.start)
+	if err != nil {
+		return err
+	}
+	err = s.admit(ctx, func(script Script) ([]byte, error) { return opened.exchange(ctx, withoutInput(script), nil) })
+	if err != nil {
+		opened.close()
+		return err
+	}
+	s.session = opened
+	return nil
+}
+
 func (s *Shell) run(ctx context.Context, script Script, input func(io.Writer) error) ([]byte, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.session == nil || s.session.over() {
-		s.disconnect()
-		opened, err := openSession(ctx, s.start)
-		if err != nil {
-			return nil, err
-		}
-		err = s.admit(ctx, func(script Script) ([]byte, error) { return opened.exchange(ctx, withoutInput(script), nil) })
-		if err != nil {
-			opened.close()
-			return nil, err
-		}
-		s.session = opened
+	if err := s.connect(ctx); err != nil {
+		return nil, err
 	}
 	return s.session.exchange(ctx, script, input)
 }

@@ -24,8 +24,9 @@ const (
 
 // Document is one document of a file.
 type Document struct {
-	File string
-	Root *yaml.Node
+	File  string
+	Root  *yaml.Node
+	Whole *yaml.Node // Root, with the comments around it.
 }
 
 // Read returns the documents that are not empty.
@@ -51,7 +52,7 @@ func Read(file string, from io.Reader, limit int) ([]Document, error) {
 		if len(node.Content) == 0 || node.Content[0].Tag == "!!null" {
 			continue
 		}
-		document := Document{File: file, Root: node.Content[0]}
+		document := Document{File: file, Root: node.Content[0], Whole: &node}
 		if !fits(document.Root, &budget, 0) {
 			return nil, document.Errorf(document.Root, "with its aliases expanded, this has more than %d values or contains itself", maxNodes)
 		}

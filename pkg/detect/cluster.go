@@ -11,8 +11,19 @@ type Type string
 
 // The types of cluster.
 const (
-	Kind    Type = "kind"
-	Unknown Type = "unknown"
+	Kind           Type = "kind"
+	K3d            Type = "k3d"
+	MicroK8s       Type = "microk8s"
+	Kubeadm        Type = "kubeadm"
+	K3s            Type = "k3s"
+	K0s            Type = "k0s"
+	Minikube       Type = "minikube"
+	DockerDesktop  Type = "docker-desktop"
+	RancherDesktop Type = "rancher-desktop"
+	Colima         Type = "colima"
+	OrbStack       Type = "orbstack"
+	Krustlet       Type = "krustlet" // Only when no other node exists.
+	Unknown        Type = "unknown"
 )
 
 // Runtime is what runs a node's pods. Others than those below keep the name that the node reports.
@@ -20,7 +31,10 @@ type Runtime string
 
 // The runtimes that devload can load.
 const (
-	Containerd Runtime = "containerd"
+	Containerd      Runtime = "containerd"
+	CRIO            Runtime = "cri-o"
+	Docker          Runtime = "docker"
+	KrustletRuntime Runtime = "krustlet"
 )
 
 // Cluster is what the evidence says of a cluster. It is plain data.
@@ -40,39 +54,14 @@ type Cluster struct {
 // Node is one machine of a cluster.
 type Node struct {
 	Name           string
+	Hostname       string   // What its kubelet says the machine is called.
+	Addresses      []string // Its IP addresses.
 	Platform       ocispec.Platform
 	Runtime        Runtime
-	RuntimeVersion string // Empty if unknown.
+	RuntimeVersion string   // Empty if unknown.
+	Sockets        []string // Where its runtime may listen, likeliest first.
 	// Routes are the ways that may lead to the node, best first. None is proved yet.
 	Routes []Route
-}
-
-// Via is a kind of route.
-type Via string
-
-// The kinds of route.
-const (
-	ViaExec Via = "exec" // A command in the node's container.
-	ViaKind Via = "kind" // kind's own load of a whole archive.
-)
-
-// Route is one way to a node.
-type Route struct {
-	Via      Via
-	Provider string // The program that manages the node's container or VM.
-	Target   string // That container or VM, or an SSH destination.
-}
-
-// String describes the route for people.
-func (r Route) String() string {
-	text := string(r.Via)
-	if r.Provider != "" {
-		text += " (" + r.Provider + ")"
-	}
-	if r.Target != "" {
-		text += " " + r.Target
-	}
-	return text
 }
 
 // Platforms lists the platforms of the nodes, each once.

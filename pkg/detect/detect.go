@@ -3,7 +3,10 @@
 package detect
 
 import (
+	"cmp"
 	"context"
+	"fmt"
+	"slices"
 	"strings"
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
@@ -17,12 +20,32 @@ import (
 type Options struct {
 	Kubeconfig string // Empty means KUBECONFIG, or ~/.kube/config.
 	Context    string
-	// Cluster, such as "kind/dev", finds the nodes through the engine, with no
-	// kubeconfig and no API server. It excludes the other two.
+	// Cluster, such as "kind/dev" or "k3d/dev", finds the nodes through the engine,
+	// with no kubeconfig and no API server. It excludes the two above.
 	Cluster string
 	// NodeEngine is the address or Docker context of the engine that runs the
 	// nodes' containers. Empty means the engine that holds the user's images.
 	NodeEngine string
+}
+
+// finding is what one node's evidence says.
+type finding struct {
+	clusterType Type
+	clusterName string // Empty if the node does not tell.
+	evidence    string
+	routes      []Route
+	sockets     []string // Of containerd; none means the usual one.
+	contained   bool     // The node is a container, so it is neither this machine nor has sshd.
+}
+
+// recogniser returns the zero finding for a node that is not of its type.
+type recogniser func(corev1.Node) finding
+
+// recognisers has the products that are built on another before that other.
+func (e *evidence) recognisers() []recogniser {
+	return []recogniser{
+		dockerDesktop, kind, minikube, microK8s, orbStack, rancherDesktop, colima, e.k3d, k3s, k0s, e.kubeadm,
+	}
 }
 
 // Detect describes the cluster. The nodes' own evidence decides its type, never a context's name.
@@ -37,26 +60,86 @@ func Detect(ctx context.Context, options Options) (*Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	nodes, err := api.Nodes(ctx)
+	nodes, err := api.ListNodes(ctx)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%w\n%s", err, suggestion(api))
 	}
 	if len(nodes) == 0 {
 		return nil, problem.ClusterUnreachable.Errorf("the cluster of context %q has no nodes yet; wait until `kubectl get nodes` lists them", api.Context)
 	}
-	cluster := &Cluster{Type: Unknown, Name: api.Context, Kubeconfig: options.Kubeconfig, Context: api.Context, Server: api.Server(), NodeEngine: options.NodeEngine}
+	cluster := &Cluster{Kubeconfig: options.Kubeconfig, Context: api.Context, Server: api.Server(), NodeEngine: options.NodeEngine}
+	more := newEvidence(ctx, api, options.NodeEngine)
 	for _, node := range nodes {
-		cluster.Nodes = append(cluster.Nodes, describe(node))
+		cluster.add(node, more.recognisers())
 	}
-	recogniseKind(cluster, nodes)
-	return cluster, nil
+	switch {
+	case cluster.Type != "":
+	case slices.ContainsFunc(cluster.Nodes, func(n Node) bool { return n.Runtime != KrustletRuntime }):
+		cluster.Type, cluster.Evidence = Unknown, append(cluster.Evidence, "no node has the marks of a known type")
+	default:
+		cluster.Type = Krustlet
+	}
+	cluster.Name = cmp.Or(cluster.Name, api.Context)
+	return cluster, ctx.Err()
+}
+
+func (c *Cluster) add(node corev1.Node, recognisers []recogniser) {
+	described, found := describe(node), krustlet(node)
+	if found.clusterType == Krustlet {
+		described.Runtime, described.Platform = KrustletRuntime, ocispec.Platform{OS: "wasip1", Architecture: "wasm"}
+	} else {
+		for _, recognise := range recognisers {
+			if found = recognise(node); found.clusterType != "" {
+				break
+			}
+		}
+		c.Type, c.Name = cmp.Or(c.Type, found.clusterType), cmp.Or(c.Name, found.clusterName)
+	}
+	if found.evidence != "" && !slices.Contains(c.Evidence, found.evidence) {
+		c.Evidence = append(c.Evidence, found.evidence)
+	}
+	described.Sockets, described.Routes = socketsOf(described.Runtime, found), routesTo(described, found)
+	c.Nodes = append(c.Nodes, described)
 }
 
 func describe(node corev1.Node) Node {
 	info := node.Status.NodeInfo
 	runtime, version, _ := strings.Cut(info.ContainerRuntimeVersion, "://")
-	return Node{
-		Name: node.Name, Runtime: Runtime(runtime), RuntimeVersion: version,
+	described := Node{
+		Name: node.Name, Hostname: node.Name, Runtime: Runtime(runtime), RuntimeVersion: version,
 		Platform: ocispec.Platform{OS: info.OperatingSystem, Architecture: info.Architecture},
 	}
+	for _, address := range node.Status.Addresses {
+		switch address.Type {
+		case corev1.NodeHostName:
+			described.Hostname = address.Address
+		case corev1.NodeExternalIP:
+			described.Addresses = slices.Insert(described.Addresses, 0, address.Address)
+		case corev1.NodeInternalIP:
+			described.Addresses = append(described.Addresses, address.Address)
+		default:
+		}
+	}
+	return described
+}
+
+const containerdSocket = "/run/containerd/containerd.sock"
+
+func socketsOf(runtime Runtime, found finding) []string {
+	switch {
+	case runtime == Docker:
+		return []string{"/var/run/docker.sock"}
+	case runtime == CRIO:
+		return []string{"/var/run/crio/crio.sock"}
+	case len(found.sockets) > 0:
+		return found.sockets
+	case found.clusterType == "":
+		return []string{k3sSocket, k0sSocket, microK8sSocket, containerdSocket}
+	}
+	return []string{containerdSocket}
+}
+
+// nodeFact words the evidence that one node gives.
+func nodeFact(node corev1.Node, format string, args ...any) string {
+	return "node " + node.Name + " " + fmt.Sprintf(format, args...)
 }

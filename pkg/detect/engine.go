@@ -10,19 +10,32 @@ import (
 	"github.com/devload/devload/internal/problem"
 )
 
-// fromEngine finds a cluster's nodes by the labels of their containers.
+// containerised is a product whose nodes can be found by their containers' labels.
+type containerised struct {
+	clusterLabel, roleLabel string
+	nodeRoles               []string // Other containers are load balancers and registries.
+	describe                func(provider, container string) finding
+}
+
+func containerisedProducts() map[Type]containerised {
+	return map[Type]containerised{
+		Kind: {kindClusterLabel, kindRoleLabel, []string{"control-plane", "worker"}, kindContainer},
+		K3d:  {k3dClusterLabel, k3dRoleLabel, []string{"server", "agent"}, k3dContainer},
+	}
+}
+
 func fromEngine(ctx context.Context, options Options) (*Cluster, error) {
-	selector := options.Cluster
-	product, name, _ := strings.Cut(selector, "/")
-	if Type(product) != Kind || name == "" {
-		return nil, problem.Usage.Errorf("--cluster %q names no cluster; write it as kind/NAME", selector)
+	typeName, name, _ := strings.Cut(options.Cluster, "/")
+	product, known := containerisedProducts()[Type(typeName)]
+	if !known || name == "" {
+		return nil, problem.Usage.Errorf("--cluster %q names no cluster; write it as kind/NAME or k3d/NAME", options.Cluster)
 	}
 	docker, err := engine.ConnectTo(ctx, options.NodeEngine)
 	if err != nil {
 		return nil, err
 	}
 	defer docker.Close()
-	containers, err := docker.Containers(ctx, kindClusterLabel)
+	containers, err := docker.Containers(ctx, product.clusterLabel)
 	if err != nil {
 		return nil, err
 	}
@@ -30,15 +43,18 @@ func fromEngine(ctx context.Context, options Options) (*Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	cluster := &Cluster{Type: Kind, Name: name, NodeEngine: options.NodeEngine}
+	cluster := &Cluster{Type: Type(typeName), Name: name, NodeEngine: options.NodeEngine}
 	var others []string
 	for _, container := range containers {
-		switch role := container.Labels[kindRoleLabel]; {
-		case container.Labels[kindClusterLabel] != name:
-			others = append(others, "kind/"+container.Labels[kindClusterLabel])
-		case role == "control-plane" || role == "worker":
-			cluster.Evidence = append(cluster.Evidence, fmt.Sprintf("container %s has the label %s=%s", container.Name, kindClusterLabel, name))
-			cluster.Nodes = append(cluster.Nodes, Node{Name: container.Name, Platform: platform, Runtime: Containerd, Routes: kindRoutes("docker", container.Name)})
+		switch owner := container.Labels[product.clusterLabel]; {
+		case owner != name:
+			others = append(others, typeName+"/"+owner)
+		case slices.Contains(product.nodeRoles, container.Labels[product.roleLabel]):
+			found := product.describe("docker", container.Name)
+			cluster.Evidence = append(cluster.Evidence, fmt.Sprintf("container %s has the label %s=%s", container.Name, product.clusterLabel, name))
+			cluster.Nodes = append(cluster.Nodes, Node{
+				Name: container.Name, Platform: platform, Runtime: Containerd, Sockets: socketsOf(Containerd, found), Routes: found.routes,
+			})
 		}
 	}
 	if len(cluster.Nodes) == 0 {
@@ -47,7 +63,7 @@ func fromEngine(ctx context.Context, options Options) (*Cluster, error) {
 		if len(others) > 0 {
 			fix = "choose one of: " + strings.Join(slices.Compact(others), ", ")
 		}
-		return nil, problem.ClusterNotFound.Errorf("the engine at %s has no cluster %s; %s", docker.Host(), selector, fix)
+		return nil, problem.ClusterNotFound.Errorf("the engine at %s has no cluster %s; %s", docker.Host(), options.Cluster, fix)
 	}
 	return cluster, nil
 }

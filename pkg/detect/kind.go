@@ -1,7 +1,6 @@
 package detect
 
 import (
-	"fmt"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -12,20 +11,20 @@ const (
 	kindRoleLabel    = "io.x-k8s.kind.role"
 )
 
-// recogniseKind reads provider IDs, which are kind://PROVIDER/CLUSTER/CONTAINER.
-func recogniseKind(cluster *Cluster, nodes []corev1.Node) {
-	for i, node := range nodes {
-		path, isKind := strings.CutPrefix(node.Spec.ProviderID, "kind://")
-		parts := strings.Split(path, "/")
-		if !isKind || len(parts) != 3 {
-			continue
-		}
-		cluster.Type, cluster.Name = Kind, parts[1]
-		cluster.Evidence = append(cluster.Evidence, fmt.Sprintf("node %s has the provider ID %s", node.Name, node.Spec.ProviderID))
-		cluster.Nodes[i].Routes = kindRoutes(parts[0], parts[2])
+// kind reads the provider ID, which is kind://PROVIDER/CLUSTER/CONTAINER.
+func kind(node corev1.Node) finding {
+	path, isKind := strings.CutPrefix(node.Spec.ProviderID, "kind://")
+	parts := strings.Split(path, "/")
+	if !isKind || len(parts) != 3 {
+		return finding{}
 	}
+	found := kindContainer(parts[0], parts[2])
+	found.clusterName, found.evidence = parts[1], nodeFact(node, "has the provider ID %s", node.Spec.ProviderID)
+	return found
 }
 
-func kindRoutes(provider, container string) []Route {
-	return []Route{{Via: ViaExec, Provider: provider, Target: container}, {Via: ViaKind, Provider: provider, Target: container}}
+func kindContainer(provider, container string) finding {
+	return finding{clusterType: Kind, contained: true, routes: []Route{
+		execRoute(provider, container), {Via: ViaKind, Provider: provider, Target: container, OnRequest: true},
+	}}
 }

@@ -100,7 +100,7 @@ func TestIndexWithAbsentPlatformsAndAttestations(t *testing.T) {
 func TestLegacyArchiveWithLinkedRepeatedAndCompressedLayers(t *testing.T) {
 	packed := imagetest.Files{
 		"config.json": imagetest.Config("amd64", "a", "b", "a"), "1/layer.tar": imagetest.Layer("a"), "2.tar.gz": imagetest.Gzip(imagetest.Layer("b")),
-		"manifest.json": imagetest.JSON([]dockerEntry{{"config.json", []string{"app:a", "app:b"}, []string{"./1/layer.tar", "2.tar.gz", "3/layer.tar"}}}),
+		"manifest.json": imagetest.JSON([]ociarchive.DockerEntry{{Config: "config.json", RepoTags: []string{"app:a", "app:b"}, Layers: []string{"./1/layer.tar", "2.tar.gz", "3/layer.tar"}}}),
 	}.Tar()
 	var link bytes.Buffer
 	if err := tar.NewWriter(&link).WriteHeader(&tar.Header{Name: "3/layer.tar", Typeflag: tar.TypeSymlink, Linkname: "../1/layer.tar"}); err != nil {
@@ -163,7 +163,7 @@ func TestLayoutFolderCannotReachOutside(t *testing.T) {
 	folder := filepath.Join(t.TempDir(), "layout")
 	for name, data := range map[string][]byte{
 		"../config.json": imagetest.Config("amd64"),
-		"manifest.json":  imagetest.JSON([]dockerEntry{{Config: "../config.json", RepoTags: []string{"app:dev"}}}),
+		"manifest.json":  imagetest.JSON([]ociarchive.DockerEntry{{Config: "../config.json", RepoTags: []string{"app:dev"}}}),
 	} {
 		if err := os.MkdirAll(folder, 0o700); err != nil {
 			t.Fatal(err)

@@ -9,17 +9,12 @@ import (
 
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/devload/devload/internal/ociarchive"
 )
 
-// dockerEntry is an image in the manifest.json of `docker save`.
-type dockerEntry struct {
-	Config   string   `json:"Config"`
-	RepoTags []string `json:"RepoTags"`
-	Layers   []string `json:"Layers"`
-}
-
 func (l layout) dockerImages() ([]found, error) {
-	entries, _, err := readFile[[]dockerEntry](l, "manifest.json")
+	entries, _, err := readFile[[]ociarchive.DockerEntry](l, "manifest.json")
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return nil, errors.New("it has neither index.json nor manifest.json, so it is truncated or not an image (`docker export` writes a file system; `docker save` writes an image)")
@@ -46,7 +41,7 @@ func (l layout) dockerImages() ([]found, error) {
 	return images, nil
 }
 
-func (l layout) dockerVariant(entry dockerEntry) (*Variant, error) {
+func (l layout) dockerVariant(entry ociarchive.DockerEntry) (*Variant, error) {
 	config, rawConfig, err := readFile[imageConfig](l, entry.Config)
 	if err != nil {
 		return nil, fmt.Errorf("it is incomplete: %w", err)

@@ -32,6 +32,10 @@ func (s *Set) fromEngine(ctx context.Context, reference string) ([]found, error)
 		return nil, fmt.Errorf("read image %q from the engine: %w", reference, err)
 	}
 
+	for _, variant := range variants {
+		variant.EngineID = stored.ID
+	}
+
 	names := []string{reference}
 	// A name such as db could also be the start of an ID.
 	if strings.HasPrefix(stored.ID.Encoded(), strings.TrimPrefix(reference, "sha256:")) && !slices.Contains(stored.Tags, reference+":latest") {

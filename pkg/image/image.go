@@ -27,6 +27,8 @@ type Variant struct {
 	ID       digest.Digest // The config's digest, which is what CRI reports.
 	Platform ocispec.Platform
 	DiffIDs  []digest.Digest // The digests of the unpacked layers, bottom first.
+	// EngineID is what the engine calls the image, if that is where it is from.
+	EngineID digest.Digest
 
 	fetch func(ctx context.Context, wanted []int) (*Content, error)
 }

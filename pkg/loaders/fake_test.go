@@ -34,7 +34,7 @@ func newFakeRuntime() *fakeRuntime {
 	}
 }
 
-func (f *fakeRuntime) Survey(context.Context) (noderuntime.Holdings, error) {
+func (f *fakeRuntime) Survey(context.Context, []noderuntime.Wanted) (noderuntime.Holdings, error) {
 	return noderuntime.Holdings{Names: maps.Clone(f.Names), Chains: maps.Clone(f.Chains)}, nil
 }
 

@@ -4,38 +4,51 @@ import (
 	"bytes"
 	"context"
 	"encoding/pem"
-	"strings"
 
 	"github.com/devload/devload/internal/problem"
 	"github.com/devload/devload/internal/reach"
 )
 
-// proveIdentity admits a shell only if it runs on this very node. Two clusters
-// can share every name, so the node must also hold this cluster's CA.
-func (n *node) proveIdentity(ctx context.Context, run func(reach.Script) ([]byte, error)) error {
+// prove accepts a machine only if it is this very node. Two clusters can share
+// every name, so it must also hold this cluster's CA, or run one of the node's pods.
+func (n *node) prove(ctx context.Context, hostname string, authorities []byte, runsAnyPod func(uids []string) bool) error {
 	if n.loader.cluster.Context == "" {
 		return nil // The user chose the containers themselves, by their labels.
 	}
-	answer, err := run(`read -r name </proc/sys/kernel/hostname; echo "$name"; cat /etc/kubernetes/pki/ca.crt 2>/dev/null; true`)
-	if err != nil {
-		return err
+	named := reach.SameHost(hostname, n.Name)
+	if named && n.loader.isOwnAuthority(ctx, authorities) || runsAnyPod(n.podUIDs(ctx)) {
+		return nil
 	}
-	hostname, held, _ := bytes.Cut(answer, []byte("\n"))
-	const fix = "name the engine that runs this cluster with --node-engine"
-	if !strings.EqualFold(string(hostname), n.Name) {
-		return problem.WrongNode.Errorf("the machine reached calls itself %q, so nothing was written to it; %s", hostname, fix)
+	const rest = "and runs none of the node's pods, so nothing was written to it; check --context, and the engine (--node-engine) or SSH target that leads to the node"
+	switch {
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
+	case named:
+		return problem.WrongNode.Errorf("the machine reached has this node's name but not this cluster's CA, %s", rest)
 	}
-	api, err := n.loader.host.api()
+	return problem.WrongNode.Errorf("the machine reached calls itself %q %s", hostname, rest)
+}
+
+func (l *Loader) isOwnAuthority(ctx context.Context, held []byte) bool {
+	api, err := l.host.api()
 	if err != nil {
-		return err
+		return false
 	}
 	if trusted, err := api.Authorities(ctx); err == nil && shareCertificate(held, trusted) {
+		return true
+	}
+	published, err := api.PublishedAuthorities(ctx)
+	return err == nil && shareCertificate(held, published)
+}
+
+// podUIDs returns none if they cannot be read, which proves nothing.
+func (n *node) podUIDs(ctx context.Context) []string {
+	api, err := n.loader.host.api()
+	if err != nil {
 		return nil
 	}
-	if published, err := api.PublishedAuthorities(ctx); err == nil && shareCertificate(held, published) {
-		return nil
-	}
-	return problem.WrongNode.Errorf("the machine reached has this node's name but not this cluster's CA, so nothing was written to it; %s", fix)
+	uids, _ := api.PodUIDs(ctx, n.Name)
+	return uids
 }
 
 func shareCertificate(these, those []byte) bool {

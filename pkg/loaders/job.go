@@ -70,7 +70,11 @@ func (j *job) fail(err error) {
 func (j *job) survey(ctx context.Context) (noderuntime.Holdings, error) {
 	ctx, watch := j.loader.watch(ctx)
 	defer watch.stop()
-	return j.runtime.Survey(ctx)
+	var wanted []noderuntime.Wanted
+	for _, it := range j.items {
+		wanted = append(wanted, noderuntime.Wanted{Name: it.name, Ref: it.ref, ID: it.id})
+	}
+	return j.runtime.Survey(ctx, wanted)
 }
 
 // probe settles the images that are already there, and plans the rest.
@@ -79,6 +83,9 @@ func (j *job) probe(ctx context.Context) {
 		return
 	}
 	err := j.connect(ctx)
+	if err == nil {
+		err = j.adopt(ctx)
+	}
 	if err != nil {
 		j.fail(err)
 		return
@@ -131,7 +138,7 @@ func (j *job) finish(ctx context.Context, parcel *parcel) (again bool) {
 }
 
 func (it *item) named(name string) ociarchive.Image {
-	return ociarchive.Image{Name: name, MediaType: it.content.MediaType, Manifest: it.content.Manifest, Config: it.content.Config}
+	return ociarchive.Image{Name: name, Ref: it.ref, MediaType: it.content.MediaType, Manifest: it.content.Manifest, Config: it.content.Config}
 }
 
 // writeNames comes after the unpacking, since an import writes its names first and leaves them if it fails.

@@ -31,8 +31,8 @@ func newKindRuntime(runtime noderuntime.Runtime, cluster string, route detect.Ro
 	return &kindRuntime{Runtime: runtime, cluster: cluster, route: route}
 }
 
-func (k *kindRuntime) Survey(ctx context.Context) (noderuntime.Holdings, error) {
-	has, err := k.Runtime.Survey(ctx)
+func (k *kindRuntime) Survey(ctx context.Context, wanted []noderuntime.Wanted) (noderuntime.Holdings, error) {
+	has, err := k.Runtime.Survey(ctx, wanted)
 	has.WholeImages = true
 	return has, err
 }

@@ -8,6 +8,7 @@ package loaders
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -16,6 +17,7 @@ import (
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/devload/devload/internal/kube"
 	"github.com/devload/devload/internal/problem"
 	"github.com/devload/devload/pkg/detect"
 	"github.com/devload/devload/pkg/image"
@@ -28,6 +30,11 @@ type Options struct {
 	// Platforms replace each node's own. An image is loaded for the first of them that it has.
 	Platforms []ocispec.Platform
 	DryRun    bool // Probe and plan, but write nothing.
+	// Allowed is asked, at most once, before a cluster that is not on this machine is written to. Nil means no.
+	Allowed   func(context.Context, *detect.Cluster) bool
+	SSH       SSH
+	Namespace string // For short-lived pods; empty means the context's.
+	MayPrompt bool   // Lets sudo and ssh ask on the terminal.
 	// StallTimeout is how long a node may make no progress; zero means a minute.
 	StallTimeout time.Duration
 	OnEvent      func(Event) // Optional; calls never overlap.
@@ -44,6 +51,9 @@ type Loader struct {
 	connecting sync.WaitGroup
 	loading    sync.Mutex
 	emitting   sync.Mutex
+	prompting  sync.Mutex
+	allowing   sync.Once
+	allowed    bool
 }
 
 // Load puts images on the cluster's nodes. With a nil error, a pod can start from
@@ -98,6 +108,10 @@ func (l *Loader) Close() {
 	l.host.close()
 }
 
+func (l *Loader) namespace(api *kube.Client) string {
+	return cmp.Or(l.options.Namespace, api.Namespace)
+}
+
 func (l *Loader) eachNode(do func(int, *node)) {
 	var group sync.WaitGroup
 	for i, n := range l.nodes {
@@ -113,14 +127,19 @@ type Access struct {
 	Err   error
 }
 
-// Check waits until each node is reached and has proved who it is.
+// Check waits until each node is reached and has proved who it is. It creates no
+// pod: a node that only a pod can reach gets that route unproved.
 func (l *Loader) Check(ctx context.Context) []Access {
 	l.loading.Lock()
 	defer l.loading.Unlock()
 	accesses := make([]Access, len(l.nodes))
 	l.eachNode(func(i int, n *node) {
-		err := n.connect(ctx)
-		accesses[i] = Access{Node: n.Name, Route: n.route, Err: err}
+		err := n.awaitEarly(ctx)
+		if errors.Is(err, errNeedsPod) {
+			accesses[i] = Access{Node: n.Name, Route: detect.Route{Via: detect.ViaPod}}
+		} else if accesses[i] = (Access{Node: n.Name, Err: err}); err == nil {
+			accesses[i].Route = n.route
+		}
 	})
 	return accesses
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/devload/devload/internal/noderuntime"
+	"github.com/devload/devload/internal/problem"
 	"github.com/devload/devload/pkg/detect"
 )
 
@@ -18,68 +19,96 @@ type node struct {
 	early   chan error // The outcome of connectEarly, until connect has taken it.
 	route   detect.Route
 	runtime noderuntime.Runtime
+	shell   *shell // Nil on a route that needs none.
 }
 
-// connectEarly lets the connection open while the images do.
+// connectEarly lets the connection open while the images do. It stops short of a
+// pod, since a source that turns out to be bad must leave the cluster untouched.
 func (n *node) connectEarly(ctx context.Context) {
 	early := make(chan error, 1)
 	n.early = early
-	n.loader.connecting.Go(func() { early <- n.tryRoutes(ctx) })
+	n.loader.connecting.Go(func() { early <- n.tryRoutes(ctx, false) })
+}
+
+// errNeedsPod means that only a pod is left to try.
+var errNeedsPod = errors.New("only a pod can reach it")
+
+func (n *node) awaitEarly(ctx context.Context) error {
+	if n.early == nil {
+		return nil
+	}
+	select {
+	case err := <-n.early:
+		n.early = nil
+		return err
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
 }
 
 func (n *node) connect(ctx context.Context) error {
-	if n.early != nil {
-		select {
-		case err := <-n.early:
-			n.early = nil
-			return err
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		}
+	switch err := n.awaitEarly(ctx); {
+	case errors.Is(err, errNeedsPod):
+		return n.follow(ctx, detect.Route{Via: detect.ViaPod})
+	case err != nil || n.runtime != nil:
+		return err
 	}
-	if n.runtime != nil {
-		return nil
-	}
-	return n.tryRoutes(ctx)
+	return n.tryRoutes(ctx, true)
 }
 
 func (n *node) disconnect() {
 	if n.runtime != nil {
 		n.runtime.Close()
-		n.runtime = nil
+		n.runtime, n.shell = nil, nil
 	}
 }
 
-func (n *node) tryRoutes(ctx context.Context) error {
-	defer n.loader.step(n.Name, "connect")()
-	routes, err := n.usableRoutes()
-	if err != nil {
-		return err
-	}
-	var failures []error
-	for _, route := range routes {
-		ctx, watch := n.loader.watch(ctx)
-		runtime, err := n.open(ctx, route)
-		watch.stop()
-		if err == nil {
-			n.route, n.runtime = route, runtime
-			return nil
-		}
-		failures = append(failures, err)
-	}
-	return errors.Join(failures...)
-}
+// deadEnd is the failure of a route that does lead to the node. Another would only hide it.
+type deadEnd struct{ error }
 
-func (n *node) usableRoutes() ([]detect.Route, error) {
+func (d deadEnd) Unwrap() error { return d.error }
+
+// errElsewhere is the failure of a route that was a long shot, and is worth a mention only if it was asked for.
+var errElsewhere = errors.New("the route leads elsewhere")
+
+func (n *node) tryRoutes(ctx context.Context, mayCreatePod bool) error {
 	via := n.loader.options.Via
-	routes := slices.DeleteFunc(slices.Clone(n.Routes), func(route detect.Route) bool {
-		return route.Via != via && (via != "" || route.Via == detect.ViaKind)
-	})
-	switch {
-	case len(routes) > 0:
-		return routes, nil
-	case via != "":
-		return nil, fmt.Errorf("the route %s does not lead to a node of a %s cluster; leave --via out", via, n.loader.cluster.Type)
+	var failures []error
+	for _, route := range n.Routes {
+		if route.Via != via && (via != "" || route.OnRequest && !n.sshIsSetUp(route)) {
+			continue
+		}
+		err := n.guard(ctx, route)
+		if err == nil && route.Via == detect.ViaPod && !mayCreatePod {
+			return errNeedsPod
+		}
+		if err == nil {
+			err = n.follow(ctx, route)
+		}
+		if _, final := errors.AsType[deadEnd](err); err == nil || final || ctx.Err() != nil || problem.CodeOf(err) == problem.NodeFailed {
+			return err
+		}
+		repeated := slices.ContainsFunc(failures, func(earlier error) bool { return earlier.Error() == err.Error() })
+		if !repeated && (via != "" || !errors.Is(err, errElsewhere)) {
+			failures = append(failures, err)
+		}
 	}
-	return nil, errors.New("devload knows no route to this node; `devload detect` shows what it found")
+	switch {
+	case len(failures) > 0:
+		return errors.Join(failures...)
+	case via != "":
+		return fmt.Errorf("the route %s does not lead to this node of a %s cluster; leave --via out", via, n.loader.cluster.Type)
+	}
+	return errors.New("no route leads to this node; `devload detect` shows what devload found")
+}
+
+func (n *node) follow(ctx context.Context, route detect.Route) error {
+	defer n.loader.step(n.Name, "connect")()
+	ctx, watch := n.loader.watch(ctx)
+	defer watch.stop()
+	runtime, err := n.open(ctx, &route)
+	if err == nil {
+		n.route, n.runtime = route, runtime
+	}
+	return err
 }

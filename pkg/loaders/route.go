@@ -3,6 +3,7 @@ package loaders
 import (
 	"context"
 	"fmt"
+	"os/exec"
 	"strings"
 
 	"github.com/devload/devload/internal/noderuntime"
@@ -10,35 +11,122 @@ import (
 	"github.com/devload/devload/pkg/detect"
 )
 
+// shell is a node's shell, and what was found there when it last connected.
+type shell struct {
+	*reach.Shell
+	site noderuntime.Site
+}
+
 // open follows a route to the node's runtime, and proves that it is this node's.
-func (n *node) open(ctx context.Context, route detect.Route) (noderuntime.Runtime, error) {
-	start, err := n.starter(ctx, route)
+// It may fill in the route's target.
+func (n *node) open(ctx context.Context, route *detect.Route) (noderuntime.Runtime, error) {
+	switch route.Via {
+	case detect.ViaEngine:
+		return n.openSharedEngine(ctx)
+	case detect.ViaLocal:
+		return n.openLocal(ctx)
+	default:
+	}
+	opened, err := n.openShell(ctx, route)
 	if err != nil {
 		return nil, err
 	}
-	shell := reach.NewShell(start, n.proveIdentity)
-	runtime, err := noderuntime.OpenCtr(ctx, shell, noderuntime.Tools{
-		Socket: "/run/containerd/containerd.sock", Ctr: []string{"ctr"}, Crictl: []string{"crictl"},
-		NoLocalFlag: strings.HasPrefix(strings.TrimPrefix(n.RuntimeVersion, "v"), "1.6."),
+	return n.runtimeBehind(ctx, opened, *route)
+}
+
+func (n *node) openShell(ctx context.Context, route *detect.Route) (*shell, error) {
+	if route.Via == detect.ViaSSH {
+		return n.openSSH(ctx, route)
+	}
+	start, err := n.starter(ctx, *route)
+	if err != nil {
+		return nil, err
+	}
+	// The API server put the pod on this node, so that needs no further proof.
+	return n.startShell(ctx, start, route.Via == detect.ViaPod)
+}
+
+func (n *node) startShell(ctx context.Context, start reach.Starter, proved bool) (*shell, error) {
+	opened := &shell{}
+	opened.Shell = reach.NewShell(start, func(ctx context.Context, run func(reach.Script) ([]byte, error)) (err error) {
+		if opened.site, err = noderuntime.Inspect(run, n.Sockets); err != nil || proved {
+			return err
+		}
+		return n.prove(ctx, opened.site.Hostname, opened.site.Authorities, func(uids []string) bool {
+			return opened.site.RunsAnyPod(run, engineProgram(n.Runtime), uids)
+		})
 	})
-	if err != nil {
-		shell.Close()
-		return nil, err
-	}
-	if route.Via == detect.ViaKind {
-		return newKindRuntime(runtime, n.loader.cluster.Name, route), nil
-	}
-	return runtime, nil
+	return opened, opened.Connect(ctx)
 }
 
 func (n *node) starter(ctx context.Context, route detect.Route) (reach.Starter, error) {
-	switch route.Provider {
-	case "docker":
+	switch {
+	case route.Via == detect.ViaPod:
+		return n.podStarter()
+	case route.Via == detect.ViaVM:
+		if _, err := exec.LookPath(route.Provider); err != nil {
+			return nil, fmt.Errorf("%w: the program %s is not on PATH", errElsewhere, route.Provider)
+		}
+		return reach.Program(route.Command...), nil
+	case route.Provider == "docker":
 		docker, err := n.loader.host.engine(ctx)
 		return reach.Container(docker, route.Target), err
-	case "podman", "nerdctl", "finch", "nerdctl.lima":
+	case route.Provider == "podman", route.Provider == "nerdctl", route.Provider == "finch", route.Provider == "nerdctl.lima":
 		return reach.Program(route.Provider, "exec", "--interactive", "--", route.Target, "sh"), nil
 	}
 	// The name comes from the cluster, which must not choose what runs on this machine.
 	return nil, fmt.Errorf("its provider %q is none that devload knows", route.Provider)
+}
+
+func (n *node) podStarter() (reach.Starter, error) {
+	api, err := n.loader.host.api()
+	if err != nil {
+		return nil, err
+	}
+	// A folder that the node lacks would be created there, so only those it is sure to have.
+	borrowed := []string{"/bin", "/usr", "/lib"}
+	switch clusterType := n.loader.cluster.Type; {
+	case clusterType == detect.K3d:
+		borrowed = borrowed[:1]
+	case n.Platform.Architecture == "amd64" && clusterType != detect.RancherDesktop:
+		borrowed = append(borrowed, "/lib64")
+	}
+	return reach.Pod(api, reach.PodOptions{Node: n.Name, Namespace: n.loader.namespace(api), Borrowed: borrowed}), nil
+}
+
+// engineProgram is what loads images for a runtime other than containerd.
+func engineProgram(runtime detect.Runtime) string {
+	return map[detect.Runtime]string{detect.Docker: "docker", detect.CRIO: "podman"}[runtime]
+}
+
+func (n *node) runtimeBehind(ctx context.Context, opened *shell, route detect.Route) (noderuntime.Runtime, error) {
+	runtime, err := n.driveRuntime(ctx, opened, route)
+	if err != nil {
+		opened.Close()
+		return nil, deadEnd{err}
+	}
+	n.shell = opened
+	return runtime, nil
+}
+
+func (n *node) driveRuntime(ctx context.Context, opened *shell, route detect.Route) (noderuntime.Runtime, error) {
+	if name := engineProgram(n.Runtime); name != "" {
+		program, err := opened.site.EngineProgram(name)
+		return &noderuntime.Engine{Driver: noderuntime.EngineProgram{Shell: opened, Program: program}, WholeImages: n.Runtime == detect.CRIO}, err
+	}
+	if n.Runtime != detect.Containerd {
+		return nil, fmt.Errorf("devload cannot load its runtime, %q; use --via registry", n.Runtime)
+	}
+	tools, err := opened.site.Tools()
+	if err != nil {
+		return nil, err
+	}
+	if route.Via == detect.ViaExec {
+		tools.Version = strings.TrimPrefix(n.RuntimeVersion, "v") // A node's image has only the one containerd.
+	}
+	runtime, err := noderuntime.OpenCtr(ctx, opened, tools)
+	if route.Via == detect.ViaKind {
+		return newKindRuntime(runtime, n.loader.cluster.Name, route), err
+	}
+	return runtime, err
 }

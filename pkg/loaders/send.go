@@ -80,7 +80,7 @@ func (m *meter) advance(by int64) {
 func (j *job) takeBack(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), takeBackTimeout)
 	defer cancel()
-	has, err := j.runtime.Survey(ctx)
+	has, err := j.survey(ctx)
 	if err != nil {
 		return // The next load repairs it.
 	}

@@ -1,0 +1,62 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"github.com/devload/devload/internal/config"
+	"github.com/devload/devload/internal/kube"
+	"github.com/devload/devload/internal/problem"
+)
+
+func (a *app) allowCommand() *cobra.Command {
+	var remove bool
+	command := &cobra.Command{
+		Use:   "allow",
+		Short: "Let devload write to this cluster, though it is not on this machine",
+		Long: "Let devload write to this cluster, though it is not on this machine.\n\n" +
+			"Nothing tells a remote development cluster from production, so devload refuses both until you allow one.\n" +
+			"It records the cluster's identity in your own configuration, not the context's name.",
+		Example: "  devload allow\n  devload allow --context lab --remove",
+		Args:    cobra.NoArgs,
+		RunE:    func(command *cobra.Command, _ []string) error { return a.runAllow(command.Context(), !remove) },
+	}
+	command.Flags().BoolVar(&remove, "remove", false, "take the permission back")
+	return command
+}
+
+// api is the API server of the chosen context, for what the nodes alone cannot do.
+func (a *app) api(what string) (*kube.Client, error) {
+	if a.target.Cluster != "" {
+		return nil, problem.Usage.Errorf("%s needs the API server, which --cluster does without; use --context", what)
+	}
+	return kube.Open(a.target.Kubeconfig, a.target.Context)
+}
+
+func (a *app) runAllow(ctx context.Context, allowed bool) error {
+	api, err := a.api("allow")
+	if err != nil {
+		return err
+	}
+	identity, err := api.Identity(ctx)
+	if err != nil {
+		return problem.ClusterUnreachable.Errorf("%w; start the cluster, or choose another with --context", err)
+	}
+	path, err := config.SetAllowed(config.Allowance{Identity: identity, Context: api.Context, Server: api.Server()}, allowed)
+	if err != nil {
+		return err
+	}
+	a.document = struct {
+		Context  string `json:"context"`
+		Identity string `json:"identity"`
+		Allowed  bool   `json:"allowed"`
+	}{api.Context, identity, allowed}
+	a.result(func(to io.Writer) {
+		verb := map[bool]string{true: "may now", false: "may not"}[allowed]
+		fmt.Fprintf(to, "devload %s write to the cluster of context %s at %s (recorded in %s)\n", verb, api.Context, api.Server(), path)
+	})
+	return nil
+}

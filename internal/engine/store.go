@@ -1,0 +1,53 @@
+package engine
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"strings"
+
+	"github.com/moby/moby/api/types/jsonstream"
+	"github.com/moby/moby/client"
+)
+
+// UnpackFailure starts the line with which a load reports a broken image, and still succeeds.
+const UnpackFailure = "Error unpacking image"
+
+// Load is `docker load`. A failure arrives among the engine's messages, after status 200.
+func (e *Engine) Load(ctx context.Context, archive io.Reader) error {
+	messages, err := e.api.ImageLoad(ctx, archive, client.ImageLoadWithQuiet(true))
+	if err != nil {
+		return e.failure("send the archive", err)
+	}
+	defer messages.Close()
+	for decoder := json.NewDecoder(messages); ; {
+		var message jsonstream.Message
+		switch err := decoder.Decode(&message); {
+		case errors.Is(err, io.EOF):
+			return nil
+		case err != nil:
+			return e.failure("read the engine's answer", err)
+		case message.Error != nil:
+			return message.Error
+		case strings.HasPrefix(message.Stream, UnpackFailure):
+			return errors.New(strings.TrimSpace(message.Stream))
+		}
+	}
+}
+
+// Tag points a name at an image, in one step.
+func (e *Engine) Tag(ctx context.Context, source, name string) error {
+	if _, err := e.api.ImageTag(ctx, client.ImageTagOptions{Source: source, Target: name}); err != nil {
+		return e.failure("tag "+name, err)
+	}
+	return nil
+}
+
+// Untag removes a name, and with an image's last name the image, unless a container uses it.
+func (e *Engine) Untag(ctx context.Context, name string) error {
+	if _, err := e.api.ImageRemove(ctx, name, client.ImageRemoveOptions{PruneChildren: true}); err != nil {
+		return e.failure("remove "+name, err)
+	}
+	return nil
+}

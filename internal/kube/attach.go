@@ -1,0 +1,39 @@
+package kube
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"net/url"
+
+	"github.com/go-logr/logr"
+	"k8s.io/client-go/tools/remotecommand"
+	"k8s.io/klog/v2"
+	"k8s.io/streaming/pkg/httpstream"
+)
+
+// needsSPDY tells that the server, or a proxy before it, does not take WebSockets.
+func needsSPDY(err error) bool {
+	return httpstream.IsUpgradeFailure(err) || httpstream.IsHTTPSProxyError(err)
+}
+
+// silenced keeps client-go from logging each stream that a deliberate close cuts short.
+func silenced(ctx context.Context) context.Context { return klog.NewContext(ctx, logr.Discard()) }
+
+// Attach joins the streams to the only container of a running pod, until that or ctx ends.
+func (c *Client) Attach(ctx context.Context, namespace, pod string, stdin io.Reader, stdout, stderr io.Writer) error {
+	address := c.address(Pods.path(namespace, pod, "attach"), url.Values{"stdin": {"true"}, "stdout": {"true"}, "stderr": {"true"}})
+	webSocket, err := remotecommand.NewWebSocketExecutor(c.config, http.MethodGet, address.String())
+	if err != nil {
+		return err
+	}
+	spdy, err := remotecommand.NewSPDYExecutor(c.config, http.MethodPost, address)
+	if err != nil {
+		return err
+	}
+	either, err := remotecommand.NewFallbackExecutor(webSocket, spdy, needsSPDY)
+	if err != nil {
+		return err
+	}
+	return either.StreamWithContext(silenced(ctx), remotecommand.StreamOptions{Stdin: stdin, Stdout: stdout, Stderr: stderr})
+}

@@ -1,0 +1,39 @@
+package detect
+
+import (
+	"regexp"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+const (
+	k3dClusterLabel = "k3d.cluster"
+	k3dRoleLabel    = "k3d.role"
+)
+
+var k3dNodeName = regexp.MustCompile(`^k3d-(.+)-(server|agent)-\d+$`)
+
+// k3d is k3s in containers. Its nodes have no mark of their own, so the engine has to confirm it.
+func (e *evidence) k3d(node corev1.Node) finding {
+	if k3s(node).clusterType == "" || !strings.HasPrefix(node.Name, "k3d-") {
+		return finding{}
+	}
+	found := k3dContainer("docker", node.Name)
+	for _, container := range e.k3dContainers() {
+		if container.Name == node.Name {
+			found.clusterName = container.Labels[k3dClusterLabel]
+			found.evidence = nodeFact(node, "is k3s, in a container with the label %s=%s", k3dClusterLabel, found.clusterName)
+			return found
+		}
+	}
+	if match := k3dNodeName.FindStringSubmatch(node.Name); match != nil && strings.HasPrefix(node.Status.NodeInfo.OSImage, "K3s") {
+		found.clusterName, found.evidence = match[1], nodeFact(node, "has k3d's form of name, and runs k3s's container image")
+		return found
+	}
+	return finding{}
+}
+
+func k3dContainer(provider, container string) finding {
+	return finding{clusterType: K3d, contained: true, sockets: []string{k3sSocket}, routes: []Route{execRoute(provider, container)}}
+}

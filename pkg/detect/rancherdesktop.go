@@ -1,0 +1,17 @@
+package detect
+
+import (
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+func rancherDesktop(node corev1.Node) finding {
+	found := k3s(node)
+	if found.clusterType == "" || node.Name != "lima-rancher-desktop" && !strings.Contains(node.Status.NodeInfo.OSImage, "Rancher Desktop") {
+		return finding{}
+	}
+	found.clusterType, found.evidence = RancherDesktop, nodeFact(node, "is k3s in Rancher Desktop's VM")
+	found.routes = []Route{vmRoute(node.Name, "rdctl", "shell", "sh")}
+	return found
+}

@@ -1,0 +1,75 @@
+package detect
+
+import (
+	"regexp"
+	"slices"
+)
+
+// Via is a kind of route.
+type Via string
+
+// The kinds of route.
+const (
+	ViaEngine Via = "engine" // The node runs its pods in the user's own engine.
+	ViaExec   Via = "exec"   // A command in the node's container.
+	ViaKind   Via = "kind"   // kind's own load of a whole archive.
+	ViaLocal  Via = "local"  // The node is this machine.
+	ViaVM     Via = "vm"     // The shell of a virtual machine on this one.
+	ViaSSH    Via = "ssh"
+	ViaPod    Via = "pod" // A short-lived pod on the node.
+)
+
+// Route is one way to a node.
+type Route struct {
+	Via      Via
+	Provider string   // The program that manages the node's container or VM.
+	Target   string   // That container or VM, or an SSH destination.
+	Command  []string // For a VM: what starts sh in it.
+	// OnRequest marks a route that nothing speaks for, so it is taken only when asked for.
+	OnRequest bool
+}
+
+// String describes the route for people.
+func (r Route) String() string {
+	text := string(r.Via)
+	if r.Provider != "" {
+		text += " (" + r.Provider + ")"
+	}
+	if r.Target != "" {
+		text += " " + r.Target
+	}
+	return text
+}
+
+func execRoute(provider, container string) Route {
+	return Route{Via: ViaExec, Provider: provider, Target: container}
+}
+
+func vmRoute(name string, command ...string) Route {
+	return Route{Via: ViaVM, Provider: command[0], Target: name, Command: command}
+}
+
+var plainWord = regexp.MustCompile(`^[A-Za-z0-9][\w.:-]*$`)
+
+// routesTo adds the routes that any node may have to those of its type.
+func routesTo(node Node, found finding) []Route {
+	var routes []Route
+	if node.Runtime == Docker {
+		routes = append(routes, Route{Via: ViaEngine})
+	}
+	address := node.Name
+	if len(node.Addresses) > 0 {
+		address = node.Addresses[0]
+	}
+	routes = append(routes, Route{Via: ViaLocal, OnRequest: found.contained})
+	routes = append(routes, found.routes...)
+	if !slices.ContainsFunc(routes, func(r Route) bool { return r.Via == ViaExec }) {
+		routes = append(routes, Route{Via: ViaExec, Provider: "docker", Target: node.Name, OnRequest: true})
+	}
+	routes = append(routes, Route{Via: ViaSSH, Target: address, OnRequest: found.contained})
+	if node.Runtime != KrustletRuntime {
+		routes = append(routes, Route{Via: ViaPod})
+	}
+	// Targets come from the cluster and become arguments, where they must not pass for options.
+	return slices.DeleteFunc(routes, func(r Route) bool { return r.Target != "" && !plainWord.MatchString(r.Target) })
+}

@@ -1,0 +1,88 @@
+package loaders
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"os"
+	"runtime"
+
+	"github.com/devload/devload/internal/noderuntime"
+	"github.com/devload/devload/internal/problem"
+	"github.com/devload/devload/internal/reach"
+	"github.com/devload/devload/pkg/detect"
+)
+
+var errNotThisMachine = fmt.Errorf("%w: this machine is not that node; leave --via out", errElsewhere)
+
+func (n *node) hasThisHostname() bool {
+	hostname, _ := os.Hostname()
+	return reach.SameHost(hostname, n.Hostname)
+}
+
+// isThisMachine needs no rights. It is no proof for writing, since a machine can host two clusters.
+func (n *node) isThisMachine() bool { return n.hasThisHostname() && reach.HasAddress(n.Addresses) }
+
+// openLocal uses containerd's socket if the user may, and otherwise a shell through sudo.
+func (n *node) openLocal(ctx context.Context) (noderuntime.Runtime, error) {
+	if runtime.GOOS != "linux" || !n.hasThisHostname() && !reach.HasAddress(n.Addresses) {
+		return nil, errNotThisMachine
+	}
+	socket, err := firstSocket(ctx, n.Sockets)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, errNotThisMachine // WSL has the name of its Windows, for one.
+	case err == nil && n.Runtime == detect.Containerd:
+		return n.openSocket(ctx, socket)
+	case err != nil && !errors.Is(err, fs.ErrPermission):
+		return nil, deadEnd{fmt.Errorf("%w; check that the node's container runtime runs", err)}
+	}
+	start := reach.Program("sh")
+	if err != nil {
+		start = reach.Sudo(n.loader.options.MayPrompt)
+	}
+	n.loader.prompting.Lock()
+	opened, err := n.startShell(ctx, start, false)
+	n.loader.prompting.Unlock()
+	if err != nil && problem.CodeOf(err) == problem.Failed {
+		return nil, deadEnd{problem.NoAccess.Errorf("you may not open %s, and sudo did not help (%w): %s", socket, err, accessAdvice(socket))}
+	}
+	if err != nil {
+		return nil, err
+	}
+	return n.runtimeBehind(ctx, opened, detect.Route{Via: detect.ViaLocal})
+}
+
+// firstSocket returns the first that exists, and whether it takes a connection.
+func firstSocket(ctx context.Context, sockets []string) (string, error) {
+	for _, socket := range sockets {
+		connection, err := new(net.Dialer).DialContext(ctx, "unix", socket)
+		if err == nil {
+			return socket, connection.Close()
+		}
+		if !errors.Is(err, fs.ErrNotExist) {
+			return socket, err
+		}
+	}
+	return "", fs.ErrNotExist
+}
+
+func (n *node) openSocket(ctx context.Context, socket string) (noderuntime.Runtime, error) {
+	opened, err := noderuntime.OpenSocket(ctx, socket)
+	if err != nil {
+		return nil, err
+	}
+	var authorities []byte
+	for _, path := range noderuntime.AuthorityFiles() {
+		held, _ := os.ReadFile(path) // Most do not exist.
+		authorities = append(authorities, held...)
+	}
+	hostname, _ := os.Hostname()
+	if err := n.prove(ctx, hostname, authorities, func(uids []string) bool { return opened.RunsAnyPod(ctx, uids) }); err != nil {
+		opened.Close()
+		return nil, err
+	}
+	return opened, nil
+}
