@@ -21,6 +21,11 @@ func (r *Replica) bootstrapWithKubeadm(ctx context.Context) error {
 	if err := errors.Join(err, os.WriteFile(r.Kubeconfig, []byte(kubeconfig+"\n"), 0o644)); err != nil {
 		return err
 	}
+	// kube-proxy runs beside the kubelet, with its credentials.
+	if err := process.Run(r.Kubectl(ctx, "create", "clusterrolebinding", "kube-proxy",
+		"--clusterrole=system:node-proxier", "--group=system:nodes")); err != nil {
+		return err
+	}
 	var joins errgroup.Group
 	for _, node := range r.Nodes[1:] {
 		joins.Go(func() error { return process.Run(node.Command(ctx, Root, "sh", "/lab/kubeadm.sh", "join")) })

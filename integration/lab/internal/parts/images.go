@@ -36,8 +36,6 @@ var (
 	containerdConfig string
 	//go:embed node/crictl.yaml
 	crictlConfig string
-	//go:embed node/cni.json
-	networkConfig string
 	//go:embed node/storage.yaml
 	storageManifest string
 )
@@ -74,13 +72,12 @@ func (c Cache) NodeImageArchive(ctx context.Context, from Packaged, containerd s
 		{Path: "usr/local/lib/init.sh", Mode: 0o644, Text: InitLibrary},
 		{Path: "etc/containerd/config.toml", Mode: 0o644, Text: containerdConfig},
 		{Path: "etc/crictl.yaml", Mode: 0o644, Text: crictlConfig},
-		{Path: "etc/cni/net.d/10-lab.conflist", Mode: 0o644, Text: networkConfig},
 		{Path: "etc/kubernetes/manifests/", Mode: 0o755},
 		{Path: "kind/manifests/default-storage.yaml", Mode: 0o644, Text: storageManifest},
 		{Path: "kind/version", Mode: 0o644, Text: "v" + kubernetesVersion},
 		program(from.Crictl),
 	}
-	for _, name := range []string{"kubeadm", "kubelet", "kubectl"} {
+	for _, name := range []string{"kubeadm", "kubelet", "kube-proxy", "kubectl"} {
 		files = append(files, program(filepath.Join(from.Conda, name)))
 	}
 	for _, name := range []string{"containerd", "containerd-shim-runc-v2", "ctr"} {

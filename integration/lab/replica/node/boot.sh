@@ -8,8 +8,7 @@ set -eu
 . /lab/kubernetes.sh
 
 start_containerd() {
-	mkdir -p "${config%/*}" "${socket%/*}" /etc/cni/net.d
-	cp /lab/cni.json /etc/cni/net.d/10-lab.conflist
+	mkdir -p "${config%/*}" "${socket%/*}"
 	cat >"$config" <<EOF
 version = 2
 
@@ -62,6 +61,7 @@ touch /run/booted
 
 if [ "$product" = kubeadm ]; then
 	supervise kubelet run_kubeadm_kubelet &
+	supervise kube-proxy run_kube_proxy "$kubernetes/kube-proxy" /etc/kubernetes/kubelet.conf &
 else
 	start_kubernetes
 fi

@@ -27,5 +27,8 @@ EOF
 		version=$("$kubernetes/kubelet" --version)
 		supervise kubelet "$kubernetes/kubelet" --config /run/kubelet.yaml --kubeconfig /lab/kubeconfig \
 			"--version=${version#Kubernetes }$version_suffix" &
+		if has_iptables; then
+			supervise kube-proxy run_kube_proxy "$kubernetes/kube-proxy" /lab/kubeconfig &
+		fi
 	fi
 }

@@ -24,4 +24,5 @@ await /run/containerd/containerd.sock
 echo 'Reached target Multi-User System.' # kind waits for this line of systemd's.
 import_images
 supervise kubelet run_kubeadm_kubelet &
+supervise kube-proxy run_kube_proxy kube-proxy /etc/kubernetes/kubelet.conf &
 wait

@@ -44,6 +44,33 @@ run_kubeadm_kubelet() {
 		--bootstrap-kubeconfig=/etc/kubernetes/bootstrap-kubelet.conf $flags
 }
 
+# The node with the address A.B.C.N has the pods 10.244.N.0/24, so routes need no API server.
+prepare_network() {
+	address=$(ip -4 -o address show eth0 | awk '{ sub("/.*", "", $4); print $4 }')
+	mkdir -p /etc/cni/net.d
+	cat >/etc/cni/net.d/10-lab.conflist <<EOF
+{"cniVersion": "1.0.0", "name": "lab", "plugins": [{"type": "ptp", "ipam": {
+  "type": "host-local", "dataDir": "/run/cni-ipam-state",
+  "subnet": "10.244.${address##*.}.0/24", "routes": [{"dst": "0.0.0.0/0"}]}}]}
+EOF
+	has_iptables || return 0
+	for other in $(seq 2 254); do
+		[ "$other" = "${address##*.}" ] || echo "route add 10.244.$other.0/24 via ${address%.*}.$other"
+	done | ip -batch -
+	iptables -t nat -A POSTROUTING -s 10.244.0.0/16 ! -d 10.244.0.0/16 -j MASQUERADE
+}
+
+has_iptables() {
+	command -v iptables >/dev/null
+}
+
+# The arguments are the program and its kubeconfig. The zeros leave the host's kernel settings alone.
+run_kube_proxy() {
+	await "$2"
+	"$1" --kubeconfig "$2" --cluster-cidr 10.244.0.0/16 --oom-score-adj 0 \
+		--conntrack-max-per-core 0 --conntrack-tcp-timeout-established 0 --conntrack-tcp-timeout-close-wait 0
+}
+
 prepare_node() {
 	trap 'exit 0' TERM INT
 	mount --make-rshared /
@@ -52,4 +79,5 @@ prepare_node() {
 	else
 		prepare_cgroups_v1
 	fi
+	prepare_network
 }
