@@ -24,13 +24,14 @@ const (
 
 // Parts are the paths of the cached files that a lab runs on.
 type Parts struct {
-	Programs     []string                   // What the lab puts on PATH.
-	Engines      map[EngineVersion][]string // The folders of each engine's dockerd and containerd.
-	MainEngine   EngineVersion
-	BaseImage    string         // Archive of [BaseImage].
-	NodeImage    string         // Archive of [NodeImage].
-	DebianSystem string         // Tar file of a minimal Debian.
-	Replica      *parts.Replica // Only [FlavourCurrent] has these.
+	Programs      []string                   // What the lab puts on PATH.
+	Engines       map[EngineVersion][]string // The folders of each engine's dockerd and containerd.
+	MainEngine    EngineVersion
+	BaseImage     string         // Archive of [BaseImage].
+	NodeImage     string         // Archive of [NodeImage].
+	RegistryImage string         // Archive of [RegistryImage].
+	DebianSystem  string         // Tar file of a minimal Debian.
+	Replica       *parts.Replica // Only [FlavourCurrent] has these.
 }
 
 // gatherParts makes whatever the flavour needs and the cache lacks. It has to
@@ -80,6 +81,9 @@ func gatherParts(ctx context.Context, cache parts.Cache, flavour Flavour) (Parts
 		found.Programs = append(found.Programs, filepath.Join(packaged.Conda, name))
 	}
 	if found.BaseImage, err = cache.BaseImageArchive(ctx, packaged); err != nil {
+		return Parts{}, err
+	}
+	if found.RegistryImage, err = cache.RegistryImageArchive(ctx, packaged); err != nil {
 		return Parts{}, err
 	}
 	found.NodeImage, err = cache.NodeImageArchive(ctx, packaged, containerd)

@@ -25,6 +25,8 @@ const (
 	BaseImage = parts.BaseImage
 	// NodeImage is in the main engine.
 	NodeImage = parts.NodeImage
+	// RegistryImage is in the main engine: Debian's registry, set up as the official image is.
+	RegistryImage = parts.RegistryImage
 )
 
 // BinaryVariable names the devload under test. `lab run -devload` sets it.

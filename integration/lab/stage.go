@@ -50,8 +50,10 @@ func (l *Lab) boot(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := process.Run(engine.Docker(ctx, "load", "--input", l.Parts.NodeImage)); err != nil {
-		return err
+	for _, archive := range []string{l.Parts.NodeImage, l.Parts.RegistryImage} {
+		if err := process.Run(engine.Docker(ctx, "load", "--input", archive)); err != nil {
+			return err
+		}
 	}
 	return l.Cluster.create(ctx)
 }

@@ -30,6 +30,9 @@ type imageConfig struct {
 	Env        []string `json:",omitempty"`
 	Entrypoint []string `json:",omitempty"`
 	Cmd        []string `json:",omitempty"`
+
+	ExposedPorts map[string]struct{} `json:",omitempty"`
+	Volumes      map[string]struct{} `json:",omitempty"`
 }
 
 // file is a copy of From, a symbolic link to Link, a folder if Path ends in a

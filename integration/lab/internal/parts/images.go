@@ -42,10 +42,20 @@ var (
 
 // BaseImageArchive returns the archive of [BaseImage].
 func (c Cache) BaseImageArchive(ctx context.Context, from Packaged) (string, error) {
+	files, err := busyboxFiles(ctx, from)
+	if err != nil {
+		return "", err
+	}
+	return c.imageArchive(ctx, image{
+		Name: BaseImage, Files: files, Config: imageConfig{Env: []string{searchPath}, Cmd: []string{"sh"}},
+	})
+}
+
+func busyboxFiles(ctx context.Context, from Packaged) ([]file, error) {
 	busybox := filepath.Join(from.Debian13, "usr/bin/busybox")
 	applets, err := process.Output(exec.CommandContext(ctx, busybox, "--list"))
 	if err != nil {
-		return "", err
+		return nil, err
 	}
 	files := []file{
 		{Path: "bin/busybox", Mode: 0o755, From: busybox},
@@ -59,9 +69,7 @@ func (c Cache) BaseImageArchive(ctx context.Context, from Packaged) (string, err
 			files = append(files, file{Path: "bin/" + applet, Mode: 0o777, Link: "busybox"})
 		}
 	}
-	return c.imageArchive(ctx, image{
-		Name: BaseImage, Files: files, Config: imageConfig{Env: []string{searchPath}, Cmd: []string{"sh"}},
-	})
+	return files, nil
 }
 
 // NodeImageArchive returns the archive of [NodeImage], with the containerd, shim
@@ -117,16 +125,17 @@ func preloadedImages(from Packaged) map[string]image {
 
 // serverImage holds one dynamically linked program and the C library.
 func serverImage(from Packaged, name, server string) image {
+	files := append([]file{program(server), {Path: "tmp/", Mode: 0o1777}}, libcFiles(from)...)
+	return image{Name: name, Files: files, Config: imageConfig{Env: []string{searchPath}}}
+}
+
+func libcFiles(from Packaged) []file {
 	const libraries = "lib/x86_64-linux-gnu/"
-	files := []file{
-		program(server),
-		{Path: "tmp/", Mode: 0o1777},
-		{Path: "lib64/ld-linux-x86-64.so.2", Mode: 0o777, Link: "/" + libraries + "ld-linux-x86-64.so.2"},
-	}
+	files := []file{{Path: "lib64/ld-linux-x86-64.so.2", Mode: 0o777, Link: "/" + libraries + "ld-linux-x86-64.so.2"}}
 	for _, library := range []string{"ld-linux-x86-64.so.2", "libc.so.6", "libdl.so.2", "libpthread.so.0", "libresolv.so.2"} {
 		files = append(files, file{Path: libraries + library, Mode: 0o755, From: filepath.Join(from.Debian12, libraries, library)})
 	}
-	return image{Name: name, Files: files, Config: imageConfig{Env: []string{searchPath}}}
+	return files
 }
 
 func program(source string) file {
