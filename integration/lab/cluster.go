@@ -32,7 +32,7 @@ type Cluster struct {
 // waits until it can run pods. The lab's own kubeconfig is untouched.
 func (l *Lab) CreateCluster(ctx context.Context, name string, workers int) (Cluster, error) {
 	cluster := describeCluster(name, workers, filepath.Join(runDir, name+".kubeconfig"))
-	return cluster, cluster.create(ctx)
+	return cluster, cluster.create(ctx, l.Parts)
 }
 
 func describeCluster(name string, workers int, kubeconfig string) Cluster {
@@ -47,9 +47,14 @@ func describeCluster(name string, workers int, kubeconfig string) Cluster {
 	return Cluster{Name: name, Context: "kind-" + name, Kubeconfig: kubeconfig, Nodes: nodes}
 }
 
-func (c Cluster) create(ctx context.Context) error {
+func (c Cluster) create(ctx context.Context, from Parts) error {
+	mounts := ""
+	if from.Crun != "" {
+		mounts = fmt.Sprintf("{hostPath: %q, containerPath: /opt/crun, readOnly: true}", from.Crun)
+	}
+	node := func(role string) string { return fmt.Sprintf("  - {role: %s, extraMounts: [%s]}\n", role, mounts) }
 	create := c.kind(ctx, "create", "cluster", "--image", NodeImage, "--config", "-")
-	create.Stdin = strings.NewReader(clusterConfig + strings.Repeat("  - role: worker\n", len(c.Nodes)-1))
+	create.Stdin = strings.NewReader(clusterConfig + node("control-plane") + strings.Repeat(node("worker"), len(c.Nodes)-1))
 	if err := process.Run(create); err != nil {
 		return err
 	}

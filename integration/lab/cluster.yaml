@@ -1,4 +1,4 @@
-# kind's configuration for a lab cluster. The workers are appended.
+# kind's configuration for a lab cluster. The nodes are appended.
 kind: Cluster
 apiVersion: kind.x-k8s.io/v1alpha4
 networking:
@@ -26,4 +26,3 @@ kubeadmConfigPatches:
     kind: KubeletConfiguration
     cgroupDriver: cgroupfs
 nodes:
-  - role: control-plane

@@ -31,6 +31,7 @@ type Parts struct {
 	NodeImage     string         // Archive of [NodeImage].
 	RegistryImage string         // Archive of [RegistryImage].
 	DebianSystem  string         // Tar file of a minimal Debian.
+	Crun          string         // Folder of crun and WasmEdge. Only [FlavourCurrent] has it.
 	Replica       *parts.Replica // Only [FlavourCurrent] has these.
 }
 
@@ -46,11 +47,13 @@ func gatherParts(ctx context.Context, cache parts.Cache, flavour Flavour) (Parts
 	var (
 		packaged parts.Packaged
 		compiled parts.Compiled
+		crun     string
 	)
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.Go(func() (err error) { packaged, err = cache.Packaged(groupCtx); return err })
 	if flavour == FlavourCurrent {
 		group.Go(func() (err error) { compiled, err = cache.Compiled(groupCtx); return err })
+		group.Go(func() (err error) { crun, err = cache.Crun(groupCtx); return err })
 	}
 	err := group.Wait()
 	if err != nil {
@@ -64,6 +67,7 @@ func gatherParts(ctx context.Context, cache parts.Cache, flavour Flavour) (Parts
 		},
 		MainEngine:   Docker26,
 		DebianSystem: packaged.DebianSystem,
+		Crun:         crun,
 	}
 	containerd, kind := filepath.Join(packaged.Debian13, "usr/bin"), packaged.Conda
 	if flavour == FlavourCurrent {

@@ -55,7 +55,7 @@ func (l *Lab) boot(ctx context.Context) error {
 			return err
 		}
 	}
-	return l.Cluster.create(ctx)
+	return l.Cluster.create(ctx, l.Parts)
 }
 
 // installBuildx makes `docker buildx` work with a Docker configuration folder.

@@ -121,3 +121,17 @@ func (c Cache) debianSystem(ctx context.Context, release suite, packages ...stri
 	})
 	return filepath.Join(dir, file), err
 }
+
+// Crun returns a folder with Debian 13's crun, WasmEdge and all that they need.
+// kind nodes mount it, which keeps their image small.
+func (c Cache) Crun(ctx context.Context) (string, error) {
+	packages := []string{"crun", "libwasmedge0"}
+	return c.ensure(ctx, "crun", packages, func(work workspace) error {
+		source, err := aptSource(ctx, debian13)
+		if err != nil {
+			return err
+		}
+		return process.Run(work.command(ctx, "mmdebstrap", "--variant=extract",
+			"--include="+strings.Join(packages, ","), string(debian13), work.out, source))
+	})
+}

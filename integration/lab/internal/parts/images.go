@@ -34,6 +34,8 @@ var (
 	bootScript string
 	//go:embed node/containerd.toml
 	containerdConfig string
+	//go:embed node/crun.sh
+	crunScript string
 	//go:embed node/crictl.yaml
 	crictlConfig string
 	//go:embed node/storage.yaml
@@ -79,6 +81,7 @@ func (c Cache) NodeImageArchive(ctx context.Context, from Packaged, containerd s
 		{Path: "usr/local/bin/boot", Mode: 0o755, Text: bootScript},
 		{Path: "usr/local/lib/init.sh", Mode: 0o644, Text: InitLibrary},
 		{Path: "etc/containerd/config.toml", Mode: 0o644, Text: containerdConfig},
+		{Path: "usr/local/bin/crun", Mode: 0o755, Text: crunScript},
 		{Path: "etc/crictl.yaml", Mode: 0o644, Text: crictlConfig},
 		{Path: "etc/kubernetes/manifests/", Mode: 0o755},
 		{Path: "kind/manifests/default-storage.yaml", Mode: 0o644, Text: storageManifest},
