@@ -21,14 +21,18 @@ type benchCase struct {
 	situation situation
 	devload   contender
 	peer      contender
+	// kubeadmNodes is the size of the case's own kubeadm cluster. Zero means the lab's kind cluster.
+	kubeadmNodes int
 }
 
 var cases = []benchCase{
-	{"changed", topLayerChanged, devloadLoad, kindLoad},
-	{"unchanged", nothingChanged, devloadLoad, kindLoad},
-	{"first", firstLoad, devloadLoad, kindLoad},
-	{"changed-registry", topLayerChanged, devloadLoad, pushAndPull},
-	{"unchanged-registry", nothingChanged, devloadLoad, pushAndPull},
+	{"changed", topLayerChanged, devloadLoad, kindLoad, 0},
+	{"unchanged", nothingChanged, devloadLoad, kindLoad, 0},
+	{"first", firstLoad, devloadLoad, kindLoad, 0},
+	{"changed-registry", topLayerChanged, devloadLoad, pushAndPull, 0},
+	{"unchanged-registry", nothingChanged, devloadLoad, pushAndPull, 0},
+	{"changed-local", topLayerChanged, devloadLocally, saveLocally, 1},
+	{"changed-ssh", topLayerChanged, devloadBySSH, saveBySSH, 2},
 }
 
 // situation is the state in which a timed run finds the engine and the nodes.

@@ -19,7 +19,7 @@ import (
 func (r *rig) checkNodes(ctx context.Context, s *side) error {
 	return r.onEachNode(func(node string) error {
 		check := func() error {
-			id, err := process.Output(r.lab.Cluster.OnNode(ctx, node,
+			id, err := process.Output(r.lab.Engine.Docker(ctx, "exec", node,
 				"crictl", "inspecti", "--output", "go-template", "--template", "{{.status.id}}", s.image))
 			if err == nil && id != s.id {
 				return fmt.Errorf("%s is %s, want %s", s.image, id, s.id)
@@ -62,7 +62,7 @@ func (r *rig) emptyNodes(ctx context.Context) error {
 // listImages returns the names of the images on any node.
 func (r *rig) listImages(ctx context.Context) ([]string, error) {
 	var all []string
-	for _, node := range r.lab.Cluster.Nodes {
+	for _, node := range r.containers {
 		names, err := r.ctr(ctx, node, "images", "ls", "--quiet")
 		if err != nil {
 			return nil, err
@@ -74,13 +74,13 @@ func (r *rig) listImages(ctx context.Context) ([]string, error) {
 
 // ctr returns the words that ctr prints on a node.
 func (r *rig) ctr(ctx context.Context, node string, args ...string) ([]string, error) {
-	output, err := process.Output(r.lab.Cluster.OnNode(ctx, node, append([]string{"ctr", "--namespace=k8s.io"}, args...)...))
+	output, err := process.Output(r.lab.Engine.Docker(ctx, append([]string{"exec", node, "ctr", "--namespace=k8s.io"}, args...)...))
 	return strings.Fields(output), err
 }
 
 func (r *rig) onEachNode(do func(node string) error) error {
 	var group errgroup.Group
-	for _, node := range r.lab.Cluster.Nodes {
+	for _, node := range r.containers {
 		group.Go(func() error {
 			if err := do(node); err != nil {
 				return fmt.Errorf("node %s: %w", node, err)

@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log"
 	"os"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/devload/devload/integration/lab"
 	"github.com/devload/devload/integration/lab/process"
+	"github.com/devload/devload/integration/lab/replica"
 )
 
 // rig is the lab with the workload built in it.
@@ -24,6 +26,9 @@ type rig struct {
 	workload  *workload
 	ownImages []string // What the nodes had at the start.
 	log       *log.Logger
+
+	containers []string         // Of the nodes that the current case loads.
+	kubeadm    *replica.Replica // Their cluster, if it is not the lab's.
 }
 
 func newRig(ctx context.Context, progress *log.Logger) (*rig, error) {
@@ -31,7 +36,7 @@ func newRig(ctx context.Context, progress *log.Logger) (*rig, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &rig{lab: current, devload: os.Getenv(lab.BinaryVariable), log: progress}
+	r := &rig{lab: current, devload: os.Getenv(lab.BinaryVariable), log: progress, containers: current.Cluster.Nodes}
 	if r.devload == "" {
 		return nil, fmt.Errorf("%s is not set; use `make bench`", lab.BinaryVariable)
 	}
@@ -63,7 +68,21 @@ type side struct {
 	samples []sample
 }
 
-func (r *rig) measure(ctx context.Context, c benchCase, rounds int) (row, error) {
+func (r *rig) measure(ctx context.Context, c benchCase, rounds int) (measured row, err error) {
+	if c.kubeadmNodes == 0 {
+		return r.compare(ctx, c, rounds)
+	}
+	r.log.Printf("%s: starting a kubeadm cluster", c.name)
+	restore, err := r.useKubeadm(ctx, c.kubeadmNodes)
+	if err != nil {
+		return row{}, err
+	}
+	measured, err = r.compare(ctx, c, rounds)
+	measured.situation += fmt.Sprintf(" (%d-node kubeadm)", c.kubeadmNodes)
+	return measured, errors.Join(err, restore())
+}
+
+func (r *rig) compare(ctx context.Context, c benchCase, rounds int) (row, error) {
 	sides := []*side{{contender: c.devload}, {contender: c.peer}}
 	for _, s := range sides {
 		if s.setUp != nil {
@@ -121,7 +140,11 @@ func (r *rig) runOnce(ctx context.Context, s *side, before situation) (taken sam
 
 // runAsUser runs cmd without root, and returns its peak resident memory in bytes.
 func (r *rig) runAsUser(cmd *exec.Cmd) (int64, error) {
-	if err := process.Run(r.user.Adopt(cmd)); err != nil {
+	return peakMemoryOf(r.user.Adopt(cmd))
+}
+
+func peakMemoryOf(cmd *exec.Cmd) (int64, error) {
+	if err := process.Run(cmd); err != nil {
 		return 0, err
 	}
 	usage, ok := cmd.ProcessState.SysUsage().(*syscall.Rusage)
