@@ -13,7 +13,7 @@ ROUNDS ?= 5
 
 .DEFAULT_GOAL := build
 # Go knows best whether a program is up to date.
-.PHONY: build unit test integration lint demo bench bin/lab bin/demo bin/bench
+.PHONY: build unit test integration matrix contract lint demo bench bin/lab bin/demo bin/bench
 
 build:
 	go build -o bin/devload ./cmd/devload
@@ -33,10 +33,19 @@ integration: build bin/lab
 	if reason=$$(bin/lab check 2>&1); then \
 		go test -c -tags integration -o bin/integration.test ./integration; \
 		cd integration; \
-		exec ../bin/lab run -devload ../bin/devload ../bin/integration.test -test.v -test.timeout 30m -test.run "$$RUN"; \
+		exec ../bin/lab run -devload ../bin/devload ../bin/integration.test -test.v \
+			-test.timeout 30m -test.parallel 3 -test.run "$$RUN" $(TEST_FLAGS); \
 	fi; \
 	echo "Left out the tests in ./integration, which need a real cluster: $${reason#lab: }." >&2; \
 	if [ "$$CI" = true ]; then echo "With CI=true, that is a failure." >&2; exit 1; fi
+
+matrix:
+	@CI=true $(MAKE) --no-print-directory integration RUN=TestReplicas TEST_FLAGS=-matrix
+
+# Outside the lab, with the user's own engine and kubeconfig.
+contract: build
+	@: "$${DEVLOAD_TEST_CONTEXT:?name the context of a development cluster}"
+	DEVLOAD_BIN='$(CURDIR)/bin/devload' go test -count=1 -v -tags integration -run '^TestContractOnContext$$' ./integration
 
 lint:
 	.ci/lint

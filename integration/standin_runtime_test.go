@@ -1,0 +1,89 @@
+//go:build integration
+
+package integration
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/devload/devload/integration/lab"
+	"github.com/devload/devload/integration/lab/replica"
+	"github.com/devload/devload/internal/imagetest"
+)
+
+// TestNodesWithoutKubelet uses Node objects that the lab writes. None of them is Ready.
+func TestNodesWithoutKubelet(t *testing.T) {
+	t.Parallel()
+	engine, err := theLab.StartEngine(t.Context(), lab.EngineOptions{Store: lab.Classic})
+	check(t, err)
+	t.Cleanup(func() { check(t, engine.Stop()) })
+	r := startReplica(t, replica.Options{Product: replica.Unbranded, Nodes: []replica.NodeOptions{
+		{Runtime: replica.CRIO}, {Runtime: replica.Docker, Engine: engine}, {Architecture: "arm64"},
+	}})
+	crio, dockerd, arm := r.Nodes[0], r.Nodes[1], r.Nodes[2]
+
+	t.Run("detect", func(t *testing.T) {
+		found := beside(t, r).reconfigured(r, "rename-context", r.Context, "kind-kind").detect()
+		wantEqual(t, "the type", found.Type, "unknown")
+		wantEqual(t, "the nodes", found.Nodes[0].Runtime+" "+found.Nodes[1].Runtime+" "+found.Nodes[2].Platform, "cri-o docker linux/arm64")
+	})
+	t.Run("cri-o", func(t *testing.T) {
+		// Without --ulimit, podman raises limits, which root in a sandboxed machine may not.
+		start := containers(crio, "podman", "--ulimit=host")
+		contract{user: beside(t, r), flags: bySSH.flags(r), nodes: []string{crio.Name}, start: start, wholeImages: true}.verify(t)
+	})
+	t.Run("docker", func(t *testing.T) {
+		contract{user: beside(t, r), flags: bySSH.flags(r), nodes: []string{dockerd.Name}, start: containers(dockerd, "docker")}.verify(t)
+	})
+	t.Run("shared-engine", func(t *testing.T) { testSharedEngine(t, r, dockerd) })
+	t.Run("mixed-platforms", func(t *testing.T) { testMixedPlatforms(t, r, crio, arm) })
+}
+
+// containers starts images with the node's own engine, in place of a kubelet.
+func containers(node *replica.Node, program string, flags ...string) starter {
+	return func(t *testing.T, _, image string) func() string {
+		t.Helper()
+		run := func(args ...string) string {
+			return output(t, node.Command(t.Context(), replica.Root, slices.Concat([]string{"env", "-u", "DOCKER_HOST", program}, args)...))
+		}
+		id := run(slices.Concat([]string{"run", "--detach", "--pull=never", "--network=none", "--stop-signal=KILL"}, flags, []string{image, "sleep", "600"})...)
+		return func() string { return run("exec", id, "cat", "/message.txt") }
+	}
+}
+
+func testSharedEngine(t *testing.T, r *replica.Replica, node *replica.Node) {
+	t.Helper()
+	p := newProject(t, "shared").with(r.Environment()...).with("DOCKER_HOST=" + node.Engine.Host)
+	p.run("build", "--platform", "linux/amd64")
+	runPod := func(uid string) {
+		output(t, node.Engine.Docker(t.Context(), "run", "--detach", "--network=none", "--stop-signal=KILL",
+			"--label", "io.kubernetes.pod.uid="+uid, lab.BaseImage, "sleep", "600"))
+	}
+	name := pod{node: node.Name, image: lab.BaseImage}.start(t, r)
+	runPod(unique("of-another-cluster"))
+	p.refused("not-allowed", "load", "--nodes", node.Name)
+
+	runPod(output(t, r.Kubectl(t.Context(), "get", "pod", name, "--output=jsonpath={.metadata.uid}")))
+	wantLogins(t, r, []int{0, 0, 0}, func() {
+		ref := p.load("load", "--nodes", node.Name).want(t, "present", 0).Images[0].Ref
+		wantEqual(t, "the message of the reference", containers(node, "docker")(t, node.Name, ref)(), "shared")
+	})
+}
+
+func testMixedPlatforms(t *testing.T, r *replica.Replica, amd, arm *replica.Node) {
+	t.Helper()
+	p := beside(t, r)
+	load := append(bySSH.flags(r), "load", "--nodes", amd.Name+","+arm.Name, "-o", "json")
+	nodes := p.try(append(load, p.freshArchive())...).wantStatus(1, "linux/amd64", "linux/arm64").report().Images[0].Nodes
+	wantEqual(t, "the status of the node that the image does not suit", nodes[1].Status, "failed")
+
+	files := imagetest.Files{}
+	both := files.Index(files.Image("amd64", p.name+"amd64"), files.Image("arm64", p.name+"arm64"))
+	p.write("both.tar", string(files.Layout(imagetest.Named(p.fullName(), both)).Tar()))
+	nodes = p.run(append(load, "both.tar")...).report().want(t, "loaded", 1).Images[0].Nodes
+	for i, architecture := range []string{"amd64", "arm64"} {
+		wantEqual(t, "the ID on "+nodes[i].Name, nodes[i].ID, digest.FromBytes(imagetest.Config(architecture, p.name+architecture)).String())
+	}
+}
