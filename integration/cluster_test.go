@@ -90,3 +90,8 @@ func onNode(t *testing.T, node, script string) string {
 
 // worker is the node of tests that need only one.
 func worker() string { return theLab.Cluster.Nodes[1] }
+
+func kubectl(t *testing.T, cluster kubectler, args ...string) string {
+	t.Helper()
+	return output(t, cluster.Kubectl(t.Context(), args...))
+}

@@ -42,7 +42,7 @@ func (g *globals) register(flags *pflag.FlagSet) {
 // settle refuses empty values: a variable that a script forgot to set must not choose the default.
 func (g *globals) settle(command *cobra.Command) (err error) {
 	command.Flags().Visit(func(flag *pflag.Flag) {
-		if value := flag.Value.String(); value == "" || value == "[]" {
+		if value := flag.Value.String(); flag.Value.Type() != "func" && (value == "" || value == "[]") {
 			err = fmt.Errorf("--%s is empty; give it a value, or leave it out", flag.Name)
 		}
 	})

@@ -20,7 +20,7 @@ func (a *app) record() (record.Record, error) {
 }
 
 // lastBuilds returns the function that opens what build last made in this project.
-func (a *app) lastBuilds(as string) (func(context.Context) (*image.Set, error), error) {
+func (a *app) lastBuilds(as string) (opener, error) {
 	remembered, err := a.record()
 	if err != nil {
 		return nil, err
@@ -39,8 +39,8 @@ func (a *app) lastBuilds(as string) (func(context.Context) (*image.Set, error), 
 		}
 		sources[0].As = as
 	}
-	return func(ctx context.Context) (*image.Set, error) {
-		images, err := a.open(ctx, sources...)
+	return func(ctx context.Context, options image.Options) (*image.Set, error) {
+		images, err := a.open(ctx, options, sources...)
 		if problem.CodeOf(err) == problem.ImageNotFound {
 			return nil, problem.ImageNotFound.Errorf("the last build is gone, or is in another engine; run `devload build` again")
 		}

@@ -6,9 +6,11 @@ import (
 	"slices"
 	"time"
 
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"github.com/spf13/cobra"
 
 	"github.com/devload/devload/internal/problem"
+	"github.com/devload/devload/pkg/detect"
 	"github.com/devload/devload/pkg/image"
 	"github.com/devload/devload/pkg/loaders"
 )
@@ -25,7 +27,7 @@ func (a *app) loadCommand() *cobra.Command {
 		Short: "Put images on the cluster's nodes, sending only what they lack",
 		Long: "Put images on the cluster's nodes, sending only what they lack.\n\n" +
 			"A SOURCE is an image in the engine (name, ID or digest), a Docker or OCI archive (plain, gzip or zstd),\n" +
-			"an OCI layout folder, or - for an archive on standard input.\n" +
+			"an OCI layout folder, - for an archive on standard input, or registry://NAME.\n" +
 			"With no SOURCE, load takes what `devload build` last made in this project.",
 		Example: "  devload load\n  devload load api:dev worker:dev\n  devload load build/app.tar --as app:dev --nodes dev-worker",
 		RunE:    func(command *cobra.Command, args []string) error { return a.runLoad(command.Context(), request, args) },
@@ -47,8 +49,22 @@ func (a *app) runLoad(ctx context.Context, request loadRequest, args []string) e
 	// The cluster is found and its nodes are reached while the images open.
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	connected := background(func() (*loaders.Loader, error) { return a.findAndConnect(ctx, request.Options) })
-	images, openErr := open(ctx)
+	found := background(func() (*detect.Cluster, error) { return a.findCluster(ctx) })
+	connected := background(func() (*loaders.Loader, error) {
+		cluster, err := found()
+		if err != nil {
+			return nil, err
+		}
+		return a.connect(ctx, cluster, request.Options)
+	})
+	options := request.imageOptions()
+	options.Platforms = func() []ocispec.Platform {
+		if cluster, err := found(); err == nil && len(request.Platforms) == 0 {
+			return cluster.Platforms()
+		}
+		return request.Platforms
+	}
+	images, openErr := open(ctx, options)
 	if openErr != nil {
 		cancel()
 	} else {
@@ -81,8 +97,10 @@ func background[Result any](task func() (Result, error)) (wait func() (Result, e
 	}
 }
 
+type opener func(context.Context, image.Options) (*image.Set, error)
+
 // opener checks the sources, and returns the function that opens them.
-func (a *app) opener(request loadRequest, args []string) (func(context.Context) (*image.Set, error), error) {
+func (a *app) opener(request loadRequest, args []string) (opener, error) {
 	if len(args) == 0 {
 		return a.lastBuilds(request.as)
 	}
@@ -96,12 +114,13 @@ func (a *app) opener(request loadRequest, args []string) (func(context.Context) 
 	for _, arg := range args {
 		sources = append(sources, image.Source{From: arg, As: request.as})
 	}
-	return func(ctx context.Context) (*image.Set, error) { return a.open(ctx, sources...) }, nil
+	return func(ctx context.Context, options image.Options) (*image.Set, error) {
+		return a.open(ctx, options, sources...)
+	}, nil
 }
 
-func (a *app) open(ctx context.Context, sources ...image.Source) (*image.Set, error) {
+func (a *app) open(ctx context.Context, options image.Options, sources ...image.Source) (*image.Set, error) {
 	defer a.timed("open")()
-	var options image.Options
 	if !isTerminal(a.streams.In) {
 		options.Stdin = a.streams.In
 	}

@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/devload/devload/pkg/detect"
+	"github.com/devload/devload/pkg/image"
 	"github.com/devload/devload/pkg/loaders"
 )
 
@@ -22,8 +24,36 @@ type loadFlags struct {
 func (f *loadFlags) register(flags *pflag.FlagSet) {
 	flags.StringSliceVar(&f.Nodes, "nodes", nil, "load only the nodes `A,B` (default: all)")
 	flags.Var((*viaFlag)(&f.Via), "via", "force one route: "+strings.Join(routeNames(), ", "))
+	flags.Func("registry", "the registry to push to, as `HOST[/PREFIX]`, or auto for the cluster's; it also lets --via auto fall back to it", func(value string) (err error) {
+		if f.Registry.Fallback = true; value != viaAuto {
+			f.Registry.Push, err = registryAddress(value)
+		}
+		return err
+	})
+	flags.Func("registry-from-nodes", "that registry's `HOST[/PREFIX]` for pods, if it differs", func(value string) (err error) {
+		f.Registry.Pull, err = registryAddress(value)
+		return err
+	})
+	flags.Func("registry-ca", "trust the CA in this PEM `FILE` for registries", func(path string) (err error) {
+		f.Registry.CA, err = os.ReadFile(path)
+		return err
+	})
+	flags.BoolVar(&f.Registry.PlainHTTP, "registry-plain-http", false, "allow plain HTTP to a registry that is not on loopback")
 	flags.BoolVar(&f.DryRun, "dry-run", false, "show what would be sent, and write nothing to the nodes")
 	flags.DurationVar(&f.StallTimeout, "stall-timeout", 0, "give up on a node that makes no progress for this `DURATION` (default 1m)")
+}
+
+func registryAddress(value string) (string, error) {
+	value = strings.TrimSuffix(value, "/")
+	if _, err := image.ParseName(value + "/app:dev"); err != nil {
+		return "", errors.New("it must be HOST[:PORT][/PREFIX], with no scheme and no credentials")
+	}
+	return value, nil
+}
+
+// imageOptions are those with which this load's sources open.
+func (f *loadFlags) imageOptions() image.Options {
+	return image.Options{RegistryCA: f.Registry.CA, RegistryPlainHTTP: f.Registry.PlainHTTP}
 }
 
 type viaFlag detect.Via
@@ -32,7 +62,7 @@ const viaAuto = "auto"
 
 func routeNames() []string {
 	names := []string{viaAuto}
-	for _, via := range []detect.Via{detect.ViaExec, detect.ViaLocal, detect.ViaSSH, detect.ViaVM, detect.ViaPod, detect.ViaEngine, detect.ViaKind} {
+	for _, via := range []detect.Via{detect.ViaExec, detect.ViaLocal, detect.ViaSSH, detect.ViaVM, detect.ViaPod, detect.ViaEngine, detect.ViaKind, detect.ViaRegistry} {
 		names = append(names, string(via))
 	}
 	return names

@@ -11,6 +11,7 @@ import (
 	"github.com/devload/devload/internal/config"
 	"github.com/devload/devload/internal/record"
 	"github.com/devload/devload/pkg/build"
+	"github.com/devload/devload/pkg/image"
 	"github.com/devload/devload/pkg/loaders"
 )
 
@@ -98,7 +99,7 @@ func (r *round) take(ctx context.Context, result build.Result) (built []builtIma
 	if err := r.record.Save(entry); err != nil {
 		return nil, err
 	}
-	images, err := r.app.open(ctx, result.Source)
+	images, err := r.app.open(ctx, image.Options{}, result.Source)
 	if err != nil {
 		return nil, err
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"regexp"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -51,13 +52,18 @@ func Run(ctx context.Context, args []string, streams Streams) int {
 	case !a.started:
 		a.output = outputIn(args)
 		if problem.CodeOf(err) == problem.Failed {
-			err = problem.Usage.Errorf("%s; see `%s --help`", strings.Join(strings.Fields(err.Error()), " "), command.CommandPath())
+			err = problem.Usage.Errorf("%s; see `%s --help`", withoutLogins(strings.Join(strings.Fields(err.Error()), " ")), command.CommandPath())
 		}
 	case errors.Is(command.Context().Err(), context.DeadlineExceeded):
 		err = context.Cause(command.Context())
 	}
 	return statusOf(a.finish(err))
 }
+
+var login = regexp.MustCompile(`[^\s"/]+:[^\s"]+@`)
+
+// withoutLogins is for cobra's complaints, which quote the value that they refuse.
+func withoutLogins(text string) string { return login.ReplaceAllString(text, "[hidden]@") }
 
 func statusOf(err error) int {
 	if err == nil {
@@ -99,7 +105,7 @@ func (a *app) rootCommand() *cobra.Command {
 	root.SetOut(a.streams.Out)
 	root.SetErr(a.streams.Err)
 	a.register(root.PersistentFlags())
-	root.AddCommand(a.detectCommand(), a.buildCommand(), a.loadCommand(), a.allowCommand(), a.versionCommand())
+	root.AddCommand(a.detectCommand(), a.buildCommand(), a.loadCommand(), a.registryCommand(), a.allowCommand(), a.versionCommand())
 	return root
 }
 

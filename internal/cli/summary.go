@@ -20,11 +20,18 @@ func (a *app) showReport(report *loaders.Report, took time.Duration) {
 	a.result(func(to io.Writer) {
 		var sent int64
 		for _, each := range report.Images {
-			fmt.Fprintln(to, each.Name.Short())
+			if each.Source == "" {
+				fmt.Fprintln(to, each.Name.Short())
+			} else {
+				fmt.Fprintf(to, "%s, in the registry as %s\n", each.Source.Short(), each.Name.Short())
+			}
 			usable := false
+			sent += each.BytesPushed
 			for _, node := range each.Nodes {
 				fmt.Fprintf(to, "  %s\t%s\t%s\n", node.Name, node.Status, describeOutcome(node))
-				sent += node.BytesSent
+				if each.Source == "" {
+					sent += node.BytesSent
+				}
 				usable = usable || node.RefUsable
 			}
 			if usable {

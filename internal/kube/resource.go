@@ -3,9 +3,11 @@ package kube
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"net/http"
 	"net/url"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 )
@@ -13,14 +15,17 @@ import (
 // Resource is a kind of object on the API server. An empty namespace means the whole cluster.
 type Resource[Object any] struct{ root, plural string }
 
-const coreGroup = "api/v1"
+const coreGroup, appsGroup = "api/v1", "apis/apps/v1"
 
 // The resources that devload uses.
 var (
-	Nodes      = Resource[corev1.Node]{coreGroup, "nodes"}
-	Namespaces = Resource[corev1.Namespace]{coreGroup, "namespaces"}
-	Pods       = Resource[corev1.Pod]{coreGroup, "pods"}
-	ConfigMaps = Resource[corev1.ConfigMap]{coreGroup, "configmaps"}
+	Nodes       = Resource[corev1.Node]{coreGroup, "nodes"}
+	Namespaces  = Resource[corev1.Namespace]{coreGroup, "namespaces"}
+	Pods        = Resource[corev1.Pod]{coreGroup, "pods"}
+	ConfigMaps  = Resource[corev1.ConfigMap]{coreGroup, "configmaps"}
+	Services    = Resource[corev1.Service]{coreGroup, "services"}
+	Deployments = Resource[appsv1.Deployment]{appsGroup, "deployments"}
+	DaemonSets  = Resource[appsv1.DaemonSet]{appsGroup, "daemonsets"}
 )
 
 // ManagedBy is the label on all that devload creates, and Manager its value.
@@ -70,6 +75,18 @@ func (r Resource[Object]) Create(ctx context.Context, c *Client, namespace strin
 		return object, err
 	}
 	return request[Object](ctx, c, call{method: http.MethodPost, path: r.path(namespace), body: body})
+}
+
+// Apply makes the object match a YAML manifest, creating it if need be.
+func (r Resource[Object]) Apply(ctx context.Context, c *Client, namespace, name string, manifest []byte) (Object, error) {
+	applied, err := request[Object](ctx, c, call{
+		method: http.MethodPatch, path: r.path(namespace, name), query: url.Values{"fieldManager": {Manager}, "force": {"true"}},
+		body: manifest, contentType: "application/apply-patch+yaml",
+	})
+	if err != nil {
+		err = fmt.Errorf("apply %s/%s: %w", r.plural, name, err)
+	}
+	return applied, err
 }
 
 // Delete succeeds if the object is gone already.

@@ -17,6 +17,8 @@ const (
 	ViaVM     Via = "vm"     // The shell of a virtual machine on this one.
 	ViaSSH    Via = "ssh"
 	ViaPod    Via = "pod" // A short-lived pod on the node.
+	// ViaRegistry is among no node's routes, since it needs no access to one.
+	ViaRegistry Via = "registry"
 )
 
 // Route is one way to a node.

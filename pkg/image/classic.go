@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"maps"
 	"slices"
 	"sync"
 
-	"github.com/opencontainers/go-digest"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/devload/devload/internal/engine"
 	"github.com/devload/devload/internal/receiver"
@@ -20,8 +22,10 @@ type classic struct {
 	docker *engine.Engine
 	stored engine.Image
 
-	mu    sync.Mutex
-	saved *Variant
+	mu     sync.Mutex
+	saved  *Variant
+	pushed *ocispec.Manifest
+	blobs  sections // What the pushes so far have brought.
 }
 
 func (s *Set) classicVariant(docker *engine.Engine, stored engine.Image) *Variant {
@@ -33,9 +37,10 @@ func (c *classic) fetch(ctx context.Context, wanted []int) (*Content, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	// For a whole image, saving is the faster way, since it compresses nothing.
-	if c.saved == nil && !slices.Contains(wanted, 0) && c.docker.OnThisMachine() && len(c.stored.Tags) > 0 {
+	worthPushing := !slices.Contains(wanted, 0) || c.holds(wanted)
+	if c.saved == nil && worthPushing && c.docker.OnThisMachine() && len(c.stored.Tags) > 0 {
 		// An engine in a VM cannot reach this machine's loopback, so a failed push is no error.
-		if content, err := c.push(ctx, wanted); err == nil {
+		if content, err := c.fetchByPush(ctx, wanted); err == nil {
 			return content, nil
 		}
 	}
@@ -52,47 +57,61 @@ func (c *classic) fetch(ctx context.Context, wanted []int) (*Content, error) {
 	return c.saved.Fetch(ctx, wanted)
 }
 
-// push first claims to have every layer. The engine then uploads only those that
-// it has never pushed or pulled, which after an edit are the wanted ones. Its
+func (c *classic) holds(wanted []int) bool {
+	return c.pushed != nil && !slices.ContainsFunc(wanted, func(position int) bool { return c.blobs[c.pushed.Layers[position].Digest] == nil })
+}
+
+// fetchByPush first claims to have every layer. The engine then uploads only those
+// that it has never pushed or pulled, which after an edit are the wanted ones. Its
 // manifest tells the digests of the rest, to ask for in a second push.
-func (c *classic) push(ctx context.Context, wanted []int) (*Content, error) {
-	registry, err := receiver.Listen(ctx)
+func (c *classic) fetchByPush(ctx context.Context, wanted []int) (*Content, error) {
+	for pushes := 0; !c.holds(wanted); pushes++ {
+		if pushes == 2 {
+			return nil, errors.New("the engine did not push the wanted layers")
+		}
+		if err := c.push(ctx, wanted); err != nil {
+			return nil, err
+		}
+	}
+	layers := slices.Clone(c.pushed.Layers)
+	for position, layer := range layers {
+		layers[position] = ocispec.Descriptor{MediaType: ocispec.MediaTypeImageLayerGzip, Digest: layer.Digest}
+		if blob := c.blobs[layer.Digest]; blob != nil {
+			layers[position].Size, layers[position].MediaType = blob.Size(), sniff(io.NewSectionReader(blob, 0, magicLength)).layerType()
+		}
+	}
+	_, config, err := readDocument[imageConfig](ctx, c.blobs, c.pushed.Config)
 	if err != nil {
 		return nil, err
+	}
+	return newContent(config, layers, c.blobs)
+}
+
+func (c *classic) push(ctx context.Context, wanted []int) error {
+	registry, err := receiver.Listen(ctx)
+	if err != nil {
+		return err
 	}
 	c.set.onClose(registry)
 	defer registry.Stop()
 	registry.Want(c.stored.ID)
-	for range 2 {
-		if err := c.docker.PushAs(ctx, c.stored.ID, registry.Name()); err != nil {
-			return nil, err
+	for _, position := range wanted {
+		if c.pushed != nil && !c.holds([]int{position}) {
+			registry.Want(c.pushed.Layers[position].Digest)
 		}
-		manifest, err := registry.Manifest()
-		if err != nil {
-			return nil, err
-		}
-		if manifest.Config.Digest != c.stored.ID || len(manifest.Layers) != len(c.stored.DiffIDs) {
-			return nil, errors.New("the engine pushed another image")
-		}
-		blobs := sections(registry.Blobs())
-		layers, lacking := standIns(c.stored.DiffIDs), []digest.Digest{}
-		for _, position := range wanted {
-			pushed := manifest.Layers[position].Digest
-			if blobs[pushed] == nil {
-				lacking = append(lacking, pushed)
-				continue
-			}
-			layer := &layers[position]
-			layer.Digest, layer.Size, layer.MediaType = pushed, blobs[pushed].Size(), sniff(blobs[pushed]).layerType()
-		}
-		if len(lacking) == 0 {
-			_, config, err := readDocument[imageConfig](ctx, blobs, manifest.Config)
-			if err != nil {
-				return nil, err
-			}
-			return newContent(config, layers, blobs)
-		}
-		registry.Want(lacking...)
 	}
-	return nil, errors.New("the engine did not push the wanted layers")
+	if err := c.docker.PushAs(ctx, c.stored.ID, registry.Name()); err != nil {
+		return err
+	}
+	manifest, err := registry.Manifest()
+	if err != nil {
+		return err
+	}
+	if manifest.Config.Digest != c.stored.ID || len(manifest.Layers) != len(c.stored.DiffIDs) {
+		return errors.New("the engine pushed another image")
+	}
+	blobs := sections(registry.Blobs()) // A new map, since earlier contents still read the old one.
+	maps.Copy(blobs, c.blobs)
+	c.pushed, c.blobs = &manifest, blobs
+	return nil
 }

@@ -107,3 +107,16 @@ func (v *Variant) Fetch(ctx context.Context, wanted []int) (*Content, error) {
 func (c *Content) Open(ctx context.Context, position int) (io.ReadCloser, error) {
 	return openVerified(ctx, c.blobs, c.Layers[position])
 }
+
+// Listing returns the content with a manifest that lists other forms of its
+// layers. If they are the same forms, the manifest keeps its bytes and digest.
+func (c *Content) Listing(layers []ocispec.Descriptor) (*Content, error) {
+	if slices.EqualFunc(layers, c.Layers, func(a, b ocispec.Descriptor) bool { return a.Digest == b.Digest && a.Size == b.Size }) {
+		return c, nil
+	}
+	layers = slices.Clone(layers)
+	for i := range layers {
+		layers[i].MediaType = labelledCompression(layers[i].MediaType).layerType()
+	}
+	return newContent(c.Config, layers, c.blobs)
+}

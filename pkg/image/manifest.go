@@ -42,15 +42,23 @@ type imageConfig struct {
 
 // walk collects the runnable variants under one descriptor.
 type walk struct {
-	store    blobStore
-	visited  map[digest.Digest]bool
-	variants []*Variant
-	absent   error // The last listed blob that was not there.
+	store, manifests blobStore
+	choose           func([]ocispec.Descriptor) []ocispec.Descriptor // Among the entries of an index.
+	visited          map[digest.Digest]bool
+	variants         []*Variant
+	absent           error // The last listed blob that was not there.
 }
 
 // variantsOf passes over attestations, and platforms that an index lists but the store lacks.
 func variantsOf(ctx context.Context, store blobStore, root ocispec.Descriptor) ([]*Variant, error) {
-	w := &walk{store: store, visited: map[digest.Digest]bool{}}
+	return newWalk(store).collect(ctx, root)
+}
+
+func newWalk(store blobStore) *walk {
+	return &walk{store: store, manifests: store, choose: slices.Clone[[]ocispec.Descriptor], visited: map[digest.Digest]bool{}}
+}
+
+func (w *walk) collect(ctx context.Context, root ocispec.Descriptor) ([]*Variant, error) {
 	if err := w.visit(ctx, root, 0); err != nil {
 		return nil, err
 	}
@@ -70,7 +78,7 @@ func (w *walk) visit(ctx context.Context, entry ocispec.Descriptor, depth int) e
 		return fmt.Errorf("it lists more than %d manifests", maxManifests)
 	}
 	w.visited[entry.Digest] = true
-	document, raw, err := readDocument[manifestOrIndex](ctx, w.store, entry)
+	document, raw, err := readDocument[manifestOrIndex](ctx, w.manifests, entry)
 	if err == nil && document.Config != nil {
 		err = w.addVariant(ctx, document, raw)
 	}
@@ -78,12 +86,15 @@ func (w *walk) visit(ctx context.Context, entry ocispec.Descriptor, depth int) e
 		w.absent = err
 		return nil
 	}
-	for _, child := range document.Manifests {
-		if err == nil {
-			err = w.visit(ctx, child, depth+1)
+	if err != nil || len(document.Manifests) == 0 {
+		return err
+	}
+	for _, child := range w.choose(document.Manifests) {
+		if err := w.visit(ctx, child, depth+1); err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
 }
 
 func (w *walk) addVariant(ctx context.Context, manifest manifestOrIndex, raw []byte) error {
@@ -138,7 +149,7 @@ func (c Content) checked(ctx context.Context, wanted []int) (*Content, error) {
 	for _, position := range wanted {
 		layer := &layers[position]
 		size, err := c.blobs.Size(ctx, layer.Digest)
-		if errors.Is(err, fs.ErrNotExist) || err == nil && size != layer.Size {
+		if errors.Is(err, fs.ErrNotExist) || err == nil && size >= 0 && size != layer.Size {
 			return nil, problem.BadArchive.Errorf("layer %s is missing from the image's source, or cut short; build, pull or save the image again", layer.Digest)
 		}
 		if err != nil {

@@ -22,6 +22,9 @@ func ParseName(text string) (Name, error) {
 	if err == nil {
 		return Name(named.String()), nil
 	}
+	if login, _, found := strings.Cut(text, "@"); found && strings.Contains(text[len(login):], "/") {
+		return "", problem.Usage.Errorf("an image name cannot hold credentials; leave them out, and run `docker login`")
+	}
 	if _, lowerErr := reference.ParseDockerRef(strings.ToLower(text)); lowerErr == nil {
 		return "", problem.Usage.Errorf("%q is not an image name, since a repository must be lower case; use %q", text, strings.ToLower(text))
 	}

@@ -4,8 +4,10 @@ import (
 	"context"
 	"io"
 	"slices"
+	"strings"
 	"sync"
 
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/devload/devload/internal/engine"
@@ -15,7 +17,7 @@ import (
 // Source says where an image is, and what to call it.
 type Source struct {
 	// From is an image in the engine (name, ID or digest), an archive (plain, gzip
-	// or zstd), an OCI layout folder, or "-" for an archive on Options.Stdin.
+	// or zstd), an OCI layout folder, "-" for an archive on Options.Stdin, or registry://NAME.
 	From string
 	// As replaces the name that the source gives the image. The source must then hold only one.
 	As string
@@ -24,6 +26,12 @@ type Source struct {
 // Options are the settings of Open.
 type Options struct {
 	Stdin io.Reader // What "-" reads.
+
+	// The rest concerns registry:// sources.
+	RegistryCA        []byte // As PEM.
+	RegistryPlainHTTP bool   // Allows it beyond loopback.
+	// Platforms, if set, is asked which of an index's platforms are worth fetching.
+	Platforms func() []ocispec.Platform
 }
 
 // Set is open images. They can be read until Close.
@@ -110,6 +118,8 @@ func (s *Set) open(ctx context.Context, source Source) ([]*Image, error) {
 		source.From = "standard input"
 		images, err = s.fromStream(ctx, s.options.Stdin)
 		err = unreadable(ctx, source.From, err)
+	case strings.HasPrefix(source.From, RegistryPrefix):
+		images, err = s.fromRegistry(ctx, strings.TrimPrefix(source.From, RegistryPrefix))
 	case isImagePath(source.From):
 		images, err = s.fromPath(ctx, source.From)
 	default:

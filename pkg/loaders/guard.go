@@ -1,6 +1,7 @@
 package loaders
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -19,6 +20,19 @@ func (n *node) guard(ctx context.Context, route detect.Route) error {
 		return nil
 	}
 	return n.loader.refusal()
+}
+
+// MayWrite applies the same guard to the cluster as a whole, for what is written through its API server.
+func (l *Loader) MayWrite(ctx context.Context) error {
+	if l.isAllowed(ctx) {
+		return nil
+	}
+	near := make([]bool, len(l.nodes))
+	l.eachNode(func(i int, n *node) { near[i] = n.isNear(ctx) })
+	if slices.Contains(near, false) {
+		return cmp.Or(context.Cause(ctx), l.refusal())
+	}
+	return nil
 }
 
 func (l *Loader) isAllowed(ctx context.Context) bool {

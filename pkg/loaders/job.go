@@ -15,9 +15,10 @@ import (
 // job is one load on one node.
 type job struct {
 	*node
-	items  []*item // Those still to be settled.
-	before noderuntime.Holdings
-	blobs  noderuntime.Digests
+	items       []*item // Those still to be settled.
+	before      noderuntime.Holdings
+	blobs       noderuntime.Digests
+	unreachable error // Set if connecting has been tried in vain.
 	// inFull is set for the second try, after the node lost what it was said to have.
 	inFull bool
 }
@@ -82,7 +83,10 @@ func (j *job) probe(ctx context.Context) {
 	if len(j.items) == 0 {
 		return
 	}
-	err := j.connect(ctx)
+	err := j.unreachable
+	if err == nil {
+		err = j.connect(ctx)
+	}
 	if err == nil {
 		err = j.adopt(ctx)
 	}

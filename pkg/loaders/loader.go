@@ -33,6 +33,7 @@ type Options struct {
 	// Allowed is asked, at most once, before a cluster that is not on this machine is written to. Nil means no.
 	Allowed   func(context.Context, *detect.Cluster) bool
 	SSH       SSH
+	Registry  Registry
 	Namespace string // For short-lived pods; empty means the context's.
 	MayPrompt bool   // Lets sudo and ssh ask on the terminal.
 	// StallTimeout is how long a node may make no progress; zero means a minute.
@@ -80,7 +81,9 @@ func Connect(ctx context.Context, cluster *detect.Cluster, options Options) (*Lo
 	for _, each := range chosen {
 		n := &node{Node: each, loader: l}
 		l.nodes = append(l.nodes, n)
-		n.connectEarly(ctx)
+		if options.Via != detect.ViaRegistry {
+			n.connectEarly(ctx)
+		}
 	}
 	return l, nil
 }
@@ -135,6 +138,9 @@ func (l *Loader) Check(ctx context.Context) []Access {
 	accesses := make([]Access, len(l.nodes))
 	l.eachNode(func(i int, n *node) {
 		err := n.awaitEarly(ctx)
+		if err == nil && n.runtime == nil {
+			err = n.tryRoutes(ctx, false)
+		}
 		if errors.Is(err, errNeedsPod) {
 			accesses[i] = Access{Node: n.Name, Route: detect.Route{Via: detect.ViaPod}}
 		} else if accesses[i] = (Access{Node: n.Name, Err: err}); err == nil {
@@ -155,7 +161,7 @@ func (l *Loader) Load(ctx context.Context, images []*image.Image) (*Report, erro
 	}
 	for i, each := range images {
 		report.Images[i] = ImageReport{Name: each.Name, ID: each.ID(), Ref: each.Ref(), Nodes: make([]NodeReport, len(l.nodes))}
-		if each.Name.Tag() == "latest" {
+		if each.Name.Tag() == "latest" && l.options.Via != detect.ViaRegistry {
 			l.emit(Event{Kind: Warning, Text: fmt.Sprintf(
 				"pods that name %s pull it from a registry anyway, unless they set imagePullPolicy: IfNotPresent; name %s instead",
 				each.Name.Short(), each.Ref().Short())})
@@ -165,7 +171,9 @@ func (l *Loader) Load(ctx context.Context, images []*image.Image) (*Report, erro
 	for position, n := range l.nodes {
 		jobs = append(jobs, newJob(n, images, func(i int) *NodeReport { return &report.Images[i].Nodes[position] }))
 	}
+	diverted := divert(jobs, l.needsRegistry(ctx, jobs))
 	l.run(ctx, jobs)
+	l.throughRegistry(ctx, images, diverted, report)
 	err := report.failure()
 	if err != nil && ctx.Err() != nil {
 		return report, context.Cause(ctx)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/devload/devload/internal/noderuntime"
 	"github.com/devload/devload/internal/problem"
@@ -16,10 +17,11 @@ type node struct {
 	detect.Node
 	loader *Loader
 
-	early   chan error // The outcome of connectEarly, until connect has taken it.
-	route   detect.Route
-	runtime noderuntime.Runtime
-	shell   *shell // Nil on a route that needs none.
+	early    chan error // The outcome of connectEarly, until connect has taken it.
+	route    detect.Route
+	runtime  noderuntime.Runtime
+	shell    *shell // Nil on a route that needs none.
+	trusting sync.Mutex
 }
 
 // connectEarly lets the connection open while the images do. It stops short of a
@@ -94,12 +96,14 @@ func (n *node) tryRoutes(ctx context.Context, mayCreatePod bool) error {
 		}
 	}
 	switch {
+	case len(failures) > 0 && via == "" && problem.CodeOf(failures[len(failures)-1]) != problem.NotAllowed && n.loader.cluster.Context != "":
+		return errors.Join(append(failures, errors.New("--via registry needs no access to the node, but changes the image's name"))...)
 	case len(failures) > 0:
 		return errors.Join(failures...)
 	case via != "":
 		return fmt.Errorf("the route %s does not lead to this node of a %s cluster; leave --via out", via, n.loader.cluster.Type)
 	}
-	return errors.New("no route leads to this node; `devload detect` shows what devload found")
+	return errors.New("no route leads to this node; --via registry needs none, but changes the image's name")
 }
 
 func (n *node) follow(ctx context.Context, route detect.Route) error {

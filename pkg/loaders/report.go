@@ -39,10 +39,14 @@ type ClusterReport struct {
 
 // ImageReport is one image on all nodes.
 type ImageReport struct {
-	Name  image.Name    `json:"name"`
-	ID    digest.Digest `json:"id"`
-	Ref   image.Name    `json:"ref"`
-	Nodes []NodeReport  `json:"nodes,omitempty"`
+	Name image.Name    `json:"name"`
+	ID   digest.Digest `json:"id"`
+	Ref  image.Name    `json:"ref"`
+	// Source is the name that the image had, if the registry route gave it another.
+	Source image.Name `json:"source,omitempty"`
+	// BytesPushed went to the registry, once for all nodes. Each node's BytesSent repeats it.
+	BytesPushed int64        `json:"bytesPushed,omitempty"`
+	Nodes       []NodeReport `json:"nodes,omitempty"`
 }
 
 // NodeReport is one image on one node.

@@ -1,0 +1,89 @@
+package detect
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/devload/devload/internal/engine"
+	"github.com/devload/devload/internal/kube"
+	"github.com/devload/devload/internal/problem"
+	"github.com/devload/devload/internal/registry"
+)
+
+// Registry is a registry that a cluster pulls from. Its addresses are HOST[:PORT][/PREFIX].
+type Registry struct {
+	Push string `json:"push,omitempty"` // For this machine. Empty if only a port-forward leads there.
+	Pull string `json:"pull"`           // For pods.
+	// Namespace and Service are set if it runs in the cluster, where a port-forward can reach it.
+	Namespace string `json:"namespace,omitempty"`
+	Service   string `json:"service,omitempty"`
+	Evidence  string `json:"evidence"`
+}
+
+// FindRegistry returns devload's own registry, or else the one that the cluster advertises or comes with.
+func FindRegistry(ctx context.Context, cluster *Cluster) (*Registry, error) {
+	if cluster.Context == "" {
+		return nil, problem.Usage.Errorf("a registry is found and checked through the API server, which --cluster does without; use --context")
+	}
+	api, err := kube.Open(cluster.Kubeconfig, cluster.Context)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := kube.Services.Get(ctx, api, registry.OwnNamespace, registry.OwnService); err == nil {
+		return &Registry{Pull: registry.OwnNodeHost, Namespace: registry.OwnNamespace, Service: registry.OwnService, Evidence: "`devload registry up` started it"}, nil
+	}
+	advertised, addOn := advertisedRegistry(ctx, api), microK8sRegistry(ctx, api)
+	if addOn != nil && (advertised == nil || advertised.Push == addOn.Push) {
+		return addOn, nil
+	}
+	if advertised == nil && cluster.Type == K3d {
+		advertised = k3dRegistry(ctx, cluster)
+	}
+	if advertised == nil {
+		return nil, cmp.Or(context.Cause(ctx), problem.NoRegistry.Errorf("cluster %s has no registry that devload can find; run `devload registry up`, or name one with --registry", cluster.Name))
+	}
+	return advertised, nil
+}
+
+func advertisedRegistry(ctx context.Context, api *kube.Client) *Registry {
+	var hosting struct {
+		Host        string `yaml:"host"`
+		FromRuntime string `yaml:"hostFromContainerRuntime"`
+	}
+	found, err := kube.ConfigMaps.Get(ctx, api, registry.HostingNamespace, registry.HostingName)
+	if err != nil || yaml.Unmarshal([]byte(found.Data[registry.HostingKey]), &hosting) != nil || hosting.Host == "" {
+		return nil
+	}
+	return &Registry{
+		Push: hosting.Host, Pull: cmp.Or(hosting.FromRuntime, hosting.Host),
+		Evidence: fmt.Sprintf("the ConfigMap %s/%s names it", registry.HostingNamespace, registry.HostingName),
+	}
+}
+
+func microK8sRegistry(ctx context.Context, api *kube.Client) *Registry {
+	service, err := kube.Services.Get(ctx, api, "container-registry", "registry")
+	if err != nil || len(service.Spec.Ports) == 0 || service.Spec.Ports[0].NodePort == 0 {
+		return nil
+	}
+	host := fmt.Sprintf("localhost:%d", service.Spec.Ports[0].NodePort)
+	return &Registry{Push: host, Pull: host, Namespace: service.Namespace, Service: service.Name, Evidence: "MicroK8s's registry add-on is enabled"}
+}
+
+func k3dRegistry(ctx context.Context, cluster *Cluster) *Registry {
+	docker, err := engine.ConnectTo(ctx, cluster.NodeEngine)
+	if err != nil {
+		return nil
+	}
+	defer docker.Close()
+	containers, _ := docker.Containers(ctx, k3dRoleLabel+"=registry") // None is no evidence.
+	for _, each := range containers {
+		outside, inside := each.Labels["k3s.registry.port.external"], each.Labels["k3s.registry.port.internal"]
+		if each.Labels[k3dClusterLabel] == cluster.Name && outside != "" && inside != "" {
+			return &Registry{Push: "localhost:" + outside, Pull: each.Name + ":" + inside, Evidence: "k3d runs it as container " + each.Name}
+		}
+	}
+	return nil
+}

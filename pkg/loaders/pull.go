@@ -1,0 +1,150 @@
+package loaders
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/devload/devload/internal/noderuntime"
+	"github.com/devload/devload/internal/problem"
+	"github.com/devload/devload/internal/reach"
+	"github.com/devload/devload/internal/registry"
+	"github.com/devload/devload/pkg/detect"
+)
+
+// provePull has the node pull the image, which also warms it. If the node does
+// not trust the registry, it mends that where it can, and tries once more.
+func (p *push) provePull(ctx context.Context, t target) error {
+	defer p.loader.step(t.node.Name, "pull")()
+	host, _, _ := strings.Cut(string(p.report.Ref), "/")
+	pull := func() error { return p.pull(ctx, t) }
+	err := pull()
+	switch code := problem.CodeOf(err); {
+	case err == nil:
+		return nil
+	case code == problem.RegistryPlainHTTP && p.plainHTTP:
+		return t.node.trust(ctx, host, nil, pull)
+	case code == problem.RegistryUntrusted && len(p.loader.options.Registry.CA) > 0:
+		return t.node.trust(ctx, host, p.loader.options.Registry.CA, pull)
+	case code == problem.RegistryUntrusted:
+		return fmt.Errorf("%w; pass the registry's CA with --registry-ca, and devload gives it to the node", err)
+	case code == problem.RegistryAuth:
+		return fmt.Errorf("%w; add a docker-registry Secret for %s to the imagePullSecrets of the namespace's default service account", err, host)
+	case code == problem.RegistryUnreachable:
+		return fmt.Errorf("%w; if the nodes know the registry by another name than %s, give that with --registry-from-nodes", err, host)
+	}
+	return err
+}
+
+// pull runs a pod whose containers have no program to start, so that nothing of the image runs.
+func (p *push) pull(ctx context.Context, t target) error {
+	api, err := p.loader.host.api()
+	if err != nil {
+		return err
+	}
+	ctx, watch := p.loader.watch(ctx)
+	defer watch.stop()
+	watch.progress(max(p.total, pullAllowance))
+	spec := corev1.PodSpec{SecurityContext: &corev1.PodSecurityContext{
+		RunAsNonRoot: new(true), RunAsUser: new(int64(65534)), SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
+	}}
+	for i, name := range []string{string(p.report.Ref), string(p.report.Name)} {
+		spec.Containers = append(spec.Containers, corev1.Container{
+			Name: fmt.Sprint("pull-", i), Image: name, ImagePullPolicy: corev1.PullAlways, Command: []string{"/devload-only-pulls"},
+			SecurityContext: &corev1.SecurityContext{AllowPrivilegeEscalation: new(false), Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}}},
+		})
+	}
+	helper, err := api.StartHelper(ctx, p.loader.namespace(api), t.node.Name, nil, spec)
+	if err != nil {
+		return fmt.Errorf("prove that it can pull: %w", err)
+	}
+	defer helper.Remove(ctx)
+	return helper.Await(ctx, func(pod corev1.Pod) (bool, error) { return hasPulled(pod, p.report) })
+}
+
+// pullAllowance stands for the layers that the registry had already, but the node may lack.
+const pullAllowance = 256 << 20
+
+func hasPulled(pod corev1.Pod, report *ImageReport) (bool, error) {
+	var ids []string
+	for _, container := range pod.Status.ContainerStatuses {
+		switch waiting := container.State.Waiting; {
+		case container.ImageID != "":
+			ids = append(ids, container.ImageID)
+		case waiting != nil && waiting.Reason != "ContainerCreating" && waiting.Reason != "RunContainerError":
+			return false, noderuntime.PullFailure(waiting.Message).Errorf("it cannot pull %s: %s", report.Name, cmp.Or(waiting.Message, waiting.Reason))
+		}
+	}
+	switch {
+	case len(ids) == len(pod.Spec.Containers) && ids[0] != ids[1]:
+		return false, problem.NameTaken.Errorf("another push gave the name to another image meanwhile; this image is in the registry as %s", report.Ref)
+	case len(ids) < len(pod.Spec.Containers) && pod.Status.Reason != "":
+		return false, fmt.Errorf("the pod that was to pull the image was turned away: %s", cmp.Or(pod.Status.Message, pod.Status.Reason))
+	}
+	return len(ids) == len(pod.Spec.Containers), nil
+}
+
+// trust writes a hosts.toml for the registry, and takes it back if the pull still fails.
+func (n *node) trust(ctx context.Context, host string, ca []byte, pull func() error) error {
+	n.trusting.Lock()
+	defer n.trusting.Unlock()
+	code, symptom := problem.RegistryPlainHTTP, fmt.Sprintf("it speaks HTTPS to %s, which has only HTTP (%s)", host, registry.SpeaksPlainHTTP)
+	if len(ca) > 0 {
+		code, symptom = problem.RegistryUntrusted, "it does not trust the certificate of "+host
+	}
+	if n.Runtime != detect.Containerd {
+		return code.Errorf("%s; %s", symptom, noderuntime.EngineTrustAdvice(string(n.Runtime), host, len(ca) > 0))
+	}
+	opened, err := n.writableShell(ctx)
+	if err != nil {
+		assumed := noderuntime.AssumeTrust(host, n.Sockets[0], n.RuntimeVersion)
+		return code.Errorf("%s, and devload cannot reach the node to mend that; unless it is so already, %s; then %s", symptom, assumed.Setting(), assumed.Creation(len(ca) > 0))
+	}
+	defer opened.Close()
+	run := func(script reach.Script) ([]byte, error) {
+		ctx, watch := n.loader.watch(ctx)
+		defer watch.stop()
+		return opened.Run(ctx, script)
+	}
+	state, err := opened.site.ReadTrust(run, host, n.RuntimeVersion)
+	if err != nil {
+		return err
+	}
+	if state.ConfigPath != "" && (!state.Exists || state.Ours) && opened.site.WriteTrust(run, state, ca) == nil {
+		if err := pull(); problem.CodeOf(err) != code {
+			n.loader.emit(Event{Kind: Warning, Text: fmt.Sprintf("wrote %s on %s, so that it trusts the registry", state.HostsFile, n.Name)})
+			return err
+		}
+		state.Exists, state.Ours = true, true
+		_ = opened.site.RemoveTrust(run, state) // It has no effect either way.
+	}
+	cause, fix := state.Diagnose(len(ca) > 0)
+	return code.Errorf("%s: %s; %s", symptom, cause, fix)
+}
+
+// writableShell opens a shell by any route but a pod, which sees the node read-only.
+func (n *node) writableShell(ctx context.Context) (*shell, error) {
+	ctx, watch := n.loader.watch(ctx)
+	defer watch.stop()
+	for _, route := range n.Routes {
+		var opened *shell
+		err := errElsewhere
+		switch {
+		case route.OnRequest && !n.sshIsSetUp(route) || route.Via == detect.ViaPod || route.Via == detect.ViaEngine:
+		case route.Via != detect.ViaLocal:
+			if err = n.guard(ctx, route); err == nil {
+				opened, err = n.openShell(ctx, &route)
+			}
+		case n.isThisMachine():
+			opened, err = n.startShell(ctx, reach.Sudo(n.loader.options.MayPrompt), false)
+		}
+		if err == nil {
+			return opened, nil
+		}
+	}
+	return nil, errors.New("no route leads to a shell on the node")
+}

@@ -1,0 +1,157 @@
+package loaders
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/devload/devload/internal/problem"
+	"github.com/devload/devload/internal/registry"
+	"github.com/devload/devload/pkg/detect"
+	"github.com/devload/devload/pkg/image"
+)
+
+// Registry has the settings of the registry route.
+type Registry struct {
+	// Push and Pull are HOST[:PORT][/PREFIX], for this machine and for pods. With no
+	// Push, the cluster's registry is found. With no Pull, it is the cluster's name for Push.
+	Push, Pull string
+	CA         []byte // As PEM.
+	PlainHTTP  bool   // Allows it beyond loopback.
+	// Fallback lets a load use the registry when a node is out of reach, though that changes the image's name.
+	Fallback bool
+}
+
+// needsRegistry reports whether an image has to go through the registry. Then it
+// does for all nodes, since pods must be able to use one name on each.
+func (l *Loader) needsRegistry(ctx context.Context, jobs []*job) func(order int) bool {
+	if l.options.Via != "" || !l.options.Registry.Fallback {
+		return func(int) bool { return l.options.Via == detect.ViaRegistry }
+	}
+	var connecting sync.WaitGroup
+	for _, j := range jobs {
+		if len(j.items) > 0 {
+			connecting.Go(func() { j.unreachable = j.connect(ctx) })
+		}
+	}
+	connecting.Wait()
+	diverted := map[int]bool{}
+	for _, j := range jobs {
+		if j.unreachable == nil || problem.CodeOf(j.unreachable) == problem.NotAllowed || ctx.Err() != nil {
+			continue
+		}
+		l.emit(Event{Kind: Warning, Text: fmt.Sprintf("using the registry, which changes the image's name, since %s is out of reach: %s", j.Name, j.unreachable)})
+		for _, it := range j.items {
+			diverted[it.order] = true
+		}
+	}
+	return func(order int) bool { return diverted[order] }
+}
+
+// divert takes the items that go through the registry out of the jobs, and returns them by image.
+func divert(jobs []*job, needed func(order int) bool) map[int][]target {
+	targets := map[int][]target{}
+	for _, j := range jobs {
+		j.items = slices.DeleteFunc(j.items, func(it *item) bool {
+			if needed(it.order) {
+				targets[it.order] = append(targets[it.order], target{j.node, it})
+			}
+			return needed(it.order)
+		})
+	}
+	return targets
+}
+
+// target is an image on a node that will pull it.
+type target struct {
+	node *node
+	*item
+}
+
+func (l *Loader) throughRegistry(ctx context.Context, images []*image.Image, targets map[int][]target, report *Report) {
+	if len(targets) == 0 {
+		return
+	}
+	found, stop, err := l.reachRegistry(ctx)
+	if err == nil {
+		defer stop()
+	}
+	var pulling sync.WaitGroup
+	defer pulling.Wait()
+	for order, each := range images {
+		if len(targets[order]) == 0 {
+			continue
+		}
+		failure, p := err, &push{loader: l, targets: targets[order], report: &report.Images[order]}
+		if failure == nil {
+			failure = p.run(ctx, found, each)
+		}
+		for _, t := range targets[order] {
+			if failure != nil {
+				t.report.fail(failure)
+			} else {
+				pulling.Go(func() { p.settle(ctx, t) })
+			}
+		}
+	}
+}
+
+func (l *Loader) findRegistry(ctx context.Context) (*detect.Registry, error) {
+	chosen := l.options.Registry
+	found, err := detect.FindRegistry(ctx, l.cluster)
+	switch {
+	case problem.CodeOf(err) == problem.Usage:
+		return nil, err
+	case chosen.Push != "" && (err != nil || found.Push != chosen.Push):
+		found = &detect.Registry{Push: chosen.Push, Pull: chosen.Push}
+	case err != nil:
+		return nil, err
+	}
+	found.Pull = cmp.Or(chosen.Pull, found.Pull)
+	return found, nil
+}
+
+// reachRegistry returns the registry with an address that this machine can push to, until stop.
+func (l *Loader) reachRegistry(ctx context.Context) (found *detect.Registry, stop func(), err error) {
+	if err := l.MayWrite(ctx); err != nil {
+		return nil, nil, err
+	}
+	if found, err = l.findRegistry(ctx); err != nil {
+		return nil, nil, err
+	}
+	// A NodePort is on this machine's loopback only if this machine is a node, and then not under nftables.
+	if found.Service == "" || slices.ContainsFunc(l.nodes, (*node).isThisMachine) && answers(ctx, found.Push) {
+		return found, func() {}, nil
+	}
+	api, err := l.host.api()
+	if err != nil {
+		return nil, nil, err
+	}
+	found.Push, stop, err = api.Forward(ctx, found.Namespace, found.Service)
+	return found, stop, problem.RegistryUnreachable.Default(err)
+}
+
+func answers(ctx context.Context, host string) bool {
+	ctx, cancel := context.WithTimeout(ctx, stragglerGrace)
+	defer cancel()
+	opened, err := registry.Open(ctx, host+"/devload", registry.Pull, registry.Options{})
+	if err == nil {
+		opened.Close()
+	}
+	return err == nil
+}
+
+// pathIn is the repository's path in a registry: its name without the host that it had.
+func pathIn(found *detect.Registry, name image.Name) string {
+	repository := name.Repository()
+	for _, own := range []string{found.Pull, found.Push, "docker.io/library"} {
+		if path, ok := strings.CutPrefix(repository, own+"/"); ok {
+			return path
+		}
+	}
+	_, path, _ := strings.Cut(repository, "/")
+	return path
+}
