@@ -13,7 +13,7 @@ ROUNDS ?= 5
 
 .DEFAULT_GOAL := build
 # Go knows best whether a program is up to date.
-.PHONY: build unit test integration matrix contract lint demo bench bin/lab bin/demo bin/bench
+.PHONY: build unit test integration matrix contract conformance lint demo bench bin/lab bin/demo bin/bench
 
 build:
 	go build -o bin/devload ./cmd/devload
@@ -46,6 +46,14 @@ matrix:
 contract: build
 	@: "$${DEVLOAD_TEST_CONTEXT:?name the context of a development cluster}"
 	DEVLOAD_BIN='$(CURDIR)/bin/devload' go test -count=1 -v -tags integration -run '^TestContractOnContext$$' ./integration
+
+# Krustlet's own code fetches what devload delivers.
+conformance: build bin/lab
+	@bin/lab check
+	go test -c -tags conformance -o bin/conformance.test ./integration/conformance
+	@set -e; KRUSTLET_FETCH=$$(integration/conformance/fetcher/build.sh); export KRUSTLET_FETCH; \
+	cd integration/conformance; \
+	exec ../../bin/lab run -fresh -devload ../../bin/devload ../../bin/conformance.test -test.v -test.run "$$RUN"
 
 lint:
 	.ci/lint
