@@ -93,6 +93,7 @@ linters:
           list-mode: lax
           files:
             - "**/internal/atomicfile/**"
+            - "**/internal/cache/**"
             - "**/internal/engine/**"
             - "**/internal/fanout/**"
             - "**/internal/kube/**"
@@ -103,6 +104,7 @@ linters:
             - "**/internal/receiver/**"
             - "**/internal/registry/**"
             - "**/internal/spool/**"
+            - "**/internal/wasm/**"
             - "**/internal/yamlfile/**"
           deny:
             - pkg: github.com/devload/devload/pkg

@@ -95,3 +95,14 @@ func kubectl(t *testing.T, cluster kubectler, args ...string) string {
 	t.Helper()
 	return output(t, cluster.Kubectl(t.Context(), args...))
 }
+
+// newNamespace makes one in the lab's own cluster, and waits until it admits pods.
+func newNamespace(t *testing.T, labels string) string {
+	t.Helper()
+	name := unique("test")
+	apply(t, theLab.Cluster, "{apiVersion: v1, kind: Namespace, metadata: {name: "+name+", labels: {"+labels+"}}}")
+	eventually(t, func() error {
+		return process.Run(theLab.Cluster.Kubectl(t.Context(), "-n", name, "get", "serviceaccount", "default"))
+	})
+	return name
+}

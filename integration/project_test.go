@@ -4,6 +4,7 @@ package integration
 
 import (
 	"bytes"
+	"context"
 	"crypto/rand"
 	"encoding/json"
 	"io"
@@ -12,6 +13,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/devload/devload/integration/lab"
@@ -32,11 +34,17 @@ func unique(prefix string) string { return prefix + "-" + strings.ToLower(rand.T
 func emptyProject(t *testing.T) *project {
 	t.Helper()
 	home := t.TempDir()
-	p := &project{t: t, name: unique("app"), env: []string{"XDG_CACHE_HOME=" + home + "/cache", "XDG_CONFIG_HOME=" + home + "/config"}}
+	p := &project{t: t, name: unique("app"), env: []string{"XDG_CACHE_HOME=" + home + "/cache", "XDG_CONFIG_HOME=" + home + "/config", goCache()}}
 	p.dir = filepath.Join(home, p.name)
 	check(t, os.Mkdir(p.dir, 0o755))
 	return p
 }
+
+// goCache keeps the go command on the machine's cache, which XDG_CACHE_HOME would move too.
+var goCache = sync.OnceValue(func() string {
+	folder, _ := exec.CommandContext(context.Background(), "go", "env", "GOCACHE").Output() // Tests that need go will say so.
+	return "GOCACHE=" + strings.TrimSpace(string(folder))
+})
 
 func exampleProject(t *testing.T, example string) *project {
 	t.Helper()
@@ -175,9 +183,9 @@ type report struct {
 }
 
 type nodeReport struct {
-	Name, Status, ID, Reason, Error string
-	BytesSent, BytesToSend          int64
-	LayersSent                      int
+	Name, Status, ID, Reason, Error, Pod string
+	BytesSent, BytesToSend               int64
+	LayersSent                           int
 }
 
 // want checks every image on every node.

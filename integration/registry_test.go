@@ -14,7 +14,6 @@ import (
 	"golang.org/x/crypto/bcrypt"
 
 	"github.com/devload/devload/integration/lab"
-	"github.com/devload/devload/integration/lab/process"
 )
 
 func TestOwnRegistry(t *testing.T) {
@@ -43,9 +42,7 @@ func TestOwnRegistry(t *testing.T) {
 	}
 
 	// With no engine for the nodes and no right to run a pod that mounts them, only the registry is left.
-	namespace := unique("restricted")
-	apply(t, cluster, "{apiVersion: v1, kind: Namespace, metadata: {name: "+namespace+", labels: {pod-security.kubernetes.io/enforce: restricted}}}")
-	eventually(t, func() error { return process.Run(cluster.Kubectl(t.Context(), "-n", namespace, "get", "serviceaccount", "default")) })
+	namespace := newNamespace(t, "pod-security.kubernetes.io/enforce: restricted")
 	remote := []string{"load", "--node-engine=unix:///nonexistent", "--nodes", worker(), "-n", namespace}
 	p.try(append(remote, "--registry=auto")...).wantStatus(1, "may be production")
 	remote = append(remote, "--allow-context", cluster.Context)
@@ -106,7 +103,7 @@ func TestRegistryWithLogin(t *testing.T) {
 		"token": {tls: true, front: tokenFront},
 	} {
 		t.Run(name, func(t *testing.T) {
-			p, server, namespace := newProject(t, name), startRegistry(t, options), unique("login")
+			p, server, namespace := newProject(t, name), startRegistry(t, options), newNamespace(t, "")
 			p.run("build")
 			p = p.with("DOCKER_CONFIG=" + p.path("docker"))
 			load := func(password string) outcome {
@@ -121,8 +118,7 @@ func TestRegistryWithLogin(t *testing.T) {
 			p.try("load", "--via=registry", "--registry", server.host).wantStatus(1, "unknown authority", "--registry-ca")
 			load("s3cret-but-wrong").wantStatus(1, "refuses access", "docker login")
 
-			apply(t, theLab.Cluster, fmt.Sprintf("{apiVersion: v1, kind: Namespace, metadata: {name: %s}}\n---\n"+
-				"{apiVersion: v1, kind: ServiceAccount, metadata: {name: default, namespace: %[1]s}, imagePullSecrets: [{name: login}]}", namespace))
+			kubectl(t, theLab.Cluster, "-n", namespace, "patch", "serviceaccount", "default", "-p", `{"imagePullSecrets": [{"name": "login"}]}`)
 			load(registryPassword).wantStatus(1, "cannot pull", "imagePullSecrets")
 			kubectl(t, theLab.Cluster, "-n", namespace, "create", "secret", "docker-registry", "login", "--from-file=.dockerconfigjson="+p.path("docker/config.json"))
 			load(registryPassword).wantStatus(0)

@@ -36,11 +36,11 @@ func (a *app) buildCommand() *cobra.Command {
 		Use:   "build [NAME...]",
 		Short: "Build the project's images for the cluster's platform",
 		Long: "Build the project's images side by side, for the platform of the cluster's nodes.\n\n" +
-			"The images are those of devload.yaml. Without that file, a Dockerfile in this folder builds <folder>:dev.",
+			"The images are those of devload.yaml. Without that file, a Dockerfile in this folder builds <folder>:dev,\nand failing that, a Go main package does.",
 		Example: "  devload build\n  devload build api --build-arg MODE=debug\n  devload build --load",
 		RunE: func(command *cobra.Command, names []string) (err error) {
 			onlyWithLoad.VisitAll(func(flag *pflag.Flag) {
-				if flag.Changed && !request.load {
+				if flag.Changed && !request.load && flag.Name != "registry-ca" && flag.Name != "registry-plain-http" { // These two serve base images too.
 					err = problem.Usage.Errorf("--%s concerns the load; add --load, or leave it out", flag.Name)
 				}
 			})

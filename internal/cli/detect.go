@@ -62,7 +62,9 @@ func (a *app) runDetect(ctx context.Context) error {
 		if access.Err != nil {
 			entry.Error = access.Err.Error()
 		}
-		if problem.CodeOf(access.Err) == problem.NotAllowed {
+		if access.Err != nil && node.Runtime == detect.KrustletRuntime {
+			entry.Route = string(detect.ViaRegistry)
+		} else if problem.CodeOf(access.Err) == problem.NotAllowed {
 			entry.Route, refusal = routesOnceAllowed(node), access.Err
 		} else if access.Err != nil {
 			failures = append(failures, fmt.Errorf("reach %s: %w", node.Name, access.Err))

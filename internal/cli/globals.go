@@ -3,11 +3,14 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"os"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/devload/devload/internal/problem"
 	"github.com/devload/devload/pkg/detect"
 )
 
@@ -41,6 +44,9 @@ func (g *globals) register(flags *pflag.FlagSet) {
 
 // settle refuses empty values: a variable that a script forgot to set must not choose the default.
 func (g *globals) settle(command *cobra.Command) (err error) {
+	if err := g.readEnvironment(command.Root().PersistentFlags()); err != nil {
+		return err
+	}
 	command.Flags().Visit(func(flag *pflag.Flag) {
 		if value := flag.Value.String(); flag.Value.Type() != "func" && (value == "" || value == "[]") {
 			err = fmt.Errorf("--%s is empty; give it a value, or leave it out", flag.Name)
@@ -48,6 +54,33 @@ func (g *globals) settle(command *cobra.Command) (err error) {
 	})
 	if g.timeout < 0 {
 		return errors.New("--timeout must not be negative")
+	}
+	return err
+}
+
+// variableOf names the environment variable that stands for a global flag.
+func variableOf(flag string) string {
+	return "DEVLOAD_" + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
+}
+
+// readEnvironment fills in the flags that were not given. A cluster chosen on the command line beats one in a variable.
+func (g *globals) readEnvironment(flags *pflag.FlagSet) (err error) {
+	byEngine, byKubeconfig := flags.Changed("cluster"), flags.Changed("context") || flags.Changed("kubeconfig")
+	flags.VisitAll(func(flag *pflag.Flag) {
+		value, set := os.LookupEnv(variableOf(flag.Name))
+		choosesCluster := flag.Name == "cluster" || flag.Name == "context" || flag.Name == "kubeconfig"
+		switch {
+		case !set || flag.Changed || flag.Name == "cluster" && byKubeconfig || choosesCluster && byEngine:
+		case value == "" && choosesCluster:
+			err = problem.Usage.Errorf("%s is empty; give it a value, or unset it", variableOf(flag.Name))
+		case value != "":
+			if setErr := flag.Value.Set(value); setErr != nil {
+				err = problem.Usage.Errorf("%s=%q is not a value for --%s: %w", variableOf(flag.Name), value, flag.Name, setErr)
+			}
+		}
+	})
+	if g.target.Cluster == "" && g.target.Context == "" {
+		g.target.Context = os.Getenv("SKAFFOLD_KUBE_CONTEXT")
 	}
 	return err
 }

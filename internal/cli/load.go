@@ -27,7 +27,7 @@ func (a *app) loadCommand() *cobra.Command {
 		Short: "Put images on the cluster's nodes, sending only what they lack",
 		Long: "Put images on the cluster's nodes, sending only what they lack.\n\n" +
 			"A SOURCE is an image in the engine (name, ID or digest), a Docker or OCI archive (plain, gzip or zstd),\n" +
-			"an OCI layout folder, - for an archive on standard input, or registry://NAME.\n" +
+			"an OCI layout folder, a .wasm file, - for an archive on standard input, or registry://NAME.\n" +
 			"With no SOURCE, load takes what `devload build` last made in this project.",
 		Example: "  devload load\n  devload load api:dev worker:dev\n  devload load build/app.tar --as app:dev --nodes dev-worker",
 		RunE:    func(command *cobra.Command, args []string) error { return a.runLoad(command.Context(), request, args) },

@@ -39,6 +39,14 @@ func (f *loadFlags) register(flags *pflag.FlagSet) {
 		return err
 	})
 	flags.BoolVar(&f.Registry.PlainHTTP, "registry-plain-http", false, "allow plain HTTP to a registry that is not on loopback")
+	flags.StringVar(&f.Wasm.RuntimeClass, "runtime-class", "", "package wasm for the RuntimeClass `NAME`, where a node has several")
+	flags.Func("wasm-format", "package wasm as `FORMAT` (image, cncf or krustlet), also for nodes with no wasm runtime", func(value string) error {
+		if f.Wasm.Format = image.WasmFormat(value); !slices.Contains([]image.WasmFormat{image.WasmImage, image.WasmCNCF, image.WasmKrustlet}, f.Wasm.Format) {
+			return errors.New("it must be image, cncf or krustlet")
+		}
+		return nil
+	})
+	flags.StringVar(&f.Wasm.KrustletDataDir, "krustlet-data-dir", "", "krustlet's data `FOLDER` (default: KRUSTLET_DATA_DIR, its config file, or ~/.krustlet)")
 	flags.BoolVar(&f.DryRun, "dry-run", false, "show what would be sent, and write nothing to the nodes")
 	flags.DurationVar(&f.StallTimeout, "stall-timeout", 0, "give up on a node that makes no progress for this `DURATION` (default 1m)")
 }

@@ -48,6 +48,7 @@ func (a *app) newRound(request buildRequest, names []string) (*round, error) {
 	if r.options.Args, err = request.buildArgs(); err != nil {
 		return nil, err
 	}
+	r.options.Sources = request.imageOptions()
 	var all []string
 	for _, target := range project.Targets {
 		all = append(all, target.Name)

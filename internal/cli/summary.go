@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/devload/devload/pkg/loaders"
@@ -36,10 +37,26 @@ func (a *app) showReport(report *loaders.Report, took time.Duration) {
 			}
 			if usable {
 				fmt.Fprintf(to, "  pods can name it %s\n", each.Ref.Short())
+				printPodLines(to, each.Nodes)
 			}
 		}
 		fmt.Fprintf(to, "Sent %s to %s in %s\n", formatSize(sent), describeCluster(report.Cluster), formatDuration(took))
 	})
+}
+
+func printPodLines(to io.Writer, nodes []loaders.NodeReport) {
+	var needs []string
+	where := map[string][]string{}
+	for _, node := range nodes {
+		if node.Pod != "" && node.RefUsable {
+			if where[node.Pod] = append(where[node.Pod], node.Name); len(where[node.Pod]) == 1 {
+				needs = append(needs, node.Pod)
+			}
+		}
+	}
+	for _, lines := range needs {
+		fmt.Fprintf(to, "  on %s, a pod needs:\n    %s\n", strings.Join(where[lines], ", "), strings.ReplaceAll(lines, "\n", "\n    "))
+	}
 }
 
 func describeOutcome(node loaders.NodeReport) string {

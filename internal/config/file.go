@@ -1,15 +1,12 @@
 package config
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"github.com/devload/devload/internal/problem"
 	"github.com/devload/devload/internal/yamlfile"
-	"github.com/devload/devload/pkg/build"
 	"github.com/devload/devload/pkg/image"
 )
 
@@ -22,26 +19,6 @@ const (
 type projectFile struct {
 	Version int         `yaml:"version"`
 	Images  []imageKeys `yaml:"images"`
-}
-
-type imageKeys struct {
-	Name       string          `yaml:"name"`
-	Dockerfile *dockerfileKeys `yaml:"dockerfile"`
-}
-
-type dockerfileKeys struct {
-	Context string            `yaml:"context"`
-	File    string            `yaml:"file"`
-	Target  string            `yaml:"target"`
-	Args    map[string]string `yaml:"args"`
-	Secrets []secretKeys      `yaml:"secrets"`
-	SSH     []string          `yaml:"ssh"`
-}
-
-type secretKeys struct {
-	ID   string `yaml:"id"`
-	File string `yaml:"file"`
-	Env  string `yaml:"env"`
 }
 
 func readDocuments(path string) ([]yamlfile.Document, error) {
@@ -99,58 +76,4 @@ func fromFile(path string) (*Project, error) {
 		project.Targets = append(project.Targets, target)
 	}
 	return project, nil
-}
-
-// base is the folder that a file's relative paths start from.
-type base string
-
-func (b base) path(written string) string {
-	if rest, ok := strings.CutPrefix(written, "~/"); ok {
-		if home, err := os.UserHomeDir(); err == nil {
-			return filepath.Join(home, rest)
-		}
-	}
-	if filepath.IsAbs(written) {
-		return written
-	}
-	return filepath.Join(string(b), written)
-}
-
-func (k imageKeys) target(folder base) (target build.Target, err error) {
-	if k.Name == "" {
-		return target, errors.New("this image has no name; add one, as in `name: api:dev`")
-	}
-	target.Name = WithDefaultTag(k.Name)
-	if name, err := image.ParseName(target.Name); err != nil {
-		return target, err
-	} else if name.Tag() == "" {
-		return target, fmt.Errorf("%s has a digest, which a build cannot choose; give it a tag", k.Name)
-	}
-	if k.Dockerfile == nil {
-		k.Dockerfile = &dockerfileKeys{}
-	}
-	target.Dockerfile, err = k.Dockerfile.builder(folder)
-	return target, err
-}
-
-func (k dockerfileKeys) builder(folder base) (*build.Dockerfile, error) {
-	builder := &build.Dockerfile{Context: folder.path(k.Context), File: k.File, Target: k.Target, Args: k.Args}
-	for _, secret := range k.Secrets {
-		if secret.ID == "" || (secret.File == "") == (secret.Env == "") {
-			return nil, errors.New("each secret needs an id, and either file or env")
-		}
-		if secret.File != "" {
-			secret.File = folder.path(secret.File)
-		}
-		builder.Secrets = append(builder.Secrets, build.Secret(secret))
-	}
-	for _, entry := range k.SSH {
-		id, paths, _ := strings.Cut(entry, "=")
-		agent := build.SSH{ID: id}
-		for path := range strings.FieldsFuncSeq(paths, func(r rune) bool { return r == ',' }) {
-			agent.Paths = append(agent.Paths, folder.path(path))
-		}
-		builder.SSH = append(builder.SSH, agent)
-	}
-	return builder, nil
 }

@@ -6,7 +6,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -53,27 +52,17 @@ func Load(file string) (*Project, error) {
 	case exists("devload.yml"):
 		return nil, problem.Config.Errorf("devload reads %s, not devload.yml; rename the file", FileName)
 	case exists("Dockerfile"):
-		return &Project{Targets: []build.Target{{Name: nameFromFolder(folder), Dockerfile: &build.Dockerfile{Context: folder}}}}, nil
+		return &Project{Targets: []build.Target{{Name: image.DefaultName(filepath.Base(folder)), Dockerfile: &build.Dockerfile{Context: folder}}}}, nil
 	}
-	return nil, problem.Config.Errorf("there is nothing to build in %s: it has neither %s nor a Dockerfile; change to the project's folder, or pass -f FILE", folder, FileName)
+	if targets := goPrograms(folder); len(targets) > 0 {
+		return &Project{Targets: targets}, nil
+	}
+	return nil, problem.Config.Errorf("there is nothing to build in %s: it has no %s, Dockerfile or Go main package; change to the project's folder, or pass -f FILE", folder, FileName)
 }
 
 func exists(path string) bool {
 	_, err := os.Stat(path)
 	return !errors.Is(err, fs.ErrNotExist)
-}
-
-var notInName = regexp.MustCompile(`[^a-z0-9]+`)
-
-func nameFromFolder(folder string) string {
-	name := strings.ToLower(filepath.Base(folder))
-	if _, err := image.ParseName(name + ":" + defaultTag); err != nil || strings.ContainsAny(name, ":@") {
-		name = strings.Trim(notInName.ReplaceAllString(name, "-"), "-")
-	}
-	if name == "" {
-		name = "app"
-	}
-	return name + ":" + defaultTag
 }
 
 // WithDefaultTag gives a name that has no tag the tag dev.

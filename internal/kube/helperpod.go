@@ -26,7 +26,7 @@ type Helper struct {
 
 // StartHelper creates a pod that tolerates every taint and never restarts. It
 // first deletes the helpers that a killed run has left on the node.
-func (c *Client) StartHelper(ctx context.Context, namespace, node string, annotations map[string]string, spec corev1.PodSpec) (*Helper, error) {
+func (c *Client) StartHelper(ctx context.Context, namespace, node string, spec corev1.PodSpec) (*Helper, error) {
 	c.sweepHelpers(ctx, namespace, node)
 	spec.NodeName, spec.RestartPolicy = node, corev1.RestartPolicyNever
 	spec.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
@@ -36,8 +36,8 @@ func (c *Client) StartHelper(ctx context.Context, namespace, node string, annota
 	defer cancel()
 	created, err := Pods.Create(creating, c, namespace, corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{
-			GenerateName: "devload-", Annotations: annotations,
-			Labels: map[string]string{ManagedBy: Manager, helperLabel: helperValue, "sidecar.istio.io/inject": "false"},
+			GenerateName: "devload-",
+			Labels:       map[string]string{ManagedBy: Manager, helperLabel: helperValue, "sidecar.istio.io/inject": "false"},
 		},
 		Spec: spec,
 	})

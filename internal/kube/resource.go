@@ -9,6 +9,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	nodev1 "k8s.io/api/node/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 )
 
@@ -19,13 +20,14 @@ const coreGroup, appsGroup = "api/v1", "apis/apps/v1"
 
 // The resources that devload uses.
 var (
-	Nodes       = Resource[corev1.Node]{coreGroup, "nodes"}
-	Namespaces  = Resource[corev1.Namespace]{coreGroup, "namespaces"}
-	Pods        = Resource[corev1.Pod]{coreGroup, "pods"}
-	ConfigMaps  = Resource[corev1.ConfigMap]{coreGroup, "configmaps"}
-	Services    = Resource[corev1.Service]{coreGroup, "services"}
-	Deployments = Resource[appsv1.Deployment]{appsGroup, "deployments"}
-	DaemonSets  = Resource[appsv1.DaemonSet]{appsGroup, "daemonsets"}
+	Nodes          = Resource[corev1.Node]{coreGroup, "nodes"}
+	Namespaces     = Resource[corev1.Namespace]{coreGroup, "namespaces"}
+	Pods           = Resource[corev1.Pod]{coreGroup, "pods"}
+	ConfigMaps     = Resource[corev1.ConfigMap]{coreGroup, "configmaps"}
+	Services       = Resource[corev1.Service]{coreGroup, "services"}
+	RuntimeClasses = Resource[nodev1.RuntimeClass]{"apis/node.k8s.io/v1", "runtimeclasses"}
+	Deployments    = Resource[appsv1.Deployment]{appsGroup, "deployments"}
+	DaemonSets     = Resource[appsv1.DaemonSet]{appsGroup, "daemonsets"}
 )
 
 // ManagedBy is the label on all that devload creates, and Manager its value.

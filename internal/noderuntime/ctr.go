@@ -96,8 +96,20 @@ func (c *Ctr) Blobs(ctx context.Context) (Digests, error) {
 
 // Import implements Runtime.
 func (c *Ctr) Import(ctx context.Context, archive ociarchive.Archive) error {
-	return c.feed(ctx, "import the image", archive, "--snapshotter", c.snapshotter)
+	const step = "import the image"
+	if slices.ContainsFunc(archive.Images, isPacked) {
+		// Before 1.6.25, containerd fails on trying to unpack such an artifact.
+		if err := c.feed(ctx, step, archive, "--no-unpack"); err != nil {
+			return err
+		}
+		if archive = (ociarchive.Archive{Images: slices.DeleteFunc(slices.Clone(archive.Images), isPacked)}); len(archive.Images) == 0 {
+			return nil
+		}
+	}
+	return c.feed(ctx, step, archive, "--snapshotter", c.snapshotter)
 }
+
+func isPacked(image ociarchive.Image) bool { return image.Packed }
 
 // Name implements Runtime. `ctr images tag --force` would delete the name first.
 func (c *Ctr) Name(ctx context.Context, images []ociarchive.Image) error {

@@ -73,7 +73,9 @@ func chainsOfWanted(images []engine.Image, wanted []Wanted) Digests {
 	chains := Digests{}
 	for _, image := range images {
 		if slices.ContainsFunc(wanted, func(w Wanted) bool { return slices.Contains(fullNames(image), w.Ref) }) {
-			chains[identity.ChainID(image.DiffIDs)] = true
+			for _, chain := range identity.ChainIDs(slices.Clone(image.DiffIDs)) {
+				chains[chain] = true
+			}
 		}
 	}
 	return chains

@@ -105,12 +105,16 @@ func (c *Ctr) snapshotterInUse(ctx context.Context) (string, error) {
 			return container.Snapshotter, nil
 		}
 	}
-	config, err := c.run(ctx, "read containerd's configuration", c.tools.privileged(reach.Command("cat", ConfigFile(c.tools.Socket)))+" 2>/dev/null; true")
+	config, err := c.configText(ctx)
 	var snapshotter string
 	if match := snapshotterSetting.FindSubmatch(config); match != nil {
 		snapshotter = string(match[1])
 	}
 	return cmp.Or(snapshotter, "overlayfs"), err
+}
+
+func (c *Ctr) configText(ctx context.Context) ([]byte, error) {
+	return c.run(ctx, "read containerd's configuration", c.tools.privileged(reach.Command("cat", ConfigFile(c.tools.Socket)))+" 2>/dev/null; true")
 }
 
 // ConfigFile is where the containerd that listens at a socket has its CRI settings.

@@ -36,6 +36,7 @@ type Runtime interface {
 type Wanted struct {
 	Name, Ref string
 	ID        digest.Digest
+	Spellings []string // Other ways in which a pod may write the repository.
 }
 
 // cleanupTimeout bounds what still has to happen after an interrupt.

@@ -98,8 +98,8 @@ func (s *Socket) Blobs(ctx context.Context) (Digests, error) {
 func (s *Socket) Import(ctx context.Context, archive ociarchive.Archive) error {
 	return failed("import the image", s.leased(ctx, func(ctx context.Context) error {
 		stored, err := s.store(ctx, archive)
-		for _, record := range stored {
-			if err == nil {
+		for i, record := range stored {
+			if err == nil && !archive.Images[i].Packed {
 				err = containerd.NewImageWithPlatform(s.client, record, platforms.All).Unpack(ctx, s.snapshotter)
 			}
 		}

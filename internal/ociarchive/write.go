@@ -34,6 +34,7 @@ type Image struct {
 	MediaType string
 	Manifest  []byte
 	Config    []byte
+	Packed    bool // Its layers are no file systems, and must not be unpacked.
 }
 
 // Layer is a blob whose bytes are produced while the archive is written.

@@ -135,7 +135,7 @@ func wipe(ctx context.Context, api *kube.Client, spec corev1.PodSpec) error {
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
 	spec.Containers[0].Command, spec.Containers[0].ReadinessProbe = []string{"rm", "-rf", "/var/lib/registry/docker"}, nil
-	helper, err := api.StartHelper(ctx, registry.OwnNamespace, spec.NodeName, nil, spec)
+	helper, err := api.StartHelper(ctx, registry.OwnNamespace, spec.NodeName, spec)
 	if err != nil {
 		return err
 	}

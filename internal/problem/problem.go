@@ -37,6 +37,7 @@ const (
 	RegistryAuth        Code = "registry-auth"
 	RegistryUntrusted   Code = "registry-untrusted"
 	RegistryPlainHTTP   Code = "registry-plain-http"
+	NoNode              Code = "no-node"
 	NameTaken           Code = "name-taken"
 	Stalled             Code = "stalled"
 	NodeFailed          Code = "node-failed"

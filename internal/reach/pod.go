@@ -32,7 +32,7 @@ func Pod(api *kube.Client, options PodOptions) Starter {
 		if err != nil {
 			return nil, err
 		}
-		helper, err := api.StartHelper(ctx, options.Namespace, options.Node, nil, podSpec(image, options.Borrowed))
+		helper, err := api.StartHelper(ctx, options.Namespace, options.Node, podSpec(image, options.Borrowed))
 		if apierrors.IsForbidden(err) {
 			return nil, fmt.Errorf("%w; choose with -n a namespace where you may run pods with hostPath volumes, such as kube-system", err)
 		}

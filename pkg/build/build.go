@@ -4,12 +4,14 @@ package build
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"sync"
 	"time"
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/devload/devload/internal/cache"
 	"github.com/devload/devload/internal/problem"
 	"github.com/devload/devload/pkg/image"
 )
@@ -18,12 +20,15 @@ import (
 type Target struct {
 	Name       string
 	Dockerfile *Dockerfile
+	Go         *Go
+	Wasm       *Wasm
 }
 
 // Options are the settings of Run.
 type Options struct {
 	Platforms []ocispec.Platform // None means the builder's own.
 	Args      map[string]string  // Build arguments, which win over a target's.
+	Sources   image.Options      // For opening base images.
 	// Log gives the writer for a target's output. Without it, output is dropped.
 	Log func(Target) io.Writer
 	// OnBuilt is called as soon as a target is built. Calls may overlap.
@@ -42,12 +47,17 @@ type Result struct {
 // and the results, in the targets' order, hold those that succeeded.
 func Run(ctx context.Context, targets []Target, options Options) ([]Result, error) {
 	for _, target := range targets {
-		if err := target.check(); err != nil {
+		if err := target.Check(); err != nil {
 			return nil, err
 		}
 	}
+	store, err := cache.Default()
+	if err != nil {
+		return nil, err
+	}
+	defer store.Trim(cache.Limit, nil, false)
 	docker := newDockerBuilder(ctx)
-	defer docker.close()
+	defer func() { docker.close() }()
 	results, failures := make([]Result, len(targets)), make([]error, len(targets))
 	var running sync.WaitGroup
 	for i, target := range targets {
@@ -56,7 +66,7 @@ func Run(ctx context.Context, targets []Target, options Options) ([]Result, erro
 			if options.Log != nil {
 				log = options.Log(target)
 			}
-			from, err := docker.build(ctx, target, options, log)
+			from, err := job{target: target, options: options, log: log, cache: store, docker: docker}.run(ctx)
 			if failures[i] = err; err == nil {
 				results[i] = Result{Target: target, Source: image.Source{From: from, As: target.Name}, Took: time.Since(start)}
 				if options.OnBuilt != nil {
@@ -69,18 +79,48 @@ func Run(ctx context.Context, targets []Target, options Options) ([]Result, erro
 	return collect(ctx, results, failures)
 }
 
-func (t Target) check() error {
-	name, err := image.ParseName(t.Name)
+// job is one target's build.
+type job struct {
+	target  Target
+	options Options
+	log     io.Writer
+	cache   cache.Cache
+	docker  *dockerBuilder
+}
+
+// run returns the source that opens the build.
+func (j job) run(ctx context.Context) (source string, err error) {
 	switch {
+	case j.target.Go != nil:
+		source, err = j.target.Go.build(ctx, j)
+	case j.target.Wasm != nil:
+		source, err = j.target.Wasm.build(ctx, j)
+	default:
+		return j.docker.build(ctx, j.target, j.options, j.log)
+	}
+	if err != nil {
+		return "", fmt.Errorf("build %s: %w", j.target.Name, err)
+	}
+	return source, nil
+}
+
+// Check finds the mistakes in a target that need no build to show.
+func (t Target) Check() error {
+	name, err := image.ParseName(t.Name)
+	switch w := t.Wasm; {
 	case err != nil:
 		return err
 	case name.Tag() == "":
-		return problem.Usage.Errorf("cannot build %s: a build needs a tag, not a digest", t.Name)
-	case t.Dockerfile == nil:
-		return problem.Usage.Errorf("cannot build %s: it has no builder", t.Name)
+		return problem.Usage.Errorf("%s has a digest, which a build cannot choose; give it a tag", t.Name)
+	case !exactlyOne(t.Dockerfile != nil, t.Go != nil, w != nil):
+		return problem.Usage.Errorf("%s needs exactly one builder: dockerfile, go or wasm", t.Name)
+	case w != nil && (!exactlyOne(w.Go != "", w.Cargo != "", w.File != "") || w.Target != "" && w.Cargo == "" || w.Command != "" && w.File == ""):
+		return problem.Usage.Errorf("the wasm of %s needs exactly one of: go; cargo, with an optional target; file, with an optional command", t.Name)
 	}
 	return nil
 }
+
+func exactlyOne(a, b, c bool) bool { return a != b != c && (!a || !b) }
 
 func collect(ctx context.Context, all []Result, failures []error) (built []Result, err error) {
 	var distinct []error

@@ -29,8 +29,9 @@ func command(ctx context.Context, program string, args ...string) *exec.Cmd {
 // run passes a builder's output to the log, and makes its last error line the failure.
 func run(cmd *exec.Cmd, log io.Writer) error {
 	var end tail
-	cmd.Stdout = io.MultiWriter(log, &end)
-	cmd.Stderr = cmd.Stdout
+	if cmd.Stderr = io.MultiWriter(log, &end); cmd.Stdout == nil {
+		cmd.Stdout = cmd.Stderr
+	}
 	err := cmd.Run()
 	switch {
 	case err == nil:

@@ -41,11 +41,7 @@ func mustOpen(t *testing.T, archive []byte) []*Image {
 // readAll reads every layer as a node would, and checks it against the config.
 func readAll(t *testing.T, variant *Variant) error {
 	t.Helper()
-	var all []int
-	for position := range variant.DiffIDs {
-		all = append(all, position)
-	}
-	content, err := variant.Fetch(t.Context(), all)
+	content, err := variant.FetchAll(t.Context())
 	if err != nil {
 		return err
 	}

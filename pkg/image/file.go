@@ -12,6 +12,7 @@ import (
 	"github.com/devload/devload/internal/ociarchive"
 	"github.com/devload/devload/internal/problem"
 	"github.com/devload/devload/internal/spool"
+	"github.com/devload/devload/internal/wasm"
 )
 
 // fromPath opens an archive or a layout folder.
@@ -29,6 +30,8 @@ func (s *Set) fromPath(ctx context.Context, path string) ([]found, error) {
 	switch data := io.NewSectionReader(opened, 0, info.Size()); {
 	case info.IsDir():
 		images, err = s.fromFolder(ctx, path)
+	case info.Mode().IsRegular() && (filepath.Ext(path) == ".wasm" || isWasmBinary(io.NewSectionReader(data, 0, info.Size()))):
+		return fromModuleFile(path, data)
 	case info.Mode().IsRegular() && sniff(io.NewSectionReader(data, 0, magicLength)) == uncompressed:
 		images, err = fromTar(ctx, data)
 	default:
@@ -49,14 +52,27 @@ func unreadable(ctx context.Context, source string, err error) error {
 	return problem.BadArchive.Errorf("cannot load %s: %w; save the image again", source, err)
 }
 
-// fromFolder reads through os.Root, so that no path or link in the layout leads out of it.
+func isWasmBinary(start io.Reader) bool {
+	_, err := wasm.KindOf(start)
+	return err == nil
+}
+
 func (s *Set) fromFolder(ctx context.Context, path string) ([]found, error) {
+	files, err := s.openFolder(path)
+	if err != nil {
+		return nil, err
+	}
+	return files.images(ctx)
+}
+
+// openFolder reads through os.Root, so that no path or link in the layout leads out of it.
+func (s *Set) openFolder(path string) (layout, error) {
 	root, err := os.OpenRoot(path)
 	if err != nil {
 		return nil, err
 	}
 	s.onClose(root)
-	return layout(func(name string) (file, error) {
+	return func(name string) (file, error) {
 		name = filepath.FromSlash(name)
 		info, err := root.Stat(name)
 		if err != nil {
@@ -67,7 +83,7 @@ func (s *Set) fromFolder(ctx context.Context, path string) ([]found, error) {
 		}
 		opened, err := root.Open(name)
 		return file{io.NewSectionReader(opened, 0, info.Size()), opened}, err
-	}).images(ctx)
+	}, nil
 }
 
 func fromTar(ctx context.Context, data *io.SectionReader) ([]found, error) {

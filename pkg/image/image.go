@@ -4,6 +4,7 @@ package image
 
 import (
 	"context"
+	"errors"
 	"io"
 	"slices"
 	"strings"
@@ -12,21 +13,26 @@ import (
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/devload/devload/internal/ociarchive"
 	"github.com/devload/devload/internal/problem"
 )
 
 // Image is one name and what it stands for.
 type Image struct {
-	Name Name
+	Name  Name
+	Typed string // The name as it was given.
 	// Variants are the platforms that the source holds; there is at least one.
 	Variants []*Variant
 }
 
 // Variant is an image for one platform.
 type Variant struct {
-	ID       digest.Digest // The config's digest, which is what CRI reports.
+	ID       digest.Digest // The config's digest, which is what CRI reports; for a bare wasm binary, its own.
 	Platform ocispec.Platform
 	DiffIDs  []digest.Digest // The digests of the unpacked layers, bottom first.
+	// Blobs are the layers of an artifact that a node keeps packed. It then has no DiffIDs.
+	Blobs []digest.Digest
+	Wasm  *Wasm // Nil for a container. Otherwise, send what its Package returns.
 	// EngineID is what the engine calls the image, if that is where it is from.
 	EngineID digest.Digest
 
@@ -100,7 +106,30 @@ func formatPlatforms(list []ocispec.Platform) string {
 // Fetch makes the layers at these positions readable. The other layers'
 // descriptors may be stand-ins, good only for a node that has them unpacked.
 func (v *Variant) Fetch(ctx context.Context, wanted []int) (*Content, error) {
+	if v.fetch == nil {
+		return nil, errors.New("a wasm binary has to be packaged first")
+	}
 	return v.fetch(ctx, wanted)
+}
+
+// FetchAll is Fetch for every layer.
+func (v *Variant) FetchAll(ctx context.Context) (*Content, error) {
+	all := make([]int, len(v.DiffIDs)+len(v.Blobs))
+	for position := range all {
+		all[position] = position
+	}
+	return v.Fetch(ctx, all)
+}
+
+// Copy writes a fetched layer.
+func (c *Content) Copy(ctx context.Context, to io.Writer, position int) error {
+	layer, err := c.Open(ctx, position)
+	if err != nil {
+		return err
+	}
+	defer layer.Close()
+	_, err = io.Copy(to, layer)
+	return err
 }
 
 // Open streams a fetched layer. If its bytes do not match its digest, the read fails before their end.
@@ -116,7 +145,7 @@ func (c *Content) Listing(layers []ocispec.Descriptor) (*Content, error) {
 	}
 	layers = slices.Clone(layers)
 	for i := range layers {
-		layers[i].MediaType = labelledCompression(layers[i].MediaType).layerType()
+		layers[i].MediaType = ociarchive.OCILayerType(layers[i].MediaType)
 	}
 	return newContent(c.Config, layers, c.blobs)
 }

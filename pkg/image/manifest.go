@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"slices"
 
+	"github.com/containerd/containerd/v2/core/images"
 	"github.com/opencontainers/go-digest"
 	"github.com/opencontainers/image-spec/specs-go"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
@@ -98,31 +99,40 @@ func (w *walk) visit(ctx context.Context, entry ocispec.Descriptor, depth int) e
 }
 
 func (w *walk) addVariant(ctx context.Context, manifest manifestOrIndex, raw []byte) error {
-	if manifest.Config.MediaType != ocispec.MediaTypeImageConfig && manifest.Config.MediaType != dockerConfigType {
-		return nil // A signature, a chart or another artifact.
-	}
-	config, rawConfig, err := readDocument[imageConfig](ctx, w.store, *manifest.Config)
-	if err != nil || config.OS == "unknown" {
-		return err
-	}
-	variant, err := newVariant(config, rawConfig, len(manifest.Layers))
-	if err != nil {
-		return err
-	}
 	for _, layer := range manifest.Layers {
 		if err := checkDescriptor(layer); err != nil {
 			return err
 		}
+	}
+	variant, err := rawVariant(ctx, w.store, manifest, raw)
+	if err == nil && variant == nil {
+		variant, err = w.ordinaryVariant(ctx, manifest, raw)
+	}
+	if err == nil && variant != nil && !slices.ContainsFunc(w.variants, func(other *Variant) bool { return other.ID == variant.ID }) {
+		w.variants = append(w.variants, variant)
+	}
+	return err
+}
+
+// ordinaryVariant returns nil for a signature, a chart or another artifact.
+func (w *walk) ordinaryVariant(ctx context.Context, manifest manifestOrIndex, raw []byte) (*Variant, error) {
+	if manifest.Config.MediaType != ocispec.MediaTypeImageConfig && manifest.Config.MediaType != dockerConfigType {
+		return nil, nil
+	}
+	config, rawConfig, err := readDocument[imageConfig](ctx, w.store, *manifest.Config)
+	if err != nil || config.OS == "unknown" {
+		return nil, err
+	}
+	variant, err := newVariant(config, rawConfig, len(manifest.Layers))
+	if err != nil {
+		return nil, err
 	}
 	content := Content{MediaType: ocispec.MediaTypeImageManifest, Manifest: raw, Config: rawConfig, Layers: manifest.Layers, blobs: w.store}
 	if manifest.MediaType == dockerManifestType {
 		content.MediaType = dockerManifestType
 	}
 	variant.fetch = content.checked
-	if !slices.ContainsFunc(w.variants, func(other *Variant) bool { return other.ID == variant.ID }) {
-		w.variants = append(w.variants, variant)
-	}
-	return nil
+	return variant, nil
 }
 
 func newVariant(config imageConfig, rawConfig []byte, layers int) (*Variant, error) {
@@ -155,7 +165,7 @@ func (c Content) checked(ctx context.Context, wanted []int) (*Content, error) {
 		if err != nil {
 			return nil, err
 		}
-		if files, ok := c.blobs.(layout); ok {
+		if files, ok := c.blobs.(layout); ok && images.IsLayerType(layer.MediaType) {
 			if actual := files.compressionOf(ctx, layer.Digest); actual != labelledCompression(layer.MediaType) {
 				layer.MediaType, relabelled = actual.layerType(), true
 			}

@@ -1,6 +1,8 @@
 package image
 
 import (
+	"cmp"
+	"regexp"
 	"strings"
 
 	"github.com/distribution/reference"
@@ -31,12 +33,23 @@ func ParseName(text string) (Name, error) {
 	return "", problem.Usage.Errorf("%q is not an image name: %w; write it as [HOST/]REPOSITORY[:TAG]", text, err)
 }
 
+var notInName = regexp.MustCompile(`[^a-z0-9]+`)
+
+// DefaultName makes a name from that of a folder or file. Its tag is dev, since latest would make pods pull.
+func DefaultName(base string) string {
+	name := strings.ToLower(base)
+	if _, err := ParseName(name + ":dev"); err != nil || strings.ContainsAny(name, ":@") {
+		name = strings.Trim(notInName.ReplaceAllString(name, "-"), "-")
+	}
+	return cmp.Or(name, "app") + ":dev"
+}
+
 func (n Name) split() (repository, tag string) {
 	if repository, _, pinned := strings.Cut(string(n), "@"); pinned {
 		return repository, ""
 	}
 	colon := strings.LastIndexByte(string(n), ':')
-	if colon < 0 {
+	if colon <= strings.LastIndexByte(string(n), '/') {
 		return string(n), ""
 	}
 	return string(n[:colon]), string(n[colon+1:])

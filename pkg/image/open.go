@@ -7,9 +7,11 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/devload/devload/internal/cache"
 	"github.com/devload/devload/internal/engine"
 	"github.com/devload/devload/internal/problem"
 )
@@ -17,7 +19,7 @@ import (
 // Source says where an image is, and what to call it.
 type Source struct {
 	// From is an image in the engine (name, ID or digest), an archive (plain, gzip
-	// or zstd), an OCI layout folder, "-" for an archive on Options.Stdin, or registry://NAME.
+	// or zstd), an OCI layout folder, a .wasm file, "-" for an archive on Options.Stdin, or registry://NAME.
 	From string
 	// As replaces the name that the source gives the image. The source must then hold only one.
 	As string
@@ -120,6 +122,8 @@ func (s *Set) open(ctx context.Context, source Source) ([]*Image, error) {
 		err = unreadable(ctx, source.From, err)
 	case strings.HasPrefix(source.From, RegistryPrefix):
 		images, err = s.fromRegistry(ctx, strings.TrimPrefix(source.From, RegistryPrefix))
+	case strings.HasPrefix(source.From, cache.Prefix):
+		images, err = s.fromCache(ctx, digest.Digest(strings.TrimPrefix(source.From, cache.Prefix)))
 	case isImagePath(source.From):
 		images, err = s.fromPath(ctx, source.From)
 	default:
@@ -128,6 +132,7 @@ func (s *Set) open(ctx context.Context, source Source) ([]*Image, error) {
 	if err != nil {
 		return nil, err
 	}
+	s.markWasm(images)
 	return named(source, images)
 }
 
@@ -144,7 +149,7 @@ func named(source Source, images []found) ([]*Image, error) {
 		if err != nil {
 			return nil, problem.Usage.Errorf("the image in %s needs another name, which --as gives: %w", source.From, err)
 		}
-		next := &Image{Name: name, Variants: each.variants}
+		next := &Image{Name: name, Typed: each.name, Variants: each.variants}
 		if source.As != "" && len(result) > 0 && result[0].ID() != next.ID() {
 			return nil, problem.Usage.Errorf("%s holds several images, and --as names one; save each by itself, or leave --as out", source.From)
 		}

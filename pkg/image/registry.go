@@ -79,7 +79,7 @@ func (s *Set) wantedPlatforms(entries []ocispec.Descriptor) []ocispec.Descriptor
 	}
 	wanted := s.options.Platforms()
 	chosen := slices.DeleteFunc(slices.Clone(entries), func(entry ocispec.Descriptor) bool {
-		return entry.Platform != nil && entry.Platform.Architecture != "wasm" && !slices.ContainsFunc(wanted, func(p ocispec.Platform) bool {
+		return entry.Platform != nil && !isWasm(*entry.Platform) && !slices.ContainsFunc(wanted, func(p ocispec.Platform) bool {
 			return p.OS == entry.Platform.OS && p.Architecture == entry.Platform.Architecture
 		})
 	})

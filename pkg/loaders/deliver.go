@@ -141,6 +141,6 @@ func (j *job) pretend(p *parcel) {
 		layer.item.report.LayersPresent--
 	}
 	for _, it := range j.items {
-		it.report.Status, it.report.Reason = Skipped, "dry run"
+		it.report.Status, it.report.Reason = Skipped, dryRunReason
 	}
 }

@@ -5,10 +5,12 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/devload/devload/internal/noderuntime"
 	"github.com/devload/devload/internal/ociarchive"
+	"github.com/devload/devload/pkg/detect"
 	"github.com/devload/devload/pkg/image"
 )
 
@@ -28,6 +30,7 @@ type item struct {
 	want
 	action
 	order   int // Its place among the load's images.
+	source  *image.Image
 	variant *image.Variant
 	content *image.Content
 	report  *NodeReport
@@ -42,18 +45,27 @@ func newJob(n *node, images []*image.Image, reportOf func(int) *NodeReport) *job
 	for i, each := range images {
 		report := reportOf(i)
 		report.Name = n.Name
+		it := &item{want: want{name: string(each.Name), ref: string(each.Ref())}, order: i, source: each, report: report}
 		variant, err := each.For(platforms...)
-		if err != nil {
+		switch onKrustlet := n.Runtime == detect.KrustletRuntime; {
+		case each.Wasm() != nil && (err != nil || onKrustlet || variant.Wasm != nil):
+			it.variant = each.Wasm() // Its packaging has to wait for the node's answer.
+		case onKrustlet:
+			report.Status, report.Reason = Skipped, "krustlet runs only wasm, and this is a container image"
+		case err != nil:
 			report.fail(err)
-			continue
+		default:
+			it.take(variant)
 		}
-		report.ID = variant.ID
-		j.items = append(j.items, &item{
-			want:  want{name: string(each.Name), ref: string(each.Ref()), id: variant.ID, chains: chainIDs(variant.DiffIDs)},
-			order: i, variant: variant, report: report,
-		})
+		j.items = append(j.items, it)
 	}
+	j.settle()
 	return j
+}
+
+func (it *item) take(variant *image.Variant) {
+	it.variant, it.id, it.report.ID = variant, variant.ID, variant.ID
+	it.chains = append(chainIDs(variant.DiffIDs), variant.Blobs...)
 }
 
 // settle drops the items that have their outcome.
@@ -72,10 +84,20 @@ func (j *job) survey(ctx context.Context) (noderuntime.Holdings, error) {
 	ctx, watch := j.loader.watch(ctx)
 	defer watch.stop()
 	var wanted []noderuntime.Wanted
+	var packed []digest.Digest
 	for _, it := range j.items {
-		wanted = append(wanted, noderuntime.Wanted{Name: it.name, Ref: it.ref, ID: it.id})
+		spellings := []string{image.Name(it.source.Name.Short()).Repository(), image.Name(it.source.Typed).Repository()}
+		wanted, packed = append(wanted, noderuntime.Wanted{Name: it.name, Ref: it.ref, ID: it.id, Spellings: spellings}), append(packed, it.variant.Blobs...)
 	}
-	return j.runtime.Survey(ctx, wanted)
+	has, err := j.runtime.Survey(ctx, wanted)
+	if err != nil || len(packed) == 0 {
+		return has, err
+	}
+	blobs, err := j.runtime.Blobs(ctx)
+	for _, blob := range packed {
+		has.Chains[blob] = has.Chains[blob] || blobs[blob]
+	}
+	return has, err
 }
 
 // probe settles the images that are already there, and plans the rest.
@@ -95,6 +117,12 @@ func (j *job) probe(ctx context.Context) {
 		return
 	}
 	defer j.loader.step(j.Name, "probe")()
+	for _, it := range j.items {
+		j.packageWasm(ctx, it)
+	}
+	if j.settle(); len(j.items) == 0 {
+		return
+	}
 	if j.before, err = j.survey(ctx); err != nil {
 		j.fail(err)
 		return
@@ -142,7 +170,7 @@ func (j *job) finish(ctx context.Context, parcel *parcel) (again bool) {
 }
 
 func (it *item) named(name string) ociarchive.Image {
-	return ociarchive.Image{Name: name, Ref: it.ref, MediaType: it.content.MediaType, Manifest: it.content.Manifest, Config: it.content.Config}
+	return ociarchive.Image{Name: name, Ref: it.ref, MediaType: it.content.MediaType, Manifest: it.content.Manifest, Config: it.content.Config, Packed: len(it.variant.Blobs) > 0}
 }
 
 // writeNames comes after the unpacking, since an import writes its names first and leaves them if it fails.

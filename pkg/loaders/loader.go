@@ -34,6 +34,7 @@ type Options struct {
 	Allowed   func(context.Context, *detect.Cluster) bool
 	SSH       SSH
 	Registry  Registry
+	Wasm      Wasm
 	Namespace string // For short-lived pods; empty means the context's.
 	MayPrompt bool   // Lets sudo and ssh ask on the terminal.
 	// StallTimeout is how long a node may make no progress; zero means a minute.
@@ -141,7 +142,7 @@ func (l *Loader) Check(ctx context.Context) []Access {
 		if err == nil && n.runtime == nil {
 			err = n.tryRoutes(ctx, false)
 		}
-		if errors.Is(err, errNeedsPod) {
+		if _, ok := errors.AsType[onlyPodError](err); ok {
 			accesses[i] = Access{Node: n.Name, Route: detect.Route{Via: detect.ViaPod}}
 		} else if accesses[i] = (Access{Node: n.Name, Err: err}); err == nil {
 			accesses[i].Route = n.route
@@ -171,10 +172,10 @@ func (l *Loader) Load(ctx context.Context, images []*image.Image) (*Report, erro
 	for position, n := range l.nodes {
 		jobs = append(jobs, newJob(n, images, func(i int) *NodeReport { return &report.Images[i].Nodes[position] }))
 	}
-	diverted := divert(jobs, l.needsRegistry(ctx, jobs))
+	diverted := divert(ctx, jobs, l.needsRegistry(ctx, jobs))
 	l.run(ctx, jobs)
-	l.throughRegistry(ctx, images, diverted, report)
-	err := report.failure()
+	l.throughRegistry(ctx, diverted, report)
+	err := errors.Join(report.failure(), report.reachedNone())
 	if err != nil && ctx.Err() != nil {
 		return report, context.Cause(ctx)
 	}

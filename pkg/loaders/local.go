@@ -37,7 +37,7 @@ func (n *node) openLocal(ctx context.Context) (noderuntime.Runtime, error) {
 	case err == nil && n.Runtime == detect.Containerd:
 		return n.openSocket(ctx, socket)
 	case err != nil && !errors.Is(err, fs.ErrPermission):
-		return nil, deadEnd{fmt.Errorf("%w; check that the node's container runtime runs", err)}
+		return nil, deadEndError{fmt.Errorf("%w; check that the node's container runtime runs", err)}
 	}
 	start := reach.Program("sh")
 	if err != nil {
@@ -47,7 +47,7 @@ func (n *node) openLocal(ctx context.Context) (noderuntime.Runtime, error) {
 	opened, err := n.startShell(ctx, start, false)
 	n.loader.prompting.Unlock()
 	if err != nil && problem.CodeOf(err) == problem.Failed {
-		return nil, deadEnd{problem.NoAccess.Errorf("you may not open %s, and sudo did not help (%w): %s", socket, err, accessAdvice(socket))}
+		return nil, deadEndError{problem.NoAccess.Errorf("you may not open %s, and sudo did not help (%w): %s", socket, err, accessAdvice(socket))}
 	}
 	if err != nil {
 		return nil, err

@@ -32,8 +32,10 @@ func (n *node) connectEarly(ctx context.Context) {
 	n.loader.connecting.Go(func() { early <- n.tryRoutes(ctx, false) })
 }
 
-// errNeedsPod means that only a pod is left to try.
-var errNeedsPod = errors.New("only a pod can reach it")
+// onlyPodError means that only a pod is left to try, after these failures.
+type onlyPodError struct{ failures []error }
+
+func (onlyPodError) Error() string { return "only a pod can reach it" }
 
 func (n *node) awaitEarly(ctx context.Context) error {
 	if n.early == nil {
@@ -49,10 +51,13 @@ func (n *node) awaitEarly(ctx context.Context) error {
 }
 
 func (n *node) connect(ctx context.Context) error {
-	switch err := n.awaitEarly(ctx); {
-	case errors.Is(err, errNeedsPod):
-		return n.follow(ctx, detect.Route{Via: detect.ViaPod})
-	case err != nil || n.runtime != nil:
+	err := n.awaitEarly(ctx)
+	if left, ok := errors.AsType[onlyPodError](err); ok {
+		if err = n.follow(ctx, detect.Route{Via: detect.ViaPod}); err != nil {
+			err = n.outOfRoutes(append(left.failures, err))
+		}
+	}
+	if err != nil || n.runtime != nil {
 		return err
 	}
 	return n.tryRoutes(ctx, true)
@@ -65,10 +70,10 @@ func (n *node) disconnect() {
 	}
 }
 
-// deadEnd is the failure of a route that does lead to the node. Another would only hide it.
-type deadEnd struct{ error }
+// deadEndError is the failure of a route that does lead to the node. Another would only hide it.
+type deadEndError struct{ error }
 
-func (d deadEnd) Unwrap() error { return d.error }
+func (d deadEndError) Unwrap() error { return d.error }
 
 // errElsewhere is the failure of a route that was a long shot, and is worth a mention only if it was asked for.
 var errElsewhere = errors.New("the route leads elsewhere")
@@ -82,12 +87,12 @@ func (n *node) tryRoutes(ctx context.Context, mayCreatePod bool) error {
 		}
 		err := n.guard(ctx, route)
 		if err == nil && route.Via == detect.ViaPod && !mayCreatePod {
-			return errNeedsPod
+			return onlyPodError{failures}
 		}
 		if err == nil {
 			err = n.follow(ctx, route)
 		}
-		if _, final := errors.AsType[deadEnd](err); err == nil || final || ctx.Err() != nil || problem.CodeOf(err) == problem.NodeFailed {
+		if _, final := errors.AsType[deadEndError](err); err == nil || final || ctx.Err() != nil || problem.CodeOf(err) == problem.NodeFailed {
 			return err
 		}
 		repeated := slices.ContainsFunc(failures, func(earlier error) bool { return earlier.Error() == err.Error() })
@@ -95,7 +100,11 @@ func (n *node) tryRoutes(ctx context.Context, mayCreatePod bool) error {
 			failures = append(failures, err)
 		}
 	}
-	switch {
+	return n.outOfRoutes(failures)
+}
+
+func (n *node) outOfRoutes(failures []error) error {
+	switch via := n.loader.options.Via; {
 	case len(failures) > 0 && via == "" && problem.CodeOf(failures[len(failures)-1]) != problem.NotAllowed && n.loader.cluster.Context != "":
 		return errors.Join(append(failures, errors.New("--via registry needs no access to the node, but changes the image's name"))...)
 	case len(failures) > 0:

@@ -13,7 +13,7 @@ import (
 type want struct {
 	name, ref string
 	id        digest.Digest
-	chains    []digest.Digest // One for each layer, bottom first.
+	chains    []digest.Digest // One for each layer, bottom first. A layer that stays packed is its own.
 }
 
 // chainIDs name each layer together with all those below it, as a node's snapshots do.
@@ -49,9 +49,8 @@ func plan(wants []want, has noderuntime.Holdings) []action {
 	return actions
 }
 
-// unpackedIn needs only the top layer, since a snapshot keeps its parents.
 func (w want) unpackedIn(has noderuntime.Holdings) bool {
-	return len(w.chains) == 0 || has.Chains[w.chains[len(w.chains)-1]]
+	return !slices.ContainsFunc(w.chains, func(chain digest.Digest) bool { return !has.Chains[chain] })
 }
 
 // runsFrom is the test for loaded and present. CRI alone would not do: it also lists broken images.

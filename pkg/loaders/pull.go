@@ -20,35 +20,32 @@ import (
 // not trust the registry, it mends that where it can, and tries once more.
 func (p *push) provePull(ctx context.Context, t target) error {
 	defer p.loader.step(t.node.Name, "pull")()
+	if t.node.Runtime == detect.KrustletRuntime {
+		return p.pullOnKrustlet(ctx, t)
+	}
 	host, _, _ := strings.Cut(string(p.report.Ref), "/")
 	pull := func() error { return p.pull(ctx, t) }
 	err := pull()
 	switch code := problem.CodeOf(err); {
-	case err == nil:
-		return nil
 	case code == problem.RegistryPlainHTTP && p.plainHTTP:
-		return t.node.trust(ctx, host, nil, pull)
+		err = t.node.trust(ctx, host, nil, pull)
 	case code == problem.RegistryUntrusted && len(p.loader.options.Registry.CA) > 0:
-		return t.node.trust(ctx, host, p.loader.options.Registry.CA, pull)
+		err = t.node.trust(ctx, host, p.loader.options.Registry.CA, pull)
 	case code == problem.RegistryUntrusted:
 		return fmt.Errorf("%w; pass the registry's CA with --registry-ca, and devload gives it to the node", err)
-	case code == problem.RegistryAuth:
-		return fmt.Errorf("%w; add a docker-registry Secret for %s to the imagePullSecrets of the namespace's default service account", err, host)
-	case code == problem.RegistryUnreachable:
-		return fmt.Errorf("%w; if the nodes know the registry by another name than %s, give that with --registry-from-nodes", err, host)
 	}
-	return err
+	switch problem.CodeOf(err) {
+	case problem.RegistryAuth:
+		return fmt.Errorf("%w; add a docker-registry Secret for %s to the imagePullSecrets of the namespace's default service account", err, host)
+	case problem.RegistryUnreachable:
+		return fmt.Errorf("%w; if the nodes know the registry by another name than %s, give that with --registry-from-nodes", err, host)
+	default:
+		return err
+	}
 }
 
 // pull runs a pod whose containers have no program to start, so that nothing of the image runs.
 func (p *push) pull(ctx context.Context, t target) error {
-	api, err := p.loader.host.api()
-	if err != nil {
-		return err
-	}
-	ctx, watch := p.loader.watch(ctx)
-	defer watch.stop()
-	watch.progress(max(p.total, pullAllowance))
 	spec := corev1.PodSpec{SecurityContext: &corev1.PodSecurityContext{
 		RunAsNonRoot: new(true), RunAsUser: new(int64(65534)), SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
 	}}
@@ -58,12 +55,23 @@ func (p *push) pull(ctx context.Context, t target) error {
 			SecurityContext: &corev1.SecurityContext{AllowPrivilegeEscalation: new(false), Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}}},
 		})
 	}
-	helper, err := api.StartHelper(ctx, p.loader.namespace(api), t.node.Name, nil, spec)
+	return p.runPullPod(ctx, t, spec, func(pod corev1.Pod) (bool, error) { return hasPulled(pod, p.report) })
+}
+
+func (p *push) runPullPod(ctx context.Context, t target, spec corev1.PodSpec, pulled func(corev1.Pod) (bool, error)) error {
+	api, err := p.loader.host.api()
+	if err != nil {
+		return err
+	}
+	ctx, watch := p.loader.watch(ctx)
+	defer watch.stop()
+	watch.progress(max(p.total, pullAllowance))
+	helper, err := api.StartHelper(ctx, p.loader.namespace(api), t.node.Name, spec)
 	if err != nil {
 		return fmt.Errorf("prove that it can pull: %w", err)
 	}
 	defer helper.Remove(ctx)
-	return helper.Await(ctx, func(pod corev1.Pod) (bool, error) { return hasPulled(pod, p.report) })
+	return helper.Await(ctx, pulled)
 }
 
 // pullAllowance stands for the layers that the registry had already, but the node may lack.

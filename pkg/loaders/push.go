@@ -25,6 +25,7 @@ type push struct {
 	loader     *Loader
 	targets    []target
 	report     *ImageReport
+	suffix     string // For its repository.
 	repository *registry.Repository
 
 	changed   bool // The registry did not have the name at this image before.
@@ -37,7 +38,7 @@ type push struct {
 
 func (p *push) run(ctx context.Context, found *detect.Registry, source *image.Image) (err error) {
 	defer p.loader.step("", "push")()
-	path, ref := pathIn(found, source.Name), source.Ref().Tag()
+	path, ref := pathIn(found, source.Name)+p.suffix, source.Ref().Tag()
 	tags := []string{ref}
 	if tag := source.Name.Tag(); tag != "" && tag != ref {
 		tags = append(tags, tag) // Last, so that a failure leaves it where it was.
@@ -191,10 +192,14 @@ func (r countedReader) Read(p []byte) (int, error) {
 }
 
 // settle gives a node its outcome, which only a pull by that node can tell.
-func (p *push) settle(ctx context.Context, t target) {
+func (p *push) settle(ctx context.Context, t target, pushErr error) {
+	if pushErr != nil {
+		t.report.fail(pushErr)
+		return
+	}
 	t.report.LayersPresent = p.layers - p.layersPushed
 	if p.loader.options.DryRun {
-		t.report.Status, t.report.Reason, t.report.BytesToSend = Skipped, "dry run", p.total
+		t.report.Status, t.report.Reason, t.report.BytesToSend = Skipped, dryRunReason, p.total
 		return
 	}
 	t.report.BytesSent, t.report.LayersSent = p.report.BytesPushed, p.layersPushed

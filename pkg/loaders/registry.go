@@ -25,11 +25,21 @@ type Registry struct {
 	Fallback bool
 }
 
-// needsRegistry reports whether an image has to go through the registry. Then it
-// does for all nodes, since pods must be able to use one name on each.
-func (l *Loader) needsRegistry(ctx context.Context, jobs []*job) func(order int) bool {
+// audience is the nodes on which pods must be able to use one name for an image:
+// its krustlet nodes, or all its others.
+type audience struct {
+	order    int
+	krustlet bool
+}
+
+func (j *job) audienceOf(it *item) audience {
+	return audience{it.order, j.Runtime == detect.KrustletRuntime}
+}
+
+// needsRegistry tells who gets an image through the registry.
+func (l *Loader) needsRegistry(ctx context.Context, jobs []*job) func(audience) bool {
 	if l.options.Via != "" || !l.options.Registry.Fallback {
-		return func(int) bool { return l.options.Via == detect.ViaRegistry }
+		return func(audience) bool { return l.options.Via == detect.ViaRegistry }
 	}
 	var connecting sync.WaitGroup
 	for _, j := range jobs {
@@ -38,28 +48,32 @@ func (l *Loader) needsRegistry(ctx context.Context, jobs []*job) func(order int)
 		}
 	}
 	connecting.Wait()
-	diverted := map[int]bool{}
+	diverted := map[audience]bool{}
 	for _, j := range jobs {
 		if j.unreachable == nil || problem.CodeOf(j.unreachable) == problem.NotAllowed || ctx.Err() != nil {
 			continue
 		}
 		l.emit(Event{Kind: Warning, Text: fmt.Sprintf("using the registry, which changes the image's name, since %s is out of reach: %s", j.Name, j.unreachable)})
 		for _, it := range j.items {
-			diverted[it.order] = true
+			diverted[j.audienceOf(it)] = true
 		}
 	}
-	return func(order int) bool { return diverted[order] }
+	return func(a audience) bool { return diverted[a] }
 }
 
-// divert takes the items that go through the registry out of the jobs, and returns them by image.
-func divert(jobs []*job, needed func(order int) bool) map[int][]target {
-	targets := map[int][]target{}
+// divert takes the items that go through the registry out of the jobs.
+func divert(ctx context.Context, jobs []*job, needed func(audience) bool) map[audience][]target {
+	targets := map[audience][]target{}
 	for _, j := range jobs {
 		j.items = slices.DeleteFunc(j.items, func(it *item) bool {
-			if needed(it.order) {
-				targets[it.order] = append(targets[it.order], target{j.node, it})
+			who := j.audienceOf(it)
+			if !needed(who) {
+				return false
 			}
-			return needed(it.order)
+			if j.packageWasm(ctx, it); it.report.Status == "" {
+				targets[who] = append(targets[who], target{j.node, it})
+			}
+			return true
 		})
 	}
 	return targets
@@ -71,7 +85,7 @@ type target struct {
 	*item
 }
 
-func (l *Loader) throughRegistry(ctx context.Context, images []*image.Image, targets map[int][]target, report *Report) {
+func (l *Loader) throughRegistry(ctx context.Context, targets map[audience][]target, report *Report) {
 	if len(targets) == 0 {
 		return
 	}
@@ -80,23 +94,48 @@ func (l *Loader) throughRegistry(ctx context.Context, images []*image.Image, tar
 		defer stop()
 	}
 	var pulling sync.WaitGroup
-	defer pulling.Wait()
-	for order, each := range images {
-		if len(targets[order]) == 0 {
-			continue
-		}
-		failure, p := err, &push{loader: l, targets: targets[order], report: &report.Images[order]}
-		if failure == nil {
-			failure = p.run(ctx, found, each)
-		}
-		for _, t := range targets[order] {
-			if failure != nil {
-				t.report.fail(failure)
-			} else {
-				pulling.Go(func() { p.settle(ctx, t) })
+	var pushes []*push
+	for order, each := range report.Images {
+		for _, who := range []audience{{order, false}, {order, true}} {
+			if len(targets[who]) == 0 {
+				continue
+			}
+			failure, p := err, &push{loader: l, targets: targets[who], report: &ImageReport{Name: each.Name, ID: each.ID, Ref: each.Ref}}
+			if who.krustlet && len(targets[audience{order, false}]) > 0 {
+				p.suffix = "-krustlet" // No one manifest serves both.
+			}
+			if pushes = append(pushes, p); failure == nil {
+				failure = p.run(ctx, found, p.targets[0].source)
+			}
+			for _, t := range p.targets {
+				pulling.Go(func() { p.settle(ctx, t, failure) })
 			}
 		}
 	}
+	pulling.Wait()
+	for _, p := range pushes {
+		p.enter(report)
+	}
+}
+
+// enter gives the image its name in the registry: in an entry of its own, if other nodes have it under another.
+func (p *push) enter(report *Report) {
+	entry := &report.Images[p.targets[0].order]
+	var rest []NodeReport
+	for _, node := range entry.Nodes {
+		if slices.ContainsFunc(p.targets, func(t target) bool { return t.node.Name == node.Name }) {
+			p.report.Nodes = append(p.report.Nodes, node)
+		} else {
+			rest = append(rest, node)
+		}
+	}
+	if slices.ContainsFunc(rest, func(node NodeReport) bool { return node.ID != "" }) {
+		entry.Nodes = rest
+		report.Images = append(report.Images, *p.report)
+		return
+	}
+	p.report.Nodes = entry.Nodes
+	*entry = *p.report
 }
 
 func (l *Loader) findRegistry(ctx context.Context) (*detect.Registry, error) {

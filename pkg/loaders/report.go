@@ -57,12 +57,14 @@ type NodeReport struct {
 	// RefUsable tells that a pod can start from the content reference, even if the name could not be kept.
 	RefUsable bool `json:"refUsable"`
 	// BytesSent counts layers, as they travelled. One that images share counts for the first.
-	BytesSent     int64  `json:"bytesSent"`
-	LayersSent    int    `json:"layersSent"`
-	LayersPresent int    `json:"layersPresent"`
-	BytesToSend   int64  `json:"bytesToSend,omitempty"` // Only in a dry run.
-	Reason        string `json:"reason,omitempty"`
-	Error         string `json:"error,omitempty"`
+	BytesSent     int64 `json:"bytesSent"`
+	LayersSent    int   `json:"layersSent"`
+	LayersPresent int   `json:"layersPresent"`
+	BytesToSend   int64 `json:"bytesToSend,omitempty"` // Only in a dry run.
+	// Pod is the lines of YAML that a pod needs to run a wasm image on this node.
+	Pod    string `json:"pod,omitempty"`
+	Reason string `json:"reason,omitempty"`
+	Error  string `json:"error,omitempty"`
 
 	err error
 }
@@ -94,6 +96,25 @@ func (r *Report) failure() error {
 		failures = append(failures, fmt.Errorf("load %s on %s: %w", strings.Join(c.images, ", "), strings.Join(c.nodes, ", "), c.err))
 	}
 	return problem.NodeFailed.Default(errors.Join(failures...))
+}
+
+const dryRunReason = "dry run"
+
+// reachedNone is the failure of an image that every node skipped.
+func (r *Report) reachedNone() error {
+	var failures []error
+	for _, each := range r.Images {
+		var reasons []string
+		for _, node := range each.Nodes {
+			if node.Status == Skipped && node.Reason != dryRunReason {
+				reasons = append(reasons, node.Name+": "+node.Reason)
+			}
+		}
+		if len(reasons) == len(each.Nodes) {
+			failures = append(failures, problem.NoNode.Errorf("%s reached no node:\n%s", each.Name.Short(), strings.Join(reasons, "\n")))
+		}
+	}
+	return errors.Join(failures...)
 }
 
 func appendNew(list []string, item string) []string {

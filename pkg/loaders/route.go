@@ -20,6 +20,9 @@ type shell struct {
 // open follows a route to the node's runtime, and proves that it is this node's.
 // It may fill in the route's target.
 func (n *node) open(ctx context.Context, route *detect.Route) (noderuntime.Runtime, error) {
+	if n.Runtime == detect.KrustletRuntime {
+		return n.openKrustlet(ctx, route)
+	}
 	switch route.Via {
 	case detect.ViaEngine:
 		return n.openSharedEngine(ctx)
@@ -49,6 +52,9 @@ func (n *node) openShell(ctx context.Context, route *detect.Route) (*shell, erro
 func (n *node) startShell(ctx context.Context, start reach.Starter, proved bool) (*shell, error) {
 	opened := &shell{}
 	opened.Shell = reach.NewShell(start, func(ctx context.Context, run func(reach.Script) ([]byte, error)) (err error) {
+		if n.Runtime == detect.KrustletRuntime {
+			return n.admitKrustlet(ctx, run)
+		}
 		if opened.site, err = noderuntime.Inspect(run, n.Sockets); err != nil || proved {
 			return err
 		}
@@ -103,7 +109,7 @@ func (n *node) runtimeBehind(ctx context.Context, opened *shell, route detect.Ro
 	runtime, err := n.driveRuntime(ctx, opened, route)
 	if err != nil {
 		opened.Close()
-		return nil, deadEnd{err}
+		return nil, deadEndError{err}
 	}
 	n.shell = opened
 	return runtime, nil

@@ -1,0 +1,3 @@
+images:
+  - name: hello-wasm:dev
+    wasm: {go: .}

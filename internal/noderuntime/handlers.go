@@ -1,0 +1,95 @@
+package noderuntime
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"maps"
+	"os/exec"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/pelletier/go-toml/v2"
+	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"github.com/devload/devload/internal/reach"
+)
+
+// Handler is one of the low-level runtimes that a RuntimeClass can choose.
+type Handler struct {
+	Name           string
+	Type           string   `json:"runtimeType" toml:"runtime_type"`
+	PodAnnotations []string `json:"PodAnnotations" toml:"pod_annotations"`
+	Options        struct{ BinaryName string }
+	// WithoutWasm marks a crun that says it was built with no wasm engine.
+	WithoutWasm bool `json:"-" toml:"-"`
+}
+
+// HandlerLister is a Runtime that can tell its handlers.
+type HandlerLister interface {
+	Handlers(ctx context.Context) ([]Handler, error)
+}
+
+// criSettings is the part of CRI's configuration that its status and containerd's file both have.
+type criSettings struct {
+	Containerd struct{ Runtimes map[string]Handler }
+}
+
+func (s criSettings) handlers(version func(program string) []byte) (handlers []Handler) {
+	for _, name := range slices.Sorted(maps.Keys(s.Containerd.Runtimes)) {
+		handler := s.Containerd.Runtimes[name]
+		if handler.Name = name; strings.Contains(path.Base(handler.Options.BinaryName), "crun") {
+			said := version(handler.Options.BinaryName)
+			handler.WithoutWasm = bytes.HasPrefix(said, []byte("crun version")) && !bytes.Contains(said, []byte("+WASM"))
+		}
+		handlers = append(handlers, handler)
+	}
+	return handlers
+}
+
+// Handlers implements HandlerLister.
+func (c *Ctr) Handlers(ctx context.Context) ([]Handler, error) {
+	settings, err := c.criSettings(ctx)
+	return settings.handlers(func(program string) []byte {
+		said, _ := c.shell.Run(ctx, reach.Command(program, "--version")) // Silence is no evidence.
+		return said
+	}), err
+}
+
+func (c *Ctr) criSettings(ctx context.Context) (criSettings, error) {
+	if c.tools.Crictl != nil {
+		var info struct{ Config criSettings }
+		said, err := c.run(ctx, "ask CRI for its settings", c.crictl("info"))
+		if err == nil {
+			err = json.Unmarshal(said, &info)
+		}
+		return info.Config, err
+	}
+	var file struct{ Plugins map[string]criSettings }
+	text, err := c.configText(ctx)
+	if err == nil {
+		err = failed("read containerd's configuration", toml.Unmarshal(text, &file))
+	}
+	for _, plugin := range []string{"io.containerd.cri.v1.runtime", "io.containerd.grpc.v1.cri"} {
+		if settings := file.Plugins[plugin]; len(settings.Containerd.Runtimes) > 0 {
+			return settings, err
+		}
+	}
+	return criSettings{}, err
+}
+
+// Handlers implements HandlerLister.
+func (s *Socket) Handlers(ctx context.Context) ([]Handler, error) {
+	status, err := s.runtime.Status(ctx, &cri.StatusRequest{Verbose: true})
+	if err != nil {
+		return nil, failed("ask CRI for its settings", err)
+	}
+	var settings criSettings
+	err = json.Unmarshal([]byte(cmp.Or(status.GetInfo()["config"], "{}")), &settings)
+	return settings.handlers(func(program string) []byte {
+		said, _ := exec.CommandContext(ctx, program, "--version").Output() // Silence is no evidence.
+		return said
+	}), err
+}
