@@ -18,6 +18,7 @@ type Start func(t *testing.T, settings krustlet.Settings) krustlet.Fetcher
 
 // Run tests every rule. All traffic stays on loopback.
 func Run(t *testing.T, start Start) {
+	t.Helper()
 	t.Run("Names", start.names)
 	t.Run("Manifests", start.manifests)
 	t.Run("Responses", start.responses)

@@ -10,7 +10,9 @@ import (
 )
 
 func (start Start) manifests(t *testing.T) {
-	typed := func(mediaType string) string { return `{"schemaVersion":2,"mediaType":` + mediaType + `,` + content + `}` }
+	typed := func(mediaType string) string {
+		return `{"schemaVersion":2,"mediaType":` + mediaType + `,` + content + `}`
+	}
 	layers := func(list string) string { return `{"schemaVersion":2,` + config + `,"layers":[` + list + `]}` }
 	layer := func(mediaType string) string {
 		return `{"mediaType":"` + mediaType + `","digest":"sha256:first","size":5}`
@@ -127,7 +129,9 @@ func basic(w http.ResponseWriter, r *http.Request) bool {
 }
 
 func (start Start) logins(t *testing.T) {
-	late := func(w http.ResponseWriter, r *http.Request) bool { return r.URL.Path != "/v2/" && bearer("token")(w, r) }
+	late := func(w http.ResponseWriter, r *http.Request) bool {
+		return r.URL.Path != "/v2/" && bearer("token")(w, r)
+	}
 	for _, c := range []struct {
 		name     string
 		front    front
