@@ -62,6 +62,7 @@ func newRegistry(t *testing.T, manifest string, first front) *registry {
 		}
 	}))
 	s.host, s.Config.ErrorLog = s.Listener.Addr().String(), log.New(io.Discard, "", 0)
+	s.Config.SetKeepAlivesEnabled(false) // So that a closed registry always fails in the same way.
 	t.Cleanup(s.Close)
 	return s
 }
