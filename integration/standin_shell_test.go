@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
 	"os"
@@ -76,7 +75,7 @@ func kindWithProvider(t *testing.T, provider string) string {
 	check(t, err)
 	transport, err := rest.TransportFor(config)
 	check(t, err)
-	server := httptest.NewTLSServer(&httputil.ReverseProxy{
+	return standInAPI(t, &httputil.ReverseProxy{
 		Transport: transport,
 		Rewrite: func(request *httputil.ProxyRequest) {
 			request.SetURL(upstream)
@@ -91,12 +90,4 @@ func kindWithProvider(t *testing.T, provider string) string {
 			return err
 		},
 	})
-	t.Cleanup(server.Close)
-	return fmt.Sprintf(`
-apiVersion: v1
-kind: Config
-current-context: proxied
-contexts: [{name: proxied, context: {cluster: proxy}}]
-clusters: [{name: proxy, cluster: {server: %q, insecure-skip-tls-verify: true}}]
-`, server.URL)
 }

@@ -73,7 +73,7 @@ func (c *Client) stream(ctx context.Context, what call) (_ io.ReadCloser, err er
 		if wrapper, ok := errors.AsType[*url.Error](err); ok {
 			err = wrapper.Err // Callers name the server.
 		}
-		return nil, err
+		return nil, cmp.Or(context.Cause(ctx), err) // Over HTTP/2, err only says "context canceled".
 	}
 	c.answered.Store(true)
 	if response.StatusCode >= http.StatusMultipleChoices {
