@@ -39,8 +39,9 @@ integration: build bin/lab
 	echo "Left out the tests in ./integration, which need a real cluster: $${reason#lab: }." >&2; \
 	if [ "$$CI" = true ]; then echo "With CI=true, that is a failure." >&2; exit 1; fi
 
+# One cluster at a time, since each has six kubelets.
 matrix:
-	@CI=true $(MAKE) --no-print-directory integration RUN=TestReplicas TEST_FLAGS=-matrix
+	@CI=true $(MAKE) --no-print-directory integration RUN=TestReplicas TEST_FLAGS='-matrix -test.parallel 1 -test.timeout 90m'
 
 # Outside the lab, with the user's own engine and kubeconfig.
 contract: build
