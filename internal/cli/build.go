@@ -16,6 +16,7 @@ import (
 
 	"github.com/devload/devload/internal/config"
 	"github.com/devload/devload/internal/problem"
+	"github.com/devload/devload/internal/skaffold"
 	"github.com/devload/devload/pkg/build"
 	"github.com/devload/devload/pkg/detect"
 	"github.com/devload/devload/pkg/loaders"
@@ -23,9 +24,17 @@ import (
 
 type buildRequest struct {
 	loadFlags
-	as, tag string
-	args    []string
-	load    bool
+	as, tag    string
+	args       []string
+	load       bool
+	fileOutput string
+	// ordered tells that another tool chose the name, and skaffold is set if that was skaffold.
+	ordered  bool
+	skaffold *skaffold.Request
+}
+
+func (r *buildRequest) registerBuildArgs(flags *pflag.FlagSet) {
+	flags.StringArrayVar(&r.args, "build-arg", nil, "set a build argument, as `KEY=VALUE`, or as KEY to take it from the environment")
 }
 
 func (a *app) buildCommand() *cobra.Command {
@@ -36,8 +45,9 @@ func (a *app) buildCommand() *cobra.Command {
 		Use:   "build [NAME...]",
 		Short: "Build the project's images for the cluster's platform",
 		Long: "Build the project's images side by side, for the platform of the cluster's nodes.\n\n" +
-			"The images are those of devload.yaml. Without that file, a Dockerfile in this folder builds <folder>:dev,\nand failing that, a Go main package does.",
-		Example: "  devload build\n  devload build api --build-arg MODE=debug\n  devload build --load",
+			"The images are those of devload.yaml, or else of skaffold.yaml. Without either, a Dockerfile in this folder builds <folder>:dev,\nand failing that, a Go main package does.",
+		Example:           "  devload build\n  devload build api --build-arg MODE=debug\n  devload build --load",
+		ValidArgsFunction: a.completeProjectImages,
 		RunE: func(command *cobra.Command, names []string) (err error) {
 			onlyWithLoad.VisitAll(func(flag *pflag.Flag) {
 				if flag.Changed && !request.load && flag.Name != "registry-ca" && flag.Name != "registry-plain-http" { // These two serve base images too.
@@ -53,7 +63,8 @@ func (a *app) buildCommand() *cobra.Command {
 	flags := command.Flags()
 	flags.StringVar(&request.as, "as", "", "build the one image under this `NAME`")
 	flags.StringVar(&request.tag, "tag", "", "give every image this `TAG`")
-	flags.StringArrayVar(&request.args, "build-arg", nil, "set a build argument, as `KEY=VALUE`, or as KEY to take it from the environment")
+	request.registerBuildArgs(flags)
+	flags.StringVar(&request.fileOutput, "file-output", "", "write the content references to this `FILE`, for skaffold deploy --build-artifacts")
 	flags.Var((*platformsFlag)(&request.Platforms), "platform", "build for these platforms (default: the nodes')")
 	flags.BoolVar(&request.load, "load", false, "load each image as soon as it is built")
 	flags.AddFlagSet(onlyWithLoad)
@@ -62,6 +73,9 @@ func (a *app) buildCommand() *cobra.Command {
 
 func (a *app) runBuild(ctx context.Context, request buildRequest, names []string) error {
 	a.document = &loaders.Report{Images: []loaders.ImageReport{}}
+	if err := request.takeOrders(); err != nil {
+		return problem.Usage.Errorf("PLATFORMS: %w", err)
+	}
 	round, err := a.newRound(request, names)
 	if err != nil {
 		return err
@@ -73,20 +87,29 @@ func (a *app) runBuild(ctx context.Context, request buildRequest, names []string
 	if round.options.Platforms = request.Platforms; cluster != nil && len(request.Platforms) == 0 {
 		round.options.Platforms = buildPlatforms(cluster, request.Nodes)
 	}
+	finish := func(*loaders.Report) error { return nil }
 	if request.load {
-		if round.loader, err = a.connect(ctx, cluster, request.Options); err != nil {
+		s, err := a.reachCluster(ctx, cluster, request.loadFlags)
+		if err != nil {
 			return err
 		}
-		defer round.loader.Close()
+		defer s.loader.Close()
+		round.loader, finish = s.loader, a.afterLoad(ctx, s, request.loadFlags)
 	}
 	built, err := round.run(ctx)
-	a.showBuilds(built, request.load)
-	return err
+	report := a.showBuilds(built, request.load)
+	if err == nil && request.fileOutput != "" {
+		err = writeFileOutput(request.fileOutput, built)
+	}
+	if err != nil {
+		return err
+	}
+	return finish(report)
 }
 
 // clusterToBuildFor returns nil where a build can do without a cluster and has none.
 func (a *app) clusterToBuildFor(ctx context.Context, request buildRequest) (*detect.Cluster, error) {
-	if !request.load && len(request.Platforms) > 0 {
+	if !request.load && (len(request.Platforms) > 0 || request.skaffold != nil) {
 		return nil, nil
 	}
 	cluster, err := a.findCluster(ctx)
@@ -147,7 +170,7 @@ func (r buildRequest) buildArgs() (map[string]string, error) {
 	return args, nil
 }
 
-func (a *app) showBuilds(built []builtImage, loaded bool) {
+func (a *app) showBuilds(built []builtImage, loaded bool) *loaders.Report {
 	var took time.Duration
 	report := &loaders.Report{Images: []loaders.ImageReport{}}
 	for _, each := range built {
@@ -161,7 +184,7 @@ func (a *app) showBuilds(built []builtImage, loaded bool) {
 	})
 	if loaded && len(built) > 0 {
 		a.showReport(report, took)
-		return
+		return report
 	}
 	a.document = struct {
 		Images []loaders.ImageReport `json:"images"`
@@ -169,4 +192,5 @@ func (a *app) showBuilds(built []builtImage, loaded bool) {
 	for _, each := range built {
 		a.ref(each.Ref)
 	}
+	return report
 }

@@ -52,7 +52,7 @@ func TestInterruptHasItsOwnStatus(t *testing.T) {
 
 func TestForeignTextCannotControlTheTerminal(t *testing.T) {
 	const hostile = "a\x1b[2J\u009b\x07\r\u202eb"
-	for _, shown := range []string{printable(hostile), encode(map[string]string{"name": hostile}, nil)} {
+	for _, shown := range []string{printable(hostile), encode(nil, map[string]string{"name": hostile})} {
 		if strings.ContainsAny(shown, "\x1b\u009b\x07\r\u202e") || !strings.Contains(shown, "[2J") {
 			t.Errorf("shown as %q", shown)
 		}

@@ -25,6 +25,7 @@ type console struct {
 	mu       sync.Mutex
 	bars     *bars // While something is animated.
 	document any   // What -o json prints at the end.
+	extra    any   // More fields for that document.
 	failure  error // The first failure to write a result.
 }
 
@@ -71,6 +72,8 @@ func (c *console) detail(format string, args ...any) {
 
 func (c *console) write(text string) {
 	c.stopBars()
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	if _, err := io.WriteString(c.streams.Out, text); err != nil && c.failure == nil {
 		c.failure = fmt.Errorf("write the result: %w", err)
 	}
@@ -88,6 +91,13 @@ func (c *console) result(write func(to io.Writer)) {
 	c.write(printable(text.String()))
 }
 
+// line prints one line of results, from any goroutine.
+func (c *console) line(format string, args ...any) {
+	if c.flags.output == outputText && !c.flags.quiet {
+		c.write(printable(fmt.Sprintf(format, args...)) + "\n")
+	}
+}
+
 func (c *console) ref(reference image.Name) {
 	if c.flags.output == outputRef {
 		c.write(string(reference) + "\n")
@@ -98,26 +108,32 @@ func (c *console) ref(reference image.Name) {
 func (c *console) finish(err error) error {
 	c.stopBars()
 	if c.flags.output == outputJSON {
-		c.write(encode(c.document, err))
+		c.write(encode(err, c.document, c.extra))
 	}
 	if err == nil {
 		err = c.failure
 	}
 	if err != nil {
-		c.note("devload: %s", strings.ReplaceAll(err.Error(), "\n", "\n  "))
+		c.showError(err)
 	}
 	return err
 }
 
+func (c *console) showError(err error) {
+	c.note("devload: %s", strings.ReplaceAll(err.Error(), "\n", "\n  "))
+}
+
 // encode adds the error's fields to the document's own.
-func encode(document any, failure error) string {
+func encode(failure error, documents ...any) string {
 	var fields [][]byte
 	add := func(object any) {
 		if data, err := json.Marshal(object); err == nil && len(data) > len("{}") && data[0] == '{' {
 			fields = append(fields, data[1:len(data)-1])
 		}
 	}
-	add(document)
+	for _, document := range documents {
+		add(document)
+	}
 	if failure != nil {
 		add(map[string]string{"error": failure.Error(), "errorCode": string(problem.CodeOf(failure))})
 	}

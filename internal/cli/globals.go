@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -11,6 +12,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/devload/devload/internal/problem"
+	"github.com/devload/devload/internal/skaffold"
 	"github.com/devload/devload/pkg/detect"
 )
 
@@ -20,6 +22,8 @@ type globals struct {
 	allowedContexts []string
 	sshUser         string
 	namespace       string
+	allNamespaces   bool
+	wait            time.Duration
 	file            string
 	output          outputFormat
 	quiet           bool
@@ -35,6 +39,9 @@ func (g *globals) register(flags *pflag.FlagSet) {
 	flags.StringArrayVar(&g.allowedContexts, "allow-context", nil, "let this run write to the cluster of context `NAME`, though it is not on this machine")
 	flags.StringVar(&g.sshUser, "ssh-user", "", "log in to nodes as `USER`")
 	flags.StringVarP(&g.namespace, "namespace", "n", "", "the `NAMESPACE` of workloads and short-lived pods (default: the context's)")
+	flags.BoolVarP(&g.allNamespaces, "all-namespaces", "A", false, "take workloads and pods from every namespace")
+	flags.DurationVar(&g.wait, "wait", 0, "wait up to this `DURATION` for a cluster that is still starting")
+	flags.Lookup("wait").NoOptDefVal = defaultWait.String()
 	flags.StringVarP(&g.file, "file", "f", "", "the project's `FILE` (default: devload.yaml)")
 	flags.VarP(&g.output, "output", "o", "print one json document, or one ref for each image")
 	flags.BoolVarP(&g.quiet, "quiet", "q", false, "print only errors, warnings and what -o asks for")
@@ -73,6 +80,8 @@ func (g *globals) readEnvironment(flags *pflag.FlagSet) (err error) {
 		case !set || flag.Changed || flag.Name == "cluster" && byKubeconfig || choosesCluster && byEngine:
 		case value == "" && choosesCluster:
 			err = problem.Usage.Errorf("%s is empty; give it a value, or unset it", variableOf(flag.Name))
+		case flag.NoOptDefVal != "" && (value == "true" || value == "1"):
+			err = cmp.Or(err, flag.Value.Set(flag.NoOptDefVal))
 		case value != "":
 			if setErr := flag.Value.Set(value); setErr != nil {
 				err = problem.Usage.Errorf("%s=%q is not a value for --%s: %w", variableOf(flag.Name), value, flag.Name, setErr)
@@ -80,7 +89,7 @@ func (g *globals) readEnvironment(flags *pflag.FlagSet) (err error) {
 		}
 	})
 	if g.target.Cluster == "" && g.target.Context == "" {
-		g.target.Context = os.Getenv("SKAFFOLD_KUBE_CONTEXT")
+		g.target.Context = os.Getenv(skaffold.ContextVariable)
 	}
 	return err
 }

@@ -40,7 +40,7 @@ func (a *app) lastBuilds(as string) (opener, error) {
 		sources[0].As = as
 	}
 	return func(ctx context.Context, options image.Options) (*image.Set, error) {
-		images, err := a.open(ctx, options, sources...)
+		images, err := a.opener(sources)(ctx, options)
 		if problem.CodeOf(err) == problem.ImageNotFound {
 			return nil, problem.ImageNotFound.Errorf("the last build is gone, or is in another engine; run `devload build` again")
 		}

@@ -11,6 +11,7 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"github.com/spf13/pflag"
 
+	"github.com/devload/devload/internal/rollout"
 	"github.com/devload/devload/pkg/detect"
 	"github.com/devload/devload/pkg/image"
 	"github.com/devload/devload/pkg/loaders"
@@ -19,6 +20,7 @@ import (
 // loadFlags are shared by the commands that load.
 type loadFlags struct {
 	loaders.Options
+	rollout rollout.Mode
 }
 
 func (f *loadFlags) register(flags *pflag.FlagSet) {
@@ -47,6 +49,13 @@ func (f *loadFlags) register(flags *pflag.FlagSet) {
 		return nil
 	})
 	flags.StringVar(&f.Wasm.KrustletDataDir, "krustlet-data-dir", "", "krustlet's data `FOLDER` (default: KRUSTLET_DATA_DIR, its config file, or ~/.krustlet)")
+	flags.Func("rollout", "point workloads at the new image and wait for them; =restart keeps their tag", func(value string) error {
+		if f.rollout = rollout.Mode(value); f.rollout != rollout.Pin && f.rollout != rollout.Restart {
+			return errors.New("write --rollout or --rollout=restart")
+		}
+		return nil
+	})
+	flags.Lookup("rollout").NoOptDefVal = string(rollout.Pin)
 	flags.BoolVar(&f.DryRun, "dry-run", false, "show what would be sent, and write nothing to the nodes")
 	flags.DurationVar(&f.StallTimeout, "stall-timeout", 0, "give up on a node that makes no progress for this `DURATION` (default 1m)")
 }

@@ -18,6 +18,7 @@ import (
 // round builds some of a project's images, records them, and with a loader, loads each as it is ready.
 type round struct {
 	app     *app
+	request buildRequest
 	record  record.Record
 	targets []build.Target          // Under the names that they are built with.
 	entries map[string]record.Build // By those names.
@@ -28,6 +29,7 @@ type round struct {
 type builtImage struct {
 	loaders.ImageReport
 	cluster        loaders.ClusterReport
+	projectName    string
 	order          int
 	took, loadTook time.Duration
 }
@@ -41,7 +43,10 @@ func (a *app) newRound(request buildRequest, names []string) (*round, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &round{app: a, entries: map[string]record.Build{}}
+	if request.ordered {
+		selected = meantBy(request.as, selected)
+	}
+	r := &round{app: a, request: request, entries: map[string]record.Build{}}
 	if r.targets, err = request.rename(selected); err != nil {
 		return nil, err
 	}
@@ -95,16 +100,16 @@ func (r *round) run(ctx context.Context) ([]builtImage, error) {
 }
 
 func (r *round) take(ctx context.Context, result build.Result) (built []builtImage, err error) {
-	entry := r.entries[result.Target.Name]
-	entry.Source = result.Source.From
-	if err := r.record.Save(entry); err != nil {
-		return nil, err
-	}
-	images, err := r.app.open(ctx, image.Options{}, result.Source)
+	images, err := r.app.opener([]image.Source{result.Source})(ctx, image.Options{})
 	if err != nil {
 		return nil, err
 	}
 	defer images.Close()
+	entry := r.entries[result.Target.Name]
+	entry.Source, entry.Ref = result.Source.From, string(images.Images[0].Ref())
+	if err := errors.Join(r.record.Save(entry), r.handToSkaffold(ctx, result, images.Images[0])); err != nil {
+		return nil, err
+	}
 	report, start := &loaders.Report{}, time.Now()
 	if r.loader != nil {
 		report, err = r.loader.Load(ctx, images.Images)
@@ -114,7 +119,7 @@ func (r *round) take(ctx context.Context, result build.Result) (built []builtIma
 		}
 	}
 	for _, each := range report.Images {
-		built = append(built, builtImage{ImageReport: each, cluster: report.Cluster, order: entry.Order, took: result.Took, loadTook: time.Since(start)})
+		built = append(built, builtImage{ImageReport: each, cluster: report.Cluster, projectName: entry.Image, order: entry.Order, took: result.Took, loadTook: time.Since(start)})
 	}
 	return built, err
 }

@@ -42,7 +42,7 @@ func Run(ctx context.Context, args []string, streams Streams) int {
 	a := &app{cancel: func() {}}
 	a.console = newConsole(streams, &a.globals)
 	root := a.rootCommand()
-	root.SetArgs(args)
+	root.SetArgs(joinWait(args))
 	command, err := root.ExecuteContextC(ctx)
 	a.cancel()
 	switch {
@@ -94,7 +94,8 @@ func (a *app) rootCommand() *cobra.Command {
 		Use:   "devload",
 		Short: "Build images and load them into a development cluster",
 		Long: "devload puts locally built images on the nodes of the cluster that your kubeconfig points at.\n" +
-			"Exit status 0 means that a pod can start from exactly that image, and only what the nodes lacked was sent.",
+			"Exit status 0 means that a pod can start from exactly that image, and only what the nodes lacked was sent.\n\n" +
+			"Each global flag has a variable, such as DEVLOAD_CONTEXT for --context.",
 		Example:           "  devload build && devload load",
 		Version:           version(),
 		SilenceErrors:     true,
@@ -105,7 +106,8 @@ func (a *app) rootCommand() *cobra.Command {
 	root.SetOut(a.streams.Out)
 	root.SetErr(a.streams.Err)
 	a.register(root.PersistentFlags())
-	root.AddCommand(a.detectCommand(), a.buildCommand(), a.loadCommand(), a.registryCommand(), a.allowCommand(), a.versionCommand())
+	root.AddCommand(a.detectCommand(), a.buildCommand(), a.loadCommand(), a.devCommand(), a.registryCommand(), a.allowCommand(), a.initCommand(), a.versionCommand())
+	a.registerCompletions(root)
 	return root
 }
 

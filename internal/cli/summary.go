@@ -13,8 +13,8 @@ import (
 func (a *app) showReport(report *loaders.Report, took time.Duration) {
 	a.document = report
 	for _, each := range report.Images {
-		// A reference that is printed can be used, also when its load lost the name to another.
-		if !slices.ContainsFunc(each.Nodes, func(n loaders.NodeReport) bool { return n.Status == loaders.Failed && !n.RefUsable }) {
+		// A reference that is printed can be used, also when its load lost the name to another. A dry run prints what would be.
+		if each.Usable() || slices.ContainsFunc(each.Nodes, func(n loaders.NodeReport) bool { return n.Status == loaders.Skipped && n.ID != "" }) {
 			a.ref(each.Ref)
 		}
 	}

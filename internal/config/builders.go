@@ -12,40 +12,40 @@ import (
 )
 
 type imageKeys struct {
-	Name       string          `yaml:"name"`
-	Dockerfile *dockerfileKeys `yaml:"dockerfile"`
-	Go         *goKeys         `yaml:"go"`
-	Wasm       *wasmKeys       `yaml:"wasm"`
+	Name       string          `yaml:"name,omitempty"`
+	Dockerfile *dockerfileKeys `yaml:"dockerfile,omitempty"`
+	Go         *goKeys         `yaml:"go,omitempty"`
+	Wasm       *wasmKeys       `yaml:"wasm,omitempty"`
 }
 
 type goKeys struct {
-	Package string            `yaml:"package"`
-	Base    string            `yaml:"base"`
-	Flags   []string          `yaml:"flags"`
-	Env     map[string]string `yaml:"env"`
+	Package string            `yaml:"package,omitempty"`
+	Base    string            `yaml:"base,omitempty"`
+	Flags   []string          `yaml:"flags,omitempty"`
+	Env     map[string]string `yaml:"env,omitempty"`
 }
 
 type wasmKeys struct {
-	Go      string `yaml:"go"`
-	Cargo   string `yaml:"cargo"`
-	Target  string `yaml:"target"`
-	File    string `yaml:"file"`
-	Command string `yaml:"command"`
+	Go      string `yaml:"go,omitempty"`
+	Cargo   string `yaml:"cargo,omitempty"`
+	Target  string `yaml:"target,omitempty"`
+	File    string `yaml:"file,omitempty"`
+	Command string `yaml:"command,omitempty"`
 }
 
 type dockerfileKeys struct {
-	Context string            `yaml:"context"`
-	File    string            `yaml:"file"`
-	Target  string            `yaml:"target"`
-	Args    map[string]string `yaml:"args"`
-	Secrets []secretKeys      `yaml:"secrets"`
-	SSH     []string          `yaml:"ssh"`
+	Context string            `yaml:"context,omitempty"`
+	File    string            `yaml:"file,omitempty"`
+	Target  string            `yaml:"target,omitempty"`
+	Args    map[string]string `yaml:"args,omitempty"`
+	Secrets []secretKeys      `yaml:"secrets,omitempty"`
+	SSH     []string          `yaml:"ssh,omitempty"`
 }
 
 type secretKeys struct {
-	ID   string `yaml:"id"`
-	File string `yaml:"file"`
-	Env  string `yaml:"env"`
+	ID   string `yaml:"id,omitempty"`
+	File string `yaml:"file,omitempty"`
+	Env  string `yaml:"env,omitempty"`
 }
 
 // base is the folder that a file's relative paths start from.

@@ -50,6 +50,9 @@ func fromFile(path string) (*Project, error) {
 	if err != nil {
 		return nil, err
 	}
+	if isSkaffold(documents) {
+		return fromSkaffold(path)
+	}
 	file, err := decodeVersioned[projectFile](documents)
 	if err != nil {
 		return nil, err
@@ -61,7 +64,7 @@ func fromFile(path string) (*Project, error) {
 	if err != nil {
 		return nil, err
 	}
-	project, seen := &Project{}, map[image.Name]bool{}
+	project, seen := &Project{Files: []string{filepath.Join(folder, filepath.Base(path))}}, map[image.Name]bool{}
 	entries := yamlfile.Child(documents[0].Root, "images").Content
 	for i, keys := range file.Images {
 		target, err := keys.target(base(folder))

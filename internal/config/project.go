@@ -23,6 +23,7 @@ const defaultTag = "dev"
 // Project is the images of one folder. Its paths are absolute.
 type Project struct {
 	Targets []build.Target
+	Files   []string // Those that describe it.
 }
 
 // Home identifies the project of a file, or with none, of the current folder.
@@ -46,9 +47,21 @@ func Load(file string) (*Project, error) {
 	if err != nil {
 		return nil, err
 	}
-	switch {
-	case exists(FileName):
+	if exists(FileName) {
 		return fromFile(FileName)
+	}
+	project, err := describe(folder)
+	if err == nil {
+		project.Files = append(project.Files, filepath.Join(folder, FileName)) // It would count, were it written.
+	}
+	return project, err
+}
+
+// describe finds the images of the current folder, which has no devload.yaml.
+func describe(folder string) (*Project, error) {
+	switch {
+	case exists(skaffoldFileName):
+		return fromSkaffold(skaffoldFileName)
 	case exists("devload.yml"):
 		return nil, problem.Config.Errorf("devload reads %s, not devload.yml; rename the file", FileName)
 	case exists("Dockerfile"):
@@ -57,7 +70,7 @@ func Load(file string) (*Project, error) {
 	if targets := goPrograms(folder); len(targets) > 0 {
 		return &Project{Targets: targets}, nil
 	}
-	return nil, problem.Config.Errorf("there is nothing to build in %s: it has no %s, Dockerfile or Go main package; change to the project's folder, or pass -f FILE", folder, FileName)
+	return nil, problem.Config.Errorf("there is nothing to build in %s: it has no %s, skaffold.yaml, Dockerfile or Go main package; change to the project's folder, or pass -f FILE", folder, FileName)
 }
 
 func exists(path string) bool {
@@ -67,16 +80,17 @@ func exists(path string) bool {
 
 // WithDefaultTag gives a name that has no tag the tag dev.
 func WithDefaultTag(name string) string {
-	if repository(name) == name {
+	if Repository(name) == name {
 		return name + ":" + defaultTag
 	}
 	return name
 }
 
 // WithTag replaces a name's tag and keeps its spelling.
-func WithTag(name, tag string) string { return repository(name) + ":" + tag }
+func WithTag(name, tag string) string { return Repository(name) + ":" + tag }
 
-func repository(name string) string {
+// Repository is a name without its tag, as it was spelt.
+func Repository(name string) string {
 	if colon := strings.LastIndexByte(name, ':'); colon > strings.LastIndexByte(name, '/') {
 		return name[:colon]
 	}
@@ -102,5 +116,5 @@ func (p *Project) Select(names []string) ([]build.Target, error) {
 func answersTo(target, asked string) bool {
 	has, _ := image.ParseName(target)
 	wanted, err := image.ParseName(asked)
-	return err == nil && (has == wanted || repository(asked) == asked && has.Repository() == wanted.Repository())
+	return err == nil && (has == wanted || Repository(asked) == asked && has.Repository() == wanted.Repository())
 }

@@ -51,3 +51,15 @@ func (e *Engine) Untag(ctx context.Context, name string) error {
 	}
 	return nil
 }
+
+// Tags lists the names of all images.
+func (e *Engine) Tags(ctx context.Context) (tags []string, _ error) {
+	listed, err := e.api.ImageList(ctx, client.ImageListOptions{})
+	if err != nil {
+		return nil, e.failure("list the images", err)
+	}
+	for _, each := range listed.Items {
+		tags = append(tags, each.RepoTags...)
+	}
+	return tags, nil
+}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 
 	"github.com/opencontainers/go-digest"
 	corev1 "k8s.io/api/core/v1"
@@ -81,4 +82,11 @@ func (c *Client) PodUIDs(ctx context.Context, node string) ([]string, error) {
 		}
 	}
 	return uids, err
+}
+
+// NodeIsReady reports whether its kubelet says that a node can run pods.
+func NodeIsReady(node corev1.Node) bool {
+	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
+	})
 }

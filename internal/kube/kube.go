@@ -35,10 +35,7 @@ type Client struct {
 // Open reads the kubeconfig by kubectl's rules, and sends nothing. An empty
 // path means KUBECONFIG or ~/.kube/config; an empty name, the current context.
 func Open(path, name string) (*Client, error) {
-	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.ExplicitPath = path
-	rules.MigrationRules = nil // They would copy files.
-	rules.WarnIfAllMissing = false
+	rules := loadingRules(path)
 	merged, err := rules.Load()
 	if err != nil {
 		return nil, problem.Config.Errorf("read the kubeconfig: %w; check --kubeconfig and KUBECONFIG", err)
@@ -54,6 +51,23 @@ func Open(path, name string) (*Client, error) {
 		return nil, problem.Config.Errorf("use kubeconfig context %q: %w", name, err)
 	}
 	return client, nil
+}
+
+func loadingRules(path string) *clientcmd.ClientConfigLoadingRules {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath = path
+	rules.MigrationRules = nil // They would copy files.
+	rules.WarnIfAllMissing = false
+	return rules
+}
+
+// Contexts lists the names in a kubeconfig, or none if it cannot be read.
+func Contexts(path string) []string {
+	merged, err := loadingRules(path).Load()
+	if err != nil {
+		return nil
+	}
+	return slices.Sorted(maps.Keys(merged.Contexts))
 }
 
 func (c *Client) configure(source clientcmd.ClientConfig) (err error) {

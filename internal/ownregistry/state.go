@@ -53,7 +53,7 @@ func Status(ctx context.Context, api *kube.Client) (state State, err error) {
 	}
 	for _, node := range nodes {
 		state.Serving = state.Serving || serves("registry", node.Name)
-		if node.Labels[corev1.LabelOSStable] == "linux" && isReady(node) {
+		if node.Labels[corev1.LabelOSStable] == "linux" && kube.NodeIsReady(node) {
 			if state.Nodes++; serves("relay", node.Name) {
 				state.Relays++
 			}

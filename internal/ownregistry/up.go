@@ -8,7 +8,6 @@ import (
 	_ "embed"
 	"fmt"
 	"net"
-	"slices"
 	"strconv"
 	"strings"
 	"text/template"
@@ -124,7 +123,7 @@ func dataNode(ctx context.Context, api *kube.Client) (string, error) {
 		if node.Name == current {
 			return current, nil
 		}
-		if node.Labels[corev1.LabelOSStable] == "linux" && isReady(node) {
+		if node.Labels[corev1.LabelOSStable] == "linux" && kube.NodeIsReady(node) {
 			first = cmp.Or(first, node.Name)
 		}
 	}
@@ -132,12 +131,6 @@ func dataNode(ctx context.Context, api *kube.Client) (string, error) {
 		return "", problem.ClusterUnreachable.Errorf("no Linux node is Ready to run the registry; see `kubectl get nodes`")
 	}
 	return first, nil
-}
-
-func isReady(node corev1.Node) bool {
-	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
-		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
-	})
 }
 
 // advertise gives no host to push to: there is none without a port-forward, and skaffold would try it.

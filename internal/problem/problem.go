@@ -38,6 +38,8 @@ const (
 	RegistryUntrusted   Code = "registry-untrusted"
 	RegistryPlainHTTP   Code = "registry-plain-http"
 	NoNode              Code = "no-node"
+	NoWorkload          Code = "no-workload"
+	RolloutFailed       Code = "rollout-failed"
 	NameTaken           Code = "name-taken"
 	Stalled             Code = "stalled"
 	NodeFailed          Code = "node-failed"

@@ -24,10 +24,11 @@ const formatVersion = 1
 // Build is the latest build of one of a project's images.
 type Build struct {
 	Version int    `json:"version"`
-	Image   string `json:"image"`  // Its name in the project.
-	Order   int    `json:"order"`  // Its place in the project.
-	Name    string `json:"name"`   // The name that it was built under.
-	Source  string `json:"source"` // What opens exactly this build.
+	Image   string `json:"image"`         // Its name in the project.
+	Order   int    `json:"order"`         // Its place in the project.
+	Name    string `json:"name"`          // The name that it was built under.
+	Source  string `json:"source"`        // What opens exactly this build.
+	Ref     string `json:"ref,omitempty"` // Its content reference.
 }
 
 // Record is the builds of one project.

@@ -32,7 +32,7 @@ func TestStoredFormat(t *testing.T) {
 		}
 		return r.Builds()
 	}
-	if got, err := store(version1); err != nil || got[0] != (Build{1, "app:dev", 0, "app:v2", "sha256:ab"}) {
+	if got, err := store(version1); err != nil || got[0] != (Build{Version: 1, Image: "app:dev", Name: "app:v2", Source: "sha256:ab"}) {
 		t.Errorf("version 1 opens as %v, %v", got, err)
 	}
 	for _, text := range []string{`{"version":2}`, version1[:20]} {

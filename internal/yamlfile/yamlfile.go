@@ -39,7 +39,7 @@ func Read(file string, from io.Reader, limit int) ([]Document, error) {
 		return nil, problem.Config.Errorf("%s is larger than %d MiB, the limit for such a file", file, limit>>20)
 	}
 	// Files that were joined with cat can have a byte-order mark at the start of any line.
-	data = bytes.ReplaceAll(data, []byte("\n\ufeff"), []byte("\n"))
+	data = separateJSON(bytes.ReplaceAll(data, []byte("\n\ufeff"), []byte("\n")))
 	var documents []Document
 	budget := maxNodes
 	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {

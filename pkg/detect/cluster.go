@@ -61,6 +61,7 @@ type Node struct {
 	RuntimeVersion string   // Empty if unknown.
 	Sockets        []string // Where its runtime may listen, likeliest first.
 	Handlers       []string // The names of its runtime's handlers, which only newer runtimes report.
+	NotReady       bool     // Such a node is still tried.
 	Labels         map[string]string
 	// Routes are the ways that may lead to the node, best first. None is proved yet.
 	Routes []Route

@@ -106,7 +106,7 @@ func describe(node corev1.Node) Node {
 	info := node.Status.NodeInfo
 	runtime, version, _ := strings.Cut(info.ContainerRuntimeVersion, "://")
 	described := Node{
-		Name: node.Name, Hostname: node.Name, Labels: node.Labels, Runtime: Runtime(runtime), RuntimeVersion: version,
+		Name: node.Name, Hostname: node.Name, Labels: node.Labels, NotReady: !kube.NodeIsReady(node), Runtime: Runtime(runtime), RuntimeVersion: version,
 		Platform: ocispec.Platform{OS: info.OperatingSystem, Architecture: info.Architecture},
 	}
 	for _, handler := range node.Status.RuntimeHandlers {

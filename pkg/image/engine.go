@@ -13,6 +13,9 @@ import (
 	"github.com/devload/devload/internal/engine"
 )
 
+// EnginePrefix may start a source, to insist that it is a name in the engine and not a path.
+const EnginePrefix = "engine://"
+
 func (s *Set) fromEngine(ctx context.Context, reference string) ([]found, error) {
 	if _, err := ParseName(reference); err != nil && digest.SHA256.Validate(reference) != nil {
 		return nil, err

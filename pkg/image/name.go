@@ -76,6 +76,11 @@ func (n Name) Short() string {
 	return reference.FamiliarString(named)
 }
 
+var refTag = regexp.MustCompile(`^` + refTagPrefix + `[0-9a-f]{12}$`)
+
+// IsRef reports whether the name is a content reference.
+func (n Name) IsRef() bool { return refTag.MatchString(n.Tag()) }
+
 func (n Name) contentReference(id digest.Digest) Name {
 	return Name(n.Repository() + ":" + refTagPrefix + id.Encoded()[:12])
 }

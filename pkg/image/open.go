@@ -124,6 +124,8 @@ func (s *Set) open(ctx context.Context, source Source) ([]*Image, error) {
 		images, err = s.fromRegistry(ctx, strings.TrimPrefix(source.From, RegistryPrefix))
 	case strings.HasPrefix(source.From, cache.Prefix):
 		images, err = s.fromCache(ctx, digest.Digest(strings.TrimPrefix(source.From, cache.Prefix)))
+	case strings.HasPrefix(source.From, EnginePrefix):
+		images, err = s.fromEngine(ctx, strings.TrimPrefix(source.From, EnginePrefix))
 	case isImagePath(source.From):
 		images, err = s.fromPath(ctx, source.From)
 	default:

@@ -49,6 +49,12 @@ type ImageReport struct {
 	Nodes       []NodeReport `json:"nodes,omitempty"`
 }
 
+// Usable reports whether a pod can start from the content reference on every node that did not skip the image.
+func (i ImageReport) Usable() bool {
+	return slices.ContainsFunc(i.Nodes, func(n NodeReport) bool { return n.RefUsable }) &&
+		!slices.ContainsFunc(i.Nodes, func(n NodeReport) bool { return n.Status == Failed && !n.RefUsable })
+}
+
 // NodeReport is one image on one node.
 type NodeReport struct {
 	Name   string        `json:"name"`

@@ -1,0 +1,71 @@
+package cli
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/devload/devload/internal/config"
+	"github.com/devload/devload/internal/engine"
+	"github.com/devload/devload/internal/kube"
+	"github.com/devload/devload/pkg/detect"
+)
+
+// completionTimeout is as long as a shell may seem stuck. Whatever fails offers nothing.
+const completionTimeout = 2 * time.Second
+
+func (a *app) registerCompletions(command *cobra.Command) {
+	fixed := func(values ...string) cobra.CompletionFunc {
+		return cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp)
+	}
+	for flag, complete := range map[string]cobra.CompletionFunc{
+		"context": a.completeContexts, "allow-context": a.completeContexts, "nodes": a.completeNodes,
+		"via": fixed(routeNames()...), "output": fixed("json", "ref"), "missing": fixed("skip", "fail", "pull"), "wasm-format": fixed("image", "cncf", "krustlet"),
+	} {
+		_ = command.RegisterFlagCompletionFunc(flag, complete) // The command lacks the flag, or has inherited it.
+	}
+	for _, child := range command.Commands() {
+		a.registerCompletions(child)
+	}
+}
+
+func (a *app) completeContexts(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
+	return kube.Contexts(a.target.Kubeconfig), cobra.ShellCompDirectiveNoFileComp
+}
+
+func (a *app) completeNodes(command *cobra.Command, _ []string, typed string) (names []string, _ cobra.ShellCompDirective) {
+	ctx, cancel := context.WithTimeout(command.Context(), completionTimeout)
+	defer cancel()
+	if cluster, err := detect.Detect(ctx, a.target); err == nil {
+		for _, node := range cluster.Nodes {
+			names = append(names, typed[:strings.LastIndexByte(typed, ',')+1]+printable(node.Name))
+		}
+	}
+	return names, cobra.ShellCompDirectiveNoFileComp
+}
+
+func completeEngineImages(command *cobra.Command, _ []string, typed string) (names []string, _ cobra.ShellCompDirective) {
+	ctx, cancel := context.WithTimeout(command.Context(), completionTimeout)
+	defer cancel()
+	if docker, err := engine.Connect(ctx); err == nil {
+		defer docker.Close()
+		tags, _ := docker.Tags(ctx)
+		for _, tag := range tags {
+			if strings.HasPrefix(tag, typed) {
+				names = append(names, tag)
+			}
+		}
+	}
+	return names, cobra.ShellCompDirectiveDefault
+}
+
+func (a *app) completeProjectImages(*cobra.Command, []string, string) (names []string, _ cobra.ShellCompDirective) {
+	if project, err := config.Load(a.file); err == nil {
+		for _, target := range project.Targets {
+			names = append(names, target.Name)
+		}
+	}
+	return names, cobra.ShellCompDirectiveNoFileComp
+}

@@ -1,0 +1,179 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"runtime"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/devload/devload/internal/config"
+	"github.com/devload/devload/internal/dev"
+	"github.com/devload/devload/internal/problem"
+	"github.com/devload/devload/internal/rollout"
+	"github.com/devload/devload/pkg/build"
+	"github.com/devload/devload/pkg/loaders"
+)
+
+func (a *app) devCommand() *cobra.Command {
+	var request buildRequest
+	command := &cobra.Command{
+		Use:               "dev [NAME...]",
+		Short:             "Watch the project: build, load and roll out on each save, and show the new pods' logs",
+		Example:           "  devload dev\n  devload dev api -n shop",
+		ValidArgsFunction: a.completeProjectImages,
+		RunE:              func(command *cobra.Command, names []string) error { return a.runDev(command.Context(), request, names) },
+	}
+	request.register(command.Flags())
+	request.registerBuildArgs(command.Flags())
+	return command
+}
+
+// devSession is what the rounds of one `devload dev` share.
+type devSession struct {
+	*app
+	request buildRequest
+	site    *site // Nil until the cluster is reached, and again after a failure.
+	logs    dev.Logs
+}
+
+func (a *app) runDev(ctx context.Context, request buildRequest, names []string) error {
+	if a.output != outputText || request.DryRun {
+		return problem.Usage.Errorf("dev has neither -o nor --dry-run; use `devload build --load` for those")
+	}
+	request.load, request.rollout = true, cmp.Or(request.rollout, rollout.Pin)
+	s := &devSession{app: a, request: request, logs: dev.Logs{OnLine: func(source, line string) { a.line("%s | %s", source, line) }}}
+	defer s.logs.Close()
+	defer s.disconnect()
+	var err error
+	if s.site, err = a.reach(ctx, request.loadFlags); err != nil {
+		return err
+	}
+	var watching sync.WaitGroup
+	defer watching.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	recreated := make(chan struct{}, 1)
+	watching.Go(func() { a.watchCluster(ctx, recreated) })
+	loop := dev.Loop{
+		Round: s.round, Everything: recreated, OnError: a.showError,
+		Project: func() (*config.Project, error) {
+			project, err := config.Load(a.file)
+			if err == nil {
+				project.Targets, err = project.Select(names)
+			}
+			return project, err
+		},
+	}
+	return loop.Run(ctx)
+}
+
+func (s *devSession) disconnect() {
+	if s.site != nil {
+		s.site.loader.Close()
+		s.site = nil
+	}
+}
+
+// watchCluster signals when the context has come to mean another cluster, which has none of the images.
+func (a *app) watchCluster(ctx context.Context, recreated chan<- struct{}) {
+	for known := ""; ctx.Err() == nil; {
+		if api, err := a.api("dev"); err == nil {
+			identity, err := api.Identity(ctx)
+			if err == nil && known != "" && identity != known && a.awaitCluster(ctx, time.Minute) == nil {
+				a.note("The cluster is a new one; loading every image again")
+				select {
+				case recreated <- struct{}{}:
+				default:
+				}
+			}
+			if err == nil {
+				known = identity
+			}
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(2 * time.Second):
+		}
+	}
+}
+
+func (s *devSession) round(ctx context.Context, targets []build.Target) error {
+	built, err := s.buildAndLoad(ctx, targets)
+	if code := problem.CodeOf(err); err != nil && ctx.Err() == nil && code != problem.BuildFailed && code != problem.Config {
+		// The nodes may be others by now.
+		s.disconnect()
+		built, err = s.buildAndLoad(ctx, targets)
+	}
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	if err != nil {
+		s.showError(err)
+	}
+	if built = loadedEverywhere(built); len(built) > 0 {
+		s.rollOutRound(ctx, built)
+	}
+	s.detail("%d goroutines", runtime.NumGoroutine())
+	return err
+}
+
+func (s *devSession) buildAndLoad(ctx context.Context, targets []build.Target) (_ []builtImage, err error) {
+	if s.site == nil {
+		// The connections serve later rounds too.
+		if s.site, err = s.reach(context.WithoutCancel(ctx), s.request.loadFlags); err != nil {
+			return nil, err
+		}
+	}
+	var names []string
+	for _, target := range targets {
+		names = append(names, target.Name)
+	}
+	r, err := s.newRound(s.request, names)
+	if err != nil {
+		return nil, err
+	}
+	r.loader, r.options.Platforms = s.site.loader, buildPlatforms(s.site.cluster, s.request.Nodes)
+	return r.run(ctx)
+}
+
+func loadedEverywhere(built []builtImage) (loaded []builtImage) {
+	for _, each := range built {
+		if each.Usable() {
+			loaded = append(loaded, each)
+		}
+	}
+	return loaded
+}
+
+func (s *devSession) rollOutRound(ctx context.Context, built []builtImage) {
+	var images []loaders.ImageReport
+	var names []string
+	var building, loading time.Duration
+	for _, each := range built {
+		images, names = append(images, each.ImageReport), append(names, each.Name.Short())
+		building, loading = max(building, each.took), max(loading, each.loadTook)
+	}
+	start := time.Now()
+	results, err := s.rollOut(ctx, s.site, images, s.request.rollout)
+	ready := "ready " + formatDuration(time.Since(start))
+	switch {
+	case ctx.Err() != nil:
+		return
+	case problem.CodeOf(err) == problem.NoWorkload:
+		ready = "no workload"
+		s.warn("%s", err)
+	case err != nil:
+		ready = "not ready"
+		s.showError(err)
+	}
+	s.line("%s  build %s  load %s  %s", strings.Join(names, ", "), formatDuration(building), formatDuration(loading), ready)
+	for _, result := range results {
+		if result.Ready {
+			s.logs.Follow(ctx, s.site.api, result.Workload, result.Pods)
+		}
+	}
+}

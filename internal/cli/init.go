@@ -1,0 +1,27 @@
+package cli
+
+import (
+	"cmp"
+
+	"github.com/spf13/cobra"
+
+	"github.com/devload/devload/internal/config"
+)
+
+func (a *app) initCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "init",
+		Short: "Write a commented devload.yaml for the images found here",
+		Long:  "Write a commented devload.yaml from this folder's skaffold.yaml, Dockerfiles or Go programs. It never overwrites.",
+		Args:  cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			path := cmp.Or(a.file, config.FileName)
+			project, err := config.Init(path)
+			if err == nil {
+				a.document = map[string]string{"file": path}
+				a.line("Wrote %s with %s; check that the names are those in your manifests", path, count(len(project.Targets), "image"))
+			}
+			return err
+		},
+	}
+}

@@ -1,0 +1,178 @@
+// Package dev is the inner loop: it watches a project's inputs, and decides what to build when.
+package dev
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/fsnotify/fsnotify"
+
+	"github.com/devload/devload/internal/config"
+	"github.com/devload/devload/pkg/build"
+)
+
+// quiet is how long saves must pause before they count as one burst.
+const quiet = 50 * time.Millisecond
+
+// Loop runs rounds until its context ends.
+type Loop struct {
+	// Project reads the project anew.
+	Project func() (*config.Project, error)
+	// Round builds, loads and rolls out, and shows how that went. Calls never overlap.
+	Round func(ctx context.Context, targets []build.Target) error
+	// Everything asks for a round of all images, as when the cluster is a new one.
+	Everything <-chan struct{}
+	OnError    func(error) // For what the loop survives.
+
+	watcher watcher
+	project *config.Project
+	inputs  map[string]inputs
+	pending map[string]bool
+	current *round
+}
+
+type round struct {
+	targets []build.Target
+	cancel  context.CancelFunc
+	stale   bool
+	ended   chan map[string]inputs // With each target's inputs as they now are.
+}
+
+// Run returns an error only if it cannot start or cannot watch.
+func (l *Loop) Run(ctx context.Context) (err error) {
+	if l.watcher.Watcher, err = fsnotify.NewWatcher(); err != nil {
+		return err
+	}
+	defer l.watcher.Close()
+	defer func() {
+		if l.current != nil {
+			l.current.cancel()
+			<-l.current.ended
+		}
+	}()
+	if err := l.readProject(ctx); err != nil {
+		return err
+	}
+	for settled := time.After(0); err == nil; {
+		var ended <-chan map[string]inputs
+		if l.current != nil {
+			ended = l.current.ended
+		}
+		select {
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case event := <-l.watcher.Events:
+			var changed bool
+			if changed, err = l.notice(event); changed {
+				settled = time.After(quiet)
+			}
+		case failure := <-l.watcher.Errors:
+			if !errors.Is(failure, fsnotify.ErrEventOverflow) {
+				l.OnError(failure)
+			}
+			l.markAll()
+			settled = time.After(quiet)
+		case <-l.Everything:
+			l.markAll()
+			settled = time.After(0)
+		case now := <-ended:
+			l.current.cancel()
+			l.current, err = nil, l.adopt(now)
+		case <-settled:
+			settled = nil
+		}
+		if settled == nil && l.current == nil && len(l.pending) > 0 {
+			l.start(ctx)
+		}
+	}
+	return err
+}
+
+// projectKey stands in pending for the project's own files. No image has this name.
+const projectKey = ""
+
+func (l *Loop) readProject(ctx context.Context) error {
+	project, err := l.Project()
+	if err != nil {
+		return err
+	}
+	l.project, l.inputs, l.pending = project, map[string]inputs{}, map[string]bool{}
+	now := map[string]inputs{projectKey: {files: project.Files}}
+	for _, target := range project.Targets {
+		now[target.Name] = inputsOf(ctx, target, false)
+	}
+	l.markAll()
+	return l.adopt(now)
+}
+
+func (l *Loop) adopt(now map[string]inputs) error {
+	maps.Copy(l.inputs, now)
+	for _, in := range now {
+		if err := l.watcher.watchInputs(in); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (l *Loop) notice(event fsnotify.Event) (changed bool, _ error) {
+	for name, in := range l.inputs {
+		affected, err := l.watcher.affects(event, in)
+		if err != nil {
+			return false, err
+		}
+		if affected && (!in.selfChanging || !l.isBuilding(name)) {
+			changed = true
+			l.mark(name)
+		}
+	}
+	return changed, nil
+}
+
+func (l *Loop) isBuilding(name string) bool {
+	return l.current != nil && slices.ContainsFunc(l.current.targets, func(t build.Target) bool { return t.Name == name })
+}
+
+func (l *Loop) markAll() {
+	for _, target := range l.project.Targets {
+		l.mark(target.Name)
+	}
+}
+
+// mark also cancels a round that the change has made stale. Its other images then come again too.
+func (l *Loop) mark(name string) {
+	if l.pending[name] = true; l.isBuilding(name) && !l.current.stale {
+		l.current.stale = true
+		l.current.cancel()
+		for _, target := range l.current.targets {
+			l.pending[target.Name] = true
+		}
+	}
+}
+
+func (l *Loop) start(ctx context.Context) {
+	if l.pending[projectKey] {
+		if err := l.readProject(ctx); err != nil {
+			l.OnError(err) // The last good project stays.
+		}
+	}
+	targets := slices.DeleteFunc(slices.Clone(l.project.Targets), func(t build.Target) bool { return !l.pending[t.Name] })
+	if clear(l.pending); len(targets) == 0 {
+		return
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	current := &round{targets: targets, cancel: cancel, ended: make(chan map[string]inputs, 1)}
+	l.current = current
+	go func() {
+		err, now := l.Round(ctx, targets), map[string]inputs{}
+		for _, target := range targets {
+			if in := inputsOf(ctx, target, err != nil); ctx.Err() == nil {
+				now[target.Name] = in
+			}
+		}
+		current.ended <- now
+	}()
+}

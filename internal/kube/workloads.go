@@ -1,0 +1,141 @@
+package kube
+
+import (
+	"context"
+	"encoding/json"
+	"io"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// Workload is what Deployments, StatefulSets and DaemonSets have in common, and the fields that tell when each is ready.
+type Workload struct {
+	Kind              string `json:"-"` // In lower case, as kubectl takes it.
+	metav1.ObjectMeta `json:"metadata"`
+	Spec              struct {
+		Replicas       *int32
+		Paused         bool
+		Selector       *metav1.LabelSelector
+		Template       corev1.PodTemplateSpec
+		UpdateStrategy struct {
+			Type          string
+			RollingUpdate struct{ Partition int32 }
+		}
+	}
+	Status struct {
+		ObservedGeneration                                              int64
+		Replicas, UpdatedReplicas, ReadyReplicas, AvailableReplicas     int32
+		DesiredNumberScheduled, UpdatedNumberScheduled, NumberAvailable int32
+		Conditions                                                      []struct{ Type, Status, Message string }
+	}
+}
+
+func (w Workload) String() string { return w.Kind + "/" + w.Namespace + "/" + w.Name }
+
+func (w Workload) resource() Resource[Workload] { return Resource[Workload]{appsGroup, w.Kind + "s"} }
+
+// Containers lists a pod's containers, those that initialise it too.
+func Containers(spec corev1.PodSpec) []corev1.Container {
+	return slices.Concat(spec.InitContainers, spec.Containers)
+}
+
+// ContainerStatuses is their statuses.
+func ContainerStatuses(pod corev1.Pod) []corev1.ContainerStatus {
+	return slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses)
+}
+
+// Workloads lists the three kinds.
+func (c *Client) Workloads(ctx context.Context, namespace string) ([]Workload, error) {
+	kinds := []string{"deployment", "statefulset", "daemonset"}
+	lists := make([][]Workload, len(kinds))
+	var group errgroup.Group
+	for i, kind := range kinds {
+		group.Go(func() (err error) {
+			lists[i], err = Workload{Kind: kind}.resource().List(ctx, c, namespace, Selector{})
+			for j := range lists[i] {
+				lists[i][j].Kind = kind
+			}
+			return err
+		})
+	}
+	err := group.Wait()
+	return slices.Concat(lists...), err
+}
+
+// Refresh reads a workload again.
+func (c *Client) Refresh(ctx context.Context, w Workload) (Workload, error) {
+	fresh, err := w.resource().Get(ctx, c, w.Namespace, w.Name)
+	fresh.Kind = w.Kind
+	return fresh, err
+}
+
+// WorkloadPatch is a strategic merge: what it leaves empty stays as it is.
+type WorkloadPatch struct {
+	Metadata AnnotationsPatch `json:"metadata"`
+	Spec     struct {
+		Template struct {
+			Metadata AnnotationsPatch `json:"metadata"`
+			Spec     struct {
+				InitContainers []ContainerPatch `json:"initContainers,omitempty"`
+				Containers     []ContainerPatch `json:"containers,omitempty"`
+			} `json:"spec"`
+		} `json:"template"`
+	} `json:"spec"`
+}
+
+// AnnotationsPatch is part of a WorkloadPatch.
+type AnnotationsPatch struct {
+	Annotations map[string]string `json:"annotations,omitempty"`
+}
+
+// ContainerPatch is part of a WorkloadPatch.
+type ContainerPatch struct {
+	Name            string            `json:"name"`
+	Image           string            `json:"image"`
+	ImagePullPolicy corev1.PullPolicy `json:"imagePullPolicy"`
+}
+
+// Patch returns the changed workload.
+func (c *Client) Patch(ctx context.Context, w Workload, patch WorkloadPatch) (Workload, error) {
+	body, err := json.Marshal(patch)
+	if err != nil {
+		return w, err
+	}
+	changed, err := request[Workload](ctx, c, call{
+		method: http.MethodPatch, path: w.resource().path(w.Namespace, w.Name), query: url.Values{"fieldManager": {Manager}},
+		body: body, contentType: "application/strategic-merge-patch+json",
+	})
+	changed.Kind = w.Kind
+	return changed, err
+}
+
+// PodsOf lists a workload's pods that are not on their way out.
+func (c *Client) PodsOf(ctx context.Context, w Workload) ([]corev1.Pod, error) {
+	pods, err := Pods.List(ctx, c, w.Namespace, Selector{Labels: metav1.FormatLabelSelector(w.Spec.Selector)})
+	return slices.DeleteFunc(pods, func(pod corev1.Pod) bool {
+		owner := metav1.GetControllerOf(&pod)
+		return pod.DeletionTimestamp != nil || owner == nil || !strings.HasPrefix(owner.Name, w.Name)
+	}), err
+}
+
+// LogOptions choose what of a container's log to read.
+type LogOptions struct {
+	Container        string
+	Lines            int
+	Follow, Previous bool
+}
+
+// Logs streams a container's output.
+func (c *Client) Logs(ctx context.Context, pod corev1.Pod, options LogOptions) (io.ReadCloser, error) {
+	return c.stream(ctx, call{method: http.MethodGet, path: Pods.path(pod.Namespace, pod.Name, "log"), query: url.Values{
+		"container": {options.Container}, "tailLines": {strconv.Itoa(options.Lines)},
+		"follow": {strconv.FormatBool(options.Follow)}, "previous": {strconv.FormatBool(options.Previous)},
+	}})
+}

@@ -1,0 +1,149 @@
+package rollout
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/devload/devload/internal/kube"
+	"github.com/devload/devload/pkg/image"
+)
+
+const (
+	// patience applies where the caller sets no deadline.
+	patience     = 3 * time.Minute
+	pollInterval = 50 * time.Millisecond
+	logLines     = 20
+)
+
+// await returns the workload's new pods once it is ready, or as soon as one of them is hopeless.
+func await(ctx context.Context, api *kube.Client, w kube.Workload) (fresh []corev1.Pod, err error) {
+	switch {
+	case w.Spec.Paused:
+		return nil, errors.New("it is paused; run `kubectl rollout resume`")
+	case w.Spec.UpdateStrategy.Type == "OnDelete":
+		return nil, errors.New("its update strategy is OnDelete; delete its pods to get the new image")
+	}
+	deadline, bounded := ctx.Deadline()
+	if deadline = deadline.Add(-time.Second); !bounded { // The second is for telling why.
+		deadline = time.Now().Add(patience)
+	}
+	for pause := pollInterval; ; pause = min(pause+time.Millisecond, time.Second) {
+		pods, err := api.PodsOf(ctx, w)
+		if err != nil {
+			return nil, err
+		}
+		fresh = slices.DeleteFunc(slices.Clone(pods), func(pod corev1.Pod) bool { return !isOf(w, pod) })
+		if isReady(w) {
+			return fresh, nil
+		}
+		late := time.Now().After(deadline)
+		for _, pod := range fresh {
+			if reason := trouble(ctx, api, pod, late); reason != "" {
+				return fresh, fmt.Errorf("pod %s %s", pod.Name, reason)
+			}
+		}
+		if reason := refusal(w); reason != "" || late {
+			return fresh, fmt.Errorf("it is not ready: %s", cmp.Or(reason, "see `kubectl describe`, or raise --timeout"))
+		}
+		unblock(ctx, api, w, pods)
+		select {
+		case <-ctx.Done():
+			return fresh, context.Cause(ctx)
+		case <-time.After(pause):
+		}
+		if w, err = api.Refresh(ctx, w); err != nil {
+			return fresh, err
+		}
+	}
+}
+
+// isOf tells a pod of the current template from an older one.
+func isOf(w kube.Workload, pod corev1.Pod) bool {
+	for _, wanted := range kube.Containers(w.Spec.Template.Spec) {
+		name, _ := image.ParseName(wanted.Image)
+		same := func(c corev1.Container) bool {
+			return c.Name == wanted.Name && c.Image == wanted.Image && c.ImagePullPolicy == wanted.ImagePullPolicy
+		}
+		// A webhook may rewrite other images, so only content references are compared.
+		if name.IsRef() && !slices.ContainsFunc(kube.Containers(pod.Spec), same) {
+			return false
+		}
+	}
+	return pod.Annotations[restartedAt] == w.Spec.Template.Annotations[restartedAt]
+}
+
+func isReady(w kube.Workload) bool {
+	status := w.Status
+	if status.ObservedGeneration < w.Generation {
+		return false
+	}
+	if w.Spec.Replicas == nil {
+		return status.UpdatedNumberScheduled == status.DesiredNumberScheduled && status.NumberAvailable == status.DesiredNumberScheduled
+	}
+	wanted := *w.Spec.Replicas
+	return status.UpdatedReplicas >= wanted-w.Spec.UpdateStrategy.RollingUpdate.Partition && status.Replicas == wanted && status.AvailableReplicas == wanted
+}
+
+func refusal(w kube.Workload) string {
+	for _, condition := range w.Status.Conditions {
+		if condition.Type == "ReplicaFailure" && condition.Status == "True" && w.Status.ObservedGeneration >= w.Generation {
+			return condition.Message
+		}
+	}
+	return ""
+}
+
+// unblock deletes a StatefulSet's pod that an earlier rollout broke, which it would wait on for ever.
+func unblock(ctx context.Context, api *kube.Client, w kube.Workload, pods []corev1.Pod) {
+	for _, pod := range pods {
+		ours := slices.ContainsFunc(kube.Containers(pod.Spec), func(c corev1.Container) bool { return image.Name(c.Image).IsRef() })
+		if w.Kind == "statefulset" && w.Status.ObservedGeneration >= w.Generation && ours && !isOf(w, pod) && !kube.IsReady(pod) {
+			_ = kube.Pods.Delete(ctx, api, pod.Namespace, pod.Name) // The wait goes on either way.
+		}
+	}
+}
+
+// trouble says why a pod will not become ready, or once it is late, why it is not.
+func trouble(ctx context.Context, api *kube.Client, pod corev1.Pod, late bool) string {
+	for _, status := range kube.ContainerStatuses(pod) {
+		waiting, last := status.State.Waiting, cmp.Or(status.State.Terminated, status.LastTerminationState.Terminated)
+		switch {
+		case status.Ready:
+		case last != nil && (status.RestartCount > 0 || waiting != nil):
+			return fmt.Sprintf("keeps crashing: container %s ended with %s, status %d (CrashLoopBackOff) %s%s",
+				status.Name, last.Reason, last.ExitCode, last.Message, lastLines(ctx, api, pod, status.Name))
+		case waiting != nil && waiting.Reason != "ContainerCreating" && waiting.Reason != "PodInitializing":
+			return fmt.Sprintf("cannot start container %s: %s: %s; see `devload doctor`", status.Name, waiting.Reason, waiting.Message)
+		case late && status.State.Running != nil:
+			return fmt.Sprintf("runs, but container %s is not ready%s", status.Name, lastLines(ctx, api, pod, status.Name))
+		}
+	}
+	for _, condition := range pod.Status.Conditions {
+		if late && condition.Status == corev1.ConditionFalse && condition.Message != "" {
+			return fmt.Sprintf("is %s: %s", pod.Status.Phase, condition.Message)
+		}
+	}
+	return ""
+}
+
+func lastLines(ctx context.Context, api *kube.Client, pod corev1.Pod, container string) string {
+	for _, previous := range []bool{false, true} {
+		stream, err := api.Logs(ctx, pod, kube.LogOptions{Container: container, Lines: logLines, Previous: previous})
+		if err != nil {
+			continue
+		}
+		text, _ := io.ReadAll(io.LimitReader(stream, 64<<10)) // Whatever came is worth showing.
+		if _ = stream.Close(); len(text) > 0 {
+			return "\n| " + strings.ReplaceAll(strings.TrimSpace(string(text)), "\n", "\n| ")
+		}
+	}
+	return ""
+}
