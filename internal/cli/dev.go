@@ -6,6 +6,7 @@ import (
 	"runtime"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -38,6 +39,8 @@ type devSession struct {
 	request buildRequest
 	site    *site // Nil until the cluster is reached, and again after a failure.
 	logs    dev.Logs
+	// outdated tells that the site is that of a cluster which has been replaced.
+	outdated atomic.Bool
 }
 
 func (a *app) runDev(ctx context.Context, request buildRequest, names []string) error {
@@ -52,12 +55,15 @@ func (a *app) runDev(ctx context.Context, request buildRequest, names []string) 
 	if s.site, err = a.reach(ctx, request.loadFlags); err != nil {
 		return err
 	}
+	// A later `kubectl config use-context` must not take the loop to another cluster.
+	a.target.Context = s.site.api.Context
+	identity, _ := s.site.api.Identity(ctx) // Otherwise the first one seen counts.
 	var watching sync.WaitGroup
 	defer watching.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	recreated := make(chan struct{}, 1)
-	watching.Go(func() { a.watchCluster(ctx, recreated) })
+	watching.Go(func() { s.watchCluster(ctx, identity, recreated) })
 	loop := dev.Loop{
 		Round: s.round, Everything: recreated, OnError: a.showError,
 		Project: func() (*config.Project, error) {
@@ -79,19 +85,21 @@ func (s *devSession) disconnect() {
 }
 
 // watchCluster signals when the context has come to mean another cluster, which has none of the images.
-func (a *app) watchCluster(ctx context.Context, recreated chan<- struct{}) {
-	for known := ""; ctx.Err() == nil; {
-		if api, err := a.api("dev"); err == nil {
-			identity, err := api.Identity(ctx)
-			if err == nil && known != "" && identity != known && a.awaitCluster(ctx, time.Minute) == nil {
-				a.note("The cluster is a new one; loading every image again")
+func (s *devSession) watchCluster(ctx context.Context, known string, recreated chan<- struct{}) {
+	for ctx.Err() == nil {
+		if api, err := s.api("dev"); err == nil {
+			switch identity, err := api.Identity(ctx); {
+			case err != nil, identity == known:
+			case known == "":
+				known = identity
+			case s.awaitCluster(ctx, time.Minute) == nil:
+				known = identity
+				s.outdated.Store(true)
+				s.note("The cluster is a new one; loading every image again")
 				select {
 				case recreated <- struct{}{}:
 				default:
 				}
-			}
-			if err == nil {
-				known = identity
 			}
 		}
 		select {
@@ -102,6 +110,9 @@ func (a *app) watchCluster(ctx context.Context, recreated chan<- struct{}) {
 }
 
 func (s *devSession) round(ctx context.Context, targets []build.Target) error {
+	if s.outdated.Swap(false) {
+		s.disconnect()
+	}
 	built, err := s.buildAndLoad(ctx, targets)
 	if code := problem.CodeOf(err); err != nil && ctx.Err() == nil && code != problem.BuildFailed && code != problem.Config {
 		// The nodes may be others by now.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"sync"
 
 	"github.com/devload/devload/internal/problem"
 	"github.com/devload/devload/pkg/detect"
@@ -27,8 +28,19 @@ func (l *Loader) MayWrite(ctx context.Context) error {
 	if l.isAllowed(ctx) {
 		return nil
 	}
-	near := make([]bool, len(l.nodes))
-	l.eachNode(func(i int, n *node) { near[i] = n.isNear(ctx) })
+	// Nodes that the options leave out count too: what is written reaches them all the same.
+	nodes := slices.Clone(l.nodes)
+	for _, each := range l.cluster.Nodes {
+		if !each.NotReady && !slices.ContainsFunc(l.nodes, func(n *node) bool { return n.Name == each.Name }) {
+			nodes = append(nodes, &node{Node: each, loader: l})
+		}
+	}
+	near := make([]bool, len(nodes))
+	var asking sync.WaitGroup
+	for i, n := range nodes {
+		asking.Go(func() { near[i] = n.isNear(ctx) })
+	}
+	asking.Wait()
 	if slices.Contains(near, false) {
 		return cmp.Or(context.Cause(ctx), l.refusal())
 	}
