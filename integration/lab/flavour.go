@@ -48,12 +48,14 @@ func gatherParts(ctx context.Context, cache parts.Cache, flavour Flavour) (Parts
 		packaged parts.Packaged
 		compiled parts.Compiled
 		crun     string
+		tilt     string
 	)
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.Go(func() (err error) { packaged, err = cache.Packaged(groupCtx); return err })
 	if flavour == FlavourCurrent {
 		group.Go(func() (err error) { compiled, err = cache.Compiled(groupCtx); return err })
 		group.Go(func() (err error) { crun, err = cache.Crun(groupCtx); return err })
+		group.Go(func() (err error) { tilt, err = cache.Tilt(groupCtx); return err })
 	}
 	err := group.Wait()
 	if err != nil {
@@ -83,6 +85,9 @@ func gatherParts(ctx context.Context, cache parts.Cache, flavour Flavour) (Parts
 	}
 	for _, name := range []string{"docker", "docker-buildx", "kubectl", "runc", "skopeo"} {
 		found.Programs = append(found.Programs, filepath.Join(packaged.Conda, name))
+	}
+	if tilt != "" {
+		found.Programs = append(found.Programs, tilt)
 	}
 	if found.BaseImage, err = cache.BaseImageArchive(ctx, packaged); err != nil {
 		return Parts{}, err

@@ -65,6 +65,12 @@ func (c Cache) Packaged(ctx context.Context) (Packaged, error) {
 	return found, err
 }
 
+// Tilt returns the program that runs the example of its custom_build.
+func (c Cache) Tilt(ctx context.Context) (string, error) {
+	dir, err := c.condaPackages(ctx, "tilt", "tilt=0.36.3")
+	return filepath.Join(dir, "tilt"), err
+}
+
 // Compiled builds whatever the cache lacks. It goes one module at a time, so
 // that each finds the packages they share already compiled.
 func (c Cache) Compiled(ctx context.Context) (found Compiled, err error) {
