@@ -15,7 +15,8 @@ runs:
       working-directory: ${{ github.action_path }}
       # The runner's go fetches the release that go.mod asks for, and the job's own Go is left alone.
       run: |
-        GOTOOLCHAIN=auto CGO_ENABLED=0 go build -o "$RUNNER_TEMP/devload/devload" ./cmd/devload
+        unset GOFLAGS GOOS GOARCH
+        GOWORK=off GOTOOLCHAIN=auto CGO_ENABLED=0 go build -o "$RUNNER_TEMP/devload/devload" ./cmd/devload
         echo "$RUNNER_TEMP/devload" >>"$GITHUB_PATH"
     - name: Run devload
       if: inputs.args != ''

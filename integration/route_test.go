@@ -53,13 +53,14 @@ var replicaSuites = []replicaSuite{
 		tests: map[string]func(*testing.T, *replica.Replica){
 			"guard": testGuard, "ssh-targets": testSSHTargets, "ssh-without-sudo": testSSHWithoutSudo,
 			"pod-life": testPodLife, "cordoned": testCordonedNode, "architecture": testOtherArchitecture,
+			"rollout-guard": testRolloutGuard,
 		},
 	},
 	{
 		product: replica.MicroK8s,
 		nodes:   []replica.NodeOptions{{Runtime: replica.Containerd16, Snapshotter: replica.Native}},
 		ways:    []way{byGroup, byVM}, moreWays: []way{bySudo, bySSHInGroup, byPod},
-		tests: map[string]func(*testing.T, *replica.Replica){"group-advice": testGroupAdvice},
+		tests: map[string]func(*testing.T, *replica.Replica){"group-advice": testGroupAdvice, "skaffold": testSkaffoldHook},
 	},
 	{
 		product: replica.K3s, ways: []way{bySudo}, moreWays: []way{bySocket, bySSH, byPod},
@@ -67,7 +68,7 @@ var replicaSuites = []replicaSuite{
 	},
 	{
 		product: replica.K3d, ways: []way{byExec}, moreWays: []way{byPod},
-		tests: map[string]func(*testing.T, *replica.Replica){"cluster-flag": testK3dByName},
+		tests: map[string]func(*testing.T, *replica.Replica){"cluster-flag": testK3dByName, "dev": testDevOnRecreatedCluster},
 	},
 	{product: replica.Minikube, ways: []way{byVM}, moreWays: []way{byExec}},
 	{product: replica.Colima, ways: []way{byVM}},

@@ -1,0 +1,2 @@
+images:
+  - name: ci-hello:dev

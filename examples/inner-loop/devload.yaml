@@ -1,0 +1,2 @@
+images:
+  - name: greeter:dev

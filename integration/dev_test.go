@@ -1,0 +1,146 @@
+//go:build integration
+
+package integration
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/devload/devload/integration/lab/replica"
+)
+
+// devLoop is a running `devload dev`.
+type devLoop struct {
+	t    *testing.T
+	cmd  *exec.Cmd
+	log  string // The file of both its streams.
+	seen int
+}
+
+func (p *project) dev(flags ...string) *devLoop {
+	p.t.Helper()
+	log, err := os.Create(filepath.Join(p.t.TempDir(), "log"))
+	check(p.t, err)
+	defer log.Close()
+	d := &devLoop{t: p.t, cmd: p.command(append([]string{"dev"}, flags...)...), log: log.Name()}
+	d.cmd.Stdout, d.cmd.Stderr = log, log
+	check(p.t, d.cmd.Start())
+	p.t.Cleanup(func() { _ = d.cmd.Wait() }) // The test's context has ended it.
+	return d
+}
+
+// await reads on to the next match, and returns its groups.
+func (d *devLoop) await(pattern string) []string {
+	d.t.Helper()
+	wanted := regexp.MustCompile("(?m)" + pattern)
+	for deadline := time.Now().Add(2 * time.Minute); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
+		unread := readFile(d.t, d.log)[d.seen:]
+		if at := wanted.FindStringIndex(unread); at != nil {
+			d.seen += at[1]
+			return wanted.FindStringSubmatch(unread)
+		}
+	}
+	d.t.Fatalf("no %q after byte %d of:\n%s", pattern, d.seen, readFile(d.t, d.log))
+	return nil
+}
+
+func (d *devLoop) interrupt() {
+	d.t.Helper()
+	check(d.t, d.cmd.Process.Signal(os.Interrupt))
+	_ = d.cmd.Wait() // The status tells.
+	wantEqual(d.t, "the status after Ctrl-C", d.cmd.ProcessState.ExitCode(), 130)
+}
+
+// saveByRename writes as many editors do.
+func (p *project) saveByRename(name, content string) {
+	p.t.Helper()
+	p.write(name+"~", content)
+	check(p.t, os.Rename(p.path(name+"~"), p.path(name)))
+}
+
+func TestInnerLoop(t *testing.T) {
+	t.Parallel()
+	p := exampleProject(t, "inner-loop").inNamespace(newNamespace(t, ""))
+	p.shell("kubectl apply -f deployment.yaml").wantStatus(0)
+	message := p.greet()
+	d := p.dev()
+	printed := func(message string) {
+		t.Helper()
+		d.await(`^greeter:dev  build \S.*  load \S.*  ready \S.*$`)
+		d.await(`^greeter-\S+ \| ` + message + `$`)
+	}
+	printed(message)
+	printed(p.greet())
+
+	p.write("messages/new/deep/more.txt", "from a new folder\n")
+	printed("from a new folder")
+
+	dockerfile := readFile(t, p.path("Dockerfile"))
+	p.write("Dockerfile", dockerfile+"COPY absent.txt /\n")
+	d.await(`^devload: `)
+	p.saveByRename("messages/new/deep/more.txt", "saved by rename\n")
+	d.await(`absent\.txt`)
+	p.saveByRename("Dockerfile", dockerfile)
+	printed("saved by rename")
+
+	// A second image's round proves that the ignored file, saved before, brought none.
+	p.write("other/Dockerfile", "FROM scratch\nCOPY Dockerfile /first\n")
+	p.saveByRename("devload.yaml", readFile(t, p.path("devload.yaml"))+"  - {name: "+p.name+", dockerfile: {context: other}}\n")
+	d.await(`^greeter:dev, ` + p.image() + `  build`)
+	p.write("notes.md", "ignored\n")
+	p.saveByRename("other/Dockerfile", "FROM scratch\nCOPY Dockerfile /second\n")
+	wantEqual(t, "the images of the next round", d.await(`^(.*)  build .*  load `)[1], p.image())
+	d.interrupt()
+}
+
+// testDevOnRecreatedCluster gives the context's name to another cluster, as recreating one does.
+func testDevOnRecreatedCluster(t *testing.T, r *replica.Replica) {
+	t.Helper()
+	p := newService(t).inNamespace("default")
+	p.say(p.name)
+	d := p.dev()
+	d.await(`  build .*  load `)
+	p.saveByRename("../kubeconfig", strings.ReplaceAll(readFile(t, r.Kubeconfig), r.Context, theLab.Cluster.Context))
+	d.await(`The cluster is a new one`)
+	d.await(`  build .*  load `)
+	wantPodsToPrint(t, r, p.image(), p.name, r.Nodes[0].Name)
+	d.interrupt()
+}
+
+func TestInnerLoopLeaksNothing(t *testing.T) {
+	t.Parallel()
+	const rounds, window, slack = 200, 20, 4
+	p := emptyProject(t)
+	p.write("devload.yaml", "images: [{name: "+p.name+", wasm: {file: module.wasm}}]\n")
+	// Every fifth save changes the module, which keeps the test short and would still show a leak forty times over.
+	save := func(round int) {
+		p.saveByRename("module.wasm", strings.Replace(wasmModule, "wasm\n", fmt.Sprintf("%04d\n", round/5), 1))
+	}
+	save(0)
+	d := p.dev("-v", "--nodes", worker(), "--wasm-format", "cncf")
+	var goroutines, files []int
+	for round := 1; round <= rounds; round++ {
+		d.await(`  build .*  load `)
+		count, err := strconv.Atoi(d.await(`^(\d+) goroutines$`)[1])
+		check(t, err)
+		open, err := os.ReadDir(fmt.Sprintf("/proc/%d/fd", d.cmd.Process.Pid))
+		check(t, err)
+		goroutines, files = append(goroutines, count), append(files, len(open))
+		save(round)
+	}
+	for what, counts := range map[string][]int{"goroutines": goroutines, "open files": files} {
+		early, late := slices.Min(counts[window:2*window]), slices.Min(counts[rounds-window:])
+		if t.Logf("%s: %d early, %d late", what, early, late); late > early+slack {
+			t.Errorf("%s grew: %v", what, counts)
+		}
+	}
+	d.interrupt()
+}
