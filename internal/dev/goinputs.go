@@ -53,7 +53,7 @@ func goInputs(ctx context.Context, g build.Go, system string, failed bool) input
 		switch {
 		case isFolder:
 			return isGenerated(path, true) && !slices.Contains(in.trees, path)
-		case name == "go.mod", name == "go.sum", name == "go.work", embedding[folder]:
+		case name == "go.mod", name == "go.sum", name == "go.work", embedding[folder], packages[path]: // The last is a folder that has gone.
 			return false
 		case strings.HasSuffix(name, "_test.go"), !slices.Contains([]string{".go", ".s", ".c", ".h"}, filepath.Ext(name)):
 			return true

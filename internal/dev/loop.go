@@ -27,6 +27,7 @@ type Loop struct {
 	Everything <-chan struct{}
 	OnError    func(error) // For what the loop survives.
 
+	after   func(time.Duration) <-chan time.Time // Nil means time.After.
 	watcher watcher
 	project *config.Project
 	inputs  map[string]inputs
@@ -47,6 +48,9 @@ func (l *Loop) Run(ctx context.Context) (err error) {
 		return err
 	}
 	defer l.watcher.Close()
+	if l.after == nil {
+		l.after = time.After
+	}
 	defer func() {
 		if l.current != nil {
 			l.current.cancel()
@@ -67,14 +71,14 @@ func (l *Loop) Run(ctx context.Context) (err error) {
 		case event := <-l.watcher.Events:
 			var changed bool
 			if changed, err = l.notice(event); changed {
-				settled = time.After(quiet)
+				settled = l.after(quiet)
 			}
 		case failure := <-l.watcher.Errors:
 			if !errors.Is(failure, fsnotify.ErrEventOverflow) {
 				l.OnError(failure)
 			}
 			l.markAll()
-			settled = time.After(quiet)
+			settled = l.after(quiet)
 		case <-l.Everything:
 			l.markAll()
 			settled = time.After(0)

@@ -1,0 +1,149 @@
+package dev
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/devload/devload/internal/config"
+	"github.com/devload/devload/pkg/build"
+)
+
+// rig runs a loop over the images a, b and c, each one file. The test ends its pauses and its rounds.
+type rig struct {
+	t          *testing.T
+	dir        string
+	pauses     chan chan time.Time
+	rounds     chan heldRound
+	everything chan struct{}
+}
+
+type heldRound struct {
+	images    string
+	cancelled <-chan struct{}
+	end       chan error
+}
+
+func startLoop(t *testing.T) *rig {
+	t.Helper()
+	r := &rig{t: t, dir: t.TempDir(), pauses: make(chan chan time.Time, 100), rounds: make(chan heldRound, 100), everything: make(chan struct{})}
+	project := &config.Project{}
+	for _, name := range []string{"a", "b", "c"} {
+		project.Targets = append(project.Targets, build.Target{Name: name, Wasm: &build.Wasm{Dir: r.dir, File: name}})
+	}
+	loop := &Loop{
+		Project: func() (*config.Project, error) { return project, nil },
+		Round:   r.round, Everything: r.everything, OnError: func(err error) { t.Error(err) },
+		after: func(time.Duration) <-chan time.Time {
+			pause := make(chan time.Time)
+			r.pauses <- pause
+			return pause
+		},
+	}
+	ended := make(chan error)
+	go func() { ended <- loop.Run(t.Context()) }()
+	t.Cleanup(func() {
+		if err := receive(t, ended); !errors.Is(err, context.Canceled) {
+			t.Errorf("the loop ended with %v", err)
+		}
+	})
+	r.wantRound("a b c").end <- nil
+	// A save that comes before the loop has seen that end counts the round stale, so go on until one does not.
+	for last := ""; last != "c"; {
+		r.save("c")()
+		round := receive(t, r.rounds)
+		last = round.images
+		round.end <- nil
+	}
+	return r
+}
+
+func (r *rig) round(ctx context.Context, targets []build.Target) error {
+	var names []string
+	for _, target := range targets {
+		names = append(names, target.Name)
+	}
+	end := make(chan error)
+	r.rounds <- heldRound{strings.Join(names, " "), ctx.Done(), end}
+	select {
+	case err := <-end:
+		return err
+	case <-r.t.Context().Done():
+		return nil
+	}
+}
+
+func receive[Value any](t *testing.T, from <-chan Value) (value Value) {
+	t.Helper()
+	select {
+	case value = <-from:
+	case <-time.After(time.Minute):
+		t.Fatal("the loop is stuck")
+	}
+	return value
+}
+
+// save makes exactly one event, and returns the function that ends the pause which follows.
+func (r *rig) save(name string) (settle func()) {
+	r.t.Helper()
+	temporary := filepath.Join(r.dir, name+"~")
+	if err := errors.Join(os.WriteFile(temporary, nil, 0o644), os.Rename(temporary, filepath.Join(r.dir, name))); err != nil {
+		r.t.Fatal(err)
+	}
+	pause := receive(r.t, r.pauses)
+	return func() { close(pause) }
+}
+
+func (r *rig) wantRound(images string) heldRound {
+	r.t.Helper()
+	round := receive(r.t, r.rounds)
+	if round.images != images {
+		r.t.Fatalf("the round is of %q, want %q", round.images, images)
+	}
+	return round
+}
+
+func TestBurstIsOneRound(t *testing.T) {
+	r := startLoop(t)
+	outdated := r.save("a")
+	r.save("a")
+	outdated()
+	r.save("b")()
+	r.wantRound("a b")
+}
+
+func TestNewerSaveCancelsAStaleRound(t *testing.T) {
+	r := startLoop(t)
+	r.save("a")
+	r.save("b")()
+	stale := r.wantRound("a b")
+	r.save("a")()
+	receive(t, stale.cancelled)
+	r.save("c")() // It joins the next round only if that waits for the stale one to end.
+	stale.end <- context.Canceled
+	r.wantRound("a b c")
+}
+
+func TestSaveForAnotherImageWaitsItsTurn(t *testing.T) {
+	r := startLoop(t)
+	r.save("a")()
+	running := r.wantRound("a")
+	r.save("b")()
+	select {
+	case <-running.cancelled:
+		t.Error("a save of b cancelled the round of a")
+	default:
+	}
+	running.end <- errors.New("the build failed")
+	r.wantRound("b")
+}
+
+func TestNewClusterGetsEveryImage(t *testing.T) {
+	r := startLoop(t)
+	r.everything <- struct{}{}
+	r.wantRound("a b c")
+}
