@@ -47,6 +47,7 @@ func (a *app) runDev(ctx context.Context, request buildRequest, names []string) 
 	if a.output != outputText || request.DryRun {
 		return problem.Usage.Errorf("dev has neither -o nor --dry-run; use `devload build --load` for those")
 	}
+	request.prunes = true
 	request.load, request.rollout = true, cmp.Or(request.rollout, rollout.Pin)
 	s := &devSession{app: a, request: request, logs: dev.Logs{OnLine: func(source, line string) { a.line("%s | %s", source, line) }}}
 	defer s.logs.Close()
@@ -187,4 +188,5 @@ func (s *devSession) rollOutRound(ctx context.Context, built []builtImage) {
 			s.logs.Follow(ctx, s.site.api, result.Workload, result.Pods)
 		}
 	}
+	s.pruneAfterLoad(ctx, s.site, s.request.loadFlags, images)
 }

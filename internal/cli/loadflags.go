@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/containerd/platforms"
@@ -21,11 +22,29 @@ import (
 type loadFlags struct {
 	loaders.Options
 	rollout rollout.Mode
+	prunes  bool
+	keep    int
+}
+
+func (f *loadFlags) registerRoute(flags *pflag.FlagSet) {
+	flags.StringSliceVar(&f.Nodes, "nodes", nil, "only the nodes `A,B` (default: all)")
+	flags.Var((*viaFlag)(&f.Via), "via", "force one route: "+strings.Join(routeNames(), ", "))
+}
+
+func (f *loadFlags) registerKeep(flags *pflag.FlagSet, usage string) {
+	flags.Func("keep", usage, func(value string) (err error) {
+		if f.keep, err = strconv.Atoi(value); err != nil || f.keep < 0 {
+			return errors.New("it must be a count, such as 0 or 3")
+		}
+		f.prunes = true
+		return nil
+	})
 }
 
 func (f *loadFlags) register(flags *pflag.FlagSet) {
-	flags.StringSliceVar(&f.Nodes, "nodes", nil, "load only the nodes `A,B` (default: all)")
-	flags.Var((*viaFlag)(&f.Via), "via", "force one route: "+strings.Join(routeNames(), ", "))
+	f.registerRoute(flags)
+	f.registerKeep(flags, "prune as well, keeping the `N` newest superseded builds of each image")
+	flags.BoolVar(&f.Pin, "pin", false, "shield the image from the kubelet's collector; the pin moves with the tag")
 	flags.Func("registry", "the registry to push to, as `HOST[/PREFIX]`, or auto for the cluster's; it also lets --via auto fall back to it", func(value string) (err error) {
 		if f.Registry.Fallback = true; value != viaAuto {
 			f.Registry.Push, err = registryAddress(value)

@@ -31,7 +31,7 @@ func (a *app) reach(ctx context.Context, flags loadFlags) (*site, error) {
 // reachCluster refuses at once what a rollout would refuse after the load.
 func (a *app) reachCluster(ctx context.Context, cluster *detect.Cluster, flags loadFlags) (_ *site, err error) {
 	s := &site{cluster: cluster}
-	if s.api, err = a.api("a rollout"); err != nil && flags.rollout != "" {
+	if s.api, err = a.api("a rollout, or a prune that spares what is in use,"); err != nil && (flags.rollout != "" || flags.prunes) {
 		return nil, err
 	}
 	flags.Registry.Fallback = flags.Registry.Fallback || flags.rollout == rollout.Pin
@@ -62,9 +62,17 @@ func (a *app) rollOut(ctx context.Context, s *site, images []loaders.ImageReport
 	return rollout.Run(ctx, s.api, images, rollout.Options{Mode: mode, Namespace: a.scope(s.api)})
 }
 
-// afterLoad returns what follows a load that succeeded: the rollout, or a warning of
-// workloads that need one. It starts to list those meanwhile.
+// afterLoad returns what follows a load that succeeded.
 func (a *app) afterLoad(ctx context.Context, s *site, flags loadFlags) func(*loaders.Report) error {
+	moveWorkloads := a.workloadStep(ctx, s, flags)
+	return func(report *loaders.Report) error {
+		defer a.pruneAfterLoad(ctx, s, flags, report.Images)
+		return moveWorkloads(report)
+	}
+}
+
+// workloadStep returns the rollout, or a warning of workloads that need one. It starts to list those meanwhile.
+func (a *app) workloadStep(ctx context.Context, s *site, flags loadFlags) func(*loaders.Report) error {
 	switch {
 	case s.api == nil || flags.DryRun:
 		return func(*loaders.Report) error { return nil }

@@ -106,7 +106,9 @@ func (a *app) rootCommand() *cobra.Command {
 	root.SetOut(a.streams.Out)
 	root.SetErr(a.streams.Err)
 	a.register(root.PersistentFlags())
-	root.AddCommand(a.detectCommand(), a.buildCommand(), a.loadCommand(), a.devCommand(), a.registryCommand(), a.allowCommand(), a.initCommand(), a.versionCommand())
+	root.AddCommand(a.detectCommand(), a.buildCommand(), a.loadCommand(), a.devCommand(),
+		a.doctorCommand(), a.imagesCommand(), a.pruneCommand(),
+		a.registryCommand(), a.allowCommand(), a.initCommand(), a.versionCommand())
 	a.registerCompletions(root)
 	return root
 }

@@ -7,6 +7,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/containerd/errdefs"
 	"github.com/moby/moby/api/types/image"
@@ -34,6 +35,8 @@ type Image struct {
 	Tags     []string
 	Platform ocispec.Platform
 	DiffIDs  []digest.Digest
+	Size     int64
+	Tagged   time.Time
 }
 
 // Image looks up a name, an ID or a digest reference.
@@ -51,7 +54,7 @@ func (e *Engine) Image(ctx context.Context, reference string) (Image, error) {
 		return Image{}, err
 	}
 	found := Image{
-		ID: digest.Digest(inspected.ID), Store: store, Tags: inspected.RepoTags,
+		ID: digest.Digest(inspected.ID), Store: store, Tags: inspected.RepoTags, Size: inspected.Size, Tagged: inspected.Metadata.LastTagTime,
 		Platform: ocispec.Platform{OS: inspected.Os, Architecture: inspected.Architecture, Variant: inspected.Variant},
 	}
 	if err := found.ID.Validate(); err != nil {

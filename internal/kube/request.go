@@ -68,7 +68,7 @@ func (c *Client) stream(ctx context.Context, what call) (_ io.ReadCloser, err er
 	}
 	outgoing.Header.Set("Accept", "application/json, */*")
 	outgoing.Header.Set("Content-Type", cmp.Or(what.contentType, "application/json"))
-	response, err := c.http.Do(outgoing) //nolint:bodyclose // The caller closes it.
+	response, err := c.http.Do(outgoing)
 	if err != nil {
 		if wrapper, ok := errors.AsType[*url.Error](err); ok {
 			err = wrapper.Err // Callers name the server.

@@ -30,6 +30,11 @@ var (
 	DaemonSets     = Resource[appsv1.DaemonSet]{appsGroup, "daemonsets"}
 )
 
+// Batch is a resource of the batch group, decoded into as much of it as the caller needs.
+func Batch[Object any](plural string) Resource[Object] {
+	return Resource[Object]{"apis/batch/v1", plural}
+}
+
 // ManagedBy is the label on all that devload creates, and Manager its value.
 const (
 	ManagedBy = "app.kubernetes.io/managed-by"

@@ -51,8 +51,10 @@ func OpenCtr(ctx context.Context, shell Shell, tools Tools) (*Ctr, error) {
 // Close ends the shell.
 func (c *Ctr) Close() { c.shell.Close() }
 
-func (t Tools) ctr(args ...string) reach.Script {
-	return reach.Command(slices.Concat(t.Ctr, []string{"--address", t.Socket, "--namespace", Namespace}, args)...)
+func (t Tools) ctr(args ...string) reach.Script { return t.ctrIn(Namespace, args...) }
+
+func (t Tools) ctrIn(namespace string, args ...string) reach.Script {
+	return reach.Command(slices.Concat(t.Ctr, []string{"--address", t.Socket, "--namespace", namespace}, args)...)
 }
 
 func (c *Ctr) run(ctx context.Context, step string, script reach.Script) ([]byte, error) {
@@ -96,17 +98,30 @@ func (c *Ctr) Blobs(ctx context.Context) (Digests, error) {
 
 // Import implements Runtime.
 func (c *Ctr) Import(ctx context.Context, archive ociarchive.Archive) error {
+	if err := c.learnVersion(ctx); err != nil {
+		return err
+	}
+	if !withoutLabelFlag.MatchString(c.tools.Version) {
+		return c.unpack(ctx, archive, "--label="+loadedLabel+"="+loadStamp())
+	}
+	if err := c.unpack(ctx, archive); err != nil {
+		return err
+	}
+	return c.Stamp(ctx, archive.Images)
+}
+
+func (c *Ctr) unpack(ctx context.Context, archive ociarchive.Archive, flags ...string) error {
 	const step = "import the image"
 	if slices.ContainsFunc(archive.Images, isPacked) {
 		// Before 1.6.25, containerd fails on trying to unpack such an artifact.
-		if err := c.feed(ctx, step, archive, "--no-unpack"); err != nil {
+		if err := c.feed(ctx, step, archive, append(flags, "--no-unpack")...); err != nil {
 			return err
 		}
 		if archive = (ociarchive.Archive{Images: slices.DeleteFunc(slices.Clone(archive.Images), isPacked)}); len(archive.Images) == 0 {
 			return nil
 		}
 	}
-	return c.feed(ctx, step, archive, "--snapshotter", c.snapshotter)
+	return c.feed(ctx, step, archive, append(flags, "--snapshotter", c.snapshotter)...)
 }
 
 func isPacked(image ociarchive.Image) bool { return image.Packed }
@@ -119,18 +134,26 @@ func (c *Ctr) Name(ctx context.Context, images []ociarchive.Image) error {
 	return c.unmark(ctx, images)
 }
 
-// withoutLocalFlag matches the versions of ctr that have only the local import.
-var withoutLocalFlag = regexp.MustCompile(`(^|[\sv])1\.[0-6]\.`)
+// These match the versions of ctr whose import lacks a flag.
+var (
+	withoutLocalFlag = regexp.MustCompile(`(^|[\sv])1\.[0-6]\.`)
+	withoutLabelFlag = regexp.MustCompile(`(^|[\sv])1\.\d+\.`)
+)
+
+func (c *Ctr) learnVersion(ctx context.Context) error {
+	if c.tools.Version != "" {
+		return nil
+	}
+	version, err := c.run(ctx, "ask for ctr's version", reach.Command(append(slices.Clone(c.tools.Ctr), "--version")...))
+	c.tools.Version = string(version)
+	return err
+}
 
 // feed imports without containerd's transfer service, which on 1.7 hides images
 // from CRI and on 2.x silently leaves foreign platforms packed.
 func (c *Ctr) feed(ctx context.Context, step string, archive ociarchive.Archive, flags ...string) error {
-	if c.tools.Version == "" {
-		version, err := c.run(ctx, "ask for ctr's version", reach.Command(append(slices.Clone(c.tools.Ctr), "--version")...))
-		if err != nil {
-			return err
-		}
-		c.tools.Version = string(version)
+	if err := c.learnVersion(ctx); err != nil {
+		return err
 	}
 	if !withoutLocalFlag.MatchString(c.tools.Version) {
 		flags = append(flags, "--local")

@@ -16,7 +16,7 @@ import (
 
 // EngineDriver is Docker or podman, through its API or its program.
 type EngineDriver interface {
-	// Images describes at least those of the references that exist.
+	// Images describes at least those of the references that exist, or with none, all.
 	Images(ctx context.Context, references []string) ([]engine.Image, error)
 	Load(ctx context.Context, size int64, archive func(io.Writer) error) error
 	Tag(ctx context.Context, source, name string) error

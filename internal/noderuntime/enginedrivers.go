@@ -8,6 +8,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/opencontainers/go-digest"
 
@@ -23,7 +24,12 @@ type EngineAPI struct{ *engine.Engine }
 func (EngineAPI) Close() {}
 
 // Images implements EngineDriver.
-func (e EngineAPI) Images(ctx context.Context, references []string) (images []engine.Image, _ error) {
+func (e EngineAPI) Images(ctx context.Context, references []string) (images []engine.Image, err error) {
+	if references == nil {
+		if references, err = e.Tags(ctx); err != nil {
+			return nil, err
+		}
+	}
 	for _, reference := range references {
 		image, err := e.Image(ctx, reference)
 		if err == nil {
@@ -62,6 +68,8 @@ func (e EngineProgram) Images(ctx context.Context, _ []string) ([]engine.Image, 
 	var inspected []struct {
 		ID       string `json:"Id"`
 		RepoTags []string
+		Size     int64
+		Metadata struct{ LastTagTime time.Time }
 		RootFS   struct{ Layers []digest.Digest }
 		// Docker's containerd store has a descriptor, or before Docker 28, a snapshotter's name here.
 		Descriptor  *struct{}
@@ -72,7 +80,7 @@ func (e EngineProgram) Images(ctx context.Context, _ []string) ([]engine.Image, 
 	}
 	var images []engine.Image
 	for _, each := range inspected {
-		image := engine.Image{ID: digest.NewDigestFromEncoded(digest.SHA256, strings.TrimPrefix(each.ID, "sha256:")), Tags: each.RepoTags, DiffIDs: each.RootFS.Layers}
+		image := engine.Image{ID: digest.NewDigestFromEncoded(digest.SHA256, strings.TrimPrefix(each.ID, "sha256:")), Tags: each.RepoTags, Size: each.Size, Tagged: each.Metadata.LastTagTime, DiffIDs: each.RootFS.Layers}
 		if each.Descriptor != nil || each.GraphDriver.Name == "overlayfs" {
 			image.Store = engine.ContainerdStore
 		}

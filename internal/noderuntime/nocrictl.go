@@ -82,12 +82,7 @@ func parseLabels(list string) map[string]string {
 
 // unmark takes CRI's mark off names that have moved. Its return then proves that CRI has seen the move.
 func (c *Ctr) unmark(ctx context.Context, images []ociarchive.Image) error {
-	var scripts []string
-	for _, image := range images {
-		scripts = append(scripts, string(c.tools.ctr("images", "label", image.Name, managedLabel+"=")))
-	}
-	_, err := c.run(ctx, "hand the names to CRI", reach.Script(strings.Join(scripts, " && ")))
-	return err
+	return c.label(ctx, "hand the names to CRI", namesOf(images), managedLabel+"=")
 }
 
 var snapshotterSetting = regexp.MustCompile(`(?m)^\s*snapshotter\s*=\s*["']([\w.-]+)["']`)

@@ -97,7 +97,7 @@ func (s *Socket) Blobs(ctx context.Context) (Digests, error) {
 // Import implements Runtime.
 func (s *Socket) Import(ctx context.Context, archive ociarchive.Archive) error {
 	return failed("import the image", s.leased(ctx, func(ctx context.Context) error {
-		stored, err := s.store(ctx, archive)
+		stored, err := s.store(ctx, archive, containerd.WithImageLabels(map[string]string{loadedLabel: loadStamp()}))
 		for i, record := range stored {
 			if err == nil && !archive.Images[i].Packed {
 				err = containerd.NewImageWithPlatform(s.client, record, platforms.All).Unpack(ctx, s.snapshotter)
@@ -129,9 +129,9 @@ func (s *Socket) leased(ctx context.Context, work func(context.Context) error) e
 	return work(leased)
 }
 
-func (s *Socket) store(ctx context.Context, archive ociarchive.Archive) (stored []images.Image, err error) {
+func (s *Socket) store(ctx context.Context, archive ociarchive.Archive, options ...containerd.ImportOpt) (stored []images.Image, err error) {
 	err = piped(archive.Write, func(from io.Reader) (err error) {
-		stored, err = s.client.Import(ctx, from, containerd.WithAllPlatforms(true))
+		stored, err = s.client.Import(ctx, from, append(options, containerd.WithAllPlatforms(true))...)
 		return err
 	})
 	return stored, err

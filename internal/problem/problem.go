@@ -40,6 +40,7 @@ const (
 	NoNode              Code = "no-node"
 	NoWorkload          Code = "no-workload"
 	RolloutFailed       Code = "rollout-failed"
+	Findings            Code = "findings"
 	NameTaken           Code = "name-taken"
 	Stalled             Code = "stalled"
 	NodeFailed          Code = "node-failed"

@@ -19,7 +19,10 @@ import (
 	"github.com/devload/devload/internal/problem"
 )
 
-const formatVersion = 1
+const (
+	formatVersion = 1
+	buildsFolder  = "builds"
+)
 
 // Build is the latest build of one of a project's images.
 type Build struct {
@@ -40,7 +43,7 @@ func Of(project string) (Record, error) {
 	if err != nil {
 		return Record{}, fmt.Errorf("find a folder for the build record: %w", err)
 	}
-	return Record{filepath.Join(cache, "devload", "builds", shortHash(project))}, nil
+	return Record{filepath.Join(cache, "devload", buildsFolder, shortHash(project))}, nil
 }
 
 func shortHash(text string) string { return digest.FromString(text).Encoded()[:32] }

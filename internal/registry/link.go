@@ -124,3 +124,15 @@ func stalled(n int, err error) (int, error) {
 	}
 	return n, err
 }
+
+// LacksTLS reports whether a host answers a TLS greeting in plain HTTP. It sends no request.
+func LacksTLS(ctx context.Context, host string) bool {
+	connection, err := dial(ctx, "tcp", host)
+	if err != nil {
+		return false
+	}
+	defer connection.Close()
+	name, _, _ := net.SplitHostPort(host)
+	answer, ok := errors.AsType[tls.RecordHeaderError](tls.Client(connection, &tls.Config{ServerName: name}).HandshakeContext(ctx))
+	return ok && string(answer.RecordHeader[:]) == "HTTP/"
+}

@@ -8,7 +8,8 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"sync"
+	"strings"
+"sync"
 
 	"github.com/opencontainers/go-digest"
 
@@ -70,6 +71,9 @@ func (b *dockerBuilder) build(ctx context.Context, target Target, options Option
 		id, err = runBuildx(ctx, docker, request)
 	} else {
 		id, err = docker.Build(ctx, request)
+	}
+	if err != nil && len(request.Platforms) > 1 && (strings.Contains(err.Error(), "manifest lists") || strings.Contains(strings.ToLower(err.Error()), "multi")) {
+		err = fmt.Errorf("%w; only Docker's containerd image store holds an image for several platforms, so turn that on, or build for each with --platform and --nodes", err)
 	}
 	if err != nil {
 		return "", fmt.Errorf("build %s: %w", target.Name, err)

@@ -22,17 +22,17 @@ import (
 // kindRuntime imports with kind's own code, and whole images as kind does.
 // Probing, naming and verifying stay devload's.
 type kindRuntime struct {
-	noderuntime.Runtime
+	*noderuntime.Ctr
 	cluster string
 	route   detect.Route
 }
 
-func newKindRuntime(runtime noderuntime.Runtime, cluster string, route detect.Route) noderuntime.Runtime {
-	return &kindRuntime{Runtime: runtime, cluster: cluster, route: route}
+func newKindRuntime(runtime *noderuntime.Ctr, cluster string, route detect.Route) noderuntime.Runtime {
+	return &kindRuntime{Ctr: runtime, cluster: cluster, route: route}
 }
 
 func (k *kindRuntime) Survey(ctx context.Context, wanted []noderuntime.Wanted) (noderuntime.Holdings, error) {
-	has, err := k.Runtime.Survey(ctx, wanted)
+	has, err := k.Ctr.Survey(ctx, wanted)
 	has.WholeImages = true
 	return has, err
 }
@@ -66,7 +66,7 @@ func (k *kindRuntime) Import(ctx context.Context, archive ociarchive.Archive) er
 	if err != nil {
 		return err
 	}
-	return k.removeStrayNames(ctx, archive)
+	return errors.Join(k.Stamp(ctx, archive.Images), k.removeStrayNames(ctx, archive))
 }
 
 func (k *kindRuntime) findNode() (nodes.Node, error) {

@@ -71,7 +71,7 @@ func (p *push) pullOnKrustlet(ctx context.Context, t target) error {
 		switch pod.Status.Reason {
 		case "", "Registered", "ImagePull":
 			return false, nil
-		case "ImagePullBackoff":
+		case "ImagePullBackoff", "invalid reference format":
 			return false, problem.NodeFailed.Errorf("krustlet cannot pull %s", p.report.Name)
 		}
 		return pod.Status.Reason == "VolumeMount" || strings.Contains(pod.Status.Reason+pod.Status.Message, absent.Name), nil

@@ -29,6 +29,7 @@ type Options struct {
 	Via   detect.Via // Empty means the first route that works.
 	// Platforms replace each node's own. An image is loaded for the first of them that it has.
 	Platforms []ocispec.Platform
+	Pin       bool // Shields the names from the kubelet's collector. A pin stays with its name.
 	DryRun    bool // Probe and plan, but write nothing.
 	// Allowed is asked, at most once, before a cluster that is not on this machine is written to. Nil means no.
 	Allowed   func(context.Context, *detect.Cluster) bool
@@ -173,7 +174,12 @@ func (l *Loader) Load(ctx context.Context, images []*image.Image) (*Report, erro
 		jobs = append(jobs, newJob(n, images, func(i int) *NodeReport { return &report.Images[i].Nodes[position] }))
 	}
 	diverted := divert(ctx, jobs, l.needsRegistry(ctx, jobs))
+	items := make([][]*item, len(jobs))
+	for i, j := range jobs {
+		items[i] = slices.Clone(j.items)
+	}
 	l.run(ctx, jobs)
+	l.eachNode(func(i int, _ *node) { jobs[i].pin(ctx, items[i]) })
 	l.throughRegistry(ctx, diverted, report)
 	err := errors.Join(report.failure(), report.reachedNone())
 	if err != nil && ctx.Err() != nil {

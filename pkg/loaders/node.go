@@ -20,7 +20,8 @@ type node struct {
 	early    chan error // The outcome of connectEarly, until connect has taken it.
 	route    detect.Route
 	runtime  noderuntime.Runtime
-	shell    *shell // Nil on a route that needs none.
+	shell    *shell           // Nil on a route that needs none.
+	ctr      *noderuntime.Ctr // Nil unless that shell drives containerd.
 	trusting sync.Mutex
 }
 
@@ -66,8 +67,11 @@ func (n *node) connect(ctx context.Context) error {
 func (n *node) disconnect() {
 	if n.runtime != nil {
 		n.runtime.Close()
-		n.runtime, n.shell = nil, nil
 	}
+	if n.shell != nil {
+		n.shell.Close()
+	}
+	n.runtime, n.shell, n.ctr = nil, nil, nil
 }
 
 // deadEndError is the failure of a route that does lead to the node. Another would only hide it.

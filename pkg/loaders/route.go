@@ -131,7 +131,10 @@ func (n *node) driveRuntime(ctx context.Context, opened *shell, route detect.Rou
 		tools.Version = strings.TrimPrefix(n.RuntimeVersion, "v") // A node's image has only the one containerd.
 	}
 	runtime, err := noderuntime.OpenCtr(ctx, opened, tools)
-	if route.Via == detect.ViaKind {
+	if err != nil {
+		return nil, err
+	}
+	if n.ctr = runtime; route.Via == detect.ViaKind {
 		return newKindRuntime(runtime, n.loader.cluster.Name, route), err
 	}
 	return runtime, err

@@ -1,0 +1,185 @@
+// Package doctor explains why an image will not start. It joins what a pod asks
+// for, what its node holds and what this machine has, and changes nothing.
+package doctor
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/devload/devload/internal/kube"
+	"github.com/devload/devload/internal/local"
+	"github.com/devload/devload/internal/reach"
+	"github.com/devload/devload/pkg/detect"
+	"github.com/devload/devload/pkg/image"
+	"github.com/devload/devload/pkg/loaders"
+)
+
+// Code names a kind of finding. Codes never change.
+type Code string
+
+// The kinds of finding.
+const (
+	OnlyOnHost         Code = "image-only-on-host"
+	OnOtherNodes       Code = "image-on-other-nodes"
+	PullPolicyAlways   Code = "pull-policy-always"
+	Stale              Code = "image-stale"
+	NameMismatch       Code = "name-mismatch"
+	StrayImportName    Code = "stray-import-name"
+	PlatformMismatch   Code = "platform-mismatch"
+	RegistryPlainHTTP  Code = "registry-plain-http"
+	RegistryUntrusted  Code = "registry-untrusted"
+	RegistryAuth       Code = "registry-auth"
+	RegistryOutOfReach Code = "registry-unreachable"
+	SandboxMissing     Code = "sandbox-image-missing"
+	ContainerOnWasm    Code = "container-on-krustlet"
+	WasmOnContainer    Code = "wasm-on-container-node"
+	TolerationMissing  Code = "krustlet-toleration-missing"
+	InsecureRegistry   Code = "krustlet-insecure-registry"
+	GCRisk             Code = "image-gc-risk"
+	NoAccess           Code = "no-access"
+	NotFound           Code = "image-not-found"
+	Broken             Code = "image-broken"
+)
+
+// Severity tells a fault from a risk.
+type Severity string
+
+// The severities.
+const (
+	Error   Severity = "error"
+	Warning Severity = "warning"
+)
+
+// Finding is one fault and its remedy.
+type Finding struct {
+	Code     Code     `json:"code"`
+	Severity Severity `json:"severity"`
+	Subject  string   `json:"subject"`
+	Cause    string   `json:"cause"`
+	Evidence []string `json:"evidence"`
+	Fix      string   `json:"fix"` // Shell commands. What no command can do is a comment.
+}
+
+// Patient is what there is to look at.
+type Patient struct {
+	Cluster *detect.Cluster
+	Loader  *loaders.Loader
+	API     *kube.Client // Nil if the nodes were found through the engine.
+	Local   *local.Images
+	Pods    []corev1.Pod
+	// OnlyPods leaves out the nodes that none of the pods is on.
+	OnlyPods bool
+}
+
+type exam struct {
+	Patient
+	nodes    map[string]loaders.Examination
+	findings []Finding
+}
+
+// Examine returns the findings: those of the nodes, then those of the pods.
+func Examine(ctx context.Context, patient Patient) []Finding {
+	e := &exam{Patient: patient, findings: []Finding{}}
+	var cases []podCase
+	var registries []string
+	for _, pod := range e.Pods {
+		for _, c := range e.casesOf(ctx, pod) {
+			if cases = append(cases, c); c.stuck && !slices.Contains(registries, c.host()) {
+				registries = append(registries, c.host())
+			}
+		}
+	}
+	e.nodes = e.Loader.Examine(ctx, registries)
+	if e.Local.NoEngine != nil {
+		e.add(Unreachable("engine", Warning, e.Local.NoEngine))
+	}
+	for _, name := range slices.Sorted(maps.Keys(e.nodes)) {
+		if !e.OnlyPods || slices.ContainsFunc(e.Pods, func(pod corev1.Pod) bool { return pod.Spec.NodeName == name }) {
+			e.checkNode(ctx, e.nodes[name])
+		}
+	}
+	for _, c := range cases {
+		e.checkPod(ctx, c)
+	}
+	return e.findings
+}
+
+// Unreachable turns one of devload's errors, which end with their remedy, into a finding.
+func Unreachable(subject string, severity Severity, err error) Finding {
+	lines := strings.Split(err.Error(), "\n")
+	cause, remedy := lines[0], "see `devload detect`"
+	if at := strings.LastIndex(cause, "; "); at >= 0 {
+		cause, remedy = cause[:at], cause[at+2:]
+	}
+	fix := "# " + remedy
+	if command, ok := strings.CutPrefix(remedy, "run `"); ok && strings.Index(command, "`") == len(command)-1 {
+		fix = strings.TrimSuffix(command, "`")
+	}
+	return Finding{Code: NoAccess, Severity: severity, Subject: subject, Cause: cause, Evidence: lines[1:], Fix: fix}
+}
+
+// add takes one finding of a kind for each subject and fix.
+func (e *exam) add(finding Finding) {
+	if finding.Severity == "" {
+		finding.Severity = Error
+	}
+	finding.Evidence = slices.DeleteFunc(append([]string{}, finding.Evidence...), func(fact string) bool { return fact == "" })
+	if !slices.ContainsFunc(e.findings, func(f Finding) bool {
+		return f.Code == finding.Code && f.Subject == finding.Subject && f.Fix == finding.Fix
+	}) {
+		e.findings = append(e.findings, finding)
+	}
+}
+
+// devload is a command line for this cluster.
+func (e *exam) devload(args ...string) string {
+	target := []string{"--context", e.Cluster.Context}
+	if e.Cluster.Context == "" {
+		target = []string{"--cluster", fmt.Sprintf("%s/%s", e.Cluster.Type, e.Cluster.Name)}
+	}
+	return string(reach.Command(slices.Concat([]string{"devload"}, args, e.kubeconfig(), target)...))
+}
+
+func (e *exam) kubeconfig() []string {
+	if e.Cluster.Kubeconfig == "" {
+		return nil
+	}
+	return []string{"--kubeconfig", e.Cluster.Kubeconfig}
+}
+
+func (e *exam) load(name image.Name, flags ...string) string {
+	return e.devload(slices.Concat([]string{"load"}, e.Local.LoadArguments(name), flags)...)
+}
+
+// onNode is a command line that runs a script on the node as root.
+func onNode(node loaders.Examination, script string) string {
+	return "echo " + string(reach.Command(script)) + " | " + node.Shell
+}
+
+func ctr(node loaders.Examination, namespace string, args ...string) string {
+	return node.Ctr + " " + string(reach.Command(append([]string{"-n", namespace, "images"}, args...)...))
+}
+
+func find(node loaders.Examination, name string) (loaders.Stored, bool) {
+	at := slices.IndexFunc(node.Images, func(s loaders.Stored) bool { return s.Name == name })
+	if at < 0 {
+		return loaders.Stored{}, false
+	}
+	return node.Images[at], true
+}
+
+// isCurrent reports whether an image on a node is the one that this machine has.
+func isCurrent(here *image.Image, node loaders.Examination, id string) bool {
+	var refs []image.Name
+	for _, stored := range node.Images {
+		if stored.ID.String() == id {
+			refs = append(refs, image.Name(stored.Name))
+		}
+	}
+	return local.Matches(here, id, refs...)
+}

@@ -1,0 +1,90 @@
+package doctor
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"path"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/devload/devload/internal/noderuntime"
+	"github.com/devload/devload/internal/problem"
+	"github.com/devload/devload/internal/reach"
+	"github.com/devload/devload/internal/registry"
+	"github.com/devload/devload/pkg/image"
+)
+
+// fromRegistry explains a failed pull. A name with no registry is rarely meant for Docker Hub, whose refusal would mislead.
+func (e *exam) fromRegistry(_ context.Context, c podCase) (Finding, bool) {
+	if c.host() == "docker.io" {
+		return Finding{}, false
+	}
+	switch noderuntime.PullFailure(c.message) {
+	case problem.RegistryPlainHTTP:
+		return e.plainHTTP(c), true
+	case problem.RegistryUntrusted:
+		return c.finding(RegistryUntrusted, fmt.Sprintf("the node does not know the CA that signed the certificate of %s", c.host()), e.giveCA(c)), true
+	case problem.RegistryAuth:
+		var patch podPatch
+		secret := "login-" + strings.NewReplacer(":", "-", "[", "", "]", "").Replace(strings.ToLower(c.host()))
+		patch.Spec.ImagePullSecrets = []corev1.LocalObjectReference{{Name: secret}}
+		return c.finding(RegistryAuth, fmt.Sprintf("%s refuses the pod's credentials, or it has none", c.host()),
+			"# with REGISTRY_USER and REGISTRY_PASSWORD set\n"+e.kubectl(c, "create", "secret", "docker-registry", secret, "--docker-server", c.host())+
+				` --docker-username "$REGISTRY_USER" --docker-password "$REGISTRY_PASSWORD"`+"\n"+e.patch(c, patch)), true
+	case problem.RegistryUnreachable:
+		return e.outOfReach(c), !strings.Contains(c.message, "not found") && !strings.Contains(c.message, "manifest unknown")
+	default:
+		return Finding{}, false
+	}
+}
+
+func (e *exam) outOfReach(c podCase) Finding {
+	cause := fmt.Sprintf("the node cannot reach %s", c.host())
+	if registry.IsLoopback(c.host()) {
+		cause += ", since on the node that means the node itself and not this machine"
+	}
+	return c.finding(RegistryOutOfReach, cause, e.thenNoPull(c, e.devload("load", image.RegistryPrefix+string(c.name))))
+}
+
+func (e *exam) engineAdvice(c podCase, withCA bool) string {
+	node := e.detected(c.pod.Spec.NodeName)
+	advice := noderuntime.EngineTrustAdvice(string(node.Runtime), c.host(), withCA)
+	if assumed := noderuntime.AssumeTrust(c.host(), "", node.RuntimeVersion); node.Runtime == "containerd" {
+		advice = "unless it is so already, " + assumed.Setting() + "; then " + assumed.Creation(withCA)
+	}
+	return "# " + strings.ReplaceAll(advice, "\n", "\n# ")
+}
+
+func (e *exam) plainHTTP(c podCase) Finding {
+	node := e.nodes[c.pod.Spec.NodeName]
+	trust, known := node.Trust[c.host()]
+	cause := fmt.Sprintf("the node speaks HTTPS to %s, which has only HTTP: %s", c.host(), cmp.Or(trust.Cause, "nothing there says otherwise"))
+	if !known {
+		return c.finding(RegistryPlainHTTP, cause, e.engineAdvice(c, false))
+	}
+	fix := onNode(node, writeLines(trust.File, trust.Entry)) + "\n" + e.restart(c)
+	if trust.Setting != "" {
+		fix = "# first, on the node: " + trust.Setting + "\n" + fix
+	}
+	return c.finding(RegistryPlainHTTP, cause, fix)
+}
+
+func writeLines(file, text string) string {
+	return string(reach.Command("mkdir", "-p", path.Dir(file)) + " && " +
+		reach.Command(append([]string{"printf", `%s\n`}, strings.Split(strings.TrimSpace(text), "\n")...)...) + " >" + reach.Command(file))
+}
+
+// giveCA uses the form that needs no hosts.toml: containerd trusts any .crt in the registry's folder.
+func (e *exam) giveCA(c podCase) string {
+	node := e.nodes[c.pod.Spec.NodeName]
+	trust, known := node.Trust[c.host()]
+	if !known || trust.Setting != "" && strings.Contains(trust.Cause, "config_path is empty") {
+		return e.engineAdvice(c, true)
+	}
+	folder := path.Dir(trust.File)
+	store := reach.Command("mkdir", "-p", folder) + " && cat >" + reach.Command(path.Join(folder, "ca.crt")) + ` <<"END"`
+	return fmt.Sprintf("# with the registry's CA in the file that REGISTRY_CA names\n{ echo %s; cat \"$REGISTRY_CA\"; echo END; } | %s\n%s",
+		reach.Command(string(store)), node.Shell, e.restart(c))
+}

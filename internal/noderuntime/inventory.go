@@ -1,0 +1,157 @@
+package noderuntime
+
+import (
+	"context"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/docker/go-units"
+	"github.com/opencontainers/go-digest"
+
+	"github.com/devload/devload/internal/ociarchive"
+	"github.com/devload/devload/internal/reach"
+)
+
+const (
+	// loadedLabel, on a content reference, holds the time of its load in Unix milliseconds.
+	loadedLabel = "dev.devload.loaded"
+	pinLabel    = "io.cri-containerd.pinned"
+)
+
+func loadStamp() string { return strconv.FormatInt(time.Now().UnixMilli(), 10) }
+
+// Stored is one name on a node, with what housekeeping needs to know of it.
+type Stored struct {
+	Name      string
+	ID        digest.Digest // Empty if the name stands for several platforms.
+	Platforms string
+	Size      int64 // Of its layers as they were packed.
+	Loaded    time.Time
+	Ours      bool // devload wrote it, and nobody has moved it since.
+	Pinned    bool
+}
+
+// Inventory lists every name.
+func (c *Ctr) Inventory(ctx context.Context) ([]Stored, error) {
+	table, err := c.run(ctx, "list the stored names", c.tools.ctr("images", "ls"))
+	if err != nil {
+		return nil, err
+	}
+	ours, err := c.run(ctx, "list devload's names", c.tools.ctr("images", "ls", "--quiet", `annotations."`+ociarchive.FormatAnnotation+`"==`+ociarchive.Format))
+	if err != nil {
+		return nil, err
+	}
+	content, err := c.run(ctx, "list the stored manifests", c.tools.ctr("content", "ls"))
+	return parseInventory(string(table), strings.Fields(string(ours)), configsByTarget(string(content))), err
+}
+
+// parseInventory reads the table REF TYPE DIGEST SIZE PLATFORMS LABELS, in which a size is two words.
+func parseInventory(table string, ours []string, configs map[digest.Digest]digest.Digest) (all []Stored) {
+	for line := range strings.Lines(table) {
+		fields := strings.Fields(line)
+		if len(fields) < 7 {
+			continue
+		}
+		labels := parseLabels(strings.Join(fields[6:], " "))
+		stored := Stored{
+			Name: fields[0], ID: configs[digest.Digest(fields[2])], Platforms: fields[5],
+			Ours: slices.Contains(ours, fields[0]), Pinned: labels[pinLabel] == "pinned",
+		}
+		stored.Size, _ = units.RAMInBytes(fields[3] + fields[4]) // Unknown is zero.
+		if millis, err := strconv.ParseInt(labels[loadedLabel], 10, 64); err == nil {
+			stored.Loaded = time.UnixMilli(millis)
+		}
+		all = append(all, stored)
+	}
+	return all
+}
+
+func (c *Ctr) label(ctx context.Context, step string, names []string, label string) error {
+	var scripts []string
+	for _, name := range names {
+		scripts = append(scripts, string(c.tools.ctr("images", "label", name, label)))
+	}
+	_, err := c.run(ctx, step, reach.Script(strings.Join(scripts, " && ")))
+	return err
+}
+
+func namesOf(images []ociarchive.Image) (names []string) {
+	for _, image := range images {
+		names = append(names, image.Name)
+	}
+	return names
+}
+
+// Stamp records the time of a load whose import could not.
+func (c *Ctr) Stamp(ctx context.Context, images []ociarchive.Image) error {
+	return c.label(ctx, "note the time of the load", namesOf(images), loadedLabel+"="+loadStamp())
+}
+
+// Pin shields names from the kubelet's collector. The label stays with a name when that moves.
+func (c *Ctr) Pin(ctx context.Context, names []string) error {
+	return c.label(ctx, "pin the image", names, pinLabel+"=pinned")
+}
+
+// Surroundings is what bears on a node's images, besides those themselves.
+type Surroundings struct {
+	SandboxImage string
+	DiskUsed     int // In percent; zero if unknown.
+	// Elsewhere has the names in containerd's other namespaces, which the kubelet does not see.
+	Elsewhere map[string][]string
+}
+
+var (
+	sandboxSetting = regexp.MustCompile(`(?m)^\s*sandbox(?:_image)?\s*=\s*["']([^"']+)["']`)
+	mountpoint     = regexp.MustCompile(`"mountpoint":\s*"([^"]+)"`)
+	percentUsed    = regexp.MustCompile(` (\d+)% `)
+)
+
+// Surroundings leaves out what it cannot learn.
+func (c *Ctr) Surroundings(ctx context.Context) Surroundings {
+	ask := func(script reach.Script) []byte {
+		said, _ := c.shell.Run(ctx, script)
+		return said
+	}
+	found := Surroundings{Elsewhere: map[string][]string{}}
+	config, _ := c.configText(ctx)
+	if !sandboxSetting.Match(config) && ConfigFile(c.tools.Socket) == ConfigFile("") {
+		config = ask(c.tools.privileged("containerd config dump")) // It has the defaults too.
+	}
+	if match := sandboxSetting.FindSubmatch(config); match != nil {
+		found.SandboxImage = string(match[1])
+	}
+	folder := "/var"
+	if c.tools.Crictl != nil {
+		if match := mountpoint.FindSubmatch(ask(c.crictl("imagefsinfo"))); match != nil {
+			folder = string(match[1])
+		}
+	}
+	if match := percentUsed.FindSubmatch(ask(c.tools.privileged(reach.Command("df", "-P", folder)))); match != nil {
+		found.DiskUsed, _ = strconv.Atoi(string(match[1]))
+	}
+	for namespace := range strings.FieldsSeq(string(ask(c.tools.ctr("namespaces", "ls", "--quiet")))) {
+		if namespace != Namespace {
+			found.Elsewhere[namespace] = strings.Fields(string(ask(c.tools.ctrIn(namespace, "images", "ls", "--quiet"))))
+		}
+	}
+	return found
+}
+
+// Command is how ctr is started on this node, short of its namespace.
+func (c *Ctr) Command() string {
+	return string(reach.Command(append(slices.Clone(c.tools.Ctr), "--address", c.tools.Socket)...))
+}
+
+// Inventory lists every name. An engine keeps no mark of who wrote one, so only content references count as devload's.
+func (e *Engine) Inventory(ctx context.Context) (all []Stored, _ error) {
+	images, err := e.Driver.Images(ctx, nil)
+	for _, image := range images {
+		for _, name := range fullNames(image) {
+			all = append(all, Stored{Name: name, ID: image.ID, Size: image.Size, Loaded: image.Tagged, Ours: strings.Contains(name, ":devload-")})
+		}
+	}
+	return all, failed("list the images", err)
+}

@@ -1,0 +1,62 @@
+package prune
+
+import (
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/devload/devload/pkg/image"
+	"github.com/devload/devload/pkg/loaders"
+)
+
+func idOf(build string) digest.Digest { return digest.Digest("sha256:" + strings.Repeat(build, 64)) }
+func refOf(build string) string       { return "r.io/app:devload-" + strings.Repeat(build, 12) }
+
+// node has the builds 1 to 4 in that order, each with its ID record, and these tags.
+func node(tags ...loaders.Stored) loaders.Inventory {
+	inventory := loaders.Inventory{Node: "n", Images: tags}
+	for i, build := range []string{"1", "2", "3", "4"} {
+		inventory.Images = append(inventory.Images,
+			loaders.Stored{Name: refOf(build), ID: idOf(build), Ours: true, Loaded: time.Unix(int64(i), 0)},
+			loaders.Stored{Name: idOf(build).String(), ID: idOf(build), Ours: true})
+	}
+	return inventory
+}
+
+func ours(name, build string) loaders.Stored {
+	return loaders.Stored{Name: name, ID: idOf(build), Ours: true}
+}
+
+func TestChoose(t *testing.T) {
+	current, skaffolds := ours("r.io/app:dev", "4"), "r.io/app:"+strings.Repeat("a", 64)
+	whole := func(builds ...string) (names []string) {
+		for _, build := range builds {
+			names = append(names, refOf(build), idOf(build).String())
+		}
+		return names
+	}
+	for name, c := range map[string]struct {
+		node loaders.Inventory
+		use  Use
+		keep int
+		want []string
+	}{
+		"all but the current":       {node: node(current), want: whole("1", "2", "3")},
+		"the tag moved back":        {node: node(ours("r.io/app:dev", "1")), want: whole("2", "3", "4")},
+		"keep":                      {node: node(current), keep: 2, want: whole("1")},
+		"a container uses it":       {node: node(current), use: Use{running: map[running]bool{{"n", idOf("2").String()}: true, {"other", idOf("1").String()}: true}}, want: whole("1", "3")},
+		"a workload names it":       {node: node(current), use: Use{named: map[image.Name]bool{image.Name(refOf("1")): true}}, want: whole("2", "3")},
+		"one-off tags":              {node: node(ours(skaffolds, "3"), ours("r.io/app:tilt-build-17", "4")), want: append(whole("1", "2", "3"), skaffolds)},
+		"a one-off tag is named":    {node: node(ours(skaffolds, "3"), current), use: Use{named: map[image.Name]bool{image.Name(skaffolds): true}}, want: whole("1", "2")},
+		"someone else's names":      {node: node(current, loaders.Stored{Name: "r.io/mine:v1", ID: idOf("1")}, loaders.Stored{Name: skaffolds, ID: idOf("2")}), want: append(whole("3"), refOf("1"), refOf("2"))},
+		"someone else's look-alike": {node: node(current, loaders.Stored{Name: refOf("5"), ID: idOf("5")}), want: whole("1", "2", "3")},
+	} {
+		_, got := Choose(c.node, c.use, c.keep, nil)
+		if slices.Sort(got); !slices.Equal(got, slices.Sorted(slices.Values(c.want))) {
+			t.Errorf("%s: removes %v, want %v", name, got, c.want)
+		}
+	}
+}

@@ -1,0 +1,125 @@
+package loaders
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/devload/devload/internal/noderuntime"
+	"github.com/devload/devload/internal/problem"
+	"github.com/devload/devload/internal/reach"
+	"github.com/devload/devload/pkg/detect"
+)
+
+// Stored is one name on a node.
+type Stored struct {
+	Name      string
+	ID        digest.Digest // Empty if the name stands for several platforms.
+	Platforms string
+	Size      int64     // Of its layers as they were packed.
+	Loaded    time.Time // Known for content references.
+	Ours      bool      // devload wrote it, and nobody has moved it since.
+	Pinned    bool
+}
+
+// Inventory is the names on one node, or why they cannot be listed.
+type Inventory struct {
+	Node   string
+	Images []Stored
+	Err    error
+}
+
+// Inventories lists what each node holds. A krustlet node is left out.
+func (l *Loader) Inventories(ctx context.Context) []Inventory {
+	l.loading.Lock()
+	defer l.loading.Unlock()
+	all := make([]Inventory, len(l.nodes))
+	l.eachNode(func(i int, n *node) {
+		if n.Runtime != detect.KrustletRuntime {
+			if all[i] = (Inventory{Node: n.Name, Err: n.connect(ctx)}); all[i].Err == nil {
+				all[i].Images, all[i].Err = n.inventory(ctx)
+			}
+		}
+	})
+	return slices.DeleteFunc(all, func(each Inventory) bool { return each.Node == "" })
+}
+
+func (n *node) inventory(ctx context.Context) (images []Stored, err error) {
+	ctx, watch := n.loader.watch(ctx)
+	defer watch.stop()
+	var listed []noderuntime.Stored
+	if engine, ok := n.runtime.(*noderuntime.Engine); ok {
+		listed, err = engine.Inventory(ctx)
+	} else if _, err = n.withCtr(ctx); err == nil {
+		listed, err = n.ctr.Inventory(ctx)
+	}
+	for _, each := range listed {
+		images = append(images, Stored(each))
+	}
+	return images, err
+}
+
+// withCtr returns the node's ctr. A load through the local socket does without one, so then it starts a shell.
+func (n *node) withCtr(ctx context.Context) (*noderuntime.Ctr, error) {
+	if n.ctr != nil {
+		return n.ctr, nil
+	}
+	if _, ok := n.runtime.(*noderuntime.Socket); !ok {
+		return nil, fmt.Errorf("its runtime is %s, not containerd", n.Runtime)
+	}
+	opened, err := n.startShell(ctx, reach.Program("sh"), true)
+	if err == nil {
+		_, err = n.runtimeBehind(ctx, opened, n.route)
+	}
+	return n.ctr, err
+}
+
+// Remove deletes names, by node. An image goes with its last name.
+func (l *Loader) Remove(ctx context.Context, names map[string][]string) error {
+	l.loading.Lock()
+	defer l.loading.Unlock()
+	failures := make([]error, len(l.nodes))
+	l.eachNode(func(i int, n *node) {
+		if len(names[n.Name]) == 0 {
+			return
+		}
+		err := n.connect(ctx)
+		if err == nil {
+			ctx, watch := l.watch(ctx)
+			defer watch.stop()
+			watch.progress(int64(len(names[n.Name])) * slowestUnpack)
+			err = n.runtime.Remove(ctx, names[n.Name])
+		}
+		if err != nil {
+			failures[i] = fmt.Errorf("on %s: %w", n.Name, err)
+		}
+	})
+	return problem.NodeFailed.Default(errors.Join(failures...))
+}
+
+// pin shields the names that a load has settled on this node.
+func (j *job) pin(ctx context.Context, items []*item) {
+	items = slices.DeleteFunc(items, func(it *item) bool { return it.report.Status != Loaded && it.report.Status != Present })
+	if !j.loader.options.Pin || j.loader.options.DryRun || len(items) == 0 || j.Runtime == detect.KrustletRuntime {
+		return // Krustlet collects nothing.
+	}
+	ctx, watch := j.loader.watch(ctx)
+	defer watch.stop()
+	var names []string
+	for _, it := range items {
+		names = append(names, it.name)
+	}
+	ctr, err := j.withCtr(ctx)
+	if err == nil {
+		err = ctr.Pin(ctx, names)
+	}
+	for _, it := range items {
+		if err != nil {
+			it.report.fail(fmt.Errorf("the image is loaded, but cannot be pinned: %w; leave --pin out", err))
+		}
+	}
+}
