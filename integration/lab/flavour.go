@@ -48,7 +48,7 @@ func gatherParts(ctx context.Context, cache parts.Cache, flavour Flavour) (Parts
 		packaged parts.Packaged
 		compiled parts.Compiled
 		crun     string
-		tilt     string
+		tilt, ko string
 	)
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.Go(func() (err error) { packaged, err = cache.Packaged(groupCtx); return err })
@@ -56,6 +56,7 @@ func gatherParts(ctx context.Context, cache parts.Cache, flavour Flavour) (Parts
 		group.Go(func() (err error) { compiled, err = cache.Compiled(groupCtx); return err })
 		group.Go(func() (err error) { crun, err = cache.Crun(groupCtx); return err })
 		group.Go(func() (err error) { tilt, err = cache.Tilt(groupCtx); return err })
+		group.Go(func() (err error) { ko, err = cache.Ko(groupCtx); return err })
 	}
 	err := group.Wait()
 	if err != nil {
@@ -87,7 +88,7 @@ func gatherParts(ctx context.Context, cache parts.Cache, flavour Flavour) (Parts
 		found.Programs = append(found.Programs, filepath.Join(packaged.Conda, name))
 	}
 	if tilt != "" {
-		found.Programs = append(found.Programs, tilt)
+		found.Programs = append(found.Programs, tilt, ko)
 	}
 	if found.BaseImage, err = cache.BaseImageArchive(ctx, packaged); err != nil {
 		return Parts{}, err

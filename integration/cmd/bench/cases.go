@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/devload/devload/integration/lab"
 	"github.com/devload/devload/integration/lab/process"
 )
 
@@ -33,6 +34,8 @@ var cases = []benchCase{
 	{"unchanged-registry", nothingChanged, devloadLoad, pushAndPull, 0},
 	{"changed-local", topLayerChanged, devloadLocally, saveLocally, 1},
 	{"changed-ssh", topLayerChanged, devloadBySSH, saveBySSH, 2},
+	{"go", goEdited, devloadGo(lowerImage), koBuild(lowerImage), 0},
+	{"go-busybox", goEdited, devloadGo(lab.BaseImage), koBuild(lab.BaseImage), 0},
 }
 
 // situation is the state in which a timed run finds the engine and the nodes.
@@ -57,6 +60,8 @@ type contender struct {
 	setUp func(r *rig, ctx context.Context) (tearDown func(), err error)
 	// load is timed. It returns the peak memory of its program in bytes, or 0 if it has several.
 	load func(r *rig, ctx context.Context, image string) (int64, error)
+	// editsGo marks a side that builds the image itself, from a Go file that was just edited.
+	editsGo bool
 	// settle is how long CRI may take to list the image afterwards. devload promises it at once.
 	settle time.Duration
 }

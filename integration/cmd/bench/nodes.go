@@ -21,6 +21,9 @@ func (r *rig) checkNodes(ctx context.Context, s *side) error {
 		check := func() error {
 			id, err := process.Output(r.lab.Engine.Docker(ctx, "exec", node,
 				"crictl", "inspecti", "--output", "go-template", "--template", "{{.status.id}}", s.image))
+			if err == nil && s.editsGo {
+				id, err = r.printedBy(ctx, node, s.image)
+			}
 			if err == nil && id != s.id {
 				return fmt.Errorf("%s is %s, want %s", s.image, id, s.id)
 			}

@@ -64,7 +64,7 @@ func (r *rig) describe(ctx context.Context) (string, error) {
 type side struct {
 	contender
 
-	id      string // Of its newest image, as CRI must report it.
+	id      string // Of its newest image, as CRI must report it; for a Go program, what that prints.
 	samples []sample
 }
 
@@ -116,10 +116,13 @@ func (r *rig) compare(ctx context.Context, c benchCase, rounds int) (row, error)
 
 // runOnce arranges the situation, times one load, and checks what it did.
 func (r *rig) runOnce(ctx context.Context, s *side, before situation) (taken sample, err error) {
-	if before.rebuild {
-		if s.id, err = r.workload.build(ctx, s.image); err != nil {
-			return sample{}, err
-		}
+	if s.editsGo {
+		s.id, err = r.editGo()
+	} else if before.rebuild {
+		s.id, err = r.workload.build(ctx, s.image)
+	}
+	if err != nil {
+		return sample{}, err
 	}
 	if before.emptyNodes {
 		if err := r.emptyNodes(ctx); err != nil {

@@ -71,6 +71,12 @@ func (c Cache) Tilt(ctx context.Context) (string, error) {
 	return filepath.Join(dir, "tilt"), err
 }
 
+// Ko returns the Go builder's peer in the benchmark.
+func (c Cache) Ko(ctx context.Context) (string, error) {
+	dir, err := c.condaPackages(ctx, "ko", "ko=0.18.1")
+	return filepath.Join(dir, "ko"), err
+}
+
 // Compiled builds whatever the cache lacks. It goes one module at a time, so
 // that each finds the packages they share already compiled.
 func (c Cache) Compiled(ctx context.Context) (found Compiled, err error) {
