@@ -68,6 +68,7 @@ func TestOneNodeFailsAndTheOthersAreLoaded(t *testing.T) {
 		wantEqual(t, "the status of "+nodes[i], failed.Images[0].Nodes[i].Status, status)
 	}
 	wantEqual(t, "-o ref after a failure", p.try("load", "-o", "ref").wantStatus(1).stdout, "")
+	wantEqual(t, "the code with --rollout", p.try("load", "--rollout", "-o", "json").wantStatus(1, "docker unpause").report().ErrorCode, "node-failed")
 	wantPodsToPrint(t, theLab.Cluster, p.image(), "two of three", nodes[:2]...)
 }
 

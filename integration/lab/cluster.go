@@ -58,8 +58,10 @@ func (c Cluster) create(ctx context.Context, from Parts) error {
 	if err := process.Run(create); err != nil {
 		return err
 	}
+	// kubeadm installs CoreDNS regardless, whose image the lab lacks.
+	removeDNS := c.Kubectl(ctx, "--namespace=kube-system", "delete", "deployment", "coredns", "--ignore-not-found", "--wait=false")
 	// Only processes in the lab can see the file, or reach the cluster.
-	if err := errors.Join(os.Chmod(c.Kubeconfig, 0o644), c.WaitReady(ctx)); err != nil {
+	if err := errors.Join(os.Chmod(c.Kubeconfig, 0o644), process.Run(removeDNS), c.WaitReady(ctx)); err != nil {
 		return errors.Join(err, c.Delete(ctx))
 	}
 	return nil

@@ -25,6 +25,9 @@ func (c *console) animate(draw func(*bars)) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if c.prompting != "" {
+		return
+	}
 	if c.bars == nil {
 		c.bars = &bars{
 			Progress: mpb.New(mpb.WithOutput(c.streams.Err), mpb.WithWidth(30), mpb.WithRefreshRate(100*time.Millisecond)),
@@ -46,12 +49,27 @@ func (c *console) stopBars() {
 	}
 }
 
+// notePrompt keeps the bars from drawing over a password prompt, from a node's Prompt to its next Step.
+func (c *console) notePrompt(event loaders.Event) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if event.Kind == loaders.Prompt {
+		c.prompting = event.Node
+	} else if event.Node == c.prompting {
+		c.prompting = ""
+	}
+}
+
 // showEvent renders a load's events.
 func (c *console) showEvent(event loaders.Event) {
 	switch event.Kind {
 	case loaders.Warning:
 		c.warn("%s", event.Text)
+	case loaders.Prompt:
+		c.notePrompt(event)
+		c.stopBars()
 	case loaders.Step:
+		c.notePrompt(event)
 		c.detail("%-8s %7s  %s", event.Text, formatDuration(event.Took), event.Node)
 	case loaders.Progress:
 		c.animate(func(b *bars) { b.showTransfer(event) })

@@ -22,11 +22,12 @@ type console struct {
 	streams Streams
 	flags   *globals
 
-	mu       sync.Mutex
-	bars     *bars // While something is animated.
-	document any   // What -o json prints at the end.
-	extra    any   // More fields for that document.
-	failure  error // The first failure to write a result.
+	mu        sync.Mutex
+	bars      *bars  // While something is animated.
+	prompting string // The node for which a password may be being asked.
+	document  any    // What -o json prints at the end.
+	extra     any    // More fields for that document.
+	failure   error  // The first failure to write a result.
 }
 
 func newConsole(streams Streams, flags *globals) *console {

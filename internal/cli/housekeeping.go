@@ -177,6 +177,9 @@ func pruneNodes(ctx context.Context, s *site, flags loadFlags, images []loaders.
 	if err != nil {
 		return nil, err
 	}
+	for _, each := range images {
+		use.Spare(each.Ref) // It may be an older build that is wanted again, and that nothing names yet.
+	}
 	names := map[string][]string{}
 	for _, node := range inventories {
 		var builds []prune.Build

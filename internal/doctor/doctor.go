@@ -13,6 +13,7 @@ import (
 
 	"github.com/devload/devload/internal/kube"
 	"github.com/devload/devload/internal/local"
+	"github.com/devload/devload/internal/problem"
 	"github.com/devload/devload/internal/reach"
 	"github.com/devload/devload/pkg/detect"
 	"github.com/devload/devload/pkg/image"
@@ -117,8 +118,8 @@ func Unreachable(subject string, severity Severity, err error) Finding {
 		cause, remedy = cause[:at], cause[at+2:]
 	}
 	fix := "# " + remedy
-	if command, ok := strings.CutPrefix(remedy, "run `"); ok && strings.Index(command, "`") == len(command)-1 {
-		fix = strings.TrimSuffix(command, "`")
+	if command := problem.RemedyOf(err); command != nil {
+		fix = string(reach.Command(command...))
 	}
 	return Finding{Code: NoAccess, Severity: severity, Subject: subject, Cause: cause, Evidence: lines[1:], Fix: fix}
 }

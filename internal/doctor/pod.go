@@ -44,6 +44,15 @@ func (e *exam) checkPod(ctx context.Context, c podCase) {
 	if e.detected(c.pod.Spec.NodeName).Runtime == detect.KrustletRuntime {
 		checks = []func(context.Context, podCase) (Finding, bool){e.onKrustlet, e.elsewhere}
 	}
+	if e.nodes[c.pod.Spec.NodeName].Err != nil {
+		// What the node holds is unknown, so only the kubelet's own words count.
+		if finding, ok := e.fromRegistry(ctx, c); ok {
+			e.add(finding)
+		} else {
+			e.add(c.finding(NoAccess, fmt.Sprintf("it cannot get %s, and its node cannot be examined", c.name.Short()), "# mend the access to the node, or try:\n"+e.thenNoPull(c, e.load(c.name))))
+		}
+		return
+	}
 	for _, check := range checks {
 		if finding, ok := check(ctx, c); ok {
 			e.add(finding)

@@ -50,7 +50,7 @@ type SSHAgent struct {
 // Build runs a build on the engine's own BuildKit and returns the engine's ID of the image.
 // BuildKit fetches files, secrets and credentials from this process as it needs them.
 func (e *Engine) Build(ctx context.Context, request Build) (digest.Digest, error) {
-	ctx, cancel := context.WithCancel(ctx)
+	ctx, cancel := e.supervised(ctx)
 	defer cancel()
 	services, err := e.buildSession(ctx, request)
 	if err != nil {

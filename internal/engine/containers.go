@@ -23,6 +23,8 @@ type Container struct {
 
 // Containers lists the containers, running or not, that carry a label, sorted by name.
 func (e *Engine) Containers(ctx context.Context, label string) ([]Container, error) {
+	ctx, done := e.supervised(ctx)
+	defer done()
 	listed, err := e.api.ContainerList(ctx, client.ContainerListOptions{All: true, Filters: client.Filters{}.Add("label", label)})
 	if err != nil {
 		return nil, e.failure("list containers", err)
@@ -70,9 +72,9 @@ func (e *Engine) execFailure(name string, err error) error {
 	case strings.Contains(message, "No such container"):
 		return fmt.Errorf("the engine at %s has no container %s; name the engine that runs this cluster with --node-engine", e.host, name)
 	case strings.Contains(message, "is paused"):
-		return problem.NodeFailed.Errorf("its container is paused; run `docker unpause %s`", name)
+		return problem.WithRemedy(problem.NodeFailed.Errorf("its container is paused; run `docker unpause %s`", name), "docker", "unpause", name)
 	case strings.Contains(message, "is not running"):
-		return problem.NodeFailed.Errorf("its container is not running; run `docker start %s`", name)
+		return problem.WithRemedy(problem.NodeFailed.Errorf("its container is not running; run `docker start %s`", name), "docker", "start", name)
 	}
 	return e.failure("run a command in container "+name, err)
 }

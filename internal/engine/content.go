@@ -14,6 +14,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
+
+	"github.com/devload/devload/internal/problem"
 )
 
 // contentWindow bounds what gRPC buffers ahead of a slow reader.
@@ -22,6 +24,7 @@ const contentWindow = 4 << 20
 // Content reads single blobs from the containerd image store. The engine serves
 // it for BuildKit and does not promise it, so callers must be able to do without.
 type Content struct {
+	engine     *Engine
 	connection *grpc.ClientConn
 	api        contentapi.ContentClient
 }
@@ -40,7 +43,7 @@ func (e *Engine) Content(ctx context.Context, known digest.Digest) (*Content, in
 		if err != nil {
 			return nil, 0, err
 		}
-		content := &Content{connection: connection, api: contentapi.NewContentClient(connection)}
+		content := &Content{engine: e, connection: connection, api: contentapi.NewContentClient(connection)}
 		size, err := content.Size(ctx, known)
 		if err == nil {
 			return content, size, nil
@@ -56,33 +59,42 @@ func (c *Content) Close() { _ = c.connection.Close() }
 
 // Size returns a blob's length, or fs.ErrNotExist.
 func (c *Content) Size(ctx context.Context, blob digest.Digest) (int64, error) {
+	ctx, done := c.engine.supervised(ctx)
+	defer done()
 	answer, err := c.api.Info(ctx, &contentapi.InfoRequest{Digest: blob.String()})
 	if err != nil {
-		return 0, blobError(blob, err)
+		return 0, blobError(ctx, blob, err)
 	}
 	return answer.GetInfo().GetSize(), nil
 }
 
 // Open streams a blob. A missing one gives fs.ErrNotExist at the first read.
 func (c *Content) Open(ctx context.Context, blob digest.Digest) (io.ReadCloser, error) {
-	ctx, cancel := context.WithCancel(ctx)
+	ctx, cancel := c.engine.supervised(ctx)
 	stream, err := c.api.Read(ctx, &contentapi.ReadContentRequest{Digest: blob.String()})
 	if err != nil {
-		cancel()
-		return nil, blobError(blob, err)
+		defer cancel()
+		return nil, blobError(ctx, blob, err)
 	}
-	return &blobReader{blob: blob, stream: stream, cancel: cancel}, nil
+	return &blobReader{fail: func(err error) error { return blobError(ctx, blob, err) }, stream: stream, cancel: cancel}, nil
 }
 
-func blobError(blob digest.Digest, err error) error {
-	if status.Code(err) == codes.NotFound {
+func blobError(ctx context.Context, blob digest.Digest, err error) error {
+	if ctx.Err() != nil {
+		err = context.Cause(ctx)
+	}
+	switch status.Code(err) {
+	case codes.NotFound:
 		err = fs.ErrNotExist
+	case codes.Unavailable:
+		err = problem.EngineUnreachable.Errorf("it stopped answering (%s); start Docker, then load again", status.Convert(err).Message())
+	default:
 	}
 	return fmt.Errorf("read %s from the engine: %w", blob, err)
 }
 
 type blobReader struct {
-	blob   digest.Digest
+	fail   func(error) error
 	stream contentapi.Content_ReadClient
 	cancel context.CancelFunc
 	unread []byte
@@ -95,7 +107,7 @@ func (r *blobReader) Read(p []byte) (int, error) {
 			return 0, io.EOF
 		}
 		if err != nil {
-			return 0, blobError(r.blob, err)
+			return 0, r.fail(err)
 		}
 		r.unread = message.GetData()
 	}

@@ -77,7 +77,7 @@ func (e *Engine) Platform(ctx context.Context) (ocispec.Platform, error) {
 
 // failure keeps "the engine is gone" apart from "the engine said no".
 func (e *Engine) failure(step string, err error) error {
-	if client.IsErrConnectionFailed(err) {
+	if client.IsErrConnectionFailed(err) && problem.CodeOf(err) == problem.Failed {
 		return e.unreachable(err)
 	}
 	return fmt.Errorf("%s: %w", step, err)

@@ -41,6 +41,8 @@ type Image struct {
 
 // Image looks up a name, an ID or a digest reference.
 func (e *Engine) Image(ctx context.Context, reference string) (Image, error) {
+	ctx, done := e.supervised(ctx)
+	defer done()
 	inspected, err := e.api.ImageInspect(ctx, reference)
 	if errdefs.IsNotFound(err) {
 		return Image{}, problem.ImageNotFound.Errorf(
@@ -86,6 +88,8 @@ func (e *Engine) storeOf(ctx context.Context, inspected image.InspectResponse) (
 
 // Save writes the whole image as `docker save` does.
 func (e *Engine) Save(ctx context.Context, id digest.Digest, to io.Writer) error {
+	ctx, done := e.supervised(ctx)
+	defer done()
 	stream, err := e.api.ImageSave(ctx, []string{id.String()})
 	if err != nil {
 		return e.failure("export the image from the engine", err)
@@ -100,6 +104,8 @@ func (e *Engine) Save(ctx context.Context, id digest.Digest, to io.Writer) error
 // PushAs pushes an image under a name that it carries only meanwhile. The image
 // must have a tag of its own: the engine deletes an image with its last name.
 func (e *Engine) PushAs(ctx context.Context, id digest.Digest, name string) error {
+	ctx, done := e.supervised(ctx)
+	defer done()
 	// The tag goes even when ctx ends first, and even if the engine made it just then.
 	defer func() {
 		cleanup, cancel := context.WithTimeout(context.WithoutCancel(ctx), pingTimeout)

@@ -16,6 +16,8 @@ const UnpackFailure = "Error unpacking image"
 
 // Load is `docker load`. A failure arrives among the engine's messages, after status 200.
 func (e *Engine) Load(ctx context.Context, archive io.Reader) error {
+	ctx, done := e.supervised(ctx)
+	defer done()
 	messages, err := e.api.ImageLoad(ctx, archive, client.ImageLoadWithQuiet(true))
 	if err != nil {
 		return e.failure("send the archive", err)
@@ -38,6 +40,8 @@ func (e *Engine) Load(ctx context.Context, archive io.Reader) error {
 
 // Tag points a name at an image, in one step.
 func (e *Engine) Tag(ctx context.Context, source, name string) error {
+	ctx, done := e.supervised(ctx)
+	defer done()
 	if _, err := e.api.ImageTag(ctx, client.ImageTagOptions{Source: source, Target: name}); err != nil {
 		return e.failure("tag "+name, err)
 	}
@@ -54,6 +58,8 @@ func (e *Engine) Untag(ctx context.Context, name string) error {
 
 // Tags lists the names of all images.
 func (e *Engine) Tags(ctx context.Context) (tags []string, _ error) {
+	ctx, done := e.supervised(ctx)
+	defer done()
 	listed, err := e.api.ImageList(ctx, client.ImageListOptions{})
 	if err != nil {
 		return nil, e.failure("list the images", err)

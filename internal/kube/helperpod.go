@@ -14,7 +14,9 @@ const (
 	helperValue  = "helper"
 	pollInterval = 100 * time.Millisecond
 	// staleAfter is how long a finished helper may still be read by the devload that made it.
-	staleAfter     = time.Minute
+	staleAfter = time.Minute
+	// helperLifetime bounds a helper that is no shell, which ends with its connection.
+	helperLifetime = 30 * time.Minute
 	cleanupTimeout = 5 * time.Second
 )
 
@@ -31,6 +33,9 @@ func (c *Client) StartHelper(ctx context.Context, namespace, node string, spec c
 	spec.NodeName, spec.RestartPolicy = node, corev1.RestartPolicyNever
 	spec.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
 	spec.AutomountServiceAccountToken, spec.EnableServiceLinks, spec.TerminationGracePeriodSeconds = new(false), new(false), new(int64(0))
+	if !spec.Containers[0].Stdin {
+		spec.ActiveDeadlineSeconds = new(int64(helperLifetime.Seconds()))
+	}
 	// A request that is cut short could still create the pod, and nothing would know its name.
 	creating, cancel := context.WithTimeout(context.WithoutCancel(ctx), answerTimeout)
 	defer cancel()
@@ -56,8 +61,9 @@ func (c *Client) sweepHelpers(ctx context.Context, namespace, node string) {
 	left, _ := Pods.List(ctx, c, namespace, Selector{Labels: ManagedBy + "=" + Manager, Fields: "spec.nodeName=" + node}) // Only tidying.
 	for _, pod := range left {
 		finished := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
-		// A shell that has ended has nothing more to tell.
-		if IsHelper(pod) && finished && (pod.Spec.Containers[0].Stdin || time.Since(pod.CreationTimestamp.Time) > staleAfter) {
+		isShell, age := pod.Spec.Containers[0].Stdin, time.Since(pod.CreationTimestamp.Time)
+		// A shell that has ended has nothing more to tell, and one that runs is in use.
+		if IsHelper(pod) && (finished && (isShell || age > staleAfter) || age > helperLifetime && (!isShell || pod.Status.Phase == corev1.PodPending)) {
 			_ = Pods.Delete(ctx, c, namespace, pod.Name)
 		}
 	}

@@ -2,6 +2,7 @@ package noderuntime
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"slices"
 	"strings"
@@ -40,6 +41,9 @@ func (e *Engine) Close() { e.Driver.Close() }
 func (e *Engine) Survey(ctx context.Context, wanted []Wanted) (has Holdings, err error) {
 	var references []string
 	for _, w := range wanted {
+		if strings.Contains(w.Name, "@") {
+			return has, fmt.Errorf("its runtime gives an image a digest only by pulling it, so %s cannot be loaded; give it a tag with --as", w.Name)
+		}
 		references = append(references, w.Name, w.Ref, w.ID.String())
 	}
 	has = Holdings{Names: map[string]digest.Digest{}, Chains: Digests{}, WholeImages: e.WholeImages}

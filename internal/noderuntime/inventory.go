@@ -145,12 +145,15 @@ func (c *Ctr) Command() string {
 	return string(reach.Command(append(slices.Clone(c.tools.Ctr), "--address", c.tools.Socket)...))
 }
 
-// Inventory lists every name. An engine keeps no mark of who wrote one, so only content references count as devload's.
+// looksOurs is for stores that keep no mark of who wrote a name. There, only content references count as devload's.
+func looksOurs(name string) bool { return strings.Contains(name, ":devload-") }
+
+// Inventory lists every name.
 func (e *Engine) Inventory(ctx context.Context) (all []Stored, _ error) {
 	images, err := e.Driver.Images(ctx, nil)
 	for _, image := range images {
 		for _, name := range fullNames(image) {
-			all = append(all, Stored{Name: name, ID: image.ID, Size: image.Size, Loaded: image.Tagged, Ours: strings.Contains(name, ":devload-")})
+			all = append(all, Stored{Name: name, ID: image.ID, Size: image.Size, Loaded: image.Tagged, Ours: looksOurs(name)})
 		}
 	}
 	return all, failed("list the images", err)

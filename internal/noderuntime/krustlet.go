@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/distribution/reference"
 	"github.com/opencontainers/go-digest"
 
 	"github.com/devload/devload/internal/ociarchive"
@@ -16,6 +17,8 @@ import (
 
 // ModuleFiles is krustlet's store of modules. Its paths are folders within that store.
 type ModuleFiles interface {
+	// List gives the folders that have a module, the latest written first.
+	List(ctx context.Context) ([]string, error)
 	// Digests hashes the modules in those of the folders that have one.
 	Digests(ctx context.Context, folders []string) (map[string]digest.Digest, error)
 	// Put and Copy replace a module in one step, after removing the digest.txt that spoke of the old one.
@@ -35,7 +38,8 @@ const (
 type Krustlet struct {
 	Files ModuleFiles
 
-	wanted []Wanted // By the last survey, which every write follows.
+	wanted []Wanted            // By the last survey, which every write follows.
+	stored map[string][]string // Each name's folders, by the last inventory.
 }
 
 // folders are where krustlet looks for a name. It does not normalise, so there is one for each spelling.
@@ -137,11 +141,29 @@ func (k *Krustlet) copyTo(ctx context.Context, from string, folders []string) er
 // Records implements Runtime. A module is never there in part, so a failed load has nothing to take back.
 func (*Krustlet) Records(context.Context) ([]Record, error) { return nil, nil }
 
-// Remove implements Runtime.
+// Inventory lists every name once, in its full form.
+func (k *Krustlet) Inventory(ctx context.Context) (all []Stored, _ error) {
+	folders, err := k.Files.List(ctx)
+	if k.stored = map[string][]string{}; err != nil || len(folders) == 0 {
+		return nil, failed("list krustlet's store", err)
+	}
+	held, err := k.Files.Digests(ctx, folders)
+	for _, folder := range folders {
+		if named, err := reference.ParseDockerRef(path.Dir(folder) + ":" + path.Base(folder)); err == nil {
+			name := named.String()
+			if k.stored[name] = append(k.stored[name], folder); len(k.stored[name]) == 1 {
+				all = append(all, Stored{Name: name, ID: held[folder], Ours: looksOurs(name)})
+			}
+		}
+	}
+	return all, failed("read krustlet's store", err)
+}
+
+// Remove implements Runtime, for names of the last inventory.
 func (k *Krustlet) Remove(ctx context.Context, names []string) error {
 	for _, name := range names {
-		folders, err := k.folders(name)
-		for _, folder := range folders {
+		var err error
+		for _, folder := range k.stored[name] {
 			err = errors.Join(err, k.Files.Remove(ctx, folder))
 		}
 		if err != nil {

@@ -4,6 +4,7 @@ package noderuntime
 
 import (
 	"context"
+	"errors"
 	"io"
 	"os"
 	"path/filepath"
@@ -68,6 +69,11 @@ func TestKrustletStoreHereAndBehindAShell(t *testing.T) {
 			typed, _ := os.ReadFile(filepath.Join(filepath.Dir(stale), moduleFile))
 			if _, staleErr := os.Stat(stale); err != nil || has.Names[w.Name] != w.ID || string(typed) != "new" || staleErr == nil {
 				t.Errorf("the store has %v and %q: %v", has.Names, typed, err)
+			}
+			listed, err := store.Inventory(t.Context())
+			must(t, errors.Join(err, store.Remove(t.Context(), []string{w.Ref})))
+			if left, _ := files.List(t.Context()); len(listed) != 2 || len(left) != 2 {
+				t.Errorf("of %v, removing the reference left %v", listed, left)
 			}
 			for _, hostile := range []string{"../../app:dev", "/etc/app:dev", "app:..", "app@sha256:12"} {
 				if _, err := store.Survey(t.Context(), []Wanted{{Name: hostile, Ref: w.Ref}}); err == nil {

@@ -136,10 +136,23 @@ func (s Site) Tools() (Tools, error) {
 	return tools, nil
 }
 
+func (s Site) asRoot(words []string) []string {
+	if s.root || len(s.sudo) > 0 {
+		return words
+	}
+	return append([]string{"sudo", "-n"}, words...)
+}
+
 // EngineProgram returns the words that start docker or podman.
 func (s Site) EngineProgram(name string) ([]string, error) {
-	if words := s.tool(name); words != nil {
-		return words, nil
+	switch words := s.tool(name); {
+	case words == nil:
+	case name != "docker":
+		return s.asRoot(words), nil // Anyone else's podman has a store of their own, which CRI-O does not read.
+	case s.Socket == "":
+		return nil, errors.New("the socket of its Docker is not there; check that Docker runs on the node")
+	default:
+		return append(words, "--host", "unix://"+s.Socket), nil // The user's own context may be another engine.
 	}
 	return nil, fmt.Errorf("the node has no %s program, through which its runtime takes images; install it there, or use --via registry", name)
 }
@@ -161,7 +174,7 @@ func (s Site) RunsAnyPod(run Run, engineProgram string, uids []string) bool {
 		listed, err := run(tools.ctr(filters...))
 		return err == nil && len(bytes.TrimSpace(listed)) > 0
 	case engineProgram == "docker" && s.tool("docker") != nil:
-		script = reach.Command(append(s.tool("docker"), "ps", "--all", "--format", `{{.Label "`+podUIDLabel+`"}}`)...)
+		script = reach.Command(append(s.tool("docker"), "--host", "unix://"+s.Socket, "ps", "--all", "--format", `{{.Label "`+podUIDLabel+`"}}`)...)
 	case s.tool("crictl") != nil:
 		script = reach.Command(append(s.tool("crictl"), "pods", "--output", "json")...)
 	default:

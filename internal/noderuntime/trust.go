@@ -62,7 +62,8 @@ func (s Site) ReadTrust(run Run, host, containerdVersion string) (Trust, error) 
 	// containerd tries HOST_PORT_ before HOST:PORT.
 	for _, spelling := range []string{strings.Replace(host, ":", "_", 1) + "_", host} {
 		t.HostsFile = path.Join(folder, spelling, "hosts.toml")
-		if held, err := run(s.Privileged(reach.Command("cat", t.HostsFile))); err == nil {
+		// A file that cannot be read is someone else's.
+		if held, err := run(s.Privileged("LC_ALL=C "+reach.Command("cat", t.HostsFile)) + " 2>&1"); err == nil || !bytes.Contains(held, []byte("No such file")) {
 			t.Exists, t.Ours = true, bytes.HasPrefix(held, []byte(hostsMark))
 			break
 		}

@@ -73,3 +73,20 @@ func CodeOf(err error) Code {
 	}
 	return Failed
 }
+
+// mended is an error that one command mends.
+type mended struct {
+	error
+	command []string
+}
+
+func (m mended) Unwrap() error { return m.error }
+
+// WithRemedy attaches that command. Its words never come from a message, which a cluster could have written.
+func WithRemedy(err error, command ...string) error { return mended{err, command} }
+
+// RemedyOf returns nil if no command is known.
+func RemedyOf(err error) []string {
+	found, _ := errors.AsType[mended](err)
+	return found.command
+}

@@ -32,6 +32,8 @@ func ours(name, build string) loaders.Stored {
 
 func TestChoose(t *testing.T) {
 	current, skaffolds := ours("r.io/app:dev", "4"), "r.io/app:"+strings.Repeat("a", 64)
+	spared := Use{named: map[image.Name]bool{}}
+	spared.Spare(image.Name(refOf("1")))
 	whole := func(builds ...string) (names []string) {
 		for _, build := range builds {
 			names = append(names, refOf(build), idOf(build).String())
@@ -51,6 +53,7 @@ func TestChoose(t *testing.T) {
 		"a workload names it":       {node: node(current), use: Use{named: map[image.Name]bool{image.Name(refOf("1")): true}}, want: whole("2", "3")},
 		"one-off tags":              {node: node(ours(skaffolds, "3"), ours("r.io/app:tilt-build-17", "4")), want: append(whole("1", "2", "3"), skaffolds)},
 		"a one-off tag is named":    {node: node(ours(skaffolds, "3"), current), use: Use{named: map[image.Name]bool{image.Name(skaffolds): true}}, want: whole("1", "2")},
+		"the load wants it again":   {node: node(ours(skaffolds, "1"), current), use: spared, want: whole("2", "3")},
 		"someone else's names":      {node: node(current, loaders.Stored{Name: "r.io/mine:v1", ID: idOf("1")}, loaders.Stored{Name: skaffolds, ID: idOf("2")}), want: append(whole("3"), refOf("1"), refOf("2"))},
 		"someone else's look-alike": {node: node(current, loaders.Stored{Name: refOf("5"), ID: idOf("5")}), want: whole("1", "2", "3")},
 	} {

@@ -71,6 +71,9 @@ func ReadUse(ctx context.Context, api *kube.Client) (Use, error) {
 	return use, nil
 }
 
+// Spare counts a name as needed. The Use must come from ReadUse.
+func (u Use) Spare(name image.Name) { u.named[name] = true }
+
 func (u Use) add(spec corev1.PodSpec) {
 	var typed []string
 	for _, container := range kube.Containers(spec) {

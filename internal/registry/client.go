@@ -53,7 +53,7 @@ func Open(ctx context.Context, repository string, access Access, options Options
 		naming = append(naming, name.Insecure)
 	}
 	server, err := name.NewRegistry(host, naming...)
-	if err != nil {
+	if err != nil || host == "" { // The library would take no host for Docker Hub.
 		return nil, problem.Usage.Errorf("%q is not a registry's address; write it as HOST[:PORT]", host)
 	}
 	r := &Repository{name: server.Repo(path)}

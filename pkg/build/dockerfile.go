@@ -9,7 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-"sync"
+	"sync"
 
 	"github.com/opencontainers/go-digest"
 

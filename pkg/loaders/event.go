@@ -20,6 +20,7 @@ const (
 	Progress EventKind = iota + 1
 	Step               // A step of the load has ended.
 	Warning
+	Prompt // sudo or ssh may now ask on the terminal, until the node's next Step.
 )
 
 func (l *Loader) emit(event Event) {

@@ -17,7 +17,7 @@ func (n *node) guard(ctx context.Context, route detect.Route) error {
 		return nil
 	}
 	// With no route forced, the near ones have just been tried.
-	if n.isThisMachine() || n.loader.options.Via != "" && n.isNear(ctx) {
+	if n.isThisMachine() || n.loader.options.Via != "" && n.locate(ctx) == near {
 		return nil
 	}
 	return n.loader.refusal()
@@ -35,13 +35,13 @@ func (l *Loader) MayWrite(ctx context.Context) error {
 			nodes = append(nodes, &node{Node: each, loader: l})
 		}
 	}
-	near := make([]bool, len(nodes))
+	places := make([]place, len(nodes))
 	var asking sync.WaitGroup
 	for i, n := range nodes {
-		asking.Go(func() { near[i] = n.isNear(ctx) })
+		asking.Go(func() { places[i] = n.locate(ctx) })
 	}
 	asking.Wait()
-	if slices.Contains(near, false) {
+	if slices.Contains(places, farAway) || !slices.Contains(places, near) {
 		return cmp.Or(context.Cause(ctx), l.refusal())
 	}
 	return nil
@@ -58,22 +58,38 @@ func (l *Loader) refusal() error {
 		l.cluster.Context)
 }
 
-// isNear reports whether the node is proved to be this machine, or in its engine or its VM.
-func (n *node) isNear(ctx context.Context) bool {
+// place is where a node is, as far as that can be proved.
+type place int
+
+const (
+	farAway place = iota
+	near          // This machine, or in its engine or its VM.
+	stopped       // Its container here does not run, so it proves nothing either way.
+)
+
+func (n *node) locate(ctx context.Context) place {
+	if n.isThisMachine() {
+		return near
+	}
 	ctx, watch := n.loader.watch(ctx)
 	defer watch.stop()
-	return n.isThisMachine() || slices.ContainsFunc(n.Routes, func(route detect.Route) bool {
+	for _, route := range n.Routes {
 		switch {
 		case route.OnRequest:
 		case route.Via == detect.ViaEngine:
-			_, err := n.openSharedEngine(ctx)
-			return err == nil
+			if _, err := n.openSharedEngine(ctx); err == nil {
+				return near
+			}
 		case route.Via == detect.ViaExec, route.Via == detect.ViaVM:
-			if opened, err := n.openShell(ctx, &route); err == nil {
+			opened, err := n.openShell(ctx, &route)
+			if err == nil {
 				opened.Close()
-				return true
+				return near
+			}
+			if problem.CodeOf(err) == problem.NodeFailed {
+				return stopped
 			}
 		}
-		return false
-	})
+	}
+	return farAway
 }

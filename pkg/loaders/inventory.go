@@ -33,27 +33,29 @@ type Inventory struct {
 	Err    error
 }
 
-// Inventories lists what each node holds. A krustlet node is left out.
+// Inventories lists what each node holds.
 func (l *Loader) Inventories(ctx context.Context) []Inventory {
 	l.loading.Lock()
 	defer l.loading.Unlock()
 	all := make([]Inventory, len(l.nodes))
 	l.eachNode(func(i int, n *node) {
-		if n.Runtime != detect.KrustletRuntime {
-			if all[i] = (Inventory{Node: n.Name, Err: n.connect(ctx)}); all[i].Err == nil {
-				all[i].Images, all[i].Err = n.inventory(ctx)
-			}
+		if all[i] = (Inventory{Node: n.Name, Err: n.connect(ctx)}); all[i].Err == nil {
+			all[i].Images, all[i].Err = n.inventory(ctx)
+		} else if n.Runtime == detect.KrustletRuntime {
+			all[i].Err = nil // It gets its modules by registry, so none of them is devload's to remove.
 		}
 	})
-	return slices.DeleteFunc(all, func(each Inventory) bool { return each.Node == "" })
+	return all
 }
 
 func (n *node) inventory(ctx context.Context) (images []Stored, err error) {
 	ctx, watch := n.loader.watch(ctx)
 	defer watch.stop()
 	var listed []noderuntime.Stored
-	if engine, ok := n.runtime.(*noderuntime.Engine); ok {
-		listed, err = engine.Inventory(ctx)
+	if lister, ok := n.runtime.(interface {
+		Inventory(context.Context) ([]noderuntime.Stored, error)
+	}); ok {
+		listed, err = lister.Inventory(ctx)
 	} else if _, err = n.withCtr(ctx); err == nil {
 		listed, err = n.ctr.Inventory(ctx)
 	}
@@ -91,7 +93,7 @@ func (l *Loader) Remove(ctx context.Context, names map[string][]string) error {
 		if err == nil {
 			ctx, watch := l.watch(ctx)
 			defer watch.stop()
-			watch.progress(int64(len(names[n.Name])) * slowestUnpack)
+			watch.allow(time.Duration(len(names[n.Name])) * time.Second)
 			err = n.runtime.Remove(ctx, names[n.Name])
 		}
 		if err != nil {

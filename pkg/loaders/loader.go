@@ -74,6 +74,9 @@ func Load(ctx context.Context, cluster *detect.Cluster, images []*image.Image, o
 // them. A node that cannot be reached shows as a failure in Load.
 func Connect(ctx context.Context, cluster *detect.Cluster, options Options) (*Loader, error) {
 	options.StallTimeout = cmp.Or(options.StallTimeout, time.Minute)
+	if options.Via == detect.ViaKind && cluster.NodeEngine != "" {
+		return nil, problem.Usage.Errorf("kind's own load always uses your default engine; leave out --via kind or --node-engine")
+	}
 	chosen, err := chooseNodes(cluster, options.Nodes)
 	if err != nil {
 		return nil, err

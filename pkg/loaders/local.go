@@ -41,6 +41,7 @@ func (n *node) openLocal(ctx context.Context) (noderuntime.Runtime, error) {
 	}
 	start := reach.Program("sh")
 	if err != nil {
+		n.loader.emit(Event{Kind: Prompt, Node: n.Name})
 		start = reach.Sudo(n.loader.options.MayPrompt)
 	}
 	n.loader.prompting.Lock()

@@ -123,6 +123,9 @@ func (n *node) follow(ctx context.Context, route detect.Route) error {
 	defer n.loader.step(n.Name, "connect")()
 	ctx, watch := n.loader.watch(ctx)
 	defer watch.stop()
+	if n.loader.options.MayPrompt && (route.Via == detect.ViaLocal || route.Via == detect.ViaSSH) {
+		watch.allow(promptPatience)
+	}
 	runtime, err := n.open(ctx, &route)
 	if err == nil {
 		n.route, n.runtime = route, runtime

@@ -1,6 +1,7 @@
 package loaders
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"io"
@@ -53,7 +54,7 @@ func (p *push) run(ctx context.Context, found *detect.Registry, source *image.Im
 	}
 	defer p.repository.Close()
 	p.report.Source, p.report.Name, p.report.Ref = source.Name, pulled, image.Name(pulled.Repository()+":"+ref)
-	mediaType, manifest, err := p.pushVariants(ctx)
+	mediaType, manifest, err := p.pushVariants(ctx, p.variantsOf(source))
 	if err != nil {
 		return err
 	}
@@ -71,14 +72,24 @@ func (p *push) run(ctx context.Context, found *detect.Registry, source *image.Im
 	return nil
 }
 
-// pushVariants returns the one manifest, or for nodes of several platforms an index.
-func (p *push) pushVariants(ctx context.Context) (mediaType string, manifest []byte, err error) {
-	var variants []*image.Variant
+// variantsOf also serves the nodes that --nodes leaves out, since they pull the same tags.
+func (p *push) variantsOf(source *image.Image) (variants []*image.Variant) {
 	for _, t := range p.targets {
-		if !slices.ContainsFunc(variants, func(v *image.Variant) bool { return v.ID == t.variant.ID }) {
-			variants = append(variants, t.variant)
+		variants = append(variants, t.variant)
+	}
+	if cluster := p.loader.cluster; cluster != nil && len(p.loader.options.Platforms) == 0 && source.Wasm() == nil {
+		for _, platform := range cluster.Platforms() {
+			if variant, err := source.For(platform); err == nil {
+				variants = append(variants, variant)
+			}
 		}
 	}
+	slices.SortFunc(variants, func(a, b *image.Variant) int { return cmp.Compare(a.ID, b.ID) })
+	return slices.CompactFunc(variants, func(a, b *image.Variant) bool { return a.ID == b.ID })
+}
+
+// pushVariants returns the one manifest, or for nodes of several platforms an index.
+func (p *push) pushVariants(ctx context.Context, variants []*image.Variant) (mediaType string, manifest []byte, err error) {
 	index := ocispec.Index{Versioned: specs.Versioned{SchemaVersion: 2}, MediaType: ocispec.MediaTypeImageIndex}
 	for _, variant := range variants {
 		content, err := p.pushBlobs(ctx, variant)
@@ -125,10 +136,12 @@ func (p *push) pushBlobs(ctx context.Context, variant *image.Variant) (*image.Co
 		return nil, err
 	}
 	config := ocispec.Descriptor{Digest: digest.FromBytes(content.Config), Size: int64(len(content.Config))}
-	if _, has, err := p.repository.Has(ctx, config.Digest); err != nil || !has && !p.loader.options.DryRun {
-		if err := p.repository.Upload(ctx, config, registry.Bytes(content.Config)); err != nil {
-			return nil, err
-		}
+	_, has, err := p.repository.Has(ctx, config.Digest)
+	if err == nil && !has && !p.loader.options.DryRun {
+		err = p.repository.Upload(ctx, config, registry.Bytes(content.Config))
+	}
+	if err != nil {
+		return nil, err
 	}
 	return content.Listing(layers)
 }

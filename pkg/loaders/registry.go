@@ -165,7 +165,7 @@ func (l *Loader) reachRegistry(ctx context.Context) (found *detect.Registry, sto
 		return nil, nil, err
 	}
 	// A NodePort is on this machine's loopback only if this machine is a node, and then not under nftables.
-	if found.Service == "" || slices.ContainsFunc(l.nodes, (*node).isThisMachine) && answers(ctx, found.Push) {
+	if found.Service == "" || found.Push != "" && slices.ContainsFunc(l.nodes, (*node).isThisMachine) && answers(ctx, found.Push) {
 		return found, func() {}, nil
 	}
 	api, err := l.host.api()

@@ -33,6 +33,7 @@ func (n *node) openSSH(ctx context.Context, route *detect.Route) (*shell, error)
 		// One at a time, so that the user can tell which node asks.
 		n.loader.prompting.Lock()
 		defer n.loader.prompting.Unlock()
+		n.loader.emit(Event{Kind: Prompt, Node: n.Name})
 		login.MayPrompt = true
 		opened, err = n.startShell(ctx, reach.SSH(login), false)
 	}

@@ -129,7 +129,7 @@ func (n *node) wasmNeeds(ctx context.Context, binary *image.Wasm) (format image.
 	handlers = slices.DeleteFunc(handlers, func(h noderuntime.Handler) bool { return !engineOf(h).runs(binary) })
 	if len(handlers) == 0 {
 		if options.Format == "" {
-			refusal = fmt.Sprintf("it has no wasm runtime for %s; install one, or insist with --wasm-format", describeWasm(binary))
+			refusal = fmt.Sprintf("it has no wasm runtime for %s; install one, name it with --runtime-class, or insist with --wasm-format", describeWasm(binary))
 		}
 		return options.Format, "", refusal, nil
 	}
@@ -184,7 +184,9 @@ func (n *node) handlers(ctx context.Context, classes []nodev1.RuntimeClass) ([]n
 		handlers = append(handlers, noderuntime.Handler{Name: name})
 	}
 	for _, class := range classes {
-		if len(n.Handlers) == 0 && (class.Scheduling == nil || labels.SelectorFromSet(class.Scheduling.NodeSelector).Matches(labels.Set(n.Labels))) {
+		// A class that selects no nodes proves nothing: k3s has several, with or without their shims.
+		selected := class.Scheduling != nil && labels.SelectorFromSet(class.Scheduling.NodeSelector).Matches(labels.Set(n.Labels))
+		if len(n.Handlers) == 0 && (selected || class.Scheduling == nil && class.Name == n.loader.options.Wasm.RuntimeClass) {
 			handlers = append(handlers, noderuntime.Handler{Name: class.Handler})
 		}
 	}

@@ -10,6 +10,9 @@ import (
 // slowestUnpack is the rate, in bytes a second, at which a node may unpack without counting as stalled.
 const slowestUnpack = 1 << 20
 
+// promptPatience is for a person who has to find a password.
+const promptPatience = 5 * time.Minute
+
 // watchdog ends a step that makes no progress, so that a frozen node or link cannot hang a load.
 type watchdog struct {
 	timer    *time.Timer
@@ -28,8 +31,10 @@ func (l *Loader) watch(ctx context.Context) (context.Context, *watchdog) {
 
 // progress restarts the wait. Unpacking shows no progress, so the bytes that await it buy time.
 func (w *watchdog) progress(toUnpack int64) {
-	w.timer.Reset(w.patience + time.Duration(toUnpack/slowestUnpack)*time.Second)
+	w.allow(time.Duration(toUnpack/slowestUnpack) * time.Second)
 }
+
+func (w *watchdog) allow(extra time.Duration) { w.timer.Reset(w.patience + extra) }
 
 func (w *watchdog) stop() {
 	w.timer.Stop()
