@@ -186,7 +186,7 @@ func (n *node) handlers(ctx context.Context, classes []nodev1.RuntimeClass) ([]n
 	for _, class := range classes {
 		// A class that selects no nodes proves nothing: k3s has several, with or without their shims.
 		selected := class.Scheduling != nil && labels.SelectorFromSet(class.Scheduling.NodeSelector).Matches(labels.Set(n.Labels))
-		if len(n.Handlers) == 0 && (selected || class.Scheduling == nil && class.Name == n.loader.options.Wasm.RuntimeClass) {
+		if len(n.Handlers) == 0 && (selected || class.Scheduling == nil && class.Name != "" && class.Name == n.loader.options.Wasm.RuntimeClass) {
 			handlers = append(handlers, noderuntime.Handler{Name: class.Handler})
 		}
 	}

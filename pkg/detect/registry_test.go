@@ -1,0 +1,41 @@
+package detect
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+)
+
+func TestFindRegistry(t *testing.T) {
+	const (
+		own, addOn, hosting = "devload-registry/services/registry", "container-registry/services/registry", "configmaps/local-registry-hosting"
+		nodePort            = `{"metadata": {"namespace": "container-registry", "name": "registry"}, "spec": {"ports": [{"nodePort": 32000}]}}`
+	)
+	advertise := func(text string) string { return fmt.Sprintf(`{"data": {"localRegistryHosting.v1": %q}}`, text) }
+	for want, objects := range map[string]map[string]string{
+		"localhost:5001 localhost:5001 ":                     {hosting: advertise("host: localhost:5001")},
+		"localhost:5001 k3d-registry:5000 ":                  {hosting: advertise("host: localhost:5001\nhostFromContainerRuntime: k3d-registry:5000")},
+		"localhost:32000 localhost:32000 container-registry": {addOn: nodePort, hosting: advertise("host: localhost:32000")},
+		" localhost:5151 devload-registry":                   {own: "{}", addOn: nodePort},
+		"no registry":                                        {hosting: advertise("help: none")},
+	} {
+		objects["nodes"] = `{"items": [{"metadata": {"name": "n"}}]}`
+		cluster, err := detectWith(t, func(w http.ResponseWriter, r *http.Request) {
+			for path, object := range objects {
+				if strings.HasSuffix(r.URL.Path, path) {
+					fmt.Fprint(w, object)
+					return
+				}
+			}
+			w.WriteHeader(http.StatusNotFound)
+		})
+		if err != nil {
+			t.Fatal(err)
+		}
+		found, err := FindRegistry(t.Context(), cluster)
+		if err != nil && !strings.Contains(err.Error(), want) || err == nil && found.Push+" "+found.Pull+" "+found.Namespace != want {
+			t.Errorf("got %+v, %v; want %q", found, err, want)
+		}
+	}
+}
