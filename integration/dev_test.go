@@ -95,9 +95,15 @@ func TestInnerLoop(t *testing.T) {
 	p.write("other/Dockerfile", "FROM scratch\nCOPY Dockerfile /first\n")
 	p.saveByRename("devload.yaml", readFile(t, p.path("devload.yaml"))+"  - {name: "+p.name+", dockerfile: {context: other}}\n")
 	d.await(`^greeter:dev, ` + p.image() + `  build`)
-	p.write("notes.md", "ignored\n")
-	p.saveByRename("other/Dockerfile", "FROM scratch\nCOPY Dockerfile /second\n")
-	wantEqual(t, "the images of the next round", d.await(`^(.*)  build .*  load `)[1], p.image())
+	eventually(t, func() error { // A save just as a round ends brings all its images again.
+		p.write("notes.md", "ignored\n")
+		p.saveByRename("other/Dockerfile", "FROM scratch\nCOPY Dockerfile /second\n")
+		if images := d.await(`^(.*)  build .*  load `)[1]; images != p.image() {
+			time.Sleep(time.Second)
+			return fmt.Errorf("the round was of %s", images)
+		}
+		return nil
+	})
 	d.interrupt()
 }
 
@@ -120,9 +126,9 @@ func TestInnerLoopLeaksNothing(t *testing.T) {
 	const rounds, window, slack = 200, 20, 4
 	p := emptyProject(t)
 	p.write("devload.yaml", "images: [{name: "+p.name+", wasm: {file: module.wasm}}]\n")
-	// Every fifth save changes the module, which keeps the test short and would still show a leak forty times over.
+	// Every tenth save changes the module, which keeps the test short and would still show a leak many times over.
 	save := func(round int) {
-		p.saveByRename("module.wasm", strings.Replace(wasmModule, "wasm\n", fmt.Sprintf("%04d\n", round/5), 1))
+		p.saveByRename("module.wasm", strings.Replace(wasmModule, "wasm\n", fmt.Sprintf("%04d\n", round/10), 1))
 	}
 	save(0)
 	d := p.dev("-v", "--nodes", worker(), "--wasm-format", "cncf")

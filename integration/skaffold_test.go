@@ -169,7 +169,9 @@ func TestSkaffoldCustomBuilder(t *testing.T) {
 			wantToPrint := func(image string) {
 				container := docker(t, "run", "--detach", "--pull=never", "--network=none", image)
 				defer docker(t, "rm", "--force", container)
-				eventually(t, func() error { return p.program("sh", "-c", `docker logs "$0" | grep -F "$1"`, container, message).Run() })
+				eventually(t, func() error {
+					return p.program("sh", "-c", `docker logs "$0" | grep -F "$1"`, container, message).Run()
+				})
 			}
 
 			p.with("IMAGE="+local, "PUSH_IMAGE=false").shell(command).wantStatus(0)

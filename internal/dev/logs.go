@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"context"
 	"sync"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -11,8 +12,10 @@ import (
 	"github.com/devload/devload/internal/kube"
 )
 
-// backlog is how many lines of a pod's past are shown.
-const backlog = 100
+const (
+	backlog     = 100 // How many lines of a pod's past are shown.
+	restartPoll = 500 * time.Millisecond
+)
 
 // Logs follows the output of each workload's newest pods. It is for one goroutine.
 type Logs struct {
@@ -33,7 +36,7 @@ func (l *Logs) Follow(ctx context.Context, api *kube.Client, workload string, po
 		reading, stop := context.WithCancel(context.WithoutCancel(ctx))
 		now[pod.UID] = stop
 		for _, container := range pod.Spec.Containers {
-			l.readers.Go(func() { l.read(reading, api, pod, container.Name) })
+			l.readers.Go(func() { l.follow(reading, api, pod, container.Name) })
 		}
 	}
 	for _, stop := range earlier {
@@ -43,6 +46,28 @@ func (l *Logs) Follow(ctx context.Context, api *kube.Client, workload string, po
 		l.following = map[string]map[types.UID]context.CancelFunc{}
 	}
 	l.following[workload] = now
+}
+
+// follow goes on to each new run of a container that restarts, until its pod has gone.
+func (l *Logs) follow(ctx context.Context, api *kube.Client, pod corev1.Pod, container string) {
+	for shown := int32(-1); ; {
+		for _, status := range pod.Status.ContainerStatuses {
+			if status.Name == container && status.RestartCount > shown {
+				shown = status.RestartCount
+				l.read(ctx, api, pod, container)
+			}
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(restartPoll):
+		}
+		now, err := kube.Pods.Get(ctx, api, pod.Namespace, pod.Name)
+		if err != nil || now.UID != pod.UID {
+			return
+		}
+		pod = now
+	}
 }
 
 func (l *Logs) read(ctx context.Context, api *kube.Client, pod corev1.Pod, container string) {

@@ -39,6 +39,7 @@ type round struct {
 	targets []build.Target
 	cancel  context.CancelFunc
 	stale   bool
+	events  map[string]fsnotify.Op // What happened meanwhile, by path.
 	ended   chan map[string]inputs // With each target's inputs as they now are.
 }
 
@@ -83,8 +84,7 @@ func (l *Loop) Run(ctx context.Context) (err error) {
 			l.markAll()
 			settled = time.After(0)
 		case now := <-ended:
-			l.current.cancel()
-			l.current, err = nil, l.adopt(now)
+			err = l.finish(now)
 		case <-settled:
 			settled = nil
 		}
@@ -122,7 +122,30 @@ func (l *Loop) adopt(now map[string]inputs) error {
 	return nil
 }
 
+// finish holds the round's events against the new inputs: a package that it
+// was the first to import may have been saved while nobody knew that it counts.
+func (l *Loop) finish(now map[string]inputs) error {
+	events := l.current.events
+	l.current.cancel()
+	l.current = nil
+	for name, in := range now {
+		for path, op := range events {
+			affected, err := l.watcher.affects(fsnotify.Event{Name: path, Op: op}, in)
+			if err != nil {
+				return err
+			}
+			if affected && !in.selfChanging {
+				l.mark(name)
+			}
+		}
+	}
+	return l.adopt(now)
+}
+
 func (l *Loop) notice(event fsnotify.Event) (changed bool, _ error) {
+	if l.current != nil {
+		l.current.events[event.Name] |= event.Op
+	}
 	for name, in := range l.inputs {
 		affected, err := l.watcher.affects(event, in)
 		if err != nil {
@@ -168,7 +191,7 @@ func (l *Loop) start(ctx context.Context) {
 		return
 	}
 	ctx, cancel := context.WithCancel(ctx)
-	current := &round{targets: targets, cancel: cancel, ended: make(chan map[string]inputs, 1)}
+	current := &round{targets: targets, cancel: cancel, events: map[string]fsnotify.Op{}, ended: make(chan map[string]inputs, 1)}
 	l.current = current
 	go func() {
 		err, now := l.Round(ctx, targets), map[string]inputs{}

@@ -30,9 +30,15 @@ type heldRound struct {
 
 func startLoop(t *testing.T) *rig {
 	t.Helper()
-	r := &rig{t: t, dir: t.TempDir(), pauses: make(chan chan time.Time, 100), rounds: make(chan heldRound, 100), everything: make(chan struct{})}
-	project := &config.Project{}
-	for _, name := range []string{"a", "b", "c"} {
+	return startLoopWith(t, t.TempDir(), build.Wasm{File: "a"})
+}
+
+func startLoopWith(t *testing.T, dir string, a build.Wasm) *rig {
+	t.Helper()
+	r := &rig{t: t, dir: dir, pauses: make(chan chan time.Time, 100), rounds: make(chan heldRound, 100), everything: make(chan struct{})}
+	a.Dir = dir
+	project := &config.Project{Targets: []build.Target{{Name: "a", Wasm: &a}}}
+	for _, name := range []string{"b", "c"} {
 		project.Targets = append(project.Targets, build.Target{Name: name, Wasm: &build.Wasm{Dir: r.dir, File: name}})
 	}
 	loop := &Loop{
@@ -53,7 +59,8 @@ func startLoop(t *testing.T) *rig {
 	})
 	r.wantRound("a b c").end <- nil
 	// A save that comes before the loop has seen that end counts the round stale, so go on until one does not.
-	for last := ""; last != "c"; {
+	for last, pause := "", time.Millisecond; last != "c"; pause *= 2 {
+		time.Sleep(pause)
 		r.save("c")()
 		round := receive(t, r.rounds)
 		last = round.images
@@ -90,12 +97,17 @@ func receive[Value any](t *testing.T, from <-chan Value) (value Value) {
 // save makes exactly one event, and returns the function that ends the pause which follows.
 func (r *rig) save(name string) (settle func()) {
 	r.t.Helper()
-	temporary := filepath.Join(r.dir, name+"~")
-	if err := errors.Join(os.WriteFile(temporary, nil, 0o644), os.Rename(temporary, filepath.Join(r.dir, name))); err != nil {
-		r.t.Fatal(err)
-	}
+	r.write(name, "")
 	pause := receive(r.t, r.pauses)
 	return func() { close(pause) }
+}
+
+func (r *rig) write(name, content string) {
+	r.t.Helper()
+	temporary := filepath.Join(r.dir, name+"~")
+	if err := errors.Join(os.WriteFile(temporary, []byte(content), 0o644), os.Rename(temporary, filepath.Join(r.dir, name))); err != nil {
+		r.t.Fatal(err)
+	}
 }
 
 func (r *rig) wantRound(images string) heldRound {
@@ -146,4 +158,16 @@ func TestNewClusterGetsEveryImage(t *testing.T) {
 	r := startLoop(t)
 	r.everything <- struct{}{}
 	r.wantRound("a b c")
+}
+
+func TestSaveInAPackageThatTheRunningRoundFirstImports(t *testing.T) {
+	dir := folderOf(t, map[string]string{"go.mod": "module app\ngo 1.24\n", "main.go": "package main\n", "lib/lib.go": "package lib\n"})
+	r := startLoopWith(t, dir, build.Wasm{Go: "."})
+	r.write("main.go", "package main\nimport _ \"app/lib\"\n")
+	close(receive(t, r.pauses))
+	running := r.wantRound("a")
+	r.write("lib/lib.go", "package lib // Changed.\n")
+	r.save("b")() // Events come in order, so the loop has now seen the other.
+	running.end <- nil
+	r.wantRound("a b")
 }

@@ -118,8 +118,8 @@ func trouble(ctx context.Context, api *kube.Client, pod corev1.Pod, late bool) s
 		switch {
 		case status.Ready:
 		case last != nil && (status.RestartCount > 0 || waiting != nil):
-			return fmt.Sprintf("keeps crashing: container %s ended with %s, status %d (CrashLoopBackOff) %s%s",
-				status.Name, last.Reason, last.ExitCode, last.Message, lastLines(ctx, api, pod, status.Name))
+			return fmt.Sprintf("keeps crashing: container %s ended with %s, status %d %s%s",
+				status.Name, last.Reason, last.ExitCode, strings.TrimSpace("(CrashLoopBackOff) "+last.Message), lastLines(ctx, api, pod, status.Name))
 		case waiting != nil && waiting.Reason != "ContainerCreating" && waiting.Reason != "PodInitializing":
 			return fmt.Sprintf("cannot start container %s: %s: %s; see `devload doctor`", status.Name, waiting.Reason, waiting.Message)
 		case late && status.State.Running != nil:
