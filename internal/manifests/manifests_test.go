@@ -53,6 +53,7 @@ func TestMistakesGetTheirLine(t *testing.T) {
 	}
 	for text, want := range map[string]string{
 		"a: 1\nb: c: d\n":             "standard input:2: mapping values",
+		"```yaml\na: 1\n":             "standard input:1: found character that cannot start any token; check",
 		"---\nchart not found\n":      "standard input:2: this is text",
 		bomb:                          "standard input:1: with its aliases expanded",
 		strings.Repeat("#", 32<<20+1): "larger than 32 MiB",

@@ -86,12 +86,21 @@ func (d Document) Errorf(node *yaml.Node, format string, args ...any) error {
 	return problem.Config.Errorf("%s:%d: %s", d.File, node.Line, fmt.Sprintf(format, args...))
 }
 
-var linePrefix = regexp.MustCompile(`^line (\d+): `)
+var (
+	linePrefix  = regexp.MustCompile(`^line (\d+): `)
+	syntaxError = regexp.MustCompile(`^(line \d+: )?(found |did not find|could not find|mapping values|block sequence)`)
+)
 
 func located(file string, err error) error {
 	text := strings.TrimPrefix(err.Error(), "yaml: ")
 	if mismatch, ok := errors.AsType[*yaml.TypeError](err); ok {
 		text = mismatch.Errors[0]
+	}
+	if syntaxError.MatchString(text) {
+		if !linePrefix.MatchString(text) {
+			text = "line 1: " + text // The parser leaves out only that number.
+		}
+		text += "; check the indentation, and look for a tab or a no-break space"
 	}
 	if match := linePrefix.FindStringSubmatch(text); match != nil {
 		return problem.Config.Errorf("%s:%s: %s", file, match[1], text[len(match[0]):])

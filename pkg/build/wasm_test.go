@@ -1,0 +1,58 @@
+//go:build unix
+
+package build
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/devload/devload/internal/problem"
+)
+
+const emptyModule = "\x00asm\x01\x00\x00\x00"
+
+// A wasm target for Rust is not on every machine, so a script gives cargo's messages.
+func TestCargoNamesItsOwnOutput(t *testing.T) {
+	const library, program = `{"reason":"compiler-artifact","filenames":["DIR/lib.rlib","DIR/out.wasm"],"executable":null}`, `{"executable":"DIR/out.wasm"}`
+	for messages, failure := range map[string]string{
+		"a build script's line\n" + program: "",
+		library:                             "",
+		program + "\n" + program:            "several programs",
+		`{"filenames":["DIR/lib.rlib"]}`:    "made no .wasm file",
+	} {
+		folder := t.TempDir()
+		t.Setenv("XDG_CACHE_HOME", folder)
+		t.Setenv("HOME", folder)
+		t.Setenv("PATH", folder+":"+os.Getenv("PATH"))
+		script := "#!/bin/sh\ncase $* in *--target=wasm32-wasip2*) ;; *) exit 1 ;; esac\ncat <<END\n" + strings.ReplaceAll(messages, "DIR", folder) + "\nEND\n"
+		for name, content := range map[string]string{"cargo": script, "out.wasm": emptyModule} {
+			if err := os.WriteFile(filepath.Join(folder, name), []byte(content), 0o700); err != nil {
+				t.Fatal(err)
+			}
+		}
+		built, err := Run(t.Context(), []Target{{Name: "app:dev", Wasm: &Wasm{Dir: folder, Cargo: ".", Target: "wasm32-wasip2"}}}, Options{})
+		if failure == "" && (err != nil || built[0].Source.From != "cache://"+digest.FromString(emptyModule).String()) ||
+			failure != "" && (problem.CodeOf(err) != problem.BuildFailed || !strings.Contains(err.Error(), failure)) {
+			t.Errorf("%s gives %+v, %v", messages, built, err)
+		}
+	}
+}
+
+func TestTargetNeedsExactlyOneBuilder(t *testing.T) {
+	for _, target := range []Target{
+		{},
+		{Go: &Go{}, Dockerfile: &Dockerfile{}},
+		{Go: &Go{}, Dockerfile: &Dockerfile{}, Wasm: &Wasm{Go: "."}},
+		{Wasm: &Wasm{}},
+		{Wasm: &Wasm{Go: ".", File: "a.wasm"}},
+		{Wasm: &Wasm{Go: ".", Command: "make"}},
+	} {
+		if target.Name = "app:dev"; problem.CodeOf(target.Check()) != problem.Usage {
+			t.Errorf("%+v passes", target)
+		}
+	}
+}
