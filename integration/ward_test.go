@@ -1,0 +1,86 @@
+//go:build integration
+
+package integration
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/devload/devload/integration/krustlet"
+	"github.com/devload/devload/integration/lab"
+)
+
+// ward is a kind cluster of two nodes for the tests that need a whole one to themselves:
+// they add a node, break one, or look at everything on it.
+type ward struct {
+	lab.Cluster
+	node string // The worker.
+}
+
+func TestWithAClusterOfTheirOwn(t *testing.T) {
+	t.Parallel()
+	cluster, err := theLab.CreateCluster(t.Context(), unique("ward"), 1)
+	check(t, err)
+	t.Cleanup(func() { check(t, cluster.Delete(t.Context())) })
+	w := ward{cluster, cluster.Nodes[1]}
+	apply(t, w, "{apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: crun}, handler: crun}")
+	t.Run("doctor on pods", w.doctorOnPods)
+	t.Run("krustlet", w.withKrustlet)
+	t.Run("doctor on nodes", w.doctorOnNodes)
+	t.Run("prune frees the disk", w.pruneFreesTheDisk)
+	t.Run("prune spares", w.pruneSpares)
+}
+
+// use points a project at the ward, with devload on PATH for the fixes that doctor prints.
+func (w ward) use(p *project) *project {
+	bin := p.t.TempDir()
+	check(p.t, os.Symlink(os.Getenv(lab.BinaryVariable), bin+"/devload"))
+	return p.with("KUBECONFIG="+w.Kubeconfig, "PATH="+bin+":"+os.Getenv("PATH"))
+}
+
+func (w ward) withKrustlet(t *testing.T) {
+	data, server := t.TempDir(), runDistribution(t, nil)
+	node, err := krustlet.Start(t.Context(), krustlet.Options{Kubeconfig: w.Kubeconfig, Name: "wasm-1", Settings: krustlet.Settings{DataDir: data}})
+	check(t, err)
+	t.Cleanup(func() { check(t, node.Stop(t.Context())) })
+	wantOutput := func(pod string) {
+		t.Helper()
+		printed, err := node.Output(t.Context(), "default", pod)
+		check(t, err)
+		wantEqual(t, "the module's output", strings.TrimSpace(printed), "Hello from wasm!")
+	}
+
+	p := w.use(exampleProject(t, "hello-wasm")).with("KRUSTLET_DATA_DIR=" + data)
+	p.write("Dockerfile", "FROM "+lab.BaseImage+"\nCMD [\"sh\", \"-c\", \"echo a container; sleep 600\"]\n")
+	p.write("devload.yaml", fmt.Sprintf("images: [{name: %s}, {name: module, wasm: {go: .}}]", p.name))
+	p.run("build")
+	loaded := p.load("load")
+	var statuses []string
+	for _, image := range loaded.Images {
+		for _, outcome := range image.Nodes {
+			statuses = append(statuses, outcome.Status)
+		}
+	}
+	wantEqual(t, "the container's, then the module's statuses", strings.Join(statuses, " "), "loaded loaded skipped loaded loaded loaded")
+	wantPodsToPrint(t, w, p.image(), "a container", w.node)
+	podFor := func(name, image, lines string) string {
+		apply(t, w, fmt.Sprintf("apiVersion: v1\nkind: Pod\nmetadata: {name: %s}\nspec:\n  restartPolicy: Never\n  terminationGracePeriodSeconds: 0\n"+
+			"  containers: [{name: main, image: %q}]\n  %s\n", name, image, strings.ReplaceAll(lines, "\n", "\n  ")))
+		return name
+	}
+	needs := loaded.Images[1].Nodes[2].Pod
+	wantOutput(podFor("as-printed", "module:dev", needs))
+	p.try("load", p.image(), "--nodes", "wasm-1").wantStatus(1, "reached no node", "container image")
+
+	p.try("build", "module", "--load", "--nodes=wasm-1", "--via=registry", "--registry", server).wantStatus(1, "--insecure-registries "+server)
+	podFor("by-registry", server+"/module:dev", needs)
+	podFor("intolerant", "module:dev", "nodeSelector: {kubernetes.io/arch: wasm32-wasi}")
+	apply(t, w, fmt.Sprintf(`{apiVersion: apps/v1, kind: DaemonSet, metadata: {name: everywhere}, spec: {selector: {matchLabels: {app: everywhere}},
+  template: {metadata: {labels: {app: everywhere}}, spec: {terminationGracePeriodSeconds: 0, tolerations: [{operator: Exists}], containers: [{name: main, image: %q}]}}}}`, p.image()))
+	p.cure("container-on-krustlet pod/default/everywhere", "krustlet-insecure-registry pod/default/by-registry", "krustlet-toleration-missing pod/default/intolerant")
+	wantOutput("intolerant")
+	wantOutput("by-registry")
+	p.wantHealth()
+}
