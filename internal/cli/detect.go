@@ -62,11 +62,13 @@ func (a *app) runDetect(ctx context.Context) error {
 		if access.Err != nil {
 			entry.Error = access.Err.Error()
 		}
-		if access.Err != nil && node.Runtime == detect.KrustletRuntime {
+		switch {
+		case access.Err == nil:
+		case node.Runtime == detect.KrustletRuntime:
 			entry.Route = string(detect.ViaRegistry)
-		} else if problem.CodeOf(access.Err) == problem.NotAllowed {
+		case problem.CodeOf(access.Err) == problem.NotAllowed:
 			entry.Route, refusal = routesOnceAllowed(node), access.Err
-		} else if access.Err != nil {
+		default:
 			failures = append(failures, fmt.Errorf("reach %s: %w", node.Name, access.Err))
 		}
 		found.Nodes = append(found.Nodes, entry)

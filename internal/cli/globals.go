@@ -59,8 +59,8 @@ func (g *globals) settle(command *cobra.Command) (err error) {
 			err = fmt.Errorf("--%s is empty; give it a value, or leave it out", flag.Name)
 		}
 	})
-	if g.timeout < 0 {
-		return errors.New("--timeout must not be negative")
+	if g.timeout < 0 || g.wait < 0 {
+		return errors.New("--timeout and --wait must not be negative")
 	}
 	return err
 }
@@ -80,6 +80,7 @@ func (g *globals) readEnvironment(flags *pflag.FlagSet) (err error) {
 		case !set || flag.Changed || flag.Name == "cluster" && byKubeconfig || choosesCluster && byEngine:
 		case value == "" && choosesCluster:
 			err = problem.Usage.Errorf("%s is empty; give it a value, or unset it", variableOf(flag.Name))
+		case flag.NoOptDefVal != "" && value == "false":
 		case flag.NoOptDefVal != "" && (value == "true" || value == "1"):
 			err = cmp.Or(err, flag.Value.Set(flag.NoOptDefVal))
 		case value != "":

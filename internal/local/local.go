@@ -4,6 +4,7 @@ package local
 
 import (
 	"context"
+	"slices"
 	"strings"
 
 	"github.com/devload/devload/internal/cache"
@@ -81,12 +82,7 @@ func Matches(here *image.Image, id string, refs ...image.Name) bool {
 			return true
 		}
 	}
-	for _, ref := range refs {
-		if ref == here.Ref() {
-			return true
-		}
-	}
-	return false
+	return slices.Contains(refs, here.Ref())
 }
 
 // Close frees the images.

@@ -47,15 +47,16 @@ func TestManifestsAsPeopleSaveThem(t *testing.T) {
 }
 
 func TestMistakesGetTheirLine(t *testing.T) {
-	bomb := "a0: &a0 [x, x, x, x, x, x, x, x, x]\n"
+	var bomb strings.Builder
+	bomb.WriteString("a0: &a0 [x, x, x, x, x, x, x, x, x]\n")
 	for i := 1; i < 12; i++ {
-		bomb += fmt.Sprintf("a%d: &a%[1]d [%s]\n", i, strings.Repeat(fmt.Sprintf("*a%d,", i-1), 9))
+		fmt.Fprintf(&bomb, "a%d: &a%[1]d [%s]\n", i, strings.Repeat(fmt.Sprintf("*a%d,", i-1), 9))
 	}
 	for text, want := range map[string]string{
 		"a: 1\nb: c: d\n":             "standard input:2: mapping values",
 		"```yaml\na: 1\n":             "standard input:1: found character that cannot start any token; check",
 		"---\nchart not found\n":      "standard input:2: this is text",
-		bomb:                          "standard input:1: with its aliases expanded",
+		bomb.String():                 "standard input:1: with its aliases expanded",
 		strings.Repeat("#", 32<<20+1): "larger than 32 MiB",
 	} {
 		if _, err := names(t, text); problem.CodeOf(err) != problem.Config || !strings.Contains(err.Error(), want) {

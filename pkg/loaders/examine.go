@@ -3,6 +3,7 @@ package loaders
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/devload/devload/internal/noderuntime"
 	"github.com/devload/devload/internal/reach"
@@ -90,7 +91,7 @@ func (n *node) shellCommand() string {
 			words = append([]string{"ssh", "-l", n.loader.options.SSH.User}, words[1:]...)
 		}
 	case detect.ViaVM:
-		words = append(n.route.Command[:len(n.route.Command)-1:len(n.route.Command)-1], "sudo", "sh")
+		words = slices.Concat(n.route.Command[:len(n.route.Command)-1], words)
 	default:
 	}
 	return string(reach.Command(words...))

@@ -31,8 +31,8 @@ func table(rows []row) string {
 	text.WriteString("|---|---|---|---|---|---|---|\n")
 	for _, r := range rows {
 		ours, theirs := summarize(r.devload), summarize(r.peer)
-		fmt.Fprintf(&text, "| `%s` | %s | %s | %s | %s | %.2f | %.0f MB |\n", r.name, r.situation,
-			ours, r.peerTitle, theirs, theirs.median.Seconds()/ours.median.Seconds(), float64(ours.peakMemory)/1e6)
+		fmt.Fprintf(&text, "| `%s` | %s | %s | %s | %s | %.2f | %s |\n", r.name, r.situation,
+			ours, r.peerTitle, theirs, theirs.median.Seconds()/ours.median.Seconds(), ours.memory())
 	}
 	return text.String()
 }
@@ -57,6 +57,13 @@ func summarize(samples []sample) summary {
 		median:  (times[last/2] + times[len(times)/2]) / 2,
 		fastest: times[0], slowest: times[last], peakMemory: peakMemory,
 	}
+}
+
+func (s summary) memory() string {
+	if s.peakMemory == 0 {
+		return "not measured"
+	}
+	return fmt.Sprintf("%.0f MB", float64(s.peakMemory)/1e6)
 }
 
 func (s summary) String() string {
