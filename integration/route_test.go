@@ -42,7 +42,9 @@ type replicaSuite struct {
 	ways    []way
 	// moreWays are for the matrix, which also gives a product that has any a node of every kind.
 	moreWays []way
-	tests    map[string]func(*testing.T, *replica.Replica)
+	// onlyInMatrix marks a product that adds no route or containerd to those of the others.
+	onlyInMatrix bool
+	tests        map[string]func(*testing.T, *replica.Replica)
 }
 
 var replicaSuites = []replicaSuite{
@@ -70,14 +72,17 @@ var replicaSuites = []replicaSuite{
 		product: replica.K3d, ways: []way{byExec}, moreWays: []way{byPod},
 		tests: map[string]func(*testing.T, *replica.Replica){"cluster-flag": testK3dByName, "dev": testDevOnRecreatedCluster},
 	},
-	{product: replica.Minikube, ways: []way{byVM}, moreWays: []way{byExec}},
-	{product: replica.Colima, ways: []way{byVM}},
-	{product: replica.RancherDesktop, ways: []way{byVM}},
+	{product: replica.Minikube, ways: []way{byVM}, moreWays: []way{byExec}, onlyInMatrix: true},
+	{product: replica.Colima, ways: []way{byVM}, onlyInMatrix: true},
+	{product: replica.RancherDesktop, ways: []way{byVM}, onlyInMatrix: true},
 }
 
 func TestReplicas(t *testing.T) {
 	t.Parallel()
 	for _, suite := range replicaSuites {
+		if suite.onlyInMatrix && !*matrix {
+			continue
+		}
 		if *matrix && len(suite.moreWays) > 0 {
 			suite.nodes, suite.ways, suite.tests = everyContainerd(), slices.Concat(suite.ways, suite.moreWays), nil
 		}

@@ -47,11 +47,17 @@ func gatherParts(ctx context.Context, cache parts.Cache, flavour Flavour) (Parts
 	var (
 		packaged parts.Packaged
 		compiled parts.Compiled
+		replica  *parts.Replica
 		crun     string
 		tilt, ko string
 	)
 	group, groupCtx := errgroup.WithContext(ctx)
-	group.Go(func() (err error) { packaged, err = cache.Packaged(groupCtx); return err })
+	group.Go(func() (err error) {
+		if packaged, err = cache.Packaged(groupCtx); err == nil && flavour == FlavourCurrent {
+			replica, err = cache.Replica(groupCtx, packaged)
+		}
+		return err
+	})
 	if flavour == FlavourCurrent {
 		group.Go(func() (err error) { compiled, err = cache.Compiled(groupCtx); return err })
 		group.Go(func() (err error) { crun, err = cache.Crun(groupCtx); return err })
@@ -76,9 +82,7 @@ func gatherParts(ctx context.Context, cache parts.Cache, flavour Flavour) (Parts
 	if flavour == FlavourCurrent {
 		found.Engines[Docker29] = []string{compiled.Docker, compiled.Containerd}
 		found.MainEngine, containerd, kind = Docker29, compiled.Containerd, compiled.Kind
-		if found.Replica, err = cache.Replica(ctx, packaged, compiled); err != nil {
-			return Parts{}, err
-		}
+		found.Replica, replica.Containerd["2.4"] = replica, compiled.Containerd
 	}
 	found.Programs = []string{
 		packaged.Crictl, filepath.Join(containerd, "ctr"), filepath.Join(kind, "kind"),

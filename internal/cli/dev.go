@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -36,9 +37,10 @@ func (a *app) devCommand() *cobra.Command {
 // devSession is what the rounds of one `devload dev` share.
 type devSession struct {
 	*app
-	request buildRequest
-	site    *site // Nil until the cluster is reached, and again after a failure.
-	logs    dev.Logs
+	request  buildRequest
+	site     *site                 // Nil until the cluster is reached, and again after a failure.
+	unpruned []loaders.ImageReport // What the last round loaded.
+	logs     dev.Logs
 	// outdated tells that the site is that of a cluster which has been replaced.
 	outdated atomic.Bool
 }
@@ -66,7 +68,7 @@ func (a *app) runDev(ctx context.Context, request buildRequest, names []string) 
 	recreated := make(chan struct{}, 1)
 	watching.Go(func() { s.watchCluster(ctx, identity, recreated) })
 	loop := dev.Loop{
-		Round: s.round, Everything: recreated, OnError: a.showError,
+		Round: s.round, Tidy: s.tidy, Everything: recreated, OnError: a.showError,
 		Project: func() (*config.Project, error) {
 			project, err := config.Load(a.file)
 			if err == nil {
@@ -111,6 +113,7 @@ func (s *devSession) watchCluster(ctx context.Context, known string, recreated c
 }
 
 func (s *devSession) round(ctx context.Context, targets []build.Target) error {
+	s.unpruned = nil
 	if s.outdated.Swap(false) {
 		s.disconnect()
 	}
@@ -188,5 +191,11 @@ func (s *devSession) rollOutRound(ctx context.Context, built []builtImage) {
 			s.logs.Follow(ctx, s.site.api, result.Workload, result.Pods)
 		}
 	}
-	s.pruneAfterLoad(ctx, s.site, s.request.loadFlags, images)
+	s.unpruned = slices.DeleteFunc(images, func(each loaders.ImageReport) bool {
+		return !slices.ContainsFunc(each.Nodes, func(node loaders.NodeReport) bool { return node.Status == loaders.Loaded })
+	})
+}
+
+func (s *devSession) tidy(ctx context.Context) {
+	s.pruneAfterLoad(ctx, s.site, s.request.loadFlags, s.unpruned)
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/fsnotify/fsnotify"
@@ -23,6 +24,8 @@ type Loop struct {
 	Project func() (*config.Project, error)
 	// Round builds, loads and rolls out, and shows how that went. Calls never overlap.
 	Round func(ctx context.Context, targets []build.Target) error
+	// Tidy, if set, follows each round that was not cancelled. A save waits for it.
+	Tidy func(ctx context.Context)
 	// Everything asks for a round of all images, as when the cluster is a new one.
 	Everything <-chan struct{}
 	OnError    func(error) // For what the loop survives.
@@ -36,11 +39,12 @@ type Loop struct {
 }
 
 type round struct {
-	targets []build.Target
-	cancel  context.CancelFunc
-	stale   bool
-	events  map[string]fsnotify.Op // What happened meanwhile, by path.
-	ended   chan map[string]inputs // With each target's inputs as they now are.
+	targets   []build.Target
+	cancel    context.CancelFunc
+	delivered atomic.Bool // Its work is done, so no save can make it stale.
+	stale     bool
+	events    map[string]fsnotify.Op // What happened meanwhile, by path.
+	ended     chan map[string]inputs // With each target's inputs as they now are.
 }
 
 // Run returns an error only if it cannot start or cannot watch.
@@ -171,7 +175,7 @@ func (l *Loop) markAll() {
 
 // mark also cancels a round that the change has made stale. Its other images then come again too.
 func (l *Loop) mark(name string) {
-	if l.pending[name] = true; l.isBuilding(name) && !l.current.stale {
+	if l.pending[name] = true; l.isBuilding(name) && !l.current.stale && !l.current.delivered.Load() {
 		l.current.stale = true
 		l.current.cancel()
 		for _, target := range l.current.targets {
@@ -195,6 +199,9 @@ func (l *Loop) start(ctx context.Context) {
 	l.current = current
 	go func() {
 		err, now := l.Round(ctx, targets), map[string]inputs{}
+		if current.delivered.Store(true); l.Tidy != nil && ctx.Err() == nil {
+			l.Tidy(ctx)
+		}
 		for _, target := range targets {
 			if in := inputsOf(ctx, target, err != nil); ctx.Err() == nil {
 				now[target.Name] = in

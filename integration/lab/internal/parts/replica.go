@@ -27,15 +27,14 @@ type Replica struct {
 	Podman       string
 }
 
-// Replica fetches what replicas need beyond the parts given.
-func (c Cache) Replica(ctx context.Context, from Packaged, compiled Compiled) (*Replica, error) {
+// Replica fetches what replicas need beyond the parts given. The caller adds the containerd that is compiled.
+func (c Cache) Replica(ctx context.Context, from Packaged) (*Replica, error) {
 	found := &Replica{
 		Root: c.Dir, Images: map[string]string{}, Kubernetes: from.Conda, Libc: from.Debian12,
 		Etcd: filepath.Join(from.Debian13, "usr/bin/etcd"), Crictl: from.Crictl,
 		Containerd: map[string]string{
 			"1.6": filepath.Join(from.Debian12, "usr/bin"),
 			"1.7": filepath.Join(from.Debian13, "usr/bin"),
-			"2.4": compiled.Containerd,
 		},
 	}
 	group, ctx := errgroup.WithContext(ctx)
