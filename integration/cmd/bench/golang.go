@@ -49,7 +49,7 @@ func devloadGo(base string) contender {
 }
 
 func koBuild(base string) contender {
-	const pushed = registryHost + "/bench/base:dev" // ko reads a base fastest from a registry.
+	pushed := registryHost + "/bench/base/" + base // ko reads a base fastest from a registry.
 	return contender{
 		title: "`ko build` to `kind.local`", image: "kind.local/app:dev", editsGo: true, settle: kindLoad.settle,
 		setUp: func(r *rig, ctx context.Context) (func(), error) {
