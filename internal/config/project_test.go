@@ -89,3 +89,31 @@ func TestSelect(t *testing.T) {
 		}
 	}
 }
+
+// FuzzProject holds that a file either gives valid targets, or an error that names it.
+func FuzzProject(f *testing.F) {
+	f.Add(clean)
+	f.Add("x-a: &a {go: .}\nimages: [{name: a, wasm: *a}, {name: b, go: {env: {A: 1}}}]")
+	f.Add("apiVersion: skaffold/v4\nbuild: {artifacts: [{image: a, docker: {buildArgs: {A: b}}}]}")
+	path := filepath.Join(f.TempDir(), FileName)
+	f.Fuzz(func(t *testing.T, text string) {
+		if strings.Contains(text, "requires") {
+			return // It would read any file of this machine.
+		}
+		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		project, err := Load(path)
+		if err != nil {
+			if problem.CodeOf(err) != problem.Config || !strings.Contains(err.Error(), FileName) {
+				t.Errorf("an error that names no place: %v", err)
+			}
+			return
+		}
+		for _, target := range project.Targets {
+			if err := target.Check(); err != nil {
+				t.Error(err)
+			}
+		}
+	})
+}

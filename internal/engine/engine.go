@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"os"
 	"strings"
 	"time"
 
@@ -26,10 +27,11 @@ type Engine struct {
 	api      *client.Client
 	host     string
 	settings *configfile.ConfigFile
+	stop     func() // Ends the service that was started for this connection, if any.
 }
 
 // Connect finds the engine by Docker's rules (DOCKER_HOST, DOCKER_CONTEXT, the
-// current context, the default socket) and agrees on an API version with it.
+// current context, the default socket), or with no Docker takes podman, and agrees on an API version with it.
 func Connect(ctx context.Context) (*Engine, error) { return ConnectTo(ctx, "") }
 
 // ConnectTo is Connect for an engine's address or a Docker context's name. Empty means the user's own engine.
@@ -39,11 +41,21 @@ func ConnectTo(ctx context.Context, choice string) (*Engine, error) {
 	if err != nil {
 		return nil, problem.Config.Default(err)
 	}
+	stop := func() {}
+	if choice == "" && os.Getenv(client.EnvOverrideHost) == "" {
+		var podman string
+		if podman, stop, err = podmanInstead(ctx, host); err != nil {
+			return nil, err
+		} else if podman != "" {
+			host, options = podman, []client.Opt{client.WithHost(podman)}
+		}
+	}
 	api, err := client.New(append(options, client.WithHTTPHeaders(settings.HTTPHeaders))...)
 	if err != nil {
+		stop()
 		return nil, problem.Config.Errorf("use the Docker engine at %q: %w; check DOCKER_HOST and `docker context ls`", host, err)
 	}
-	engine := &Engine{api: api, host: host, settings: settings}
+	engine := &Engine{api: api, host: host, settings: settings, stop: stop}
 
 	pingCtx, cancel := context.WithTimeout(ctx, pingTimeout)
 	defer cancel()
@@ -55,7 +67,10 @@ func ConnectTo(ctx context.Context, choice string) (*Engine, error) {
 }
 
 // Close releases the connection.
-func (e *Engine) Close() { _ = e.api.Close() }
+func (e *Engine) Close() {
+	_ = e.api.Close()
+	e.stop()
+}
 
 // Host is the engine's address, as DOCKER_HOST would spell it.
 func (e *Engine) Host() string { return e.host }

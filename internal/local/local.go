@@ -37,6 +37,11 @@ func List(ctx context.Context, builds []record.Build) *Images {
 		if name, err := image.ParseName(tag); err == nil {
 			l.sources[name] = image.Source{From: image.EnginePrefix + tag}
 		}
+		// podman stores app as localhost/app, and finds it under both.
+		short, isPodmans := strings.CutPrefix(tag, "localhost/")
+		if name, err := image.ParseName(short); isPodmans && err == nil && l.sources[name].From == "" {
+			l.sources[name] = image.Source{From: image.EnginePrefix + short}
+		}
 	}
 	for _, build := range builds {
 		if name, err := image.ParseName(build.Name); err == nil && strings.HasPrefix(build.Source, cache.Prefix) {

@@ -32,7 +32,9 @@ func runBuildx(ctx context.Context, docker *engine.Engine, request engine.Build)
 	}
 	defer func() { _ = os.RemoveAll(folder) }()
 	metadata := filepath.Join(folder, "metadata.json")
-	if err := run(command(ctx, "docker", buildxArguments(request, metadata)...), request.Log); err != nil {
+	// Provenance holds the time of the build, which would give each build a new ID in the engine.
+	args := []string{"buildx", "build", "--load", "--provenance=false", "--progress=plain", "--metadata-file=" + metadata}
+	if err := run(command(ctx, "docker", append(args, buildArguments(request)...)...), request.Log); err != nil {
 		return "", err
 	}
 	var built struct {
@@ -56,12 +58,9 @@ func runBuildx(ctx context.Context, docker *engine.Engine, request engine.Build)
 	return stored.ID, err
 }
 
-func buildxArguments(request engine.Build, metadata string) []string {
-	// Provenance holds the time of the build, which would give each build a new ID in the engine.
-	args := []string{
-		"buildx", "build", "--load", "--provenance=false", "--progress=plain",
-		"--metadata-file=" + metadata, "--tag=" + request.Name, "--file=" + request.Dockerfile,
-	}
+// buildArguments are those that buildx and podman share.
+func buildArguments(request engine.Build) []string {
+	args := []string{"--tag=" + request.Name, "--file=" + request.Dockerfile}
 	if request.Target != "" {
 		args = append(args, "--target="+request.Target)
 	}

@@ -67,9 +67,12 @@ func (b *dockerBuilder) build(ctx context.Context, target Target, options Option
 		return "", err
 	}
 	var id digest.Digest
-	if b.hasBuildx() {
+	switch {
+	case b.hasBuildx():
 		id, err = runBuildx(ctx, docker, request)
-	} else {
+	case docker.IsPodman(ctx):
+		id, err = runPodman(ctx, request)
+	default:
 		id, err = docker.Build(ctx, request)
 	}
 	if err != nil && len(request.Platforms) > 1 && (strings.Contains(err.Error(), "manifest lists") || strings.Contains(strings.ToLower(err.Error()), "multi")) {

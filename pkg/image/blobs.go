@@ -1,7 +1,6 @@
 package image
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -88,9 +87,9 @@ func decodeDocument[Document any](from io.Reader, name string) (document Documen
 	if len(raw) > maxDocumentSize {
 		return document, nil, errTooLarge(name)
 	}
-	// Each element of a list costs far more memory than the three bytes that can spell it.
-	if bytes.Count(raw, []byte("{")) > maxObjects {
-		return document, nil, fmt.Errorf("%s has more than %d entries, the limit for an index, manifest or config", name, maxObjects)
+	// Each element of a list costs far more memory than the few bytes that can spell it.
+	if countEntries(raw) > maxEntries {
+		return document, nil, fmt.Errorf("%s has more than %d entries, the limit for an index, manifest or config", name, maxEntries)
 	}
 	if err := json.Unmarshal(raw, &document); err != nil {
 		return document, nil, fmt.Errorf("%s is not the JSON that it should be: %w", name, err)
@@ -98,7 +97,22 @@ func decodeDocument[Document any](from io.Reader, name string) (document Documen
 	return document, raw, nil
 }
 
-const maxObjects = 50_000
+const maxEntries = 50_000
+
+// countEntries counts the commas of JSON that are outside its strings.
+func countEntries(raw []byte) (entries int) {
+	for i, quoted := 0, false; i < len(raw); i++ {
+		switch {
+		case quoted && raw[i] == '\\':
+			i++
+		case raw[i] == '"':
+			quoted = !quoted
+		case !quoted && raw[i] == ',':
+			entries++
+		}
+	}
+	return entries
+}
 
 func errTooLarge(name string) error {
 	return fmt.Errorf("%s is larger than %d MiB, the limit for an index, manifest or config", name, maxDocumentSize>>20)

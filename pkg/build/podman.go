@@ -1,0 +1,35 @@
+package build
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/devload/devload/internal/engine"
+	"github.com/devload/devload/internal/problem"
+)
+
+// runPodman builds with podman's program, since its service takes neither secrets nor an SSH agent.
+func runPodman(ctx context.Context, request engine.Build) (digest.Digest, error) {
+	if len(request.Platforms) > 1 {
+		return "", problem.Usage.Errorf("podman holds an image for one platform; build for each with --platform and --nodes")
+	}
+	folder, err := os.MkdirTemp("", "devload-*")
+	if err != nil {
+		return "", err
+	}
+	defer func() { _ = os.RemoveAll(folder) }()
+	idFile := filepath.Join(folder, "id")
+	if err := run(command(ctx, "podman", slices.Concat([]string{"build", "--iidfile=" + idFile}, buildArguments(request))...), request.Log); err != nil {
+		return "", err
+	}
+	id, err := os.ReadFile(idFile)
+	if err != nil {
+		return "", err
+	}
+	return digest.Parse(strings.TrimSpace(string(id)))
+}
