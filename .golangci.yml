@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [integration, conformance]
+  build-tags: [integration, soak, conformance]
   allow-serial-runners: true
 
 linters:

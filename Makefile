@@ -13,7 +13,7 @@ ROUNDS ?= 5
 
 .DEFAULT_GOAL := build
 # Go knows best whether a program is up to date.
-.PHONY: build unit test integration matrix contract conformance lint demo bench bin/lab bin/demo bin/bench
+.PHONY: build unit test integration matrix soak contract conformance lint demo bench bin/lab bin/demo bin/bench
 
 build:
 	go build -o bin/devload ./cmd/devload
@@ -31,7 +31,7 @@ test: unit
 integration: build bin/lab
 	@set -e; \
 	if reason=$$(bin/lab check 2>&1); then \
-		go test -c -tags integration -o bin/integration.test ./integration; \
+		go test -c -tags integration,$(MORE_TAGS) -o bin/integration.test ./integration; \
 		cd integration; \
 		exec ../bin/lab run -devload ../bin/devload ../bin/integration.test -test.v \
 			-test.timeout 30m -test.parallel 3 -test.run "$$RUN" $(TEST_FLAGS); \
@@ -55,6 +55,13 @@ conformance: build bin/lab
 	@set -e; KRUSTLET_FETCH=$$(integration/conformance/fetcher/build.sh); export KRUSTLET_FETCH; \
 	cd integration/conformance; \
 	exec ../../bin/lab run -fresh -devload ../../bin/devload ../../bin/conformance.test -test.v -test.run "$$RUN"
+
+# Each round is a load with a fault. Another seed strikes at other moments.
+SOAK_ROUNDS ?= 500
+SOAK_SEED ?= 1
+
+soak:
+	@SOAK_ROUNDS=$(SOAK_ROUNDS) SOAK_SEED=$(SOAK_SEED) $(MAKE) --no-print-directory integration CI=true MORE_TAGS=soak RUN=TestSoak TEST_FLAGS="-test.timeout 0"
 
 lint:
 	.ci/lint

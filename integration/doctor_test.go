@@ -82,6 +82,12 @@ func (w ward) doctorOnPods(t *testing.T) {
 	output(t, p.program("sh", "-ec", fmt.Sprintf("docker save %s | docker exec -i %s ctr images import --local -", name("namespace"), w.node)))
 	docker(t, "rmi", name("namespace"))
 	fault("name-mismatch", name("namespace"), "Never")
+	fault("image-not-found", name("unbuilt"), "Never")
+	broken := newProject(t, "started")
+	broken.run("build")
+	output(t, broken.program("sh", "-ec", `mkdir ../layout; cd ../layout; docker save "$0" | tar -x; rm $(grep -o 'blobs/[^"]*' manifest.json | tail -n 1)
+		tar -c * | docker exec -i "$1" ctr -n k8s.io images import --local - 2>&1 | grep 'not found'`, broken.image(), w.node))
+	fault("image-broken", broken.image(), "Never")
 	p.run("build", "-f", "devload.yaml", "--as", name("wasm"), "--load", "--nodes", w.node)
 	pods[fault("wasm-on-container-node", name("wasm"), "Never")] = "Hello from wasm!"
 

@@ -1,0 +1,164 @@
+//go:build integration && soak
+
+package integration
+
+import (
+	"context"
+	"io"
+	"net"
+	"os"
+	"os/exec"
+	"strings"
+	"sync"
+	"syscall"
+
+	"github.com/devload/devload/integration/lab/process"
+)
+
+// fault is one thing that goes wrong during a load.
+type fault struct {
+	name     string
+	statuses []int  // The load may end with these: it can be over before the fault strikes.
+	says     string // Part of the message of status 1.
+	// arrange may change the command. It returns the fault itself, and what undoes it once the load has ended.
+	arrange    func(s *soak, load *exec.Cmd) (strike, mend func())
+	removesOld bool
+	races      bool
+}
+
+func nothing() {}
+
+func faults() []fault {
+	either := []int{0, 1}
+	return []fault{
+		{name: "SIGINT", statuses: []int{0, 130}, arrange: signal(syscall.SIGINT)},
+		{name: "SIGKILL", statuses: []int{0, -1}, arrange: signal(syscall.SIGKILL)},
+		{name: "node frozen", statuses: either, says: "on lab-", arrange: onEngine("pause", "unpause")},
+		{name: "containerd killed", statuses: either, says: "on lab-", arrange: killContainerd},
+		{name: "node's disk full", statuses: either, says: "on lab-", arrange: fillNodeDisk},
+		{name: "host's disk full", statuses: []int{1}, says: "TMPDIR", arrange: fillHostDisk},
+		{name: "engine dies", statuses: either, says: "engine", arrange: cutEngine},
+		{name: "layers collected", statuses: []int{0}, arrange: collectLayers, removesOld: true},
+		{name: "corrupt blob", statuses: []int{1}, says: "corrupt", arrange: corruptTopLayer},
+		{name: "seven rivals", statuses: either, says: ":devload-", arrange: startRivals, races: true},
+		{name: "node stopped", statuses: either, says: "on lab-", arrange: onEngine("kill", "start")},
+	}
+}
+
+func signal(which syscall.Signal) func(*soak, *exec.Cmd) (strike, mend func()) {
+	return func(_ *soak, load *exec.Cmd) (strike, mend func()) {
+		return func() { _ = load.Process.Signal(which) }, nothing // It may have ended.
+	}
+}
+
+func (s *soak) awaitRuntime() {
+	eventually(s.t, func() error {
+		return process.Run(theLab.Cluster.OnNode(s.t.Context(), s.node, "crictl", "imagefsinfo"))
+	})
+}
+
+func onEngine(do, undo string) func(*soak, *exec.Cmd) (strike, mend func()) {
+	return func(s *soak, _ *exec.Cmd) (strike, mend func()) {
+		return func() { docker(s.t, do, s.node) }, func() {
+			// It fails if the fault never struck.
+			_ = process.Run(theLab.Engine.Docker(context.WithoutCancel(s.t.Context()), undo, s.node))
+			s.awaitRuntime()
+		}
+	}
+}
+
+// killContainerd relies on the node to start it again.
+func killContainerd(s *soak, _ *exec.Cmd) (strike, mend func()) {
+	return func() { onNode(s.t, s.node, "kill -KILL $(pidof containerd)") }, s.awaitRuntime
+}
+
+func fillNodeDisk(s *soak, _ *exec.Cmd) (strike, mend func()) {
+	const incoming = "/var/lib/containerd/io.containerd.content.v1.content/ingest"
+	return func() { onNode(s.t, s.node, "mount -t tmpfs -o size=4k full "+incoming) }, func() { onNode(s.t, s.node, "umount -l "+incoming+" || true") }
+}
+
+func fillHostDisk(s *soak, load *exec.Cmd) (strike, mend func()) {
+	output(s.t, s.program("sh", "-ec", "docker save "+s.image()+" | gzip -1 >../image.tgz"))
+	load.Args = append(load.Args, "../image.tgz")
+	check(s.t, syscall.Mount("full", s.temporary, "tmpfs", 0, "size=4k"))
+	return nothing, func() { check(s.t, syscall.Unmount(s.temporary, 0)) }
+}
+
+// cutEngine reads the image through a relay, and breaks that. The nodes are reached directly.
+func cutEngine(s *soak, load *exec.Cmd) (strike, mend func()) {
+	socket := "/run/" + unique("relay")
+	listener, err := new(net.ListenConfig).Listen(s.t.Context(), "unix", socket)
+	check(s.t, err)
+	alive, cut := context.WithCancel(s.t.Context())
+	context.AfterFunc(alive, func() { _ = listener.Close() })
+	var relaying sync.WaitGroup
+	relaying.Go(func() {
+		for {
+			client, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			engine, err := new(net.Dialer).DialContext(alive, "unix", strings.TrimPrefix(theLab.Engine.Host, "unix://"))
+			if err != nil {
+				_ = client.Close()
+				continue
+			}
+			context.AfterFunc(alive, func() { _, _ = client.Close(), engine.Close() })
+			relaying.Go(func() { _, _ = io.Copy(engine, client) })
+			relaying.Go(func() { _, _ = io.Copy(client, engine) })
+		}
+	})
+	load.Env, load.Args = append(load.Env, "DOCKER_HOST=unix://"+socket), append(load.Args, "--node-engine", theLab.Engine.Host)
+	return cut, func() {
+		cut()
+		relaying.Wait()
+	}
+}
+
+// collectLayers removes the earlier builds, and with them the layer that the probe saw, while the load stands still.
+func collectLayers(s *soak, load *exec.Cmd) (strike, mend func()) {
+	return func() {
+		_ = load.Process.Signal(syscall.SIGSTOP) // It may have ended.
+		onNode(s.t, s.node, "crictl rmi "+strings.Join(s.ids, " ")+" || true")
+		_ = load.Process.Signal(syscall.SIGCONT)
+		s.ids = nil
+	}, nothing
+}
+
+func corruptTopLayer(s *soak, load *exec.Cmd) (strike, mend func()) {
+	layout := s.t.TempDir()
+	top := output(s.t, s.program("sh", "-ec", `docker save "$0" | tar -x -C "$1"; grep -o 'blobs/[^"]*' "$1/manifest.json" | tail -n 1`, s.image(), layout))
+	blob := []byte(readFile(s.t, layout+"/"+top))
+	blob[len(blob)/2]++
+	check(s.t, os.WriteFile(layout+"/"+top, blob, 0o644))
+	load.Args = append(load.Args, layout)
+	return nothing, nothing
+}
+
+// startRivals loads the same image and two others under the one tag. Each rival must keep its own reference.
+func startRivals(s *soak, _ *exec.Cmd) (strike, mend func()) {
+	sources, messages := []string{s.image()}, []string{s.messages[len(s.messages)-1]}
+	for _, tag := range []string{"b", "c"} {
+		message := messages[0] + tag
+		s.say(message)
+		docker(s.t, "build", "--quiet", "--tag", s.name+":"+tag, s.dir)
+		sources, messages, s.messages = append(sources, s.name+":"+tag), append(messages, message), append(s.messages, message)
+	}
+	var rivals []func() outcome
+	for i := range 7 {
+		rivals = append(rivals, s.start(s.command("load", sources[i%3], "--as", s.image(), "--nodes", s.node, "-o", "json")))
+	}
+	return nothing, func() {
+		for i, wait := range rivals {
+			result := wait()
+			ended := result.report()
+			if (result.status == 0) != (ended.ErrorCode == "") || ended.ErrorCode != "" && ended.ErrorCode != "name-taken" {
+				s.t.Errorf("a rival ended with status %d: %s", result.status, result.stderr)
+			}
+			printed, err := s.prints(ended.Images[0].Ref)
+			check(s.t, err)
+			wantEqual(s.t, "the output of a rival's reference", printed, messages[i%3])
+			s.ids = append(s.ids, ended.Images[0].ID)
+		}
+	}
+}
