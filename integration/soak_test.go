@@ -72,7 +72,7 @@ func (s *soak) round(message string, f fault, stage string, delay time.Duration)
 	mend()
 
 	switch printed, err := s.prints(s.fullName()); {
-	case err != nil && !(f.removesOld && result.status != 0), err == nil && !slices.Contains(s.messages, printed):
+	case err != nil && (!f.removesOld || result.status == 0), err == nil && !slices.Contains(s.messages, printed):
 		t.Errorf("the tag is broken: it prints %q, %v\n%s", printed, err, result.stderr)
 	case result.status == 0 && !f.races && printed != message:
 		t.Errorf("a false success: the tag prints %q\n%s", printed, result.stderr)
