@@ -166,6 +166,13 @@ func ctr(node loaders.Examination, namespace string, args ...string) string {
 	return node.Ctr + " " + string(reach.Command(append([]string{"-n", namespace, "images"}, args...)...))
 }
 
+// export writes an image to standard output. Where ctr has --local it is used, since
+// that leaves out the transfer service, whose stream may end before its last bytes.
+func export(node loaders.Examination, namespace, name string) string {
+	command := ctr(node, namespace, "export")
+	return command + " $(" + command + " --help | grep -o -m1 -e --local) - " + string(reach.Command(name))
+}
+
 func find(node loaders.Examination, name string) (loaders.Stored, bool) {
 	at := slices.IndexFunc(node.Images, func(s loaders.Stored) bool { return s.Name == name })
 	if at < 0 {

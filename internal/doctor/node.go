@@ -83,7 +83,7 @@ func (e *exam) checkSandbox(node loaders.Examination) {
 	for _, stored := range node.Images {
 		if isPause(image.Name(stored.Name)) {
 			finding.Evidence = append(finding.Evidence, "the node has "+stored.Name)
-			finding.Fix = onNode(node, ctr(node, noderuntime.Namespace, "export", "-", stored.Name)) + " | " + e.devload("load", "-", "--as", string(wanted))
+			finding.Fix = onNode(node, export(node, noderuntime.Namespace, stored.Name)) + " | " + e.devload("load", "-", "--as", string(wanted))
 		}
 	}
 	for _, name := range slices.Sorted(e.Local.Names) {

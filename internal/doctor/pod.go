@@ -145,7 +145,7 @@ func (e *exam) nearName(ctx context.Context, c podCase) (Finding, bool) {
 	for _, namespace := range slices.Sorted(maps.Keys(node.Elsewhere)) {
 		if slices.Contains(node.Elsewhere[namespace], string(c.name)) && namespace != "moby" { // That is the engine's own.
 			return c.finding(NameMismatch, fmt.Sprintf("%s is in containerd's namespace %s, and the kubelet sees only k8s.io", c.name.Short(), namespace),
-				mend(onNode(node, ctr(node, namespace, "export", "-", string(c.name)))+" | "+e.devload("load", "-"))), true
+				mend(onNode(node, export(node, namespace, string(c.name))+" | "+ctr(node, noderuntime.Namespace, "import", "-")))), true
 		}
 	}
 	var nearest image.Name
@@ -183,7 +183,7 @@ func (e *exam) elsewhere(ctx context.Context, c podCase) (Finding, bool) {
 		fix := e.load(c.name)
 		if from := e.nodes[holders[0]]; !here {
 			fix = "# this machine lacks it, and a node can export it only while it has all its layers\n" +
-				onNode(from, ctr(from, noderuntime.Namespace, "export", "-", string(c.name))) + " | " + e.devload("load", "-")
+				onNode(from, export(from, noderuntime.Namespace, string(c.name))) + " | " + e.devload("load", "-")
 		}
 		cause := fmt.Sprintf("%s is on %s, but not on the pod's node, %s", c.name.Short(), strings.Join(holders, ", "), c.pod.Spec.NodeName)
 		return c.finding(OnOtherNodes, cause, e.thenNoPull(c, fix)), true
