@@ -15,6 +15,7 @@ import (
 
 	"github.com/devload/devload/internal/doctor"
 	"github.com/devload/devload/internal/kube"
+	"github.com/devload/devload/internal/local"
 	"github.com/devload/devload/internal/problem"
 	"github.com/devload/devload/pkg/loaders"
 )
@@ -72,7 +73,7 @@ func (a *app) diagnose(ctx context.Context, args []string) ([]doctor.Finding, er
 	if patient.Pods, err = a.podsToExamine(ctx, s.api, args); err != nil {
 		return nil, err
 	}
-	patient.Local = a.localImages(ctx)
+	patient.Local = local.List(ctx, a.recordedBuilds())
 	defer patient.Local.Close()
 	return doctor.Examine(ctx, patient), nil
 }

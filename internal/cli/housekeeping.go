@@ -37,14 +37,6 @@ type listedBuild struct {
 	Local string `json:"local"`
 }
 
-func (a *app) localImages(ctx context.Context) *local.Images {
-	var builds []record.Build
-	if remembered, err := a.record(); err == nil {
-		builds, _ = remembered.Builds() // There need be none.
-	}
-	return local.List(ctx, builds)
-}
-
 func (a *app) runImages(ctx context.Context, flags loadFlags) error {
 	s, err := a.reach(ctx, flags)
 	if err != nil {
@@ -57,7 +49,7 @@ func (a *app) runImages(ctx context.Context, flags loadFlags) error {
 	} else if use, err = prune.ReadUse(ctx, s.api); err != nil {
 		return err
 	}
-	here := a.localImages(ctx)
+	here := local.List(ctx, a.recordedBuilds())
 	defer here.Close()
 	inventories, err := inventoriesOf(ctx, s)
 	listed := []listedBuild{}

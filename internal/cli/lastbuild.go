@@ -19,6 +19,14 @@ func (a *app) record() (record.Record, error) {
 	return record.Of(home)
 }
 
+// recordedBuilds is for the commands that can do without any.
+func (a *app) recordedBuilds() (builds []record.Build) {
+	if remembered, err := a.record(); err == nil {
+		builds, _ = remembered.Builds()
+	}
+	return builds
+}
+
 // lastBuilds returns the function that opens what build last made in this project.
 func (a *app) lastBuilds(as string) (opener, error) {
 	remembered, err := a.record()

@@ -89,10 +89,7 @@ type finder struct {
 
 // findSources returns where the named images are. It does not touch the cluster.
 func (a *app) findSources(ctx context.Context, uses []manifests.Use, policy missingPolicy) ([]image.Source, error) {
-	f := &finder{app: a, policy: policy, passed: []passedOver{}}
-	if remembered, err := a.record(); err == nil {
-		f.builds, _ = remembered.Builds() // There need be none.
-	}
+	f := &finder{app: a, policy: policy, builds: a.recordedBuilds(), passed: []passedOver{}}
 	if slices.ContainsFunc(uses, func(use manifests.Use) bool { return use.Name.Tag() != "" }) {
 		if f.docker, f.noEngine = engine.Connect(ctx); f.noEngine == nil {
 			defer f.docker.Close()

@@ -26,7 +26,7 @@ func accessAdvice(socket string) string {
 	case slices.Contains(held, id):
 		return fmt.Sprintf("the socket is not open to the %s group, as under CIS hardening; %s", group.Name, otherwise)
 	case slices.Contains(listed, group.Gid):
-		return fmt.Sprintf("you joined the %s group after this session began; log in again, or run `newgrp %[1]s`", group.Name)
+		return fmt.Sprintf("you joined the %s group after you logged in; log in again, or run `newgrp %[1]s`", group.Name)
 	}
 	return fmt.Sprintf("you are not in the %s group; run `sudo usermod -aG %[1]s %s`, then `newgrp %[1]s`", group.Name, current.Username)
 }
