@@ -13,7 +13,7 @@ ROUNDS ?= 5
 
 .DEFAULT_GOAL := build
 # Go knows best whether a program is up to date.
-.PHONY: build unit test integration matrix soak contract conformance lint demo bench bin/lab bin/demo bin/bench
+.PHONY: build unit test integration matrix soak contract conformance lint docs dist demo bench bin/lab bin/demo bin/bench
 
 build:
 	go build -o bin/devload ./cmd/devload
@@ -65,6 +65,13 @@ soak:
 
 lint:
 	.ci/lint
+
+docs:
+	go test ./internal/cli -run '^TestCommandReference$$' -update
+
+# PLATFORMS='linux/amd64 darwin/arm64' narrows the release.
+dist:
+	.ci/dist
 
 # The demo compiles devload itself, while its cluster is being prepared.
 demo: bin/lab bin/demo
