@@ -22,10 +22,11 @@ import (
 func (a *app) imagesCommand() *cobra.Command {
 	var flags loadFlags
 	command := &cobra.Command{
-		Use:   "images",
-		Short: "List what devload has put on which node",
-		Args:  cobra.NoArgs,
-		RunE:  func(command *cobra.Command, _ []string) error { return a.runImages(command.Context(), flags) },
+		Use:     "images",
+		Short:   "List what devload has put on which node",
+		Example: "  devload images\n  devload images --context kind-dev -o json",
+		Args:    cobra.NoArgs,
+		RunE:    func(command *cobra.Command, _ []string) error { return a.runImages(command.Context(), flags) },
 	}
 	flags.registerRoute(command.Flags())
 	return command

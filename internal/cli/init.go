@@ -10,10 +10,11 @@ import (
 
 func (a *app) initCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:   "init",
-		Short: "Write a commented devload.yaml for the images found here",
-		Long:  "Write a commented devload.yaml from this folder's skaffold.yaml, Dockerfiles or Go programs. It never overwrites.",
-		Args:  cobra.NoArgs,
+		Use:     "init",
+		Short:   "Write a commented devload.yaml for the images found here",
+		Long:    "Write a commented devload.yaml from this folder's skaffold.yaml, Dockerfiles or Go programs. It never overwrites.",
+		Example: "  devload init",
+		Args:    cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
 			path := cmp.Or(a.file, config.FileName)
 			project, err := config.Init(path)

@@ -27,23 +27,26 @@ func (a *app) registryCommand() *cobra.Command {
 	}
 	up.Flags().StringVar(&serverImage, "image", "", "run this `IMAGE` of CNCF Distribution (default "+ownregistry.DefaultImage+", or the one that runs)")
 	parent := &cobra.Command{
-		Use:   "registry",
-		Short: "Start, check or remove a registry in the cluster",
-		Args:  cobra.NoArgs,
+		Use:     "registry",
+		Short:   "Start, check or remove a registry in the cluster",
+		Example: "  devload registry up\n  devload registry status",
+		Args:    cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
 			return problem.Usage.Errorf("say what to do: `devload registry up`, `status` or `down`")
 		},
 	}
 	parent.AddCommand(up, &cobra.Command{
-		Use:   "status",
-		Short: "Show which registry the cluster has, and for devload's own, whether it is ready",
-		Args:  cobra.NoArgs,
-		RunE:  func(command *cobra.Command, _ []string) error { return a.runRegistryStatus(command.Context()) },
+		Use:     "status",
+		Short:   "Show which registry the cluster has, and for devload's own, whether it is ready",
+		Example: "  devload registry status -o json",
+		Args:    cobra.NoArgs,
+		RunE:    func(command *cobra.Command, _ []string) error { return a.runRegistryStatus(command.Context()) },
 	}, &cobra.Command{
-		Use:   "down",
-		Short: "Remove devload's registry and the images in it",
-		Args:  cobra.NoArgs,
-		RunE:  func(command *cobra.Command, _ []string) error { return a.runRegistryDown(command.Context()) },
+		Use:     "down",
+		Short:   "Remove devload's registry and the images in it",
+		Example: "  devload registry down",
+		Args:    cobra.NoArgs,
+		RunE:    func(command *cobra.Command, _ []string) error { return a.runRegistryDown(command.Context()) },
 	})
 	return parent
 }

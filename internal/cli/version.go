@@ -19,9 +19,10 @@ func version() string {
 
 func (a *app) versionCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:   "version",
-		Short: "Print devload's version",
-		Args:  cobra.NoArgs,
+		Use:     "version",
+		Short:   "Print devload's version",
+		Example: "  devload version\n  devload version -o json",
+		Args:    cobra.NoArgs,
 		Run: func(*cobra.Command, []string) {
 			platform := runtime.GOOS + "/" + runtime.GOARCH
 			a.document = map[string]string{"version": version(), "platform": platform}
