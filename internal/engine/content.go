@@ -29,9 +29,22 @@ type Content struct {
 	api        contentapi.ContentClient
 }
 
-// Content connects to the content store, and proves that it is the image
-// store's by asking for the size of a blob that must be there.
-func (e *Engine) Content(ctx context.Context, known digest.Digest) (*Content, int64, error) {
+// Content returns the content store, which closes with the engine. It proves that
+// this is the image store's by asking for the size of a blob that must be there.
+func (e *Engine) Content(ctx context.Context, known digest.Digest) (_ *Content, size int64, err error) {
+	e.contentMu.Lock()
+	content := e.content
+	if content == nil {
+		defer e.contentMu.Unlock()
+		e.content, size, err = e.dialContent(ctx, known)
+		return e.content, size, err
+	}
+	e.contentMu.Unlock()
+	size, err = content.Size(ctx, known)
+	return content, size, err
+}
+
+func (e *Engine) dialContent(ctx context.Context, known digest.Digest) (*Content, int64, error) {
 	upgrade := func(ctx context.Context) (net.Conn, error) { return e.api.DialHijack(ctx, "/grpc", "h2c", nil) }
 	var failures error
 	// The upgrade is deprecated, but the only way before Docker 29.
@@ -48,14 +61,18 @@ func (e *Engine) Content(ctx context.Context, known digest.Digest) (*Content, in
 		if err == nil {
 			return content, size, nil
 		}
-		content.Close()
+		content.close()
 		failures = errors.Join(failures, err)
 	}
 	return nil, 0, failures
 }
 
-// Close ends the connection and every read in progress.
-func (c *Content) Close() { _ = c.connection.Close() }
+// close ends the connection, if there is one, and every read in progress.
+func (c *Content) close() {
+	if c != nil {
+		_ = c.connection.Close()
+	}
+}
 
 // Size returns a blob's length, or fs.ErrNotExist.
 func (c *Content) Size(ctx context.Context, blob digest.Digest) (int64, error) {

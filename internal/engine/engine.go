@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/docker/cli/cli/config"
@@ -28,6 +29,9 @@ type Engine struct {
 	host     string
 	settings *configfile.ConfigFile
 	stop     func() // Ends the service that was started for this connection, if any.
+
+	contentMu sync.Mutex
+	content   *Content
 }
 
 // Connect finds the engine by Docker's rules (DOCKER_HOST, DOCKER_CONTEXT, the
@@ -68,6 +72,7 @@ func ConnectTo(ctx context.Context, choice string) (*Engine, error) {
 
 // Close releases the connection.
 func (e *Engine) Close() {
+	e.content.close()
 	_ = e.api.Close()
 	e.stop()
 }
@@ -83,6 +88,8 @@ func (e *Engine) OnThisMachine() bool {
 
 // Platform is what the engine's containers run on.
 func (e *Engine) Platform(ctx context.Context) (ocispec.Platform, error) {
+	ctx, done := e.supervised(ctx)
+	defer done()
 	version, err := e.api.ServerVersion(ctx, client.ServerVersionOptions{})
 	if err != nil {
 		return ocispec.Platform{}, e.failure("ask for the engine's version", err)

@@ -59,7 +59,6 @@ func (s *Set) contentVariants(ctx context.Context, docker *engine.Engine, id dig
 	if err != nil {
 		return s.savedVariants(ctx, docker, id)
 	}
-	s.onClose(closer(content.Close))
 	variants, err := variantsOf(ctx, content, ocispec.Descriptor{Digest: id, Size: size})
 	if err == nil && len(variants) == 0 {
 		err = errNotRunnable
