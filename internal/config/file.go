@@ -14,6 +14,7 @@ const (
 	// formatVersion is that of devload.yaml. A file that states none has version 1.
 	formatVersion = 1
 	maxFileSize   = 1 << 20
+	maxImages     = 1000
 )
 
 type projectFile struct {
@@ -59,6 +60,9 @@ func fromFile(path string) (*Project, error) {
 	}
 	if len(file.Images) == 0 {
 		return nil, problem.Config.Errorf("%s lists no images; add them under `images:`, each with a name", path)
+	}
+	if len(file.Images) > maxImages {
+		return nil, problem.Config.Errorf("%s lists more than %d images", path, maxImages)
 	}
 	folder, err := filepath.Abs(filepath.Dir(path))
 	if err != nil {

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/devload/devload/internal/captest"
 	"github.com/devload/devload/internal/problem"
 	"github.com/devload/devload/pkg/build"
 )
@@ -72,6 +73,27 @@ func TestMistakesGetTheirLine(t *testing.T) {
 	}
 }
 
+func TestPastALimitComesACheapRefusal(t *testing.T) {
+	const artifacts = "apiVersion: skaffold/v4\nbuild:\n  artifacts: ["
+	withArgument := func(value string) string { return artifacts + "{image: a, docker: {buildArgs: {A: '" + value + "'}}}]" }
+	for want, text := range map[string]string{
+		"larger than 1 MiB":          strings.Repeat("#", maxFileSize+1),
+		"already defined":            "images: [{name: a, dockerfile: {args: {" + strings.Repeat("a,", 50_000) + "}}}]",
+		"lists more than 1000 image": "images: [" + strings.Repeat("{},", maxImages+1) + "]",
+		"has more than 1000 images":  artifacts + strings.Repeat("{image: a},", maxImages+1) + "]",
+		"cannot unmarshal":           artifacts + strings.Repeat("0,", 100_000) + "]",
+		"does not expand range":      withArgument("{{- range 9000000000000}}x{{end}}"),
+		"or template":                withArgument(`{{block "a" .}}{{template "a"}}{{template "a"}}{{end}}`),
+	} {
+		inFolder(t, "project", map[string]string{FileName: text})
+		captest.Run(t, 100, func() {
+			if _, err := Load(""); problem.CodeOf(err) != problem.Config || !strings.Contains(err.Error(), want) {
+				t.Errorf("got %.200v, want %q", err, want)
+			}
+		})
+	}
+}
+
 func TestFolderNamesTheImage(t *testing.T) {
 	for folder, want := range map[string]string{"my_app.v2": "my_app.v2:dev", "My App (copy)": "my-app-copy:dev", "日本": "app:dev"} {
 		inFolder(t, folder, map[string]string{"Dockerfile": ""})
@@ -94,7 +116,7 @@ func TestSelect(t *testing.T) {
 func FuzzProject(f *testing.F) {
 	f.Add(clean)
 	f.Add("x-a: &a {go: .}\nimages: [{name: a, wasm: *a}, {name: b, go: {env: {A: 1}}}]")
-	f.Add("apiVersion: skaffold/v4\nbuild: {artifacts: [{image: a, docker: {buildArgs: {A: b}}}]}")
+	f.Add("apiVersion: skaffold/v4\nbuild: {artifacts: [{image: a, docker: {buildArgs: {A: b, C: '{{.PATH}}'}}}]}")
 	path := filepath.Join(f.TempDir(), FileName)
 	f.Fuzz(func(t *testing.T, text string) {
 		if strings.Contains(text, "requires") {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"text/template"
@@ -54,21 +55,39 @@ func (p *Project) addSkaffold(path string) error {
 	}
 	p.Files = append(p.Files, absolute)
 	documents, err := readDocuments(path)
-	folder := base(filepath.Dir(absolute))
+	if err != nil {
+		return err
+	}
 	for _, document := range documents {
-		for _, required := range yamlfile.Child(document.Root, "requires").Content {
-			if other := yamlfile.Child(required, "path").Value; other != "" {
-				if info, err := os.Stat(folder.path(other)); err == nil && info.IsDir() {
-					other = filepath.Join(other, skaffoldFileName)
-				}
-				err = errors.Join(err, p.addSkaffold(folder.path(other)))
-			}
-		}
-		for _, entry := range yamlfile.Child(yamlfile.Child(document.Root, "build"), "artifacts").Content {
-			err = errors.Join(err, p.addArtifact(yamlfile.Document{File: path, Root: entry}, folder))
+		if err := p.addDocument(document, base(filepath.Dir(absolute))); err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
+}
+
+func (p *Project) addDocument(document yamlfile.Document, folder base) error {
+	for _, required := range yamlfile.Child(document.Root, "requires").Content {
+		other := yamlfile.Child(required, "path").Value
+		if other == "" {
+			continue
+		}
+		if info, err := os.Stat(folder.path(other)); err == nil && info.IsDir() {
+			other = filepath.Join(other, skaffoldFileName)
+		}
+		if err := p.addSkaffold(folder.path(other)); err != nil {
+			return err
+		}
+	}
+	for _, entry := range yamlfile.Child(yamlfile.Child(document.Root, "build"), "artifacts").Content {
+		if len(p.Targets) == maxImages {
+			return document.Errorf(entry, "the project has more than %d images", maxImages)
+		}
+		if err := p.addArtifact(yamlfile.Document{File: document.File, Root: entry}, folder); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (p *Project) addArtifact(entry yamlfile.Document, folder base) error {
@@ -123,11 +142,17 @@ func (a skaffoldArtifact) dockerfile(folder base) (*build.Dockerfile, error) {
 	return keys.builder(folder)
 }
 
+// endless finds the actions that can repeat without end, as a parsed template spells them.
+var endless = regexp.MustCompile(`\{\{(range|template) `)
+
 // expandTemplate fills in environment variables, which skaffold writes as {{.NAME}}.
 func expandTemplate(text string) (string, error) {
 	parsed, err := template.New("").Option("missingkey=error").Parse(text)
 	if err != nil {
 		return "", err
+	}
+	if endless.MatchString(parsed.Root.String()) {
+		return "", errors.New("devload does not expand range or template; name variables, as in {{.NAME}}")
 	}
 	environment := map[string]string{}
 	for _, entry := range os.Environ() {

@@ -4,13 +4,16 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 
 	"go.yaml.in/yaml/v3"
 
 	"github.com/devload/devload/internal/atomicfile"
+	"github.com/devload/devload/internal/problem"
 	"github.com/devload/devload/internal/yamlfile"
 )
 
@@ -73,25 +76,48 @@ func SetAllowed(cluster Allowance, allowed bool) (path string, err error) {
 	if err != nil || user.Allows(cluster.Identity) == allowed {
 		return path, err
 	}
+	text, err := editedUser(path, documents, cluster, allowed)
+	if err != nil || !holdsOnlyTheEdit(text, user, cluster, allowed) {
+		return path, problem.Config.Errorf("%s cannot be edited without changing its meaning, as when it shares values by anchors; edit its `allow` list yourself: this cluster has the identity %s", path, cluster.Identity)
+	}
+	return path, atomicfile.Write(path, text, 0o600)
+}
+
+var commentLine = regexp.MustCompile(`(?m)^[ \t]*#.*$`)
+
+func editedUser(path string, documents []yamlfile.Document, cluster Allowance, allowed bool) ([]byte, error) {
 	whole := &yaml.Node{}
 	if len(documents) > 0 {
 		whole = documents[0].Whole
 	} else {
-		comments, _ := os.ReadFile(path) // All that such a file can hold.
+		empty, _ := os.ReadFile(path) // There need be no file.
+		comments := bytes.Join(commentLine.FindAll(empty, -1), []byte("\n"))
 		if err := yaml.Unmarshal(fmt.Appendf(comments, "\nversion: %d\n", formatVersion), whole); err != nil {
-			return path, err
+			return nil, err
 		}
 	}
 	if err := editAllowances(whole.Content[0], cluster, allowed); err != nil {
-		return path, err
+		return nil, err
 	}
 	var text bytes.Buffer
 	encoder := yaml.NewEncoder(&text)
 	encoder.SetIndent(2)
-	if err := errors.Join(encoder.Encode(whole), encoder.Close()); err != nil {
-		return path, err
+	err := errors.Join(encoder.Encode(whole), encoder.Close())
+	return text.Bytes(), err
+}
+
+// holdsOnlyTheEdit reads the new text back, since every later command would fail on a broken file.
+func holdsOnlyTheEdit(text []byte, before User, cluster Allowance, allowed bool) bool {
+	documents, err := yamlfile.Read("", bytes.NewReader(text), maxFileSize)
+	if err != nil {
+		return false
 	}
-	return path, atomicfile.Write(path, text.Bytes(), 0o600)
+	after, err := decodeVersioned[User](documents)
+	want := slices.DeleteFunc(slices.Clone(before.Allow), func(a Allowance) bool { return a.Identity == cluster.Identity })
+	if allowed {
+		want = append(want, cluster)
+	}
+	return err == nil && slices.Equal(after.Allow, want) && after.SSH.User == before.SSH.User && maps.Equal(after.SSH.Targets, before.SSH.Targets)
 }
 
 func editAllowances(root *yaml.Node, cluster Allowance, allowed bool) error {

@@ -107,8 +107,11 @@ func (f *finder) visit(document yamlfile.Document, node *yaml.Node, inContainers
 }
 
 func (f *finder) add(document yamlfile.Document, value *yaml.Node, isContainer bool) {
+	if value.Value == "" || value.Tag == "!!null" || f.seen[value.Value] {
+		return
+	}
 	name, err := image.ParseName(value.Value)
-	if value.Value == "" || value.Tag == "!!null" || f.seen[value.Value] || err != nil && !isContainer {
+	if err != nil && !isContainer {
 		return
 	}
 	if f.seen == nil {

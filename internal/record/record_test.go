@@ -1,10 +1,18 @@
 package record
 
 import (
+	"errors"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/devload/devload/internal/atomicfile"
+	"github.com/devload/devload/internal/cache"
+	"github.com/devload/devload/internal/problem"
 )
 
 func TestLatestBuildOfEachImageInOrder(t *testing.T) {
@@ -40,4 +48,35 @@ func TestStoredFormat(t *testing.T) {
 			t.Errorf("%s gives %v", text, err)
 		}
 	}
+}
+
+// FuzzRecord holds that a damaged record asks for a new build, and that whatever opens is saved as it was read.
+func FuzzRecord(f *testing.F) {
+	blob := digest.FromString("a")
+	for _, seed := range []string{"", "null", `{"version":2}`, `{"version":1,"source":"` + cache.Prefix + `../a"}`} {
+		f.Add(seed, "{}")
+	}
+	f.Add(`{"version":1,"image":"a","source":"`+cache.Prefix+blob.String()+`"}`, `{"manifests":[{"digest":"`+blob.String()+`"},{"digest":"a"}],"layers":[{}]}`)
+	store := cache.Cache{Folder: filepath.Join(f.TempDir(), "images")}
+	r, copied := Record{filepath.Join(store.Folder, "..", buildsFolder, "project")}, Record{f.TempDir()}
+	f.Fuzz(func(t *testing.T, text, manifest string) {
+		if err := errors.Join(atomicfile.Write(r.path("a"), []byte(text), 0o600), atomicfile.Write(store.Path(blob), []byte(manifest), 0o600)); err != nil {
+			t.Fatal(err)
+		}
+		needed := CachedBlobs(store)
+		builds, err := r.Builds()
+		if err != nil {
+			if problem.CodeOf(err) != problem.NothingBuilt || !strings.Contains(err.Error(), r.path("a")) {
+				t.Errorf("an error that names no place: %v", err)
+			}
+			return
+		}
+		if builds[0].Source == cache.Prefix+blob.String() && !needed(blob) {
+			t.Error("the last build would be dropped from the cache")
+		}
+		err = errors.Join(copied.KeepOnly(nil), copied.Save(builds[0]))
+		if again, _ := copied.Builds(); !slices.Equal(again, builds) {
+			t.Errorf("%+v became %+v: %v", builds, again, err)
+		}
+	})
 }

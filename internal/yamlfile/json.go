@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"strconv"
 )
 
 // separateJSON makes YAML of JSON values in a row, as jq prints them. Lines keep
@@ -27,8 +28,31 @@ func separateJSON(data []byte) []byte {
 			breaks = max(breaks, 1)
 		}
 		separated = append(append(separated, bytes.Repeat([]byte("\n"), breaks)...), "--- "...)
-		// YAML's parser lacks JSON's escape for a slash.
-		value = bytes.ReplaceAll(bytes.ReplaceAll(value, []byte(`\\`), []byte(`\u005c`)), []byte(`\/`), []byte("/"))
-		separated, end = append(separated, value...), int(decoder.InputOffset())
+		separated, end = appendRequoted(separated, value), int(decoder.InputOffset())
+	}
+}
+
+// appendRequoted writes the strings of valid JSON anew where YAML's parser would differ: it lacks
+// the escapes for a slash and for halves of a character, and refuses or folds some characters.
+func appendRequoted(to, value []byte) []byte {
+	for {
+		start := bytes.IndexByte(value, '"')
+		if start < 0 {
+			return append(to, value...)
+		}
+		end, plain := start+1, true
+		for ; value[end] != '"'; end++ {
+			plain = plain && value[end] != '\\' && value[end] <= '~'
+			if value[end] == '\\' {
+				end++
+			}
+		}
+		var text string
+		if plain || json.Unmarshal(value[start:end+1], &text) != nil {
+			to = append(to, value[:end+1]...)
+		} else {
+			to = strconv.AppendQuote(append(to, value[:start]...), text)
+		}
+		value = value[end+1:]
 	}
 }

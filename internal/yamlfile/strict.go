@@ -11,6 +11,9 @@ import (
 
 // Decode fills a struct, and passes over keys that it has no field for.
 func Decode[Target any](document Document) (target Target, err error) {
+	if err := document.checkMappings(document.Root); err != nil {
+		return target, err
+	}
 	if err := document.Root.Decode(&target); err != nil {
 		return target, located(document.File, err)
 	}

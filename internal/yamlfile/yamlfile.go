@@ -15,13 +15,6 @@ import (
 	"github.com/devload/devload/internal/problem"
 )
 
-const (
-	// MaxSize is several times the largest rendered charts.
-	MaxSize = 32 << 20
-	// maxNodes bounds a document with its aliases expanded.
-	maxNodes = 2_000_000
-)
-
 // Document is one document of a file.
 type Document struct {
 	File  string
@@ -38,10 +31,13 @@ func Read(file string, from io.Reader, limit int) ([]Document, error) {
 	if len(data) > limit {
 		return nil, problem.Config.Errorf("%s is larger than %d MiB, the limit for such a file", file, limit>>20)
 	}
+	if countEntries(data) > maxEntries {
+		return nil, problem.Config.Errorf("%s has more than %d entries, the limit for one file; split it", file, maxEntries)
+	}
 	// Files that were joined with cat can have a byte-order mark at the start of any line.
 	data = separateJSON(bytes.ReplaceAll(data, []byte("\n\ufeff"), []byte("\n")))
 	var documents []Document
-	budget := maxNodes
+	var expanded expansion
 	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
 		var node yaml.Node
 		if err := decoder.Decode(&node); errors.Is(err, io.EOF) {
@@ -53,24 +49,11 @@ func Read(file string, from io.Reader, limit int) ([]Document, error) {
 			continue
 		}
 		document := Document{File: file, Root: node.Content[0], Whole: &node}
-		if !fits(document.Root, &budget, 0) {
-			return nil, document.Errorf(document.Root, "with its aliases expanded, this has more than %d values or contains itself", maxNodes)
+		if err := expanded.add(document, document.Root, 0); err != nil {
+			return nil, err
 		}
 		documents = append(documents, document)
 	}
-}
-
-func fits(node *yaml.Node, budget *int, depth int) bool {
-	const maxDepth = 1000
-	if *budget--; *budget < 0 || depth > maxDepth {
-		return false
-	}
-	for _, child := range Resolve(node).Content {
-		if !fits(child, budget, depth+1) {
-			return false
-		}
-	}
-	return true
 }
 
 // Resolve follows an alias.

@@ -7,12 +7,15 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
+	"al.essio.dev/pkg/shellescape"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/devload/devload/internal/engine"
 	"github.com/devload/devload/internal/problem"
 )
 
@@ -143,4 +146,37 @@ func TestWithoutNodesTheKubeconfigSuggests(t *testing.T) {
 			t.Errorf("got %v, want %q and a suggestion", err, want)
 		}
 	}
+}
+
+// FuzzNode holds that whatever a Node says, no word of it can pass for an option or mean anything to a shell.
+func FuzzNode(f *testing.F) {
+	for _, hostile := range []string{"n", "-oProxyCommand=x", "a;b", "$(a)", "a b", "a\nb", "a\x1b[2J", "../a", "me@a", ""} {
+		f.Add(hostile, "kind://docker/dev/"+hostile, "", hostile, "")
+		f.Add("colima-"+hostile, "k3s://n", "", hostile, `["--container-runtime-endpoint", "unix:///a"]`)
+		f.Add("k3d-"+hostile+"-agent-0", "k3s://n", "", "", "[")
+		f.Add(hostile, "", "minikube.k8s.io/name", "dev", "")
+		f.Add("n", "", "minikube.k8s.io/name", hostile, "")
+		f.Add(hostile, "", "microk8s.io/cluster", "true", "")
+	}
+	more := &evidence{k3dContainers: func() []engine.Container { return nil }, hasKubeadmConfig: func() bool { return false }}
+	ownWords := []string{"--", "--profile", "--node", "--native-ssh=false"}
+	f.Fuzz(func(t *testing.T, name, providerID, label, value, arguments string) {
+		node := marks{
+			name: name, providerID: providerID, system: "K3s", labels: map[string]string{label: value}, annotations: map[string]string{"k3s.io/node-args": arguments},
+		}.node()
+		node.Status.Addresses = []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: value}}
+		var cluster Cluster
+		cluster.add(node, more.recognisers())
+		for _, route := range cluster.Nodes[0].Routes {
+			words := route.Command
+			if route.Via != ViaEngine && route.Via != ViaLocal && route.Via != ViaPod {
+				words = append(slices.DeleteFunc(words, func(word string) bool { return slices.Contains(ownWords, word) }), route.Target)
+			}
+			for _, word := range words {
+				if word == "" || word[0] == '-' || shellescape.Quote(word) != word || strings.ContainsAny(word, "@/") {
+					t.Errorf("the route %s has the word %q", route.Via, word)
+				}
+			}
+		}
+	})
 }

@@ -4,13 +4,13 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-
-	"go.yaml.in/yaml/v3"
+	"strings"
 
 	"github.com/devload/devload/internal/engine"
 	"github.com/devload/devload/internal/kube"
 	"github.com/devload/devload/internal/problem"
 	"github.com/devload/devload/internal/registry"
+	"github.com/devload/devload/internal/yamlfile"
 )
 
 // Registry is a registry that a cluster pulls from. Its addresses are HOST[:PORT][/PREFIX].
@@ -49,12 +49,19 @@ func FindRegistry(ctx context.Context, cluster *Cluster) (*Registry, error) {
 }
 
 func advertisedRegistry(ctx context.Context, api *kube.Client) *Registry {
-	var hosting struct {
+	found, err := kube.ConfigMaps.Get(ctx, api, registry.HostingNamespace, registry.HostingName)
+	if err != nil {
+		return nil
+	}
+	documents, _ := yamlfile.Read(registry.HostingKey, strings.NewReader(found.Data[registry.HostingKey]), yamlfile.MaxSize) // A broken one is no evidence.
+	if len(documents) == 0 {
+		return nil
+	}
+	hosting, err := yamlfile.Decode[struct {
 		Host        string `yaml:"host"`
 		FromRuntime string `yaml:"hostFromContainerRuntime"`
-	}
-	found, err := kube.ConfigMaps.Get(ctx, api, registry.HostingNamespace, registry.HostingName)
-	if err != nil || yaml.Unmarshal([]byte(found.Data[registry.HostingKey]), &hosting) != nil || hosting.Host == "" {
+	}](documents[0])
+	if err != nil || hosting.Host == "" {
 		return nil
 	}
 	return &Registry{

@@ -18,6 +18,7 @@ func TestFindRegistry(t *testing.T) {
 		"localhost:5001 k3d-registry:5000 ":                  {hosting: advertise("host: localhost:5001\nhostFromContainerRuntime: k3d-registry:5000")},
 		"localhost:32000 localhost:32000 container-registry": {addOn: nodePort, hosting: advertise("host: localhost:32000")},
 		" localhost:5151 devload-registry":                   {own: "{}", addOn: nodePort},
+		"has no registry":                                    {hosting: advertise("host: localhost:5001\n" + strings.Repeat("a:\n", 50_000))},
 		"no registry":                                        {hosting: advertise("help: none")},
 	} {
 		objects["nodes"] = `{"items": [{"metadata": {"name": "n"}}]}`

@@ -60,7 +60,7 @@ func routesTo(node Node, found finding) []Route {
 		routes = append(routes, Route{Via: ViaEngine})
 	}
 	address := node.Name
-	if len(node.Addresses) > 0 {
+	if len(node.Addresses) > 0 && node.Addresses[0] != "" {
 		address = node.Addresses[0]
 	}
 	routes = append(routes, Route{Via: ViaLocal, OnRequest: found.contained})
@@ -73,5 +73,7 @@ func routesTo(node Node, found finding) []Route {
 		routes = append(routes, Route{Via: ViaPod})
 	}
 	// Targets come from the cluster and become arguments, where they must not pass for options.
-	return slices.DeleteFunc(routes, func(r Route) bool { return r.Target != "" && !plainWord.MatchString(r.Target) })
+	return slices.DeleteFunc(routes, func(r Route) bool {
+		return r.Via != ViaEngine && r.Via != ViaLocal && r.Via != ViaPod && !plainWord.MatchString(r.Target)
+	})
 }
