@@ -26,13 +26,17 @@ func (l layout) dockerImages() ([]found, error) {
 		return nil, fmt.Errorf("it lists more than %d manifests", maxManifests)
 	}
 	var images []found
+	var spent quota
 	for _, entry := range entries {
-		variant, err := l.dockerVariant(entry)
+		variant, err := l.dockerVariant(entry, &spent)
 		if err != nil {
 			return nil, err
 		}
 		if len(entry.RepoTags) == 0 {
 			entry.RepoTags = []string{""}
+		}
+		if len(images)+len(entry.RepoTags) > maxManifests {
+			return nil, fmt.Errorf("it lists more than %d names", maxManifests)
 		}
 		for _, name := range entry.RepoTags {
 			images = append(images, found{name, []*Variant{variant}})
@@ -41,10 +45,13 @@ func (l layout) dockerImages() ([]found, error) {
 	return images, nil
 }
 
-func (l layout) dockerVariant(entry ociarchive.DockerEntry) (*Variant, error) {
+func (l layout) dockerVariant(entry ociarchive.DockerEntry, spent *quota) (*Variant, error) {
 	config, rawConfig, err := readFile[imageConfig](l, entry.Config)
 	if err != nil {
 		return nil, fmt.Errorf("it is incomplete: %w", err)
+	}
+	if err := spent.spend(int64(len(rawConfig))); err != nil {
+		return nil, err
 	}
 	variant, err := newVariant(config, rawConfig, len(entry.Layers))
 	if err != nil {

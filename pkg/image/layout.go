@@ -76,8 +76,11 @@ func (l layout) images(ctx context.Context) ([]found, error) {
 	}
 	var images []found
 	var incomplete error
+	var spent quota
 	for _, entry := range index.Manifests {
-		variants, err := variantsOf(ctx, l, entry)
+		w := newWalk(l)
+		w.quota = &spent
+		variants, err := w.collect(ctx, entry)
 		// An entry for one platform may be absent as long as another is there.
 		if errors.Is(err, fs.ErrNotExist) && entry.Platform != nil {
 			incomplete = err

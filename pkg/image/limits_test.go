@@ -4,13 +4,15 @@ import (
 	"archive/tar"
 	"bytes"
 	"io"
-	"runtime"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/devload/devload/internal/captest"
 	"github.com/devload/devload/internal/imagetest"
 	"github.com/devload/devload/internal/ociarchive"
 	"github.com/devload/devload/internal/problem"
@@ -31,7 +33,19 @@ func pastTheLimits() map[string][]byte {
 	for i := range ociarchive.MaxEntries + 1 {
 		_ = archive.WriteHeader(&tar.Header{Name: strconv.Itoa(i)})
 	}
+	// Each of these is within the limits on one document, and names the same large one many times.
+	padded := append(imagetest.Config("amd64"), bytes.Repeat([]byte(" "), 1<<20)...)
+	shared := imagetest.Files{}
+	large := shared.Blob(ocispec.MediaTypeImageManifest, imagetest.JSON(ocispec.Manifest{Config: shared.Blob(ocispec.MediaTypeImageConfig, padded)}))
+	squared := maps.Clone(wide)
+	legacy := func(config []byte, entries ...ociarchive.DockerEntry) []byte {
+		return imagetest.Files{"c": config, "manifest.json": imagetest.JSON(entries)}.Tar()
+	}
 	return map[string][]byte{
+		"more than 64 MiB":             shared.Layout(slices.Repeat([]ocispec.Descriptor{large}, maxManifests)...).Tar(),
+		"more than 64 MiB of":          legacy(padded, slices.Repeat([]ociarchive.DockerEntry{{Config: "c"}}, maxManifests)...),
+		"more than 16384 indexes":      squared.Layout(slices.Repeat([]ocispec.Descriptor{squared.Index(entries[:900]...)}, maxManifests)...).Tar(),
+		"more than 1000 names":         legacy(imagetest.Config("amd64"), ociarchive.DockerEntry{Config: "c", RepoTags: make([]string, maxManifests+1)}),
 		"larger than 8 MiB":            imagetest.Files{"index.json": bytes.Repeat([]byte(" "), maxDocumentSize+1)}.Tar(),
 		"more than 50000 entries":      imagetest.Files{"index.json": []byte(`{"manifests":[` + strings.Repeat("{},", 2<<20) + `{}]}`)}.Tar(),
 		"more than 50000 entries, the": imagetest.Files{"index.json": []byte(`{"manifests":[` + strings.Repeat("null,", 1<<20) + `{}]}`)}.Tar(),
@@ -44,18 +58,14 @@ func pastTheLimits() map[string][]byte {
 }
 
 func TestPastALimitComesACheapRefusal(t *testing.T) {
-	const allowance = 100 << 20
 	for want, archive := range pastTheLimits() {
-		var before, after runtime.MemStats
-		runtime.ReadMemStats(&before)
-		_, err := openBytes(t, archive)
-		runtime.ReadMemStats(&after)
-		if problem.CodeOf(err) != problem.BadArchive || !strings.Contains(err.Error(), want) {
-			t.Errorf("got %v, want %q", err, want)
-		}
-		if allocated := after.TotalAlloc - before.TotalAlloc; allocated > allowance {
-			t.Errorf("refusing %q allocated %d MB", want, allocated>>20)
-		}
+		t.Run(want, func(t *testing.T) {
+			captest.Run(t, 200, func() {
+				if _, err := openBytes(t, archive); problem.CodeOf(err) != problem.BadArchive || !strings.Contains(err.Error(), want) {
+					t.Errorf("got %v", err)
+				}
+			})
+		})
 	}
 }
 

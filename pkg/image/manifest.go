@@ -45,6 +45,7 @@ type imageConfig struct {
 type walk struct {
 	store, manifests blobStore
 	choose           func([]ocispec.Descriptor) []ocispec.Descriptor // Among the entries of an index.
+	quota            *quota
 	visited          map[digest.Digest]bool
 	variants         []*Variant
 	absent           error // The last listed blob that was not there.
@@ -56,7 +57,7 @@ func variantsOf(ctx context.Context, store blobStore, root ocispec.Descriptor) (
 }
 
 func newWalk(store blobStore) *walk {
-	return &walk{store: store, manifests: store, choose: slices.Clone[[]ocispec.Descriptor], visited: map[digest.Digest]bool{}}
+	return &walk{store: store, manifests: store, choose: slices.Clone[[]ocispec.Descriptor], quota: &quota{}, visited: map[digest.Digest]bool{}}
 }
 
 func (w *walk) collect(ctx context.Context, root ocispec.Descriptor) ([]*Variant, error) {
@@ -79,6 +80,9 @@ func (w *walk) visit(ctx context.Context, entry ocispec.Descriptor, depth int) e
 		return fmt.Errorf("it lists more than %d manifests", maxManifests)
 	}
 	w.visited[entry.Digest] = true
+	if err := w.quota.spend(entry.Size); err != nil {
+		return err
+	}
 	document, raw, err := readDocument[manifestOrIndex](ctx, w.manifests, entry)
 	if err == nil && document.Config != nil {
 		err = w.addVariant(ctx, document, raw)
@@ -103,6 +107,9 @@ func (w *walk) addVariant(ctx context.Context, manifest manifestOrIndex, raw []b
 		if err := checkDescriptor(layer); err != nil {
 			return err
 		}
+	}
+	if err := w.quota.spend(manifest.Config.Size); err != nil {
+		return err
 	}
 	variant, err := rawVariant(ctx, w.store, manifest, raw)
 	if err == nil && variant == nil {

@@ -18,8 +18,14 @@ type Name string
 // refTagPrefix starts the tag of a content reference.
 const refTagPrefix = "devload-"
 
+// maxNameSize is above the longest host, repository, tag and digest together.
+const maxNameSize = 1024
+
 // ParseName normalises a name as a kubelet does: no tag means latest, and a digest beats a tag.
 func ParseName(text string) (Name, error) {
+	if len(text) > maxNameSize {
+		return "", problem.Usage.Errorf("an image name cannot be longer than %d bytes, and this has %d", maxNameSize, len(text))
+	}
 	named, err := reference.ParseDockerRef(text)
 	if err == nil {
 		return Name(named.String()), nil
@@ -37,7 +43,9 @@ var notInName = regexp.MustCompile(`[^a-z0-9]+`)
 
 // DefaultName makes a name from that of a folder or file. Its tag is dev, since latest would make pods pull.
 func DefaultName(base string) string {
+	const longest = 200 // A repository has at most 255 bytes, with its host.
 	name := strings.ToLower(base)
+	name = name[:min(len(name), longest)]
 	if _, err := ParseName(name + ":dev"); err != nil || strings.ContainsAny(name, ":@") {
 		name = strings.Trim(notInName.ReplaceAllString(name, "-"), "-")
 	}
@@ -73,7 +81,12 @@ func (n Name) Short() string {
 	if err != nil {
 		return string(n)
 	}
-	return reference.FamiliarString(named)
+	short := reference.FamiliarString(named)
+	// Without docker.io, a first part such as my.team would pass for a host.
+	if again, err := reference.ParseNormalizedNamed(short); err != nil || again.String() != named.String() {
+		return string(n)
+	}
+	return short
 }
 
 var refTag = regexp.MustCompile(`^` + refTagPrefix + `[0-9a-f]{12}$`)

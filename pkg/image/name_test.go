@@ -1,11 +1,14 @@
 package image
 
 import (
+	"regexp"
 	"strings"
 	"testing"
 
 	"github.com/opencontainers/go-digest"
 	"pgregory.net/rapid"
+
+	"github.com/devload/devload/internal/problem"
 )
 
 func TestParseName(t *testing.T) {
@@ -30,6 +33,14 @@ func TestParseName(t *testing.T) {
 	}
 }
 
+func TestShortNameMeansTheSameImage(t *testing.T) {
+	for name, want := range map[Name]string{"docker.io/library/app:dev": "app:dev", "docker.io/my.team/app:dev": "docker.io/my.team/app:dev"} {
+		if got := name.Short(); got != want {
+			t.Errorf("%s is shortened to %s", name, got)
+		}
+	}
+}
+
 func TestNameProperties(t *testing.T) {
 	names := rapid.StringMatching(`(localhost(:5000)?/|r\.example/|docker\.io/)?([a-z0-9]{1,4}[-_./]){0,2}[a-z]{1,4}(:[A-Za-z0-9_][\w.-]{0,8})?`)
 	rapid.Check(t, func(t *rapid.T) {
@@ -45,6 +56,36 @@ func TestNameProperties(t *testing.T) {
 		ref := name.contentReference(digest.FromString(string(name)))
 		if again, _ := ParseName(string(ref)); again != ref || ref.Repository() != name.Repository() || !strings.HasPrefix(ref.Tag(), "devload-") {
 			t.Fatalf("%q has the reference %q", name, ref)
+		}
+	})
+}
+
+// FuzzName holds that a name is in its final form, and has nothing that a shell, a path or a terminal acts on.
+func FuzzName(f *testing.F) {
+	for _, seed := range []string{
+		"app", "[::1]:5000/a/b:V1", "a:b@" + digest.FromString("").String(), "app:$(id)", "-a", "a/../b", "a:\x1b[2J", "My App", "u:p@host/a",
+		strings.Repeat("a", 250), strings.Repeat("a", 2000), "a/b", "İ",
+	} {
+		f.Add(seed)
+	}
+	harmless := regexp.MustCompile(`^(\[[0-9A-Fa-f:]+\]|[A-Za-z0-9][\w.-]*)(:\d+)?(/[a-z0-9][\w.-]*)+(:\w[\w.-]*|@\w+:[0-9a-f]+)$`)
+	f.Fuzz(func(t *testing.T, text string) {
+		if made := DefaultName(text); len(text) <= 255 && !strings.Contains(text, "/") { // As a folder can be called.
+			if _, err := ParseName(made); err != nil {
+				t.Errorf("the default name is no name: %v", err)
+			}
+		}
+		name, err := ParseName(text)
+		if err != nil {
+			if problem.CodeOf(err) != problem.Usage {
+				t.Errorf("not a usage error: %v", err)
+			}
+			return
+		}
+		for _, each := range []Name{name, name.contentReference(digest.FromString(text))} {
+			if again, err := ParseName(string(each)); again != each || !harmless.MatchString(string(each)) {
+				t.Errorf("%q became %q, %v", each, again, err)
+			}
 		}
 	})
 }
