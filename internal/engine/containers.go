@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -54,6 +55,8 @@ type Exec struct {
 
 // Exec starts a command as root in a running container.
 func (e *Engine) Exec(ctx context.Context, name string, command ...string) (*Exec, error) {
+	ctx, done := e.supervised(ctx)
+	defer done()
 	created, err := e.api.ExecCreate(ctx, name, client.ExecCreateOptions{
 		Cmd: command, User: "0", AttachStdin: true, AttachStdout: true, AttachStderr: true,
 	})
@@ -62,7 +65,7 @@ func (e *Engine) Exec(ctx context.Context, name string, command ...string) (*Exe
 	}
 	attached, err := e.api.ExecAttach(ctx, created.ID, client.ExecAttachOptions{})
 	if err != nil {
-		return nil, e.execFailure(name, err)
+		return nil, e.execFailure(name, cmp.Or(context.Cause(ctx), err))
 	}
 	return &Exec{attached: attached.HijackedResponse}, nil
 }

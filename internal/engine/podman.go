@@ -104,6 +104,8 @@ func startPodman(ctx context.Context) (address string, stop func(), err error) {
 
 // IsPodman reports whether the engine is podman, which has no BuildKit.
 func (e *Engine) IsPodman(ctx context.Context) bool {
+	ctx, done := e.supervised(ctx)
+	defer done()
 	version, err := e.api.ServerVersion(ctx, client.ServerVersionOptions{})
 	return err == nil && slices.ContainsFunc(version.Components, func(c system.ComponentVersion) bool { return strings.HasPrefix(c.Name, "Podman") })
 }

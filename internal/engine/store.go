@@ -50,6 +50,8 @@ func (e *Engine) Tag(ctx context.Context, source, name string) error {
 
 // Untag removes a name, and with an image's last name the image, unless a container uses it.
 func (e *Engine) Untag(ctx context.Context, name string) error {
+	ctx, done := e.supervised(ctx)
+	defer done()
 	if _, err := e.api.ImageRemove(ctx, name, client.ImageRemoveOptions{PruneChildren: true}); err != nil {
 		return e.failure("remove "+name, err)
 	}
