@@ -16,6 +16,7 @@ import (
 	"github.com/devload/devload/internal/dev"
 	"github.com/devload/devload/internal/problem"
 	"github.com/devload/devload/internal/rollout"
+	"github.com/devload/devload/internal/sleep"
 	"github.com/devload/devload/pkg/build"
 	"github.com/devload/devload/pkg/loaders"
 )
@@ -105,10 +106,7 @@ func (s *devSession) watchCluster(ctx context.Context, known string, recreated c
 				}
 			}
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(2 * time.Second):
-		}
+		_ = sleep.For(ctx, 2*time.Second) // The loop ends with ctx.
 	}
 }
 

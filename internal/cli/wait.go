@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/devload/devload/internal/problem"
+	"github.com/devload/devload/internal/sleep"
 	"github.com/devload/devload/pkg/detect"
 )
 
@@ -41,10 +42,8 @@ func (a *app) awaitCluster(ctx context.Context, limit time.Duration) error {
 		if time.Now().After(deadline) {
 			return fmt.Errorf("after waiting %s: %w", limit, err)
 		}
-		select {
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		case <-time.After(500 * time.Millisecond):
+		if err := sleep.For(ctx, 500*time.Millisecond); err != nil {
+			return err
 		}
 	}
 }

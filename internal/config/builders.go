@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/devload/devload/internal/hostpath"
 	"github.com/devload/devload/pkg/build"
 	"github.com/devload/devload/pkg/image"
 )
@@ -57,10 +58,7 @@ func (b base) path(written string) string {
 			return filepath.Join(home, rest)
 		}
 	}
-	if filepath.IsAbs(written) {
-		return written
-	}
-	return filepath.Join(string(b), written)
+	return hostpath.Resolve(string(b), written)
 }
 
 func (k imageKeys) target(folder base) (target build.Target, err error) {

@@ -11,6 +11,7 @@ import (
 	"github.com/moby/patternmatcher"
 	"github.com/moby/patternmatcher/ignorefile"
 
+	"github.com/devload/devload/internal/hostpath"
 	"github.com/devload/devload/pkg/build"
 )
 
@@ -50,20 +51,13 @@ func inputsOf(ctx context.Context, target build.Target, failed bool) inputs {
 	case w.Go != "":
 		return goInputs(ctx, build.Go{Dir: w.Dir, Package: w.Go}, "wasip1", failed)
 	case w.Cargo != "":
-		return inputs{trees: []string{resolve(w.Dir, w.Cargo)}, skips: isGenerated}
+		return inputs{trees: []string{hostpath.Resolve(w.Dir, w.Cargo)}, skips: isGenerated}
 	case w.Command != "":
-		made := resolve(w.Dir, w.File)
+		made := hostpath.Resolve(w.Dir, w.File)
 		return inputs{trees: []string{w.Dir}, selfChanging: true, skips: func(path string, isFolder bool) bool { return path == made || isGenerated(path, isFolder) }}
 	default:
-		return inputs{files: []string{resolve(w.Dir, w.File)}}
+		return inputs{files: []string{hostpath.Resolve(w.Dir, w.File)}}
 	}
-}
-
-func resolve(folder, path string) string {
-	if filepath.IsAbs(path) {
-		return filepath.Clean(path)
-	}
-	return filepath.Join(folder, path)
 }
 
 func isGenerated(path string, isFolder bool) bool {
@@ -72,7 +66,7 @@ func isGenerated(path string, isFolder bool) bool {
 }
 
 func dockerInputs(d *build.Dockerfile) inputs {
-	dockerfile := resolve(d.Context, cmp.Or(d.File, "Dockerfile"))
+	dockerfile := hostpath.Resolve(d.Context, cmp.Or(d.File, "Dockerfile"))
 	ignoreFiles := []string{dockerfile + ".dockerignore", filepath.Join(d.Context, ".dockerignore")}
 	var patterns []string
 	for _, path := range ignoreFiles {

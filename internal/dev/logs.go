@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/devload/devload/internal/kube"
+	"github.com/devload/devload/internal/sleep"
 )
 
 const (
@@ -57,10 +58,8 @@ func (l *Logs) follow(ctx context.Context, api *kube.Client, pod corev1.Pod, con
 				l.read(ctx, api, pod, container)
 			}
 		}
-		select {
-		case <-ctx.Done():
+		if sleep.For(ctx, restartPoll) != nil {
 			return
-		case <-time.After(restartPoll):
 		}
 		now, err := kube.Pods.Get(ctx, api, pod.Namespace, pod.Name)
 		if err != nil || now.UID != pod.UID {

@@ -63,7 +63,7 @@ func (e *exam) casesOf(ctx context.Context, pod corev1.Pod) (cases []podCase) {
 
 func (e *exam) readStatus(ctx context.Context, c *podCase, status corev1.ContainerStatus) {
 	if status.State.Running != nil {
-		c.imageID = strings.TrimPrefix(status.ImageID, "docker://")
+		c.imageID = kube.ImageID(status)
 	}
 	onImage := []string{"ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName", "ImageInspectError", "CreateContainerError"}
 	waiting, ended := status.State.Waiting, cmp.Or(status.State.Terminated, status.LastTerminationState.Terminated)

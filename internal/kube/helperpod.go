@@ -7,6 +7,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/devload/devload/internal/sleep"
 )
 
 const (
@@ -79,10 +81,8 @@ func (h *Helper) Await(ctx context.Context, settled func(corev1.Pod) (bool, erro
 		if done, err := settled(pod); done || err != nil {
 			return err
 		}
-		select {
-		case <-ctx.Done():
-			return fmt.Errorf("pod %s/%s is still %s: %w", h.Namespace, h.Name, pod.Status.Phase, context.Cause(ctx))
-		case <-time.After(pollInterval):
+		if err := sleep.For(ctx, pollInterval); err != nil {
+			return fmt.Errorf("pod %s/%s is still %s: %w", h.Namespace, h.Name, pod.Status.Phase, err)
 		}
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/devload/devload/internal/kube"
 	"github.com/devload/devload/internal/problem"
 	"github.com/devload/devload/internal/registry"
+	"github.com/devload/devload/internal/sleep"
 )
 
 const (
@@ -53,7 +54,7 @@ func Status(ctx context.Context, api *kube.Client) (state State, err error) {
 	}
 	for _, node := range nodes {
 		state.Serving = state.Serving || serves("registry", node.Name)
-		if node.Labels[corev1.LabelOSStable] == "linux" && kube.NodeIsReady(node) {
+		if canRun(node) {
 			if state.Nodes++; serves("relay", node.Name) {
 				state.Relays++
 			}
@@ -82,18 +83,9 @@ func await(ctx context.Context, api *kube.Client, reached func(State) bool) erro
 			return problem.RegistryUnreachable.Errorf("the registry is not ready after %s (%s); see `kubectl -n %s describe pods`",
 				startTimeout, cmp.Or(state.Trouble, "its pods are pending"), registry.OwnNamespace)
 		}
-		if err := pause(ctx); err != nil {
+		if err := sleep.For(ctx, pollInterval); err != nil {
 			return err
 		}
-	}
-}
-
-func pause(ctx context.Context) error {
-	select {
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	case <-time.After(pollInterval):
-		return nil
 	}
 }
 
@@ -111,10 +103,8 @@ func Down(ctx context.Context, api *kube.Client) (left string, err error) {
 	if !exists {
 		return "", nil
 	}
-	if running, err := kube.Deployments.Get(ctx, api, registry.OwnNamespace, "registry"); err == nil {
-		if spec := running.Spec.Template.Spec; wipe(ctx, api, spec) != nil {
-			left = fmt.Sprintf("its data is still in %s on %s; remove that folder there", dataFolder, spec.NodeName)
-		}
+	if spec, err := runningSpec(ctx, api); err == nil && wipe(ctx, api, spec) != nil {
+		left = fmt.Sprintf("its data is still in %s on %s; remove that folder there", dataFolder, spec.NodeName)
 	}
 	if err := kube.Namespaces.Delete(ctx, api, "", registry.OwnNamespace); err != nil {
 		return left, err
@@ -124,7 +114,7 @@ func Down(ctx context.Context, api *kube.Client) (left string, err error) {
 		if _, err := kube.Namespaces.Get(ctx, api, "", registry.OwnNamespace); apierrors.IsNotFound(err) {
 			return left, nil
 		}
-		if err := pause(ctx); err != nil {
+		if err := sleep.For(ctx, pollInterval); err != nil {
 			return left, err
 		}
 	}

@@ -50,13 +50,23 @@ func (s settings) object(place int) []byte {
 	return bytes.Split(text.Bytes(), []byte("\n---\n"))[place]
 }
 
+// runningSpec is the pod of the registry that is in the cluster.
+func runningSpec(ctx context.Context, api *kube.Client) (corev1.PodSpec, error) {
+	running, err := kube.Deployments.Get(ctx, api, registry.OwnNamespace, "registry")
+	return running.Spec.Template.Spec, err
+}
+
+func canRun(node corev1.Node) bool {
+	return node.Labels[corev1.LabelOSStable] == "linux" && kube.NodeIsReady(node)
+}
+
 // Image returns the image that a running registry has, or else the default.
 func Image(ctx context.Context, api *kube.Client) string {
-	running, err := kube.Deployments.Get(ctx, api, registry.OwnNamespace, "registry")
+	running, err := runningSpec(ctx, api)
 	if err != nil {
 		return DefaultImage
 	}
-	return running.Spec.Template.Spec.Containers[0].Image
+	return running.Containers[0].Image
 }
 
 // Up creates or updates the registry and waits until every node can pull from it.
@@ -116,14 +126,14 @@ func dataNode(ctx context.Context, api *kube.Client) (string, error) {
 		return "", err
 	}
 	var current, first string
-	if running, err := kube.Deployments.Get(ctx, api, registry.OwnNamespace, "registry"); err == nil {
-		current = running.Spec.Template.Spec.NodeName
+	if running, err := runningSpec(ctx, api); err == nil {
+		current = running.NodeName
 	}
 	for _, node := range nodes {
 		if node.Name == current {
 			return current, nil
 		}
-		if node.Labels[corev1.LabelOSStable] == "linux" && kube.NodeIsReady(node) {
+		if canRun(node) {
 			first = cmp.Or(first, node.Name)
 		}
 	}

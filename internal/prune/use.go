@@ -3,7 +3,6 @@ package prune
 import (
 	"context"
 	"fmt"
-	"strings"
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
@@ -57,8 +56,7 @@ func ReadUse(ctx context.Context, api *kube.Client) (Use, error) {
 	for _, pod := range pods {
 		use.add(pod.Spec)
 		for _, status := range kube.ContainerStatuses(pod) {
-			id := strings.TrimPrefix(strings.TrimPrefix(status.ImageID, "docker://"), "docker-pullable://")
-			use.running[running{pod.Spec.NodeName, id}] = true
+			use.running[running{pod.Spec.NodeName, kube.ImageID(status)}] = true
 		}
 	}
 	for _, w := range workloads {

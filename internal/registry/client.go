@@ -21,6 +21,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 
 	"github.com/devload/devload/internal/problem"
+	"github.com/devload/devload/internal/sleep"
 )
 
 // Options say how to reach registries. The zero value is HTTPS with the system's CAs, and plain HTTP on loopback.
@@ -113,10 +114,8 @@ func retry(ctx context.Context, attempt func() error) error {
 		if try == attempts || !transient(err, try) {
 			return err
 		}
-		select {
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		case <-time.After(pause):
+		if err := sleep.For(ctx, pause); err != nil {
+			return err
 		}
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 	"time"
@@ -13,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/devload/devload/internal/kube"
+	"github.com/devload/devload/internal/sleep"
 	"github.com/devload/devload/pkg/image"
 )
 
@@ -54,10 +54,8 @@ func await(ctx context.Context, api *kube.Client, w kube.Workload) (fresh []core
 			return fresh, fmt.Errorf("it is not ready: %s", cmp.Or(reason, "see `kubectl describe`, or raise --timeout"))
 		}
 		unblock(ctx, api, w, pods)
-		select {
-		case <-ctx.Done():
-			return fresh, context.Cause(ctx)
-		case <-time.After(pause):
+		if err := sleep.For(ctx, pause); err != nil {
+			return fresh, err
 		}
 		if w, err = api.Refresh(ctx, w); err != nil {
 			return fresh, err
@@ -119,11 +117,11 @@ func trouble(ctx context.Context, api *kube.Client, pod corev1.Pod, late bool) s
 		case status.Ready:
 		case last != nil && (status.RestartCount > 0 || waiting != nil):
 			return fmt.Sprintf("keeps crashing: container %s ended with %s, status %d %s%s",
-				status.Name, last.Reason, last.ExitCode, strings.TrimSpace("(CrashLoopBackOff) "+last.Message), lastLines(ctx, api, pod, status.Name))
+				status.Name, last.Reason, last.ExitCode, strings.TrimSpace("(CrashLoopBackOff) "+last.Message), quoteLog(ctx, api, pod, status.Name))
 		case waiting != nil && waiting.Reason != "ContainerCreating" && waiting.Reason != "PodInitializing":
 			return fmt.Sprintf("cannot start container %s: %s: %s; see `devload doctor`", status.Name, waiting.Reason, waiting.Message)
 		case late && status.State.Running != nil:
-			return fmt.Sprintf("runs, but container %s is not ready%s", status.Name, lastLines(ctx, api, pod, status.Name))
+			return fmt.Sprintf("runs, but container %s is not ready%s", status.Name, quoteLog(ctx, api, pod, status.Name))
 		}
 	}
 	for _, condition := range pod.Status.Conditions {
@@ -134,16 +132,11 @@ func trouble(ctx context.Context, api *kube.Client, pod corev1.Pod, late bool) s
 	return ""
 }
 
-func lastLines(ctx context.Context, api *kube.Client, pod corev1.Pod, container string) string {
-	for _, previous := range []bool{false, true} {
-		stream, err := api.Logs(ctx, pod, kube.LogOptions{Container: container, Lines: logLines, Previous: previous})
-		if err != nil {
-			continue
-		}
-		text, _ := io.ReadAll(io.LimitReader(stream, 64<<10)) // Whatever came is worth showing.
-		if _ = stream.Close(); len(text) > 0 {
-			return "\n| " + strings.ReplaceAll(strings.TrimSpace(string(text)), "\n", "\n| ")
-		}
+// quoteLog is the end of a container's output, to follow a message.
+func quoteLog(ctx context.Context, api *kube.Client, pod corev1.Pod, container string) string {
+	text := api.LastLines(ctx, pod, container, logLines)
+	if text == "" {
+		return ""
 	}
-	return ""
+	return strings.ReplaceAll("\n"+text, "\n", "\n| ")
 }

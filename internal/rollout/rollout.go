@@ -181,7 +181,7 @@ func restartPatch(uses []use, pods []corev1.Pod) (patch kube.WorkloadPatch, stal
 // runsIn goes by the pod's image ID. For a pulled image that is a manifest's digest, so then by the last restart.
 func (u use) runsIn(pod corev1.Pod) bool {
 	for _, status := range kube.ContainerStatuses(pod) {
-		id := strings.TrimPrefix(status.ImageID, "docker://")
+		id := kube.ImageID(status)
 		if status.Name == u.container.Name && !strings.Contains(id, "@") {
 			return id != "" && slices.ContainsFunc(u.image.Nodes, func(n loaders.NodeReport) bool { return n.ID.String() == id })
 		}

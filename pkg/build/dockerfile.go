@@ -14,6 +14,7 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"github.com/devload/devload/internal/engine"
+	"github.com/devload/devload/internal/hostpath"
 	"github.com/devload/devload/internal/problem"
 )
 
@@ -90,11 +91,8 @@ func (d *Dockerfile) request(name string, options Options) (engine.Build, error)
 		return engine.Build{}, err
 	}
 	request := engine.Build{
-		Name: name, Context: folder, Dockerfile: cmp.Or(d.File, "Dockerfile"), Target: d.Target,
+		Name: name, Context: folder, Dockerfile: hostpath.Resolve(folder, cmp.Or(d.File, "Dockerfile")), Target: d.Target,
 		Args: map[string]string{}, Platforms: options.Platforms,
-	}
-	if !filepath.IsAbs(request.Dockerfile) {
-		request.Dockerfile = filepath.Join(folder, request.Dockerfile)
 	}
 	for _, path := range []string{request.Context, request.Dockerfile} {
 		if _, err := os.Stat(path); err != nil {

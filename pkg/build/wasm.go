@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
@@ -17,6 +16,7 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/devload/devload/internal/cache"
+	"github.com/devload/devload/internal/hostpath"
 	"github.com/devload/devload/internal/wasm"
 )
 
@@ -52,7 +52,7 @@ func (w *Wasm) build(ctx context.Context, job job) (source string, err error) {
 		err := (&Go{Dir: w.Dir, Package: w.Go}).compile(ctx, wasip1(), job.log, keep)
 		return source, err
 	}
-	path := w.path(w.File)
+	path := hostpath.Resolve(w.Dir, w.File)
 	if w.Cargo != "" {
 		path, err = w.runCargo(ctx, job.log)
 	} else if w.Command != "" {
@@ -70,13 +70,6 @@ func (w *Wasm) build(ctx context.Context, job job) (source string, err error) {
 	return source, err
 }
 
-func (w *Wasm) path(written string) string {
-	if filepath.IsAbs(written) {
-		return written
-	}
-	return filepath.Join(w.Dir, written)
-}
-
 func (w *Wasm) runCommand(ctx context.Context, log io.Writer) error {
 	cmd := command(ctx, "sh", "-c", w.Command)
 	if runtime.GOOS == "windows" {
@@ -90,7 +83,7 @@ func (w *Wasm) runCommand(ctx context.Context, log io.Writer) error {
 func (w *Wasm) runCargo(ctx context.Context, log io.Writer) (string, error) {
 	var messages bytes.Buffer
 	cmd := command(ctx, "cargo", "build", "--release", "--target="+cmp.Or(w.Target, "wasm32-wasip1"), "--message-format=json-render-diagnostics")
-	cmd.Dir, cmd.Stdout = w.path(w.Cargo), &messages
+	cmd.Dir, cmd.Stdout = hostpath.Resolve(w.Dir, w.Cargo), &messages
 	if err := run(cmd, log); err != nil {
 		return "", err
 	}
