@@ -1,0 +1,99 @@
+//go:build integration
+
+package integration
+
+import (
+	"path/filepath"
+	"runtime"
+	"testing"
+)
+
+const hostPlatform = runtime.GOOS + "/" + runtime.GOARCH
+
+// workingTree is a git repository whose one commit holds the checkout's files as they are now.
+func workingTree(t *testing.T) *project {
+	t.Helper()
+	checkout, err := filepath.Abs("..")
+	check(t, err)
+	p := emptyProject(t).with("CHECKOUT="+checkout, "CGO_ENABLED=0", "GOGC=400", "GIT_CONFIG_NOSYSTEM=1",
+		"GIT_CONFIG_GLOBAL="+filepath.Join(t.TempDir(), "gitconfig"), "GIT_COMMITTER_DATE=2026-01-02T03:04:05Z")
+	p.shell(`
+		git config --global user.name Tester
+		git config --global user.email tester@example.com
+		git init --quiet
+		git --work-tree="$CHECKOUT" add --all
+		git commit --quiet --message Release
+		git reset --quiet --hard`).wantStatus(0)
+	return p
+}
+
+// withOwnMounts runs a script whose mounts no other process sees. Go's build cache goes by a package's path, so the
+// tests mount their folders where the checkout and the module cache are, and compile next to nothing.
+func (p *project) withOwnMounts(script string) {
+	p.t.Helper()
+	p.start(p.program("unshare", "--mount", "bash", "-eo", "pipefail", "-c", script))().wantStatus(0)
+}
+
+func TestInstallFromDeb(t *testing.T) {
+	t.Parallel()
+	root := t.TempDir()
+	repository := workingTree(t).with("ROOT=" + root)
+	// The hardest version for Debian: a commit after a release candidate, with changes on top.
+	commit := repository.shell(`
+		git tag v1.2.3-rc.1
+		git commit --quiet --allow-empty --message Later
+		touch uncommitted
+		git rev-parse HEAD`).wantStatus(0).stdout[:12]
+	version := "1.2.3-rc.1.0.20260102030405-" + commit + "+dirty"
+	repository.withOwnMounts(`
+		mount --bind . "$CHECKOUT"
+		cd "$CHECKOUT"
+		GOFLAGS='-trimpath=false -buildvcs=false' make dist PLATFORMS=` + hostPlatform)
+
+	name := "devload_" + version + "_linux_" + runtime.GOARCH
+	wantEqual(t, "the check of the sums", repository.shell("cd dist; LC_ALL=C sha256sum --check checksums.txt").wantStatus(0).stdout,
+		name+".deb: OK\n"+name+".tar.gz: OK\n")
+	repository.shell(`
+		mkdir -p "$ROOT/var/lib/dpkg"
+		dpkg --root="$ROOT" --log=/dev/null --force-bad-path --install dist/` + name + ".deb").wantStatus(0)
+	installed := repository.shell(`dpkg-query --admindir="$ROOT/var/lib/dpkg" --show devload`).wantStatus(0).stdout
+	wantEqual(t, "the package", installed, "devload\t1.2.3~rc.1.0.20260102030405."+commit+"+dirty\n")
+	for path, text := range map[string]string{
+		"doc/devload/copyright":                  "Apache License",
+		"bash-completion/completions/devload":    "-F __start_devload devload",
+		"zsh/vendor-completions/_devload":        "#compdef devload",
+		"fish/vendor_completions.d/devload.fish": "complete -c devload",
+	} {
+		wantText(t, readFile(t, filepath.Join(root, "usr", "share", path)), text)
+	}
+	wantInstalled(t, filepath.Join(root, "usr", "bin", "devload"), "v"+version)
+}
+
+func TestInstallWithGo(t *testing.T) {
+	t.Parallel()
+	const module, tag = "github.com/devload/devload", "v1.2.3"
+	bin := t.TempDir()
+	// The overlay keeps the made-up release out of the real module cache, which serves as the dependencies' proxy.
+	workingTree(t).with("GOBIN="+bin, "LAYER="+t.TempDir(), "GOPRIVATE="+module, "GONOPROXY="+module, "GOSUMDB=off").withOwnMounts(`
+		git tag ` + tag + `
+		git config --global "url.file://$PWD.insteadOf" https://` + module + `
+		modules=$(go env GOMODCACHE)
+		mount -t tmpfs layer "$LAYER"
+		cd "$LAYER"
+		mkdir upper work
+		mount -t overlay modules -o "lowerdir=$modules,upperdir=upper,workdir=work" "$modules"
+		GOFLAGS='-trimpath=false -ldflags=-s' GOPROXY="file://$modules/cache/download" go install ` + module + "/cmd/devload@" + tag)
+	wantInstalled(t, filepath.Join(bin, "devload"), tag)
+}
+
+// wantInstalled checks a binary's version, and does the main job with it.
+func wantInstalled(t *testing.T, binary, version string) {
+	t.Helper()
+	message := unique("installed")
+	p := newProject(t, message)
+	run := func(command string) string { return p.start(p.program(binary, command))().wantStatus(0).stdout }
+	wantEqual(t, "the version", run("version"), "devload "+version+" "+hostPlatform+"\n")
+	run("build")
+	run("load")
+	wantPodsToPrint(t, theLab.Cluster, p.image(), message, worker())
+}
