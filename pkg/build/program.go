@@ -34,7 +34,7 @@ func run(cmd *exec.Cmd, log io.Writer) error {
 	}
 	err := cmd.Run()
 	switch {
-	case err == nil:
+	case err == nil, errors.Is(err, exec.ErrWaitDelay): // A daemon that it started, such as sccache, may keep its output open.
 		return nil
 	case errors.Is(err, exec.ErrNotFound):
 		return fmt.Errorf("the program %s is not on PATH; install it", cmd.Args[0])

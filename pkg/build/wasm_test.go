@@ -56,3 +56,16 @@ func TestTargetNeedsExactlyOneBuilder(t *testing.T) {
 		}
 	}
 }
+
+func TestBuilderMayLeaveADaemonWithItsOutput(t *testing.T) {
+	folder := t.TempDir()
+	t.Setenv("XDG_CACHE_HOME", folder)
+	t.Setenv("HOME", folder)
+	if err := os.WriteFile(filepath.Join(folder, "out.wasm"), []byte(emptyModule), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	const daemon = "while [ -e out.wasm ]; do sleep 1; done & echo Finished"
+	if _, err := Run(t.Context(), []Target{{Name: "app:dev", Wasm: &Wasm{Dir: folder, File: "out.wasm", Command: daemon}}}, Options{}); err != nil {
+		t.Error(err)
+	}
+}
