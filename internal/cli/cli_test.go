@@ -2,12 +2,16 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"os"
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/devload/devload/pkg/detect"
 )
 
 // TestScripts runs testdata/*.txtar, in which `devload STATUS ARG...` runs the program and checks its exit status.
@@ -56,5 +60,15 @@ func TestForeignTextCannotControlTheTerminal(t *testing.T) {
 		if strings.ContainsAny(shown, "\x1b\u009b\x07\r\u202e") || !strings.Contains(shown, "[2J") {
 			t.Errorf("shown as %q", shown)
 		}
+	}
+}
+
+func TestInterruptEndsDevsWaitForTheCluster(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	a := &app{globals: globals{wait: 2 * time.Second, target: detect.Options{Kubeconfig: t.TempDir() + "/absent"}}}
+	a.console = &console{flags: &a.globals}
+	if _, err := (&devSession{app: a}).buildAndLoad(ctx, nil); !errors.Is(err, context.Canceled) {
+		t.Errorf("it ended with %v", err)
 	}
 }

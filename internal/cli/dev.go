@@ -134,10 +134,14 @@ func (s *devSession) round(ctx context.Context, targets []build.Target) error {
 	return err
 }
 
-func (s *devSession) buildAndLoad(ctx context.Context, targets []build.Target) (_ []builtImage, err error) {
+func (s *devSession) buildAndLoad(ctx context.Context, targets []build.Target) ([]builtImage, error) {
 	if s.site == nil {
+		cluster, err := s.findCluster(ctx)
+		if err != nil {
+			return nil, err
+		}
 		// The connections serve later rounds too.
-		if s.site, err = s.reach(context.WithoutCancel(ctx), s.request.loadFlags); err != nil {
+		if s.site, err = s.reachCluster(context.WithoutCancel(ctx), cluster, s.request.loadFlags); err != nil {
 			return nil, err
 		}
 	}

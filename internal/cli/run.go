@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"os"
 	"regexp"
 	"strings"
 
@@ -81,6 +82,7 @@ func statusOf(err error) int {
 
 // outputIn finds -o on a command line that could not be parsed, since JSON is due on failure too.
 func outputIn(args []string) (output outputFormat) {
+	_ = output.Set(os.Getenv(variableOf("output"))) // Any other value leaves it at text.
 	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
 	flags.ParseErrorsAllowlist.UnknownFlags = true
 	flags.SetOutput(io.Discard)
