@@ -95,15 +95,18 @@ func Down(ctx context.Context, api *kube.Client) (left string, err error) {
 	if err != nil {
 		return "", err
 	}
-	if advertisementIsOurs(ctx, api) {
-		if err := kube.ConfigMaps.Delete(ctx, api, registry.HostingNamespace, registry.HostingName); err != nil {
-			return "", err
-		}
+	advertised, err := advertisementIsOurs(ctx, api)
+	if advertised {
+		err = kube.ConfigMaps.Delete(ctx, api, registry.HostingNamespace, registry.HostingName)
 	}
-	if !exists {
-		return "", nil
+	if err != nil || !exists {
+		return "", err
 	}
-	if spec, err := runningSpec(ctx, api); err == nil && wipe(ctx, api, spec) != nil {
+	switch spec, err := runningSpec(ctx, api); {
+	case apierrors.IsNotFound(err):
+	case err != nil:
+		return "", fmt.Errorf("find the node that has the registry's data: %w", err)
+	case wipe(ctx, api, spec) != nil:
 		left = fmt.Sprintf("its data is still in %s on %s; remove that folder there", dataFolder, spec.NodeName)
 	}
 	if err := kube.Namespaces.Delete(ctx, api, "", registry.OwnNamespace); err != nil {

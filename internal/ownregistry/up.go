@@ -152,12 +152,15 @@ func advertise(ctx context.Context, api *kube.Client) (bool, error) {
 			registry.OwnNodeHost, registry.OwnService, registry.OwnNamespace)},
 	})
 	if apierrors.IsAlreadyExists(err) {
-		return advertisementIsOurs(ctx, api), nil
+		return advertisementIsOurs(ctx, api)
 	}
 	return err == nil, err
 }
 
-func advertisementIsOurs(ctx context.Context, api *kube.Client) bool {
+func advertisementIsOurs(ctx context.Context, api *kube.Client) (bool, error) {
 	existing, err := kube.ConfigMaps.Get(ctx, api, registry.HostingNamespace, registry.HostingName)
-	return err == nil && existing.Labels[kube.ManagedBy] == kube.Manager && strings.Contains(existing.Data[registry.HostingKey], registry.OwnNodeHost)
+	if err != nil && !apierrors.IsNotFound(err) {
+		return false, fmt.Errorf("read the ConfigMap %s/%s: %w", registry.HostingNamespace, registry.HostingName, err)
+	}
+	return existing.Labels[kube.ManagedBy] == kube.Manager && strings.Contains(existing.Data[registry.HostingKey], registry.OwnNodeHost), nil
 }
