@@ -83,3 +83,23 @@ func TestKrustletStoreHereAndBehindAShell(t *testing.T) {
 		})
 	}
 }
+
+// droppedShell answers one script, and then has lost its connection.
+type droppedShell struct {
+	Shell
+	used bool
+}
+
+func (d *droppedShell) Run(context.Context, reach.Script) ([]byte, error) {
+	if d.used {
+		return nil, io.ErrClosedPipe
+	}
+	d.used = true
+	return []byte("/home/a\n\n"), nil
+}
+
+func TestLostConnectionIsNotAMissingDataFolder(t *testing.T) {
+	if _, err := OpenRemoteModules(t.Context(), &droppedShell{}, ""); !errors.Is(err, io.ErrClosedPipe) {
+		t.Errorf("got %v", err)
+	}
+}

@@ -149,8 +149,12 @@ func OpenRemoteModules(ctx context.Context, shell Shell, flag string) (ModuleFil
 		folder = path.Join(lines[0], ".krustlet")
 		isData = reach.Command("cd", folder) + ` && { [ "$(ls -A)" != config ] || [ -e ` + krustletCertificate + ` ]; }`
 	}
-	if _, err := shell.Run(ctx, isData); err != nil {
+	_, err = shell.Run(ctx, isData)
+	if _, absent := errors.AsType[*reach.ExitError](err); absent {
 		return nil, errNoData(folder)
+	}
+	if err != nil {
+		return nil, failed("look for krustlet's data", err)
 	}
 	_, err = shell.Run(ctx, reach.Command("test", "-w", folder))
 	return remoteModules{Shell: shell, store: path.Join(folder, moduleStore), sudo: err != nil}, nil

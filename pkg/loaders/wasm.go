@@ -107,7 +107,10 @@ func (n *node) wasmNeeds(ctx context.Context, binary *image.Wasm) (format image.
 		}
 		return image.WasmKrustlet, krustletPod, refusal, nil
 	}
-	classes := n.loader.runtimeClasses(ctx)
+	classes, err := n.loader.runtimeClasses(ctx)
+	if err != nil && options.RuntimeClass != "" { // Otherwise the node's own handlers still tell.
+		return "", "", "", fmt.Errorf("look for RuntimeClass %q: %w", options.RuntimeClass, err)
+	}
 	handlers, err := n.handlers(ctx, classes)
 	if err != nil {
 		return "", "", "", err
@@ -160,16 +163,15 @@ func podLines(handler noderuntime.Handler, class string, format image.WasmFormat
 	return strings.Join(lines, "\n")
 }
 
-func (l *Loader) runtimeClasses(ctx context.Context) []nodev1.RuntimeClass {
+func (l *Loader) runtimeClasses(ctx context.Context) ([]nodev1.RuntimeClass, error) {
 	if l.cluster.Context == "" {
-		return nil
+		return nil, problem.Usage.Errorf("that needs the API server, which --cluster does without; use --context")
 	}
 	api, err := l.host.api()
 	if err != nil {
-		return nil
+		return nil, err
 	}
-	classes, _ := kube.RuntimeClasses.List(ctx, api, "", kube.Selector{}) // The node's own handlers still tell.
-	return classes
+	return kube.RuntimeClasses.List(ctx, api, "", kube.Selector{})
 }
 
 // handlers asks the runtime, and where that is out of reach, believes the API server.

@@ -2,11 +2,13 @@ package loaders
 
 import (
 	"context"
+	"errors"
 	"strings"
 	"testing"
 
 	nodev1 "k8s.io/api/node/v1"
 
+	"github.com/devload/devload/internal/kube"
 	"github.com/devload/devload/internal/noderuntime"
 	"github.com/devload/devload/pkg/image"
 )
@@ -64,5 +66,14 @@ func TestRuntimeClassThatSelectsNoNodesProvesNothing(t *testing.T) {
 	})
 	if err != nil || len(handlers) != 1 || handlers[0].Name != "wasmedge" {
 		t.Errorf("got %+v, %v", handlers, err)
+	}
+}
+
+func TestUnreadableRuntimeClassIsNotAnAbsentOne(t *testing.T) {
+	l, unreachable := fakeLoader(newFakeRuntime()), errors.New("no API server")
+	l.cluster.Context, l.options.Wasm.RuntimeClass = "lab", "wasmtime"
+	l.host = &host{api: func() (*kube.Client, error) { return nil, unreachable }}
+	if _, _, _, err := l.nodes[0].wasmNeeds(t.Context(), &image.Wasm{}); !errors.Is(err, unreachable) {
+		t.Errorf("got %v", err)
 	}
 }
