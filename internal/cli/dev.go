@@ -70,12 +70,13 @@ func (a *app) runDev(ctx context.Context, request buildRequest, names []string) 
 	watching.Go(func() { s.watchCluster(ctx, identity, recreated) })
 	loop := dev.Loop{
 		Round: s.round, Tidy: s.tidy, Everything: recreated, OnError: a.showError,
-		Project: func() (*config.Project, error) {
+		Project: func() ([]build.Target, []string, error) {
 			project, err := config.Load(a.file)
-			if err == nil {
-				project.Targets, err = project.Select(names)
+			if err != nil {
+				return nil, nil, err
 			}
-			return project, err
+			targets, err := project.Select(names)
+			return targets, project.Files, err
 		},
 	}
 	return loop.Run(ctx)

@@ -73,8 +73,9 @@ func (a *app) diagnose(ctx context.Context, args []string) ([]doctor.Finding, er
 	if patient.Pods, err = a.podsToExamine(ctx, s.api, args); err != nil {
 		return nil, err
 	}
-	patient.Local = local.List(ctx, a.recordedBuilds())
-	defer patient.Local.Close()
+	here := local.List(ctx, a.recordedBuilds())
+	defer here.Close()
+	patient.Local, patient.NoEngine = here, here.NoEngine
 	return doctor.Examine(ctx, patient), nil
 }
 

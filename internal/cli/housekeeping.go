@@ -76,7 +76,7 @@ func compareLocal(ctx context.Context, here *local.Images, build prune.Build) st
 		if name.Repository() != build.Ref.Repository() || len(build.Names) > 0 && name != build.Names[0] {
 			continue
 		}
-		if found := here.Find(ctx, name); found != nil && local.Matches(found, build.ID.String(), build.Ref) {
+		if here.Matches(ctx, name, build.ID.String(), build.Ref) {
 			return "same"
 		}
 		state = "differs"

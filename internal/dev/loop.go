@@ -11,7 +11,6 @@ import (
 
 	"github.com/fsnotify/fsnotify"
 
-	"github.com/devload/devload/internal/config"
 	"github.com/devload/devload/pkg/build"
 )
 
@@ -20,8 +19,8 @@ const quiet = 50 * time.Millisecond
 
 // Loop runs rounds until its context ends.
 type Loop struct {
-	// Project reads the project anew.
-	Project func() (*config.Project, error)
+	// Project reads the project anew: its images, and the files that describe it.
+	Project func() (targets []build.Target, files []string, err error)
 	// Round builds, loads and rolls out, and shows how that went. Calls never overlap.
 	Round func(ctx context.Context, targets []build.Target) error
 	// Tidy, if set, follows each round that was not cancelled. A save waits for it.
@@ -32,7 +31,7 @@ type Loop struct {
 
 	after   func(time.Duration) <-chan time.Time // Nil means time.After.
 	watcher watcher
-	project *config.Project
+	targets []build.Target
 	inputs  map[string]inputs
 	pending map[string]bool
 	current *round
@@ -103,13 +102,13 @@ func (l *Loop) Run(ctx context.Context) (err error) {
 const projectKey = ""
 
 func (l *Loop) readProject(ctx context.Context) error {
-	project, err := l.Project()
+	targets, files, err := l.Project()
 	if err != nil {
 		return err
 	}
-	l.project, l.inputs, l.pending = project, map[string]inputs{}, map[string]bool{}
-	now := map[string]inputs{projectKey: {files: project.Files}}
-	for _, target := range project.Targets {
+	l.targets, l.inputs, l.pending = targets, map[string]inputs{}, map[string]bool{}
+	now := map[string]inputs{projectKey: {files: files}}
+	for _, target := range targets {
 		now[target.Name] = inputsOf(ctx, target, false)
 	}
 	l.markAll()
@@ -168,7 +167,7 @@ func (l *Loop) isBuilding(name string) bool {
 }
 
 func (l *Loop) markAll() {
-	for _, target := range l.project.Targets {
+	for _, target := range l.targets {
 		l.mark(target.Name)
 	}
 }
@@ -190,7 +189,7 @@ func (l *Loop) start(ctx context.Context) {
 			l.OnError(err) // The last good project stays.
 		}
 	}
-	targets := slices.DeleteFunc(slices.Clone(l.project.Targets), func(t build.Target) bool { return !l.pending[t.Name] })
+	targets := slices.DeleteFunc(slices.Clone(l.targets), func(t build.Target) bool { return !l.pending[t.Name] })
 	if clear(l.pending); len(targets) == 0 {
 		return
 	}

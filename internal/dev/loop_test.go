@@ -9,7 +9,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/devload/devload/internal/config"
 	"github.com/devload/devload/pkg/build"
 )
 
@@ -37,12 +36,12 @@ func startLoopWith(t *testing.T, dir string, a build.Wasm) *rig {
 	t.Helper()
 	r := &rig{t: t, dir: dir, pauses: make(chan chan time.Time, 100), rounds: make(chan heldRound, 100), everything: make(chan struct{})}
 	a.Dir = dir
-	project := &config.Project{Targets: []build.Target{{Name: "a", Wasm: &a}}}
+	targets := []build.Target{{Name: "a", Wasm: &a}}
 	for _, name := range []string{"b", "c"} {
-		project.Targets = append(project.Targets, build.Target{Name: name, Wasm: &build.Wasm{Dir: r.dir, File: name}})
+		targets = append(targets, build.Target{Name: name, Wasm: &build.Wasm{Dir: r.dir, File: name}})
 	}
 	loop := &Loop{
-		Project: func() (*config.Project, error) { return project, nil },
+		Project: func() ([]build.Target, []string, error) { return targets, nil, nil },
 		Round:   r.round, Everything: r.everything, OnError: func(err error) { t.Error(err) },
 		after: func(time.Duration) <-chan time.Time {
 			pause := make(chan time.Time)

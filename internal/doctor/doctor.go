@@ -12,7 +12,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/devload/devload/internal/kube"
-	"github.com/devload/devload/internal/local"
 	"github.com/devload/devload/internal/problem"
 	"github.com/devload/devload/internal/reach"
 	"github.com/devload/devload/pkg/detect"
@@ -66,13 +65,25 @@ type Finding struct {
 	Fix      string   `json:"fix"` // Shell commands. What no command can do is a comment.
 }
 
+// Local is the images on this machine.
+type Local interface {
+	Names(yield func(image.Name) bool)
+	// Find returns nil if there is no such image.
+	Find(ctx context.Context, name image.Name) *image.Image
+	// Matches reports whether the image of that name has the ID, or one of the content references.
+	Matches(ctx context.Context, name image.Name, id string, refs ...image.Name) bool
+	// LoadArguments are what `devload load` takes to load the image.
+	LoadArguments(name image.Name) []string
+}
+
 // Patient is what there is to look at.
 type Patient struct {
-	Cluster *detect.Cluster
-	Loader  *loaders.Loader
-	API     *kube.Client // Nil if the nodes were found through the engine.
-	Local   *local.Images
-	Pods    []corev1.Pod
+	Cluster  *detect.Cluster
+	Loader   *loaders.Loader
+	API      *kube.Client // Nil if the nodes were found through the engine.
+	Local    Local
+	NoEngine error // Why Local lacks the engine's images, if it does.
+	Pods     []corev1.Pod
 	// OnlyPods leaves out the nodes that none of the pods is on.
 	OnlyPods bool
 }
@@ -96,8 +107,8 @@ func Examine(ctx context.Context, patient Patient) []Finding {
 		}
 	}
 	e.nodes = e.Loader.Examine(ctx, registries)
-	if e.Local.NoEngine != nil {
-		e.add(Unreachable("engine", Warning, e.Local.NoEngine))
+	if e.NoEngine != nil {
+		e.add(Unreachable("engine", Warning, e.NoEngine))
 	}
 	for _, name := range slices.Sorted(maps.Keys(e.nodes)) {
 		if !e.OnlyPods || slices.ContainsFunc(e.Pods, func(pod corev1.Pod) bool { return pod.Spec.NodeName == name }) {
@@ -181,13 +192,13 @@ func find(node loaders.Examination, name string) (loaders.Stored, bool) {
 	return node.Images[at], true
 }
 
-// isCurrent reports whether an image on a node is the one that this machine has.
-func isCurrent(here *image.Image, node loaders.Examination, id string) bool {
+// isCurrent reports whether an image on a node is the one that this machine has under the name.
+func (e *exam) isCurrent(ctx context.Context, name image.Name, node loaders.Examination, id string) bool {
 	var refs []image.Name
 	for _, stored := range node.Images {
 		if stored.ID.String() == id {
 			refs = append(refs, image.Name(stored.Name))
 		}
 	}
-	return local.Matches(here, id, refs...)
+	return e.Local.Matches(ctx, name, id, refs...)
 }

@@ -55,18 +55,17 @@ func (e *exam) checkNode(ctx context.Context, node loaders.Examination) {
 	e.checkDisk(ctx, node, exposed)
 }
 
-func (e *exam) checkStaleOnNode(ctx context.Context, node loaders.Examination, stored loaders.Stored) (stale bool) {
+func (e *exam) checkStaleOnNode(ctx context.Context, node loaders.Examination, stored loaders.Stored) {
 	name := image.Name(stored.Name)
 	here := e.Local.Find(ctx, name)
-	if here == nil || stored.ID == "" || isCurrent(here, node, stored.ID.String()) {
-		return false
+	if here == nil || stored.ID == "" || e.isCurrent(ctx, name, node, stored.ID.String()) {
+		return
 	}
 	e.add(Finding{
 		Code: Stale, Severity: Warning, Subject: "node/" + node.Node, Fix: e.load(name),
 		Cause:    fmt.Sprintf("the node has another build of %s than this machine", name.Short()),
 		Evidence: []string{fmt.Sprintf("the node has %.19s; this machine has %.19s", stored.ID, here.ID())},
 	})
-	return true
 }
 
 func (e *exam) checkSandbox(node loaders.Examination) {

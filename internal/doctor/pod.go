@@ -71,11 +71,11 @@ func (e *exam) checkStale(ctx context.Context, c podCase) {
 		return // A pulled image is its registry's business.
 	}
 	here := e.Local.Find(ctx, c.name)
-	if here == nil || isCurrent(here, node, c.imageID) {
+	if here == nil || e.isCurrent(ctx, c.name, node, c.imageID) {
 		return
 	}
 	fix := e.restart(c)
-	if !isCurrent(here, node, stored.ID.String()) {
+	if !e.isCurrent(ctx, c.name, node, stored.ID.String()) {
 		fix = e.load(c.name) + "\n" + fix
 	}
 	finding := c.finding(Stale, fmt.Sprintf("it runs another build of %s than this machine has", c.name.Short()), fix,

@@ -13,6 +13,7 @@ import (
 	"github.com/devload/devload/internal/problem"
 	"github.com/devload/devload/internal/reach"
 	"github.com/devload/devload/internal/registry"
+	"github.com/devload/devload/pkg/detect"
 	"github.com/devload/devload/pkg/image"
 )
 
@@ -51,7 +52,7 @@ func (e *exam) outOfReach(c podCase) Finding {
 func (e *exam) engineAdvice(c podCase, withCA bool) string {
 	node := e.detected(c.pod.Spec.NodeName)
 	advice := noderuntime.EngineTrustAdvice(string(node.Runtime), c.host(), withCA)
-	if assumed := noderuntime.AssumeTrust(c.host(), "", node.RuntimeVersion); node.Runtime == "containerd" {
+	if assumed := noderuntime.AssumeTrust(c.host(), "", node.RuntimeVersion); node.Runtime == detect.Containerd {
 		advice = "unless it is so already, " + assumed.Setting() + "; then " + assumed.Creation(withCA)
 	}
 	return "# " + strings.ReplaceAll(advice, "\n", "\n# ")

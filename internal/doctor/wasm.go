@@ -13,6 +13,7 @@ import (
 	"github.com/devload/devload/internal/kube"
 	"github.com/devload/devload/internal/registry"
 	"github.com/devload/devload/pkg/detect"
+	"github.com/devload/devload/pkg/image"
 )
 
 const krustletArch = "wasm32-wasi"
@@ -94,7 +95,7 @@ func (e *exam) onKrustlet(ctx context.Context, c podCase) (Finding, bool) {
 	case c.host() != "docker.io" && speaksPlainHTTP(ctx, c):
 		return c.finding(InsecureRegistry, fmt.Sprintf("%s has only HTTP, and krustlet speaks HTTPS to every registry that is not on its list, localhost included", c.host()),
 			"# start krustlet with --insecure-registries "+c.host()+"\n# or put the module straight into its store:\n"+
-				e.thenNoPull(c, e.devload("load", "registry://"+c.container.Image, "--registry-plain-http"))), true
+				e.thenNoPull(c, e.devload("load", image.RegistryPrefix+c.container.Image, "--registry-plain-http"))), true
 	}
 	return Finding{}, false
 }

@@ -80,8 +80,12 @@ func (l *Images) LoadArguments(name image.Name) []string {
 	return []string{name.Short()}
 }
 
-// Matches reports whether a build on a node, known by its ID and its content references, is this machine's image.
-func Matches(here *image.Image, id string, refs ...image.Name) bool {
+// Matches reports whether a build on a node, known by its ID and its content references, is this machine's image of that name.
+func (l *Images) Matches(ctx context.Context, name image.Name, id string, refs ...image.Name) bool {
+	here := l.Find(ctx, name)
+	if here == nil {
+		return false
+	}
 	for _, variant := range here.Variants {
 		if variant.ID.String() == id || variant.EngineID.String() == id {
 			return true
