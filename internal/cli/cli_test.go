@@ -67,7 +67,7 @@ func TestInterruptEndsDevsWaitForTheCluster(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
 	a := &app{globals: globals{wait: 2 * time.Second, target: detect.Options{Kubeconfig: t.TempDir() + "/absent"}}}
-	a.console = &console{flags: &a.globals}
+	a.console = newConsole(Streams{}, &a.globals)
 	if _, err := (&devSession{app: a}).buildAndLoad(ctx, nil); !errors.Is(err, context.Canceled) {
 		t.Errorf("it ended with %v", err)
 	}
