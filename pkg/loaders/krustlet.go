@@ -54,19 +54,13 @@ func (n *node) admitKrustlet(_ context.Context, run func(reach.Script) ([]byte, 
 
 // pullOnKrustlet runs a pod that never gets past its volumes, which krustlet mounts after the pull.
 func (p *push) pullOnKrustlet(ctx context.Context, t target) error {
-	host, _, _ := strings.Cut(string(p.report.Ref), "/")
 	advice := "see krustlet's log for the cause"
 	if p.plainHTTP {
-		advice = "krustlet must be started with --insecure-registries " + host
+		advice = "krustlet must be started with --insecure-registries " + hostOf(p.report.Ref)
 	}
 	absent := corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: "devload-only-pulls"}}
 	spec := corev1.PodSpec{Volumes: []corev1.Volume{{Name: "absent", VolumeSource: corev1.VolumeSource{ConfigMap: &absent}}}}
-	for i, name := range []string{string(p.report.Ref), string(p.report.Name)} {
-		spec.Containers = append(spec.Containers, corev1.Container{
-			Name: fmt.Sprint("pull-", i), Image: name, ImagePullPolicy: corev1.PullAlways,
-			VolumeMounts: []corev1.VolumeMount{{Name: "absent", MountPath: "/absent"}},
-		})
-	}
+	spec.Containers = p.pullers(corev1.Container{VolumeMounts: []corev1.VolumeMount{{Name: "absent", MountPath: "/absent"}}})
 	err := p.runPullPod(ctx, t, spec, func(pod corev1.Pod) (bool, error) {
 		switch pod.Status.Reason {
 		case "", "Registered", "ImagePull":

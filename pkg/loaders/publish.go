@@ -4,7 +4,6 @@ import (
 	"context"
 	"io"
 	"runtime"
-	"strings"
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
@@ -39,7 +38,7 @@ func Push(ctx context.Context, source *image.Image, options Registry) error {
 	for _, variant := range variants {
 		p.targets = append(p.targets, target{item: &item{variant: variant}})
 	}
-	host, _, _ := strings.Cut(string(source.Name), "/")
+	host := hostOf(source.Name)
 	return p.run(ctx, &detect.Registry{Push: host, Pull: host}, source)
 }
 

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -14,6 +13,7 @@ import (
 	"github.com/devload/devload/internal/reach"
 	"github.com/devload/devload/internal/registry"
 	"github.com/devload/devload/pkg/detect"
+	"github.com/devload/devload/pkg/image"
 )
 
 // provePull has the node pull the image, which also warms it. If the node does
@@ -23,7 +23,7 @@ func (p *push) provePull(ctx context.Context, t target) error {
 	if t.node.Runtime == detect.KrustletRuntime {
 		return p.pullOnKrustlet(ctx, t)
 	}
-	host, _, _ := strings.Cut(string(p.report.Ref), "/")
+	host := hostOf(p.report.Ref)
 	pull := func() error { return p.pull(ctx, t) }
 	err := pull()
 	switch code := problem.CodeOf(err); {
@@ -49,13 +49,20 @@ func (p *push) pull(ctx context.Context, t target) error {
 	spec := corev1.PodSpec{SecurityContext: &corev1.PodSecurityContext{
 		RunAsNonRoot: new(true), RunAsUser: new(int64(65534)), SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
 	}}
-	for i, name := range []string{string(p.report.Ref), string(p.report.Name)} {
-		spec.Containers = append(spec.Containers, corev1.Container{
-			Name: fmt.Sprint("pull-", i), Image: name, ImagePullPolicy: corev1.PullAlways, Command: []string{"/devload-only-pulls"},
-			SecurityContext: &corev1.SecurityContext{AllowPrivilegeEscalation: new(false), Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}}},
-		})
-	}
+	spec.Containers = p.pullers(corev1.Container{
+		Command:         []string{"/devload-only-pulls"},
+		SecurityContext: &corev1.SecurityContext{AllowPrivilegeEscalation: new(false), Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}}},
+	})
 	return p.runPullPod(ctx, t, spec, func(pod corev1.Pod) (bool, error) { return hasPulled(pod, p.report) })
+}
+
+// pullers are two copies of a container: one pulls the content reference, and one the name.
+func (p *push) pullers(each corev1.Container) (containers []corev1.Container) {
+	for i, name := range []image.Name{p.report.Ref, p.report.Name} {
+		each.Name, each.Image, each.ImagePullPolicy = fmt.Sprint("pull-", i), string(name), corev1.PullAlways
+		containers = append(containers, each)
+	}
+	return containers
 }
 
 func (p *push) runPullPod(ctx context.Context, t target, spec corev1.PodSpec, pulled func(corev1.Pod) (bool, error)) error {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/devload/devload/internal/problem"
 	"github.com/devload/devload/internal/registry"
@@ -177,13 +178,18 @@ func (l *Loader) reachRegistry(ctx context.Context) (found *detect.Registry, sto
 }
 
 func answers(ctx context.Context, host string) bool {
-	ctx, cancel := context.WithTimeout(ctx, stragglerGrace)
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
 	opened, err := registry.Open(ctx, host+"/devload", registry.Pull, registry.Options{})
 	if err == nil {
 		opened.Close()
 	}
 	return err == nil
+}
+
+func hostOf(name image.Name) string {
+	host, _, _ := strings.Cut(string(name), "/")
+	return host
 }
 
 // pathIn is the repository's path in a registry: its name without the host that it had.
