@@ -79,5 +79,6 @@ func copyBase(ctx context.Context, store cache.Cache, variant *image.Variant) (c
 		}
 		copied.Layers = append(copied.Layers, layer)
 	}
-	return copied, json.Unmarshal(content.Config, &copied.Config)
+	err = json.Unmarshal(content.Config, &copied.Config)
+	return copied, err
 }

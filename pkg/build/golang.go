@@ -113,7 +113,10 @@ func (g *Go) compile(ctx context.Context, platform ocispec.Platform, log io.Writ
 		return err
 	}
 	made, err := os.ReadDir(folder)
-	if err != nil || len(made) != 1 {
+	if err != nil {
+		return err
+	}
+	if len(made) != 1 {
 		return fmt.Errorf("%s has %d main packages; name exactly one", g.Package, len(made))
 	}
 	binary, err := os.Open(filepath.Join(folder, made[0].Name()))
