@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/devload/devload/pkg/build" //nolint:depguard // The example is a caller, outside the package.
+	"github.com/devload/devload/pkg/build"
 	"github.com/devload/devload/pkg/detect"
 	"github.com/devload/devload/pkg/image"
 	"github.com/devload/devload/pkg/loaders"
