@@ -31,7 +31,7 @@ test: unit
 integration: build bin/lab
 	@set -e; \
 	if reason=$$(bin/lab check 2>&1); then \
-		go test -c -tags integration,$(MORE_TAGS) -o bin/integration.test ./integration; \
+		go test -c -tags integration -o bin/integration.test ./integration; \
 		cd integration; \
 		exec ../bin/lab run -devload ../bin/devload ../bin/integration.test -test.v \
 			-test.timeout 30m -test.parallel 3 -test.run "$$RUN" $(TEST_FLAGS); \
@@ -61,7 +61,7 @@ SOAK_ROUNDS ?= 500
 SOAK_SEED ?= 1
 
 soak:
-	@SOAK_ROUNDS=$(SOAK_ROUNDS) SOAK_SEED=$(SOAK_SEED) $(MAKE) --no-print-directory integration CI=true MORE_TAGS=soak RUN=TestSoak TEST_FLAGS="-test.timeout 0"
+	@SOAK_ROUNDS=$(SOAK_ROUNDS) SOAK_SEED=$(SOAK_SEED) $(MAKE) --no-print-directory integration CI=true RUN=TestSoak TEST_FLAGS="-test.timeout 0"
 
 lint:
 	.ci/lint

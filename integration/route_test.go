@@ -50,17 +50,17 @@ type replicaSuite struct {
 var replicaSuites = []replicaSuite{
 	{
 		product: replica.Kubeadm,
-		nodes:   []replica.NodeOptions{{Runtime: replica.Containerd17}, {Runtime: replica.Containerd2, Snapshotter: replica.Native}},
+		nodes:   []replica.NodeOptions{{Runtime: replica.Containerd17}, {Runtime: replica.Containerd2, Snapshotter: replica.Native, WithoutPerl: true}},
 		ways:    []way{bySocket, bySSH, byPod}, moreWays: []way{bySudo},
 		tests: map[string]func(*testing.T, *replica.Replica){
 			"guard": testGuard, "ssh-targets": testSSHTargets, "ssh-without-sudo": testSSHWithoutSudo,
 			"pod-life": testPodLife, "cordoned": testCordonedNode, "architecture": testOtherArchitecture,
-			"rollout-guard": testRolloutGuard,
+			"rollout-guard": testRolloutGuard, "stalled-link": testStalledLink,
 		},
 	},
 	{
 		product: replica.MicroK8s,
-		nodes:   []replica.NodeOptions{{Runtime: replica.Containerd16, Snapshotter: replica.Native}},
+		nodes:   []replica.NodeOptions{{Runtime: replica.Containerd16, Snapshotter: replica.Native, WithoutPerl: true}},
 		ways:    []way{byGroup, byVM}, moreWays: []way{bySudo, bySSHInGroup, byPod},
 		tests: map[string]func(*testing.T, *replica.Replica){"group-advice": testGroupAdvice, "skaffold": testSkaffoldHook},
 	},
@@ -104,7 +104,7 @@ func TestReplicas(t *testing.T) {
 func everyContainerd() (nodes []replica.NodeOptions) {
 	for _, snapshotter := range []replica.Snapshotter{replica.Overlayfs, replica.Native} {
 		for _, runtime := range []replica.Runtime{replica.Containerd16, replica.Containerd17, replica.Containerd2} {
-			nodes = append(nodes, replica.NodeOptions{Runtime: runtime, Snapshotter: snapshotter})
+			nodes = append(nodes, replica.NodeOptions{Runtime: runtime, Snapshotter: snapshotter, WithoutPerl: snapshotter == replica.Native})
 		}
 	}
 	return nodes

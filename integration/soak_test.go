@@ -1,4 +1,4 @@
-//go:build integration && soak
+//go:build integration
 
 package integration
 
@@ -6,6 +6,7 @@ import (
 	"bufio"
 	"bytes"
 	"cmp"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -13,23 +14,53 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
 	"github.com/devload/devload/integration/lab/process"
+	"github.com/devload/devload/integration/lab/replica"
 )
 
 // soak loads one tag on one node again and again, each time with a fault.
 type soak struct {
 	*project
-	node      string
-	temporary string
-	ids       []string // Of the earlier builds.
-	messages  []string // What the tag may print now.
+	node, container string
+	flags           []string
+	temporary       string
+	ids             []string // Of the earlier builds.
+	messages        []string // What the tag may print now.
 }
 
-// A fault strikes when -v reports the end of one of these steps.
+// blow is one round's fault, and its moment.
+type blow struct {
+	fault
+	stage string // It strikes this long after -v has reported the end of that step.
+	delay time.Duration
+	byCtr bool // The node has no perl, and so gets no tunnel.
+}
+
+func (b blow) String() string {
+	return fmt.Sprintf("%s after %s by %s", b.name, b.stage, map[bool]string{true: "ctr", false: "tunnel"}[b.byCtr])
+}
+
 var stages = []string{"detect", "connect", "probe", "fetch", "send", "name"}
+
+// blows goes through the faults in turn, and gives each every stage with both drivers before it repeats one.
+func blows(seed uint64, all []fault, rounds int) (list []blow) {
+	random := rand.New(rand.NewPCG(seed, seed))
+	left := make([][]int, len(all))
+	for round := range rounds {
+		turn := round % len(all)
+		if len(left[turn]) == 0 {
+			left[turn] = random.Perm(2 * len(stages))
+		}
+		drawn := left[turn][0]
+		left[turn] = left[turn][1:]
+		list = append(list, blow{all[turn], stages[drawn/2], time.Duration(random.IntN(30) * random.IntN(2) * int(time.Millisecond)), drawn%2 == 1})
+	}
+	return list
+}
 
 func number(t *testing.T, variable string, otherwise int) int {
 	t.Helper()
@@ -40,71 +71,100 @@ func number(t *testing.T, variable string, otherwise int) int {
 
 // TestSoak is not parallel, since it disturbs a whole node. By default it has each fault once.
 func TestSoak(t *testing.T) {
-	all := faults()
-	seed := uint64(number(t, "SOAK_SEED", 1))
-	random := rand.New(rand.NewPCG(seed, seed))
-	s := &soak{node: theLab.Cluster.Nodes[2], temporary: t.TempDir(), messages: []string{"round-start"}}
-	s.project = newProject(t, s.messages[0]).with("TMPDIR=" + s.temporary)
-	s.ids = append(s.ids, s.load("build", "--load", "--nodes", s.node).Images[0].ID)
-	statuses := map[int]int{}
-	for round := range number(t, "SOAK_ROUNDS", len(all)) {
-		f, stage, delay := all[round%len(all)], stages[random.IntN(len(stages))], time.Duration(random.IntN(40))*time.Millisecond
-		t.Run(fmt.Sprintf("%d %s after %s", round, f.name, stage), func(t *testing.T) {
-			s.project = s.in(t)
-			statuses[s.round(fmt.Sprint("round-", round), f, stage, delay)]++
-		})
+	all, node := faults(), theLab.Cluster.Nodes[2]
+	seed, rounds := number(t, "SOAK_SEED", 1), number(t, "SOAK_ROUNDS", len(all))
+	near := newSoak(newProject(t, ""), node, node)
+	var far *soak
+	if rounds > len(all) { // A short soak leaves SSH to a test whose cluster is there anyway.
+		all, far = append(all, stalledLink), soakBySSH(t, startReplica(t, replica.Options{Product: replica.Kubeadm}))
+	}
+	statuses := map[string]map[int]int{}
+	for round, b := range blows(uint64(seed), all, rounds) {
+		s := near
+		if b.name == stalledLink.name {
+			s = far
+		}
+		if statuses[b.name] == nil {
+			statuses[b.name] = map[int]int{}
+		}
+		t.Run(fmt.Sprint(round, " ", b), func(t *testing.T) { statuses[b.name][s.round(t, b)]++ })
 	}
 	t.Logf("seed %d; the struck loads by exit status (-1 is a kill): %v", seed, statuses)
 	check(t, theLab.Cluster.WaitReady(t.Context()))
 }
 
-func (s *soak) round(message string, f fault, stage string, delay time.Duration) (status int) {
-	t := s.t
+func testStalledLink(t *testing.T, r *replica.Replica) {
+	t.Helper()
+	wantEqual(t, "the exit status", soakBySSH(t, r).round(t, blow{fault: stalledLink, stage: "probe"}), 1)
+}
+
+func soakBySSH(t *testing.T, r *replica.Replica) *soak {
+	t.Helper()
+	return newSoak(newProject(t, "").with(r.Environment()...), r.Nodes[0].Name, r.Nodes[0].Container, bySSH.flags(r)...)
+}
+
+func newSoak(p *project, node, container string, flags ...string) *soak {
+	s := &soak{node: node, container: container, flags: append(flags, "--nodes", node), temporary: p.t.TempDir(), messages: []string{"start"}}
+	s.project = p.with("TMPDIR=" + s.temporary)
+	s.say(s.messages[0])
+	s.ids = []string{s.load(append([]string{"build", "--load"}, s.flags...)...).Images[0].ID}
+	return s
+}
+
+func (s *soak) round(t *testing.T, b blow) (status int) {
+	t.Helper()
+	s.project = s.in(t)
+	message := unique("round")
 	s.say(message + "\n" + strings.Repeat(unique("padding"), 20_000))
 	built := s.load("build").Images[0]
 	s.messages = append(s.messages, message)
-	cmd := s.command("load", "-v", "--nodes", s.node, "--stall-timeout=3s")
-	strike, mend := f.arrange(s, cmd)
-	result := runAndStrike(t, cmd, stage, func() {
-		time.Sleep(delay)
-		strike()
-	})
+	if b.byCtr {
+		s.onNode("mv /usr/bin/perl /usr/bin/perl.hidden")
+		defer s.onNode("mv /usr/bin/perl.hidden /usr/bin/perl")
+	}
+	cmd := s.command(append([]string{"load", "-v"}, s.flags...)...)
+	strike, mend := b.arrange(s, cmd)
+	result := b.run(t, cmd, strike)
 	mend()
 
 	switch printed, err := s.prints(s.fullName()); {
-	case err != nil && (!f.removesOld || result.status == 0), err == nil && !slices.Contains(s.messages, printed):
+	case err != nil && (!b.removesOld || result.status == 0), err == nil && !slices.Contains(s.messages, printed):
 		t.Errorf("the tag is broken: it prints %q, %v\n%s", printed, err, result.stderr)
-	case result.status == 0 && !f.races && printed != message:
+	case result.status == 0 && !b.races && printed != message:
 		t.Errorf("a false success: the tag prints %q\n%s", printed, result.stderr)
 	}
-	if !slices.Contains(f.statuses, result.status) || result.status > 0 && !strings.Contains(result.stderr, "devload: ") {
-		t.Errorf("exit status %d, want one of %v with a message\n%s", result.status, f.statuses, result.stderr)
+	if !slices.Contains(b.statuses, result.status) || result.status > 0 && !strings.Contains(result.stderr, "devload: ") {
+		t.Errorf("exit status %d, want one of %v with a message\n%s", result.status, b.statuses, result.stderr)
 	}
 	if result.status == 1 {
-		wantText(t, result.stderr, f.says)
+		wantText(t, result.stderr, b.says)
 	}
 
-	s.run("load", "--nodes", s.node)
-	printed, err := s.prints(built.Ref)
+	s.run(append([]string{"load"}, s.flags...)...)
+	printed, err := s.prints(s.fullName())
 	check(t, err)
 	wantEqual(t, "the output after the next load", printed, message)
 	s.messages, s.ids = []string{message}, append(s.ids, built.ID)
-	s.wantNothingLeft()
+	s.wantNothingLeft(cmd.Process.Pid, b.cutsOff || b.byCtr && result.status != 0)
 	return result.status
 }
 
-// runAndStrike strikes at the stage, or not at all if the load ends before it.
-func runAndStrike(t *testing.T, cmd *exec.Cmd, stage string, strike func()) outcome {
+// run holds the load still while the fault strikes, which takes longer than most steps do.
+func (b blow) run(t *testing.T, cmd *exec.Cmd, strike func()) outcome {
 	t.Helper()
 	stderr, err := cmd.StderrPipe()
 	check(t, err)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	check(t, cmd.Start())
 	hung := time.AfterFunc(2*time.Minute, func() { _ = cmd.Process.Kill() })
 	var said bytes.Buffer
 	for lines, struck := bufio.NewScanner(stderr), false; lines.Scan(); {
-		if fmt.Fprintln(&said, lines.Text()); !struck && strings.HasPrefix(lines.Text(), stage+" ") {
+		if fmt.Fprintln(&said, lines.Text()); !struck && strings.HasPrefix(lines.Text(), b.stage+" ") {
 			struck = true
+			time.Sleep(b.delay)
+			_ = cmd.Process.Signal(syscall.SIGSTOP) // It may have ended.
 			strike()
+			_ = cmd.Process.Signal(syscall.SIGCONT)
 		}
 	}
 	if _ = cmd.Wait(); !hung.Stop() {
@@ -113,20 +173,28 @@ func runAndStrike(t *testing.T, cmd *exec.Cmd, stage string, strike func()) outc
 	return outcome{t: t, stderr: said.String(), status: cmd.ProcessState.ExitCode()}
 }
 
-// prints runs the image that CRI has under a name, from the layers that are unpacked.
+func (s *soak) onNode(script string) string { return onNode(s.t, s.container, script) }
+
+// prints runs the image that CRI has under a name.
 func (s *soak) prints(name string) (string, error) {
-	return process.Output(theLab.Cluster.OnNode(s.t.Context(), s.node, "sh", "-ec",
+	return process.Output(theLab.Cluster.OnNode(s.t.Context(), s.container, "sh", "-ec",
 		`id=$(crictl inspecti -o go-template --template '{{.status.id}}' "$0"); ctr -n k8s.io run --rm "$id" "$1" head -n 1 /message.txt`, name, unique("soak")))
 }
 
-func (s *soak) wantNothingLeft() {
+// wantNothingLeft lets a load that was cut off from its node leave a lease, if that expires.
+func (s *soak) wantNothingLeft(processGroup int, cutOff bool) {
 	files, err := os.ReadDir(s.temporary)
 	check(s.t, err)
 	wantEqual(s.t, "the temporary files", len(files), 0)
+	leases := "ctr -n k8s.io leases ls | grep -E '^([0-9]+|devload)-'"
+	if cutOff {
+		leases += " | grep gc.expire | cut -d ' ' -f 1 | xargs -r ctr -n k8s.io leases rm; " + leases
+	}
 	eventually(s.t, func() error {
-		// A lease whose holder died with containerd expires by itself.
-		left := onNode(s.t, s.node, "ps -e -o args= | grep -E '^(sh$|.*ctr .*import)' | grep -v grep; ctr -n k8s.io leases ls | grep -E '^[0-9]+-' | grep -v gc.expire; true")
-		if left != "" {
+		if err := syscall.Kill(-processGroup, 0); !errors.Is(err, syscall.ESRCH) {
+			return errors.New("a child process is left")
+		}
+		if left := s.onNode("ps -e -o args= | grep -E '^(sh$|.*ctr .*import|.*perl -e)' | grep -v grep; " + leases + "; true"); left != "" {
 			return fmt.Errorf("left on the node:\n%s", left)
 		}
 		return nil

@@ -1,4 +1,4 @@
-//go:build integration && soak
+//go:build integration
 
 package integration
 
@@ -6,7 +6,6 @@ import (
 	"context"
 	"io"
 	"net"
-	"os"
 	"os/exec"
 	"strings"
 	"sync"
@@ -24,26 +23,37 @@ type fault struct {
 	arrange    func(s *soak, load *exec.Cmd) (strike, mend func())
 	removesOld bool
 	races      bool
+	cutsOff    bool // The load cannot tidy up on the node.
 }
 
 func nothing() {}
 
+var either = []int{0, 1}
+
 func faults() []fault {
-	either := []int{0, 1}
 	return []fault{
 		{name: "SIGINT", statuses: []int{0, 130}, arrange: signal(syscall.SIGINT)},
-		{name: "SIGKILL", statuses: []int{0, -1}, arrange: signal(syscall.SIGKILL)},
-		{name: "node frozen", statuses: either, says: "on lab-", arrange: onEngine("pause", "unpause")},
-		{name: "containerd killed", statuses: either, says: "on lab-", arrange: killContainerd},
+		{name: "SIGKILL", statuses: []int{0, -1}, arrange: signal(syscall.SIGKILL), cutsOff: true},
+		{name: "node frozen", statuses: either, says: "on lab-", arrange: freezeNode, cutsOff: true},
+		{name: "containerd restarted", statuses: either, says: "on lab-", arrange: restartContainerd, cutsOff: true},
 		{name: "node's disk full", statuses: either, says: "on lab-", arrange: fillNodeDisk},
 		{name: "host's disk full", statuses: []int{1}, says: "TMPDIR", arrange: fillHostDisk},
 		{name: "engine dies", statuses: either, says: "engine", arrange: cutEngine},
 		{name: "layers collected", statuses: []int{0}, arrange: collectLayers, removesOld: true},
-		{name: "corrupt blob", statuses: []int{1}, says: "corrupt", arrange: corruptTopLayer},
+		{name: "corrupt blob", statuses: either, says: "corrupt", arrange: damageTopLayer(func(blob []byte) []byte { blob[len(blob)/2]++; return blob })},
+		{name: "truncated blob", statuses: either, says: "save the image again", arrange: damageTopLayer(func(blob []byte) []byte { return blob[:len(blob)/2] })},
 		{name: "seven rivals", statuses: either, says: ":devload-", arrange: startRivals, races: true},
-		{name: "node stopped", statuses: either, says: "on lab-", arrange: onEngine("kill", "start")},
+		{name: "node stopped", statuses: either, says: "on lab-", arrange: stopNode, cutsOff: true},
+		{name: "node restarted", statuses: either, says: "on lab-", arrange: restartNode, cutsOff: true},
 	}
 }
+
+// stalledLink needs a node that is reached by SSH.
+var stalledLink = fault{name: "SSH link stalled", statuses: either, says: "no progress", cutsOff: true, arrange: func(s *soak, load *exec.Cmd) (strike, mend func()) {
+	const rule = " INPUT -p tcp --dport 22 -j DROP"
+	load.Args = append(load.Args, "--stall-timeout=4s") // Less than ssh's own patience.
+	return func() { s.onNode("iptables -I" + rule) }, func() { s.onNode("iptables -D" + rule) }
+}}
 
 func signal(which syscall.Signal) func(*soak, *exec.Cmd) (strike, mend func()) {
 	return func(_ *soak, load *exec.Cmd) (strike, mend func()) {
@@ -53,28 +63,41 @@ func signal(which syscall.Signal) func(*soak, *exec.Cmd) (strike, mend func()) {
 
 func (s *soak) awaitRuntime() {
 	eventually(s.t, func() error {
-		return process.Run(theLab.Cluster.OnNode(s.t.Context(), s.node, "crictl", "imagefsinfo"))
+		return process.Run(theLab.Cluster.OnNode(s.t.Context(), s.container, "crictl", "imagefsinfo"))
 	})
 }
 
-func onEngine(do, undo string) func(*soak, *exec.Cmd) (strike, mend func()) {
-	return func(s *soak, _ *exec.Cmd) (strike, mend func()) {
-		return func() { docker(s.t, do, s.node) }, func() {
-			// It fails if the fault never struck.
-			_ = process.Run(theLab.Engine.Docker(context.WithoutCancel(s.t.Context()), undo, s.node))
-			s.awaitRuntime()
-		}
+func freezeNode(s *soak, load *exec.Cmd) (strike, mend func()) {
+	load.Args = append(load.Args, "--stall-timeout=2s")
+	return func() { docker(s.t, "pause", s.container) }, func() {
+		_ = process.Run(theLab.Engine.Docker(s.t.Context(), "unpause", s.container)) // The load may have ended before its stage.
 	}
 }
 
-// killContainerd relies on the node to start it again.
-func killContainerd(s *soak, _ *exec.Cmd) (strike, mend func()) {
-	return func() { onNode(s.t, s.node, "kill -KILL $(pidof containerd)") }, s.awaitRuntime
+func stopNode(s *soak, _ *exec.Cmd) (strike, mend func()) {
+	return func() { docker(s.t, "kill", s.container) }, func() {
+		docker(s.t, "start", s.container)
+		s.awaitRuntime()
+	}
+}
+
+// restartNode lets the load go on when the node is back, and restartContainerd while it may still be away.
+func restartNode(s *soak, load *exec.Cmd) (strike, mend func()) {
+	stop, start := stopNode(s, load)
+	return func() {
+		stop()
+		start()
+	}, nothing
+}
+
+// restartContainerd relies on the node to start it again.
+func restartContainerd(s *soak, _ *exec.Cmd) (strike, mend func()) {
+	return func() { s.onNode("kill -KILL $(pidof containerd)") }, s.awaitRuntime
 }
 
 func fillNodeDisk(s *soak, _ *exec.Cmd) (strike, mend func()) {
 	const incoming = "/var/lib/containerd/io.containerd.content.v1.content/ingest"
-	return func() { onNode(s.t, s.node, "mount -t tmpfs -o size=4k full "+incoming) }, func() { onNode(s.t, s.node, "umount -l "+incoming+" || true") }
+	return func() { s.onNode("mount -t tmpfs -o size=4k full "+incoming) }, func() { s.onNode("umount -l "+incoming+" || true") }
 }
 
 func fillHostDisk(s *soak, load *exec.Cmd) (strike, mend func()) {
@@ -115,24 +138,22 @@ func cutEngine(s *soak, load *exec.Cmd) (strike, mend func()) {
 	}
 }
 
-// collectLayers removes the earlier builds, and with them the layer that the probe saw, while the load stands still.
-func collectLayers(s *soak, load *exec.Cmd) (strike, mend func()) {
+// collectLayers removes the earlier builds, and with them the layer that the probe saw.
+func collectLayers(s *soak, _ *exec.Cmd) (strike, mend func()) {
 	return func() {
-		_ = load.Process.Signal(syscall.SIGSTOP) // It may have ended.
-		onNode(s.t, s.node, "crictl rmi "+strings.Join(s.ids, " ")+" || true")
-		_ = load.Process.Signal(syscall.SIGCONT)
+		s.onNode("crictl rmi " + strings.Join(s.ids, " ") + " || true")
 		s.ids = nil
 	}, nothing
 }
 
-func corruptTopLayer(s *soak, load *exec.Cmd) (strike, mend func()) {
-	layout := s.t.TempDir()
-	top := output(s.t, s.program("sh", "-ec", `docker save "$0" | tar -x -C "$1"; grep -o 'blobs/[^"]*' "$1/manifest.json" | tail -n 1`, s.image(), layout))
-	blob := []byte(readFile(s.t, layout+"/"+top))
-	blob[len(blob)/2]++
-	check(s.t, os.WriteFile(layout+"/"+top, blob, 0o644))
-	load.Args = append(load.Args, layout)
-	return nothing, nothing
+func damageTopLayer(damage func([]byte) []byte) func(*soak, *exec.Cmd) (strike, mend func()) {
+	return func(s *soak, load *exec.Cmd) (strike, mend func()) {
+		layout := s.t.TempDir()
+		top := layout + "/" + output(s.t, s.program("sh", "-ec",
+			`docker save "$0" | tar -x -C "$1"; grep -o 'blobs/[^"]*' "$1/manifest.json" | tail -n 1`, s.image(), layout))
+		load.Args = append(load.Args, layout)
+		return func() { writeFile(s.t, top, string(damage([]byte(readFile(s.t, top))))) }, nothing
+	}
 }
 
 // startRivals loads the same image and two others under the one tag. Each rival must keep its own reference.

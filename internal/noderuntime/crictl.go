@@ -21,8 +21,8 @@ func (c *Ctr) crictl(args ...string) reach.Script {
 // snapshotterRoot matches the folder that CRI reports as its image file system.
 var snapshotterRoot = regexp.MustCompile(`io\.containerd\.snapshotter\.v1\.([\w.-]+)`)
 
-// findSnapshotter asks CRI, since ctr ignores its setting and would unpack where no pod looks.
-func (c *Ctr) findSnapshotter(ctx context.Context) (err error) {
+// FindSnapshotter asks CRI, since ctr ignores its setting and would unpack where no pod looks.
+func (c *Ctr) FindSnapshotter(ctx context.Context) (err error) {
 	if c.tools.Crictl == nil {
 		c.snapshotter, err = c.snapshotterInUse(ctx)
 		return err

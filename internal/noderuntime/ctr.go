@@ -32,6 +32,7 @@ type Tools struct {
 	// Version is ctr's, if it is known without asking.
 	Version string
 
+	perl       []string // None if the node lacks it.
 	privileged func(reach.Script) reach.Script
 }
 
@@ -42,11 +43,8 @@ type Ctr struct {
 	snapshotter string
 }
 
-// OpenCtr returns a Runtime that owns the shell.
-func OpenCtr(ctx context.Context, shell Shell, tools Tools) (*Ctr, error) {
-	c := &Ctr{shell: shell, tools: tools}
-	return c, c.findSnapshotter(ctx)
-}
+// NewCtr returns a Ctr that owns the shell. It is a Runtime once FindSnapshotter has succeeded.
+func NewCtr(shell Shell, tools Tools) *Ctr { return &Ctr{shell: shell, tools: tools} }
 
 // Close ends the shell.
 func (c *Ctr) Close() { c.shell.Close() }

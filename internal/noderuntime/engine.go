@@ -101,7 +101,7 @@ func (*Engine) Blobs(context.Context) (Digests, error) { return Digests{}, nil }
 func (e *Engine) Import(ctx context.Context, archive ociarchive.Archive) error {
 	err := e.Driver.Load(ctx, archive.DockerSize(), archive.WriteDocker)
 	if err != nil && strings.Contains(err.Error(), "no such file or directory") && strings.Contains(err.Error(), "blobs/") {
-		err = explained{err, ErrLayerMissing, "load again"}
+		err = layerMissing(err)
 	}
 	return failed("load the image", err)
 }

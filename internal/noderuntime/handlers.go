@@ -6,7 +6,6 @@ import (
 	"context"
 	"encoding/json"
 	"maps"
-	"os/exec"
 	"path"
 	"slices"
 	"strings"
@@ -52,10 +51,12 @@ func (s criSettings) handlers(version func(program string) []byte) (handlers []H
 // Handlers implements HandlerLister.
 func (c *Ctr) Handlers(ctx context.Context) ([]Handler, error) {
 	settings, err := c.criSettings(ctx)
-	return settings.handlers(func(program string) []byte {
-		said, _ := c.shell.Run(ctx, reach.Command(program, "--version")) // Silence is no evidence.
-		return said
-	}), err
+	return settings.handlers(func(program string) []byte { return versionBehind(ctx, c.shell, program) }), err
+}
+
+func versionBehind(ctx context.Context, shell Shell, program string) []byte {
+	said, _ := shell.Run(ctx, reach.Command(program, "--version")) // Silence is no evidence.
+	return said
 }
 
 func (c *Ctr) criSettings(ctx context.Context) (criSettings, error) {
@@ -82,14 +83,13 @@ func (c *Ctr) criSettings(ctx context.Context) (criSettings, error) {
 
 // Handlers implements HandlerLister.
 func (s *Socket) Handlers(ctx context.Context) ([]Handler, error) {
-	status, err := s.runtime.Status(ctx, &cri.StatusRequest{Verbose: true})
-	if err != nil {
-		return nil, failed("ask CRI for its settings", err)
-	}
 	var settings criSettings
-	err = json.Unmarshal([]byte(cmp.Or(status.GetInfo()["config"], "{}")), &settings)
-	return settings.handlers(func(program string) []byte {
-		said, _ := exec.CommandContext(ctx, program, "--version").Output() // Silence is no evidence.
-		return said
-	}), err
+	err := s.call(ctx, "ask CRI for its settings", func(ctx context.Context, api *api) error {
+		status, err := api.criRuntime.Status(ctx, &cri.StatusRequest{Verbose: true})
+		if err != nil {
+			return err
+		}
+		return json.Unmarshal([]byte(cmp.Or(status.GetInfo()["config"], "{}")), &settings)
+	})
+	return settings.handlers(func(program string) []byte { return s.versionOf(ctx, program) }), err
 }

@@ -40,7 +40,6 @@ func (c *Ctr) managedNames(ctx context.Context) (map[string]digest.Digest, error
 // configsByTarget follows the collector's labels in the table DIGEST SIZE AGE LABELS,
 // from a manifest, or an index with one manifest at hand, to its config.
 func configsByTarget(table string) map[digest.Digest]digest.Digest {
-	const reference = "containerd.io/gc.ref.content."
 	configs, children := map[digest.Digest]digest.Digest{}, map[digest.Digest][]digest.Digest{}
 	for line := range strings.Lines(table) {
 		fields := strings.Fields(line)
@@ -49,9 +48,9 @@ func configsByTarget(table string) map[digest.Digest]digest.Digest {
 		}
 		blob := digest.Digest(fields[0])
 		for key, value := range parseLabels(fields[len(fields)-1]) {
-			if key == reference+"config" {
+			if key == contentReference+"config" {
 				configs[blob] = digest.Digest(value)
-			} else if strings.HasPrefix(key, reference+"m.") {
+			} else if strings.HasPrefix(key, contentReference+"m.") {
 				children[blob] = append(children[blob], digest.Digest(value))
 			}
 		}

@@ -36,6 +36,7 @@ type Runtime interface {
 type Wanted struct {
 	Name, Ref string
 	ID        digest.Digest
+	Chains    []digest.Digest
 	Spellings []string // Other ways in which a pod may write the repository.
 }
 
@@ -73,17 +74,19 @@ var ErrLayerMissing = errors.New("the node lacks a layer that was left out")
 // explained adds the remedy to the failures of a runtime that have a usual one.
 type explained struct {
 	error
-	kind   error
+	kind   error // Nil unless callers tell it apart.
 	remedy string
 }
 
-func (e explained) Error() string   { return e.error.Error() + "; " + e.remedy }
-func (e explained) Unwrap() []error { return []error{e.error, e.kind} }
+func (e explained) Error() string        { return e.error.Error() + "; " + e.remedy }
+func (e explained) Unwrap() error        { return e.error }
+func (e explained) Is(target error) bool { return target == e.kind } //nolint:errorlint // This is what errors.Is calls.
 
-var (
-	errDiskFull = errors.New("the node's disk is full")
-	errDown     = errors.New("the runtime does not answer")
-)
+func layerMissing(err error) error { return explained{err, ErrLayerMissing, "load again"} }
+
+func runtimeDown(err error) error {
+	return explained{error: err, remedy: "check that the node's container runtime runs, then load again"}
+}
 
 // failed names the step that an error, if there is one, comes from.
 func failed(step string, err error) error {
@@ -95,13 +98,14 @@ func failed(step string, err error) error {
 
 func explain(err error) error {
 	has := func(text string) bool { return strings.Contains(err.Error(), text) }
-	switch {
+	switch _, done := errors.AsType[explained](err); {
+	case done:
 	case has("no space left on device"):
-		return explained{err, errDiskFull, "free some of the node's disk, then load again"}
+		return explained{error: err, remedy: "free some of the node's disk, then load again"}
 	case has("failed to get reader from content store"), has("parent snapshot") && has("not found"):
-		return explained{err, ErrLayerMissing, "load again"}
+		return layerMissing(err)
 	case has("connection refused"), has("failed to dial"), has("cannot access socket"), has("code = Unavailable"), has(": unavailable"):
-		return explained{err, errDown, "check that the node's container runtime runs, then load again"}
+		return runtimeDown(err)
 	}
 	return err
 }

@@ -63,7 +63,7 @@ func Inspect(run Run, sockets []string) (Site, error) {
 func inspection(sockets []string) reach.Script {
 	return `PATH=$PATH:` + searchPath + `; read -r name </proc/sys/kernel/hostname; echo "hostname $name"; ` +
 		`while read -r key _ effective _; do [ "$key$effective" != Uid:0 ] || echo root; done </proc/self/status; ` +
-		`for name in ctr crictl k3s k0s docker podman ` + microK8sCtr + `; do printf 'program '; command -v $name || echo; done; ` +
+		`for name in ctr crictl k3s k0s docker podman perl ` + microK8sCtr + `; do printf 'program '; command -v $name || echo; done; ` +
 		`for name in ` + reach.Command(sockets...) + `; do [ -S "$name" ] || continue; echo "socket $name"; [ ! -w "$name" ] || echo writable; break; done; ` +
 		`echo authorities; cat ` + reach.Command(AuthorityFiles()...) + ` 2>/dev/null; true`
 }
@@ -121,7 +121,7 @@ func (s Site) tool(choices ...string) []string {
 
 // Tools prefers the programs that came with this containerd to those of another on the same machine.
 func (s Site) Tools() (Tools, error) {
-	tools := Tools{Socket: s.Socket, Ctr: s.tool("ctr", "k3s ctr", "k0s ctr", microK8sCtr), Crictl: s.tool("crictl", "k3s crictl"), privileged: s.Privileged}
+	tools := Tools{Socket: s.Socket, Ctr: s.tool("ctr", "k3s ctr", "k0s ctr", microK8sCtr), Crictl: s.tool("crictl", "k3s crictl"), perl: s.tool("perl"), privileged: s.Privileged}
 	for _, product := range [][2]string{{"/k3s/", "k3s ctr"}, {"/k0s/", "k0s ctr"}, {"/microk8s/", microK8sCtr}} {
 		if own := s.tool(product[1]); own != nil && strings.Contains(s.Socket, product[0]) {
 			tools.Ctr = own

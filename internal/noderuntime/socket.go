@@ -3,160 +3,174 @@ package noderuntime
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
+	"net"
+	"os/exec"
 	"slices"
+	"sync"
 
-	containerd "github.com/containerd/containerd/v2/client"
-	"github.com/containerd/containerd/v2/core/content"
-	"github.com/containerd/containerd/v2/core/images"
-	"github.com/containerd/containerd/v2/core/snapshots"
-	"github.com/containerd/errdefs"
-	"github.com/containerd/platforms"
+	contentapi "github.com/containerd/containerd/api/services/content/v1"
+	imagesapi "github.com/containerd/containerd/api/services/images/v1"
+	snapshotsapi "github.com/containerd/containerd/api/services/snapshots/v1"
 	"github.com/opencontainers/go-digest"
-	"google.golang.org/grpc"
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
 
-	"github.com/devload/devload/internal/ociarchive"
+	"github.com/devload/devload/internal/reach"
 )
 
-// Socket drives a containerd on this machine through its Go client.
+// Socket drives containerd through its API. Unlike Ctr, it starts no process for each question.
 type Socket struct {
-	client      *containerd.Client
-	images      cri.ImageServiceClient
-	runtime     cri.RuntimeServiceClient
+	dial      func(context.Context) (net.Conn, error)
+	versionOf func(ctx context.Context, program string) []byte // Silence is no evidence.
+
+	api         *api
 	snapshotter string
 }
 
-// OpenSocket connects to containerd.
+// OpenSocket connects to a containerd on this machine.
 func OpenSocket(ctx context.Context, path string) (*Socket, error) {
-	client, err := containerd.New(path, containerd.WithDefaultNamespace(Namespace))
-	if err != nil {
-		return nil, failed("connect to containerd", err)
+	return open(ctx, &Socket{
+		dial: func(ctx context.Context) (net.Conn, error) { return new(net.Dialer).DialContext(ctx, "unix", path) },
+		versionOf: func(ctx context.Context, program string) []byte {
+			said, _ := exec.CommandContext(ctx, program, "--version").Output()
+			return said
+		},
+	})
+}
+
+// OpenTunnel connects to the containerd behind a shell, which stays open after Close.
+func OpenTunnel(ctx context.Context, shell *reach.Shell, tools Tools) (*Socket, error) {
+	if tools.perl == nil {
+		return nil, errors.New("the node has no perl")
 	}
-	connection, ok := client.Conn().(*grpc.ClientConn)
-	if !ok {
-		return nil, errors.Join(errors.New("containerd's client has no gRPC connection"), client.Close())
-	}
-	s := &Socket{client: client, images: cri.NewImageServiceClient(connection), runtime: cri.NewRuntimeServiceClient(connection)}
-	info, err := s.images.ImageFsInfo(ctx, &cri.ImageFsInfoRequest{})
-	if err == nil {
-		s.snapshotter, err = snapshotterOf(info.String())
-	}
+	return open(ctx, &Socket{
+		dial:      func(ctx context.Context) (net.Conn, error) { return shell.Dial(ctx, tools.perl, tools.Socket) },
+		versionOf: func(ctx context.Context, program string) []byte { return versionBehind(ctx, shell, program) },
+	})
+}
+
+func open(ctx context.Context, s *Socket) (*Socket, error) {
+	err := s.call(ctx, "ask CRI for its snapshotter", func(ctx context.Context, api *api) error {
+		info, err := api.criImages.ImageFsInfo(ctx, &cri.ImageFsInfoRequest{})
+		if err == nil {
+			s.snapshotter, err = snapshotterOf(info.String())
+		}
+		return err
+	})
 	if err != nil {
 		s.Close()
-		return nil, failed("ask CRI for its snapshotter", err)
+		return nil, err
 	}
 	return s, nil
 }
 
 // Close implements Runtime.
-func (s *Socket) Close() { _ = s.client.Close() }
+func (s *Socket) Close() {
+	if s.api != nil {
+		s.api.close()
+		s.api = nil
+	}
+}
 
 // RunsAnyPod reports whether the runtime has a sandbox of one of the pods.
-func (s *Socket) RunsAnyPod(ctx context.Context, uids []string) bool {
-	listed, err := s.runtime.ListPodSandbox(ctx, &cri.ListPodSandboxRequest{})
-	return err == nil && slices.ContainsFunc(listed.GetItems(), func(pod *cri.PodSandbox) bool {
-		return slices.Contains(uids, pod.GetMetadata().GetUid())
+func (s *Socket) RunsAnyPod(ctx context.Context, uids []string) (runs bool) {
+	err := s.call(ctx, "list the pods", func(ctx context.Context, api *api) error {
+		listed, err := api.criRuntime.ListPodSandbox(ctx, &cri.ListPodSandboxRequest{})
+		runs = slices.ContainsFunc(listed.GetItems(), func(pod *cri.PodSandbox) bool { return slices.Contains(uids, pod.GetMetadata().GetUid()) })
+		return err
+	})
+	return err == nil && runs
+}
+
+// askAtOnce bounds the questions that are under way to one node.
+const askAtOnce = 32
+
+// Survey implements Runtime.
+func (s *Socket) Survey(ctx context.Context, wanted []Wanted) (Holdings, error) {
+	has := Holdings{Names: map[string]digest.Digest{}}
+	var chains []digest.Digest
+	for _, w := range wanted {
+		chains = append(chains, w.Chains...)
+	}
+	return has, s.call(ctx, "list the images and their layers", func(ctx context.Context, api *api) error {
+		listed, err := api.criImages.ListImages(ctx, &cri.ListImagesRequest{})
+		if err != nil {
+			return err
+		}
+		for _, image := range listed.GetImages() {
+			for _, name := range slices.Concat(image.GetRepoTags(), image.GetRepoDigests()) {
+				has.Names[name] = digest.Digest(image.GetId())
+			}
+		}
+		has.Chains, err = s.unpacked(ctx, api, chains)
+		return err
 	})
 }
 
-// Survey implements Runtime.
-func (s *Socket) Survey(ctx context.Context, _ []Wanted) (Holdings, error) {
-	has := Holdings{Names: map[string]digest.Digest{}, Chains: Digests{}}
-	listed, err := s.images.ListImages(ctx, &cri.ListImagesRequest{})
-	if err != nil {
-		return has, failed("list CRI's images", err)
+// unpacked asks for each chain, since listing all takes longer the more a node holds.
+func (s *Socket) unpacked(ctx context.Context, api *api, chains []digest.Digest) (Digests, error) {
+	var mu sync.Mutex
+	found := Digests{}
+	var asking errgroup.Group
+	asking.SetLimit(askAtOnce)
+	for _, chain := range slices.Compact(slices.Sorted(slices.Values(chains))) {
+		asking.Go(func() error {
+			answer, err := api.snapshots.Stat(ctx, &snapshotsapi.StatSnapshotRequest{Snapshotter: s.snapshotter, Key: chain.String()})
+			if status.Code(err) == codes.NotFound {
+				return nil
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			found[chain] = answer.GetInfo().GetKind() == snapshotsapi.Kind_COMMITTED
+			return err
+		})
 	}
-	for _, image := range listed.GetImages() {
-		for _, name := range slices.Concat(image.GetRepoTags(), image.GetRepoDigests()) {
-			has.Names[name] = digest.Digest(image.GetId())
-		}
-	}
-	err = s.client.SnapshotService(s.snapshotter).Walk(ctx, func(_ context.Context, snapshot snapshots.Info) error {
-		if snapshot.Kind == snapshots.KindCommitted {
-			has.Chains[digest.Digest(snapshot.Name)] = true
-		}
-		return nil
-	})
-	if errdefs.IsNotFound(err) {
-		err = nil // The namespace has never had a snapshot.
-	}
-	return has, failed("list the unpacked layers", err)
+	return found, asking.Wait()
 }
 
 // Blobs implements Runtime.
 func (s *Socket) Blobs(ctx context.Context) (Digests, error) {
 	blobs := Digests{}
-	return blobs, failed("list the stored layers", s.client.ContentStore().Walk(ctx, func(blob content.Info) error {
-		blobs[blob.Digest] = true
-		return nil
-	}))
-}
-
-// Import implements Runtime.
-func (s *Socket) Import(ctx context.Context, archive ociarchive.Archive) error {
-	return failed("import the image", s.leased(ctx, func(ctx context.Context) error {
-		stored, err := s.store(ctx, archive, containerd.WithImageLabels(map[string]string{loadedLabel: loadStamp()}))
-		for i, record := range stored {
-			if err == nil && !archive.Images[i].Packed {
-				err = containerd.NewImageWithPlatform(s.client, record, platforms.All).Unpack(ctx, s.snapshotter)
+	return blobs, s.call(ctx, "list the stored layers", func(ctx context.Context, api *api) error {
+		pages, err := api.content.List(ctx, &contentapi.ListContentRequest{})
+		for err == nil {
+			var page *contentapi.ListContentResponse
+			page, err = pages.Recv()
+			for _, blob := range page.GetInfo() {
+				blobs[digest.Digest(blob.GetDigest())] = true
 			}
 		}
-		return err
-	}))
-}
-
-// Name implements Runtime.
-func (s *Socket) Name(ctx context.Context, named []ociarchive.Image) error {
-	return failed("name the image", s.leased(ctx, func(ctx context.Context) error {
-		_, err := s.store(ctx, ociarchive.Archive{Images: named})
-		return err
-	}))
-}
-
-// leased releases its lease also after an interrupt, which containerd's client would not.
-func (s *Socket) leased(ctx context.Context, work func(context.Context) error) error {
-	leased, release, err := s.client.WithLease(ctx)
-	if err != nil {
-		return err
-	}
-	defer func() {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)
-		defer cancel()
-		_ = release(ctx) // It also expires.
-	}()
-	return work(leased)
-}
-
-func (s *Socket) store(ctx context.Context, archive ociarchive.Archive, options ...containerd.ImportOpt) (stored []images.Image, err error) {
-	err = piped(archive.Write, func(from io.Reader) (err error) {
-		stored, err = s.client.Import(ctx, from, append(options, containerd.WithAllPlatforms(true))...)
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
 		return err
 	})
-	return stored, err
 }
 
 // Records implements Runtime.
-func (s *Socket) Records(ctx context.Context) ([]Record, error) {
-	listed, err := s.client.ImageService().List(ctx)
-	var records []Record
-	for _, image := range listed {
-		records = append(records, Record{Name: image.Name, Target: image.Target.Digest, Labels: image.Labels})
-	}
-	return records, failed("list the stored names", err)
+func (s *Socket) Records(ctx context.Context) (records []Record, err error) {
+	err = s.call(ctx, "list the stored names", func(ctx context.Context, api *api) error {
+		listed, err := api.images.List(ctx, &imagesapi.ListImagesRequest{})
+		for _, image := range listed.GetImages() {
+			records = append(records, Record{Name: image.GetName(), Target: digest.Digest(image.GetTarget().GetDigest()), Labels: image.GetLabels()})
+		}
+		return err
+	})
+	return records, err
 }
 
-// Remove implements Runtime.
+// Remove implements Runtime. The last removal waits for the collector.
 func (s *Socket) Remove(ctx context.Context, names []string) error {
-	for i, name := range names {
-		var options []images.DeleteOpt
-		if i == len(names)-1 {
-			options = append(options, images.SynchronousDelete())
+	return s.call(ctx, "remove names", func(ctx context.Context, api *api) error {
+		for i, name := range names {
+			_, err := api.images.Delete(ctx, &imagesapi.DeleteImageRequest{Name: name, Sync: i == len(names)-1})
+			if err != nil && status.Code(err) != codes.NotFound {
+				return err
+			}
 		}
-		if err := s.client.ImageService().Delete(ctx, name, options...); err != nil && !errdefs.IsNotFound(err) {
-			return fmt.Errorf("remove %s: %w", name, err)
-		}
-	}
-	return nil
+		return nil
+	})
 }

@@ -21,6 +21,11 @@ const (
 	Format           = "1"
 )
 
+// Annotations are those of a name that devload writes.
+func Annotations(name string) map[string]string {
+	return map[string]string{NameAnnotation: name, FormatAnnotation: Format}
+}
+
 // Archive is an OCI archive that may leave layers out.
 type Archive struct {
 	Images []Image // A node unpacks them in this order.
@@ -71,7 +76,7 @@ func (a Archive) index() []byte {
 		// With no platform on the entry, containerd neither filters it out nor skips unpacking it.
 		index.Manifests = append(index.Manifests, ocispec.Descriptor{
 			MediaType: image.MediaType, Digest: digest.FromBytes(image.Manifest), Size: int64(len(image.Manifest)),
-			Annotations: map[string]string{NameAnnotation: image.Name, FormatAnnotation: Format},
+			Annotations: Annotations(image.Name),
 		})
 	}
 	data, _ := json.Marshal(index) // It holds only strings and numbers.

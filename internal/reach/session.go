@@ -92,8 +92,8 @@ func (s *session) close() {
 }
 
 func (s *session) exchange(ctx context.Context, script Script, input func(io.Writer) error) ([]byte, error) {
-	if strings.ContainsAny(string(script), "\n\x00") {
-		return nil, fmt.Errorf("a command for a node cannot hold a line break: %q", script)
+	if err := script.check(); err != nil {
+		return nil, err
 	}
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
@@ -116,10 +116,16 @@ func (s *session) exchange(ctx context.Context, script Script, input func(io.Wri
 		return nil, failure
 	case scriptFailed:
 		return stdout, err
-	case s.why != nil:
-		return nil, fmt.Errorf("%w: %w", errConnectionLost, s.why)
 	}
-	return nil, errConnectionLost
+	return nil, s.lost()
+}
+
+// lost is the failure of a session that has been closed.
+func (s *session) lost() error {
+	if s.why != nil {
+		return fmt.Errorf("%w: %w", errConnectionLost, s.why)
+	}
+	return errConnectionLost
 }
 
 // send returns only the input's own failure: when the node stops reading, its answer says why.

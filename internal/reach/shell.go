@@ -1,13 +1,15 @@
 // Package reach runs commands on a node, whatever leads there.
 //
 // Each way to a node only has to start `sh` there. One such shell then runs
-// all of a load's commands, since starting it costs more than most of them.
+// all of a load's commands, or carries a connection to a socket on the node,
+// since starting it costs more than most of what it does.
 package reach
 
 import (
 	"context"
 	"fmt"
 	"io"
+	"strings"
 	"sync"
 
 	"al.essio.dev/pkg/shellescape"
@@ -31,6 +33,13 @@ type Script string
 // Command makes a Script in which every word stays text.
 func Command(words ...string) Script { return Script(shellescape.QuoteCommand(words)) }
 
+func (s Script) check() error {
+	if strings.ContainsAny(string(s), "\n\x00") {
+		return fmt.Errorf("a command for a node cannot hold a line break: %q", s)
+	}
+	return nil
+}
+
 // ExitError is a script that ran and failed.
 type ExitError struct {
 	Status int
@@ -52,6 +61,7 @@ type Shell struct {
 
 	mu      sync.Mutex
 	session *session
+	tunnel  *tunnel // The last one through the session, if no script has run since.
 }
 
 // Admission decides whether a new connection leads to the right machine. It is
@@ -82,6 +92,7 @@ func (s *Shell) Connect(ctx context.Context) error {
 }
 
 func (s *Shell) connect(ctx context.Context) error {
+	s.endTunnel(ctx)
 	if s.session != nil && !s.session.over() {
 		return nil
 	}
@@ -119,5 +130,13 @@ func (s *Shell) disconnect() {
 	if s.session != nil {
 		s.session.close()
 		s.session = nil
+	}
+	s.endTunnel(context.Background())
+}
+
+func (s *Shell) endTunnel(ctx context.Context) {
+	if s.tunnel != nil {
+		s.tunnel.end(ctx)
+		s.tunnel = nil
 	}
 }

@@ -74,10 +74,16 @@ func (n *node) withCtr(ctx context.Context) (*noderuntime.Ctr, error) {
 		return nil, fmt.Errorf("its runtime is %s, not containerd", n.Runtime)
 	}
 	opened, err := n.startShell(ctx, reach.Program("sh"), true)
-	if err == nil {
-		_, err = n.runtimeBehind(ctx, opened, n.route)
+	if err != nil {
+		return nil, err
 	}
-	return n.ctr, err
+	tools, err := opened.site.Tools()
+	if err != nil {
+		opened.Close()
+		return nil, err
+	}
+	n.shell, n.ctr = opened, noderuntime.NewCtr(opened, tools)
+	return n.ctr, nil
 }
 
 // Remove deletes names, by node. An image goes with its last name.

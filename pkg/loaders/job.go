@@ -87,7 +87,7 @@ func (j *job) survey(ctx context.Context) (noderuntime.Holdings, error) {
 	var packed []digest.Digest
 	for _, it := range j.items {
 		spellings := []string{image.Name(it.source.Name.Short()).Repository(), image.Name(it.source.Typed).Repository()}
-		wanted, packed = append(wanted, noderuntime.Wanted{Name: it.name, Ref: it.ref, ID: it.id, Spellings: spellings}), append(packed, it.variant.Blobs...)
+		wanted, packed = append(wanted, noderuntime.Wanted{Name: it.name, Ref: it.ref, ID: it.id, Chains: it.chains, Spellings: spellings}), append(packed, it.variant.Blobs...)
 	}
 	has, err := j.runtime.Survey(ctx, wanted)
 	if err != nil || len(packed) == 0 {

@@ -27,10 +27,6 @@ type kindRuntime struct {
 	route   detect.Route
 }
 
-func newKindRuntime(runtime *noderuntime.Ctr, cluster string, route detect.Route) noderuntime.Runtime {
-	return &kindRuntime{Ctr: runtime, cluster: cluster, route: route}
-}
-
 func (k *kindRuntime) Survey(ctx context.Context, wanted []noderuntime.Wanted) (noderuntime.Holdings, error) {
 	has, err := k.Ctr.Survey(ctx, wanted)
 	has.WholeImages = true

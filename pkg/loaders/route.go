@@ -130,12 +130,18 @@ func (n *node) driveRuntime(ctx context.Context, opened *shell, route detect.Rou
 	if route.Via == detect.ViaExec {
 		tools.Version = strings.TrimPrefix(n.RuntimeVersion, "v") // A node's image has only the one containerd.
 	}
-	runtime, err := noderuntime.OpenCtr(ctx, opened, tools)
-	if err != nil {
+	ctr := noderuntime.NewCtr(opened, tools)
+	var runtime noderuntime.Runtime = ctr
+	if route.Via == detect.ViaKind {
+		runtime = &kindRuntime{Ctr: ctr, cluster: n.loader.cluster.Name, route: route}
+	} else if socket, err := noderuntime.OpenTunnel(ctx, opened.Shell, tools); err == nil {
+		n.ctr = ctr
+		return socket, nil
+	}
+	// Whatever kept the tunnel shut, ctr either does without it or says what is wrong.
+	if err := ctr.FindSnapshotter(ctx); err != nil {
 		return nil, err
 	}
-	if n.ctr = runtime; route.Via == detect.ViaKind {
-		return newKindRuntime(runtime, n.loader.cluster.Name, route), err
-	}
-	return runtime, err
+	n.ctr = ctr
+	return runtime, nil
 }

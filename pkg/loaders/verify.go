@@ -12,7 +12,7 @@ import (
 // CRI learns of an import by an event, usually within milliseconds.
 const (
 	criPatience  = 10 * time.Second
-	firstRecheck = 10 * time.Millisecond
+	firstRecheck = 4 * time.Millisecond
 )
 
 // verify settles each image that the node can run, or that it will not come to.
@@ -20,7 +20,7 @@ const (
 func (j *job) verify(ctx context.Context) error {
 	defer j.loader.step(j.Name, "verify")()
 	deadline := time.Now().Add(min(criPatience, j.loader.options.StallTimeout))
-	for pause := firstRecheck; ; pause = min(2*pause, time.Second) {
+	for pause := firstRecheck; ; pause = min(pause*3/2, time.Second) {
 		has, err := j.survey(ctx)
 		if err != nil {
 			return err

@@ -50,6 +50,7 @@ type NodeOptions struct {
 	Runtime     Runtime     // Zero means Containerd2.
 	Snapshotter Snapshotter // Zero means Overlayfs.
 	Engine      *lab.Engine // For the runtime Docker.
+	WithoutPerl bool        // devload then drives containerd with ctr, not through a tunnel.
 	// Architecture is one that the Node object claims instead of the machine's.
 	Architecture string
 }
@@ -182,7 +183,7 @@ func (n *Node) writeFiles() error {
 		"product": string(n.replica.Product), "runtime": string(n.Runtime), "snapshotter": string(n.Snapshotter),
 		"has_control_plane": strconv.FormatBool(first), "has_kubelet": strconv.FormatBool(n.HasKubelet()),
 		"socket": n.socket, "root": n.root, "state": n.state, "config": n.config, "ca": n.ca, "pause": n.pause,
-		"version_suffix": n.versionSuffix, "images": strings.Join(images, " "), "password": Password,
+		"without_perl": strconv.FormatBool(n.WithoutPerl), "version_suffix": n.versionSuffix, "images": strings.Join(images, " "), "password": Password,
 		"containerd": from.Containerd[string(n.Runtime)], "kubernetes": from.Kubernetes, "cni": from.CNI,
 		"etcd": from.Etcd, "podman": from.Podman, "keys": n.replica.sshDir(), "engine_group": strconv.Itoa(lab.EngineGroup),
 	} {

@@ -57,6 +57,9 @@ docker) ;;
 *) start_containerd ;;
 esac
 install_product
+if [ "$without_perl" = true ]; then
+	rm -f /usr/bin/perl
+fi
 touch /run/booted
 
 if [ "$product" = kubeadm ]; then
