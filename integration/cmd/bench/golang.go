@@ -10,11 +10,12 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"time"
 
 	"github.com/devload/devload/integration/lab/process"
 )
 
-// goProgram is a small web service, which prints its mark and ends.
+// goProgram is a small web service. It prints its mark, and serves only if it is given an address.
 const goProgram = `package main
 
 import (
@@ -31,66 +32,92 @@ func main() {
 }
 `
 
-var goEdited = situation{title: "A Go file edited", rebuild: true}
+// goProject is one side's copy of the program. All share the user's compile cache.
+type goProject struct {
+	rig   *rig
+	dir   string
+	image string // In full, as ctr wants it.
+	mark  string // What the program now prints.
+}
 
-// devloadGo and koBuild are timed from the edit: they compile, make the image and load it.
-func devloadGo(base string) contender {
-	return contender{
-		title: "devload", image: "bench/go:dev", editsGo: true,
-		load: func(r *rig, ctx context.Context, image string) (int64, error) {
-			project := fmt.Sprintf("images: [{name: %q, go: {base: %q}}]\n", image, base)
-			if err := os.WriteFile(filepath.Join(r.goProject(), "devload.yaml"), []byte(project), 0o644); err != nil {
-				return 0, err
-			}
-			// Its peak memory would be the compiler's.
-			return 0, r.inGoProject(exec.CommandContext(ctx, r.devload, "build", "--load"))
-		},
+func (r *rig) newGoProject(image, base string) (*goProject, error) {
+	dir, err := os.MkdirTemp(r.user.Home, "app")
+	if err != nil {
+		return nil, err
+	}
+	p := &goProject{rig: r, dir: dir, image: image}
+	return p, errors.Join(os.Chmod(dir, 0o755), p.edit(),
+		p.write("go.mod", "module example.com/app\n\ngo 1.24\n"),
+		p.write("devload.yaml", fmt.Sprintf("images: [{name: %q, go: {base: %q}}]\n", image, base)))
+}
+
+func (p *goProject) write(name, text string) error {
+	return os.WriteFile(filepath.Join(p.dir, name), []byte(text), 0o644)
+}
+
+func (p *goProject) edit() error {
+	p.mark = rand.Text()
+	return p.write("main.go", fmt.Sprintf(goProgram, p.mark))
+}
+
+// command prepares a program to run in the project, as the user.
+func (p *goProject) command(ctx context.Context, program string, args ...string) *exec.Cmd {
+	cmd, home := p.rig.asUser(ctx, program, args...), p.rig.user.Home
+	cmd.Dir = p.dir
+	cmd.Env = append(cmd.Env, "CGO_ENABLED=0", "GOPATH="+filepath.Join(home, "go"), "GOCACHE="+filepath.Join(home, "go-cache"))
+	return cmd
+}
+
+// checkNodes fails unless, on every node, CRI knows the image and it prints the last edit.
+func (p *goProject) checkNodes(ctx context.Context, lag time.Duration) error {
+	r := p.rig
+	return onEach(r.lab.Cluster.Nodes, func(node string) error {
+		if err := within(ctx, lag, func() error { return r.docker(ctx, "exec", node, "crictl", "inspecti", p.image) }); err != nil {
+			return err
+		}
+		printed, err := r.ctr(ctx, node, "run", "--rm", p.image, rand.Text())
+		if err == nil && (len(printed) != 1 || printed[0] != p.mark) {
+			return fmt.Errorf("%s prints %q, want %s", p.image, printed, p.mark)
+		}
+		return err
+	})
+}
+
+// building is the side that compiles an edit, makes the image and loads it, all in one command.
+func (p *goProject) building(title string, lag time.Duration, command func(ctx context.Context) *exec.Cmd) side {
+	return side{
+		title:   title,
+		prepare: func(context.Context) error { return p.edit() },
+		// Only the time: the peak memory would be the compiler's.
+		run:   func(ctx context.Context) (sample, error) { return timed(func() error { return process.Run(command(ctx)) }) },
+		check: func(ctx context.Context) error { return p.checkNodes(ctx, lag) },
 	}
 }
 
-func koBuild(base string) contender {
-	pushed := registryHost + "/bench/base/" + base // ko reads a base fastest from a registry.
-	return contender{
-		title: "`ko build` to `kind.local`", image: "kind.local/app:dev", editsGo: true, settle: kindLoad.settle,
-		setUp: func(r *rig, ctx context.Context) (func(), error) {
-			stop, err := r.startRegistry(ctx)
-			if err != nil {
-				return nil, err
-			}
-			if err := errors.Join(process.Run(r.lab.Engine.Docker(ctx, "tag", base, pushed)), process.Run(r.lab.Engine.Docker(ctx, "push", pushed))); err != nil {
-				stop()
-				return nil, err
-			}
-			return stop, nil
-		},
-		load: func(r *rig, ctx context.Context, _ string) (int64, error) {
-			return 0, r.inGoProject(exec.CommandContext(ctx, "ko", "build", "--base-import-paths", "--tags=dev", "--sbom=none", "--insecure-registry", "."),
-				"KO_DOCKER_REPO=kind.local", "KIND_CLUSTER_NAME="+r.lab.Cluster.Name, "KO_DEFAULTBASEIMAGE="+pushed)
-		},
+// goOn compares `devload build --load` with ko.
+func goOn(base string) func(r *rig, ctx context.Context) error {
+	return func(r *rig, ctx context.Context) error {
+		if err := errors.Join(r.keepBase(ctx), r.startRegistry(ctx)); err != nil {
+			return err
+		}
+		pushed := registryHost + "/bench/base/" + base // ko reads a base fastest from a registry.
+		if err := errors.Join(r.docker(ctx, "tag", base, pushed), r.docker(ctx, "push", pushed)); err != nil {
+			return err
+		}
+		ours, err := r.newGoProject("docker.io/bench/go:dev", base)
+		if err != nil {
+			return err
+		}
+		theirs, err := r.newGoProject("kind.local/app:dev", base)
+		if err != nil {
+			return err
+		}
+		return r.compare(ctx, trial{situation: "A Go file edited", maxRounds: fewRounds},
+			ours.building("devload", 0, func(ctx context.Context) *exec.Cmd { return ours.command(ctx, r.devload, "build", "--load") }),
+			theirs.building("`ko build` to `kind.local`", importLag, func(ctx context.Context) *exec.Cmd {
+				ko := theirs.command(ctx, "ko", "build", "--base-import-paths", "--tags=dev", "--sbom=none", "--insecure-registry", ".")
+				ko.Env = append(ko.Env, "KO_DOCKER_REPO=kind.local", "KIND_CLUSTER_NAME="+r.lab.Cluster.Name, "KO_DEFAULTBASEIMAGE="+pushed)
+				return ko
+			}))
 	}
-}
-
-func (r *rig) goProject() string { return filepath.Join(r.user.Home, "app") }
-
-func (r *rig) inGoProject(cmd *exec.Cmd, env ...string) error {
-	cmd = r.user.Adopt(cmd)
-	cmd.Dir, cmd.Env = r.goProject(), append(append(cmd.Env, env...), "GOPATH="+filepath.Join(r.user.Home, "go"), "GOCACHE="+filepath.Join(r.user.Home, "go-cache"))
-	return process.Run(cmd)
-}
-
-// editGo returns what the program now prints.
-func (r *rig) editGo() (string, error) {
-	mark := rand.Text()
-	return mark, errors.Join(
-		os.MkdirAll(r.goProject(), 0o755),
-		os.WriteFile(filepath.Join(r.goProject(), "go.mod"), []byte("module example.com/app\n\ngo 1.24\n"), 0o644),
-		os.WriteFile(filepath.Join(r.goProject(), "main.go"), fmt.Appendf(nil, goProgram, mark), 0o644))
-}
-
-// printedBy runs the image on the node.
-func (r *rig) printedBy(ctx context.Context, node, image string) (string, error) {
-	if image == devloadGo("").image {
-		image = "docker.io/" + image
-	}
-	return process.Output(r.lab.Engine.Docker(ctx, "exec", node, "ctr", "--namespace=k8s.io", "run", "--rm", image, rand.Text()))
 }

@@ -13,12 +13,14 @@ import (
 	"log"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 )
 
 func main() {
 	names := flag.String("cases", "", "the rows to measure, separated by commas; all by default")
 	rounds := flag.Int("rounds", 5, "timed runs of each side of a row")
+	chartFile := flag.String("chart", "", "an SVG file to draw the main rows in")
 	checkOnly := flag.Bool("check", false, "only check the other flags, which needs no lab")
 	flag.Parse()
 	progress := log.New(os.Stderr, "bench: ", 0)
@@ -26,6 +28,9 @@ func main() {
 	selected, err := selectCases(*names)
 	if *rounds < 1 {
 		err = errors.Join(err, fmt.Errorf("%d rounds measure nothing; give 1 or more", *rounds))
+	}
+	if *chartFile != "" && err == nil && len(chartedNames(selected)) == 0 {
+		err = fmt.Errorf("the chart would be empty; add one of %s", strings.Join(chartedNames(cases), ", "))
 	}
 	if err != nil {
 		progress.Print(err)
@@ -35,7 +40,7 @@ func main() {
 		return
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err = run(ctx, selected, *rounds, os.Stdout, progress)
+	err = run(ctx, selected, *rounds, *chartFile, os.Stdout, progress)
 	stop()
 	if err != nil {
 		progress.Print(err)
@@ -44,8 +49,8 @@ func main() {
 }
 
 // run prints the rows that could be measured, and returns what failed in the others.
-func run(ctx context.Context, selected []benchCase, rounds int, stdout io.Writer, progress *log.Logger) error {
-	bench, err := newRig(ctx, progress)
+func run(ctx context.Context, selected []benchCase, rounds int, chartFile string, stdout io.Writer, progress *log.Logger) error {
+	bench, err := newRig(ctx, rounds, progress)
 	if err != nil {
 		return err
 	}
@@ -53,21 +58,22 @@ func run(ctx context.Context, selected []benchCase, rounds int, stdout io.Writer
 	if err != nil {
 		return err
 	}
-	var (
-		rows     []row
-		failures []error
-	)
+	var failures []error
 	for _, c := range selected {
-		measured, err := bench.measure(ctx, c, rounds)
-		if err != nil {
+		if err := bench.measure(ctx, c); err != nil {
+			progress.Printf("%s: failed: %v", c.name, err)
 			failures = append(failures, fmt.Errorf("case %s: %w", c.name, err))
-			if ctx.Err() != nil {
-				break
-			}
-			continue
 		}
-		rows = append(rows, measured)
+		if ctx.Err() != nil {
+			failures = append(failures, context.Cause(ctx))
+			break
+		}
+		// Drawn as soon as it is whole, so that a later interrupt does not lose it.
+		if rows := chartRows(selected, bench.rows); chartFile != "" && c.charted && rows != nil {
+			progress.Printf("drawing %s", chartFile)
+			failures = append(failures, os.WriteFile(chartFile, []byte(chart(rows, setting)), 0o644))
+		}
 	}
-	fmt.Fprintf(stdout, "%s Timed runs of each side: %d.\n\n%s", setting, rounds, table(rows))
+	fmt.Fprintf(stdout, "%s\n\n%s", setting, table(bench.rows))
 	return errors.Join(failures...)
 }

@@ -15,57 +15,101 @@ import (
 	"github.com/devload/devload/integration/lab/process"
 )
 
-// checkNodes fails unless CRI on every node resolves the side's name to its newest image.
-func (r *rig) checkNodes(ctx context.Context, s *side) error {
-	return r.onEachNode(func(node string) error {
-		check := func() error {
-			id, err := process.Output(r.lab.Engine.Docker(ctx, "exec", node,
-				"crictl", "inspecti", "--output", "go-template", "--template", "{{.status.id}}", s.image))
-			if err == nil && s.editsGo {
-				id, err = r.printedBy(ctx, node, s.image)
-			}
-			if err == nil && id != s.id {
-				return fmt.Errorf("%s is %s, want %s", s.image, id, s.id)
-			}
-			return err
+// holdings prints the ID of each image that is named, and then the snapshots.
+const holdings = `set -e
+for image; do crictl inspecti --output go-template --template '{{.status.id}}' "$image"; echo; done
+ctr --namespace=k8s.io snapshots ls`
+
+// checkNode fails unless CRI resolves each name to its image, and the image is
+// unpacked. CRI alone also lists images that cannot run.
+func (r *rig) checkNode(ctx context.Context, node string, images []image) error {
+	output, err := process.Output(r.lab.Engine.Docker(ctx, append([]string{"exec", node, "sh", "-c", holdings, "sh"}, namesOf(images)...)...))
+	if err != nil {
+		return err
+	}
+	return checkHoldings(strings.Fields(output), images)
+}
+
+func checkHoldings(words []string, images []image) error {
+	if len(words) < len(images) {
+		return fmt.Errorf("the node answered %q for %d images", words, len(images))
+	}
+	for i, wanted := range images {
+		if words[i] != wanted.id.String() {
+			return fmt.Errorf("%s is %s, want %s", wanted.name, words[i], wanted.id)
 		}
-		if s.settle == 0 {
-			return check()
+		if !slices.Contains(words[len(images):], wanted.topSnapshot()) {
+			return fmt.Errorf("%s is not unpacked", wanted.name)
 		}
-		return process.Retry(ctx, s.settle, check)
+	}
+	return nil
+}
+
+func namesOf(images []image) []string {
+	names := make([]string, len(images))
+	for i, one := range images {
+		names[i] = one.name
+	}
+	return names
+}
+
+// anchor is the reference base as the nodes name it. It keeps the layers there between cases.
+const anchor = "docker.io/" + lowerImage
+
+// keepBase puts the reference base on the lab's nodes, unless they have it. It
+// uses kind, which leaves the blobs too, as they are on the nodes of its users.
+func (r *rig) keepBase(ctx context.Context) error {
+	err := onEach(r.lab.Cluster.Nodes, func(node string) error { return r.docker(ctx, "exec", node, "crictl", "inspecti", anchor) })
+	if err == nil {
+		return nil
+	}
+	r.log.Printf("%s: loading the base", r.current)
+	if _, err := r.kindLoader().load(ctx, lowerImage); err != nil {
+		return err
+	}
+	return r.sweepNodes(ctx)
+}
+
+// sweepNodes leaves the lab's nodes with the images that they started with, and the anchor.
+func (r *rig) sweepNodes(ctx context.Context) error {
+	return onEach(r.lab.Cluster.Nodes, func(node string) error {
+		return r.removeImages(ctx, node, func(name string) bool { return name != anchor })
 	})
 }
 
-// emptyNodes removes every image that the nodes did not start with, and waits
-// until the workload's layers are gone. `crictl rmi` would not do: it misses the
-// import-DATE record that `kind load` leaves, which keeps the layers.
-func (r *rig) emptyNodes(ctx context.Context) error {
-	return r.onEachNode(func(node string) error {
+// emptyNodes removes every image that the nodes did not start with, and waits until the layers of gone are.
+func (r *rig) emptyNodes(ctx context.Context, nodes []string, gone image) error {
+	return onEach(nodes, func(node string) error {
 		return process.Retry(ctx, time.Minute, func() error {
-			names, err := r.ctr(ctx, node, "images", "ls", "--quiet")
-			if err != nil {
+			if err := r.removeImages(ctx, node, func(string) bool { return true }); err != nil {
 				return err
 			}
-			names = slices.DeleteFunc(names, func(name string) bool { return slices.Contains(r.ownImages, name) })
-			if len(names) > 0 {
-				if _, err := r.ctr(ctx, node, append([]string{"images", "rm", "--sync"}, names...)...); err != nil {
-					return err
-				}
-			}
-			// Every other layer of the workload is a child of this one, and so goes first.
+			// Every other layer is a child of the lowest, and so goes first.
 			snapshots, err := r.ctr(ctx, node, "snapshots", "ls")
-			if slices.Contains(snapshots, r.workload.lowestLayer) {
-				return errors.New("the workload's lowest layer is still unpacked")
+			if slices.Contains(snapshots, gone.diffIDs[0].String()) {
+				return errors.New("the image's lowest layer is still unpacked")
 			}
 			return err
 		})
 	})
 }
 
-// listImages returns the names of the images on any node.
+// removeImages spares what the nodes started with. `crictl rmi` would not do:
+// it misses the import-DATE record that `kind load` leaves, which keeps the layers.
+func (r *rig) removeImages(ctx context.Context, node string, chosen func(name string) bool) error {
+	names, err := r.ctr(ctx, node, "images", "ls", "--quiet")
+	names = slices.DeleteFunc(names, func(name string) bool { return slices.Contains(r.ownImages, name) || !chosen(name) })
+	if err != nil || len(names) == 0 {
+		return err
+	}
+	_, err = r.ctr(ctx, node, append([]string{"images", "rm", "--sync"}, names...)...)
+	return err
+}
+
+// listImages returns the names of the images on any of the lab's nodes.
 func (r *rig) listImages(ctx context.Context) ([]string, error) {
 	var all []string
-	for _, node := range r.containers {
+	for _, node := range r.lab.Cluster.Nodes {
 		names, err := r.ctr(ctx, node, "images", "ls", "--quiet")
 		if err != nil {
 			return nil, err
@@ -81,9 +125,9 @@ func (r *rig) ctr(ctx context.Context, node string, args ...string) ([]string, e
 	return strings.Fields(output), err
 }
 
-func (r *rig) onEachNode(do func(node string) error) error {
+func onEach(nodes []string, do func(node string) error) error {
 	var group errgroup.Group
-	for _, node := range r.containers {
+	for _, node := range nodes {
 		group.Go(func() error {
 			if err := do(node); err != nil {
 				return fmt.Errorf("node %s: %w", node, err)

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/devload/devload/integration/lab"
 	"github.com/devload/devload/integration/lab/process"
 )
 
@@ -27,26 +28,35 @@ http: {addr: ":` + registryPort + `"}
 `
 )
 
-// startRegistry runs a registry, and tells the nodes of it as kind's guide to a local registry does.
-func (r *rig) startRegistry(ctx context.Context) (stop func(), err error) {
-	if err := r.onEachNode(func(node string) error { return r.pointAtRegistry(ctx, node) }); err != nil {
-		return nil, err
+// registryLoader pushes from an engine, and then pulls on all nodes at once. It needs startRegistry.
+func (r *rig) registryLoader(engine *lab.Engine) loader {
+	nodes := r.lab.Cluster.Nodes
+	return loader{
+		title: "`docker push`, `crictl pull`", prefix: registryHost + "/bench/" + r.current, nodes: nodes,
+		load: func(ctx context.Context, names ...string) (sample, error) {
+			return timed(func() error {
+				if err := process.Run(r.user.Adopt(engine.Docker(ctx, append([]string{"push"}, names...)...))); err != nil {
+					return err
+				}
+				return onEach(nodes, func(node string) error {
+					return process.Run(r.asUser(ctx, "docker", append([]string{"exec", node, "crictl", "pull"}, names...)...))
+				})
+			})
+		},
+	}
+}
+
+// startRegistry runs a registry until the case ends, and tells the nodes of it as kind's guide to a local registry does.
+func (r *rig) startRegistry(ctx context.Context) error {
+	if err := onEach(r.lab.Cluster.Nodes, func(node string) error { return r.pointAtRegistry(ctx, node) }); err != nil {
+		return err
 	}
 	config := filepath.Join(r.lab.Dir, "registry.yaml")
 	if err := os.WriteFile(config, fmt.Appendf(nil, registryConfig, filepath.Join(r.lab.Dir, "registry")), 0o644); err != nil {
-		return nil, err
+		return err
 	}
-	ctx, cancel := context.WithCancelCause(ctx)
-	ended := make(chan struct{})
-	go func() {
-		defer close(ended)
-		cancel(process.Run(exec.CommandContext(ctx, "docker-registry", "serve", config)))
-	}()
-	stop = func() {
-		cancel(nil)
-		<-ended
-	}
-	err = process.Retry(ctx, 30*time.Second, func() error {
+	ctx = r.inBackground(ctx, func(ctx context.Context) *exec.Cmd { return exec.CommandContext(ctx, "docker-registry", "serve", config) })
+	err := process.Retry(ctx, 30*time.Second, func() error {
 		conn, err := new(net.Dialer).DialContext(ctx, "tcp", "127.0.0.1:"+registryPort)
 		if err != nil {
 			return err
@@ -54,10 +64,9 @@ func (r *rig) startRegistry(ctx context.Context) (stop func(), err error) {
 		return conn.Close()
 	})
 	if err != nil {
-		stop()
-		return nil, fmt.Errorf("start the registry: %w", err)
+		return fmt.Errorf("start the registry: %w", err)
 	}
-	return stop, nil
+	return nil
 }
 
 // pointAtRegistry makes the registry's name, on a node, mean the node's gateway.

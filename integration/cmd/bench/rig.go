@@ -10,12 +10,11 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
-	"syscall"
+	"slices"
 	"time"
 
 	"github.com/devload/devload/integration/lab"
 	"github.com/devload/devload/integration/lab/process"
-	"github.com/devload/devload/integration/lab/replica"
 )
 
 // rig is the lab with the workload built in it.
@@ -23,20 +22,22 @@ type rig struct {
 	lab       *lab.Lab
 	user      lab.User
 	devload   string
-	workload  *workload
+	rounds    int
+	workload  workload
 	ownImages []string // What the nodes had at the start.
 	log       *log.Logger
+	rows      []row
 
-	containers []string         // Of the nodes that the current case loads.
-	kubeadm    *replica.Replica // Their cluster, if it is not the lab's.
+	current  string // The name of the case that runs.
+	cleanUps []func(ctx context.Context) error
 }
 
-func newRig(ctx context.Context, progress *log.Logger) (*rig, error) {
+func newRig(ctx context.Context, rounds int, progress *log.Logger) (*rig, error) {
 	current, err := lab.Current()
 	if err != nil {
 		return nil, err
 	}
-	r := &rig{lab: current, devload: os.Getenv(lab.BinaryVariable), log: progress, containers: current.Cluster.Nodes}
+	r := &rig{lab: current, devload: os.Getenv(lab.BinaryVariable), rounds: rounds, log: progress}
 	if r.devload == "" {
 		return nil, fmt.Errorf("%s is not set; use `make bench`", lab.BinaryVariable)
 	}
@@ -56,103 +57,52 @@ func newRig(ctx context.Context, progress *log.Logger) (*rig, error) {
 // describe says what the figures were taken on.
 func (r *rig) describe(ctx context.Context) (string, error) {
 	kind, err := process.Output(exec.CommandContext(ctx, "kind", "version", "--quiet"))
-	return fmt.Sprintf("Docker %s (containerd image store), kind %s, %d nodes, %d cores.",
+	return fmt.Sprintf("Docker %s, kind %s, %d nodes, %d cores.",
 		r.lab.Parts.MainEngine, kind, len(r.lab.Cluster.Nodes), runtime.NumCPU()), err
 }
 
-// side is a contender in one case.
-type side struct {
-	contender
-
-	id      string // Of its newest image, as CRI must report it; for a Go program, what that prints.
-	samples []sample
-}
-
-func (r *rig) measure(ctx context.Context, c benchCase, rounds int) (measured row, err error) {
-	if c.kubeadmNodes == 0 {
-		return r.compare(ctx, c, rounds)
-	}
-	r.log.Printf("%s: starting a kubeadm cluster", c.name)
-	restore, err := r.useKubeadm(ctx, c.kubeadmNodes)
-	if err != nil {
-		return row{}, err
-	}
-	measured, err = r.compare(ctx, c, rounds)
-	measured.situation += fmt.Sprintf(" (%d-node kubeadm)", c.kubeadmNodes)
-	return measured, errors.Join(err, restore())
-}
-
-func (r *rig) compare(ctx context.Context, c benchCase, rounds int) (row, error) {
-	sides := []*side{{contender: c.devload}, {contender: c.peer}}
-	for _, s := range sides {
-		if s.setUp != nil {
-			tearDown, err := s.setUp(r, ctx)
-			if err != nil {
-				return row{}, err
-			}
-			defer tearDown()
-		}
-		r.log.Printf("%s: warming up %s", c.name, s.title)
-		if _, err := r.runOnce(ctx, s, topLayerChanged); err != nil {
-			return row{}, err
-		}
-	}
-	for round := range rounds {
-		for turn := range sides {
-			s := sides[(round+turn)%len(sides)] // They take turns to go first.
-			taken, err := r.runOnce(ctx, s, c.situation)
-			if err != nil {
-				return row{}, err
-			}
-			r.log.Printf("%s: round %d: %s took %.2f s", c.name, round+1, s.title, taken.elapsed.Seconds())
-			s.samples = append(s.samples, taken)
-		}
-	}
-	return row{
-		name: c.name, situation: c.situation.title, peerTitle: c.peer.title,
-		devload: sides[0].samples, peer: sides[1].samples,
-	}, nil
-}
-
-// runOnce arranges the situation, times one load, and checks what it did.
-func (r *rig) runOnce(ctx context.Context, s *side, before situation) (taken sample, err error) {
-	if s.editsGo {
-		s.id, err = r.editGo()
-	} else if before.rebuild {
-		s.id, err = r.workload.build(ctx, s.image)
-	}
-	if err != nil {
-		return sample{}, err
-	}
-	if before.emptyNodes {
-		if err := r.emptyNodes(ctx); err != nil {
-			return sample{}, err
-		}
-	}
-	syscall.Sync() // Or this run would pay for writing out what the last one left in memory.
+// measure runs a case, and then removes what it left, which would slow the sides of a later one unequally.
+func (r *rig) measure(ctx context.Context, c benchCase) error {
 	began := time.Now()
-	if taken.peakMemory, err = s.load(r, ctx, s.image); err != nil {
-		return sample{}, err
+	r.current, r.cleanUps = c.name, nil
+	r.afterCase(r.sweepEngine)
+	r.afterCase(r.sweepNodes)
+	err := c.measure(r, ctx)
+	for _, cleanUp := range slices.Backward(r.cleanUps) {
+		if failure := cleanUp(ctx); ctx.Err() == nil { // After an interrupt, the rest goes with the lab.
+			err = errors.Join(err, failure)
+		}
 	}
-	taken.elapsed = time.Since(began)
-	if err := r.checkNodes(ctx, s); err != nil {
-		return sample{}, fmt.Errorf("%s succeeded but did not load: %w", s.title, err)
-	}
-	return taken, nil
+	r.log.Printf("%s: ended after %s", c.name, time.Since(began).Round(time.Second))
+	return err
 }
 
-// runAsUser runs cmd without root, and returns its peak resident memory in bytes.
-func (r *rig) runAsUser(cmd *exec.Cmd) (int64, error) {
-	return peakMemoryOf(r.user.Adopt(cmd))
+// afterCase adds a clean-up. The last added runs first.
+func (r *rig) afterCase(cleanUp func(ctx context.Context) error) {
+	r.cleanUps = append(r.cleanUps, cleanUp)
 }
 
-func peakMemoryOf(cmd *exec.Cmd) (int64, error) {
-	if err := process.Run(cmd); err != nil {
-		return 0, err
-	}
-	usage, ok := cmd.ProcessState.SysUsage().(*syscall.Rusage)
-	if !ok {
-		return 0, fmt.Errorf("no resource usage for %s", cmd.Path)
-	}
-	return usage.Maxrss * 1024, nil
+func (r *rig) docker(ctx context.Context, args ...string) error {
+	return process.Run(r.lab.Engine.Docker(ctx, args...))
+}
+
+// asUser prepares a command that runs without root.
+func (r *rig) asUser(ctx context.Context, program string, args ...string) *exec.Cmd {
+	return r.user.Adopt(exec.CommandContext(ctx, program, args...))
+}
+
+// inBackground runs a command until the case ends. The context that it returns ends with the command, and tells why.
+func (r *rig) inBackground(ctx context.Context, command func(ctx context.Context) *exec.Cmd) context.Context {
+	ctx, cancel := context.WithCancelCause(ctx)
+	ended := make(chan struct{})
+	go func() {
+		defer close(ended)
+		cancel(process.Run(command(ctx)))
+	}()
+	r.afterCase(func(context.Context) error {
+		cancel(nil)
+		<-ended
+		return nil
+	})
+	return ctx
 }

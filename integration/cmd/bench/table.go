@@ -3,69 +3,61 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
-	"slices"
 	"strings"
-	"time"
 )
 
-// sample is one timed run.
-type sample struct {
-	elapsed    time.Duration
-	peakMemory int64 // In bytes.
-}
-
-// row is a measured case, with at least one sample of each side.
+// row is a measured trial, with at least one sample of devload.
 type row struct {
 	name      string
 	situation string
 	peerTitle string
+	targets   []target
 	devload   []sample
-	peer      []sample
+	peer      []sample // None if it has no peer.
 }
 
 // table renders rows as Markdown.
 func table(rows []row) string {
 	var text strings.Builder
-	text.WriteString("| Case | Situation | devload | Peer | Peer's time | Ratio | devload's peak memory |\n")
-	text.WriteString("|---|---|---|---|---|---|---|\n")
+	text.WriteString("| Case | Situation | Runs | devload | Peer | Peer's time | Ratio | devload's peak memory | Target |\n")
+	text.WriteString("|---|---|---|---|---|---|---|---|---|\n")
 	for _, r := range rows {
-		ours, theirs := summarize(r.devload), summarize(r.peer)
-		fmt.Fprintf(&text, "| `%s` | %s | %s | %s | %s | %.2f | %s |\n", r.name, r.situation,
-			ours, r.peerTitle, theirs, theirs.median.Seconds()/ours.median.Seconds(), ours.memory())
+		text.WriteString(r.markdown() + "\n")
 	}
 	return text.String()
 }
 
-type summary struct {
-	median, fastest, slowest time.Duration
-	peakMemory               int64
+func (r row) markdown() string {
+	ours := summarize(r.devload)
+	peer, memory := "None | | |", "not measured"
+	if len(r.peer) > 0 {
+		peer = fmt.Sprintf("%s | %s | %.2f |", r.peerTitle, summarize(r.peer), r.ratio())
+	}
+	if ours.peakMemory > 0 {
+		memory = megabytes(ours.peakMemory)
+	}
+	return fmt.Sprintf("| `%s` | %s | %d | %s | %s %s | %s |",
+		r.name, r.situation, len(r.devload), ours, peer, memory, cmp.Or(r.verdicts(), "None"))
 }
 
-func summarize(samples []sample) summary {
-	var (
-		times      []time.Duration
-		peakMemory int64
-	)
-	for _, s := range samples {
-		times = append(times, s.elapsed)
-		peakMemory = max(peakMemory, s.peakMemory)
-	}
-	slices.Sort(times)
-	last := len(times) - 1
-	return summary{
-		median:  (times[last/2] + times[len(times)/2]) / 2,
-		fastest: times[0], slowest: times[last], peakMemory: peakMemory,
-	}
+// ratio is above 1 if devload is faster.
+func (r row) ratio() float64 {
+	return summarize(r.peer).median.Seconds() / summarize(r.devload).median.Seconds()
 }
 
-func (s summary) memory() string {
-	if s.peakMemory == 0 {
-		return "not measured"
+func (r row) verdicts() string {
+	var verdicts []string
+	for _, judge := range r.targets {
+		text, met := judge(r)
+		if met {
+			verdicts = append(verdicts, text+": met")
+		} else {
+			verdicts = append(verdicts, text+": **missed**")
+		}
 	}
-	return fmt.Sprintf("%.0f MB", float64(s.peakMemory)/1e6)
+	return strings.Join(verdicts, ". ")
 }
 
-func (s summary) String() string {
-	return fmt.Sprintf("%.2f s (%.2f to %.2f)", s.median.Seconds(), s.fastest.Seconds(), s.slowest.Seconds())
-}
+func megabytes(size int64) string { return fmt.Sprintf("%.0f MB", float64(size)/1e6) }

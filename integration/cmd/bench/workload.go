@@ -9,10 +9,17 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
+	"slices"
 	"strings"
+
+	"github.com/opencontainers/go-digest"
+	"github.com/opencontainers/image-spec/identity"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/devload/devload/integration/lab"
 	"github.com/devload/devload/integration/lab/process"
@@ -22,66 +29,77 @@ const (
 	// The lower layers are an image of their own, so that a rebuild does not read 15,000 files again.
 	lowerImage      = "bench/lower:dev"
 	lowerDockerfile = "FROM scratch\nADD %s /\nCOPY --from=goroot . /usr/local/go\n"
-	topDockerfile   = "FROM " + lowerImage + "\nCOPY app /app\nCMD [\"/app\"]\n"
+	topDockerfile   = "FROM %s\nCOPY app /app\nENTRYPOINT [\"/app\"]\n"
 
 	programSize = 8_300_000
 )
 
-// workload builds the reference image: a minimal Debian, the Go distribution, and a program on top.
+// image is what a node must hold after a load. It is never learnt from devload.
+type image struct {
+	name    string
+	id      digest.Digest // Of its config, as CRI reports it.
+	diffIDs []digest.Digest
+}
+
+// topSnapshot exists on a node only if every layer is unpacked.
+func (i image) topSnapshot() string { return identity.ChainID(i.diffIDs).String() }
+
+// workload builds images of a base and a program. The reference base is a minimal Debian and the Go distribution.
 type workload struct {
-	engine      *lab.Engine
-	dir         string // The build context of the top layer.
-	goroot      string
-	lowestLayer string // Its diff ID, which is also the name of its snapshot on a node.
+	engine *lab.Engine
+	base   string
+	dir    string // For build contexts.
+	goroot string
+	blobs  string // The main engine's content store.
 }
 
-func newWorkload(ctx context.Context, current *lab.Lab) (w *workload, err error) {
-	w = &workload{engine: &current.Engine}
-	if w.dir, err = os.MkdirTemp(current.Dir, "workload"); err != nil {
-		return nil, err
-	}
+func newWorkload(ctx context.Context, current *lab.Lab) (w workload, err error) {
+	w = workload{engine: &current.Engine, base: lowerImage, dir: current.Dir}
 	if w.goroot, err = process.Output(exec.CommandContext(ctx, "go", "env", "GOROOT")); err != nil {
-		return nil, err
+		return w, err
 	}
+	root, err := process.Output(w.engine.Docker(ctx, "info", "--format={{.DockerRootDir}}"))
+	if err != nil {
+		return w, err
+	}
+	w.blobs = filepath.Join(root, "containerd/daemon/io.containerd.content.v1.content/blobs/sha256")
 	debianDir, debianFile := filepath.Split(current.Parts.DebianSystem)
-	err = w.buildx(ctx, lowerImage, fmt.Sprintf(lowerDockerfile, debianFile), "--build-context", "goroot="+w.goroot, debianDir)
-	if err != nil {
-		return nil, err
-	}
-	w.lowestLayer, err = process.Output(w.engine.Docker(ctx,
-		"image", "inspect", "--format", "{{index .RootFS.Layers 0}}", lowerImage))
-	return w, err
+	return w, w.buildx(ctx, lowerImage, fmt.Sprintf(lowerDockerfile, debianFile), "--build-context", "goroot="+w.goroot, debianDir)
 }
 
-// build gives name a new top layer, and returns the image's config digest.
-func (w *workload) build(ctx context.Context, name string) (string, error) {
-	if err := w.writeProgram(); err != nil {
-		return "", err
-	}
-	if err := w.buildx(ctx, name, topDockerfile, w.dir); err != nil {
-		return "", err
-	}
-	id, err := w.configDigest(ctx, name)
+// build gives name a new top layer.
+func (w workload) build(ctx context.Context, name string) (built image, err error) {
+	dir, err := os.MkdirTemp(w.dir, "workload")
 	if err != nil {
-		return "", fmt.Errorf("read the ID of %s: %w", name, err)
+		return image{}, err
 	}
-	return id, nil
+	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
+	if err := w.writeProgram(filepath.Join(dir, "app")); err != nil {
+		return image{}, err
+	}
+	if err := w.buildx(ctx, name, fmt.Sprintf(topDockerfile, w.base), dir); err != nil {
+		return image{}, err
+	}
+	if built, err = w.inspect(ctx, name); err != nil {
+		return image{}, fmt.Errorf("read the ID of %s: %w", name, err)
+	}
+	return built, nil
 }
 
-func (w *workload) buildx(ctx context.Context, name, dockerfile string, args ...string) error {
+func (w workload) buildx(ctx context.Context, name, dockerfile string, args ...string) error {
 	build := w.engine.Docker(ctx, append([]string{"buildx", "build", "--tag", name, "--file", "-"}, args...)...)
 	build.Stdin = strings.NewReader(dockerfile)
 	return process.Run(build)
 }
 
 // writeProgram takes machine code from the go command, so that it compresses as a program does.
-func (w *workload) writeProgram() error {
+func (w workload) writeProgram(path string) error {
 	code, err := os.Open(filepath.Join(w.goroot, "bin", "go"))
 	if err != nil {
 		return err
 	}
 	defer code.Close()
-	program, err := os.Create(filepath.Join(w.dir, "app"))
+	program, err := os.Create(path)
 	if err != nil {
 		return err
 	}
@@ -89,20 +107,66 @@ func (w *workload) writeProgram() error {
 	return errors.Join(err, program.Close())
 }
 
-// configDigest reads the ID out of `docker save`: on the containerd image
-// store, `docker inspect` gives the digest of the index instead.
-func (w *workload) configDigest(ctx context.Context, name string) (string, error) {
-	listing, err := process.Output(exec.CommandContext(ctx, "bash", "-o", "pipefail", "-c",
-		`docker save "$1" | tar --extract --to-stdout manifest.json`, "bash", name))
+// inspect takes the ID from the manifest's file if the engine has the containerd image store. There
+// `docker inspect` and buildx's metadata give no config digest, and `docker save` takes seconds.
+func (w workload) inspect(ctx context.Context, name string) (image, error) {
+	text, err := process.Output(w.engine.Docker(ctx, "image", "inspect", "--platform=linux/"+runtime.GOARCH, "--format={{json .}}", name))
 	if err != nil {
-		return "", err
+		return image{}, err
 	}
-	var manifests []struct{ Config string }
-	if err := json.Unmarshal([]byte(listing), &manifests); err != nil {
-		return "", err
+	var inspected struct {
+		ID         digest.Digest
+		Descriptor *ocispec.Descriptor
+		RootFS     struct{ Layers []digest.Digest }
 	}
-	if len(manifests) != 1 {
-		return "", fmt.Errorf("docker save lists %d images, want 1", len(manifests))
+	if err := json.Unmarshal([]byte(text), &inspected); err != nil {
+		return image{}, err
 	}
-	return "sha256:" + filepath.Base(manifests[0].Config), nil
+	if inspected.Descriptor == nil {
+		return image{name, inspected.ID, inspected.RootFS.Layers}, nil
+	}
+	blob, err := os.ReadFile(filepath.Join(w.blobs, inspected.Descriptor.Digest.Encoded()))
+	if err != nil {
+		return image{}, err
+	}
+	var manifest ocispec.Manifest
+	if err := json.Unmarshal(blob, &manifest); err != nil {
+		return image{}, err
+	}
+	return image{name, manifest.Config.Digest, inspected.RootFS.Layers}, manifest.Config.Digest.Validate()
+}
+
+// referenceSize is that of the reference base, unpacked.
+func (r *rig) referenceSize() (int64, error) {
+	debian, err := os.Stat(r.lab.Parts.DebianSystem)
+	if err != nil {
+		return 0, err
+	}
+	size := debian.Size()
+	err = fs.WalkDir(os.DirFS(r.workload.goroot), ".", func(_ string, entry fs.DirEntry, err error) error {
+		if err != nil {
+			return err
+		}
+		info, err := entry.Info()
+		if err == nil {
+			size += info.Size()
+		}
+		return err
+	})
+	return size, err
+}
+
+// sweepEngine removes the images that a case made in the main engine.
+func (r *rig) sweepEngine(ctx context.Context) error {
+	listed, err := process.Output(r.lab.Engine.Docker(ctx, "image", "ls", "--format", "{{.Repository}}:{{.Tag}}"))
+	if err != nil {
+		return err
+	}
+	made := slices.DeleteFunc(strings.Fields(listed), func(name string) bool { return name == lowerImage || !strings.Contains(name, "bench/") })
+	if len(made) > 0 {
+		if err := r.docker(ctx, append([]string{"image", "rm"}, made...)...); err != nil {
+			return err
+		}
+	}
+	return r.docker(ctx, "image", "prune", "--force")
 }

@@ -1,0 +1,84 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"time"
+
+	"github.com/devload/devload/integration/lab"
+	"github.com/devload/devload/integration/lab/process"
+)
+
+const (
+	fleetSize = 20
+	// fleetLayer is several times what devload buffers, so that the nodes cannot all be fed from memory.
+	fleetLayer = 32_000_000
+)
+
+// twentyNodes compares a first load on twenty nodes with the same on one.
+func (r *rig) twentyNodes(ctx context.Context) error {
+	loaded, err := r.generate(ctx, "bench/fleet:dev", fleetLayer, fleetLayer)
+	if err != nil {
+		return err
+	}
+	const layerBytes = 2 * (fleetLayer + layerOverhead)
+	source, err := startMeter(ctx, filepath.Join(filepath.Dir(socketOf(r.lab.Engine.Host)), "metered.sock"), socketOf(r.lab.Engine.Host))
+	if err != nil {
+		return err
+	}
+	r.afterCase(func(context.Context) error { return source.close() })
+	var sides []side
+	for _, size := range []int{fleetSize, 1} {
+		name := fmt.Sprintf("fleet%d", size)
+		l := r.devloadFrom(source.host(), "--cluster", "kind/"+name)
+		l.title = fmt.Sprintf("devload on %d", size)
+		if l.nodes, err = r.startFleet(ctx, name, size); err != nil {
+			return err
+		}
+		sides = append(sides, r.loadingEmpty(perNode(l, source, layerBytes), loaded))
+	}
+	return r.compare(ctx, trial{
+		situation: fmt.Sprintf("First load of %s on %d nodes, time per node", megabytes(layerBytes), fleetSize),
+		cold:      true, maxRounds: fewRounds, targets: []target{noSlower, littleMemory, readOnce(layerBytes)},
+	}, sides...)
+}
+
+// perNode divides a loader's time by its nodes, and adds what it read from the source.
+func perNode(l loader, source *meter, layerBytes int64) loader {
+	load := l.load
+	l.load = func(ctx context.Context, names ...string) (sample, error) {
+		before := source.served.Load()
+		taken, err := load(ctx, names...)
+		taken.elapsed /= time.Duration(len(l.nodes))
+		taken.read = source.served.Load() - before
+		if err == nil && taken.read < layerBytes {
+			err = fmt.Errorf("only %d bytes of %d passed the meter, so it is not what the image is read through", taken.read, layerBytes)
+		}
+		return taken, err
+	}
+	return l
+}
+
+// startFleet runs containers of the node image with containerd alone, labelled as kind labels a cluster's.
+func (r *rig) startFleet(ctx context.Context, name string, size int) ([]string, error) {
+	r.log.Printf("%s: starting %s", r.current, name)
+	nodes := make([]string, size)
+	for i := range nodes {
+		nodes[i] = fmt.Sprintf("%s-worker%d", name, i+1)
+	}
+	r.afterCase(func(ctx context.Context) error {
+		return r.docker(ctx, append([]string{"rm", "--force", "--volumes"}, nodes...)...)
+	})
+	return nodes, onEach(nodes, func(node string) error {
+		err := r.docker(ctx, "run", "--detach", "--name", node, "--hostname", node, "--privileged", "--network=none",
+			"--volume=/var/lib/containerd", "--tmpfs=/run", "--entrypoint=containerd",
+			"--label=io.x-k8s.kind.cluster="+name, "--label=io.x-k8s.kind.role=worker", lab.NodeImage)
+		if err != nil {
+			return err
+		}
+		return process.Retry(ctx, 2*time.Minute, func() error { return r.docker(ctx, "exec", node, "crictl", "images") })
+	})
+}

@@ -1,0 +1,111 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/devload/devload/integration/lab/process"
+)
+
+// importLag is how long CRI may take to list an image after `ctr import`.
+const importLag = 5 * time.Second
+
+// loader is one way to put images on nodes.
+type loader struct {
+	title string
+	// prefix starts the names of its images, so that it never gains from the other side's run.
+	prefix string
+	nodes  []string
+	load   func(ctx context.Context, names ...string) (sample, error)
+	lag    time.Duration // What CRI gets to catch up. devload promises to need none.
+}
+
+func (r *rig) devloadLoader(flags ...string) loader { return r.devloadFrom(r.lab.Engine.Host, flags...) }
+
+// devloadFrom reads the images from the engine at host.
+func (r *rig) devloadFrom(host string, flags ...string) loader {
+	if host != r.lab.Engine.Host {
+		flags = append(flags, "--node-engine", r.lab.Engine.Host)
+	}
+	return loader{
+		title: "devload", prefix: "bench/devload", nodes: r.lab.Cluster.Nodes,
+		load: func(ctx context.Context, names ...string) (sample, error) {
+			cmd := r.asUser(ctx, r.devload, slices.Concat([]string{"load"}, names, flags)...)
+			cmd.Env = append(cmd.Env, "DOCKER_HOST="+host)
+			return timeProcess(cmd)
+		},
+	}
+}
+
+// devloadToWorker loads one node of the lab's cluster.
+func (r *rig) devloadToWorker() loader {
+	worker := r.lab.Cluster.Nodes[1]
+	l := r.devloadLoader("--nodes", worker)
+	l.nodes = []string{worker}
+	return l
+}
+
+func (r *rig) kindLoader() loader {
+	return loader{
+		title: "`kind load docker-image`", prefix: "bench/kind", nodes: r.lab.Cluster.Nodes, lag: importLag,
+		load: func(ctx context.Context, names ...string) (sample, error) {
+			return timeProcess(r.asUser(ctx, "kind", append([]string{"load", "docker-image", "--name", r.lab.Cluster.Name}, names...)...))
+		},
+	}
+}
+
+// loading is the side that loads images. It sees what prepare changes in them.
+func (r *rig) loading(l loader, images []image, prepare func(ctx context.Context) error) side {
+	return side{
+		title: l.title, prepare: prepare,
+		run: func(ctx context.Context) (sample, error) { return l.load(ctx, namesOf(images)...) },
+		check: func(ctx context.Context) error {
+			return onEach(l.nodes, func(node string) error {
+				if err := within(ctx, l.lag, func() error { return r.checkNode(ctx, node, images) }); err != nil || l.lag == 0 {
+					return err
+				}
+				// The records that an import leaves would lengthen only the other side's probe.
+				return r.removeImages(ctx, node, func(name string) bool { return strings.HasPrefix(name, "import-") })
+			})
+		},
+	}
+}
+
+// loadingEmpty is the side whose nodes lose the image before each run.
+func (r *rig) loadingEmpty(l loader, loaded image) side {
+	return r.loading(l, []image{loaded}, func(ctx context.Context) error { return r.emptyNodes(ctx, l.nodes, loaded) })
+}
+
+// rebuilding is the side with count images, of which some get a top layer that no node has seen before each run.
+func (r *rig) rebuilding(l loader, w workload, count, changed int) side {
+	images, stale := make([]image, count), count
+	return r.loading(l, images, func(ctx context.Context) error {
+		var builds errgroup.Group
+		builds.SetLimit(runtime.NumCPU() + 1)
+		for i := range stale {
+			builds.Go(func() (err error) {
+				images[i], err = w.build(ctx, l.imageName(i))
+				return err
+			})
+		}
+		stale = changed
+		return builds.Wait()
+	})
+}
+
+func (l loader) imageName(number int) string { return l.prefix + "/app" + strconv.Itoa(number) + ":dev" }
+
+func within(ctx context.Context, limit time.Duration, check func() error) error {
+	if limit == 0 {
+		return check()
+	}
+	return process.Retry(ctx, limit, check)
+}

@@ -1,0 +1,42 @@
+//go:build linux
+
+package main
+
+import "fmt"
+
+// target words what a row should reach, and judges it. A miss is shown, and fails nothing.
+type target func(row) (text string, met bool)
+
+func timesAsFast(factor float64) target {
+	return func(r row) (string, bool) {
+		return fmt.Sprintf("At least %g times as fast", factor), r.ratio() >= factor
+	}
+}
+
+func noSlower(r row) (string, bool) { return "No slower", r.ratio() >= 1 }
+
+func timesAsLong(factor float64) target {
+	return func(r row) (string, bool) {
+		return fmt.Sprintf("At most %g times as long (%.2f)", factor, 1/r.ratio()), 1/r.ratio() <= factor
+	}
+}
+
+func littleMemory(r row) (string, bool) {
+	const limit = 100e6
+	return "Memory under " + megabytes(limit), summarize(r.devload).peakMemory < limit
+}
+
+// noCopy leaves room for a record or a cache entry, but not for the smallest layer.
+func noCopy(r row) (string, bool) {
+	const limit = 1e6
+	written := summarize(r.devload).written
+	return fmt.Sprintf("Under %s written to files (%.2f MB)", megabytes(limit), float64(written)/1e6), written < limit
+}
+
+// readOnce leaves room for the manifest, the config and the protocol's framing.
+func readOnce(layerBytes int64) target {
+	return func(r row) (string, bool) {
+		times := float64(summarize(r.devload).read) / float64(layerBytes)
+		return fmt.Sprintf("Source read once (%.2f times)", times), times < 1.05
+	}
+}
