@@ -10,6 +10,8 @@ export RUN
 # The benchmark's rows, separated by commas (empty means all), and the timed runs of each.
 CASES ?=
 ROUNDS ?= 5
+# Where it draws its chart: by default, only a run of every row replaces the manual's.
+CHART ?= $(if $(CASES),,docs/benchmarks.svg)
 
 .DEFAULT_GOAL := build
 # Go knows best whether a program is up to date.
@@ -78,5 +80,5 @@ demo: bin/lab bin/demo
 	@bin/demo
 
 bench: build bin/lab bin/bench
-	@bin/bench -check -cases '$(CASES)' -rounds '$(ROUNDS)'
-	@bin/lab run -fresh -devload bin/devload bin/bench -cases '$(CASES)' -rounds '$(ROUNDS)'
+	@bin/bench -check -cases '$(CASES)' -rounds '$(ROUNDS)' -chart '$(CHART)'
+	@bin/lab run -fresh -devload bin/devload bin/bench -cases '$(CASES)' -rounds '$(ROUNDS)' -chart '$(CHART)'
