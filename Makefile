@@ -13,18 +13,20 @@ ROUNDS ?= 5
 # Where it draws its chart: by default, only a run of every row replaces the manual's.
 CHART ?= $(if $(CASES),,docs/benchmarks.svg)
 
+GO := go
+
 .DEFAULT_GOAL := build
 # Go knows best whether a program is up to date.
-.PHONY: build unit test integration matrix soak contract conformance lint docs dist demo bench bin/lab bin/demo bin/bench
+.PHONY: build unit test integration matrix soak race fuzz contract conformance lint docs dist demo bench bin/lab bin/demo bin/bench
 
 build:
-	go build -o bin/devload ./cmd/devload
+	$(GO) build $(GO_FLAGS) -o bin/devload ./cmd/devload
 
 bin/lab bin/demo bin/bench:
 	go build -o $@ ./integration/cmd/$(@F)
 
 unit:
-	go test -run "$$RUN" ./...
+	$(GO) test $(GO_FLAGS) -run "$$RUN" ./...
 
 test: unit
 	@$(MAKE) --no-print-directory integration
@@ -33,7 +35,7 @@ test: unit
 integration: build bin/lab
 	@set -e; \
 	if reason=$$(bin/lab check 2>&1); then \
-		go test -c -tags integration -o bin/integration.test ./integration; \
+		$(GO) test $(GO_FLAGS) -c -tags integration -o bin/integration.test ./integration; \
 		cd integration; \
 		exec ../bin/lab run -devload ../bin/devload ../bin/integration.test -test.v \
 			-test.timeout 30m -test.parallel 3 -test.run "$$RUN" $(TEST_FLAGS); \
@@ -64,6 +66,18 @@ SOAK_SEED ?= 1
 
 soak:
 	@SOAK_ROUNDS=$(SOAK_ROUNDS) SOAK_SEED=$(SOAK_SEED) $(MAKE) --no-print-directory integration CI=true RUN=TestSoak TEST_FLAGS="-test.timeout 0"
+
+# The detector needs cgo. The lab's own programs do without it, and so stay in Go's cache.
+race:
+	@GORACE=halt_on_error=1 $(MAKE) --no-print-directory test CI=true GO='CGO_ENABLED=1 go' GO_FLAGS=-race TEST_FLAGS='-test.timeout 90m'
+
+FUZZ_TIME ?= 5m
+
+# go test fuzzes one target at a time.
+fuzz:
+	@set -e; grep -r --include='*_test.go' -o '^func Fuzz[A-Za-z]*' . | while IFS=': ' read -r file _ target; do \
+		go test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZ_TIME) "$${file%/*}"; \
+	done
 
 lint:
 	.ci/lint

@@ -55,7 +55,7 @@ var replicaSuites = []replicaSuite{
 		tests: map[string]func(*testing.T, *replica.Replica){
 			"guard": testGuard, "ssh-targets": testSSHTargets, "ssh-without-sudo": testSSHWithoutSudo,
 			"pod-life": testPodLife, "cordoned": testCordonedNode, "architecture": testOtherArchitecture,
-			"rollout-guard": testRolloutGuard, "stalled-link": testStalledLink,
+			"rollout-guard": testRolloutGuard, "ssh-faults": testFaultsBySSH,
 		},
 	},
 	{

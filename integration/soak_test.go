@@ -93,9 +93,11 @@ func TestSoak(t *testing.T) {
 	check(t, theLab.Cluster.WaitReady(t.Context()))
 }
 
-func testStalledLink(t *testing.T, r *replica.Replica) {
+func testFaultsBySSH(t *testing.T, r *replica.Replica) {
 	t.Helper()
-	wantEqual(t, "the exit status", soakBySSH(t, r).round(t, blow{fault: stalledLink, stage: "probe"}), 1)
+	s := soakBySSH(t, r)
+	s.round(t, blow{fault: interrupt, stage: "send"})
+	wantEqual(t, "the exit status", s.round(t, blow{fault: stalledLink, stage: "connect"}), 1)
 }
 
 func soakBySSH(t *testing.T, r *replica.Replica) *soak {

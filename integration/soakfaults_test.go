@@ -28,11 +28,14 @@ type fault struct {
 
 func nothing() {}
 
-var either = []int{0, 1}
+var (
+	either    = []int{0, 1}
+	interrupt = fault{name: "SIGINT", statuses: []int{0, 130}, arrange: signal(syscall.SIGINT)}
+)
 
 func faults() []fault {
 	return []fault{
-		{name: "SIGINT", statuses: []int{0, 130}, arrange: signal(syscall.SIGINT)},
+		interrupt,
 		{name: "SIGKILL", statuses: []int{0, -1}, arrange: signal(syscall.SIGKILL), cutsOff: true},
 		{name: "node frozen", statuses: either, says: "on lab-", arrange: freezeNode, cutsOff: true},
 		{name: "containerd restarted", statuses: either, says: "on lab-", arrange: restartContainerd, cutsOff: true},
@@ -44,7 +47,7 @@ func faults() []fault {
 		{name: "truncated blob", statuses: either, says: "save the image again", arrange: damageTopLayer(func(blob []byte) []byte { return blob[:len(blob)/2] })},
 		{name: "seven rivals", statuses: either, says: ":devload-", arrange: startRivals, races: true},
 		{name: "node stopped", statuses: either, says: "on lab-", arrange: stopNode, cutsOff: true},
-		{name: "node restarted", statuses: either, says: "on lab-", arrange: restartNode, cutsOff: true},
+		{name: "node restarted", statuses: either, says: "on lab-", arrange: restartNode},
 	}
 }
 
@@ -55,9 +58,10 @@ var stalledLink = fault{name: "SSH link stalled", statuses: either, says: "no pr
 	return func() { s.onNode("iptables -I" + rule) }, func() { s.onNode("iptables -D" + rule) }
 }}
 
+// signal goes to the load and its children, as from a terminal.
 func signal(which syscall.Signal) func(*soak, *exec.Cmd) (strike, mend func()) {
 	return func(_ *soak, load *exec.Cmd) (strike, mend func()) {
-		return func() { _ = load.Process.Signal(which) }, nothing // It may have ended.
+		return func() { _ = syscall.Kill(-load.Process.Pid, which) }, nothing // It may have ended.
 	}
 }
 
@@ -97,7 +101,7 @@ func restartContainerd(s *soak, _ *exec.Cmd) (strike, mend func()) {
 
 func fillNodeDisk(s *soak, _ *exec.Cmd) (strike, mend func()) {
 	const incoming = "/var/lib/containerd/io.containerd.content.v1.content/ingest"
-	return func() { s.onNode("mount -t tmpfs -o size=4k full "+incoming) }, func() { s.onNode("umount -l "+incoming+" || true") }
+	return func() { s.onNode("mount -t tmpfs -o size=4k full " + incoming) }, func() { s.onNode("umount -l " + incoming + " || true") }
 }
 
 func fillHostDisk(s *soak, load *exec.Cmd) (strike, mend func()) {

@@ -12,6 +12,7 @@ import (
 	leasesapi "github.com/containerd/containerd/api/services/leases/v1"
 	snapshotsapi "github.com/containerd/containerd/api/services/snapshots/v1"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/metadata"
@@ -74,6 +75,7 @@ func newAPI(connection net.Conn) (*api, error) {
 			return link, nil
 		}),
 		grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithWriteBufferSize(writeBuffer),
+		grpc.WithConnectParams(grpc.ConnectParams{Backoff: backoff.DefaultConfig, MinConnectTimeout: leaseLife}), // The caller tells a stall.
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(largestAnswer)))
 	if err != nil {
 		return nil, errors.Join(err, connection.Close())

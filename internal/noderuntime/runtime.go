@@ -8,7 +8,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/opencontainers/go-digest"
 
@@ -32,6 +31,11 @@ type Runtime interface {
 	Close()
 }
 
+// Leaser is a Runtime whose failed Import leaves no name. Instead, what Import and Name wrote is held until Release.
+type Leaser interface {
+	Release(ctx context.Context)
+}
+
 // Wanted is an image that a node should hold.
 type Wanted struct {
 	Name, Ref string
@@ -39,9 +43,6 @@ type Wanted struct {
 	Chains    []digest.Digest
 	Spellings []string // Other ways in which a pod may write the repository.
 }
-
-// cleanupTimeout bounds what still has to happen after an interrupt.
-const cleanupTimeout = 5 * time.Second
 
 // Digests is a set.
 type Digests map[digest.Digest]bool

@@ -28,6 +28,7 @@ type Socket struct {
 
 	api         *api
 	snapshotter string
+	lease       lease
 }
 
 // OpenSocket connects to a containerd on this machine.

@@ -19,10 +19,10 @@ const largestPiece = 1 << 20
 
 // writeBlob stores a blob, which containerd checks against its digest. Unlike
 // containerd's client it awaits no answer to each piece, so a far node is no slower.
-func (a *api) writeBlob(ctx context.Context, blob ociarchive.Layer, labels map[string]string) error {
-	ctx, cancel := context.WithCancel(ctx)
+func (s *Socket) writeBlob(outer context.Context, api *api, blob ociarchive.Layer, labels map[string]string) error {
+	ctx, cancel := context.WithCancel(outer)
 	defer cancel()
-	stream, err := a.content.Write(ctx)
+	stream, err := api.content.Write(ctx)
 	if err != nil {
 		return err
 	}
@@ -42,10 +42,9 @@ func (a *api) writeBlob(ctx context.Context, blob ociarchive.Layer, labels map[s
 	if err = cmp.Or(err, w.outcome); status.Code(err) != codes.AlreadyExists {
 		return err
 	}
-	if len(labels) == 0 {
-		return nil
+	if err = s.lease.keep(outer, api, blob.Digest); err == nil && len(labels) > 0 {
+		_, err = api.content.Update(outer, &contentapi.UpdateRequest{Info: &contentapi.Info{Digest: blob.Digest.String(), Labels: labels}, UpdateMask: labelPaths(labels)})
 	}
-	_, err = a.content.Update(ctx, &contentapi.UpdateRequest{Info: &contentapi.Info{Digest: blob.Digest.String(), Labels: labels}, UpdateMask: labelPaths(labels)})
 	return orMissing(err)
 }
 

@@ -8,11 +8,9 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"time"
 
 	diffapi "github.com/containerd/containerd/api/services/diff/v1"
 	imagesapi "github.com/containerd/containerd/api/services/images/v1"
-	leasesapi "github.com/containerd/containerd/api/services/leases/v1"
 	snapshotsapi "github.com/containerd/containerd/api/services/snapshots/v1"
 	"github.com/containerd/containerd/api/types"
 	"github.com/opencontainers/go-digest"
@@ -20,7 +18,6 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/fieldmaskpb"
 
@@ -29,15 +26,8 @@ import (
 
 // The labels that containerd's collector goes by.
 const (
-	expiryLabel       = "containerd.io/gc.expire"
 	contentReference  = "containerd.io/gc.ref.content."
 	snapshotReference = "containerd.io/gc.ref.snapshot."
-)
-
-const (
-	leaseHeader = "containerd-lease"
-	// leaseLife ends the lease of a killed load. It is ctr's, and allows for a node whose clock is hours off.
-	leaseLife = 24 * time.Hour
 )
 
 // Import implements Runtime. It names an image only once that is unpacked, so a failure leaves no name.
@@ -49,21 +39,24 @@ func (s *Socket) Import(ctx context.Context, archive ociarchive.Archive) error {
 				return err
 			}
 		}
-		return api.leased(ctx, func(ctx context.Context) error {
-			if err := s.store(ctx, api, images, archive.Layers); err != nil {
+		ctx, err := s.lease.take(ctx, api)
+		if err == nil {
+			err = s.store(ctx, api, images, archive.Layers)
+		}
+		if err != nil {
+			return err
+		}
+		for _, image := range images {
+			if err := s.unpack(ctx, api, image); err != nil {
 				return err
 			}
-			for _, image := range images {
-				if err := s.unpack(ctx, api, image); err != nil {
-					return err
-				}
-				target := &types.Descriptor{MediaType: image.MediaType, Digest: digest.FromBytes(image.Manifest).String(), Size: int64(len(image.Manifest))}
-				if err := api.point(ctx, image.Name, target, map[string]string{loadedLabel: loadStamp()}); err != nil {
-					return err
-				}
+			target := &types.Descriptor{MediaType: image.MediaType, Digest: digest.FromBytes(image.Manifest).String(), Size: int64(len(image.Manifest))}
+			if err := api.point(ctx, image.Name, target, map[string]string{loadedLabel: loadStamp()}); err != nil {
+				return err
 			}
-			return nil
-		})
+			s.lease.manifests[digest.Digest(target.GetDigest())] = true
+		}
+		return nil
 	})
 }
 
@@ -88,29 +81,13 @@ func (i *incoming) read(image ociarchive.Image) error {
 	return err
 }
 
-// leased keeps the collector off what work makes. What has no name afterwards is collected.
-func (a *api) leased(ctx context.Context, work func(context.Context) error) error {
-	id := "devload-" + rand.Text()
-	// Also after an interrupt, and even if the node made the lease just then.
-	defer func() {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)
-		defer cancel()
-		_, _ = a.leases.Delete(ctx, &leasesapi.DeleteRequest{ID: id}) // It also expires.
-	}()
-	expiry := time.Now().Add(leaseLife).UTC().Format(time.RFC3339)
-	if _, err := a.leases.Create(ctx, &leasesapi.CreateRequest{ID: id, Labels: map[string]string{expiryLabel: expiry}}); err != nil {
-		return err
-	}
-	return work(metadata.AppendToOutgoingContext(ctx, leaseHeader, id))
-}
-
-// store writes the blobs. Their labels shield the layers that the node has already, from here on.
+// store writes the blobs, with the labels by which a name keeps all that its image needs.
 func (s *Socket) store(ctx context.Context, api *api, images []incoming, layers []ociarchive.Layer) error {
 	writing, ctx := errgroup.WithContext(ctx)
 	writing.SetLimit(askAtOnce)
 	writing.Go(func() error {
 		for _, layer := range layers {
-			if err := api.writeBlob(ctx, layer, nil); err != nil {
+			if err := s.writeBlob(ctx, api, layer, nil); err != nil {
 				return err
 			}
 		}
@@ -118,7 +95,7 @@ func (s *Socket) store(ctx context.Context, api *api, images []incoming, layers 
 	})
 	document := func(data []byte, labels map[string]string) {
 		writing.Go(func() error {
-			return api.writeBlob(ctx, ociarchive.Layer{Digest: digest.FromBytes(data), Size: int64(len(data)), Copy: func(to io.Writer) error {
+			return s.writeBlob(ctx, api, ociarchive.Layer{Digest: digest.FromBytes(data), Size: int64(len(data)), Copy: func(to io.Writer) error {
 				_, err := to.Write(data)
 				return err
 			}}, labels)
@@ -190,11 +167,17 @@ func (s *Socket) Name(ctx context.Context, images []ociarchive.Image) error {
 	return s.call(ctx, "name the image", func(ctx context.Context, api *api) error {
 		for _, image := range images {
 			stored, err := api.images.Get(ctx, &imagesapi.GetImageRequest{Name: image.Ref})
+			target := stored.GetImage().GetTarget()
+			if manifest := digest.Digest(target.GetDigest()); err == nil && !s.lease.manifests[manifest] {
+				if _, err = s.lease.take(ctx, api); err == nil {
+					err = s.lease.keep(ctx, api, manifest)
+				}
+			}
+			if err == nil {
+				err = api.point(ctx, image.Name, target, nil)
+			}
 			if err != nil {
 				return orMissing(err)
-			}
-			if err := api.point(ctx, image.Name, stored.GetImage().GetTarget(), nil); err != nil {
-				return err
 			}
 		}
 		return nil

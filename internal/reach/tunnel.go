@@ -15,15 +15,17 @@ import (
 // relay joins a Unix socket to its standard streams. It is perl because Debian and Ubuntu cannot
 // be installed without it, whereas nodes have no socat. It loads no module, which would triple its start.
 //
-// Both ways, a frame is a length of four bytes and that much data. An empty frame
-// ends the relay and leaves the shell usable, which the end of its input would not.
-const relay = `socket(S, 1, 1, 0) and connect(S, pack("S Z108", 1, $ARGV[0])) or die "connect to $ARGV[0]: \L$!\n"; ` +
-	`sub take { my $data = ""; sysread(STDIN, $data, $_[0] - length $data, length $data) or exit while length $data < $_[0]; $data } ` +
-	`sub give { my $at = 0; $at += syswrite($_[0], $_[1], length $_[1], $at) || die "\L$!\n" while $at < length $_[1] } ` +
-	`$SIG{PIPE} = "IGNORE"; vec($both, 0, 1) = vec($both, fileno S, 1) = 1; ` +
+// Both ways, a frame is a length of four bytes and that much data. An empty frame to the relay ends it and
+// leaves the shell usable, which the end of its input would not. An empty frame from it precedes why the socket failed.
+const relay = `sub take { my $data = ""; sysread(STDIN, $data, $_[0] - length $data, length $data) or exit while length $data < $_[0]; $data } ` +
+	`sub frame { take(unpack("N", take(4)) || exit) } ` +
+	`sub give { my $at = 0; $at += syswrite($_[0], $_[1], length $_[1], $at) || return 0 while $at < length $_[1]; 1 } ` +
+	`sub fail { give(STDOUT, pack("N N/a*", 0, $_[0])); frame() while 1 } ` +
+	`$SIG{PIPE} = "IGNORE"; socket(S, 1, 1, 0) and connect(S, pack("S Z108", 1, $ARGV[0])) or fail("connect to $ARGV[0]: \L$!"); ` +
+	`vec($both, 0, 1) = vec($both, fileno S, 1) = 1; $closed = "the socket $ARGV[0] was closed"; ` +
 	`while (select($ready = $both, undef, undef, undef) > 0) { ` +
-	`if (vec($ready, fileno S, 1)) { sysread(S, $answer, 65536) or die "the socket was closed\n"; give(STDOUT, pack("N/a*", $answer)) } ` +
-	`give(S, take(unpack("N", take(4)) || exit)) if vec($ready, 0, 1) }`
+	`if (vec($ready, fileno S, 1)) { sysread(S, $answer, 65536) or fail($closed); give(STDOUT, pack("N/a*", $answer)) or exit } ` +
+	`give(S, frame()) or fail($closed) if vec($ready, 0, 1) }`
 
 const (
 	frameHeader  = 4
@@ -99,9 +101,13 @@ func (t *tunnel) run(script Script) {
 			err = t.session.lost()
 		}
 	}
-	t.why.Store(new(cmp.Or(err, errConnectionLost)))
-	_ = t.far.Close()
+	t.hangUp(cmp.Or(err, errConnectionLost))
 	<-sent
+}
+
+func (t *tunnel) hangUp(why error) {
+	t.why.CompareAndSwap(nil, &why)
+	_ = t.far.Close()
 }
 
 // sendFrames leaves it to the other direction to tell why a write failed.
@@ -121,7 +127,7 @@ func (t *tunnel) sendFrames(script Script) {
 // receiveFrames stops at the shell's own answer, which unlike a frame does not start with a zero.
 func (t *tunnel) receiveFrames() error {
 	output := t.session.output
-	for data := make([]byte, 64<<10); ; {
+	for data, failed := make([]byte, 64<<10), false; ; {
 		if next, err := output.Peek(1); err != nil || next[0] != 0 {
 			return err
 		}
@@ -135,6 +141,13 @@ func (t *tunnel) receiveFrames() error {
 		if _, err := io.ReadFull(output, data[:size]); err != nil {
 			return err
 		}
-		_, _ = t.far.Write(data[:size]) // After Close, the rest has no reader.
+		switch {
+		case failed:
+			t.hangUp(errors.New(string(data[:size])))
+		case size == 0:
+			failed = true
+		default:
+			_, _ = t.far.Write(data[:size]) // After Close, the rest has no reader.
+		}
 	}
 }

@@ -70,16 +70,17 @@ func TestTunnelAndScriptsTakeTurnsOnOneConnection(t *testing.T) {
 }
 
 func TestTunnelThatEndsSaysWhyAndRunsNothing(t *testing.T) {
-	shell, _ := localShell(t, "sh")
 	trap := filepath.Join(t.TempDir(), "ran")
 	for want, dial := range map[string]struct {
-		perl   []string
-		socket string
+		perl        []string
+		socket      string
+		connections int
 	}{
-		"no such file":      {perl, trap},
-		"socket was closed": {perl, serve(t, func(connection net.Conn) { _, _ = io.CopyN(io.Discard, connection, int64(len(touch(trap)))) })},
-		"not found":         {[]string{"no-such-perl"}, trap},
+		"no such file": {perl, trap, 1},
+		"was closed":   {perl, serve(t, func(net.Conn) {}), 1},
+		"not found":    {[]string{"no-such-perl"}, trap, 2},
 	} {
+		shell, connections := localShell(t, "sh")
 		tunnel, err := shell.Dial(t.Context(), dial.perl, dial.socket)
 		if err != nil {
 			t.Fatal(err)
@@ -88,8 +89,8 @@ func TestTunnelThatEndsSaysWhyAndRunsNothing(t *testing.T) {
 		if _, err := tunnel.Read(make([]byte, 1)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q in it", err, want)
 		}
-		if got, err := shell.Run(t.Context(), Command("test", "!", "-e", trap)); err != nil {
-			t.Errorf("after %q, data ran as a command or the shell is lost: %q, %v", want, got, err)
+		if _, err := shell.Run(t.Context(), Command("test", "!", "-e", trap)); err != nil || *connections != dial.connections {
+			t.Errorf("after %q, data ran as a command or the shell is lost: %v, with %d connections", want, err, *connections)
 		}
 	}
 }

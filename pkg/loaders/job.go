@@ -155,11 +155,13 @@ func (j *job) plan(has noderuntime.Holdings) {
 // finish runs the steps from sending on, and reports whether they should run again in full.
 func (j *job) finish(ctx context.Context, parcel *parcel) (again bool) {
 	err := j.send(ctx, parcel)
-	if err != nil {
-		j.takeBack(ctx)
-	} else if err = j.writeNames(ctx); err == nil {
-		err = j.verify(ctx)
+	imported := err == nil
+	if imported {
+		if err = j.writeNames(ctx); err == nil {
+			err = j.verify(ctx)
+		}
 	}
+	j.tidy(ctx, imported)
 	if errors.Is(err, noderuntime.ErrLayerMissing) && !j.inFull && ctx.Err() == nil {
 		j.inFull, j.blobs = true, nil
 		j.plan(noderuntime.Holdings{WholeImages: true})

@@ -6,11 +6,12 @@ import (
 	"slices"
 	"time"
 
+	"github.com/devload/devload/internal/noderuntime"
 	"github.com/devload/devload/internal/ociarchive"
 )
 
-// takeBackTimeout bounds the clean-up that follows a failure or an interrupt.
-const takeBackTimeout = 5 * time.Second
+// tidyTimeout bounds the clean-up that follows a failure or an interrupt.
+const tidyTimeout = 5 * time.Second
 
 // send imports the parcel under the content references alone.
 func (j *job) send(ctx context.Context, p *parcel) error {
@@ -75,11 +76,20 @@ func (m *meter) advance(by int64) {
 	m.job.loader.emit(Event{Kind: Progress, Node: m.job.Name, Sent: m.sent, Total: m.total})
 }
 
+// tidy also runs after an interrupt.
+func (j *job) tidy(ctx context.Context, imported bool) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), tidyTimeout)
+	defer cancel()
+	if leaser, ok := j.runtime.(noderuntime.Leaser); ok {
+		leaser.Release(ctx)
+	} else if !imported {
+		j.takeBack(ctx)
+	}
+}
+
 // takeBack removes the references that a failed import left on broken images.
 // One that has all its layers stays: another load may have just made it.
 func (j *job) takeBack(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), takeBackTimeout)
-	defer cancel()
 	has, err := j.survey(ctx)
 	if err != nil {
 		return // The next load repairs it.
