@@ -2,8 +2,10 @@ package engine
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"os"
+	"regexp"
 	"strings"
 
 	"github.com/docker/cli/cli/config"
@@ -15,6 +17,8 @@ import (
 )
 
 const defaultContext = "default"
+
+var password = regexp.MustCompile(`^(ssh|tcp|https?)://[^/@]*:.*@`)
 
 // endpoint chooses the engine as the docker command does. It does not use that
 // command's own package for it, which would bring in its whole telemetry stack.
@@ -35,6 +39,10 @@ func endpoint(settings *configfile.ConfigFile, choice string) (host string, opti
 		if chosen.TLSData, chosen.SkipTLSVerify, err = tlsFromEnvironment(); err != nil {
 			return "", nil, fmt.Errorf("read the engine's TLS files: %w; check DOCKER_CERT_PATH", err)
 		}
+	}
+	// No engine takes a password this way, and every later message would repeat it.
+	if password.MatchString(chosen.Host) {
+		return "", nil, errors.New("the engine's address cannot hold a password; take it out of DOCKER_HOST, --node-engine or the Docker context")
 	}
 	options, err = chosen.ClientOpts()
 	if err != nil {

@@ -107,15 +107,19 @@ func (e *Engine) failure(step string, err error) error {
 
 func (e *Engine) unreachable(err error) error {
 	const start = "start Docker, or point DOCKER_HOST or `docker context use` at an engine that runs"
+	const daemonHint = "Is the docker daemon running?"
 	cause, fix := err.Error(), start
+	_, said, _ := strings.Cut(cause, "stderr=")
 	switch {
+	case strings.HasPrefix(e.host, "ssh://") && said != "" && !strings.Contains(said, daemonHint):
+		cause, fix = strings.TrimRight(said, ".\r\n"), "check that `ssh` logs in there without a prompt, and that `docker version` then works"
 	case errors.Is(err, fs.ErrPermission), strings.Contains(cause, "permission denied"):
 		cause, fix = "permission denied", "join the group that owns its socket (usually `sudo usermod -aG docker $USER`), then log in again"
 	case errors.Is(err, fs.ErrNotExist):
 		cause = "its socket does not exist"
 	case errors.Is(err, context.DeadlineExceeded):
 		cause = "it does not answer"
-	case strings.Contains(cause, "Is the docker daemon running?"):
+	case strings.Contains(cause, daemonHint):
 		cause = "nothing listens there"
 	}
 	return problem.EngineUnreachable.Errorf("cannot reach the Docker engine at %s: %s; %s", e.host, cause, fix)

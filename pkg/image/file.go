@@ -1,7 +1,9 @@
 package image
 
 import (
+	"archive/tar"
 	"bufio"
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -128,9 +130,19 @@ func decompressTo(to io.Writer, stream io.Reader) error {
 		return err
 	}
 	defer plain.Close()
-	_, err = io.Copy(to, plain)
+	// An archive has no limit on its size, but a stream that is none must not fill the disk.
+	var first bytes.Buffer
+	if _, err := io.CopyN(&first, plain, tarBlock); err != nil && !errors.Is(err, io.EOF) {
+		return err
+	}
+	if _, err := tar.NewReader(bytes.NewReader(first.Bytes())).Next(); first.Len() == tarBlock && (errors.Is(err, tar.ErrHeader) || errors.Is(err, io.EOF)) {
+		return errors.New("it is not a tar archive")
+	}
+	_, err = io.Copy(to, io.MultiReader(&first, plain))
 	return err
 }
+
+const tarBlock = 512
 
 func (s *Set) spooled(write func(io.Writer) error) (*io.SectionReader, error) {
 	held, err := spool.New()

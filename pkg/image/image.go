@@ -76,6 +76,10 @@ func (i *Image) For(wanted ...ocispec.Platform) (*Variant, error) {
 	for _, variant := range i.Variants {
 		has = append(has, variant.Platform)
 	}
+	if len(has) == 1 && has[0].Architecture == "" {
+		return nil, problem.PlatformMismatch.Errorf("%s names no platform in its config; build it for one, or set it, as `crane mutate --set-platform %s` does",
+			i.Name.Short(), platforms.Format(wanted[0]))
+	}
 	return nil, problem.PlatformMismatch.Errorf(
 		"%s is for %s, not for %s; build it with --platform %s, or if the node emulates, load it with --platform %s",
 		i.Name.Short(), formatPlatforms(has), formatPlatforms(wanted), platforms.Format(wanted[0]), platforms.Format(has[0]))

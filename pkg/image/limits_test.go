@@ -69,6 +69,15 @@ func TestPastALimitComesACheapRefusal(t *testing.T) {
 	}
 }
 
+func TestStreamThatIsNoArchiveIsNotReadToItsEnd(t *testing.T) {
+	for _, piece := range []string{"\x00", "y\n", string(imagetest.Gzip(make([]byte, 1024)))} {
+		stream := strings.NewReader(strings.Repeat(piece, 4<<20/len(piece)))
+		if _, err := Open(t.Context(), Options{Stdin: stream}, Source{From: "-"}); problem.CodeOf(err) != problem.BadArchive || stream.Len() == 0 {
+			t.Errorf("%q gives %v, with %d bytes unread", piece, err, stream.Len())
+		}
+	}
+}
+
 func TestManyLayersWithEmptyAndRepeatedOnes(t *testing.T) {
 	layers := make([]string, 120)
 	for i := range layers {
@@ -85,19 +94,40 @@ func FuzzArchive(f *testing.F) {
 	f.Add(imagetest.Files{
 		"c": imagetest.Config("amd64", "a"), "l": imagetest.Layer("a"), "manifest.json": []byte(`[{"Config":"c","RepoTags":["a:b"],"Layers":["l"]}]`),
 	}.Tar())
-	f.Fuzz(func(t *testing.T, archive []byte) {
-		opened, err := fromTar(t.Context(), io.NewSectionReader(bytes.NewReader(archive), 0, int64(len(archive))))
-		if err != nil {
-			return
-		}
-		images, _ := named(Source{}, opened)
-		for _, each := range images {
-			if _, err := ParseName(string(each.Ref())); err != nil || each.ID().Validate() != nil {
-				t.Fatalf("%s opened with the reference %s: %v", each.Name, each.Ref(), err)
-			}
-			for _, variant := range each.Variants {
-				_ = readAll(t, variant)
-			}
-		}
+	f.Fuzz(wantSoundImages)
+}
+
+// FuzzDocuments gives its documents the right digests, which a mutation of a whole archive would never hit.
+func FuzzDocuments(f *testing.F) {
+	const manifest = `{"config": CONFIG, "layers": [LAYER]}`
+	config := string(imagetest.Config("amd64", "a"))
+	f.Add(`{"manifests": [MANIFEST, MANIFEST]}`, manifest, config, ocispec.MediaTypeImageLayerGzip, imagetest.Gzip(imagetest.Layer("a")))
+	f.Add(manifest, "", strings.Replace(config, "amd64", "wasm", 1), ocispec.MediaTypeImageLayerZstd, imagetest.Layer("a"))
+	f.Add(manifest, "", "{}", cncfLayerType, []byte("\x00asm\x01\x00\x00\x00"))
+	f.Add(manifest, "", "{}", spinLayerType, []byte("{}"))
+	f.Add(`{"config": {"digest": "md5:1", "size": -1}, "layers": [{"digest": "a"}]}`, "", "", "", []byte{})
+	f.Fuzz(func(t *testing.T, index, manifest, config, layerType string, layer []byte) {
+		files := imagetest.Files{}
+		add := func(mediaType string, data []byte) string { return string(imagetest.JSON(files.Blob(mediaType, data))) }
+		blobs := strings.NewReplacer("CONFIG", add(ocispec.MediaTypeImageConfig, []byte(config)), "LAYER", add(layerType, layer))
+		index = strings.ReplaceAll(blobs.Replace(index), "MANIFEST", add(ocispec.MediaTypeImageManifest, []byte(blobs.Replace(manifest))))
+		wantSoundImages(t, files.Layout(imagetest.Named("app:dev", files.Blob(ocispec.MediaTypeImageIndex, []byte(index)))).Tar())
 	})
+}
+
+func wantSoundImages(t *testing.T, archive []byte) {
+	t.Helper()
+	opened, err := fromTar(t.Context(), io.NewSectionReader(bytes.NewReader(archive), 0, int64(len(archive))))
+	if err != nil {
+		return
+	}
+	images, _ := named(Source{}, opened)
+	for _, each := range images {
+		if _, err := ParseName(string(each.Ref())); err != nil || each.ID().Validate() != nil {
+			t.Fatalf("%s opened with the reference %s: %v", each.Name, each.Ref(), err)
+		}
+		for _, variant := range each.Variants {
+			_ = readAll(t, variant)
+		}
+	}
 }
