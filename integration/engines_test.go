@@ -4,7 +4,11 @@ package integration
 
 import (
 	"os"
+	"os/exec"
 	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
 	"testing"
 )
 
@@ -23,21 +27,61 @@ func withOnlyPodman(t *testing.T, p *project, folder string) *project {
 
 func TestPodmanWithNoDocker(t *testing.T) {
 	t.Parallel()
-	temporary := t.TempDir()
-	p := withOnlyPodman(t, newProject(t, "one"), t.TempDir()).with("TMPDIR=" + temporary)
-	output(t, p.program(theLab.Parts.Replica.Podman, "load", "--input", theLab.Parts.BaseImage))
+	t.Run("rootful", func(t *testing.T) {
+		p := withOnlyPodman(t, newProject(t, "one"), t.TempDir())
+		testPodman(t, p, t.TempDir(), "false", "docker-archive")
+	})
+	t.Run("rootless", func(t *testing.T) {
+		user, err := theLab.NewUser()
+		check(t, err)
+		p, folder := newProject(t, "one"), user.Home+"/podman"
+		check(t, os.CopyFS(user.Home+"/"+p.name, os.DirFS(p.dir)))
+		p.dir, p.adopt, p.env = user.Home+"/"+p.name, user.Adopt, []string{"USER=rootless", "XDG_RUNTIME_DIR=" + folder}
+		p = withOnlyPodman(t, p, folder)
+		output(t, exec.CommandContext(t.Context(), "chown", "--recursive", "--no-dereference", "--reference", user.Home, folder))
+		t.Cleanup(func() { endPauseProcess(t, folder) })
+		testPodman(t, p, user.Home, "true", "oci-archive")
+	})
+}
+
+// endPauseProcess ends what rootless podman leaves running to hold its user namespace.
+func endPauseProcess(t *testing.T, runtimeFolder string) {
+	t.Helper()
+	if pid, err := os.ReadFile(runtimeFolder + "/libpod/tmp/pause.pid"); err == nil {
+		number, err := strconv.Atoi(string(pid))
+		check(t, err)
+		check(t, syscall.Kill(number, syscall.SIGKILL))
+	}
+}
+
+func testPodman(t *testing.T, p *project, temporary, rootless, format string) {
+	t.Helper()
+	p = p.with("TMPDIR=" + temporary)
+	podman := func(args ...string) string { return output(t, p.program(theLab.Parts.Replica.Podman, args...)) }
+	wantEqual(t, "whether podman is rootless", podman("info", "--format={{.Host.Security.Rootless}}"), rootless)
+	podman("load", "--input", theLab.Parts.BaseImage)
 	p.try("load", "absent:dev").wantStatus(1, "has no image")
 	p.load("build", "--load", "--nodes", worker()).want(t, "loaded", anyLayers)
 	p.say("two")
 	p.run("build")
 	// podman calls it localhost/NAME.
 	wantEqual(t, "the name", p.load("load", p.image(), "--nodes", worker()).want(t, "loaded", 1).Images[0].Name, p.fullName())
-	wantPodsToPrint(t, theLab.Cluster, p.image(), "two", worker())
 
-	output(t, p.program(theLab.Parts.Replica.Podman, "save", "--format=oci-archive", "--output=../podman.tar", p.image()))
-	p.load("load", "../podman.tar", "--as", p.image(), "--nodes", worker()).want(t, "present", 0)
+	image, archive := p.buildRepeating("saved", p.name), temporary+"/saved.tar"
+	podman("save", "--format="+format, "--output="+archive, image)
+	// An archive's name is taken as it is written.
+	wantEqual(t, "the name in the "+format, p.load("load", archive, "--nodes", worker()).want(t, "loaded", anyLayers).names(), "localhost/"+image)
+	wantEachToPrint(t, map[string]string{p.image(): "two", "localhost/" + image: p.name})
+
 	left, err := filepath.Glob(temporary + "/devload-*")
 	check(t, err)
 	wantEqual(t, "the services' folders that are left", len(left), 0)
+	commands, err := filepath.Glob("/proc/[0-9]*/cmdline")
+	check(t, err)
+	for _, path := range commands {
+		if command, _ := os.ReadFile(path); strings.Contains(string(command), temporary+"/devload-") {
+			t.Errorf("a service is left: %q", command)
+		}
+	}
 	p.with("PATH="+os.Getenv("PATH")).try("load", p.image()).wantStatus(1, "cannot reach the Docker engine")
 }

@@ -54,6 +54,8 @@ func TestEveryEngineSendsOnlyTheChangedLayer(t *testing.T) {
 			p := newProject(t, "one").with("DOCKER_HOST=" + engine.Host)
 			nodeEngine := "--node-engine=" + theLab.Engine.Host
 			p.load("build", "--load", nodeEngine).want(t, "loaded", anyLayers)
+			// A busy Docker 26 can lose the lower snapshots in the middle of a build that moves their only tag.
+			output(t, engine.Docker(t.Context(), "tag", p.image(), p.name+":first"))
 			for _, message := range []string{"two", "three"} {
 				p.say(message)
 				p.load("build", "--load", nodeEngine).want(t, "loaded", 1)
@@ -63,7 +65,9 @@ func TestEveryEngineSendsOnlyTheChangedLayer(t *testing.T) {
 			p.load("build", "--load", nodeEngine, "--nodes", theLab.Cluster.Nodes[0]).want(t, "loaded", 1)
 			p.load("load", nodeEngine, "--nodes", worker()).want(t, "loaded", 1)
 			p.load("load", nodeEngine, "--nodes", worker()).want(t, "present", 0)
-			wantPodsToPrint(t, theLab.Cluster, p.image(), "four", worker())
+			// The nodes are in another engine, so without that flag they must not pass for loaded.
+			p.try("load", "--nodes", worker(), "--via=exec").wantStatus(1, "has no container "+worker(), "--node-engine")
+			wantEachToPrint(t, map[string]string{p.image(): "four", p.loadSaved("saved " + p.name): "saved " + p.name})
 			if names := output(t, engine.Docker(t.Context(), "images", "--digests")); strings.Contains(names, "127.0.0.1") {
 				t.Errorf("a name is left in the engine:\n%s", names)
 			}

@@ -55,8 +55,7 @@ func TestEveryFormOfName(t *testing.T) {
 	wantEqual(t, "two tags", names(p.image(), ported), p.fullName()+" "+ported)
 	wantText(t, names(id[7:19]), p.fullName(), ported)
 	wantEqual(t, "a digest", names(p.name+"@"+id), "docker.io/library/"+p.name+"@"+id)
-	wantPodsToPrint(t, theLab.Cluster, p.name+"@"+id, "named", worker())
-	wantPodsToPrint(t, theLab.Cluster, ported, "named", worker())
+	wantEachToPrint(t, map[string]string{p.name + "@" + id: "named", ported: "named", p.loadSaved("saved " + p.name): "saved " + p.name})
 
 	docker(t, "tag", p.image(), p.name)
 	check(t, os.Mkdir(p.path(p.name), 0o755))

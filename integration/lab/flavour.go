@@ -50,6 +50,7 @@ func gatherParts(ctx context.Context, cache parts.Cache, flavour Flavour) (Parts
 		replica  *parts.Replica
 		crun     string
 		tilt, ko string
+		crane    string
 	)
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.Go(func() (err error) {
@@ -63,6 +64,7 @@ func gatherParts(ctx context.Context, cache parts.Cache, flavour Flavour) (Parts
 		group.Go(func() (err error) { crun, err = cache.Crun(groupCtx); return err })
 		group.Go(func() (err error) { tilt, err = cache.Tilt(groupCtx); return err })
 		group.Go(func() (err error) { ko, err = cache.Ko(groupCtx); return err })
+		group.Go(func() (err error) { crane, err = cache.Crane(groupCtx); return err })
 	}
 	err := group.Wait()
 	if err != nil {
@@ -92,7 +94,7 @@ func gatherParts(ctx context.Context, cache parts.Cache, flavour Flavour) (Parts
 		found.Programs = append(found.Programs, filepath.Join(packaged.Conda, name))
 	}
 	if tilt != "" {
-		found.Programs = append(found.Programs, tilt, ko)
+		found.Programs = append(found.Programs, tilt, ko, crane)
 	}
 	if found.BaseImage, err = cache.BaseImageArchive(ctx, packaged); err != nil {
 		return Parts{}, err

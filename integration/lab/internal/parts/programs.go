@@ -77,6 +77,12 @@ func (c Cache) Ko(ctx context.Context) (string, error) {
 	return filepath.Join(dir, "ko"), err
 }
 
+// Crane returns a program whose archives the tests load.
+func (c Cache) Crane(ctx context.Context) (string, error) {
+	dir, err := c.condaPackages(ctx, "crane", "crane=0.21.6")
+	return filepath.Join(dir, "crane"), err
+}
+
 // Compiled builds whatever the cache lacks. It goes one module at a time, so
 // that each finds the packages they share already compiled.
 func (c Cache) Compiled(ctx context.Context) (found Compiled, err error) {
