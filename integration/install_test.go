@@ -27,11 +27,18 @@ func workingTree(t *testing.T) *project {
 	return p
 }
 
-// withOwnMounts runs a script whose mounts no other process sees. Go's build cache goes by a package's path, so the
-// tests mount their folders where the checkout and the module cache are, and compile next to nothing.
+// withOwnMounts runs a script whose mounts no other process sees. An overlay keeps made-up releases out of the module
+// cache. A cache in another folder would do that too, but Go would then compile every dependency again.
 func (p *project) withOwnMounts(script string) {
 	p.t.Helper()
-	p.start(p.program("unshare", "--mount", "bash", "-eo", "pipefail", "-c", script))().wantStatus(0)
+	const overlay = `
+		modules=$(go env GOMODCACHE)
+		mount -t tmpfs layer "$LAYER"
+		mkdir "$LAYER/upper" "$LAYER/work"
+		mount -t overlay modules -o "lowerdir=$modules,upperdir=$LAYER/upper,workdir=$LAYER/work" "$modules"
+	`
+	cmd := p.with("LAYER="+p.t.TempDir()).program("unshare", "--mount", "bash", "-eo", "pipefail", "-c", overlay+script)
+	p.start(cmd)().wantStatus(0)
 }
 
 func TestInstallFromDeb(t *testing.T) {
@@ -45,6 +52,7 @@ func TestInstallFromDeb(t *testing.T) {
 		touch uncommitted
 		git rev-parse HEAD`).wantStatus(0).stdout[:12]
 	version := "1.2.3-rc.1.0.20260102030405-" + commit + "+dirty"
+	// At the checkout's path, and without -trimpath, every package is in the build cache already.
 	repository.withOwnMounts(`
 		mount --bind . "$CHECKOUT"
 		cd "$CHECKOUT"
@@ -73,15 +81,11 @@ func TestInstallWithGo(t *testing.T) {
 	t.Parallel()
 	const module, tag = "github.com/devload/devload", "v1.2.3"
 	bin := t.TempDir()
-	// The overlay keeps the made-up release out of the real module cache, which serves as the dependencies' proxy.
-	workingTree(t).with("GOBIN="+bin, "LAYER="+t.TempDir(), "GOPRIVATE="+module, "GONOPROXY="+module, "GOSUMDB=off").withOwnMounts(`
+	// Go's index of modules assumes that a tag's files never change, and these do from run to run.
+	workingTree(t).with("GOBIN="+bin, "GODEBUG=goindex=0", "GONOPROXY="+module, "GOSUMDB=off").withOwnMounts(`
 		git tag ` + tag + `
 		git config --global "url.file://$PWD.insteadOf" https://` + module + `
-		modules=$(go env GOMODCACHE)
-		mount -t tmpfs layer "$LAYER"
-		cd "$LAYER"
-		mkdir upper work
-		mount -t overlay modules -o "lowerdir=$modules,upperdir=upper,workdir=work" "$modules"
+		# The lab has no network, so the module cache is the dependencies' proxy.
 		GOFLAGS='-trimpath=false -ldflags=-s' GOPROXY="file://$modules/cache/download" go install ` + module + "/cmd/devload@" + tag)
 	wantInstalled(t, filepath.Join(bin, "devload"), tag)
 }
