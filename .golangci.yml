@@ -76,6 +76,7 @@ linters:
             - github.com/devload/devload/internal/problem$
             - github.com/devload/devload/internal/record$
             - github.com/devload/devload/internal/registry$
+            - github.com/devload/devload/internal/sleep$
             # For tests.
             - github.com/devload/devload/internal/captest$
             - github.com/devload/devload/internal/imagetest$
