@@ -45,6 +45,9 @@ func (a *app) connect(ctx context.Context, cluster *detect.Cluster, options load
 			return false
 		}
 		identity, err := api.Identity(ctx)
+		if err != nil && ctx.Err() == nil {
+			a.warn("cannot tell whether you have allowed this cluster: %s", err)
+		}
 		return err == nil && user.Allows(identity)
 	}
 	return loaders.Connect(ctx, cluster, options)

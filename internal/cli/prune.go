@@ -81,6 +81,9 @@ func pruneNodes(ctx context.Context, s *site, flags loadFlags, images []loaders.
 	if !flags.DryRun {
 		err = s.loader.Remove(ctx, names)
 	}
+	if err != nil {
+		removed = prune.Gone(removed, s.loader.Inventories(ctx))
+	}
 	return removed, errors.Join(listErr, err)
 }
 

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/moby/moby/client"
+
+	"github.com/devload/devload/internal/sleep"
 )
 
 const pingInterval = 10 * time.Second
@@ -14,12 +16,7 @@ const pingInterval = 10 * time.Second
 func (e *Engine) supervised(parent context.Context) (ctx context.Context, done func()) {
 	ctx, cancel := context.WithCancelCause(parent)
 	go func() {
-		for {
-			select {
-			case <-ctx.Done():
-				return
-			case <-time.After(pingInterval):
-			}
+		for sleep.For(ctx, pingInterval) == nil {
 			pinging, stop := context.WithTimeout(ctx, pingTimeout)
 			_, err := e.api.Ping(pinging, client.PingOptions{})
 			if stop(); err != nil {

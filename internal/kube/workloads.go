@@ -8,7 +8,6 @@ import (
 	"net/url"
 	"slices"
 	"strconv"
-	"strings"
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
@@ -31,7 +30,7 @@ type Workload struct {
 	}
 	Status struct {
 		ObservedGeneration                                              int64
-		Replicas, UpdatedReplicas, ReadyReplicas, AvailableReplicas     int32
+		Replicas, UpdatedReplicas, AvailableReplicas                    int32
 		DesiredNumberScheduled, UpdatedNumberScheduled, NumberAvailable int32
 		Conditions                                                      []struct{ Type, Status, Message string }
 	}
@@ -119,10 +118,17 @@ func (c *Client) Patch(ctx context.Context, w Workload, patch WorkloadPatch) (Wo
 // PodsOf lists a workload's pods that are not on their way out.
 func (c *Client) PodsOf(ctx context.Context, w Workload) ([]corev1.Pod, error) {
 	pods, err := Pods.List(ctx, c, w.Namespace, Selector{Labels: metav1.FormatLabelSelector(w.Spec.Selector)})
-	return slices.DeleteFunc(pods, func(pod corev1.Pod) bool {
-		owner := metav1.GetControllerOf(&pod)
-		return pod.DeletionTimestamp != nil || owner == nil || !strings.HasPrefix(owner.Name, w.Name)
-	}), err
+	return slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return pod.DeletionTimestamp != nil || !w.owns(pod) }), err
+}
+
+// owns goes by the owner's name, since selectors can overlap. A Deployment's pods belong to its ReplicaSets.
+func (w Workload) owns(pod corev1.Pod) bool {
+	name := w.Name
+	if w.Kind == "deployment" {
+		name += "-" + pod.Labels["pod-template-hash"]
+	}
+	owner := metav1.GetControllerOf(&pod)
+	return owner != nil && owner.Name == name
 }
 
 // LogOptions choose what of a container's log to read.

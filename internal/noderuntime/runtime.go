@@ -81,7 +81,7 @@ type explained struct {
 
 func (e explained) Error() string        { return e.error.Error() + "; " + e.remedy }
 func (e explained) Unwrap() error        { return e.error }
-func (e explained) Is(target error) bool { return target == e.kind } //nolint:errorlint // This is what errors.Is calls.
+func (e explained) Is(target error) bool { return target == e.kind }
 
 func layerMissing(err error) error { return explained{err, ErrLayerMissing, "load again"} }
 

@@ -92,3 +92,12 @@ func Choose(node loaders.Inventory, use Use, keep int, only []string) (removed [
 	}
 	return removed, names
 }
+
+// Gone returns the builds that their nodes are seen not to have.
+func Gone(builds []Build, nodes []loaders.Inventory) []Build {
+	return slices.DeleteFunc(builds, func(build Build) bool {
+		return !slices.ContainsFunc(nodes, func(node loaders.Inventory) bool {
+			return node.Node == build.Node && node.Err == nil && !slices.ContainsFunc(node.Images, func(s loaders.Stored) bool { return s.Name == string(build.Ref) })
+		})
+	})
+}

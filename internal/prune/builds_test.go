@@ -1,6 +1,7 @@
 package prune
 
 import (
+	"io"
 	"slices"
 	"strings"
 	"testing"
@@ -61,5 +62,13 @@ func TestChoose(t *testing.T) {
 		if slices.Sort(got); !slices.Equal(got, slices.Sorted(slices.Values(c.want))) {
 			t.Errorf("%s: removes %v, want %v", name, got, c.want)
 		}
+	}
+}
+
+func TestOnlyWhatIsSeenToBeGoneCountsAsRemoved(t *testing.T) {
+	kept, gone := image.Name(refOf("1")), image.Name(refOf("5"))
+	got := Gone([]Build{{Node: "n", Ref: kept}, {Node: "n", Ref: gone}, {Node: "silent", Ref: gone}}, []loaders.Inventory{node(), {Node: "silent", Err: io.EOF}})
+	if len(got) != 1 || got[0].Node != "n" || got[0].Ref != gone {
+		t.Errorf("got %+v", got)
 	}
 }

@@ -6,6 +6,9 @@ import (
 	"fmt"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
 	"github.com/devload/devload/internal/engine"
 	"github.com/devload/devload/internal/kube"
 	"github.com/devload/devload/internal/problem"
@@ -32,10 +35,16 @@ func FindRegistry(ctx context.Context, cluster *Cluster) (*Registry, error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, err := kube.Services.Get(ctx, api, registry.OwnNamespace, registry.OwnService); err == nil {
+	own, ownErr := ifVisible(kube.Services.Get(ctx, api, registry.OwnNamespace, registry.OwnService))
+	if own != nil {
 		return &Registry{Pull: registry.OwnNodeHost, Namespace: registry.OwnNamespace, Service: registry.OwnService, Evidence: "`devload registry up` started it"}, nil
 	}
-	advertised, addOn := advertisedRegistry(ctx, api), microK8sRegistry(ctx, api)
+	hosting, hostingErr := ifVisible(kube.ConfigMaps.Get(ctx, api, registry.HostingNamespace, registry.HostingName))
+	service, serviceErr := ifVisible(kube.Services.Get(ctx, api, "container-registry", "registry"))
+	if err := cmp.Or(ownErr, hostingErr, serviceErr); err != nil {
+		return nil, problem.ClusterUnreachable.Errorf("look for the cluster's registry: %w; try again, or name one with --registry", err)
+	}
+	advertised, addOn := advertisedRegistry(hosting), microK8sRegistry(service)
 	if addOn != nil && (advertised == nil || advertised.Push == addOn.Push) {
 		return addOn, nil
 	}
@@ -48,9 +57,19 @@ func FindRegistry(ctx context.Context, cluster *Cluster) (*Registry, error) {
 	return advertised, nil
 }
 
-func advertisedRegistry(ctx context.Context, api *kube.Client) *Registry {
-	found, err := kube.ConfigMaps.Get(ctx, api, registry.HostingNamespace, registry.HostingName)
-	if err != nil {
+// ifVisible takes only a definite answer for absence, or a hiccup would choose another registry.
+func ifVisible[Object any](object Object, err error) (*Object, error) {
+	switch {
+	case apierrors.IsNotFound(err), apierrors.IsForbidden(err):
+		return nil, nil
+	case err != nil:
+		return nil, err
+	}
+	return &object, nil
+}
+
+func advertisedRegistry(found *corev1.ConfigMap) *Registry {
+	if found == nil {
 		return nil
 	}
 	documents, _ := yamlfile.Read(registry.HostingKey, strings.NewReader(found.Data[registry.HostingKey]), yamlfile.MaxSize) // A broken one is no evidence.
@@ -70,9 +89,8 @@ func advertisedRegistry(ctx context.Context, api *kube.Client) *Registry {
 	}
 }
 
-func microK8sRegistry(ctx context.Context, api *kube.Client) *Registry {
-	service, err := kube.Services.Get(ctx, api, "container-registry", "registry")
-	if err != nil || len(service.Spec.Ports) == 0 || service.Spec.Ports[0].NodePort == 0 {
+func microK8sRegistry(service *corev1.Service) *Registry {
+	if service == nil || len(service.Spec.Ports) == 0 || service.Spec.Ports[0].NodePort == 0 {
 		return nil
 	}
 	host := fmt.Sprintf("localhost:%d", service.Spec.Ports[0].NodePort)

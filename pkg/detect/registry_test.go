@@ -19,12 +19,16 @@ func TestFindRegistry(t *testing.T) {
 		"localhost:32000 localhost:32000 container-registry": {addOn: nodePort, hosting: advertise("host: localhost:32000")},
 		" localhost:5151 devload-registry":                   {own: "{}", addOn: nodePort},
 		"has no registry":                                    {hosting: advertise("host: localhost:5001\n" + strings.Repeat("a:\n", 50_000))},
+		"look for the cluster's registry":                    {own: "", hosting: advertise("host: localhost:5001")},
 		"no registry":                                        {hosting: advertise("help: none")},
 	} {
 		objects["nodes"] = `{"items": [{"metadata": {"name": "n"}}]}`
 		cluster, err := detectWith(t, func(w http.ResponseWriter, r *http.Request) {
 			for path, object := range objects {
 				if strings.HasSuffix(r.URL.Path, path) {
+					if object == "" {
+						w.WriteHeader(http.StatusServiceUnavailable)
+					}
 					fmt.Fprint(w, object)
 					return
 				}

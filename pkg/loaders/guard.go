@@ -48,7 +48,12 @@ func (l *Loader) MayWrite(ctx context.Context) error {
 }
 
 func (l *Loader) isAllowed(ctx context.Context) bool {
-	l.allowing.Do(func() { l.allowed = l.options.Allowed != nil && l.options.Allowed(ctx, l.cluster) })
+	l.allowing.Lock()
+	defer l.allowing.Unlock()
+	if !l.asked && l.options.Allowed != nil {
+		l.allowed = l.options.Allowed(ctx, l.cluster)
+		l.asked = l.allowed || ctx.Err() == nil
+	}
 	return l.allowed
 }
 

@@ -31,7 +31,8 @@ type Options struct {
 	Platforms []ocispec.Platform
 	Pin       bool // Shields the names from the kubelet's collector. A pin stays with its name.
 	DryRun    bool // Probe and plan, but write nothing.
-	// Allowed is asked, at most once, before a cluster that is not on this machine is written to. Nil means no.
+	// Allowed is asked before a cluster that is not on this machine is written to, and again
+	// only if it was cancelled. Nil means no.
 	Allowed   func(context.Context, *detect.Cluster) bool
 	SSH       SSH
 	Registry  Registry
@@ -50,13 +51,13 @@ type Loader struct {
 	nodes   []*node
 	host    *host
 
-	stop       context.CancelFunc
-	connecting sync.WaitGroup
-	loading    sync.Mutex
-	emitting   sync.Mutex
-	prompting  sync.Mutex
-	allowing   sync.Once
-	allowed    bool
+	stop           context.CancelFunc
+	connecting     sync.WaitGroup
+	loading        sync.Mutex
+	emitting       sync.Mutex
+	prompting      sync.Mutex
+	allowing       sync.Mutex
+	asked, allowed bool
 }
 
 // Load puts images on the cluster's nodes. With a nil error, a pod can start from

@@ -7,6 +7,7 @@ import (
 
 	"github.com/devload/devload/internal/noderuntime"
 	"github.com/devload/devload/internal/problem"
+	"github.com/devload/devload/internal/sleep"
 )
 
 // CRI learns of an import by an event, usually within milliseconds.
@@ -45,10 +46,8 @@ func (j *job) verify(ctx context.Context) error {
 		if len(j.items) == 0 {
 			return nil
 		}
-		select {
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		case <-time.After(pause):
+		if err := sleep.For(ctx, pause); err != nil {
+			return err
 		}
 	}
 }

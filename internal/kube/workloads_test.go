@@ -1,0 +1,25 @@
+package kube
+
+import (
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+func TestWorkloadOwnsNoPodOfANamesake(t *testing.T) {
+	for _, c := range []struct {
+		kind, owner string
+		want        bool
+	}{
+		{"deployment", "api-5d8f", true}, {"deployment", "api-worker-5d8f", false},
+		{"statefulset", "api", true}, {"daemonset", "api-worker", false},
+	} {
+		pod := corev1.Pod{ObjectMeta: metav1.ObjectMeta{
+			Labels: map[string]string{"pod-template-hash": "5d8f"}, OwnerReferences: []metav1.OwnerReference{{Name: c.owner, Controller: new(true)}},
+		}}
+		if got := (Workload{Kind: c.kind, ObjectMeta: metav1.ObjectMeta{Name: "api"}}).owns(pod); got != c.want {
+			t.Errorf("%s api owns a pod of %s: %v, want %v", c.kind, c.owner, got, c.want)
+		}
+	}
+}
