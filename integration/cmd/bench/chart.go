@@ -17,8 +17,8 @@ const (
 
 const (
 	chartWidth = 760
-	barsLeft   = 250 // Titles end before it.
-	longestBar = 440
+	barsLeft   = 280 // Titles end before it.
+	longestBar = 410
 	barHeight  = 16
 	lineHeight = 21
 	pairHeight = 3*lineHeight + 14

@@ -34,7 +34,7 @@ func (r *rig) twentyNodes(ctx context.Context) error {
 	for _, size := range []int{fleetSize, 1} {
 		name := fmt.Sprintf("fleet%d", size)
 		l := r.devloadFrom(source.host(), "--cluster", "kind/"+name)
-		l.title = fmt.Sprintf("devload on %d", size)
+		l.title = fmt.Sprintf("devload, %d-node cluster", size)
 		if l.nodes, err = r.startFleet(ctx, name, size); err != nil {
 			return err
 		}

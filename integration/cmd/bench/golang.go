@@ -89,7 +89,9 @@ func (p *goProject) building(title string, lag time.Duration, command func(ctx c
 		title:   title,
 		prepare: func(context.Context) error { return p.edit() },
 		// Only the time: the peak memory would be the compiler's.
-		run:   func(ctx context.Context) (sample, error) { return timed(func() error { return process.Run(command(ctx)) }) },
+		run: func(ctx context.Context) (sample, error) {
+			return timed(func() error { return process.Run(command(ctx)) })
+		},
 		check: func(ctx context.Context) error { return p.checkNodes(ctx, lag) },
 	}
 }

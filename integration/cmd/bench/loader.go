@@ -28,7 +28,9 @@ type loader struct {
 	lag    time.Duration // What CRI gets to catch up. devload promises to need none.
 }
 
-func (r *rig) devloadLoader(flags ...string) loader { return r.devloadFrom(r.lab.Engine.Host, flags...) }
+func (r *rig) devloadLoader(flags ...string) loader {
+	return r.devloadFrom(r.lab.Engine.Host, flags...)
+}
 
 // devloadFrom reads the images from the engine at host.
 func (r *rig) devloadFrom(host string, flags ...string) loader {
@@ -101,7 +103,9 @@ func (r *rig) rebuilding(l loader, w workload, count, changed int) side {
 	})
 }
 
-func (l loader) imageName(number int) string { return l.prefix + "/app" + strconv.Itoa(number) + ":dev" }
+func (l loader) imageName(number int) string {
+	return l.prefix + "/app" + strconv.Itoa(number) + ":dev"
+}
 
 func within(ctx context.Context, limit time.Duration, check func() error) error {
 	if limit == 0 {

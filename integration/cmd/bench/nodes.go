@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -53,6 +54,9 @@ func namesOf(images []image) []string {
 	return names
 }
 
+// systemPrefix starts the names of the images that kubeadm needs.
+const systemPrefix = "registry.k8s.io/"
+
 // anchor is the reference base as the nodes name it. It keeps the layers there between cases.
 const anchor = "docker.io/" + lowerImage
 
@@ -70,15 +74,15 @@ func (r *rig) keepBase(ctx context.Context) error {
 	return r.sweepNodes(ctx)
 }
 
-// sweepNodes leaves the lab's nodes with the images that they started with, and the anchor.
+// sweepNodes leaves the lab's nodes with Kubernetes' own images and the anchor.
 func (r *rig) sweepNodes(ctx context.Context) error {
 	return onEach(r.lab.Cluster.Nodes, func(node string) error {
 		return r.removeImages(ctx, node, func(name string) bool { return name != anchor })
 	})
 }
 
-// emptyNodes removes every image that the nodes did not start with, and waits until the layers of gone are.
-func (r *rig) emptyNodes(ctx context.Context, nodes []string, gone image) error {
+// emptyNodes removes all but Kubernetes' own images, and waits until the layers of loaded are gone.
+func (r *rig) emptyNodes(ctx context.Context, nodes []string, loaded image) error {
 	return onEach(nodes, func(node string) error {
 		return process.Retry(ctx, time.Minute, func() error {
 			if err := r.removeImages(ctx, node, func(string) bool { return true }); err != nil {
@@ -86,7 +90,7 @@ func (r *rig) emptyNodes(ctx context.Context, nodes []string, gone image) error 
 			}
 			// Every other layer is a child of the lowest, and so goes first.
 			snapshots, err := r.ctr(ctx, node, "snapshots", "ls")
-			if slices.Contains(snapshots, gone.diffIDs[0].String()) {
+			if slices.Contains(snapshots, loaded.diffIDs[0].String()) {
 				return errors.New("the image's lowest layer is still unpacked")
 			}
 			return err
@@ -94,7 +98,7 @@ func (r *rig) emptyNodes(ctx context.Context, nodes []string, gone image) error 
 	})
 }
 
-// removeImages spares what the nodes started with. `crictl rmi` would not do:
+// removeImages spares Kubernetes' own. `crictl rmi` would not do:
 // it misses the import-DATE record that `kind load` leaves, which keeps the layers.
 func (r *rig) removeImages(ctx context.Context, node string, chosen func(name string) bool) error {
 	names, err := r.ctr(ctx, node, "images", "ls", "--quiet")
@@ -106,17 +110,30 @@ func (r *rig) removeImages(ctx context.Context, node string, chosen func(name st
 	return err
 }
 
-// listImages returns the names of the images on any of the lab's nodes.
-func (r *rig) listImages(ctx context.Context) ([]string, error) {
-	var all []string
+// systemImages returns every name of the images that Kubernetes itself runs on the lab's nodes.
+func (r *rig) systemImages(ctx context.Context) ([]string, error) {
+	var names []string
 	for _, node := range r.lab.Cluster.Nodes {
-		names, err := r.ctr(ctx, node, "images", "ls", "--quiet")
+		text, err := process.Output(r.lab.Engine.Docker(ctx, "exec", node, "crictl", "images", "--output=json"))
 		if err != nil {
 			return nil, err
 		}
-		all = append(all, names...)
+		var listed struct {
+			Images []struct {
+				ID                    string
+				RepoTags, RepoDigests []string
+			}
+		}
+		if err := json.Unmarshal([]byte(text), &listed); err != nil {
+			return nil, fmt.Errorf("list the images of %s: %w", node, err)
+		}
+		for _, held := range listed.Images {
+			if slices.ContainsFunc(held.RepoTags, func(tag string) bool { return strings.HasPrefix(tag, systemPrefix) }) {
+				names = slices.Concat(names, []string{held.ID}, held.RepoTags, held.RepoDigests)
+			}
+		}
 	}
-	return all, nil
+	return names, nil
 }
 
 // ctr returns the words that ctr prints on a node.

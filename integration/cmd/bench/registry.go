@@ -55,7 +55,9 @@ func (r *rig) startRegistry(ctx context.Context) error {
 	if err := os.WriteFile(config, fmt.Appendf(nil, registryConfig, filepath.Join(r.lab.Dir, "registry")), 0o644); err != nil {
 		return err
 	}
-	ctx = r.inBackground(ctx, func(ctx context.Context) *exec.Cmd { return exec.CommandContext(ctx, "docker-registry", "serve", config) })
+	ctx = r.inBackground(ctx, func(ctx context.Context) *exec.Cmd {
+		return exec.CommandContext(ctx, "docker-registry", "serve", config)
+	})
 	err := process.Retry(ctx, 30*time.Second, func() error {
 		conn, err := new(net.Dialer).DialContext(ctx, "tcp", "127.0.0.1:"+registryPort)
 		if err != nil {

@@ -24,7 +24,7 @@ type rig struct {
 	devload   string
 	rounds    int
 	workload  workload
-	ownImages []string // What the nodes had at the start.
+	ownImages []string // Kubernetes' own, which stay on the nodes.
 	log       *log.Logger
 	rows      []row
 
@@ -44,7 +44,7 @@ func newRig(ctx context.Context, rounds int, progress *log.Logger) (*rig, error)
 	if r.user, err = current.NewUser(); err != nil {
 		return nil, err
 	}
-	if r.ownImages, err = r.listImages(ctx); err != nil {
+	if r.ownImages, err = r.systemImages(ctx); err != nil {
 		return nil, err
 	}
 	progress.Print("building the reference workload")
