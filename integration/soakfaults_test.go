@@ -171,7 +171,7 @@ func startRivals(s *soak, _ *exec.Cmd) (strike, mend func()) {
 	}
 	var rivals []func() outcome
 	for i := range 7 {
-		rivals = append(rivals, s.start(s.command("load", sources[i%3], "--as", s.image(), "--nodes", s.node, "-o", "json")))
+		rivals = append(rivals, s.start(s.command("load", sources[i%3], "--as", s.image(), "--cluster=kind/"+theLab.Cluster.Name, "--nodes", s.node, "-o", "json")))
 	}
 	return nothing, func() {
 		for i, wait := range rivals {
@@ -179,6 +179,7 @@ func startRivals(s *soak, _ *exec.Cmd) (strike, mend func()) {
 			ended := result.report()
 			if (result.status == 0) != (ended.ErrorCode == "") || ended.ErrorCode != "" && ended.ErrorCode != "name-taken" {
 				s.t.Errorf("a rival ended with status %d: %s", result.status, result.stderr)
+				continue
 			}
 			printed, err := s.prints(ended.Images[0].Ref)
 			check(s.t, err)
