@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -47,15 +48,23 @@ func (d demo) tour(ctx context.Context, target cluster, scratch string) error {
 
 	const edited = "Hello again, one layer later!"
 	d.say("Now one line changes, so only the top layer has to travel.")
-	fmt.Fprintf(d.stdout, "$ echo '%s' > %s\n", edited, messageFile)
+	var transcript strings.Builder
+	recorded, pictureFile := d, os.Getenv(pictureVariable)
+	if pictureFile != "" {
+		both := io.MultiWriter(d.stdout, &transcript)
+		recorded = demo{stdout: both, stderr: both}
+	}
+	fmt.Fprintf(recorded.stdout, "$ echo '%s' > %s\n", edited, messageFile)
 	if err := os.WriteFile(filepath.Join(project, messageFile), []byte(edited+"\n"), 0o644); err != nil {
 		return err
 	}
-	if err := d.deploy(ctx, target, project); err != nil {
+	if err := recorded.deploy(ctx, target, project); err != nil {
 		return err
 	}
-	d.say("Done. Removing the cluster.")
-	return nil
+	if d.say("Done. Removing the cluster."); pictureFile == "" {
+		return nil
+	}
+	return os.WriteFile(pictureFile, []byte(picture(transcript.String())), 0o644)
 }
 
 // deploy builds and loads the project, and shows a pod running it.
