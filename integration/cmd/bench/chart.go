@@ -17,8 +17,8 @@ const (
 
 const (
 	chartWidth = 760
-	barsLeft   = 280 // Titles end before it.
-	longestBar = 410
+	barsLeft   = 300 // Titles end before it.
+	longestBar = 390
 	barHeight  = 16
 	lineHeight = 21
 	pairHeight = 3*lineHeight + 14
