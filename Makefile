@@ -13,6 +13,9 @@ ROUNDS ?= 5
 # Where it draws its chart: by default, only a run of every row replaces the manual's.
 CHART ?= $(if $(CASES),,docs/benchmarks.svg)
 
+# Property tests draw the same cases each time. Zero draws new ones.
+export RAPID_SEED ?= 1
+
 GO := go
 
 .DEFAULT_GOAL := build
