@@ -43,8 +43,8 @@ func faults() []fault {
 		{name: "host's disk full", statuses: []int{1}, says: "TMPDIR", arrange: fillHostDisk},
 		{name: "engine dies", statuses: either, says: "engine", arrange: cutEngine},
 		{name: "layers collected", statuses: []int{0}, arrange: collectLayers, removesOld: true},
-		{name: "corrupt blob", statuses: either, says: "corrupt", arrange: damageTopLayer(func(blob []byte) []byte { blob[len(blob)/2]++; return blob })},
-		{name: "truncated blob", statuses: either, says: "save the image again", arrange: damageTopLayer(func(blob []byte) []byte { return blob[:len(blob)/2] })},
+		{name: "corrupt blob", statuses: either, says: "corrupt", arrange: damageTopLayer("printf damage | dd of=$0 bs=1 seek=100 conv=notrunc")},
+		{name: "truncated blob", statuses: either, says: "save the image again", arrange: damageTopLayer("truncate --size=100 $0")},
 		{name: "seven rivals", statuses: either, says: ":devload-", arrange: startRivals, races: true},
 		{name: "node stopped", statuses: either, says: "on lab-", arrange: stopNode, cutsOff: true},
 		{name: "node restarted", statuses: either, says: "on lab-", arrange: restartNode},
@@ -150,13 +150,13 @@ func collectLayers(s *soak, _ *exec.Cmd) (strike, mend func()) {
 	}, nothing
 }
 
-func damageTopLayer(damage func([]byte) []byte) func(*soak, *exec.Cmd) (strike, mend func()) {
+func damageTopLayer(script string) func(*soak, *exec.Cmd) (strike, mend func()) {
 	return func(s *soak, load *exec.Cmd) (strike, mend func()) {
 		layout := s.t.TempDir()
 		top := layout + "/" + output(s.t, s.program("sh", "-ec",
 			`docker save "$0" | tar -x -C "$1"; grep -o 'blobs/[^"]*' "$1/manifest.json" | tail -n 1`, s.image(), layout))
 		load.Args = append(load.Args, layout)
-		return func() { writeFile(s.t, top, string(damage([]byte(readFile(s.t, top))))) }, nothing
+		return func() { output(s.t, s.program("sh", "-ec", script, top)) }, nothing
 	}
 }
 

@@ -19,7 +19,7 @@ import (
 )
 
 // contentWindow bounds what gRPC buffers ahead of a slow reader.
-const contentWindow = 4 << 20
+const contentWindow = 2 << 20
 
 // Content reads single blobs from the containerd image store. The engine serves
 // it for BuildKit and does not promise it, so callers must be able to do without.

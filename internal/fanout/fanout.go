@@ -13,10 +13,11 @@ import (
 const (
 	chunkSize = 256 << 10
 	// queueLength chunks may wait for a receiver. All receivers share the same chunks.
-	queueLength = 32
-	// A receiver that has kept others idle for patience ticks reads on by itself.
+	queueLength = 16
+	// A receiver reads on by itself once it has kept others idle for this much longer than it has not.
+	// On a busy machine, every receiver is late now and then.
+	patience = 3 * time.Second
 	tick     = 100 * time.Millisecond
-	patience = 20
 )
 
 // Source opens a blob from its start. It may be called again for a receiver that lags.
@@ -31,7 +32,9 @@ type Receiver struct {
 	// Close tells that the receiver takes no more, so that nothing waits for it.
 	Close func()
 
-	lag int // The pump's own count.
+	// The pump's own account.
+	lag    time.Duration
+	served time.Time
 }
 
 // chunk is a piece of a blob. io.EOF or a failure ends the blob.
@@ -157,6 +160,8 @@ func readChunk(blob io.Reader) chunk {
 
 // deliver reports whether the receiver stays attached.
 func (p *pump) deliver(ctx context.Context, receiver *Receiver, index int, piece chunk) bool {
+	receiver.lag = max(0, receiver.lag-time.Since(receiver.served))
+	defer func() { receiver.served = time.Now() }()
 	for receiver.lag < patience {
 		select {
 		case receiver.queue <- piece:
@@ -167,7 +172,7 @@ func (p *pump) deliver(ctx context.Context, receiver *Receiver, index int, piece
 			return false
 		case <-time.After(tick):
 			if slices.ContainsFunc(p.attached, func(other *Receiver) bool { return other.idleBefore(index) }) {
-				receiver.lag++
+				receiver.lag += tick
 			}
 		}
 	}

@@ -23,7 +23,7 @@ import (
 const (
 	namespaceHeader = "containerd-namespace"
 	largestAnswer   = 16 << 20 // containerd's own limit.
-	writeBuffer     = 256 << 10
+	writeBuffer     = 64 << 10
 )
 
 // api is containerd's services over one connection. gRPC is not left to connect

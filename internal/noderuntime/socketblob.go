@@ -1,30 +1,44 @@
 package noderuntime
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
 	"io"
 
 	contentapi "github.com/containerd/containerd/api/services/content/v1"
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/encoding"
+	protocodec "google.golang.org/grpc/encoding/proto"
+	"google.golang.org/grpc/mem"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/devload/devload/internal/ociarchive"
 )
 
-// largestPiece keeps a message far below containerd's limit.
-const largestPiece = 1 << 20
+// largestPiece bounds the copy of a layer's bytes that each node has under way.
+const largestPiece = 128 << 10
 
-// writeBlob stores a blob, which containerd checks against its digest. Unlike
-// containerd's client it awaits no answer to each piece, so a far node is no slower.
-func (s *Socket) writeBlob(outer context.Context, api *api, blob ociarchive.Layer, labels map[string]string) error {
-	ctx, cancel := context.WithCancel(outer)
-	defer cancel()
-	stream, err := api.content.Write(ctx)
+// exactCodec allocates what a piece needs. gRPC's own would round it up to a mebibyte, for each node.
+type exactCodec struct{ encoding.CodecV2 }
+
+func (c exactCodec) Marshal(message any) (mem.BufferSlice, error) {
+	request, ok := message.(*contentapi.WriteContentRequest)
+	if !ok {
+		return c.CodecV2.Marshal(message)
+	}
+	data, err := proto.Marshal(request)
+	return mem.BufferSlice{mem.SliceBuffer(data)}, err
+}
+
+// writeBlob sends a blob, which containerd checks against its digest, and returns what waits until it is stored.
+// Unlike containerd's client it awaits no answer to each piece, so a far node is no slower. Ending ctx ends the upload.
+func (s *Socket) writeBlob(ctx context.Context, api *api, blob ociarchive.Layer, labels map[string]string) (stored func() error, _ error) {
+	stream, err := api.content.Write(ctx, grpc.ForceCodecV2(exactCodec{encoding.GetCodecV2(protocodec.Name)}))
 	if err != nil {
-		return err
+		return nil, err
 	}
 	// A name of its own for each upload, or loads of one layer would lock each other out.
 	w := &blobWriter{stream: stream, ended: make(chan struct{}), next: &contentapi.WriteContentRequest{
@@ -35,17 +49,16 @@ func (s *Socket) writeBlob(outer context.Context, api *api, blob ociarchive.Laye
 		w.next.Action, w.next.Total, w.next.Expected, w.next.Labels = contentapi.WriteAction_COMMIT, blob.Size, blob.Digest.String(), labels
 		err = w.send()
 	}
-	if err != nil {
-		cancel()
-	}
-	<-w.ended
-	if err = cmp.Or(err, w.outcome); status.Code(err) != codes.AlreadyExists {
-		return err
-	}
-	if err = s.lease.keep(outer, api, blob.Digest); err == nil && len(labels) > 0 {
-		_, err = api.content.Update(outer, &contentapi.UpdateRequest{Info: &contentapi.Info{Digest: blob.Digest.String(), Labels: labels}, UpdateMask: labelPaths(labels)})
-	}
-	return orMissing(err)
+	return func() error {
+		if <-w.ended; status.Code(w.outcome) != codes.AlreadyExists {
+			return w.outcome
+		}
+		err := s.lease.keep(ctx, api, blob.Digest)
+		if err == nil && len(labels) > 0 {
+			_, err = api.content.Update(ctx, &contentapi.UpdateRequest{Info: &contentapi.Info{Digest: blob.Digest.String(), Labels: labels}, UpdateMask: labelPaths(labels)})
+		}
+		return orMissing(err)
+	}, err
 }
 
 type blobWriter struct {

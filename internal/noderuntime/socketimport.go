@@ -85,21 +85,23 @@ func (i *incoming) read(image ociarchive.Image) error {
 func (s *Socket) store(ctx context.Context, api *api, images []incoming, layers []ociarchive.Layer) error {
 	writing, ctx := errgroup.WithContext(ctx)
 	writing.SetLimit(askAtOnce)
-	writing.Go(func() error {
-		for _, layer := range layers {
-			if err := s.writeBlob(ctx, api, layer, nil); err != nil {
-				return err
-			}
+	var err error
+	// The node syncs one blob to its disk while the next arrives.
+	write := func(blob ociarchive.Layer, labels map[string]string) {
+		if err != nil {
+			return
 		}
-		return nil
-	})
+		var stored func() error
+		if stored, err = s.writeBlob(ctx, api, blob, labels); err != nil {
+			stored = func() error { return err }
+		}
+		writing.Go(stored)
+	}
 	document := func(data []byte, labels map[string]string) {
-		writing.Go(func() error {
-			return s.writeBlob(ctx, api, ociarchive.Layer{Digest: digest.FromBytes(data), Size: int64(len(data)), Copy: func(to io.Writer) error {
-				_, err := to.Write(data)
-				return err
-			}}, labels)
-		})
+		write(ociarchive.Layer{Digest: digest.FromBytes(data), Size: int64(len(data)), Copy: func(to io.Writer) error {
+			_, err := to.Write(data)
+			return err
+		}}, labels)
 	}
 	for _, image := range images {
 		children := map[string]string{contentReference + "config": digest.FromBytes(image.Config).String()}
@@ -112,6 +114,9 @@ func (s *Socket) store(ctx context.Context, api *api, images []incoming, layers 
 			top[snapshotReference+s.snapshotter] = image.chains[len(image.chains)-1].String()
 		}
 		document(image.Config, top)
+	}
+	for _, layer := range layers {
+		write(layer, nil)
 	}
 	return writing.Wait()
 }

@@ -29,7 +29,7 @@ const relay = `sub take { my $data = ""; sysread(STDIN, $data, $_[0] - length $d
 
 const (
 	frameHeader  = 4
-	largestFrame = 256 << 10
+	largestFrame = 64 << 10
 )
 
 // Dial connects to a Unix socket on the node. perl is the words that start perl there.
@@ -127,7 +127,7 @@ func (t *tunnel) sendFrames(script Script) {
 // receiveFrames stops at the shell's own answer, which unlike a frame does not start with a zero.
 func (t *tunnel) receiveFrames() error {
 	output := t.session.output
-	for data, failed := make([]byte, 64<<10), false; ; {
+	for data, failed := make([]byte, largestFrame), false; ; {
 		if next, err := output.Peek(1); err != nil || next[0] != 0 {
 			return err
 		}

@@ -192,7 +192,7 @@ func (l *Loader) Load(ctx context.Context, images []*image.Image) (*Report, erro
 	return report, err
 }
 
-// stragglerGrace is how long probed nodes wait for the rest, to share one read of each layer.
+// stragglerGrace is how long probed nodes wait for the next, to share one read of each layer.
 const stragglerGrace = time.Second
 
 func (l *Loader) run(ctx context.Context, jobs []*job) {
@@ -214,11 +214,11 @@ func (l *Loader) run(ctx context.Context, jobs []*job) {
 
 func gather(probed <-chan *job, most int) []*job {
 	batch := []*job{<-probed}
-	for grace := time.After(stragglerGrace); len(batch) < most; {
+	for len(batch) < most {
 		select {
 		case j := <-probed:
 			batch = append(batch, j)
-		case <-grace:
+		case <-time.After(stragglerGrace):
 			return batch
 		}
 	}
