@@ -15,6 +15,7 @@ const patience = time.Minute
 // bounds its peak. Nothing else may run meanwhile, so the test must not be parallel.
 func Run(tb testing.TB, mebibytes uint64, work func()) {
 	tb.Helper()
+	mebibytes *= overhead
 	before, began := allocated(), time.Now()
 	done, watched := make(chan struct{}), make(chan struct{})
 	go func() {

@@ -1,0 +1,5 @@
+//go:build !race
+
+package captest
+
+const overhead = 1
