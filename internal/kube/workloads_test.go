@@ -12,8 +12,10 @@ func TestWorkloadOwnsNoPodOfANamesake(t *testing.T) {
 		kind, owner string
 		want        bool
 	}{
-		{"deployment", "api-5d8f", true}, {"deployment", "api-worker-5d8f", false},
-		{"statefulset", "api", true}, {"daemonset", "api-worker", false},
+		{"deployment", "api-5d8f", true},
+		{"deployment", "api-worker-5d8f", false},
+		{"statefulset", "api", true},
+		{"daemonset", "api-worker", false},
 	} {
 		pod := corev1.Pod{ObjectMeta: metav1.ObjectMeta{
 			Labels: map[string]string{"pod-template-hash": "5d8f"}, OwnerReferences: []metav1.OwnerReference{{Name: c.owner, Controller: new(true)}},
