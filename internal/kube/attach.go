@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"sync"
 
 	"github.com/go-logr/logr"
 	"k8s.io/client-go/tools/remotecommand"
@@ -21,6 +22,7 @@ func needsSPDY(err error) bool {
 func silenced(ctx context.Context) context.Context { return klog.NewContext(ctx, logr.Discard()) }
 
 // Attach joins the streams to the only container of a running pod, until that or ctx ends.
+// Nothing is written to stdout or stderr after it returns.
 func (c *Client) Attach(ctx context.Context, namespace, pod string, stdin io.Reader, stdout, stderr io.Writer) error {
 	address := c.address(Pods.path(namespace, pod, "attach"), url.Values{"stdin": {"true"}, "stdout": {"true"}, "stderr": {"true"}})
 	webSocket, err := remotecommand.NewWebSocketExecutor(c.config, http.MethodGet, address.String())
@@ -35,5 +37,19 @@ func (c *Client) Attach(ctx context.Context, namespace, pod string, stdin io.Rea
 	if err != nil {
 		return err
 	}
-	return either.StreamWithContext(silenced(ctx), remotecommand.StreamOptions{Stdin: stdin, Stdout: stdout, Stderr: stderr})
+	// When ctx ends, client-go returns without waiting for its copying.
+	var copying sync.WaitGroup
+	defer copying.Wait()
+	through := func(to io.Writer) *io.PipeWriter {
+		reader, writer := io.Pipe()
+		copying.Go(func() {
+			_, err := io.Copy(to, reader)
+			_ = reader.CloseWithError(err)
+		})
+		return writer
+	}
+	output, errorOutput := through(stdout), through(stderr)
+	defer output.Close()
+	defer errorOutput.Close()
+	return either.StreamWithContext(silenced(ctx), remotecommand.StreamOptions{Stdin: stdin, Stdout: output, Stderr: errorOutput})
 }
