@@ -97,7 +97,12 @@ func testFaultsBySSH(t *testing.T, r *replica.Replica) {
 	t.Helper()
 	s := soakBySSH(t, r)
 	s.round(t, blow{fault: interrupt, stage: "send"})
-	wantEqual(t, "the exit status", s.round(t, blow{fault: stalledLink, stage: "connect"}), 1)
+	for range 3 { // A load can be over before the fault strikes.
+		if s.round(t, blow{fault: stalledLink, stage: "connect"}) == 1 {
+			return
+		}
+	}
+	t.Error("no load noticed its stalled link")
 }
 
 func soakBySSH(t *testing.T, r *replica.Replica) *soak {
