@@ -36,6 +36,9 @@ func TestGoExample(t *testing.T) {
 	}
 	elsewhere.try("load").wantStatus(1, "is for linux/386, not for linux/amd64")
 
+	both := p.load("build", "--load", "--platform=linux/386,linux/amd64", "--nodes", worker())
+	wantEqual(t, "the ID on a node whose platform is not the build's first", both.Images[0].Nodes[0].ID, first.Images[0].ID)
+
 	p.write("devload.yaml", "images: [{name: "+p.name+", go: {base: "+lab.BaseImage+"}}]")
 	p.load("build", "--load").want(t, "loaded", anyLayers)
 	p.edit("main.go", "Go!", p.name)

@@ -89,6 +89,7 @@ func (a *app) runBuild(ctx context.Context, request buildRequest, names []string
 	}
 	finish := func(*loaders.Report) error { return nil }
 	if request.load {
+		request.Platforms = platformsToLoad(request.Platforms, buildPlatforms(cluster, request.Nodes))
 		s, err := a.reachCluster(ctx, cluster, request.loadFlags)
 		if err != nil {
 			return err
@@ -131,6 +132,18 @@ func buildPlatforms(cluster *detect.Cluster, names []string) []ocispec.Platform 
 		return node.Platform.OS != "linux" || len(names) > 0 && !slices.Contains(names, node.Name)
 	})}
 	return chosen.Platforms()
+}
+
+// platformsToLoad leaves each node its own platform, since a build's list is no order of preference.
+// A list that suits no node, or a single platform, is for nodes that emulate.
+func platformsToLoad(built, ofNodes []ocispec.Platform) []ocispec.Platform {
+	suitsANode := func(p ocispec.Platform) bool {
+		return slices.ContainsFunc(ofNodes, func(own ocispec.Platform) bool { return own.OS == p.OS && own.Architecture == p.Architecture })
+	}
+	if len(built) > 1 && slices.ContainsFunc(built, suitsANode) {
+		return nil
+	}
+	return built
 }
 
 // rename applies --as and --tag.
