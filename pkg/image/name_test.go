@@ -8,6 +8,7 @@ import (
 	"github.com/opencontainers/go-digest"
 	"pgregory.net/rapid"
 
+	"github.com/devload/devload/internal/imagetest"
 	"github.com/devload/devload/internal/problem"
 )
 
@@ -88,4 +89,18 @@ func FuzzName(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestContentReferenceIsGivenToNoOtherImage(t *testing.T) {
+	archive := imagetest.Archive("app:dev", "one").Tar()
+	own, other := mustOpen(t, archive)[0].Ref(), mustOpen(t, imagetest.Archive("app:dev", "two").Tar())[0].Ref()
+	path := imagetest.Save(t, archive)
+	if _, err := Open(t.Context(), Options{}, Source{From: path, As: string(other)}); problem.CodeOf(err) != problem.Usage || !strings.Contains(err.Error(), own.Short()) {
+		t.Errorf("under another's reference: %v", err)
+	}
+	set, err := Open(t.Context(), Options{}, Source{From: path, As: string(own)})
+	if err != nil {
+		t.Fatalf("under its own reference: %v", err)
+	}
+	set.Close()
 }
