@@ -74,7 +74,9 @@ func Load(ctx context.Context, cluster *detect.Cluster, images []*image.Image, o
 // Connect checks the options and starts to reach the nodes, without waiting for
 // them. A node that cannot be reached shows as a failure in Load.
 func Connect(ctx context.Context, cluster *detect.Cluster, options Options) (*Loader, error) {
-	options.StallTimeout = cmp.Or(options.StallTimeout, time.Minute)
+	if options.StallTimeout = cmp.Or(options.StallTimeout, time.Minute); options.StallTimeout < 0 {
+		return nil, problem.Usage.Errorf("--stall-timeout must not be negative")
+	}
 	if options.Via == detect.ViaKind && cluster.NodeEngine != "" {
 		return nil, problem.Usage.Errorf("kind's own load always uses your default engine; leave out --via kind or --node-engine")
 	}

@@ -7,8 +7,10 @@ import (
 	"strings"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/devload/devload/internal/problem"
+	"github.com/devload/devload/pkg/detect"
 	"github.com/devload/devload/pkg/image"
 )
 
@@ -92,4 +94,10 @@ func TestFrozenNodeEndsWithAMessage(t *testing.T) {
 			t.Errorf("got %v and %+v", err, report.Images)
 		}
 	})
+}
+
+func TestNegativeStallTimeoutIsWrongUsage(t *testing.T) {
+	if _, err := Connect(t.Context(), &detect.Cluster{}, Options{StallTimeout: -time.Second}); problem.CodeOf(err) != problem.Usage {
+		t.Errorf("got %v", err)
+	}
 }
