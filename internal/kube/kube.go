@@ -53,6 +53,15 @@ func Open(path, name string) (*Client, error) {
 	return client, nil
 }
 
+// Reopen is Open for a cluster that has just answered. Its silence then means a busy machine, and is borne longer.
+func Reopen(path, name string) (*Client, error) {
+	client, err := Open(path, name)
+	if err == nil {
+		client.answered.Store(true)
+	}
+	return client, err
+}
+
 func loadingRules(path string) *clientcmd.ClientConfigLoadingRules {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath = path

@@ -31,7 +31,7 @@ func FindRegistry(ctx context.Context, cluster *Cluster) (*Registry, error) {
 	if cluster.Context == "" {
 		return nil, problem.Usage.Errorf("a registry is found and checked through the API server, which --cluster does without; use --context")
 	}
-	api, err := kube.Open(cluster.Kubeconfig, cluster.Context)
+	api, err := kube.Reopen(cluster.Kubeconfig, cluster.Context)
 	if err != nil {
 		return nil, err
 	}
