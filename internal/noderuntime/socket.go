@@ -96,7 +96,7 @@ func (s *Socket) Survey(ctx context.Context, wanted []Wanted) (Holdings, error) 
 	for _, w := range wanted {
 		chains = append(chains, w.Chains...)
 	}
-	return has, s.call(ctx, "list the images and their layers", func(ctx context.Context, api *api) error {
+	err := s.call(ctx, "list the images and their layers", func(ctx context.Context, api *api) error {
 		listed, err := api.criImages.ListImages(ctx, &cri.ListImagesRequest{})
 		if err != nil {
 			return err
@@ -109,6 +109,7 @@ func (s *Socket) Survey(ctx context.Context, wanted []Wanted) (Holdings, error) 
 		has.Chains, err = s.unpacked(ctx, api, chains)
 		return err
 	})
+	return has, err
 }
 
 // unpacked asks for each chain, since listing all takes longer the more a node holds.

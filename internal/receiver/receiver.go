@@ -99,7 +99,8 @@ func (r *Receiver) Manifest() (manifest ocispec.Manifest, err error) {
 	if r.manifest == nil {
 		return manifest, errors.New("no manifest was pushed")
 	}
-	return manifest, json.Unmarshal(r.manifest, &manifest)
+	err = json.Unmarshal(r.manifest, &manifest)
+	return manifest, err
 }
 
 // Blobs are those uploaded so far, under the digests that the sender stated. They last until Close.
