@@ -68,6 +68,7 @@ func TestInstallFromDeb(t *testing.T) {
 	wantEqual(t, "the package", installed, "devload\t1.2.3~rc.1.0.20260102030405."+commit+"+dirty\n")
 	for path, text := range map[string]string{
 		"doc/devload/copyright":                  "Apache License",
+		"doc/devload/THIRD-PARTY":                "==== github.com/spf13/cobra@",
 		"bash-completion/completions/devload":    "-F __start_devload devload",
 		"zsh/vendor-completions/_devload":        "#compdef devload",
 		"fish/vendor_completions.d/devload.fish": "complete -c devload",
