@@ -72,6 +72,9 @@ func TestNodeThatSpeaksHTTPSToAPlainRegistry(t *testing.T) {
 
 	onNode(t, worker(), "rm "+hosts)
 	p.try(server.flags("load", "--node-engine=unix:///nonexistent", "--allow-context", theLab.Cluster.Context)...).wantStatus(1, "cannot reach the node", "config_path", hosts)
+	onNode(t, worker(), "mkdir "+hosts+".draft")
+	p.try(server.flags("load")...).wantStatus(1, "cannot write its entry", "Is a directory", "put this in "+hosts)
+	onNode(t, worker(), "rmdir "+hosts+".draft")
 	p.run(server.flags("load")...).wantStatus(0, "wrote "+hosts)
 	wantEqual(t, "the output", logsOf(t, theLab.Cluster, pod{node: worker(), image: server.host + "/" + p.image(), policy: "Always"}.start(t, theLab.Cluster)), "mended")
 }
