@@ -8,7 +8,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/devload/devload/internal/config"
-	"github.com/devload/devload/internal/kube"
 	"github.com/devload/devload/internal/problem"
 )
 
@@ -26,14 +25,6 @@ func (a *app) allowCommand() *cobra.Command {
 	}
 	command.Flags().BoolVar(&remove, "remove", false, "take the permission back")
 	return command
-}
-
-// api is the API server of the chosen context, for what the nodes alone cannot do.
-func (a *app) api(what string) (*kube.Client, error) {
-	if a.target.Cluster != "" {
-		return nil, problem.Usage.Errorf("%s needs the API server, which --cluster does without; use --context", what)
-	}
-	return kube.Open(a.target.Kubeconfig, a.target.Context)
 }
 
 func (a *app) runAllow(ctx context.Context, allowed bool) error {

@@ -8,6 +8,8 @@ import (
 
 	"github.com/devload/devload/internal/config"
 	"github.com/devload/devload/internal/kube"
+	"github.com/devload/devload/internal/problem"
+	"github.com/devload/devload/internal/rollout"
 	"github.com/devload/devload/pkg/detect"
 	"github.com/devload/devload/pkg/loaders"
 )
@@ -59,4 +61,46 @@ func (a *app) findAndConnect(ctx context.Context, options loaders.Options) (*loa
 		return nil, err
 	}
 	return a.connect(ctx, cluster, options)
+}
+
+// api is the API server of the chosen context, for what the nodes alone cannot do.
+func (a *app) api(what string) (*kube.Client, error) {
+	if a.target.Cluster != "" {
+		return nil, problem.Usage.Errorf("%s needs the API server, which --cluster does without; use --context", what)
+	}
+	return kube.Open(a.target.Kubeconfig, a.target.Context)
+}
+
+// site is a cluster that is being reached for a load.
+type site struct {
+	cluster *detect.Cluster
+	loader  *loaders.Loader
+	api     *kube.Client // Nil with --cluster.
+}
+
+func (a *app) reach(ctx context.Context, flags loadFlags) (*site, error) {
+	cluster, err := a.findCluster(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return a.reachCluster(ctx, cluster, flags)
+}
+
+// reachCluster refuses at once what a rollout would refuse after the load.
+func (a *app) reachCluster(ctx context.Context, cluster *detect.Cluster, flags loadFlags) (_ *site, err error) {
+	s := &site{cluster: cluster}
+	if s.api, err = a.api("a rollout, or a prune that spares what is in use,"); err != nil && (flags.rollout != "" || flags.prunes) {
+		return nil, err
+	}
+	flags.Registry.Fallback = flags.Registry.Fallback || flags.rollout == rollout.Pin
+	if s.loader, err = a.connect(ctx, cluster, flags.Options); err != nil {
+		return nil, err
+	}
+	if flags.rollout != "" {
+		if err := s.loader.MayWrite(ctx); err != nil {
+			s.loader.Close()
+			return nil, err
+		}
+	}
+	return s, nil
 }

@@ -109,7 +109,7 @@ func (e *exam) checkDisk(ctx context.Context, node loaders.Examination, exposed 
 		if finding.Evidence = append(finding.Evidence, name.Short()+" is not pinned"); e.Local.Find(ctx, name) != nil {
 			finding.Fix += "\n" + e.load(name, "--pin", "--nodes", node.Node)
 		} else {
-			finding.Fix += "\n" + onNode(node, ctr(node, noderuntime.Namespace, "label", string(name), "io.cri-containerd.pinned=pinned"))
+			finding.Fix += "\n" + onNode(node, ctr(node, noderuntime.Namespace, "label", string(name), noderuntime.Pinned))
 		}
 	}
 	e.add(finding)

@@ -22,6 +22,7 @@ func IsReady(pod corev1.Pod) bool {
 }
 
 // Forward opens a port on loopback that leads to a Service's first port, until stop.
+// stop does not wait, since client-go's goodbye has no limit on a frozen link.
 func (c *Client) Forward(ctx context.Context, namespace, name string) (address string, stop func(), err error) {
 	service, err := Services.Get(ctx, c, namespace, name)
 	if err != nil {

@@ -49,6 +49,11 @@ func NewCtr(shell Shell, tools Tools) *Ctr { return &Ctr{shell: shell, tools: to
 // Close ends the shell.
 func (c *Ctr) Close() { c.shell.Close() }
 
+// Command is how ctr is started on this node, short of its namespace.
+func (c *Ctr) Command() string {
+	return string(reach.Command(append(slices.Clone(c.tools.Ctr), "--address", c.tools.Socket)...))
+}
+
 func (t Tools) ctr(args ...string) reach.Script { return t.ctrIn(Namespace, args...) }
 
 func (t Tools) ctrIn(namespace string, args ...string) reach.Script {

@@ -2,7 +2,6 @@ package noderuntime
 
 import (
 	"context"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -19,6 +18,8 @@ const (
 	// loadedLabel, on a content reference, holds the time of its load in Unix milliseconds.
 	loadedLabel = "dev.devload.loaded"
 	pinLabel    = "io.cri-containerd.pinned"
+	// Pinned is the label, as ctr takes it, that shields a name from the kubelet's collector.
+	Pinned = pinLabel + "=pinned"
 )
 
 func loadStamp() string { return strconv.FormatInt(time.Now().UnixMilli(), 10) }
@@ -92,57 +93,7 @@ func (c *Ctr) Stamp(ctx context.Context, images []ociarchive.Image) error {
 
 // Pin shields names from the kubelet's collector. The label stays with a name when that moves.
 func (c *Ctr) Pin(ctx context.Context, names []string) error {
-	return c.label(ctx, "pin the image", names, pinLabel+"=pinned")
-}
-
-// Surroundings is what bears on a node's images, besides those themselves.
-type Surroundings struct {
-	SandboxImage string
-	DiskUsed     int // In percent; zero if unknown.
-	// Elsewhere has the names in containerd's other namespaces, which the kubelet does not see.
-	Elsewhere map[string][]string
-}
-
-var (
-	sandboxSetting = regexp.MustCompile(`(?m)^\s*sandbox(?:_image)?\s*=\s*["']([^"']+)["']`)
-	mountpoint     = regexp.MustCompile(`"mountpoint":\s*"([^"]+)"`)
-	percentUsed    = regexp.MustCompile(` (\d+)% `)
-)
-
-// Surroundings leaves out what it cannot learn.
-func (c *Ctr) Surroundings(ctx context.Context) Surroundings {
-	ask := func(script reach.Script) []byte {
-		said, _ := c.shell.Run(ctx, script)
-		return said
-	}
-	found := Surroundings{Elsewhere: map[string][]string{}}
-	config, _ := c.configText(ctx)
-	if !sandboxSetting.Match(config) && ConfigFile(c.tools.Socket) == ConfigFile("") {
-		config = ask(c.tools.privileged("containerd config dump")) // It has the defaults too.
-	}
-	if match := sandboxSetting.FindSubmatch(config); match != nil {
-		found.SandboxImage = string(match[1])
-	}
-	folder := "/var"
-	if c.tools.Crictl != nil {
-		if match := mountpoint.FindSubmatch(ask(c.crictl("imagefsinfo"))); match != nil {
-			folder = string(match[1])
-		}
-	}
-	if match := percentUsed.FindSubmatch(ask(c.tools.privileged(reach.Command("df", "-P", folder)))); match != nil {
-		found.DiskUsed, _ = strconv.Atoi(string(match[1]))
-	}
-	for namespace := range strings.FieldsSeq(string(ask(c.tools.ctr("namespaces", "ls", "--quiet")))) {
-		if namespace != Namespace {
-			found.Elsewhere[namespace] = strings.Fields(string(ask(c.tools.ctrIn(namespace, "images", "ls", "--quiet"))))
-		}
-	}
-	return found
-}
-
-// Command is how ctr is started on this node, short of its namespace.
-func (c *Ctr) Command() string {
-	return string(reach.Command(append(slices.Clone(c.tools.Ctr), "--address", c.tools.Socket)...))
+	return c.label(ctx, "pin the image", names, Pinned)
 }
 
 // looksOurs is for stores that keep no mark of who wrote a name. There, only content references count as devload's.

@@ -157,8 +157,8 @@ func (s Site) EngineProgram(name string) ([]string, error) {
 	return nil, fmt.Errorf("the node has no %s program, through which its runtime takes images; install it there, or use --via registry", name)
 }
 
-// podUIDLabel is on every container that a kubelet starts.
-const podUIDLabel = "io.kubernetes.pod.uid"
+// PodUIDLabel is on every container that a kubelet starts.
+const PodUIDLabel = "io.kubernetes.pod.uid"
 
 // RunsAnyPod reports whether containerd, or else the engine program, has a container of one of the pods.
 func (s Site) RunsAnyPod(run Run, engineProgram string, uids []string) bool {
@@ -169,12 +169,12 @@ func (s Site) RunsAnyPod(run Run, engineProgram string, uids []string) bool {
 	case engineProgram == "" && err == nil:
 		filters := []string{"containers", "ls", "--quiet"}
 		for _, uid := range uids {
-			filters = append(filters, fmt.Sprintf("labels.%q==%q", podUIDLabel, uid))
+			filters = append(filters, fmt.Sprintf("labels.%q==%q", PodUIDLabel, uid))
 		}
 		listed, err := run(tools.ctr(filters...))
 		return err == nil && len(bytes.TrimSpace(listed)) > 0
 	case engineProgram == "docker" && s.tool("docker") != nil:
-		script = reach.Command(append(s.tool("docker"), "--host", "unix://"+s.Socket, "ps", "--all", "--format", `{{.Label "`+podUIDLabel+`"}}`)...)
+		script = reach.Command(append(s.tool("docker"), "--host", "unix://"+s.Socket, "ps", "--all", "--format", `{{.Label "`+PodUIDLabel+`"}}`)...)
 	case s.tool("crictl") != nil:
 		script = reach.Command(append(s.tool("crictl"), "pods", "--output", "json")...)
 	default:

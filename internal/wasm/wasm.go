@@ -6,6 +6,8 @@ import (
 	encoding "encoding/binary"
 	"errors"
 	"io"
+
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 )
 
 // Kind is what a binary is.
@@ -16,6 +18,9 @@ const (
 	Module    Kind = "module"
 	Component Kind = "component"
 )
+
+// Platform is that of a binary which names none.
+func Platform() ocispec.Platform { return ocispec.Platform{OS: "wasip1", Architecture: "wasm"} }
 
 const magic = "\x00asm"
 

@@ -13,8 +13,6 @@ import (
 	"slices"
 	"strings"
 
-	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
-
 	"github.com/devload/devload/internal/cache"
 	"github.com/devload/devload/internal/hostpath"
 	"github.com/devload/devload/internal/wasm"
@@ -29,8 +27,6 @@ type Wasm struct {
 	File    string // A ready binary.
 	Command string // For File: a shell command that makes it.
 }
-
-func wasip1() ocispec.Platform { return ocispec.Platform{OS: "wasip1", Architecture: "wasm"} }
 
 func (w *Wasm) build(ctx context.Context, job job) (source string, err error) {
 	keep := func(binary *os.File) error {
@@ -49,7 +45,7 @@ func (w *Wasm) build(ctx context.Context, job job) (source string, err error) {
 		return err
 	}
 	if w.Go != "" {
-		err := (&Go{Dir: w.Dir, Package: w.Go}).compile(ctx, wasip1(), job.log, keep)
+		err := (&Go{Dir: w.Dir, Package: w.Go}).compile(ctx, wasm.Platform(), job.log, keep)
 		return source, err
 	}
 	path := hostpath.Resolve(w.Dir, w.File)

@@ -14,6 +14,7 @@ import (
 
 	"github.com/devload/devload/internal/kube"
 	"github.com/devload/devload/internal/problem"
+	"github.com/devload/devload/internal/wasm"
 )
 
 // Options choose the cluster. The zero value means kubectl's current context.
@@ -86,7 +87,7 @@ func Detect(ctx context.Context, options Options) (*Cluster, error) {
 func (c *Cluster) add(node corev1.Node, recognisers []recogniser) {
 	described, found := describe(node), krustlet(node)
 	if found.clusterType == Krustlet {
-		described.Runtime, described.Platform = KrustletRuntime, ocispec.Platform{OS: "wasip1", Architecture: "wasm"}
+		described.Runtime, described.Platform = KrustletRuntime, wasm.Platform()
 	} else {
 		for _, recognise := range recognisers {
 			if found = recognise(node); found.clusterType != "" {

@@ -8,6 +8,8 @@ import (
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/devload/devload/internal/ociarchive"
 )
 
 type compression string
@@ -43,13 +45,8 @@ func sniff(stream io.Reader) compression {
 }
 
 func labelledCompression(mediaType string) compression {
-	switch {
-	case strings.HasSuffix(mediaType, "gzip"):
-		return gzipped
-	case strings.HasSuffix(mediaType, "zstd"):
-		return zstandard
-	}
-	return uncompressed
+	_, suffix, _ := strings.Cut(ociarchive.OCILayerType(mediaType), "+")
+	return compression(suffix)
 }
 
 func (c compression) layerType() string {

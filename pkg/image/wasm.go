@@ -47,8 +47,6 @@ const (
 	spinLayerType      = "application/vnd.fermyon.spin.application.v1+config"
 )
 
-func wasmPlatform() ocispec.Platform { return ocispec.Platform{OS: "wasip1", Architecture: "wasm"} }
-
 func isWasm(platform ocispec.Platform) bool { return strings.HasPrefix(platform.Architecture, "wasm") }
 
 // Wasm returns the image's WebAssembly variant, or nil.
@@ -62,7 +60,7 @@ func (i *Image) Wasm() *Variant {
 // moduleVariant stands for a bare binary. It has to be packaged before it is sent.
 func moduleVariant(binary module) *Variant {
 	return &Variant{
-		ID: binary.blob.Digest, Platform: wasmPlatform(),
+		ID: binary.blob.Digest, Platform: wasm.Platform(),
 		Wasm: &Wasm{Component: binary.kind == wasm.Component, module: func(context.Context) (module, error) { return binary, nil }},
 	}
 }
@@ -92,7 +90,7 @@ func rawVariant(ctx context.Context, store blobStore, manifest manifestOrIndex, 
 	if hasType(spinLayerType) >= 0 {
 		_, config, err := readDocument[imageConfig](ctx, store, *manifest.Config)
 		content := Content{MediaType: ocispec.MediaTypeImageManifest, Manifest: raw, Config: config, Layers: manifest.Layers, blobs: store}
-		variant := content.packedVariant(wasmPlatform())
+		variant := content.packedVariant(wasm.Platform())
 		variant.Wasm = &Wasm{Spin: true, packed: variant}
 		return variant, err
 	}

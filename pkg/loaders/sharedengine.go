@@ -12,18 +12,17 @@ import (
 
 // openSharedEngine takes the user's engine for the node's only if it runs one of the node's pods.
 func (n *node) openSharedEngine(ctx context.Context) (noderuntime.Runtime, error) {
-	const uidLabel = "io.kubernetes.pod.uid"
 	docker, err := n.loader.host.engine(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", errElsewhere, err)
 	}
-	containers, err := docker.Containers(ctx, uidLabel)
+	containers, err := docker.Containers(ctx, noderuntime.PodUIDLabel)
 	if err != nil {
 		return nil, err
 	}
 	uids := n.podUIDs(ctx)
 	for _, container := range containers {
-		if slices.Contains(uids, container.Labels[uidLabel]) {
+		if slices.Contains(uids, container.Labels[noderuntime.PodUIDLabel]) {
 			return &noderuntime.Engine{Driver: noderuntime.EngineAPI{Engine: docker}}, nil
 		}
 	}
