@@ -184,8 +184,16 @@ func (s *soak) onNode(script string) string { return onNode(s.t, s.container, sc
 
 // prints runs the image that CRI has under a name.
 func (s *soak) prints(name string) (string, error) {
-	return process.Output(theLab.Cluster.OnNode(s.t.Context(), s.container, "sh", "-ec",
-		`id=$(crictl inspecti -o go-template --template '{{.status.id}}' "$0"); ctr -n k8s.io run --rm "$id" "$1" head -n 1 /message.txt`, name, unique("soak")))
+	run := func() (string, error) {
+		return process.Output(theLab.Cluster.OnNode(s.t.Context(), s.container, "sh", "-ec",
+			`id=$(crictl inspecti -o go-template --template '{{.status.id}}' "$0"); ctr -n k8s.io run --rm "$id" "$1" head -n 1 /message.txt`, name, unique("soak")))
+	}
+	printed, err := run()
+	// Killed while it makes a snapshot, containerd trips once over that folder, and removes it. A kubelet tries again too.
+	if err != nil && strings.Contains(err.Error(), "failed to rename") {
+		return run()
+	}
+	return printed, err
 }
 
 // wantNothingLeft lets a load that was cut off from its node leave a lease, if that expires.
