@@ -65,10 +65,15 @@ func (w ward) pruneSpares(t *testing.T) {
   jobTemplate: {spec: {template: {spec: {restartPolicy: Never, containers: [{name: main, image: %q}]}}}}}}`, named))
 	onNode(t, w.node, "ctr -n k8s.io images tag "+theirs+" example.com/theirs:v1")
 
-	older, current := round("older"), round("current")
+	// The build that was current last is the newest, whenever it first came.
+	older := round("older")
+	p.shell("docker save " + p.image() + " >older.tar").wantStatus(0)
+	round("reverted")
+	p.run("load", "older.tar", "--nodes", w.node)
+	current := round("current")
 	wantEqual(t, "the current build", listed()[current], build{Ref: current, Local: "same", InUse: true, Pinned: true})
 	wantEqual(t, "the running build", listed()[running], build{Ref: running, Local: "differs", InUse: true, Superseded: true})
-	wantText(t, p.run("prune", "--dry-run").stdout, "Would remove 2 builds")
+	wantText(t, p.run("prune", "--dry-run").stdout, "Would remove 3 builds")
 	p.run("prune", "--keep", "1")
 	wantEqual(t, "whether --keep spared the newest", listed()[older].Superseded, true)
 	p.run("prune")

@@ -41,12 +41,12 @@ func pods(cluster kubectler) starter {
 }
 
 // verify goes through one image's life. The second container shows the outcome
-// of three steps at once, since starting one costs more than all of them.
+// of several steps at once, since starting one costs more than all of them.
 func (c contract) verify(t *testing.T) {
 	t.Helper()
 	p := newProject(t, "one")
-	load := func(source string) outcome {
-		return c.user.try(slices.Concat([]string{"load", source, "-o", "json", "--nodes", strings.Join(c.nodes, ",")}, c.flags)...)
+	load := func(source ...string) outcome {
+		return c.user.try(slices.Concat([]string{"load"}, source, []string{"-o", "json", "--nodes", strings.Join(c.nodes, ",")}, c.flags)...)
 	}
 
 	t.Log("first load")
@@ -59,10 +59,15 @@ func (c contract) verify(t *testing.T) {
 	load(p.image()).wantStatus(0).report().want(t, "present", 0)
 
 	t.Log("incremental load, which moves the tag that a container uses")
+	output(t, p.program("docker", "tag", p.image(), p.name+":one"))
 	p.say("two")
 	p.run("build")
 	wantOld()
 	c.wantIncrement(t, load(p.image()).wantStatus(0).report())
+
+	t.Log("back to the first build, and forth again")
+	load(p.name+":one", "--as", p.image()).wantStatus(0).report().want(t, "loaded", 0)
+	load(p.image()).wantStatus(0).report().want(t, "loaded", 0)
 
 	t.Log("failed load")
 	c.user.write("broken.tar", string(brokenArchive(p.fullName(), c.architecture)))

@@ -86,7 +86,7 @@ func namesOf(images []ociarchive.Image) (names []string) {
 	return names
 }
 
-// Stamp records the time of a load whose import could not.
+// Stamp implements Stamper. It also serves an import that cannot set labels.
 func (c *Ctr) Stamp(ctx context.Context, images []ociarchive.Image) error {
 	return c.label(ctx, "note the time of the load", namesOf(images), loadedLabel+"="+loadStamp())
 }

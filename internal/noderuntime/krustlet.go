@@ -129,6 +129,11 @@ func (k *Krustlet) Name(ctx context.Context, images []ociarchive.Image) error {
 	return nil
 }
 
+// Stamp implements Stamper. A module's time is that of its file.
+func (k *Krustlet) Stamp(ctx context.Context, images []ociarchive.Image) error {
+	return k.Name(ctx, images) // Each is copied onto itself.
+}
+
 func (k *Krustlet) copyTo(ctx context.Context, from string, folders []string) error {
 	for _, folder := range folders {
 		if err := k.Files.Copy(ctx, from, folder); err != nil {

@@ -36,6 +36,12 @@ type Leaser interface {
 	Release(ctx context.Context)
 }
 
+// Stamper is a Runtime that does not learn from Name that an earlier build is wanted again.
+type Stamper interface {
+	// Stamp makes now the time at which these content references were loaded.
+	Stamp(ctx context.Context, images []ociarchive.Image) error
+}
+
 // Wanted is an image that a node should hold.
 type Wanted struct {
 	Name, Ref string

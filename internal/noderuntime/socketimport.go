@@ -189,6 +189,21 @@ func (s *Socket) Name(ctx context.Context, images []ociarchive.Image) error {
 	})
 }
 
+// Stamp implements Stamper.
+func (s *Socket) Stamp(ctx context.Context, images []ociarchive.Image) error {
+	return s.call(ctx, "note the time of the load", func(ctx context.Context, api *api) error {
+		labels := map[string]string{loadedLabel: loadStamp()}
+		for _, image := range images {
+			// containerd crashes on an update that has no target, even if that is not to change.
+			update := &imagesapi.Image{Name: image.Name, Labels: labels, Target: &types.Descriptor{}}
+			if _, err := api.images.Update(ctx, &imagesapi.UpdateImageRequest{Image: update, UpdateMask: labelPaths(labels)}); err != nil {
+				return orMissing(err)
+			}
+		}
+		return nil
+	})
+}
+
 // point makes or moves a name in one step. Its other labels, such as a pin, stay.
 func (a *api) point(ctx context.Context, name string, target *types.Descriptor, labels map[string]string) error {
 	target.Annotations = ociarchive.Annotations(name)
