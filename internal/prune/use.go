@@ -55,7 +55,7 @@ func ReadUse(ctx context.Context, api *kube.Client) (Use, error) {
 	use := Use{named: map[image.Name]bool{}, running: map[running]bool{}}
 	for _, pod := range pods {
 		use.add(pod.Spec)
-		for _, status := range kube.ContainerStatuses(pod) {
+		for _, status := range append(kube.ContainerStatuses(pod), pod.Status.EphemeralContainerStatuses...) {
 			use.running[running{pod.Spec.NodeName, kube.ImageID(status)}] = true
 		}
 	}
