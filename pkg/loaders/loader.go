@@ -80,6 +80,9 @@ func Connect(ctx context.Context, cluster *detect.Cluster, options Options) (*Lo
 	if options.Via == detect.ViaKind && cluster.NodeEngine != "" {
 		return nil, problem.Usage.Errorf("kind's own load always uses your default engine; leave out --via kind or --node-engine")
 	}
+	if options.Via == detect.ViaRegistry && options.Pin {
+		return nil, problem.Usage.Errorf("what nodes pull from a registry cannot be pinned, and they can pull it again; leave --pin out")
+	}
 	chosen, err := chooseNodes(cluster, options.Nodes)
 	if err != nil {
 		return nil, err

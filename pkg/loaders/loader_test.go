@@ -96,8 +96,10 @@ func TestFrozenNodeEndsWithAMessage(t *testing.T) {
 	})
 }
 
-func TestNegativeStallTimeoutIsWrongUsage(t *testing.T) {
-	if _, err := Connect(t.Context(), &detect.Cluster{}, Options{StallTimeout: -time.Second}); problem.CodeOf(err) != problem.Usage {
-		t.Errorf("got %v", err)
+func TestOptionsThatCannotWorkAreWrongUsage(t *testing.T) {
+	for flag, options := range map[string]Options{"--stall-timeout": {StallTimeout: -time.Second}, "--pin": {Via: detect.ViaRegistry, Pin: true}} {
+		if _, err := Connect(t.Context(), &detect.Cluster{}, options); problem.CodeOf(err) != problem.Usage || !strings.Contains(err.Error(), flag) {
+			t.Errorf("for %s, got %v", flag, err)
+		}
 	}
 }

@@ -57,7 +57,7 @@ func (l *Loader) needsRegistry(ctx context.Context, jobs []*job) func(audience) 
 		if _, err := l.findRegistry(ctx); err != nil {
 			break // The node's own failure says more, and the others can still be loaded.
 		}
-		l.emit(Event{Kind: Warning, Text: fmt.Sprintf("using the registry, which changes the image's name, since %s is out of reach: %s", j.Name, j.unreachable)})
+		l.emit(Event{Kind: Warning, Text: fmt.Sprintf("using the registry, which changes the image's name and pins nothing, since %s is out of reach: %s", j.Name, j.unreachable)})
 		for _, it := range j.items {
 			diverted[j.audienceOf(it)] = true
 		}
