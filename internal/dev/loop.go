@@ -35,6 +35,7 @@ type Loop struct {
 	inputs  map[string]inputs
 	pending map[string]bool
 	current *round
+	outputs map[string]*outputs // By image.
 }
 
 type round struct {
@@ -106,10 +107,11 @@ func (l *Loop) readProject(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	l.targets, l.inputs, l.pending = targets, map[string]inputs{}, map[string]bool{}
+	l.targets, l.inputs, l.pending, l.outputs = targets, map[string]inputs{}, map[string]bool{}, map[string]*outputs{}
 	now := map[string]inputs{projectKey: {files: files}}
+	l.outputs[projectKey] = &outputs{}
 	for _, target := range targets {
-		now[target.Name] = inputsOf(ctx, target, false)
+		now[target.Name], l.outputs[target.Name] = inputsOf(ctx, target, false), &outputs{}
 	}
 	l.markAll()
 	return l.adopt(now)
@@ -132,14 +134,18 @@ func (l *Loop) finish(now map[string]inputs) error {
 	l.current.cancel()
 	l.current = nil
 	for name, in := range now {
+		var changed []string
 		for path, op := range events {
 			affected, err := l.watcher.affects(fsnotify.Event{Name: path, Op: op}, in)
 			if err != nil {
 				return err
 			}
-			if affected && !in.selfChanging {
-				l.mark(name)
+			if affected {
+				changed = append(changed, path)
 			}
+		}
+		if in.selfChanging && l.outputs[name].someAreSaves(changed) || !in.selfChanging && len(changed) > 0 {
+			l.mark(name)
 		}
 	}
 	return l.adopt(now)
@@ -157,6 +163,7 @@ func (l *Loop) notice(event fsnotify.Event) (changed bool, _ error) {
 		if affected && (!in.selfChanging || !l.isBuilding(name)) {
 			changed = true
 			l.mark(name)
+			l.outputs[name].forget(event.Name)
 		}
 	}
 	return changed, nil

@@ -35,7 +35,7 @@ func startLoop(t *testing.T) *rig {
 func startLoopWith(t *testing.T, dir string, a build.Wasm) *rig {
 	t.Helper()
 	r := &rig{t: t, dir: dir, pauses: make(chan chan time.Time, 100), rounds: make(chan heldRound, 100), everything: make(chan struct{})}
-	a.Dir = dir
+	a.Dir = filepath.Join(dir, a.Dir)
 	targets := []build.Target{{Name: "a", Wasm: &a}}
 	for _, name := range []string{"b", "c"} {
 		targets = append(targets, build.Target{Name: name, Wasm: &build.Wasm{Dir: r.dir, File: name}})
@@ -166,6 +166,16 @@ func TestSaveInAPackageThatTheRunningRoundFirstImports(t *testing.T) {
 	close(receive(t, r.pauses))
 	running := r.wantRound("a")
 	r.write("lib/lib.go", "package lib // Changed.\n")
+	r.save("b")() // Events come in order, so the loop has now seen the other.
+	running.end <- nil
+	r.wantRound("a b")
+}
+
+func TestSaveDuringACommandsRoundGetsTheNext(t *testing.T) {
+	r := startLoopWith(t, folderOf(t, map[string]string{"c-app/main.c": ""}), build.Wasm{Dir: "c-app", File: "out.wasm", Command: "make"})
+	r.save("c-app/main.c")()
+	running := r.wantRound("a")
+	r.write("c-app/main.c", "// Changed.\n")
 	r.save("b")() // Events come in order, so the loop has now seen the other.
 	running.end <- nil
 	r.wantRound("a b")
