@@ -29,6 +29,10 @@ func TestGoExample(t *testing.T) {
 	first := p.withoutEngine().load("load").want(t, "loaded", anyLayers)
 	wantPodsToPrint(t, theLab.Cluster, p.image(), "Hello from Go!", worker())
 
+	wantEqual(t, "the ID by name", p.load("load", p.image()).want(t, "present", 0).Images[0].ID, first.Images[0].ID)
+	docker(t, "tag", lab.BaseImage, p.image())
+	p.run("load", p.image(), "--dry-run").wantStatus(0, "the engine's "+p.image()+" is loaded")
+
 	elsewhere := exampleProject(t, "hello-go")
 	wantEqual(t, "the ID from another folder", elsewhere.load("build", "--as", p.image()).Images[0].ID, first.Images[0].ID)
 	if arm := elsewhere.load("build", "--as", p.image(), "--platform=linux/386"); arm.Images[0].ID == first.Images[0].ID {

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"io"
 	"os"
 	"strconv"
 	"strings"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
+	"github.com/devload/devload/internal/kube"
 	"github.com/devload/devload/pkg/detect"
 )
 
@@ -70,5 +72,30 @@ func TestInterruptEndsDevsWaitForTheCluster(t *testing.T) {
 	a.console = newConsole(Streams{}, &a.globals)
 	if _, err := (&devSession{app: a}).buildAndLoad(ctx, nil); !errors.Is(err, context.Canceled) {
 		t.Errorf("it ended with %v", err)
+	}
+}
+
+func TestNamespaceFlagBeatsTheVariableForAll(t *testing.T) {
+	t.Setenv("DEVLOAD_ALL_NAMESPACES", "true")
+	for line, want := range map[string]string{"version -q": "", "version -q -n shop": "shop"} {
+		a := &app{}
+		a.console = newConsole(Streams{}, &a.globals)
+		root := a.rootCommand()
+		root.SetArgs(strings.Fields(line))
+		if err := root.Execute(); err != nil || a.scope(&kube.Client{Namespace: "default"}) != want {
+			t.Errorf("%s: got %v and %+v, want the namespace %q", line, err, a.globals, want)
+		}
+	}
+}
+
+func TestTimeoutEndsTheWaitForStandardInput(t *testing.T) {
+	silent, writer := io.Pipe()
+	defer writer.Close()
+	for _, flag := range []string{"--from-manifests=-", "--from-build=-", "-"} {
+		var errs strings.Builder
+		status := Run(t.Context(), []string{"load", flag, "--timeout=10ms", "--kubeconfig", t.TempDir() + "/absent"}, Streams{In: silent, Out: io.Discard, Err: &errs})
+		if status != 1 || !strings.Contains(errs.String(), "not done within 10ms") {
+			t.Errorf("%s: status %d with %s", flag, status, &errs)
+		}
 	}
 }

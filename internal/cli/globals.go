@@ -70,7 +70,7 @@ func variableOf(flag string) string {
 	return "DEVLOAD_" + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
 }
 
-// readEnvironment fills in the flags that were not given. A cluster chosen on the command line beats one in a variable.
+// readEnvironment fills in the flags that were not given. A cluster or namespace chosen on the command line beats a variable.
 func (g *globals) readEnvironment(flags *pflag.FlagSet) (err error) {
 	byEngine, byKubeconfig := flags.Changed("cluster"), flags.Changed("context") || flags.Changed("kubeconfig")
 	flags.VisitAll(func(flag *pflag.Flag) {
@@ -78,6 +78,7 @@ func (g *globals) readEnvironment(flags *pflag.FlagSet) (err error) {
 		choosesCluster := flag.Name == "cluster" || flag.Name == "context" || flag.Name == "kubeconfig"
 		switch {
 		case !set || flag.Changed || flag.Name == "cluster" && byKubeconfig || choosesCluster && byEngine:
+		case flag.Name == "all-namespaces" && flags.Changed("namespace"):
 		case value == "" && choosesCluster:
 			err = problem.Usage.Errorf("%s is empty; give it a value, or unset it", variableOf(flag.Name))
 		case flag.NoOptDefVal != "" && value == "false":

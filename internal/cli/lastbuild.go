@@ -1,9 +1,12 @@
 package cli
 
 import (
+	"cmp"
 	"context"
+	"slices"
 	"strings"
 
+	"github.com/devload/devload/internal/cache"
 	"github.com/devload/devload/internal/config"
 	"github.com/devload/devload/internal/engine"
 	"github.com/devload/devload/internal/problem"
@@ -25,6 +28,30 @@ func (a *app) recordedBuilds() (builds []record.Build) {
 		builds, _ = remembered.Builds()
 	}
 	return builds
+}
+
+// sourceOf lets a name that the engine lacks stand for the project's build that needs no engine.
+func (a *app) sourceOf(ctx context.Context, typed, as string) image.Source {
+	plain := image.Source{From: typed, As: as}
+	name, err := image.ParseName(typed)
+	builds := a.recordedBuilds()
+	at := slices.IndexFunc(builds, func(build record.Build) bool { return isCachedAs(build, name) })
+	if err != nil || at < 0 {
+		return plain
+	}
+	if docker, err := engine.Connect(ctx); err == nil {
+		defer docker.Close()
+		if _, err := docker.Image(ctx, typed); err == nil {
+			a.warn("the engine's %s is loaded; what `devload build` last made under that name is not in the engine, and plain `devload load` loads that", typed)
+			return plain
+		}
+	}
+	return image.Source{From: builds[at].Source, As: cmp.Or(as, builds[at].Name)}
+}
+
+func isCachedAs(build record.Build, name image.Name) bool {
+	own, _ := image.ParseName(build.Name)
+	return own == name && strings.HasPrefix(build.Source, cache.Prefix)
 }
 
 // lastBuilds returns the function that opens what build last made in this project.

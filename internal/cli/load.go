@@ -62,7 +62,7 @@ func (a *app) runLoad(ctx context.Context, request loadRequest, args []string) e
 	}
 	var sources []image.Source
 	for _, arg := range args {
-		sources = append(sources, image.Source{From: arg, As: request.as})
+		sources = append(sources, a.sourceOf(ctx, arg, request.as))
 	}
 	if named {
 		return a.loadNamed(ctx, request, sources)
@@ -78,10 +78,11 @@ func (a *app) runLoad(ctx context.Context, request loadRequest, args []string) e
 }
 
 func (a *app) loadNamed(ctx context.Context, request loadRequest, sources []image.Source) error {
-	uses, err := a.namedImages(request)
+	uses, err := a.namedImages(ctx, request)
 	if err != nil {
 		return err
 	}
+	request.exactTags = len(request.fromManifests) > 0
 	policy := missingSkip
 	if request.fromBuild != "" {
 		policy = missingFail

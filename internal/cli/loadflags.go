@@ -24,6 +24,8 @@ type loadFlags struct {
 	rollout rollout.Mode
 	prunes  bool
 	keep    int
+	// exactTags keeps a rollout to the very names that are loaded, since manifests also name third parties' images.
+	exactTags bool
 }
 
 func (f *loadFlags) registerRoute(flags *pflag.FlagSet) {

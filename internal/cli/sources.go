@@ -6,9 +6,7 @@ import (
 	"io"
 	"os"
 	"slices"
-	"strings"
 
-	"github.com/devload/devload/internal/cache"
 	"github.com/devload/devload/internal/engine"
 	"github.com/devload/devload/internal/manifests"
 	"github.com/devload/devload/internal/problem"
@@ -44,8 +42,24 @@ func (a *app) stdin() io.Reader {
 	return a.streams.In
 }
 
-// namedImages reads --from-manifests and --from-build.
-func (a *app) namedImages(request loadRequest) ([]manifests.Use, error) {
+// namedImages reads --from-manifests and --from-build. A read of a pipe cannot be cancelled, only left behind.
+func (a *app) namedImages(ctx context.Context, request loadRequest) ([]manifests.Use, error) {
+	var uses []manifests.Use
+	read := make(chan error, 1)
+	go func() {
+		var err error
+		uses, err = a.readNamedImages(request)
+		read <- err
+	}()
+	select {
+	case err := <-read:
+		return uses, err
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+}
+
+func (a *app) readNamedImages(request loadRequest) ([]manifests.Use, error) {
 	uses, err := manifests.Images(request.fromManifests, a.stdin())
 	if err != nil || request.fromBuild == "" {
 		return uses, err
@@ -127,7 +141,7 @@ func (f *finder) find(ctx context.Context, use manifests.Use) error {
 	}
 	for _, each := range f.builds {
 		// The engine knows neither content references nor what devload built without it.
-		if name, _ := image.ParseName(each.Name); each.Ref == string(use.Name) || name == use.Name && strings.HasPrefix(each.Source, cache.Prefix) {
+		if each.Ref == string(use.Name) || isCachedAs(each, use.Name) {
 			f.sources = append(f.sources, image.Source{From: each.Source, As: each.Name})
 			return nil
 		}
