@@ -148,5 +148,9 @@ func TestInnerLoopLeaksNothing(t *testing.T) {
 			t.Errorf("%s grew: %v", what, counts)
 		}
 	}
+	// The last round's prune may be still to come.
+	if builds := strings.Count(onNode(t, worker(), "ctr -n k8s.io images ls --quiet"), p.name+":devload-"); builds < 1 || builds > 2 {
+		t.Errorf("the node has %d builds", builds)
+	}
 	d.interrupt()
 }

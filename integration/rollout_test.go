@@ -123,6 +123,23 @@ func TestRolloutByRestart(t *testing.T) {
 	wantEqual(t, "the image", kubectl(t, theLab.Cluster, "-n", namespace, "get", "deployment/deployment", "--output=jsonpath={..image}"), p.image())
 	p.ship("second", restart...).wantStatus(0)
 	wantEqual(t, "the generation after one restart", generations(t, namespace), "2")
+
+	// With this policy, a restarted pod would get the registry's image of that name.
+	p.deploy(namespace, "Deployment", "Always")
+	p.ship("third", restart...).wantStatus(0)
+	wantLivePodsToPrint(t, theLab.Cluster, namespace, 1, "third")
+}
+
+func TestRolloutLeavesAnotherProgramOfTheRepository(t *testing.T) {
+	t.Parallel()
+	p, namespace := newService(t), newNamespace(t, "")
+	p.write("devload.yaml", fmt.Sprintf("images: [{name: %q}, {name: '%s:worker'}]", p.image(), p.name))
+	p.deploy(namespace, "Deployment", "Never")
+	rollOut := []string{"--rollout", "-n", namespace}
+	p.ship("worker", append(rollOut, p.name+":worker")...).wantStatus(1, "may be another program")
+	emptyProject(t).reading(strings.NewReader(podNaming(p.name+":worker"))).
+		refused("no-workload", append([]string{"load", "--nodes", worker(), "--from-manifests", "-"}, rollOut...)...)
+	wantEqual(t, "the workload's generation", generations(t, namespace), "1")
 }
 
 func testRolloutGuard(t *testing.T, r *replica.Replica) {

@@ -18,6 +18,7 @@ import (
 	"github.com/devload/devload/internal/rollout"
 	"github.com/devload/devload/internal/sleep"
 	"github.com/devload/devload/pkg/build"
+	"github.com/devload/devload/pkg/image"
 	"github.com/devload/devload/pkg/loaders"
 )
 
@@ -39,8 +40,9 @@ func (a *app) devCommand() *cobra.Command {
 type devSession struct {
 	*app
 	request  buildRequest
-	site     *site                 // Nil until the cluster is reached, and again after a failure.
-	unpruned []loaders.ImageReport // What the last round loaded.
+	site     *site                     // Nil until the cluster is reached, and again after a failure.
+	unpruned []loaders.ImageReport     // The last round's new builds.
+	pruned   map[image.Name]image.Name // Each image's build at its last prune.
 	logs     dev.Logs
 	// outdated tells that the site is that of a cluster which has been replaced.
 	outdated atomic.Bool
@@ -52,7 +54,7 @@ func (a *app) runDev(ctx context.Context, request buildRequest, names []string) 
 	}
 	request.prunes = true
 	request.load, request.rollout = true, cmp.Or(request.rollout, rollout.Pin)
-	s := &devSession{app: a, request: request, logs: dev.Logs{OnLine: func(source, line string) { a.line("%s | %s", source, line) }}}
+	s := &devSession{app: a, request: request, pruned: map[image.Name]image.Name{}, logs: dev.Logs{OnLine: func(source, line string) { a.line("%s | %s", source, line) }}}
 	defer s.logs.Close()
 	defer s.disconnect()
 	var err error
@@ -176,7 +178,7 @@ func (s *devSession) rollOutRound(ctx context.Context, built []builtImage) {
 		building, loading = max(building, each.took), max(loading, each.loadTook)
 	}
 	start := time.Now()
-	results, err := s.rollOut(ctx, s.site, images, s.request.rollout)
+	results, err := s.rollOut(ctx, s.site, images, s.request.loadFlags)
 	ready := "ready " + formatDuration(time.Since(start))
 	switch {
 	case ctx.Err() != nil:
@@ -194,11 +196,12 @@ func (s *devSession) rollOutRound(ctx context.Context, built []builtImage) {
 			s.logs.Follow(ctx, s.site.api, result.Workload, result.Pods)
 		}
 	}
-	s.unpruned = slices.DeleteFunc(images, func(each loaders.ImageReport) bool {
-		return !slices.ContainsFunc(each.Nodes, func(node loaders.NodeReport) bool { return node.Status == loaders.Loaded })
-	})
+	s.unpruned = slices.DeleteFunc(images, func(each loaders.ImageReport) bool { return s.pruned[each.Name] == each.Ref })
 }
 
 func (s *devSession) tidy(ctx context.Context) {
 	s.pruneAfterLoad(ctx, s.site, s.request.loadFlags, s.unpruned)
+	for _, each := range s.unpruned {
+		s.pruned[each.Name] = each.Ref
+	}
 }

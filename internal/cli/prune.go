@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -89,8 +90,10 @@ func pruneNodes(ctx context.Context, s *site, flags loadFlags, images []loaders.
 
 // pruneAfterLoad only warns, since the load itself has succeeded.
 func (a *app) pruneAfterLoad(ctx context.Context, s *site, flags loadFlags, images []loaders.ImageReport) {
-	if !flags.prunes || flags.DryRun || len(images) == 0 || images[0].Source != "" {
-		return // What nodes pull from a registry is the kubelet's to collect.
+	// What nodes pull from a registry is the kubelet's to collect.
+	images = slices.DeleteFunc(slices.Clone(images), func(each loaders.ImageReport) bool { return each.Source != "" })
+	if !flags.prunes || flags.DryRun || len(images) == 0 {
+		return
 	}
 	defer a.timed("prune")()
 	if _, err := pruneNodes(ctx, s, flags, images); err != nil && ctx.Err() == nil {

@@ -5,8 +5,10 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"sync"
 	"time"
 
+	"github.com/devload/devload/internal/config"
 	"github.com/devload/devload/internal/kube"
 	"github.com/devload/devload/internal/rollout"
 	"github.com/devload/devload/pkg/loaders"
@@ -20,11 +22,19 @@ func (a *app) scope(api *kube.Client) string {
 	return cmp.Or(a.namespace, api.Namespace)
 }
 
-func (a *app) rollOut(ctx context.Context, s *site, images []loaders.ImageReport, mode rollout.Mode) ([]rollout.Result, error) {
+func (a *app) rolloutOptions(s *site, flags loadFlags) rollout.Options {
+	project := sync.OnceValues(func() (*config.Project, error) { return config.Load(a.file) })
+	return rollout.Options{Mode: flags.rollout, Namespace: a.scope(s.api), ByTag: func(repository string) bool {
+		found, err := project() // A load needs none.
+		return flags.exactTags || err == nil && found.HasSeveralIn(repository)
+	}}
+}
+
+func (a *app) rollOut(ctx context.Context, s *site, images []loaders.ImageReport, flags loadFlags) ([]rollout.Result, error) {
 	defer a.timed("rollout")()
 	_, done := a.spin("waiting for pods")
 	defer done()
-	return rollout.Run(ctx, s.api, images, rollout.Options{Mode: mode, Namespace: a.scope(s.api)})
+	return rollout.Run(ctx, s.api, images, a.rolloutOptions(s, flags))
 }
 
 // afterLoad returns what follows a load that succeeded.
@@ -45,7 +55,7 @@ func (a *app) workloadStep(ctx context.Context, s *site, flags loadFlags) func(*
 		listed := background(func() ([]kube.Workload, error) { return s.api.Workloads(ctx, a.scope(s.api)) })
 		return func(report *loaders.Report) error {
 			workloads, _ := listed() // A user who may not list them goes without the warning.
-			for _, warning := range rollout.Pinned(workloads, report.Images) {
+			for _, warning := range rollout.Pinned(workloads, report.Images, a.rolloutOptions(s, flags)) {
 				a.warn("%s", warning)
 			}
 			return nil
@@ -53,7 +63,7 @@ func (a *app) workloadStep(ctx context.Context, s *site, flags loadFlags) func(*
 	}
 	return func(report *loaders.Report) error {
 		start := time.Now()
-		results, err := a.rollOut(ctx, s, report.Images, flags.rollout)
+		results, err := a.rollOut(ctx, s, report.Images, flags)
 		a.extra = map[string][]rollout.Result{"rollout": append([]rollout.Result{}, results...)}
 		a.result(func(to io.Writer) {
 			for _, result := range results {

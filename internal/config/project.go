@@ -113,6 +113,14 @@ func (p *Project) Select(names []string) ([]build.Target, error) {
 	}), nil
 }
 
+// HasSeveralIn reports whether tags tell images of the project apart within a repository, given in its full form.
+func (p *Project) HasSeveralIn(repository string) bool {
+	return len(slices.DeleteFunc(slices.Clone(p.Targets), func(target build.Target) bool {
+		name, _ := image.ParseName(target.Name)
+		return name.Repository() != repository
+	})) > 1
+}
+
 func answersTo(target, asked string) bool {
 	has, _ := image.ParseName(target)
 	wanted, err := image.ParseName(asked)

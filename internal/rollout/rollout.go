@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -31,6 +30,8 @@ const (
 type Options struct {
 	Mode      Mode
 	Namespace string // Empty means all.
+	// ByTag tells the repositories whose tags are different programs. There, a container with another tag is left alone.
+	ByTag func(repository string) bool
 }
 
 // Result is how one workload fared.
@@ -56,7 +57,7 @@ func Run(ctx context.Context, api *kube.Client, images []loaders.ImageReport, op
 	if err != nil {
 		return nil, fmt.Errorf("list the workloads: %w", err)
 	}
-	workloads = slices.DeleteFunc(workloads, func(w kube.Workload) bool { return len(usesOf(w, images, options.Mode)) == 0 })
+	workloads = slices.DeleteFunc(workloads, func(w kube.Workload) bool { return len(options.usesOf(w, images)) == 0 })
 	if len(workloads) == 0 {
 		return nil, noWorkload(ctx, api, images, options)
 	}
@@ -65,39 +66,13 @@ func Run(ctx context.Context, api *kube.Client, images []loaders.ImageReport, op
 	for i, w := range workloads {
 		running.Go(func() {
 			results[i].Workload = w.String()
-			if err := roll(ctx, api, w, usesOf(w, images, options.Mode), options.Mode, &results[i]); err != nil {
+			if err := roll(ctx, api, w, options.usesOf(w, images), options.Mode, &results[i]); err != nil {
 				failures[i] = problem.RolloutFailed.Errorf("roll out %s: %w", w, err)
 			}
 		})
 	}
 	running.Wait()
 	return results, errors.Join(failures...)
-}
-
-// use is a container that runs one of the images.
-type use struct {
-	container corev1.Container
-	image     loaders.ImageReport
-}
-
-func usesOf(w kube.Workload, images []loaders.ImageReport, mode Mode) (uses []use) {
-	for _, container := range kube.Containers(w.Spec.Template.Spec) {
-		current, _ := image.ParseName(container.Image)
-		candidates := slices.DeleteFunc(slices.Clone(images), func(each loaders.ImageReport) bool {
-			if mode == Restart {
-				return current != each.Name
-			}
-			return current == "" || current.Repository() != each.Name.Repository() && current.Repository() != each.Source.Repository()
-		})
-		// Two images of one repository are told apart by the tag that the container has, or had.
-		meant := slices.IndexFunc(candidates, func(each loaders.ImageReport) bool {
-			return current == each.Name || current == each.Source || current.IsRef() && w.Annotations[namePrefix+container.Name] == string(each.Name)
-		})
-		if meant >= 0 || len(candidates) == 1 {
-			uses = append(uses, use{container, candidates[max(meant, 0)]})
-		}
-	}
-	return uses
 }
 
 func noWorkload(ctx context.Context, api *kube.Client, images []loaders.ImageReport, options Options) error {
@@ -108,10 +83,13 @@ func noWorkload(ctx context.Context, api *kube.Client, images []loaders.ImageRep
 	where, fix := "any namespace", "apply your manifests first"
 	all, _ := api.Workloads(ctx, "") // Only for the advice.
 	for _, w := range all {
-		if len(usesOf(w, images, options.Mode)) > 0 {
+		switch {
+		case len(options.usesOf(w, images)) > 0:
 			elsewhere = append(elsewhere, w.Namespace)
-		} else if len(usesOf(w, images, Pin)) > 0 {
+		case len(Options{ByTag: options.ByTag}.usesOf(w, images)) > 0:
 			fix = fmt.Sprintf("%s names another tag of it, which a restart would keep; use plain --rollout", w)
+		case len(Options{}.usesOf(w, images)) > 0:
+			fix = fmt.Sprintf("%s names another tag of it, which may be another program; give the image that tag", w)
 		}
 	}
 	if options.Namespace != "" {
@@ -132,7 +110,7 @@ func roll(ctx context.Context, api *kube.Client, w kube.Workload, uses []use, mo
 		if err != nil {
 			return err
 		}
-		patch, result.Changed = restartPatch(uses, pods)
+		patch, result.Changed = restartPatch(w, uses, pods)
 	}
 	if result.Changed {
 		if w, err = api.Patch(ctx, w, patch); err != nil {
@@ -144,55 +122,10 @@ func roll(ctx context.Context, api *kube.Client, w kube.Workload, uses []use, mo
 	return err
 }
 
-func pinPatch(w kube.Workload, uses []use) (patch kube.WorkloadPatch, changed bool) {
-	patch.Metadata.Annotations = map[string]string{}
-	for _, u := range uses {
-		// A loaded image cannot be pulled, and one in a registry must be.
-		policy, hopeless := u.container.ImagePullPolicy, corev1.PullAlways
-		if u.image.Source != "" {
-			hopeless = corev1.PullNever
-		}
-		if policy == hopeless {
-			policy = corev1.PullIfNotPresent
-		}
-		if current, _ := image.ParseName(u.container.Image); current == u.image.Ref && policy == u.container.ImagePullPolicy {
-			continue
-		}
-		list := &patch.Spec.Template.Spec.Containers
-		if slices.ContainsFunc(w.Spec.Template.Spec.InitContainers, func(c corev1.Container) bool { return c.Name == u.container.Name }) {
-			list = &patch.Spec.Template.Spec.InitContainers
-		}
-		*list = append(*list, kube.ContainerPatch{Name: u.container.Name, Image: string(u.image.Ref), ImagePullPolicy: policy})
-		patch.Metadata.Annotations[namePrefix+u.container.Name], changed = string(u.image.Name), true
-	}
-	return patch, changed
-}
-
-func restartPatch(uses []use, pods []corev1.Pod) (patch kube.WorkloadPatch, stale bool) {
-	annotations := map[string]string{restartedAt: time.Now().Format(time.RFC3339Nano)}
-	for _, u := range uses {
-		annotations[idPrefix+u.container.Name] = u.image.ID.String()
-		stale = stale || slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return !u.runsIn(pod) })
-	}
-	patch.Spec.Template.Metadata.Annotations = annotations
-	return patch, stale
-}
-
-// runsIn goes by the pod's image ID. For a pulled image that is a manifest's digest, so then by the last restart.
-func (u use) runsIn(pod corev1.Pod) bool {
-	for _, status := range kube.ContainerStatuses(pod) {
-		id := kube.ImageID(status)
-		if status.Name == u.container.Name && !strings.Contains(id, "@") {
-			return id != "" && slices.ContainsFunc(u.image.Nodes, func(n loaders.NodeReport) bool { return n.ID.String() == id })
-		}
-	}
-	return pod.Annotations[idPrefix+u.container.Name] == u.image.ID.String()
-}
-
 // Pinned describes the workloads that still name an older build of one of the images.
-func Pinned(workloads []kube.Workload, images []loaders.ImageReport) (warnings []string) {
+func Pinned(workloads []kube.Workload, images []loaders.ImageReport, options Options) (warnings []string) {
 	for _, w := range workloads {
-		for _, u := range usesOf(w, images, Pin) {
+		for _, u := range options.usesOf(w, images) {
 			if current, _ := image.ParseName(u.container.Image); current.IsRef() && current != u.image.Ref {
 				warnings = append(warnings, fmt.Sprintf("%s still names the older build %s; pass --rollout to move it", w, current.Short()))
 			}
