@@ -3,6 +3,9 @@ package rollout
 import (
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/devload/devload/internal/kube"
 	"github.com/devload/devload/pkg/image"
 	"github.com/devload/devload/pkg/loaders"
 )
@@ -41,6 +44,17 @@ func TestWhichImageAContainerMeans(t *testing.T) {
 		}
 		if got != c.want {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)
+		}
+	}
+}
+
+func TestOnlyAnotherBuildIsCalledOlder(t *testing.T) {
+	pushed := loaders.ImageReport{Source: "docker.io/library/app:dev", Name: "localhost:5151/app:dev", Ref: "localhost:5151/app:devload-aaaaaaaaaaaa"}
+	for name, want := range map[string]int{"app:devload-aaaaaaaaaaaa": 0, "app:devload-bbbbbbbbbbbb": 1, "app:dev": 0} {
+		var w kube.Workload
+		w.Spec.Template.Spec.Containers = []corev1.Container{{Image: name}}
+		if warnings := Pinned([]kube.Workload{w}, []loaders.ImageReport{pushed}, Options{}); len(warnings) != want {
+			t.Errorf("%s: %q", name, warnings)
 		}
 	}
 }

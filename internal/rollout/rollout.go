@@ -126,7 +126,7 @@ func roll(ctx context.Context, api *kube.Client, w kube.Workload, uses []use, mo
 func Pinned(workloads []kube.Workload, images []loaders.ImageReport, options Options) (warnings []string) {
 	for _, w := range workloads {
 		for _, u := range options.usesOf(w, images) {
-			if current, _ := image.ParseName(u.container.Image); current.IsRef() && current != u.image.Ref {
+			if current, _ := image.ParseName(u.container.Image); current.IsRef() && current.Tag() != u.image.Ref.Tag() {
 				warnings = append(warnings, fmt.Sprintf("%s still names the older build %s; pass --rollout to move it", w, current.Short()))
 			}
 		}
