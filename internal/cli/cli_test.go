@@ -14,6 +14,7 @@ import (
 
 	"github.com/devload/devload/internal/kube"
 	"github.com/devload/devload/pkg/detect"
+	"github.com/devload/devload/pkg/loaders"
 )
 
 // TestScripts runs testdata/*.txtar, in which `devload STATUS ARG...` runs the program and checks its exit status.
@@ -97,5 +98,12 @@ func TestTimeoutEndsTheWaitForStandardInput(t *testing.T) {
 		if status != 1 || !strings.Contains(errs.String(), "not done within 10ms") {
 			t.Errorf("%s: status %d with %s", flag, status, &errs)
 		}
+	}
+}
+
+func TestDryRunSaysThatOnlyANameWouldMove(t *testing.T) {
+	got := describeOutcome(loaders.NodeReport{Status: loaders.Skipped, Reason: "dry run", ID: "sha256:1", LayersPresent: 2})
+	if want := "dry run: would send 0 B; 2 layers already there"; got != want {
+		t.Errorf("got %q, want %q", got, want)
 	}
 }

@@ -14,7 +14,7 @@ func (a *app) showReport(report *loaders.Report, took time.Duration) {
 	a.document = report
 	for _, each := range report.Images {
 		// A reference that is printed can be used, also when its load lost the name to another. A dry run prints what would be.
-		if each.Usable() || slices.ContainsFunc(each.Nodes, func(n loaders.NodeReport) bool { return n.Status == loaders.Skipped && n.ID != "" }) {
+		if each.Usable() || slices.ContainsFunc(each.Nodes, wouldLoad) {
 			a.ref(each.Ref)
 		}
 	}
@@ -44,6 +44,9 @@ func (a *app) showReport(report *loaders.Report, took time.Duration) {
 	})
 }
 
+// wouldLoad tells what a dry run leaves out from what does not suit the node.
+func wouldLoad(node loaders.NodeReport) bool { return node.Status == loaders.Skipped && node.ID != "" }
+
 func printPodLines(to io.Writer, nodes []loaders.NodeReport) {
 	var needs []string
 	where := map[string][]string{}
@@ -64,7 +67,7 @@ func describeOutcome(node loaders.NodeReport) string {
 	switch {
 	case node.Status == loaders.Failed:
 		return "see below"
-	case node.BytesToSend > 0:
+	case wouldLoad(node):
 		return fmt.Sprintf("%s: would send %s; %s", node.Reason, formatSize(node.BytesToSend), there)
 	case node.Status == loaders.Skipped:
 		return node.Reason
