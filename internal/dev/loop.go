@@ -173,6 +173,11 @@ func (l *Loop) isBuilding(name string) bool {
 	return l.current != nil && slices.ContainsFunc(l.current.targets, func(t build.Target) bool { return t.Name == name })
 }
 
+// runsACommand tells a round that may itself change any image's inputs, and so would cancel itself again and again.
+func (l *Loop) runsACommand() bool {
+	return slices.ContainsFunc(l.current.targets, func(t build.Target) bool { return l.inputs[t.Name].selfChanging })
+}
+
 func (l *Loop) markAll() {
 	for _, target := range l.targets {
 		l.mark(target.Name)
@@ -181,7 +186,7 @@ func (l *Loop) markAll() {
 
 // mark also cancels a round that the change has made stale. Its other images then come again too.
 func (l *Loop) mark(name string) {
-	if l.pending[name] = true; l.isBuilding(name) && !l.current.stale && !l.current.delivered.Load() {
+	if l.pending[name] = true; l.isBuilding(name) && !l.current.stale && !l.current.delivered.Load() && !l.runsACommand() {
 		l.current.stale = true
 		l.current.cancel()
 		for _, target := range l.current.targets {

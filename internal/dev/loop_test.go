@@ -180,3 +180,13 @@ func TestSaveDuringACommandsRoundGetsTheNext(t *testing.T) {
 	running.end <- nil
 	r.wantRound("a b")
 }
+
+func TestRoundWithACommandIsNotCancelledByWhatThatMayWrite(t *testing.T) {
+	r := startLoopWith(t, folderOf(t, map[string]string{"c-app/main.c": ""}), build.Wasm{Dir: "c-app", File: "out.wasm", Command: "make"})
+	r.save("b")
+	r.save("c-app/main.c")()
+	running := r.wantRound("a b")
+	r.save("b")()
+	running.end <- nil
+	r.wantRound("b")
+}

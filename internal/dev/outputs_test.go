@@ -22,11 +22,14 @@ func TestSavesAreToldFromWhatACommandWrites(t *testing.T) {
 	want("a save", true, "main.o", "main.c")
 	want("the same file saved again", true, "main.o", "main.c")
 	want("no more saves", false, "main.o")
-	for range maxRepeats {
+	for range ownAfter - 1 {
 		want("an output that the first round lacked", true, "late.o")
 	}
 	want("that output once too often", false, "late.o")
 	want("that output later", false, "late.o")
 	o.forget(filepath.Join(dir, "late.o"))
 	want("a file that the user has saved since", true, "late.o")
+	for round := range maxRepeats {
+		want("saves of two files in turn", round < maxRepeats-1, []string{"main.c", "late.o"}[round%2])
+	}
 }
