@@ -103,7 +103,7 @@ func (e *exam) wrongPlatform(ctx context.Context, c podCase) (Finding, bool) {
 	if !foreign && (onNode || fact == "") && !strings.Contains(c.message, wrongFormat) && !strings.Contains(c.message, "no match for platform") {
 		return Finding{}, false
 	}
-	fix := "# in the image's project\n" + e.devload("build", "--as", c.name.Short(), "--platform", platforms.Format(wanted), "--load")
+	fix := "# in the image's project\n" + e.build(c, "--platform", platforms.Format(wanted))
 	if fits && foreign {
 		fix = e.load(c.name)
 	}
@@ -199,5 +199,5 @@ func (e *exam) nowhere(c podCase) Finding {
 		return e.outOfReach(c)
 	}
 	return c.finding(NotFound, fmt.Sprintf("neither the node nor this machine has %s, and it was not pulled", c.name.Short()),
-		"# check the name; if it is this project's image:\n"+e.thenNoPull(c, e.devload("build", "--as", c.name.Short(), "--load")))
+		"# check the name; if it is this project's image:\n"+e.thenNoPull(c, e.build(c)))
 }

@@ -142,6 +142,14 @@ func (e *exam) patch(c podCase, patch podPatch) string {
 		string(reach.Command("kubectl", "patch", "--local", "-f", "-", "-o", "json", "-p", string(text))) + " |\n  " + e.kubectl(c, "replace", "--force", "-f", "-")
 }
 
+// build is the command that makes the pod's image anew. No build can take a content reference, so then the workload moves.
+func (e *exam) build(c podCase, flags ...string) string {
+	if c.name.IsRef() {
+		return e.devload(slices.Concat([]string{"build"}, flags, []string{"--load", "--rollout", "-n", c.pod.Namespace})...)
+	}
+	return e.devload(slices.Concat([]string{"build", "--as", c.name.Short()}, flags, []string{"--load"})...)
+}
+
 func (e *exam) restart(c podCase) string {
 	if owner := c.owner(); owner != "" {
 		return e.kubectl(c, "rollout", "restart", owner)

@@ -112,6 +112,8 @@ func (t Target) Check() error {
 		return err
 	case name.Tag() == "":
 		return problem.Usage.Errorf("%s has a digest, which a build cannot choose; give it a tag", t.Name)
+	case name.IsRef():
+		return problem.Usage.Errorf("%s is a content reference, which a build cannot choose; give it an ordinary tag", t.Name)
 	case !exactlyOne(t.Dockerfile != nil, t.Go != nil, w != nil):
 		return problem.Usage.Errorf("%s needs exactly one builder: dockerfile, go or wasm", t.Name)
 	case w != nil && (!exactlyOne(w.Go != "", w.Cargo != "", w.File != "") || w.Target != "" && w.Cargo == "" || w.Command != "" && w.File == ""):

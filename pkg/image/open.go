@@ -155,10 +155,9 @@ func named(source Source, images []found) ([]*Image, error) {
 		if source.As != "" && len(result) > 0 && result[0].ID() != next.ID() {
 			return nil, problem.Usage.Errorf("%s holds several images, and --as names one; save each by itself, or leave --as out", source.From)
 		}
-		// An archive or a registry may hold a reference with only some of its platforms, which have another ID.
-		chosenByUser := source.As != "" || each.variants[0].EngineID != ""
-		if chosenByUser && name.IsRef() && name != next.Ref() {
-			return nil, problem.Usage.Errorf("%s is the content reference of another image, and this one's is %s; give it an ordinary tag with --as", name.Short(), next.Ref().Short())
+		// A source's own name is believed: it may hold a reference with only some of its platforms, which have another ID.
+		if source.As != "" && name.IsRef() && name != next.Ref() {
+			return nil, problem.Usage.Errorf("%s is the content reference of another image, and this one's is %s; give --as an ordinary tag", name.Short(), next.Ref().Short())
 		}
 		result = append(result, next)
 	}
