@@ -52,8 +52,11 @@ func (o Options) meantBy(current, remembered image.Name, images []loaders.ImageR
 		})
 	}
 	exact := those(related, func(each loaders.ImageReport) bool {
-		return current == each.Name || current == each.Source || current == each.Ref || isRemembered(each)
+		return current == each.Name || current == each.Source || isRemembered(each)
 	})
+	if len(exact) == 0 {
+		exact = those(related, func(each loaders.ImageReport) bool { return current == each.Ref })
+	}
 	several := slices.ContainsFunc(related, func(each loaders.ImageReport) bool { return each.Ref != related[0].Ref })
 	if len(exact) > 0 || several || o.ByTag != nil && o.ByTag(ownName(related[0]).Repository()) {
 		return exact

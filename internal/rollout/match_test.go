@@ -29,6 +29,8 @@ func TestWhichImageAContainerMeans(t *testing.T) {
 		"that program, rolled out before":    {options: byTag, images: images{api}, current: shop + oldRef, remembered: worker.Name},
 		"that program, beside a pushed one":  {options: byTag, images: images{pushed}, current: worker.Name},
 		"this program, rolled out before":    {options: byTag, images: images{api}, current: shop + oldRef, remembered: api.Name, want: api.Name},
+		"its name's new build, not the old":  {images: images{api, worker}, current: api.Ref, remembered: worker.Name, want: worker.Name},
+		"the very build":                     {options: byTag, images: images{api}, current: api.Ref, want: api.Name},
 		"one of two":                         {images: images{api, worker}, current: worker.Name, want: worker.Name},
 		"neither of two":                     {images: images{api, worker}, current: shop + ":db"},
 		"two names of one image":             {images: images{api, alias}, current: shop + ":v1", want: api.Name},
