@@ -84,4 +84,11 @@ func (w ward) pruneSpares(t *testing.T) {
 	wantPodsToPrint(t, w, "example.com/theirs:v1", "theirs", w.node)
 	round("kept by load", "--keep", "0")
 	wantEqual(t, "whether load --keep pruned", listed()[current].Ref, "")
+
+	// Skaffold's tags never move, so the last load decides.
+	first, second := p.name+":"+strings.Repeat("a", 64), p.name+":"+strings.Repeat("b", 64)
+	returned, passed := round("first", "--as", first), round("second", "--as", second)
+	p.load("load", first, "--nodes", w.node).want(t, "present", 0)
+	left = listed()
+	wantEqual(t, "which of two one-off tags is superseded", [2]bool{left[returned].Superseded, left[passed].Superseded}, [2]bool{false, true})
 }

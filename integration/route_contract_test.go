@@ -66,7 +66,9 @@ func (c contract) verify(t *testing.T) {
 	c.wantIncrement(t, load(p.image()).wantStatus(0).report())
 
 	t.Log("back to the first build, and forth again")
-	load(p.name+":one", "--as", p.image()).wantStatus(0).report().want(t, "loaded", 0)
+	back := load(p.name+":one", "--as", p.image()).wantStatus(0)
+	back.report().want(t, "loaded", 0)
+	wantEqual(t, "the warnings", back.stderr, "")
 	load(p.image()).wantStatus(0).report().want(t, "loaded", 0)
 
 	t.Log("failed load")

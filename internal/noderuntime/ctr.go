@@ -110,7 +110,7 @@ func (c *Ctr) Import(ctx context.Context, archive ociarchive.Archive) error {
 	if err := c.unpack(ctx, archive); err != nil {
 		return err
 	}
-	return c.Stamp(ctx, archive.Images)
+	return c.Stamp(ctx, ociarchive.Names(archive.Images))
 }
 
 func (c *Ctr) unpack(ctx context.Context, archive ociarchive.Archive, flags ...string) error {

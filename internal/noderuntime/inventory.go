@@ -2,6 +2,7 @@ package noderuntime
 
 import (
 	"context"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -34,6 +35,11 @@ type Stored struct {
 	Ours      bool // devload wrote it, and nobody has moved it since.
 	Pinned    bool
 }
+
+var oneOffTag = regexp.MustCompile(`:([0-9a-f]{64}|tilt-(build-\d+|[0-9a-f]{16}))$`)
+
+// IsOneOff tells the names that skaffold and Tilt make anew for each build. Only time says which of those is current.
+func IsOneOff(name string) bool { return oneOffTag.MatchString(name) && !strings.Contains(name, "@") }
 
 // Inventory lists every name.
 func (c *Ctr) Inventory(ctx context.Context) ([]Stored, error) {
@@ -79,16 +85,9 @@ func (c *Ctr) label(ctx context.Context, step string, names []string, label stri
 	return err
 }
 
-func namesOf(images []ociarchive.Image) (names []string) {
-	for _, image := range images {
-		names = append(names, image.Name)
-	}
-	return names
-}
-
 // Stamp implements Stamper. It also serves an import that cannot set labels.
-func (c *Ctr) Stamp(ctx context.Context, images []ociarchive.Image) error {
-	return c.label(ctx, "note the time of the load", namesOf(images), loadedLabel+"="+loadStamp())
+func (c *Ctr) Stamp(ctx context.Context, refs []string) error {
+	return c.label(ctx, "note the time of the load", refs, loadedLabel+"="+loadStamp())
 }
 
 // Pin shields names from the kubelet's collector. The label stays with a name when that moves.

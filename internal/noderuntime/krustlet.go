@@ -130,8 +130,12 @@ func (k *Krustlet) Name(ctx context.Context, images []ociarchive.Image) error {
 }
 
 // Stamp implements Stamper. A module's time is that of its file.
-func (k *Krustlet) Stamp(ctx context.Context, images []ociarchive.Image) error {
-	return k.Name(ctx, images) // Each is copied onto itself.
+func (k *Krustlet) Stamp(ctx context.Context, refs []string) error {
+	var ontoItself []ociarchive.Image
+	for _, ref := range refs {
+		ontoItself = append(ontoItself, ociarchive.Image{Name: ref, Ref: ref})
+	}
+	return k.Name(ctx, ontoItself)
 }
 
 func (k *Krustlet) copyTo(ctx context.Context, from string, folders []string) error {

@@ -65,12 +65,7 @@ func TestKrustletStoreHereAndBehindAShell(t *testing.T) {
 				t.Errorf("a broken stream left %v", has.Names)
 			}
 			must(t, store.Import(t.Context(), moduleArchive("new", nil)))
-			refModule := filepath.Join(data, moduleStore, "app/devload-1", moduleFile)
-			must(t, os.Chtimes(refModule, time.Time{}, time.Unix(1, 0)))
-			must(t, store.Stamp(t.Context(), []ociarchive.Image{{Name: w.Ref, Ref: w.Ref}}))
-			if info, err := os.Stat(refModule); err != nil || info.ModTime().Unix() == 1 {
-				t.Errorf("the stamp left the module's time: %v", err)
-			}
+			wantStampToRenew(t, store, w.Ref, filepath.Join(data, moduleStore, "app/devload-1", moduleFile))
 			must(t, store.Name(t.Context(), []ociarchive.Image{{Name: w.Name, Ref: w.Ref}}))
 			has, err := store.Survey(t.Context(), []Wanted{w})
 			typed, _ := os.ReadFile(filepath.Join(filepath.Dir(stale), moduleFile))
@@ -88,6 +83,15 @@ func TestKrustletStoreHereAndBehindAShell(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+func wantStampToRenew(t *testing.T, store *Krustlet, ref, module string) {
+	t.Helper()
+	must(t, os.Chtimes(module, time.Time{}, time.Unix(1, 0)))
+	must(t, store.Stamp(t.Context(), []string{ref}))
+	if info, err := os.Stat(module); err != nil || info.ModTime().Unix() == 1 {
+		t.Errorf("the stamp left the module's time: %v", err)
 	}
 }
 

@@ -81,7 +81,7 @@ func parseLabels(list string) map[string]string {
 
 // unmark takes CRI's mark off names that have moved. Its return then proves that CRI has seen the move.
 func (c *Ctr) unmark(ctx context.Context, images []ociarchive.Image) error {
-	return c.label(ctx, "hand the names to CRI", namesOf(images), managedLabel+"=")
+	return c.label(ctx, "hand the names to CRI", ociarchive.Names(images), managedLabel+"=")
 }
 
 var snapshotterSetting = regexp.MustCompile(`(?m)^\s*snapshotter\s*=\s*["']([\w.-]+)["']`)

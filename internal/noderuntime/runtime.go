@@ -36,10 +36,10 @@ type Leaser interface {
 	Release(ctx context.Context)
 }
 
-// Stamper is a Runtime that does not learn from Name that an earlier build is wanted again.
+// Stamper is a Runtime that can be told that an earlier build is wanted again.
 type Stamper interface {
 	// Stamp makes now the time at which these content references were loaded.
-	Stamp(ctx context.Context, images []ociarchive.Image) error
+	Stamp(ctx context.Context, refs []string) error
 }
 
 // Wanted is an image that a node should hold.

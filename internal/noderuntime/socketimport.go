@@ -190,14 +190,14 @@ func (s *Socket) Name(ctx context.Context, images []ociarchive.Image) error {
 }
 
 // Stamp implements Stamper.
-func (s *Socket) Stamp(ctx context.Context, images []ociarchive.Image) error {
+func (s *Socket) Stamp(ctx context.Context, refs []string) error {
 	return s.call(ctx, "note the time of the load", func(ctx context.Context, api *api) error {
 		labels := map[string]string{loadedLabel: loadStamp()}
-		for _, image := range images {
+		for _, ref := range refs {
 			// containerd crashes on an update that has no target, even if that is not to change.
-			update := &imagesapi.Image{Name: image.Name, Labels: labels, Target: &types.Descriptor{}}
+			update := &imagesapi.Image{Name: ref, Labels: labels, Target: &types.Descriptor{}}
 			if _, err := api.images.Update(ctx, &imagesapi.UpdateImageRequest{Image: update, UpdateMask: labelPaths(labels)}); err != nil {
-				return orMissing(err)
+				return err
 			}
 		}
 		return nil

@@ -42,6 +42,14 @@ type Image struct {
 	Packed    bool // Its layers are no file systems, and must not be unpacked.
 }
 
+// Names lists the images' names.
+func Names(images []Image) (names []string) {
+	for _, image := range images {
+		names = append(names, image.Name)
+	}
+	return names
+}
+
 // Layer is a blob whose bytes are produced while the archive is written.
 type Layer struct {
 	Digest digest.Digest

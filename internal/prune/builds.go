@@ -2,13 +2,13 @@
 package prune
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/devload/devload/internal/noderuntime"
 	"github.com/devload/devload/pkg/image"
 	"github.com/devload/devload/pkg/loaders"
 )
@@ -28,9 +28,6 @@ type Build struct {
 	own []string // The names besides Ref that devload wrote.
 }
 
-// oneOffTag matches the tags that skaffold and Tilt make anew for each build.
-var oneOffTag = regexp.MustCompile(`^([0-9a-f]{64}|tilt-(build-\d+|[0-9a-f]{16}))$`)
-
 // Builds lists a node's builds, newest first.
 func Builds(node loaders.Inventory, use Use) (builds []Build) {
 	for _, ref := range node.Images {
@@ -41,7 +38,7 @@ func Builds(node loaders.Inventory, use Use) (builds []Build) {
 	slices.SortStableFunc(builds, func(a, b Build) int { return b.Loaded.Compare(a.Loaded) })
 	for i, build := range builds {
 		hasNewer := slices.ContainsFunc(builds[:i], func(newer Build) bool { return newer.Ref.Repository() == build.Ref.Repository() })
-		builds[i].Superseded = !slices.ContainsFunc(build.Names, func(name image.Name) bool { return !hasNewer || !oneOffTag.MatchString(name.Tag()) })
+		builds[i].Superseded = !slices.ContainsFunc(build.Names, func(name image.Name) bool { return !hasNewer || !noderuntime.IsOneOff(string(name)) })
 	}
 	return builds
 }

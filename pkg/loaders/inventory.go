@@ -109,6 +109,26 @@ func (l *Loader) Remove(ctx context.Context, names map[string][]string) error {
 	return problem.NodeFailed.Default(errors.Join(failures...))
 }
 
+// renew makes a build that is wanted again the newest, which a prune goes by.
+func (j *job) renew(ctx context.Context, items []*item) {
+	var refs []string
+	for _, it := range items {
+		if it.report.Status == Loaded && !it.writeRef || it.report.Status == Present && noderuntime.IsOneOff(it.name) {
+			refs = append(refs, it.ref)
+		}
+	}
+	if len(refs) == 0 || j.loader.options.DryRun {
+		return
+	}
+	if stamper, ok := j.runtime.(noderuntime.Stamper); ok {
+		ctx, watch := j.loader.watch(ctx)
+		defer watch.stop()
+		if err := stamper.Stamp(ctx, refs); err != nil {
+			j.loader.emit(Event{Kind: Warning, Text: fmt.Sprintf("on %s, a prune may take this build for an older one: %s", j.Name, err)})
+		}
+	}
+}
+
 // pin shields the names that a load has settled on this node.
 func (j *job) pin(ctx context.Context, items []*item) {
 	items = slices.DeleteFunc(items, func(it *item) bool { return it.report.Status != Loaded && it.report.Status != Present })

@@ -177,13 +177,10 @@ func (it *item) named(name string) ociarchive.Image {
 
 // writeNames comes after the unpacking, since an import writes its names first and leaves them if it fails.
 func (j *job) writeNames(ctx context.Context) error {
-	var images, returning []ociarchive.Image
+	var images []ociarchive.Image
 	for _, it := range j.items {
 		if it.writeName {
 			images = append(images, it.named(it.name))
-		}
-		if it.writeName && !it.writeRef {
-			returning = append(returning, it.named(it.ref))
 		}
 	}
 	if len(images) == 0 {
@@ -192,11 +189,5 @@ func (j *job) writeNames(ctx context.Context) error {
 	defer j.loader.step(j.Name, "name")()
 	ctx, watch := j.loader.watch(ctx)
 	defer watch.stop()
-	// A build that is wanted again is the newest, which a prune goes by.
-	if stamper, ok := j.runtime.(noderuntime.Stamper); ok && len(returning) > 0 {
-		if err := stamper.Stamp(ctx, returning); err != nil {
-			return err
-		}
-	}
 	return j.runtime.Name(ctx, images)
 }

@@ -62,7 +62,7 @@ func (k *kindRuntime) Import(ctx context.Context, archive ociarchive.Archive) er
 	if err != nil {
 		return err
 	}
-	return errors.Join(k.Stamp(ctx, archive.Images), k.removeStrayNames(ctx, archive))
+	return errors.Join(k.Stamp(ctx, ociarchive.Names(archive.Images)), k.removeStrayNames(ctx, archive))
 }
 
 func (k *kindRuntime) findNode() (nodes.Node, error) {
