@@ -49,6 +49,7 @@ func TestStoreIsWhereKrustletLooks(t *testing.T) {
 			case "home":
 				dataDir = home + "/.krustlet"
 				writeFile(t, dataDir+"/config/config.json", "{}")
+				writeFile(t, dataDir+"/config/krustlet.crt", "") // Krustlet makes it in its data folder when it joins.
 			}
 			node := startNode(t, krustlet.Settings{DataDir: dataDir})
 			node.env = append(node.env, "HOME="+home, "KRUSTLET_DATA_DIR="+variable)
