@@ -31,10 +31,9 @@ func (a *app) recordedBuilds() (builds []record.Build) {
 }
 
 // sourceOf lets a name that the engine lacks stand for the project's build that needs no engine.
-func (a *app) sourceOf(ctx context.Context, typed, as string) image.Source {
+func (a *app) sourceOf(ctx context.Context, builds []record.Build, typed, as string) image.Source {
 	plain := image.Source{From: typed, As: as}
 	name, err := image.ParseName(typed)
-	builds := a.recordedBuilds()
 	at := slices.IndexFunc(builds, func(build record.Build) bool { return isCachedAs(build, name) })
 	if err != nil || at < 0 {
 		return plain

@@ -61,8 +61,11 @@ func (a *app) runLoad(ctx context.Context, request loadRequest, args []string) e
 		return problem.Usage.Errorf("--missing concerns --from-manifests and --from-build; add one, or leave it out")
 	}
 	var sources []image.Source
-	for _, arg := range args {
-		sources = append(sources, a.sourceOf(ctx, arg, request.as))
+	if len(args) > 0 {
+		builds := a.recordedBuilds()
+		for _, arg := range args {
+			sources = append(sources, a.sourceOf(ctx, builds, arg, request.as))
+		}
 	}
 	if named {
 		return a.loadNamed(ctx, request, sources)

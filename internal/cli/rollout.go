@@ -25,8 +25,11 @@ func (a *app) scope(api *kube.Client) string {
 func (a *app) rolloutOptions(s *site, flags loadFlags) rollout.Options {
 	project := sync.OnceValues(func() (*config.Project, error) { return config.Load(a.file) })
 	return rollout.Options{Mode: flags.rollout, Namespace: a.scope(s.api), ByTag: func(repository string) bool {
+		if flags.exactTags {
+			return true
+		}
 		found, err := project() // A load needs none.
-		return flags.exactTags || err == nil && found.HasSeveralIn(repository)
+		return err == nil && found.HasSeveralIn(repository)
 	}}
 }
 
