@@ -59,6 +59,7 @@ type Node struct {
 	Platform       ocispec.Platform
 	Runtime        Runtime
 	RuntimeVersion string   // Empty if unknown.
+	KubeletVersion string   // Empty if unknown.
 	Sockets        []string // Where its runtime may listen, likeliest first.
 	Handlers       []string // The names of its runtime's handlers, which only newer runtimes report.
 	NotReady       bool     // Such a node is still tried.

@@ -108,7 +108,7 @@ func describe(node corev1.Node) Node {
 	runtime, version, _ := strings.Cut(info.ContainerRuntimeVersion, "://")
 	described := Node{
 		Name: node.Name, Hostname: node.Name, Labels: node.Labels, NotReady: !kube.NodeIsReady(node), Runtime: Runtime(runtime), RuntimeVersion: version,
-		Platform: ocispec.Platform{OS: info.OperatingSystem, Architecture: info.Architecture},
+		Platform: ocispec.Platform{OS: info.OperatingSystem, Architecture: info.Architecture}, KubeletVersion: info.KubeletVersion,
 	}
 	for _, handler := range node.Status.RuntimeHandlers {
 		described.Handlers = append(described.Handlers, handler.Name)
