@@ -51,6 +51,10 @@ type NodeOptions struct {
 	Snapshotter Snapshotter // Zero means Overlayfs.
 	Engine      *lab.Engine // For the runtime Docker.
 	WithoutPerl bool        // devload then drives containerd with ctr, not through a tunnel.
+	// SnapshotRoot moves the overlayfs snapshotter's folder, as root_path does.
+	SnapshotRoot string
+	// Hostname replaces the product's, as `colima start --hostname` does.
+	Hostname string
 	// Architecture is one that the Node object claims instead of the machine's.
 	Architecture string
 }
@@ -86,6 +90,7 @@ func (r *Replica) describeNode(number int, options NodeOptions) (*Node, error) {
 		return nil, errors.New("kubeadm needs a kubelet on every node")
 	}
 	l, err := layoutOf(r.Product, r.Name, number)
+	l.node = cmp.Or(options.Hostname, l.node)
 	return &Node{
 		NodeOptions: options, layout: l, Name: l.node, Container: l.container,
 		replica: r, dir: filepath.Join(r.dir, "node"+strconv.Itoa(number)),
@@ -115,7 +120,7 @@ func (n *Node) start(ctx context.Context) error {
 	if n.busybox {
 		image = lab.BaseImage
 	}
-	run := engine.Docker(ctx, "run", "--detach", "--name", n.Container, "--hostname", n.Name,
+	run := engine.Docker(ctx, "run", "--detach", "--name", n.Container, "--hostname", cmp.Or(n.hostname, n.Name),
 		"--privileged", "--cgroupns=private", "--tmpfs=/run", "--tmpfs=/tmp", "--volume=/var")
 	run.Args = append(run.Args, labelFlags(n.containerLabels)...)
 	for _, setting := range n.env {
@@ -157,11 +162,12 @@ func (n *Node) programs() map[string]string {
 		mounts["/run/docker.sock"] = strings.TrimPrefix(n.Engine.Host, "unix://")
 	}
 	if n.hasContainerd() {
-		mounts[n.ctr] = filepath.Join(from.Containerd[string(n.Runtime)], "ctr")
-		if n.crictl != "" {
-			mounts[n.crictl] = from.Crictl
-		}
+		mounts[n.crictl] = from.Crictl
+		ctr := filepath.Join(from.Containerd[string(n.Runtime)], "ctr")
+		mounts[n.ctr], mounts[n.ownCtr] = ctr, ctr
+		mounts[n.foreignCtr] = filepath.Join(from.Containerd[string(Containerd16)], "ctr")
 	}
+	delete(mounts, "") // The programs that this product lacks.
 	return mounts
 }
 
@@ -183,7 +189,8 @@ func (n *Node) writeFiles() error {
 		"product": string(n.replica.Product), "runtime": string(n.Runtime), "snapshotter": string(n.Snapshotter),
 		"has_control_plane": strconv.FormatBool(first), "has_kubelet": strconv.FormatBool(n.HasKubelet()),
 		"socket": n.socket, "root": n.root, "state": n.state, "config": n.config, "ca": n.ca, "pause": n.pause,
-		"without_perl": strconv.FormatBool(n.WithoutPerl), "version_suffix": n.versionSuffix, "images": strings.Join(images, " "), "password": Password,
+		"hosts_folder": n.hostsFolder, "snapshot_root": n.SnapshotRoot, "system": n.system, "crictl": from.Crictl,
+		"without_perl": strconv.FormatBool(n.WithoutPerl || n.withoutPerl), "version_suffix": n.versionSuffix, "images": strings.Join(images, " "), "password": Password,
 		"containerd": from.Containerd[string(n.Runtime)], "kubernetes": from.Kubernetes, "cni": from.CNI,
 		"etcd": from.Etcd, "podman": from.Podman, "keys": n.replica.sshDir(), "engine_group": strconv.Itoa(lab.EngineGroup),
 	} {
@@ -204,3 +211,6 @@ func labelFlags(labels map[string]string) (flags []string) {
 	}
 	return flags
 }
+
+// HostsFolder is where the node's containerd looks for hosts.toml files. Empty means its default.
+func (n *Node) HostsFolder() string { return n.hostsFolder }

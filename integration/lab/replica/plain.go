@@ -71,7 +71,7 @@ func (n *Node) register(ctx context.Context) error {
 			Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionFalse}},
 			NodeInfo: corev1.NodeSystemInfo{
 				OperatingSystem: "linux", Architecture: cmp.Or(n.Architecture, "amd64"), KubeletVersion: "v1.34.3" + n.versionSuffix,
-				ContainerRuntimeVersion: cmp.Or(runtime, "containerd://"+string(n.Runtime)+".0"),
+				OSImage: n.system, ContainerRuntimeVersion: cmp.Or(runtime, "containerd://"+string(n.Runtime)+".0"),
 			},
 		}
 	}

@@ -15,35 +15,41 @@ const (
 	Kubeadm        Product = "kubeadm"
 	K3s            Product = "k3s"
 	K3d            Product = "k3d"
+	K0s            Product = "k0s"
 	MicroK8s       Product = "microk8s"
 	Minikube       Product = "minikube"
 	Colima         Product = "colima"
 	RancherDesktop Product = "rancher-desktop"
-	Unbranded      Product = "unbranded" // Kubernetes in its usual paths, with no product's marks.
+	DockerDesktop  Product = "docker-desktop" // In its kubeadm mode. Its node takes the runtime Docker.
+	Unbranded      Product = "unbranded"      // Kubernetes in its usual paths, with no product's marks.
 )
 
-// layout is all that tells one product's node from another's.
+// layout is all that tells one product's node from another's. Each trait names the
+// file of the product's source, or the users' reports, that it was taken from.
 type layout struct {
 	node, container string
+	hostname        string // Empty means the node's name.
 	context         string
 	versionSuffix   string
 	providerID      string
+	system          string // The name of its operating system. Empty leaves Debian's.
 	labels          map[string]string
 	annotations     map[string]string
 	containerLabels map[string]string
 	env             []string
 
 	socket, root, state, config string // containerd's.
+	hostsFolder                 string // containerd's config_path. Empty leaves its default.
 	pause                       string
 	ca                          string
 	ctr, crictl                 string // Where the programs are; empty if the node lacks one.
-	busybox                     bool   // No Debian, and so no sshd, sudo or user but root.
+	ownCtr                      string // Where containerd's own ctr is, besides the product's.
+	foreignCtr                  string // Where the ctr of another, older containerd is.
+	withoutPerl                 bool
+	busybox                     bool // No Debian, and so no sshd, sudo or user but root.
 }
 
-const (
-	usualSocket = "/run/containerd/containerd.sock"
-	k3sSocket   = "/run/k3s/containerd/containerd.sock"
-)
+const usualSocket = "/run/containerd/containerd.sock"
 
 // layoutOf describes a cluster's node by its number. The first has the control plane.
 func layoutOf(product Product, cluster string, number int) (layout, error) {
@@ -60,75 +66,78 @@ func layoutOf(product Product, cluster string, number int) (layout, error) {
 	case Kubeadm:
 		l.context = "kubernetes-admin@kubernetes"
 	case K3s:
-		l.asK3s(l.node, "default")
+		l.asK3sOnHost()
 	case K3d:
 		l.asK3d(cluster, number)
 	case Colima:
-		l.asK3s("colima", "colima")
-		l.socket, l.state, l.ctr = usualSocket, "/run/containerd", "/usr/local/bin/ctr"
-		l.root, l.config = "/var/lib/containerd", "/etc/containerd/config.toml"
-		l.annotations[k3sArguments] = `["server","--container-runtime-endpoint","unix://` + usualSocket + `"]`
+		l.asColima()
 	case RancherDesktop:
-		l.asK3s("lima-rancher-desktop", "rancher-desktop")
+		l.asRancherDesktop()
+	case K0s:
+		l.asK0s(number)
 	case MicroK8s:
 		l.asMicroK8s(number)
 	case Minikube:
 		l.asMinikube(cluster, number)
+	case DockerDesktop:
+		l.asDockerDesktop()
 	default:
 		return layout{}, fmt.Errorf("no replica of %q", product)
 	}
 	return l, nil
 }
 
-const k3sArguments = "k3s.io/node-args"
-
-func (l *layout) asK3s(node, context string) {
-	const data = "/var/lib/rancher/k3s/"
-	l.node, l.context, l.versionSuffix, l.providerID = node, context, "+k3s1", "k3s://"+node
-	l.labels = map[string]string{"node.kubernetes.io/instance-type": "k3s"}
-	l.annotations = map[string]string{k3sArguments: `["server"]`}
-	l.socket, l.state = k3sSocket, "/run/k3s/containerd"
-	l.root, l.config = data+"agent/containerd", data+"agent/etc/containerd/config.toml"
-	l.pause, l.ca = "docker.io/rancher/mirrored-pause:3.6", data+"agent/server-ca.crt"
-	l.ctr, l.crictl = data+"data/current/bin/ctr", data+"data/current/bin/crictl"
-}
-
-func (l *layout) asK3d(cluster string, number int) {
-	role, index := "server", 0
+// asK0s follows k0sproject/k0s.
+func (l *layout) asK0s(number int) {
+	l.context = "Default"
+	l.versionSuffix = "+k0s" // embedded-bins/kubernetes/Dockerfile
+	// pkg/component/worker/containerd: utils_other.go and component_other.go.
+	l.socket, l.state, l.root = "/run/k0s/containerd.sock", "/run/k0s/containerd", "/var/lib/k0s/containerd"
+	l.config = "/etc/k0s/containerd.toml"
+	// docs/runtime.md has users set this in a drop-in file.
+	l.hostsFolder = "/etc/k0s/containerd.d/certs.d"
+	// ctr is a subcommand (cmd/ctr/ctr.go), and there is no crictl.
+	l.ctr, l.crictl = "/var/lib/k0s/lab/ctr", ""
+	l.ca = "/var/lib/k0s/pki/ca.crt"
 	if number > 0 {
-		role, index = "agent", number-1
+		l.ca = "/run/k0s/kubelet/ca.crt" // pkg/component/worker/kubelet.go
 	}
-	l.asK3s(fmt.Sprintf("k3d-%s-%s-%d", cluster, role, index), "k3d-"+cluster)
-	l.container, l.containerLabels = l.node, k3dLabels(cluster, role)
-	l.ctr, l.crictl, l.busybox = "/bin/ctr", "/bin/crictl", true
-	// k3s compiles these defaults into its ctr and crictl.
-	l.env = []string{"CONTAINERD_ADDRESS=" + k3sSocket, "CONTAINERD_NAMESPACE=k8s.io", "CONTAINER_RUNTIME_ENDPOINT=unix://" + k3sSocket}
 }
 
-func k3dLabels(cluster, role string) map[string]string {
-	return map[string]string{"app": "k3d", "k3d.cluster": cluster, "k3d.role": role}
-}
-
+// asMicroK8s follows canonical/microk8s.
 func (l *layout) asMicroK8s(number int) {
 	const common, current = "/var/snap/microk8s/common/", "/var/snap/microk8s/current/"
 	role := "microk8s-controlplane"
+	l.ca = current + "certs/ca.crt"
 	if number > 0 {
 		role = "microk8s-worker"
+		l.ca = current + "certs/ca.remote.crt" // scripts/wrappers/join.py
 	}
 	l.context = "microk8s"
+	// The files kubelet, containerd and containerd-template.toml in microk8s-resources/default-args.
 	l.labels = map[string]string{"microk8s.io/cluster": "true", "node.kubernetes.io/" + role: role}
 	l.socket, l.state, l.root = common+"run/containerd.sock", common+"run/containerd", common+"var/lib/containerd"
-	l.config, l.ca = current+"args/containerd.toml", current+"certs/ca.crt"
+	l.config, l.hostsFolder = current+"args/containerd.toml", current+"args/certs.d"
+	// microk8s-resources/wrappers/microk8s-ctr.wrapper; the snap has no crictl.
 	l.ctr, l.crictl = "/snap/microk8s/current/bin/ctr", ""
 }
 
+// asMinikube follows kubernetes/minikube, with its Docker driver.
 func (l *layout) asMinikube(profile string, number int) {
-	if l.node = profile; number > 0 {
-		l.node = fmt.Sprintf("%s-m%02d", profile, number+1)
+	l.node = profile
+	if number > 0 {
+		l.node = fmt.Sprintf("%s-m%02d", profile, number+1) // pkg/minikube/config/profile.go
 	}
-	l.container, l.ca = l.node, "/var/lib/minikube/certs/ca.crt"
-	l.labels = map[string]string{"minikube.k8s.io/name": profile}
+	l.container = l.node
+	l.ca = "/var/lib/minikube/certs/ca.crt"                       // pkg/minikube/vmpath
+	l.labels = map[string]string{"minikube.k8s.io/name": profile} // pkg/minikube/bootstrapper/kubeadm
+	// pkg/drivers/kic/oci
 	l.containerLabels = map[string]string{"name.minikube.sigs.k8s.io": l.node, "created_by.minikube.sigs.k8s.io": "true"}
+}
+
+// asDockerDesktop follows what its users see in `kubectl get nodes -o wide`, since its source is closed.
+func (l *layout) asDockerDesktop() {
+	l.node, l.context, l.system = "docker-desktop", "docker-desktop", "Docker Desktop"
 }
 
 // nodeLabels are the product's, and those that a kubelet would add.

@@ -52,6 +52,9 @@ func Start(ctx context.Context, in *lab.Lab, options Options) (*Replica, error) 
 		}
 	}
 	r := &Replica{Product: options.Product, Name: "dev" + strings.ToLower(rand.Text()[:5]), lab: in}
+	if r.Product == K3d {
+		r.Name = "my" + strings.ToUpper(r.Name) // k3d allows capitals: pkg/client/clusterName.go.
+	}
 	r.dir = filepath.Join(in.Dir, "replicas", r.Name)
 	r.Shared = filepath.Join(r.dir, "shared")
 	r.Kubeconfig = filepath.Join(r.Shared, "kubeconfig")

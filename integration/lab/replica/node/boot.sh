@@ -4,25 +4,13 @@
 set -eu
 . /lab/settings
 . /lab/init.sh
+. /lab/containerd.sh
 . /lab/machine.sh
 . /lab/kubernetes.sh
 
 start_containerd() {
 	mkdir -p "${config%/*}" "${socket%/*}"
-	cat >"$config" <<EOF
-version = 2
-
-[plugins."io.containerd.grpc.v1.cri"]
-  sandbox_image = "$pause"
-  tolerate_missing_hugepages_controller = true
-  restrict_oom_score_adj = true
-
-  [plugins."io.containerd.grpc.v1.cri".containerd]
-    snapshotter = "$snapshotter"
-
-  [plugins."io.containerd.grpc.v1.cri".cni]
-    bin_dir = "$cni"
-EOF
+	configure_containerd
 	supervise containerd env "PATH=$containerd:$kubernetes:$PATH" \
 		containerd --config "$config" --root "$root" --state "$state" --address "$socket" &
 	await "$socket"
@@ -57,6 +45,10 @@ docker) ;;
 *) start_containerd ;;
 esac
 install_product
+if [ -n "$system" ]; then
+	rm -f /etc/os-release
+	echo "PRETTY_NAME=\"$system\"" >/etc/os-release
+fi
 if [ "$without_perl" = true ]; then
 	rm -f /usr/bin/perl
 fi

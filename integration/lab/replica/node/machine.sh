@@ -35,17 +35,39 @@ install_podman() {
 	chmod 755 /usr/bin/podman
 }
 
+install_k3s() {
+	install /lab/k3s.sh /usr/local/bin/k3s
+	chmod 700 "${ca%/*}"
+}
+
 install_product() {
 	case $product in
 	kubeadm)
 		ln -s "$kubernetes/kubeadm" "$kubernetes/kubelet" "$kubernetes/kubectl" /usr/bin
 		echo "runtime-endpoint: unix://$socket" >/etc/crictl.yaml
 		;;
-	k3s | colima | rancher-desktop)
-		install /lab/k3s.sh /usr/local/bin/k3s
-		chmod 700 "${ca%/*}"
+	k3s | colima)
+		install_k3s
+		# k3s's install.sh links those of these programs that are not on PATH.
+		for program in ctr crictl; do
+			command -v "$program" >/dev/null || ln -s k3s "/usr/local/bin/$program"
+		done
+		;;
+	rancher-desktop)
+		install_k3s # Its assets/scripts/install-k3s links neither ctr nor crictl.
+		;;
+	k3d)
+		# k3s's scripts/build makes these links, and its package/Dockerfile puts them in /bin.
+		install /lab/k3s-image.sh /bin/k3s
+		ln -s k3s /bin/ctr
+		ln -s k3s /bin/crictl
+		echo "runtime-endpoint: unix://$socket" >"$CRI_CONFIG_FILE"
+		;;
+	k0s)
+		install /lab/k0s.sh /usr/local/bin/k0s
 		;;
 	microk8s)
+		cp "$config" "${config%.toml}-template.toml"
 		install -D /lab/microk8s.sh /snap/bin/microk8s
 		chgrp -R microk8s "$socket" "${ca%/*}" "${config%/*}"
 		chmod -R o-rwx "${ca%/*}" "${config%/*}"

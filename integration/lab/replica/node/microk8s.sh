@@ -1,5 +1,5 @@
 #!/bin/sh
-# Like the classic snap's wrapper, this calls sudo even for a member of the group.
+# Like microk8s-resources/wrappers/microk8s-ctr.wrapper, this calls sudo even for a member of the group.
 if [ "${1-}" != ctr ]; then
 	echo "'${1-}' is not a valid MicroK8s subcommand." >&2
 	exit 1
