@@ -40,6 +40,10 @@ func (a *app) runPrune(ctx context.Context, flags loadFlags) error {
 	}
 	defer s.loader.Close()
 	removed, err := pruneNodes(ctx, s, flags, nil)
+	if len(removed) > 0 && !flags.DryRun {
+		// A node may have failed, or a load may have made one of them current again.
+		removed = prune.Gone(removed, s.loader.Inventories(ctx))
+	}
 	var freed int64
 	if store, cacheErr := cache.Default(); cacheErr == nil {
 		freed = store.Trim(0, record.CachedBlobs(store), flags.DryRun)
@@ -59,7 +63,7 @@ func (a *app) runPrune(ctx context.Context, flags loadFlags) error {
 	return err
 }
 
-// pruneNodes looks only at the repositories of these images, if there are any.
+// pruneNodes returns the builds that it chose. It looks only at the repositories of these images, if there are any.
 func pruneNodes(ctx context.Context, s *site, flags loadFlags, images []loaders.ImageReport) (removed []prune.Build, _ error) {
 	var repositories []string
 	for _, each := range images {
@@ -81,9 +85,6 @@ func pruneNodes(ctx context.Context, s *site, flags loadFlags, images []loaders.
 	}
 	if !flags.DryRun {
 		err = s.loader.Remove(ctx, names)
-	}
-	if err != nil {
-		removed = prune.Gone(removed, s.loader.Inventories(ctx))
 	}
 	return removed, errors.Join(listErr, err)
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/containerd/errdefs"
 	"github.com/moby/moby/api/pkg/stdcopy"
 	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/client"
@@ -36,6 +37,41 @@ func (e *Engine) Containers(ctx context.Context, label string) ([]Container, err
 	}
 	slices.SortFunc(containers, func(a, b Container) int { return strings.Compare(a.Name, b.Name) })
 	return containers, nil
+}
+
+// Container looks one up by its name or ID, which also finds those that a listing hides. It is nil if there is none.
+func (e *Engine) Container(ctx context.Context, name string) (*Container, error) {
+	ctx, done := e.supervised(ctx)
+	defer done()
+	inspected, err := e.api.ContainerInspect(ctx, name, client.ContainerInspectOptions{})
+	if errdefs.IsNotFound(err) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, e.failure("look up container "+name, err)
+	}
+	found := &Container{ID: inspected.Container.ID, Name: strings.TrimPrefix(inspected.Container.Name, "/")}
+	if inspected.Container.Config != nil {
+		found.Labels = inspected.Container.Config.Labels
+	}
+	return found, nil
+}
+
+// System is the machine that an engine's containers run on.
+type System struct {
+	Hostname string
+	Name     string // Of its operating system.
+}
+
+// System asks for that machine.
+func (e *Engine) System(ctx context.Context) (System, error) {
+	ctx, done := e.supervised(ctx)
+	defer done()
+	answer, err := e.api.Info(ctx, client.InfoOptions{})
+	if err != nil {
+		return System{}, e.failure("ask for the engine's system", err)
+	}
+	return System{Hostname: answer.Info.Name, Name: answer.Info.OperatingSystem}, nil
 }
 
 // ownName passes over the names that links give a container, such as /web/db.

@@ -38,13 +38,16 @@ func (b *blob) wantFrom(t *testing.T, receiver *Receiver, index int) {
 	}
 }
 
-const overflowing = 2*queueLength*chunkSize + 1
+const (
+	overflowing = 2*queueLength*chunkSize + 1
+	patience    = 3 * time.Second
+)
 
 func TestEachBlobIsReadOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		blobs := []*blob{newBlob(overflowing), newBlob(0), newBlob(chunkSize), newBlob(1)}
-		wants := [][]int{{0, 1, 2}, {0, 2}, {2}, {0}}
-		receivers, stop := Share(t.Context(), []Source{blobs[0].open, blobs[1].open, blobs[2].open, blobs[3].open}, wants)
+		wants := [][]int{{0, 1, 2}, {0, 1}, {0}, {0}}
+		receivers, stop := Share(t.Context(), []Source{blobs[0].open, blobs[1].open, blobs[2].open, blobs[3].open}, wants, patience)
 		defer stop()
 		receivers[3].Close()
 		var running sync.WaitGroup
@@ -67,7 +70,7 @@ func TestEachBlobIsReadOnce(t *testing.T) {
 func TestLaggardReadsAgainByItself(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b := newBlob(overflowing)
-		receivers, stop := Share(t.Context(), []Source{b.open}, [][]int{{0}, {0}})
+		receivers, stop := Share(t.Context(), []Source{b.open}, [][]int{{0}, {0}}, patience)
 		defer stop()
 		b.wantFrom(t, receivers[0], 0) // The other has not started.
 		b.wantFrom(t, receivers[1], 0)
@@ -80,7 +83,7 @@ func TestLaggardReadsAgainByItself(t *testing.T) {
 func TestSlowReceiverThatHoldsNobodyUpStays(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b := newBlob(overflowing)
-		receivers, stop := Share(t.Context(), []Source{b.open}, [][]int{{0}, {}})
+		receivers, stop := Share(t.Context(), []Source{b.open}, [][]int{{0}, {}}, patience)
 		defer stop()
 		time.Sleep(time.Minute)
 		if b.wantFrom(t, receivers[0], 0); b.opens.Load() != 1 {
@@ -94,10 +97,59 @@ func TestFailureReachesOnlyThoseWhoWantTheBlob(t *testing.T) {
 	broken := func(context.Context) (io.ReadCloser, error) {
 		return io.NopCloser(iotest.ErrReader(io.ErrUnexpectedEOF)), nil
 	}
-	receivers, stop := Share(t.Context(), []Source{broken, good.open}, [][]int{{0}, {1}})
+	receivers, stop := Share(t.Context(), []Source{broken, good.open}, [][]int{{0}, {1}}, patience)
 	defer stop()
 	if err := receivers[0].Copy(t.Context(), io.Discard, 0); !errors.Is(err, io.ErrUnexpectedEOF) {
 		t.Errorf("got %v", err)
 	}
 	good.wantFrom(t, receivers[1], 1)
+}
+
+func TestNoReceiverWaitsForABlobThatItDoesNotWant(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		top := newBlob(10)
+		endless := func(ctx context.Context) (io.ReadCloser, error) {
+			<-ctx.Done()
+			return nil, ctx.Err()
+		}
+		receivers, stop := Share(t.Context(), []Source{endless, top.open}, [][]int{{0, 1}, {1}}, patience)
+		defer stop()
+		top.wantFrom(t, receivers[1], 1)
+	})
+}
+
+// slowReader gives one byte a second.
+type slowReader struct{ io.Reader }
+
+func (s slowReader) Read(p []byte) (int, error) {
+	time.Sleep(time.Second)
+	return s.Reader.Read(p[:1])
+}
+
+// gapMeter notes the longest time between two writes.
+type gapMeter struct {
+	last    time.Time
+	longest time.Duration
+}
+
+func (g *gapMeter) Write(p []byte) (int, error) {
+	g.longest, g.last = max(g.longest, time.Since(g.last)), time.Now()
+	return len(p), nil
+}
+
+func TestSlowSourceShowsItsProgress(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		slow := func(context.Context) (io.ReadCloser, error) {
+			return io.NopCloser(slowReader{bytes.NewReader(make([]byte, 100))}), nil
+		}
+		receivers, stop := Share(t.Context(), []Source{slow}, [][]int{{0}, {0}}, patience)
+		defer stop()
+		// The second starts late, and so has to skip what it has already from a read of its own.
+		for i, receiver := range receivers {
+			meter := &gapMeter{last: time.Now()}
+			if err := receiver.Copy(t.Context(), meter, 0); err != nil || meter.longest > patience+2*time.Second {
+				t.Errorf("receiver %d heard nothing for %s, %v", i, meter.longest, err)
+			}
+		}
+	})
 }

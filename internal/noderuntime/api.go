@@ -9,6 +9,7 @@ import (
 	contentapi "github.com/containerd/containerd/api/services/content/v1"
 	diffapi "github.com/containerd/containerd/api/services/diff/v1"
 	imagesapi "github.com/containerd/containerd/api/services/images/v1"
+	introspectionapi "github.com/containerd/containerd/api/services/introspection/v1"
 	leasesapi "github.com/containerd/containerd/api/services/leases/v1"
 	snapshotsapi "github.com/containerd/containerd/api/services/snapshots/v1"
 	"google.golang.org/grpc"
@@ -32,13 +33,14 @@ type api struct {
 	link   *watchedLink
 	client *grpc.ClientConn
 
-	content    contentapi.ContentClient
-	diff       diffapi.DiffClient
-	images     imagesapi.ImagesClient
-	leases     leasesapi.LeasesClient
-	snapshots  snapshotsapi.SnapshotsClient
-	criImages  cri.ImageServiceClient
-	criRuntime cri.RuntimeServiceClient
+	content       contentapi.ContentClient
+	diff          diffapi.DiffClient
+	images        imagesapi.ImagesClient
+	introspection introspectionapi.IntrospectionClient
+	leases        leasesapi.LeasesClient
+	snapshots     snapshotsapi.SnapshotsClient
+	criImages     cri.ImageServiceClient
+	criRuntime    cri.RuntimeServiceClient
 }
 
 // watchedLink remembers why it ended, which gRPC tells only wrapped in its own words.
@@ -84,7 +86,8 @@ func newAPI(connection net.Conn) (*api, error) {
 		link: link, client: client,
 		content: contentapi.NewContentClient(client), diff: diffapi.NewDiffClient(client), images: imagesapi.NewImagesClient(client),
 		leases: leasesapi.NewLeasesClient(client), snapshots: snapshotsapi.NewSnapshotsClient(client),
-		criImages: cri.NewImageServiceClient(client), criRuntime: cri.NewRuntimeServiceClient(client),
+		introspection: introspectionapi.NewIntrospectionClient(client),
+		criImages:     cri.NewImageServiceClient(client), criRuntime: cri.NewRuntimeServiceClient(client),
 	}, nil
 }
 

@@ -24,26 +24,18 @@ type Shell interface {
 	Close()
 }
 
-// Tools says where a node's containerd and its programs are.
-type Tools struct {
-	Socket string
-	Ctr    []string // The words that start ctr.
-	Crictl []string // None if the node lacks it.
-	// Version is ctr's, if it is known without asking.
-	Version string
-
-	perl       []string // None if the node lacks it.
-	privileged func(reach.Script) reach.Script
-}
-
 // Ctr drives containerd with the programs that the node has anyway.
 type Ctr struct {
-	shell       Shell
-	tools       Tools
+	shell Shell
+	tools Tools
+
+	// Connect sets these.
+	ctrWords    []string
+	crictlWords []string // None if the node has no crictl that answers.
 	snapshotter string
 }
 
-// NewCtr returns a Ctr that owns the shell. It is a Runtime once FindSnapshotter has succeeded.
+// NewCtr returns a Ctr that owns the shell. It is a Runtime once Connect has succeeded.
 func NewCtr(shell Shell, tools Tools) *Ctr { return &Ctr{shell: shell, tools: tools} }
 
 // Close ends the shell.
@@ -51,13 +43,11 @@ func (c *Ctr) Close() { c.shell.Close() }
 
 // Command is how ctr is started on this node, short of its namespace.
 func (c *Ctr) Command() string {
-	return string(reach.Command(append(slices.Clone(c.tools.Ctr), "--address", c.tools.Socket)...))
+	return string(reach.Command(append(slices.Clone(c.ctrWords), "--address", c.tools.Socket)...))
 }
 
-func (t Tools) ctr(args ...string) reach.Script { return t.ctrIn(Namespace, args...) }
-
-func (t Tools) ctrIn(namespace string, args ...string) reach.Script {
-	return reach.Command(slices.Concat(t.Ctr, []string{"--address", t.Socket, "--namespace", namespace}, args)...)
+func (c *Ctr) ctr(args ...string) reach.Script {
+	return ctrScript(c.ctrWords, c.tools.Socket, Namespace, args...)
 }
 
 func (c *Ctr) run(ctx context.Context, step string, script reach.Script) ([]byte, error) {
@@ -71,7 +61,7 @@ func (c *Ctr) Survey(ctx context.Context, _ []Wanted) (Holdings, error) {
 	if err != nil {
 		return Holdings{}, err
 	}
-	table, err := c.run(ctx, "list the unpacked layers", c.tools.ctr("snapshots", "--snapshotter", c.snapshotter, "ls"))
+	table, err := c.run(ctx, "list the unpacked layers", c.ctr("snapshots", "--snapshotter", c.snapshotter, "ls"))
 	if err != nil {
 		return Holdings{}, err
 	}
@@ -91,7 +81,7 @@ func committedChains(table string) Digests {
 
 // Blobs implements Runtime.
 func (c *Ctr) Blobs(ctx context.Context) (Digests, error) {
-	listed, err := c.run(ctx, "list the stored layers", c.tools.ctr("content", "ls", "--quiet"))
+	listed, err := c.run(ctx, "list the stored layers", c.ctr("content", "ls", "--quiet"))
 	blobs := Digests{}
 	for blob := range strings.FieldsSeq(string(listed)) {
 		blobs[digest.Digest(blob)] = true
@@ -131,7 +121,7 @@ func isPacked(image ociarchive.Image) bool { return image.Packed }
 
 // Name implements Runtime. `ctr images tag --force` would delete the name first.
 func (c *Ctr) Name(ctx context.Context, images []ociarchive.Image) error {
-	if err := c.feed(ctx, "name the image", ociarchive.Archive{Images: images}, "--no-unpack"); err != nil || c.tools.Crictl != nil {
+	if err := c.feed(ctx, "name the image", ociarchive.Archive{Images: images}, "--no-unpack"); err != nil || c.crictlWords != nil {
 		return err
 	}
 	return c.unmark(ctx, images)
@@ -147,7 +137,7 @@ func (c *Ctr) learnVersion(ctx context.Context) error {
 	if c.tools.Version != "" {
 		return nil
 	}
-	version, err := c.run(ctx, "ask for ctr's version", reach.Command(append(slices.Clone(c.tools.Ctr), "--version")...))
+	version, err := c.run(ctx, "ask for ctr's version", reach.Command(append(slices.Clone(c.ctrWords), "--version")...))
 	c.tools.Version = string(version)
 	return err
 }
@@ -162,14 +152,14 @@ func (c *Ctr) feed(ctx context.Context, step string, archive ociarchive.Archive,
 		flags = append(flags, "--local")
 	}
 	// ctr stops reading at the archive's end marker, so the shell stays usable.
-	script := c.tools.ctr(slices.Concat([]string{"images", "import"}, flags, []string{"-"})...) + " >/dev/null"
+	script := c.ctr(slices.Concat([]string{"images", "import"}, flags, []string{"-"})...) + " >/dev/null"
 	_, err := c.shell.Feed(ctx, script, archive.Write)
 	return failed(step, tidy(err))
 }
 
 // Records implements Runtime.
 func (c *Ctr) Records(ctx context.Context) ([]Record, error) {
-	table, err := c.run(ctx, "list the stored names", c.tools.ctr("images", "ls"))
+	table, err := c.run(ctx, "list the stored names", c.ctr("images", "ls"))
 	var records []Record
 	for line := range strings.Lines(string(table)) {
 		// REF TYPE DIGEST SIZE PLATFORMS LABELS
@@ -182,7 +172,7 @@ func (c *Ctr) Records(ctx context.Context) ([]Record, error) {
 
 // Remove implements Runtime.
 func (c *Ctr) Remove(ctx context.Context, names []string) error {
-	_, err := c.run(ctx, "remove names", c.tools.ctr(append([]string{"images", "rm", "--sync", "--"}, names...)...))
+	_, err := c.run(ctx, "remove names", c.ctr(append([]string{"images", "rm", "--sync", "--"}, names...)...))
 	return err
 }
 

@@ -22,6 +22,10 @@ type EngineDriver interface {
 	Load(ctx context.Context, size int64, archive func(io.Writer) error) error
 	Tag(ctx context.Context, source, name string) error
 	Untag(ctx context.Context, name string) error
+	// Volumes lists at least those whose names hold the text.
+	Volumes(ctx context.Context, text string) ([]string, error)
+	CreateVolume(ctx context.Context, name string) error
+	RemoveVolume(ctx context.Context, name string) error
 	Close()
 }
 

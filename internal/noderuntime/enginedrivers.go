@@ -109,3 +109,21 @@ func (e EngineProgram) Untag(ctx context.Context, name string) error {
 	_, err := e.Run(ctx, e.command("rmi", name))
 	return tidy(err)
 }
+
+// Volumes implements EngineDriver.
+func (e EngineProgram) Volumes(ctx context.Context, _ string) ([]string, error) {
+	listed, err := e.Run(ctx, e.command("volume", "ls", "--quiet"))
+	return strings.Fields(string(listed)), tidy(err)
+}
+
+// CreateVolume implements EngineDriver.
+func (e EngineProgram) CreateVolume(ctx context.Context, name string) error {
+	_, err := e.Run(ctx, e.command("volume", "create", name))
+	return tidy(err)
+}
+
+// RemoveVolume implements EngineDriver.
+func (e EngineProgram) RemoveVolume(ctx context.Context, name string) error {
+	_, err := e.Run(ctx, e.command("volume", "rm", name))
+	return tidy(err)
+}

@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/pelletier/go-toml/v2"
 	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/devload/devload/internal/reach"
@@ -29,11 +28,6 @@ type Handler struct {
 // HandlerLister is a Runtime that can tell its handlers.
 type HandlerLister interface {
 	Handlers(ctx context.Context) ([]Handler, error)
-}
-
-// criSettings is the part of CRI's configuration that its status and containerd's file both have.
-type criSettings struct {
-	Containerd struct{ Runtimes map[string]Handler }
 }
 
 func (s criSettings) handlers(version func(program string) []byte) (handlers []Handler) {
@@ -60,7 +54,7 @@ func versionBehind(ctx context.Context, shell Shell, program string) []byte {
 }
 
 func (c *Ctr) criSettings(ctx context.Context) (criSettings, error) {
-	if c.tools.Crictl != nil {
+	if c.crictlWords != nil {
 		var info struct{ Config criSettings }
 		said, err := c.run(ctx, "ask CRI for its settings", c.crictl("info"))
 		if err == nil {
@@ -68,17 +62,8 @@ func (c *Ctr) criSettings(ctx context.Context) (criSettings, error) {
 		}
 		return info.Config, err
 	}
-	var file struct{ Plugins map[string]criSettings }
-	text, err := c.configText(ctx)
-	if err == nil {
-		err = failed("read containerd's configuration", toml.Unmarshal(text, &file))
-	}
-	for _, plugin := range []string{"io.containerd.cri.v1.runtime", "io.containerd.grpc.v1.cri"} {
-		if settings := file.Plugins[plugin]; len(settings.Containerd.Runtimes) > 0 {
-			return settings, err
-		}
-	}
-	return criSettings{}, err
+	file, err := c.settings(ctx)
+	return file.runtimes(), err
 }
 
 // Handlers implements HandlerLister.

@@ -43,15 +43,15 @@ func IsOneOff(name string) bool { return oneOffTag.MatchString(name) && !strings
 
 // Inventory lists every name.
 func (c *Ctr) Inventory(ctx context.Context) ([]Stored, error) {
-	table, err := c.run(ctx, "list the stored names", c.tools.ctr("images", "ls"))
+	table, err := c.run(ctx, "list the stored names", c.ctr("images", "ls"))
 	if err != nil {
 		return nil, err
 	}
-	ours, err := c.run(ctx, "list devload's names", c.tools.ctr("images", "ls", "--quiet", `annotations."`+ociarchive.FormatAnnotation+`"==`+ociarchive.Format))
+	ours, err := c.run(ctx, "list devload's names", c.ctr("images", "ls", "--quiet", `annotations."`+ociarchive.FormatAnnotation+`"==`+ociarchive.Format))
 	if err != nil {
 		return nil, err
 	}
-	content, err := c.run(ctx, "list the stored manifests", c.tools.ctr("content", "ls"))
+	content, err := c.run(ctx, "list the stored manifests", c.ctr("content", "ls"))
 	return parseInventory(string(table), strings.Fields(string(ours)), configsByTarget(string(content))), err
 }
 
@@ -79,7 +79,7 @@ func parseInventory(table string, ours []string, configs map[digest.Digest]diges
 func (c *Ctr) label(ctx context.Context, step string, names []string, label string) error {
 	var scripts []string
 	for _, name := range names {
-		scripts = append(scripts, string(c.tools.ctr("images", "label", name, label)))
+		scripts = append(scripts, string(c.ctr("images", "label", name, label)))
 	}
 	_, err := c.run(ctx, step, reach.Script(strings.Join(scripts, " && ")))
 	return err

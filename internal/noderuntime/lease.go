@@ -31,9 +31,7 @@ type lease struct {
 func (l *lease) take(ctx context.Context, api *api) (context.Context, error) {
 	if l.manifests == nil {
 		l.id = cmp.Or(l.id, "devload-"+rand.Text())
-		expiry := time.Now().Add(leaseLife).UTC().Format(time.RFC3339)
-		_, err := api.leases.Create(ctx, &leasesapi.CreateRequest{ID: l.id, Labels: map[string]string{expiryLabel: expiry}})
-		if err != nil && status.Code(err) != codes.AlreadyExists {
+		if err := api.createLease(ctx, l.id); err != nil {
 			return ctx, err
 		}
 		l.manifests = Digests{}
@@ -56,11 +54,28 @@ func (s *Socket) Release(ctx context.Context) {
 	// An interrupt on a terminal also ends ssh, perhaps only during the first try.
 	for tries := 0; tries < 2 && s.lease.id != "" && ctx.Err() == nil; tries++ {
 		_ = s.call(ctx, "release the lease", func(ctx context.Context, api *api) error {
-			_, err := api.leases.Delete(ctx, &leasesapi.DeleteRequest{ID: s.lease.id})
-			if err == nil || status.Code(err) == codes.NotFound {
+			err := api.deleteLease(ctx, s.lease.id)
+			if err == nil {
 				s.lease.id = ""
 			}
 			return err
 		})
 	}
+}
+
+func (a *api) createLease(ctx context.Context, id string) error {
+	expiry := time.Now().Add(leaseLife).UTC().Format(time.RFC3339)
+	_, err := a.leases.Create(ctx, &leasesapi.CreateRequest{ID: id, Labels: map[string]string{expiryLabel: expiry}})
+	if status.Code(err) == codes.AlreadyExists {
+		return nil
+	}
+	return err
+}
+
+func (a *api) deleteLease(ctx context.Context, id string) error {
+	_, err := a.leases.Delete(ctx, &leasesapi.DeleteRequest{ID: id})
+	if status.Code(err) == codes.NotFound {
+		return nil
+	}
+	return err
 }

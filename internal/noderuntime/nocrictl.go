@@ -1,16 +1,12 @@
 package noderuntime
 
 import (
-	"cmp"
 	"context"
-	"encoding/json"
-	"regexp"
 	"strings"
 
 	"github.com/opencontainers/go-digest"
 
 	"github.com/devload/devload/internal/ociarchive"
-	"github.com/devload/devload/internal/reach"
 )
 
 // This file stands in for crictl, which MicroK8s and k0s lack.
@@ -24,7 +20,7 @@ func (c *Ctr) managedNames(ctx context.Context) (map[string]digest.Digest, error
 	if err != nil {
 		return nil, err
 	}
-	table, err := c.run(ctx, "list the stored manifests", c.tools.ctr("content", "ls"))
+	table, err := c.run(ctx, "list the stored manifests", c.ctr("content", "ls"))
 	if err != nil {
 		return nil, err
 	}
@@ -82,44 +78,4 @@ func parseLabels(list string) map[string]string {
 // unmark takes CRI's mark off names that have moved. Its return then proves that CRI has seen the move.
 func (c *Ctr) unmark(ctx context.Context, images []ociarchive.Image) error {
 	return c.label(ctx, "hand the names to CRI", ociarchive.Names(images), managedLabel+"=")
-}
-
-var snapshotterSetting = regexp.MustCompile(`(?m)^\s*snapshotter\s*=\s*["']([\w.-]+)["']`)
-
-// snapshotterInUse asks a pod's sandbox, or on a node with no pods, reads containerd's configuration.
-func (c *Ctr) snapshotterInUse(ctx context.Context) (string, error) {
-	listed, err := c.run(ctx, "list the containers", c.tools.ctr("containers", "ls", "--quiet", `labels."io.cri-containerd.kind"==sandbox`))
-	if err != nil {
-		return "", err
-	}
-	if sandbox, _, _ := strings.Cut(string(listed), "\n"); sandbox != "" {
-		var container struct{ Snapshotter string }
-		info, err := c.shell.Run(ctx, c.tools.ctr("containers", "info", sandbox))
-		if err == nil && json.Unmarshal(info, &container) == nil && container.Snapshotter != "" {
-			return container.Snapshotter, nil
-		}
-	}
-	config, err := c.configText(ctx)
-	var snapshotter string
-	if match := snapshotterSetting.FindSubmatch(config); match != nil {
-		snapshotter = string(match[1])
-	}
-	return cmp.Or(snapshotter, "overlayfs"), err
-}
-
-func (c *Ctr) configText(ctx context.Context) ([]byte, error) {
-	return c.run(ctx, "read containerd's configuration", c.tools.privileged(reach.Command("cat", ConfigFile(c.tools.Socket)))+" 2>/dev/null; true")
-}
-
-// ConfigFile is where the containerd that listens at a socket has its CRI settings.
-func ConfigFile(socket string) string {
-	switch {
-	case strings.Contains(socket, "/microk8s/"):
-		return "/var/snap/microk8s/current/args/containerd.toml"
-	case strings.Contains(socket, "/k3s/"):
-		return "/var/lib/rancher/k3s/agent/etc/containerd/config.toml"
-	case strings.Contains(socket, "/k0s/"):
-		return "/run/k0s/containerd-cri.toml"
-	}
-	return "/etc/containerd/config.toml"
 }

@@ -25,11 +25,12 @@ func TestTablesOfCtr(t *testing.T) {
 
 // FuzzNodeAnswers holds that no answer of a node panics, or yields a name that it does not hold.
 func FuzzNodeAnswers(f *testing.F) {
-	for _, seed := range []string{imagesTable, contentTable, "hostname a\nprogram /bin/ctr\nsocket /s\nauthorities\nx", `{"images":[{"id":"a","repoTags":["b"]}]}`} {
+	for _, seed := range []string{imagesTable, contentTable, pluginListing, "hostname a\nprogram /bin/ctr\nsocket /s\nauthorities\nx", `{"images":[{"id":"a","repoTags":["b"]}]}`} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, answer string) {
 		_, _ = parseCRIImages([]byte(answer))
+		_ = parsePlugins(answer)
 		names := []string{parseSite([]byte(answer)).Socket}
 		for chain := range committedChains(answer) {
 			names = append(names, string(chain))

@@ -28,6 +28,7 @@ type Runtime interface {
 	Records(ctx context.Context) ([]Record, error)
 	// Remove deletes names, and no other name of the same image.
 	Remove(ctx context.Context, names []string) error
+	PruneMarker
 	Close()
 }
 

@@ -15,8 +15,14 @@ import (
 // AuthorityFiles are where the kinds of cluster keep their CA on a node.
 func AuthorityFiles() []string {
 	return []string{
-		"/etc/kubernetes/pki/ca.crt", "/var/lib/minikube/certs/ca.crt", "/var/lib/k0s/pki/ca.crt",
-		"/var/lib/rancher/k3s/agent/server-ca.crt", "/var/snap/microk8s/current/certs/ca.crt",
+		"/etc/kubernetes/pki/ca.crt",
+		"/var/lib/minikube/certs/ca.crt",
+		"/var/lib/k0s/pki/ca.crt",
+		"/run/k0s/kubelet/ca.crt", // A k0s worker has only this one.
+		"/var/lib/rancher/k3s/agent/server-ca.crt",
+		"/var/lib/rancher/rke2/agent/server-ca.crt",
+		"/var/snap/microk8s/current/certs/ca.crt",
+		"/var/snap/microk8s/current/certs/ca.remote.crt", // A MicroK8s worker has only this one.
 	}
 }
 
@@ -29,10 +35,11 @@ const (
 type Site struct {
 	Hostname    string
 	Authorities []byte
-	Socket      string // The first of the runtime's possible sockets that exists.
+	Sockets     []string // Those of the runtime's possible sockets that exist.
+	Socket      string   // The one to use, which is the first until the caller knows better.
 
 	root     bool
-	writable bool
+	writable int // How many of the sockets the user may use.
 	sudo     []string
 	programs map[string]string
 }
@@ -45,18 +52,29 @@ func Inspect(run Run, sockets []string) (Site, error) {
 	script := inspection(sockets)
 	answer, err := run(script)
 	site := parseSite(answer)
-	if err != nil || site.root || site.writable {
+	mayUseAll := site.writable > 0 && site.writable == len(site.Sockets)
+	if err != nil || site.root || mayUseAll {
 		return site, err
 	}
-	if answer, err = run(reach.Command("sudo", "-n", "sh", "-c", string(script))); err != nil {
-		if _, refused := errors.AsType[*reach.ExitError](err); refused {
-			err = problem.NoAccess.Errorf("its user may not use the runtime's socket, and sudo says: %w; log in as a user who has passwordless sudo, or is in the socket's group", err)
-		}
+	answer, err = run(reach.Command("sudo", "-n", "sh", "-c", string(script)))
+	switch {
+	case err == nil:
+		site = parseSite(answer)
+		site.sudo = []string{"sudo", "-n"}
+		return site, nil
+	case !scriptFailed(err):
 		return site, err
+	case site.writable > 0:
+		return site, nil
 	}
-	site = parseSite(answer)
-	site.sudo = []string{"sudo", "-n"}
-	return site, nil
+	return site, problem.NoAccess.Errorf("its user may not use the runtime's socket, and sudo says: %w; "+
+		"log in as a user who has passwordless sudo, or is in the socket's group", err)
+}
+
+// scriptFailed tells a script that ran and failed from a connection that did.
+func scriptFailed(err error) bool {
+	_, ran := errors.AsType[*reach.ExitError](err)
+	return ran
 }
 
 // inspection starts only one program, since each costs as much as all the rest.
@@ -64,7 +82,7 @@ func inspection(sockets []string) reach.Script {
 	return `PATH=$PATH:` + searchPath + `; read -r name </proc/sys/kernel/hostname; echo "hostname $name"; ` +
 		`while read -r key _ effective _; do [ "$key$effective" != Uid:0 ] || echo root; done </proc/self/status; ` +
 		`for name in ctr crictl k3s k0s docker podman perl ` + microK8sCtr + `; do printf 'program '; command -v $name || echo; done; ` +
-		`for name in ` + reach.Command(sockets...) + `; do [ -S "$name" ] || continue; echo "socket $name"; [ ! -w "$name" ] || echo writable; break; done; ` +
+		`for name in ` + reach.Command(sockets...) + `; do [ -S "$name" ] || continue; echo "socket $name"; [ ! -w "$name" ] || echo writable; done; ` +
 		`echo authorities; cat ` + reach.Command(AuthorityFiles()...) + ` 2>/dev/null; true`
 }
 
@@ -72,15 +90,17 @@ func parseSite(answer []byte) Site {
 	facts, authorities, _ := bytes.Cut(answer, []byte("\nauthorities\n"))
 	site := Site{Authorities: authorities, programs: map[string]string{}}
 	for line := range strings.Lines(string(facts)) {
-		switch key, value, _ := strings.Cut(strings.TrimSpace(line), " "); key {
+		key, value, _ := strings.Cut(strings.TrimSpace(line), " ")
+		switch key {
 		case "hostname":
 			site.Hostname = value
 		case "root":
 			site.root = true
 		case "socket":
-			site.Socket = value
+			site.Sockets = append(site.Sockets, value)
+			site.Socket = site.Sockets[0]
 		case "writable":
-			site.writable = true
+			site.writable++
 		case "program":
 			if value == microK8sCtr {
 				site.programs[value] = value
@@ -108,34 +128,6 @@ func (s Site) Root(script reach.Script) reach.Script {
 	return s.Privileged(script)
 }
 
-// tool returns the words that start the first of the programs that the node has, such as "ctr" or "k3s ctr".
-func (s Site) tool(choices ...string) []string {
-	for _, choice := range choices {
-		words := strings.Fields(choice)
-		if found := s.programs[words[0]]; found != "" {
-			return slices.Concat(s.sudo, []string{found}, words[1:])
-		}
-	}
-	return nil
-}
-
-// Tools prefers the programs that came with this containerd to those of another on the same machine.
-func (s Site) Tools() (Tools, error) {
-	tools := Tools{Socket: s.Socket, Ctr: s.tool("ctr", "k3s ctr", "k0s ctr", microK8sCtr), Crictl: s.tool("crictl", "k3s crictl"), perl: s.tool("perl"), privileged: s.Privileged}
-	for _, product := range [][2]string{{"/k3s/", "k3s ctr"}, {"/k0s/", "k0s ctr"}, {"/microk8s/", microK8sCtr}} {
-		if own := s.tool(product[1]); own != nil && strings.Contains(s.Socket, product[0]) {
-			tools.Ctr = own
-		}
-	}
-	switch {
-	case s.Socket == "":
-		return tools, errors.New("containerd's socket is not there; check that the node's container runtime runs")
-	case tools.Ctr == nil:
-		return tools, errors.New("the node has no ctr program; install the one that comes with its containerd, or use --via registry")
-	}
-	return tools, nil
-}
-
 func (s Site) asRoot(words []string) []string {
 	if s.root || len(s.sudo) > 0 {
 		return words
@@ -145,7 +137,7 @@ func (s Site) asRoot(words []string) []string {
 
 // EngineProgram returns the words that start docker or podman.
 func (s Site) EngineProgram(name string) ([]string, error) {
-	switch words := s.tool(name); {
+	switch words := s.program(name); {
 	case words == nil:
 	case name != "docker":
 		return s.asRoot(words), nil // Anyone else's podman has a store of their own, which CRI-O does not read.
@@ -155,31 +147,4 @@ func (s Site) EngineProgram(name string) ([]string, error) {
 		return append(words, "--host", "unix://"+s.Socket), nil // The user's own context may be another engine.
 	}
 	return nil, fmt.Errorf("the node has no %s program, through which its runtime takes images; install it there, or use --via registry", name)
-}
-
-// PodUIDLabel is on every container that a kubelet starts.
-const PodUIDLabel = "io.kubernetes.pod.uid"
-
-// RunsAnyPod reports whether containerd, or else the engine program, has a container of one of the pods.
-func (s Site) RunsAnyPod(run Run, engineProgram string, uids []string) bool {
-	var script reach.Script
-	switch tools, err := s.Tools(); {
-	case len(uids) == 0:
-		return false
-	case engineProgram == "" && err == nil:
-		filters := []string{"containers", "ls", "--quiet"}
-		for _, uid := range uids {
-			filters = append(filters, fmt.Sprintf("labels.%q==%q", PodUIDLabel, uid))
-		}
-		listed, err := run(tools.ctr(filters...))
-		return err == nil && len(bytes.TrimSpace(listed)) > 0
-	case engineProgram == "docker" && s.tool("docker") != nil:
-		script = reach.Command(append(s.tool("docker"), "--host", "unix://"+s.Socket, "ps", "--all", "--format", `{{.Label "`+PodUIDLabel+`"}}`)...)
-	case s.tool("crictl") != nil:
-		script = reach.Command(append(s.tool("crictl"), "pods", "--output", "json")...)
-	default:
-		return false
-	}
-	listed, err := run(script)
-	return err == nil && slices.ContainsFunc(uids, func(uid string) bool { return bytes.Contains(listed, []byte(uid)) })
 }

@@ -54,11 +54,8 @@ func OpenTunnel(ctx context.Context, shell *reach.Shell, tools Tools) (*Socket, 
 }
 
 func open(ctx context.Context, s *Socket) (*Socket, error) {
-	err := s.call(ctx, "ask CRI for its snapshotter", func(ctx context.Context, api *api) error {
-		info, err := api.criImages.ImageFsInfo(ctx, &cri.ImageFsInfoRequest{})
-		if err == nil {
-			s.snapshotter, err = snapshotterOf(info.String())
-		}
+	err := s.call(ctx, "ask CRI for its snapshotter", func(ctx context.Context, api *api) (err error) {
+		s.snapshotter, err = api.findSnapshotter(ctx)
 		return err
 	})
 	if err != nil {

@@ -1,10 +1,13 @@
 package noderuntime
 
 import (
+	"cmp"
 	"context"
 	"regexp"
 	"strconv"
 	"strings"
+
+	"github.com/pelletier/go-toml/v2"
 
 	"github.com/devload/devload/internal/reach"
 )
@@ -17,11 +20,7 @@ type Surroundings struct {
 	Elsewhere map[string][]string
 }
 
-var (
-	sandboxSetting = regexp.MustCompile(`(?m)^\s*sandbox(?:_image)?\s*=\s*["']([^"']+)["']`)
-	mountpoint     = regexp.MustCompile(`"mountpoint":\s*"([^"]+)"`)
-	percentUsed    = regexp.MustCompile(` (\d+)% `)
-)
+var percentUsed = regexp.MustCompile(` (\d+)% `)
 
 // Surroundings leaves out what it cannot learn.
 func (c *Ctr) Surroundings(ctx context.Context) Surroundings {
@@ -30,25 +29,21 @@ func (c *Ctr) Surroundings(ctx context.Context) Surroundings {
 		return said
 	}
 	found := Surroundings{Elsewhere: map[string][]string{}}
-	config, _ := c.configText(ctx)
-	if !sandboxSetting.Match(config) && ConfigFile(c.tools.Socket) == ConfigFile("") {
-		config = ask(c.tools.privileged("containerd config dump")) // It has the defaults too.
+	settings, _ := c.settings(ctx)
+	if settings.sandboxImage() == "" && settings.place.file == usualConfigFile {
+		_ = toml.Unmarshal(ask(c.tools.privileged("containerd config dump")), &settings) // It has the defaults too.
 	}
-	if match := sandboxSetting.FindSubmatch(config); match != nil {
-		found.SandboxImage = string(match[1])
-	}
+	found.SandboxImage = settings.sandboxImage()
 	folder := "/var"
-	if c.tools.Crictl != nil {
-		if match := mountpoint.FindSubmatch(ask(c.crictl("imagefsinfo"))); match != nil {
-			folder = string(match[1])
-		}
+	if c.crictlWords != nil {
+		folder = cmp.Or(imageFolderOf(ask(c.crictl("imagefsinfo"))), folder)
 	}
 	if match := percentUsed.FindSubmatch(ask(c.tools.privileged(reach.Command("df", "-P", folder)))); match != nil {
 		found.DiskUsed, _ = strconv.Atoi(string(match[1]))
 	}
-	for namespace := range strings.FieldsSeq(string(ask(c.tools.ctr("namespaces", "ls", "--quiet")))) {
+	for namespace := range strings.FieldsSeq(string(ask(c.ctr("namespaces", "ls", "--quiet")))) {
 		if namespace != Namespace {
-			found.Elsewhere[namespace] = strings.Fields(string(ask(c.tools.ctrIn(namespace, "images", "ls", "--quiet"))))
+			found.Elsewhere[namespace] = strings.Fields(string(ask(ctrScript(c.ctrWords, c.tools.Socket, namespace, "images", "ls", "--quiet"))))
 		}
 	}
 	return found

@@ -5,7 +5,6 @@ import (
 	"encoding/base64"
 	"fmt"
 	"path"
-	"regexp"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/version"
@@ -24,35 +23,32 @@ const (
 
 // Trust is what decides how a node's containerd speaks to one registry.
 type Trust struct {
-	Host       string
-	ConfigFile string
+	Host string
 	// ConfigPath is the setting that makes it read hosts.toml files. Empty means that it does not.
 	ConfigPath string
 	HostsFile  string // Where the registry's file is, or would be.
 	Exists     bool
 	Ours       bool
 
+	config  configPlace
 	version *version.Version
 }
 
 // AssumeTrust is what can be said of a node without looking at it.
 func AssumeTrust(host, socket, containerdVersion string) Trust {
-	t := Trust{Host: host, ConfigFile: ConfigFile(socket), HostsFile: path.Join(usualHostsFolder, host, "hosts.toml"), version: version.MajorMinor(2, 0)}
+	t := Trust{Host: host, config: configPlaceOf(socket), HostsFile: path.Join(usualHostsFolder, host, "hosts.toml"), version: version.MajorMinor(2, 0)}
 	if parsed, err := version.ParseGeneric(containerdVersion); err == nil {
 		t.version = parsed
 	}
 	return t
 }
 
-var criConfigPath = regexp.MustCompile(`(?m)^\s*\[plugins\.[^\]]*cri[^\]]*\.registry\][^\[]*?^\s*config_path\s*=\s*["']([^"']*)["']`)
-
-// ReadTrust reads containerd's configuration file, which a running containerd may be older than.
+// ReadTrust reads containerd's configuration files, which a running containerd may be older than.
 func (s Site) ReadTrust(run Run, host, containerdVersion string) (Trust, error) {
 	t := AssumeTrust(host, s.Socket, containerdVersion)
-	config, err := run(s.Privileged(reach.Command("cat", t.ConfigFile)) + " 2>/dev/null; true")
-	if match := criConfigPath.FindSubmatch(config); match != nil {
-		t.ConfigPath = string(match[1])
-	} else if t.version.AtLeast(version.MajorMinor(2, 2)) {
+	settings, err := readSettings(func(script reach.Script) ([]byte, error) { return run(s.Privileged(script)) }, s.Socket)
+	t.config, t.ConfigPath = settings.place, settings.hostsFolders()
+	if t.ConfigPath == "" && t.version.AtLeast(version.MajorMinor(2, 2)) {
 		t.ConfigPath = defaultHostsFolders
 	}
 	if err != nil || t.ConfigPath == "" {
@@ -108,7 +104,7 @@ func (t Trust) Setting() string {
 	if t.version.Major() > 1 {
 		section = `[plugins."io.containerd.cri.v1.images".registry] (in a file of version 2: ` + section + `)`
 	}
-	return fmt.Sprintf("set config_path = %q under %s in %s, and restart containerd", usualHostsFolder, section, t.ConfigFile)
+	return fmt.Sprintf("set config_path = %q under %s in %s, and restart containerd", usualHostsFolder, section, t.config.editable)
 }
 
 // Creation is the text that says how to write the entry by hand.
@@ -132,5 +128,5 @@ func (t Trust) Diagnose(withCA bool) (cause, fix string) {
 	case !t.Ours:
 		return t.HostsFile + " is someone else's, and containerd ignores it or finds no fitting entry in it", t.Creation(withCA)
 	}
-	return fmt.Sprintf("containerd ignores %s, so it runs with another config_path than %s gives", t.HostsFile, t.ConfigFile), t.Setting()
+	return fmt.Sprintf("containerd ignores %s, so it runs with another config_path than %s gives", t.HostsFile, t.config.file), t.Setting()
 }

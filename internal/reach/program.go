@@ -67,3 +67,10 @@ func (w lateWriter) Write(p []byte) (int, error) {
 	<-w.known
 	return (*w.to).Write(p)
 }
+
+// Output runs a program on this machine with no input, and returns its standard output.
+func Output(ctx context.Context, program string, args ...string) ([]byte, error) {
+	cmd := exec.CommandContext(ctx, program, args...)
+	cmd.WaitDelay = exitGrace
+	return cmd.Output()
+}

@@ -1,22 +1,53 @@
 package detect
 
 import (
-	"cmp"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 )
 
-// colima names its node colima or colima-PROFILE, and gives k3s the VM's own containerd.
-func colima(node corev1.Node) finding {
-	profile, named := strings.CutPrefix(node.Name+"-", "colima-")
-	profile = cmp.Or(strings.TrimSuffix(profile, "-"), "default")
-	if !named || k3s(node).clusterType == "" || !plainWord.MatchString(profile) {
+// colima gives k3s the VM's own Docker or containerd. It calls the node, the context and the cluster
+// entry colima or colima-PROFILE, but `--hostname` gives the node any name, and then only those hints are left.
+func (e *evidence) colima(node corev1.Node) finding {
+	asK3s := k3s(node)
+	if asK3s.clusterType == "" {
 		return finding{}
 	}
-	return finding{
-		clusterType: Colima, clusterName: profile, evidence: nodeFact(node, "is k3s, and has colima's form of name"),
-		sockets: []string{containerdSocket, k3sSocket},
-		routes:  []Route{vmRoute(node.Name, "colima", "ssh", "--profile", profile, "--", "sh")},
+	names := []string{node.Name}
+	if usesDocker(node) || asK3s.sockets[0] == containerdSocket {
+		names = append(slices.Clone(e.names), node.Name)
 	}
+	for _, name := range names {
+		profile := colimaProfile(name)
+		if profile == "" {
+			continue
+		}
+		fact := "is k3s, and has colima's form of name"
+		if colimaProfile(node.Name) == "" {
+			fact = "is k3s on its machine's own runtime, as colima sets it up"
+		}
+		return finding{
+			clusterType: Colima, clusterName: profile, evidence: nodeFact(node, "%s", fact),
+			sockets: []string{containerdSocket, k3sSocket},
+			routes:  []Route{vmRoute(node.Name, "colima", "ssh", "--profile", profile, "--", "sh")},
+		}
+	}
+	return finding{}
+}
+
+// colimaProfile returns nothing for a name that is not of colima's form.
+func colimaProfile(name string) string {
+	if name == "colima" {
+		return "default"
+	}
+	profile, named := strings.CutPrefix(name, "colima-")
+	if !named || !plainWord.MatchString(profile) {
+		return ""
+	}
+	return profile
+}
+
+func usesDocker(node corev1.Node) bool {
+	return strings.HasPrefix(node.Status.NodeInfo.ContainerRuntimeVersion, string(Docker)+"://")
 }

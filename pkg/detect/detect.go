@@ -45,7 +45,7 @@ type recogniser func(corev1.Node) finding
 // recognisers has the products that are built on another before that other.
 func (e *evidence) recognisers() []recogniser {
 	return []recogniser{
-		dockerDesktop, kind, minikube, microK8s, orbStack, rancherDesktop, colima, e.k3d, k3s, k0s, e.kubeadm,
+		dockerDesktop, kind, minikube, microK8s, orbStack, rancherDesktop, e.colima, e.k3d, k3s, k0s, e.kubeadm,
 	}
 }
 
@@ -99,6 +99,7 @@ func (c *Cluster) add(node corev1.Node, recognisers []recogniser) {
 	if found.evidence != "" && !slices.Contains(c.Evidence, found.evidence) {
 		c.Evidence = append(c.Evidence, found.evidence)
 	}
+	found.routes = append(found.routes, wslRoutes(node, found)...)
 	described.Sockets, described.Routes = socketsOf(described.Runtime, found), routesTo(described, found)
 	c.Nodes = append(c.Nodes, described)
 }

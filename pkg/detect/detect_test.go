@@ -21,8 +21,8 @@ import (
 
 // marks are what a product puts on its Node.
 type marks struct {
-	name, providerID, kubelet, system, runtime string
-	labels, annotations                        map[string]string
+	name, providerID, kubelet, system, runtime, kernel string
+	labels, annotations                                map[string]string
 }
 
 func (m marks) node() corev1.Node {
@@ -33,7 +33,7 @@ func (m marks) node() corev1.Node {
 		ObjectMeta: metav1.ObjectMeta{Name: m.name, Labels: m.labels, Annotations: m.annotations},
 		Spec:       corev1.NodeSpec{ProviderID: m.providerID},
 		Status: corev1.NodeStatus{NodeInfo: corev1.NodeSystemInfo{
-			KubeletVersion: m.kubelet, OSImage: m.system, ContainerRuntimeVersion: m.runtime, OperatingSystem: "linux", Architecture: "arm64",
+			KubeletVersion: m.kubelet, OSImage: m.system, KernelVersion: m.kernel, ContainerRuntimeVersion: m.runtime, OperatingSystem: "linux", Architecture: "arm64",
 		}},
 	}
 }
@@ -100,6 +100,10 @@ func TestEvidenceDecidesTheType(t *testing.T) {
 		{"rancher-desktop kind-kind", "engine local vm/rdctl ssh pod", "/var/run/docker.sock", marks{name: "lima-rancher-desktop", kubelet: k3sKubelet, runtime: docker}},
 		{"colima default", "local vm/colima ssh pod", containerdSocket, marks{name: "colima", kubelet: k3sKubelet}},
 		{"colima work", "local vm/colima ssh pod", containerdSocket, marks{name: "colima-work", kubelet: k3sKubelet}},
+		{"k3s kind-kind", "local vm/wsl.exe ssh pod", k3sSocket, marks{name: "pc", kubelet: k3sKubelet, kernel: "6.6.87.2-microsoft-standard-WSL2"}},
+		{"rancher-desktop kind-kind", "local vm/rdctl ssh pod", k3sSocket, marks{
+			name: "pc", kubelet: k3sKubelet, system: "Rancher Desktop WSL Distribution", kernel: "6.6.87.2-microsoft-standard-WSL2",
+		}},
 		{"k0s kind-kind", "local ssh pod", k0sSocket, marks{name: "n", kubelet: "v1.34.1+k0s"}},
 		{"kubeadm kind-kind", "local ssh pod", containerdSocket, marks{name: "n"}},
 		{"krustlet kind-kind", "local ssh", containerdSocket, marks{name: "n", runtime: "mvp"}},
@@ -159,7 +163,7 @@ func FuzzNode(f *testing.F) {
 		f.Add(hostile, "", "microk8s.io/cluster", "true", "")
 	}
 	more := &evidence{k3dContainers: func() []engine.Container { return nil }, hasKubeadmConfig: func() bool { return false }}
-	ownWords := []string{"--", "--profile", "--node", "--native-ssh=false"}
+	ownWords := []string{"--", "--profile", "--node", "--native-ssh=false", "--user", "--exec"}
 	f.Fuzz(func(t *testing.T, name, providerID, label, value, arguments string) {
 		node := marks{
 			name: name, providerID: providerID, system: "K3s", labels: map[string]string{label: value}, annotations: map[string]string{"k3s.io/node-args": arguments},

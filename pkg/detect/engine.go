@@ -39,6 +39,14 @@ func fromEngine(ctx context.Context, options Options) (*Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
+	isListed := slices.ContainsFunc(containers, func(c engine.Container) bool { return c.Labels[product.clusterLabel] == name })
+	if !isListed && Type(typeName) == Kind {
+		hidden, err := kindContainersByName(ctx, docker, name)
+		if err != nil {
+			return nil, err
+		}
+		containers = append(containers, hidden...)
+	}
 	platform, err := docker.Platform(ctx)
 	if err != nil {
 		return nil, err
@@ -66,4 +74,27 @@ func fromEngine(ctx context.Context, options Options) (*Cluster, error) {
 		return nil, problem.ClusterNotFound.Errorf("the engine at %s has no cluster %s; %s", docker.Host(), options.Cluster, fix)
 	}
 	return cluster, nil
+}
+
+// kindContainersByName finds the nodes that Docker Desktop leaves out of its listings.
+// kind calls them CLUSTER-ROLE, CLUSTER-ROLE2 and so on.
+func kindContainersByName(ctx context.Context, docker *engine.Engine, cluster string) (found []engine.Container, _ error) {
+	if !plainWord.MatchString(cluster) {
+		return nil, nil
+	}
+	for _, role := range containerisedProducts()[Kind].nodeRoles {
+		name := cluster + "-" + role
+		for number := 2; ; number++ {
+			container, err := docker.Container(ctx, name)
+			if err != nil {
+				return nil, err
+			}
+			if container == nil || container.Labels[kindClusterLabel] != cluster {
+				break
+			}
+			found = append(found, *container)
+			name = fmt.Sprint(cluster, "-", role, number)
+		}
+	}
+	return found, nil
 }

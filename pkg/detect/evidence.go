@@ -10,12 +10,14 @@ import (
 
 // evidence is what has to be asked for beyond the Node objects: once, and only if a node calls for it.
 type evidence struct {
+	names            []string // Of the context and of its cluster entry. They are only hints.
 	k3dContainers    func() []engine.Container
 	hasKubeadmConfig func() bool
 }
 
 func newEvidence(ctx context.Context, api *kube.Client, nodeEngine string) *evidence {
 	return &evidence{
+		names: []string{api.Cluster, api.Context},
 		k3dContainers: sync.OnceValue(func() []engine.Container {
 			docker, err := engine.ConnectTo(ctx, nodeEngine)
 			if err != nil {

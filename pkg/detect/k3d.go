@@ -2,6 +2,7 @@ package detect
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -19,13 +20,23 @@ func (e *evidence) k3d(node corev1.Node) finding {
 	if k3s(node).clusterType == "" || !strings.HasPrefix(node.Name, "k3d-") {
 		return finding{}
 	}
+	// A container keeps the capitals of its cluster's name, which the kubelet lowers. So several may fit.
 	found := k3dContainer("docker", node.Name)
+	var routes []Route
 	for _, container := range e.k3dContainers() {
-		if container.Name == node.Name {
-			found.clusterName = container.Labels[k3dClusterLabel]
-			found.evidence = nodeFact(node, "is k3s, in a container with the label %s=%s", k3dClusterLabel, found.clusterName)
-			return found
+		if !strings.EqualFold(container.Name, node.Name) {
+			continue
 		}
+		cluster := container.Labels[k3dClusterLabel]
+		if len(routes) == 0 || slices.Contains(e.names, "k3d-"+cluster) {
+			found.clusterName = cluster
+		}
+		routes = append(routes, execRoute("docker", container.Name))
+	}
+	if len(routes) > 0 {
+		found.routes = routes
+		found.evidence = nodeFact(node, "is k3s, in a container with the label %s=%s", k3dClusterLabel, found.clusterName)
+		return found
 	}
 	if match := k3dNodeName.FindStringSubmatch(node.Name); match != nil && strings.HasPrefix(node.Status.NodeInfo.OSImage, "K3s") {
 		found.clusterName, found.evidence = match[1], nodeFact(node, "has k3d's form of name, and runs k3s's container image")

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/opencontainers/go-digest"
 	"golang.org/x/sync/errgroup"
@@ -17,6 +18,9 @@ import (
 
 // fetchAtOnce bounds the exports that an engine runs side by side.
 const fetchAtOnce = 4
+
+// laggardPatience is how long a node may hold up those that share a read with it. On a busy machine, every node is late now and then.
+const laggardPatience = 3 * time.Second
 
 // parcel is the layers that go to one node, in the order in which all nodes get them.
 type parcel struct {
@@ -50,7 +54,8 @@ func (l *Loader) deliver(ctx context.Context, jobs []*job) {
 			wants[i] = append(wants[i], layer.source)
 		}
 	}
-	receivers, stop := fanout.Share(ctx, sources, wants)
+	// A node that is held up by a frozen one must be freed before it counts as stalled itself.
+	receivers, stop := fanout.Share(ctx, sources, wants, min(laggardPatience, l.options.StallTimeout/2))
 	defer stop()
 	var running sync.WaitGroup
 	for i, j := range jobs {
@@ -102,23 +107,31 @@ func (l *Loader) fetch(ctx context.Context, jobs []*job) {
 }
 
 // pack leaves out the layers that a node holds packed, and gives the rest one order for all nodes.
+// The layers that most nodes lack come first, so that a node which lacks few is done before the others.
 func pack(jobs []*job) (parcels []*parcel, sources []fanout.Source) {
 	first := map[digest.Digest]parcelLayer{}
+	takers := map[digest.Digest]int{}
 	for _, j := range jobs {
 		p, has := &parcel{}, map[digest.Digest]bool{}
 		for _, it := range j.items {
 			for _, position := range it.layers {
 				layer := parcelLayer{item: it, position: position}
-				if blob := layer.digest(); !j.blobs[blob] && !has[blob] {
-					has[blob], first[blob] = true, cmp.Or(first[blob], layer)
-					p.layers = append(p.layers, layer)
+				blob := layer.digest()
+				if j.blobs[blob] || has[blob] {
+					continue
 				}
+				has[blob], first[blob] = true, cmp.Or(first[blob], layer)
+				takers[blob]++
+				p.layers = append(p.layers, layer)
 			}
 		}
 		parcels = append(parcels, p)
 	}
+	mostTakersFirst := func(a, b parcelLayer) int {
+		return cmp.Or(cmp.Compare(takers[b.digest()], takers[a.digest()]), bottomFirst(a, b))
+	}
 	places := map[digest.Digest]int{}
-	for place, layer := range slices.SortedFunc(maps.Values(first), bottomFirst) {
+	for place, layer := range slices.SortedFunc(maps.Values(first), mostTakersFirst) {
 		places[layer.digest()] = place
 		sources = append(sources, func(ctx context.Context) (io.ReadCloser, error) { return layer.item.content.Open(ctx, layer.position) })
 	}

@@ -8,7 +8,7 @@ type Event struct {
 	Node string // Empty for what concerns all nodes.
 
 	Sent, Total int64         // For Progress: bytes of layers.
-	Text        string        // For Step, its name; for Warning, the message.
+	Text        string        // For Step, its name; for Warning and Note, the message.
 	Took        time.Duration // For Step.
 }
 
@@ -21,6 +21,7 @@ const (
 	Step               // A step of the load has ended.
 	Warning
 	Prompt // sudo or ssh may now ask on the terminal, until the node's next Step.
+	Note   // Why a route, program or socket was passed over, or a step waits or is repeated.
 )
 
 func (l *Loader) emit(event Event) {

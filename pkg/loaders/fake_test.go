@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"io"
 	"maps"
+	"slices"
 	"testing"
 	"time"
 
@@ -22,6 +23,8 @@ import (
 type fakeRuntime struct {
 	noderuntime.Holdings
 	received int
+	marks    func() []noderuntime.PruneMark
+	removed  []noderuntime.PruneMark
 	// beforeImport and afterName cause faults at moments that a real node cannot be stopped at.
 	beforeImport func(context.Context) error
 	afterName    func()
@@ -30,6 +33,7 @@ type fakeRuntime struct {
 func newFakeRuntime() *fakeRuntime {
 	return &fakeRuntime{
 		Holdings:     noderuntime.Holdings{Names: map[string]digest.Digest{}, Chains: noderuntime.Digests{}},
+		marks:        func() []noderuntime.PruneMark { return nil },
 		beforeImport: func(context.Context) error { return nil }, afterName: func() {},
 	}
 }
@@ -91,6 +95,17 @@ func (f *fakeRuntime) Remove(_ context.Context, names []string) error {
 	for _, name := range names {
 		delete(f.Names, name)
 	}
+	return nil
+}
+
+func (f *fakeRuntime) PruneMarks(context.Context) ([]noderuntime.PruneMark, error) {
+	return slices.DeleteFunc(f.marks(), func(mark noderuntime.PruneMark) bool { return slices.Contains(f.removed, mark) }), nil
+}
+
+func (*fakeRuntime) AddPruneMark(context.Context, noderuntime.PruneMark) error { return nil }
+
+func (f *fakeRuntime) RemovePruneMark(_ context.Context, mark noderuntime.PruneMark) error {
+	f.removed = append(f.removed, mark)
 	return nil
 }
 

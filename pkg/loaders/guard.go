@@ -10,17 +10,41 @@ import (
 	"github.com/devload/devload/pkg/detect"
 )
 
-// guard keeps devload off a cluster that may be production. The other routes
-// end on this machine, in its engine or in its VM; SSH and a pod lead anywhere.
+// guard keeps devload off a cluster that may be production. SSH and a pod lead
+// anywhere, so it is asked before either is even tried.
 func (n *node) guard(ctx context.Context, route detect.Route) error {
 	if route.Via != detect.ViaSSH && route.Via != detect.ViaPod || n.loader.isAllowed(ctx) {
 		return nil
 	}
-	// With no route forced, the near ones have just been tried.
-	if n.isThisMachine() || n.loader.options.Via != "" && n.locate(ctx) == near {
+	if n.loader.options.Via != "" {
+		return n.refuseUnlessNear(ctx, nil)
+	}
+	// With no route forced, the near ones have just been tried. A VM that took no stream may still answer a command.
+	if n.isThisMachine() || n.isNear.Load() || n.answersInLocalVM(ctx) {
 		return nil
 	}
-	return n.loader.refusal()
+	return n.loader.refusal(nil)
+}
+
+// guardOpened is the guard for the other routes. They end on this machine, in its engine or
+// in its VM, unless that engine or VM is itself somewhere else. Opening one writes nothing.
+func (n *node) guardOpened(ctx context.Context, route detect.Route) error {
+	if n.loader.cluster.Context == "" {
+		return nil // The user chose the containers themselves, and there is no context to allow.
+	}
+	reason := n.whyNotLocal(ctx, route)
+	if reason == nil || n.loader.isAllowed(ctx) {
+		return nil
+	}
+	return n.refuseUnlessNear(ctx, routeFailures{}.with(route, reason))
+}
+
+func (n *node) refuseUnlessNear(ctx context.Context, reasons routeFailures) error {
+	where, more := n.locate(ctx)
+	if where == near {
+		return nil
+	}
+	return n.loader.refusal(append(reasons, more...))
 }
 
 // MayWrite applies the same guard to the cluster as a whole, for what is written through its API server.
@@ -36,13 +60,18 @@ func (l *Loader) MayWrite(ctx context.Context) error {
 		}
 	}
 	places := make([]place, len(nodes))
+	reasons := make([]routeFailures, len(nodes))
 	var asking sync.WaitGroup
 	for i, n := range nodes {
-		asking.Go(func() { places[i] = n.locate(ctx) })
+		asking.Go(func() { places[i], reasons[i] = n.locate(ctx) })
 	}
 	asking.Wait()
-	if slices.Contains(places, farAway) || !slices.Contains(places, near) {
-		return cmp.Or(context.Cause(ctx), l.refusal())
+	far := slices.Index(places, farAway)
+	switch {
+	case far >= 0:
+		return cmp.Or(context.Cause(ctx), l.refusal(reasons[far]))
+	case !slices.Contains(places, near):
+		return cmp.Or(context.Cause(ctx), l.refusal(slices.Concat(reasons...)))
 	}
 	return nil
 }
@@ -57,44 +86,8 @@ func (l *Loader) isAllowed(ctx context.Context) bool {
 	return l.allowed
 }
 
-func (l *Loader) refusal() error {
-	return problem.NotAllowed.Errorf(
+func (l *Loader) refusal(reasons routeFailures) error {
+	return refusedError{reasons: reasons, refusal: problem.NotAllowed.Errorf(
 		"the cluster of context %q is not on this machine, so it may be production; if it is for development, run `devload allow`, or pass --allow-context %[1]s",
-		l.cluster.Context)
-}
-
-// place is where a node is, as far as that can be proved.
-type place int
-
-const (
-	farAway place = iota
-	near          // This machine, or in its engine or its VM.
-	stopped       // Its container here does not run, so it proves nothing either way.
-)
-
-func (n *node) locate(ctx context.Context) place {
-	if n.isThisMachine() {
-		return near
-	}
-	ctx, watch := n.loader.watch(ctx)
-	defer watch.stop()
-	for _, route := range n.Routes {
-		switch {
-		case route.OnRequest:
-		case route.Via == detect.ViaEngine:
-			if _, err := n.openSharedEngine(ctx); err == nil {
-				return near
-			}
-		case route.Via == detect.ViaExec, route.Via == detect.ViaVM:
-			opened, err := n.openShell(ctx, &route)
-			if err == nil {
-				opened.Close()
-				return near
-			}
-			if problem.CodeOf(err) == problem.NodeFailed {
-				return stopped
-			}
-		}
-	}
-	return farAway
+		l.cluster.Context)}
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/pem"
+	"fmt"
 
 	"github.com/devload/devload/internal/problem"
 	"github.com/devload/devload/internal/reach"
@@ -16,17 +17,29 @@ func (n *node) prove(ctx context.Context, hostname string, authorities []byte, r
 		return nil // The user chose the containers themselves, by their labels.
 	}
 	named := reach.SameHost(hostname, n.Name)
-	if named && n.loader.isOwnAuthority(ctx, authorities) || runsAnyPod(n.podUIDs(ctx)) {
+	if named && n.loader.isOwnAuthority(ctx, authorities) {
 		return nil
 	}
-	const rest = "and runs none of the node's pods, so nothing was written to it; check --context, and the engine (--node-engine) or SSH target that leads to the node"
-	switch {
-	case ctx.Err() != nil:
-		return context.Cause(ctx)
-	case named:
-		return problem.WrongNode.Errorf("the machine reached has this node's name but not this cluster's CA, %s", rest)
+	uids := n.podUIDs(ctx)
+	if runsAnyPod(uids) {
+		return nil
 	}
-	return problem.WrongNode.Errorf("the machine reached calls itself %q %s", hostname, rest)
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	machine := fmt.Sprintf("calls itself %q", hostname)
+	switch {
+	case named && len(authorities) == 0:
+		machine = "has this node's name but no CA file that devload can read,"
+	case named:
+		machine = "has this node's name but not this cluster's CA,"
+	}
+	pods := "runs none of the node's pods"
+	if len(uids) == 0 {
+		pods = "this context lists no pod on the node to know it by"
+	}
+	return problem.WrongNode.Errorf("the machine reached %s and %s, so nothing was written to it; "+
+		"check --context, and the engine (--node-engine) or SSH target that leads to the node", machine, pods)
 }
 
 func (l *Loader) isOwnAuthority(ctx context.Context, held []byte) bool {
@@ -43,6 +56,9 @@ func (l *Loader) isOwnAuthority(ctx context.Context, held []byte) bool {
 
 // podUIDs returns none if they cannot be read, which proves nothing.
 func (n *node) podUIDs(ctx context.Context) []string {
+	if n.loader.cluster.Context == "" {
+		return nil
+	}
 	api, err := n.loader.host.api()
 	if err != nil {
 		return nil

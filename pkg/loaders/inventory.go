@@ -2,7 +2,6 @@ package loaders
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -10,7 +9,6 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"github.com/devload/devload/internal/noderuntime"
-	"github.com/devload/devload/internal/problem"
 	"github.com/devload/devload/internal/reach"
 	"github.com/devload/devload/pkg/detect"
 )
@@ -41,6 +39,7 @@ func (l *Loader) Inventories(ctx context.Context) []Inventory {
 	l.eachNode(func(i int, n *node) {
 		if all[i] = (Inventory{Node: n.Name, Err: n.connect(ctx)}); all[i].Err == nil {
 			all[i].Images, all[i].Err = n.inventory(ctx)
+			n.listed = slices.Clone(all[i].Images)
 		} else if n.Runtime == detect.KrustletRuntime {
 			all[i].Err = nil // It gets its modules by registry, so none of them is devload's to remove.
 		}
@@ -65,68 +64,32 @@ func (n *node) inventory(ctx context.Context) (images []Stored, err error) {
 	return images, err
 }
 
-// withCtr returns the node's ctr. A load through the local socket does without one, so then it starts a shell.
+// withCtr returns the node's ctr. A load through containerd's API does without one, so it may have to be found first.
 func (n *node) withCtr(ctx context.Context) (*noderuntime.Ctr, error) {
-	if n.ctr != nil {
-		return n.ctr, nil
+	if n.ctr == nil {
+		if err := n.openLocalCtr(ctx); err != nil {
+			return nil, err
+		}
 	}
+	return n.ctr, n.ctr.Connect(ctx, n.note)
+}
+
+// openLocalCtr starts the shell that the local socket did without.
+func (n *node) openLocalCtr(ctx context.Context) error {
 	if _, ok := n.runtime.(*noderuntime.Socket); !ok {
-		return nil, fmt.Errorf("its runtime is %s, not containerd", n.Runtime)
+		return fmt.Errorf("its runtime is %s, not containerd", n.Runtime)
 	}
 	opened, err := n.startShell(ctx, reach.Program("sh"), true)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	tools, err := opened.site.Tools()
 	if err != nil {
 		opened.Close()
-		return nil, err
+		return err
 	}
 	n.shell, n.ctr = opened, noderuntime.NewCtr(opened, tools)
-	return n.ctr, nil
-}
-
-// Remove deletes names, by node. An image goes with its last name.
-func (l *Loader) Remove(ctx context.Context, names map[string][]string) error {
-	l.loading.Lock()
-	defer l.loading.Unlock()
-	failures := make([]error, len(l.nodes))
-	l.eachNode(func(i int, n *node) {
-		if len(names[n.Name]) == 0 {
-			return
-		}
-		err := n.connect(ctx)
-		if err == nil {
-			ctx, watch := l.watch(ctx)
-			defer watch.stop()
-			watch.allow(time.Duration(len(names[n.Name])) * time.Second)
-			err = n.runtime.Remove(ctx, names[n.Name])
-		}
-		if err != nil {
-			failures[i] = fmt.Errorf("on %s: %w", n.Name, err)
-		}
-	})
-	return problem.NodeFailed.Default(errors.Join(failures...))
-}
-
-// renew makes a build that is wanted again the newest, which a prune goes by.
-func (j *job) renew(ctx context.Context, items []*item) {
-	var refs []string
-	for _, it := range items {
-		if it.report.Status == Loaded && !it.writeRef || it.report.Status == Present && noderuntime.IsOneOff(it.name) {
-			refs = append(refs, it.ref)
-		}
-	}
-	if len(refs) == 0 || j.loader.options.DryRun {
-		return
-	}
-	if stamper, ok := j.runtime.(noderuntime.Stamper); ok {
-		ctx, watch := j.loader.watch(ctx)
-		defer watch.stop()
-		if err := stamper.Stamp(ctx, refs); err != nil {
-			j.loader.emit(Event{Kind: Warning, Text: fmt.Sprintf("on %s, a prune may take this build for an older one: %s", j.Name, err)})
-		}
-	}
+	return nil
 }
 
 // pin shields the names that a load has settled on this node.

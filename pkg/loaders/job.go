@@ -2,7 +2,7 @@ package loaders
 
 import (
 	"context"
-	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/opencontainers/go-digest"
@@ -21,9 +21,11 @@ type job struct {
 	before      noderuntime.Holdings
 	blobs       noderuntime.Digests
 	unreachable error // Set if connecting has been tried in vain.
-	// inFull is set for the second try, after the node lost what it was said to have.
-	inFull bool
+	retries     int   // How often the node has lost what it was said to have.
 }
+
+// maxRetries bounds the repeats of a load. All but the last send only what the node lacks by then.
+const maxRetries = 3
 
 // item is one image on one node.
 type item struct {
@@ -123,18 +125,59 @@ func (j *job) probe(ctx context.Context) {
 	if j.settle(); len(j.items) == 0 {
 		return
 	}
-	if j.before, err = j.survey(ctx); err != nil {
+	if err := j.surveyAndPlan(ctx); err != nil {
 		j.fail(err)
-		return
+	}
+}
+
+func (j *job) surveyAndPlan(ctx context.Context) (err error) {
+	j.before, err = j.surveyAfterPrunes(ctx)
+	if err == nil {
+		err = j.renew(ctx)
+	}
+	if err != nil {
+		return err
 	}
 	j.plan(j.before)
-	if !j.before.WholeImages && slices.ContainsFunc(j.items, func(it *item) bool { return len(it.layers) > 0 }) {
-		ctx, watch := j.loader.watch(ctx)
-		defer watch.stop()
-		if j.blobs, err = j.runtime.Blobs(ctx); err != nil {
-			j.fail(err)
+	if j.before.WholeImages || !slices.ContainsFunc(j.items, func(it *item) bool { return len(it.layers) > 0 }) {
+		return nil
+	}
+	ctx, watch := j.loader.watch(ctx)
+	defer watch.stop()
+	j.blobs, err = j.runtime.Blobs(ctx)
+	return err
+}
+
+func (j *job) surveyAfterPrunes(ctx context.Context) (noderuntime.Holdings, error) {
+	if err := j.awaitPrunes(ctx); err != nil {
+		return noderuntime.Holdings{}, err
+	}
+	return j.survey(ctx)
+}
+
+// renew makes the builds that are wanted again the newest, which a prune goes by. For a
+// one-off tag that is all that a load writes, so the node is then surveyed again.
+func (j *job) renew(ctx context.Context) (err error) {
+	var refs []string
+	for _, it := range j.items {
+		wasSuperseded := j.before.Names[it.name] != it.id || noderuntime.IsOneOff(it.name)
+		if j.before.Names[it.ref] == it.id && wasSuperseded {
+			refs = append(refs, it.ref)
 		}
 	}
+	stamper, stamps := j.runtime.(noderuntime.Stamper)
+	if len(refs) == 0 || !stamps || j.loader.options.DryRun {
+		return nil
+	}
+	stamping, watch := j.loader.watch(ctx)
+	stampErr := stamper.Stamp(stamping, refs)
+	watch.stop()
+	j.before, err = j.surveyAfterPrunes(ctx)
+	wasPruned := slices.ContainsFunc(refs, func(ref string) bool { return j.before.Names[ref] == "" })
+	if stampErr != nil && !wasPruned {
+		j.loader.emit(Event{Kind: Warning, Text: fmt.Sprintf("on %s, a prune may take this build for an older one: %s", j.Name, stampErr)})
+	}
+	return err
 }
 
 func (j *job) plan(has noderuntime.Holdings) {
@@ -147,12 +190,15 @@ func (j *job) plan(has noderuntime.Holdings) {
 		it.action, it.report.LayersPresent = planned, len(it.chains)
 		if !planned.needed() {
 			it.report.Status, it.report.RefUsable = Present, true
+			if j.retries > 0 {
+				it.report.Status = Loaded // By the try before this one.
+			}
 		}
 	}
 	j.settle()
 }
 
-// finish runs the steps from sending on, and reports whether they should run again in full.
+// finish runs the steps from sending on, and reports whether they should run again.
 func (j *job) finish(ctx context.Context, parcel *parcel) (again bool) {
 	err := j.send(ctx, parcel)
 	imported := err == nil
@@ -162,13 +208,21 @@ func (j *job) finish(ctx context.Context, parcel *parcel) (again bool) {
 		}
 	}
 	j.tidy(ctx, imported)
-	if errors.Is(err, noderuntime.ErrLayerMissing) && !j.inFull && ctx.Err() == nil {
-		j.inFull, j.blobs = true, nil
+	if !isLoss(err) || j.retries == maxRetries || ctx.Err() != nil {
+		j.fail(err)
+		return false
+	}
+	j.note(fmt.Sprintf("loading again: %s", err))
+	j.retries++
+	if j.retries == maxRetries {
+		j.blobs = nil
 		j.plan(noderuntime.Holdings{WholeImages: true})
 		return true
 	}
-	j.fail(err)
-	return false
+	if err := j.surveyAndPlan(ctx); err != nil {
+		j.fail(err)
+	}
+	return len(j.items) > 0
 }
 
 func (it *item) named(name string) ociarchive.Image {

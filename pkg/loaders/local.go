@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"runtime"
+	"slices"
 
 	"github.com/devload/devload/internal/noderuntime"
 	"github.com/devload/devload/internal/problem"
@@ -15,7 +16,7 @@ import (
 	"github.com/devload/devload/pkg/detect"
 )
 
-var errNotThisMachine = fmt.Errorf("%w: this machine is not that node; leave --via out", errElsewhere)
+var errNotThisMachine = elsewhere("this machine is not that node")
 
 func (n *node) hasThisHostname() bool {
 	hostname, _ := os.Hostname()
@@ -30,8 +31,10 @@ func (n *node) openLocal(ctx context.Context) (noderuntime.Runtime, error) {
 	if runtime.GOOS != "linux" || !n.hasThisHostname() && !reach.HasAddress(n.Addresses) {
 		return nil, errNotThisMachine
 	}
-	socket, err := firstSocket(ctx, n.Sockets)
+	socket, err := n.localSocket(ctx)
 	switch {
+	case endsTheSearch(err):
+		return nil, err
 	case errors.Is(err, fs.ErrNotExist):
 		return nil, errNotThisMachine // WSL has the name of its Windows, for one.
 	case err == nil && n.Runtime == detect.Containerd:
@@ -47,7 +50,7 @@ func (n *node) openLocal(ctx context.Context) (noderuntime.Runtime, error) {
 	n.loader.prompting.Lock()
 	opened, err := n.startShell(ctx, start, false)
 	n.loader.prompting.Unlock()
-	if err != nil && problem.CodeOf(err) == problem.Failed {
+	if err != nil && problem.CodeOf(err) == problem.Failed && !endsTheSearch(err) {
 		return nil, deadEndError{problem.NoAccess.Errorf("you may not open %s, and sudo did not help (%w): %s", socket, err, accessAdvice(socket))}
 	}
 	if err != nil {
@@ -56,18 +59,49 @@ func (n *node) openLocal(ctx context.Context) (noderuntime.Runtime, error) {
 	return n.runtimeBehind(ctx, opened, detect.Route{Via: detect.ViaLocal})
 }
 
-// firstSocket returns the first that exists, and whether it takes a connection.
-func firstSocket(ctx context.Context, sockets []string) (string, error) {
-	for _, socket := range sockets {
-		connection, err := new(net.Dialer).DialContext(ctx, "unix", socket)
-		if err == nil {
-			return socket, connection.Close()
-		}
-		if !errors.Is(err, fs.ErrNotExist) {
-			return socket, err
+// localSocket returns the socket of the node's runtime, and whether it takes a connection.
+func (n *node) localSocket(ctx context.Context) (string, error) {
+	existing := slices.DeleteFunc(slices.Clone(n.Sockets), isMissing)
+	if n.hasOnlyItsUsualSocket(existing) {
+		return n.Sockets[0], dial(ctx, n.Sockets[0])
+	}
+	named := n.kubeletSocket(ctx)
+	switch {
+	case named != "" && !isMissing(named):
+		return named, dial(ctx, named)
+	case len(existing) == 0:
+		return "", fs.ErrNotExist
+	}
+	for _, socket := range existing {
+		if err := dial(ctx, socket); errors.Is(err, fs.ErrPermission) {
+			return socket, err // Root's shell will choose.
 		}
 	}
-	return "", fs.ErrNotExist
+	socket, err := n.chooseSocket(ctx, existing, named, func(socket string, uids []string) (answers, runs bool) {
+		opened, err := noderuntime.OpenSocket(ctx, socket)
+		if err != nil {
+			return false, false
+		}
+		defer opened.Close()
+		return true, opened.RunsAnyPod(ctx, uids)
+	})
+	if err != nil {
+		return "", deadEndError{err}
+	}
+	return socket, dial(ctx, socket)
+}
+
+func isMissing(path string) bool {
+	_, err := os.Stat(path)
+	return errors.Is(err, fs.ErrNotExist)
+}
+
+func dial(ctx context.Context, socket string) error {
+	connection, err := new(net.Dialer).DialContext(ctx, "unix", socket)
+	if err != nil {
+		return err
+	}
+	return connection.Close()
 }
 
 func (n *node) openSocket(ctx context.Context, socket string) (noderuntime.Runtime, error) {

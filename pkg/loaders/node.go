@@ -4,8 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/devload/devload/internal/noderuntime"
 	"github.com/devload/devload/internal/problem"
@@ -21,8 +21,10 @@ type node struct {
 	route    detect.Route
 	runtime  noderuntime.Runtime
 	shell    *shell           // Nil on a route that needs none.
-	ctr      *noderuntime.Ctr // Nil unless that shell drives containerd.
+	ctr      *noderuntime.Ctr // Nil unless that shell leads to containerd.
+	listed   []Stored         // By the last Inventories, which a prune chooses from.
 	trusting sync.Mutex
+	isNear   atomic.Bool // It has been proved to be on this machine, or in its engine or VM.
 }
 
 // connectEarly lets the connection open while the images do. It stops short of a
@@ -34,7 +36,7 @@ func (n *node) connectEarly(ctx context.Context) {
 }
 
 // onlyPodError means that only a pod is left to try, after these failures.
-type onlyPodError struct{ failures []error }
+type onlyPodError struct{ failures routeFailures }
 
 func (onlyPodError) Error() string { return "only a pod can reach it" }
 
@@ -53,9 +55,12 @@ func (n *node) awaitEarly(ctx context.Context) error {
 
 func (n *node) connect(ctx context.Context) error {
 	err := n.awaitEarly(ctx)
-	if left, ok := errors.AsType[onlyPodError](err); ok {
-		if err = n.follow(ctx, detect.Route{Via: detect.ViaPod}); err != nil {
-			err = n.outOfRoutes(append(left.failures, err))
+	left, onlyPod := errors.AsType[onlyPodError](err)
+	if onlyPod {
+		pod := detect.Route{Via: detect.ViaPod}
+		err = n.follow(ctx, pod)
+		if err != nil {
+			err = n.outOfRoutes(left.failures.with(pod, err))
 		}
 	}
 	if err != nil || n.runtime != nil {
@@ -74,17 +79,9 @@ func (n *node) disconnect() {
 	n.runtime, n.shell, n.ctr = nil, nil, nil
 }
 
-// deadEndError is the failure of a route that does lead to the node. Another would only hide it.
-type deadEndError struct{ error }
-
-func (d deadEndError) Unwrap() error { return d.error }
-
-// errElsewhere is the failure of a route that was a long shot, and is worth a mention only if it was asked for.
-var errElsewhere = errors.New("the route leads elsewhere")
-
 func (n *node) tryRoutes(ctx context.Context, mayCreatePod bool) error {
 	via := n.loader.options.Via
-	var failures []error
+	var failures routeFailures
 	for _, route := range n.Routes {
 		if route.Via != via && (via != "" || route.OnRequest && !n.sshIsSetUp(route)) {
 			continue
@@ -96,27 +93,29 @@ func (n *node) tryRoutes(ctx context.Context, mayCreatePod bool) error {
 		if err == nil {
 			err = n.follow(ctx, route)
 		}
-		if _, final := errors.AsType[deadEndError](err); err == nil || final || ctx.Err() != nil || problem.CodeOf(err) == problem.NodeFailed {
+		if err == nil || ctx.Err() != nil || endsTheSearch(err) {
 			return err
 		}
-		repeated := slices.ContainsFunc(failures, func(earlier error) bool { return earlier.Error() == err.Error() })
-		if !repeated && (via != "" || !errors.Is(err, errElsewhere)) {
-			failures = append(failures, err)
-		}
+		n.note(fmt.Sprintf("the route %s failed: %s", route.Via, err))
+		failures = failures.with(route, err)
 	}
 	return n.outOfRoutes(failures)
 }
 
-func (n *node) outOfRoutes(failures []error) error {
-	switch via := n.loader.options.Via; {
-	case len(failures) > 0 && via == "" && problem.CodeOf(failures[len(failures)-1]) != problem.NotAllowed && n.loader.cluster.Context != "":
-		return errors.Join(append(failures, errors.New("--via registry needs no access to the node, but changes the image's name"))...)
-	case len(failures) > 0:
-		return errors.Join(failures...)
-	case via != "":
+func (n *node) outOfRoutes(failures routeFailures) error {
+	const registryAdvice = "--via registry needs no access to the node, but changes the image's name"
+	via := n.loader.options.Via
+	switch {
+	case len(failures) == 0 && via != "":
 		return fmt.Errorf("the route %s does not lead to this node of a %s cluster; leave --via out", via, n.loader.cluster.Type)
+	case len(failures) == 0:
+		return errors.New("no route leads to this node; " + registryAdvice)
+	case via != "" && isElsewhere(failures[0].err):
+		return fmt.Errorf("%w; leave --via out", failures.join())
+	case via != "" || failures.refusal() != nil || n.loader.cluster.Context == "":
+		return failures.join()
 	}
-	return errors.New("no route leads to this node; --via registry needs none, but changes the image's name")
+	return errors.Join(failures.join(), errors.New(registryAdvice))
 }
 
 func (n *node) follow(ctx context.Context, route detect.Route) error {
@@ -127,8 +126,21 @@ func (n *node) follow(ctx context.Context, route detect.Route) error {
 		watch.allow(promptPatience)
 	}
 	runtime, err := n.open(ctx, &route)
-	if err == nil {
-		n.route, n.runtime = route, runtime
+	if err != nil {
+		return err
 	}
-	return err
+	n.route, n.runtime = route, runtime
+	if err := n.guardOpened(ctx, route); err != nil {
+		n.disconnect()
+		return err
+	}
+	return nil
 }
+
+// endsTheSearch tells the failures of a route that does lead to the node. Another route would only hide them.
+func endsTheSearch(err error) bool {
+	_, deadEnd := errors.AsType[deadEndError](err)
+	return deadEnd || problem.CodeOf(err) == problem.NodeFailed
+}
+
+func (n *node) note(text string) { n.loader.emit(Event{Kind: Note, Node: n.Name, Text: text}) }

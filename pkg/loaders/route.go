@@ -3,7 +3,6 @@ package loaders
 import (
 	"context"
 	"fmt"
-	"os/exec"
 	"strings"
 
 	"github.com/devload/devload/internal/noderuntime"
@@ -38,15 +37,24 @@ func (n *node) open(ctx context.Context, route *detect.Route) (noderuntime.Runti
 }
 
 func (n *node) openShell(ctx context.Context, route *detect.Route) (*shell, error) {
-	if route.Via == detect.ViaSSH {
+	switch {
+	case route.Via == detect.ViaSSH:
 		return n.openSSH(ctx, route)
+	case route.Via == detect.ViaPod:
+		start, err := n.podStarter()
+		if err != nil {
+			return nil, err
+		}
+		// The API server put the pod on this node, so that needs no further proof.
+		return n.startShell(ctx, start, true)
+	case route.Provider == "docker":
+		docker, err := n.loader.host.engine(ctx)
+		if err != nil {
+			return nil, err
+		}
+		return n.startShell(ctx, reach.Container(docker, route.Target), false)
 	}
-	start, err := n.starter(ctx, *route)
-	if err != nil {
-		return nil, err
-	}
-	// The API server put the pod on this node, so that needs no further proof.
-	return n.startShell(ctx, start, route.Via == detect.ViaPod)
+	return n.openByProgram(ctx, route)
 }
 
 func (n *node) startShell(ctx context.Context, start reach.Starter, proved bool) (*shell, error) {
@@ -55,33 +63,10 @@ func (n *node) startShell(ctx context.Context, start reach.Starter, proved bool)
 		if n.Runtime == detect.KrustletRuntime {
 			return n.admitKrustlet(ctx, run)
 		}
-		if opened.site, err = noderuntime.Inspect(run, n.Sockets); err != nil || proved {
-			return err
-		}
-		return n.prove(ctx, opened.site.Hostname, opened.site.Authorities, func(uids []string) bool {
-			return opened.site.RunsAnyPod(run, engineProgram(n.Runtime), uids)
-		})
+		opened.site, err = n.admit(ctx, run, proved)
+		return err
 	})
 	return opened, opened.Connect(ctx)
-}
-
-func (n *node) starter(ctx context.Context, route detect.Route) (reach.Starter, error) {
-	switch {
-	case route.Via == detect.ViaPod:
-		return n.podStarter()
-	case route.Via == detect.ViaVM:
-		if _, err := exec.LookPath(route.Provider); err != nil {
-			return nil, fmt.Errorf("%w: the program %s is not on PATH", errElsewhere, route.Provider)
-		}
-		return reach.Program(route.Command...), nil
-	case route.Provider == "docker":
-		docker, err := n.loader.host.engine(ctx)
-		return reach.Container(docker, route.Target), err
-	case route.Provider == "podman", route.Provider == "nerdctl", route.Provider == "finch", route.Provider == "nerdctl.lima":
-		return reach.Program(route.Provider, "exec", "--interactive", "--", route.Target, "sh"), nil
-	}
-	// The name comes from the cluster, which must not choose what runs on this machine.
-	return nil, fmt.Errorf("its provider %q is none that devload knows", route.Provider)
 }
 
 func (n *node) podStarter() (reach.Starter, error) {
@@ -131,17 +116,21 @@ func (n *node) driveRuntime(ctx context.Context, opened *shell, route detect.Rou
 		tools.Version = strings.TrimPrefix(n.RuntimeVersion, "v") // A node's image has only the one containerd.
 	}
 	ctr := noderuntime.NewCtr(opened, tools)
-	var runtime noderuntime.Runtime = ctr
-	if route.Via == detect.ViaKind {
-		runtime = &kindRuntime{Ctr: ctr, cluster: n.loader.cluster.Name, route: route}
-	} else if socket, err := noderuntime.OpenTunnel(ctx, opened.Shell, tools); err == nil {
-		n.ctr = ctr
-		return socket, nil
+	if route.Via != detect.ViaKind {
+		socket, err := noderuntime.OpenTunnel(ctx, opened.Shell, tools)
+		if err == nil {
+			n.ctr = ctr
+			return socket, nil
+		}
+		// Whatever kept the tunnel shut, ctr either does without it or says what is wrong.
+		n.note(fmt.Sprintf("using ctr, since there is no tunnel to containerd: %s", err))
 	}
-	// Whatever kept the tunnel shut, ctr either does without it or says what is wrong.
-	if err := ctr.FindSnapshotter(ctx); err != nil {
+	if err := ctr.Connect(ctx, n.note); err != nil {
 		return nil, err
 	}
 	n.ctr = ctr
-	return runtime, nil
+	if route.Via == detect.ViaKind {
+		return &kindRuntime{Ctr: ctr, cluster: n.loader.cluster.Name, route: route}, nil
+	}
+	return ctr, nil
 }

@@ -2,31 +2,71 @@ package loaders
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
+	"github.com/devload/devload/internal/engine"
+	"github.com/devload/devload/internal/kube"
 	"github.com/devload/devload/internal/noderuntime"
 	"github.com/devload/devload/internal/problem"
+	"github.com/devload/devload/internal/reach"
 	"github.com/devload/devload/pkg/detect"
 )
 
-// openSharedEngine takes the user's engine for the node's only if it runs one of the node's pods.
+// openSharedEngine takes the user's engine for the node's runtime, if it can be proved to be that.
 func (n *node) openSharedEngine(ctx context.Context) (noderuntime.Runtime, error) {
 	docker, err := n.loader.host.engine(ctx)
 	if err != nil {
-		return nil, fmt.Errorf("%w: %w", errElsewhere, err)
+		return nil, elsewhere("%s", err)
 	}
-	containers, err := docker.Containers(ctx, noderuntime.PodUIDLabel)
-	if err != nil {
+	if err := n.proveEngine(ctx, docker); err != nil {
 		return nil, err
 	}
+	return &noderuntime.Engine{Driver: noderuntime.EngineAPI{Engine: docker}}, nil
+}
+
+// containersToInspect bounds the questions to an engine that turns out to be another.
+const containersToInspect = 8
+
+// proveEngine looks for one of the node's containers. Docker Desktop leaves Kubernetes' own out
+// of its listings, and a new cluster has no others, so they are also asked for by their IDs.
+func (n *node) proveEngine(ctx context.Context, docker *engine.Engine) error {
+	listed, err := docker.Containers(ctx, noderuntime.PodUIDLabel)
+	if err != nil {
+		return err
+	}
 	uids := n.podUIDs(ctx)
-	for _, container := range containers {
-		if slices.Contains(uids, container.Labels[noderuntime.PodUIDLabel]) {
-			return &noderuntime.Engine{Driver: noderuntime.EngineAPI{Engine: docker}}, nil
+	if slices.ContainsFunc(listed, func(c engine.Container) bool { return slices.Contains(uids, c.Labels[noderuntime.PodUIDLabel]) }) {
+		return nil
+	}
+	api, err := n.loader.host.api()
+	if err != nil {
+		return err
+	}
+	ids, _ := api.ContainerIDs(ctx, n.Name) // Without them, the engine's name has to do.
+	for _, id := range ids[:min(len(ids), containersToInspect)] {
+		container, err := docker.Container(ctx, id)
+		if err != nil || container != nil && container.ID == id {
+			return err
 		}
 	}
-	return nil, fmt.Errorf("%w: the engine at %s runs none of its pods", errElsewhere, docker.Host())
+	if len(ids) == 0 && n.isNamedLike(ctx, docker, api) {
+		return nil
+	}
+	return elsewhere("the engine at %s runs none of its pods", docker.Host())
+}
+
+// isNamedLike is the weaker proof, for a desktop product whose node has no container to ask for yet.
+// A machine runs such a product only once.
+func (n *node) isNamedLike(ctx context.Context, docker *engine.Engine, api *kube.Client) bool {
+	if !slices.Contains([]detect.Type{detect.DockerDesktop, detect.OrbStack}, n.loader.cluster.Type) || !isLocalAddress(docker.Host()) {
+		return false
+	}
+	system, err := docker.System(ctx)
+	if err != nil {
+		return false
+	}
+	object, err := kube.Nodes.Get(ctx, api, "", n.Name)
+	return err == nil && reach.SameHost(system.Hostname, n.Hostname) && system.Name == object.Status.NodeInfo.OSImage
 }
 
 // adopt names the images that a shared engine holds already, so that nothing is read or sent.

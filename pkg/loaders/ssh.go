@@ -28,6 +28,9 @@ func (n *node) openSSH(ctx context.Context, route *detect.Route) (*shell, error)
 	}
 	login := reach.SSHOptions{Destination: route.Target, User: options.SSH.User}
 	opened, err := n.startShell(ctx, reach.SSH(login), false)
+	if endsTheSearch(err) {
+		return nil, err
+	}
 	askedFor := options.Via == detect.ViaSSH || options.SSH.User != "" || n.sshIsSetUp(*route)
 	if err != nil && problem.CodeOf(err) == problem.Failed && options.MayPrompt && askedFor {
 		// One at a time, so that the user can tell which node asks.

@@ -59,13 +59,11 @@ func (n *node) writableShell(ctx context.Context) (*shell, error) {
 	defer watch.stop()
 	for _, route := range n.Routes {
 		var opened *shell
-		err := errElsewhere
+		err := errNotThisMachine
 		switch {
 		case route.OnRequest && !n.sshIsSetUp(route) || route.Via == detect.ViaPod || route.Via == detect.ViaEngine:
 		case route.Via != detect.ViaLocal:
-			if err = n.guard(ctx, route); err == nil {
-				opened, err = n.openShell(ctx, &route)
-			}
+			opened, err = n.openGuardedShell(ctx, route)
 		case n.isThisMachine():
 			opened, err = n.startShell(ctx, reach.Sudo(n.loader.options.MayPrompt), false)
 		}
@@ -74,4 +72,19 @@ func (n *node) writableShell(ctx context.Context) (*shell, error) {
 		}
 	}
 	return nil, errors.New("no route leads to a shell on the node")
+}
+
+func (n *node) openGuardedShell(ctx context.Context, route detect.Route) (*shell, error) {
+	if err := n.guard(ctx, route); err != nil {
+		return nil, err
+	}
+	opened, err := n.openShell(ctx, &route)
+	if err != nil {
+		return nil, err
+	}
+	if err := n.guardOpened(ctx, route); err != nil {
+		opened.Close()
+		return nil, err
+	}
+	return opened, nil
 }

@@ -1,0 +1,54 @@
+package loaders
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/devload/devload/internal/problem"
+	"github.com/devload/devload/pkg/detect"
+)
+
+func TestWhichEnginesAreOnThisMachine(t *testing.T) {
+	t.Setenv("CI", "")
+	for address, want := range map[string]bool{
+		"": true, "unix:///var/run/docker.sock": true, "npipe:////./pipe/docker_engine": true,
+		"tcp://localhost:2375": true, "tcp://[::1]:2375": true, "ssh://core@127.0.0.1:50022/run/podman/podman.sock": true,
+		"ssh://me@build.example.com": false, "tcp://192.0.2.7:2376": false, "tcp://docker:2376": false,
+	} {
+		if isLocalAddress(address) != want {
+			t.Errorf("%q should count as local: %t", address, want)
+		}
+	}
+	t.Setenv("CI", "true")
+	if !isLocalAddress("tcp://docker:2376") || isLocalAddress("tcp://192.0.2.7:2376") {
+		t.Error("of the engines on other hosts, a CI job's own alone is local")
+	}
+}
+
+func TestRefusalSaysWhyEachRouteFailed(t *testing.T) {
+	t.Setenv("PATH", t.TempDir())
+	cluster := &detect.Cluster{Context: "far", NodeEngine: "unix://" + t.TempDir() + "/no.sock", Nodes: []detect.Node{{
+		Name: "n", Runtime: detect.Docker,
+		Routes: []detect.Route{
+			{Via: detect.ViaEngine}, {Via: detect.ViaLocal}, {Via: detect.ViaVM, Provider: "colima", Command: []string{"colima", "sh"}},
+			{Via: detect.ViaSSH}, {Via: detect.ViaPod},
+		},
+	}}}
+	for _, via := range []detect.Via{"", detect.ViaPod} {
+		loader, err := Connect(t.Context(), cluster, Options{Via: via})
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, err := range []error{loader.Check(t.Context())[0].Err, loader.MayWrite(t.Context())} {
+			if problem.CodeOf(err) != problem.NotAllowed {
+				t.Fatalf("via %q, got %v", via, err)
+			}
+			for _, part := range []string{"route engine: cannot reach", "route local: this machine is not", "route vm: the program colima", "may be production"} {
+				if strings.Count(err.Error(), part) != 1 {
+					t.Errorf("via %q, want %q once in:\n%s", via, part, err)
+				}
+			}
+		}
+		loader.Close()
+	}
+}
