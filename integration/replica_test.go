@@ -78,6 +78,7 @@ func testDetection(t *testing.T, r *replica.Replica) {
 		replica.Kubeadm:        {"kubeadm-config", "ssh"},
 		replica.K3s:            {"+k3s1", "ssh"},
 		replica.K3d:            {"k3d.cluster=" + r.Name, "exec"},
+		replica.K0s:            {"+k0s", "ssh"},
 		replica.MicroK8s:       {"microk8s.io/cluster", "vm"},
 		replica.Minikube:       {"minikube.k8s.io/name=" + r.Name, "exec"},
 		replica.Colima:         {"colima", "vm"},

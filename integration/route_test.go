@@ -60,21 +60,36 @@ var replicaSuites = []replicaSuite{
 	},
 	{
 		product: replica.MicroK8s,
-		nodes:   []replica.NodeOptions{{Runtime: replica.Containerd16, Snapshotter: replica.Native, WithoutPerl: true}},
+		nodes:   []replica.NodeOptions{{Runtime: replica.Containerd16, Snapshotter: replica.Native, WithoutPerl: true}, {Runtime: replica.Containerd17}},
 		ways:    []way{byGroup, byVM}, moreWays: []way{bySudo, bySSHInGroup, byPod},
-		tests: map[string]func(*testing.T, *replica.Replica){"group-advice": testGroupAdvice, "skaffold": testSkaffoldHook},
+		tests: map[string]func(*testing.T, *replica.Replica){
+			"group-advice": testGroupAdvice, "skaffold": testSkaffoldHook, "worker-ca": testWorkerIsKnownByItsCA,
+			"template-advice": testAdviceNamesTheTemplate, "multipass-of-windows": testMultipassOfWindows,
+		},
 	},
 	{
 		product: replica.K3s, ways: []way{bySudo}, moreWays: []way{bySocket, bySSH, byPod},
-		tests: map[string]func(*testing.T, *replica.Replica){"sudo-password": testSudoPassword},
+		tests: map[string]func(*testing.T, *replica.Replica){"sudo-password": testSudoPassword, "wsl": testK3sInWSL},
 	},
 	{
 		product: replica.K3d, ways: []way{byExec}, moreWays: []way{byPod},
-		tests: map[string]func(*testing.T, *replica.Replica){"cluster-flag": testK3dByName, "dev": testDevOnRecreatedCluster},
+		tests: map[string]func(*testing.T, *replica.Replica){
+			"as-it-ships": testK3dAsItShips, "cluster-flag": testK3dByName, "dev": testDevOnRecreatedCluster,
+		},
 	},
-	{product: replica.Minikube, ways: []way{byVM}, moreWays: []way{byExec}, onlyInMatrix: true},
-	{product: replica.Colima, ways: []way{byVM}, onlyInMatrix: true},
-	{product: replica.RancherDesktop, ways: []way{byVM}, onlyInMatrix: true},
+	{
+		product: replica.RancherDesktop, ways: []way{byVM},
+		tests: map[string]func(*testing.T, *replica.Replica){"wsl": testRdctlInWSL, "trust": testTrustGoesWhereContainerdLooks},
+	},
+	{
+		product: replica.Minikube, ways: []way{byVM}, moreWays: []way{byExec}, onlyInMatrix: true,
+		tests: map[string]func(*testing.T, *replica.Replica){"no-ssh": testMinikubeWithoutSSH, "ssh-driver": testMinikubeOnAnotherMachine},
+	},
+	{product: replica.Colima, nodes: []replica.NodeOptions{{Hostname: "workbench"}}, ways: []way{byVM}, onlyInMatrix: true},
+	{
+		product: replica.K0s, nodes: []replica.NodeOptions{{}, {WithoutPerl: true}}, ways: []way{bySSH}, onlyInMatrix: true,
+		tests: map[string]func(*testing.T, *replica.Replica){"worker-ca": testWorkerIsKnownByItsCA, "trust": testTrustGoesWhereContainerdLooks},
+	},
 }
 
 func TestReplicas(t *testing.T) {
@@ -84,7 +99,10 @@ func TestReplicas(t *testing.T) {
 			continue
 		}
 		if *matrix && len(suite.moreWays) > 0 {
-			suite.nodes, suite.ways, suite.tests = everyContainerd(), slices.Concat(suite.ways, suite.moreWays), nil
+			suite.nodes, suite.ways = everyContainerd(), slices.Concat(suite.ways, suite.moreWays)
+		}
+		if *matrix && !suite.onlyInMatrix {
+			suite.tests = nil // `make test` has run them.
 		}
 		t.Run(string(suite.product), func(t *testing.T) {
 			t.Parallel()

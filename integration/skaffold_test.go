@@ -84,13 +84,13 @@ func (p *project) skaffoldRun(r *replica.Replica, cached bool) {
 	rendered := strings.ReplaceAll(readFile(p.t, p.path(config.Manifests.RawYAML[0])), "image: "+name, "image: "+tag)
 	hook := strings.Join(config.Manifests.Hooks.After[0].Host.Command, " ")
 	p.with("SKAFFOLD_KUBE_CONTEXT=" + r.Context).reading(strings.NewReader(rendered)).shell(hook).wantStatus(0)
-	wantText(p.t, microk8sImages(p.t, r, "list"), tag)
+	wantText(p.t, microk8sImages(p.t, r.Nodes[0], "list"), tag)
 	p.reading(strings.NewReader(rendered)).shell("kubectl --context " + r.Context + " apply -f -").wantStatus(0)
 }
 
-func microk8sImages(t *testing.T, r *replica.Replica, args ...string) string {
+func microk8sImages(t *testing.T, node *replica.Node, args ...string) string {
 	t.Helper()
-	return output(t, r.Nodes[0].Command(t.Context(), replica.Root, append([]string{"microk8s", "ctr", "images"}, args...)...))
+	return output(t, node.Command(t.Context(), replica.Root, append([]string{"microk8s", "ctr", "images"}, args...)...))
 }
 
 func testSkaffoldHook(t *testing.T, r *replica.Replica) {
@@ -103,10 +103,13 @@ func testSkaffoldHook(t *testing.T, r *replica.Replica) {
 		kubectl(t, r, "rollout", "status", "deployment/skaffold-hello", "--timeout=90s")
 		wantEqual(t, "the pod's output", logsOf(t, r, "deployment/skaffold-hello"), message)
 
-		// The node forgets the image, as a recreated cluster would have.
+		// The nodes forget the image, as a recreated cluster would have.
 		kubectl(t, r, "delete", "deployment/skaffold-hello", "--cascade=foreground")
-		names := slices.DeleteFunc(strings.Fields(microk8sImages(t, r, "list", "--quiet")), func(name string) bool { return !strings.Contains(name, "skaffold-hello") })
-		microk8sImages(t, r, append([]string{"remove"}, names...)...)
+		for _, node := range r.Nodes {
+			names := strings.Fields(microk8sImages(t, node, "list", "--quiet"))
+			names = slices.DeleteFunc(names, func(name string) bool { return !strings.Contains(name, "skaffold-hello") })
+			microk8sImages(t, node, append([]string{"remove"}, names...)...)
+		}
 	}
 }
 

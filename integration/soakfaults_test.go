@@ -29,6 +29,7 @@ type fault struct {
 func nothing() {}
 
 var (
+	success   = []int{0}
 	either    = []int{0, 1}
 	interrupt = fault{name: "SIGINT", statuses: []int{0, 130}, arrange: signal(syscall.SIGINT)}
 )
@@ -36,18 +37,24 @@ var (
 func faults() []fault {
 	return []fault{
 		interrupt,
+		{name: "SIGHUP", statuses: []int{0, 130}, arrange: signal(syscall.SIGHUP)},
 		{name: "SIGKILL", statuses: []int{0, -1}, arrange: signal(syscall.SIGKILL), cutsOff: true},
 		{name: "node frozen", statuses: either, says: "on lab-", arrange: freezeNode, cutsOff: true},
 		{name: "containerd restarted", statuses: either, says: "on lab-", arrange: restartContainerd, cutsOff: true},
 		{name: "node's disk full", statuses: either, says: "on lab-", arrange: fillNodeDisk},
 		{name: "host's disk full", statuses: []int{1}, says: "TMPDIR", arrange: fillHostDisk},
 		{name: "engine dies", statuses: either, says: "engine", arrange: cutEngine},
-		{name: "layers collected", statuses: []int{0}, arrange: collectLayers, removesOld: true},
+		{name: "layers collected", statuses: success, arrange: collectLayers, removesOld: true},
 		{name: "corrupt blob", statuses: either, says: "corrupt", arrange: damageTopLayer("printf damage | dd of=$0 bs=1 seek=100 conv=notrunc")},
 		{name: "truncated blob", statuses: either, says: "save the image again", arrange: damageTopLayer("truncate --size=100 $0")},
 		{name: "seven rivals", statuses: either, says: ":devload-", arrange: startRivals, races: true},
 		{name: "node stopped", statuses: either, says: "on lab-", arrange: stopNode, cutsOff: true},
 		{name: "node restarted", statuses: either, says: "on lab-", arrange: restartNode},
+		{name: "prune within a step", statuses: success, arrange: pruneOfTheWantedBuild(withinAStep)},
+		{name: "prune beside it", statuses: success, arrange: pruneOfTheWantedBuild(besideTheLoad)},
+		{name: "prune that ends later", statuses: success, arrange: pruneOfTheWantedBuild(afterTheLoad)},
+		{name: "prune of the new build", statuses: success, arrange: pruneOfTheNewBuild},
+		{name: "slow base for another node", statuses: success, arrange: slowBase},
 	}
 }
 

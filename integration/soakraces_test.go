@@ -1,0 +1,137 @@
+//go:build integration
+
+package integration
+
+import (
+	"fmt"
+	"net/http"
+	"os/exec"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/devload/devload/integration/lab/process"
+)
+
+// The faults of this file are other work that goes on beside a load. None may fail it.
+
+// pruneMoment is when a prune goes on, that has listed the node before the load began.
+type pruneMoment int
+
+const (
+	withinAStep pruneMoment = iota // While the load stands still.
+	besideTheLoad
+	afterTheLoad
+)
+
+// pruneOfTheWantedBuild makes the round's build a superseded one, which the load then makes current again.
+func pruneOfTheWantedBuild(moment pruneMoment) func(*soak, *exec.Cmd) (strike, mend func()) {
+	return func(s *soak, _ *exec.Cmd) (strike, mend func()) {
+		ref := s.load(append([]string{"load"}, s.flags...)...).Images[0].Ref
+		// The prune is that of `load --keep` and of `dev`, for an image that takes the tag.
+		resume, wait := s.startHeldPrune("load", s.freshArchive(), "--keep", "0")
+		strike = map[pruneMoment]func(){withinAStep: wait, besideTheLoad: resume, afterTheLoad: nothing}[moment]
+		return strike, func() {
+			wait()
+			s.wantReferenceToRun(ref)
+		}
+	}
+}
+
+// pruneOfTheNewBuild may find the round's build on the node before it has a tag.
+func pruneOfTheNewBuild(s *soak, _ *exec.Cmd) (strike, mend func()) {
+	ref := s.load("build").Images[0].Ref
+	return func() { s.run(append([]string{"prune"}, s.flags...)...) }, func() { s.wantReferenceToRun(ref) }
+}
+
+func (s *soak) wantReferenceToRun(ref string) {
+	printed, err := s.prints(ref)
+	if err != nil || printed != s.messages[len(s.messages)-1] {
+		s.t.Errorf("a false success: the content reference prints %q, %v", printed, err)
+	}
+}
+
+// startHeldPrune returns when the prune has listed the node, and is asking the API server what is in use.
+func (s *soak) startHeldPrune(args ...string) (resume, wait func()) {
+	listed, resumed := make(chan struct{}), make(chan struct{})
+	tellListed := sync.OnceFunc(func() { close(listed) })
+	resume = sync.OnceFunc(func() { close(resumed) })
+	proxy := apiProxy(s.t, theLab.Cluster.Kubeconfig)
+	held := s.behind(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		if strings.HasSuffix(request.URL.Path, "/cronjobs") {
+			tellListed()
+			<-resumed
+		}
+		proxy.ServeHTTP(w, request)
+	}))
+	s.t.Cleanup(resume)
+	ended := held.start(held.command(append(args, s.flags...)...))
+	select {
+	case <-listed:
+	case <-time.After(time.Minute):
+		resume()
+		s.t.Fatalf("the prune never asked what is in use:\n%s", ended().stderr)
+	}
+	return resume, sync.OnceFunc(func() {
+		resume()
+		wantEqual(s.t, "the prune's warnings", ended().wantStatus(0).stderr, "")
+	})
+}
+
+// slowBase adds a node that lacks the base, and a registry that gives the base
+// a few bytes at a time until the soak's own node has the image.
+func slowBase(s *soak, load *exec.Cmd) (strike, mend func()) {
+	var warmNodeWaited, baseWasRead atomic.Bool
+	id := s.load("build").Images[0].ID
+	warmNodeHasIt := func() bool {
+		has, _ := process.Output(theLab.Cluster.OnNode(s.t.Context(), s.container, "crictl", "inspecti", s.fullName()))
+		return strings.Contains(has, id)
+	}
+	var base string
+	server := startRegistry(s.t, registryOptions{front: func(w http.ResponseWriter, request *http.Request, next http.Handler) {
+		if request.Method == http.MethodGet && strings.HasSuffix(request.URL.Path, "/blobs/"+base) {
+			baseWasRead.Store(true)
+			w = &trickle{ResponseWriter: w, until: warmNodeHasIt, gaveUp: &warmNodeWaited}
+		}
+		next.ServeHTTP(w, request)
+	}})
+	source := server.host + "/" + s.image()
+	output(s.t, s.program("sh", "-ec", `docker save "$0" >../image.tar; skopeo copy --dest-tls-verify=false docker-archive:../image.tar "docker://$1"`, s.image(), source))
+	base = output(s.t, s.program("skopeo", "inspect", "--tls-verify=false", "--format={{index .Layers 1}}", "docker://"+source))
+
+	load.Args = append(load.Args, "registry://"+source, "--registry-plain-http", "--as", s.image(), "--nodes", worker(), "--stall-timeout=10s")
+	return nothing, func() {
+		if !baseWasRead.Load() || warmNodeWaited.Load() {
+			s.t.Errorf("the base was read: %t; the node that has it waited for it: %t", baseWasRead.Load(), warmNodeWaited.Load())
+		}
+		onNode(s.t, worker(), fmt.Sprintf("ctr -n k8s.io images rm --sync %s $(ctr -n k8s.io images ls --quiet | grep %s)", id, s.name))
+	}
+}
+
+// trickle writes a few bytes at a time until a condition holds, or for half a minute.
+type trickle struct {
+	http.ResponseWriter
+	until  func() bool
+	gaveUp *atomic.Bool
+	done   bool
+}
+
+func (t *trickle) Write(p []byte) (written int, _ error) {
+	const piece = 10
+	for deadline := time.Now().Add(30 * time.Second); !t.done && len(p)-written > piece; {
+		n, err := t.ResponseWriter.Write(p[written : written+piece])
+		written += n
+		if err == nil {
+			err = http.NewResponseController(t.ResponseWriter).Flush()
+		}
+		if err != nil {
+			return written, err
+		}
+		time.Sleep(200 * time.Millisecond)
+		t.gaveUp.Store(time.Now().After(deadline))
+		t.done = t.gaveUp.Load() || t.until()
+	}
+	n, err := t.ResponseWriter.Write(p[written:])
+	return written + n, err
+}

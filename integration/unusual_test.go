@@ -1,0 +1,116 @@
+//go:build integration
+
+package integration
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/devload/devload/integration/lab"
+	"github.com/devload/devload/integration/lab/replica"
+)
+
+// TestUnusualMachines has nodes on which the first program, socket or folder that comes to mind is the wrong one.
+func TestUnusualMachines(t *testing.T) {
+	t.Parallel()
+	// The folder has the name that containerd would give to another snapshotter.
+	moved := replica.NodeOptions{SnapshotRoot: "/var/disk2/io.containerd.snapshotter.v1.native"}
+	r := startReplica(t, replica.Options{Product: replica.Unbranded, Nodes: []replica.NodeOptions{{}, moved}})
+	t.Run("moved snapshots", func(t *testing.T) { testMovedSnapshots(t, r, r.Nodes[1]) })
+	t.Run("no ctr", func(t *testing.T) { testNodeWithoutCtr(t, r, r.Nodes[0]) })
+	t.Run("broken programs", func(t *testing.T) { testBrokenPrograms(t, r, r.Nodes[0]) })
+	t.Run("two containerds", func(t *testing.T) { testTwoContainerds(t, r, r.Nodes[0]) })
+	t.Run("engine on another machine", func(t *testing.T) { testEngineOnAnotherMachine(t, r, r.Nodes[0]) })
+}
+
+// changeNode runs one script now, and the other when the test ends.
+func changeNode(t *testing.T, node *replica.Node, change, undo string) {
+	t.Helper()
+	asRoot(t, node, change)
+	t.Cleanup(func() {
+		check(t, node.Command(context.WithoutCancel(t.Context()), replica.Root, "sh", "-ec", undo).Run())
+	})
+}
+
+func hidePerl(t *testing.T, node *replica.Node) {
+	t.Helper()
+	changeNode(t, node, "mv /usr/bin/perl /usr/bin/perl.hidden", "mv /usr/bin/perl.hidden /usr/bin/perl")
+}
+
+func testMovedSnapshots(t *testing.T, r *replica.Replica, node *replica.Node) {
+	t.Helper()
+	wantUnpackedWhereCRILooks := func(t *testing.T) {
+		t.Helper()
+		loadsAndStarts(t, beside(t, r), r, node.Name, bySSH.flags(r)...)
+		if native := asRoot(t, node, "ctr -n k8s.io snapshots --snapshotter native ls"); strings.Contains(native, "sha256:") {
+			t.Errorf("layers were unpacked with the wrong snapshotter:\n%s", native)
+		}
+	}
+	t.Run("tunnel", wantUnpackedWhereCRILooks)
+	t.Run("ctr", func(t *testing.T) {
+		hidePerl(t, node)
+		wantUnpackedWhereCRILooks(t)
+	})
+}
+
+func testNodeWithoutCtr(t *testing.T, r *replica.Replica, node *replica.Node) {
+	t.Helper()
+	changeNode(t, node, "mkdir -p /opt/away && touch /opt/away/ctr && mount --bind /usr/bin/ctr /opt/away/ctr && umount /usr/bin/ctr && rm /usr/bin/ctr",
+		"touch /usr/bin/ctr && mount --bind /opt/away/ctr /usr/bin/ctr")
+	loadsAndStarts(t, beside(t, r), r, node.Name, bySSH.flags(r)...)
+}
+
+// testBrokenPrograms leaves k3s's ctr as the only program that works.
+func testBrokenPrograms(t *testing.T, r *replica.Replica, node *replica.Node) {
+	t.Helper()
+	hidePerl(t, node)
+	changeNode(t, node, `cd /usr/local/bin
+printf '#!/bin/sh\necho "$0 is of another age" >&2; exit 1\n' | tee ctr >crictl
+printf '#!/bin/sh\n[ "$1" = ctr ] && shift && exec /usr/bin/ctr "$@"\n' >k3s
+chmod 755 ctr crictl k3s`, "cd /usr/local/bin && rm ctr crictl k3s")
+	loadsAndStarts(t, beside(t, r), r, node.Name, bySSH.flags(r)...).wantStatus(0, "ctr is of another age", "crictl is of another age")
+
+	asRoot(t, node, "cp /usr/local/bin/ctr /usr/local/bin/k3s")
+	p := beside(t, r)
+	p.try(append(bySSH.flags(r), "load", p.freshArchive(), "--nodes", node.Name)...).wantStatus(1, "ctr is of another age", "k3s is of another age")
+}
+
+// testTwoContainerds has a machine that ran k3s before. A load into that containerd would succeed, and start no pod.
+func testTwoContainerds(t *testing.T, r *replica.Replica, node *replica.Node) {
+	t.Helper()
+	const socket = "/run/k3s/containerd/containerd.sock"
+	start := fmt.Sprintf(`mkdir -p /run/k3s/containerd
+setsid %s/containerd --config /dev/null --root /var/other --state /run/k3s/containerd --address %s >/var/log/other.log 2>&1 &
+echo $! >/run/other.pid
+until crictl -r unix://%[2]s -i unix://%[2]s imagefsinfo >/dev/null 2>&1; do kill -0 $!; sleep 0.1; done`,
+		theLab.Parts.Replica.Containerd[string(replica.Containerd2)], socket)
+	changeNode(t, node, start, `kill -KILL "$(cat /run/other.pid)" || true; rm -rf /run/k3s`)
+
+	t.Run("the kubelet tells", func(t *testing.T) {
+		loadsAndStarts(t, beside(t, r), r, node.Name, bySSH.flags(r)...)
+		loadsAndStarts(t, loggedIn(t, r, node, replica.Root), r, node.Name)
+	})
+	t.Run("its pods tell", func(t *testing.T) {
+		user := restricted(t, r, "pods")
+		beside(t, r).run(append(bySSH.flags(r), "load", lab.BaseImage, "--nodes", node.Name)...)
+		logsOf(t, r, pod{node: node.Name, image: lab.BaseImage, command: []string{"sh", "-c", "echo up; sleep 600"}}.start(t, r))
+		loadsAndStarts(t, user, r, node.Name, bySSH.flags(r)...).wantStatus(0, socket+" runs none of the node's pods")
+
+		asRoot(t, node, `kill -KILL "$(cat /run/other.pid)"`)
+		loadsAndStarts(t, user, r, node.Name, bySSH.flags(r)...).wantStatus(0, socket+" does not answer")
+	})
+}
+
+// testEngineOnAnotherMachine reaches the engine of the lab's kind cluster through SSH to a node.
+func testEngineOnAnotherMachine(t *testing.T, r *replica.Replica, server *replica.Node) {
+	t.Helper()
+	remote := fmt.Sprintf("ssh://%s@%s%s", replica.Admin, server.Address, strings.TrimPrefix(theLab.Engine.Host, "unix://"))
+	p := beside(t, r).with("KUBECONFIG="+theLab.Cluster.Kubeconfig, "DOCKER_HOST="+remote)
+	load := []string{"load", p.freshArchive(), "--nodes", worker()}
+	p.refused("not-allowed", load...).wantStatus(1, "the engine at "+remote+" is on another machine")
+	p.refused("not-allowed", append(load, "--via=exec")...)
+	p.refused("not-allowed", append(load, "--via=pod")...)
+	p.load(append(load, "--allow-context", theLab.Cluster.Context)...).want(t, "loaded", 1)
+}
