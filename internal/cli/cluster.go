@@ -17,9 +17,7 @@ import (
 func (a *app) findCluster(ctx context.Context) (*detect.Cluster, error) {
 	defer a.timed("detect")()
 	if a.wait > 0 {
-		if err := a.awaitCluster(ctx, a.wait); err != nil {
-			return nil, err
-		}
+		return a.awaitCluster(ctx, a.wait)
 	}
 	return detect.Detect(ctx, a.target)
 }

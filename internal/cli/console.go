@@ -9,10 +9,12 @@ import (
 	"strings"
 	"sync"
 	"text/tabwriter"
+	"time"
 	"unicode"
 
 	"golang.org/x/term"
 
+	"github.com/devload/devload/internal/notice"
 	"github.com/devload/devload/internal/problem"
 	"github.com/devload/devload/pkg/image"
 )
@@ -28,10 +30,12 @@ type console struct {
 	document  any    // What -o json prints at the end.
 	extra     any    // More fields for that document.
 	failure   error  // The first failure to write a result.
+
+	noticed map[string]time.Time // When each notice was last shown.
 }
 
 func newConsole(streams Streams, flags *globals) *console {
-	return &console{streams: streams, flags: flags}
+	return &console{streams: streams, flags: flags, noticed: map[string]time.Time{}}
 }
 
 func isTerminal[Stream any](stream Stream) bool {
@@ -64,6 +68,22 @@ func (c *console) note(format string, args ...any) {
 }
 
 func (c *console) warn(format string, args ...any) { c.note("warning: "+format, args...) }
+
+// noticeInterval keeps the many requests that wait for one server from each saying so.
+const noticeInterval = 30 * time.Second
+
+// showNotice says on standard error what the command is waiting for.
+func (c *console) showNotice(news notice.Notice) {
+	c.mu.Lock()
+	due := time.Since(c.noticed[news.Text]) >= noticeInterval
+	if due {
+		c.noticed[news.Text] = time.Now()
+	}
+	c.mu.Unlock()
+	if due && !c.flags.quiet {
+		c.note("%s", news.Text)
+	}
+}
 
 func (c *console) detail(format string, args ...any) {
 	if c.flags.verbose {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/devload/devload/internal/config"
 	"github.com/devload/devload/internal/dev"
+	"github.com/devload/devload/internal/notice"
 	"github.com/devload/devload/internal/problem"
 	"github.com/devload/devload/internal/rollout"
 	"github.com/devload/devload/internal/sleep"
@@ -93,24 +94,41 @@ func (s *devSession) disconnect() {
 
 // watchCluster signals when the context has come to mean another cluster, which has none of the images.
 func (s *devSession) watchCluster(ctx context.Context, known string, recreated chan<- struct{}) {
+	ctx = notice.Mute(ctx)
 	for ctx.Err() == nil {
-		if api, err := s.api("dev"); err == nil {
-			switch identity, err := api.Identity(ctx); {
-			case err != nil, identity == known:
-			case known == "":
-				known = identity
-			case s.awaitCluster(ctx, time.Minute) == nil:
-				known = identity
-				s.outdated.Store(true)
-				s.note("The cluster is a new one; loading every image again")
-				select {
-				case recreated <- struct{}{}:
-				default:
-				}
+		identity, err := s.clusterIdentity(ctx)
+		switch {
+		case err != nil, identity == known:
+		case known == "":
+			known = identity
+		case s.becomesReady(ctx):
+			known = identity
+			s.outdated.Store(true)
+			s.note("The cluster is a new one; loading every image again")
+			select {
+			case recreated <- struct{}{}:
+			default:
 			}
 		}
 		_ = sleep.For(ctx, 2*time.Second) // The loop ends with ctx.
 	}
+}
+
+// clusterIdentity reads the kubeconfig anew, since a recreated cluster has other credentials and often another
+// address. That is why no watch can do this job, and why a silent old address is not waited for long.
+func (s *devSession) clusterIdentity(ctx context.Context) (string, error) {
+	api, err := s.api("dev")
+	if err != nil {
+		return "", err
+	}
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	return api.Identity(ctx)
+}
+
+func (s *devSession) becomesReady(ctx context.Context) bool {
+	_, err := s.awaitCluster(ctx, time.Minute)
+	return err == nil
 }
 
 func (s *devSession) round(ctx context.Context, targets []build.Target) error {

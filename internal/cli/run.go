@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/devload/devload/internal/notice"
 	"github.com/devload/devload/internal/problem"
 )
 
@@ -44,7 +45,7 @@ func Run(ctx context.Context, args []string, streams Streams) int {
 	a.console = newConsole(streams, &a.globals)
 	root := a.rootCommand()
 	root.SetArgs(joinWait(args))
-	command, err := root.ExecuteContextC(ctx)
+	command, err := root.ExecuteContextC(notice.Listen(ctx, a.showNotice))
 	a.cancel()
 	switch {
 	case err == nil:

@@ -18,12 +18,10 @@ import (
 func (c *Client) ListNodes(ctx context.Context) ([]corev1.Node, error) {
 	nodes, err := Nodes.List(ctx, c, "", Selector{})
 	switch {
-	case apierrors.IsUnauthorized(err):
-		return nil, problem.ClusterUnreachable.Errorf("the API server at %s refuses the credentials of context %q; fetch the cluster's kubeconfig again", c.Server(), c.Context)
 	case apierrors.IsForbidden(err):
 		return nil, problem.ClusterUnreachable.Errorf("context %q may not list nodes: %w; use a context that may", c.Context, err)
 	case err != nil:
-		return nil, problem.ClusterUnreachable.Errorf("cannot reach the cluster of context %q at %s: %w; start the cluster, or choose another with --context", c.Context, c.Server(), err)
+		return nil, problem.ClusterUnreachable.Errorf("%w", c.explain(err))
 	}
 	return nodes, nil
 }
@@ -60,7 +58,7 @@ func (c *Client) Identity(ctx context.Context) (string, error) {
 		return string(system.UID), nil
 	}
 	if err != nil && !apierrors.IsForbidden(err) {
-		return "", fmt.Errorf("read the identity of the cluster at %s: %w", c.Server(), err)
+		return "", fmt.Errorf("read the cluster's identity: %w", c.explain(err))
 	}
 	// The CA alone would not do: the clusters behind one proxy share it.
 	authorities, err := c.Authorities(ctx)

@@ -8,18 +8,21 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/devload/devload/internal/notice"
 )
 
 // kubeletTimeout bounds what goes through the API server to a kubelet, which may be down.
+// Those requests are muted, since a notice would blame the API server.
 const kubeletTimeout = 3 * time.Second
 
 // ImageGCThreshold is the disk use, in percent, at which a node's kubelet starts to remove images.
 func (c *Client) ImageGCThreshold(ctx context.Context, node string) (int, error) {
-	ctx, cancel := context.WithTimeout(ctx, kubeletTimeout)
+	ctx, cancel := context.WithTimeout(notice.Mute(ctx), kubeletTimeout)
 	defer cancel()
-	settings, err := request[struct {
+	settings, err := send[struct {
 		KubeletConfig struct{ ImageGCHighThresholdPercent int }
-	}](ctx, c, call{method: http.MethodGet, path: Nodes.path("", node, "proxy", "configz")})
+	}](ctx, Nodes.object(c, http.MethodGet, "", node).SubResource("proxy", "configz"))
 	return settings.KubeletConfig.ImageGCHighThresholdPercent, err
 }
 
@@ -37,7 +40,7 @@ func (c *Client) LastEvent(ctx context.Context, pod corev1.Pod, prefix string) s
 
 // LastLines returns the end of what a container printed in this run, or else in the one before.
 func (c *Client) LastLines(ctx context.Context, pod corev1.Pod, container string, lines int) string {
-	ctx, cancel := context.WithTimeout(ctx, kubeletTimeout)
+	ctx, cancel := context.WithTimeout(notice.Mute(ctx), kubeletTimeout)
 	defer cancel()
 	for _, previous := range []bool{false, true} {
 		stream, err := c.Logs(ctx, pod, LogOptions{Container: container, Lines: lines, Previous: previous})

@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -10,8 +11,12 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/portforward"
 	"k8s.io/client-go/transport/spdy"
+	"k8s.io/streaming/pkg/httpstream"
+
+	"github.com/devload/devload/internal/sleep"
 )
 
 // IsReady reports whether a pod serves, and is not on its way out.
@@ -40,39 +45,90 @@ func (c *Client) Forward(ctx context.Context, namespace, name string) (address s
 	if target := service.Spec.Ports[0].TargetPort.IntVal; target != 0 {
 		port = target
 	}
-	return c.forwardPod(ctx, pods[ready], port)
+	ctx, stop = context.WithCancel(silenced(ctx))
+	tunnel := &forwarding{client: c, pod: pods[ready], podPort: port}
+	if err := tunnel.open(ctx); err != nil {
+		stop()
+		return "", nil, fmt.Errorf("forward a port to pod %s/%s: %w", namespace, tunnel.pod.Name, err)
+	}
+	address = fmt.Sprintf("127.0.0.1:%d", tunnel.localPort)
+	go tunnel.keepOpen(ctx)
+	return address, stop, nil
 }
 
-func (c *Client) forwardPod(ctx context.Context, pod corev1.Pod, port int32) (string, func(), error) {
-	address := c.address(Pods.path(pod.Namespace, pod.Name, "portforward"), nil)
-	webSocket, err := portforward.NewSPDYOverWebsocketDialerForStreaming(address, c.config)
-	if err != nil {
-		return "", nil, err
-	}
-	transport, upgrader, err := spdy.RoundTripperFor(c.config)
-	if err != nil {
-		return "", nil, err
-	}
-	dialer := portforward.NewFallbackDialerForStreaming(webSocket,
-		spdy.NewDialerForStreaming(upgrader, &http.Client{Transport: transport}, http.MethodPost, address), needsSPDY)
-	ctx, stop := context.WithCancel(silenced(ctx))
-	ready, ended := make(chan struct{}), make(chan error, 1)
-	forwarder, err := portforward.NewOnAddressesForStreamingWithContext(ctx, dialer, []string{"127.0.0.1"}, []string{fmt.Sprintf("0:%d", port)}, ready, io.Discard, io.Discard)
-	if err == nil {
-		go func() { ended <- forwarder.ForwardPorts() }()
-		select {
-		case <-ready:
-			var ports []portforward.ForwardedPort
-			if ports, err = forwarder.GetPorts(); err == nil {
-				return fmt.Sprintf("127.0.0.1:%d", ports[0].Local), stop, nil
-			}
-		case err = <-ended:
-		case <-ctx.Done():
-			err = context.Cause(ctx)
-		case <-time.After(answerTimeout):
-			err = fmt.Errorf("no answer within %s", answerTimeout)
+// forwarding is a port on loopback that leads to a port of a pod.
+type forwarding struct {
+	client  *Client
+	pod     corev1.Pod
+	podPort int32
+
+	localPort uint16     // Zero until the system has chosen one.
+	ended     chan error // Receives once the current connection is over and its port is closed.
+}
+
+// keepOpen connects anew on the same port when the connection breaks, so that the port's user can simply try again.
+func (f *forwarding) keepOpen(ctx context.Context) {
+	for {
+		<-f.ended
+		if ctx.Err() != nil {
+			return
+		}
+		if err := f.open(ctx); err != nil {
+			return // The port's user finds it closed, and reports that.
+		}
+		// A connection that breaks at once must not make this loop spin.
+		if err := sleep.For(ctx, firstPause); err != nil {
+			return
 		}
 	}
-	stop()
-	return "", nil, fmt.Errorf("forward a port to pod %s/%s: %w", pod.Namespace, pod.Name, err)
+}
+
+func (f *forwarding) open(ctx context.Context) error {
+	return f.client.upgraded(ctx, func(config *rest.Config) error { return f.connect(ctx, config) })
+}
+
+func (f *forwarding) connect(ctx context.Context, config *rest.Config) error {
+	dialer, err := f.dialer(config)
+	if err != nil {
+		return err
+	}
+	ready := make(chan struct{})
+	ports := []string{fmt.Sprintf("%d:%d", f.localPort, f.podPort)}
+	forwarder, err := portforward.NewOnAddressesForStreamingWithContext(
+		ctx, dialer, []string{"127.0.0.1"}, ports, ready, io.Discard, io.Discard)
+	if err != nil {
+		return err
+	}
+	ended := make(chan error, 1)
+	go func() { ended <- forwarder.ForwardPorts() }()
+	select {
+	case <-ready:
+	case err := <-ended:
+		return cmp.Or(err, context.Cause(ctx))
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	case <-time.After(answerTimeout):
+		return silenceError{answerTimeout}
+	}
+	opened, err := forwarder.GetPorts()
+	if err != nil {
+		return err
+	}
+	f.localPort = opened[0].Local
+	f.ended = ended
+	return nil
+}
+
+func (f *forwarding) dialer(config *rest.Config) (httpstream.Dialer, error) {
+	address := Pods.object(f.client, http.MethodPost, f.pod.Namespace, f.pod.Name).SubResource("portforward").URL()
+	overWebSocket, err := portforward.NewSPDYOverWebsocketDialerForStreaming(address, config)
+	if err != nil {
+		return nil, err
+	}
+	transport, upgrader, err := spdy.RoundTripperFor(config)
+	if err != nil {
+		return nil, err
+	}
+	overSPDY := spdy.NewDialerForStreaming(upgrader, &http.Client{Transport: transport}, http.MethodPost, address)
+	return portforward.NewFallbackDialerForStreaming(overWebSocket, overSPDY, needsSPDY), nil
 }

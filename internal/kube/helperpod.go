@@ -2,19 +2,19 @@ package kube
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"github.com/devload/devload/internal/sleep"
 )
 
 const (
-	helperLabel  = "app.kubernetes.io/component"
-	helperValue  = "helper"
-	pollInterval = 100 * time.Millisecond
+	helperLabel = "app.kubernetes.io/component"
+	helperValue = "helper"
 	// staleAfter is how long a finished helper may still be read by the devload that made it.
 	staleAfter = time.Minute
 	// helperLifetime bounds a helper that is no shell, which ends with its connection.
@@ -38,20 +38,30 @@ func (c *Client) StartHelper(ctx context.Context, namespace, node string, spec c
 	if !spec.Containers[0].Stdin {
 		spec.ActiveDeadlineSeconds = new(int64(helperLifetime.Seconds()))
 	}
-	// A request that is cut short could still create the pod, and nothing would know its name.
-	creating, cancel := context.WithTimeout(context.WithoutCancel(ctx), answerTimeout)
-	defer cancel()
-	created, err := Pods.Create(creating, c, namespace, corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{
-			GenerateName: "devload-",
-			Labels:       map[string]string{ManagedBy: Manager, helperLabel: helperValue, "sidecar.istio.io/inject": "false"},
-		},
-		Spec: spec,
-	})
-	if err != nil {
+	// With a name that devload chose, a repeated request cannot make a second pod, and a failed one can be undone.
+	helper := &Helper{Namespace: namespace, Name: "devload-" + strings.ToLower(rand.Text()[:10]), client: c}
+	if err := helper.create(ctx, spec); err != nil {
+		helper.Remove(ctx) // The server may have made the pod though its answer was lost.
 		return nil, fmt.Errorf("create a pod in namespace %s: %w", namespace, err)
 	}
-	return &Helper{Namespace: namespace, Name: created.Name, client: c}, nil
+	return helper, nil
+}
+
+func (h *Helper) create(ctx context.Context, spec corev1.PodSpec) error {
+	// A request that an interrupt cut short could still make the pod after its removal, so it gets time to finish.
+	creating, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
+	defer cancel(nil)
+	stop := context.AfterFunc(ctx, func() {
+		time.AfterFunc(cleanupTimeout, func() { cancel(context.Cause(ctx)) })
+	})
+	defer stop()
+	labels := map[string]string{ManagedBy: Manager, helperLabel: helperValue, "sidecar.istio.io/inject": "false"}
+	pod := corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: h.Name, Labels: labels}, Spec: spec}
+	_, err := Pods.Create(creating, h.client, h.Namespace, pod)
+	if apierrors.IsAlreadyExists(err) {
+		return nil // An earlier try of this request made it.
+	}
+	return err
 }
 
 // IsHelper tells devload's own short-lived pods.
@@ -71,20 +81,22 @@ func (c *Client) sweepHelpers(ctx context.Context, namespace, node string) {
 	}
 }
 
-// Await polls the pod until settled returns true or an error.
+// Await watches the pod until settled returns true or an error.
 func (h *Helper) Await(ctx context.Context, settled func(corev1.Pod) (bool, error)) error {
-	for {
+	phase := corev1.PodPending
+	wait := Wait{On: []Subject{Pods.Named(h.Namespace, h.Name)}}
+	err := h.client.Until(ctx, wait, func() (bool, error) {
 		pod, err := Pods.Get(ctx, h.client, h.Namespace, h.Name)
 		if err != nil {
-			return fmt.Errorf("watch pod %s/%s: %w", h.Namespace, h.Name, err)
+			return false, fmt.Errorf("watch pod %s/%s: %w", h.Namespace, h.Name, err)
 		}
-		if done, err := settled(pod); done || err != nil {
-			return err
-		}
-		if err := sleep.For(ctx, pollInterval); err != nil {
-			return fmt.Errorf("pod %s/%s is still %s: %w", h.Namespace, h.Name, pod.Status.Phase, err)
-		}
+		phase = pod.Status.Phase
+		return settled(pod)
+	})
+	if err != nil && ctx.Err() != nil {
+		return fmt.Errorf("pod %s/%s is still %s: %w", h.Namespace, h.Name, phase, context.Cause(ctx))
 	}
+	return err
 }
 
 // Remove deletes the pod, also after an interrupt. If that fails, a later run sweeps it.

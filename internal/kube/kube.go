@@ -1,6 +1,6 @@
 // Package kube reads a kubeconfig and talks to the Kubernetes API server.
 //
-// It uses client-go's transport without its generated clients, whose registry
+// It uses client-go's REST client without the generated clients, whose registry
 // of every API group would slow the start of each run.
 package kube
 
@@ -11,7 +11,6 @@ import (
 	"net/url"
 	"slices"
 	"strings"
-	"sync/atomic"
 
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
@@ -26,10 +25,9 @@ type Client struct {
 	Cluster   string // The name of the context's cluster entry.
 	Namespace string
 
-	config   *rest.Config
-	http     *http.Client
-	server   *url.URL
-	answered atomic.Bool
+	config *rest.Config
+	rest   *rest.RESTClient
+	server *url.URL
 }
 
 // Open reads the kubeconfig by kubectl's rules, and sends nothing. An empty
@@ -46,21 +44,17 @@ func Open(path, name string) (*Client, error) {
 	if merged.Contexts[name] == nil {
 		return nil, noSuchContext(name, merged, rules)
 	}
-	client := &Client{Context: name, Cluster: merged.Contexts[name].Cluster, Namespace: cmp.Or(merged.Contexts[name].Namespace, "default")}
-	if err := client.configure(clientcmd.NewNonInteractiveClientConfig(*merged, name, &clientcmd.ConfigOverrides{}, rules)); err != nil {
-		return nil, problem.Config.Errorf("use kubeconfig context %q: %w", name, err)
+	chosen := merged.Contexts[name]
+	client := &Client{Context: name, Cluster: chosen.Cluster, Namespace: cmp.Or(chosen.Namespace, "default")}
+	source := clientcmd.NewNonInteractiveClientConfig(*merged, name, &clientcmd.ConfigOverrides{}, rules)
+	if err := client.configure(source); err != nil {
+		return nil, unusableContext(name, err)
 	}
 	return client, nil
 }
 
-// Reopen is Open for a cluster that has just answered. Its silence then means a busy machine, and is borne longer.
-func Reopen(path, name string) (*Client, error) {
-	client, err := Open(path, name)
-	if err == nil {
-		client.answered.Store(true)
-	}
-	return client, err
-}
+// Reopen is Open, for a caller that has the context's name from an earlier detection.
+func Reopen(path, name string) (*Client, error) { return Open(path, name) }
 
 func loadingRules(path string) *clientcmd.ClientConfigLoadingRules {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
@@ -80,15 +74,30 @@ func Contexts(path string) []string {
 }
 
 func (c *Client) configure(source clientcmd.ClientConfig) (err error) {
-	if c.config, err = source.ClientConfig(); err != nil {
+	c.config, err = source.ClientConfig()
+	if err != nil {
+		return err
+	}
+	c.server, _, err = rest.DefaultServerUrlFor(c.config)
+	if err != nil {
 		return err
 	}
 	c.config.UserAgent = "devload"
-	if c.server, _, err = rest.DefaultServerUrlFor(c.config); err != nil {
-		return err
-	}
-	c.http, err = rest.HTTPClientFor(c.config)
+	proxy := proxyBefore(c.server, c.config)
+	c.config.Wrap(func(next http.RoundTripper) http.RoundTripper {
+		return attentiveTransport{next: next, server: c.Server(), proxy: proxy}
+	})
+	c.rest, err = newRESTClient(c.config)
 	return err
+}
+
+func unusableContext(name string, err error) error {
+	// client-go quotes a bad proxy-url whole, with any password in it.
+	if strings.Contains(err.Error(), "invalid 'proxy-url'") {
+		return problem.Config.Errorf("use kubeconfig context %q: its proxy-url is not valid; "+
+			"write it as http://, https:// or socks5://[USER:PASSWORD@]HOST:PORT", name)
+	}
+	return problem.Config.Errorf("use kubeconfig context %q: %w", name, err)
 }
 
 func noSuchContext(name string, merged *clientcmdapi.Config, rules *clientcmd.ClientConfigLoadingRules) error {

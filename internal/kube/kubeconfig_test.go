@@ -3,17 +3,14 @@
 package kube
 
 import (
-	"context"
 	"encoding/pem"
 	"fmt"
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
-	"testing/synctest"
 
 	"github.com/devload/devload/internal/atomicfile"
 	"github.com/devload/devload/internal/problem"
@@ -74,22 +71,4 @@ func TestThroughAProxy(t *testing.T) {
 	defer proxy.Close()
 	wantOneNode(t, write(t, filepath.Join(t.TempDir(), "config"),
 		"current-context: a\n"+contextOnly+fmt.Sprintf("clusters: [{name: a, cluster: {server: 'http://127.0.0.1:1', proxy-url: %q}}]", proxy.URL)))
-}
-
-func TestSilenceIsBorneLongerOnceAClusterHasAnswered(t *testing.T) {
-	path := write(t, filepath.Join(t.TempDir(), "config"), "current-context: a\n"+contextOnly+"clusters: [{name: a, cluster: {server: 'http://127.0.0.1:1'}}]")
-	for want, open := range map[string]func(path, name string) (*Client, error){"no answer within 4s": Open, "no answer within 1m0s": Reopen} {
-		synctest.Test(t, func(t *testing.T) {
-			client, err := open(path, "")
-			if err != nil {
-				t.Fatal(err)
-			}
-			near, far := net.Pipe()
-			defer far.Close()
-			client.http = &http.Client{Transport: &http.Transport{DialContext: func(context.Context, string, string) (net.Conn, error) { return near, nil }}}
-			if _, err := client.ListNodes(t.Context()); err == nil || !strings.Contains(err.Error(), want) {
-				t.Errorf("got %v, want %s", err, want)
-			}
-		})
-	}
 }

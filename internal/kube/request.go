@@ -1,116 +1,136 @@
 package kube
 
 import (
-	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
-	"net/http/httptrace"
 	"net/url"
-	"time"
+	"sync"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"github.com/go-logr/logr"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
+	"k8s.io/client-go/rest"
+	"k8s.io/klog/v2"
 )
 
-const (
-	// firstAnswerTimeout leaves a command time to say within five seconds that there is no cluster.
-	firstAnswerTimeout = 4 * time.Second
-	// answerTimeout is for a server that is known to be there.
-	answerTimeout = time.Minute
-)
+// requestTimeout bounds a request with all its tries.
+const requestTimeout = 3 * answerTimeout
 
-type call struct {
-	method      string
-	path        []string
-	query       url.Values
-	body        []byte
-	contentType string // Empty means JSON.
+var errNotKubernetes = errors.New("its answer is not Kubernetes JSON")
+
+// codecs decode only what client-go itself must understand: a refusal, and a watch's events.
+// The objects are decoded by encoding/json, so that a caller can take as little of one as it needs.
+var codecs = sync.OnceValues(func() (runtime.NegotiatedSerializer, error) {
+	scheme := runtime.NewScheme()
+	metav1.AddToGroupVersion(scheme, schema.GroupVersion{Version: "v1"})
+	if err := metav1.AddMetaToScheme(scheme); err != nil {
+		return nil, err
+	}
+	return serializer.NewCodecFactory(scheme).WithoutConversion(), nil
+})
+
+// newRESTClient returns one client for all API groups, so each request gives its whole path.
+func newRESTClient(shared *rest.Config) (*rest.RESTClient, error) {
+	negotiator, err := codecs()
+	if err != nil {
+		return nil, err
+	}
+	config := rest.CopyConfig(shared)
+	config.NegotiatedSerializer = negotiator
+	config.GroupVersion = &schema.GroupVersion{Version: "v1"}
+	config.ContentType = runtime.ContentTypeJSON
+	// The default of five requests a second would slow a load on many nodes. The server has its own limit.
+	config.QPS = -1
+	// The warnings are about devload's short-lived pods, or about parts of a workload that it does not change.
+	config.WarningHandlerWithContext = rest.NoWarnings{}
+	return rest.UnversionedRESTClientFor(config)
 }
 
-func (c *Client) address(path []string, query url.Values) *url.URL {
-	address := c.server.JoinPath(path...)
-	address.RawQuery = query.Encode()
-	return address
+// silenced keeps client-go from logging to standard error what it also returns, or what a deliberate close causes.
+func silenced(ctx context.Context) context.Context { return klog.NewContext(ctx, logr.Discard()) }
+
+// collection starts a request about all objects of the resource in a namespace.
+func (r Resource[Object]) collection(c *Client, method, namespace string) *rest.Request {
+	return c.rest.Verb(method).AbsPath(r.root).NamespaceIfScoped(namespace, namespace != "").Resource(r.plural)
 }
 
-func request[Answer any](ctx context.Context, c *Client, what call) (answer Answer, err error) {
-	ctx, cancel := context.WithTimeout(ctx, 3*answerTimeout)
+// object starts a request about one object.
+func (r Resource[Object]) object(c *Client, method, namespace, name string) *rest.Request {
+	return r.collection(c, method, namespace).Name(name)
+}
+
+// selection starts a request that reads the objects which a selector takes.
+func (r Resource[Object]) selection(c *Client, namespace string, selector Selector) *rest.Request {
+	request := r.collection(c, http.MethodGet, namespace)
+	if selector.Labels != "" {
+		request.Param("labelSelector", selector.Labels)
+	}
+	if selector.Fields != "" {
+		request.Param("fieldSelector", selector.Fields)
+	}
+	return request
+}
+
+// send decodes the answer to a request. A refusal comes back as an apierrors.StatusError.
+// The request may reach the server more than once, so it must be safe to repeat.
+func send[Answer any](ctx context.Context, request *rest.Request) (Answer, error) {
+	ctx, cancel := context.WithTimeoutCause(silenced(ctx), requestTimeout, silenceError{requestTimeout})
 	defer cancel()
-	body, err := c.stream(ctx, what)
+	var answer Answer
+	var body []byte
+	err := retry(ctx, func() error {
+		result := request.Do(ctx)
+		body, _ = result.Raw() // Error gives the same failure, with the server's own words.
+		return plainCause(ctx, result.Error())
+	})
 	if err != nil {
 		return answer, err
 	}
-	defer body.Close()
-	if err := json.NewDecoder(body).Decode(&answer); err != nil {
-		return answer, fmt.Errorf("its answer is not Kubernetes JSON: %w", err)
+	if err := json.Unmarshal(body, &answer); err != nil {
+		return answer, fmt.Errorf("%w: %w", errNotKubernetes, err)
 	}
 	return answer, nil
 }
 
-// stream returns an answer's body. A refusal comes back as an apierrors.StatusError.
-func (c *Client) stream(ctx context.Context, what call) (_ io.ReadCloser, err error) {
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer func() {
-		if err != nil {
-			cancel(nil)
-		}
-	}()
-	ctx, stopWatch := c.watchForSilence(ctx, cancel)
-	defer stopWatch()
-	outgoing, err := http.NewRequestWithContext(ctx, what.method, c.address(what.path, what.query).String(), bytes.NewReader(what.body))
+// stream returns the body of an answer that may go on for as long as ctx does.
+func stream(ctx context.Context, request *rest.Request) (io.ReadCloser, error) {
+	ctx, cancel := context.WithCancel(silenced(ctx))
+	var body io.ReadCloser
+	err := retry(ctx, func() (err error) {
+		body, err = request.Stream(ctx)
+		return plainCause(ctx, err)
+	})
 	if err != nil {
+		cancel()
 		return nil, err
 	}
-	outgoing.Header.Set("Accept", "application/json, */*")
-	outgoing.Header.Set("Content-Type", cmp.Or(what.contentType, "application/json"))
-	response, err := c.http.Do(outgoing)
-	if err != nil {
-		if wrapper, ok := errors.AsType[*url.Error](err); ok {
-			err = wrapper.Err // Callers name the server.
-		}
-		return nil, cmp.Or(context.Cause(ctx), err) // Over HTTP/2, err only says "context canceled".
-	}
-	c.answered.Store(true)
-	if response.StatusCode >= http.StatusMultipleChoices {
-		defer response.Body.Close()
-		return nil, refusal(response)
-	}
-	return answerBody{response.Body, cancel}, nil
+	return streamBody{ReadCloser: body, cancel: cancel}, nil
 }
 
-type answerBody struct {
+type streamBody struct {
 	io.ReadCloser
-	cancel context.CancelCauseFunc
+	cancel context.CancelFunc
 }
 
-func (b answerBody) Close() error {
-	defer b.cancel(nil)
+func (b streamBody) Close() error {
+	defer b.cancel()
 	return b.ReadCloser.Close()
 }
 
-func refusal(response *http.Response) error {
-	var status metav1.Status
-	if json.NewDecoder(io.LimitReader(response.Body, 1<<20)).Decode(&status) != nil || status.Message == "" {
-		status = metav1.Status{Message: "it answers " + response.Status}
+// plainCause leaves out the request's URL, since callers name the server, and says why a context has ended.
+func plainCause(ctx context.Context, err error) error {
+	if err != nil && ctx.Err() != nil {
+		return context.Cause(ctx)
 	}
-	status.Code = int32(response.StatusCode)
-	return &apierrors.StatusError{ErrStatus: status}
-}
-
-// watchForSilence starts the clock only when the request needs a connection, so
-// that a credential plugin may take its time, or ask the user to log in.
-func (c *Client) watchForSilence(ctx context.Context, cancel context.CancelCauseFunc) (watched context.Context, stop func()) {
-	limit := firstAnswerTimeout
-	if c.answered.Load() {
-		limit = answerTimeout
+	wrapper, ok := errors.AsType[*url.Error](err)
+	if ok {
+		return wrapper.Err
 	}
-	timer := time.AfterFunc(limit, func() { cancel(fmt.Errorf("no answer within %s", limit)) })
-	timer.Stop()
-	trace := &httptrace.ClientTrace{GetConn: func(string) { timer.Reset(limit) }}
-	return httptrace.WithClientTrace(ctx, trace), func() { timer.Stop() }
+	return err
 }

@@ -5,12 +5,13 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
-	"net/url"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	nodev1 "k8s.io/api/node/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
 )
 
 // Resource is a kind of object on the API server. An empty namespace means the whole cluster.
@@ -41,21 +42,9 @@ const (
 	Manager   = "devload"
 )
 
-func (r Resource[Object]) path(namespace string, rest ...string) []string {
-	path := []string{r.root}
-	if namespace != "" {
-		path = append(path, "namespaces", url.PathEscape(namespace))
-	}
-	path = append(path, r.plural)
-	for _, part := range rest {
-		path = append(path, url.PathEscape(part))
-	}
-	return path
-}
-
 // Get reads one object.
 func (r Resource[Object]) Get(ctx context.Context, c *Client, namespace, name string) (Object, error) {
-	return request[Object](ctx, c, call{method: http.MethodGet, path: r.path(namespace, name)})
+	return send[Object](ctx, r.object(c, http.MethodGet, namespace, name))
 }
 
 // Selector narrows a list. The zero value takes all.
@@ -63,44 +52,45 @@ type Selector struct{ Labels, Fields string }
 
 // List reads objects, sorted by namespace and name.
 func (r Resource[Object]) List(ctx context.Context, c *Client, namespace string, selector Selector) ([]Object, error) {
-	query := url.Values{}
-	for key, value := range map[string]string{"labelSelector": selector.Labels, "fieldSelector": selector.Fields} {
-		if value != "" {
-			query.Set(key, value)
-		}
-	}
-	list, err := request[struct {
+	list, err := send[struct {
 		Items []Object `json:"items"`
-	}](ctx, c, call{method: http.MethodGet, path: r.path(namespace), query: query})
+	}](ctx, r.selection(c, namespace, selector))
 	return list.Items, err
 }
 
-// Create returns the object as the server stored it.
+// Create returns the object as the server stored it. The object needs a name of its own, not a generated one:
+// a request whose answer is lost is sent again, and then fails with AlreadyExists instead of making a second object.
 func (r Resource[Object]) Create(ctx context.Context, c *Client, namespace string, object Object) (Object, error) {
 	body, err := json.Marshal(object)
 	if err != nil {
 		return object, err
 	}
-	return request[Object](ctx, c, call{method: http.MethodPost, path: r.path(namespace), body: body})
+	return send[Object](ctx, r.collection(c, http.MethodPost, namespace).
+		SetHeader("Content-Type", "application/json").
+		Body(body))
 }
 
 // Apply makes the object match a YAML manifest, creating it if need be.
 func (r Resource[Object]) Apply(ctx context.Context, c *Client, namespace, name string, manifest []byte) (Object, error) {
-	applied, err := request[Object](ctx, c, call{
-		method: http.MethodPatch, path: r.path(namespace, name), query: url.Values{"fieldManager": {Manager}, "force": {"true"}},
-		body: manifest, contentType: "application/apply-patch+yaml",
-	})
+	applied, err := send[Object](ctx, r.patch(c, namespace, name, types.ApplyPatchType, manifest).Param("force", "true"))
 	if err != nil {
 		err = fmt.Errorf("apply %s/%s: %w", r.plural, name, err)
 	}
 	return applied, err
 }
 
+// patch starts a request that changes an object in devload's name.
+func (r Resource[Object]) patch(c *Client, namespace, name string, kind types.PatchType, body []byte) *rest.Request {
+	return r.object(c, http.MethodPatch, namespace, name).
+		Param("fieldManager", Manager).
+		SetHeader("Content-Type", string(kind)).
+		Body(body)
+}
+
 // Delete succeeds if the object is gone already.
 func (r Resource[Object]) Delete(ctx context.Context, c *Client, namespace, name string) error {
-	_, err := request[struct{}](ctx, c, call{
-		method: http.MethodDelete, path: r.path(namespace, name), query: url.Values{"propagationPolicy": {"Background"}},
-	})
+	request := r.object(c, http.MethodDelete, namespace, name).Param("propagationPolicy", "Background")
+	_, err := send[struct{}](ctx, request)
 	if apierrors.IsNotFound(err) {
 		return nil
 	}

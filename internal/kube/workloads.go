@@ -3,15 +3,12 @@ package kube
 import (
 	"context"
 	"encoding/json"
-	"io"
-	"net/http"
-	"net/url"
 	"slices"
-	"strconv"
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 )
 
 // Workload is what Deployments, StatefulSets and DaemonSets have in common, and the fields that tell when each is ready.
@@ -107,18 +104,24 @@ func (c *Client) Patch(ctx context.Context, w Workload, patch WorkloadPatch) (Wo
 	if err != nil {
 		return w, err
 	}
-	changed, err := request[Workload](ctx, c, call{
-		method: http.MethodPatch, path: w.resource().path(w.Namespace, w.Name), query: url.Values{"fieldManager": {Manager}},
-		body: body, contentType: "application/strategic-merge-patch+json",
-	})
+	changed, err := send[Workload](ctx, w.resource().patch(c, w.Namespace, w.Name, types.StrategicMergePatchType, body))
 	changed.Kind = w.Kind
 	return changed, err
 }
 
 // PodsOf lists a workload's pods that are not on their way out.
 func (c *Client) PodsOf(ctx context.Context, w Workload) ([]corev1.Pod, error) {
-	pods, err := Pods.List(ctx, c, w.Namespace, Selector{Labels: metav1.FormatLabelSelector(w.Spec.Selector)})
+	pods, err := Pods.List(ctx, c, w.Namespace, w.podSelector())
 	return slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return pod.DeletionTimestamp != nil || !w.owns(pod) }), err
+}
+
+func (w Workload) podSelector() Selector {
+	return Selector{Labels: metav1.FormatLabelSelector(w.Spec.Selector)}
+}
+
+// Subjects are the workload and its pods, to wait on.
+func (w Workload) Subjects() []Subject {
+	return []Subject{w.resource().Named(w.Namespace, w.Name), Pods.Matching(w.Namespace, w.podSelector())}
 }
 
 // owns goes by the owner's name, since selectors can overlap. A Deployment's pods belong to its ReplicaSets.
@@ -129,19 +132,4 @@ func (w Workload) owns(pod corev1.Pod) bool {
 	}
 	owner := metav1.GetControllerOf(&pod)
 	return owner != nil && owner.Name == name
-}
-
-// LogOptions choose what of a container's log to read.
-type LogOptions struct {
-	Container        string
-	Lines            int
-	Follow, Previous bool
-}
-
-// Logs streams a container's output.
-func (c *Client) Logs(ctx context.Context, pod corev1.Pod, options LogOptions) (io.ReadCloser, error) {
-	return c.stream(ctx, call{method: http.MethodGet, path: Pods.path(pod.Namespace, pod.Name, "log"), query: url.Values{
-		"container": {options.Container}, "tailLines": {strconv.Itoa(options.Lines)},
-		"follow": {strconv.FormatBool(options.Follow)}, "previous": {strconv.FormatBool(options.Previous)},
-	}})
 }

@@ -14,13 +14,9 @@ import (
 	"github.com/devload/devload/internal/kube"
 	"github.com/devload/devload/internal/problem"
 	"github.com/devload/devload/internal/registry"
-	"github.com/devload/devload/internal/sleep"
 )
 
-const (
-	startTimeout = 3 * time.Minute
-	pollInterval = 200 * time.Millisecond
-)
+const startTimeout = 3 * time.Minute
 
 // State is how devload's registry is doing.
 type State struct {
@@ -46,7 +42,10 @@ func Status(ctx context.Context, api *kube.Client) (state State, err error) {
 	if err != nil {
 		return state, err
 	}
-	image := Image(ctx, api)
+	image, err := runningImage(ctx, api)
+	if err != nil {
+		return state, err
+	}
 	serves := func(role, node string) bool {
 		return slices.ContainsFunc(pods, func(pod corev1.Pod) bool {
 			return pod.Labels["app.kubernetes.io/name"] == role && pod.Spec.NodeName == node && pod.Spec.Containers[0].Image == image && kube.IsReady(pod)
@@ -72,21 +71,26 @@ func Status(ctx context.Context, api *kube.Client) (state State, err error) {
 }
 
 func await(ctx context.Context, api *kube.Client, reached func(State) bool) error {
-	for deadline := time.Now().Add(startTimeout); ; {
-		switch state, err := Status(ctx, api); {
-		case err != nil || reached(state):
-			return err
+	deadline := time.Now().Add(startTimeout)
+	wait := kube.Wait{On: []kube.Subject{kube.Pods.Matching(registry.OwnNamespace, kube.Selector{})}}
+	return api.Until(ctx, wait, func() (bool, error) {
+		state, err := Status(ctx, api)
+		switch {
+		case err != nil:
+			return false, err
+		case reached(state):
+			return true, nil
 		case state.pullFails:
-			return problem.RegistryUnreachable.Errorf("the registry's image is not on the nodes, and they cannot pull it (%s); "+
-				"get it into your engine, from where devload loads it, or choose another with --image", state.Trouble)
+			return false, problem.RegistryUnreachable.Errorf(
+				"the registry's image is not on the nodes, and they cannot pull it (%s); "+
+					"get it into your engine, from where devload loads it, or choose another with --image", state.Trouble)
 		case time.Now().After(deadline):
-			return problem.RegistryUnreachable.Errorf("the registry is not ready after %s (%s); see `kubectl -n %s describe pods`",
+			return false, problem.RegistryUnreachable.Errorf(
+				"the registry is not ready after %s (%s); see `kubectl -n %s describe pods`",
 				startTimeout, cmp.Or(state.Trouble, "its pods are pending"), registry.OwnNamespace)
 		}
-		if err := sleep.For(ctx, pollInterval); err != nil {
-			return err
-		}
-	}
+		return false, nil
+	})
 }
 
 // Down removes what Up made, and the images stored there. It returns what it had to leave, if anything.
@@ -112,16 +116,24 @@ func Down(ctx context.Context, api *kube.Client) (left string, err error) {
 	if err := kube.Namespaces.Delete(ctx, api, "", registry.OwnNamespace); err != nil {
 		return left, err
 	}
-	// Until it is gone, the namespace cannot be made again.
-	for deadline := time.Now().Add(startTimeout); time.Now().Before(deadline); {
-		if _, err := kube.Namespaces.Get(ctx, api, "", registry.OwnNamespace); apierrors.IsNotFound(err) {
-			return left, nil
+	return left, awaitRemoval(ctx, api)
+}
+
+// awaitRemoval waits for the namespace to go, since until then it cannot be made again.
+func awaitRemoval(ctx context.Context, api *kube.Client) error {
+	deadline := time.Now().Add(startTimeout)
+	wait := kube.Wait{On: []kube.Subject{kube.Namespaces.Named("", registry.OwnNamespace)}}
+	return api.Until(ctx, wait, func() (bool, error) {
+		_, err := kube.Namespaces.Get(ctx, api, "", registry.OwnNamespace)
+		switch {
+		case apierrors.IsNotFound(err):
+			return true, nil
+		case err == nil && time.Now().After(deadline):
+			return false, fmt.Errorf("the namespace %s is still terminating; see `kubectl describe namespace %[1]s`",
+				registry.OwnNamespace)
 		}
-		if err := sleep.For(ctx, pollInterval); err != nil {
-			return left, err
-		}
-	}
-	return left, fmt.Errorf("the namespace %s is still terminating; see `kubectl describe namespace %[1]s`", registry.OwnNamespace)
+		return false, err
+	})
 }
 
 func wipe(ctx context.Context, api *kube.Client, spec corev1.PodSpec) error {

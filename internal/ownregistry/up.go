@@ -62,11 +62,23 @@ func canRun(node corev1.Node) bool {
 
 // Image returns the image that a running registry has, or else the default.
 func Image(ctx context.Context, api *kube.Client) string {
-	running, err := runningSpec(ctx, api)
+	image, err := runningImage(ctx, api)
 	if err != nil {
 		return DefaultImage
 	}
-	return running.Containers[0].Image
+	return image
+}
+
+// runningImage is Image, but does not take a failed request for the absence of a registry.
+func runningImage(ctx context.Context, api *kube.Client) (string, error) {
+	running, err := runningSpec(ctx, api)
+	switch {
+	case apierrors.IsNotFound(err), apierrors.IsForbidden(err):
+		return DefaultImage, nil
+	case err != nil:
+		return "", fmt.Errorf("read the registry's Deployment: %w", err)
+	}
+	return running.Containers[0].Image, nil
 }
 
 // Up creates or updates the registry and waits until every node can pull from it.
@@ -125,13 +137,15 @@ func dataNode(ctx context.Context, api *kube.Client) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	var current, first string
-	if running, err := runningSpec(ctx, api); err == nil {
-		current = running.NodeName
+	// A guess after a failed request could move the registry away from its data.
+	running, err := runningSpec(ctx, api)
+	if err != nil && !apierrors.IsNotFound(err) {
+		return "", fmt.Errorf("find the node that has the registry's data: %w", err)
 	}
+	var first string
 	for _, node := range nodes {
-		if node.Name == current {
-			return current, nil
+		if node.Name == running.NodeName {
+			return node.Name, nil
 		}
 		if canRun(node) {
 			first = cmp.Or(first, node.Name)

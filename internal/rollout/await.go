@@ -12,15 +12,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/devload/devload/internal/kube"
-	"github.com/devload/devload/internal/sleep"
 	"github.com/devload/devload/pkg/image"
 )
 
 const (
 	// patience applies where the caller sets no deadline.
-	patience     = 3 * time.Minute
-	pollInterval = 50 * time.Millisecond
-	logLines     = 20
+	patience = 3 * time.Minute
+	logLines = 20
 )
 
 // await returns the workload's new pods once it is ready, or as soon as one of them is hopeless.
@@ -35,32 +33,42 @@ func await(ctx context.Context, api *kube.Client, w kube.Workload) (fresh []core
 	if deadline = deadline.Add(-time.Second); !bounded { // The second is for telling why.
 		deadline = time.Now().Add(patience)
 	}
-	for pause := pollInterval; ; pause = min(pause+time.Millisecond, time.Second) {
-		pods, err := api.PodsOf(ctx, w)
+	err = api.Until(ctx, kube.Wait{On: w.Subjects(), Alarm: deadline}, func() (bool, error) {
+		current, err := api.Refresh(ctx, w)
 		if err != nil {
-			return nil, err
+			return false, err
 		}
-		fresh = slices.DeleteFunc(slices.Clone(pods), func(pod corev1.Pod) bool { return !isOf(w, pod) })
-		if isReady(w) {
-			return fresh, nil
+		pods, err := api.PodsOf(ctx, current)
+		if err != nil {
+			return false, err
 		}
-		late := time.Now().After(deadline)
-		for _, pod := range fresh {
-			if reason := trouble(ctx, api, pod, late); reason != "" {
-				return fresh, fmt.Errorf("pod %s %s", pod.Name, reason)
-			}
+		fresh = slices.DeleteFunc(slices.Clone(pods), func(pod corev1.Pod) bool { return !isOf(current, pod) })
+		if isReady(current) {
+			return true, nil
 		}
-		if reason := refusal(w); reason != "" || late {
-			return fresh, fmt.Errorf("it is not ready: %s", cmp.Or(reason, "see `kubectl describe`, or raise --timeout"))
+		late := !time.Now().Before(deadline)
+		if err := hopeless(ctx, api, current, fresh, late); err != nil {
+			return false, err
 		}
-		unblock(ctx, api, w, pods)
-		if err := sleep.For(ctx, pause); err != nil {
-			return fresh, err
-		}
-		if w, err = api.Refresh(ctx, w); err != nil {
-			return fresh, err
+		unblock(ctx, api, current, pods)
+		return false, nil
+	})
+	return fresh, err
+}
+
+// hopeless says why a workload that is not ready is not worth waiting for, or returns nil.
+func hopeless(ctx context.Context, api *kube.Client, w kube.Workload, fresh []corev1.Pod, late bool) error {
+	for _, pod := range fresh {
+		reason := trouble(ctx, api, pod, late)
+		if reason != "" {
+			return fmt.Errorf("pod %s %s", pod.Name, reason)
 		}
 	}
+	reason := refusal(w)
+	if reason != "" || late {
+		return fmt.Errorf("it is not ready: %s", cmp.Or(reason, "see `kubectl describe`, or raise --timeout"))
+	}
+	return nil
 }
 
 // isOf tells a pod of the current template from an older one.
