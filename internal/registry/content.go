@@ -33,7 +33,7 @@ func (r *Repository) get(ctx context.Context, method, path string) (*http.Respon
 // Manifest reads a manifest or index by tag or digest. Callers hash it themselves,
 // since not every registry sends Docker-Content-Digest.
 func (r *Repository) Manifest(ctx context.Context, reference string) (manifest []byte, err error) {
-	err = retry(ctx, func() error {
+	err = r.retry(ctx, func() error {
 		response, err := r.get(ctx, http.MethodGet, "manifests/"+reference)
 		if err != nil {
 			return err
@@ -50,7 +50,7 @@ func (r *Repository) Manifest(ctx context.Context, reference string) (manifest [
 
 // Size returns a blob's length, or fs.ErrNotExist.
 func (r *Repository) Size(ctx context.Context, blob digest.Digest) (size int64, err error) {
-	err = retry(ctx, func() error {
+	err = r.retry(ctx, func() error {
 		response, err := r.get(ctx, http.MethodHead, "blobs/"+blob.String())
 		if err != nil {
 			return err
@@ -78,7 +78,7 @@ func (r *Repository) Open(ctx context.Context, blob digest.Digest) (io.ReadClose
 }
 
 func (r *Repository) openAt(ctx context.Context, blob digest.Digest, offset int64) (body io.ReadCloser, err error) {
-	err = retry(ctx, func() error {
+	err = r.retry(ctx, func() error {
 		request, err := http.NewRequestWithContext(ctx, http.MethodGet, r.address("blobs/"+blob.String()), nil)
 		if err != nil {
 			return err
@@ -126,7 +126,7 @@ func (d *download) Read(p []byte) (int, error) {
 
 // Upload sends a blob as it is. open is called anew for each attempt.
 func (r *Repository) Upload(ctx context.Context, blob ocispec.Descriptor, open func() (io.ReadCloser, error)) error {
-	return r.failure("push a blob to", retry(ctx, func() error {
+	return r.failure("push a blob to", r.retry(ctx, func() error {
 		start, err := http.NewRequestWithContext(ctx, http.MethodPost, r.address("blobs/uploads/"), nil)
 		if err != nil {
 			return err
@@ -149,7 +149,7 @@ func (r *Repository) Upload(ctx context.Context, blob ocispec.Descriptor, open f
 
 // PutManifest stores a manifest's exact bytes under a tag or digest.
 func (r *Repository) PutManifest(ctx context.Context, reference, mediaType string, manifest []byte) error {
-	return r.failure("push a manifest to", retry(ctx, func() error {
+	return r.failure("push a manifest to", r.retry(ctx, func() error {
 		return r.put(ctx, r.address("manifests/"+reference), mediaType, int64(len(manifest)), Bytes(manifest))
 	}))
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/google/go-containerregistry/pkg/authn"
 
+	"github.com/devload/devload/internal/netfault"
 	"github.com/devload/devload/internal/problem"
 )
 
@@ -43,6 +44,8 @@ func newLink(options Options) (*link, error) {
 	return &link{plainAllowed: options.PlainHTTP, Transport: &http.Transport{
 		Proxy: http.ProxyFromEnvironment, DialContext: dial, TLSClientConfig: settings,
 		TLSHandshakeTimeout: 10 * time.Second, MaxIdleConnsPerHost: 8, WriteBufferSize: 64 << 10, DisableCompression: true,
+		// After a long rest, a request must not take up a connection just as that is found silent.
+		IdleConnTimeout: silence / 2,
 	}}, nil
 }
 
@@ -55,10 +58,27 @@ func (l *link) RoundTrip(request *http.Request) (*http.Response, error) {
 		l.secrets.Store(secret, true)
 	}
 	response, err := l.Transport.RoundTrip(request)
-	if err == nil && strings.Contains(request.URL.Path, "/manifests/") {
+	response, err = l.proxyFor(request).Blame(request, response, err)
+	if err != nil {
+		return nil, err
+	}
+	// This is the one place that sees the headers of every answer, also those of the login.
+	if err := asBusy(response); err != nil {
+		return nil, err
+	}
+	if strings.Contains(request.URL.Path, "/manifests/") {
 		l.plain.Store(plain)
 	}
-	return response, err
+	return response, nil
+}
+
+// proxyFor returns nil for a request that goes directly. A login or a blob may be on another host than the registry.
+func (l *link) proxyFor(request *http.Request) *netfault.Proxy {
+	proxy, err := l.Proxy(request)
+	if err != nil || proxy == nil {
+		return nil
+	}
+	return netfault.EnvironmentProxy(proxy, request.URL)
 }
 
 func (l *link) hide(ctx context.Context, login authn.Authenticator) {
