@@ -83,7 +83,8 @@ func TestAProxyThatRefusesTheAPIServerIsNamed(t *testing.T) {
 	for status, verdict := range proxyVerdicts {
 		proxy := refusingProxy(t, status)
 		stdout, stderr, _ := runApart(t, server, []string{"HTTPS_PROXY=" + proxy}, "detect", "-o", "json")
-		wantProxyNamed(t, stdout+stderr, proxy, verdict, "HTTPS_PROXY", "add cluster.invalid to NO_PROXY", "cluster-unreachable")
+		wantProxyNamed(t, stdout+stderr, proxy, verdict,
+			"HTTPS_PROXY", "add cluster.invalid to NO_PROXY", "cluster-unreachable")
 
 		_, stderr, _ = runApart(t, fmt.Sprintf("%s, proxy-url: %q", server, proxy), nil, "detect")
 		wantProxyNamed(t, stderr, proxy, verdict, "remove proxy-url")
@@ -92,7 +93,8 @@ func TestAProxyThatRefusesTheAPIServerIsNamed(t *testing.T) {
 		}
 	}
 	proxy := refusingProxy(t, http.StatusForbidden)
-	_, stderr, _ := runApart(t, `server: "http://cluster.invalid"`, []string{"http_proxy=" + proxy, "no_proxy=other"}, "detect")
+	env := []string{"http_proxy=" + proxy, "no_proxy=other"}
+	_, stderr, _ := runApart(t, `server: "http://cluster.invalid"`, env, "detect")
 	wantProxyNamed(t, stderr, proxy, "from http_proxy", "add cluster.invalid to no_proxy")
 }
 

@@ -58,7 +58,8 @@ func (a *app) readyCluster(ctx context.Context) (*detect.Cluster, error) {
 	}
 	for _, node := range cluster.Nodes {
 		if node.NotReady {
-			return nil, problem.ClusterUnreachable.Errorf("node %s is not Ready; see `kubectl describe node %[1]s`", node.Name)
+			return nil, problem.ClusterUnreachable.Errorf(
+				"node %s is not Ready; see `kubectl describe node %[1]s`", node.Name)
 		}
 	}
 	return cluster, nil

@@ -53,7 +53,8 @@ func TestLogsGoOnWhereABrokenStreamEnded(t *testing.T) {
 	})
 	server := httptest.NewServer(routes)
 	defer server.Close()
-	config := fmt.Sprintf("{clusters: [{name: c, cluster: {server: %q}}], contexts: [{name: c, context: {cluster: c}}]}", server.URL)
+	config := fmt.Sprintf("clusters: [{name: c, cluster: {server: %q}}]\n", server.URL) +
+		"contexts: [{name: c, context: {cluster: c}}]"
 	api, err := kube.Open(filepath.Join(folderOf(t, map[string]string{"config": config}), "config"), "c")
 	if err != nil {
 		t.Fatal(err)

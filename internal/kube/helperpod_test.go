@@ -67,9 +67,11 @@ func TestALostAnswerLeavesNoStrayPod(t *testing.T) {
 // startsAfter is how long the pod of awaitPod is pending. It is no multiple of any interval between checks.
 const startsAfter = 20*time.Second + 37*time.Millisecond
 
+type middleware func(http.HandlerFunc) http.HandlerFunc
+
 // awaitPod waits for a pod on a server that treats watches and other reads by these handlers.
 // It returns how long after the pod's start the wait ended, by the test's clock.
-func awaitPod(t *testing.T, watch http.HandlerFunc, wrapRead func(http.HandlerFunc) http.HandlerFunc) (time.Duration, error) {
+func awaitPod(t *testing.T, watch http.HandlerFunc, wrapRead middleware) (time.Duration, error) {
 	t.Helper()
 	started := time.Now().Add(startsAfter)
 	read := wrapRead(func(w http.ResponseWriter, _ *http.Request) {
@@ -87,7 +89,9 @@ func awaitPod(t *testing.T, watch http.HandlerFunc, wrapRead func(http.HandlerFu
 		}
 	})
 	helper := &Helper{Namespace: "shop", Name: "web", client: client}
-	err := helper.Await(t.Context(), func(pod corev1.Pod) (bool, error) { return pod.Status.Phase == corev1.PodRunning, nil })
+	err := helper.Await(t.Context(), func(pod corev1.Pod) (bool, error) {
+		return pod.Status.Phase == corev1.PodRunning, nil
+	})
 	return time.Since(started), err
 }
 
@@ -143,7 +147,7 @@ func TestAWaitNeedsNoWorkingWatch(t *testing.T) {
 }
 
 func TestAWaitOutlastsOnlyAShortOutage(t *testing.T) {
-	outage := func(status int, length time.Duration) func(http.HandlerFunc) http.HandlerFunc {
+	outage := func(status int, length time.Duration) middleware {
 		over := time.Now().Add(length)
 		return func(read http.HandlerFunc) http.HandlerFunc {
 			return func(w http.ResponseWriter, r *http.Request) {

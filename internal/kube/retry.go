@@ -20,9 +20,9 @@ const (
 	retryWindow = 10 * time.Second
 )
 
-// retry repeats an attempt after the passing failures that client-go does not repeat. It repeats only a 429 or 5xx
-// that has a Retry-After, and a GET whose connection broke before the answer began. That leaves writes, streams,
-// answers that are cut short, and a server too slow to shake hands.
+// retry repeats an attempt after the passing failures that client-go does not repeat. client-go covers a 429 or 5xx
+// that has a Retry-After, and a GET whose connection broke before the answer began. That leaves those statuses
+// without the header, writes, streams, answers that are cut short, and a server too slow to shake hands.
 func retry(ctx context.Context, attempt func() error) error {
 	start := time.Now()
 	for try := 1; ; try++ {
