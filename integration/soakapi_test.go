@@ -1,0 +1,85 @@
+//go:build integration
+
+package integration
+
+import (
+	"io"
+	"log"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
+	"os/exec"
+	"path/filepath"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+)
+
+// The API server's faults, none of which may fail a load.
+var (
+	busyAPI  = fault{name: "API server busy", statuses: []int{0}, arrange: disturbAPI(answerTooManyRequests)}
+	resetAPI = fault{name: "API connection reset", statuses: []int{0}, arrange: disturbAPI(breakConnection)}
+	slowAPI  = fault{name: "API server slow", statuses: []int{0}, arrange: slowFirstAnswer}
+)
+
+// apiFront stands before the lab's API server. It answers a request itself, or passes it to the server.
+type apiFront func(w http.ResponseWriter, request *http.Request, server http.Handler)
+
+func answerTooManyRequests(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
+	w.Header().Set("Retry-After", "1")
+	http.Error(w, "Too many requests, please try again later.", http.StatusTooManyRequests)
+}
+
+func breakConnection(w http.ResponseWriter, request *http.Request, _ http.Handler) {
+	resetConnection(w, request)
+}
+
+// kubeconfigThrough returns the path of a kubeconfig that reaches the lab's API server through a front on loopback.
+func kubeconfigThrough(t *testing.T, front apiFront) string {
+	t.Helper()
+	config, err := clientcmd.BuildConfigFromFlags("", theLab.Cluster.Kubeconfig)
+	check(t, err)
+	config.NextProtos = []string{"http/1.1"} // HTTP/2 cannot carry an attach or a port-forward.
+	upstream, err := url.Parse(config.Host)
+	check(t, err)
+	server := httputil.NewSingleHostReverseProxy(upstream)
+	server.ErrorLog = log.New(io.Discard, "", 0)
+	server.Transport, err = rest.TransportFor(config)
+	check(t, err)
+	handler := func(w http.ResponseWriter, request *http.Request) { front(w, request, server) }
+	path := filepath.Join(t.TempDir(), "kubeconfig")
+	writeFile(t, path, standInAPI(t, http.HandlerFunc(handler)))
+	return path
+}
+
+// disturbAPI gives the load's first request to the front, and also its next one after the strike, if it makes one.
+func disturbAPI(front apiFront) func(*soak, *exec.Cmd) (strike, mend func()) {
+	return func(s *soak, load *exec.Cmd) (strike, mend func()) {
+		var armed, struck atomic.Bool
+		armed.Store(true)
+		kubeconfig := kubeconfigThrough(s.t, func(w http.ResponseWriter, request *http.Request, server http.Handler) {
+			if !armed.CompareAndSwap(true, false) {
+				server.ServeHTTP(w, request)
+				return
+			}
+			struck.Store(true)
+			front(w, request, server)
+		})
+		load.Env = append(load.Env, "KUBECONFIG="+kubeconfig)
+		strike = func() { armed.Store(true) }
+		mend = func() { wantEqual(s.t, "whether the load met the fault", struck.Load(), true) }
+		return strike, mend
+	}
+}
+
+// slowFirstAnswer does not strike a second time, which would only lengthen the soak.
+func slowFirstAnswer(s *soak, load *exec.Cmd) (strike, mend func()) {
+	_, mend = disturbAPI(func(w http.ResponseWriter, request *http.Request, server http.Handler) {
+		time.Sleep(5 * time.Second)
+		server.ServeHTTP(w, request)
+	})(s, load)
+	return nothing, mend
+}
