@@ -73,6 +73,7 @@ linters:
             - github.com/devload/devload/internal/cache$
             - github.com/devload/devload/internal/engine$
             - github.com/devload/devload/internal/kube$
+            - github.com/devload/devload/internal/notice$
             - github.com/devload/devload/internal/problem$
             - github.com/devload/devload/internal/record$
             - github.com/devload/devload/internal/registry$
@@ -94,7 +95,9 @@ linters:
             - github.com/devload/devload/internal/fanout$
             - github.com/devload/devload/internal/hostpath$
             - github.com/devload/devload/internal/kube$
+            - github.com/devload/devload/internal/netfault$
             - github.com/devload/devload/internal/noderuntime$
+            - github.com/devload/devload/internal/notice$
             - github.com/devload/devload/internal/ociarchive$
             - github.com/devload/devload/internal/problem$
             - github.com/devload/devload/internal/reach$

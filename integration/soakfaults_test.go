@@ -55,6 +55,9 @@ func faults() []fault {
 		{name: "prune that ends later", statuses: success, arrange: pruneOfTheWantedBuild(afterTheLoad)},
 		{name: "prune of the new build", statuses: success, arrange: pruneOfTheNewBuild},
 		{name: "slow base for another node", statuses: success, arrange: slowBase},
+		busyAPI,
+		resetAPI,
+		slowAPI,
 	}
 }
 

@@ -34,7 +34,7 @@ func (a *app) runAllow(ctx context.Context, allowed bool) error {
 	}
 	identity, err := api.Identity(ctx)
 	if err != nil {
-		return problem.ClusterUnreachable.Errorf("%w; start the cluster, or choose another with --context", err)
+		return problem.ClusterUnreachable.Default(err)
 	}
 	path, err := config.SetAllowed(config.Allowance{Identity: identity, Context: api.Context, Server: api.Server()}, allowed)
 	if err != nil {

@@ -143,7 +143,7 @@ func TestWithoutNodesTheKubeconfigSuggests(t *testing.T) {
 		"may not list nodes":      func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusForbidden) },
 		"refuses the credentials": func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusUnauthorized) },
 		"not Kubernetes JSON":     func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "<html>") },
-		"no answer within 4s":     func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() },
+		"is busy":                 func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusTooManyRequests) },
 	} {
 		_, err := detectWith(t, handler)
 		if problem.CodeOf(err) != problem.ClusterUnreachable || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), "--cluster kind/kind") {

@@ -39,6 +39,7 @@ func (p parcelLayer) size() int64           { return p.item.content.Layers[p.pos
 
 // deliver takes probed nodes through the remaining steps, reading each layer once for all.
 func (l *Loader) deliver(ctx context.Context, jobs []*job) {
+	ctx = l.rests.listen(ctx)
 	l.fetch(ctx, jobs)
 	jobs = slices.DeleteFunc(jobs, func(j *job) bool { return len(j.items) == 0 })
 	parcels, sources := pack(jobs)

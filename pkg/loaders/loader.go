@@ -58,6 +58,7 @@ type Loader struct {
 	prompting      sync.Mutex
 	allowing       sync.Mutex
 	asked, allowed bool
+	rests          rests
 }
 
 // Load puts images on the cluster's nodes. With a nil error, a pod can start from

@@ -2,6 +2,7 @@ package loaders
 
 import (
 	"context"
+	"math"
 	"time"
 
 	"github.com/devload/devload/internal/problem"
@@ -23,10 +24,18 @@ type watchdog struct {
 func (l *Loader) watch(ctx context.Context) (context.Context, *watchdog) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	patience := l.options.StallTimeout
-	timer := time.AfterFunc(patience, func() {
+	w := &watchdog{patience: patience, cancel: cancel}
+	// The function uses the timer, so that starts only once it has been stored.
+	w.timer = time.AfterFunc(math.MaxInt64, func() {
+		left := time.Until(l.rests.end().Add(patience))
+		if left > 0 {
+			w.timer.Reset(left)
+			return
+		}
 		cancel(problem.Stalled.Errorf("no progress for %s; check that the node, its runtime and the link to it are running, or raise --stall-timeout", patience))
 	})
-	return ctx, &watchdog{timer: timer, patience: patience, cancel: cancel}
+	w.allow(0)
+	return ctx, w
 }
 
 // progress restarts the wait. Unpacking shows no progress, so the bytes that await it buy time.
