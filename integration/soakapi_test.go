@@ -3,26 +3,19 @@
 package integration
 
 import (
-	"io"
-	"log"
 	"net/http"
-	"net/http/httputil"
-	"net/url"
 	"os/exec"
 	"path/filepath"
 	"sync/atomic"
 	"testing"
 	"time"
-
-	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
 )
 
 // The API server's faults, none of which may fail a load.
 var (
-	busyAPI  = fault{name: "API server busy", statuses: []int{0}, arrange: disturbAPI(answerTooManyRequests)}
-	resetAPI = fault{name: "API connection reset", statuses: []int{0}, arrange: disturbAPI(breakConnection)}
-	slowAPI  = fault{name: "API server slow", statuses: []int{0}, arrange: slowFirstAnswer}
+	busyAPI  = fault{name: "API server busy", statuses: success, arrange: disturbAPI(answerTooManyRequests)}
+	resetAPI = fault{name: "API connection reset", statuses: success, arrange: disturbAPI(breakConnection)}
+	slowAPI  = fault{name: "API server slow", statuses: success, arrange: slowFirstAnswer}
 )
 
 // apiFront stands before the lab's API server. It answers a request itself, or passes it to the server.
@@ -40,15 +33,7 @@ func breakConnection(w http.ResponseWriter, request *http.Request, _ http.Handle
 // kubeconfigThrough returns the path of a kubeconfig that reaches the lab's API server through a front on loopback.
 func kubeconfigThrough(t *testing.T, front apiFront) string {
 	t.Helper()
-	config, err := clientcmd.BuildConfigFromFlags("", theLab.Cluster.Kubeconfig)
-	check(t, err)
-	config.NextProtos = []string{"http/1.1"} // HTTP/2 cannot carry an attach or a port-forward.
-	upstream, err := url.Parse(config.Host)
-	check(t, err)
-	server := httputil.NewSingleHostReverseProxy(upstream)
-	server.ErrorLog = log.New(io.Discard, "", 0)
-	server.Transport, err = rest.TransportFor(config)
-	check(t, err)
+	server := apiProxy(t, theLab.Cluster.Kubeconfig)
 	handler := func(w http.ResponseWriter, request *http.Request) { front(w, request, server) }
 	path := filepath.Join(t.TempDir(), "kubeconfig")
 	writeFile(t, path, standInAPI(t, http.HandlerFunc(handler)))

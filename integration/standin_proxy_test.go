@@ -5,6 +5,7 @@ package integration
 import (
 	"bytes"
 	"io"
+	"log"
 	"net/http"
 	"net/http/httputil"
 	"net/url"
@@ -20,12 +21,14 @@ func apiProxy(t *testing.T, kubeconfig string) *httputil.ReverseProxy {
 	t.Helper()
 	config, err := clientcmd.BuildConfigFromFlags("", kubeconfig)
 	check(t, err)
+	config.NextProtos = []string{"http/1.1"} // HTTP/2 cannot carry an attach or a port-forward.
 	upstream, err := url.Parse(config.Host)
 	check(t, err)
 	transport, err := rest.TransportFor(config)
 	check(t, err)
 	return &httputil.ReverseProxy{
 		Transport: transport,
+		ErrorLog:  log.New(io.Discard, "", 0),
 		Rewrite: func(request *httputil.ProxyRequest) {
 			request.SetURL(upstream)
 			request.Out.Header.Del("Accept-Encoding") // The answers may have to be edited.

@@ -67,11 +67,7 @@ func (c *Client) Identity(ctx context.Context) (string, error) {
 
 // PodUIDs lists the UIDs of the pods on a node that this user may see.
 func (c *Client) PodUIDs(ctx context.Context, node string) ([]string, error) {
-	onNode := Selector{Fields: "spec.nodeName=" + node}
-	pods, err := Pods.List(ctx, c, "", onNode)
-	if apierrors.IsForbidden(err) {
-		pods, err = Pods.List(ctx, c, c.Namespace, onNode)
-	}
+	pods, err := c.podsOn(ctx, node)
 	var uids []string
 	for _, pod := range pods {
 		// A static pod runs under a hash of its file, which two clusters can share.

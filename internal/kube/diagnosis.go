@@ -3,7 +3,6 @@ package kube
 import (
 	"context"
 	"io"
-	"net/http"
 	"strings"
 	"time"
 
@@ -18,12 +17,8 @@ const kubeletTimeout = 3 * time.Second
 
 // ImageGCThreshold is the disk use, in percent, at which a node's kubelet starts to remove images.
 func (c *Client) ImageGCThreshold(ctx context.Context, node string) (int, error) {
-	ctx, cancel := context.WithTimeout(notice.Mute(ctx), kubeletTimeout)
-	defer cancel()
-	settings, err := send[struct {
-		KubeletConfig struct{ ImageGCHighThresholdPercent int }
-	}](ctx, Nodes.object(c, http.MethodGet, "", node).SubResource("proxy", "configz"))
-	return settings.KubeletConfig.ImageGCHighThresholdPercent, err
+	settings, err := c.kubeletSettings(ctx, node)
+	return settings.ImageGCHighThresholdPercent, err
 }
 
 // LastEvent returns the latest of a pod's events that starts with the prefix, or nothing.

@@ -8,20 +8,32 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/devload/devload/internal/notice"
 )
 
 // RuntimeSocket asks a node's kubelet where its runtime listens. It returns nothing if the kubelet does not say.
 func (c *Client) RuntimeSocket(ctx context.Context, node string) string {
-	ctx, cancel := context.WithTimeout(ctx, kubeletTimeout)
-	defer cancel()
-	settings, err := request[struct {
-		KubeletConfig struct{ ContainerRuntimeEndpoint string }
-	}](ctx, c, call{method: http.MethodGet, path: Nodes.path("", node, "proxy", "configz")})
-	socket := strings.TrimPrefix(settings.KubeletConfig.ContainerRuntimeEndpoint, "unix://")
+	settings, err := c.kubeletSettings(ctx, node)
+	socket := strings.TrimPrefix(settings.ContainerRuntimeEndpoint, "unix://")
 	if err != nil || !path.IsAbs(socket) {
 		return ""
 	}
 	return socket
+}
+
+// kubeletSettings is the part of a running kubelet's configuration that devload reads.
+type kubeletSettings struct {
+	ContainerRuntimeEndpoint    string
+	ImageGCHighThresholdPercent int
+}
+
+func (c *Client) kubeletSettings(ctx context.Context, node string) (kubeletSettings, error) {
+	ctx, cancel := context.WithTimeout(notice.Mute(ctx), kubeletTimeout)
+	defer cancel()
+	request := Nodes.object(c, http.MethodGet, "", node).SubResource("proxy", "configz")
+	answer, err := send[struct{ KubeletConfig kubeletSettings }](ctx, request)
+	return answer.KubeletConfig, err
 }
 
 // ContainerIDs lists the runtime's IDs for the containers of the pods on a node that this user may see.

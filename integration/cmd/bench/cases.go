@@ -33,6 +33,7 @@ var cases = []benchCase{
 	{"disk", (*rig).disk, false},
 	{"nodes", (*rig).twentyNodes, false},
 	{"huge", (*rig).huge, false},
+	{"changed-k3d", (*rig).changedK3d, false},
 	{"changed-local", (*rig).changedLocal, false},
 	{"changed-ssh", (*rig).changedSSH, false},
 }
