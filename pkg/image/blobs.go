@@ -38,7 +38,33 @@ func openVerified(ctx context.Context, store blobStore, blob ocispec.Descriptor)
 	if err != nil {
 		return nil, err
 	}
-	return &verifiedReader{ReadCloser: stream, blob: blob, left: blob.Size, hash: blob.Digest.Verifier()}, nil
+	// A link may lead to any of the user's files, so none of it is passed on before all of it is checked.
+	if linked, isFile := stream.(file); isFile && linked.outside {
+		if err := verifyWhole(ctx, linked, blob); err != nil {
+			_ = stream.Close()
+			return nil, err
+		}
+	}
+	return newVerifiedReader(stream, blob), nil
+}
+
+func verifyWhole(ctx context.Context, data io.ReaderAt, blob ocispec.Descriptor) error {
+	const betweenChecks = 16 << 20
+	reader := newVerifiedReader(io.NopCloser(io.NewSectionReader(data, 0, blob.Size)), blob)
+	for ctx.Err() == nil {
+		_, err := io.CopyN(io.Discard, reader, betweenChecks)
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return context.Cause(ctx)
+}
+
+func newVerifiedReader(stream io.ReadCloser, blob ocispec.Descriptor) *verifiedReader {
+	return &verifiedReader{ReadCloser: stream, blob: blob, left: blob.Size, hash: blob.Digest.Verifier()}
 }
 
 // verifiedReader withholds a corrupt blob's last bytes, so that no receiver takes it for whole.

@@ -11,6 +11,7 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/devload/devload/internal/ociarchive"
+	"github.com/devload/devload/internal/problem"
 )
 
 func (l layout) dockerImages() ([]found, error) {
@@ -86,7 +87,11 @@ func (l layout) describeLayer(path string, layer *ocispec.Descriptor) error {
 		return err
 	}
 	defer opened.Close()
-	packing := sniff(opened)
+	start := firstBlock(opened)
+	if format, isForeign := matching(foreignPackings, start); isForeign && checkTarStart(start) != nil {
+		return problem.BadArchive.Errorf("the layer %s is %s; pass the archive through `docker load` and load it by name", path, format.what)
+	}
+	packing := compressionOf(start)
 	if layer.MediaType = packing.layerType(); packing != uncompressed {
 		layer.Digest, err = digest.FromReader(io.NewSectionReader(opened, 0, opened.Size()))
 	}

@@ -10,6 +10,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/devload/devload/internal/ociarchive"
 	"github.com/devload/devload/internal/problem"
@@ -43,11 +44,14 @@ func (s *Set) fromPath(ctx context.Context, path string) ([]found, error) {
 }
 
 func unreadable(ctx context.Context, source string, err error) error {
+	_, hasOwnFix := errors.AsType[foreignError](err)
 	switch {
 	case err == nil:
 		return nil
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
+	case hasOwnFix:
+		return problem.BadArchive.Errorf("cannot load %s: %w", source, err)
 	case errors.Is(err, spool.ErrDisk), problem.CodeOf(err) != problem.Failed:
 		return fmt.Errorf("read %s: %w", source, err)
 	}
@@ -59,38 +63,12 @@ func isWasmBinary(start io.Reader) bool {
 	return err == nil
 }
 
-func (s *Set) fromFolder(ctx context.Context, path string) ([]found, error) {
-	files, err := s.openFolder(path)
-	if err != nil {
-		return nil, err
-	}
-	return files.images(ctx)
-}
-
-// openFolder reads through os.Root, so that no path or link in the layout leads out of it.
-func (s *Set) openFolder(path string) (layout, error) {
-	root, err := os.OpenRoot(path)
-	if err != nil {
-		return nil, err
-	}
-	s.onClose(root)
-	return func(name string) (file, error) {
-		name = filepath.FromSlash(name)
-		info, err := root.Stat(name)
-		if err != nil {
-			return file{}, err
-		}
-		if !info.Mode().IsRegular() {
-			return file{}, fmt.Errorf("%s is not a regular file", name)
-		}
-		opened, err := root.Open(name)
-		return file{io.NewSectionReader(opened, 0, info.Size()), opened}, err
-	}, nil
-}
-
 func fromTar(ctx context.Context, data *io.SectionReader) ([]found, error) {
 	if data.Size() == 0 {
 		return nil, errors.New("it is empty")
+	}
+	if err := checkTarStart(firstBlock(io.NewSectionReader(data, 0, data.Size()))); err != nil {
+		return nil, err
 	}
 	archive, err := ociarchive.Index(data)
 	if err != nil {
@@ -98,7 +76,7 @@ func fromTar(ctx context.Context, data *io.SectionReader) ([]found, error) {
 	}
 	return layout(func(name string) (file, error) {
 		section, err := archive.Open(name)
-		return file{section, io.NopCloser(nil)}, err
+		return file{SectionReader: section, Closer: io.NopCloser(nil)}, err
 	}).images(ctx)
 }
 
@@ -135,14 +113,32 @@ func decompressTo(to io.Writer, stream io.Reader) error {
 	if _, err := io.CopyN(&first, plain, tarBlock); err != nil && !errors.Is(err, io.EOF) {
 		return err
 	}
-	if _, err := tar.NewReader(bytes.NewReader(first.Bytes())).Next(); first.Len() == tarBlock && (errors.Is(err, tar.ErrHeader) || errors.Is(err, io.EOF)) {
-		return errors.New("it is not a tar archive")
+	if err := checkTarStart(first.Bytes()); err != nil {
+		return err
 	}
 	_, err = io.Copy(to, io.MultiReader(&first, plain))
 	return err
 }
 
 const tarBlock = 512
+
+// checkTarStart says what a file is, if its first block is not that of a tar archive.
+func checkTarStart(start []byte) error {
+	if len(start) == 0 || hasTarMagic(start) {
+		return nil
+	}
+	// The oldest form of tar has no magic, only a checksum.
+	_, err := tar.NewReader(bytes.NewReader(start)).Next()
+	if err != nil {
+		return identify(start)
+	}
+	return nil
+}
+
+func hasTarMagic(start []byte) bool {
+	const magic, offset = "ustar", 257
+	return len(start) > offset && bytes.HasPrefix(start[offset:], []byte(magic))
+}
 
 func (s *Set) spooled(write func(io.Writer) error) (*io.SectionReader, error) {
 	held, err := spool.New()
@@ -178,8 +174,13 @@ func isImagePath(source string) bool {
 }
 
 func looksLikePath(source string) bool {
-	switch filepath.Ext(source) {
+	extension := filepath.Ext(source)
+	switch extension {
 	case ".tar", ".tgz", ".gz", ".zst", ".wasm":
+		return true
+	}
+	// Any compression may follow .tar, but a tag or a digest makes it a name.
+	if strings.HasSuffix(source, ".tar"+extension) && !strings.ContainsAny(source, ":@") {
 		return true
 	}
 	return filepath.IsAbs(source) || source != "" && source[0] == '.'
@@ -191,8 +192,7 @@ func startsLikeArchive(path string) bool {
 		return false
 	}
 	defer opened.Close()
-	const tarMagic, tarMagicOffset = "ustar", 257
-	start := make([]byte, tarMagicOffset+len(tarMagic))
-	_, _ = io.ReadFull(opened, start) // What is missing stays zero.
-	return compressionOf(start) != uncompressed || string(start[tarMagicOffset:]) == tarMagic
+	start := firstBlock(opened)
+	_, isPacked := matching(foreignPackings, start)
+	return isPacked || compressionOf(start) != uncompressed || hasTarMagic(start)
 }

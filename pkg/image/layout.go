@@ -29,6 +29,7 @@ type layout func(path string) (file, error)
 type file struct {
 	*io.SectionReader
 	io.Closer
+	outside bool // A link out of the layout's folder led to it.
 }
 
 func (l layout) Size(_ context.Context, blob digest.Digest) (int64, error) {
@@ -64,12 +65,22 @@ func readFile[Document any](files layout, path string) (document Document, raw [
 
 // images reads index.json, or where that lists nothing, Docker's manifest.json.
 func (l layout) images(ctx context.Context) ([]found, error) {
+	images, err := l.indexedImages(ctx)
+	if errors.Is(err, errNoIndex) {
+		return l.dockerImages()
+	}
+	return images, err
+}
+
+var errNoIndex = errors.New("index.json is absent or lists nothing")
+
+func (l layout) indexedImages(ctx context.Context) ([]found, error) {
 	index, _, err := readFile[ocispec.Index](l, ocispec.ImageIndexFile)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
 	if len(index.Manifests) == 0 {
-		return l.dockerImages()
+		return nil, errNoIndex
 	}
 	if len(index.Manifests) > maxManifests {
 		return nil, fmt.Errorf("it lists more than %d manifests", maxManifests)

@@ -130,6 +130,7 @@ func (s *Set) open(ctx context.Context, source Source) ([]*Image, error) {
 		images, err = s.fromPath(ctx, source.From)
 	default:
 		images, err = s.fromEngine(ctx, source.From)
+		err = mentionFile(source.From, err)
 	}
 	if err != nil {
 		return nil, err
