@@ -17,6 +17,8 @@ func TestEveryFormOfSource(t *testing.T) {
 		"standard input": {`docker save $IMAGE | gzip >piped`, "-"},
 		"legacy archive": {`docker save -o a.tar $IMAGE && skopeo --insecure-policy copy oci-archive:a.tar docker-archive:legacy:$IMAGE`, "legacy"},
 		"OCI folder":     {`docker save -o a.tar $IMAGE && skopeo --insecure-policy copy oci-archive:a.tar oci:layout:$IMAGE`, "layout"},
+		"OCI folder of links": {`docker save -o a.tar $IMAGE && mkdir files && tar -xf a.tar -C files && ` +
+			`cp --recursive --symbolic-link "$PWD/files" links`, "links"},
 		"zstd layers": {`docker save -o a.tar $IMAGE && skopeo --insecure-policy copy --dest-compress-format zstd ` +
 			`--dest-force-compress-format oci-archive:a.tar oci-archive:z.tar:$IMAGE`, "z.tar"},
 		"buildx with attestations": {`docker buildx build --provenance=true -t $IMAGE -o type=oci,dest=b.tar .`, "b.tar"},

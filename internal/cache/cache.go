@@ -35,13 +35,30 @@ const (
 // Cache is a folder that is laid out as an OCI layout's blobs.
 type Cache struct{ Folder string }
 
-// Default is the user's cache. The folder's name holds the format's version.
+// Default is the user's cache.
 func Default() (Cache, error) {
-	base, err := os.UserCacheDir()
+	usual, err := Usual()
 	if err != nil {
 		return Cache{}, fmt.Errorf("find a folder for the build cache: %w", err)
 	}
-	return Cache{filepath.Join(base, "devload", "images-v1")}, nil
+	return usual.Cache(), nil
+}
+
+// Holding returns the cache that has a blob, or fs.ErrNotExist. The digest must be valid.
+// A build is whole in one cache, and the newer copy is the less likely to have been trimmed.
+func Holding(blob digest.Digest) (Cache, error) {
+	var found Cache
+	var newest time.Time
+	for _, place := range Places() {
+		info, err := os.Stat(place.Cache().Path(blob))
+		if err == nil && info.ModTime().After(newest) {
+			found, newest = place.Cache(), info.ModTime()
+		}
+	}
+	if found.Folder == "" {
+		return found, fs.ErrNotExist
+	}
+	return found, nil
 }
 
 func (c Cache) blobs() string { return filepath.Join(c.Folder, "blobs", "sha256") }

@@ -19,7 +19,7 @@ func (a *app) record() (record.Record, error) {
 	if err != nil {
 		return record.Record{}, err
 	}
-	return record.Of(home)
+	return record.Of(home), nil
 }
 
 // recordedBuilds is for the commands that can do without any.
@@ -38,7 +38,7 @@ func (a *app) sourceOf(ctx context.Context, builds []record.Build, typed, as str
 	if err != nil || at < 0 {
 		return plain
 	}
-	if docker, err := engine.Connect(ctx); err == nil {
+	if docker, err := engine.ConnectLocal(ctx); err == nil {
 		defer docker.Close()
 		if _, err := docker.Image(ctx, typed); err == nil {
 			a.warn("the engine's %s is loaded; what `devload build` last made under that name is not in the engine, and plain `devload load` loads that", typed)
@@ -87,14 +87,14 @@ func (a *app) lastBuilds(as string) (opener, error) {
 
 // warnOfMovedTags speaks up when something else has built the name since.
 func (a *app) warnOfMovedTags(ctx context.Context, builds []record.Build) {
-	var docker *engine.Engine
+	var docker engine.Local
 	for _, each := range builds {
 		if !strings.HasPrefix(each.Source, "sha256:") {
 			continue
 		}
 		if docker == nil {
 			var err error
-			if docker, err = engine.Connect(ctx); err != nil {
+			if docker, err = engine.ConnectLocal(ctx); err != nil {
 				return
 			}
 			defer docker.Close()

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"slices"
 	"sync"
@@ -54,6 +55,8 @@ func (a *app) newRound(request buildRequest, names []string) (*round, error) {
 		return nil, err
 	}
 	r.options.Sources = request.imageOptions()
+	r.options.Sources.OnWarning = a.showWarning
+	r.options.OnWarning = a.showWarning
 	var all []string
 	for _, target := range project.Targets {
 		all = append(all, target.Name)
@@ -64,7 +67,23 @@ func (a *app) newRound(request buildRequest, names []string) (*round, error) {
 	if r.record, err = a.record(); err != nil {
 		return nil, err
 	}
-	return r, r.record.KeepOnly(all)
+	if err := r.record.KeepOnly(all); err != nil {
+		a.showWarning(fmt.Sprintf("the build record keeps an image that the project has dropped: %s", err))
+	}
+	return r, nil
+}
+
+// showWarning prints a warning of the library.
+func (a *app) showWarning(message string) { a.warn("%s", message) }
+
+// remember records a build. That may fail where no later `devload load` is needed to deliver it.
+func (r *round) remember(entry record.Build) error {
+	err := r.record.Save(entry, r.app.showWarning)
+	if err != nil && (r.loader != nil || r.request.skaffold != nil) {
+		r.app.showWarning(fmt.Sprintf("plain `devload load` will find an earlier build, or none: %s", err))
+		return nil
+	}
+	return err
 }
 
 func (r *round) run(ctx context.Context) ([]builtImage, error) {
@@ -100,14 +119,15 @@ func (r *round) run(ctx context.Context) ([]builtImage, error) {
 }
 
 func (r *round) take(ctx context.Context, result build.Result) (built []builtImage, err error) {
-	images, err := r.app.opener([]image.Source{result.Source})(ctx, image.Options{})
+	options := image.Options{IDsOnly: r.loader == nil && r.request.skaffold == nil}
+	images, err := r.app.opener([]image.Source{result.Source})(ctx, options)
 	if err != nil {
 		return nil, err
 	}
 	defer images.Close()
 	entry := r.entries[result.Target.Name]
 	entry.Source, entry.Ref = result.Source.From, string(images.Images[0].Ref())
-	if err := errors.Join(r.record.Save(entry), r.handToSkaffold(ctx, result, images.Images[0])); err != nil {
+	if err := errors.Join(r.remember(entry), r.handToSkaffold(ctx, result, images.Images[0])); err != nil {
 		return nil, err
 	}
 	report, start := &loaders.Report{}, time.Now()

@@ -94,7 +94,7 @@ type finder struct {
 	*app
 	policy   missingPolicy
 	builds   []record.Build
-	docker   *engine.Engine
+	docker   engine.Local
 	noEngine error
 
 	sources []image.Source
@@ -105,7 +105,7 @@ type finder struct {
 func (a *app) findSources(ctx context.Context, uses []manifests.Use, policy missingPolicy) ([]image.Source, error) {
 	f := &finder{app: a, policy: policy, builds: a.recordedBuilds(), passed: []passedOver{}}
 	if slices.ContainsFunc(uses, func(use manifests.Use) bool { return use.Name.Tag() != "" }) {
-		if f.docker, f.noEngine = engine.Connect(ctx); f.noEngine == nil {
+		if f.docker, f.noEngine = engine.ConnectLocal(ctx); f.noEngine == nil {
 			defer f.docker.Close()
 		}
 	}

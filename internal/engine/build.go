@@ -11,7 +11,6 @@ import (
 	"path/filepath"
 
 	"github.com/moby/buildkit/session"
-	"github.com/moby/buildkit/session/auth/authprovider"
 	"github.com/moby/buildkit/session/filesync"
 	"github.com/moby/buildkit/session/secrets/secretsprovider"
 	"github.com/moby/buildkit/session/sshforward/sshprovider"
@@ -100,9 +99,7 @@ func (e *Engine) buildSession(ctx context.Context, request Build) (*session.Sess
 		}
 	}
 	services.Allow(filesync.NewFSSyncProvider(folders))
-	services.Allow(authprovider.NewDockerAuthProvider(authprovider.DockerAuthProviderConfig{
-		AuthConfigProvider: authprovider.LoadAuthConfig(e.settings),
-	}))
+	services.Allow(e.credentials())
 
 	var sources []secretsprovider.Source
 	for _, secret := range request.Secrets {

@@ -1,4 +1,4 @@
-// Package engine talks to a container engine through the Docker Engine API.
+// Package engine talks to a container engine: through the Docker Engine API, or where there is none, through nerdctl.
 package engine
 
 import (
@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"os"
 	"strings"
 	"sync"
 	"time"
@@ -29,6 +28,8 @@ type Engine struct {
 	host     string
 	settings *configfile.ConfigFile
 	stop     func() // Ends the service that was started for this connection, if any.
+	// foundByPodman tells that the address came from podman, so the docker command would not use this engine.
+	foundByPodman bool
 
 	contentMu sync.Mutex
 	content   *Content
@@ -40,35 +41,66 @@ func Connect(ctx context.Context) (*Engine, error) { return ConnectTo(ctx, "") }
 
 // ConnectTo is Connect for an engine's address or a Docker context's name. Empty means the user's own engine.
 func ConnectTo(ctx context.Context, choice string) (*Engine, error) {
+	if choice != "" {
+		return connectDocker(ctx, choice)
+	}
+	chosen, err := chosenKind()
+	if err != nil {
+		return nil, err
+	}
+	if chosen == podmanKind {
+		return connectPodman(ctx)
+	}
+	docker, err := connectDocker(ctx, "")
+	if err == nil || chosen == dockerKind || !isDefaultSocketMissing(err) || installedClient() != noDockerClient {
+		return docker, err
+	}
+	podman, podmanErr := connectPodman(ctx)
+	if errors.Is(podmanErr, errNoPodman) {
+		return nil, err
+	}
+	return podman, podmanErr
+}
+
+func connectDocker(ctx context.Context, choice string) (*Engine, error) {
 	settings := config.LoadDefaultConfigFile(io.Discard)
 	host, options, err := endpoint(settings, choice)
 	if err != nil {
 		return nil, problem.Config.Default(err)
 	}
-	stop := func() {}
-	if choice == "" && os.Getenv(client.EnvOverrideHost) == "" {
-		var podman string
-		if podman, stop, err = podmanInstead(ctx, host); err != nil {
-			return nil, err
-		} else if podman != "" {
-			host, options = podman, []client.Opt{client.WithHost(podman)}
-		}
+	docker := &Engine{host: host, settings: settings, stop: func() {}}
+	if err := docker.dial(ctx, options...); err != nil {
+		return nil, err
 	}
-	api, err := client.New(append(options, client.WithHTTPHeaders(settings.HTTPHeaders))...)
-	if err != nil {
-		stop()
-		return nil, problem.Config.Errorf("use the Docker engine at %q: %w; check DOCKER_HOST and `docker context ls`", host, err)
-	}
-	engine := &Engine{api: api, host: host, settings: settings, stop: stop}
-
-	pingCtx, cancel := context.WithTimeout(ctx, pingTimeout)
-	defer cancel()
-	if _, err := api.Ping(pingCtx, client.PingOptions{NegotiateAPIVersion: true}); err != nil {
-		engine.Close()
-		return nil, engine.unreachable(err)
-	}
-	return engine, nil
+	return docker, nil
 }
+
+// dial makes the client and proves that the engine answers. If it fails, it leaves nothing to close.
+func (e *Engine) dial(ctx context.Context, options ...client.Opt) error {
+	api, err := client.New(append(options, client.WithHTTPHeaders(e.settings.HTTPHeaders))...)
+	if err != nil {
+		e.stop()
+		return problem.Config.Errorf("use the Docker engine at %q: %w; check DOCKER_HOST and `docker context ls`",
+			e.host, err)
+	}
+	e.api = api
+	ctx, cancel := context.WithTimeout(ctx, pingTimeout)
+	defer cancel()
+	if _, err := api.Ping(ctx, client.PingOptions{NegotiateAPIVersion: true}); err != nil {
+		e.Close()
+		return pingError{error: e.unreachable(err), host: e.host, cause: err}
+	}
+	return nil
+}
+
+// pingError is an engine that did not answer its first request.
+type pingError struct {
+	error
+	host  string
+	cause error
+}
+
+func (p pingError) Unwrap() error { return p.error }
 
 // Close releases the connection.
 func (e *Engine) Close() {
@@ -110,6 +142,9 @@ func (e *Engine) unreachable(err error) error {
 	const daemonHint = "Is the docker daemon running?"
 	cause, fix := err.Error(), start
 	_, said, _ := strings.Cut(cause, "stderr=")
+	if e.foundByPodman {
+		return problem.EngineUnreachable.Errorf("cannot reach podman at %s: %s; check `podman info`", e.host, cause)
+	}
 	switch {
 	case strings.HasPrefix(e.host, "ssh://") && said != "" && !strings.Contains(said, daemonHint):
 		cause, fix = strings.TrimRight(said, ".\r\n"), "check that `ssh` logs in there without a prompt, and that `docker version` then works"

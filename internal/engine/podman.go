@@ -5,7 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
+	"io"
 	"net"
 	"os"
 	"os/exec"
@@ -15,6 +15,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/docker/cli/cli/config"
 	"github.com/moby/moby/api/types/system"
 	"github.com/moby/moby/client"
 
@@ -24,17 +25,24 @@ import (
 // serviceIdle ends a podman service that a killed run has left. It outlasts a long build, which does not use the service.
 const serviceIdle = "3600"
 
-// podmanInstead returns podman's address on a machine that has no Docker, and otherwise nothing.
-// Where podman has no socket, it starts podman's service until stop.
-func podmanInstead(ctx context.Context, host string) (address string, stop func(), err error) {
+// errNoPodman means that podman is not installed, or has no machine where it needs one.
+var errNoPodman = errors.New("podman is not set up here")
+
+func connectPodman(ctx context.Context) (*Engine, error) {
+	address, stop, err := podmanAddress(ctx, runtime.GOOS)
+	if err != nil {
+		return nil, problem.EngineUnreachable.Default(err)
+	}
+	podman := &Engine{host: address, settings: config.LoadDefaultConfigFile(io.Discard), stop: stop, foundByPodman: true}
+	if err := podman.dial(ctx, client.WithHost(address)); err != nil {
+		return nil, err
+	}
+	return podman, nil
+}
+
+// podmanAddress finds podman's service on that operating system. Where it has to start one, that runs until stop.
+func podmanAddress(ctx context.Context, system string) (address string, stop func(), err error) {
 	stop = func() {}
-	if _, err := os.Stat(strings.TrimPrefix(host, "unix://")); runtime.GOOS != "linux" || host != client.DefaultDockerHost || !errors.Is(err, fs.ErrNotExist) {
-		return "", stop, nil
-	}
-	// Where Docker is only stopped, podman's lack of the image would hide that.
-	if docker, err := exec.LookPath("docker"); err == nil && !isPodmansWrapper(docker) {
-		return "", stop, nil
-	}
 	if chosen := os.Getenv("CONTAINER_HOST"); strings.HasPrefix(chosen, "unix://") {
 		return chosen, stop, nil
 	}
@@ -42,23 +50,16 @@ func podmanInstead(ctx context.Context, host string) (address string, stop func(
 	if os.Geteuid() != 0 {
 		socket = filepath.Join(os.Getenv("XDG_RUNTIME_DIR"), "podman", "podman.sock")
 	}
-	if _, err := os.Stat(socket); err == nil && filepath.IsAbs(socket) {
+	switch {
+	case system == "linux" && filepath.IsAbs(socket) && exists(socket):
 		return "unix://" + socket, stop, nil
-	}
-	if _, err := exec.LookPath("podman"); err == nil {
+	case !isInstalled("podman"):
+		return "", nil, fmt.Errorf("%w: it is not on PATH; install it", errNoPodman)
+	case system == "linux":
 		return startPodman(ctx)
 	}
-	return "", stop, nil
-}
-
-func isPodmansWrapper(path string) bool {
-	const longestScript = 4 << 10
-	if info, err := os.Stat(path); err != nil || info.Size() > longestScript {
-		target, _ := filepath.EvalSymlinks(path)
-		return filepath.Base(target) == "podman"
-	}
-	script, _ := os.ReadFile(path)
-	return bytes.Contains(script, []byte("podman"))
+	address, err = machineAddress(ctx)
+	return address, stop, err
 }
 
 func startPodman(ctx context.Context) (address string, stop func(), err error) {
@@ -109,3 +110,6 @@ func (e *Engine) IsPodman(ctx context.Context) bool {
 	version, err := e.api.ServerVersion(ctx, client.ServerVersionOptions{})
 	return err == nil && slices.ContainsFunc(version.Components, func(c system.ComponentVersion) bool { return strings.HasPrefix(c.Name, "Podman") })
 }
+
+// FoundByPodman reports whether podman gave the engine's address. The docker command then uses another engine, if any.
+func (e *Engine) FoundByPodman() bool { return e.foundByPodman }

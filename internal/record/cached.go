@@ -42,7 +42,7 @@ func CachedBlobs(store cache.Cache) func(digest.Digest) bool {
 	all := filepath.Join(filepath.Dir(store.Folder), buildsFolder)
 	projects, _ := os.ReadDir(all) // No folder means no builds.
 	for _, project := range projects {
-		builds, _ := Record{filepath.Join(all, project.Name())}.Builds()
+		builds, _ := readBuilds(filesIn(filepath.Join(all, project.Name())))
 		for _, build := range builds {
 			mark(digest.Digest(strings.TrimPrefix(build.Source, cache.Prefix)))
 		}

@@ -9,13 +9,16 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/opencontainers/go-digest"
 
 	"github.com/devload/devload/internal/atomicfile"
+	"github.com/devload/devload/internal/cache"
 	"github.com/devload/devload/internal/problem"
 )
 
@@ -35,31 +38,43 @@ type Build struct {
 }
 
 // Record is the builds of one project.
-type Record struct{ folder string }
+type Record struct{ project string }
 
 // Of returns the record of the project with this absolute path.
-func Of(project string) (Record, error) {
-	cache, err := os.UserCacheDir()
-	if err != nil {
-		return Record{}, fmt.Errorf("find a folder for the build record: %w", err)
-	}
-	return Record{filepath.Join(cache, "devload", buildsFolder, shortHash(project))}, nil
-}
+func Of(project string) Record { return Record{shortHash(project)} }
 
 func shortHash(text string) string { return digest.FromString(text).Encoded()[:32] }
 
-func (r Record) path(image string) string { return filepath.Join(r.folder, shortHash(image)+".json") }
+func fileName(image string) string { return shortHash(image) + ".json" }
 
-// Save replaces the image's earlier build.
-func (r Record) Save(build Build) error {
+func (r Record) path(place cache.Place, image string) string {
+	return place.Join(buildsFolder, r.project, fileName(image))
+}
+
+// Save replaces the image's earlier build. If it has to use the spare place, it tells warn so.
+func (r Record) Save(build Build, warn func(message string)) error {
 	build.Version = formatVersion
 	data, err := json.Marshal(build)
-	if err == nil {
-		err = atomicfile.Write(r.path(build.Image), data, 0o600)
-	}
 	if err != nil {
-		return fmt.Errorf("record the build of %s: %w; make that folder writable, or point XDG_CACHE_HOME elsewhere", build.Name, err)
+		return err
 	}
+	writeIn := func(find func() (cache.Place, error)) (cache.Place, error) {
+		place, err := find()
+		if err != nil {
+			return place, err
+		}
+		return place, cache.WithoutDraft(atomicfile.Write(r.path(place, build.Image), data, 0o600))
+	}
+	_, usualErr := writeIn(cache.Usual)
+	if usualErr == nil {
+		return nil
+	}
+	spare, err := writeIn(cache.Spare)
+	if err != nil {
+		return fmt.Errorf("record the build of %s: %w, and %w; point XDG_CACHE_HOME at a writable folder",
+			build.Name, usualErr, err)
+	}
+	warn(spare.Warning("the build record", usualErr))
 	return nil
 }
 
@@ -67,7 +82,7 @@ func (r Record) Save(build Build) error {
 func (r Record) KeepOnly(images []string) error {
 	var failures error
 	for _, path := range r.files() {
-		if !slices.ContainsFunc(images, func(image string) bool { return r.path(image) == path }) {
+		if !slices.ContainsFunc(images, func(image string) bool { return fileName(image) == filepath.Base(path) }) {
 			if err := os.Remove(path); !errors.Is(err, os.ErrNotExist) {
 				failures = errors.Join(failures, err)
 			}
@@ -76,20 +91,50 @@ func (r Record) KeepOnly(images []string) error {
 	return failures
 }
 
-func (r Record) files() (paths []string) {
-	entries, _ := os.ReadDir(r.folder) // No folder means no builds.
+// files are those of all places.
+func (r Record) files() []string {
+	var paths []string
+	for _, place := range cache.Places() {
+		paths = append(paths, filesIn(place.Join(buildsFolder, r.project))...)
+	}
+	return paths
+}
+
+func filesIn(folder string) (paths []string) {
+	entries, _ := os.ReadDir(folder) // No folder means no builds.
 	for _, entry := range entries {
 		if filepath.Ext(entry.Name()) == ".json" {
-			paths = append(paths, filepath.Join(r.folder, entry.Name()))
+			paths = append(paths, filepath.Join(folder, entry.Name()))
 		}
 	}
 	return paths
 }
 
+// newestOfEach keeps one file for each image. A home that has become read-only still holds an older one.
+func newestOfEach(paths []string) []string {
+	written := func(path string) time.Time {
+		info, err := os.Stat(path)
+		if err != nil {
+			return time.Time{}
+		}
+		return info.ModTime()
+	}
+	newest := map[string]string{}
+	for _, path := range paths {
+		rival, hasRival := newest[filepath.Base(path)]
+		if !hasRival || written(path).After(written(rival)) {
+			newest[filepath.Base(path)] = path
+		}
+	}
+	return slices.Sorted(maps.Values(newest))
+}
+
 // Builds returns the builds in the project's order.
-func (r Record) Builds() ([]Build, error) {
+func (r Record) Builds() ([]Build, error) { return readBuilds(newestOfEach(r.files())) }
+
+func readBuilds(paths []string) ([]Build, error) {
 	var builds []Build
-	for _, path := range r.files() {
+	for _, path := range paths {
 		var build Build
 		data, err := os.ReadFile(path)
 		if err == nil {

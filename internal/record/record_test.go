@@ -2,8 +2,6 @@ package record
 
 import (
 	"errors"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -15,10 +13,29 @@ import (
 	"github.com/devload/devload/internal/problem"
 )
 
+// newHome gives the test an empty home and temporary folder, and returns the usual place.
+func newHome(tb testing.TB) cache.Place {
+	tb.Helper()
+	for _, variable := range []string{"HOME", "XDG_CACHE_HOME", "LocalAppData", "TMPDIR", "TMP"} {
+		tb.Setenv(variable, tb.TempDir())
+	}
+	place, err := cache.Usual()
+	if err != nil {
+		tb.Fatal(err)
+	}
+	return place
+}
+
+func failOnWarning(t *testing.T) func(string) {
+	t.Helper()
+	return func(message string) { t.Errorf("a warning: %s", message) }
+}
+
 func TestLatestBuildOfEachImageInOrder(t *testing.T) {
-	r := Record{t.TempDir()}
+	newHome(t)
+	r := Of("/project")
 	for _, build := range []Build{{Image: "b", Order: 1, Source: "old"}, {Image: "gone"}, {Image: "b", Order: 1, Source: "new"}, {Image: "a"}} {
-		if err := r.Save(build); err != nil {
+		if err := r.Save(build, failOnWarning(t)); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -33,9 +50,11 @@ func TestLatestBuildOfEachImageInOrder(t *testing.T) {
 
 func TestStoredFormat(t *testing.T) {
 	const version1 = `{"version":1,"image":"app:dev","order":0,"name":"app:v2","source":"sha256:ab"}`
-	r := Record{t.TempDir()}
+	// The names are the starts of the SHA-256 sums of /project and app:dev.
+	path := newHome(t).Join("builds", "ea0135bca5e3bd815f5b7b8f8c83d86f", "aa826b14b8268d907fcf7ce9260b22c0.json")
+	r := Of("/project")
 	store := func(text string) ([]Build, error) {
-		if err := os.WriteFile(r.path("app:dev"), []byte(text), 0o600); err != nil {
+		if err := atomicfile.Write(path, []byte(text), 0o600); err != nil {
 			t.Fatal(err)
 		}
 		return r.Builds()
@@ -57,16 +76,18 @@ func FuzzRecord(f *testing.F) {
 		f.Add(seed, "{}")
 	}
 	f.Add(`{"version":1,"image":"a","source":"`+cache.Prefix+blob.String()+`"}`, `{"manifests":[{"digest":"`+blob.String()+`"},{"digest":"a"}],"layers":[{}]}`)
-	store := cache.Cache{Folder: filepath.Join(f.TempDir(), "images")}
-	r, copied := Record{filepath.Join(store.Folder, "..", buildsFolder, "project")}, Record{f.TempDir()}
+	place := newHome(f)
+	store := place.Cache()
+	r, copied := Of("/project"), Of("/copy")
 	f.Fuzz(func(t *testing.T, text, manifest string) {
-		if err := errors.Join(atomicfile.Write(r.path("a"), []byte(text), 0o600), atomicfile.Write(store.Path(blob), []byte(manifest), 0o600)); err != nil {
+		recordErr := atomicfile.Write(r.path(place, "a"), []byte(text), 0o600)
+		if err := errors.Join(recordErr, atomicfile.Write(store.Path(blob), []byte(manifest), 0o600)); err != nil {
 			t.Fatal(err)
 		}
 		needed := CachedBlobs(store)
 		builds, err := r.Builds()
 		if err != nil {
-			if problem.CodeOf(err) != problem.NothingBuilt || !strings.Contains(err.Error(), r.path("a")) {
+			if problem.CodeOf(err) != problem.NothingBuilt || !strings.Contains(err.Error(), r.path(place, "a")) {
 				t.Errorf("an error that names no place: %v", err)
 			}
 			return
@@ -74,7 +95,7 @@ func FuzzRecord(f *testing.F) {
 		if builds[0].Source == cache.Prefix+blob.String() && !needed(blob) {
 			t.Error("the last build would be dropped from the cache")
 		}
-		err = errors.Join(copied.KeepOnly(nil), copied.Save(builds[0]))
+		err = errors.Join(copied.KeepOnly(nil), copied.Save(builds[0], failOnWarning(t)))
 		if again, _ := copied.Builds(); !slices.Equal(again, builds) {
 			t.Errorf("%+v became %+v: %v", builds, again, err)
 		}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"sync"
 	"time"
 
@@ -33,6 +34,14 @@ type Options struct {
 	Log func(Target) io.Writer
 	// OnBuilt is called as soon as a target is built. Calls may overlap.
 	OnBuilt func(Result)
+	// OnWarning, if set, is told what could not be kept where it belongs. Calls may overlap, and may repeat.
+	OnWarning func(message string)
+}
+
+func (o Options) warn(message string) {
+	if o.OnWarning != nil {
+		o.OnWarning(message)
+	}
 }
 
 // Result is a built image.
@@ -51,11 +60,10 @@ func Run(ctx context.Context, targets []Target, options Options) ([]Result, erro
 			return nil, err
 		}
 	}
-	store, err := cache.Default()
-	if err != nil {
-		return nil, err
+	store, storeErr := cacheFor(targets, options)
+	if store.Folder != "" {
+		defer store.Trim(cache.Limit, nil, false)
 	}
-	defer store.Trim(cache.Limit, nil, false)
 	docker := newDockerBuilder(ctx)
 	defer func() { docker.close() }()
 	results, failures := make([]Result, len(targets)), make([]error, len(targets))
@@ -66,7 +74,8 @@ func Run(ctx context.Context, targets []Target, options Options) ([]Result, erro
 			if options.Log != nil {
 				log = options.Log(target)
 			}
-			from, err := job{target: target, options: options, log: log, cache: store, docker: docker}.run(ctx)
+			work := job{target: target, options: options, log: log, cache: store, cacheErr: storeErr, docker: docker}
+			from, err := work.run(ctx)
 			if failures[i] = err; err == nil {
 				results[i] = Result{Target: target, Source: image.Source{From: from, As: target.Name}, Took: time.Since(start)}
 				if options.OnBuilt != nil {
@@ -79,24 +88,36 @@ func Run(ctx context.Context, targets []Target, options Options) ([]Result, erro
 	return collect(ctx, results, failures)
 }
 
+// cacheFor looks for a cache that can be written only if a target needs one.
+func cacheFor(targets []Target, options Options) (cache.Cache, error) {
+	if slices.ContainsFunc(targets, func(target Target) bool { return target.Dockerfile == nil }) {
+		return cache.Writable(options.warn)
+	}
+	return cache.Default()
+}
+
 // job is one target's build.
 type job struct {
 	target  Target
 	options Options
 	log     io.Writer
 	cache   cache.Cache
-	docker  *dockerBuilder
+	// cacheErr is why there is no cache. A Dockerfile is built all the same.
+	cacheErr error
+	docker   *dockerBuilder
 }
 
 // run returns the source that opens the build.
 func (j job) run(ctx context.Context) (source string, err error) {
 	switch {
+	case j.target.Dockerfile != nil:
+		return j.docker.build(ctx, j.target, j.options, j.log)
+	case j.cacheErr != nil:
+		return "", j.cacheErr
 	case j.target.Go != nil:
 		source, err = j.target.Go.build(ctx, j)
-	case j.target.Wasm != nil:
-		source, err = j.target.Wasm.build(ctx, j)
 	default:
-		return j.docker.build(ctx, j.target, j.options, j.log)
+		source, err = j.target.Wasm.build(ctx, j)
 	}
 	if err != nil {
 		return "", fmt.Errorf("build %s: %w", j.target.Name, err)

@@ -1,10 +1,13 @@
 package build
 
 import (
+	"cmp"
 	"context"
 	"encoding/csv"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"os"
 	"os/exec"
@@ -13,8 +16,10 @@ import (
 	"strings"
 
 	"github.com/containerd/platforms"
+	"github.com/docker/cli/cli/config"
 	"github.com/opencontainers/go-digest"
 
+	"github.com/devload/devload/internal/cache"
 	"github.com/devload/devload/internal/engine"
 )
 
@@ -25,8 +30,8 @@ func hasBuildx(ctx context.Context) bool {
 }
 
 // runBuildx uses the user's own program, so that their builder, cache and credentials apply.
-func runBuildx(ctx context.Context, docker *engine.Engine, request engine.Build) (digest.Digest, error) {
-	folder, err := os.MkdirTemp("", "devload-*")
+func runBuildx(ctx context.Context, docker *engine.Engine, request engine.Build, options Options) (digest.Digest, error) {
+	folder, err := temporaryFolder()
 	if err != nil {
 		return "", err
 	}
@@ -34,7 +39,9 @@ func runBuildx(ctx context.Context, docker *engine.Engine, request engine.Build)
 	metadata := filepath.Join(folder, "metadata.json")
 	// Provenance holds the time of the build, which would give each build a new ID in the engine.
 	args := []string{"buildx", "build", "--load", "--provenance=false", "--progress=plain", "--metadata-file=" + metadata}
-	if err := run(command(ctx, "docker", append(args, buildArguments(request)...)...), request.Log); err != nil {
+	cmd := command(ctx, "docker", append(args, buildArguments(request)...)...)
+	cmd.Env = append(os.Environ(), buildxWithoutHome(folder, options)...)
+	if err := run(cmd, request.Log); err != nil {
 		return "", err
 	}
 	var built struct {
@@ -58,7 +65,29 @@ func runBuildx(ctx context.Context, docker *engine.Engine, request engine.Build)
 	return stored.ID, err
 }
 
-// buildArguments are those that buildx and podman share.
+// buildxWithoutHome returns the variables that let buildx work in a temporary folder, if it cannot write to its own.
+func buildxWithoutHome(temporary string, options Options) []string {
+	state := cmp.Or(os.Getenv("BUILDX_CONFIG"), filepath.Join(config.Dir(), "buildx"))
+	why := errors.New("there is no home folder")
+	// With no home, Docker's folder is a relative one, which would land in the build's context.
+	if filepath.IsAbs(state) || os.Getenv("BUILDX_CONFIG") != "" || os.Getenv(config.EnvOverrideConfigDir) != "" {
+		why = cache.CheckWritable(state)
+	}
+	if why == nil {
+		return nil
+	}
+	message := fmt.Sprintf("buildx's state is not kept, since its folder cannot be written: %s", why)
+	// The copy holds the user's builders, and which of them is chosen.
+	copied := filepath.Join(temporary, "buildx")
+	if err := os.CopyFS(copied, os.DirFS(state)); errors.Is(err, fs.ErrPermission) {
+		message += "; nor can all of it be read, so buildx may take its default builder"
+	}
+	options.warn(message)
+	// To fetch a registry's tokens itself, buildx would keep a seed in Docker's folder.
+	return []string{"BUILDX_CONFIG=" + copied, "BUILDKIT_NO_CLIENT_TOKEN=true"}
+}
+
+// buildArguments are those that buildx, podman and nerdctl share.
 func buildArguments(request engine.Build) []string {
 	args := []string{"--tag=" + request.Name, "--file=" + request.Dockerfile}
 	if request.Target != "" {

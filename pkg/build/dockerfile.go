@@ -39,15 +39,15 @@ type SSH struct {
 
 // dockerBuilder finds the engine and buildx once for all targets.
 type dockerBuilder struct {
-	engine    func() (*engine.Engine, error)
+	engine    func() (engine.Local, error)
 	hasBuildx func() bool
 	close     func()
 }
 
 func newDockerBuilder(ctx context.Context) *dockerBuilder {
 	b := &dockerBuilder{hasBuildx: sync.OnceValue(func() bool { return hasBuildx(ctx) }), close: func() {}}
-	b.engine = sync.OnceValues(func() (*engine.Engine, error) {
-		docker, err := engine.Connect(ctx)
+	b.engine = sync.OnceValues(func() (engine.Local, error) {
+		docker, err := engine.ConnectLocal(ctx)
 		if err == nil {
 			b.close = docker.Close
 		}
@@ -63,14 +63,29 @@ func (b *dockerBuilder) build(ctx context.Context, target Target, options Option
 		return "", err
 	}
 	request.Log = log
-	docker, err := b.engine()
+	local, err := b.engine()
 	if err != nil {
 		return "", err
 	}
 	var id digest.Digest
+	switch local := local.(type) {
+	case *engine.Engine:
+		id, err = b.buildInEngine(ctx, local, request, options)
+	case *engine.Nerdctl:
+		id, err = runNerdctl(ctx, local, request)
+	}
+	if err != nil {
+		return "", fmt.Errorf("build %s: %w", target.Name, err)
+	}
+	return id.String(), nil
+}
+
+func (b *dockerBuilder) buildInEngine(
+	ctx context.Context, docker *engine.Engine, request engine.Build, options Options,
+) (id digest.Digest, err error) {
 	switch {
-	case b.hasBuildx():
-		id, err = runBuildx(ctx, docker, request)
+	case !docker.FoundByPodman() && b.hasBuildx():
+		id, err = runBuildx(ctx, docker, request, options)
 	case docker.IsPodman(ctx):
 		id, err = runPodman(ctx, request)
 	default:
@@ -79,10 +94,7 @@ func (b *dockerBuilder) build(ctx context.Context, target Target, options Option
 	if err != nil && len(request.Platforms) > 1 && (strings.Contains(err.Error(), "manifest lists") || strings.Contains(strings.ToLower(err.Error()), "multi")) {
 		err = fmt.Errorf("%w; only Docker's containerd image store holds an image for several platforms, so turn that on, or build for each with --platform and --nodes", err)
 	}
-	if err != nil {
-		return "", fmt.Errorf("build %s: %w", target.Name, err)
-	}
-	return id.String(), nil
+	return id, err
 }
 
 func (d *Dockerfile) request(name string, options Options) (engine.Build, error) {

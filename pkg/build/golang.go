@@ -66,7 +66,7 @@ func (g *Go) buildFor(ctx context.Context, job job, platform ocispec.Platform, b
 	name, _ := image.ParseName(job.target.Name)
 	program := path.Join(programFolder, path.Base(name.Repository()))
 	var layer ocispec.Descriptor
-	err = g.compile(ctx, platform, job.log, func(binary *os.File) (err error) {
+	err = g.compile(ctx, job, platform, func(binary *os.File) (err error) {
 		// Not compressed: a node would only spend as long again on undoing that.
 		layer, err = job.cache.Put(ocispec.MediaTypeImageLayer, func(to io.Writer) error { return writeProgramLayer(to, program, binary) })
 		return err
@@ -99,17 +99,15 @@ func (g *Go) environment(platform ocispec.Platform) []string {
 }
 
 // compile hands the program to use. It holds no path, time or commit, so equal sources give equal bytes.
-func (g *Go) compile(ctx context.Context, platform ocispec.Platform, log io.Writer, use func(*os.File) error) error {
-	folder, err := os.MkdirTemp("", "devload-*")
+func (g *Go) compile(ctx context.Context, job job, platform ocispec.Platform, use func(*os.File) error) error {
+	folder, err := temporaryFolder()
 	if err != nil {
 		return err
 	}
 	defer func() { _ = os.RemoveAll(folder) }()
 	// With a folder as its output, go refuses a package that is not a program.
 	args := slices.Concat([]string{"build", "-trimpath", "-buildvcs=false", "-ldflags=-s -w"}, g.Flags, []string{"-o", folder + string(filepath.Separator), "--", cmp.Or(g.Package, ".")})
-	cmd := command(ctx, "go", args...)
-	cmd.Dir, cmd.Env = g.Dir, g.environment(platform)
-	if err := run(cmd, log); err != nil {
+	if err := job.runGo(ctx, g.Dir, g.environment(platform), args...); err != nil {
 		return err
 	}
 	made, err := os.ReadDir(folder)

@@ -18,7 +18,7 @@ func runPodman(ctx context.Context, request engine.Build) (digest.Digest, error)
 	if len(request.Platforms) > 1 {
 		return "", problem.Usage.Errorf("podman holds an image for one platform; build for each with --platform and --nodes")
 	}
-	folder, err := os.MkdirTemp("", "devload-*")
+	folder, err := temporaryFolder()
 	if err != nil {
 		return "", err
 	}

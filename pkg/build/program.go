@@ -26,6 +26,14 @@ func command(ctx context.Context, program string, args ...string) *exec.Cmd {
 	return cmd
 }
 
+func temporaryFolder() (string, error) {
+	folder, err := os.MkdirTemp("", "devload-*")
+	if err != nil {
+		return "", fmt.Errorf("make a temporary folder: %w; point TMPDIR at a writable one", err)
+	}
+	return folder, nil
+}
+
 // run passes a builder's output to the log, and makes its last error line the failure.
 func run(cmd *exec.Cmd, log io.Writer) error {
 	var end tail
@@ -56,9 +64,12 @@ func (t *tail) Write(p []byte) (int, error) {
 
 func (t *tail) cause() string {
 	text := strings.TrimSpace(string(*t))
-	if at := strings.LastIndex("\n"+text, "\nERROR: "); at >= 0 {
-		line, _, _ := strings.Cut(text[at+len("ERROR: "):], "\n")
-		return strings.TrimPrefix(line, "failed to build: ")
+	// The first is how buildx starts its verdict, and the second how nerdctl's buildctl does.
+	for _, start := range []string{"ERROR: ", "error: failed to solve: "} {
+		if at := strings.LastIndex("\n"+text, "\n"+start); at >= 0 {
+			line, _, _ := strings.Cut(text[at+len(start):], "\n")
+			return strings.TrimPrefix(line, "failed to build: ")
+		}
 	}
 	return text[strings.LastIndexByte(text, '\n')+1:]
 }

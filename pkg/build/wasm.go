@@ -45,7 +45,7 @@ func (w *Wasm) build(ctx context.Context, job job) (source string, err error) {
 		return err
 	}
 	if w.Go != "" {
-		err := (&Go{Dir: w.Dir, Package: w.Go}).compile(ctx, wasm.Platform(), job.log, keep)
+		err := (&Go{Dir: w.Dir, Package: w.Go}).compile(ctx, job, wasm.Platform(), keep)
 		return source, err
 	}
 	path := hostpath.Resolve(w.Dir, w.File)

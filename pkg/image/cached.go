@@ -22,12 +22,12 @@ func (s *Set) fromCache(ctx context.Context, root digest.Digest) (_ []found, err
 			err = problem.ImageNotFound.Errorf("the build %s is not in the cache any more; build it again", root)
 		}
 	}()
-	store, err := cache.Default()
-	if err != nil {
-		return nil, err
-	}
 	if err := root.Validate(); err != nil {
 		return nil, problem.Usage.Errorf("%q is not the digest of a build: %w", root, err)
+	}
+	store, err := cache.Holding(root)
+	if err != nil {
+		return nil, err
 	}
 	files, err := s.openFolder(store.Folder)
 	if err != nil {

@@ -38,8 +38,8 @@ func (c *classic) fetch(ctx context.Context, wanted []int) (*Content, error) {
 	defer c.mu.Unlock()
 	// For a whole image, saving is the faster way, since it compresses nothing.
 	worthPushing := !slices.Contains(wanted, 0) || c.holds(wanted)
-	if c.saved == nil && worthPushing && c.docker.OnThisMachine() && len(c.stored.Tags) > 0 {
-		// An engine in a VM cannot reach this machine's loopback, so a failed push is no error.
+	if c.saved == nil && worthPushing && len(c.stored.Tags) > 0 && c.docker.MayReachLoopback(ctx) {
+		// A rootless engine has a loopback of its own too, so a failed push is no error.
 		if content, err := c.fetchByPush(ctx, wanted); err == nil {
 			return content, nil
 		}

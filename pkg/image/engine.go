@@ -20,21 +20,21 @@ func (s *Set) fromEngine(ctx context.Context, reference string) ([]found, error)
 	if _, err := ParseName(reference); err != nil && digest.SHA256.Validate(reference) != nil {
 		return nil, err
 	}
-	docker, err := s.engine()
+	local, err := s.engine()
 	if err != nil {
 		return nil, err
 	}
-	stored, err := docker.Image(ctx, reference)
-	if err != nil {
-		return nil, err
-	}
+	var stored engine.Image
 	var variants []*Variant
-	if stored.Store == engine.ClassicStore {
-		variants = []*Variant{s.classicVariant(docker, stored)}
-	} else if variants, err = s.contentVariants(ctx, docker, stored.ID); err != nil {
-		return nil, fmt.Errorf("read image %q from the engine: %w", reference, err)
+	switch local := local.(type) {
+	case *engine.Engine:
+		stored, variants, err = s.fromDocker(ctx, local, reference)
+	case *engine.Nerdctl:
+		stored, variants, err = s.fromNerdctl(ctx, local, reference)
 	}
-
+	if err != nil {
+		return nil, err
+	}
 	for _, variant := range variants {
 		variant.EngineID = stored.ID
 	}
@@ -51,6 +51,35 @@ func (s *Set) fromEngine(ctx context.Context, reference string) ([]found, error)
 		images = append(images, found{name, variants})
 	}
 	return images, nil
+}
+
+// connect returns the user's engine, which closes with the set.
+func (s *Set) connect(ctx context.Context) (engine.Local, error) {
+	local, err := engine.ConnectLocal(ctx)
+	if err != nil {
+		return nil, err
+	}
+	s.onClose(closer(local.Close))
+	nerdctl, isNerdctl := local.(*engine.Nerdctl)
+	if isNerdctl && nerdctl.Doubt() != "" && s.options.OnWarning != nil {
+		s.options.OnWarning(nerdctl.Doubt())
+	}
+	return local, nil
+}
+
+func (s *Set) fromDocker(ctx context.Context, docker *engine.Engine, reference string) (engine.Image, []*Variant, error) {
+	stored, err := docker.Image(ctx, reference)
+	if err != nil {
+		return stored, nil, err
+	}
+	if stored.Store == engine.ClassicStore {
+		return stored, []*Variant{s.classicVariant(docker, stored)}, nil
+	}
+	variants, err := s.contentVariants(ctx, docker, stored.ID)
+	if err != nil {
+		return stored, nil, fmt.Errorf("read image %q from the engine: %w", reference, err)
+	}
+	return stored, variants, nil
 }
 
 // contentVariants reads single blobs from the containerd image store, or failing that, saves the image.

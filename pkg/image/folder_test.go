@@ -36,9 +36,9 @@ func linkedFolder(t *testing.T, files imagetest.Files) string {
 	return folder
 }
 
-func openFirstVariant(t *testing.T, folder string) *Variant {
+func openFirstVariant(t *testing.T, from string) *Variant {
 	t.Helper()
-	set, err := Open(t.Context(), Options{}, Source{From: folder})
+	set, err := Open(t.Context(), Options{}, Source{From: from})
 	must(t, err)
 	t.Cleanup(set.Close)
 	return set.Images[0].Variants[0]

@@ -28,6 +28,10 @@ type Source struct {
 // Options are the settings of Open.
 type Options struct {
 	Stdin io.Reader // What "-" reads.
+	// OnWarning, if set, is told of a doubt about where an image came from.
+	OnWarning func(message string)
+	// IDsOnly promises that only names, IDs and platforms will be read, which spares some sources an export.
+	IDsOnly bool
 
 	// The rest concerns registry:// sources.
 	RegistryCA        []byte // As PEM.
@@ -41,7 +45,7 @@ type Set struct {
 	Images []*Image
 
 	options Options
-	engine  func() (*engine.Engine, error)
+	engine  func() (engine.Local, error)
 
 	mu      sync.Mutex
 	closers []io.Closer
@@ -53,13 +57,7 @@ const openAtOnce = 8
 // Open describes the images of all sources, in their order. It fails if any source does.
 func Open(ctx context.Context, options Options, sources ...Source) (*Set, error) {
 	set := &Set{options: options}
-	set.engine = sync.OnceValues(func() (*engine.Engine, error) {
-		docker, err := engine.Connect(ctx)
-		if err == nil {
-			set.onClose(closer(docker.Close))
-		}
-		return docker, err
-	})
+	set.engine = sync.OnceValues(func() (engine.Local, error) { return set.connect(ctx) })
 	opened := make([][]*Image, len(sources))
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.SetLimit(openAtOnce)

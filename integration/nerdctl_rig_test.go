@@ -1,0 +1,182 @@
+//go:build integration
+
+package integration
+
+import (
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/devload/devload/integration/lab/process"
+)
+
+// nerdctlVariable names the folder of nerdctl, buildctl and buildkitd. `make nerdctl` compiles them and sets it.
+const nerdctlVariable = "DEVLOAD_TEST_NERDCTL"
+
+// nerdctlRig is a containerd and a BuildKit that builds into its namespace default.
+type nerdctlRig struct {
+	programs   string
+	containerd string // Its socket.
+	buildkit   string // Its address.
+}
+
+func startNerdctlRig(t *testing.T) nerdctlRig {
+	t.Helper()
+	programs := os.Getenv(nerdctlVariable)
+	if programs == "" {
+		t.Skip("`make nerdctl` runs this")
+	}
+	// The path of a socket must be short, and the data must be on a disk.
+	state, data := folderIn(t, "/run"), folderIn(t, theLab.Dir)
+	rig := nerdctlRig{programs, state + "/containerd.sock", "unix://" + state + "/buildkitd.sock"}
+
+	writeFile(t, data+"/containerd.toml", `version = 3
+disabled_plugins = ["io.containerd.grpc.v1.cri", "io.containerd.cri.v1.images", "io.containerd.cri.v1.runtime",
+  "io.containerd.nri.v1.nri", "io.containerd.internal.v1.opt"]
+imports = []
+`)
+	containerd := theLab.Parts.Replica.Containerd["2.4"]
+	startDaemon(t, containerd+"/containerd", "--config", data+"/containerd.toml",
+		"--root", data+"/containerd", "--state", state+"/containerd", "--address", rig.containerd)
+	eventually(t, func() error {
+		return process.Run(exec.CommandContext(t.Context(), "ctr", "--address", rig.containerd,
+			"images", "import", theLab.Parts.BaseImage))
+	})
+
+	writeFile(t, data+"/buildkitd.toml", fmt.Sprintf(`[worker.oci]
+enabled = false
+[worker.containerd]
+enabled = true
+address = %q
+namespace = "default"
+networkMode = "host"
+defaultCgroupParent = %q
+`, rig.containerd, theLab.Cgroup))
+	startDaemon(t, programs+"/buildkitd", "--config", data+"/buildkitd.toml", "--root", data+"/buildkit",
+		"--addr", rig.buildkit, "--otel-socket-path", state+"/otel.sock")
+	eventually(t, func() error {
+		return process.Run(exec.CommandContext(t.Context(), programs+"/buildctl", "--addr", rig.buildkit, "debug", "workers"))
+	})
+	return rig
+}
+
+func folderIn(t *testing.T, parent string) string {
+	t.Helper()
+	folder, err := os.MkdirTemp(parent, "test") //nolint:usetesting // The parent matters.
+	check(t, err)
+	t.Cleanup(func() { _ = os.RemoveAll(folder) }) // What is left goes with the lab.
+	return folder
+}
+
+// startDaemon runs a program until the test ends. It finds its helpers in its own folder.
+func startDaemon(t *testing.T, program string, args ...string) {
+	t.Helper()
+	daemon := exec.CommandContext(t.Context(), program, args...)
+	daemon.Env = append(os.Environ(), "PATH="+filepath.Dir(program)+":"+os.Getenv("PATH"))
+	daemon.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM}
+	daemon.Cancel = func() error { return daemon.Process.Signal(syscall.SIGTERM) }
+	daemon.WaitDelay = 10 * time.Second
+	check(t, daemon.Start())
+	t.Cleanup(func() { _ = daemon.Wait() }) // The test's context has ended it.
+}
+
+// relaySocket gives a socket a path without links. nerdctl resolves them, which leads out of /proc/PID/root.
+func relaySocket(t *testing.T, target string) string {
+	t.Helper()
+	path := folderIn(t, "/run") + "/relay.sock"
+	listener, err := new(net.ListenConfig).Listen(t.Context(), "unix", path)
+	check(t, err)
+	t.Cleanup(func() { _ = listener.Close() })
+	relay := func(client net.Conn) {
+		defer client.Close()
+		server, err := new(net.Dialer).DialContext(t.Context(), "unix", target)
+		if err != nil {
+			return
+		}
+		defer server.Close()
+		go func() { _, _ = io.Copy(client, server) }()
+		_, _ = io.Copy(server, client)
+	}
+	go func() {
+		for {
+			client, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			go relay(client)
+		}
+	}()
+	return path
+}
+
+// settings returns the variables that point nerdctl at a containerd and one of its namespaces.
+func (r nerdctlRig) settings(t *testing.T, socket, namespace string) []string {
+	t.Helper()
+	folder := t.TempDir()
+	writeFile(t, folder+"/nerdctl.toml", fmt.Sprintf("address = %q\nnamespace = %q\ndata_root = %q\ncni_netconfpath = %q\n",
+		socket, namespace, folder+"/data", folder+"/cni"))
+	return []string{"NERDCTL_TOML=" + folder + "/nerdctl.toml", "BUILDKIT_HOST=" + r.buildkit}
+}
+
+// withOnly gives the project a PATH with that folder and Go, and no Docker but the one that runs the nodes.
+func (p *project) withOnly(folder string) *project {
+	p.t.Helper()
+	goProgram, err := exec.LookPath("go")
+	check(p.t, err)
+	return p.with("PATH="+folder+":"+filepath.Dir(goProgram), "DOCKER_HOST=", "DEVLOAD_NODE_ENGINE="+theLab.Engine.Host)
+}
+
+// native gives the project nerdctl itself.
+func (r nerdctlRig) native(p *project) *project {
+	p.t.Helper()
+	return p.withOnly(r.programs).with(r.settings(p.t, r.containerd, "default")...)
+}
+
+func (r nerdctlRig) nerdctl(p *project, args ...string) string {
+	p.t.Helper()
+	return output(p.t, p.program(r.programs+"/nerdctl", args...))
+}
+
+// nerdctlWrapper stands in for a product that runs the real nerdctl in a virtual machine.
+type nerdctlWrapper struct {
+	program   string
+	namespace string
+	// script ends by calling $vm, which runs nerdctl with none of the caller's variables.
+	script string
+	beside []string // Other programs of the product, which only fail.
+}
+
+var nerdctlWrappers = map[string]nerdctlWrapper{
+	// rancher-sandbox/rancher-desktop, resources/darwin/bin/nerdctl: sudo drops the variables.
+	// Its docker and rdctl lie in the same folder, whichever runtime is chosen.
+	"rancher-desktop": {program: "nerdctl", namespace: "default", script: `$vm "$@"`, beside: []string{"docker", "rdctl"}},
+	// runfinch/finch, cmd/finch/nerdctl.go: the first word must be one of a list of commands, which lacks namespace.
+	// cmd/finch/nerdctl_remote.go passes on only some variables, and contrib/packaging/config/nerdctl.toml has the namespace.
+	"finch": {
+		program: "finch", namespace: "finch",
+		script: `case $1 in build|image|images|info|rmi|save) $vm "$@" ;; *) echo "unknown command $1" >&2; exit 1 ;; esac`,
+	},
+	// abiosoft/colima, cmd/nerdctl.go: colima takes the flags before -- for its own.
+	"colima": {program: "colima", namespace: "default", script: `[ "$1 $2" = "nerdctl --" ] && shift 2 && $vm "$@"`},
+	// lima-vm/lima, cmd/nerdctl.lima.
+	"lima": {program: "nerdctl.lima", namespace: "default", script: `$vm "$@"`},
+}
+
+// wrapped gives the project only that product's programs.
+func (r nerdctlRig) wrapped(p *project, wrapper nerdctlWrapper) *project {
+	p.t.Helper()
+	folder := p.t.TempDir()
+	settings := r.settings(p.t, r.containerd, wrapper.namespace)
+	vm := fmt.Sprintf("/usr/bin/env -i PATH=%s HOME=%s %s %s nerdctl", r.programs, folder, settings[0], settings[1])
+	check(p.t, os.WriteFile(folder+"/"+wrapper.program, []byte("#!/bin/sh\nvm='"+vm+"'\n"+wrapper.script+"\n"), 0o755))
+	for _, name := range wrapper.beside {
+		check(p.t, os.WriteFile(folder+"/"+name, []byte("#!/bin/sh\nexit 1\n"), 0o755))
+	}
+	return p.withOnly(folder)
+}

@@ -1,0 +1,44 @@
+package build
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/devload/devload/internal/engine"
+	"github.com/devload/devload/internal/problem"
+)
+
+// runNerdctl builds under a second name that nobody else knows, and asks what that stands for.
+// The image's own name may have moved on by then, and --iidfile may be written inside a virtual machine.
+func runNerdctl(ctx context.Context, nerdctl *engine.Nerdctl, request engine.Build) (digest.Digest, error) {
+	for _, secret := range request.Secrets {
+		// BuildKit would take the variable that it does not get for an empty secret.
+		if secret.Env != "" && !nerdctl.SeesEnvironment() {
+			return "", problem.Config.Errorf("its secret %s comes from the variable %s, "+
+				"which %s may not pass on to the builder; give the secret as a `file`",
+				secret.ID, secret.Env, nerdctl.Name())
+		}
+	}
+	privateName := "devload-build:" + strings.ToLower(rand.Text())
+	defer func() {
+		cleanup, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
+		defer cancel()
+		_ = nerdctl.Untag(cleanup, privateName) // A build that failed has made none.
+	}()
+	// BuildKit gives the image the first name, and nerdctl copies that to the others.
+	args := slices.Concat([]string{"--progress=plain", "--tag=" + privateName}, buildArguments(request))
+	words := nerdctl.Command("build", args...)
+	if err := run(command(ctx, words[0], words[1:]...), request.Log); err != nil {
+		if strings.Contains(err.Error(), "no such file") && !nerdctl.SeesEnvironment() {
+			return "", fmt.Errorf("%w; if %s runs in a virtual machine, share that folder with it", err, nerdctl.Name())
+		}
+		return "", err
+	}
+	return nerdctl.BuiltAs(ctx, privateName)
+}
