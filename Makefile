@@ -20,7 +20,7 @@ GO := go
 
 .DEFAULT_GOAL := build
 # Go knows best whether a program is up to date.
-.PHONY: build unit test integration matrix soak race fuzz contract conformance lint docs dist demo bench bin/lab bin/demo bin/bench
+.PHONY: build unit test integration matrix soak race fuzz contract nerdctl conformance lint docs dist demo bench bin/lab bin/demo bin/bench
 
 build:
 	$(GO) build $(GO_FLAGS) -o bin/devload ./cmd/devload
@@ -54,6 +54,11 @@ matrix:
 contract: build
 	@: "$${DEVLOAD_TEST_CONTEXT:?name the context of a development cluster}"
 	DEVLOAD_BIN='$(CURDIR)/bin/devload' go test -count=1 -v -tags integration -run '^TestContractOnContext$$' ./integration
+
+# The real nerdctl and BuildKit are source and builder. They take minutes to compile, so `make test` leaves them out.
+nerdctl:
+	@set -e; DEVLOAD_TEST_NERDCTL=$$(integration/nerdctl.sh); export DEVLOAD_TEST_NERDCTL; \
+	CI=true $(MAKE) --no-print-directory integration RUN=TestNerdctl
 
 # Krustlet's own code fetches what devload delivers.
 conformance: build bin/lab

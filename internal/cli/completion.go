@@ -49,7 +49,7 @@ func (a *app) completeNodes(command *cobra.Command, _ []string, typed string) (n
 func completeEngineImages(command *cobra.Command, _ []string, typed string) (names []string, _ cobra.ShellCompDirective) {
 	ctx, cancel := context.WithTimeout(command.Context(), completionTimeout)
 	defer cancel()
-	if docker, err := engine.Connect(ctx); err == nil {
+	if docker, err := engine.ConnectLocal(ctx); err == nil {
 		defer docker.Close()
 		tags, _ := docker.Tags(ctx)
 		for _, tag := range tags {

@@ -24,6 +24,8 @@ type console struct {
 	streams Streams
 	flags   *globals
 
+	shownWarnings sync.Map // Its keys are the messages.
+
 	mu        sync.Mutex
 	bars      *bars  // While something is animated.
 	prompting string // The node for which a password may be being asked.

@@ -169,6 +169,7 @@ func (a *app) opener(sources []image.Source) opener {
 	return func(ctx context.Context, options image.Options) (*image.Set, error) {
 		defer a.timed("open")()
 		options.Stdin = a.stdin()
+		options.OnWarning = a.showWarning
 		return image.Open(ctx, options, sources...)
 	}
 }

@@ -73,8 +73,13 @@ func (a *app) newRound(request buildRequest, names []string) (*round, error) {
 	return r, nil
 }
 
-// showWarning prints a warning of the library.
-func (a *app) showWarning(message string) { a.warn("%s", message) }
+// showWarning prints a warning of the library once, though each image and each round of dev repeats it.
+func (a *app) showWarning(message string) {
+	_, shown := a.shownWarnings.LoadOrStore(message, true)
+	if !shown {
+		a.warn("%s", message)
+	}
+}
 
 // remember records a build. That may fail where no later `devload load` is needed to deliver it.
 func (r *round) remember(entry record.Build) error {

@@ -27,7 +27,7 @@ type Images struct {
 func List(ctx context.Context, builds []record.Build) *Images {
 	l := &Images{sources: map[image.Name]image.Source{}, opened: map[image.Name]*image.Image{}}
 	var tags []string
-	docker, err := engine.Connect(ctx)
+	docker, err := engine.ConnectLocal(ctx)
 	if err == nil {
 		defer docker.Close()
 		tags, err = docker.Tags(ctx)
