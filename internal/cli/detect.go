@@ -31,25 +31,31 @@ type detectedNode struct {
 }
 
 func (a *app) detectCommand() *cobra.Command {
-	return &cobra.Command{
+	var flags loadFlags
+	command := &cobra.Command{
 		Use:     "detect",
 		Short:   "Show which cluster this is, the evidence, and the route to each node",
 		Example: "  devload detect\n  devload detect --context kind-dev -o json",
 		Args:    cobra.NoArgs,
-		RunE:    func(command *cobra.Command, _ []string) error { return a.runDetect(command.Context()) },
+		RunE:    func(command *cobra.Command, _ []string) error { return a.runDetect(command.Context(), flags) },
 	}
+	flags.registerAccess(command.Flags(), usualPatience)
+	return command
 }
 
-func (a *app) runDetect(ctx context.Context) error {
+func (a *app) runDetect(ctx context.Context, flags loadFlags) error {
 	found := &detection{ClusterReport: loaders.ClusterReport{Type: detect.Unknown}, Evidence: []string{}, Nodes: []detectedNode{}}
 	a.document = found
+	if err := flags.needNodes(); err != nil {
+		return err
+	}
 	cluster, err := a.findCluster(ctx)
 	if err != nil {
 		return err
 	}
 	found.ClusterReport = loaders.ClusterReport{Type: cluster.Type, Name: cluster.Name, Context: cluster.Context}
 	found.Evidence = append(found.Evidence, cluster.Evidence...)
-	loader, err := a.connect(ctx, cluster, loaders.Options{})
+	loader, err := a.connect(ctx, cluster, flags.Options)
 	if err != nil {
 		return err
 	}

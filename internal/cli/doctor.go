@@ -17,27 +17,33 @@ import (
 	"github.com/devload/devload/internal/kube"
 	"github.com/devload/devload/internal/local"
 	"github.com/devload/devload/internal/problem"
-	"github.com/devload/devload/pkg/loaders"
+	"github.com/devload/devload/pkg/detect"
 )
 
 // doctorPatience is how long a node may keep a diagnosis waiting.
 const doctorPatience = 10 * time.Second
 
 func (a *app) doctorCommand() *cobra.Command {
-	return &cobra.Command{
+	var flags loadFlags
+	command := &cobra.Command{
 		Use:   "doctor [POD]",
 		Short: "Explain why an image will not start here, and print the fix",
 		Long: "Explain why an image will not start here, and print the fix. It changes nothing.\n\n" +
 			"With no POD it checks the nodes and the pods of every namespace, or of the one that -n names.\n" +
-			"With --cluster it checks the nodes alone, also while the API server is down.",
+			"With --cluster it checks the nodes alone, also while the API server is down.\n" +
+			"It starts no pod to reach a node, unless you pass --via pod.",
 		Example: "  devload doctor\n  devload doctor web-7d4b9c -n shop\n  devload doctor --cluster kind/dev",
 		Args:    cobra.MaximumNArgs(1),
-		RunE:    func(command *cobra.Command, args []string) error { return a.runDoctor(command.Context(), args) },
+		RunE: func(command *cobra.Command, args []string) error {
+			return a.runDoctor(command.Context(), flags, args)
+		},
 	}
+	flags.registerAccess(command.Flags(), doctorPatience)
+	return command
 }
 
-func (a *app) runDoctor(ctx context.Context, args []string) error {
-	findings, err := a.diagnose(ctx, args)
+func (a *app) runDoctor(ctx context.Context, flags loadFlags, args []string) error {
+	findings, err := a.diagnose(ctx, flags, args)
 	a.document = map[string][]doctor.Finding{"findings": append([]doctor.Finding{}, findings...)}
 	if err != nil || ctx.Err() != nil {
 		return cmp.Or(context.Cause(ctx), err)
@@ -60,8 +66,11 @@ func (a *app) runDoctor(ctx context.Context, args []string) error {
 	return nil
 }
 
-func (a *app) diagnose(ctx context.Context, args []string) ([]doctor.Finding, error) {
-	s, err := a.reach(ctx, loadFlags{Options: loaders.Options{StallTimeout: doctorPatience}})
+func (a *app) diagnose(ctx context.Context, flags loadFlags, args []string) ([]doctor.Finding, error) {
+	if err := flags.needNodes(); err != nil {
+		return nil, err
+	}
+	s, err := a.reach(ctx, flags)
 	if code := problem.CodeOf(err); code == problem.ClusterUnreachable || code == problem.EngineUnreachable {
 		return []doctor.Finding{doctor.Unreachable("cluster", doctor.Error, err)}, nil
 	}
@@ -70,13 +79,40 @@ func (a *app) diagnose(ctx context.Context, args []string) ([]doctor.Finding, er
 	}
 	defer s.loader.Close()
 	patient := doctor.Patient{Cluster: s.cluster, Loader: s.loader, API: s.api, OnlyPods: len(args) > 0}
-	if patient.Pods, err = a.podsToExamine(ctx, s.api, args); err != nil {
+	patient.AccessFlags = a.accessFlags(flags)
+	patient.ViaPod = flags.Via == detect.ViaPod
+	patient.Pods, err = a.podsToExamine(ctx, s.api, args)
+	if err != nil {
 		return nil, err
 	}
 	here := local.List(ctx, a.recordedBuilds())
 	defer here.Close()
 	patient.Local, patient.NoEngine = here, here.NoEngine
 	return doctor.Examine(ctx, patient), nil
+}
+
+// accessFlags spells out the flags without which a printed fix would not reach the nodes as this run did.
+func (a *app) accessFlags(flags loadFlags) []string {
+	var words []string
+	add := func(flag, value string) {
+		if value != "" {
+			words = append(words, flag, value)
+		}
+	}
+	add("--via", string(flags.Via))
+	add("--node-engine", a.target.NodeEngine)
+	add("--ssh-user", a.sshUser)
+	add("--krustlet-data-dir", flags.Wasm.KrustletDataDir)
+	for _, name := range a.allowedContexts {
+		add("--allow-context", name)
+	}
+	if flags.StallTimeout > usualPatience {
+		add("--stall-timeout", flags.StallTimeout.String())
+	}
+	if flags.Via == detect.ViaPod {
+		add("--namespace", a.namespace) // It says where the pods may run.
+	}
+	return words
 }
 
 func (a *app) podsToExamine(ctx context.Context, api *kube.Client, args []string) ([]corev1.Pod, error) {

@@ -37,6 +37,9 @@ type listedBuild struct {
 }
 
 func (a *app) runImages(ctx context.Context, flags loadFlags) error {
+	if err := flags.needNodes(); err != nil {
+		return err
+	}
 	s, err := a.reach(ctx, flags)
 	if err != nil {
 		return err

@@ -7,16 +7,21 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/containerd/platforms"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"github.com/spf13/pflag"
 
+	"github.com/devload/devload/internal/problem"
 	"github.com/devload/devload/internal/rollout"
 	"github.com/devload/devload/pkg/detect"
 	"github.com/devload/devload/pkg/image"
 	"github.com/devload/devload/pkg/loaders"
 )
+
+// usualPatience is how long a node may make no progress.
+const usualPatience = time.Minute
 
 // loadFlags are shared by the commands that load.
 type loadFlags struct {
@@ -28,9 +33,28 @@ type loadFlags struct {
 	exactTags bool
 }
 
+// registerAccess adds the flags that the routes advise when they fail, so every command that reaches nodes needs them.
+// The command gives up on a silent node after patience, unless the user sets another time.
+func (f *loadFlags) registerAccess(flags *pflag.FlagSet, patience time.Duration) {
+	flags.Var((*viaFlag)(&f.Via), "via", "force one route: "+strings.Join(routeNames(), ", "))
+	flags.DurationVar(&f.StallTimeout, "stall-timeout", patience,
+		"give up on a node that makes no progress for this `DURATION`")
+	flags.StringVar(&f.Wasm.KrustletDataDir, "krustlet-data-dir", "",
+		"krustlet's data `FOLDER` (default: KRUSTLET_DATA_DIR, its config file, or ~/.krustlet)")
+}
+
+// registerRoute adds the choice of nodes to the flags of registerAccess.
 func (f *loadFlags) registerRoute(flags *pflag.FlagSet) {
 	flags.StringSliceVar(&f.Nodes, "nodes", nil, "only the nodes `A,B` (default: all)")
-	flags.Var((*viaFlag)(&f.Via), "via", "force one route: "+strings.Join(routeNames(), ", "))
+	f.registerAccess(flags, usualPatience)
+}
+
+// needNodes refuses the one route that never reaches a node, for a command that has to.
+func (f *loadFlags) needNodes() error {
+	if f.Via == detect.ViaRegistry {
+		return problem.Usage.Errorf("this command has to reach the nodes, and a registry is no route to them; leave --via out")
+	}
+	return nil
 }
 
 func (f *loadFlags) registerKeep(flags *pflag.FlagSet, usage string) {
@@ -69,7 +93,6 @@ func (f *loadFlags) register(flags *pflag.FlagSet) {
 		}
 		return nil
 	})
-	flags.StringVar(&f.Wasm.KrustletDataDir, "krustlet-data-dir", "", "krustlet's data `FOLDER` (default: KRUSTLET_DATA_DIR, its config file, or ~/.krustlet)")
 	flags.Func("rollout", "point workloads at the new image and wait for them; =restart keeps their tag", func(value string) error {
 		if f.rollout = rollout.Mode(value); f.rollout != rollout.Pin && f.rollout != rollout.Restart {
 			return errors.New("write --rollout or --rollout=restart")
@@ -78,7 +101,6 @@ func (f *loadFlags) register(flags *pflag.FlagSet) {
 	})
 	flags.Lookup("rollout").NoOptDefVal = string(rollout.Pin)
 	flags.BoolVar(&f.DryRun, "dry-run", false, "show what would be sent, and write nothing to the nodes")
-	flags.DurationVar(&f.StallTimeout, "stall-timeout", 0, "give up on a node that makes no progress for this `DURATION` (default 1m)")
 }
 
 func registryAddress(value string) (string, error) {

@@ -18,13 +18,17 @@ import (
 
 func (a *app) registryCommand() *cobra.Command {
 	var serverImage string
+	var flags loadFlags
 	up := &cobra.Command{
 		Use:     "up",
-		Short:   "Start a registry in the cluster, for --via registry",
+		Short:   "Start a registry in the cluster, for `devload load --via registry`",
 		Example: "  devload registry up && devload load --via registry",
 		Args:    cobra.NoArgs,
-		RunE:    func(command *cobra.Command, _ []string) error { return a.runRegistryUp(command.Context(), serverImage) },
+		RunE: func(command *cobra.Command, _ []string) error {
+			return a.runRegistryUp(command.Context(), flags, serverImage)
+		},
 	}
+	flags.registerAccess(up.Flags(), usualPatience) // It loads the registry's own image.
 	up.Flags().StringVar(&serverImage, "image", "", "run this `IMAGE` of CNCF Distribution (default "+ownregistry.DefaultImage+", or the one that runs)")
 	parent := &cobra.Command{
 		Use:     "registry",
@@ -52,12 +56,12 @@ func (a *app) registryCommand() *cobra.Command {
 }
 
 // guardedAPI returns the API server of a cluster that devload may write to.
-func (a *app) guardedAPI(ctx context.Context, what string) (*kube.Client, *loaders.Loader, error) {
-	api, err := a.api(what)
+func (a *app) guardedAPI(ctx context.Context, options loaders.Options) (*kube.Client, *loaders.Loader, error) {
+	api, err := a.api("a registry")
 	if err != nil {
 		return nil, nil, err
 	}
-	loader, err := a.findAndConnect(ctx, loaders.Options{})
+	loader, err := a.findAndConnect(ctx, options)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -68,8 +72,11 @@ func (a *app) guardedAPI(ctx context.Context, what string) (*kube.Client, *loade
 	return api, loader, nil
 }
 
-func (a *app) runRegistryUp(ctx context.Context, serverImage string) error {
-	api, loader, err := a.guardedAPI(ctx, "a registry")
+func (a *app) runRegistryUp(ctx context.Context, flags loadFlags, serverImage string) error {
+	if err := flags.needNodes(); err != nil {
+		return err
+	}
+	api, loader, err := a.guardedAPI(ctx, flags.Options)
 	if err != nil {
 		return err
 	}
@@ -136,7 +143,7 @@ func (a *app) runRegistryStatus(ctx context.Context) error {
 }
 
 func (a *app) runRegistryDown(ctx context.Context) error {
-	api, loader, err := a.guardedAPI(ctx, "a registry")
+	api, loader, err := a.guardedAPI(ctx, loaders.Options{})
 	if err != nil {
 		return err
 	}

@@ -4,7 +4,6 @@ package doctor
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -44,6 +43,12 @@ const (
 	NoAccess           Code = "no-access"
 	NotFound           Code = "image-not-found"
 	Broken             Code = "image-broken"
+
+	DigestMismatch       Code = "digest-mismatch"
+	PulledUnderOtherName Code = "image-pulled-under-other-name"
+	UserRefused          Code = "image-user-refused"
+	CommandCannotRun     Code = "command-cannot-run"
+	NotStarted           Code = "container-not-started"
 )
 
 // Severity tells a fault from a risk.
@@ -72,8 +77,8 @@ type Local interface {
 	Find(ctx context.Context, name image.Name) *image.Image
 	// Matches reports whether the image of that name has the ID, or one of the content references.
 	Matches(ctx context.Context, name image.Name, id string, refs ...image.Name) bool
-	// LoadArguments are what `devload load` takes to load the image.
-	LoadArguments(name image.Name) []string
+	// Source is what `devload load` takes to read the image.
+	Source(name image.Name) string
 }
 
 // Patient is what there is to look at.
@@ -86,6 +91,10 @@ type Patient struct {
 	Pods     []corev1.Pod
 	// OnlyPods leaves out the nodes that none of the pods is on.
 	OnlyPods bool
+	// AccessFlags are the flags with which the nodes were reached. The devload commands in a fix repeat them.
+	AccessFlags []string
+	// ViaPod says that the user asked to reach the nodes through pods, which a diagnosis otherwise never starts.
+	ViaPod bool
 }
 
 type exam struct {
@@ -101,12 +110,13 @@ func Examine(ctx context.Context, patient Patient) []Finding {
 	var registries []string
 	for _, pod := range e.Pods {
 		for _, c := range e.casesOf(ctx, pod) {
-			if cases = append(cases, c); c.stuck && !slices.Contains(registries, c.host()) {
+			cases = append(cases, c)
+			if c.stuckAt == gettingImage && !slices.Contains(registries, c.host()) {
 				registries = append(registries, c.host())
 			}
 		}
 	}
-	e.nodes = e.Loader.Examine(ctx, registries)
+	e.nodes = e.examineNodes(ctx, registries)
 	if e.NoEngine != nil {
 		e.add(Unreachable("engine", Warning, e.NoEngine))
 	}
@@ -148,41 +158,16 @@ func (e *exam) add(finding Finding) {
 	}
 }
 
-// devload is a command line for this cluster.
-func (e *exam) devload(args ...string) string {
-	target := []string{"--context", e.Cluster.Context}
-	if e.Cluster.Context == "" {
-		target = []string{"--cluster", fmt.Sprintf("%s/%s", e.Cluster.Type, e.Cluster.Name)}
+func (e *exam) detected(name string) detect.Node {
+	for _, node := range e.Cluster.Nodes {
+		if node.Name == name {
+			return node
+		}
 	}
-	return string(reach.Command(slices.Concat([]string{"devload"}, args, e.kubeconfig(), target)...))
+	return detect.Node{}
 }
 
-func (e *exam) kubeconfig() []string {
-	if e.Cluster.Kubeconfig == "" {
-		return nil
-	}
-	return []string{"--kubeconfig", e.Cluster.Kubeconfig}
-}
-
-func (e *exam) load(name image.Name, flags ...string) string {
-	return e.devload(slices.Concat([]string{"load"}, e.Local.LoadArguments(name), flags)...)
-}
-
-// onNode is a command line that runs a script on the node as root.
-func onNode(node loaders.Examination, script string) string {
-	return "echo " + string(reach.Command(script)) + " | " + node.Shell
-}
-
-func ctr(node loaders.Examination, namespace string, args ...string) string {
-	return node.Ctr + " " + string(reach.Command(append([]string{"-n", namespace, "images"}, args...)...))
-}
-
-// export writes an image to standard output. Where ctr has --local it is used, since
-// that leaves out the transfer service, whose stream may end before its last bytes.
-func export(node loaders.Examination, namespace, name string) string {
-	command := ctr(node, namespace, "export")
-	return command + " $(" + command + " --help | grep -o -m1 -e --local) - " + string(reach.Command(name))
-}
+func (e *exam) nodeOf(c podCase) loaders.Examination { return e.nodes[c.pod.Spec.NodeName] }
 
 func find(node loaders.Examination, name string) (loaders.Stored, bool) {
 	at := slices.IndexFunc(node.Images, func(s loaders.Stored) bool { return s.Name == name })

@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,6 +20,25 @@ const gcMargin = 5
 
 var strayName = regexp.MustCompile(`(^|/)import-\d{4}-\d\d-\d\d@sha256:`)
 
+func (e *exam) examineNodes(ctx context.Context, registries []string) map[string]loaders.Examination {
+	if !e.ViaPod {
+		return e.Loader.Examine(ctx, registries)
+	}
+	// A listing starts the pods, and the examination then finds them connected.
+	inventories := e.Loader.Inventories(ctx)
+	nodes := e.Loader.Examine(ctx, registries)
+	for _, inventory := range inventories {
+		node, examined := nodes[inventory.Node]
+		if !examined {
+			continue
+		}
+		node.Err = cmp.Or(inventory.Err, node.Err)
+		node.Shell = "" // The pod is gone by the time that a fix is run.
+		nodes[inventory.Node] = node
+	}
+	return nodes
+}
+
 func (e *exam) checkNode(ctx context.Context, node loaders.Examination) {
 	subject := "node/" + node.Node
 	if node.Err != nil {
@@ -26,7 +46,11 @@ func (e *exam) checkNode(ctx context.Context, node loaders.Examination) {
 		if errors.Is(node.Err, loaders.ErrOnlyPod) || problem.CodeOf(node.Err) == problem.NotAllowed {
 			severity = Warning
 		}
-		e.add(Unreachable(subject, severity, node.Err))
+		finding := Unreachable(subject, severity, node.Err)
+		if errors.Is(node.Err, loaders.ErrOnlyPod) {
+			finding.Fix = "# pass --via pod, and doctor starts one"
+		}
+		e.add(finding)
 		return
 	}
 	e.checkSandbox(node)
@@ -106,7 +130,8 @@ func (e *exam) checkDisk(ctx context.Context, node loaders.Examination, exposed 
 		Cause: fmt.Sprintf("its disk is %d%% full, and from %d%% the kubelet removes images that no pod uses", node.DiskUsed, threshold),
 	}
 	for _, name := range exposed {
-		if finding.Evidence = append(finding.Evidence, name.Short()+" is not pinned"); e.Local.Find(ctx, name) != nil {
+		finding.Evidence = append(finding.Evidence, name.Short()+" is not pinned")
+		if e.Local.Find(ctx, name) != nil {
 			finding.Fix += "\n" + e.load(name, "--pin", "--nodes", node.Node)
 		} else {
 			finding.Fix += "\n" + onNode(node, ctr(node, noderuntime.Namespace, "label", string(name), noderuntime.Pinned))

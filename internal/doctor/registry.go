@@ -17,8 +17,9 @@ import (
 	"github.com/devload/devload/pkg/image"
 )
 
-// fromRegistry explains a failed pull. A name with no registry is rarely meant for Docker Hub, whose refusal would mislead.
-func (e *exam) fromRegistry(_ context.Context, c podCase) (Finding, bool) {
+// refusedByRegistry explains a pull that reached its registry.
+// A name with no registry is rarely meant for Docker Hub, whose refusal would mislead.
+func (e *exam) refusedByRegistry(_ context.Context, c podCase) (Finding, bool) {
 	if c.host() == "docker.io" {
 		return Finding{}, false
 	}
@@ -34,19 +35,29 @@ func (e *exam) fromRegistry(_ context.Context, c podCase) (Finding, bool) {
 		return c.finding(RegistryAuth, fmt.Sprintf("%s refuses the pod's credentials, or it has none", c.host()),
 			"# with REGISTRY_USER and REGISTRY_PASSWORD set\n"+e.kubectl(c, "create", "secret", "docker-registry", secret, "--docker-server", c.host())+
 				` --docker-username "$REGISTRY_USER" --docker-password "$REGISTRY_PASSWORD"`+"\n"+e.patch(c, patch)), true
-	case problem.RegistryUnreachable:
-		return e.outOfReach(c), !strings.Contains(c.message, "not found") && !strings.Contains(c.message, "manifest unknown")
 	default:
 		return Finding{}, false
 	}
 }
 
-func (e *exam) outOfReach(c podCase) Finding {
+func (e *exam) registryOutOfReach(ctx context.Context, c podCase) (Finding, bool) {
+	unreachable := noderuntime.PullFailure(c.message) == problem.RegistryUnreachable
+	if c.host() == "docker.io" || !unreachable || c.says("not found", "manifest unknown") {
+		return Finding{}, false
+	}
+	return e.outOfReach(ctx, c), true
+}
+
+func (e *exam) outOfReach(ctx context.Context, c podCase) Finding {
 	cause := fmt.Sprintf("the node cannot reach %s", c.host())
 	if registry.IsLoopback(c.host()) {
 		cause += ", since on the node that means the node itself and not this machine"
 	}
-	return c.finding(RegistryOutOfReach, cause, e.thenNoPull(c, e.devload("load", image.RegistryPrefix+string(c.name))))
+	if e.Local.Find(ctx, c.name) != nil {
+		return c.finding(RegistryOutOfReach, cause, e.loadForPod(ctx, c), "this machine has "+c.name.Short())
+	}
+	fix := e.thenNoPull(c, e.devload("load", image.RegistryPrefix+string(c.name)))
+	return c.finding(RegistryOutOfReach, cause, fix)
 }
 
 func (e *exam) engineAdvice(c podCase, withCA bool) string {
@@ -81,7 +92,7 @@ func writeLines(file, text string) string {
 func (e *exam) giveCA(c podCase) string {
 	node := e.nodes[c.pod.Spec.NodeName]
 	trust, known := node.Trust[c.host()]
-	if !known || trust.Setting != "" && strings.Contains(trust.Cause, "config_path is empty") {
+	if !known || node.Shell == "" || trust.Setting != "" && strings.Contains(trust.Cause, "config_path is empty") {
 		return e.engineAdvice(c, true)
 	}
 	folder := path.Dir(trust.File)

@@ -2,7 +2,6 @@ package doctor
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -24,7 +23,7 @@ func (e *exam) hasKrustlet() bool {
 
 // toKrustlet keeps the pod's own tolerations, since a patch replaces that list whole.
 func toKrustlet(c podCase) (patch podPatch) {
-	patch.Spec.NodeName, patch.Spec.NodeSelector = json.RawMessage("null"), map[string]string{corev1.LabelArchStable: krustletArch}
+	patch.Spec.NodeName, patch.Spec.NodeSelector = removed, map[string]string{corev1.LabelArchStable: krustletArch}
 	patch.Spec.Tolerations = slices.Clone(c.pod.Spec.Tolerations)
 	for _, effect := range []corev1.TaintEffect{corev1.TaintEffectNoSchedule, corev1.TaintEffectNoExecute} {
 		if !tolerates(c.pod, effect) {
@@ -51,6 +50,9 @@ func (e *exam) checkUnscheduled(c podCase) {
 func (e *exam) wasmOnContainerNode(ctx context.Context, c podCase) (Finding, bool) {
 	here := e.Local.Find(ctx, c.name)
 	stored, onNode := find(e.nodes[c.pod.Spec.NodeName], string(c.name))
+	if c.volume != "" {
+		return Finding{}, false // A volume is not run, so it may hold anything.
+	}
 	isWasm := here != nil && here.Wasm() != nil || strings.Contains(stored.Platforms, "wasm") || strings.Contains(c.message, ".wasm") || strings.Contains(c.message, "vnd.wasm")
 	if !isWasm || c.pod.Spec.RuntimeClassName != nil && !strings.Contains(c.message, wrongFormat) {
 		return Finding{}, false
@@ -90,7 +92,7 @@ func (e *exam) onKrustlet(ctx context.Context, c podCase) (Finding, bool) {
 		patch.Metadata.Annotations = map[string]string{"linkerd.io/inject": "disabled"}
 		return c.finding(ContainerOnWasm, cause+"; a service mesh has injected it", e.patch(c, patch)), true
 	case here != nil && here.Wasm() == nil, here == nil && strings.HasPrefix(c.owner(), "daemonset/") && c.pod.Spec.NodeSelector[corev1.LabelArchStable] != krustletArch:
-		patch.Spec.NodeName, patch.Spec.NodeSelector = json.RawMessage("null"), map[string]string{corev1.LabelOSStable: "linux"}
+		patch.Spec.NodeName, patch.Spec.NodeSelector = removed, map[string]string{corev1.LabelOSStable: "linux"}
 		return c.finding(ContainerOnWasm, cause, e.patch(c, patch), "the pod tolerates the node's taints and does not select Linux"), true
 	case c.host() != "docker.io" && speaksPlainHTTP(ctx, c):
 		return c.finding(InsecureRegistry, fmt.Sprintf("%s has only HTTP, and krustlet speaks HTTPS to every registry that is not on its list, localhost included", c.host()),

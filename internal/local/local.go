@@ -3,6 +3,7 @@
 package local
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -19,13 +20,19 @@ type Images struct {
 	NoEngine error
 
 	sources map[image.Name]image.Source
-	opened  map[image.Name]*image.Image
+	opened  map[image.Name]lookup
 	sets    []*image.Set
+}
+
+// lookup is the outcome of a search for one name. Its image is nil if the search failed.
+type lookup struct {
+	image  *image.Image
+	source image.Source
 }
 
 // List reads the names, and nothing of the images yet.
 func List(ctx context.Context, builds []record.Build) *Images {
-	l := &Images{sources: map[image.Name]image.Source{}, opened: map[image.Name]*image.Image{}}
+	l := &Images{sources: map[image.Name]image.Source{}, opened: map[image.Name]lookup{}}
 	var tags []string
 	docker, err := engine.ConnectLocal(ctx)
 	if err == nil {
@@ -51,7 +58,7 @@ func List(ctx context.Context, builds []record.Build) *Images {
 	return l
 }
 
-// Names yields every name, in no order.
+// Names yields every tagged name, in no order.
 func (l *Images) Names(yield func(image.Name) bool) {
 	for name := range l.sources {
 		if !yield(name) {
@@ -61,26 +68,65 @@ func (l *Images) Names(yield func(image.Name) bool) {
 }
 
 // Find returns nil if there is no such image, or it cannot be read.
+// The name may also be a content reference, or have a digest.
 func (l *Images) Find(ctx context.Context, name image.Name) *image.Image {
-	source, known := l.sources[name]
-	if _, tried := l.opened[name]; known && !tried {
-		l.opened[name] = nil
-		if set, err := image.Open(ctx, image.Options{}, source); err == nil {
-			l.sets, l.opened[name] = append(l.sets, set), set.Images[0]
+	found, tried := l.opened[name]
+	if tried {
+		return found.image
+	}
+	for _, source := range l.candidates(ctx, name) {
+		set, err := image.Open(ctx, image.Options{}, source)
+		if err == nil {
+			l.sets = append(l.sets, set)
+			found = lookup{image: set.Images[0], source: source}
+			break
 		}
 	}
-	return l.opened[name]
+	l.opened[name] = found
+	return found.image
 }
 
-// LoadArguments are what `devload load` takes to load the image of that name.
-func (l *Images) LoadArguments(name image.Name) []string {
-	if source := l.sources[name]; source.As != "" {
-		return []string{source.From, "--as", source.As}
+// candidates lists the sources that hold the image of that name, if they open.
+func (l *Images) candidates(ctx context.Context, name image.Name) []image.Source {
+	source, listed := l.sources[name]
+	if listed {
+		return []image.Source{source}
 	}
-	return []string{name.Short()}
+	_, digest, hasDigest := strings.Cut(string(name), "@")
+	if !hasDigest && !name.IsRef() {
+		return nil
+	}
+	// Such a name stands for the content, so the image may be here under any tag of its repository.
+	for _, tagged := range slices.Sorted(l.Names) {
+		if tagged.Repository() != name.Repository() || l.Find(ctx, tagged) == nil {
+			continue
+		}
+		if l.Find(ctx, tagged).Ref() == name || hasDigest && l.Matches(ctx, tagged, digest) {
+			return []image.Source{{From: l.sources[tagged].From, As: name.Short()}}
+		}
+	}
+	if !hasDigest || l.NoEngine != nil {
+		return nil
+	}
+	// The engine also knows the digests that an image was pulled or pushed with, and the IDs of untagged images.
+	return []image.Source{
+		{From: image.EnginePrefix + name.Short()},
+		{From: image.EnginePrefix + digest, As: name.Short()},
+	}
 }
 
-// Matches reports whether a build on a node, known by its ID and its content references, is this machine's image of that name.
+// Source is what `devload load` takes to read the image that Find has found under that name.
+// Unless it is the name itself, the load needs --as.
+func (l *Images) Source(name image.Name) string {
+	source := cmp.Or(l.sources[name], l.opened[name].source)
+	if source.As == "" {
+		return name.Short()
+	}
+	return source.From
+}
+
+// Matches reports whether a build on a node, known by its ID and its content references,
+// is this machine's image of that name.
 func (l *Images) Matches(ctx context.Context, name image.Name, id string, refs ...image.Name) bool {
 	here := l.Find(ctx, name)
 	if here == nil {

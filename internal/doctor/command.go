@@ -1,0 +1,80 @@
+package doctor
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// These are the words of runc, crun, the dynamic linker and the shells for a program that does not start.
+var (
+	noCommand = regexp.MustCompile(`(?i)no command specified`)
+	// The runtime finds the file, but the kernel does not find the interpreter that the file names.
+	noInterpreter = regexp.MustCompile(
+		`^exec \S+: no such file or directory|exec user process caused:? "?no such file|missing dynamic library\?`)
+	noLibrary     = regexp.MustCompile("error while loading shared libraries|Error (loading shared library|relocating) |version `\\S+' not found")
+	noProgram     = regexp.MustCompile(`executable file .*not found|exec: ".*": stat .*no such file or directory`)
+	notExecutable = regexp.MustCompile(`(?i)(exec: ".*"|^exec \S+|open executable):.* (permission denied|is a directory)`)
+	shellGaveUp   = regexp.MustCompile(`(?i)sh: .*: (not found|command not found|no such file or directory|permission denied)$`)
+)
+
+// A shell exits with these statuses when it cannot run a command, and when it cannot find one.
+const (
+	statusNotExecutable = 126
+	statusNotFound      = 127
+)
+
+// neverRan tells a container whose program did not start from one whose program ran and failed.
+func neverRan(ended *corev1.ContainerStateTerminated, lastWords string) bool {
+	switch {
+	case ended.Reason == "StartError", ended.Reason == "ContainerCannotRun":
+		return true
+	case ended.ExitCode == statusNotExecutable, ended.ExitCode == statusNotFound:
+		if shellGaveUp.MatchString(lastWords) {
+			return true
+		}
+	}
+	execFailed := strings.HasPrefix(lastWords, "exec ") && notExecutable.MatchString(lastWords)
+	return execFailed || strings.Contains(strings.ToLower(lastWords), wrongFormat) ||
+		noInterpreter.MatchString(lastWords) || noLibrary.MatchString(lastWords)
+}
+
+// commandCannotRun explains a container whose image lacks the program to start, or something that the program needs.
+func (e *exam) commandCannotRun(_ context.Context, c podCase) (Finding, bool) {
+	var fault, remedy string
+	mayBeThePods := false
+	switch {
+	case noCommand.MatchString(c.message):
+		fault, remedy = "has no ENTRYPOINT or CMD, and the pod gives no command", "add an ENTRYPOINT"
+	case noInterpreter.MatchString(c.message):
+		fault = "has the program, but lacks its dynamic linker or the interpreter on its #! line"
+		remedy = "link the program statically (for Go, CGO_ENABLED=0), or take a base image that has what it needs;\n" +
+			"# a script must have Unix line ends"
+	case noLibrary.MatchString(c.message):
+		fault = "lacks a shared library that its program needs"
+		remedy = "install the library, or build the program on the base image that runs it"
+	case noProgram.MatchString(c.message):
+		fault, remedy = "lacks the program that the container is to run", "copy the program in, or correct ENTRYPOINT or CMD"
+		mayBeThePods = true
+	case notExecutable.MatchString(c.message):
+		fault, remedy = "has the command's file, but the container may not execute it", "make it executable (COPY --chmod=755)"
+		mayBeThePods = true
+	case shellGaveUp.MatchString(c.message):
+		fault, remedy = "lacks a program that its shell is to run, or may not execute it", "add the program, or correct the script"
+	default:
+		return Finding{}, false
+	}
+	cause := c.name.Short() + " " + fault
+	command := slices.Concat(c.container.Command, c.container.Args)
+	if mayBeThePods && len(command) > 0 && c.says(`"`+command[0]+`"`, "`"+command[0]+"`") {
+		fix := "# correct the pod's command; or take it out, so that the image's own runs:\n" +
+			e.patch(c, c.changing(containerPatch{Command: removed, Args: removed}))
+		return c.finding(CommandCannotRun, cause, fix, fmt.Sprintf("the pod sets the command %q", command)), true
+	}
+	fix := fmt.Sprintf("# first, in the image's project: %s\n%s\n%s", remedy, e.build(c), e.restart(c))
+	return c.finding(CommandCannotRun, cause, fix), true
+}
