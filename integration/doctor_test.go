@@ -12,7 +12,6 @@ import (
 	"golang.org/x/crypto/bcrypt"
 
 	"github.com/devload/devload/integration/lab"
-	"github.com/devload/devload/integration/lab/process"
 )
 
 type finding struct{ Code, Severity, Subject, Cause, Fix string }
@@ -142,15 +141,8 @@ func (w ward) doctorOnNodes(t *testing.T) {
 	used, err := strconv.Atoi(strings.TrimSuffix(strings.Fields(onNode(t, w.node, "df -P /var/lib/containerd | tail -1"))[4], "%"))
 	check(t, err)
 	setThreshold := func(percent int) {
-		onNode(t, w.node, fmt.Sprintf("sed -i '/^imageGC/d' /var/lib/kubelet/config.yaml && "+
-			"printf 'imageGCHighThresholdPercent: %d\\nimageGCLowThresholdPercent: 0\\n' >>/var/lib/kubelet/config.yaml && kill $(pidof kubelet)", percent))
-		eventually(t, func() error {
-			settings, err := process.Output(w.Kubectl(t.Context(), "get", "--raw", "/api/v1/nodes/"+w.node+"/proxy/configz"))
-			if err == nil && !strings.Contains(settings, fmt.Sprintf(`"imageGCHighThresholdPercent":%d,`, percent)) {
-				err = fmt.Errorf("the kubelet still has %s", settings)
-			}
-			return err
-		})
+		w.configureKubelet(t, "imageGC", fmt.Sprintf("imageGCHighThresholdPercent: %d\nimageGCLowThresholdPercent: 0", percent),
+			fmt.Sprintf(`"imageGCHighThresholdPercent":%d,`, percent))
 	}
 	setThreshold(min(used+4, 99))
 	p.cure("image-gc-risk" + subject)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/devload/devload/integration/krustlet"
 	"github.com/devload/devload/integration/lab"
+	"github.com/devload/devload/integration/lab/process"
 )
 
 // ward is a kind cluster of two nodes for the tests that need a whole one to themselves:
@@ -27,6 +28,10 @@ func TestWithAClusterOfTheirOwn(t *testing.T) {
 	w := ward{cluster, cluster.Nodes[1]}
 	apply(t, w, "{apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: crun}, handler: crun}")
 	t.Run("doctor on pods", w.doctorOnPods)
+	t.Run("doctor on containers that do not start", w.doctorOnContainersThatDoNotStart)
+	t.Run("doctor on names", w.doctorOnNames)
+	t.Run("a kubelet that verifies pulls", w.withVerifiedPulls)
+	t.Run("advised flags", w.advisedFlags)
 	t.Run("krustlet", w.withKrustlet)
 	t.Run("doctor on nodes", w.doctorOnNodes)
 	t.Run("prune frees the disk", w.pruneFreesTheDisk)
@@ -38,6 +43,21 @@ func (w ward) use(p *project) *project {
 	bin := p.t.TempDir()
 	check(p.t, os.Symlink(os.Getenv(lab.BinaryVariable), bin+"/devload"))
 	return p.with("KUBECONFIG="+w.Kubeconfig, "PATH="+bin+":"+os.Getenv("PATH"))
+}
+
+// configureKubelet replaces the worker's settings whose keys start with the prefix, and restarts its kubelet.
+// It returns once the kubelet's own account of its settings holds the proof.
+func (w ward) configureKubelet(t *testing.T, prefix, lines, proof string) {
+	t.Helper()
+	const script = `sed -i "/^$1/d" "$0" && echo "$2" >>"$0" && kill $(pidof kubelet)`
+	output(t, w.OnNode(t.Context(), w.node, "sh", "-c", script, "/var/lib/kubelet/config.yaml", prefix, lines))
+	eventually(t, func() error {
+		settings, err := process.Output(w.Kubectl(t.Context(), "get", "--raw", "/api/v1/nodes/"+w.node+"/proxy/configz"))
+		if err == nil && !strings.Contains(settings, proof) {
+			return fmt.Errorf("the kubelet still has %s", settings)
+		}
+		return err
+	})
 }
 
 func (w ward) withKrustlet(t *testing.T) {
