@@ -78,7 +78,8 @@ func (w ward) doctorOnContainersThatDoNotStart(t *testing.T) {
 	const nonRoot = "securityContext: {runAsNonRoot: true}"
 	root := loaded("root", startedCommand)
 	stuck(pod{image: root, spec: nonRoot}, "image-user-refused", root+" runs as root")
-	stuck(pod{image: loaded("named", "USER nobody\n"+startedCommand), spec: nonRoot}, "image-user-refused", "by the name nobody")
+	named := loaded("named", "USER nobody\n"+startedCommand)
+	stuck(pod{image: named, spec: nonRoot}, "image-user-refused", "by the name nobody")
 	stuck(pod{image: loaded("stranger", "USER stranger\n"+startedCommand)}, "image-user-refused", "/etc/passwd lacks")
 	stuck(pod{image: root, command: []string{"/ko-app/server"}}, "command-cannot-run", "lacks the program")
 

@@ -141,8 +141,8 @@ func (w ward) doctorOnNodes(t *testing.T) {
 	used, err := strconv.Atoi(strings.TrimSuffix(strings.Fields(onNode(t, w.node, "df -P /var/lib/containerd | tail -1"))[4], "%"))
 	check(t, err)
 	setThreshold := func(percent int) {
-		w.configureKubelet(t, "imageGC", fmt.Sprintf("imageGCHighThresholdPercent: %d\nimageGCLowThresholdPercent: 0", percent),
-			fmt.Sprintf(`"imageGCHighThresholdPercent":%d,`, percent))
+		lines := fmt.Sprintf("imageGCHighThresholdPercent: %d\nimageGCLowThresholdPercent: 0", percent)
+		w.configureKubelet(t, "imageGC", lines, fmt.Sprintf(`"imageGCHighThresholdPercent":%d,`, percent))
 	}
 	setThreshold(min(used+4, 99))
 	p.cure("image-gc-risk" + subject)

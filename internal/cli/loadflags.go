@@ -52,7 +52,7 @@ func (f *loadFlags) registerRoute(flags *pflag.FlagSet) {
 // needNodes refuses the one route that never reaches a node, for a command that has to.
 func (f *loadFlags) needNodes() error {
 	if f.Via == detect.ViaRegistry {
-		return problem.Usage.Errorf("this command has to reach the nodes, and a registry is no route to them; leave --via out")
+		return problem.Usage.Errorf("this command needs the nodes, and a registry is no route to them; leave --via out")
 	}
 	return nil
 }

@@ -39,7 +39,7 @@ func (e *exam) elsewhere(ctx context.Context, c podCase) (Finding, bool) {
 		return Finding{}, false
 	}
 	if len(holders) == 0 {
-		cause := fmt.Sprintf("%s is on this machine, but was never loaded or pushed", c.name.Short())
+		cause := fmt.Sprintf("%s is on this machine, but not on the pod's node, so it has to be loaded", c.name.Short())
 		return c.finding(OnlyOnHost, cause, fix, c.pod.Spec.NodeName+" lacks it"), true
 	}
 	cause := fmt.Sprintf("%s is on %s, but not on the pod's node, %s",

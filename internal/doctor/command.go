@@ -16,10 +16,11 @@ var (
 	// The runtime finds the file, but the kernel does not find the interpreter that the file names.
 	noInterpreter = regexp.MustCompile(
 		`^exec \S+: no such file or directory|exec user process caused:? "?no such file|missing dynamic library\?`)
-	noLibrary     = regexp.MustCompile("error while loading shared libraries|Error (loading shared library|relocating) |version `\\S+' not found")
+	noLibrary = regexp.MustCompile(
+		"error while loading shared libraries|Error (loading shared library|relocating) |version `\\S+' not found")
 	noProgram     = regexp.MustCompile(`executable file .*not found|exec: ".*": stat .*no such file or directory`)
 	notExecutable = regexp.MustCompile(`(?i)(exec: ".*"|^exec \S+|open executable):.* (permission denied|is a directory)`)
-	shellGaveUp   = regexp.MustCompile(`(?i)sh: .*: (not found|command not found|no such file or directory|permission denied)$`)
+	shellGaveUp   = regexp.MustCompile(`(?i)sh: .*: ((command )?not found|no such file or directory|permission denied)$`)
 )
 
 // A shell exits with these statuses when it cannot run a command, and when it cannot find one.
@@ -49,7 +50,8 @@ func (e *exam) commandCannotRun(_ context.Context, c podCase) (Finding, bool) {
 	mayBeThePods := false
 	switch {
 	case noCommand.MatchString(c.message):
-		fault, remedy = "has no ENTRYPOINT or CMD, and the pod gives no command", "add an ENTRYPOINT"
+		fault = "has no ENTRYPOINT or CMD, and the pod gives no command"
+		remedy = "add an ENTRYPOINT"
 	case noInterpreter.MatchString(c.message):
 		fault = "has the program, but lacks its dynamic linker or the interpreter on its #! line"
 		remedy = "link the program statically (for Go, CGO_ENABLED=0), or take a base image that has what it needs;\n" +
@@ -58,13 +60,16 @@ func (e *exam) commandCannotRun(_ context.Context, c podCase) (Finding, bool) {
 		fault = "lacks a shared library that its program needs"
 		remedy = "install the library, or build the program on the base image that runs it"
 	case noProgram.MatchString(c.message):
-		fault, remedy = "lacks the program that the container is to run", "copy the program in, or correct ENTRYPOINT or CMD"
+		fault = "lacks the program that the container is to run"
+		remedy = "copy the program in, or correct ENTRYPOINT or CMD"
 		mayBeThePods = true
 	case notExecutable.MatchString(c.message):
-		fault, remedy = "has the command's file, but the container may not execute it", "make it executable (COPY --chmod=755)"
+		fault = "has the command's file, but the container may not execute it"
+		remedy = "make it executable (COPY --chmod=755)"
 		mayBeThePods = true
 	case shellGaveUp.MatchString(c.message):
-		fault, remedy = "lacks a program that its shell is to run, or may not execute it", "add the program, or correct the script"
+		fault = "lacks a program that its shell is to run, or may not execute it"
+		remedy = "add the program, or correct the script"
 	default:
 		return Finding{}, false
 	}
@@ -75,6 +80,6 @@ func (e *exam) commandCannotRun(_ context.Context, c podCase) (Finding, bool) {
 			e.patch(c, c.changing(containerPatch{Command: removed, Args: removed}))
 		return c.finding(CommandCannotRun, cause, fix, fmt.Sprintf("the pod sets the command %q", command)), true
 	}
-	fix := fmt.Sprintf("# first, in the image's project: %s\n%s\n%s", remedy, e.build(c), e.restart(c))
+	fix := fmt.Sprintf("# first, in the image's project: %s\n%s\n%s", remedy, e.build(c), e.restartFromNode(c))
 	return c.finding(CommandCannotRun, cause, fix), true
 }

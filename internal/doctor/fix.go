@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/devload/devload/internal/reach"
 	"github.com/devload/devload/pkg/detect"
@@ -56,11 +57,14 @@ func (e *exam) build(c podCase, flags ...string) string {
 	return e.devload(slices.Concat([]string{"build", "--as", c.name.Short()}, flags, []string{"--load"})...)
 }
 
+// comment marks every line, since a name from the cluster could hold a line break and so become a command.
+func comment(text string) string { return "# " + strings.ReplaceAll(text, "\n", "\n# ") }
+
 // onNode is a command line that runs a script on the node as root.
 // Where no command opens a shell there, it is a comment.
 func onNode(node loaders.Examination, script string) string {
 	if node.Shell == "" {
-		return fmt.Sprintf("# as root on %s: %s", node.Node, script)
+		return comment(fmt.Sprintf("as root on %s: %s", node.Node, script))
 	}
 	return "echo " + string(reach.Command(script)) + " | " + node.Shell
 }

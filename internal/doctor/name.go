@@ -34,7 +34,8 @@ func (e *exam) inOtherNamespace(ctx context.Context, c podCase) (Finding, bool) 
 		if namespace == "moby" || !slices.Contains(node.Elsewhere[namespace], string(c.name)) {
 			continue
 		}
-		cause := fmt.Sprintf("%s is in containerd's namespace %s, and the kubelet sees only k8s.io", c.name.Short(), namespace)
+		cause := fmt.Sprintf("%s is in containerd's namespace %s, and the kubelet sees only k8s.io",
+			c.name.Short(), namespace)
 		script := export(node, namespace, string(c.name)) + " | " + ctr(node, noderuntime.Namespace, "import", "-")
 		return c.finding(NameMismatch, cause, e.loadOrRun(ctx, c, script)), true
 	}
@@ -97,8 +98,8 @@ func (e *exam) nearName(ctx context.Context, c podCase) (Finding, bool) {
 		code = NameMismatch
 	}
 	cause := fmt.Sprintf("%s; %s has %s, which may be meant", e.absence(c), e.placeOf(c, meant), meant.Short())
-	fix := fmt.Sprintf("# if %s is meant, correct the manifest; until then:\n%s\n# if not, in the image's project: %s",
-		meant.Short(), e.switchTo(ctx, c, meant), e.build(c))
+	fix := fmt.Sprintf("# if %s is meant, correct the manifest; until then:\n%s\n%s",
+		meant.Short(), e.switchTo(ctx, c, meant), comment("if not, in the image's project: "+e.build(c)))
 	return c.finding(code, cause, fix), true
 }
 

@@ -100,6 +100,18 @@ func (e *exam) restart(c podCase) string {
 	return e.kubectl(c, "get", "pod", c.pod.Name, "-o", "json") + " | " + e.kubectl(c, "replace", "--force", "-f", "-")
 }
 
+// restartFromNode follows a load of a new build. A pod that always pulls would pass that build over.
+func (e *exam) restartFromNode(c podCase) string {
+	if c.container.ImagePullPolicy == corev1.PullAlways {
+		return e.stopPulling(c)
+	}
+	return e.restart(c)
+}
+
+func (e *exam) stopPulling(c podCase) string {
+	return e.patch(c, c.changing(containerPatch{ImagePullPolicy: corev1.PullIfNotPresent}))
+}
+
 // thenReplace follows a change of a template. A StatefulSet waits for ever for a stuck pod, and does not replace it.
 func (e *exam) thenReplace(c podCase) string {
 	if c.stuckAt == notStuck || !strings.HasPrefix(c.owner(), "statefulset/") {
@@ -113,7 +125,7 @@ func (e *exam) thenNoPull(c podCase, fix string) string {
 	if c.container.ImagePullPolicy != corev1.PullAlways {
 		return fix
 	}
-	return fix + "\n" + e.patch(c, c.changing(containerPatch{ImagePullPolicy: corev1.PullIfNotPresent}))
+	return fix + "\n" + e.stopPulling(c)
 }
 
 // useImage is the command that points the pod at another image, which its node has.

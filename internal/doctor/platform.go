@@ -43,5 +43,5 @@ func (e *exam) wrongPlatform(ctx context.Context, c podCase) (Finding, bool) {
 	if !foreignOnNode && !foreignHere && c.says(wrongFormat) {
 		cause += "; a script with no #! line fails in the same words"
 	}
-	return c.finding(PlatformMismatch, cause, fix+"\n"+e.restart(c), fact), true
+	return c.finding(PlatformMismatch, cause, fix+"\n"+e.restartFromNode(c), fact), true
 }

@@ -120,11 +120,11 @@ func TestAnEngineThatIsDownIsNotSaidToLackTheImage(t *testing.T) {
 }
 
 func TestAnImageVolumeIsNotTakenForTheContainersImage(t *testing.T) {
-	pod := waiting("ErrImageNeverPull", `Container image "modle:dev" is not present with pull policy of Never`)
-	source := corev1.VolumeSource{Image: &corev1.ImageVolumeSource{Reference: "modle:dev"}}
+	pod := waiting("ErrImageNeverPull", `Container image "weigts:dev" is not present with pull policy of Never`)
+	source := corev1.VolumeSource{Image: &corev1.ImageVolumeSource{Reference: "weigts:dev"}}
 	pod.Spec.Volumes = []corev1.Volume{{Name: "data", VolumeSource: source}}
-	finding := findingFor(t, examOfOneNode(detect.Containerd, appName, "docker.io/library/model:dev"), pod)
-	if !strings.Contains(finding.Fix, `{"volumes":[{"name":"data","image":{"reference":"model:dev"}}]}`) {
+	finding := findingFor(t, examOfOneNode(detect.Containerd, appName, "docker.io/library/weights:dev"), pod)
+	if !strings.Contains(finding.Fix, `{"volumes":[{"name":"data","image":{"reference":"weights:dev"}}]}`) {
 		t.Errorf("the finding is %+v", finding)
 	}
 }
@@ -138,7 +138,8 @@ func TestADigestReachesADockerNodeAsAContentReference(t *testing.T) {
 	pod := waiting("ErrImageNeverPull", "not present")
 	pod.Spec.Containers[0].Image = "app:dev@sha256:" + hex
 	fix := findingFor(t, e, pod).Fix
-	if !strings.Contains(fix, "--as app:devload-0123456789ab") || !strings.Contains(fix, `"image":"app:devload-0123456789ab"`) {
+	const ref = "app:devload-0123456789ab"
+	if !strings.Contains(fix, "--as "+ref) || !strings.Contains(fix, `"image":"`+ref+`"`) {
 		t.Errorf("the fix is %q", fix)
 	}
 }

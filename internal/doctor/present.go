@@ -48,7 +48,7 @@ func (e *exam) policyIsAlways(c podCase, stored loaders.Stored) Finding {
 	}
 	cause := fmt.Sprintf("%s is on the node, but %s makes it ask a registry", c.name.Short(), why)
 	fact := fmt.Sprintf("%s has it as %.19s", c.pod.Spec.NodeName, stored.ID)
-	return c.finding(PullPolicyAlways, cause, strings.TrimSpace(e.thenNoPull(c, "")), fact)
+	return c.finding(PullPolicyAlways, cause, e.stopPulling(c), fact)
 }
 
 // pulledUnderOtherName explains a kubelet that keeps an image for the repositories that it has pulled it from.

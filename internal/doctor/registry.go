@@ -66,7 +66,7 @@ func (e *exam) engineAdvice(c podCase, withCA bool) string {
 	if assumed := noderuntime.AssumeTrust(c.host(), "", node.RuntimeVersion); node.Runtime == detect.Containerd {
 		advice = "unless it is so already, " + assumed.Setting() + "; then " + assumed.Creation(withCA)
 	}
-	return "# " + strings.ReplaceAll(advice, "\n", "\n# ")
+	return comment(advice)
 }
 
 func (e *exam) plainHTTP(c podCase) Finding {

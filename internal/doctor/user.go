@@ -26,8 +26,8 @@ func (e *exam) userRefused(_ context.Context, c podCase) (Finding, bool) {
 	case c.says("image will run as root"), named != nil && named[1] == "root":
 		cause = fmt.Sprintf("the pod sets runAsNonRoot, and %s runs as root", c.name.Short())
 	case named != nil:
-		cause = fmt.Sprintf("the pod sets runAsNonRoot, and %s gives its user by the name %s, where the kubelet needs a number",
-			c.name.Short(), named[1])
+		cause = fmt.Sprintf("the pod sets runAsNonRoot, and %s gives its user by the name %s, "+
+			"where the kubelet needs a number", c.name.Short(), named[1])
 		id = cmp.Or(usualIDs[named[1]], nonRootUser)
 	case c.says("image has an invalid user id"):
 		cause = fmt.Sprintf("the pod sets runAsNonRoot, and the user ID of %s is out of range", c.name.Short())
@@ -37,7 +37,7 @@ func (e *exam) userRefused(_ context.Context, c podCase) (Finding, bool) {
 		return Finding{}, false
 	}
 	fix := fmt.Sprintf("# give USER as a number in the Dockerfile, such as USER %d, or choose the user in the pod;\n"+
-		"# take another number if the program's files belong to another\n", id)
+		"# if the program's files belong to another user, take that user's number\n", id)
 	change := containerPatch{SecurityContext: &corev1.SecurityContext{RunAsUser: &id}}
 	return c.finding(UserRefused, cause, fix+e.patch(c, c.changing(change))), true
 }

@@ -1,0 +1,43 @@
+package kube
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"testing"
+)
+
+func TestPullVerificationOf(t *testing.T) {
+	const gate = `"featureGates": {"KubeletEnsureSecretPulledImages": %t}`
+	for _, each := range []struct {
+		version  string
+		settings string // Empty if the user may not read them.
+		want     PullVerification
+	}{
+		{"v1.34.3", "", NeverVerify},
+		{"v1.35.0+k3s1", "", verifyPulled},
+		{"v1.34.3", fmt.Sprintf(gate, true), verifyPulled},
+		{"v1.35.0", fmt.Sprintf(gate, false), NeverVerify},
+		{"v1.36.1", `"imagePullCredentialsVerificationPolicy": "NeverVerify"`, NeverVerify},
+		{"", "", NeverVerify},
+	} {
+		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if each.settings == "" || r.URL.Path != "/api/v1/nodes/n/proxy/configz" {
+				w.WriteHeader(http.StatusForbidden)
+				return
+			}
+			w.Header().Set("Content-Type", "application/json")
+			fmt.Fprintf(w, `{"kubeletconfig": {%s}}`, each.settings)
+		}))
+		t.Cleanup(server.Close)
+		cluster := fmt.Sprintf("clusters: [{name: a, cluster: {server: %q}}]\n", server.URL)
+		client, err := Open(write(t, t.TempDir()+"/config", cluster+"contexts: [{name: a, context: {cluster: a}}]\n"), "a")
+		if err != nil {
+			t.Fatal(err)
+		}
+		got := client.PullVerificationOf(t.Context(), "n", each.version)
+		if got != each.want {
+			t.Errorf("%s with {%s}: got %s, want %s", each.version, each.settings, got, each.want)
+		}
+	}
+}
