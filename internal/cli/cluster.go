@@ -40,7 +40,7 @@ func (a *app) connect(ctx context.Context, cluster *detect.Cluster, options load
 		if named := slices.Contains(a.allowedContexts, cluster.Context); named || len(user.Allow) == 0 {
 			return named
 		}
-		api, err := kube.Reopen(cluster.Kubeconfig, cluster.Context)
+		api, err := kube.Open(cluster.Kubeconfig, cluster.Context)
 		if err != nil {
 			return false
 		}

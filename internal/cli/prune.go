@@ -33,6 +33,9 @@ func (a *app) pruneCommand() *cobra.Command {
 }
 
 func (a *app) runPrune(ctx context.Context, flags loadFlags) error {
+	if err := flags.needNodes(); err != nil {
+		return err
+	}
 	flags.prunes = true
 	s, err := a.reach(ctx, flags)
 	if err != nil {

@@ -105,7 +105,7 @@ func (p *Project) Select(names []string) ([]build.Target, error) {
 	}
 	for _, name := range names {
 		if !slices.ContainsFunc(known, func(k string) bool { return answersTo(k, name) }) {
-			return nil, problem.Usage.Errorf("the project has no image %q; it has %s (--as gives a build another name)", name, strings.Join(known, ", "))
+			return nil, problem.Usage.Errorf("the project has no image %q; it has %s (`devload build --as NAME` gives a build another name)", name, strings.Join(known, ", "))
 		}
 	}
 	return slices.DeleteFunc(slices.Clone(p.Targets), func(target build.Target) bool {

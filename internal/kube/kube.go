@@ -53,9 +53,6 @@ func Open(path, name string) (*Client, error) {
 	return client, nil
 }
 
-// Reopen is Open, for a caller that has the context's name from an earlier detection.
-func Reopen(path, name string) (*Client, error) { return Open(path, name) }
-
 func loadingRules(path string) *clientcmd.ClientConfigLoadingRules {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath = path
@@ -105,7 +102,7 @@ func noSuchContext(name string, merged *clientcmdapi.Config, rules *clientcmd.Cl
 	known := strings.Join(slices.Sorted(maps.Keys(merged.Contexts)), ", ")
 	switch {
 	case known == "":
-		return problem.Config.Errorf("no cluster is configured in %s; create one, set KUBECONFIG, or pass --cluster kind/NAME", files)
+		return problem.Config.Errorf("no cluster is configured in %s; create one, set KUBECONFIG, or do without one, as in `devload load --cluster kind/NAME`", files)
 	case name == "":
 		return problem.Config.Errorf("no current context is set in %s; pass --context with one of: %s", files, known)
 	}

@@ -24,8 +24,10 @@ func (c *Client) RuntimeSocket(ctx context.Context, node string) string {
 
 // kubeletSettings is the part of a running kubelet's configuration that devload reads.
 type kubeletSettings struct {
-	ContainerRuntimeEndpoint    string
-	ImageGCHighThresholdPercent int
+	ContainerRuntimeEndpoint               string
+	ImageGCHighThresholdPercent            int
+	ImagePullCredentialsVerificationPolicy PullVerification
+	FeatureGates                           map[string]bool
 }
 
 func (c *Client) kubeletSettings(ctx context.Context, node string) (kubeletSettings, error) {

@@ -3,7 +3,6 @@ package kube
 import (
 	"cmp"
 	"context"
-	"net/http"
 
 	"k8s.io/apimachinery/pkg/util/version"
 )
@@ -31,24 +30,13 @@ func (c *Client) PullVerificationOf(ctx context.Context, node, kubeletVersion st
 	if err != nil || release.LessThan(verificationOffered) {
 		return NeverVerify
 	}
-	ctx, cancel := context.WithTimeout(ctx, kubeletTimeout)
-	defer cancel()
-	type settings struct {
-		KubeletConfig struct {
-			ImagePullCredentialsVerificationPolicy PullVerification
-			FeatureGates                           map[string]bool
-		}
-	}
-	answer, err := request[settings](ctx, c, call{method: http.MethodGet, path: Nodes.path("", node, "proxy", "configz")})
-	if err != nil {
-		answer = settings{}
-	}
-	enabled, isSet := answer.KubeletConfig.FeatureGates["KubeletEnsureSecretPulledImages"]
+	settings, _ := c.kubeletSettings(ctx, node) // Without them, the defaults apply.
+	enabled, isSet := settings.FeatureGates["KubeletEnsureSecretPulledImages"]
 	if !isSet {
 		enabled = release.AtLeast(verificationByDefault)
 	}
 	if !enabled {
 		return NeverVerify
 	}
-	return cmp.Or(answer.KubeletConfig.ImagePullCredentialsVerificationPolicy, verifyPulled)
+	return cmp.Or(settings.ImagePullCredentialsVerificationPolicy, verifyPulled)
 }

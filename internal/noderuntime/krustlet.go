@@ -46,7 +46,7 @@ type Krustlet struct {
 func (k *Krustlet) folders(name string) (folders []string, _ error) {
 	colon := strings.LastIndexByte(name, ':')
 	if colon < 0 || strings.Contains(name, "@") {
-		return nil, errors.New("krustlet's store does not tell digests apart; give the image a tag with --as")
+		return nil, errors.New("krustlet's store does not tell digests apart; give the image a tag with `devload load --as NAME`")
 	}
 	repositories := []string{name[:colon]}
 	for _, w := range k.wanted {

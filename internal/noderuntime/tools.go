@@ -107,7 +107,7 @@ func (c *Ctr) Connect(ctx context.Context, note func(text string)) error {
 
 func (c *Ctr) findCtr(ctx context.Context, note func(string)) ([]plugin, error) {
 	if len(c.tools.ctrs) == 0 {
-		return nil, errors.New("the node has no ctr program; install the one that comes with its containerd, or use --via registry")
+		return nil, errors.New("the node has no ctr program; install the one that comes with its containerd, or use `devload load --via registry`")
 	}
 	var failures []error
 	for _, ctr := range c.tools.ctrs {

@@ -31,7 +31,7 @@ func FindRegistry(ctx context.Context, cluster *Cluster) (*Registry, error) {
 	if cluster.Context == "" {
 		return nil, problem.Usage.Errorf("a registry is found and checked through the API server, which --cluster does without; use --context")
 	}
-	api, err := kube.Reopen(cluster.Kubeconfig, cluster.Context)
+	api, err := kube.Open(cluster.Kubeconfig, cluster.Context)
 	if err != nil {
 		return nil, err
 	}
@@ -42,7 +42,7 @@ func FindRegistry(ctx context.Context, cluster *Cluster) (*Registry, error) {
 	hosting, hostingErr := ifVisible(kube.ConfigMaps.Get(ctx, api, registry.HostingNamespace, registry.HostingName))
 	service, serviceErr := ifVisible(kube.Services.Get(ctx, api, "container-registry", "registry"))
 	if err := cmp.Or(ownErr, hostingErr, serviceErr); err != nil {
-		return nil, problem.ClusterUnreachable.Errorf("look for the cluster's registry: %w; try again, or name one with --registry", err)
+		return nil, problem.ClusterUnreachable.Errorf("look for the cluster's registry: %w; try again, or name one with `devload load --registry HOST`", err)
 	}
 	advertised, addOn := advertisedRegistry(hosting), microK8sRegistry(service)
 	if addOn != nil && (advertised == nil || advertised.Push == addOn.Push) {
@@ -52,7 +52,7 @@ func FindRegistry(ctx context.Context, cluster *Cluster) (*Registry, error) {
 		advertised = k3dRegistry(ctx, cluster)
 	}
 	if advertised == nil {
-		return nil, cmp.Or(context.Cause(ctx), problem.NoRegistry.Errorf("cluster %s has no registry that devload can find; run `devload registry up`, or name one with --registry", cluster.Name))
+		return nil, cmp.Or(context.Cause(ctx), problem.NoRegistry.Errorf("cluster %s has no registry that devload can find; run `devload registry up`, or name one with `devload load --registry HOST`", cluster.Name))
 	}
 	return advertised, nil
 }

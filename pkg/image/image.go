@@ -81,7 +81,7 @@ func (i *Image) For(wanted ...ocispec.Platform) (*Variant, error) {
 			i.Name.Short(), platforms.Format(wanted[0]))
 	}
 	return nil, problem.PlatformMismatch.Errorf(
-		"%s is for %s, not for %s; build it with --platform %s, or if the node emulates, load it with --platform %s",
+		"%s is for %s, not for %s; run `devload build --platform %s`, or if the node emulates, `devload load --platform %s`",
 		i.Name.Short(), formatPlatforms(has), formatPlatforms(wanted), platforms.Format(wanted[0]), platforms.Format(has[0]))
 }
 

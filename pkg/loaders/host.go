@@ -19,7 +19,7 @@ type host struct {
 }
 
 func newHost(cluster *detect.Cluster) *host {
-	return &host{nodeEngine: cluster.NodeEngine, api: sync.OnceValues(func() (*kube.Client, error) { return kube.Reopen(cluster.Kubeconfig, cluster.Context) })}
+	return &host{nodeEngine: cluster.NodeEngine, api: sync.OnceValues(func() (*kube.Client, error) { return kube.Open(cluster.Kubeconfig, cluster.Context) })}
 }
 
 func (h *host) engine(ctx context.Context) (_ *engine.Engine, err error) {

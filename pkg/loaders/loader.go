@@ -189,7 +189,10 @@ func (l *Loader) Load(ctx context.Context, images []*image.Image) (*Report, erro
 		items[i] = slices.Clone(j.items)
 	}
 	l.run(ctx, jobs)
-	l.eachNode(func(i int, _ *node) { jobs[i].pin(ctx, items[i]) })
+	l.eachNode(func(i int, _ *node) {
+		jobs[i].warnOfEarlierPulls(ctx, items[i])
+		jobs[i].pin(ctx, items[i])
+	})
 	l.throughRegistry(ctx, diverted, report)
 	err := errors.Join(report.failure(), report.reachedNone())
 	if err != nil && ctx.Err() != nil {

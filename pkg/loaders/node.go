@@ -103,7 +103,7 @@ func (n *node) tryRoutes(ctx context.Context, mayCreatePod bool) error {
 }
 
 func (n *node) outOfRoutes(failures routeFailures) error {
-	const registryAdvice = "--via registry needs no access to the node, but changes the image's name"
+	const registryAdvice = "`devload load --via registry` needs no access to the node, but changes the image's name"
 	via := n.loader.options.Via
 	switch {
 	case len(failures) == 0 && via != "":

@@ -106,7 +106,7 @@ func (n *node) driveRuntime(ctx context.Context, opened *shell, route detect.Rou
 		return &noderuntime.Engine{Driver: noderuntime.EngineProgram{Shell: opened, Program: program}, WholeImages: n.Runtime == detect.CRIO}, err
 	}
 	if n.Runtime != detect.Containerd {
-		return nil, fmt.Errorf("devload cannot load its runtime, %q; use --via registry", n.Runtime)
+		return nil, fmt.Errorf("devload cannot load its runtime, %q; use `devload load --via registry`", n.Runtime)
 	}
 	tools, err := opened.site.Tools()
 	if err != nil {
