@@ -82,7 +82,7 @@ func identify(start []byte) foreignError {
 	case compressionOf(start) != uncompressed:
 		return foreignError{"compressed twice", "unpack it once, and load the result"}
 	case isText(start):
-		return foreignError{"text, not a tar archive", saveAnImage + "; for Kubernetes manifests, use --from-manifests"}
+		return foreignError{"text, not a tar archive", saveAnImage + "; for Kubernetes manifests, use `devload load --from-manifests`"}
 	}
 	return foreignError{"not a tar archive, nor in any format that devload knows", saveAnImage}
 }
