@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [integration, conformance]
+  build-tags: [integration, conformance, wine]
   allow-serial-runners: true
 
 linters:

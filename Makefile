@@ -20,7 +20,7 @@ GO := go
 
 .DEFAULT_GOAL := build
 # Go knows best whether a program is up to date.
-.PHONY: build unit test integration matrix soak race fuzz contract nerdctl conformance lint docs dist demo bench bin/lab bin/demo bin/bench
+.PHONY: build unit test integration matrix soak race fuzz contract nerdctl conformance windows lint docs dist demo bench bin/lab bin/demo bin/bench
 
 build:
 	$(GO) build $(GO_FLAGS) -o bin/devload ./cmd/devload
@@ -67,6 +67,15 @@ conformance: build bin/lab
 	@set -e; KRUSTLET_FETCH=$$(integration/conformance/fetcher/build.sh); export KRUSTLET_FETCH; \
 	cd integration/conformance; \
 	exec ../../bin/lab run -fresh -devload ../../bin/devload ../../bin/conformance.test -test.v -test.run "$$RUN"
+
+# devload.exe under Wine. Wine is fetched out here, since the lab has no route out.
+windows: bin/lab
+	@bin/lab check
+	GOOS=windows GOARCH=amd64 go build -o bin/devload.exe ./cmd/devload
+	go test -c -tags wine -o bin/windows.test ./integration/windows
+	bin/windows.test -fetch
+	@cd integration/windows; \
+	exec ../../bin/lab run -devload ../../bin/devload.exe ../../bin/windows.test -test.v -test.timeout 30m -test.run "$$RUN"
 
 # Each round is a load with a fault. Another seed strikes at other moments.
 SOAK_ROUNDS ?= 500

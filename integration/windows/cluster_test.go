@@ -1,0 +1,52 @@
+//go:build wine
+
+package windows
+
+import (
+	"os"
+	"testing"
+
+	"github.com/devload/devload/integration/lab/wine"
+)
+
+func TestVersion(t *testing.T) {
+	wantText(t, emptyProject(t).run("version").stdout, "windows/amd64")
+}
+
+func TestDetectWithTheProfilesKubeconfig(t *testing.T) {
+	found := decode[detection](emptyProject(t).run("detect", "-o", "json"))
+	wantEqual(t, "the cluster", found.Type+" "+found.Name, "kind lab")
+	wantEqual(t, "the number of nodes", len(found.Nodes), len(theLab.Cluster.Nodes))
+	for _, node := range found.Nodes {
+		wantEqual(t, "the route", node.Route, "exec (docker) "+node.Name)
+	}
+}
+
+// The colons of the drives must not split the list, and only its last file has the cluster.
+func TestKubeconfigListWithSemicolons(t *testing.T) {
+	p := emptyProject(t)
+	p.write(`kube files\first`, crlf(
+		"apiVersion: v1",
+		"kind: Config",
+		"current-context: mine",
+		"contexts: [{name: mine, context: {cluster: kind-lab, user: kind-lab}}]",
+	))
+	check(t, copyToMachine(theLab.Cluster.Kubeconfig, p.path(`kube files\second`)))
+	p = p.with(`KUBECONFIG=C:\absent;` + p.path(`kube files\first`) + `;kube files\second`)
+
+	found := decode[detection](p.run("detect", "-o", "json"))
+	wantEqual(t, "the cluster and context", found.Name+" "+found.Context, "lab mine")
+	p.try("detect", "--context", "other").wantStatus(2, `no context "other"`, p.path(`kube files\first`))
+}
+
+func TestAllowWritesUnderAppData(t *testing.T) {
+	const settings = wine.Profile + `\AppData\Roaming\devload\config.yaml`
+	const comment = "# Written in Notepad."
+	check(t, writeOnMachine(settings, []byte(byteOrderMark+crlf(comment, "version: 1"))))
+	t.Cleanup(func() { check(t, os.Remove(machine.Path(settings))) })
+
+	emptyProject(t).run("allow")
+	written, err := os.ReadFile(machine.Path(settings))
+	check(t, err)
+	wantText(t, string(written), comment, "context: "+theLab.Cluster.Context)
+}

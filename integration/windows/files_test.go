@@ -1,0 +1,51 @@
+//go:build wine
+
+package windows
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/opencontainers/go-digest"
+)
+
+// moduleProject builds with no engine and no compiler, straight into devload's cache.
+func moduleProject(t *testing.T) *project {
+	t.Helper()
+	p := emptyProject(t)
+	p.write("module.wasm", emptyModule)
+	p.write("devload.yaml", crlf("images: [{name: "+p.name+", wasm: {file: module.wasm}}]"))
+	return p
+}
+
+// tryWithSetting runs devload with a variable that Wine would override if it came from outside.
+func (p *project) tryWithSetting(setting, arguments string) outcome {
+	p.t.Helper()
+	p.write("run.cmd", crlf("@set "+setting, `@"`+devloadProgram+`" `+arguments))
+	return p.tryProgram("cmd", "/c", "run.cmd")
+}
+
+// Windows ignores XDG_CACHE_HOME and TMPDIR, so advice that names them would not help.
+func TestAdviceNamesTheVariablesOfWindows(t *testing.T) {
+	p := newProject(t, "unused")
+	p.tryWithSetting("LOCALAPPDATA=message.txt", "build").wantStatus(1, "point LOCALAPPDATA elsewhere")
+	p.reading(strings.NewReader("unused")).tryWithSetting(`TMP=D:\absent`, "load -").wantStatus(1, "point TMP elsewhere")
+}
+
+// Windows cannot replace a file that any program has open, and a load keeps its build's blobs open.
+func TestBuildWhileAnotherRunReadsTheCache(t *testing.T) {
+	p := moduleProject(t).withStandIn("holdopen")
+	p.run("build")
+	blob := cachedBlob(digest.FromString(emptyModule).String())
+	p.startInBackground("holdopen", "1h", blob)
+	p.run("build")
+}
+
+// A virus scanner opens each new file for a moment, as another devload does with the record that it reads.
+func TestBuildWhileItsRecordIsOpenForAMoment(t *testing.T) {
+	p := moduleProject(t).withStandIn("holdopen")
+	p.run("build")
+	p.write("module.wasm", emptyModule+"\x00\x02\x01x")
+	p.startInBackground("holdopen", "1s", cacheFolder+`\builds\*\*.json`)
+	p.run("build")
+}

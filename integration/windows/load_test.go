@@ -1,0 +1,123 @@
+//go:build wine
+
+package windows
+
+import (
+	"bytes"
+	"os"
+	"os/exec"
+	"strings"
+	"testing"
+
+	"github.com/devload/devload/integration/lab/process"
+	"github.com/devload/devload/integration/lab/wine"
+)
+
+func TestLoadFromTheEngine(t *testing.T) {
+	p := newProject(t, "first")
+	p.docker("build", "--tag", p.image(), ".")
+	first := p.load("load", p.image())
+	wantEqual(t, "the number of nodes", len(first.Nodes), len(theLab.Cluster.Nodes))
+	for _, node := range theLab.Cluster.Nodes {
+		wantPodToPrint(t, theLab.Cluster, node, p.image(), "first")
+	}
+	p.load("load", p.image()).want(t, "present", 0)
+
+	p.write("message.txt", "second")
+	p.docker("build", "--tag", p.image(), ".")
+	p.load("load", p.image()).want(t, "loaded", 1)
+	wantPodToPrint(t, theLab.Cluster, worker(), p.image(), "second")
+}
+
+func TestLoadThroughAPod(t *testing.T) {
+	p := newProject(t, "through a pod")
+	p.docker("build", "--tag", p.image(), ".")
+	p.run("load", p.image(), "--via", "pod", "--nodes", worker())
+	wantPodToPrint(t, theLab.Cluster, worker(), p.image(), "through a pod")
+}
+
+// With no DOCKER_HOST, the engine is at the named pipe that Docker Desktop serves.
+func TestEngineOnANamedPipe(t *testing.T) {
+	p := newProject(t, "through a pipe").with("DOCKER_HOST=").withStandIn("enginepipe")
+	p.try("build").wantStatus(1, "npipe:////./pipe/docker_engine", "start Docker")
+
+	p.startInBackground("enginepipe", `\\.\pipe\docker_engine`, engineAddress)
+	p.run("build", "--load")
+	wantPodToPrint(t, theLab.Cluster, worker(), p.image(), "through a pipe")
+}
+
+// savedProject has its image in the archive "saved images\app.tar", and no longer in the engine.
+func savedProject(t *testing.T, message string) *project {
+	t.Helper()
+	p := newProject(t, message)
+	check(t, os.Mkdir(machine.Path(p.path("saved images")), 0o755))
+	p.docker("build", "--tag", p.image(), ".")
+	p.docker("save", "--output", "saved images/app.tar", p.image())
+	p.docker("rmi", p.image())
+	return p
+}
+
+func TestLoadAnArchiveByEveryFormOfPath(t *testing.T) {
+	p := savedProject(t, "from an archive")
+	absolute := p.path(`saved images\app.tar`)
+	p.run("load", absolute, "--nodes", worker())
+	wantPodToPrint(t, theLab.Cluster, worker(), p.image(), "from an archive")
+
+	for _, path := range []string{
+		`saved images\app.tar`,
+		`.\SAVED IMAGES\APP.TAR`,
+		`D:saved images\app.tar`,
+		strings.TrimPrefix(absolute, "D:"),
+		strings.ReplaceAll(absolute, `\`, "/"),
+		`\\?\` + absolute,
+	} {
+		p.load("load", path, "--nodes", worker()).want(t, "present", 0)
+	}
+}
+
+func TestAMissingFileIsNotTakenForAnImageName(t *testing.T) {
+	p := emptyProject(t)
+	for _, path := range []string{`D:\absent\app`, `out\app.tar`, `out\layout`} {
+		p.try("load", path).wantStatus(1, path, "check the path")
+	}
+}
+
+func TestLoadALayoutFolder(t *testing.T) {
+	p := savedProject(t, "from a folder")
+	folder := machine.Path(p.path("saved images"))
+	check(t, process.Run(exec.CommandContext(t.Context(), "tar", "--directory", folder, "-xf", folder+"/app.tar")))
+	p.run("load", `.\saved images\`, "--nodes", worker())
+	wantPodToPrint(t, theLab.Cluster, worker(), p.image(), "from a folder")
+}
+
+// Windows cannot delete an open file, so the copy of the stream has a name until devload ends.
+func TestLoadFromStandardInputLeavesNoTemporaryFile(t *testing.T) {
+	p := savedProject(t, "from standard input")
+	archive, err := os.ReadFile(machine.Path(p.path(`saved images\app.tar`)))
+	check(t, err)
+	p.reading(bytes.NewReader(archive)).run("load", "-", "--nodes", worker())
+	wantPodToPrint(t, theLab.Cluster, worker(), p.image(), "from standard input")
+
+	temporary, err := os.ReadDir(machine.Path(wine.Profile + `\AppData\Local\Temp`))
+	check(t, err)
+	for _, file := range temporary {
+		if strings.HasPrefix(file.Name(), "devload") {
+			t.Errorf("%s is left in the temporary folder", file.Name())
+		}
+	}
+}
+
+// A real prune would take other runs' builds from the shared cluster; --keep takes only this image's.
+func TestImagesAndPrune(t *testing.T) {
+	p := newProject(t, "old")
+	old := p.load("build", "--load", "--nodes", worker())
+	p.write("message.txt", "new")
+	current := p.load("build", "--load", "--nodes", worker())
+	listed := func() string { return p.run("images", "--nodes", worker(), "-o", "ref").stdout }
+	wantText(t, listed(), old.Ref, current.Ref)
+	wantText(t, p.run("prune", "--dry-run", "--nodes", worker(), "-o", "json").stdout, old.Ref)
+
+	p.run("load", "--keep", "0", "--nodes", worker())
+	wantEqual(t, "whether the old build is listed", strings.Contains(listed(), old.Ref), false)
+	wantPodToPrint(t, theLab.Cluster, worker(), p.image(), "new")
+}

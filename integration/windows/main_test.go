@@ -1,0 +1,93 @@
+//go:build wine
+
+package windows
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"log"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/devload/devload/integration/lab"
+	"github.com/devload/devload/integration/lab/wine"
+)
+
+var fetchOnly = flag.Bool("fetch", false, "fetch Wine and Go for Windows, which must happen outside the lab, and run no test")
+
+// All tests share these.
+var (
+	theLab  *lab.Lab
+	machine *wine.Machine
+	// engineAddress is the HOST:PORT on loopback at which Windows programs reach the lab's engine.
+	engineAddress string
+)
+
+const devloadProgram = `C:\Program Files\devload\devload.exe`
+
+func TestMain(m *testing.M) {
+	flag.Parse()
+	if err := runSuite(context.Background(), m); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func runSuite(ctx context.Context, m *testing.M) error {
+	host, err := lab.NewHost(ctx, log.New(os.Stderr, "lab: ", 0))
+	if err != nil {
+		return err
+	}
+	if *fetchOnly {
+		_, err := host.FetchWindows(ctx)
+		return err
+	}
+	theLab, err = lab.Current()
+	if err != nil {
+		return err
+	}
+	parts, err := host.FetchWindows(ctx)
+	if err != nil {
+		return err
+	}
+	machine, err = wine.Start(ctx, theLab, parts)
+	if err != nil {
+		return err
+	}
+	return errors.Join(runOnMachine(m), machine.Stop())
+}
+
+// runOnMachine sets the machine up as a user of kind has it, and runs the tests.
+func runOnMachine(m *testing.M) error {
+	if err := copyToMachine(os.Getenv(lab.BinaryVariable), devloadProgram); err != nil {
+		return err
+	}
+	if err := copyToMachine(theLab.Cluster.Kubeconfig, wine.Profile+`\.kube\config`); err != nil {
+		return err
+	}
+	listener, err := serveEngineOnLoopback()
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
+	engineAddress = listener.Addr().String()
+	m.Run() // The testing package exits with its result.
+	return nil
+}
+
+func copyToMachine(labPath, windowsPath string) error {
+	content, err := os.ReadFile(labPath)
+	if err != nil {
+		return err
+	}
+	return writeOnMachine(windowsPath, content)
+}
+
+func writeOnMachine(windowsPath string, content []byte) error {
+	path := machine.Path(windowsPath)
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return err
+	}
+	return os.WriteFile(path, content, 0o755)
+}
