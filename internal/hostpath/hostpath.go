@@ -1,12 +1,30 @@
-// Package hostpath resolves the paths that a project names on this machine.
+// Package hostpath resolves the paths that a project names on this machine, by the rules of its system.
 package hostpath
 
-import "path/filepath"
+import (
+	"os"
+	"path/filepath"
+)
 
 // Resolve starts a relative path at the folder. The result is clean, so it can be compared.
 func Resolve(folder, path string) string {
 	if filepath.IsAbs(path) {
 		return filepath.Clean(path)
 	}
+	// On Windows, a path such as \keys\id is not absolute, yet it starts at the root of the drive.
+	if path != "" && os.IsPathSeparator(path[0]) {
+		return filepath.Clean(filepath.VolumeName(folder) + path)
+	}
 	return filepath.Join(folder, path)
+}
+
+// Expand is Resolve for a path that may start with ~ for the user's home folder.
+func Expand(folder, path string) string {
+	if len(path) > 1 && path[0] == '~' && os.IsPathSeparator(path[1]) {
+		home, err := os.UserHomeDir()
+		if err == nil {
+			return filepath.Join(home, path[2:])
+		}
+	}
+	return Resolve(folder, path)
 }
