@@ -3,7 +3,6 @@ package config
 import (
 	"cmp"
 	"errors"
-	"os"
 	"path/filepath"
 	"strings"
 
@@ -53,12 +52,7 @@ type secretKeys struct {
 type base string
 
 func (b base) path(written string) string {
-	if rest, ok := strings.CutPrefix(written, "~/"); ok {
-		if home, err := os.UserHomeDir(); err == nil {
-			return filepath.Join(home, rest)
-		}
-	}
-	return hostpath.Resolve(string(b), written)
+	return hostpath.Expand(string(b), written)
 }
 
 func (k imageKeys) target(folder base) (target build.Target, err error) {
