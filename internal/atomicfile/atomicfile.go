@@ -22,5 +22,5 @@ func Write(path string, data []byte, mode fs.FileMode) error {
 	if err = errors.Join(err, draft.Chmod(mode), draft.Close()); err != nil {
 		return err
 	}
-	return os.Rename(draft.Name(), path)
+	return Rename(draft.Name(), path)
 }
