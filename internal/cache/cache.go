@@ -100,7 +100,17 @@ func (c Cache) Put(mediaType string, write func(io.Writer) error) (blob ocispec.
 		return blob, err
 	}
 	blob = ocispec.Descriptor{MediaType: mediaType, Digest: hash.Digest(), Size: size}
-	return blob, os.Rename(draft.Name(), c.Path(blob.Digest))
+	return blob, c.commit(draft.Name(), blob)
+}
+
+// commit gives a finished draft the name of its blob.
+func (c Cache) commit(draft string, blob ocispec.Descriptor) error {
+	err := os.Rename(draft, c.Path(blob.Digest))
+	// Windows cannot replace a blob that another run is reading, but that copy serves as well.
+	if err == nil || c.Keep(blob) {
+		return nil
+	}
+	return atomicfile.Rename(draft, c.Path(blob.Digest))
 }
 
 // PutBytes stores data that is at hand.
