@@ -19,6 +19,7 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/devload/devload/internal/atomicfile"
+	"github.com/devload/devload/internal/hostpath"
 )
 
 const (
@@ -79,7 +80,8 @@ func (c Cache) Keep(blob ocispec.Descriptor) bool {
 func (c Cache) Put(mediaType string, write func(io.Writer) error) (blob ocispec.Descriptor, err error) {
 	defer func() {
 		if path, ok := errors.AsType[*fs.PathError](err); ok && filepath.Dir(path.Path) == c.blobs() {
-			err = fmt.Errorf("write to the build cache: %w; make room there, or point XDG_CACHE_HOME elsewhere", err)
+			err = fmt.Errorf("write to the build cache: %w; make room there, or point %s elsewhere",
+				err, hostpath.CacheVariable())
 		}
 	}()
 	if err := os.MkdirAll(c.blobs(), 0o750); err != nil {

@@ -7,6 +7,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/devload/devload/internal/hostpath"
 )
 
 // A Place is a folder for what devload keeps between runs: the cache, and the build records.
@@ -75,8 +77,8 @@ func Writable(warn func(message string)) (Cache, error) {
 	}
 	spare, err := Spare()
 	if err != nil {
-		return Cache{}, fmt.Errorf("find a folder for the build cache: %w, and %w; point XDG_CACHE_HOME at a writable one",
-			usualErr, err)
+		return Cache{}, fmt.Errorf("find a folder for the build cache: %w, and %w; point %s at a writable one",
+			usualErr, err, hostpath.CacheVariable())
 	}
 	warn(spare.Warning("the build cache", usualErr))
 	return spare.Cache(), nil

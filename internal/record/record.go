@@ -19,6 +19,7 @@ import (
 
 	"github.com/devload/devload/internal/atomicfile"
 	"github.com/devload/devload/internal/cache"
+	"github.com/devload/devload/internal/hostpath"
 	"github.com/devload/devload/internal/problem"
 )
 
@@ -71,8 +72,8 @@ func (r Record) Save(build Build, warn func(message string)) error {
 	}
 	spare, err := writeIn(cache.Spare)
 	if err != nil {
-		return fmt.Errorf("record the build of %s: %w, and %w; point XDG_CACHE_HOME at a writable folder",
-			build.Name, usualErr, err)
+		return fmt.Errorf("record the build of %s: %w, and %w; point %s at a writable folder",
+			build.Name, usualErr, err, hostpath.CacheVariable())
 	}
 	warn(spare.Warning("the build record", usualErr))
 	return nil

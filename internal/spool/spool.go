@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"io"
 	"os"
+
+	"github.com/devload/devload/internal/hostpath"
 )
 
 // File is a temporary file that disappears when it is closed. Where the system
@@ -29,7 +31,8 @@ func New() (*File, error) {
 var ErrDisk = errors.New("cannot write a temporary file")
 
 func diskError(err error) error {
-	return fmt.Errorf("%w: %w; make room in %s, or point TMPDIR elsewhere", ErrDisk, err, os.TempDir())
+	return fmt.Errorf("%w: %w; make room in %s, or point %s elsewhere",
+		ErrDisk, err, os.TempDir(), hostpath.TempVariable())
 }
 
 // Write appends to the file.
