@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"runtime"
 	"slices"
 	"strings"
 
@@ -67,10 +66,7 @@ func (w *Wasm) build(ctx context.Context, job job) (source string, err error) {
 }
 
 func (w *Wasm) runCommand(ctx context.Context, log io.Writer) error {
-	cmd := command(ctx, "sh", "-c", w.Command)
-	if runtime.GOOS == "windows" {
-		cmd = command(ctx, "cmd", "/C", w.Command)
-	}
+	cmd := shellCommand(ctx, w.Command)
 	cmd.Dir = w.Dir
 	return run(cmd, log)
 }
