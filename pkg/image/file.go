@@ -183,6 +183,9 @@ func looksLikePath(source string) bool {
 	if strings.HasSuffix(source, ".tar"+extension) && !strings.ContainsAny(source, ":@") {
 		return true
 	}
+	if strings.Contains(source, `\`) {
+		return true // Windows' paths have backslashes, and no image name does.
+	}
 	return filepath.IsAbs(source) || source != "" && source[0] == '.'
 }
 
