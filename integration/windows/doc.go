@@ -3,5 +3,6 @@
 // The tests have the build tag wine. Run them with make windows.
 //
 // Each folder in standin is a small Windows program that takes the place of a
-// product's. A test compiles one and puts it on PATH with project.withStandIn.
+// product's. project.withStandIn compiles one and puts it on devload's PATH, and
+// startStandIn runs one in the background.
 package windows

@@ -5,6 +5,7 @@ package windows
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/opencontainers/go-digest"
 )
@@ -32,20 +33,28 @@ func TestAdviceNamesTheVariablesOfWindows(t *testing.T) {
 	p.reading(strings.NewReader("unused")).tryWithSetting(`TMP=D:\absent`, "load -").wantStatus(1, "point TMP elsewhere")
 }
 
+// holdOpen has another program keep the files that match a pattern open.
+func holdOpen(t *testing.T, duration time.Duration, pattern string) {
+	t.Helper()
+	stop, err := startStandIn(t.Context(), "holdopen", duration.String(), pattern)
+	check(t, err)
+	t.Cleanup(stop)
+}
+
 // Windows cannot replace a file that any program has open, and a load keeps its build's blobs open.
 func TestBuildWhileAnotherRunReadsTheCache(t *testing.T) {
-	p := moduleProject(t).withStandIn("holdopen")
+	p := moduleProject(t)
 	p.run("build")
 	blob := cachedBlob(digest.FromString(emptyModule).String())
-	p.startInBackground("holdopen", "1h", blob)
+	holdOpen(t, time.Hour, blob)
 	p.run("build")
 }
 
 // A virus scanner opens each new file for a moment, as another devload does with the record that it reads.
 func TestBuildWhileItsRecordIsOpenForAMoment(t *testing.T) {
-	p := moduleProject(t).withStandIn("holdopen")
+	p := moduleProject(t)
 	p.run("build")
 	p.write("module.wasm", emptyModule+"\x00\x02\x01x")
-	p.startInBackground("holdopen", "1s", cacheFolder+`\builds\*\*.json`)
+	holdOpen(t, 3*time.Second, cacheFolder+`\builds\*\*.json`)
 	p.run("build")
 }

@@ -36,16 +36,6 @@ func TestLoadThroughAPod(t *testing.T) {
 	wantPodToPrint(t, theLab.Cluster, worker(), p.image(), "through a pod")
 }
 
-// With no DOCKER_HOST, the engine is at the named pipe that Docker Desktop serves.
-func TestEngineOnANamedPipe(t *testing.T) {
-	p := newProject(t, "through a pipe").with("DOCKER_HOST=").withStandIn("enginepipe")
-	p.try("build").wantStatus(1, "npipe:////./pipe/docker_engine", "start Docker")
-
-	p.startInBackground("enginepipe", `\\.\pipe\docker_engine`, engineAddress)
-	p.run("build", "--load")
-	wantPodToPrint(t, theLab.Cluster, worker(), p.image(), "through a pipe")
-}
-
 // savedProject has its image in the archive "saved images\app.tar", and no longer in the engine.
 func savedProject(t *testing.T, message string) *project {
 	t.Helper()
@@ -97,7 +87,11 @@ func TestLoadFromStandardInputLeavesNoTemporaryFile(t *testing.T) {
 	check(t, err)
 	p.reading(bytes.NewReader(archive)).run("load", "-", "--nodes", worker())
 	wantPodToPrint(t, theLab.Cluster, worker(), p.image(), "from standard input")
+	wantNoTemporaryFiles(t)
+}
 
+func wantNoTemporaryFiles(t *testing.T) {
+	t.Helper()
 	temporary, err := os.ReadDir(machine.Path(wine.Profile + `\AppData\Local\Temp`))
 	check(t, err)
 	for _, file := range temporary {
@@ -107,7 +101,7 @@ func TestLoadFromStandardInputLeavesNoTemporaryFile(t *testing.T) {
 	}
 }
 
-// A real prune would take other runs' builds from the shared cluster; --keep takes only this image's.
+// prune would remove other runs' builds from a long-lived lab, so --keep does the removing here.
 func TestImagesAndPrune(t *testing.T) {
 	p := newProject(t, "old")
 	old := p.load("build", "--load", "--nodes", worker())

@@ -21,7 +21,7 @@ var fetchOnly = flag.Bool("fetch", false, "fetch Wine and Go for Windows, which 
 var (
 	theLab  *lab.Lab
 	machine *wine.Machine
-	// engineAddress is the HOST:PORT on loopback at which Windows programs reach the lab's engine.
+	// engineAddress is the HOST:PORT on loopback of the lab's engine, behind the named pipe.
 	engineAddress string
 )
 
@@ -55,23 +55,28 @@ func runSuite(ctx context.Context, m *testing.M) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(runOnMachine(m), machine.Stop())
+	return errors.Join(runOnMachine(ctx, m), machine.Stop())
 }
 
-// runOnMachine sets the machine up as a user of kind has it, and runs the tests.
-func runOnMachine(m *testing.M) error {
+// runOnMachine sets the machine up as a user of Docker Desktop and kind has it, and runs the tests.
+func runOnMachine(ctx context.Context, m *testing.M) error {
 	if err := copyToMachine(os.Getenv(lab.BinaryVariable), devloadProgram); err != nil {
 		return err
 	}
 	if err := copyToMachine(theLab.Cluster.Kubeconfig, wine.Profile+`\.kube\config`); err != nil {
 		return err
 	}
-	listener, err := serveEngineOnLoopback()
+	listener, err := serveOnLoopback(&theLab.Engine)
 	if err != nil {
 		return err
 	}
 	defer listener.Close()
 	engineAddress = listener.Addr().String()
+	stopPipe, err := startStandIn(ctx, "enginepipe", `\\.\pipe\docker_engine`, engineAddress)
+	if err != nil {
+		return err
+	}
+	defer stopPipe()
 	m.Run() // The testing package exits with its result.
 	return nil
 }

@@ -3,10 +3,13 @@
 package windows
 
 import (
+	"errors"
 	"os"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/devload/devload/integration/lab/process"
 	"github.com/devload/devload/integration/lab/replica"
 )
 
@@ -22,7 +25,8 @@ func TestMicroK8sInAMultipassVM(t *testing.T) {
 	check(t, copyToMachine(cluster.Kubeconfig, p.path("kubeconfig")))
 	p = p.with("KUBECONFIG=kubeconfig", "STANDIN_LOG="+p.path("multipass.log"))
 	withVM := func(name string) *project {
-		return p.with("STANDIN_VM=" + strings.Join([]string{name, node.Address, node.Container, string(replica.Admin)}, ","))
+		fields := []string{name, node.Address, node.Container, string(replica.Admin)}
+		return p.with("STANDIN_VM=" + strings.Join(fields, ","))
 	}
 
 	// With a stall allowed to last an hour, a load that waits for one runs into the timeout.
@@ -30,7 +34,7 @@ func TestMicroK8sInAMultipassVM(t *testing.T) {
 	withVM("another-vm").try(load...).wantStatus(1, "devload allow")
 
 	p = withVM(node.Name)
-	p.load(load...)
+	old := p.load(load...)
 	wantPodToPrint(t, cluster, node.Name, p.image(), "old")
 	calls, err := os.ReadFile(machine.Path(p.path("multipass.log")))
 	check(t, err)
@@ -39,4 +43,14 @@ func TestMicroK8sInAMultipassVM(t *testing.T) {
 	p.write("message.txt", "new")
 	p.load(load...).want(t, "loaded", 1)
 	wantPodToPrint(t, cluster, node.Name, p.image(), "new")
+
+	// This cluster is the test's own, so it may be pruned. The old build stays until its pod has gone.
+	check(t, process.Retry(t.Context(), 2*time.Minute, func() error {
+		if !strings.Contains(p.run("prune", "-o", "json").stdout, old.Ref) {
+			return errors.New("prune has not removed the old build")
+		}
+		return nil
+	}))
+	listed := p.run("images", "-o", "ref").stdout
+	wantEqual(t, "whether the old build is listed", strings.Contains(listed, old.Ref), false)
 }

@@ -3,7 +3,6 @@
 package windows
 
 import (
-	"bufio"
 	"bytes"
 	"context"
 	"crypto/rand"
@@ -34,7 +33,6 @@ func emptyProject(t *testing.T) *project {
 	t.Helper()
 	name := unique("app")
 	p := &project{t: t, name: name, folder: `D:\Zoë's projects\` + name}
-	p.env = []string{"DOCKER_HOST=tcp://" + engineAddress}
 	check(t, os.MkdirAll(machine.Path(p.folder), 0o755))
 	return p
 }
@@ -43,7 +41,12 @@ func emptyProject(t *testing.T) *project {
 func newProject(t *testing.T, message string) *project {
 	t.Helper()
 	p := emptyProject(t)
-	p.write("Dockerfile", crlf("FROM "+lab.BaseImage, "COPY dependencies /", "COPY message.txt /", `CMD ["cat", "/message.txt"]`))
+	p.write("Dockerfile", crlf(
+		"FROM "+lab.BaseImage,
+		"COPY dependencies /",
+		"COPY message.txt /",
+		`CMD ["cat", "/message.txt"]`,
+	))
 	dependencies := make([]byte, 3<<20)
 	_, _ = rand.Read(dependencies) // It never fails.
 	p.write("dependencies", string(dependencies))
@@ -89,12 +92,9 @@ func (p *project) withPrograms(folder string) *project {
 // withStandIn compiles standin/NAME, and returns the same project with NAME.exe on PATH.
 func (p *project) withStandIn(name string) *project {
 	p.t.Helper()
-	folder := `C:\Program Files\` + unique(name)
-	build := exec.CommandContext(p.t.Context(), "go", "build", "-buildvcs=false",
-		"-o", machine.Path(folder+`\`+name+".exe"), "./standin/"+name)
-	build.Env = append(os.Environ(), "GOOS=windows", "GOARCH=amd64", "CGO_ENABLED=0")
-	check(p.t, process.Run(build))
-	return p.withPrograms(folder)
+	_, err := installStandIn(p.t.Context(), name)
+	check(p.t, err)
+	return p.withPrograms(standInFolder(name))
 }
 
 func (p *project) reading(stdin io.Reader) *project {
@@ -110,19 +110,6 @@ func (p *project) command(ctx context.Context, program string, args ...string) *
 	cmd.Env = append(cmd.Env, p.env...)
 	cmd.Stdin = p.stdin
 	return cmd
-}
-
-// startInBackground waits for a program's first line, and leaves it running until the test ends.
-func (p *project) startInBackground(program string, args ...string) {
-	p.t.Helper()
-	cmd := p.command(p.t.Context(), program, args...)
-	cmd.Stderr = os.Stderr
-	stdout, err := cmd.StdoutPipe()
-	check(p.t, err)
-	check(p.t, cmd.Start())
-	p.t.Cleanup(func() { _ = cmd.Wait() }) // The test's context has ended it.
-	_, err = bufio.NewReader(stdout).ReadString('\n')
-	check(p.t, err)
 }
 
 // commandLimit makes a hang fail one test, and leaves a busy machine time to compile Go's runtime.

@@ -7,10 +7,12 @@ import (
 	"log"
 	"net"
 	"strings"
+
+	"github.com/devload/devload/integration/lab"
 )
 
-// serveEngineOnLoopback passes TCP connections on to the engine's Unix socket, which Wine cannot open.
-func serveEngineOnLoopback() (*net.TCPListener, error) {
+// serveOnLoopback passes TCP connections on to an engine's Unix socket, which Wine cannot open.
+func serveOnLoopback(engine *lab.Engine) (*net.TCPListener, error) {
 	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
 	if err != nil {
 		return nil, err
@@ -21,15 +23,15 @@ func serveEngineOnLoopback() (*net.TCPListener, error) {
 			if err != nil {
 				return // The listener was closed.
 			}
-			go relayToEngine(client)
+			go relay(client, strings.TrimPrefix(engine.Host, "unix://"))
 		}
 	}()
 	return listener, nil
 }
 
-func relayToEngine(client *net.TCPConn) {
+func relay(client *net.TCPConn, socket string) {
 	defer client.Close()
-	engine, err := net.DialUnix("unix", nil, &net.UnixAddr{Name: strings.TrimPrefix(theLab.Engine.Host, "unix://")})
+	engine, err := net.DialUnix("unix", nil, &net.UnixAddr{Name: socket})
 	if err != nil {
 		log.Print(err)
 		return

@@ -26,6 +26,13 @@ func main() {
 	if err != nil {
 		log.Fatal(err)
 	}
+	// go-winio reserves the name with an instance of the pipe that it never serves. Windows keeps
+	// clients away from that one, but Wine gives it to a client, who then waits for ever. So take it.
+	unserved, err := winio.DialPipe(os.Args[1], nil)
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer unserved.Close()
 	fmt.Println("listening")
 	for {
 		client, err := listener.Accept()

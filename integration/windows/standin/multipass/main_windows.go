@@ -1,5 +1,5 @@
 // Command multipass behaves as multipass.exe does when its streams are pipes.
-// Its one VM is a container of the engine at DOCKER_HOST.
+// Its one VM is a container of the engine on Docker's named pipe.
 //
 //	multipass info NAME
 //	multipass exec NAME -- COMMAND...
