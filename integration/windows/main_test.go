@@ -15,7 +15,7 @@ import (
 	"github.com/devload/devload/integration/lab/wine"
 )
 
-var fetchOnly = flag.Bool("fetch", false, "fetch Wine and Go for Windows, which must happen outside the lab, and run no test")
+var fetchOnly = flag.Bool("fetch", false, "only fetch Wine and Go for Windows; use it outside the lab")
 
 // All tests share these.
 var (
