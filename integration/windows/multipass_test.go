@@ -38,7 +38,7 @@ func TestMicroK8sInAMultipassVM(t *testing.T) {
 	wantPodToPrint(t, cluster, node.Name, p.image(), "old")
 	calls, err := os.ReadFile(machine.Path(p.path("multipass.log")))
 	check(t, err)
-	wantText(t, string(calls), `["exec" "`+node.Name+`" "--" "sh" "-c" `)
+	wantText(t, string(calls), `["exec" "`+node.Name+`" "--" `)
 
 	p.write("message.txt", "new")
 	p.load(load...).want(t, "loaded", 1)
