@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [integration, conformance, wine]
+  build-tags: [integration, conformance, nerdctl, wine]
   allow-serial-runners: true
 
 linters:

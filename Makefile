@@ -38,7 +38,7 @@ test: unit
 integration: build bin/lab
 	@set -e; \
 	if reason=$$(bin/lab check 2>&1); then \
-		$(GO) test $(GO_FLAGS) -c -tags integration -o bin/integration.test ./integration; \
+		$(GO) test $(GO_FLAGS) -c -tags integration$(MORE_TAGS) -o bin/integration.test ./integration; \
 		cd integration; \
 		exec ../bin/lab run -devload ../bin/devload ../bin/integration.test -test.v \
 			-test.timeout 30m -test.parallel 3 -test.run "$$RUN" $(TEST_FLAGS); \
@@ -58,7 +58,7 @@ contract: build
 # The real nerdctl and BuildKit are source and builder. They take minutes to compile, so `make test` leaves them out.
 nerdctl:
 	@set -e; DEVLOAD_TEST_NERDCTL=$$(integration/nerdctl.sh); export DEVLOAD_TEST_NERDCTL; \
-	CI=true $(MAKE) --no-print-directory integration RUN=TestNerdctl
+	CI=true $(MAKE) --no-print-directory integration RUN=TestNerdctl MORE_TAGS=,nerdctl
 
 # Krustlet's own code fetches what devload delivers.
 conformance: build bin/lab

@@ -1,4 +1,4 @@
-//go:build integration
+//go:build integration && nerdctl
 
 package integration
 
@@ -30,7 +30,7 @@ func startNerdctlRig(t *testing.T) nerdctlRig {
 	t.Helper()
 	programs := os.Getenv(nerdctlVariable)
 	if programs == "" {
-		t.Skip("`make nerdctl` runs this")
+		t.Fatalf("%s is not set; use `make nerdctl`", nerdctlVariable)
 	}
 	// The path of a socket must be short, and the data must be on a disk.
 	state, data := folderIn(t, "/run"), folderIn(t, theLab.Dir)

@@ -9,6 +9,8 @@ import (
 	"os/exec"
 	"strings"
 	"time"
+
+	"github.com/devload/devload/internal/hostpath"
 )
 
 // stopGrace is how long a cancelled builder may tidy up before it is killed.
@@ -29,7 +31,7 @@ func command(ctx context.Context, program string, args ...string) *exec.Cmd {
 func temporaryFolder() (string, error) {
 	folder, err := os.MkdirTemp("", "devload-*")
 	if err != nil {
-		return "", fmt.Errorf("make a temporary folder: %w; point TMPDIR at a writable one", err)
+		return "", fmt.Errorf("make a temporary folder: %w; point %s at a writable one", err, hostpath.TempVariable())
 	}
 	return folder, nil
 }
