@@ -149,6 +149,6 @@ func testMinikubeOnAnotherMachine(t *testing.T, r *replica.Replica) {
 		"minikube": `[ "$1 $2" != 'profile list' ] || exec echo '` + profiles + "'\n" + vmStandIn(r, minikubeSSH(r)),
 	})
 	load := []string{"load", p.freshArchive(), "--node-engine=unix:///nonexistent", "--nodes", r.Nodes[0].Name}
-	p.refused("not-allowed", load...).wantStatus(1, "driver is ssh")
+	p.try(load...).wantStatus(1, "driver is ssh", "may be production")
 	p.load(append(load, "--allow-context", r.Context)...).want(t, "loaded", 1)
 }
