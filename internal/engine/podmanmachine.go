@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime"
 	"slices"
 	"strings"
 )
@@ -41,12 +42,12 @@ type podmanMachine struct {
 // machineAddress finds the service of the machine that the podman command uses.
 // Another machine will not do, even if it runs: it has other images, and `podman build` would not build there.
 func machineAddress(ctx context.Context) (string, error) {
-	connection, err := currentConnection(ctx)
+	connection, err := currentConnection(ctx, "podman")
 	if err != nil {
 		return "", err
 	}
 	name := connection.machineName()
-	machines, err := askPodman[podmanMachine](ctx, "machine", "inspect", name)
+	machines, err := askPodman[podmanMachine](ctx, "podman", "machine", "inspect", name)
 	if err != nil {
 		return "", fmt.Errorf("podman's connection %s leads to no machine here: %w; "+
 			"choose another with `podman system connection default`, or set DOCKER_HOST", connection.Name, err)
@@ -73,9 +74,22 @@ func machineAddress(ctx context.Context) (string, error) {
 	return "", fmt.Errorf("podman's machine %s has no socket; set DOCKER_HOST to what `podman machine start` prints", name)
 }
 
+// PodmanService returns the address of the service that a podman program talks to, or nothing if it needs none.
+func PodmanService(ctx context.Context, program string) (string, error) {
+	if os.Getenv("CONTAINER_CONNECTION") == "" {
+		host := os.Getenv("CONTAINER_HOST")
+		// On Linux, podman works on this machine unless it is told otherwise.
+		if host != "" || runtime.GOOS == "linux" && program == "podman" {
+			return host, nil
+		}
+	}
+	connection, err := currentConnection(ctx, program)
+	return connection.URI, err
+}
+
 // currentConnection chooses as podman does: CONTAINER_CONNECTION, then CONTAINER_HOST, then the default.
-func currentConnection(ctx context.Context) (podmanConnection, error) {
-	connections, err := askPodman[podmanConnection](ctx, "system", "connection", "list", "--format=json")
+func currentConnection(ctx context.Context, program string) (podmanConnection, error) {
+	connections, err := askPodman[podmanConnection](ctx, program, "system", "connection", "list", "--format=json")
 	if err != nil {
 		return podmanConnection{}, fmt.Errorf("list podman's connections: %w; check `podman info`", err)
 	}
@@ -99,8 +113,8 @@ func currentConnection(ctx context.Context) (podmanConnection, error) {
 	return podmanConnection{}, fmt.Errorf("%w: it has no machine; run `podman machine init --now`", errNoPodman)
 }
 
-func askPodman[Entry any](ctx context.Context, args ...string) ([]Entry, error) {
-	output, err := query(ctx, append([]string{"podman"}, args...)...)
+func askPodman[Entry any](ctx context.Context, words ...string) ([]Entry, error) {
+	output, err := query(ctx, words...)
 	if err != nil {
 		return nil, err
 	}

@@ -161,7 +161,8 @@ func OpenRemoteModules(ctx context.Context, shell Shell, flag string) (ModuleFil
 }
 
 func (r remoteModules) List(ctx context.Context) (folders []string, _ error) {
-	said, err := r.Run(ctx, r.inStore(false, "find . -name "+moduleFile+" -exec ls -1t {} +"))
+	// What cannot be read, or is removed meanwhile, is not listed.
+	said, err := r.Run(ctx, r.inStore(false, "{ find . -name "+moduleFile+" -exec ls -1t {} + 2>/dev/null; true; }"))
 	for line := range strings.Lines(string(said)) {
 		folders = append(folders, path.Dir(strings.TrimSpace(line)))
 	}

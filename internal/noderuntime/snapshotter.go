@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	introspectionapi "github.com/containerd/containerd/api/services/introspection/v1"
+	"golang.org/x/sync/errgroup"
 	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
 )
 
@@ -104,12 +105,18 @@ func (c *Ctr) snapshotterInUse(ctx context.Context) (string, error) {
 }
 
 func (a *api) findSnapshotter(ctx context.Context) (string, error) {
-	info, err := a.criImages.ImageFsInfo(ctx, &cri.ImageFsInfoRequest{})
-	if err != nil {
-		return "", err
-	}
-	listed, err := a.introspection.Plugins(ctx, &introspectionapi.PluginsRequest{Filters: pluginFilters()})
-	if err != nil {
+	var info *cri.ImageFsInfoResponse
+	var listed *introspectionapi.PluginsResponse
+	var asking errgroup.Group
+	asking.Go(func() (err error) {
+		info, err = a.criImages.ImageFsInfo(ctx, &cri.ImageFsInfoRequest{})
+		return err
+	})
+	asking.Go(func() (err error) {
+		listed, err = a.introspection.Plugins(ctx, &introspectionapi.PluginsRequest{Filters: pluginFilters()})
+		return err
+	})
+	if err := asking.Wait(); err != nil {
 		return "", err
 	}
 	var plugins []plugin

@@ -9,6 +9,7 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"github.com/devload/devload/internal/noderuntime"
+	"github.com/devload/devload/pkg/detect"
 	"github.com/devload/devload/pkg/image"
 	"github.com/devload/devload/pkg/loaders"
 )
@@ -36,9 +37,12 @@ func Builds(node loaders.Inventory, use Use) (builds []Build) {
 		}
 	}
 	slices.SortStableFunc(builds, func(a, b Build) int { return b.Loaded.Compare(a.Loaded) })
+	// Only containerd shows that a one-off tag has been loaded again, which makes its build current.
+	knowsLastLoad := !slices.Contains([]detect.Runtime{detect.Docker, detect.CRIO, detect.KrustletRuntime}, node.Runtime)
 	for i, build := range builds {
 		hasNewer := slices.ContainsFunc(builds[:i], func(newer Build) bool { return newer.Ref.Repository() == build.Ref.Repository() })
-		builds[i].Superseded = !slices.ContainsFunc(build.Names, func(name image.Name) bool { return !hasNewer || !noderuntime.IsOneOff(string(name)) })
+		isCurrent := func(name image.Name) bool { return !hasNewer || !knowsLastLoad || !noderuntime.IsOneOff(string(name)) }
+		builds[i].Superseded = !slices.ContainsFunc(build.Names, isCurrent)
 	}
 	return builds
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/devload/devload/pkg/detect"
 	"github.com/devload/devload/pkg/image"
 	"github.com/devload/devload/pkg/loaders"
 )
@@ -62,6 +63,15 @@ func TestChoose(t *testing.T) {
 		if slices.Sort(got); !slices.Equal(got, slices.Sorted(slices.Values(c.want))) {
 			t.Errorf("%s: removes %v, want %v", name, got, c.want)
 		}
+	}
+}
+
+func TestOneOffTagHoldsItsBuildWhereNoLoadIsNoted(t *testing.T) {
+	inventory := node(loaders.Stored{Name: "r.io/app:tilt-build-17", ID: idOf("1")}, ours("r.io/app:dev", "4"))
+	inventory.Runtime = detect.Docker
+	_, names := Choose(inventory, Use{}, 0, nil)
+	if slices.Contains(names, refOf("1")) || !slices.Contains(names, refOf("2")) {
+		t.Errorf("removes %v", names)
 	}
 }
 

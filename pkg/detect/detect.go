@@ -49,7 +49,7 @@ func (e *evidence) recognisers() []recogniser {
 	}
 }
 
-// Detect describes the cluster. The nodes' own evidence decides its type, never a context's name.
+// Detect describes the cluster. The nodes' own evidence decides its type; a context's name is at most a hint.
 func Detect(ctx context.Context, options Options) (*Cluster, error) {
 	if options.Cluster != "" {
 		if options.Context != "" || options.Kubeconfig != "" {

@@ -27,12 +27,14 @@ type fakeRuntime struct {
 	removed  []noderuntime.PruneMark
 	// beforeImport and afterName cause faults at moments that a real node cannot be stopped at.
 	beforeImport func(context.Context) error
+	beforeName   func() error
 	afterName    func()
 }
 
 func newFakeRuntime() *fakeRuntime {
 	return &fakeRuntime{
 		Holdings:     noderuntime.Holdings{Names: map[string]digest.Digest{}, Chains: noderuntime.Digests{}},
+		beforeName:   func() error { return nil },
 		marks:        func() []noderuntime.PruneMark { return nil },
 		beforeImport: func(context.Context) error { return nil }, afterName: func() {},
 	}
@@ -79,6 +81,9 @@ func (f *fakeRuntime) name(images []ociarchive.Image) {
 }
 
 func (f *fakeRuntime) Name(_ context.Context, images []ociarchive.Image) error {
+	if err := f.beforeName(); err != nil {
+		return err
+	}
 	f.name(images)
 	f.afterName()
 	return nil

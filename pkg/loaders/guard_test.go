@@ -1,6 +1,9 @@
+//go:build unix
+
 package loaders
 
 import (
+	"os"
 	"strings"
 	"testing"
 
@@ -10,10 +13,12 @@ import (
 
 func TestWhichEnginesAreOnThisMachine(t *testing.T) {
 	t.Setenv("CI", "")
+	hostname, _ := os.Hostname()
 	for address, want := range map[string]bool{
 		"": true, "unix:///var/run/docker.sock": true, "npipe:////./pipe/docker_engine": true,
 		"tcp://localhost:2375": true, "tcp://[::1]:2375": true, "ssh://core@127.0.0.1:50022/run/podman/podman.sock": true,
 		"ssh://me@build.example.com": false, "tcp://192.0.2.7:2376": false, "tcp://docker:2376": false,
+		"tcp://host.docker.internal:2375": true, "ssh://" + hostname: true, "ssh://" + hostname + ".prod.example.com": false,
 	} {
 		if isLocalAddress(address) != want {
 			t.Errorf("%q should count as local: %t", address, want)
@@ -50,5 +55,26 @@ func TestRefusalSaysWhyEachRouteFailed(t *testing.T) {
 			}
 		}
 		loader.Close()
+	}
+}
+
+func TestPodmanOnAnotherMachine(t *testing.T) {
+	folder := t.TempDir()
+	const connections = `[{"Name": "vm", "URI": "ssh://core@127.0.0.1:50022/run/podman/podman.sock"},
+		{"Name": "server", "URI": "ssh://me@build.example.com/run/podman/podman.sock", "Default": true}]`
+	if err := os.WriteFile(folder+"/podman.exe", []byte("#!/bin/sh\necho '"+connections+"'"), 0o755); err != nil {
+		t.Fatal(err)
+	}
+	t.Setenv("PATH", folder)
+	for _, c := range []struct {
+		connection, host string
+		local            bool
+	}{{"", "", false}, {"vm", "", true}, {"server", "", false}, {"", "unix:///run/podman.sock", true}, {"", "tcp://192.0.2.7:80", false}} {
+		t.Setenv("CONTAINER_CONNECTION", c.connection)
+		t.Setenv("CONTAINER_HOST", c.host)
+		err := new(node).whyNotLocal(t.Context(), detect.Route{Via: detect.ViaExec, Provider: "podman.exe"})
+		if (err == nil) != c.local {
+			t.Errorf("for %+v, got %v", c, err)
+		}
 	}
 }

@@ -26,9 +26,10 @@ type Stored struct {
 
 // Inventory is the names on one node, or why they cannot be listed.
 type Inventory struct {
-	Node   string
-	Images []Stored
-	Err    error
+	Node    string
+	Runtime detect.Runtime
+	Images  []Stored
+	Err     error
 }
 
 // Inventories lists what each node holds.
@@ -37,7 +38,7 @@ func (l *Loader) Inventories(ctx context.Context) []Inventory {
 	defer l.loading.Unlock()
 	all := make([]Inventory, len(l.nodes))
 	l.eachNode(func(i int, n *node) {
-		if all[i] = (Inventory{Node: n.Name, Err: n.connect(ctx)}); all[i].Err == nil {
+		if all[i] = (Inventory{Node: n.Name, Runtime: n.Runtime, Err: n.connect(ctx)}); all[i].Err == nil {
 			all[i].Images, all[i].Err = n.inventory(ctx)
 			n.listed = slices.Clone(all[i].Images)
 		} else if n.Runtime == detect.KrustletRuntime {

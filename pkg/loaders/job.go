@@ -10,6 +10,7 @@ import (
 
 	"github.com/devload/devload/internal/noderuntime"
 	"github.com/devload/devload/internal/ociarchive"
+	"github.com/devload/devload/internal/problem"
 	"github.com/devload/devload/pkg/detect"
 	"github.com/devload/devload/pkg/image"
 )
@@ -203,9 +204,7 @@ func (j *job) finish(ctx context.Context, parcel *parcel) (again bool) {
 	err := j.send(ctx, parcel)
 	imported := err == nil
 	if imported {
-		if err = j.writeNames(ctx); err == nil {
-			err = j.verify(ctx)
-		}
+		err = j.nameAndVerify(ctx)
 	}
 	j.tidy(ctx, imported)
 	if !isLoss(err) || j.retries == maxRetries || ctx.Err() != nil {
@@ -223,6 +222,22 @@ func (j *job) finish(ctx context.Context, parcel *parcel) (again bool) {
 		j.fail(err)
 	}
 	return len(j.items) > 0
+}
+
+func (j *job) nameAndVerify(ctx context.Context) error {
+	err := j.writeNames(ctx)
+	if err == nil {
+		return j.verify(ctx)
+	}
+	if isLoss(err) || problem.CodeOf(err) == problem.Stalled || ctx.Err() != nil {
+		return err
+	}
+	// Each runtime has its own words for a content reference that a prune has just removed.
+	has, surveyErr := j.surveyAfterPrunes(ctx)
+	if surveyErr == nil && slices.ContainsFunc(j.items, func(it *item) bool { return has.Names[it.ref] == "" }) {
+		return fmt.Errorf("%w; the image was %w", err, errRemoved)
+	}
+	return err
 }
 
 func (it *item) named(name string) ociarchive.Image {

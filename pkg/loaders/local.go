@@ -33,7 +33,7 @@ func (n *node) openLocal(ctx context.Context) (noderuntime.Runtime, error) {
 	}
 	socket, err := n.localSocket(ctx)
 	switch {
-	case endsTheSearch(err):
+	case endsTheSearch(err), isElsewhere(err):
 		return nil, err
 	case errors.Is(err, fs.ErrNotExist):
 		return nil, errNotThisMachine // WSL has the name of its Windows, for one.
@@ -85,10 +85,13 @@ func (n *node) localSocket(ctx context.Context) (string, error) {
 		defer opened.Close()
 		return true, opened.RunsAnyPod(ctx, uids)
 	})
-	if err != nil {
+	switch {
+	case err == nil:
+		return socket, dial(ctx, socket)
+	case n.isThisMachine():
 		return "", deadEndError{err}
 	}
-	return socket, dial(ctx, socket)
+	return "", elsewhere("on this machine, %s", err)
 }
 
 func isMissing(path string) bool {

@@ -2,10 +2,6 @@ package loaders
 
 import (
 	"context"
-	"encoding/json"
-	"net"
-	"net/url"
-	"os"
 	"slices"
 	"strings"
 
@@ -105,66 +101,4 @@ func (n *node) isBootedAs(ctx context.Context, answer []string) bool {
 	}
 	object, err := kube.Nodes.Get(ctx, api, "", n.Name)
 	return err == nil && object.Status.NodeInfo.BootID == answer[0]
-}
-
-// whyNotLocal returns nil unless the engine or VM that a route goes through is on another machine.
-func (n *node) whyNotLocal(ctx context.Context, route detect.Route) error {
-	switch {
-	case route.Via == detect.ViaEngine, route.Provider == "docker":
-		return n.whyEngineIsNotLocal(ctx)
-	case route.Provider == "podman" && !isLocalAddress(os.Getenv("CONTAINER_HOST")):
-		return elsewhere("CONTAINER_HOST names a podman on another machine")
-	case strings.TrimSuffix(route.Provider, ".exe") == "minikube":
-		return n.whyMinikubeIsNotLocal(ctx, route.Provider)
-	}
-	return nil
-}
-
-func (n *node) whyEngineIsNotLocal(ctx context.Context) error {
-	docker, err := n.loader.host.engine(ctx)
-	if err != nil {
-		return elsewhere("%s", err)
-	}
-	if !isLocalAddress(docker.Host()) {
-		return elsewhere("the engine at %s is on another machine", docker.Host())
-	}
-	return nil
-}
-
-// isLocalAddress takes an engine's address, as DOCKER_HOST spells it. Empty means the default socket.
-func isLocalAddress(address string) bool {
-	parsed, err := url.Parse(address)
-	if err != nil || !slices.Contains([]string{"tcp", "http", "https", "ssh"}, parsed.Scheme) {
-		return true // A socket or a named pipe.
-	}
-	host := parsed.Hostname()
-	// CI jobs reach the engine that was started for them under the name that Docker's own image expects.
-	ofThisJob := host == "docker" && os.Getenv("CI") != ""
-	hostname, _ := os.Hostname()
-	isOwnName := host == "localhost" || reach.SameHost(host, hostname)
-	ip := net.ParseIP(host)
-	return ofThisJob || isOwnName || ip.IsLoopback() || ip.IsUnspecified() || reach.HasAddress([]string{host})
-}
-
-// whyMinikubeIsNotLocal asks for the profile's driver, since `minikube ssh` leads wherever that does.
-func (n *node) whyMinikubeIsNotLocal(ctx context.Context, program string) error {
-	var profiles struct {
-		Valid []struct {
-			Name   string
-			Config struct{ Driver string }
-		}
-	}
-	listed, _ := reach.Output(ctx, program, "profile", "list", "--output=json", "--light")
-	_ = json.Unmarshal(listed, &profiles) // With no answer, the driver is one of the usual, which are local.
-	for _, profile := range profiles.Valid {
-		switch driver := profile.Config.Driver; {
-		case profile.Name != n.loader.cluster.Name:
-		case driver == "ssh", driver == "generic":
-			return elsewhere("minikube's driver is %s, so the node is another machine", driver)
-		case driver == "docker" && os.Getenv("MINIKUBE_ACTIVE_DOCKERD") == "":
-			// After `minikube docker-env`, the user's engine is the node's own, and not the one that runs the node.
-			return n.whyEngineIsNotLocal(ctx)
-		}
-	}
-	return nil
 }

@@ -20,8 +20,10 @@ import (
 // only then looks at the result. So either the prune sees the load, or the load sees the prune.
 
 const (
-	// markLife is how long a prune may take from its mark to the start of its removal.
+	// markLife is how long a prune may go on starting removals under one mark.
 	markLife = 15 * time.Second
+	// namesAtOnce keeps one removal short, also where each name costs a program's start.
+	namesAtOnce = 8
 	// markPatience is how long a load waits before it takes a mark for that of a killed prune.
 	markPatience = 2 * markLife
 	markRecheck  = 50 * time.Millisecond
@@ -48,30 +50,42 @@ func (l *Loader) Remove(ctx context.Context, names map[string][]string) error {
 	return problem.NodeFailed.Default(errors.Join(failures...))
 }
 
-func (n *node) remove(ctx context.Context, names []string) error {
+func (n *node) remove(ctx context.Context, names []string) (err error) {
+	for len(names) > 0 && err == nil {
+		names, err = n.removeUnderOneMark(ctx, names)
+	}
+	return err
+}
+
+// removeUnderOneMark returns the names that it had no time for.
+func (n *node) removeUnderOneMark(ctx context.Context, names []string) (left []string, _ error) {
 	ctx, watch := n.loader.watch(ctx)
 	defer watch.stop()
-	watch.allow(time.Duration(len(names)) * time.Second)
-
-	mark, marked := noderuntime.NewPruneMark(), time.Now()
+	mark := noderuntime.NewPruneMark()
+	expiry := time.Now().Add(markLife)
 	defer n.removeMark(ctx, mark)
 	if err := n.runtime.AddPruneMark(ctx, mark); err != nil {
-		return err
+		return nil, err
 	}
 	if n.listed != nil {
 		now, err := n.inventory(ctx)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		names = untouched(names, n.listed, now)
 	}
-	if len(names) == 0 {
-		return nil
+	var started int
+	var err error
+	for started < len(names) && err == nil && time.Now().Before(expiry) {
+		batch := names[started:min(started+namesAtOnce, len(names))]
+		started += len(batch)
+		watch.allow(time.Duration(len(batch)) * time.Second)
+		err = n.runtime.Remove(ctx, batch)
 	}
-	if time.Since(marked) > markLife {
-		return fmt.Errorf("nothing was removed, since listing the images took over %s; prune again when the node is less busy", markLife)
+	if started == 0 && len(names) > 0 {
+		return nil, fmt.Errorf("listing the images took over %s; prune again when the node is less busy", markLife)
 	}
-	return errors.Join(n.runtime.Remove(ctx, names), n.awaitCRI(ctx, names))
+	return names[started:], errors.Join(err, n.awaitCRI(ctx, names[:started]))
 }
 
 // removeMark also runs after an interrupt. If it fails, the next load removes the mark.
@@ -106,7 +120,7 @@ func (s Stored) isSameRecord(other Stored) bool {
 
 // awaitCRI waits until CRI has seen names go. Before that, a load could still find them there.
 func (n *node) awaitCRI(ctx context.Context, removed []string) error {
-	if n.Runtime != detect.Containerd || ctx.Err() != nil {
+	if n.Runtime != detect.Containerd || len(removed) == 0 || ctx.Err() != nil {
 		return nil
 	}
 	for deadline := time.Now().Add(criPatience); time.Now().Before(deadline); {

@@ -1,6 +1,8 @@
 package loaders
 
 import (
+	"context"
+	"errors"
 	"slices"
 	"testing"
 	"testing/synctest"
@@ -65,6 +67,52 @@ func TestMarkOfAKilledPruneIsRemoved(t *testing.T) {
 		mustLoad(t, fakeLoader(runtime), app(t, "base"))
 		if waited := time.Since(start); waited <= markLife || !slices.Equal(runtime.removed, []noderuntime.PruneMark{"left"}) {
 			t.Errorf("the load waited %s, and removed the marks %v", waited, runtime.removed)
+		}
+	})
+}
+
+func TestReferencePrunedBeforeTheNameIsWrittenAgain(t *testing.T) {
+	runtime := newFakeRuntime()
+	images := app(t, "base", "top")
+	runtime.beforeName = func() error {
+		runtime.beforeName = func() error { return nil }
+		delete(runtime.Names, string(images[0].Ref()))
+		return errors.New("No such image")
+	}
+	outcome := mustLoad(t, fakeLoader(runtime), images).Images[0].Nodes[0]
+	if outcome.Status != Loaded || outcome.LayersSent != 2 {
+		t.Errorf("got %+v", outcome)
+	}
+}
+
+// slowRemover takes a second for each name, and notes the oldest mark under which it has removed one.
+type slowRemover struct {
+	*fakeRuntime
+	marked time.Time
+	oldest time.Duration
+	count  int
+}
+
+func (s *slowRemover) AddPruneMark(context.Context, noderuntime.PruneMark) error {
+	s.marked = time.Now()
+	return nil
+}
+
+func (s *slowRemover) Remove(_ context.Context, names []string) error {
+	time.Sleep(time.Duration(len(names)) * time.Second)
+	s.oldest = max(s.oldest, time.Since(s.marked))
+	s.count += len(names)
+	return nil
+}
+
+func TestLongPruneNeverOutlivesItsMark(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		slow := &slowRemover{fakeRuntime: newFakeRuntime()}
+		loader := fakeLoader(slow.fakeRuntime)
+		loader.nodes[0].runtime = slow
+		err := loader.Remove(t.Context(), map[string][]string{"a": make([]string, 100)})
+		if err != nil || slow.count != 100 || slow.oldest >= markPatience {
+			t.Errorf("removed %d names, one under a mark that was %s old: %v", slow.count, slow.oldest, err)
 		}
 	})
 }

@@ -2,7 +2,10 @@ package loaders
 
 import (
 	"context"
+	"fmt"
 	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/devload/devload/internal/engine"
 	"github.com/devload/devload/internal/kube"
@@ -42,7 +45,10 @@ func (n *node) proveEngine(ctx context.Context, docker *engine.Engine) error {
 	if err != nil {
 		return err
 	}
-	ids, _ := api.ContainerIDs(ctx, n.Name) // Without them, the engine's name has to do.
+	ids, err := api.ContainerIDs(ctx, n.Name)
+	if err != nil && !apierrors.IsForbidden(err) {
+		return fmt.Errorf("list the node's pods: %w", err)
+	}
 	for _, id := range ids[:min(len(ids), containersToInspect)] {
 		container, err := docker.Container(ctx, id)
 		if err != nil || container != nil && container.ID == id {
