@@ -78,3 +78,11 @@ func wantEqual[Value comparable](t *testing.T, what string, got, want Value) {
 		t.Errorf("%s is %v, want %v", what, got, want)
 	}
 }
+
+func folderIn(t *testing.T, parent string) string {
+	t.Helper()
+	folder, err := os.MkdirTemp(parent, "test") //nolint:usetesting // The parent matters.
+	check(t, err)
+	t.Cleanup(func() { _ = os.RemoveAll(folder) }) // What is left goes with the lab.
+	return folder
+}

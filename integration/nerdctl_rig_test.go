@@ -66,14 +66,6 @@ defaultCgroupParent = %q
 	return rig
 }
 
-func folderIn(t *testing.T, parent string) string {
-	t.Helper()
-	folder, err := os.MkdirTemp(parent, "test") //nolint:usetesting // The parent matters.
-	check(t, err)
-	t.Cleanup(func() { _ = os.RemoveAll(folder) }) // What is left goes with the lab.
-	return folder
-}
-
 // startDaemon runs a program until the test ends. It finds its helpers in its own folder.
 func startDaemon(t *testing.T, program string, args ...string) {
 	t.Helper()

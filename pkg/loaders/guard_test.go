@@ -35,8 +35,11 @@ func TestRefusalSaysWhyEachRouteFailed(t *testing.T) {
 	cluster := &detect.Cluster{Context: "far", NodeEngine: "unix://" + t.TempDir() + "/no.sock", Nodes: []detect.Node{{
 		Name: "n", Runtime: detect.Docker,
 		Routes: []detect.Route{
-			{Via: detect.ViaEngine}, {Via: detect.ViaLocal}, {Via: detect.ViaVM, Provider: "colima", Command: []string{"colima", "sh"}},
-			{Via: detect.ViaSSH}, {Via: detect.ViaPod},
+			{Via: detect.ViaEngine},
+			{Via: detect.ViaLocal},
+			{Via: detect.ViaVM, Provider: "colima", Command: []string{"colima", "sh"}},
+			{Via: detect.ViaSSH},
+			{Via: detect.ViaPod},
 		},
 	}}}
 	for _, via := range []detect.Via{"", detect.ViaPod} {

@@ -82,6 +82,9 @@ func (n *node) removeUnderOneMark(ctx context.Context, names []string) (left []s
 		watch.allow(time.Duration(len(batch)) * time.Second)
 		err = n.runtime.Remove(ctx, batch)
 	}
+	if ctx.Err() != nil {
+		return nil, context.Cause(ctx)
+	}
 	if started == 0 && len(names) > 0 {
 		return nil, fmt.Errorf("listing the images took over %s; prune again when the node is less busy", markLife)
 	}
@@ -120,7 +123,7 @@ func (s Stored) isSameRecord(other Stored) bool {
 
 // awaitCRI waits until CRI has seen names go. Before that, a load could still find them there.
 func (n *node) awaitCRI(ctx context.Context, removed []string) error {
-	if n.Runtime != detect.Containerd || len(removed) == 0 || ctx.Err() != nil {
+	if n.Runtime != detect.Containerd || len(removed) == 0 {
 		return nil
 	}
 	for deadline := time.Now().Add(criPatience); time.Now().Before(deadline); {
