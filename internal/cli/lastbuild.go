@@ -40,7 +40,7 @@ func (a *app) sourceOf(ctx context.Context, builds []record.Build, typed, as str
 	}
 	if docker, err := engine.ConnectLocal(ctx); err == nil {
 		defer docker.Close()
-		if _, err := docker.Image(ctx, typed); err == nil {
+		if _, err := docker.Image(ctx, onlyAsName(typed)); err == nil {
 			a.warn("the engine's %s is loaded; what `devload build` last made under that name is not in the engine, and plain `devload load` loads that", typed)
 			return plain
 		}

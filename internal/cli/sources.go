@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/devload/devload/internal/engine"
 	"github.com/devload/devload/internal/manifests"
@@ -148,13 +149,21 @@ func (f *finder) find(ctx context.Context, use manifests.Use) error {
 	}
 	err := f.noEngine
 	if err == nil {
-		_, err = f.docker.Image(ctx, use.Typed)
+		_, err = f.docker.Image(ctx, onlyAsName(use.Typed))
 	}
 	if err == nil {
 		f.sources = append(f.sources, image.Source{From: image.EnginePrefix + use.Typed})
 		return nil
 	}
 	return f.missing(use, err)
+}
+
+// onlyAsName spells out the tag of a name such as db, which an engine would also try as the start of an ID.
+func onlyAsName(typed string) string {
+	if strings.Trim(typed, "0123456789abcdef") == "" {
+		return typed + ":latest"
+	}
+	return typed
 }
 
 func (f *finder) missing(use manifests.Use, why error) error {

@@ -96,7 +96,7 @@ func matches(listed []listedImage, wanted string) []listedImage {
 		switch {
 		case nameErr == nil && each.isCalled(named):
 			byName = appendOnce(byName, each)
-		case strings.HasPrefix(each.Digest.Encoded(), strings.TrimPrefix(wanted, "sha256:")):
+		case each.hasID(wanted):
 			byID = appendOnce(byID, each)
 		}
 	}
@@ -104,6 +104,14 @@ func matches(listed []listedImage, wanted string) []listedImage {
 		return byName
 	}
 	return byID
+}
+
+// hasID takes few digits only after sha256:, since a name such as db would otherwise find an unrelated image.
+func (l listedImage) hasID(wanted string) bool {
+	const shortIDLength = 12
+	digits, isMarked := strings.CutPrefix(wanted, "sha256:")
+	isID := len(digits) >= shortIDLength || isMarked && digits != ""
+	return isID && strings.HasPrefix(l.Digest.Encoded(), digits)
 }
 
 func (l listedImage) isCalled(named reference.Named) bool {
