@@ -70,6 +70,11 @@ func (r Record) Save(build Build, warn func(message string)) error {
 	if usualErr == nil {
 		return nil
 	}
+	// A load with another temporary folder would not see the spare place, and would take the earlier build.
+	if r.isInUsualPlace(build.Image) {
+		return fmt.Errorf("record the build of %s in place of the earlier one: %w; "+
+			"make that folder writable, or point %s elsewhere", build.Name, usualErr, hostpath.CacheVariable())
+	}
 	spare, err := writeIn(cache.Spare)
 	if err != nil {
 		return fmt.Errorf("record the build of %s: %w, and %w; point %s at a writable folder",
@@ -77,6 +82,15 @@ func (r Record) Save(build Build, warn func(message string)) error {
 	}
 	warn(spare.Warning("the build record", usualErr))
 	return nil
+}
+
+func (r Record) isInUsualPlace(image string) bool {
+	usual, err := cache.Usual()
+	if err != nil {
+		return false
+	}
+	_, err = os.Stat(r.path(usual, image))
+	return err == nil
 }
 
 // KeepOnly forgets the images that the project has dropped.
@@ -111,7 +125,7 @@ func filesIn(folder string) (paths []string) {
 	return paths
 }
 
-// newestOfEach keeps one file for each image. A home that has become read-only still holds an older one.
+// newestOfEach keeps one file for each image. Runs with and without a home leave one in each place.
 func newestOfEach(paths []string) []string {
 	written := func(path string) time.Time {
 		info, err := os.Stat(path)

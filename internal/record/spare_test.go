@@ -68,3 +68,24 @@ func TestSparePlaceThatOthersCanWriteIsNotUsed(t *testing.T) {
 		t.Errorf("saving gives %v", err)
 	}
 }
+
+func TestAnEarlierRecordThatCannotBeReplacedFailsTheSave(t *testing.T) {
+	usual := newHome(t)
+	r := Of("/project")
+	// A folder stands in for the read-only record, since no file mode stops root.
+	must(t, os.MkdirAll(r.path(usual, "a"), 0o700))
+	err := r.Save(Build{Image: "a", Name: "a:dev"}, failOnWarning(t))
+	if err == nil || !strings.Contains(err.Error(), "record the build of a:dev") {
+		t.Errorf("saving gives %v", err)
+	}
+}
+
+func TestAnUnwritableHomeWithNoEarlierRecordUsesTheSparePlace(t *testing.T) {
+	usual := newHome(t)
+	must(t, os.MkdirAll(string(usual), 0o700))
+	must(t, os.WriteFile(usual.Join(buildsFolder), nil, 0o600))
+	r := Of("/project")
+	must(t, r.Save(Build{Image: "a"}, func(string) {}))
+	_, err := r.Builds()
+	must(t, err)
+}
