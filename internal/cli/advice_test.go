@@ -59,7 +59,7 @@ var printedBy = map[string][]string{
 var answers = regexp.MustCompile(`leave (out )?--[a-z-]+( [a-z]+ or --[a-z-]+| out)|--nodes takes|` +
 	`which --cluster does without|^--cluster (finds|%q)|nor --dry-run|write --rollout or --rollout`)
 
-// refusedBy lists what a command parses, but then refuses.
+// refusedBy lists what a command parses, but then refuses or warns of.
 var refusedBy = map[string][]string{
 	"--via registry": {"detect", "doctor", "images", "prune", "registry up"},
 	"--cluster":      {"allow", "dev", "prune", "registry up", "registry status", "registry down"},
@@ -122,12 +122,24 @@ func adviceIn(root *cobra.Command, m message) (all []advice) {
 }
 
 func TestCommandsThatNeedTheNodesRefuseTheRegistryRoute(t *testing.T) {
-	for _, command := range refusedBy["--via registry"] {
+	for _, command := range []string{"detect", "doctor", "registry up"} {
 		var out, errs strings.Builder
 		args := append(strings.Fields(command), "--via=registry", "--kubeconfig", t.TempDir()+"/absent")
 		status := Run(t.Context(), args, Streams{Out: &out, Err: &errs})
 		if status != statusUsage || !strings.Contains(errs.String(), "leave --via out") {
 			t.Errorf("%s: status %d with %s", command, status, &errs)
+		}
+	}
+}
+
+func TestImagesAndPruneOnlyWarnOfTheRegistryRoute(t *testing.T) {
+	for _, command := range []string{"images", "prune"} {
+		var out, errs strings.Builder
+		args := []string{command, "--kubeconfig", t.TempDir() + "/absent"}
+		want := Run(t.Context(), args, Streams{Out: &out, Err: &out})
+		status := Run(t.Context(), append(args, "--via=registry"), Streams{Out: &out, Err: &errs})
+		if status != want || !strings.Contains(errs.String(), "does not apply") {
+			t.Errorf("%s: status %d, want %d, with %s", command, status, want, &errs)
 		}
 	}
 }

@@ -37,9 +37,7 @@ type listedBuild struct {
 }
 
 func (a *app) runImages(ctx context.Context, flags loadFlags) error {
-	if err := flags.needNodes(); err != nil {
-		return err
-	}
+	a.warnOfRegistryRoute(flags)
 	s, err := a.reach(ctx, flags)
 	if err != nil {
 		return err

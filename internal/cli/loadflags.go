@@ -57,6 +57,13 @@ func (f *loadFlags) needNodes() error {
 	return nil
 }
 
+// warnOfRegistryRoute takes the place of needNodes in the commands whose exit status scripts rely on.
+func (a *app) warnOfRegistryRoute(flags loadFlags) {
+	if flags.Via == detect.ViaRegistry {
+		a.warn("the registry route does not apply to this command, which asks the nodes themselves; leave --via out")
+	}
+}
+
 func (f *loadFlags) registerKeep(flags *pflag.FlagSet, usage string) {
 	flags.Func("keep", usage, func(value string) (err error) {
 		if f.keep, err = strconv.Atoi(value); err != nil || f.keep < 0 {

@@ -33,9 +33,7 @@ func (a *app) pruneCommand() *cobra.Command {
 }
 
 func (a *app) runPrune(ctx context.Context, flags loadFlags) error {
-	if err := flags.needNodes(); err != nil {
-		return err
-	}
+	a.warnOfRegistryRoute(flags)
 	flags.prunes = true
 	s, err := a.reach(ctx, flags)
 	if err != nil {
