@@ -28,6 +28,7 @@ type Images struct {
 type lookup struct {
 	image  *image.Image
 	source image.Source
+	err    error // Why the last candidate did not open.
 }
 
 // List reads the names, and nothing of the images yet.
@@ -68,22 +69,32 @@ func (l *Images) Names(yield func(image.Name) bool) {
 }
 
 // Find returns nil if there is no such image, or it cannot be read.
-// The name may also be a content reference, or have a digest.
+// The name may also be a content reference, or have a digest. Only the image's IDs and platforms may be read.
 func (l *Images) Find(ctx context.Context, name image.Name) *image.Image {
 	found, tried := l.opened[name]
 	if tried {
 		return found.image
 	}
 	for _, source := range l.candidates(ctx, name) {
-		set, err := image.Open(ctx, image.Options{}, source)
+		set, err := image.Open(ctx, image.Options{IDsOnly: true}, source)
 		if err == nil {
 			l.sets = append(l.sets, set)
 			found = lookup{image: set.Images[0], source: source}
 			break
 		}
+		found.err = err
 	}
 	l.opened[name] = found
 	return found.image
+}
+
+// Failure says why an image that is among the Names cannot be read. It is nil for any other name.
+func (l *Images) Failure(ctx context.Context, name image.Name) error {
+	_, listed := l.sources[name]
+	if !listed || l.Find(ctx, name) != nil {
+		return nil
+	}
+	return l.opened[name].err
 }
 
 // candidates lists the sources that hold the image of that name, if they open.
