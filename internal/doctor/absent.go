@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/devload/devload/internal/noderuntime"
+	"github.com/devload/devload/pkg/image"
 )
 
 // The checks in this file say where an image is that the pod's node lacks.
@@ -58,12 +59,27 @@ func (e *exam) copyFrom(holder string, c podCase) string {
 }
 
 func (e *exam) nowhere(ctx context.Context, c podCase) (Finding, bool) {
+	if e.Local.Failure(ctx, c.name) != nil {
+		cause := fmt.Sprintf("the node lacks %s, and this machine lists it but cannot read it", c.name.Short())
+		fix := "# mend what keeps it from being read, and load it; or in the image's project:\n" +
+			e.thenNoPull(c, e.build(c))
+		return c.finding(NotFound, cause, fix), true
+	}
 	// No registry has a content reference that was loaded, so the way to the registry is beside the point.
-	if c.says("dial tcp", "i/o timeout") && !c.name.IsRef() {
+	if c.pullWasBlocked() && !c.name.IsRef() {
 		return e.outOfReach(ctx, c), true
 	}
 	fix := "# check the name; if it is this project's image:\n" + e.thenNoPull(c, e.build(c))
 	return c.finding(NotFound, e.absence(c), fix), true
+}
+
+// whyUnreadable is empty unless this machine lists an image of that name and cannot read it.
+func (e *exam) whyUnreadable(ctx context.Context, name image.Name) string {
+	err := e.Local.Failure(ctx, name)
+	if err == nil {
+		return ""
+	}
+	return fmt.Sprintf("this machine cannot read its %s: %s", name.Short(), err)
 }
 
 // absence says where the pod's image was looked for in vain.

@@ -16,8 +16,11 @@ var (
 	// The runtime finds the file, but the kernel does not find the interpreter that the file names.
 	noInterpreter = regexp.MustCompile(
 		`^exec \S+: no such file or directory|exec user process caused:? "?no such file|missing dynamic library\?`)
-	noLibrary = regexp.MustCompile(
-		"error while loading shared libraries|Error (loading shared library|relocating) |version `\\S+' not found")
+	// These two begin at the line's start, since a program that did run may quote the same words of its child.
+	noLibrary = regexp.MustCompile(`(?m)^(\S+: error while loading shared libraries|` +
+		"Error (loading shared library|relocating) |\\S+: \\S+: version `\\S+' not found)")
+	foreignProgram = regexp.MustCompile(`(?im)^(exec \S+|\S+ exec user process caused|\[FATAL tini .*|` +
+		`(\S*"msg":")?exec container process \S+):? "?` + wrongFormat)
 	noProgram     = regexp.MustCompile(`executable file .*not found|exec: ".*": stat .*no such file or directory`)
 	notExecutable = regexp.MustCompile(`(?i)(exec: ".*"|^exec \S+|open executable):.* (permission denied|is a directory)`)
 	shellGaveUp   = regexp.MustCompile(`(?i)sh: .*: ((command )?not found|no such file or directory|permission denied)$`)
@@ -35,12 +38,12 @@ func neverRan(ended *corev1.ContainerStateTerminated, lastWords string) bool {
 	case ended.Reason == "StartError", ended.Reason == "ContainerCannotRun":
 		return true
 	case ended.ExitCode == statusNotExecutable, ended.ExitCode == statusNotFound:
-		if shellGaveUp.MatchString(lastWords) {
+		if shellGaveUp.MatchString(lastWords) || strings.HasSuffix(strings.ToLower(lastWords), wrongFormat) {
 			return true
 		}
 	}
 	execFailed := strings.HasPrefix(lastWords, "exec ") && notExecutable.MatchString(lastWords)
-	return execFailed || strings.Contains(strings.ToLower(lastWords), wrongFormat) ||
+	return execFailed || foreignProgram.MatchString(lastWords) ||
 		noInterpreter.MatchString(lastWords) || noLibrary.MatchString(lastWords)
 }
 

@@ -73,8 +73,10 @@ type Finding struct {
 // Local is the images on this machine.
 type Local interface {
 	Names(yield func(image.Name) bool)
-	// Find returns nil if there is no such image.
+	// Find returns nil if there is no such image, or it cannot be read.
 	Find(ctx context.Context, name image.Name) *image.Image
+	// Failure says why an image that is among the Names cannot be read. It is nil for any other name.
+	Failure(ctx context.Context, name image.Name) error
 	// Matches reports whether the image of that name has the ID, or one of the content references.
 	Matches(ctx context.Context, name image.Name, id string, refs ...image.Name) bool
 	// Source is what `devload load` takes to read the image.

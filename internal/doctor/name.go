@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -80,12 +81,20 @@ func (e *exam) otherDigest(ctx context.Context, c podCase) (Finding, bool) {
 	return c.finding(DigestMismatch, cause, fix), true
 }
 
+var versionTag = regexp.MustCompile(`^v?[0-9]`)
+
 // nearName explains a name that nothing has, where the node or this machine has one that may be meant.
 func (e *exam) nearName(ctx context.Context, c podCase) (Finding, bool) {
-	if !isChosenName(c.name) || e.isAnywhere(ctx, c) {
+	if !isChosenName(c.name) || e.isAnywhere(ctx, c) || e.Local.Failure(ctx, c.name) != nil {
 		return Finding{}, false
 	}
 	known := e.knownNames(c)
+	// The registry may well have the pod's version, so another one is no remedy.
+	if c.pullWasBlocked() {
+		known = slices.DeleteFunc(known, func(name image.Name) bool {
+			return name.Repository() == c.name.Repository() && versionTag.MatchString(name.Tag())
+		})
+	}
 	meant := closest(c.name, known)
 	if meant == "" {
 		meant = e.otherTag(c, known)
@@ -110,14 +119,14 @@ func (e *exam) otherTag(c podCase, known []image.Name) image.Name {
 			continue
 		}
 		tagForgotten := c.name.Tag() == "latest"
-		if tagForgotten || c.host() == "docker.io" && e.isOnNode(c, name) {
+		if tagForgotten || c.host() == "docker.io" && e.isOnNode(c, name) && !c.pullWasBlocked() {
 			return name
 		}
 	}
 	return ""
 }
 
-// knownNames lists the names that a person could have meant: first the node's, then this machine's.
+// knownNames lists the names that a person could have meant instead: first the node's, then this machine's.
 func (e *exam) knownNames(c podCase) []image.Name {
 	var names []image.Name
 	for _, stored := range e.nodeOf(c).Images {
@@ -128,7 +137,7 @@ func (e *exam) knownNames(c podCase) []image.Name {
 		}
 	}
 	names = append(names, slices.Sorted(e.Local.Names)...)
-	return slices.DeleteFunc(names, func(name image.Name) bool { return !isChosenName(name) })
+	return slices.DeleteFunc(names, func(name image.Name) bool { return name == c.name || !isChosenName(name) })
 }
 
 // isChosenName tells a name that a person chose from one that a tool derived from a build.
@@ -151,6 +160,10 @@ func (e *exam) placeOf(c podCase, name image.Name) string {
 
 // switchTo is the fix that moves the pod to one of the knownNames, which it loads first if this machine has it.
 func (e *exam) switchTo(ctx context.Context, c podCase, name image.Name) string {
+	unreadable := e.whyUnreadable(ctx, name)
+	if unreadable != "" && !e.isOnNode(c, name) {
+		return comment("first mend this, and load it: "+unreadable) + "\n" + e.useImage(c, name)
+	}
 	if e.Local.Find(ctx, name) == nil {
 		return e.useImage(c, name)
 	}

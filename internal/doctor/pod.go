@@ -24,6 +24,7 @@ func (e *exam) checkPod(ctx context.Context, c podCase) {
 	for _, check := range e.checksFor(c) {
 		finding, fits := check(ctx, c)
 		if fits {
+			finding.Evidence = append(finding.Evidence, e.whyUnreadable(ctx, c.name))
 			e.add(finding)
 			return
 		}
@@ -41,7 +42,9 @@ func (e *exam) checksFor(c podCase) []check {
 	case c.stuckAt == configuring:
 		return []check{e.userRefused}
 	case c.stuckAt == starting:
-		return []check{e.userRefused, e.wasmOnContainerNode, e.wrongPlatform, e.commandCannotRun, e.broken}
+		return []check{
+			e.userRefused, e.wasmOnContainerNode, e.wrongPlatform, e.commandInVolume, e.commandCannotRun, e.broken,
+		}
 	case e.nodeOf(c).Err != nil:
 		return []check{e.refusedByRegistry, e.registryOutOfReach, e.nodeUnknown}
 	}

@@ -20,6 +20,7 @@ type fakeLocal map[image.Name]*image.Image
 func (f fakeLocal) Names(yield func(image.Name) bool)                             { maps.Keys(f)(yield) }
 func (f fakeLocal) Find(_ context.Context, name image.Name) *image.Image          { return f[name] }
 func (fakeLocal) Matches(context.Context, image.Name, string, ...image.Name) bool { return true }
+func (fakeLocal) Failure(context.Context, image.Name) error                       { return nil }
 func (fakeLocal) Source(name image.Name) string                                   { return name.Short() }
 
 const appName = "docker.io/library/app:dev"

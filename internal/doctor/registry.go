@@ -48,9 +48,20 @@ func (e *exam) registryOutOfReach(ctx context.Context, c podCase) (Finding, bool
 	return e.outOfReach(ctx, c), true
 }
 
+// pullWasBlocked reports whether the pull failed before the registry could say if it has the image.
+func (c podCase) pullWasBlocked() bool {
+	return c.metRateLimit() || c.says("dial tcp", "i/o timeout", "no such host", "TLS handshake timeout",
+		"connection reset", "network is unreachable", "deadline exceeded", "Client.Timeout exceeded")
+}
+
+func (c podCase) metRateLimit() bool { return c.says("toomanyrequests", "too many requests") }
+
 func (e *exam) outOfReach(ctx context.Context, c podCase) Finding {
 	cause := fmt.Sprintf("the node cannot reach %s", c.host())
-	if registry.IsLoopback(c.host()) {
+	switch {
+	case c.metRateLimit():
+		cause = fmt.Sprintf("the node has met the rate limit of %s", c.host())
+	case registry.IsLoopback(c.host()):
 		cause += ", since on the node that means the node itself and not this machine"
 	}
 	if e.Local.Find(ctx, c.name) != nil {
