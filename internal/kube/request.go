@@ -24,6 +24,11 @@ const requestTimeout = 3 * answerTimeout
 
 var errNotKubernetes = errors.New("its answer is not Kubernetes JSON")
 
+// requestError marks the failure of a request itself. Other errors may quote the same words from a pod's log.
+type requestError struct{ error }
+
+func (e requestError) Unwrap() error { return e.error }
+
 // codecs decode only what client-go itself must understand: a refusal, and a watch's events.
 // The objects are decoded by encoding/json, so that a caller can take as little of one as it needs.
 var codecs = sync.OnceValues(func() (runtime.NegotiatedSerializer, error) {
@@ -90,7 +95,7 @@ func send[Answer any](ctx context.Context, request *rest.Request) (Answer, error
 		return plainCause(ctx, result.Error())
 	})
 	if err != nil {
-		return answer, err
+		return answer, requestError{err}
 	}
 	if err := json.Unmarshal(body, &answer); err != nil {
 		return answer, fmt.Errorf("%w: %w", errNotKubernetes, err)
@@ -108,7 +113,7 @@ func stream(ctx context.Context, request *rest.Request) (io.ReadCloser, error) {
 	})
 	if err != nil {
 		cancel()
-		return nil, err
+		return nil, requestError{err}
 	}
 	return streamBody{ReadCloser: body, cancel: cancel}, nil
 }

@@ -63,8 +63,12 @@ func isSilence(err error) bool {
 
 // mayPass reports whether a server that has answered before may answer again, as it does after a restart.
 func mayPass(err error) bool {
-	_, byProxy := errors.AsType[*netfault.ProxyError](err)
-	return byProxy || isHiccup(err) || isSilence(err) || netfault.IsUnconnected(err)
+	failure, ofRequest := errors.AsType[requestError](err)
+	if !ofRequest {
+		return false
+	}
+	_, byProxy := errors.AsType[*netfault.ProxyError](failure)
+	return byProxy || isHiccup(failure) || isSilence(failure) || netfault.IsUnconnected(failure)
 }
 
 // statusOf returns the HTTP status of a refusal, or zero for any other error.
