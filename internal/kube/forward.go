@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"slices"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -27,7 +28,8 @@ func IsReady(pod corev1.Pod) bool {
 }
 
 // Forward opens a port on loopback that leads to a Service's first port, until stop.
-// stop does not wait, since client-go's goodbye has no limit on a frozen link.
+// Once stop returns, no new connection is made. It does not wait for client-go's goodbye on the last one,
+// which has no limit on a frozen link.
 func (c *Client) Forward(ctx context.Context, namespace, name string) (address string, stop func(), err error) {
 	service, err := Services.Get(ctx, c, namespace, name)
 	if err != nil {
@@ -45,14 +47,19 @@ func (c *Client) Forward(ctx context.Context, namespace, name string) (address s
 	if target := service.Spec.Ports[0].TargetPort.IntVal; target != 0 {
 		port = target
 	}
-	ctx, stop = context.WithCancel(silenced(ctx))
+	ctx, cancel := context.WithCancel(silenced(ctx))
 	tunnel := &forwarding{client: c, pod: pods[ready], podPort: port}
 	if err := tunnel.open(ctx); err != nil {
-		stop()
+		cancel()
 		return "", nil, fmt.Errorf("forward a port to pod %s/%s: %w", namespace, tunnel.pod.Name, err)
 	}
 	address = fmt.Sprintf("127.0.0.1:%d", tunnel.localPort)
-	go tunnel.keepOpen(ctx)
+	var keeping sync.WaitGroup
+	keeping.Go(func() { tunnel.keepOpen(ctx) })
+	stop = func() {
+		cancel()
+		keeping.Wait()
+	}
 	return address, stop, nil
 }
 
@@ -69,7 +76,10 @@ type forwarding struct {
 // keepOpen connects anew on the same port when the connection breaks, so that the port's user can simply try again.
 func (f *forwarding) keepOpen(ctx context.Context) {
 	for {
-		<-f.ended
+		select {
+		case <-f.ended:
+		case <-ctx.Done():
+		}
 		if ctx.Err() != nil {
 			return
 		}
