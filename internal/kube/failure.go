@@ -43,7 +43,7 @@ func fixFor(err error) string {
 	switch {
 	case strings.HasPrefix(err.Error(), "getting credentials"): // client-go gives a plugin's failure no type.
 		return "log in again with the kubeconfig's credential plugin"
-	case untrusted || strings.Contains(err.Error(), "remote error: tls"):
+	case untrusted || netfault.IsTLSAlert(err):
 		return fetchKubeconfig
 	case unknownName:
 		return "check the server's name in the kubeconfig and your network or VPN"

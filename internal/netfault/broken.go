@@ -27,7 +27,7 @@ func IsBroken(err error) bool {
 	// The operation is a better sign than the error number, which differs on Windows.
 	failure, ok := errors.AsType[*net.OpError](err)
 	if ok {
-		return !IsUnconnected(err) && failure.Op != "remote error" // That is a TLS alert.
+		return !IsUnconnected(err) && !IsTLSAlert(failure)
 	}
 	for _, text := range brokenTexts {
 		if strings.Contains(err.Error(), text) {
@@ -41,4 +41,10 @@ func IsBroken(err error) bool {
 func IsUnconnected(err error) bool {
 	failure, ok := errors.AsType[*net.OpError](err)
 	return ok && (failure.Op == "dial" || failure.Op == "proxyconnect" || failure.Op == "socks connect")
+}
+
+// IsTLSAlert reports whether the other end refused the TLS session, as it does for a client certificate that it
+// does not trust. It goes by the text, since crypto/tls does not export the alert's type.
+func IsTLSAlert(err error) bool {
+	return strings.Contains(err.Error(), "remote error: tls")
 }

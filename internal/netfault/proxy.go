@@ -75,8 +75,7 @@ func isProxyRefusal(request *http.Request, response *http.Response) bool {
 func isFromServersTLS(err error) bool {
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	_, notTLS := errors.AsType[tls.RecordHeaderError](err)
-	alerted := strings.Contains(err.Error(), "remote error: tls")
-	return (untrusted || notTLS || alerted) && !IsUnconnected(err)
+	return (untrusted || notTLS || IsTLSAlert(err)) && !IsUnconnected(err)
 }
 
 // ProxyError is a request that did not get through a proxy. Its text names the proxy and the fix.
