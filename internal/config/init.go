@@ -26,7 +26,7 @@ const initHeader = `# yaml-language-server: $schema=https://raw.githubuserconten
 
 // Init describes the current folder's images in a new file. It never overwrites.
 func Init(path string) (*Project, error) {
-	if exists(path) {
+	if mayExist(path) {
 		return nil, problem.Usage.Errorf("%s exists already, and is left as it is; edit it, or remove it first", path)
 	}
 	project, err := survey()
@@ -62,7 +62,7 @@ func survey() (*Project, error) {
 		return nil, err
 	}
 	project, err := describe(folder)
-	if exists(skaffoldFileName) {
+	if mayExist(skaffoldFileName) {
 		return project, err
 	}
 	if err != nil {

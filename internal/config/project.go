@@ -47,7 +47,7 @@ func Load(file string) (*Project, error) {
 	if err != nil {
 		return nil, err
 	}
-	if exists(FileName) {
+	if mayExist(FileName) {
 		return fromFile(FileName)
 	}
 	project, err := describe(folder)
@@ -60,11 +60,11 @@ func Load(file string) (*Project, error) {
 // describe finds the images of the current folder, which has no devload.yaml.
 func describe(folder string) (*Project, error) {
 	switch {
-	case exists(skaffoldFileName):
+	case mayExist(skaffoldFileName):
 		return fromSkaffold(skaffoldFileName)
-	case exists("devload.yml"):
+	case mayExist("devload.yml"):
 		return nil, problem.Config.Errorf("devload reads %s, not devload.yml; rename the file", FileName)
-	case exists("Dockerfile"):
+	case mayExist("Dockerfile"):
 		return &Project{Targets: []build.Target{{Name: image.DefaultName(filepath.Base(folder)), Dockerfile: &build.Dockerfile{Context: folder}}}}, nil
 	}
 	if targets := goPrograms(folder); len(targets) > 0 {
@@ -73,7 +73,8 @@ func describe(folder string) (*Project, error) {
 	return nil, problem.Config.Errorf("there is nothing to build in %s: it has no %s, skaffold.yaml, Dockerfile or Go main package; change to the project's folder, or pass -f FILE", folder, FileName)
 }
 
-func exists(path string) bool {
+// mayExist is also true of a path that cannot be examined, so that reading it reports why.
+func mayExist(path string) bool {
 	_, err := os.Stat(path)
 	return !errors.Is(err, fs.ErrNotExist)
 }

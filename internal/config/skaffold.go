@@ -107,7 +107,7 @@ func (p *Project) addArtifact(entry yamlfile.Document, folder base) error {
 		if artifact.Ko.FromImage != "" {
 			target.Go.Base = "registry://" + artifact.Ko.FromImage
 		}
-	case yamlfile.Child(entry.Root, "custom").Kind != 0 && !exists(filepath.Join(context, "Dockerfile")) && len(programs) == 1:
+	case yamlfile.Child(entry.Root, "custom").Kind != 0 && !mayExist(filepath.Join(context, "Dockerfile")) && len(programs) == 1:
 		target.Go = programs[0].Go
 	default:
 		target.Dockerfile, err = artifact.dockerfile(folder)

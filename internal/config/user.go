@@ -55,7 +55,7 @@ func LoadUser() (User, error) {
 }
 
 func readUser(path string) (documents []yamlfile.Document, user User, err error) {
-	if !exists(path) {
+	if !mayExist(path) {
 		return nil, user, nil
 	}
 	if documents, err = readDocuments(path); err == nil {

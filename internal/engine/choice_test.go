@@ -5,7 +5,7 @@ package engine
 import "testing"
 
 func TestChoiceOfEngine(t *testing.T) {
-	if exists("/var/run/docker.sock") || exists("/run/podman/podman.sock") {
+	if isVisible("/var/run/docker.sock") || isVisible("/run/podman/podman.sock") {
 		t.Skip("this machine has an engine of its own")
 	}
 	const (

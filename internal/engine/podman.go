@@ -51,7 +51,7 @@ func podmanAddress(ctx context.Context, system string) (address string, stop fun
 		socket = filepath.Join(os.Getenv("XDG_RUNTIME_DIR"), "podman", "podman.sock")
 	}
 	switch {
-	case system == "linux" && filepath.IsAbs(socket) && exists(socket):
+	case system == "linux" && filepath.IsAbs(socket) && isVisible(socket):
 		return "unix://" + socket, stop, nil
 	case !isInstalled("podman"):
 		return "", nil, fmt.Errorf("%w: it is not on PATH; install it", errNoPodman)

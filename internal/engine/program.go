@@ -24,7 +24,8 @@ func isInstalled(program string) bool {
 	return err == nil
 }
 
-func exists(path string) bool {
+// isVisible is false of a path that this user may not examine, since it is then of no use.
+func isVisible(path string) bool {
 	_, err := os.Stat(path)
 	return err == nil
 }
