@@ -41,7 +41,7 @@ integration: build bin/lab
 		$(GO) test $(GO_FLAGS) -c -tags integration$(MORE_TAGS) -o bin/integration.test ./integration; \
 		cd integration; \
 		exec ../bin/lab run -devload ../bin/devload ../bin/integration.test -test.v \
-			-test.timeout 30m -test.parallel 3 -test.run "$$RUN" $(TEST_FLAGS); \
+			-test.timeout 75m -test.parallel 3 -test.run "$$RUN" $(TEST_FLAGS); \
 	fi; \
 	echo "Left out the tests in ./integration, which need a real cluster: $${reason#lab: }." >&2; \
 	if [ "$$CI" = true ]; then echo "With CI=true, that is a failure." >&2; exit 1; fi

@@ -78,7 +78,7 @@ var replicaSuites = []replicaSuite{
 		},
 	},
 	{
-		product: replica.RancherDesktop, ways: []way{byVM},
+		product: replica.RancherDesktop, ways: []way{byVM}, onlyInMatrix: true,
 		tests: map[string]func(*testing.T, *replica.Replica){"wsl": testRdctlInWSL, "trust": testTrustGoesWhereContainerdLooks},
 	},
 	{
