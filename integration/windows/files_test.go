@@ -19,18 +19,22 @@ func moduleProject(t *testing.T) *project {
 	return p
 }
 
-// tryWithSetting runs devload with a variable that Wine would override if it came from outside.
-func (p *project) tryWithSetting(setting, arguments string) outcome {
+// tryWithSettings runs devload with variables that Wine would override if they came from outside.
+func (p *project) tryWithSettings(arguments string, settings ...string) outcome {
 	p.t.Helper()
-	p.write("run.cmd", crlf("@set "+setting, `@"`+devloadProgram+`" `+arguments))
+	var lines []string
+	for _, setting := range settings {
+		lines = append(lines, "@set "+setting)
+	}
+	p.write("run.cmd", crlf(append(lines, `@"`+devloadProgram+`" `+arguments)...))
 	return p.tryProgram("cmd", "/c", "run.cmd")
 }
 
 // Windows ignores XDG_CACHE_HOME and TMPDIR, so advice that names them would not help.
 func TestAdviceNamesTheVariablesOfWindows(t *testing.T) {
 	p := newProject(t, "unused")
-	p.tryWithSetting("LOCALAPPDATA=message.txt", "build").wantStatus(1, "point LOCALAPPDATA elsewhere")
-	p.reading(strings.NewReader("unused")).tryWithSetting(`TMP=D:\absent`, "load -").wantStatus(1, "point TMP elsewhere")
+	p.tryWithSettings("build", "LOCALAPPDATA=message.txt", "TMP=message.txt").wantStatus(1, "point LOCALAPPDATA at")
+	p.reading(strings.NewReader("unused")).tryWithSettings("load -", `TMP=D:\absent`).wantStatus(1, "point TMP elsewhere")
 }
 
 // holdOpen has another program keep the files that match a pattern open.

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 
 	"github.com/devload/devload/internal/hostpath"
@@ -37,7 +38,11 @@ func Spare() (Place, error) {
 }
 
 func sparePlace() Place {
-	return Place(filepath.Join(os.TempDir(), fmt.Sprintf("devload-cache-%d", os.Getuid())))
+	name := "devload-cache"
+	if runtime.GOOS != "windows" { // Windows has no user IDs, and a temporary folder for each user.
+		name += fmt.Sprint("-", os.Getuid())
+	}
+	return Place(filepath.Join(os.TempDir(), name))
 }
 
 // isPrivate matters in a temporary folder, where another user could plant a record and an image.
