@@ -31,7 +31,7 @@ func testEnginesBehindSSH(t *testing.T, r *replica.Replica, machine *replica.Nod
 	for host, engine := range map[string]*lab.Engine{login: machine.Engine, main: &theLab.Engine} {
 		p = newProject(t, "one").with(r.Environment()...).with("KUBECONFIG="+theLab.Cluster.Kubeconfig, "DOCKER_HOST="+host, "DEVLOAD_NODE_ENGINE="+main)
 		p = p.with("DEVLOAD_ALLOW_CONTEXT=" + theLab.Cluster.Context) // The nodes' engine is on another machine.
-		p.with("DOCKER_HOST=" + engine.Host).run("build") // buildx would log in many times.
+		p.with("DOCKER_HOST=" + engine.Host).run("build")             // buildx would log in many times.
 		p.load("load", p.image(), "--nodes", worker()).want(t, "loaded", anyLayers)
 		p.say(host)
 		p.with("DOCKER_HOST=" + engine.Host).run("build")

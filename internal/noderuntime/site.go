@@ -146,5 +146,6 @@ func (s Site) EngineProgram(name string) ([]string, error) {
 	default:
 		return append(words, "--host", "unix://"+s.Socket), nil // The user's own context may be another engine.
 	}
-	return nil, fmt.Errorf("the node has no %s program, through which its runtime takes images; install it there, or use `devload load --via registry`", name)
+	return nil, fmt.Errorf("the node has no %s program, through which its runtime takes images; "+
+		"install it there, or use `devload load --via registry`", name)
 }

@@ -36,7 +36,10 @@ type Trust struct {
 
 // AssumeTrust is what can be said of a node without looking at it.
 func AssumeTrust(host, socket, containerdVersion string) Trust {
-	t := Trust{Host: host, config: configPlaceOf(socket), HostsFile: path.Join(usualHostsFolder, host, "hosts.toml"), version: version.MajorMinor(2, 0)}
+	t := Trust{
+		Host: host, HostsFile: path.Join(usualHostsFolder, host, "hosts.toml"),
+		config: configPlaceOf(socket), version: version.MajorMinor(2, 0),
+	}
 	if parsed, err := version.ParseGeneric(containerdVersion); err == nil {
 		t.version = parsed
 	}

@@ -190,7 +190,8 @@ func (n *Node) writeFiles() error {
 		"has_control_plane": strconv.FormatBool(first), "has_kubelet": strconv.FormatBool(n.HasKubelet()),
 		"socket": n.socket, "root": n.root, "state": n.state, "config": n.config, "ca": n.ca, "pause": n.pause,
 		"hosts_folder": n.hostsFolder, "snapshot_root": n.SnapshotRoot, "system": n.system, "crictl": from.Crictl,
-		"without_perl": strconv.FormatBool(n.WithoutPerl || n.withoutPerl), "version_suffix": n.versionSuffix, "images": strings.Join(images, " "), "password": Password,
+		"without_perl":   strconv.FormatBool(n.WithoutPerl || n.withoutPerl),
+		"version_suffix": n.versionSuffix, "images": strings.Join(images, " "), "password": Password,
 		"containerd": from.Containerd[string(n.Runtime)], "kubernetes": from.Kubernetes, "cni": from.CNI,
 		"etcd": from.Etcd, "podman": from.Podman, "keys": n.replica.sshDir(), "engine_group": strconv.Itoa(lab.EngineGroup),
 	} {
