@@ -94,7 +94,8 @@ func (a *app) warnOfMovedTags(ctx context.Context, builds []record.Build) {
 		}
 		if docker == nil {
 			var err error
-			if docker, err = engine.ConnectLocal(ctx); err != nil {
+			docker, err = engine.ConnectLocal(ctx)
+			if err != nil {
 				return
 			}
 			defer docker.Close()

@@ -106,7 +106,8 @@ type finder struct {
 func (a *app) findSources(ctx context.Context, uses []manifests.Use, policy missingPolicy) ([]image.Source, error) {
 	f := &finder{app: a, policy: policy, builds: a.recordedBuilds(), passed: []passedOver{}}
 	if slices.ContainsFunc(uses, func(use manifests.Use) bool { return use.Name.Tag() != "" }) {
-		if f.docker, f.noEngine = engine.ConnectLocal(ctx); f.noEngine == nil {
+		f.docker, f.noEngine = engine.ConnectLocal(ctx)
+		if f.noEngine == nil {
 			defer f.docker.Close()
 		}
 	}

@@ -102,7 +102,8 @@ func noSuchContext(name string, merged *clientcmdapi.Config, rules *clientcmd.Cl
 	known := strings.Join(slices.Sorted(maps.Keys(merged.Contexts)), ", ")
 	switch {
 	case known == "":
-		return problem.Config.Errorf("no cluster is configured in %s; create one, set KUBECONFIG, or do without one, as in `devload load --cluster kind/NAME`", files)
+		return problem.Config.Errorf("no cluster is configured in %s; "+
+			"create one, set KUBECONFIG, or do without one, as in `devload load --cluster kind/NAME`", files)
 	case name == "":
 		return problem.Config.Errorf("no current context is set in %s; pass --context with one of: %s", files, known)
 	}

@@ -46,7 +46,8 @@ func (e *Engine) Survey(ctx context.Context, wanted []Wanted) (has Holdings, err
 	var references []string
 	for _, w := range wanted {
 		if strings.Contains(w.Name, "@") {
-			return has, fmt.Errorf("its runtime gives an image a digest only by pulling it, so %s cannot be loaded; give it a tag with `devload load --as NAME`", w.Name)
+			return has, fmt.Errorf("its runtime gives an image a digest only by pulling it, so %s cannot be loaded; "+
+				"give it a tag with `devload load --as NAME`", w.Name)
 		}
 		references = append(references, w.Name, w.Ref, w.ID.String())
 	}

@@ -150,7 +150,7 @@ func OpenRemoteModules(ctx context.Context, shell Shell, flag string) (ModuleFil
 		isData = reach.Command("cd", folder) + ` && { [ "$(ls -A)" != config ] || [ -e ` + krustletCertificate + ` ]; }`
 	}
 	_, err = shell.Run(ctx, isData)
-	if _, absent := errors.AsType[*reach.ExitError](err); absent {
+	if scriptFailed(err) {
 		return nil, errNoData(folder)
 	}
 	if err != nil {

@@ -126,7 +126,8 @@ func ownNamespace(ctx context.Context, api *kube.Client) (bool, error) {
 	case apierrors.IsNotFound(err):
 		return false, nil
 	case err == nil && namespace.Labels[kube.ManagedBy] != kube.Manager:
-		return true, problem.Config.Errorf("the namespace %s is not devload's, so it is left alone; remove it, or name another registry with `devload load --registry HOST`", registry.OwnNamespace)
+		return true, problem.Config.Errorf("the namespace %s is not devload's, so it is left alone; "+
+			"remove it, or name another registry with `devload load --registry HOST`", registry.OwnNamespace)
 	}
 	return err == nil, err
 }

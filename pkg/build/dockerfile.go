@@ -92,7 +92,8 @@ func (b *dockerBuilder) buildInEngine(
 		id, err = docker.Build(ctx, request)
 	}
 	if err != nil && len(request.Platforms) > 1 && (strings.Contains(err.Error(), "manifest lists") || strings.Contains(strings.ToLower(err.Error()), "multi")) {
-		err = fmt.Errorf("%w; only Docker's containerd image store holds an image for several platforms, so turn that on, or build for each with `devload build --load --platform OS/ARCH --nodes A,B`", err)
+		err = fmt.Errorf("%w; only Docker's containerd image store holds an image for several platforms, "+
+			"so turn that on, or build for each with `devload build --load --platform OS/ARCH --nodes A,B`", err)
 	}
 	return id, err
 }

@@ -16,7 +16,8 @@ import (
 // runPodman builds with podman's program, since its service takes neither secrets nor an SSH agent.
 func runPodman(ctx context.Context, request engine.Build) (digest.Digest, error) {
 	if len(request.Platforms) > 1 {
-		return "", problem.Usage.Errorf("podman holds an image for one platform; build for each with `devload build --load --platform OS/ARCH --nodes A,B`")
+		return "", problem.Usage.Errorf("podman holds an image for one platform; " +
+			"build for each with `devload build --load --platform OS/ARCH --nodes A,B`")
 	}
 	folder, err := temporaryFolder()
 	if err != nil {

@@ -42,7 +42,8 @@ func FindRegistry(ctx context.Context, cluster *Cluster) (*Registry, error) {
 	hosting, hostingErr := ifVisible(kube.ConfigMaps.Get(ctx, api, registry.HostingNamespace, registry.HostingName))
 	service, serviceErr := ifVisible(kube.Services.Get(ctx, api, "container-registry", "registry"))
 	if err := cmp.Or(ownErr, hostingErr, serviceErr); err != nil {
-		return nil, problem.ClusterUnreachable.Errorf("look for the cluster's registry: %w; try again, or name one with `devload load --registry HOST`", err)
+		return nil, problem.ClusterUnreachable.Errorf("look for the cluster's registry: %w; "+
+			"try again, or name one with `devload load --registry HOST`", err)
 	}
 	advertised, addOn := advertisedRegistry(hosting), microK8sRegistry(service)
 	if addOn != nil && (advertised == nil || advertised.Push == addOn.Push) {
@@ -52,7 +53,8 @@ func FindRegistry(ctx context.Context, cluster *Cluster) (*Registry, error) {
 		advertised = k3dRegistry(ctx, cluster)
 	}
 	if advertised == nil {
-		return nil, cmp.Or(context.Cause(ctx), problem.NoRegistry.Errorf("cluster %s has no registry that devload can find; run `devload registry up`, or name one with `devload load --registry HOST`", cluster.Name))
+		return nil, cmp.Or(context.Cause(ctx), problem.NoRegistry.Errorf("cluster %s has no registry that devload can find; "+
+			"run `devload registry up`, or name one with `devload load --registry HOST`", cluster.Name))
 	}
 	return advertised, nil
 }

@@ -20,7 +20,7 @@ func (n *node) guard(ctx context.Context, route detect.Route) error {
 		return n.refuseUnlessNear(ctx, nil)
 	}
 	// With no route forced, the near ones have just been tried. A VM that took no stream may still answer a command.
-	if n.isThisMachine() || n.isNear.Load() || n.answersInLocalVM(ctx) {
+	if n.isNearWithoutShell(ctx) {
 		return nil
 	}
 	return n.loader.refusal(nil)

@@ -22,7 +22,7 @@ const (
 
 // locate also says, of a node that is not near, why each route failed to show that it is.
 func (n *node) locate(ctx context.Context) (place, routeFailures) {
-	if n.isThisMachine() || n.isNear.Load() || n.answersInLocalVM(ctx) {
+	if n.isNearWithoutShell(ctx) {
 		return near, nil
 	}
 	var failures routeFailures
@@ -41,6 +41,11 @@ func (n *node) locate(ctx context.Context) (place, routeFailures) {
 		}
 	}
 	return farAway, failures
+}
+
+// isNearWithoutShell tries the proofs that open none of the node's routes.
+func (n *node) isNearWithoutShell(ctx context.Context) bool {
+	return n.isThisMachine() || n.isNear.Load() || n.answersInLocalVM(ctx)
 }
 
 func (n *node) proveNear(ctx context.Context, route detect.Route) error {

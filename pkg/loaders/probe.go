@@ -18,7 +18,8 @@ func (j *job) survey(ctx context.Context) (noderuntime.Holdings, error) {
 	var packed []digest.Digest
 	for _, it := range j.items {
 		spellings := []string{image.Name(it.source.Name.Short()).Repository(), image.Name(it.source.Typed).Repository()}
-		wanted, packed = append(wanted, noderuntime.Wanted{Name: it.name, Ref: it.ref, ID: it.id, Chains: it.chains, Spellings: spellings}), append(packed, it.variant.Blobs...)
+		wanted = append(wanted, noderuntime.Wanted{Name: it.name, Ref: it.ref, ID: it.id, Chains: it.chains, Spellings: spellings})
+		packed = append(packed, it.variant.Blobs...)
 	}
 	has, err := j.runtime.Survey(ctx, wanted)
 	if err != nil || len(packed) == 0 {
@@ -51,7 +52,8 @@ func (j *job) probe(ctx context.Context) {
 	for _, it := range j.items {
 		j.packageWasm(ctx, it)
 	}
-	if j.settle(); len(j.items) == 0 {
+	j.settle()
+	if len(j.items) == 0 {
 		return
 	}
 	if err := j.surveyAndPlan(ctx); err != nil {
