@@ -13,7 +13,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/devload/devload/internal/kube"
+	"github.com/devload/devload/internal/driver/kube"
 )
 
 // flakyAPI loses the first answer to each different request, and can cut the streams that are open.

@@ -18,8 +18,8 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/devload/devload/integration/lab"
-	"github.com/devload/devload/internal/imagetest"
-	"github.com/devload/devload/internal/ociarchive"
+	"github.com/devload/devload/internal/driver/ociarchive"
+	"github.com/devload/devload/internal/testkit/imagetest"
 )
 
 // wantEachToPrint starts a pod from each image at once, on the one worker.

@@ -12,7 +12,7 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/devload/devload/internal/imagetest"
+	"github.com/devload/devload/internal/testkit/imagetest"
 )
 
 // hostile would make the file "ran" if a shell read it, and clear the screen if a terminal did.

@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/devload/devload/integration/lab/replica"
-	"github.com/devload/devload/internal/imagetest"
+	"github.com/devload/devload/internal/testkit/imagetest"
 )
 
 func startReplica(t *testing.T, options replica.Options) *replica.Replica {

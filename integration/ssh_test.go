@@ -8,7 +8,7 @@ import (
 
 	"github.com/devload/devload/integration/lab"
 	"github.com/devload/devload/integration/lab/replica"
-	"github.com/devload/devload/internal/imagetest"
+	"github.com/devload/devload/internal/testkit/imagetest"
 )
 
 func TestThroughSSH(t *testing.T) {

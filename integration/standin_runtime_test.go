@@ -10,7 +10,7 @@ import (
 
 	"github.com/devload/devload/integration/lab"
 	"github.com/devload/devload/integration/lab/replica"
-	"github.com/devload/devload/internal/imagetest"
+	"github.com/devload/devload/internal/testkit/imagetest"
 )
 
 // TestNodesWithoutKubelet uses Node objects that the lab writes. None of them is Ready.

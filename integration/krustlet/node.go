@@ -15,7 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/devload/devload/integration/lab/process"
-	"github.com/devload/devload/internal/kube"
+	"github.com/devload/devload/internal/driver/kube"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/devload/devload/internal/kube"
+	"github.com/devload/devload/internal/driver/kube"
 )
 
 // Krustlet's own times.

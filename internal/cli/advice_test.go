@@ -37,15 +37,15 @@ var printedBy = map[string][]string{
 	"internal/cli/load.go":        onlyLoad,
 	"internal/cli/loadflags.go":   reachingNodes,
 	"internal/cli/sources.go":     onlyLoad,
-	"internal/config":             building,
-	"internal/doctor":             {"doctor"},
-	"internal/manifests":          onlyLoad,
-	"internal/noderuntime":        reachingNodes,
-	"internal/ownregistry":        {"registry up"},
-	"internal/reach":              reachingNodes,
-	"internal/registry":           loadingCommands,
-	"internal/rollout":            loadingCommands,
-	"internal/skaffold":           onlyLoad,
+	"internal/app/config":         building,
+	"internal/app/doctor":         {"doctor"},
+	"internal/app/manifests":      onlyLoad,
+	"internal/driver/noderuntime": reachingNodes,
+	"internal/app/ownregistry":    {"registry up"},
+	"internal/driver/shell":       reachingNodes,
+	"internal/driver/registry":    loadingCommands,
+	"internal/app/rollout":        loadingCommands,
+	"internal/app/skaffold":       onlyLoad,
 	"pkg/build":                   building,
 	"pkg/detect/registry.go":      {"build", "dev", "load", "registry up", "registry status"},
 	"pkg/image":                   loadingCommands,
@@ -165,12 +165,15 @@ type message struct {
 	text     string
 }
 
+// tableOfFlags is checked through the messages that it rewrites.
+const tableOfFlags = "internal/cli/settings.go"
+
 func messagesInSource(t *testing.T) (messages []message) {
 	t.Helper()
 	module := os.DirFS("../..")
 	for _, folder := range []string{"internal", "pkg"} {
 		err := fs.WalkDir(module, folder, func(file string, _ fs.DirEntry, err error) error {
-			if err != nil || path.Ext(file) != ".go" || strings.HasSuffix(file, "_test.go") {
+			if err != nil || path.Ext(file) != ".go" || strings.HasSuffix(file, "_test.go") || file == tableOfFlags {
 				return err
 			}
 			source, err := fs.ReadFile(module, file)
@@ -195,7 +198,7 @@ func messagesInFile(t *testing.T, file string, source []byte) (messages []messag
 		literal, isLiteral := node.(*ast.BasicLit)
 		if isLiteral && literal.Kind == token.STRING && strings.Contains(literal.Value, " ") {
 			text, _ := strconv.Unquote(literal.Value) // The parser has accepted it.
-			messages = append(messages, message{positions.Position(literal.Pos()), text})
+			messages = append(messages, message{positions.Position(literal.Pos()), withFlags(text)})
 		}
 		return !isHelp(node)
 	})

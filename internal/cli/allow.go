@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/devload/devload/internal/config"
-	"github.com/devload/devload/internal/problem"
+	"github.com/devload/devload/internal/app/config"
+	"github.com/devload/devload/internal/base/problem"
 )
 
 func (a *app) allowCommand() *cobra.Command {

@@ -72,7 +72,7 @@ func (c *console) showEvent(event loaders.Event) {
 		c.notePrompt(event)
 		c.detail("%-8s %7s  %s", event.Text, formatDuration(event.Took), event.Node)
 	case loaders.Note:
-		c.detail("%-16s  %s: %s", "note", event.Node, event.Text)
+		c.detail("%-16s  %s: %s", "note", event.Node, withFlags(event.Text))
 	case loaders.Progress:
 		c.animate(func(b *bars) { b.showTransfer(event) })
 	}

@@ -14,9 +14,9 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/devload/devload/internal/config"
-	"github.com/devload/devload/internal/problem"
-	"github.com/devload/devload/internal/skaffold"
+	"github.com/devload/devload/internal/app/config"
+	"github.com/devload/devload/internal/app/skaffold"
+	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/pkg/build"
 	"github.com/devload/devload/pkg/detect"
 	"github.com/devload/devload/pkg/loaders"

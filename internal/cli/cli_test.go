@@ -12,7 +12,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/devload/devload/internal/kube"
+	"github.com/devload/devload/internal/driver/kube"
 	"github.com/devload/devload/pkg/detect"
 	"github.com/devload/devload/pkg/loaders"
 )

@@ -6,10 +6,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/devload/devload/internal/config"
-	"github.com/devload/devload/internal/kube"
-	"github.com/devload/devload/internal/problem"
-	"github.com/devload/devload/internal/rollout"
+	"github.com/devload/devload/internal/app/config"
+	"github.com/devload/devload/internal/app/rollout"
+	"github.com/devload/devload/internal/base/problem"
+	"github.com/devload/devload/internal/driver/kube"
 	"github.com/devload/devload/pkg/detect"
 	"github.com/devload/devload/pkg/loaders"
 )

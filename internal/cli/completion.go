@@ -7,9 +7,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/devload/devload/internal/config"
-	"github.com/devload/devload/internal/engine"
-	"github.com/devload/devload/internal/kube"
+	"github.com/devload/devload/internal/app/config"
+	"github.com/devload/devload/internal/driver/engine"
+	"github.com/devload/devload/internal/driver/kube"
 	"github.com/devload/devload/pkg/detect"
 )
 

@@ -14,8 +14,8 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/devload/devload/internal/notice"
-	"github.com/devload/devload/internal/problem"
+	"github.com/devload/devload/internal/base/notice"
+	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/pkg/image"
 )
 
@@ -69,7 +69,9 @@ func (c *console) note(format string, args ...any) {
 	_, _ = io.WriteString(to, printable(fmt.Sprintf(format, args...))+"\n")
 }
 
-func (c *console) warn(format string, args ...any) { c.note("warning: "+format, args...) }
+func (c *console) warn(format string, args ...any) {
+	c.note("warning: %s", withFlags(fmt.Sprintf(format, args...)))
+}
 
 // noticeInterval keeps the many requests that wait for one server from each saying so.
 const noticeInterval = 30 * time.Second
@@ -111,7 +113,7 @@ func (c *console) result(write func(to io.Writer)) {
 	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 	write(table)
 	_ = table.Flush() // A Buffer cannot fail.
-	c.write(printable(text.String()))
+	c.write(printable(withFlags(text.String())))
 }
 
 // line prints one line of results, from any goroutine.
@@ -143,7 +145,7 @@ func (c *console) finish(err error) error {
 }
 
 func (c *console) showError(err error) {
-	c.note("devload: %s", strings.ReplaceAll(err.Error(), "\n", "\n  "))
+	c.note("devload: %s", strings.ReplaceAll(withFlags(err.Error()), "\n", "\n  "))
 }
 
 // encode adds the error's fields to the document's own.
@@ -164,7 +166,7 @@ func encode(failure error, documents ...any) string {
 	_ = json.Indent(&indented, fmt.Appendf(nil, "{%s}\n", bytes.Join(fields, []byte(","))), "", "  ") // It was just marshalled.
 	// JSON escapes the control codes below the space, but not these.
 	var escaped strings.Builder
-	for _, r := range indented.String() {
+	for _, r := range withFlags(indented.String()) {
 		if r >= 0x7f && (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)) {
 			fmt.Fprintf(&escaped, `\u%04x`, r)
 		} else {

@@ -6,9 +6,9 @@ import (
 	"os"
 	"strings"
 
-	"github.com/devload/devload/internal/cache"
-	"github.com/devload/devload/internal/config"
-	"github.com/devload/devload/internal/skaffold"
+	"github.com/devload/devload/internal/app/config"
+	"github.com/devload/devload/internal/app/skaffold"
+	"github.com/devload/devload/internal/driver/cache"
 	"github.com/devload/devload/pkg/build"
 	"github.com/devload/devload/pkg/image"
 	"github.com/devload/devload/pkg/loaders"

@@ -11,7 +11,7 @@ import (
 	"github.com/containerd/platforms"
 	"github.com/spf13/cobra"
 
-	"github.com/devload/devload/internal/problem"
+	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/pkg/detect"
 	"github.com/devload/devload/pkg/loaders"
 )

@@ -12,12 +12,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/devload/devload/internal/config"
-	"github.com/devload/devload/internal/dev"
-	"github.com/devload/devload/internal/notice"
-	"github.com/devload/devload/internal/problem"
-	"github.com/devload/devload/internal/rollout"
-	"github.com/devload/devload/internal/sleep"
+	"github.com/devload/devload/internal/app/config"
+	"github.com/devload/devload/internal/app/dev"
+	"github.com/devload/devload/internal/app/rollout"
+	"github.com/devload/devload/internal/base/notice"
+	"github.com/devload/devload/internal/base/problem"
+	"github.com/devload/devload/internal/base/sleep"
 	"github.com/devload/devload/pkg/build"
 	"github.com/devload/devload/pkg/image"
 	"github.com/devload/devload/pkg/loaders"

@@ -13,10 +13,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/devload/devload/internal/doctor"
-	"github.com/devload/devload/internal/kube"
-	"github.com/devload/devload/internal/local"
-	"github.com/devload/devload/internal/problem"
+	"github.com/devload/devload/internal/app/doctor"
+	"github.com/devload/devload/internal/app/local"
+	"github.com/devload/devload/internal/base/problem"
+	"github.com/devload/devload/internal/driver/kube"
 	"github.com/devload/devload/pkg/detect"
 )
 

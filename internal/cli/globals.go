@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/devload/devload/internal/problem"
-	"github.com/devload/devload/internal/skaffold"
+	"github.com/devload/devload/internal/app/skaffold"
+	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/pkg/detect"
 )
 

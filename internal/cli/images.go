@@ -11,9 +11,9 @@ import (
 	"github.com/docker/go-units"
 	"github.com/spf13/cobra"
 
-	"github.com/devload/devload/internal/local"
-	"github.com/devload/devload/internal/problem"
-	"github.com/devload/devload/internal/prune"
+	"github.com/devload/devload/internal/app/local"
+	"github.com/devload/devload/internal/app/prune"
+	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/pkg/loaders"
 )
 

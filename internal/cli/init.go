@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/devload/devload/internal/config"
+	"github.com/devload/devload/internal/app/config"
 )
 
 func (a *app) initCommand() *cobra.Command {

@@ -6,11 +6,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/devload/devload/internal/cache"
-	"github.com/devload/devload/internal/config"
-	"github.com/devload/devload/internal/engine"
-	"github.com/devload/devload/internal/problem"
-	"github.com/devload/devload/internal/record"
+	"github.com/devload/devload/internal/app/config"
+	"github.com/devload/devload/internal/app/record"
+	"github.com/devload/devload/internal/base/problem"
+	"github.com/devload/devload/internal/driver/cache"
+	"github.com/devload/devload/internal/driver/engine"
 	"github.com/devload/devload/pkg/image"
 )
 

@@ -9,9 +9,9 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"github.com/spf13/cobra"
 
-	"github.com/devload/devload/internal/manifests"
-	"github.com/devload/devload/internal/problem"
-	"github.com/devload/devload/internal/skaffold"
+	"github.com/devload/devload/internal/app/manifests"
+	"github.com/devload/devload/internal/app/skaffold"
+	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/pkg/detect"
 	"github.com/devload/devload/pkg/image"
 	"github.com/devload/devload/pkg/loaders"

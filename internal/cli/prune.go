@@ -9,9 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/devload/devload/internal/cache"
-	"github.com/devload/devload/internal/prune"
-	"github.com/devload/devload/internal/record"
+	"github.com/devload/devload/internal/app/prune"
+	"github.com/devload/devload/internal/app/record"
+	"github.com/devload/devload/internal/driver/cache"
 	"github.com/devload/devload/pkg/loaders"
 )
 

@@ -7,10 +7,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/devload/devload/internal/kube"
-	"github.com/devload/devload/internal/ownregistry"
-	"github.com/devload/devload/internal/problem"
-	"github.com/devload/devload/internal/registry"
+	"github.com/devload/devload/internal/app/ownregistry"
+	"github.com/devload/devload/internal/base/problem"
+	"github.com/devload/devload/internal/driver/kube"
+	"github.com/devload/devload/internal/driver/registry"
 	"github.com/devload/devload/pkg/detect"
 	"github.com/devload/devload/pkg/image"
 	"github.com/devload/devload/pkg/loaders"

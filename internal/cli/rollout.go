@@ -8,9 +8,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/devload/devload/internal/config"
-	"github.com/devload/devload/internal/kube"
-	"github.com/devload/devload/internal/rollout"
+	"github.com/devload/devload/internal/app/config"
+	"github.com/devload/devload/internal/app/rollout"
+	"github.com/devload/devload/internal/driver/kube"
 	"github.com/devload/devload/pkg/loaders"
 )
 

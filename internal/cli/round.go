@@ -9,8 +9,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/devload/devload/internal/config"
-	"github.com/devload/devload/internal/record"
+	"github.com/devload/devload/internal/app/config"
+	"github.com/devload/devload/internal/app/record"
 	"github.com/devload/devload/pkg/build"
 	"github.com/devload/devload/pkg/image"
 	"github.com/devload/devload/pkg/loaders"

@@ -12,8 +12,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/devload/devload/internal/notice"
-	"github.com/devload/devload/internal/problem"
+	"github.com/devload/devload/internal/base/notice"
+	"github.com/devload/devload/internal/base/problem"
 )
 
 // Streams are a process's standard streams.

@@ -8,11 +8,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/devload/devload/internal/engine"
-	"github.com/devload/devload/internal/manifests"
-	"github.com/devload/devload/internal/problem"
-	"github.com/devload/devload/internal/record"
-	"github.com/devload/devload/internal/skaffold"
+	"github.com/devload/devload/internal/app/manifests"
+	"github.com/devload/devload/internal/app/record"
+	"github.com/devload/devload/internal/app/skaffold"
+	"github.com/devload/devload/internal/base/problem"
+	"github.com/devload/devload/internal/driver/engine"
 	"github.com/devload/devload/pkg/image"
 )
 

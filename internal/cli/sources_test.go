@@ -5,9 +5,9 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/devload/devload/internal/engine"
-	"github.com/devload/devload/internal/manifests"
-	"github.com/devload/devload/internal/problem"
+	"github.com/devload/devload/internal/app/manifests"
+	"github.com/devload/devload/internal/base/problem"
+	"github.com/devload/devload/internal/driver/engine"
 	"github.com/devload/devload/pkg/image"
 )
 

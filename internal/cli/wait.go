@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/devload/devload/internal/problem"
-	"github.com/devload/devload/internal/sleep"
+	"github.com/devload/devload/internal/base/problem"
+	"github.com/devload/devload/internal/base/sleep"
 	"github.com/devload/devload/pkg/detect"
 )
 

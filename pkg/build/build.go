@@ -12,8 +12,9 @@ import (
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/devload/devload/internal/cache"
-	"github.com/devload/devload/internal/problem"
+	"github.com/devload/devload/internal/base/problem"
+	"github.com/devload/devload/internal/driver/cache"
+	"github.com/devload/devload/internal/driver/clients"
 	"github.com/devload/devload/pkg/image"
 )
 
@@ -36,6 +37,8 @@ type Options struct {
 	OnBuilt func(Result)
 	// OnWarning, if set, is told what could not be kept where it belongs. Calls may overlap, and may repeat.
 	OnWarning func(message string)
+	// Clients are the connections that a session of devload shares. Other callers leave it nil.
+	Clients *clients.Clients
 }
 
 func (o Options) warn(message string) {

@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/devload/devload/internal/problem"
+	"github.com/devload/devload/internal/base/problem"
 )
 
 func TestBuildCannotChooseANameThatContentDecides(t *testing.T) {

@@ -19,8 +19,8 @@ import (
 	"github.com/docker/cli/cli/config"
 	"github.com/opencontainers/go-digest"
 
-	"github.com/devload/devload/internal/cache"
-	"github.com/devload/devload/internal/engine"
+	"github.com/devload/devload/internal/driver/cache"
+	"github.com/devload/devload/internal/driver/engine"
 )
 
 func hasBuildx(ctx context.Context) bool {

@@ -13,9 +13,9 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
-	"github.com/devload/devload/internal/engine"
-	"github.com/devload/devload/internal/hostpath"
-	"github.com/devload/devload/internal/problem"
+	"github.com/devload/devload/internal/base/hostpath"
+	"github.com/devload/devload/internal/base/problem"
+	"github.com/devload/devload/internal/driver/engine"
 )
 
 // Dockerfile builds with BuildKit, into the engine.

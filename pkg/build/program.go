@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/devload/devload/internal/hostpath"
+	"github.com/devload/devload/internal/base/hostpath"
 )
 
 // stopGrace is how long a cancelled builder may tidy up before it is killed.

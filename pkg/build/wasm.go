@@ -12,9 +12,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/devload/devload/internal/cache"
-	"github.com/devload/devload/internal/hostpath"
-	"github.com/devload/devload/internal/wasm"
+	"github.com/devload/devload/internal/base/hostpath"
+	"github.com/devload/devload/internal/driver/cache"
+	"github.com/devload/devload/internal/driver/wasm"
 )
 
 // Wasm makes a WebAssembly binary, with no engine. Exactly one of Go, Cargo and File must be set.

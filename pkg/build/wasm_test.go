@@ -10,7 +10,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
-	"github.com/devload/devload/internal/problem"
+	"github.com/devload/devload/internal/base/problem"
 )
 
 const emptyModule = "\x00asm\x01\x00\x00\x00"

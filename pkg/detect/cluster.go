@@ -4,6 +4,8 @@ import (
 	"slices"
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/devload/devload/internal/driver/clients"
 )
 
 // Type is a kind of cluster.
@@ -37,7 +39,7 @@ const (
 	KrustletRuntime Runtime = "krustlet"
 )
 
-// Cluster is what the evidence says of a cluster. It is plain data.
+// Cluster is what the evidence says of a cluster.
 type Cluster struct {
 	Type       Type
 	Name       string
@@ -49,6 +51,8 @@ type Cluster struct {
 	Kubeconfig string // As given in Options.
 	Context    string
 	Server     string
+
+	shared *clients.Clients // Those of Options, if it had any.
 }
 
 // Node is one machine of a cluster.

@@ -12,9 +12,10 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/devload/devload/internal/kube"
-	"github.com/devload/devload/internal/problem"
-	"github.com/devload/devload/internal/wasm"
+	"github.com/devload/devload/internal/base/problem"
+	"github.com/devload/devload/internal/driver/clients"
+	"github.com/devload/devload/internal/driver/kube"
+	"github.com/devload/devload/internal/driver/wasm"
 )
 
 // Options choose the cluster. The zero value means kubectl's current context.
@@ -27,6 +28,8 @@ type Options struct {
 	// NodeEngine is the address or Docker context of the engine that runs the
 	// nodes' containers. Empty means the engine that holds the user's images.
 	NodeEngine string
+	// Clients are the connections that a session of devload shares. Other callers leave it nil.
+	Clients *clients.Clients
 }
 
 // finding is what one node's evidence says.
@@ -51,13 +54,16 @@ func (e *evidence) recognisers() []recogniser {
 
 // Detect describes the cluster. The nodes' own evidence decides its type; a context's name is at most a hint.
 func Detect(ctx context.Context, options Options) (*Cluster, error) {
+	target := clients.Target{Kubeconfig: options.Kubeconfig, Context: options.Context, NodeEngine: options.NodeEngine}
+	connections, release := clients.OrNew(options.Clients, target)
+	defer release()
 	if options.Cluster != "" {
 		if options.Context != "" || options.Kubeconfig != "" {
 			return nil, problem.Usage.Errorf("--cluster finds the nodes without a kubeconfig; leave out either it, or --context and --kubeconfig")
 		}
-		return fromEngine(ctx, options)
+		return fromEngine(ctx, connections, options)
 	}
-	api, err := kube.Open(options.Kubeconfig, options.Context)
+	api, err := connections.API()
 	if err != nil {
 		return nil, err
 	}
@@ -68,8 +74,11 @@ func Detect(ctx context.Context, options Options) (*Cluster, error) {
 	if len(nodes) == 0 {
 		return nil, problem.ClusterUnreachable.Errorf("the cluster of context %q has no nodes yet; wait until `kubectl get nodes` lists them", api.Context)
 	}
-	cluster := &Cluster{Kubeconfig: options.Kubeconfig, Context: api.Context, Server: api.Server(), NodeEngine: options.NodeEngine}
-	more := newEvidence(ctx, api, options.NodeEngine)
+	cluster := &Cluster{
+		Kubeconfig: options.Kubeconfig, Context: api.Context, Server: api.Server(),
+		NodeEngine: options.NodeEngine, shared: options.Clients,
+	}
+	more := newEvidence(ctx, api, connections)
 	for _, node := range nodes {
 		cluster.add(node, more.recognisers())
 	}

@@ -6,8 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/devload/devload/internal/engine"
-	"github.com/devload/devload/internal/problem"
+	"github.com/devload/devload/internal/base/problem"
+	"github.com/devload/devload/internal/driver/clients"
+	"github.com/devload/devload/internal/driver/engine"
 )
 
 // containerised is a product whose nodes can be found by their containers' labels.
@@ -24,17 +25,16 @@ func containerisedProducts() map[Type]containerised {
 	}
 }
 
-func fromEngine(ctx context.Context, options Options) (*Cluster, error) {
+func fromEngine(ctx context.Context, connections *clients.Clients, options Options) (*Cluster, error) {
 	typeName, name, _ := strings.Cut(options.Cluster, "/")
 	product, known := containerisedProducts()[Type(typeName)]
 	if !known || name == "" {
 		return nil, problem.Usage.Errorf("--cluster %q names no cluster; write it as kind/NAME or k3d/NAME", options.Cluster)
 	}
-	docker, err := engine.ConnectTo(ctx, options.NodeEngine)
+	docker, err := connections.NodeEngine(ctx)
 	if err != nil {
 		return nil, err
 	}
-	defer docker.Close()
 	containers, err := docker.Containers(ctx, product.clusterLabel)
 	if err != nil {
 		return nil, err

@@ -4,8 +4,9 @@ import (
 	"context"
 	"sync"
 
-	"github.com/devload/devload/internal/engine"
-	"github.com/devload/devload/internal/kube"
+	"github.com/devload/devload/internal/driver/clients"
+	"github.com/devload/devload/internal/driver/engine"
+	"github.com/devload/devload/internal/driver/kube"
 )
 
 // evidence is what has to be asked for beyond the Node objects: once, and only if a node calls for it.
@@ -15,15 +16,14 @@ type evidence struct {
 	hasKubeadmConfig func() bool
 }
 
-func newEvidence(ctx context.Context, api *kube.Client, nodeEngine string) *evidence {
+func newEvidence(ctx context.Context, api *kube.Client, connections *clients.Clients) *evidence {
 	return &evidence{
 		names: []string{api.Cluster, api.Context},
 		k3dContainers: sync.OnceValue(func() []engine.Container {
-			docker, err := engine.ConnectTo(ctx, nodeEngine)
+			docker, err := connections.NodeEngine(ctx)
 			if err != nil {
 				return nil
 			}
-			defer docker.Close()
 			containers, _ := docker.Containers(ctx, k3dClusterLabel) // None is no evidence.
 			return containers
 		}),

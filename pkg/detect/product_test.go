@@ -3,7 +3,7 @@ package detect
 import (
 	"testing"
 
-	"github.com/devload/devload/internal/engine"
+	"github.com/devload/devload/internal/driver/engine"
 )
 
 // recognise describes one node, as if the kubeconfig had this name for it and the engine these containers.

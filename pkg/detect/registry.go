@@ -9,11 +9,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/devload/devload/internal/engine"
-	"github.com/devload/devload/internal/kube"
-	"github.com/devload/devload/internal/problem"
-	"github.com/devload/devload/internal/registry"
-	"github.com/devload/devload/internal/yamlfile"
+	"github.com/devload/devload/internal/base/problem"
+	"github.com/devload/devload/internal/base/yamlfile"
+	"github.com/devload/devload/internal/driver/clients"
+	"github.com/devload/devload/internal/driver/kube"
+	"github.com/devload/devload/internal/driver/registry"
 )
 
 // Registry is a registry that a cluster pulls from. Its addresses are HOST[:PORT][/PREFIX].
@@ -31,7 +31,10 @@ func FindRegistry(ctx context.Context, cluster *Cluster) (*Registry, error) {
 	if cluster.Context == "" {
 		return nil, problem.Usage.Errorf("a registry is found and checked through the API server, which --cluster does without; use --context")
 	}
-	api, err := kube.Open(cluster.Kubeconfig, cluster.Context)
+	target := clients.Target{Kubeconfig: cluster.Kubeconfig, Context: cluster.Context, NodeEngine: cluster.NodeEngine}
+	connections, release := clients.OrNew(cluster.shared, target)
+	defer release()
+	api, err := connections.API()
 	if err != nil {
 		return nil, err
 	}
@@ -50,7 +53,7 @@ func FindRegistry(ctx context.Context, cluster *Cluster) (*Registry, error) {
 		return addOn, nil
 	}
 	if advertised == nil && cluster.Type == K3d {
-		advertised = k3dRegistry(ctx, cluster)
+		advertised = k3dRegistry(ctx, connections, cluster)
 	}
 	if advertised == nil {
 		return nil, cmp.Or(context.Cause(ctx), problem.NoRegistry.Errorf("cluster %s has no registry that devload can find; "+
@@ -99,12 +102,11 @@ func microK8sRegistry(service *corev1.Service) *Registry {
 	return &Registry{Push: host, Pull: host, Namespace: service.Namespace, Service: service.Name, Evidence: "MicroK8s's registry add-on is enabled"}
 }
 
-func k3dRegistry(ctx context.Context, cluster *Cluster) *Registry {
-	docker, err := engine.ConnectTo(ctx, cluster.NodeEngine)
+func k3dRegistry(ctx context.Context, connections *clients.Clients, cluster *Cluster) *Registry {
+	docker, err := connections.NodeEngine(ctx)
 	if err != nil {
 		return nil
 	}
-	defer docker.Close()
 	containers, _ := docker.Containers(ctx, k3dRoleLabel+"=registry") // None is no evidence.
 	for _, each := range containers {
 		outside, inside := each.Labels["k3s.registry.port.external"], each.Labels["k3s.registry.port.internal"]

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/devload/devload/internal/kube"
+	"github.com/devload/devload/internal/driver/kube"
 )
 
 // suggestion is a guess from names alone, for when the nodes cannot be asked. Nothing acts on it.

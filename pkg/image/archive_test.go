@@ -14,9 +14,9 @@ import (
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/devload/devload/internal/imagetest"
-	"github.com/devload/devload/internal/ociarchive"
-	"github.com/devload/devload/internal/problem"
+	"github.com/devload/devload/internal/base/problem"
+	"github.com/devload/devload/internal/driver/ociarchive"
+	"github.com/devload/devload/internal/testkit/imagetest"
 )
 
 func openBytes(t *testing.T, archive []byte) ([]*Image, error) {

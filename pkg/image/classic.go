@@ -11,8 +11,8 @@ import (
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/devload/devload/internal/engine"
-	"github.com/devload/devload/internal/receiver"
+	"github.com/devload/devload/internal/driver/engine"
+	"github.com/devload/devload/internal/driver/receiver"
 )
 
 // classic gets layers out of an engine that keeps them only unpacked. Saving

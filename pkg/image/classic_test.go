@@ -15,7 +15,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
-	"github.com/devload/devload/internal/imagetest"
+	"github.com/devload/devload/internal/testkit/imagetest"
 )
 
 // serveClassicEngine serves one image of two layers on a local socket, and counts the pushes, which all fail.

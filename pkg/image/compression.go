@@ -9,7 +9,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/devload/devload/internal/ociarchive"
+	"github.com/devload/devload/internal/driver/ociarchive"
 )
 
 type compression string

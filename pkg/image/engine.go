@@ -10,7 +10,7 @@ import (
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/devload/devload/internal/engine"
+	"github.com/devload/devload/internal/driver/engine"
 )
 
 // EnginePrefix may start a source, to insist that it is a name in the engine and not a path.

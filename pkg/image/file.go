@@ -12,10 +12,10 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/devload/devload/internal/ociarchive"
-	"github.com/devload/devload/internal/problem"
-	"github.com/devload/devload/internal/spool"
-	"github.com/devload/devload/internal/wasm"
+	"github.com/devload/devload/internal/base/problem"
+	"github.com/devload/devload/internal/base/spool"
+	"github.com/devload/devload/internal/driver/ociarchive"
+	"github.com/devload/devload/internal/driver/wasm"
 )
 
 // fromPath opens an archive or a layout folder.

@@ -13,8 +13,8 @@ import (
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/devload/devload/internal/imagetest"
-	"github.com/devload/devload/internal/ociarchive"
+	"github.com/devload/devload/internal/driver/ociarchive"
+	"github.com/devload/devload/internal/testkit/imagetest"
 )
 
 func must(t *testing.T, err error) {

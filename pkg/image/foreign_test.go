@@ -7,9 +7,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/devload/devload/internal/imagetest"
-	"github.com/devload/devload/internal/ociarchive"
-	"github.com/devload/devload/internal/problem"
+	"github.com/devload/devload/internal/base/problem"
+	"github.com/devload/devload/internal/driver/ociarchive"
+	"github.com/devload/devload/internal/testkit/imagetest"
 )
 
 // inEmptyFolder lets a test use relative names, which could also be those of images. No engine answers.

@@ -13,8 +13,8 @@ import (
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/devload/devload/internal/ociarchive"
-	"github.com/devload/devload/internal/problem"
+	"github.com/devload/devload/internal/base/problem"
+	"github.com/devload/devload/internal/driver/ociarchive"
 )
 
 // Image is one name and what it stands for.

@@ -12,10 +12,10 @@ import (
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/devload/devload/internal/captest"
-	"github.com/devload/devload/internal/imagetest"
-	"github.com/devload/devload/internal/ociarchive"
-	"github.com/devload/devload/internal/problem"
+	"github.com/devload/devload/internal/base/problem"
+	"github.com/devload/devload/internal/driver/ociarchive"
+	"github.com/devload/devload/internal/testkit/captest"
+	"github.com/devload/devload/internal/testkit/imagetest"
 )
 
 func pastTheLimits() map[string][]byte {

@@ -8,7 +8,7 @@ import (
 	"github.com/distribution/reference"
 	"github.com/opencontainers/go-digest"
 
-	"github.com/devload/devload/internal/problem"
+	"github.com/devload/devload/internal/base/problem"
 )
 
 // Name is an image's name in the full form that a node stores, such as

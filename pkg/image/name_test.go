@@ -8,8 +8,8 @@ import (
 	"github.com/opencontainers/go-digest"
 	"pgregory.net/rapid"
 
-	"github.com/devload/devload/internal/imagetest"
-	"github.com/devload/devload/internal/problem"
+	"github.com/devload/devload/internal/base/problem"
+	"github.com/devload/devload/internal/testkit/imagetest"
 )
 
 func TestParseName(t *testing.T) {

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/devload/devload/internal/engine"
+	"github.com/devload/devload/internal/driver/engine"
 )
 
 // fromNerdctl exports the image, unless its IDs will do. Nothing less tells its layers:

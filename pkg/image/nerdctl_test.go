@@ -11,7 +11,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
-	"github.com/devload/devload/internal/imagetest"
+	"github.com/devload/devload/internal/testkit/imagetest"
 )
 
 // withNerdctl stands in for a nerdctl that has app:dev with the layer a, and whose `save` runs that script.

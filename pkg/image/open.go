@@ -11,19 +11,11 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/devload/devload/internal/cache"
-	"github.com/devload/devload/internal/engine"
-	"github.com/devload/devload/internal/problem"
+	"github.com/devload/devload/internal/base/problem"
+	"github.com/devload/devload/internal/driver/cache"
+	"github.com/devload/devload/internal/driver/clients"
+	"github.com/devload/devload/internal/driver/engine"
 )
-
-// Source says where an image is, and what to call it.
-type Source struct {
-	// From is an image in the engine (name, ID or digest), an archive (plain, gzip
-	// or zstd), an OCI layout folder, a .wasm file, "-" for an archive on Options.Stdin, or registry://NAME.
-	From string
-	// As replaces the name that the source gives the image. The source must then hold only one.
-	As string
-}
 
 // Options are the settings of Open.
 type Options struct {
@@ -32,6 +24,8 @@ type Options struct {
 	OnWarning func(message string)
 	// IDsOnly promises that only names, IDs and platforms will be read, which spares some sources an export.
 	IDsOnly bool
+	// Clients are the connections that a session of devload shares. Other callers leave it nil.
+	Clients *clients.Clients
 
 	// The rest concerns registry:// sources.
 	RegistryCA        []byte // As PEM.

@@ -12,8 +12,8 @@ import (
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/devload/devload/internal/problem"
-	"github.com/devload/devload/internal/registry"
+	"github.com/devload/devload/internal/base/problem"
+	"github.com/devload/devload/internal/driver/registry"
 )
 
 // RegistryPrefix starts a source that is fetched from a registry.

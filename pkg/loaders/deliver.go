@@ -12,7 +12,7 @@ import (
 	"github.com/opencontainers/go-digest"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/devload/devload/internal/fanout"
+	"github.com/devload/devload/internal/base/fanout"
 	"github.com/devload/devload/pkg/image"
 )
 

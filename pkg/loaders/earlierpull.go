@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/devload/devload/internal/kube"
-	"github.com/devload/devload/internal/noderuntime"
+	"github.com/devload/devload/internal/driver/kube"
+	"github.com/devload/devload/internal/driver/noderuntime"
 	"github.com/devload/devload/pkg/image"
 )
 

@@ -12,9 +12,9 @@ import (
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/devload/devload/internal/imagetest"
-	"github.com/devload/devload/internal/noderuntime"
-	"github.com/devload/devload/internal/ociarchive"
+	"github.com/devload/devload/internal/driver/noderuntime"
+	"github.com/devload/devload/internal/driver/ociarchive"
+	"github.com/devload/devload/internal/testkit/imagetest"
 	"github.com/devload/devload/pkg/detect"
 	"github.com/devload/devload/pkg/image"
 )

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/devload/devload/internal/problem"
+	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/pkg/detect"
 )
 

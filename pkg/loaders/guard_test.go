@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/devload/devload/internal/problem"
+	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/pkg/detect"
 )
 

@@ -4,8 +4,8 @@ import (
 	"context"
 	"sync"
 
-	"github.com/devload/devload/internal/engine"
-	"github.com/devload/devload/internal/kube"
+	"github.com/devload/devload/internal/driver/engine"
+	"github.com/devload/devload/internal/driver/kube"
 	"github.com/devload/devload/pkg/detect"
 )
 

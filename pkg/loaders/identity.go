@@ -6,8 +6,8 @@ import (
 	"encoding/pem"
 	"fmt"
 
-	"github.com/devload/devload/internal/problem"
-	"github.com/devload/devload/internal/reach"
+	"github.com/devload/devload/internal/base/problem"
+	reach "github.com/devload/devload/internal/driver/shell"
 )
 
 // prove accepts a machine only if it is this very node. Two clusters can share

@@ -8,8 +8,8 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
-	"github.com/devload/devload/internal/noderuntime"
-	"github.com/devload/devload/internal/reach"
+	"github.com/devload/devload/internal/driver/noderuntime"
+	reach "github.com/devload/devload/internal/driver/shell"
 	"github.com/devload/devload/pkg/detect"
 )
 

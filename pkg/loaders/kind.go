@@ -14,8 +14,8 @@ import (
 	"sigs.k8s.io/kind/pkg/cluster/nodeutils"
 	kindexec "sigs.k8s.io/kind/pkg/exec"
 
-	"github.com/devload/devload/internal/noderuntime"
-	"github.com/devload/devload/internal/ociarchive"
+	"github.com/devload/devload/internal/driver/noderuntime"
+	"github.com/devload/devload/internal/driver/ociarchive"
 	"github.com/devload/devload/pkg/detect"
 )
 

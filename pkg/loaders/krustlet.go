@@ -7,9 +7,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/devload/devload/internal/noderuntime"
-	"github.com/devload/devload/internal/problem"
-	"github.com/devload/devload/internal/reach"
+	"github.com/devload/devload/internal/base/problem"
+	"github.com/devload/devload/internal/driver/noderuntime"
+	reach "github.com/devload/devload/internal/driver/shell"
 	"github.com/devload/devload/pkg/detect"
 )
 

@@ -10,9 +10,9 @@ import (
 	"runtime"
 	"slices"
 
-	"github.com/devload/devload/internal/noderuntime"
-	"github.com/devload/devload/internal/problem"
-	"github.com/devload/devload/internal/reach"
+	"github.com/devload/devload/internal/base/problem"
+	"github.com/devload/devload/internal/driver/noderuntime"
+	reach "github.com/devload/devload/internal/driver/shell"
 	"github.com/devload/devload/pkg/detect"
 )
 

@@ -5,9 +5,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/devload/devload/internal/kube"
-	"github.com/devload/devload/internal/problem"
-	"github.com/devload/devload/internal/reach"
+	"github.com/devload/devload/internal/base/problem"
+	"github.com/devload/devload/internal/driver/kube"
+	reach "github.com/devload/devload/internal/driver/shell"
 	"github.com/devload/devload/pkg/detect"
 )
 

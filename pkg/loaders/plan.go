@@ -6,7 +6,7 @@ import (
 	"github.com/opencontainers/go-digest"
 	"github.com/opencontainers/image-spec/identity"
 
-	"github.com/devload/devload/internal/noderuntime"
+	"github.com/devload/devload/internal/driver/noderuntime"
 )
 
 // want is an image as one node should end up holding it.

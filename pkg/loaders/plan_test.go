@@ -8,7 +8,7 @@ import (
 	"github.com/opencontainers/go-digest"
 	"pgregory.net/rapid"
 
-	"github.com/devload/devload/internal/noderuntime"
+	"github.com/devload/devload/internal/driver/noderuntime"
 )
 
 // Few distinct layers make images share, repeat and reorder them.

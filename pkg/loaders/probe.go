@@ -7,7 +7,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
-	"github.com/devload/devload/internal/noderuntime"
+	"github.com/devload/devload/internal/driver/noderuntime"
 	"github.com/devload/devload/pkg/image"
 )
 

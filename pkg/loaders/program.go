@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/devload/devload/internal/reach"
+	reach "github.com/devload/devload/internal/driver/shell"
 	"github.com/devload/devload/pkg/detect"
 )
 

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/devload/devload/internal/noderuntime"
-	"github.com/devload/devload/internal/problem"
-	"github.com/devload/devload/internal/sleep"
+	"github.com/devload/devload/internal/base/problem"
+	"github.com/devload/devload/internal/base/sleep"
+	"github.com/devload/devload/internal/driver/noderuntime"
 	"github.com/devload/devload/pkg/detect"
 )
 

@@ -8,7 +8,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/devload/devload/internal/noderuntime"
+	"github.com/devload/devload/internal/driver/noderuntime"
 )
 
 func TestPruneSparesWhatALoadHasTouched(t *testing.T) {

@@ -7,8 +7,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/devload/devload/internal/noderuntime"
-	"github.com/devload/devload/internal/problem"
+	"github.com/devload/devload/internal/base/problem"
+	"github.com/devload/devload/internal/driver/noderuntime"
 	"github.com/devload/devload/pkg/detect"
 	"github.com/devload/devload/pkg/image"
 )

@@ -13,8 +13,8 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/devload/devload/internal/problem"
-	"github.com/devload/devload/internal/registry"
+	"github.com/devload/devload/internal/base/problem"
+	"github.com/devload/devload/internal/driver/registry"
 	"github.com/devload/devload/pkg/detect"
 	"github.com/devload/devload/pkg/image"
 )

@@ -9,8 +9,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/devload/devload/internal/problem"
-	"github.com/devload/devload/internal/registry"
+	"github.com/devload/devload/internal/base/problem"
+	"github.com/devload/devload/internal/driver/registry"
 	"github.com/devload/devload/pkg/detect"
 	"github.com/devload/devload/pkg/image"
 )

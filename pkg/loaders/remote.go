@@ -9,8 +9,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/devload/devload/internal/engine"
-	"github.com/devload/devload/internal/reach"
+	"github.com/devload/devload/internal/driver/engine"
+	reach "github.com/devload/devload/internal/driver/shell"
 	"github.com/devload/devload/pkg/detect"
 )
 

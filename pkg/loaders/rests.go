@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/devload/devload/internal/notice"
+	"github.com/devload/devload/internal/base/notice"
 )
 
 // rests remembers until when a source has asked devload to wait, as a registry with a rate limit does.

@@ -6,8 +6,8 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/devload/devload/internal/notice"
-	"github.com/devload/devload/internal/problem"
+	"github.com/devload/devload/internal/base/notice"
+	"github.com/devload/devload/internal/base/problem"
 )
 
 func TestARestPutsOffAStallButDoesNotHideIt(t *testing.T) {

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/devload/devload/internal/noderuntime"
-	"github.com/devload/devload/internal/reach"
+	"github.com/devload/devload/internal/driver/noderuntime"
+	reach "github.com/devload/devload/internal/driver/shell"
 	"github.com/devload/devload/pkg/detect"
 )
 

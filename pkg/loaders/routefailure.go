@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/devload/devload/internal/problem"
+	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/pkg/detect"
 )
 

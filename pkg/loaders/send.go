@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/devload/devload/internal/noderuntime"
-	"github.com/devload/devload/internal/ociarchive"
+	"github.com/devload/devload/internal/driver/noderuntime"
+	"github.com/devload/devload/internal/driver/ociarchive"
 )
 
 // tidyTimeout bounds the clean-up that follows a failure or an interrupt.

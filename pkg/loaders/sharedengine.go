@@ -7,11 +7,11 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/devload/devload/internal/engine"
-	"github.com/devload/devload/internal/kube"
-	"github.com/devload/devload/internal/noderuntime"
-	"github.com/devload/devload/internal/problem"
-	"github.com/devload/devload/internal/reach"
+	"github.com/devload/devload/internal/base/problem"
+	"github.com/devload/devload/internal/driver/engine"
+	"github.com/devload/devload/internal/driver/kube"
+	"github.com/devload/devload/internal/driver/noderuntime"
+	reach "github.com/devload/devload/internal/driver/shell"
 	"github.com/devload/devload/pkg/detect"
 )
 

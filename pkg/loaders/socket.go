@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/devload/devload/internal/noderuntime"
+	"github.com/devload/devload/internal/driver/noderuntime"
 	"github.com/devload/devload/pkg/detect"
 )
 

@@ -4,8 +4,8 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/devload/devload/internal/problem"
-	"github.com/devload/devload/internal/reach"
+	"github.com/devload/devload/internal/base/problem"
+	reach "github.com/devload/devload/internal/driver/shell"
 	"github.com/devload/devload/pkg/detect"
 )
 

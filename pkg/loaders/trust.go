@@ -5,10 +5,10 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/devload/devload/internal/noderuntime"
-	"github.com/devload/devload/internal/problem"
-	"github.com/devload/devload/internal/reach"
-	"github.com/devload/devload/internal/registry"
+	"github.com/devload/devload/internal/base/problem"
+	"github.com/devload/devload/internal/driver/noderuntime"
+	"github.com/devload/devload/internal/driver/registry"
+	reach "github.com/devload/devload/internal/driver/shell"
 	"github.com/devload/devload/pkg/detect"
 )
 

@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/devload/devload/internal/noderuntime"
-	"github.com/devload/devload/internal/problem"
-	"github.com/devload/devload/internal/sleep"
+	"github.com/devload/devload/internal/base/problem"
+	"github.com/devload/devload/internal/base/sleep"
+	"github.com/devload/devload/internal/driver/noderuntime"
 )
 
 // CRI learns of an import by an event, usually within milliseconds.

@@ -11,9 +11,9 @@ import (
 	nodev1 "k8s.io/api/node/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/devload/devload/internal/kube"
-	"github.com/devload/devload/internal/noderuntime"
-	"github.com/devload/devload/internal/problem"
+	"github.com/devload/devload/internal/base/problem"
+	"github.com/devload/devload/internal/driver/kube"
+	"github.com/devload/devload/internal/driver/noderuntime"
 	"github.com/devload/devload/pkg/detect"
 	"github.com/devload/devload/pkg/image"
 )

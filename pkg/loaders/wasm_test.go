@@ -8,8 +8,8 @@ import (
 
 	nodev1 "k8s.io/api/node/v1"
 
-	"github.com/devload/devload/internal/kube"
-	"github.com/devload/devload/internal/noderuntime"
+	"github.com/devload/devload/internal/driver/kube"
+	"github.com/devload/devload/internal/driver/noderuntime"
 	"github.com/devload/devload/pkg/image"
 )
 

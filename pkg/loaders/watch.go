@@ -5,7 +5,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/devload/devload/internal/problem"
+	"github.com/devload/devload/internal/base/problem"
 )
 
 // slowestUnpack is the rate, in bytes a second, at which a node may unpack without counting as stalled.

@@ -1,0 +1,69 @@
+//go:build linux
+
+package config
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/devload/devload/internal/base/atomicfile"
+	"github.com/devload/devload/internal/base/problem"
+)
+
+func TestAllowKeepsTheRestOfTheFile(t *testing.T) {
+	for _, before := range []string{"", "# mine\n", "# mine\n---\n...\n", "~", "# mine\n\nssh: {user: me} # too\n", "allow:\n# mine\nssh:\n  user: me\n"} {
+		t.Setenv("XDG_CONFIG_HOME", t.TempDir())
+		path, _ := userFile()
+		if err := atomicfile.Write(path, []byte(before), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		for _, step := range []struct {
+			identity string
+			allowed  bool
+		}{{"a", true}, {"b", true}, {"b", true}, {"a", false}} {
+			if _, err := SetAllowed(Allowance{Identity: step.identity}, step.allowed); err != nil {
+				t.Fatal(err)
+			}
+		}
+		user, err := LoadUser()
+		after, _ := os.ReadFile(path)
+		if err != nil || len(user.Allow) != 1 || !user.Allows("b") || strings.Count(string(after), "#") != strings.Count(before, "#") ||
+			(user.SSH.User == "me") != strings.Contains(before, "me") {
+			t.Errorf("%q became %q: %v", before, after, err)
+		}
+	}
+}
+
+// FuzzUser holds that a file is either refused by name, or still opens after an edit that changed one cluster and nothing else.
+func FuzzUser(f *testing.F) {
+	for _, seed := range []string{
+		"", "# mine\n", "~", "---\n...\n", "\xff\xfe", "version: 1\nallow: [{identity: a}, {identity: b}]\nssh: {user: me, targets: {n: host}}",
+		"x-a: &a [{identity: a}]\nallow: *a", "x-a: &a {allow: [{identity: b}]}\n<<: *a", `{"allow": null}`,
+		"x-a: &a\nallow: *a\nssh: *a", "allow: [&a {identity: a}]\nx-a: *a", "allow: [{identity: a, context: &me me}]\nssh: {user: *me}",
+	} {
+		f.Add(seed)
+	}
+	f.Setenv("XDG_CONFIG_HOME", f.TempDir())
+	path, _ := userFile()
+	f.Fuzz(func(t *testing.T, text string) {
+		if err := atomicfile.Write(path, []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		before, _ := LoadUser()
+		for _, allowed := range []bool{true, false} {
+			was, _ := os.ReadFile(path)
+			if _, err := SetAllowed(Allowance{Identity: "a"}, allowed); err != nil {
+				if now, _ := os.ReadFile(path); problem.CodeOf(err) != problem.Config || !strings.Contains(err.Error(), path) || string(now) != string(was) {
+					t.Errorf("%q became %q: %v", was, now, err)
+				}
+				return
+			}
+			after, err := LoadUser()
+			if err != nil || after.Allows("a") != allowed || after.Allows("b") != before.Allows("b") || fmt.Sprint(after.SSH) != fmt.Sprint(before.SSH) {
+				t.Fatalf("%+v became %+v: %v", before, after, err)
+			}
+		}
+	})
+}

@@ -1,0 +1,18 @@
+package doctor
+
+import (
+	"errors"
+	"testing"
+
+	"github.com/devload/devload/internal/base/problem"
+)
+
+func TestOnlyDevloadsOwnRemedyBecomesACommand(t *testing.T) {
+	fromTheNode := errors.New("it failed; run `touch pwned`\nand more")
+	if fix := Unreachable("node/a", Error, fromTheNode).Fix; fix != "# run `touch pwned`" {
+		t.Errorf("a node's words give the fix %q", fix)
+	}
+	if fix := Unreachable("node/a", Error, problem.WithRemedy(fromTheNode, "docker", "start", "a b")).Fix; fix != "docker start 'a b'" {
+		t.Errorf("a remedy gives the fix %q", fix)
+	}
+}

@@ -1,0 +1,159 @@
+// Package local finds what this machine has under an image's name: in the engine,
+// or among the project's builds that need none.
+package local
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/devload/devload/internal/app/record"
+	"github.com/devload/devload/internal/driver/cache"
+	"github.com/devload/devload/internal/driver/engine"
+	"github.com/devload/devload/pkg/image"
+)
+
+// Images is an index of names. It is for one goroutine.
+type Images struct {
+	// NoEngine is why the engine's images are left out, if they are.
+	NoEngine error
+
+	sources map[image.Name]image.Source
+	opened  map[image.Name]lookup
+	sets    []*image.Set
+}
+
+// lookup is the outcome of a search for one name. Its image is nil if the search failed.
+type lookup struct {
+	image  *image.Image
+	source image.Source
+	err    error // Why the last candidate did not open.
+}
+
+// List reads the names, and nothing of the images yet.
+func List(ctx context.Context, builds []record.Build) *Images {
+	l := &Images{sources: map[image.Name]image.Source{}, opened: map[image.Name]lookup{}}
+	var tags []string
+	docker, err := engine.ConnectLocal(ctx)
+	if err == nil {
+		defer docker.Close()
+		tags, err = docker.Tags(ctx)
+	}
+	l.NoEngine = err
+	for _, tag := range tags {
+		if name, err := image.ParseName(tag); err == nil {
+			l.sources[name] = image.Source{From: image.EnginePrefix + tag}
+		}
+		// podman stores app as localhost/app, and finds it under both.
+		short, isPodmans := strings.CutPrefix(tag, "localhost/")
+		if name, err := image.ParseName(short); isPodmans && err == nil && l.sources[name].From == "" {
+			l.sources[name] = image.Source{From: image.EnginePrefix + short}
+		}
+	}
+	for _, build := range builds {
+		if name, err := image.ParseName(build.Name); err == nil && strings.HasPrefix(build.Source, cache.Prefix) {
+			l.sources[name] = image.Source{From: build.Source, As: build.Name}
+		}
+	}
+	return l
+}
+
+// Names yields every tagged name, in no order.
+func (l *Images) Names(yield func(image.Name) bool) {
+	for name := range l.sources {
+		if !yield(name) {
+			return
+		}
+	}
+}
+
+// Find returns nil if there is no such image, or it cannot be read.
+// The name may also be a content reference, or have a digest. Only the image's IDs and platforms may be read.
+func (l *Images) Find(ctx context.Context, name image.Name) *image.Image {
+	found, tried := l.opened[name]
+	if tried {
+		return found.image
+	}
+	for _, source := range l.candidates(ctx, name) {
+		set, err := image.Open(ctx, image.Options{IDsOnly: true}, source)
+		if err == nil {
+			l.sets = append(l.sets, set)
+			found = lookup{image: set.Images[0], source: source}
+			break
+		}
+		found.err = err
+	}
+	l.opened[name] = found
+	return found.image
+}
+
+// Failure says why an image that is among the Names cannot be read. It is nil for any other name.
+func (l *Images) Failure(ctx context.Context, name image.Name) error {
+	_, listed := l.sources[name]
+	if !listed || l.Find(ctx, name) != nil {
+		return nil
+	}
+	return l.opened[name].err
+}
+
+// candidates lists the sources that hold the image of that name, if they open.
+func (l *Images) candidates(ctx context.Context, name image.Name) []image.Source {
+	source, listed := l.sources[name]
+	if listed {
+		return []image.Source{source}
+	}
+	_, digest, hasDigest := strings.Cut(string(name), "@")
+	if !hasDigest && !name.IsRef() {
+		return nil
+	}
+	// Such a name stands for the content, so the image may be here under any tag of its repository.
+	for _, tagged := range slices.Sorted(l.Names) {
+		if tagged.Repository() != name.Repository() || l.Find(ctx, tagged) == nil {
+			continue
+		}
+		if l.Find(ctx, tagged).Ref() == name || hasDigest && l.Matches(ctx, tagged, digest) {
+			return []image.Source{{From: l.sources[tagged].From, As: name.Short()}}
+		}
+	}
+	if !hasDigest || l.NoEngine != nil {
+		return nil
+	}
+	// The engine also knows the digests that an image was pulled or pushed with, and the IDs of untagged images.
+	return []image.Source{
+		{From: image.EnginePrefix + name.Short()},
+		{From: image.EnginePrefix + digest, As: name.Short()},
+	}
+}
+
+// Source is what `devload load` takes to read the image that Find has found under that name.
+// Unless it is the name itself, the load needs --as.
+func (l *Images) Source(name image.Name) string {
+	source := cmp.Or(l.sources[name], l.opened[name].source)
+	if source.As == "" {
+		return name.Short()
+	}
+	return source.From
+}
+
+// Matches reports whether a build on a node, known by its ID and its content references,
+// is this machine's image of that name.
+func (l *Images) Matches(ctx context.Context, name image.Name, id string, refs ...image.Name) bool {
+	here := l.Find(ctx, name)
+	if here == nil {
+		return false
+	}
+	for _, variant := range here.Variants {
+		if variant.ID.String() == id || variant.EngineID.String() == id {
+			return true
+		}
+	}
+	return slices.Contains(refs, here.Ref())
+}
+
+// Close frees the images.
+func (l *Images) Close() {
+	for _, set := range l.sets {
+		set.Close()
+	}
+}

@@ -1,0 +1,171 @@
+// Package record remembers what each project built last, for a load with no source.
+//
+// Each image has a file of its own in the user's cache folder, so builds that
+// run at once need no lock, and nothing lands in a build's context.
+package record
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/devload/devload/internal/base/atomicfile"
+	"github.com/devload/devload/internal/base/hostpath"
+	"github.com/devload/devload/internal/base/problem"
+	"github.com/devload/devload/internal/driver/cache"
+)
+
+const (
+	formatVersion = 1
+	buildsFolder  = "builds"
+)
+
+// Build is the latest build of one of a project's images.
+type Build struct {
+	Version int    `json:"version"`
+	Image   string `json:"image"`         // Its name in the project.
+	Order   int    `json:"order"`         // Its place in the project.
+	Name    string `json:"name"`          // The name that it was built under.
+	Source  string `json:"source"`        // What opens exactly this build.
+	Ref     string `json:"ref,omitempty"` // Its content reference.
+}
+
+// Record is the builds of one project.
+type Record struct{ project string }
+
+// Of returns the record of the project with this absolute path.
+func Of(project string) Record { return Record{shortHash(project)} }
+
+func shortHash(text string) string { return digest.FromString(text).Encoded()[:32] }
+
+func fileName(image string) string { return shortHash(image) + ".json" }
+
+func (r Record) path(place cache.Place, image string) string {
+	return place.Join(buildsFolder, r.project, fileName(image))
+}
+
+// Save replaces the image's earlier build. If it has to use the spare place, it tells warn so.
+func (r Record) Save(build Build, warn func(message string)) error {
+	build.Version = formatVersion
+	data, err := json.Marshal(build)
+	if err != nil {
+		return err
+	}
+	writeIn := func(find func() (cache.Place, error)) (cache.Place, error) {
+		place, err := find()
+		if err != nil {
+			return place, err
+		}
+		return place, cache.WithoutDraft(atomicfile.Write(r.path(place, build.Image), data, 0o600))
+	}
+	_, usualErr := writeIn(cache.Usual)
+	if usualErr == nil {
+		return nil
+	}
+	// A load with another temporary folder would not see the spare place, and would take the earlier build.
+	if r.isInUsualPlace(build.Image) {
+		return fmt.Errorf("record the build of %s in place of the earlier one: %w; "+
+			"make that folder writable, or point %s elsewhere", build.Name, usualErr, hostpath.CacheVariable())
+	}
+	spare, err := writeIn(cache.Spare)
+	if err != nil {
+		return fmt.Errorf("record the build of %s: %w, and %w; point %s at a writable folder",
+			build.Name, usualErr, err, hostpath.CacheVariable())
+	}
+	warn(spare.Warning("the build record", usualErr))
+	return nil
+}
+
+func (r Record) isInUsualPlace(image string) bool {
+	usual, err := cache.Usual()
+	if err != nil {
+		return false
+	}
+	_, err = os.Stat(r.path(usual, image))
+	return err == nil
+}
+
+// KeepOnly forgets the images that the project has dropped.
+func (r Record) KeepOnly(images []string) error {
+	var failures error
+	for _, path := range r.files() {
+		if !slices.ContainsFunc(images, func(image string) bool { return fileName(image) == filepath.Base(path) }) {
+			if err := os.Remove(path); !errors.Is(err, os.ErrNotExist) {
+				failures = errors.Join(failures, err)
+			}
+		}
+	}
+	return failures
+}
+
+// files are those of all places.
+func (r Record) files() []string {
+	var paths []string
+	for _, place := range cache.Places() {
+		paths = append(paths, filesIn(place.Join(buildsFolder, r.project))...)
+	}
+	return paths
+}
+
+func filesIn(folder string) (paths []string) {
+	entries, _ := os.ReadDir(folder) // No folder means no builds.
+	for _, entry := range entries {
+		if filepath.Ext(entry.Name()) == ".json" {
+			paths = append(paths, filepath.Join(folder, entry.Name()))
+		}
+	}
+	return paths
+}
+
+// newestOfEach keeps one file for each image. Runs with and without a home leave one in each place.
+func newestOfEach(paths []string) []string {
+	written := func(path string) time.Time {
+		info, err := os.Stat(path)
+		if err != nil {
+			return time.Time{}
+		}
+		return info.ModTime()
+	}
+	newest := map[string]string{}
+	for _, path := range paths {
+		rival, hasRival := newest[filepath.Base(path)]
+		if !hasRival || written(path).After(written(rival)) {
+			newest[filepath.Base(path)] = path
+		}
+	}
+	return slices.Sorted(maps.Values(newest))
+}
+
+// Builds returns the builds in the project's order.
+func (r Record) Builds() ([]Build, error) { return readBuilds(newestOfEach(r.files())) }
+
+func readBuilds(paths []string) ([]Build, error) {
+	var builds []Build
+	for _, path := range paths {
+		var build Build
+		data, err := os.ReadFile(path)
+		if err == nil {
+			err = json.Unmarshal(data, &build)
+		}
+		if err == nil && build.Version != formatVersion {
+			err = fmt.Errorf("it has version %d, and this devload reads version %d", build.Version, formatVersion)
+		}
+		if err != nil {
+			return nil, problem.NothingBuilt.Errorf("read the build record %s: %w; run `devload build` again", path, err)
+		}
+		builds = append(builds, build)
+	}
+	if len(builds) == 0 {
+		return nil, problem.NothingBuilt.Errorf("nothing has been built in this project yet; run `devload build` first, or name an image, as in `devload load app:dev`")
+	}
+	slices.SortFunc(builds, func(a, b Build) int { return cmp.Compare(a.Order, b.Order) })
+	return builds, nil
+}

@@ -1,0 +1,65 @@
+package rollout
+
+import (
+	"cmp"
+	"path"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/devload/devload/internal/driver/kube"
+	"github.com/devload/devload/pkg/image"
+	"github.com/devload/devload/pkg/loaders"
+)
+
+// use is a container that runs one of the images.
+type use struct {
+	container corev1.Container
+	image     loaders.ImageReport
+}
+
+func (o Options) usesOf(w kube.Workload, images []loaders.ImageReport) (uses []use) {
+	for _, container := range kube.Containers(w.Spec.Template.Spec) {
+		current, _ := image.ParseName(container.Image)
+		if meant := o.meantBy(current, image.Name(w.Annotations[namePrefix+container.Name]), images); len(meant) > 0 {
+			uses = append(uses, use{container, meant[0]})
+		}
+	}
+	return uses
+}
+
+// ownName is an image's name whatever route it took.
+func ownName(each loaders.ImageReport) image.Name { return cmp.Or(each.Source, each.Name) }
+
+// meantBy returns the images that a container's name stands for. remembered is what its content reference stood for.
+func (o Options) meantBy(current, remembered image.Name, images []loaders.ImageReport) []loaders.ImageReport {
+	those := func(from []loaders.ImageReport, fits func(loaders.ImageReport) bool) []loaders.ImageReport {
+		return slices.DeleteFunc(slices.Clone(from), func(each loaders.ImageReport) bool { return current == "" || !fits(each) })
+	}
+	if o.Mode == Restart {
+		return those(images, func(each loaders.ImageReport) bool { return current == each.Name })
+	}
+	isRemembered := func(each loaders.ImageReport) bool {
+		return current.IsRef() && (remembered == each.Name || remembered == ownName(each))
+	}
+	related := those(images, func(each loaders.ImageReport) bool {
+		return current.Repository() == each.Name.Repository() || current.Repository() == ownName(each).Repository()
+	})
+	if len(related) == 0 {
+		// An earlier rollout through a registry has changed the repository, but not its last part.
+		return those(images, func(each loaders.ImageReport) bool {
+			return isRemembered(each) && path.Base(current.Repository()) == path.Base(ownName(each).Repository())
+		})
+	}
+	exact := those(related, func(each loaders.ImageReport) bool {
+		return current == each.Name || current == each.Source || isRemembered(each)
+	})
+	if len(exact) == 0 {
+		exact = those(related, func(each loaders.ImageReport) bool { return current == each.Ref })
+	}
+	several := slices.ContainsFunc(related, func(each loaders.ImageReport) bool { return each.Ref != related[0].Ref })
+	if len(exact) > 0 || several || o.ByTag != nil && o.ByTag(ownName(related[0]).Repository()) {
+		return exact
+	}
+	return related
+}

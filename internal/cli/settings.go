@@ -1,0 +1,31 @@
+package cli
+
+import "strings"
+
+// flagFor pairs each setting that the library's messages name with what a user of the command types for it.
+// Where one phrase starts with another, the longer comes first.
+var flagFor = []string{
+	"Options.AllowedContexts", "--allow-context",
+	"Options.Cluster", "--cluster",
+	"Options.Context", "--context",
+	"Options.Kubeconfig", "--kubeconfig",
+	"Options.NodeEngine", "--node-engine",
+	"Options.Nodes", "--nodes",
+	"Options.Pin", "--pin",
+	"Options.Registry.CA", "--registry-ca",
+	"Options.Registry.PlainHTTP", "--registry-plain-http",
+	"Options.Registry.Pull", "--registry-from-nodes",
+	"Options.SSH.User", "--ssh-user",
+	"Options.StallTimeout", "--stall-timeout",
+	"Options.Via = ViaKind", "--via kind",
+	"Options.Via = ViaPod", "--via pod",
+	"Options.Via = ViaRegistry", "`devload load --via registry`",
+	"Options.Via", "--via",
+	"Options.Wasm.Format", "--wasm-format",
+	"Options.Wasm.KrustletDataDir", "--krustlet-data-dir",
+	"Options.Wasm.RuntimeClass", "--runtime-class",
+	"Source.As", "--as",
+}
+
+// withFlags rewrites a message of the library for a user of the command.
+var withFlags = strings.NewReplacer(flagFor...).Replace

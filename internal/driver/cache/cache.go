@@ -1,0 +1,160 @@
+// Package cache is devload's own store of built images, by digest.
+//
+// A blob appears by rename once it is whole, so runs need no lock, and a killed
+// one leaves at most a draft, which a later one removes.
+package cache
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/opencontainers/go-digest"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/devload/devload/internal/base/atomicfile"
+	"github.com/devload/devload/internal/base/hostpath"
+)
+
+const (
+	// Prefix starts the source that names an image in the cache by its digest.
+	Prefix = "cache://"
+	// Limit is the size to which each build trims the cache.
+	Limit = 2 << 30
+	// inUse is how long a blob counts as needed by a run that may still be going.
+	inUse       = 5 * time.Minute
+	draftsLast  = time.Hour
+	draftPrefix = ".draft-"
+)
+
+// Cache is a folder that is laid out as an OCI layout's blobs.
+type Cache struct{ Folder string }
+
+// Default is the user's cache.
+func Default() (Cache, error) {
+	usual, err := Usual()
+	if err != nil {
+		return Cache{}, fmt.Errorf("find a folder for the build cache: %w", err)
+	}
+	return usual.Cache(), nil
+}
+
+// Holding returns the cache that has a blob, or fs.ErrNotExist. The digest must be valid.
+// A build is whole in one cache, and the newer copy is the less likely to have been trimmed.
+func Holding(blob digest.Digest) (Cache, error) {
+	var found Cache
+	var newest time.Time
+	for _, place := range Places() {
+		info, err := os.Stat(place.Cache().Path(blob))
+		if err == nil && info.ModTime().After(newest) {
+			found, newest = place.Cache(), info.ModTime()
+		}
+	}
+	if found.Folder == "" {
+		return found, fs.ErrNotExist
+	}
+	return found, nil
+}
+
+func (c Cache) blobs() string { return filepath.Join(c.Folder, "blobs", "sha256") }
+
+// Path is where a blob is, or would be. The digest must be valid.
+func (c Cache) Path(blob digest.Digest) string { return filepath.Join(c.blobs(), blob.Encoded()) }
+
+// Keep marks a blob as just used, and reports whether it is there and whole.
+func (c Cache) Keep(blob ocispec.Descriptor) bool {
+	if blob.Digest.Validate() != nil {
+		return false
+	}
+	info, err := os.Stat(c.Path(blob.Digest))
+	return err == nil && info.Size() == blob.Size && os.Chtimes(c.Path(blob.Digest), time.Time{}, time.Now()) == nil
+}
+
+// Put stores what write produces.
+func (c Cache) Put(mediaType string, write func(io.Writer) error) (blob ocispec.Descriptor, err error) {
+	defer func() {
+		if path, ok := errors.AsType[*fs.PathError](err); ok && filepath.Dir(path.Path) == c.blobs() {
+			err = fmt.Errorf("write to the build cache: %w; make room there, or point %s elsewhere",
+				err, hostpath.CacheVariable())
+		}
+	}()
+	if err := os.MkdirAll(c.blobs(), 0o750); err != nil {
+		return blob, err
+	}
+	draft, err := os.CreateTemp(c.blobs(), draftPrefix+"*")
+	if err != nil {
+		return blob, err
+	}
+	defer func() { _ = os.Remove(draft.Name()) }() // It is gone after the rename.
+	hash := digest.SHA256.Digester()
+	buffered := bufio.NewWriterSize(io.MultiWriter(draft, hash.Hash()), 256<<10)
+	if err = write(buffered); err == nil {
+		err = buffered.Flush()
+	}
+	size, seekErr := draft.Seek(0, io.SeekCurrent)
+	if err := errors.Join(err, seekErr, draft.Close()); err != nil {
+		return blob, err
+	}
+	blob = ocispec.Descriptor{MediaType: mediaType, Digest: hash.Digest(), Size: size}
+	return blob, c.commit(draft.Name(), blob)
+}
+
+// commit gives a finished draft the name of its blob.
+func (c Cache) commit(draft string, blob ocispec.Descriptor) error {
+	err := os.Rename(draft, c.Path(blob.Digest))
+	// Windows cannot replace a blob that another run is reading, but that copy serves as well.
+	if err == nil || c.Keep(blob) {
+		return nil
+	}
+	return atomicfile.Rename(draft, c.Path(blob.Digest))
+}
+
+// PutBytes stores data that is at hand.
+func (c Cache) PutBytes(mediaType string, data []byte) (ocispec.Descriptor, error) {
+	return c.Put(mediaType, func(to io.Writer) error {
+		_, err := to.Write(data)
+		return err
+	})
+}
+
+// notes are kept among the blobs, so that they age and go as blobs do.
+func (c Cache) note(key digest.Digest) string { return c.Path(key) + ".note" }
+
+// Remember stores a small fact under a key.
+func (c Cache) Remember(key digest.Digest, fact []byte) error {
+	return atomicfile.Write(c.note(key), fact, 0o600)
+}
+
+// Recall returns nil for a fact that was never stored, or was trimmed.
+func (c Cache) Recall(key digest.Digest) []byte {
+	fact, _ := os.ReadFile(c.note(key))
+	return fact
+}
+
+// Trim removes the least recently used blobs until the cache is within the limit,
+// except those that keep asks for. It returns the bytes freed, or in a dry run, to be freed.
+func (c Cache) Trim(limit int64, keep func(digest.Digest) bool, dryRun bool) (freed int64) {
+	entries, _ := os.ReadDir(c.blobs()) // No folder means nothing to trim.
+	var files []fs.FileInfo
+	var total int64
+	for _, entry := range entries {
+		if info, err := entry.Info(); err == nil {
+			files, total = append(files, info), total+info.Size()
+		}
+	}
+	slices.SortFunc(files, func(a, b fs.FileInfo) int { return a.ModTime().Compare(b.ModTime()) })
+	for _, file := range files {
+		age, isDraft := time.Since(file.ModTime()), file.Name()[0] == '.'
+		spare := !isDraft && total-freed > limit && age > inUse && (keep == nil || !keep(digest.NewDigestFromEncoded(digest.SHA256, file.Name())))
+		if (spare || isDraft && age > draftsLast) && (dryRun || os.Remove(filepath.Join(c.blobs(), file.Name())) == nil) {
+			freed += file.Size()
+		}
+	}
+	return freed
+}

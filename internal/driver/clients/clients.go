@@ -1,0 +1,122 @@
+// Package clients holds the connections to the API server and the engines that one command shares.
+//
+// Every step of a command asks here, so the cluster that the guard checked is the one that is written to,
+// even if the kubeconfig changes meanwhile.
+package clients
+
+import (
+	"context"
+	"sync"
+
+	"github.com/devload/devload/internal/driver/engine"
+	"github.com/devload/devload/internal/driver/kube"
+)
+
+// Target chooses the cluster and the engine that runs its nodes. The zero value means the user's defaults.
+type Target struct {
+	Kubeconfig string
+	Context    string
+	NodeEngine string
+}
+
+// Clients opens each connection on its first use. Its methods may be called from any goroutine.
+type Clients struct {
+	target  Target
+	api     *lazy[*kube.Client]
+	engines *engines
+}
+
+type engines struct {
+	own    lazy[*engine.Engine] // The user's Docker or podman.
+	nodes  lazy[*engine.Engine] // Opened only if the target names another engine for the nodes.
+	images lazy[engine.Local]   // The same as own, unless the user has nerdctl.
+}
+
+// New connects to nothing yet.
+func New(target Target) *Clients {
+	return &Clients{target: target, api: &lazy[*kube.Client]{}, engines: &engines{}}
+}
+
+// OrNew returns shared if it is set, and otherwise new clients. The caller calls release when it is done with them.
+func OrNew(shared *Clients, target Target) (clients *Clients, release func()) {
+	if shared != nil {
+		return shared, func() {}
+	}
+	own := New(target)
+	return own, own.Close
+}
+
+// WithContext returns clients that share these engines, but read the kubeconfig anew for the named context.
+// An empty name means the current context.
+func (c *Clients) WithContext(name string) *Clients {
+	target := c.target
+	target.Context = name
+	return &Clients{target: target, api: &lazy[*kube.Client]{}, engines: c.engines}
+}
+
+// API returns the client of the API server. Once the kubeconfig has been read, later changes to it have no effect.
+func (c *Clients) API() (*kube.Client, error) {
+	return c.api.get(func() (*kube.Client, error) { return kube.Open(c.target.Kubeconfig, c.target.Context) })
+}
+
+// Engine returns the user's Docker or podman.
+func (c *Clients) Engine(ctx context.Context) (*engine.Engine, error) {
+	return c.engines.own.get(func() (*engine.Engine, error) { return engine.Connect(ctx) })
+}
+
+// NodeEngine returns the engine that runs the nodes' containers.
+func (c *Clients) NodeEngine(ctx context.Context) (*engine.Engine, error) {
+	if c.target.NodeEngine == "" {
+		return c.Engine(ctx)
+	}
+	return c.engines.nodes.get(func() (*engine.Engine, error) { return engine.ConnectTo(ctx, c.target.NodeEngine) })
+}
+
+// ImageEngine returns the engine that holds the user's images, which may be nerdctl.
+func (c *Clients) ImageEngine(ctx context.Context) (engine.Local, error) {
+	return c.engines.images.get(func() (engine.Local, error) { return engine.ChooseLocal(ctx, c.Engine) })
+}
+
+// Close ends the connections to the engines, also for the clients that share them. A later use opens them again.
+func (c *Clients) Close() {
+	images, isOpen := c.engines.images.take()
+	_, isOwn := images.(*engine.Engine)
+	if isOpen && !isOwn {
+		images.Close()
+	}
+	for _, each := range []*lazy[*engine.Engine]{&c.engines.own, &c.engines.nodes} {
+		docker, isOpen := each.take()
+		if isOpen {
+			docker.Close()
+		}
+	}
+}
+
+// lazy keeps a value once it has opened. It keeps no failure, since that may be one caller's cancellation.
+type lazy[Value any] struct {
+	mu     sync.Mutex
+	value  Value
+	isOpen bool
+}
+
+func (l *lazy[Value]) get(open func() (Value, error)) (Value, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.isOpen {
+		return l.value, nil
+	}
+	value, err := open()
+	if err == nil {
+		l.value, l.isOpen = value, true
+	}
+	return value, err
+}
+
+func (l *lazy[Value]) take() (value Value, wasOpen bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	var none Value
+	value, wasOpen = l.value, l.isOpen
+	l.value, l.isOpen = none, false
+	return value, wasOpen
+}

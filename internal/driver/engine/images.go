@@ -1,0 +1,136 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/containerd/errdefs"
+	"github.com/moby/moby/api/types/image"
+	"github.com/moby/moby/client"
+	"github.com/opencontainers/go-digest"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/devload/devload/internal/base/problem"
+)
+
+// Store is the way an engine keeps its images.
+type Store int
+
+const (
+	// ClassicStore keeps unpacked layers only. An image's ID is its config digest.
+	ClassicStore Store = iota
+	// ContainerdStore keeps blobs. An image's ID is its manifest or index digest.
+	ContainerdStore
+)
+
+// Image is what the engine knows of an image without reading its layers.
+type Image struct {
+	ID       digest.Digest
+	Store    Store
+	Tags     []string
+	Platform ocispec.Platform
+	DiffIDs  []digest.Digest
+	Size     int64
+	Tagged   time.Time
+}
+
+// Image looks up a name, an ID or a digest reference.
+func (e *Engine) Image(ctx context.Context, reference string) (Image, error) {
+	ctx, done := e.supervised(ctx)
+	defer done()
+	inspected, err := e.api.ImageInspect(ctx, reference)
+	if errdefs.IsNotFound(err) {
+		return Image{}, problem.ImageNotFound.Errorf(
+			"the Docker engine at %s has no image %q; build or pull it first, or check the name with `docker image ls`", e.host, reference)
+	}
+	if err != nil {
+		return Image{}, e.failure(fmt.Sprintf("look up image %q", reference), err)
+	}
+	store, err := e.storeOf(ctx, inspected.InspectResponse)
+	if err != nil {
+		return Image{}, err
+	}
+	found := Image{
+		ID: digest.Digest(inspected.ID), Store: store, Tags: inspected.RepoTags, Size: inspected.Size, Tagged: inspected.Metadata.LastTagTime,
+		Platform: ocispec.Platform{OS: inspected.Os, Architecture: inspected.Architecture, Variant: inspected.Variant},
+	}
+	if err := found.ID.Validate(); err != nil {
+		return Image{}, fmt.Errorf("look up image %q: the engine gave the ID %q: %w", reference, inspected.ID, err)
+	}
+	for _, layer := range inspected.RootFS.Layers {
+		found.DiffIDs = append(found.DiffIDs, digest.Digest(layer))
+	}
+	return found, nil
+}
+
+// storeOf asks the engine only when the image leaves a doubt, since that question is slow.
+func (e *Engine) storeOf(ctx context.Context, inspected image.InspectResponse) (Store, error) {
+	if inspected.Descriptor != nil {
+		return ContainerdStore, nil
+	}
+	if inspected.GraphDriver != nil && inspected.GraphDriver.Name == "overlay2" {
+		return ClassicStore, nil
+	}
+	answer, err := e.api.Info(ctx, client.InfoOptions{})
+	if err != nil {
+		return 0, e.failure("ask for the engine's image store", err)
+	}
+	if slices.Contains(answer.Info.DriverStatus, [2]string{"driver-type", "io.containerd.snapshotter.v1"}) {
+		return ContainerdStore, nil
+	}
+	return ClassicStore, nil
+}
+
+// Save writes the whole image as `docker save` does.
+func (e *Engine) Save(ctx context.Context, id digest.Digest, to io.Writer) error {
+	ctx, done := e.supervised(ctx)
+	defer done()
+	stream, err := e.api.ImageSave(ctx, []string{id.String()})
+	if err != nil {
+		return e.failure("export the image from the engine", err)
+	}
+	defer stream.Close()
+	if _, err := io.Copy(to, stream); err != nil {
+		return e.failure("export the image from the engine", err)
+	}
+	return nil
+}
+
+// PushAs pushes an image under a name that it carries only meanwhile. The image
+// must have a tag of its own: the engine deletes an image with its last name.
+func (e *Engine) PushAs(ctx context.Context, id digest.Digest, name string) error {
+	ctx, done := e.supervised(ctx)
+	defer done()
+	// The tag goes even when ctx ends first, and even if the engine made it just then.
+	defer func() {
+		cleanup, cancel := context.WithTimeout(context.WithoutCancel(ctx), pingTimeout)
+		defer cancel()
+		_, _ = e.api.ImageRemove(cleanup, name, client.ImageRemoveOptions{})
+	}()
+	if _, err := e.api.ImageTag(ctx, client.ImageTagOptions{Source: id.String(), Target: name}); err != nil {
+		return e.failure("tag the image for a push", err)
+	}
+	const noCredentials = "e30=" // "{}": old engines refuse a push without the header.
+	progress, err := e.api.ImagePush(ctx, name, client.ImagePushOptions{RegistryAuth: noCredentials})
+	if err != nil {
+		return e.failure("push", err)
+	}
+	defer progress.Close()
+	// The engine retries a refused connection for half a minute; its first retry tells enough.
+	for message, err := range progress.JSONMessages(ctx) {
+		switch {
+		case err != nil:
+			return e.failure("push", err)
+		case message.Error != nil:
+			return fmt.Errorf("push: %w", message.Error)
+		case strings.HasPrefix(message.Status, "Retrying in"):
+			return errors.New("push: the engine cannot upload to this address")
+		}
+	}
+	return nil
+}

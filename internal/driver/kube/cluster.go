@@ -1,0 +1,86 @@
+package kube
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+
+	"github.com/opencontainers/go-digest"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/devload/devload/internal/base/problem"
+)
+
+// ListNodes is the first request of most commands, so its errors speak of the cluster as a whole.
+func (c *Client) ListNodes(ctx context.Context) ([]corev1.Node, error) {
+	nodes, err := Nodes.List(ctx, c, "", Selector{})
+	switch {
+	case apierrors.IsForbidden(err):
+		return nil, problem.ClusterUnreachable.Errorf("context %q may not list nodes: %w; use a context that may", c.Context, err)
+	case err != nil:
+		return nil, problem.ClusterUnreachable.Errorf("%w", c.explain(err))
+	}
+	return nodes, nil
+}
+
+// Authorities returns, as PEM, the CA that signed the API server's certificate:
+// the kubeconfig's, or where that names none, the one that the cluster publishes.
+func (c *Client) Authorities(ctx context.Context) ([]byte, error) {
+	if len(c.config.CAData) > 0 {
+		return c.config.CAData, nil
+	}
+	if c.config.CAFile != "" {
+		return os.ReadFile(c.config.CAFile)
+	}
+	return c.PublishedAuthorities(ctx)
+}
+
+// PublishedAuthorities returns, as PEM, the CA that the cluster gives its pods.
+// It differs from the kubeconfig's when a proxy stands before the API server.
+func (c *Client) PublishedAuthorities(ctx context.Context) ([]byte, error) {
+	published, err := ConfigMaps.Get(ctx, c, "kube-public", "kube-root-ca.crt")
+	if err != nil {
+		return nil, fmt.Errorf("read the cluster's CA: %w", err)
+	}
+	if published.Data["ca.crt"] == "" {
+		return nil, errors.New("the cluster publishes no CA")
+	}
+	return []byte(published.Data["ca.crt"]), nil
+}
+
+// Identity tells this cluster from every other, and from one made anew at the same address.
+func (c *Client) Identity(ctx context.Context) (string, error) {
+	system, err := Namespaces.Get(ctx, c, "", "kube-system")
+	if err == nil && system.UID != "" {
+		return string(system.UID), nil
+	}
+	if err != nil && !apierrors.IsForbidden(err) {
+		return "", fmt.Errorf("read the cluster's identity: %w", c.explain(err))
+	}
+	// The CA alone would not do: the clusters behind one proxy share it.
+	authorities, err := c.Authorities(ctx)
+	return digest.FromString(c.Server() + "\n" + string(authorities)).String(), err
+}
+
+// PodUIDs lists the UIDs of the pods on a node that this user may see.
+func (c *Client) PodUIDs(ctx context.Context, node string) ([]string, error) {
+	pods, err := c.podsOn(ctx, node)
+	var uids []string
+	for _, pod := range pods {
+		// A static pod runs under a hash of its file, which two clusters can share.
+		if pod.UID != "" && pod.Annotations[corev1.MirrorPodAnnotationKey] == "" {
+			uids = append(uids, string(pod.UID))
+		}
+	}
+	return uids, err
+}
+
+// NodeIsReady reports whether its kubelet says that a node can run pods.
+func NodeIsReady(node corev1.Node) bool {
+	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
+	})
+}

@@ -1,0 +1,80 @@
+package kube
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"net/url"
+	"time"
+
+	utilnet "k8s.io/apimachinery/pkg/util/net"
+	"k8s.io/client-go/rest"
+
+	"github.com/devload/devload/internal/base/netfault"
+	"github.com/devload/devload/internal/base/notice"
+)
+
+const (
+	// noticeAfter is how long a server may be silent before the user is told what devload is waiting for.
+	noticeAfter = 3 * time.Second
+	// answerTimeout is how long an API server itself works on a request by default, and so what kubectl waits.
+	answerTimeout = time.Minute
+)
+
+// silenceError is a server that has not answered in time.
+type silenceError struct{ limit time.Duration }
+
+func (e silenceError) Error() string { return fmt.Sprintf("no answer within %s", e.limit) }
+
+// attentiveTransport reports a server that is silent or busy, and names a proxy that fails.
+// It lies below the credential plugin, which may therefore take its time, or ask the user to log in.
+type attentiveTransport struct {
+	next   http.RoundTripper
+	server string
+	proxy  *netfault.Proxy // Nil if the server is reached directly.
+}
+
+func (t attentiveTransport) RoundTrip(request *http.Request) (*http.Response, error) {
+	// The answer's body needs this context, so it is left to end with that of the request.
+	ctx, cancel := context.WithCancelCause(request.Context())
+	giveUp := time.AfterFunc(answerTimeout, func() { cancel(silenceError{answerTimeout}) })
+	defer giveUp.Stop()
+	tell := time.AfterFunc(noticeAfter, func() { t.tell(ctx, "has not answered yet; still waiting") })
+	defer tell.Stop()
+
+	response, err := t.next.RoundTrip(request.WithContext(ctx))
+	if err != nil && ctx.Err() != nil {
+		err = context.Cause(ctx) // Over HTTP/2, err only says "context canceled".
+	}
+	if err == nil && response.StatusCode == http.StatusTooManyRequests {
+		t.tell(ctx, "is busy; trying again")
+	}
+	return t.proxy.Blame(request, response, err)
+}
+
+// WrappedRoundTripper lets client-go close the idle connections when a credential plugin gives a new certificate.
+func (t attentiveTransport) WrappedRoundTripper() http.RoundTripper { return t.next }
+
+func (t attentiveTransport) tell(ctx context.Context, state string) {
+	subject := "The API server at " + t.server
+	if t.proxy != nil {
+		subject += fmt.Sprintf(", behind %s,", t.proxy)
+	}
+	notice.Send(ctx, notice.Notice{Text: subject + " " + state})
+}
+
+// proxyBefore returns the proxy that client-go chooses for the server, or nil.
+func proxyBefore(server *url.URL, config *rest.Config) *netfault.Proxy {
+	choose := config.Proxy
+	if choose == nil {
+		choose = utilnet.NewProxierWithNoProxyCIDR(http.ProxyFromEnvironment)
+	}
+	proxy, err := choose(&http.Request{URL: server})
+	switch {
+	case err != nil || proxy == nil: // The first request reports the error.
+		return nil
+	case config.Proxy != nil:
+		return netfault.ConfiguredProxy(proxy, "the kubeconfig's proxy-url", "remove proxy-url from the kubeconfig")
+	}
+	return netfault.EnvironmentProxy(proxy, server)
+}

@@ -1,0 +1,81 @@
+package registry
+
+import (
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/http"
+	"strings"
+
+	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
+
+	"github.com/devload/devload/internal/base/netfault"
+	"github.com/devload/devload/internal/base/problem"
+)
+
+// SpeaksPlainHTTP is what Go, and so containerd, says on finding no TLS.
+const SpeaksPlainHTTP = "server gave HTTP response to HTTPS client"
+
+// failure names the cause and the fix, and holds no credential.
+func (r *Repository) failure(step string, err error) error {
+	if err == nil || problem.CodeOf(err) != problem.Failed {
+		return err
+	}
+	host := r.name.RegistryStr()
+	cause := r.link.redact(err.Error())
+	busy, isBusy := errors.AsType[*busyError](err)
+	refusal, refused := errors.AsType[*transport.Error](err)
+	byProxy, proxied := errors.AsType[*netfault.ProxyError](err)
+	_, untrusted := errors.AsType[x509.UnknownAuthorityError](err)
+	switch {
+	case isBusy:
+		return problem.RegistryUnreachable.Errorf("%s %s: the registry %s (%s); %s",
+			step, r.name, busy.state(), r.link.redact(busy.Error()), fixForBusy(busy, host))
+	case refused:
+		return r.refused(step, refusal.StatusCode, cause)
+	case untrusted:
+		return problem.RegistryUntrusted.Errorf(
+			"the certificate of %s is signed by an unknown authority; pass that CA with --registry-ca FILE", host)
+	case strings.Contains(cause, SpeaksPlainHTTP):
+		return problem.RegistryPlainHTTP.Errorf(
+			"%s speaks plain HTTP and is not on loopback; if you trust the network to it, pass --registry-plain-http", host)
+	case proxied:
+		return problem.RegistryUnreachable.Errorf("%s %s: %s", step, r.name, r.link.redact(byProxy.Error()))
+	}
+	return problem.RegistryUnreachable.Errorf("%s %s: %s; %s", step, r.name, cause, checkThatItRuns)
+}
+
+const checkThatItRuns = "check that the registry runs, then try again"
+
+// refused is the failure of a request that the registry has answered with this status.
+func (r *Repository) refused(step string, status int, cause string) error {
+	fix := checkThatItRuns
+	switch {
+	case status == http.StatusNotFound:
+		return fmt.Errorf("%s %s: %s: %w", step, r.name, cause, fs.ErrNotExist)
+	case status == http.StatusUnauthorized || status == http.StatusForbidden:
+		return problem.RegistryAuth.Errorf(
+			"%s refuses access to %s (%s); run `docker login %[1]s`, and check the repository's name",
+			r.name.RegistryStr(), r.name.RepositoryStr(), http.StatusText(status))
+	case status == http.StatusRequestEntityTooLarge:
+		fix = "that is too large for the registry, or for a reverse proxy before it; " +
+			"raise its limit on a request's size, or make the image's layers smaller"
+	case status == http.StatusMethodNotAllowed:
+		fix = "the registry does not allow that; check that it is not read-only or a pull-through cache"
+	case status < http.StatusInternalServerError:
+		fix = "the registry rejects the request; check the repository's name, and that it takes this kind of image"
+	}
+	return problem.RegistryUnreachable.Errorf("%s %s: %s; %s", step, r.name, cause, fix)
+}
+
+func fixForBusy(busy *busyError, host string) string {
+	fix := "try again later"
+	if busy.retryAfter > 0 {
+		fix = fmt.Sprintf("try again in %s", busy.retryAfter)
+	}
+	if busy.limited {
+		fix += fmt.Sprintf(", or run `docker login %s` if an account has a higher limit", host)
+	}
+	return fix
+}

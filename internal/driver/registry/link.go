@@ -1,0 +1,158 @@
+package registry
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/google/go-containerregistry/pkg/authn"
+
+	"github.com/devload/devload/internal/base/netfault"
+	"github.com/devload/devload/internal/base/problem"
+)
+
+// silence is how long a connection may carry nothing, in either direction.
+const silence = time.Minute
+
+// link is the transport under a login. It refuses plain HTTP where that was not allowed.
+type link struct {
+	*http.Transport
+	plainAllowed bool
+	plain        atomic.Bool
+	secrets      sync.Map // Of strings.
+}
+
+func newLink(options Options) (*link, error) {
+	settings := &tls.Config{MinVersion: tls.VersionTLS12}
+	if len(options.CA) > 0 {
+		if settings.RootCAs, _ = x509.SystemCertPool(); settings.RootCAs == nil {
+			settings.RootCAs = x509.NewCertPool()
+		}
+		if !settings.RootCAs.AppendCertsFromPEM(options.CA) {
+			return nil, problem.Usage.Errorf("--registry-ca holds no certificate; give it a PEM file")
+		}
+	}
+	return &link{plainAllowed: options.PlainHTTP, Transport: &http.Transport{
+		Proxy: http.ProxyFromEnvironment, DialContext: dial, TLSClientConfig: settings,
+		TLSHandshakeTimeout: 10 * time.Second, MaxIdleConnsPerHost: 8, WriteBufferSize: 64 << 10, DisableCompression: true,
+		// After a long rest, a request must not take up a connection just as that is found silent.
+		IdleConnTimeout: silence / 2,
+	}}, nil
+}
+
+func (l *link) RoundTrip(request *http.Request) (*http.Response, error) {
+	plain := request.URL.Scheme == "http"
+	if plain && !l.plainAllowed && !IsLoopback(request.URL.Host) {
+		return nil, fmt.Errorf("%s would be reached by plain HTTP, which needs --registry-plain-http", request.URL.Host)
+	}
+	if _, secret, ok := strings.Cut(request.Header.Get("Authorization"), " "); ok {
+		l.secrets.Store(secret, true)
+	}
+	response, err := l.Transport.RoundTrip(request)
+	response, err = l.proxyFor(request).Blame(request, response, err)
+	if err != nil {
+		return nil, err
+	}
+	// This is the one place that sees the headers of every answer, also those of the login.
+	if err := asBusy(response); err != nil {
+		return nil, err
+	}
+	if strings.Contains(request.URL.Path, "/manifests/") {
+		l.plain.Store(plain)
+	}
+	return response, nil
+}
+
+// proxyFor returns nil for a request that goes directly. A login or a blob may be on another host than the registry.
+func (l *link) proxyFor(request *http.Request) *netfault.Proxy {
+	proxy, err := l.Proxy(request)
+	if err != nil || proxy == nil {
+		return nil
+	}
+	return netfault.EnvironmentProxy(proxy, request.URL)
+}
+
+func (l *link) hide(ctx context.Context, login authn.Authenticator) {
+	if c, err := authn.Authorization(ctx, login); err == nil {
+		for _, secret := range []string{c.Password, c.IdentityToken, c.RegistryToken, base64.StdEncoding.EncodeToString([]byte(c.Username + ":" + c.Password))} {
+			l.secrets.Store(secret, true)
+		}
+	}
+}
+
+// redact is for servers that quote the request in their complaint.
+func (l *link) redact(text string) string {
+	for key := range l.secrets.Range {
+		if secret, _ := key.(string); secret != "" {
+			text = strings.ReplaceAll(text, secret, "[hidden]")
+		}
+	}
+	return text
+}
+
+// IsLoopback reports whether HOST or HOST:PORT is this machine by its very name.
+func IsLoopback(address string) bool {
+	host, _, err := net.SplitHostPort(address)
+	if err != nil {
+		host = strings.Trim(address, "[]")
+	}
+	return host == "localhost" || strings.HasSuffix(host, ".localhost") || net.ParseIP(host).IsLoopback()
+}
+
+// dial tries IPv4 first for localhost: at ::1, a NodePort takes the connection and never answers.
+func dial(ctx context.Context, network, address string) (net.Conn, error) {
+	addresses := []string{address}
+	if host, port, _ := net.SplitHostPort(address); IsLoopback(address) && net.ParseIP(host) == nil {
+		addresses = []string{net.JoinHostPort("127.0.0.1", port), net.JoinHostPort("::1", port)}
+	}
+	var failures []error
+	for _, each := range addresses {
+		connection, err := (&net.Dialer{Timeout: 10 * time.Second}).DialContext(ctx, network, each)
+		if err == nil {
+			return watchedConn{connection}, nil
+		}
+		failures = append(failures, err)
+	}
+	return nil, failures[0]
+}
+
+// watchedConn fails once it has been silent, so that a stalled registry cannot hang a load.
+type watchedConn struct{ net.Conn }
+
+func (c watchedConn) Read(p []byte) (int, error) {
+	_ = c.SetDeadline(time.Now().Add(silence))
+	return stalled(c.Conn.Read(p))
+}
+
+func (c watchedConn) Write(p []byte) (int, error) {
+	_ = c.SetDeadline(time.Now().Add(silence))
+	return stalled(c.Conn.Write(p))
+}
+
+func stalled(n int, err error) (int, error) {
+	if timeout, ok := errors.AsType[net.Error](err); ok && timeout.Timeout() {
+		err = fmt.Errorf("the connection was silent for %s", silence)
+	}
+	return n, err
+}
+
+// LacksTLS reports whether a host answers a TLS greeting in plain HTTP. It sends no request.
+func LacksTLS(ctx context.Context, host string) bool {
+	connection, err := dial(ctx, "tcp", host)
+	if err != nil {
+		return false
+	}
+	defer connection.Close()
+	name, _, _ := net.SplitHostPort(host)
+	answer, ok := errors.AsType[tls.RecordHeaderError](tls.Client(connection, &tls.Config{ServerName: name}).HandshakeContext(ctx))
+	return ok && string(answer.RecordHeader[:]) == "HTTP/"
+}
