@@ -18,8 +18,10 @@ func Write(path string, data []byte, mode fs.FileMode) error {
 		return err
 	}
 	defer func() { _ = os.Remove(draft.Name()) }() // It is gone after the rename.
-	_, err = draft.Write(data)
-	if err = errors.Join(err, draft.Chmod(mode), draft.Close()); err != nil {
+	_, writeErr := draft.Write(data)
+	chmodErr := draft.Chmod(mode)
+	closeErr := draft.Close()
+	if err := errors.Join(writeErr, chmodErr, closeErr); err != nil {
 		return err
 	}
 	return Rename(draft.Name(), path)

@@ -40,14 +40,15 @@ func (b *blob) wantFrom(t *testing.T, receiver *Receiver, index int) {
 
 const (
 	overflowing = 2*queueLength*chunkSize + 1
-	patience    = 3 * time.Second
+	maxLag      = 3 * time.Second
 )
 
 func TestEachBlobIsReadOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		blobs := []*blob{newBlob(overflowing), newBlob(0), newBlob(chunkSize), newBlob(1)}
 		wants := [][]int{{0, 1, 2}, {0, 1}, {0}, {0}}
-		receivers, stop := Share(t.Context(), []Source{blobs[0].open, blobs[1].open, blobs[2].open, blobs[3].open}, wants, patience)
+		sources := []Source{blobs[0].open, blobs[1].open, blobs[2].open, blobs[3].open}
+		receivers, stop := Share(t.Context(), sources, wants, maxLag)
 		defer stop()
 		receivers[3].Close()
 		var running sync.WaitGroup
@@ -70,7 +71,7 @@ func TestEachBlobIsReadOnce(t *testing.T) {
 func TestLaggardReadsAgainByItself(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b := newBlob(overflowing)
-		receivers, stop := Share(t.Context(), []Source{b.open}, [][]int{{0}, {0}}, patience)
+		receivers, stop := Share(t.Context(), []Source{b.open}, [][]int{{0}, {0}}, maxLag)
 		defer stop()
 		b.wantFrom(t, receivers[0], 0) // The other has not started.
 		b.wantFrom(t, receivers[1], 0)
@@ -83,10 +84,11 @@ func TestLaggardReadsAgainByItself(t *testing.T) {
 func TestSlowReceiverThatHoldsNobodyUpStays(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b := newBlob(overflowing)
-		receivers, stop := Share(t.Context(), []Source{b.open}, [][]int{{0}, {}}, patience)
+		receivers, stop := Share(t.Context(), []Source{b.open}, [][]int{{0}, {}}, maxLag)
 		defer stop()
 		time.Sleep(time.Minute)
-		if b.wantFrom(t, receivers[0], 0); b.opens.Load() != 1 {
+		b.wantFrom(t, receivers[0], 0)
+		if b.opens.Load() != 1 {
 			t.Errorf("opened %d times", b.opens.Load())
 		}
 	})
@@ -97,7 +99,7 @@ func TestFailureReachesOnlyThoseWhoWantTheBlob(t *testing.T) {
 	broken := func(context.Context) (io.ReadCloser, error) {
 		return io.NopCloser(iotest.ErrReader(io.ErrUnexpectedEOF)), nil
 	}
-	receivers, stop := Share(t.Context(), []Source{broken, good.open}, [][]int{{0}, {1}}, patience)
+	receivers, stop := Share(t.Context(), []Source{broken, good.open}, [][]int{{0}, {1}}, maxLag)
 	defer stop()
 	if err := receivers[0].Copy(t.Context(), io.Discard, 0); !errors.Is(err, io.ErrUnexpectedEOF) {
 		t.Errorf("got %v", err)
@@ -112,7 +114,7 @@ func TestNoReceiverWaitsForABlobThatItDoesNotWant(t *testing.T) {
 			<-ctx.Done()
 			return nil, ctx.Err()
 		}
-		receivers, stop := Share(t.Context(), []Source{endless, top.open}, [][]int{{0, 1}, {1}}, patience)
+		receivers, stop := Share(t.Context(), []Source{endless, top.open}, [][]int{{0, 1}, {1}}, maxLag)
 		defer stop()
 		top.wantFrom(t, receivers[1], 1)
 	})
@@ -133,7 +135,8 @@ type gapMeter struct {
 }
 
 func (g *gapMeter) Write(p []byte) (int, error) {
-	g.longest, g.last = max(g.longest, time.Since(g.last)), time.Now()
+	g.longest = max(g.longest, time.Since(g.last))
+	g.last = time.Now()
 	return len(p), nil
 }
 
@@ -142,12 +145,12 @@ func TestSlowSourceShowsItsProgress(t *testing.T) {
 		slow := func(context.Context) (io.ReadCloser, error) {
 			return io.NopCloser(slowReader{bytes.NewReader(make([]byte, 100))}), nil
 		}
-		receivers, stop := Share(t.Context(), []Source{slow}, [][]int{{0}, {0}}, patience)
+		receivers, stop := Share(t.Context(), []Source{slow}, [][]int{{0}, {0}}, maxLag)
 		defer stop()
 		// The second starts late, and so has to skip what it has already from a read of its own.
 		for i, receiver := range receivers {
 			meter := &gapMeter{last: time.Now()}
-			if err := receiver.Copy(t.Context(), meter, 0); err != nil || meter.longest > patience+2*time.Second {
+			if err := receiver.Copy(t.Context(), meter, 0); err != nil || meter.longest > maxLag+2*time.Second {
 				t.Errorf("receiver %d heard nothing for %s, %v", i, meter.longest, err)
 			}
 		}

@@ -56,8 +56,8 @@ func (p *Proxy) Blame(request *http.Request, response *http.Response, err error)
 	return nil, &ProxyError{proxy: p, cause: err}
 }
 
-// isProxyRefusal is for plain HTTP, where a proxy answers in the server's place. API servers and registries
-// write their own refusals in JSON.
+// isProxyRefusal reports whether the proxy answered in the server's place, which it can do only over plain HTTP.
+// API servers and registries write their own refusals in JSON, and proxies do not.
 func isProxyRefusal(request *http.Request, response *http.Response) bool {
 	if request.URL.Scheme != "http" {
 		return false
@@ -87,12 +87,15 @@ type ProxyError struct {
 func (e *ProxyError) Unwrap() error { return e.cause }
 
 func (e *ProxyError) Error() string {
-	verdict, fix := "does not get the request through", "check that the proxy may and can reach it"
+	verdict := "does not get the request through"
+	fix := "check that the proxy may and can reach it"
 	switch {
 	case IsUnconnected(e.cause):
-		verdict, fix = "takes no connection", "check that the proxy runs"
+		verdict = "takes no connection"
+		fix = "check that the proxy runs"
 	case e.answered(http.StatusProxyAuthRequired):
-		verdict, fix = "wants a login", "check the user and password in "+e.proxy.setting
+		verdict = "wants a login"
+		fix = "check the user and password in " + e.proxy.setting
 	case e.answered(http.StatusForbidden):
 		verdict = "refuses the request"
 	}
@@ -107,7 +110,7 @@ func (e *ProxyError) IsGatewayFailure() bool {
 		e.answered(http.StatusGatewayTimeout)
 }
 
-// answered goes by the text, since that is all that net/http keeps of a refused CONNECT.
+// answered reports whether the proxy gave this status. net/http keeps only the text of a refused CONNECT.
 func (e *ProxyError) answered(status int) bool {
 	return strings.HasSuffix(e.cause.Error(), http.StatusText(status))
 }

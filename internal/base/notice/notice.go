@@ -11,7 +11,7 @@ import (
 // Notice is news for the user about work that goes on.
 type Notice struct {
 	Text string
-	// Pause is how long the work will now rest because a server asked for that. Such a rest is not a stall.
+	// Pause is how long the work will now wait because a server asked for that. Such a wait is not a stall.
 	Pause time.Duration
 }
 

@@ -10,7 +10,7 @@ import (
 // Code names one kind of failure. Codes appear in JSON output and never change.
 type Code string
 
-// Failures that the user mends by changing the command line or a file.
+// Failures that the user fixes by changing the command line or a file.
 const (
 	Usage  Code = "usage"
 	Config Code = "config"
@@ -46,16 +46,16 @@ const (
 	NodeFailed          Code = "node-failed"
 )
 
-type coded struct {
+type codedError struct {
 	code Code
 	error
 }
 
-func (c coded) Unwrap() error { return c.error }
+func (c codedError) Unwrap() error { return c.error }
 
 // Errorf is fmt.Errorf for an error that carries the code.
 func (c Code) Errorf(format string, args ...any) error {
-	return coded{c, fmt.Errorf(format, args...)}
+	return codedError{c, fmt.Errorf(format, args...)}
 }
 
 // Default gives err this code, unless it is nil or already has a more exact one.
@@ -63,30 +63,31 @@ func (c Code) Default(err error) error {
 	if err == nil || CodeOf(err) != Failed {
 		return err
 	}
-	return coded{c, err}
+	return codedError{c, err}
 }
 
 // CodeOf returns the outermost code in err's chain, or Failed if there is none.
 func CodeOf(err error) Code {
-	if found, ok := errors.AsType[coded](err); ok {
+	if found, ok := errors.AsType[codedError](err); ok {
 		return found.code
 	}
 	return Failed
 }
 
-// mended is an error that one command mends.
-type mended struct {
+// remediableError is an error that one command fixes.
+type remediableError struct {
 	error
 	command []string
 }
 
-func (m mended) Unwrap() error { return m.error }
+func (e remediableError) Unwrap() error { return e.error }
 
-// WithRemedy attaches that command. Its words never come from a message, which a cluster could have written.
-func WithRemedy(err error, command ...string) error { return mended{err, command} }
+// WithRemedy attaches the command that fixes err. The command is kept apart from the message and never parsed out
+// of it, since a message may quote text that a cluster wrote.
+func WithRemedy(err error, command ...string) error { return remediableError{err, command} }
 
-// RemedyOf returns nil if no command is known.
+// RemedyOf returns the command that WithRemedy attached, or nil.
 func RemedyOf(err error) []string {
-	found, _ := errors.AsType[mended](err)
+	found, _ := errors.AsType[remediableError](err)
 	return found.command
 }

@@ -24,7 +24,8 @@ func New() (*File, error) {
 	if err != nil {
 		return nil, diskError(err)
 	}
-	return &File{file: file, unlinked: os.Remove(file.Name()) == nil}, nil
+	removeErr := os.Remove(file.Name()) // Windows refuses while the file is open.
+	return &File{file: file, unlinked: removeErr == nil}, nil
 }
 
 // ErrDisk marks a failure of the temporary folder, as opposed to the stream's.
