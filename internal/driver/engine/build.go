@@ -9,6 +9,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"sync"
 
 	"github.com/moby/buildkit/session"
 	"github.com/moby/buildkit/session/filesync"
@@ -51,22 +52,18 @@ type SSHAgent struct {
 func (e *Engine) Build(ctx context.Context, request Build) (digest.Digest, error) {
 	ctx, cancel := e.supervised(ctx)
 	defer cancel()
-	services, err := e.buildSession(ctx, request)
+	services, err := e.newBuildSession(ctx, request)
 	if err != nil {
 		return "", err
 	}
-	served := make(chan struct{})
-	go func() {
-		defer close(served)
-		// A session that fails shows as a failed build.
-		_ = services.Run(ctx, func(ctx context.Context, protocol string, meta map[string][]string) (net.Conn, error) {
-			return e.api.DialHijack(ctx, "/session", protocol, meta)
-		})
-	}()
+	var serving sync.WaitGroup
+	serving.Go(func() {
+		_ = services.Run(ctx, e.dialBuildSession) // A session that fails shows as a failed build.
+	})
 	defer func() {
 		cancel()
 		_ = services.Close()
-		<-served
+		serving.Wait()
 	}()
 
 	args := map[string]*string{}
@@ -74,9 +71,14 @@ func (e *Engine) Build(ctx context.Context, request Build) (digest.Digest, error
 		args[key] = &value
 	}
 	answer, err := e.api.ImageBuild(ctx, nil, client.ImageBuildOptions{
-		Version: build.BuilderBuildKit, SessionID: services.ID(), RemoteContext: "client-session",
-		Tags: []string{request.Name}, Dockerfile: filepath.Base(request.Dockerfile), Target: request.Target,
-		BuildArgs: e.settings.ParseProxyConfig(e.host, args), Platforms: request.Platforms,
+		Version:       build.BuilderBuildKit,
+		SessionID:     services.ID(),
+		RemoteContext: "client-session",
+		Tags:          []string{request.Name},
+		Dockerfile:    filepath.Base(request.Dockerfile),
+		Target:        request.Target,
+		BuildArgs:     e.settings.ParseProxyConfig(e.host, args),
+		Platforms:     request.Platforms,
 	})
 	if err != nil {
 		return "", e.failure("start the build", err)
@@ -85,18 +87,26 @@ func (e *Engine) Build(ctx context.Context, request Build) (digest.Digest, error
 	return followBuild(answer.Body, newBuildLog(request.Log))
 }
 
-func (e *Engine) buildSession(ctx context.Context, request Build) (*session.Session, error) {
+func (e *Engine) dialBuildSession(ctx context.Context, protocol string, meta map[string][]string) (net.Conn, error) {
+	return e.api.DialHijack(ctx, "/session", protocol, meta)
+}
+
+// newBuildSession returns the services that BuildKit calls back: files, registry logins, secrets and SSH agents.
+func (e *Engine) newBuildSession(ctx context.Context, request Build) (*session.Session, error) {
 	// With the same key as last time, BuildKit asks only for the files that changed.
 	host, _ := os.Hostname()
 	services, err := session.NewSession(ctx, digest.FromString(host+"\x00"+request.Context).Encoded())
 	if err != nil {
 		return nil, err
 	}
+	paths := map[string]string{"context": request.Context, "dockerfile": filepath.Dir(request.Dockerfile)}
 	folders := filesync.StaticDirSource{}
-	for role, path := range map[string]string{"context": request.Context, "dockerfile": filepath.Dir(request.Dockerfile)} {
-		if folders[role], err = ownedByRoot(path); err != nil {
+	for role, path := range paths {
+		files, err := ownedByRoot(path)
+		if err != nil {
 			return nil, fmt.Errorf("read %s: %w", path, err)
 		}
+		folders[role] = files
 	}
 	services.Allow(filesync.NewFSSyncProvider(folders))
 	services.Allow(e.credentials())
@@ -138,7 +148,8 @@ func ownedByRoot(path string) (fsutil.FS, error) {
 // followBuild reads the engine's messages to the end: a failure arrives among them, after status 200.
 func followBuild(stream io.Reader, log *buildLog) (digest.Digest, error) {
 	var result build.Result
-	for decoder := json.NewDecoder(stream); ; {
+	decoder := json.NewDecoder(stream)
+	for {
 		var message jsonstream.Message
 		err := decoder.Decode(&message)
 		switch {

@@ -24,11 +24,14 @@ func newBuildLog(out io.Writer) *buildLog {
 	return &buildLog{out: out, steps: map[string]*buildStep{}}
 }
 
-// print passes over a message that it cannot read: the log is no reason to fail a build.
+// print skips a message that it cannot read, since the log is no reason to fail a build.
 func (l *buildLog) print(message json.RawMessage) {
 	var encoded []byte
+	if err := json.Unmarshal(message, &encoded); err != nil {
+		return
+	}
 	var update controlapi.StatusResponse
-	if json.Unmarshal(message, &encoded) != nil || update.UnmarshalVT(encoded) != nil {
+	if err := update.UnmarshalVT(encoded); err != nil {
 		return
 	}
 	for _, vertex := range update.GetVertexes() {
@@ -64,5 +67,6 @@ func outcomeOf(vertex *controlapi.Vertex) string {
 	case vertex.GetCached():
 		return "CACHED"
 	}
-	return fmt.Sprintf("DONE %.1fs", vertex.GetCompleted().AsTime().Sub(vertex.GetStarted().AsTime()).Seconds())
+	took := vertex.GetCompleted().AsTime().Sub(vertex.GetStarted().AsTime())
+	return fmt.Sprintf("DONE %.1fs", took.Seconds())
 }

@@ -1,14 +1,11 @@
 package engine
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
-	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -54,7 +51,7 @@ type Local interface {
 	Close()
 }
 
-// ConnectLocal is Connect for those who can also do with nerdctl.
+// ConnectLocal is Connect for callers that can also work with nerdctl.
 //
 // An engine that is only stopped is not replaced by another, which may hold an older image of the same name.
 func ConnectLocal(ctx context.Context) (Local, error) { return ChooseLocal(ctx, Connect) }
@@ -86,11 +83,11 @@ func ChooseLocal(ctx context.Context, connect func(context.Context) (*Engine, er
 	return nerdctl, nil
 }
 
-// nerdctlsToTry returns the installed programs that may stand in for the Docker engine that failed so.
+// nerdctlsToTry returns the installed programs that may be used in place of Docker, given how Docker failed.
 func nerdctlsToTry(dockerErr error) []kind {
 	switch installed := installedClient(); {
 	case installed == rancherDesktopClient && isAtDefaultSocket(dockerErr):
-		// It runs either Docker or containerd, so if its nerdctl answers, no Docker is stopped.
+		// Rancher Desktop runs either Docker or containerd. If its nerdctl answers, Docker is not merely stopped.
 		return installedOf([]kind{nerdctlKind})
 	case installed == noDockerClient && isDefaultSocketMissing(dockerErr):
 		return installedOf(nerdctlKinds)
@@ -127,45 +124,4 @@ func isAtDefaultSocket(err error) bool {
 func isDefaultSocketMissing(err error) bool {
 	failed, _ := errors.AsType[pingError](err)
 	return isAtDefaultSocket(err) && errors.Is(failed.cause, fs.ErrNotExist)
-}
-
-// dockerClient is what the docker command on PATH tells about the machine.
-type dockerClient int
-
-const (
-	// noDockerClient also covers a docker that only calls another engine's program.
-	noDockerClient dockerClient = iota
-	// rancherDesktopClient is on PATH in that product's containerd mode too.
-	rancherDesktopClient
-	ordinaryClient
-)
-
-func installedClient() dockerClient {
-	path, err := exec.LookPath("docker")
-	if err != nil {
-		return noDockerClient
-	}
-	target, err := filepath.EvalSymlinks(path)
-	switch {
-	case err != nil:
-		return ordinaryClient
-	case callsAnotherEngine(target):
-		return noDockerClient
-	case isInstalled(filepath.Join(filepath.Dir(target), "rdctl")):
-		return rancherDesktopClient
-	}
-	return ordinaryClient
-}
-
-// callsAnotherEngine recognises a link to such a program, and a short script that names one.
-func callsAnotherEngine(path string) bool {
-	const longestScript = 4 << 10
-	text := []byte(filepath.Base(path))
-	if info, err := os.Stat(path); err == nil && info.Size() <= longestScript {
-		script, _ := os.ReadFile(path) // One that cannot be read names nothing.
-		text = append(text, script...)
-	}
-	return slices.ContainsFunc([]kind{podmanKind, nerdctlKind, finchKind}, func(k kind) bool {
-		return bytes.Contains(text, []byte(k))
-	})
 }

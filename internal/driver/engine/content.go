@@ -29,8 +29,8 @@ type Content struct {
 	api        contentapi.ContentClient
 }
 
-// Content returns the content store, which closes with the engine. It proves that
-// this is the image store's by asking for the size of a blob that must be there.
+// Content returns the content store, which closes with the engine, and the size of the known blob.
+// That blob must be one of an image. Finding it proves that the store is the one that holds the engine's images.
 func (e *Engine) Content(ctx context.Context, known digest.Digest) (_ *Content, size int64, err error) {
 	e.contentMu.Lock()
 	content := e.content
@@ -93,7 +93,8 @@ func (c *Content) Open(ctx context.Context, blob digest.Digest) (io.ReadCloser, 
 		defer cancel()
 		return nil, blobError(ctx, blob, err)
 	}
-	return &blobReader{fail: func(err error) error { return blobError(ctx, blob, err) }, stream: stream, cancel: cancel}, nil
+	fail := func(err error) error { return blobError(ctx, blob, err) }
+	return &blobReader{fail: fail, stream: stream, cancel: cancel}, nil
 }
 
 func blobError(ctx context.Context, blob digest.Digest, err error) error {
@@ -104,7 +105,8 @@ func blobError(ctx context.Context, blob digest.Digest, err error) error {
 	case codes.NotFound:
 		err = fs.ErrNotExist
 	case codes.Unavailable:
-		err = problem.EngineUnreachable.Errorf("it stopped answering (%s); start Docker, then load again", status.Convert(err).Message())
+		err = problem.EngineUnreachable.Errorf("it stopped answering (%s); start Docker, then load again",
+			status.Convert(err).Message())
 	default:
 	}
 	return fmt.Errorf("read %s from the engine: %w", blob, err)

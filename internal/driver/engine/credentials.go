@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"os"
 	"path/filepath"
 
@@ -20,14 +21,20 @@ func (e *Engine) credentials() session.Attachable {
 		AuthConfigProvider: authprovider.LoadAuthConfig(e.settings),
 	})
 	server, isServer := provider.(auth.AuthServer)
-	if !isServer || hasConfigFolder() {
+	if !isServer {
 		return provider
 	}
-	return withoutClientTokens{server}
+	if err := makeConfigFolder(); err != nil {
+		return withoutClientTokens{server}
+	}
+	return provider
 }
 
-func hasConfigFolder() bool {
-	return filepath.IsAbs(config.Dir()) && os.MkdirAll(config.Dir(), 0o700) == nil
+func makeConfigFolder() error {
+	if !filepath.IsAbs(config.Dir()) {
+		return errors.New("there is no home folder")
+	}
+	return os.MkdirAll(config.Dir(), 0o700)
 }
 
 // withoutClientTokens leaves it to the engine to fetch a registry's tokens. To fetch them here, BuildKit keeps a seed

@@ -18,42 +18,68 @@ import (
 
 const defaultContext = "default"
 
-var password = regexp.MustCompile(`^(ssh|tcp|https?)://[^/@]*:.*@`)
+var passwordInAddress = regexp.MustCompile(`^(ssh|tcp|https?)://[^/@]*:.*@`)
 
 // endpoint chooses the engine as the docker command does. It does not use that
 // command's own package for it, which would bring in its whole telemetry stack.
 func endpoint(settings *configfile.ConfigFile, choice string) (host string, options []client.Opt, err error) {
-	chosen := docker.Endpoint{EndpointMeta: docker.EndpointMeta{Host: os.Getenv(client.EnvOverrideHost)}}
-	name := cmp.Or(os.Getenv("DOCKER_CONTEXT"), settings.CurrentContext, defaultContext)
-	if strings.Contains(choice, "://") {
-		chosen.Host = choice
-	} else if choice != "" {
-		chosen.Host, name = "", choice
-	}
-	if chosen.Host == "" && name != defaultContext {
-		if chosen, err = storedEndpoint(name); err != nil {
-			return "", nil, fmt.Errorf("read Docker context %q: %w; choose another with `docker context use`", name, err)
-		}
-	} else {
-		chosen.Host = cmp.Or(chosen.Host, client.DefaultDockerHost)
-		if chosen.TLSData, chosen.SkipTLSVerify, err = tlsFromEnvironment(); err != nil {
-			return "", nil, fmt.Errorf("read the engine's TLS files: %w; check DOCKER_CERT_PATH", err)
-		}
+	chosen, err := chooseEndpoint(settings, choice)
+	if err != nil {
+		return "", nil, err
 	}
 	// No engine takes a password this way, and every later message would repeat it.
-	if password.MatchString(chosen.Host) {
-		return "", nil, errors.New("the engine's address cannot hold a password; take it out of DOCKER_HOST, --node-engine or the Docker context")
+	if passwordInAddress.MatchString(chosen.Host) {
+		return "", nil, errors.New("the engine's address cannot hold a password; " +
+			"take it out of DOCKER_HOST, Options.NodeEngine or the Docker context")
 	}
 	options, err = chosen.ClientOpts()
 	if err != nil {
-		return "", nil, fmt.Errorf("use the Docker engine at %q: %w; check DOCKER_HOST and `docker context ls`", chosen.Host, err)
+		return "", nil, unusableHost(chosen.Host, err)
 	}
 	return chosen.Host, options, nil
 }
 
+func unusableHost(host string, err error) error {
+	return fmt.Errorf("use the Docker engine at %q: %w; check DOCKER_HOST and `docker context ls`", host, err)
+}
+
+// chooseEndpoint takes the choice, which is an address or a Docker context's name, before the environment.
+func chooseEndpoint(settings *configfile.ConfigFile, choice string) (docker.Endpoint, error) {
+	environmentHost := os.Getenv(client.EnvOverrideHost)
+	switch {
+	case strings.Contains(choice, "://"):
+		return hostEndpoint(choice)
+	case choice != "":
+		return contextEndpoint(choice)
+	case environmentHost != "":
+		return hostEndpoint(environmentHost)
+	}
+	return contextEndpoint(cmp.Or(os.Getenv("DOCKER_CONTEXT"), settings.CurrentContext, defaultContext))
+}
+
+func hostEndpoint(host string) (docker.Endpoint, error) {
+	data, skipVerify, err := tlsFromEnvironment()
+	if err != nil {
+		return docker.Endpoint{}, fmt.Errorf("read the engine's TLS files: %w; check DOCKER_CERT_PATH", err)
+	}
+	meta := docker.EndpointMeta{Host: host, SkipTLSVerify: skipVerify}
+	return docker.Endpoint{EndpointMeta: meta, TLSData: data}, nil
+}
+
+func contextEndpoint(name string) (docker.Endpoint, error) {
+	if name == defaultContext {
+		return hostEndpoint(client.DefaultDockerHost)
+	}
+	stored, err := storedEndpoint(name)
+	if err != nil {
+		return stored, fmt.Errorf("read Docker context %q: %w; choose another with `docker context use`", name, err)
+	}
+	return stored, nil
+}
+
 func storedEndpoint(name string) (docker.Endpoint, error) {
-	contexts := store.New(config.ContextStoreDir(), store.NewConfig(nil,
-		store.EndpointTypeGetter(docker.DockerEndpoint, func() any { return &docker.EndpointMeta{} })))
+	endpointType := store.EndpointTypeGetter(docker.DockerEndpoint, func() any { return &docker.EndpointMeta{} })
+	contexts := store.New(config.ContextStoreDir(), store.NewConfig(nil, endpointType))
 	metadata, err := contexts.GetMetadata(name)
 	if err != nil {
 		return docker.Endpoint{}, err

@@ -35,8 +35,8 @@ type Engine struct {
 	content   *Content
 }
 
-// Connect finds the engine by Docker's rules (DOCKER_HOST, DOCKER_CONTEXT, the
-// current context, the default socket), or with no Docker takes podman, and agrees on an API version with it.
+// Connect finds the engine by Docker's rules: DOCKER_HOST, DOCKER_CONTEXT, the current context, the default socket.
+// On a machine with no Docker it takes podman. It agrees on an API version with the engine.
 func Connect(ctx context.Context) (*Engine, error) { return ConnectTo(ctx, "") }
 
 // ConnectTo is Connect for an engine's address or a Docker context's name. Empty means the user's own engine.
@@ -52,8 +52,12 @@ func ConnectTo(ctx context.Context, choice string) (*Engine, error) {
 		return connectPodman(ctx)
 	}
 	docker, err := connectDocker(ctx, "")
-	if err == nil || chosen == dockerKind || !isDefaultSocketMissing(err) || installedClient() != noDockerClient {
+	if err == nil || chosen == dockerKind {
 		return docker, err
+	}
+	// A Docker that is only stopped is not replaced by podman, which may hold an older image of the same name.
+	if !isDefaultSocketMissing(err) || installedClient() != noDockerClient {
+		return nil, err
 	}
 	podman, podmanErr := connectPodman(ctx)
 	if errors.Is(podmanErr, errNoPodman) {
@@ -80,8 +84,7 @@ func (e *Engine) dial(ctx context.Context, options ...client.Opt) error {
 	api, err := client.New(append(options, client.WithHTTPHeaders(e.settings.HTTPHeaders))...)
 	if err != nil {
 		e.stop()
-		return problem.Config.Errorf("use the Docker engine at %q: %w; check DOCKER_HOST and `docker context ls`",
-			e.host, err)
+		return problem.Config.Errorf("%w", unusableHost(e.host, err))
 	}
 	e.api = api
 	ctx, cancel := context.WithTimeout(ctx, pingTimeout)
@@ -129,7 +132,7 @@ func (e *Engine) Platform(ctx context.Context) (ocispec.Platform, error) {
 	return ocispec.Platform{OS: version.Os, Architecture: version.Arch}, nil
 }
 
-// failure keeps "the engine is gone" apart from "the engine said no".
+// failure words the error of a request. An engine that is gone gets another code than one that refused.
 func (e *Engine) failure(step string, err error) error {
 	if client.IsErrConnectionFailed(err) && problem.CodeOf(err) == problem.Failed {
 		return e.unreachable(err)
@@ -138,24 +141,35 @@ func (e *Engine) failure(step string, err error) error {
 }
 
 func (e *Engine) unreachable(err error) error {
-	const start = "start Docker, or point DOCKER_HOST or `docker context use` at an engine that runs"
-	const daemonHint = "Is the docker daemon running?"
-	cause, fix := err.Error(), start
-	_, said, _ := strings.Cut(cause, "stderr=")
 	if e.foundByPodman {
-		return problem.EngineUnreachable.Errorf("cannot reach podman at %s: %s; check `podman info`", e.host, cause)
+		return problem.EngineUnreachable.Errorf("cannot reach podman at %s: %s; check `podman info`",
+			e.host, err.Error())
 	}
-	switch {
-	case strings.HasPrefix(e.host, "ssh://") && said != "" && !strings.Contains(said, daemonHint):
-		cause, fix = strings.TrimRight(said, ".\r\n"), "check that `ssh` logs in there without a prompt, and that `docker version` then works"
-	case errors.Is(err, fs.ErrPermission), strings.Contains(cause, "permission denied"):
-		cause, fix = "permission denied", "join the group that owns its socket (usually `sudo usermod -aG docker $USER`), then log in again"
-	case errors.Is(err, fs.ErrNotExist):
-		cause = "its socket does not exist"
-	case errors.Is(err, context.DeadlineExceeded):
-		cause = "it does not answer"
-	case strings.Contains(cause, daemonHint):
-		cause = "nothing listens there"
-	}
+	cause, fix := diagnose(e.host, err)
 	return problem.EngineUnreachable.Errorf("cannot reach the Docker engine at %s: %s; %s", e.host, cause, fix)
+}
+
+// diagnose says in plain words why a Docker engine did not answer, and what to do about it.
+func diagnose(host string, err error) (cause, fix string) {
+	const (
+		daemonHint = "Is the docker daemon running?"
+		start      = "start Docker, or point DOCKER_HOST or `docker context use` at an engine that runs"
+		checkSSH   = "check that `ssh` logs in there without a prompt, and that `docker version` then works"
+		joinGroup  = "join the group that owns its socket (usually `sudo usermod -aG docker $USER`), then log in again"
+	)
+	message := err.Error()
+	_, sshStderr, _ := strings.Cut(message, "stderr=")
+	switch {
+	case strings.HasPrefix(host, "ssh://") && sshStderr != "" && !strings.Contains(sshStderr, daemonHint):
+		return strings.TrimRight(sshStderr, ".\r\n"), checkSSH
+	case errors.Is(err, fs.ErrPermission), strings.Contains(message, "permission denied"):
+		return "permission denied", joinGroup
+	case errors.Is(err, fs.ErrNotExist):
+		return "its socket does not exist", start
+	case errors.Is(err, context.DeadlineExceeded):
+		return "it does not answer", start
+	case strings.Contains(message, daemonHint):
+		return "nothing listens there", start
+	}
+	return message, start
 }

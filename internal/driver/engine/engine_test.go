@@ -9,8 +9,13 @@ import (
 )
 
 func TestPasswordInTheAddressIsNeverShown(t *testing.T) {
-	for _, host := range []string{"ssh://me:secret@127.0.0.1:1", "tcp://me:secret@127.0.0.1:1", "ssh://me:secret/2@127.0.0.1:1"} {
-		if _, err := ConnectTo(t.Context(), host); problem.CodeOf(err) != problem.Config || strings.Contains(err.Error(), "secret") {
+	for _, host := range []string{
+		"ssh://me:secret@127.0.0.1:1",
+		"tcp://me:secret@127.0.0.1:1",
+		"ssh://me:secret/2@127.0.0.1:1",
+	} {
+		_, err := ConnectTo(t.Context(), host)
+		if problem.CodeOf(err) != problem.Config || strings.Contains(err.Error(), "secret") {
 			t.Errorf("%s gives %v", host, err)
 		}
 	}
@@ -21,12 +26,14 @@ func FuzzBuildMessages(f *testing.F) {
 	result := `{"aux": {"ID": "sha256:` + strings.Repeat("0", 64) + `"}}`
 	for _, seed := range []string{
 		result, result[:40], result + `{"errorDetail": {"message": "no"}}`, `{"aux": {"ID": "a"}}`, `{"stream": "a"}`,
-		`{"id": "moby.buildkit.trace", "aux": "CgoKAWEaAWIqADIAGgYKAWEiAWM="}` + result, // One step that starts, prints and ends.
+		// This trace has one step that starts, prints and ends.
+		`{"id": "moby.buildkit.trace", "aux": "CgoKAWEaAWIqADIAGgYKAWEiAWM="}` + result,
 	} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, stream string) {
-		if id, err := followBuild(strings.NewReader(stream), newBuildLog(io.Discard)); err == nil && id.Validate() != nil {
+		id, err := followBuild(strings.NewReader(stream), newBuildLog(io.Discard))
+		if err == nil && id.Validate() != nil {
 			t.Errorf("the build gave the ID %q", id)
 		}
 	})

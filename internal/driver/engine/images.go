@@ -46,7 +46,8 @@ func (e *Engine) Image(ctx context.Context, reference string) (Image, error) {
 	inspected, err := e.api.ImageInspect(ctx, reference)
 	if errdefs.IsNotFound(err) {
 		return Image{}, problem.ImageNotFound.Errorf(
-			"the Docker engine at %s has no image %q; build or pull it first, or check the name with `docker image ls`", e.host, reference)
+			"the Docker engine at %s has no image %q; build or pull it first, or check the name with `docker image ls`",
+			e.host, reference)
 	}
 	if err != nil {
 		return Image{}, e.failure(fmt.Sprintf("look up image %q", reference), err)
@@ -56,7 +57,11 @@ func (e *Engine) Image(ctx context.Context, reference string) (Image, error) {
 		return Image{}, err
 	}
 	found := Image{
-		ID: digest.Digest(inspected.ID), Store: store, Tags: inspected.RepoTags, Size: inspected.Size, Tagged: inspected.Metadata.LastTagTime,
+		ID:       digest.Digest(inspected.ID),
+		Store:    store,
+		Tags:     inspected.RepoTags,
+		Size:     inspected.Size,
+		Tagged:   inspected.Metadata.LastTagTime,
 		Platform: ocispec.Platform{OS: inspected.Os, Architecture: inspected.Architecture, Variant: inspected.Variant},
 	}
 	if err := found.ID.Validate(); err != nil {
@@ -68,7 +73,7 @@ func (e *Engine) Image(ctx context.Context, reference string) (Image, error) {
 	return found, nil
 }
 
-// storeOf asks the engine only when the image leaves a doubt, since that question is slow.
+// storeOf asks the engine only if the image's own description does not tell, since that request is slow.
 func (e *Engine) storeOf(ctx context.Context, inspected image.InspectResponse) (Store, error) {
 	if inspected.Descriptor != nil {
 		return ContainerdStore, nil
@@ -101,12 +106,12 @@ func (e *Engine) Save(ctx context.Context, id digest.Digest, to io.Writer) error
 	return nil
 }
 
-// PushAs pushes an image under a name that it carries only meanwhile. The image
-// must have a tag of its own: the engine deletes an image with its last name.
+// PushAs tags an image with the name, pushes it, and removes that tag again. The image must have another tag,
+// since the engine deletes an image with its last one.
 func (e *Engine) PushAs(ctx context.Context, id digest.Digest, name string) error {
 	ctx, done := e.supervised(ctx)
 	defer done()
-	// The tag goes even when ctx ends first, and even if the engine made it just then.
+	// The tag is removed even if ctx has ended, since the engine may have made it just before.
 	defer func() {
 		cleanup, cancel := context.WithTimeout(context.WithoutCancel(ctx), pingTimeout)
 		defer cancel()
@@ -121,7 +126,7 @@ func (e *Engine) PushAs(ctx context.Context, id digest.Digest, name string) erro
 		return e.failure("push", err)
 	}
 	defer progress.Close()
-	// The engine retries a refused connection for half a minute; its first retry tells enough.
+	// The engine retries a refused connection for half a minute, so its first retry is taken for the failure.
 	for message, err := range progress.JSONMessages(ctx) {
 		switch {
 		case err != nil:

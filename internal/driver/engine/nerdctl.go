@@ -17,7 +17,7 @@ const namespaceVariable = "CONTAINERD_NAMESPACE"
 
 // Nerdctl is a containerd that nerdctl drives, or a wrapper that runs nerdctl in a virtual machine.
 //
-// A wrapper shares only its arguments and its streams for certain, so no file or variable is used to talk to it.
+// A wrapper may not see this machine's files and variables, so only arguments and streams are used to talk to it.
 // It lists the images once: connect again to see a change.
 type Nerdctl struct {
 	kind kind
@@ -108,7 +108,7 @@ func (n *Nerdctl) SeesEnvironment() bool {
 	return err == nil && strings.HasPrefix(info.Path, "github.com/containerd/nerdctl")
 }
 
-// Doubt is a warning if this engine was taken only because another did not answer, and otherwise empty.
+// Doubt returns a warning if this engine was taken only because another did not answer, and otherwise nothing.
 func (n *Nerdctl) Doubt() string {
 	if len(n.passedOver) == 0 {
 		return ""

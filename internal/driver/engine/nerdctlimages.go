@@ -15,6 +15,7 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/devload/devload/internal/base/problem"
+	"github.com/devload/devload/internal/base/program"
 	"github.com/devload/devload/internal/driver/ociarchive"
 )
 
@@ -64,8 +65,8 @@ func (n *Nerdctl) Find(ctx context.Context, wanted string) (NerdctlImage, error)
 	return candidates[0], nil
 }
 
-// withoutCopies drops what an earlier load left of an image, or of its predecessor.
-// A copy that is newer than every other candidate came from elsewhere, so it may be the one that is meant.
+// withoutCopies drops the copies that earlier loads made, of this build of the image or of an older one.
+// A copy that is newer than every original came from elsewhere, so it stays: the user may mean that one.
 func withoutCopies(candidates []NerdctlImage) []NerdctlImage {
 	return slices.DeleteFunc(slices.Clone(candidates), func(loaded NerdctlImage) bool {
 		return loaded.isCopy && slices.ContainsFunc(candidates, func(original NerdctlImage) bool {
@@ -105,9 +106,11 @@ func (n *Nerdctl) notFound(wanted string) error {
 func (n *Nerdctl) ambiguous(wanted string, candidates []NerdctlImage) error {
 	var places []string
 	for _, each := range candidates {
-		places = append(places, fmt.Sprintf("%.12s in %s", each.ID.Encoded(), cmp.Or(each.namespace, "its own namespace")))
+		namespace := cmp.Or(each.namespace, "its own namespace")
+		places = append(places, fmt.Sprintf("%.12s in %s", each.ID.Encoded(), namespace))
 	}
-	return problem.Usage.Errorf("%s has different images as %q: %s; choose the namespace with %s, or load one by its ID",
+	return problem.Usage.Errorf(
+		"%s has different images as %q: %s; choose the namespace with %s, or load one by its ID",
 		n.Name(), wanted, strings.Join(places, ", "), namespaceVariable)
 }
 
@@ -174,7 +177,7 @@ func (n *Nerdctl) inspect(ctx context.Context, image listedImage, platform strin
 // Save writes one platform of an image as an archive.
 func (n *Nerdctl) Save(ctx context.Context, image NerdctlImage, variant NerdctlVariant, to io.Writer) error {
 	words := n.commandIn(image.namespace, "save", "--platform="+variant.listedPlatform, image.ID.String())
-	stderr, err := runTo(ctx, to, words)
+	stderr, err := program.Run(ctx, words, to, exitGrace)
 	if err != nil {
 		return commandError(ctx, err, stderr)
 	}

@@ -55,6 +55,7 @@ func (n *Nerdctl) listIn(ctx context.Context, namespace string) ([]listedImage, 
 	return images, nil
 }
 
+// mapAtOnce converts the inputs side by side, and keeps their order.
 func mapAtOnce[In, Out any](inputs []In, convert func(In) (Out, error)) ([]Out, error) {
 	outputs := make([]Out, len(inputs))
 	var group errgroup.Group
@@ -80,7 +81,8 @@ func tagsOf(listed []listedImage) []string {
 	var tags []string
 	for _, each := range listed {
 		named, err := reference.ParseNamed(each.Name)
-		if _, isTagged := named.(reference.Tagged); err == nil && isTagged {
+		_, isTagged := named.(reference.Tagged)
+		if err == nil && isTagged {
 			tags = append(tags, reference.FamiliarString(named))
 		}
 	}
@@ -106,11 +108,11 @@ func matches(listed []listedImage, wanted string) []listedImage {
 	return byID
 }
 
-// hasID takes few digits only after sha256:, since a name such as db would otherwise find an unrelated image.
+// hasID accepts a short ID only after "sha256:", since a name such as db would otherwise match an unrelated image.
 func (l listedImage) hasID(wanted string) bool {
 	const shortIDLength = 12
-	digits, isMarked := strings.CutPrefix(wanted, "sha256:")
-	isID := len(digits) >= shortIDLength || isMarked && digits != ""
+	digits, hasAlgorithm := strings.CutPrefix(wanted, "sha256:")
+	isID := len(digits) >= shortIDLength || (hasAlgorithm && digits != "")
 	return isID && strings.HasPrefix(l.Digest.Encoded(), digits)
 }
 

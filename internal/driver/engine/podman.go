@@ -22,8 +22,9 @@ import (
 	"github.com/devload/devload/internal/base/problem"
 )
 
-// serviceIdle ends a podman service that a killed run has left. It outlasts a long build, which does not use the service.
-const serviceIdle = "3600"
+// serviceIdleSeconds is when a podman service that a killed run has left ends by itself.
+// It must outlast a long build, during which the service gets no request.
+const serviceIdleSeconds = "3600"
 
 // errNoPodman means that podman is not installed, or has no machine where it needs one.
 var errNoPodman = errors.New("podman is not set up here")
@@ -33,7 +34,8 @@ func connectPodman(ctx context.Context) (*Engine, error) {
 	if err != nil {
 		return nil, problem.EngineUnreachable.Default(err)
 	}
-	podman := &Engine{host: address, settings: config.LoadDefaultConfigFile(io.Discard), stop: stop, foundByPodman: true}
+	settings := config.LoadDefaultConfigFile(io.Discard)
+	podman := &Engine{host: address, settings: settings, stop: stop, foundByPodman: true}
 	if err := podman.dial(ctx, client.WithHost(address)); err != nil {
 		return nil, err
 	}
@@ -62,22 +64,25 @@ func podmanAddress(ctx context.Context, system string) (address string, stop fun
 	return address, stop, err
 }
 
+// startPodman runs podman's service on a socket of its own, until stop.
 func startPodman(ctx context.Context) (address string, stop func(), err error) {
 	folder, err := os.MkdirTemp("", "devload-*")
 	if err != nil {
 		return "", nil, err
 	}
-	socket := filepath.Join(folder, "s")
+	socket := filepath.Join(folder, "s") // The path of a socket has to be short.
+	address = "unix://" + socket
 	lifetime, end := context.WithCancel(context.WithoutCancel(ctx))
-	service := exec.CommandContext(lifetime, "podman", "system", "service", "--time="+serviceIdle, "unix://"+socket)
-	var said bytes.Buffer
-	service.Stderr, service.WaitDelay = &said, time.Second
+	service := exec.CommandContext(lifetime, "podman", "system", "service", "--time="+serviceIdleSeconds, address)
+	var stderr bytes.Buffer
+	service.Stderr = &stderr
+	service.WaitDelay = time.Second
 	service.Cancel = func() error { return service.Process.Signal(os.Interrupt) }
 	ended := make(chan struct{})
 	go func() {
 		defer close(ended)
 		if err := service.Run(); err != nil {
-			fmt.Fprint(&said, err)
+			fmt.Fprint(&stderr, err)
 		}
 	}()
 	stop = func() {
@@ -85,21 +90,33 @@ func startPodman(ctx context.Context) (address string, stop func(), err error) {
 		<-ended
 		_ = os.RemoveAll(folder)
 	}
-	starting, cancel := context.WithTimeout(ctx, pingTimeout)
+	listening := awaitSocket(ctx, socket, ended)
+	if !listening {
+		stop()
+		return "", nil, problem.EngineUnreachable.Errorf(
+			"there is no Docker, and podman's service does not start: %s; check `podman info`",
+			strings.TrimSpace(stderr.String()))
+	}
+	return address, stop, nil
+}
+
+// awaitSocket reports whether the socket took a connection in time, and before its service ended.
+func awaitSocket(ctx context.Context, socket string, serviceEnded <-chan struct{}) bool {
+	ctx, cancel := context.WithTimeout(ctx, pingTimeout)
 	defer cancel()
+	var dialer net.Dialer
 	for {
-		if connection, err := new(net.Dialer).DialContext(starting, "unix", socket); err == nil {
+		if connection, err := dialer.DialContext(ctx, "unix", socket); err == nil {
 			_ = connection.Close()
-			return "unix://" + socket, stop, nil
+			return true
 		}
 		select {
 		case <-time.After(10 * time.Millisecond):
-			continue
-		case <-ended:
-		case <-starting.Done():
+		case <-serviceEnded:
+			return false
+		case <-ctx.Done():
+			return false
 		}
-		stop()
-		return "", nil, problem.EngineUnreachable.Errorf("there is no Docker, and podman's service does not start: %s; check `podman info`", strings.TrimSpace(said.String()))
 	}
 }
 
@@ -108,7 +125,8 @@ func (e *Engine) IsPodman(ctx context.Context) bool {
 	ctx, done := e.supervised(ctx)
 	defer done()
 	version, err := e.api.ServerVersion(ctx, client.ServerVersionOptions{})
-	return err == nil && slices.ContainsFunc(version.Components, func(c system.ComponentVersion) bool { return strings.HasPrefix(c.Name, "Podman") })
+	isPodman := func(component system.ComponentVersion) bool { return strings.HasPrefix(component.Name, "Podman") }
+	return err == nil && slices.ContainsFunc(version.Components, isPodman)
 }
 
 // FoundByPodman reports whether podman gave the engine's address. The docker command then uses another engine, if any.

@@ -56,7 +56,8 @@ func machineAddress(ctx context.Context) (string, error) {
 		return "", fmt.Errorf("podman describes %d machines as %s; set DOCKER_HOST to its socket", len(machines), name)
 	}
 	machine := machines[0]
-	pipe, socket := machine.ConnectionInfo.PodmanPipe.Path, machine.ConnectionInfo.PodmanSocket.Path
+	pipe := machine.ConnectionInfo.PodmanPipe.Path
+	socket := machine.ConnectionInfo.PodmanSocket.Path
 	switch {
 	case machine.State == "starting":
 		return "", fmt.Errorf("podman's machine %s is still starting; try again when it is up", name)
@@ -71,7 +72,8 @@ func machineAddress(ctx context.Context) (string, error) {
 	case socket != "":
 		return "unix://" + socket, nil
 	}
-	return "", fmt.Errorf("podman's machine %s has no socket; set DOCKER_HOST to what `podman machine start` prints", name)
+	return "", fmt.Errorf("podman's machine %s has no socket; "+
+		"set DOCKER_HOST to what `podman machine start` prints", name)
 }
 
 // PodmanService returns the address of the service that a podman program talks to, or nothing if it needs none.
@@ -79,7 +81,7 @@ func PodmanService(ctx context.Context, program string) (string, error) {
 	if os.Getenv("CONTAINER_CONNECTION") == "" {
 		host := os.Getenv("CONTAINER_HOST")
 		// On Linux, podman works on this machine unless it is told otherwise.
-		if host != "" || runtime.GOOS == "linux" && program == "podman" {
+		if host != "" || (runtime.GOOS == "linux" && program == "podman") {
 			return host, nil
 		}
 	}
@@ -93,7 +95,8 @@ func currentConnection(ctx context.Context, program string) (podmanConnection, e
 	if err != nil {
 		return podmanConnection{}, fmt.Errorf("list podman's connections: %w; check `podman info`", err)
 	}
-	name, host := os.Getenv("CONTAINER_CONNECTION"), os.Getenv("CONTAINER_HOST")
+	name := os.Getenv("CONTAINER_CONNECTION")
+	host := os.Getenv("CONTAINER_HOST")
 	at := slices.IndexFunc(connections, func(c podmanConnection) bool {
 		switch {
 		case name != "":
@@ -107,8 +110,8 @@ func currentConnection(ctx context.Context, program string) (podmanConnection, e
 	case at >= 0:
 		return connections[at], nil
 	case name != "" || host != "":
-		return podmanConnection{}, errors.New("CONTAINER_CONNECTION or CONTAINER_HOST names none of podman's machines; " +
-			"unset it, or set DOCKER_HOST")
+		return podmanConnection{}, errors.New(
+			"CONTAINER_CONNECTION or CONTAINER_HOST names none of podman's machines; unset it, or set DOCKER_HOST")
 	}
 	return podmanConnection{}, fmt.Errorf("%w: it has no machine; run `podman machine init --now`", errNoPodman)
 }

@@ -28,7 +28,8 @@ func podmanScript(defaultConnection string) string {
 			machine.name + "-root": fmt.Sprintf("ssh://root@127.0.0.1:%d/run/podman/podman.sock", port+1),
 		} {
 			connections = append(connections,
-				fmt.Sprintf(`{"Name": %q, "URI": %q, "IsMachine": true, "Default": %t}`, name, uri, name == defaultConnection))
+				fmt.Sprintf(`{"Name": %q, "URI": %q, "IsMachine": true, "Default": %t}`,
+					name, uri, name == defaultConnection))
 		}
 		fmt.Fprintf(&machines, `"machine inspect %s") printf %%s '[{"Name": %[1]q, "State": %q, "Rootful": %t,
 			"ConnectionInfo": {"PodmanSocket": {"Path": "/T/podman/%[1]s-api.sock"}, "PodmanPipe": %[4]s}}]' ;;`+"\n",
@@ -44,18 +45,24 @@ func podmanScript(defaultConnection string) string {
 
 func TestPodmanMachine(t *testing.T) {
 	for name, each := range map[string]struct{ defaultConnection, variable, value, want string }{
-		"one of several":      {defaultConnection: "work", want: "unix:///T/podman/work-api.sock"},
-		"rootful":             {defaultConnection: "big-root", want: "unix:///T/podman/big-api.sock"},
-		"pipe":                {defaultConnection: "windows", want: "npipe:////./pipe/podman-windows"},
-		"stopped":             {defaultConnection: "podman-machine-default", want: "is stopped; run `podman machine start podman-"},
-		"starting":            {defaultConnection: "slow", want: "still starting"},
-		"another user's":      {defaultConnection: "work-root", want: "`podman machine set --rootful=true work`"},
-		"none":                {want: "podman machine init"},
-		"chosen by name":      {"work", "CONTAINER_CONNECTION", "big-root", "unix:///T/podman/big-api.sock"},
-		"chosen by address":   {"work", "CONTAINER_HOST", "ssh://root@127.0.0.1:3/run/podman/podman.sock", "/big-api.sock"},
-		"chosen socket":       {"work", "CONTAINER_HOST", "unix:///mine.sock", "unix:///mine.sock"},
-		"unknown address":     {"work", "CONTAINER_HOST", "ssh://other.invalid/s", "names none of podman's machines"},
-		"on another computer": {"work", "CONTAINER_CONNECTION", "server", "no machine here: Error: server: VM does not exist"},
+		"one of several": {defaultConnection: "work", want: "unix:///T/podman/work-api.sock"},
+		"rootful":        {defaultConnection: "big-root", want: "unix:///T/podman/big-api.sock"},
+		"pipe":           {defaultConnection: "windows", want: "npipe:////./pipe/podman-windows"},
+		"stopped": {
+			defaultConnection: "podman-machine-default", want: "is stopped; run `podman machine start podman-",
+		},
+		"starting":       {defaultConnection: "slow", want: "still starting"},
+		"another user's": {defaultConnection: "work-root", want: "`podman machine set --rootful=true work`"},
+		"none":           {want: "podman machine init"},
+		"chosen by name": {"work", "CONTAINER_CONNECTION", "big-root", "unix:///T/podman/big-api.sock"},
+		"chosen by address": {
+			"work", "CONTAINER_HOST", "ssh://root@127.0.0.1:3/run/podman/podman.sock", "/big-api.sock",
+		},
+		"chosen socket":   {"work", "CONTAINER_HOST", "unix:///mine.sock", "unix:///mine.sock"},
+		"unknown address": {"work", "CONTAINER_HOST", "ssh://other.invalid/s", "names none of podman's machines"},
+		"on another computer": {
+			"work", "CONTAINER_CONNECTION", "server", "no machine here: Error: server: VM does not exist",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			withOnlyPrograms(t, map[string]string{"podman": podmanScript(each.defaultConnection)})

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/exec"
 	"regexp"
@@ -14,17 +13,23 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/devload/devload/internal/base/program"
 )
 
-// queryTimeout bounds a command that only looks something up.
-const queryTimeout = time.Minute
+const (
+	// queryTimeout bounds a command that only looks something up.
+	queryTimeout = time.Minute
+	// exitGrace is how long a wrapper's ssh may hold the output open after the wrapper has ended.
+	exitGrace = 3 * time.Second
+)
 
-func isInstalled(program string) bool {
-	_, err := exec.LookPath(program)
+func isInstalled(name string) bool {
+	_, err := exec.LookPath(name)
 	return err == nil
 }
 
-// isVisible is false of a path that this user may not examine, since it is then of no use.
+// isVisible reports whether the path exists and this user may examine it.
 func isVisible(path string) bool {
 	_, err := os.Stat(path)
 	return err == nil
@@ -35,7 +40,7 @@ func query(ctx context.Context, words ...string) ([]byte, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, queryTimeout, fmt.Errorf("no answer in %s", queryTimeout))
 	defer cancel()
 	var stdout bytes.Buffer
-	stderr, err := runTo(ctx, &stdout, words)
+	stderr, err := program.Run(ctx, words, &stdout, exitGrace)
 	if err != nil {
 		// Rancher Desktop's nerdctl says on standard output that it is not running.
 		return nil, commandError(ctx, err, cmp.Or(stderr, stdout.String()))
@@ -43,24 +48,11 @@ func query(ctx context.Context, words ...string) ([]byte, error) {
 	return stdout.Bytes(), nil
 }
 
-func runTo(ctx context.Context, stdout io.Writer, words []string) (stderr string, err error) {
-	var said strings.Builder
-	cmd := exec.CommandContext(ctx, words[0], words[1:]...)
-	cmd.Stdout = stdout
-	cmd.Stderr = &said
-	cmd.WaitDelay = 3 * time.Second // A wrapper's ssh may outlive it, and hold its output open.
-	err = cmd.Run()
-	if errors.Is(err, exec.ErrWaitDelay) {
-		err = nil
-	}
-	return said.String(), err
-}
-
-func commandError(ctx context.Context, err error, said string) error {
+func commandError(ctx context.Context, err error, printed string) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	if message := lastMessage(said); message != "" {
+	if message := lastMessage(printed); message != "" {
 		return errors.New(message)
 	}
 	return err
@@ -69,11 +61,11 @@ func commandError(ctx context.Context, err error, said string) error {
 // loggedMessage matches a line of logrus, which nerdctl, Finch, colima and Lima all write.
 var loggedMessage = regexp.MustCompile(`level=\w+ msg=("(?:[^"\\]|\\.)*")`)
 
-// lastMessage passes over a wrapper's report that the program inside it has failed.
+// lastMessage returns the last line that says something. It skips a wrapper's own "exit status 1".
 func lastMessage(output string) string {
 	for _, line := range slices.Backward(strings.Split(output, "\n")) {
 		if match := loggedMessage.FindStringSubmatch(line); match != nil {
-			line, _ = strconv.Unquote(match[1]) // A line that is not understood is passed over.
+			line, _ = strconv.Unquote(match[1]) // A line that is not understood is skipped.
 		}
 		line = strings.Join(strings.Fields(line), " ")
 		if line != "" && !strings.HasPrefix(line, "exit status") {

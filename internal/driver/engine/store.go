@@ -11,7 +11,7 @@ import (
 	"github.com/moby/moby/client"
 )
 
-// UnpackFailure starts the line with which a load reports a broken image, and still succeeds.
+// UnpackFailure starts the line with which `docker load` reports a broken image, though it then exits with 0.
 const UnpackFailure = "Error unpacking image"
 
 // Load is `docker load`. A failure arrives among the engine's messages, after status 200.
@@ -23,9 +23,11 @@ func (e *Engine) Load(ctx context.Context, archive io.Reader) error {
 		return e.failure("send the archive", err)
 	}
 	defer messages.Close()
-	for decoder := json.NewDecoder(messages); ; {
+	decoder := json.NewDecoder(messages)
+	for {
 		var message jsonstream.Message
-		switch err := decoder.Decode(&message); {
+		err := decoder.Decode(&message)
+		switch {
 		case errors.Is(err, io.EOF):
 			return nil
 		case err != nil:

@@ -11,18 +11,29 @@ import (
 
 const pingInterval = 10 * time.Second
 
-// supervised ends a request if the engine freezes. A deadline would not do, since
-// a healthy engine may be silent for minutes while it packs a large image.
+// supervised returns a context for a request, which is cancelled if the engine stops answering pings.
+// A deadline would not do, since a healthy engine may be silent for minutes while it packs a large image.
 func (e *Engine) supervised(parent context.Context) (ctx context.Context, done func()) {
 	ctx, cancel := context.WithCancelCause(parent)
-	go func() {
-		for sleep.For(ctx, pingInterval) == nil {
-			pinging, stop := context.WithTimeout(ctx, pingTimeout)
-			_, err := e.api.Ping(pinging, client.PingOptions{})
-			if stop(); err != nil {
-				cancel(e.unreachable(err))
-			}
-		}
-	}()
+	// Nothing waits for this goroutine: it holds nothing, and ends with ctx.
+	go func() { cancel(e.pingUntilFailure(ctx)) }()
 	return ctx, func() { cancel(nil) }
+}
+
+func (e *Engine) pingUntilFailure(ctx context.Context) error {
+	for {
+		if err := sleep.For(ctx, pingInterval); err != nil {
+			return err
+		}
+		if err := e.ping(ctx); err != nil {
+			return e.unreachable(err)
+		}
+	}
+}
+
+func (e *Engine) ping(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, pingTimeout)
+	defer cancel()
+	_, err := e.api.Ping(ctx, client.PingOptions{})
+	return err
 }

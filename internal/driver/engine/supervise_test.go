@@ -29,7 +29,11 @@ func (p pipes) Accept() (net.Conn, error) {
 	return nil, net.ErrClosed
 }
 
-func (p pipes) Close() error { close(p); return nil }
+func (p pipes) Close() error {
+	close(p)
+	return nil
+}
+
 func (pipes) Addr() net.Addr { return &net.UnixAddr{} }
 
 func (p pipes) dial(context.Context, string, string) (net.Conn, error) {
@@ -41,10 +45,12 @@ func (p pipes) dial(context.Context, string, string) (net.Conn, error) {
 func engineServedBy(t *testing.T, handler http.HandlerFunc) *Engine {
 	t.Helper()
 	const host = "unix:///in-process"
-	listener, server := make(pipes), &http.Server{Handler: handler}
+	listener := make(pipes)
+	server := &http.Server{Handler: handler}
 	go func() { _ = server.Serve(listener) }()
 	t.Cleanup(func() { _ = server.Close() })
-	api, err := client.New(client.WithHost(host), client.WithDialContext(listener.dial), client.WithAPIVersion(client.MaxAPIVersion))
+	api, err := client.New(
+		client.WithHost(host), client.WithDialContext(listener.dial), client.WithAPIVersion(client.MaxAPIVersion))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -62,14 +68,17 @@ func TestFrozenEngineEndsEveryRequest(t *testing.T) {
 		"Containers": func(ctx context.Context, e *Engine) error { return errorOf(e.Containers(ctx, "label")) },
 		"Exec":       func(ctx context.Context, e *Engine) error { return errorOf(e.Exec(ctx, "node", "sh")) },
 		"Image":      func(ctx context.Context, e *Engine) error { return errorOf(e.Image(ctx, "app")) },
-		"IsPodman":   func(ctx context.Context, e *Engine) error { e.IsPodman(ctx); return errorOf(e.Platform(ctx)) },
-		"Load":       func(ctx context.Context, e *Engine) error { return e.Load(ctx, strings.NewReader("archive")) },
-		"Platform":   func(ctx context.Context, e *Engine) error { return errorOf(e.Platform(ctx)) },
-		"PushAs":     func(ctx context.Context, e *Engine) error { return e.PushAs(ctx, id, "localhost:1/app:dev") },
-		"Save":       func(ctx context.Context, e *Engine) error { return e.Save(ctx, id, io.Discard) },
-		"Tag":        func(ctx context.Context, e *Engine) error { return e.Tag(ctx, "app", "app:dev") },
-		"Tags":       func(ctx context.Context, e *Engine) error { return errorOf(e.Tags(ctx)) },
-		"Untag":      func(ctx context.Context, e *Engine) error { return e.Untag(ctx, "app") },
+		"IsPodman": func(ctx context.Context, e *Engine) error {
+			e.IsPodman(ctx) // It returns no error, so the next request shows the failure.
+			return errorOf(e.Platform(ctx))
+		},
+		"Load":     func(ctx context.Context, e *Engine) error { return e.Load(ctx, strings.NewReader("archive")) },
+		"Platform": func(ctx context.Context, e *Engine) error { return errorOf(e.Platform(ctx)) },
+		"PushAs":   func(ctx context.Context, e *Engine) error { return e.PushAs(ctx, id, "localhost:1/app:dev") },
+		"Save":     func(ctx context.Context, e *Engine) error { return e.Save(ctx, id, io.Discard) },
+		"Tag":      func(ctx context.Context, e *Engine) error { return e.Tag(ctx, "app", "app:dev") },
+		"Tags":     func(ctx context.Context, e *Engine) error { return errorOf(e.Tags(ctx)) },
+		"Untag":    func(ctx context.Context, e *Engine) error { return e.Untag(ctx, "app") },
 	} {
 		for _, moment := range []string{"before its answer", "within its answer"} {
 			t.Run(name+" "+moment, func(t *testing.T) {
@@ -85,10 +94,11 @@ func TestFrozenEngineEndsEveryRequest(t *testing.T) {
 					ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
 					defer cancel()
 					err := request(ctx, docker)
-					if answered := name == "Tag" && moment == "within its answer"; answered && err == nil {
+					if name == "Tag" && moment == "within its answer" && err == nil {
 						return // Its status is all of its answer.
 					}
-					if ctx.Err() != nil || problem.CodeOf(err) != problem.EngineUnreachable || !strings.Contains(err.Error(), "it does not answer") {
+					isUnreachable := problem.CodeOf(err) == problem.EngineUnreachable
+					if ctx.Err() != nil || !isUnreachable || !strings.Contains(err.Error(), "it does not answer") {
 						t.Errorf("got %v; the hour has passed: %t", err, ctx.Err() != nil)
 					}
 				})

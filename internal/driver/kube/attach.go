@@ -16,7 +16,7 @@ import (
 func (c *Client) Attach(ctx context.Context, namespace, pod string, stdin io.Reader, stdout, stderr io.Writer) error {
 	request := Pods.object(c, http.MethodPost, namespace, pod).SubResource("attach")
 	address := request.Param("stdin", "true").Param("stdout", "true").Param("stderr", "true").URL()
-	// When ctx ends, client-go returns without waiting for its copying.
+	// When ctx ends, client-go returns while it may still be writing. So it writes to pipes, which are closed here.
 	var copying sync.WaitGroup
 	defer copying.Wait()
 	through := func(to io.Writer) *io.PipeWriter {
@@ -27,16 +27,17 @@ func (c *Client) Attach(ctx context.Context, namespace, pod string, stdin io.Rea
 		})
 		return writer
 	}
-	output, errorOutput := through(stdout), through(stderr)
+	output := through(stdout)
 	defer output.Close()
+	errorOutput := through(stderr)
 	defer errorOutput.Close()
 	streams := remotecommand.StreamOptions{Stdin: stdin, Stdout: output, Stderr: errorOutput}
-	return c.upgraded(ctx, func(config *rest.Config) error {
+	return c.retryUpgrade(ctx, func(config *rest.Config) error {
 		executor, err := newExecutor(config, address)
 		if err != nil {
 			return err
 		}
-		return executor.StreamWithContext(silenced(ctx), streams)
+		return executor.StreamWithContext(withoutLogging(ctx), streams)
 	})
 }
 

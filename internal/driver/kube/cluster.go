@@ -19,7 +19,8 @@ func (c *Client) ListNodes(ctx context.Context) ([]corev1.Node, error) {
 	nodes, err := Nodes.List(ctx, c, "", Selector{})
 	switch {
 	case apierrors.IsForbidden(err):
-		return nil, problem.ClusterUnreachable.Errorf("context %q may not list nodes: %w; use a context that may", c.Context, err)
+		return nil, problem.ClusterUnreachable.Errorf("context %q may not list nodes: %w; use a context that may",
+			c.Context, err)
 	case err != nil:
 		return nil, problem.ClusterUnreachable.Errorf("%w", c.explain(err))
 	}
@@ -51,7 +52,7 @@ func (c *Client) PublishedAuthorities(ctx context.Context) ([]byte, error) {
 	return []byte(published.Data["ca.crt"]), nil
 }
 
-// Identity tells this cluster from every other, and from one made anew at the same address.
+// Identity returns an ID that no other cluster has, not even one that is made anew at the same address.
 func (c *Client) Identity(ctx context.Context) (string, error) {
 	system, err := Namespaces.Get(ctx, c, "", "kube-system")
 	if err == nil && system.UID != "" {

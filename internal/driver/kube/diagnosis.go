@@ -23,7 +23,8 @@ func (c *Client) ImageGCThreshold(ctx context.Context, node string) (int, error)
 
 // LastEvent returns the latest of a pod's events that starts with the prefix, or nothing.
 func (c *Client) LastEvent(ctx context.Context, pod corev1.Pod, prefix string) string {
-	events, _ := Resource[corev1.Event]{coreGroup, "events"}.List(ctx, c, pod.Namespace, Selector{Fields: "involvedObject.uid=" + string(pod.UID)})
+	aboutPod := Selector{Fields: "involvedObject.uid=" + string(pod.UID)}
+	events, _ := Resource[corev1.Event]{coreGroup, "events"}.List(ctx, c, pod.Namespace, aboutPod)
 	var latest corev1.Event
 	for _, event := range events {
 		if strings.HasPrefix(event.Message, prefix) && !event.LastTimestamp.Before(&latest.LastTimestamp) {
@@ -43,7 +44,8 @@ func (c *Client) LastLines(ctx context.Context, pod corev1.Pod, container string
 			continue
 		}
 		text, _ := io.ReadAll(io.LimitReader(stream, 64<<10)) // Whatever came is worth showing.
-		if _ = stream.Close(); len(text) > 0 {
+		_ = stream.Close()
+		if len(text) > 0 {
 			return strings.TrimSpace(string(text))
 		}
 	}

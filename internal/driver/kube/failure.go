@@ -31,7 +31,7 @@ func (c *Client) explain(err error) error {
 	if byProxy {
 		return unreachable // The proxy's error has its own fix.
 	}
-	return fmt.Errorf("%w; %s, or choose another cluster with --context", unreachable, fixFor(err))
+	return fmt.Errorf("%w; %s, or choose another cluster with Options.Context", unreachable, fixFor(err))
 }
 
 const fetchKubeconfig = "fetch the cluster's kubeconfig again"
@@ -47,7 +47,7 @@ func fixFor(err error) string {
 		return fetchKubeconfig
 	case unknownName:
 		return "check the server's name in the kubeconfig and your network or VPN"
-	case isSilence(err):
+	case isTimeout(err):
 		return "check that the cluster is not paused or overloaded and that your network or VPN reaches it"
 	case netfault.IsUnconnected(err):
 		return "start the cluster"

@@ -20,16 +20,15 @@ import (
 	"github.com/devload/devload/internal/base/sleep"
 )
 
-// IsReady reports whether a pod serves, and is not on its way out.
+// IsReady reports whether a pod is Ready, and is not being deleted.
 func IsReady(pod corev1.Pod) bool {
-	return pod.DeletionTimestamp == nil && slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
-	})
+	isReady := func(c corev1.PodCondition) bool { return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue }
+	return pod.DeletionTimestamp == nil && slices.ContainsFunc(pod.Status.Conditions, isReady)
 }
 
 // Forward opens a port on loopback that leads to a Service's first port, until stop.
-// Once stop returns, no new connection is made. It does not wait for client-go's goodbye on the last one,
-// which has no limit on a frozen link.
+// Once stop returns, no new connection is made. stop does not wait for client-go to close the last one,
+// since that never ends if the network has frozen.
 func (c *Client) Forward(ctx context.Context, namespace, name string) (address string, stop func(), err error) {
 	service, err := Services.Get(ctx, c, namespace, name)
 	if err != nil {
@@ -41,13 +40,14 @@ func (c *Client) Forward(ctx context.Context, namespace, name string) (address s
 	}
 	ready := slices.IndexFunc(pods, IsReady)
 	if ready < 0 || len(service.Spec.Ports) == 0 {
-		return "", nil, fmt.Errorf("no pod of Service %s/%s is ready; see `kubectl -n %[1]s describe pods`", namespace, name)
+		return "", nil, fmt.Errorf("no pod of Service %s/%s is ready; see `kubectl -n %[1]s describe pods`",
+			namespace, name)
 	}
 	port := service.Spec.Ports[0].Port
 	if target := service.Spec.Ports[0].TargetPort.IntVal; target != 0 {
 		port = target
 	}
-	ctx, cancel := context.WithCancel(silenced(ctx))
+	ctx, cancel := context.WithCancel(withoutLogging(ctx))
 	tunnel := &forwarding{client: c, pod: pods[ready], podPort: port}
 	if err := tunnel.open(ctx); err != nil {
 		cancel()
@@ -94,7 +94,7 @@ func (f *forwarding) keepOpen(ctx context.Context) {
 }
 
 func (f *forwarding) open(ctx context.Context) error {
-	return f.client.upgraded(ctx, func(config *rest.Config) error { return f.connect(ctx, config) })
+	return f.client.retryUpgrade(ctx, func(config *rest.Config) error { return f.connect(ctx, config) })
 }
 
 func (f *forwarding) connect(ctx context.Context, config *rest.Config) error {
@@ -118,7 +118,7 @@ func (f *forwarding) connect(ctx context.Context, config *rest.Config) error {
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	case <-time.After(answerTimeout):
-		return silenceError{answerTimeout}
+		return timeoutError{answerTimeout}
 	}
 	opened, err := forwarder.GetPorts()
 	if err != nil {

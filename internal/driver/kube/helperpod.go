@@ -17,7 +17,7 @@ const (
 	helperValue = "helper"
 	// staleAfter is how long a finished helper may still be read by the devload that made it.
 	staleAfter = time.Minute
-	// helperLifetime bounds a helper that is no shell, which ends with its connection.
+	// helperLifetime bounds a helper that runs one command. A helper that is a shell ends with its connection instead.
 	helperLifetime = 30 * time.Minute
 	cleanupTimeout = 5 * time.Second
 )
@@ -31,11 +31,14 @@ type Helper struct {
 // StartHelper creates a pod that tolerates every taint and never restarts. It
 // first deletes the helpers that a killed run has left on the node.
 func (c *Client) StartHelper(ctx context.Context, namespace, node string, spec corev1.PodSpec) (*Helper, error) {
-	c.sweepHelpers(ctx, namespace, node)
-	spec.NodeName, spec.RestartPolicy = node, corev1.RestartPolicyNever
+	c.deleteStaleHelpers(ctx, namespace, node)
+	spec.NodeName = node
+	spec.RestartPolicy = corev1.RestartPolicyNever
 	spec.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
-	spec.AutomountServiceAccountToken, spec.EnableServiceLinks, spec.TerminationGracePeriodSeconds = new(false), new(false), new(int64(0))
-	if !spec.Containers[0].Stdin {
+	spec.AutomountServiceAccountToken = new(false)
+	spec.EnableServiceLinks = new(false)
+	spec.TerminationGracePeriodSeconds = new(int64(0))
+	if !isShell(spec) {
 		spec.ActiveDeadlineSeconds = new(int64(helperLifetime.Seconds()))
 	}
 	// With a name that devload chose, a repeated request cannot make a second pod, and a failed one can be undone.
@@ -64,25 +67,41 @@ func (h *Helper) create(ctx context.Context, spec corev1.PodSpec) error {
 	return err
 }
 
-// IsHelper tells devload's own short-lived pods.
+// IsHelper reports whether a pod is one that StartHelper made.
 func IsHelper(pod corev1.Pod) bool {
 	return pod.Labels[ManagedBy] == Manager && pod.Labels[helperLabel] == helperValue
 }
 
-func (c *Client) sweepHelpers(ctx context.Context, namespace, node string) {
-	left, _ := Pods.List(ctx, c, namespace, Selector{Labels: ManagedBy + "=" + Manager, Fields: "spec.nodeName=" + node}) // Only tidying.
-	for _, pod := range left {
-		finished := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
-		isShell, age := pod.Spec.Containers[0].Stdin, time.Since(pod.CreationTimestamp.Time)
-		// A shell that has ended has nothing more to tell, and one that runs is in use.
-		if IsHelper(pod) && (finished && (isShell || age > staleAfter) || age > helperLifetime && (!isShell || pod.Status.Phase == corev1.PodPending)) {
+func isShell(spec corev1.PodSpec) bool { return spec.Containers[0].Stdin }
+
+// deleteStaleHelpers ignores failures, since the new helper does not depend on it.
+func (c *Client) deleteStaleHelpers(ctx context.Context, namespace, node string) {
+	ownOnNode := Selector{Labels: ManagedBy + "=" + Manager, Fields: "spec.nodeName=" + node}
+	pods, _ := Pods.List(ctx, c, namespace, ownOnNode)
+	for _, pod := range pods {
+		if IsHelper(pod) && isStale(pod) {
 			_ = Pods.Delete(ctx, c, namespace, pod.Name)
 		}
 	}
 }
 
-// Await watches the pod until settled returns true or an error.
-func (h *Helper) Await(ctx context.Context, settled func(corev1.Pod) (bool, error)) error {
+// isStale reports whether no other run of devload can still need a helper.
+func isStale(pod corev1.Pod) bool {
+	age := time.Since(pod.CreationTimestamp.Time)
+	finished := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+	switch {
+	case finished && isShell(pod.Spec):
+		return true // Nobody reads a shell's log or status.
+	case finished:
+		return age > staleAfter
+	case isShell(pod.Spec) && pod.Status.Phase != corev1.PodPending:
+		return false // A shell that runs is in use, however old it is.
+	}
+	return age > helperLifetime
+}
+
+// Await watches the pod until done returns true or an error.
+func (h *Helper) Await(ctx context.Context, done func(corev1.Pod) (bool, error)) error {
 	phase := corev1.PodPending
 	wait := Wait{On: []Subject{Pods.Named(h.Namespace, h.Name)}}
 	err := h.client.Until(ctx, wait, func() (bool, error) {
@@ -91,7 +110,7 @@ func (h *Helper) Await(ctx context.Context, settled func(corev1.Pod) (bool, erro
 			return false, fmt.Errorf("watch pod %s/%s: %w", h.Namespace, h.Name, err)
 		}
 		phase = pod.Status.Phase
-		return settled(pod)
+		return done(pod)
 	})
 	if err != nil && ctx.Err() != nil {
 		return fmt.Errorf("pod %s/%s is still %s: %w", h.Namespace, h.Name, phase, context.Cause(ctx))
@@ -99,7 +118,7 @@ func (h *Helper) Await(ctx context.Context, settled func(corev1.Pod) (bool, erro
 	return err
 }
 
-// Remove deletes the pod, also after an interrupt. If that fails, a later run sweeps it.
+// Remove deletes the pod, also after an interrupt. If that fails, a later run deletes it.
 func (h *Helper) Remove(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)
 	defer cancel()

@@ -64,6 +64,32 @@ func TestALostAnswerLeavesNoStrayPod(t *testing.T) {
 	})
 }
 
+func TestWhichHelpersAreStale(t *testing.T) {
+	for _, test := range []struct {
+		isShell bool
+		phase   corev1.PodPhase
+		age     time.Duration
+		want    bool
+	}{
+		{true, corev1.PodFailed, time.Second, true},
+		{true, corev1.PodRunning, time.Hour, false},
+		{true, corev1.PodPending, 2 * time.Minute, false},
+		{true, corev1.PodPending, time.Hour, true},
+		{false, corev1.PodSucceeded, time.Second, false},
+		{false, corev1.PodSucceeded, 2 * time.Minute, true},
+		{false, corev1.PodRunning, 2 * time.Minute, false},
+		{false, corev1.PodRunning, time.Hour, true},
+	} {
+		var pod corev1.Pod
+		pod.CreationTimestamp.Time = time.Now().Add(-test.age)
+		pod.Spec.Containers = []corev1.Container{{Stdin: test.isShell}}
+		pod.Status.Phase = test.phase
+		if got := isStale(pod); got != test.want {
+			t.Errorf("got %t for %+v", got, test)
+		}
+	}
+}
+
 // startsAfter is how long the pod of awaitPod is pending. It is no multiple of any interval between checks.
 const startsAfter = 20*time.Second + 37*time.Millisecond
 
@@ -106,7 +132,8 @@ func reportChange() http.HandlerFunc {
 			return
 		case <-time.After(time.Until(started)):
 		}
-		fmt.Fprintln(w, `{"type": "MODIFIED", "object": {"apiVersion": "meta.k8s.io/v1", "kind": "PartialObjectMetadata"}}`)
+		const object = `{"apiVersion": "meta.k8s.io/v1", "kind": "PartialObjectMetadata"}`
+		fmt.Fprintln(w, `{"type": "MODIFIED", "object": `+object+`}`)
 		_ = http.NewResponseController(w).Flush()
 		staySilent(w, r)
 	}

@@ -50,16 +50,21 @@ func TestSeveralFilesWithRelativePathsAndAPlugin(t *testing.T) {
 	}))
 	defer server.Close()
 	folder := t.TempDir()
-	write(t, folder+"/cluster/ca.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})))
-	write(t, folder+"/user/login", `#!/bin/sh
-echo '{"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", "status": {"token": "from-the-plugin"}}'`)
+	authority := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
+	write(t, folder+"/cluster/ca.pem", string(authority))
+	const credential = `{"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", ` +
+		`"status": {"token": "from-the-plugin"}}`
+	write(t, folder+"/user/login", "#!/bin/sh\necho '"+credential+"'")
+	const plugin = "exec: {apiVersion: client.authentication.k8s.io/v1, command: ./login, interactiveMode: Never}"
+	clusters := fmt.Sprintf("clusters: [{name: a, cluster: {server: %q, certificate-authority: ca.pem}}]", server.URL)
 	files := []string{
 		folder + "/missing",
-		write(t, folder+"/cluster/config", contextOnly+fmt.Sprintf("clusters: [{name: a, cluster: {server: %q, certificate-authority: ca.pem}}]", server.URL)),
-		write(t, folder+"/user/config", "users: [{name: a, user: {exec: {apiVersion: client.authentication.k8s.io/v1, command: ./login, interactiveMode: Never}}}]"),
+		write(t, folder+"/cluster/config", contextOnly+clusters),
+		write(t, folder+"/user/config", "users: [{name: a, user: {"+plugin+"}}]"),
 	}
 	t.Setenv("KUBECONFIG", strings.Join(files, string(os.PathListSeparator)))
-	if _, err := Open("", ""); problem.CodeOf(err) != problem.Config || !strings.Contains(err.Error(), "no current context") {
+	_, err := Open("", "")
+	if problem.CodeOf(err) != problem.Config || !strings.Contains(err.Error(), "no current context") {
 		t.Errorf("with no current context: %v", err)
 	}
 	write(t, files[0], "current-context: a")
@@ -69,6 +74,7 @@ echo '{"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential"
 func TestThroughAProxy(t *testing.T) {
 	proxy := httptest.NewServer(http.HandlerFunc(serveOneNode))
 	defer proxy.Close()
-	wantOneNode(t, write(t, filepath.Join(t.TempDir(), "config"),
-		"current-context: a\n"+contextOnly+fmt.Sprintf("clusters: [{name: a, cluster: {server: 'http://127.0.0.1:1', proxy-url: %q}}]", proxy.URL)))
+	clusters := fmt.Sprintf("clusters: [{name: a, cluster: {server: 'http://127.0.0.1:1', proxy-url: %q}}]", proxy.URL)
+	path := write(t, filepath.Join(t.TempDir(), "config"), "current-context: a\n"+contextOnly+clusters)
+	wantOneNode(t, path)
 }

@@ -30,11 +30,7 @@ func TestPullVerificationOf(t *testing.T) {
 			fmt.Fprintf(w, `{"kubeletconfig": {%s}}`, each.settings)
 		}))
 		t.Cleanup(server.Close)
-		cluster := fmt.Sprintf("clusters: [{name: a, cluster: {server: %q}}]\n", server.URL)
-		client, err := Open(write(t, t.TempDir()+"/config", cluster+"contexts: [{name: a, context: {cluster: a}}]\n"), "a")
-		if err != nil {
-			t.Fatal(err)
-		}
+		client := clientOf(t, server.URL)
 		got := client.PullVerificationOf(t.Context(), "n", each.version)
 		if got != each.want {
 			t.Errorf("%s with {%s}: got %s, want %s", each.version, each.settings, got, each.want)

@@ -24,7 +24,8 @@ const requestTimeout = 3 * answerTimeout
 
 var errNotKubernetes = errors.New("its answer is not Kubernetes JSON")
 
-// requestError marks the failure of a request itself. Other errors may quote the same words from a pod's log.
+// requestError marks the failure of a request itself, as opposed to an error that only quotes a pod's log,
+// which may hold the same words.
 type requestError struct{ error }
 
 func (e requestError) Unwrap() error { return e.error }
@@ -57,8 +58,8 @@ func newRESTClient(shared *rest.Config) (*rest.RESTClient, error) {
 	return rest.UnversionedRESTClientFor(config)
 }
 
-// silenced keeps client-go from logging to standard error what it also returns, or what a deliberate close causes.
-func silenced(ctx context.Context) context.Context { return klog.NewContext(ctx, logr.Discard()) }
+// withoutLogging keeps client-go from logging the errors that it also returns, or that a deliberate close causes.
+func withoutLogging(ctx context.Context) context.Context { return klog.NewContext(ctx, logr.Discard()) }
 
 // collection starts a request about all objects of the resource in a namespace.
 func (r Resource[Object]) collection(c *Client, method, namespace string) *rest.Request {
@@ -85,7 +86,7 @@ func (r Resource[Object]) selection(c *Client, namespace string, selector Select
 // send decodes the answer to a request. A refusal comes back as an apierrors.StatusError.
 // The request may reach the server more than once, so it must be safe to repeat.
 func send[Answer any](ctx context.Context, request *rest.Request) (Answer, error) {
-	ctx, cancel := context.WithTimeoutCause(silenced(ctx), requestTimeout, silenceError{requestTimeout})
+	ctx, cancel := context.WithTimeoutCause(withoutLogging(ctx), requestTimeout, timeoutError{requestTimeout})
 	defer cancel()
 	var answer Answer
 	var body []byte
@@ -105,7 +106,7 @@ func send[Answer any](ctx context.Context, request *rest.Request) (Answer, error
 
 // stream returns the body of an answer that may go on for as long as ctx does.
 func stream(ctx context.Context, request *rest.Request) (io.ReadCloser, error) {
-	ctx, cancel := context.WithCancel(silenced(ctx))
+	ctx, cancel := context.WithCancel(withoutLogging(ctx))
 	var body io.ReadCloser
 	err := retry(ctx, func() (err error) {
 		body, err = request.Stream(ctx)

@@ -100,7 +100,8 @@ func TestLastingFailuresNameTheirCause(t *testing.T) {
 			})
 			_, err := client.ListNodes(t.Context())
 			wantError(t, err, test.want)
-			if strings.Contains(fmt.Sprint(err), "start the cluster") || problem.CodeOf(err) != problem.ClusterUnreachable {
+			advisesStart := strings.Contains(fmt.Sprint(err), "start the cluster")
+			if advisesStart || problem.CodeOf(err) != problem.ClusterUnreachable {
 				t.Errorf("got the code %s with: %v", problem.CodeOf(err), err)
 			}
 			if requests.Load() != test.requests {
@@ -123,7 +124,7 @@ func TestFailuresBeforeAnyAnswerNameTheirCause(t *testing.T) {
 	} {
 		_, err := client.ListNodes(t.Context())
 		wantError(t, err, want)
-		if deservesAnotherTry(err, 1, 0) {
+		if shouldRetry(err, 1, 0) {
 			t.Errorf("it does not fail at once: %v", err)
 		}
 	}
@@ -167,7 +168,8 @@ func TestRequestsAreNotThrottledByTheClient(t *testing.T) {
 }
 
 func TestABadProxyURLIsNotQuoted(t *testing.T) {
-	_, err := Open(kubeconfigWith(t, `server: "https://127.0.0.1:1", proxy-url: "ftp://me:s3cret@127.0.0.1:1"`, ""), "a")
+	const cluster = `server: "https://127.0.0.1:1", proxy-url: "ftp://me:s3cret@127.0.0.1:1"`
+	_, err := Open(kubeconfigWith(t, cluster, ""), "a")
 	wantError(t, err, "proxy-url")
 	if strings.Contains(fmt.Sprint(err), "s3cret") {
 		t.Errorf("the password is in: %v", err)

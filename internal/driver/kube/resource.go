@@ -52,9 +52,10 @@ type Selector struct{ Labels, Fields string }
 
 // List reads objects, sorted by namespace and name.
 func (r Resource[Object]) List(ctx context.Context, c *Client, namespace string, selector Selector) ([]Object, error) {
-	list, err := send[struct {
+	type objectList struct {
 		Items []Object `json:"items"`
-	}](ctx, r.selection(c, namespace, selector))
+	}
+	list, err := send[objectList](ctx, r.selection(c, namespace, selector))
 	return list.Items, err
 }
 
@@ -71,8 +72,11 @@ func (r Resource[Object]) Create(ctx context.Context, c *Client, namespace strin
 }
 
 // Apply makes the object match a YAML manifest, creating it if need be.
-func (r Resource[Object]) Apply(ctx context.Context, c *Client, namespace, name string, manifest []byte) (Object, error) {
-	applied, err := send[Object](ctx, r.patch(c, namespace, name, types.ApplyPatchType, manifest).Param("force", "true"))
+func (r Resource[Object]) Apply(
+	ctx context.Context, c *Client, namespace, name string, manifest []byte,
+) (Object, error) {
+	request := r.patch(c, namespace, name, types.ApplyPatchType, manifest).Param("force", "true")
+	applied, err := send[Object](ctx, request)
 	if err != nil {
 		err = fmt.Errorf("apply %s/%s: %w", r.plural, name, err)
 	}

@@ -21,23 +21,23 @@ const (
 	answerTimeout = time.Minute
 )
 
-// silenceError is a server that has not answered in time.
-type silenceError struct{ limit time.Duration }
+// timeoutError is a server that has not answered in time.
+type timeoutError struct{ limit time.Duration }
 
-func (e silenceError) Error() string { return fmt.Sprintf("no answer within %s", e.limit) }
+func (e timeoutError) Error() string { return fmt.Sprintf("no answer within %s", e.limit) }
 
-// attentiveTransport reports a server that is silent or busy, and names a proxy that fails.
+// reportingTransport reports a server that is silent or busy, and names a proxy that fails.
 // It lies below the credential plugin, which may therefore take its time, or ask the user to log in.
-type attentiveTransport struct {
+type reportingTransport struct {
 	next   http.RoundTripper
 	server string
 	proxy  *netfault.Proxy // Nil if the server is reached directly.
 }
 
-func (t attentiveTransport) RoundTrip(request *http.Request) (*http.Response, error) {
+func (t reportingTransport) RoundTrip(request *http.Request) (*http.Response, error) {
 	// The answer's body needs this context, so it is left to end with that of the request.
 	ctx, cancel := context.WithCancelCause(request.Context())
-	giveUp := time.AfterFunc(answerTimeout, func() { cancel(silenceError{answerTimeout}) })
+	giveUp := time.AfterFunc(answerTimeout, func() { cancel(timeoutError{answerTimeout}) })
 	defer giveUp.Stop()
 	tell := time.AfterFunc(noticeAfter, func() { t.tell(ctx, "has not answered yet; still waiting") })
 	defer tell.Stop()
@@ -53,9 +53,9 @@ func (t attentiveTransport) RoundTrip(request *http.Request) (*http.Response, er
 }
 
 // WrappedRoundTripper lets client-go close the idle connections when a credential plugin gives a new certificate.
-func (t attentiveTransport) WrappedRoundTripper() http.RoundTripper { return t.next }
+func (t reportingTransport) WrappedRoundTripper() http.RoundTripper { return t.next }
 
-func (t attentiveTransport) tell(ctx context.Context, state string) {
+func (t reportingTransport) tell(ctx context.Context, state string) {
 	subject := "The API server at " + t.server
 	if t.proxy != nil {
 		subject += fmt.Sprintf(", behind %s,", t.proxy)

@@ -17,9 +17,9 @@ func needsSPDY(err error) bool {
 	return httpstream.IsUpgradeFailure(err) || httpstream.IsHTTPSProxyError(err)
 }
 
-// upgraded runs connect, which turns a request into a stream, and runs it again if that request meets a passing
+// retryUpgrade runs connect, which turns a request into a stream, and runs it again if that request meets a temporary
 // failure. A stream that has begun is never repeated, since part of its input is gone.
-func (c *Client) upgraded(ctx context.Context, connect func(*rest.Config) error) error {
+func (c *Client) retryUpgrade(ctx context.Context, connect func(*rest.Config) error) error {
 	var outcome error
 	_ = retry(ctx, func() error {
 		// client-go keeps only the text of a failed upgrade, so the cause is taken from the transport.

@@ -47,7 +47,7 @@ type Wait struct {
 // Until calls check at once and after each change, until it returns true or an error.
 //
 // The watches only say when to look, and check reads the objects itself. So it never acts on a stale copy, and a
-// watch that breaks or is forbidden costs time but loses nothing. An error of check that wraps a passing failure of
+// watch that breaks or is forbidden costs time but loses nothing. An error of check that wraps a temporary failure of
 // the API server ends the wait only if such failures go on for a minute.
 func (c *Client) Until(ctx context.Context, wait Wait, check func() (done bool, err error)) error {
 	changed, stop := c.watchAll(ctx, wait.On)
@@ -64,7 +64,7 @@ func (c *Client) Until(ctx context.Context, wait Wait, check func() (done bool, 
 			return nil
 		case err == nil:
 			lastAnswer = time.Now()
-		case ctx.Err() != nil || !mayPass(err):
+		case ctx.Err() != nil || !isOutage(err):
 			return err
 		case time.Since(lastAnswer) >= outageLimit:
 			return fmt.Errorf("gave up after %s: %w", outageLimit, c.explain(err))
@@ -83,7 +83,7 @@ func (c *Client) Until(ctx context.Context, wait Wait, check func() (done bool, 
 
 // watchAll signals on one channel for all subjects. Changes that come during a check count as one.
 func (c *Client) watchAll(ctx context.Context, subjects []Subject) (changed <-chan struct{}, stop func()) {
-	ctx, cancel := context.WithCancel(notice.Mute(silenced(ctx)))
+	ctx, cancel := context.WithCancel(notice.Mute(withoutLogging(ctx)))
 	signals := make(chan struct{}, 1)
 	signal := func() {
 		select {

@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// Workload is what Deployments, StatefulSets and DaemonSets have in common, and the fields that tell when each is ready.
+// Workload is a Deployment, a StatefulSet or a DaemonSet: what they have in common, and what says when each is ready.
 type Workload struct {
 	Kind              string `json:"-"` // In lower case, as kubectl takes it.
 	metav1.ObjectMeta `json:"metadata"`
@@ -42,12 +42,12 @@ func Containers(spec corev1.PodSpec) []corev1.Container {
 	return slices.Concat(spec.InitContainers, spec.Containers)
 }
 
-// ContainerStatuses is their statuses.
+// ContainerStatuses lists the statuses of a pod's containers, those that initialise it too.
 func ContainerStatuses(pod corev1.Pod) []corev1.ContainerStatus {
 	return slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses)
 }
 
-// Workloads lists the three kinds.
+// Workloads lists the Deployments, StatefulSets and DaemonSets of a namespace.
 func (c *Client) Workloads(ctx context.Context, namespace string) ([]Workload, error) {
 	kinds := []string{"deployment", "statefulset", "daemonset"}
 	lists := make([][]Workload, len(kinds))
@@ -109,10 +109,11 @@ func (c *Client) Patch(ctx context.Context, w Workload, patch WorkloadPatch) (Wo
 	return changed, err
 }
 
-// PodsOf lists a workload's pods that are not on their way out.
+// PodsOf lists a workload's pods that are not being deleted.
 func (c *Client) PodsOf(ctx context.Context, w Workload) ([]corev1.Pod, error) {
 	pods, err := Pods.List(ctx, c, w.Namespace, w.podSelector())
-	return slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return pod.DeletionTimestamp != nil || !w.owns(pod) }), err
+	pods = slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return pod.DeletionTimestamp != nil || !w.owns(pod) })
+	return pods, err
 }
 
 func (w Workload) podSelector() Selector {

@@ -18,9 +18,11 @@ func TestWorkloadOwnsNoPodOfANamesake(t *testing.T) {
 		{"daemonset", "api-worker", false},
 	} {
 		pod := corev1.Pod{ObjectMeta: metav1.ObjectMeta{
-			Labels: map[string]string{"pod-template-hash": "5d8f"}, OwnerReferences: []metav1.OwnerReference{{Name: c.owner, Controller: new(true)}},
+			Labels:          map[string]string{"pod-template-hash": "5d8f"},
+			OwnerReferences: []metav1.OwnerReference{{Name: c.owner, Controller: new(true)}},
 		}}
-		if got := (Workload{Kind: c.kind, ObjectMeta: metav1.ObjectMeta{Name: "api"}}).owns(pod); got != c.want {
+		workload := Workload{Kind: c.kind, ObjectMeta: metav1.ObjectMeta{Name: "api"}}
+		if got := workload.owns(pod); got != c.want {
 			t.Errorf("%s api owns a pod of %s: %v, want %v", c.kind, c.owner, got, c.want)
 		}
 	}

@@ -1,7 +1,6 @@
 package ociarchive
 
 import (
-	"archive/tar"
 	"encoding/json"
 	"io"
 
@@ -18,8 +17,8 @@ type DockerEntry struct {
 
 // WriteDocker streams the archive in the form of `docker save`, which every Docker and podman loads.
 func (a Archive) WriteDocker(to io.Writer) error {
-	out := &writer{tar: tar.NewWriter(to), written: map[string]bool{}}
-	if err := a.dockerEntries(out); err != nil {
+	out := newTarWriter(to)
+	if err := a.addDockerFiles(out); err != nil {
 		return err
 	}
 	return out.tar.Close()
@@ -27,14 +26,14 @@ func (a Archive) WriteDocker(to io.Writer) error {
 
 // DockerSize is the length of what WriteDocker writes.
 func (a Archive) DockerSize() int64 {
-	out := &writer{written: map[string]bool{}}
-	_ = a.dockerEntries(out) // WriteDocker fails alike.
-	return out.size + 2*blockSize
+	out := newTarMeasurer()
+	_ = a.addDockerFiles(out) // If this fails, so will WriteDocker, which reports it.
+	return out.size + trailerSize
 }
 
-func (a Archive) dockerEntries(out *writer) error {
+func (a Archive) addDockerFiles(out *tarWriter) error {
 	for _, layer := range a.Layers {
-		out.entry(BlobPath(layer.Digest), layer.Size, layer.Copy)
+		out.addStream(BlobPath(layer.Digest), layer.Size, layer.Copy)
 	}
 	var entries []DockerEntry
 	for _, image := range a.Images {
@@ -46,13 +45,13 @@ func (a Archive) dockerEntries(out *writer) error {
 		for _, layer := range manifest.Layers {
 			entry.Layers = append(entry.Layers, BlobPath(layer.Digest))
 		}
-		out.bytes(entry.Config, image.Config)
+		out.addBytes(entry.Config, image.Config)
 		entries = append(entries, entry)
 	}
 	listing, err := json.Marshal(entries)
 	if err != nil {
 		return err
 	}
-	out.bytes("manifest.json", listing)
+	out.addBytes("manifest.json", listing)
 	return out.err
 }

@@ -6,7 +6,7 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 )
 
-// OCILayerType is OCI's name for a type of layer, which may be given by Docker's.
+// OCILayerType returns OCI's media type for a layer whose media type is Docker's or OCI's.
 func OCILayerType(mediaType string) string {
 	for _, compression := range []string{"gzip", "zstd"} {
 		if strings.HasSuffix(mediaType, compression) {

@@ -3,7 +3,6 @@
 package ociarchive
 
 import (
-	"archive/tar"
 	"encoding/json"
 	"io"
 	"path"
@@ -16,7 +15,7 @@ import (
 // Annotations on an entry of index.json. containerd stores them with the name.
 const (
 	NameAnnotation = "io.containerd.image.name"
-	// FormatAnnotation marks a name as written by devload, until anyone else moves it.
+	// FormatAnnotation marks a name as written by devload. It is lost when another tool points the name elsewhere.
 	FormatAnnotation = "dev.devload.format"
 	Format           = "1"
 )
@@ -35,11 +34,11 @@ type Archive struct {
 // Image is one platform's manifest and config, under one name.
 type Image struct {
 	Name      string
-	Ref       string // A name that the image has already, when it is only being named.
+	Ref       string // A name that the image has on the node already. It is set when the image only needs another.
 	MediaType string
 	Manifest  []byte
 	Config    []byte
-	Packed    bool // Its layers are no file systems, and must not be unpacked.
+	Packed    bool // Its layers are not file systems, as with WebAssembly, and must not be unpacked.
 }
 
 // Names lists the images' names.
@@ -59,16 +58,16 @@ type Layer struct {
 
 // Write streams the archive. The index comes last, so a stream that breaks off names nothing.
 func (a Archive) Write(to io.Writer) error {
-	out := &writer{tar: tar.NewWriter(to), written: map[string]bool{}}
-	out.bytes(ocispec.ImageLayoutFile, []byte(`{"imageLayoutVersion":"1.0.0"}`))
+	out := newTarWriter(to)
+	out.addBytes(ocispec.ImageLayoutFile, []byte(`{"imageLayoutVersion":"1.0.0"}`))
 	for _, layer := range a.Layers {
-		out.entry(BlobPath(layer.Digest), layer.Size, layer.Copy)
+		out.addStream(BlobPath(layer.Digest), layer.Size, layer.Copy)
 	}
 	for _, image := range a.Images {
-		out.bytes(BlobPath(digest.FromBytes(image.Config)), image.Config)
-		out.bytes(BlobPath(digest.FromBytes(image.Manifest)), image.Manifest)
+		out.addBytes(BlobPath(digest.FromBytes(image.Config)), image.Config)
+		out.addBytes(BlobPath(digest.FromBytes(image.Manifest)), image.Manifest)
 	}
-	out.bytes(ocispec.ImageIndexFile, a.index())
+	out.addBytes(ocispec.ImageIndexFile, a.index())
 	if out.err != nil {
 		return out.err
 	}
@@ -83,7 +82,9 @@ func (a Archive) index() []byte {
 	for _, image := range a.Images {
 		// With no platform on the entry, containerd neither filters it out nor skips unpacking it.
 		index.Manifests = append(index.Manifests, ocispec.Descriptor{
-			MediaType: image.MediaType, Digest: digest.FromBytes(image.Manifest), Size: int64(len(image.Manifest)),
+			MediaType:   image.MediaType,
+			Digest:      digest.FromBytes(image.Manifest),
+			Size:        int64(len(image.Manifest)),
 			Annotations: Annotations(image.Name),
 		})
 	}
@@ -94,35 +95,4 @@ func (a Archive) index() []byte {
 // BlobPath is where an OCI layout keeps a blob. The digest must be valid.
 func BlobPath(blob digest.Digest) string {
 	return path.Join(ocispec.ImageBlobsDir, blob.Algorithm().String(), blob.Encoded())
-}
-
-const blockSize = 512
-
-// writer writes each path once, and nothing after its first failure.
-type writer struct {
-	tar     *tar.Writer // Nil only measures.
-	size    int64
-	written map[string]bool
-	err     error
-}
-
-func (w *writer) entry(name string, size int64, content func(io.Writer) error) {
-	if w.err != nil || w.written[name] {
-		return
-	}
-	w.written[name] = true
-	if w.size += blockSize + (size+blockSize-1)/blockSize*blockSize; w.tar == nil {
-		return
-	}
-	// The GNU format has one block of header for any size.
-	if w.err = w.tar.WriteHeader(&tar.Header{Name: name, Size: size, Mode: 0o444, Typeflag: tar.TypeReg, Format: tar.FormatGNU}); w.err == nil {
-		w.err = content(w.tar)
-	}
-}
-
-func (w *writer) bytes(name string, data []byte) {
-	w.entry(name, int64(len(data)), func(to io.Writer) error {
-		_, err := to.Write(data)
-		return err
-	})
 }

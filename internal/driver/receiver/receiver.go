@@ -1,13 +1,13 @@
-// Package receiver is a short-lived registry on loopback that takes one push
-// from an engine. It claims to have every blob that it was not told to want.
+// Package receiver is a short-lived registry on loopback that takes one push from an engine.
+//
+// It is a way to get single layers out of an engine that can otherwise only export whole images. It claims to have
+// every blob that it was not told to want, so the engine uploads only the wanted ones.
 package receiver
 
 import (
 	"context"
-	"crypto/rand"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -23,10 +23,11 @@ import (
 
 const (
 	repository = "devload/transfer"
-	// The engine asks about a small layer only at an address that it has pushed it
-	// to, and remembers few addresses for a layer. So the same few ports are tried first.
-	firstPort, ports = 29170, 8
-	maxManifestSize  = 4 << 20
+	// The engine asks whether a registry has a small layer only if it has pushed the layer to that address before.
+	// It remembers only a few addresses for each layer, so the same few ports are tried first on every run.
+	firstPort       = 29170
+	portCount       = 8
+	maxManifestSize = 4 << 20
 )
 
 // Receiver takes a push. It serves nothing back.
@@ -55,24 +56,18 @@ func Listen(ctx context.Context) (*Receiver, error) {
 	}
 	r := &Receiver{
 		address: listener.Addr().String(),
-		wanted:  map[digest.Digest]bool{}, uploads: map[string]*upload{}, blobs: map[digest.Digest]*upload{},
+		wanted:  map[digest.Digest]bool{},
+		uploads: map[string]*upload{},
+		blobs:   map[digest.Digest]*upload{},
 	}
-	const base = "/v2/" + repository
-	routes := http.NewServeMux()
-	routes.HandleFunc("GET /v2/{$}", func(http.ResponseWriter, *http.Request) {})
-	routes.HandleFunc("HEAD "+base+"/blobs/{digest}", r.hasBlob)
-	routes.HandleFunc("POST "+base+"/blobs/uploads/{$}", r.startUpload)
-	routes.HandleFunc("PATCH "+base+"/blobs/uploads/{id}", r.continueUpload)
-	routes.HandleFunc("PUT "+base+"/blobs/uploads/{id}", r.continueUpload)
-	routes.HandleFunc("PUT "+base+"/manifests/{tag}", r.putManifest)
-	r.server = &http.Server{Handler: routes, ReadHeaderTimeout: time.Minute}
+	r.server = &http.Server{Handler: r.routes(), ReadHeaderTimeout: time.Minute}
 	r.served.Go(func() { _ = r.server.Serve(listener) })
 	return r, nil
 }
 
 func listen(ctx context.Context) (net.Listener, error) {
 	var config net.ListenConfig
-	for port := firstPort; port < firstPort+ports; port++ {
+	for port := firstPort; port < firstPort+portCount; port++ {
 		if listener, err := config.Listen(ctx, "tcp", "127.0.0.1:"+strconv.Itoa(port)); err == nil {
 			return listener, nil
 		}
@@ -131,86 +126,3 @@ func (r *Receiver) Close() error {
 	}
 	return err
 }
-
-func (r *Receiver) hasBlob(w http.ResponseWriter, request *http.Request) {
-	blob := digest.Digest(request.PathValue("digest"))
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	var size int64
-	if received := r.blobs[blob]; received != nil {
-		size = received.file.Reader().Size()
-	} else if r.wanted[blob] {
-		w.WriteHeader(http.StatusNotFound)
-		return
-	}
-	w.Header().Set("Content-Length", strconv.FormatInt(size, 10))
-	w.Header().Set("Docker-Content-Digest", blob.String())
-}
-
-func (r *Receiver) startUpload(w http.ResponseWriter, request *http.Request) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if mount := request.URL.Query().Get("mount"); mount != "" && !r.wanted[digest.Digest(mount)] {
-		w.Header().Set("Docker-Content-Digest", mount)
-		w.WriteHeader(http.StatusCreated)
-		return
-	}
-	file, err := spool.New()
-	if err != nil {
-		refuse(w, err)
-		return
-	}
-	id := rand.Text()
-	r.uploads[id] = &upload{file: file}
-	accept(w, id, 0)
-}
-
-func (r *Receiver) continueUpload(w http.ResponseWriter, request *http.Request) {
-	id := request.PathValue("id")
-	r.mu.Lock()
-	open := r.uploads[id]
-	r.mu.Unlock()
-	if open == nil {
-		http.NotFound(w, request)
-		return
-	}
-	open.mu.Lock()
-	defer open.mu.Unlock()
-	if _, err := io.Copy(open.file, request.Body); err != nil {
-		refuse(w, err)
-		return
-	}
-	if request.Method == http.MethodPatch {
-		accept(w, id, open.file.Reader().Size())
-		return
-	}
-	blob := request.URL.Query().Get("digest")
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.blobs[digest.Digest(blob)] = open
-	w.Header().Set("Docker-Content-Digest", blob)
-	w.WriteHeader(http.StatusCreated)
-}
-
-func (r *Receiver) putManifest(w http.ResponseWriter, request *http.Request) {
-	manifest, err := io.ReadAll(http.MaxBytesReader(w, request.Body, maxManifestSize))
-	if err != nil {
-		refuse(w, err)
-		return
-	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.manifest = manifest
-	w.Header().Set("Docker-Content-Digest", digest.FromBytes(manifest).String())
-	w.WriteHeader(http.StatusCreated)
-}
-
-func accept(w http.ResponseWriter, id string, size int64) {
-	w.Header().Set("Location", "/v2/"+repository+"/blobs/uploads/"+id)
-	w.Header().Set("Docker-Upload-UUID", id)
-	w.Header().Set("Range", fmt.Sprintf("0-%d", max(size-1, 0)))
-	w.WriteHeader(http.StatusAccepted)
-}
-
-// refuse uses a status after which an engine does not try again.
-func refuse(w http.ResponseWriter, err error) { http.Error(w, err.Error(), http.StatusForbidden) }

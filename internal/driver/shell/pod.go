@@ -22,7 +22,8 @@ type PodOptions struct {
 	Borrowed []string
 }
 
-// podScript ends by itself if nobody attaches, and otherwise when its input does.
+// podScript waits for the line break that Pod sends once it has attached, and then becomes the node's shell.
+// It ends by itself if nobody attaches within a minute, and otherwise when its input does.
 const podScript = `trap 'exit 1' TERM; (sleep 60; kill $$) & read -r attached; kill $!; exec chroot /host sh`
 
 // Pod reaches a node through a pod that is not privileged and sees the node's files read-only.
@@ -34,7 +35,8 @@ func Pod(api *kube.Client, options PodOptions) Starter {
 		}
 		helper, err := api.StartHelper(ctx, options.Namespace, options.Node, podSpec(image, options.Borrowed))
 		if apierrors.IsForbidden(err) {
-			return nil, fmt.Errorf("%w; choose with -n a namespace where you may run pods with hostPath volumes, such as kube-system", err)
+			return nil, fmt.Errorf("%w; choose with Options.Namespace a namespace "+
+				"where you may run pods with hostPath volumes, such as kube-system", err)
 		}
 		if err != nil {
 			return nil, err
@@ -43,13 +45,7 @@ func Pod(api *kube.Client, options PodOptions) Starter {
 			helper.Remove(ctx)
 			return nil, err
 		}
-		reader, writer := io.Pipe()
-		lifetime, end := context.WithCancel(context.WithoutCancel(ctx))
-		return &pod{PipeWriter: writer, end: end, attach: func(stdout, stderr io.Writer) error {
-			defer helper.Remove(lifetime)
-			defer reader.Close()
-			return api.Attach(lifetime, helper.Namespace, helper.Name, io.MultiReader(strings.NewReader("\n"), reader), stdout, stderr)
-		}}, nil
+		return newPodProcess(ctx, api, helper), nil
 	}
 }
 
@@ -59,49 +55,71 @@ func imageOn(ctx context.Context, api *kube.Client, name string) (string, error)
 	if err != nil {
 		return "", fmt.Errorf("read the node: %w", err)
 	}
-	var listed string
+	var fallback string
 	for _, image := range node.Status.Images {
-		for _, name := range image.Names {
-			if listed = name; strings.Contains(name, "pause:") {
-				return name, nil
+		for _, imageName := range image.Names {
+			if strings.Contains(imageName, "pause:") {
+				return imageName, nil
 			}
+			fallback = imageName
 		}
 	}
-	pods, _ := kube.Pods.List(ctx, api, "", kube.Selector{Fields: "status.phase=Running,spec.nodeName=" + name}) // The list above may do.
+	runningThere := kube.Selector{Fields: "status.phase=Running,spec.nodeName=" + name}
+	pods, _ := kube.Pods.List(ctx, api, "", runningThere) // Without them, an image from the node's list will do.
 	for _, running := range pods {
-		listed = running.Spec.Containers[0].Image
+		fallback = running.Spec.Containers[0].Image
 	}
-	if listed == "" {
+	if fallback == "" {
 		return "", fmt.Errorf("it reports no image to start a pod from; run any pod on %s first", name)
 	}
-	return listed, nil
+	return fallback, nil
 }
 
 func podSpec(image string, borrowed []string) corev1.PodSpec {
-	// Kubernetes reads $$ in a command as one $.
-	container := corev1.Container{
-		Name: "shell", Image: image, ImagePullPolicy: corev1.PullIfNotPresent, Command: []string{"/bin/sh", "-c", strings.ReplaceAll(podScript, "$$", "$$$$")},
-		Env: []corev1.EnvVar{{Name: "PATH", Value: "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"}}, WorkingDir: "/",
-		Stdin: true, StdinOnce: true,
-		SecurityContext: &corev1.SecurityContext{
-			RunAsUser: new(int64(0)), RunAsGroup: new(int64(0)), AllowPrivilegeEscalation: new(false),
-			Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}, Add: []corev1.Capability{"SYS_CHROOT"}},
-		},
-	}
-	// The node's network, since a node that is not Ready has none for pods.
-	spec := corev1.PodSpec{HostNetwork: true}
+	container := shellContainer(image)
+	var volumes []corev1.Volume
 	for i, folder := range append([]string{"/"}, borrowed...) {
-		name, at := fmt.Sprint("host-", i), folder
+		name := fmt.Sprint("host-", i)
+		source := corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: folder}}
+		volumes = append(volumes, corev1.Volume{Name: name, VolumeSource: source})
+		mount := corev1.VolumeMount{Name: name, MountPath: folder, ReadOnly: true}
 		if folder == "/" {
-			at = "/host"
+			mount.MountPath = "/host"
 		}
-		spec.Volumes = append(spec.Volumes, corev1.Volume{Name: name, VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: folder}}})
-		container.VolumeMounts = append(container.VolumeMounts, corev1.VolumeMount{Name: name, MountPath: at, ReadOnly: true})
+		container.VolumeMounts = append(container.VolumeMounts, mount)
 	}
-	spec.Containers = []corev1.Container{container}
-	return spec
+	return corev1.PodSpec{
+		HostNetwork: true, // A node that is not Ready has no network for pods.
+		Volumes:     volumes,
+		Containers:  []corev1.Container{container},
+	}
 }
 
+func shellContainer(image string) corev1.Container {
+	const searchPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+	script := strings.ReplaceAll(podScript, "$$", "$$$$") // Kubernetes reads $$ in a command as one $.
+	return corev1.Container{
+		Name:            "shell",
+		Image:           image,
+		ImagePullPolicy: corev1.PullIfNotPresent,
+		Command:         []string{"/bin/sh", "-c", script},
+		Env:             []corev1.EnvVar{{Name: "PATH", Value: searchPath}},
+		WorkingDir:      "/",
+		Stdin:           true,
+		StdinOnce:       true,
+		SecurityContext: &corev1.SecurityContext{
+			RunAsUser:                new(int64(0)),
+			RunAsGroup:               new(int64(0)),
+			AllowPrivilegeEscalation: new(false),
+			Capabilities: &corev1.Capabilities{
+				Drop: []corev1.Capability{"ALL"},
+				Add:  []corev1.Capability{"SYS_CHROOT"},
+			},
+		},
+	}
+}
+
+// isRunning fails for a pod that will never run.
 func isRunning(pod corev1.Pod) (bool, error) {
 	reason, message := pod.Status.Reason, pod.Status.Message
 	for _, container := range pod.Status.ContainerStatuses {
@@ -120,15 +138,28 @@ func isRunning(pod corev1.Pod) (bool, error) {
 	return false, fmt.Errorf("the pod that was to reach it did not start: %s", cmp.Or(message, reason))
 }
 
-type pod struct {
+// podProcess is the shell in a helper pod. It attaches when its output is asked for, and removes the pod afterwards.
+type podProcess struct {
 	*io.PipeWriter
 	attach func(stdout, stderr io.Writer) error
 	end    context.CancelFunc
 }
 
-func (p *pod) CopyOutput(stdout, stderr io.Writer) error { return p.attach(stdout, stderr) }
+func newPodProcess(ctx context.Context, api *kube.Client, helper *kube.Helper) *podProcess {
+	reader, writer := io.Pipe()
+	lifetime, end := context.WithCancel(context.WithoutCancel(ctx))
+	attach := func(stdout, stderr io.Writer) error {
+		defer helper.Remove(lifetime)
+		defer reader.Close()
+		stdin := io.MultiReader(strings.NewReader("\n"), reader) // podScript waits for this line break.
+		return api.Attach(lifetime, helper.Namespace, helper.Name, stdin, stdout, stderr)
+	}
+	return &podProcess{PipeWriter: writer, attach: attach, end: end}
+}
 
-func (p *pod) Close() error {
+func (p *podProcess) CopyOutput(stdout, stderr io.Writer) error { return p.attach(stdout, stderr) }
+
+func (p *podProcess) Close() error {
 	p.end()
 	return p.PipeWriter.Close()
 }

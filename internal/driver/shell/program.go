@@ -1,12 +1,15 @@
 package shell
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os/exec"
 	"time"
+
+	"github.com/devload/devload/internal/base/program"
 )
 
 // Program reaches a node through a program on this machine, such as
@@ -17,12 +20,10 @@ func Program(command ...string) Starter {
 		cmd := exec.CommandContext(lifetime, command[0], command[1:]...)
 		// Something that it started, such as ssh's master connection, may keep its output open.
 		cmd.WaitDelay = exitGrace
-		p := &program{cmd: cmd, kill: kill, copying: make(chan struct{})}
-		cmd.Stdout, cmd.Stderr = lateWriter{p.copying, &p.stdout}, lateWriter{p.copying, &p.stderr}
-		var err error
-		if p.WriteCloser, err = cmd.StdinPipe(); err == nil {
-			err = cmd.Start()
-		}
+		p := &programProcess{cmd: cmd, kill: kill, copying: make(chan struct{})}
+		cmd.Stdout = lateWriter{known: p.copying, to: &p.stdout}
+		cmd.Stderr = lateWriter{known: p.copying, to: &p.stderr}
+		err := p.start()
 		if errors.Is(err, exec.ErrNotFound) {
 			err = fmt.Errorf("the program %s is not on PATH; install it", command[0])
 		}
@@ -37,22 +38,33 @@ func Program(command ...string) Starter {
 // exitGrace is how long a program may take to end by itself once its input has.
 const exitGrace = time.Second
 
-type program struct {
+// programProcess is a program on this machine whose streams lead to a node's shell.
+type programProcess struct {
 	io.WriteCloser
 	cmd            *exec.Cmd
 	kill           context.CancelFunc
-	copying        chan struct{}
+	copying        chan struct{} // CopyOutput closes it once it has set stdout and stderr.
 	stdout, stderr io.Writer
 }
 
-func (p *program) CopyOutput(stdout, stderr io.Writer) error {
+func (p *programProcess) start() error {
+	stdin, err := p.cmd.StdinPipe()
+	if err != nil {
+		return err
+	}
+	p.WriteCloser = stdin
+	return p.cmd.Start()
+}
+
+func (p *programProcess) CopyOutput(stdout, stderr io.Writer) error {
 	defer p.kill()
-	p.stdout, p.stderr = stdout, stderr
+	p.stdout = stdout
+	p.stderr = stderr
 	close(p.copying)
 	return p.cmd.Wait()
 }
 
-func (p *program) Close() error {
+func (p *programProcess) Close() error {
 	time.AfterFunc(exitGrace, p.kill)
 	return p.WriteCloser.Close()
 }
@@ -68,9 +80,9 @@ func (w lateWriter) Write(p []byte) (int, error) {
 	return (*w.to).Write(p)
 }
 
-// Output runs a program on this machine with no input, and returns its standard output.
-func Output(ctx context.Context, program string, args ...string) ([]byte, error) {
-	cmd := exec.CommandContext(ctx, program, args...)
-	cmd.WaitDelay = exitGrace
-	return cmd.Output()
+// Output runs a program on this machine with no input, and returns its standard output, even if it fails.
+func Output(ctx context.Context, name string, args ...string) ([]byte, error) {
+	var stdout bytes.Buffer
+	_, err := program.Run(ctx, append([]string{name}, args...), &stdout, exitGrace)
+	return stdout.Bytes(), err
 }

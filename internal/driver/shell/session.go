@@ -14,15 +14,16 @@ import (
 	"sync"
 )
 
-// driver runs each line that starts with the mark, and answers with the output,
-// a line with the mark and the status, the error output, and the mark again.
+// commandLoop is the shell code that a session runs on the node. Its argument is the mark, a random word that no
+// output will contain. It runs each line that starts with the mark, and answers with the output, a line with the mark
+// and the exit status, the error output, and the mark again.
 // Any other line ends it, so input that a script left unread is never run.
-const driver = `mark=%s; printf '\n%%s\n' "$mark"; while IFS= read -r line; do ` +
+const commandLoop = `mark=%s; printf '\n%%s\n' "$mark"; while IFS= read -r line; do ` +
 	`case $line in "$mark "*) ;; *) exit 90;; esac; ` +
 	`{ errors=$(eval "${line#* }" 2>&1 >&3); status=$?; } 3>&1; ` +
 	`printf '\n%%s %%s\n%%s\n%%s\n' "$mark" "$status" "$errors" "$mark"; done; exit` + "\n"
 
-// session is one connection's life.
+// session is one running shell on the node, from its start until its connection ends.
 type session struct {
 	process Process
 	mark    string
@@ -41,7 +42,13 @@ func openSession(ctx context.Context, start Starter) (*session, error) {
 	}
 	reader, writer := io.Pipe()
 	aborted := make(chan struct{})
-	s := &session{process: process, mark: rand.Text(), output: bufio.NewReader(reader), aborted: aborted, ended: make(chan struct{})}
+	s := &session{
+		process: process,
+		mark:    rand.Text(),
+		output:  bufio.NewReader(reader),
+		aborted: aborted,
+		ended:   make(chan struct{}),
+	}
 	s.abort = sync.OnceFunc(func() {
 		close(aborted)
 		_ = reader.Close()
@@ -50,32 +57,34 @@ func openSession(ctx context.Context, start Starter) (*session, error) {
 	go func() {
 		var stderr bytes.Buffer
 		err := process.CopyOutput(writer, &stderr)
-		s.why = explain(err, stderr.String())
+		s.why = printedOr(err, stderr.String())
 		close(s.ended)
 		_ = writer.Close()
 	}()
 
-	defer context.AfterFunc(ctx, s.abort)()
-	_, _ = fmt.Fprintf(process, driver, s.mark) // If this fails, the read below says why.
+	stopWatching := context.AfterFunc(ctx, s.abort)
+	defer stopWatching()
+	_, _ = fmt.Fprintf(process, commandLoop, s.mark) // If this fails, the read below says why.
 	// Whatever comes before the mark is a login banner, or why there is no shell.
 	if banner, _, err := s.readToMark(); err != nil {
 		s.close()
-		return nil, cmp.Or(context.Cause(ctx), explain(s.why, string(banner)), errConnectionLost)
+		return nil, cmp.Or(context.Cause(ctx), printedOr(s.why, string(banner)), errConnectionLost)
 	}
 	return s, nil
 }
 
 var errConnectionLost = errors.New("the connection to the node ended")
 
-// explain prefers what a program printed to its bare exit status.
-func explain(err error, printed string) error {
-	if printed = strings.TrimSpace(printed); printed != "" {
+// printedOr returns what a program printed as an error, since that says more than err, its bare exit status.
+func printedOr(err error, printed string) error {
+	printed = strings.TrimSpace(printed)
+	if printed != "" {
 		return errors.New(printed)
 	}
 	return err
 }
 
-func (s *session) over() bool {
+func (s *session) isOver() bool {
 	select {
 	case <-s.aborted:
 		return true
@@ -91,6 +100,7 @@ func (s *session) close() {
 	<-s.ended
 }
 
+// exchange runs one script and returns its standard output. input is nil for a script that reads nothing.
 func (s *session) exchange(ctx context.Context, script Script, input func(io.Writer) error) ([]byte, error) {
 	if err := script.check(); err != nil {
 		return nil, err
@@ -98,37 +108,39 @@ func (s *session) exchange(ctx context.Context, script Script, input func(io.Wri
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
-	defer context.AfterFunc(ctx, s.abort)()
+	stopWatching := context.AfterFunc(ctx, s.abort)
+	defer stopWatching()
 
-	inputFailure := make(chan error, 1)
-	go func() { inputFailure <- s.send(script, input) }()
+	sent := make(chan error, 1)
+	go func() { sent <- s.send(script, input) }()
 	stdout, err := s.receive()
 	_, scriptFailed := errors.AsType[*ExitError](err)
 	if err != nil && (input != nil || !scriptFailed) {
-		s.close() // How much of the input is still under way is unknown.
+		s.close() // Some input may still be unread, and the next script would take it for its own.
 	}
-	switch failure := <-inputFailure; {
-	case err == nil && failure == nil:
+	inputErr := <-sent
+	switch {
+	case err == nil && inputErr == nil:
 		return stdout, nil
 	case ctx.Err() != nil:
 		return nil, context.Cause(ctx)
-	case failure != nil:
-		return nil, failure
+	case inputErr != nil:
+		return nil, inputErr
 	case scriptFailed:
 		return stdout, err
 	}
-	return nil, s.lost()
+	return nil, s.lostError()
 }
 
-// lost is the failure of a session that has been closed.
-func (s *session) lost() error {
+// lostError says why the connection ended. Call it only after close.
+func (s *session) lostError() error {
 	if s.why != nil {
 		return fmt.Errorf("%w: %w", errConnectionLost, s.why)
 	}
 	return errConnectionLost
 }
 
-// send returns only the input's own failure: when the node stops reading, its answer says why.
+// send fails only if input itself does. A failed write means that the node stopped reading, and receive says why.
 func (s *session) send(script Script, input func(io.Writer) error) error {
 	link := &watchedWriter{to: s.process}
 	buffered := bufio.NewWriterSize(link, 64<<10)
@@ -176,6 +188,7 @@ func (s *session) readToMark() (before []byte, rest string, err error) {
 	}
 }
 
+// watchedWriter remembers whether a write has failed.
 type watchedWriter struct {
 	to     io.Writer
 	failed bool

@@ -1,4 +1,4 @@
-// Package shell runs commands on a node, whatever leads there.
+// Package shell runs commands on a node, whether it is reached through an engine, ssh, a pod or another program.
 //
 // Each way to a node only has to start `sh` there. One such shell then runs
 // all of a load's commands, or carries a connection to a socket on the node,
@@ -93,7 +93,7 @@ func (s *Shell) Connect(ctx context.Context) error {
 
 func (s *Shell) connect(ctx context.Context) error {
 	s.endTunnel(ctx)
-	if s.session != nil && !s.session.over() {
+	if s.session != nil && !s.session.isOver() {
 		return nil
 	}
 	s.disconnect()
@@ -101,8 +101,8 @@ func (s *Shell) connect(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	err = s.admit(ctx, func(script Script) ([]byte, error) { return opened.exchange(ctx, withoutInput(script), nil) })
-	if err != nil {
+	run := func(script Script) ([]byte, error) { return opened.exchange(ctx, withoutInput(script), nil) }
+	if err := s.admit(ctx, run); err != nil {
 		opened.close()
 		return err
 	}

@@ -33,7 +33,8 @@ func SSHKnows(ctx context.Context, name string) bool {
 	settings, _ := exec.CommandContext(ctx, "ssh", "-G", "--", name).Output() // If it fails, so will the connection.
 	for line := range strings.Lines(string(settings)) {
 		key, value, _ := strings.Cut(strings.TrimSpace(line), " ")
-		if key == "hostname" && !strings.EqualFold(value, name) || key == "proxycommand" {
+		isAlias := key == "hostname" && !strings.EqualFold(value, name)
+		if isAlias || key == "proxycommand" {
 			return true
 		}
 	}

@@ -15,17 +15,32 @@ import (
 // relay joins a Unix socket to its standard streams. It is perl because Debian and Ubuntu cannot
 // be installed without it, whereas nodes have no socat. It loads no module, which would triple its start.
 //
-// Both ways, a frame is a length of four bytes and that much data. An empty frame to the relay ends it and
-// leaves the shell usable, which the end of its input would not. An empty frame from it precedes why the socket failed.
-const relay = `sub take { my $data = ""; sysread(STDIN, $data, $_[0] - length $data, length $data) or exit while length $data < $_[0]; $data } ` +
-	`sub frame { take(unpack("N", take(4)) || exit) } ` +
-	`sub give { my $at = 0; $at += syswrite($_[0], $_[1], length $_[1], $at) || return 0 while $at < length $_[1]; 1 } ` +
-	`sub fail { give(STDOUT, pack("N N/a*", 0, $_[0])); frame() while 1 } ` +
-	`$SIG{PIPE} = "IGNORE"; socket(S, 1, 1, 0) and connect(S, pack("S Z108", 1, $ARGV[0])) or fail("connect to $ARGV[0]: \L$!"); ` +
-	`vec($both, 0, 1) = vec($both, fileno S, 1) = 1; $closed = "the socket $ARGV[0] was closed"; ` +
-	`while (select($ready = $both, undef, undef, undef) > 0) { ` +
-	`if (vec($ready, fileno S, 1)) { sysread(S, $answer, 65536) or fail($closed); give(STDOUT, pack("N/a*", $answer)) or exit } ` +
-	`give(S, frame()) or fail($closed) if vec($ready, 0, 1) }`
+// In both directions the data goes in frames: a length of four bytes, and then that much data. An empty frame to the
+// relay ends it and leaves the shell usable, which the end of its input would not. An empty frame from the relay
+// means that the socket failed, and the next frame says why.
+const relay = relayFunctions + relayConnect + relayLoop
+
+const (
+	// take reads so many bytes of the input, and frame reads one frame. give writes all of its data to a handle.
+	// fail reports a message, and then discards frames until the empty one, so that none is left for the shell.
+	relayFunctions = `sub take { my $data = ""; ` +
+		`sysread(STDIN, $data, $_[0] - length $data, length $data) or exit while length $data < $_[0]; $data } ` +
+		`sub frame { take(unpack("N", take(4)) || exit) } ` +
+		`sub give { my $at = 0; ` +
+		`$at += syswrite($_[0], $_[1], length $_[1], $at) || return 0 while $at < length $_[1]; 1 } ` +
+		`sub fail { give(STDOUT, pack("N N/a*", 0, $_[0])); frame() while 1 } `
+
+	// The ones are Linux's AF_UNIX and SOCK_STREAM, whose names would need a module.
+	relayConnect = `$SIG{PIPE} = "IGNORE"; ` +
+		`socket(S, 1, 1, 0) and connect(S, pack("S Z108", 1, $ARGV[0])) or fail("connect to $ARGV[0]: \L$!"); `
+
+	// The loop waits on both the input and the socket, and copies from whichever is ready.
+	relayLoop = `vec($both, 0, 1) = vec($both, fileno S, 1) = 1; $closed = "the socket $ARGV[0] was closed"; ` +
+		`while (select($ready = $both, undef, undef, undef) > 0) { ` +
+		`if (vec($ready, fileno S, 1)) { ` +
+		`sysread(S, $answer, 65536) or fail($closed); give(STDOUT, pack("N/a*", $answer)) or exit } ` +
+		`give(S, frame()) or fail($closed) if vec($ready, 0, 1) }`
+)
 
 const (
 	frameHeader  = 4
@@ -51,10 +66,10 @@ func (s *Shell) Dial(ctx context.Context, perl []string, socket string) (net.Con
 	return t, nil
 }
 
-// tunnel is a connection that occupies a session.
+// tunnel is a connection to a socket on the node. While it is open, its session can run no script.
 type tunnel struct {
 	net.Conn
-	far     net.Conn
+	far     net.Conn // The other end of the pipe, which run joins to the relay.
 	session *session
 	ended   chan struct{}
 	why     atomic.Pointer[error] // Set before the far end closes.
@@ -62,24 +77,26 @@ type tunnel struct {
 
 func (t *tunnel) Read(p []byte) (int, error) {
 	n, err := t.Conn.Read(p)
-	return n, t.explain(err)
+	return n, t.withCause(err)
 }
 
 func (t *tunnel) Write(p []byte) (int, error) {
 	n, err := t.Conn.Write(p)
-	return n, t.explain(err)
+	return n, t.withCause(err)
 }
 
-func (t *tunnel) explain(err error) error {
+// withCause replaces the error of a closed pipe with the reason why the tunnel ended.
+func (t *tunnel) withCause(err error) error {
 	if why := t.why.Load(); err != nil && why != nil {
 		return *why
 	}
 	return err
 }
 
-// end returns once the session is free for a script, or over.
+// end closes the tunnel, and returns once the session is free for a script or has ended too.
 func (t *tunnel) end(ctx context.Context) {
-	defer context.AfterFunc(ctx, t.session.abort)()
+	stopWatching := context.AfterFunc(ctx, t.session.abort)
+	defer stopWatching()
 	_ = t.Close()
 	<-t.ended
 }
@@ -96,9 +113,9 @@ func (t *tunnel) run(script Script) {
 		_, err = t.session.receive()
 	}
 	if err != nil {
-		t.session.close() // How much of the input is still under way is unknown.
-		if _, refused := errors.AsType[*ExitError](err); !refused {
-			err = t.session.lost()
+		t.session.close() // Some frames may still be unread, and the next script would take them for its input.
+		if _, relayFailed := errors.AsType[*ExitError](err); !relayFailed {
+			err = t.session.lostError()
 		}
 	}
 	t.hangUp(cmp.Or(err, errConnectionLost))
@@ -110,44 +127,63 @@ func (t *tunnel) hangUp(why error) {
 	_ = t.far.Close()
 }
 
-// sendFrames leaves it to the other direction to tell why a write failed.
+// sendFrames starts the relay and feeds it. It drops a failed write's error, since receiveFrames learns the cause.
 func (t *tunnel) sendFrames(script Script) {
 	link := t.session.process
-	_, err := fmt.Fprintf(link, "%s %s\n", t.session.mark, script)
-	for frame := make([]byte, frameHeader+largestFrame); err == nil; {
-		n, closed := t.far.Read(frame[frameHeader:])
-		if n > 0 || closed != nil {
-			binary.BigEndian.PutUint32(frame, uint32(n))
-			_, err = link.Write(frame[:frameHeader+n])
+	if _, err := fmt.Fprintf(link, "%s %s\n", t.session.mark, script); err != nil {
+		return
+	}
+	frame := make([]byte, frameHeader+largestFrame)
+	for {
+		size, readErr := t.far.Read(frame[frameHeader:])
+		if size == 0 && readErr == nil {
+			continue // An empty frame would end the relay.
 		}
-		err = cmp.Or(err, closed)
+		// Once the pipe is closed, the size is zero, and this frame ends the relay.
+		binary.BigEndian.PutUint32(frame, uint32(size))
+		_, writeErr := link.Write(frame[:frameHeader+size])
+		if readErr != nil || writeErr != nil {
+			return
+		}
 	}
 }
 
 // receiveFrames stops at the shell's own answer, which unlike a frame does not start with a zero.
 func (t *tunnel) receiveFrames() error {
 	output := t.session.output
-	for data, failed := make([]byte, largestFrame), false; ; {
-		if next, err := output.Peek(1); err != nil || next[0] != 0 {
+	buffer := make([]byte, largestFrame)
+	socketFailed := false
+	for {
+		next, err := output.Peek(1)
+		if err != nil {
 			return err
 		}
-		if _, err := io.ReadFull(output, data[:frameHeader]); err != nil {
-			return err
+		if next[0] != 0 {
+			return nil
 		}
-		size := int(binary.BigEndian.Uint32(data))
-		if size > len(data) {
-			return errConnectionLost
-		}
-		if _, err := io.ReadFull(output, data[:size]); err != nil {
-			return err
-		}
+		data, err := readFrame(output, buffer)
 		switch {
-		case failed:
-			t.hangUp(errors.New(string(data[:size])))
-		case size == 0:
-			failed = true
+		case err != nil:
+			return err
+		case socketFailed:
+			t.hangUp(errors.New(string(data)))
+		case len(data) == 0:
+			socketFailed = true
 		default:
-			_, _ = t.far.Write(data[:size]) // After Close, the rest has no reader.
+			_, _ = t.far.Write(data) // After Close, the rest has no reader.
 		}
 	}
+}
+
+// readFrame returns a frame's data, which is a part of buffer.
+func readFrame(from io.Reader, buffer []byte) ([]byte, error) {
+	if _, err := io.ReadFull(from, buffer[:frameHeader]); err != nil {
+		return nil, err
+	}
+	size := int(binary.BigEndian.Uint32(buffer))
+	if size > len(buffer) {
+		return nil, errConnectionLost
+	}
+	_, err := io.ReadFull(from, buffer[:size])
+	return buffer[:size], err
 }

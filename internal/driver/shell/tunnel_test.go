@@ -89,8 +89,10 @@ func TestTunnelThatEndsSaysWhyAndRunsNothing(t *testing.T) {
 		if _, err := tunnel.Read(make([]byte, 1)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q in it", err, want)
 		}
-		if _, err := shell.Run(t.Context(), Command("test", "!", "-e", trap)); err != nil || *connections != dial.connections {
-			t.Errorf("after %q, data ran as a command or the shell is lost: %v, with %d connections", want, err, *connections)
+		_, err = shell.Run(t.Context(), Command("test", "!", "-e", trap))
+		if err != nil || *connections != dial.connections {
+			t.Errorf("after %q, data ran as a command or the shell is lost: %v, with %d connections",
+				want, err, *connections)
 		}
 	}
 }

@@ -22,23 +22,32 @@ const (
 // Platform is that of a binary which names none.
 func Platform() ocispec.Platform { return ocispec.Platform{OS: "wasip1", Architecture: "wasm"} }
 
-const magic = "\x00asm"
+// A binary starts with the magic, and then two bytes each for its version and its layer.
+const (
+	magic                 = "\x00asm"
+	headerSize            = 8
+	moduleVersionAndLayer = "\x01\x00\x00\x00"
+	componentLayer        = "\x01\x00"
+)
 
 // ErrNotWasm means that a file is neither kind.
 var ErrNotWasm = errors.New("it is neither a WebAssembly module nor a component")
 
-// KindOf reads the header: the magic, a version, and a layer. A component's version may change, so its layer decides.
+// KindOf reads the header. A component's version may still change, so only its layer is compared.
 func KindOf(binary io.Reader) (Kind, error) {
-	header := make([]byte, 8)
-	if _, err := io.ReadFull(binary, header); err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) {
+	header := make([]byte, headerSize)
+	_, err := io.ReadFull(binary, header)
+	switch {
+	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
+		return "", ErrNotWasm
+	case err != nil:
 		return "", err
-	} else if err == nil && bytes.HasPrefix(header, []byte(magic)) {
-		switch {
-		case string(header[4:]) == "\x01\x00\x00\x00":
-			return Module, nil
-		case string(header[6:]) == "\x01\x00":
-			return Component, nil
-		}
+	case !bytes.HasPrefix(header, []byte(magic)):
+		return "", ErrNotWasm
+	case bytes.HasSuffix(header, []byte(moduleVersionAndLayer)):
+		return Module, nil
+	case bytes.HasSuffix(header, []byte(componentLayer)):
+		return Component, nil
 	}
 	return "", ErrNotWasm
 }
@@ -46,18 +55,35 @@ func KindOf(binary io.Reader) (Kind, error) {
 // Check is KindOf for a whole file, which must also end where its last section does.
 func Check(binary *io.SectionReader) (Kind, error) {
 	kind, err := KindOf(io.NewSectionReader(binary, 0, binary.Size()))
-	const maxSections = 1 << 20
-	offset := int64(8)
+	if err != nil {
+		return kind, err
+	}
+	const maxSections = 1 << 20 // This bounds the work on a file of countless empty sections.
+	offset := int64(headerSize)
 	for range maxSections {
-		if err != nil || offset >= binary.Size() {
+		if offset >= binary.Size() {
 			break
 		}
-		var head [6]byte // An ID and a length of up to five bytes.
-		n, _ := binary.ReadAt(head[:], offset)
-		length, width := encoding.Uvarint(head[1:max(n, 1)])
-		if offset += 1 + int64(width) + int64(length); width <= 0 || offset > binary.Size() {
-			err = errors.New("it is a truncated WebAssembly binary")
+		end, ok := sectionEnd(binary, offset)
+		if !ok || end > binary.Size() {
+			return kind, errors.New("it is a truncated WebAssembly binary")
 		}
+		offset = end
 	}
-	return kind, err
+	return kind, nil
+}
+
+// sectionEnd reads the head of a section, which is one byte of ID and a length of up to five bytes.
+func sectionEnd(binary io.ReaderAt, start int64) (end int64, ok bool) {
+	const idSize, maxLengthSize = 1, 5
+	head := make([]byte, idSize+maxLengthSize)
+	n, _ := binary.ReadAt(head, start) // The head of the last section may be shorter than the longest.
+	if n < idSize {
+		return 0, false
+	}
+	length, lengthSize := encoding.Uvarint(head[idSize:n])
+	if lengthSize <= 0 {
+		return 0, false
+	}
+	return start + idSize + int64(lengthSize) + int64(length), true
 }
