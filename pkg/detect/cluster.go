@@ -52,7 +52,7 @@ type Cluster struct {
 	Context    string
 	Server     string
 
-	shared *clients.Clients // Those of Options, if it had any.
+	shared *clients.Clients // Options.Clients, which may be nil.
 }
 
 // Node is one machine of a cluster.

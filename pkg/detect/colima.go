@@ -7,8 +7,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// colima gives k3s the VM's own Docker or containerd. It calls the node, the context and the cluster
-// entry colima or colima-PROFILE, but `--hostname` gives the node any name, and then only those hints are left.
+// colima runs k3s on the VM's own Docker or containerd. It calls the node, the context and the cluster entry colima
+// or colima-PROFILE. `colima start --hostname` gives the node any name, so the kubeconfig's names count too,
+// but only for a k3s that does not use its own containerd.
 func (e *evidence) colima(node corev1.Node) finding {
 	asK3s := k3s(node)
 	if asK3s.clusterType == "" {
@@ -28,9 +29,11 @@ func (e *evidence) colima(node corev1.Node) finding {
 			fact = "is k3s on its machine's own runtime, as colima sets it up"
 		}
 		return finding{
-			clusterType: Colima, clusterName: profile, evidence: nodeFact(node, "%s", fact),
-			sockets: []string{containerdSocket, k3sSocket},
-			routes:  []Route{vmRoute(node.Name, "colima", "ssh", "--profile", profile, "--", "sh")},
+			clusterType: Colima,
+			clusterName: profile,
+			evidence:    nodeFact(node, "%s", fact),
+			sockets:     []string{containerdSocket, k3sSocket},
+			routes:      []Route{vmRoute(node.Name, "colima", "ssh", "--profile", profile, "--", "sh")},
 		}
 	}
 	return finding{}

@@ -7,15 +7,11 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
-	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/internal/driver/clients"
-	"github.com/devload/devload/internal/driver/kube"
-	"github.com/devload/devload/internal/driver/wasm"
 )
 
 // Options choose the cluster. The zero value means kubectl's current context.
@@ -39,13 +35,13 @@ type finding struct {
 	evidence    string
 	routes      []Route
 	sockets     []string // Of containerd; none means the usual one.
-	contained   bool     // The node is a container, so it is neither this machine nor has sshd.
+	inContainer bool     // The node is a container, so it is not this machine and has no sshd.
 }
 
 // recogniser returns the zero finding for a node that is not of its type.
 type recogniser func(corev1.Node) finding
 
-// recognisers has the products that are built on another before that other.
+// recognisers are tried in this order. A product that is built on another, as k3d is on k3s, comes before it.
 func (e *evidence) recognisers() []recogniser {
 	return []recogniser{
 		dockerDesktop, kind, minikube, microK8s, orbStack, rancherDesktop, e.colima, e.k3d, k3s, k0s, e.kubeadm,
@@ -59,7 +55,8 @@ func Detect(ctx context.Context, options Options) (*Cluster, error) {
 	defer release()
 	if options.Cluster != "" {
 		if options.Context != "" || options.Kubeconfig != "" {
-			return nil, problem.Usage.Errorf("--cluster finds the nodes without a kubeconfig; leave out either it, or --context and --kubeconfig")
+			return nil, problem.Usage.Errorf("Options.Cluster finds the nodes without a kubeconfig; " +
+				"leave out either it, or Options.Context and Options.Kubeconfig")
 		}
 		return fromEngine(ctx, connections, options)
 	}
@@ -72,88 +69,34 @@ func Detect(ctx context.Context, options Options) (*Cluster, error) {
 		return nil, fmt.Errorf("%w\n%s", err, suggestion(api))
 	}
 	if len(nodes) == 0 {
-		return nil, problem.ClusterUnreachable.Errorf("the cluster of context %q has no nodes yet; wait until `kubectl get nodes` lists them", api.Context)
+		return nil, problem.ClusterUnreachable.Errorf(
+			"the cluster of context %q has no nodes yet; wait until `kubectl get nodes` lists them", api.Context)
 	}
 	cluster := &Cluster{
-		Kubeconfig: options.Kubeconfig, Context: api.Context, Server: api.Server(),
-		NodeEngine: options.NodeEngine, shared: options.Clients,
+		Kubeconfig: options.Kubeconfig,
+		Context:    api.Context,
+		Server:     api.Server(),
+		NodeEngine: options.NodeEngine,
+		shared:     options.Clients,
 	}
-	more := newEvidence(ctx, api, connections)
+	recognisers := newEvidence(ctx, api, connections).recognisers()
 	for _, node := range nodes {
-		cluster.add(node, more.recognisers())
+		cluster.add(node, recognisers)
 	}
-	switch {
-	case cluster.Type != "":
-	case slices.ContainsFunc(cluster.Nodes, func(n Node) bool { return n.Runtime != KrustletRuntime }):
-		cluster.Type, cluster.Evidence = Unknown, append(cluster.Evidence, "no node has the marks of a known type")
-	default:
-		cluster.Type = Krustlet
+	if cluster.Type == "" {
+		cluster.setFallbackType()
 	}
 	cluster.Name = cmp.Or(cluster.Name, api.Context)
 	return cluster, ctx.Err()
 }
 
-func (c *Cluster) add(node corev1.Node, recognisers []recogniser) {
-	described, found := describe(node), krustlet(node)
-	if found.clusterType == Krustlet {
-		described.Runtime, described.Platform = KrustletRuntime, wasm.Platform()
-	} else {
-		for _, recognise := range recognisers {
-			if found = recognise(node); found.clusterType != "" {
-				break
-			}
-		}
-		c.Type, c.Name = cmp.Or(c.Type, found.clusterType), cmp.Or(c.Name, found.clusterName)
+// setFallbackType is for a cluster of which no recogniser knew any node.
+func (c *Cluster) setFallbackType() {
+	isNotKrustlet := func(node Node) bool { return node.Runtime != KrustletRuntime }
+	if !slices.ContainsFunc(c.Nodes, isNotKrustlet) {
+		c.Type = Krustlet
+		return
 	}
-	if found.evidence != "" && !slices.Contains(c.Evidence, found.evidence) {
-		c.Evidence = append(c.Evidence, found.evidence)
-	}
-	found.routes = append(found.routes, wslRoutes(node, found)...)
-	described.Sockets, described.Routes = socketsOf(described.Runtime, found), routesTo(described, found)
-	c.Nodes = append(c.Nodes, described)
-}
-
-func describe(node corev1.Node) Node {
-	info := node.Status.NodeInfo
-	runtime, version, _ := strings.Cut(info.ContainerRuntimeVersion, "://")
-	described := Node{
-		Name: node.Name, Hostname: node.Name, Labels: node.Labels, NotReady: !kube.NodeIsReady(node), Runtime: Runtime(runtime), RuntimeVersion: version,
-		Platform: ocispec.Platform{OS: info.OperatingSystem, Architecture: info.Architecture}, KubeletVersion: info.KubeletVersion,
-	}
-	for _, handler := range node.Status.RuntimeHandlers {
-		described.Handlers = append(described.Handlers, handler.Name)
-	}
-	for _, address := range node.Status.Addresses {
-		switch address.Type {
-		case corev1.NodeHostName:
-			described.Hostname = address.Address
-		case corev1.NodeExternalIP:
-			described.Addresses = slices.Insert(described.Addresses, 0, address.Address)
-		case corev1.NodeInternalIP:
-			described.Addresses = append(described.Addresses, address.Address)
-		default:
-		}
-	}
-	return described
-}
-
-const containerdSocket = "/run/containerd/containerd.sock"
-
-func socketsOf(runtime Runtime, found finding) []string {
-	switch {
-	case runtime == Docker:
-		return []string{"/var/run/docker.sock"}
-	case runtime == CRIO:
-		return []string{"/var/run/crio/crio.sock"}
-	case len(found.sockets) > 0:
-		return found.sockets
-	case found.clusterType == "":
-		return []string{k3sSocket, k0sSocket, microK8sSocket, containerdSocket}
-	}
-	return []string{containerdSocket}
-}
-
-// nodeFact words the evidence that one node gives.
-func nodeFact(node corev1.Node, format string, args ...any) string {
-	return "node " + node.Name + " " + fmt.Sprintf(format, args...)
+	c.Type = Unknown
+	c.Evidence = append(c.Evidence, "no node has the marks of a known type")
 }

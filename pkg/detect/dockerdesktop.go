@@ -11,5 +11,10 @@ func dockerDesktop(node corev1.Node) finding {
 	if node.Status.NodeInfo.OSImage != "Docker Desktop" || node.Name != "docker-desktop" {
 		return finding{}
 	}
-	return finding{clusterType: DockerDesktop, clusterName: node.Name, contained: true, evidence: nodeFact(node, "runs on Docker Desktop's system")}
+	return finding{
+		clusterType: DockerDesktop,
+		clusterName: node.Name,
+		inContainer: true,
+		evidence:    nodeFact(node, "runs on Docker Desktop's system"),
+	}
 }

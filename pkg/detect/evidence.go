@@ -9,7 +9,7 @@ import (
 	"github.com/devload/devload/internal/driver/kube"
 )
 
-// evidence is what has to be asked for beyond the Node objects: once, and only if a node calls for it.
+// evidence is what a recogniser may need beyond the Node objects. Each part is fetched once, and only on demand.
 type evidence struct {
 	names            []string // Of the context and of its cluster entry. They are only hints.
 	k3dContainers    func() []engine.Container
@@ -24,7 +24,7 @@ func newEvidence(ctx context.Context, api *kube.Client, connections *clients.Cli
 			if err != nil {
 				return nil
 			}
-			containers, _ := docker.Containers(ctx, k3dClusterLabel) // None is no evidence.
+			containers, _ := docker.Containers(ctx, k3dClusterLabel) // Without them, k3d goes by the node's name.
 			return containers
 		}),
 		hasKubeadmConfig: sync.OnceValue(func() bool {

@@ -13,5 +13,9 @@ func k0s(node corev1.Node) finding {
 	if !strings.Contains(version, "+k0s") {
 		return finding{}
 	}
-	return finding{clusterType: K0s, evidence: nodeFact(node, "runs kubelet %s", version), sockets: []string{k0sSocket, containerdSocket}}
+	return finding{
+		clusterType: K0s,
+		evidence:    nodeFact(node, "runs kubelet %s", version),
+		sockets:     []string{k0sSocket, containerdSocket},
+	}
 }

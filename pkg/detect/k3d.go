@@ -15,12 +15,12 @@ const (
 
 var k3dNodeName = regexp.MustCompile(`^k3d-(.+)-(server|agent)-\d+$`)
 
-// k3d is k3s in containers. Its nodes have no mark of their own, so the engine has to confirm it.
+// k3d is k3s in containers. Its Node objects look like any k3s's, so the engine is asked for the containers' labels.
 func (e *evidence) k3d(node corev1.Node) finding {
 	if k3s(node).clusterType == "" || !strings.HasPrefix(node.Name, "k3d-") {
 		return finding{}
 	}
-	// A container keeps the capitals of its cluster's name, which the kubelet lowers. So several may fit.
+	// The kubelet lowers the capitals in a container's name, so several containers may fit. Each gets a route.
 	found := k3dContainer("docker", node.Name)
 	var routes []Route
 	for _, container := range e.k3dContainers() {
@@ -35,16 +35,24 @@ func (e *evidence) k3d(node corev1.Node) finding {
 	}
 	if len(routes) > 0 {
 		found.routes = routes
-		found.evidence = nodeFact(node, "is k3s, in a container with the label %s=%s", k3dClusterLabel, found.clusterName)
+		found.evidence = nodeFact(node, "is k3s, in a container with the label %s=%s",
+			k3dClusterLabel, found.clusterName)
 		return found
 	}
-	if match := k3dNodeName.FindStringSubmatch(node.Name); match != nil && strings.HasPrefix(node.Status.NodeInfo.OSImage, "K3s") {
-		found.clusterName, found.evidence = match[1], nodeFact(node, "has k3d's form of name, and runs k3s's container image")
-		return found
+	match := k3dNodeName.FindStringSubmatch(node.Name)
+	if match == nil || !strings.HasPrefix(node.Status.NodeInfo.OSImage, "K3s") {
+		return finding{}
 	}
-	return finding{}
+	found.clusterName = match[1]
+	found.evidence = nodeFact(node, "has k3d's form of name, and runs k3s's container image")
+	return found
 }
 
 func k3dContainer(provider, container string) finding {
-	return finding{clusterType: K3d, contained: true, sockets: []string{k3sSocket}, routes: []Route{execRoute(provider, container)}}
+	return finding{
+		clusterType: K3d,
+		inContainer: true,
+		sockets:     []string{k3sSocket},
+		routes:      []Route{execRoute(provider, container)},
+	}
 }

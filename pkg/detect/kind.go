@@ -18,13 +18,14 @@ func kind(node corev1.Node) finding {
 	if !isKind || len(parts) != 3 {
 		return finding{}
 	}
-	found := kindContainer(parts[0], parts[2])
-	found.clusterName, found.evidence = parts[1], nodeFact(node, "has the provider ID %s", node.Spec.ProviderID)
+	provider, cluster, container := parts[0], parts[1], parts[2]
+	found := kindContainer(provider, container)
+	found.clusterName = cluster
+	found.evidence = nodeFact(node, "has the provider ID %s", node.Spec.ProviderID)
 	return found
 }
 
 func kindContainer(provider, container string) finding {
-	return finding{clusterType: Kind, contained: true, routes: []Route{
-		execRoute(provider, container), {Via: ViaKind, Provider: provider, Target: container, OnRequest: true},
-	}}
+	wholeArchive := Route{Via: ViaKind, Provider: provider, Target: container, OnRequest: true}
+	return finding{clusterType: Kind, inContainer: true, routes: []Route{execRoute(provider, container), wholeArchive}}
 }

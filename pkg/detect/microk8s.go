@@ -11,7 +11,9 @@ func microK8s(node corev1.Node) finding {
 		return finding{}
 	}
 	return finding{
-		clusterType: MicroK8s, evidence: nodeFact(node, "has the label %s=true", label), sockets: []string{microK8sSocket},
-		routes: []Route{vmRoute(node.Name, "multipass", "exec", node.Name, "--", "sh")},
+		clusterType: MicroK8s,
+		evidence:    nodeFact(node, "has the label %s=true", label),
+		sockets:     []string{microK8sSocket},
+		routes:      []Route{vmRoute(node.Name, "multipass", "exec", node.Name, "--", "sh")},
 	}
 }

@@ -9,12 +9,12 @@ func minikube(node corev1.Node) finding {
 	if !plainWord.MatchString(profile) {
 		return finding{}
 	}
+	// minikube's built-in SSH client asks for a terminal, which would mangle the archive.
+	ssh := []string{"minikube", "ssh", "--profile", profile, "--node", node.Name, "--native-ssh=false", "--", "sh"}
 	return finding{
-		clusterType: Minikube, clusterName: profile, evidence: nodeFact(node, "has the label %s=%s", label, profile),
-		routes: []Route{
-			execRoute("docker", node.Name),
-			// minikube's built-in client asks for a terminal, which would mangle the archive.
-			vmRoute(node.Name, "minikube", "ssh", "--profile", profile, "--node", node.Name, "--native-ssh=false", "--", "sh"),
-		},
+		clusterType: Minikube,
+		clusterName: profile,
+		evidence:    nodeFact(node, "has the label %s=%s", label, profile),
+		routes:      []Route{execRoute("docker", node.Name), vmRoute(node.Name, ssh...)},
 	}
 }

@@ -11,5 +11,9 @@ func orbStack(node corev1.Node) finding {
 	if info.OSImage != "OrbStack" && !strings.Contains(info.KubeletVersion, "+orb") {
 		return finding{}
 	}
-	return finding{clusterType: OrbStack, contained: true, evidence: nodeFact(node, "runs kubelet %s on %s", info.KubeletVersion, info.OSImage)}
+	return finding{
+		clusterType: OrbStack,
+		inContainer: true,
+		evidence:    nodeFact(node, "runs kubelet %s on %s", info.KubeletVersion, info.OSImage),
+	}
 }

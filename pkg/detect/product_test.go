@@ -20,7 +20,8 @@ func recognise(m marks, name string, containers ...engine.Container) Cluster {
 
 func TestColimaWithAnotherHostname(t *testing.T) {
 	const kubelet = "v1.34.1+k3s1"
-	external := map[string]string{"k3s.io/node-args": `["server","--container-runtime-endpoint","unix:///run/containerd/containerd.sock"]`}
+	const arguments = `["server","--container-runtime-endpoint","unix:///run/containerd/containerd.sock"]`
+	external := map[string]string{"k3s.io/node-args": arguments}
 	for _, c := range []struct {
 		want, context string
 		marks
@@ -39,12 +40,14 @@ func TestColimaWithAnotherHostname(t *testing.T) {
 
 func TestK3dClustersThatDifferOnlyInCapitals(t *testing.T) {
 	container := func(cluster string) engine.Container {
-		return engine.Container{Name: "k3d-" + cluster + "-server-0", Labels: map[string]string{k3dClusterLabel: cluster}}
+		labels := map[string]string{k3dClusterLabel: cluster}
+		return engine.Container{Name: "k3d-" + cluster + "-server-0", Labels: labels}
 	}
 	node := marks{name: "k3d-mydev-server-0", kubelet: "v1.34.1+k3s1"}
 	cluster := recognise(node, "k3d-myDev", container("MYDEV"), container("myDev"), container("other"))
 	routes := cluster.Nodes[0].Routes
-	if cluster.Name != "myDev" || automaticRoutes(cluster.Nodes[0]) != "exec/docker exec/docker pod" || routes[2].Target != "k3d-myDev-server-0" {
+	hasBothRoutes := automaticRoutes(cluster.Nodes[0]) == "exec/docker exec/docker pod"
+	if cluster.Name != "myDev" || !hasBothRoutes || routes[2].Target != "k3d-myDev-server-0" {
 		t.Errorf("got %s with %v", cluster.Name, routes)
 	}
 }

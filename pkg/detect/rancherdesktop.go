@@ -8,10 +8,12 @@ import (
 
 func rancherDesktop(node corev1.Node) finding {
 	found := k3s(node)
-	if found.clusterType == "" || node.Name != "lima-rancher-desktop" && !strings.Contains(node.Status.NodeInfo.OSImage, "Rancher Desktop") {
+	inItsVM := node.Name == "lima-rancher-desktop" || strings.Contains(node.Status.NodeInfo.OSImage, "Rancher Desktop")
+	if found.clusterType == "" || !inItsVM {
 		return finding{}
 	}
-	found.clusterType, found.evidence = RancherDesktop, nodeFact(node, "is k3s in Rancher Desktop's VM")
+	found.clusterType = RancherDesktop
+	found.evidence = nodeFact(node, "is k3s in Rancher Desktop's VM")
 	found.routes = []Route{vmRoute(node.Name, "rdctl", "shell", "sh")}
 	return found
 }

@@ -29,7 +29,8 @@ type Registry struct {
 // FindRegistry returns devload's own registry, or else the one that the cluster advertises or comes with.
 func FindRegistry(ctx context.Context, cluster *Cluster) (*Registry, error) {
 	if cluster.Context == "" {
-		return nil, problem.Usage.Errorf("a registry is found and checked through the API server, which --cluster does without; use --context")
+		return nil, problem.Usage.Errorf("a registry is found and checked through the API server, " +
+			"which Options.Cluster does without; use Options.Context")
 	}
 	target := clients.Target{Kubeconfig: cluster.Kubeconfig, Context: cluster.Context, NodeEngine: cluster.NodeEngine}
 	connections, release := clients.OrNew(cluster.shared, target)
@@ -40,15 +41,21 @@ func FindRegistry(ctx context.Context, cluster *Cluster) (*Registry, error) {
 	}
 	own, ownErr := ifVisible(kube.Services.Get(ctx, api, registry.OwnNamespace, registry.OwnService))
 	if own != nil {
-		return &Registry{Pull: registry.OwnNodeHost, Namespace: registry.OwnNamespace, Service: registry.OwnService, Evidence: "`devload registry up` started it"}, nil
+		return &Registry{
+			Pull:      registry.OwnNodeHost,
+			Namespace: registry.OwnNamespace,
+			Service:   registry.OwnService,
+			Evidence:  "`devload registry up` started it",
+		}, nil
 	}
 	hosting, hostingErr := ifVisible(kube.ConfigMaps.Get(ctx, api, registry.HostingNamespace, registry.HostingName))
 	service, serviceErr := ifVisible(kube.Services.Get(ctx, api, "container-registry", "registry"))
 	if err := cmp.Or(ownErr, hostingErr, serviceErr); err != nil {
 		return nil, problem.ClusterUnreachable.Errorf("look for the cluster's registry: %w; "+
-			"try again, or name one with `devload load --registry HOST`", err)
+			"try again, or name one with `Options.Registry.Push = HOST`", err)
 	}
-	advertised, addOn := advertisedRegistry(hosting), microK8sRegistry(service)
+	advertised := advertisedRegistry(hosting)
+	addOn := microK8sRegistry(service)
 	if addOn != nil && (advertised == nil || advertised.Push == addOn.Push) {
 		return addOn, nil
 	}
@@ -56,13 +63,15 @@ func FindRegistry(ctx context.Context, cluster *Cluster) (*Registry, error) {
 		advertised = k3dRegistry(ctx, connections, cluster)
 	}
 	if advertised == nil {
-		return nil, cmp.Or(context.Cause(ctx), problem.NoRegistry.Errorf("cluster %s has no registry that devload can find; "+
-			"run `devload registry up`, or name one with `devload load --registry HOST`", cluster.Name))
+		missing := problem.NoRegistry.Errorf("cluster %s has no registry that devload can find; "+
+			"run `devload registry up`, or name one with `Options.Registry.Push = HOST`", cluster.Name)
+		return nil, cmp.Or(context.Cause(ctx), missing)
 	}
 	return advertised, nil
 }
 
-// ifVisible takes only a definite answer for absence, or a hiccup would choose another registry.
+// ifVisible returns nil for an object that is absent or forbidden. Any other failure stays an error,
+// since taking it for absence would choose another registry.
 func ifVisible[Object any](object Object, err error) (*Object, error) {
 	switch {
 	case apierrors.IsNotFound(err), apierrors.IsForbidden(err):
@@ -73,11 +82,13 @@ func ifVisible[Object any](object Object, err error) (*Object, error) {
 	return &object, nil
 }
 
+// advertisedRegistry reads the ConfigMap local-registry-hosting. One that is broken advertises nothing.
 func advertisedRegistry(found *corev1.ConfigMap) *Registry {
 	if found == nil {
 		return nil
 	}
-	documents, _ := yamlfile.Read(registry.HostingKey, strings.NewReader(found.Data[registry.HostingKey]), yamlfile.MaxSize) // A broken one is no evidence.
+	text := strings.NewReader(found.Data[registry.HostingKey])
+	documents, _ := yamlfile.Read(registry.HostingKey, text, yamlfile.MaxSize)
 	if len(documents) == 0 {
 		return nil
 	}
@@ -99,7 +110,13 @@ func microK8sRegistry(service *corev1.Service) *Registry {
 		return nil
 	}
 	host := fmt.Sprintf("localhost:%d", service.Spec.Ports[0].NodePort)
-	return &Registry{Push: host, Pull: host, Namespace: service.Namespace, Service: service.Name, Evidence: "MicroK8s's registry add-on is enabled"}
+	return &Registry{
+		Push:      host,
+		Pull:      host,
+		Namespace: service.Namespace,
+		Service:   service.Name,
+		Evidence:  "MicroK8s's registry add-on is enabled",
+	}
 }
 
 func k3dRegistry(ctx context.Context, connections *clients.Clients, cluster *Cluster) *Registry {
@@ -107,11 +124,16 @@ func k3dRegistry(ctx context.Context, connections *clients.Clients, cluster *Clu
 	if err != nil {
 		return nil
 	}
-	containers, _ := docker.Containers(ctx, k3dRoleLabel+"=registry") // None is no evidence.
+	containers, _ := docker.Containers(ctx, k3dRoleLabel+"=registry") // If this fails, no registry is found.
 	for _, each := range containers {
-		outside, inside := each.Labels["k3s.registry.port.external"], each.Labels["k3s.registry.port.internal"]
+		outside := each.Labels["k3s.registry.port.external"]
+		inside := each.Labels["k3s.registry.port.internal"]
 		if each.Labels[k3dClusterLabel] == cluster.Name && outside != "" && inside != "" {
-			return &Registry{Push: "localhost:" + outside, Pull: each.Name + ":" + inside, Evidence: "k3d runs it as container " + each.Name}
+			return &Registry{
+				Push:     "localhost:" + outside,
+				Pull:     each.Name + ":" + inside,
+				Evidence: "k3d runs it as container " + each.Name,
+			}
 		}
 	}
 	return nil

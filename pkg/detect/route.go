@@ -27,7 +27,7 @@ type Route struct {
 	Provider string   // The program that manages the node's container or VM.
 	Target   string   // That container or VM, or an SSH destination.
 	Command  []string // For a VM: what starts sh in it.
-	// OnRequest marks a route that nothing speaks for, so it is taken only when asked for.
+	// OnRequest marks a route that the evidence does not suggest, so it is taken only when the user asks for it.
 	OnRequest bool
 }
 
@@ -51,6 +51,7 @@ func vmRoute(name string, command ...string) Route {
 	return Route{Via: ViaVM, Provider: command[0], Target: name, Command: command}
 }
 
+// plainWord matches text that cannot pass for an option, and means nothing to a shell.
 var plainWord = regexp.MustCompile(`^[A-Za-z0-9][\w.:-]*$`)
 
 // routesTo adds the routes that any node may have to those of its type.
@@ -63,17 +64,18 @@ func routesTo(node Node, found finding) []Route {
 	if len(node.Addresses) > 0 && node.Addresses[0] != "" {
 		address = node.Addresses[0]
 	}
-	routes = append(routes, Route{Via: ViaLocal, OnRequest: found.contained})
+	routes = append(routes, Route{Via: ViaLocal, OnRequest: found.inContainer})
 	routes = append(routes, found.routes...)
 	if !slices.ContainsFunc(routes, func(r Route) bool { return r.Via == ViaExec }) {
 		routes = append(routes, Route{Via: ViaExec, Provider: "docker", Target: node.Name, OnRequest: true})
 	}
-	routes = append(routes, Route{Via: ViaSSH, Target: address, OnRequest: found.contained})
+	routes = append(routes, Route{Via: ViaSSH, Target: address, OnRequest: found.inContainer})
 	if node.Runtime != KrustletRuntime {
 		routes = append(routes, Route{Via: ViaPod})
 	}
 	// Targets come from the cluster and become arguments, where they must not pass for options.
 	return slices.DeleteFunc(routes, func(r Route) bool {
-		return r.Via != ViaEngine && r.Via != ViaLocal && r.Via != ViaPod && !plainWord.MatchString(r.Target)
+		needsTarget := r.Via != ViaEngine && r.Via != ViaLocal && r.Via != ViaPod
+		return needsTarget && !plainWord.MatchString(r.Target)
 	})
 }

@@ -11,7 +11,8 @@ import (
 // The desktop products run on WSL's kernel too, but have routes of their own.
 func wslRoutes(node corev1.Node, found finding) []Route {
 	onWSL := strings.Contains(node.Status.NodeInfo.KernelVersion, "microsoft-standard")
-	if !onWSL || found.contained || slices.Contains([]Type{RancherDesktop, Minikube, Krustlet}, found.clusterType) {
+	hasOwnRoutes := slices.Contains([]Type{RancherDesktop, Minikube, Krustlet}, found.clusterType)
+	if !onWSL || found.inContainer || hasOwnRoutes {
 		return nil
 	}
 	return []Route{vmRoute(node.Name, "wsl.exe", "--user", "root", "--exec", "sh")}
