@@ -5,6 +5,10 @@ import "strings"
 // flagFor pairs each setting that the library's messages name with what a user of the command types for it.
 // Where one phrase starts with another, the longer comes first.
 var flagFor = []string{
+	"`Options.Cluster = ", "`devload load --cluster ",
+	"`Options.Registry.Push = ", "`devload load --registry ",
+	"choose with Options.Namespace", "choose with -n",
+	"set Options.Context to one of", "pass --context with one of",
 	"Options.AllowedContexts", "--allow-context",
 	"Options.Cluster", "--cluster",
 	"Options.Context", "--context",
