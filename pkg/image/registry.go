@@ -19,25 +19,30 @@ import (
 // RegistryPrefix starts a source that is fetched from a registry.
 const RegistryPrefix = "registry://"
 
-// remote is a repository as a blobStore. A registry keeps manifests apart from blobs.
-type remote struct {
+// remoteBlobs is a repository as a blobStore.
+type remoteBlobs struct {
 	*registry.Repository
-	root []byte
+	name string // With its host.
 }
 
-func (r remote) openManifest(ctx context.Context, manifest digest.Digest) (_ io.ReadCloser, err error) {
-	data := r.root
-	if manifest != digest.FromBytes(data) {
-		data, err = r.Manifest(ctx, manifest.String())
+// remoteManifests is a repository as the store of its manifests, which a registry keeps apart from its blobs.
+type remoteManifests struct {
+	*registry.Repository
+	root []byte // The manifest or index that was asked for by name, so that it is read only once.
+}
+
+func (m remoteManifests) Open(ctx context.Context, manifest digest.Digest) (io.ReadCloser, error) {
+	if manifest == digest.FromBytes(m.root) {
+		return io.NopCloser(bytes.NewReader(m.root)), nil
 	}
+	data, err := m.Manifest(ctx, manifest.String())
 	return io.NopCloser(bytes.NewReader(data)), err
 }
 
-// manifests is the same repository, as the store of its manifests.
-type manifests struct{ remote }
-
-func (m manifests) Open(ctx context.Context, manifest digest.Digest) (io.ReadCloser, error) {
-	return m.openManifest(ctx, manifest)
+// Repository returns the HOST[:PORT]/PATH that the layers are read from, or "" if their source is not a registry.
+func (c *Content) Repository() string {
+	blobs, _ := c.blobs.(remoteBlobs)
+	return blobs.name
 }
 
 func (s *Set) fromRegistry(ctx context.Context, typed string) ([]found, error) {
@@ -45,26 +50,27 @@ func (s *Set) fromRegistry(ctx context.Context, typed string) ([]found, error) {
 	if err != nil {
 		return nil, err
 	}
-	repository, err := registry.Open(ctx, name.Repository(), registry.Pull, registry.Options{CA: s.options.RegistryCA, PlainHTTP: s.options.RegistryPlainHTTP})
+	options := registry.Options{CA: s.options.RegistryCA, PlainHTTP: s.options.RegistryPlainHTTP}
+	repository, err := registry.Open(ctx, name.Repository(), registry.Pull, options)
 	if err != nil {
 		return nil, err
 	}
 	s.onClose(closer(repository.Close))
 	reference := string(name[len(name.Repository())+1:])
-	store := remote{Repository: repository}
-	store.root, err = repository.Manifest(ctx, reference)
+	manifest, err := repository.Manifest(ctx, reference)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, problem.ImageNotFound.Errorf("the registry has no image %s; check its name and tag", name)
 	}
 	if err != nil {
 		return nil, err
 	}
-	root := ocispec.Descriptor{Digest: digest.FromBytes(store.root), Size: int64(len(store.root))}
+	root := ocispec.Descriptor{Digest: digest.FromBytes(manifest), Size: int64(len(manifest))}
 	if strings.Contains(reference, ":") {
 		root.Digest = digest.Digest(reference) // Reading it then checks it.
 	}
-	w := newWalk(store)
-	w.manifests, w.choose = manifests{store}, s.wantedPlatforms
+	w := newWalk(remoteBlobs{repository, name.Repository()})
+	w.manifests = remoteManifests{repository, manifest}
+	w.choose = s.wantedPlatforms
 	variants, err := w.collect(ctx, root)
 	if err == nil && len(variants) == 0 {
 		err = errNotRunnable
@@ -79,7 +85,10 @@ func (s *Set) wantedPlatforms(entries []ocispec.Descriptor) []ocispec.Descriptor
 	}
 	wanted := s.options.Platforms()
 	chosen := slices.DeleteFunc(slices.Clone(entries), func(entry ocispec.Descriptor) bool {
-		return entry.Platform != nil && !isWasm(*entry.Platform) && !slices.ContainsFunc(wanted, func(p ocispec.Platform) bool {
+		if entry.Platform == nil || isWasm(*entry.Platform) {
+			return false
+		}
+		return !slices.ContainsFunc(wanted, func(p ocispec.Platform) bool {
 			return p.OS == entry.Platform.OS && p.Architecture == entry.Platform.Architecture
 		})
 	})

@@ -1,14 +1,12 @@
-// Package registry talks to an OCI registry from this process, so that no
-// setting of the engine applies.
+// Package registry talks to an OCI registry from this process, so that no setting of the engine applies.
+// go-containerregistry logs in, uploads and mounts. read.go and retry.go say why they do without it.
 package registry
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"net/http"
-	"net/url"
 	"strings"
+	"sync"
 
 	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
@@ -23,11 +21,15 @@ type Options struct {
 	PlainHTTP bool   // Allows it for any host.
 }
 
-// Repository is one repository, logged in to with the user's Docker credentials.
+// Repository is one repository, logged in to with the user's Docker credentials. It is safe for concurrent use.
 type Repository struct {
-	name   name.Repository
-	client *http.Client
-	link   *link
+	name        name.Repository
+	link        *link
+	credentials authn.Authenticator
+	loggedIn    http.RoundTripper
+
+	mu          sync.Mutex
+	mountLogins map[string]http.RoundTripper // By the path of the other repository that each may read.
 }
 
 // Access is what a Repository is opened for.
@@ -41,30 +43,25 @@ const (
 
 // Open logs in to a repository, which is given with its host.
 func Open(ctx context.Context, repository string, access Access, options Options) (*Repository, error) {
-	host, path, _ := strings.Cut(repository, "/")
-	var naming []name.Option
-	if options.PlainHTTP || IsLoopback(host) {
-		naming = append(naming, name.Insecure)
-	}
-	server, err := name.NewRegistry(host, naming...)
-	if err != nil || host == "" { // The library would take no host for Docker Hub.
-		return nil, problem.Usage.Errorf("%q is not a registry's address; write it as HOST[:PORT]", host)
-	}
-	r := &Repository{name: server.Repo(path)}
-	if r.link, err = newLink(options); err != nil {
+	parsed, err := parseRepository(repository, options)
+	if err != nil {
 		return nil, err
 	}
-	login, err := authn.Resolve(ctx, authn.DefaultKeychain, r.name)
+	link, err := newLink(options)
 	if err != nil {
-		// A helper's own message is left out, since it may quote what it failed to parse.
-		return nil, problem.RegistryAuth.Errorf("cannot read the credentials for %s from the Docker configuration or its helper; run `docker login %[1]s`", host)
+		return nil, err
 	}
-	r.link.hide(ctx, login)
-	err = r.retry(ctx, func() error {
-		authorised, err := transport.NewWithContext(ctx, server, login, transport.NewUserAgent(r.link, "devload"), []string{r.name.Scope(string(access))})
-		r.client = &http.Client{Transport: authorised}
-		return err
-	})
+	credentials, err := authn.Resolve(ctx, authn.DefaultKeychain, parsed)
+	if err != nil {
+		host, _, _ := strings.Cut(repository, "/")
+		// A helper's own message is left out, since it may quote what it failed to parse.
+		return nil, problem.RegistryAuth.Errorf(
+			"cannot read the credentials for %s from the Docker configuration or its helper; run `docker login %[1]s`",
+			host)
+	}
+	link.hide(ctx, credentials)
+	r := &Repository{name: parsed, link: link, credentials: credentials}
+	r.loggedIn, err = r.logIn(ctx, parsed.Scope(string(access)))
 	if err != nil {
 		r.Close()
 		return nil, r.failure("reach", err)
@@ -72,28 +69,31 @@ func Open(ctx context.Context, repository string, access Access, options Options
 	return r, nil
 }
 
+func parseRepository(repository string, options Options) (name.Repository, error) {
+	host, path, _ := strings.Cut(repository, "/")
+	var naming []name.Option
+	if options.PlainHTTP || IsLoopback(host) {
+		naming = append(naming, name.Insecure)
+	}
+	server, err := name.NewRegistry(host, naming...)
+	if err != nil || host == "" { // The library would take no host for Docker Hub.
+		return name.Repository{}, problem.Usage.Errorf("%q is not a registry's address; write it as HOST[:PORT]", host)
+	}
+	return server.Repo(path), nil
+}
+
+// logIn returns a transport that has these scopes. The library uses such a transport with no second handshake.
+func (r *Repository) logIn(ctx context.Context, scopes ...string) (loggedIn http.RoundTripper, err error) {
+	base := transport.NewUserAgent(r.link, "devload")
+	err = r.retry(ctx, func() error {
+		loggedIn, err = transport.NewWithContext(ctx, r.name.Registry, r.credentials, base, scopes)
+		return err
+	})
+	return loggedIn, err
+}
+
 // Close ends the idle connections.
 func (r *Repository) Close() { r.link.CloseIdleConnections() }
 
 // PlainHTTP reports whether the registry turned out to have no TLS.
 func (r *Repository) PlainHTTP() bool { return r.link.plain.Load() }
-
-func (r *Repository) address(path string) string {
-	return fmt.Sprintf("%s://%s/v2/%s/%s", r.name.Scheme(), r.name.RegistryStr(), r.name.RepositoryStr(), path)
-}
-
-// do returns a response that has one of the statuses, and which the caller must close.
-func (r *Repository) do(request *http.Request, statuses ...int) (*http.Response, error) {
-	response, err := r.client.Do(request)
-	if err != nil {
-		if wrapper, ok := errors.AsType[*url.Error](err); ok {
-			err = wrapper.Err // Its URL may be a signed one.
-		}
-		return nil, err
-	}
-	if err := transport.CheckError(response, statuses...); err != nil {
-		_ = response.Body.Close()
-		return nil, err
-	}
-	return response, nil
-}

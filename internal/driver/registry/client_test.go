@@ -14,7 +14,8 @@ func TestNoHostNeverMeansDockerHub(t *testing.T) {
 
 func TestLoopbackIsToldByNameAlone(t *testing.T) {
 	for address, want := range map[string]bool{
-		"localhost": true, "localhost:5000": true, "k3d.localhost:5000": true, "127.0.0.2:80": true, "[::1]:5000": true,
+		"localhost": true, "localhost:5000": true, "k3d.localhost:5000": true,
+		"127.0.0.2:80": true, "[::1]:5000": true,
 		"localhost.example.com": false, "192.168.1.2:5000": false, "registry.local": false, "": false,
 	} {
 		if IsLoopback(address) != want {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"net/http"
+	"net/url"
 	"strings"
 
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
@@ -16,6 +17,20 @@ import (
 
 // SpeaksPlainHTTP is what Go, and so containerd, says on finding no TLS.
 const SpeaksPlainHTTP = "server gave HTTP response to HTTPS client"
+
+// The library has no types for its refusals to go from a registry's host to another, private address.
+const (
+	refusedPrivateRedirect = "SSRF protection: redirect"
+	refusedPrivateUpload   = "SSRF protection: Location header"
+)
+
+// withoutURL drops the URL that an HTTP client puts before its error, since that URL may be a signed one.
+func withoutURL(err error) error {
+	if wrapper, ok := errors.AsType[*url.Error](err); ok {
+		return wrapper.Err
+	}
+	return err
+}
 
 // failure names the cause and the fix, and holds no credential.
 func (r *Repository) failure(step string, err error) error {
@@ -36,10 +51,14 @@ func (r *Repository) failure(step string, err error) error {
 		return r.refused(step, refusal.StatusCode, cause)
 	case untrusted:
 		return problem.RegistryUntrusted.Errorf(
-			"the certificate of %s is signed by an unknown authority; pass that CA with --registry-ca FILE", host)
+			"the certificate of %s is signed by an unknown authority; pass that CA with Options.Registry.CA = PEM", host)
 	case strings.Contains(cause, SpeaksPlainHTTP):
 		return problem.RegistryPlainHTTP.Errorf(
-			"%s speaks plain HTTP and is not on loopback; if you trust the network to it, pass --registry-plain-http", host)
+			"%s speaks plain HTTP and is not on loopback; "+
+				"if you trust the network to it, pass Options.Registry.PlainHTTP", host)
+	case strings.Contains(cause, refusedPrivateUpload):
+		return problem.RegistryUnreachable.Errorf(
+			"%s %s: %s; name the registry by that address, or have it answer with relative URLs", step, r.name, cause)
 	case proxied:
 		return problem.RegistryUnreachable.Errorf("%s %s: %s", step, r.name, r.link.redact(byProxy.Error()))
 	}

@@ -20,8 +20,12 @@ import (
 	"github.com/devload/devload/internal/base/problem"
 )
 
-// silence is how long a connection may carry nothing, in either direction.
-const silence = time.Minute
+const (
+	// silence is how long a connection may carry nothing, in either direction.
+	silence = time.Minute
+	// maxRedirects is net/http's own limit, which the library's client lifts.
+	maxRedirects = 10
+)
 
 // link is the transport under a login. It refuses plain HTTP where that was not allowed.
 type link struct {
@@ -34,16 +38,22 @@ type link struct {
 func newLink(options Options) (*link, error) {
 	settings := &tls.Config{MinVersion: tls.VersionTLS12}
 	if len(options.CA) > 0 {
-		if settings.RootCAs, _ = x509.SystemCertPool(); settings.RootCAs == nil {
+		settings.RootCAs, _ = x509.SystemCertPool() // A system without CAs still gets the user's.
+		if settings.RootCAs == nil {
 			settings.RootCAs = x509.NewCertPool()
 		}
 		if !settings.RootCAs.AppendCertsFromPEM(options.CA) {
-			return nil, problem.Usage.Errorf("--registry-ca holds no certificate; give it a PEM file")
+			return nil, problem.Usage.Errorf("Options.Registry.CA holds no certificate; give it a PEM file")
 		}
 	}
 	return &link{plainAllowed: options.PlainHTTP, Transport: &http.Transport{
-		Proxy: http.ProxyFromEnvironment, DialContext: dial, TLSClientConfig: settings,
-		TLSHandshakeTimeout: 10 * time.Second, MaxIdleConnsPerHost: 8, WriteBufferSize: 64 << 10, DisableCompression: true,
+		Proxy:               http.ProxyFromEnvironment,
+		DialContext:         dial,
+		TLSClientConfig:     settings,
+		TLSHandshakeTimeout: 10 * time.Second,
+		MaxIdleConnsPerHost: 8,
+		WriteBufferSize:     64 << 10,
+		DisableCompression:  true,
 		// After a long rest, a request must not take up a connection just as that is found silent.
 		IdleConnTimeout: silence / 2,
 	}}, nil
@@ -52,7 +62,11 @@ func newLink(options Options) (*link, error) {
 func (l *link) RoundTrip(request *http.Request) (*http.Response, error) {
 	plain := request.URL.Scheme == "http"
 	if plain && !l.plainAllowed && !IsLoopback(request.URL.Host) {
-		return nil, fmt.Errorf("%s would be reached by plain HTTP, which needs --registry-plain-http", request.URL.Host)
+		return nil, fmt.Errorf("%s would be reached by plain HTTP, which needs Options.Registry.PlainHTTP",
+			request.URL.Host)
+	}
+	if redirectsBefore(request) >= maxRedirects {
+		return nil, fmt.Errorf("stopped after %d redirects", maxRedirects)
 	}
 	if _, secret, ok := strings.Cut(request.Header.Get("Authorization"), " "); ok {
 		l.secrets.Store(secret, true)
@@ -72,6 +86,14 @@ func (l *link) RoundTrip(request *http.Request) (*http.Response, error) {
 	return response, nil
 }
 
+func redirectsBefore(request *http.Request) (count int) {
+	for request != nil && request.Response != nil {
+		request = request.Response.Request
+		count++
+	}
+	return count
+}
+
 // proxyFor returns nil for a request that goes directly. A login or a blob may be on another host than the registry.
 func (l *link) proxyFor(request *http.Request) *netfault.Proxy {
 	proxy, err := l.Proxy(request)
@@ -81,11 +103,15 @@ func (l *link) proxyFor(request *http.Request) *netfault.Proxy {
 	return netfault.EnvironmentProxy(proxy, request.URL)
 }
 
-func (l *link) hide(ctx context.Context, login authn.Authenticator) {
-	if c, err := authn.Authorization(ctx, login); err == nil {
-		for _, secret := range []string{c.Password, c.IdentityToken, c.RegistryToken, base64.StdEncoding.EncodeToString([]byte(c.Username + ":" + c.Password))} {
-			l.secrets.Store(secret, true)
-		}
+// hide makes the credentials known to redact.
+func (l *link) hide(ctx context.Context, credentials authn.Authenticator) {
+	config, err := authn.Authorization(ctx, credentials)
+	if err != nil {
+		return
+	}
+	basic := base64.StdEncoding.EncodeToString([]byte(config.Username + ":" + config.Password))
+	for _, secret := range []string{config.Password, config.IdentityToken, config.RegistryToken, basic} {
+		l.secrets.Store(secret, true)
 	}
 }
 
@@ -153,6 +179,7 @@ func LacksTLS(ctx context.Context, host string) bool {
 	}
 	defer connection.Close()
 	name, _, _ := net.SplitHostPort(host)
-	answer, ok := errors.AsType[tls.RecordHeaderError](tls.Client(connection, &tls.Config{ServerName: name}).HandshakeContext(ctx))
+	err = tls.Client(connection, &tls.Config{ServerName: name}).HandshakeContext(ctx)
+	answer, ok := errors.AsType[tls.RecordHeaderError](err)
 	return ok && string(answer.RecordHeader[:]) == "HTTP/"
 }

@@ -18,37 +18,40 @@ import (
 
 const (
 	attempts = 5
-	// longestRest bounds the waiting that a registry may ask of one request. It covers a limit by the minute,
+	// longestWait bounds the waiting that a registry may ask of one request. It covers a limit by the minute,
 	// while a quota by the hour fails at once.
-	longestRest = 2 * time.Minute
+	longestWait = 2 * time.Minute
 )
 
 // retry waits 0.2 s, then three times as long each time: 8 s in all. It waits longer if the registry asks for that.
+// The library's retries would not do for docs/registry.md: they ignore Retry-After, and cannot be interrupted.
 func (r *Repository) retry(ctx context.Context, attempt func() error) error {
-	var rested time.Duration
-	for try, backoff := 1, 200*time.Millisecond; ; try, backoff = try+1, 3*backoff {
+	var waited time.Duration
+	backoff := 200 * time.Millisecond
+	for try := 1; ; try++ {
 		err := attempt()
-		if try == attempts || !transient(err, try) {
+		if try == attempts || !isTransient(err, try) {
 			return err
 		}
 		pause := backoff
 		busy, isBusy := errors.AsType[*busyError](err)
 		if isBusy {
 			pause = max(backoff, busy.retryAfter)
-			if pause > longestRest-rested {
+			if pause > longestWait-waited {
 				return err
 			}
-			rested += pause
+			waited += pause
 			text := fmt.Sprintf("The registry %s %s; trying again in %s", r.name.RegistryStr(), busy.state(), pause)
 			notice.Send(ctx, notice.Notice{Text: text, Pause: pause})
 		}
 		if err := sleep.For(ctx, pause); err != nil {
 			return err
 		}
+		backoff *= 3
 	}
 }
 
-func transient(err error, try int) bool {
+func isTransient(err error, try int) bool {
 	refusal, refused := errors.AsType[*transport.Error](err)
 	byProxy, proxied := errors.AsType[*netfault.ProxyError](err)
 	switch {

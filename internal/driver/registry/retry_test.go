@@ -2,6 +2,7 @@ package registry
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -12,6 +13,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
@@ -40,11 +42,19 @@ func (l pipeListener) Close() error {
 
 func (pipeListener) Addr() net.Addr { return &net.TCPAddr{} }
 
-// repositoryAt returns a repository that the handler serves.
+// repositoryAt returns a repository that the handler serves, but for the login and that it has no blobs.
 func repositoryAt(t *testing.T, handler http.HandlerFunc) *Repository {
 	t.Helper()
 	accepted := make(chan net.Conn)
-	server := &http.Server{Handler: handler}
+	server := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch {
+		case r.URL.Path == "/v2/":
+		case r.Method == http.MethodHead:
+			w.WriteHeader(http.StatusNotFound)
+		default:
+			handler(w, r)
+		}
+	})}
 	go func() { _ = server.Serve(pipeListener{accepted, sync.OnceFunc(func() { close(accepted) })}) }()
 	t.Cleanup(func() { _ = server.Close() })
 	link, err := newLink(Options{})
@@ -56,24 +66,35 @@ func repositoryAt(t *testing.T, handler http.HandlerFunc) *Repository {
 		accepted <- far
 		return watchedConn{near}, nil
 	}
-	repository, err := name.NewRepository("localhost:5000/app")
+	link.DialTLSContext = func(context.Context, string, string) (net.Conn, error) {
+		return nil, errors.New(SpeaksPlainHTTP)
+	}
+	parsed, err := name.NewRepository("localhost:5000/app")
 	if err != nil {
 		t.Fatal(err)
 	}
-	return &Repository{name: repository, link: link, client: &http.Client{Transport: link}}
+	repository := &Repository{name: parsed, link: link, credentials: authn.Anonymous}
+	repository.loggedIn, err = repository.logIn(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	return repository
 }
 
 func serveAnything(w http.ResponseWriter, r *http.Request) {
 	_, _ = io.Copy(io.Discard, r.Body)
-	if r.Method == http.MethodPost {
+	switch r.Method {
+	case http.MethodPost, http.MethodPatch:
 		w.Header().Set("Location", "/upload")
 		w.WriteHeader(http.StatusAccepted)
+	case http.MethodPut:
+		w.WriteHeader(http.StatusCreated)
 	}
 }
 
 func pushBlob(ctx context.Context, r *Repository) error {
 	blob := []byte("layer")
-	return r.Upload(ctx, ocispec.Descriptor{Digest: digest.FromBytes(blob), Size: int64(len(blob))}, Bytes(blob))
+	return r.Upload(ctx, ocispec.Descriptor{Digest: digest.FromBytes(blob), Size: int64(len(blob))}, "", Bytes(blob))
 }
 
 func pullBlob(ctx context.Context, r *Repository) error {

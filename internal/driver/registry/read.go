@@ -1,0 +1,156 @@
+package registry
+
+// Reading does without the library's remote.Puller, for three reasons:
+//   - It reads a manifest of up to 100 MiB and decodes it at once. docs/guarantees.md limits one to 4 MiB and
+//     50,000 entries, which have to be counted before it is decoded.
+//   - It cannot resume a download.
+//   - It refuses a redirect to a private address, which is how a registry serves blobs from a local object store.
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net/http"
+	"strings"
+
+	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
+	"github.com/google/go-containerregistry/pkg/v1/types"
+	"github.com/opencontainers/go-digest"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+)
+
+const maxManifestSize = 4 << 20
+
+var acceptedTypes = strings.Join([]string{
+	ocispec.MediaTypeImageIndex, ocispec.MediaTypeImageManifest,
+	string(types.DockerManifestList), string(types.DockerManifestSchema2), "*/*",
+}, ", ")
+
+// request asks for a path in the repository, from an offset on. The caller must close the response.
+func (r *Repository) request(ctx context.Context, method, path string, offset int64) (*http.Response, error) {
+	address := fmt.Sprintf("%s://%s/v2/%s/%s", r.name.Scheme(), r.name.RegistryStr(), r.name.RepositoryStr(), path)
+	request, err := http.NewRequestWithContext(ctx, method, address, nil)
+	if err != nil {
+		return nil, err
+	}
+	request.Header.Set("Accept", acceptedTypes)
+	if offset > 0 {
+		request.Header.Set("Range", fmt.Sprintf("bytes=%d-", offset))
+	}
+	client := http.Client{Transport: r.loggedIn}
+	response, err := client.Do(request)
+	if err != nil {
+		return nil, withoutURL(err)
+	}
+	if err := transport.CheckError(response, http.StatusOK, http.StatusPartialContent); err != nil {
+		_ = response.Body.Close()
+		return nil, err
+	}
+	return response, nil
+}
+
+// Manifest reads a manifest or index by tag or digest. Callers hash it themselves,
+// since not every registry sends Docker-Content-Digest.
+func (r *Repository) Manifest(ctx context.Context, reference string) (manifest []byte, err error) {
+	err = r.retry(ctx, func() error {
+		response, err := r.request(ctx, http.MethodGet, "manifests/"+reference, 0)
+		if err != nil {
+			return err
+		}
+		defer response.Body.Close()
+		manifest, err = io.ReadAll(io.LimitReader(response.Body, maxManifestSize+1))
+		return err
+	})
+	if len(manifest) > maxManifestSize {
+		return nil, fmt.Errorf("the manifest of %s is larger than %d MiB, the limit for one",
+			r.name, maxManifestSize>>20)
+	}
+	return manifest, r.failure("read a manifest of", err)
+}
+
+// Size returns a blob's length, or fs.ErrNotExist. The length is -1 if the registry does not tell it.
+func (r *Repository) Size(ctx context.Context, blob digest.Digest) (size int64, err error) {
+	err = r.retry(ctx, func() error {
+		response, err := r.request(ctx, http.MethodHead, "blobs/"+blob.String(), 0)
+		if err != nil {
+			return err
+		}
+		size = response.ContentLength
+		return response.Body.Close()
+	})
+	return size, r.failure("ask for a blob of", err)
+}
+
+// Has is Size for a caller to which a missing blob is no error.
+func (r *Repository) Has(ctx context.Context, blob digest.Digest) (size int64, has bool, err error) {
+	size, err = r.Size(ctx, blob)
+	if errors.Is(err, fs.ErrNotExist) {
+		return 0, false, nil
+	}
+	return size, err == nil, err
+}
+
+// Open streams a blob, and goes on from where it was if the connection breaks.
+func (r *Repository) Open(ctx context.Context, blob digest.Digest) (io.ReadCloser, error) {
+	openAt := func(offset int64) (io.ReadCloser, error) { return r.openAt(ctx, blob, offset) }
+	body, err := openAt(0)
+	if err != nil {
+		return nil, r.failure("read a blob of", err)
+	}
+	return &download{ReadCloser: body, repository: r, openAt: openAt}, nil
+}
+
+func (r *Repository) openAt(ctx context.Context, blob digest.Digest, offset int64) (body io.ReadCloser, err error) {
+	path := "blobs/" + blob.String()
+	err = r.retry(ctx, func() error {
+		response, err := r.request(ctx, http.MethodGet, path, offset) //nolint:bodyclose // It is returned.
+		if err != nil {
+			return err
+		}
+		body = response.Body
+		if response.StatusCode == http.StatusPartialContent {
+			return nil
+		}
+		// A registry that ignores Range sends the blob from its start.
+		_, err = io.CopyN(io.Discard, body, offset)
+		if err != nil {
+			_ = body.Close()
+		}
+		return err
+	})
+	return body, err
+}
+
+// download is a blob's body, which it replaces with the rest of the blob when the connection breaks.
+type download struct {
+	io.ReadCloser
+	repository *Repository
+	openAt     func(offset int64) (io.ReadCloser, error)
+	offset     int64
+	breaks     int
+}
+
+func (d *download) Read(p []byte) (int, error) {
+	n, err := d.ReadCloser.Read(p)
+	d.offset += int64(n)
+	if err == nil || errors.Is(err, io.EOF) {
+		return n, err
+	}
+	d.breaks++
+	if d.breaks < attempts && isTransient(err, 1) {
+		err = d.resume()
+	}
+	return n, d.repository.failure("read a blob of", err)
+}
+
+func (d *download) resume() error {
+	rest, err := d.openAt(d.offset)
+	if err != nil {
+		return err
+	}
+	_ = d.Close() // Its connection is broken already.
+	d.ReadCloser = rest
+	return nil
+}
