@@ -1,0 +1,128 @@
+package publish
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/opencontainers/go-digest"
+	"github.com/opencontainers/image-spec/specs-go"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/devload/devload/internal/driver/registry"
+	"github.com/devload/devload/pkg/image"
+)
+
+// upload is one image on its way into a repository.
+type upload struct {
+	repository string           // HOST[:PORT]/PATH, as this machine reaches it.
+	tags       []string         // They are written in this order, after all that they refer to.
+	variants   []*image.Variant // Distinct and sorted. Several make an index.
+	options    registry.Options
+	dryRun     bool
+	mounts     *mounts                 // Shared by the uploads of one load. It may be nil.
+	onProgress func(sent, total int64) // It may be nil. One upload never calls it twice at once.
+}
+
+// uploaded is what an upload did, or in a dry run would do. A mounted layer counts as present, not as pushed.
+type uploaded struct {
+	changed                  bool // A tag was not at this image before.
+	plainHTTP                bool
+	layers, layersPushed     int
+	bytesPushed, bytesToPush int64 // bytesPushed includes what had to be sent again.
+}
+
+// uploader is the state of a running upload.
+type uploader struct {
+	upload
+	host, path  string
+	destination *registry.Repository
+
+	mu     sync.Mutex
+	result uploaded
+}
+
+// run sends what the repository lacks, and then moves the tags. With an error, it returns the counts so far.
+func (u upload) run(ctx context.Context) (uploaded, error) {
+	destination, err := registry.Open(ctx, u.repository, registry.Push, u.options)
+	if err != nil {
+		return uploaded{}, err
+	}
+	defer destination.Close()
+	if u.mounts == nil {
+		u.mounts = &mounts{}
+	}
+	host, path, _ := strings.Cut(u.repository, "/")
+	running := &uploader{upload: u, host: host, path: path, destination: destination}
+	err = running.pushImage(ctx)
+
+	// After a failure, the HTTP client may still be reading a layer, and so counting.
+	running.mu.Lock()
+	defer running.mu.Unlock()
+	running.onProgress = nil
+	running.result.plainHTTP = destination.PlainHTTP()
+	return running.result, err
+}
+
+func (u *uploader) pushImage(ctx context.Context) error {
+	mediaType, manifest, err := u.pushVariants(ctx)
+	if err != nil {
+		return err
+	}
+	for _, tag := range u.staleTags(ctx, manifest) {
+		u.result.changed = true
+		if err := u.putManifest(ctx, tag, mediaType, manifest); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// staleTags returns the tags that are not at this manifest. That includes any tag that cannot be read.
+func (u *uploader) staleTags(ctx context.Context, manifest []byte) []string {
+	current := make([][]byte, len(u.tags))
+	var reading sync.WaitGroup
+	for i, tag := range u.tags {
+		reading.Go(func() { current[i], _ = u.destination.Manifest(ctx, tag) })
+	}
+	reading.Wait()
+	return slices.DeleteFunc(slices.Clone(u.tags), func(tag string) bool {
+		return bytes.Equal(current[slices.Index(u.tags, tag)], manifest)
+	})
+}
+
+// pushVariants returns what the tags must name: the one manifest, or for several platforms an index.
+func (u *uploader) pushVariants(ctx context.Context) (mediaType string, manifest []byte, err error) {
+	index := ocispec.Index{Versioned: specs.Versioned{SchemaVersion: 2}, MediaType: ocispec.MediaTypeImageIndex}
+	for _, variant := range u.variants {
+		content, err := u.pushBlobs(ctx, variant)
+		if err != nil {
+			return "", nil, err
+		}
+		if len(u.variants) == 1 {
+			return content.MediaType, content.Manifest, nil
+		}
+		entry := describeBlob(content.MediaType, content.Manifest)
+		entry.Platform = &variant.Platform
+		index.Manifests = append(index.Manifests, entry)
+		if err := u.putManifest(ctx, entry.Digest.String(), entry.MediaType, content.Manifest); err != nil {
+			return "", nil, err
+		}
+	}
+	manifest, err = json.Marshal(index)
+	return index.MediaType, manifest, err
+}
+
+func (u *uploader) putManifest(ctx context.Context, reference, mediaType string, manifest []byte) error {
+	if u.dryRun {
+		return nil
+	}
+	return u.destination.PutManifest(ctx, reference, mediaType, manifest)
+}
+
+func describeBlob(mediaType string, data []byte) ocispec.Descriptor {
+	return ocispec.Descriptor{MediaType: mediaType, Digest: digest.FromBytes(data), Size: int64(len(data))}
+}
