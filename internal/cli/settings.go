@@ -16,6 +16,7 @@ var flagFor = []string{
 	"Options.NodeEngine", "--node-engine",
 	"Options.Nodes", "--nodes",
 	"Options.Pin", "--pin",
+	"Options.Registry.CA = PEM", "--registry-ca FILE",
 	"Options.Registry.CA", "--registry-ca",
 	"Options.Registry.PlainHTTP", "--registry-plain-http",
 	"Options.Registry.Pull", "--registry-from-nodes",
