@@ -141,7 +141,7 @@ func TestRegistryThatFalters(t *testing.T) {
 	t.Parallel()
 	var faults atomic.Int32
 	server := startRegistry(t, registryOptions{front: func(w http.ResponseWriter, r *http.Request, next http.Handler) {
-		if r.Method != http.MethodPut || r.ContentLength < dependenciesSize || r.ContentLength > 2*dependenciesSize {
+		if r.Method != http.MethodPatch || r.ContentLength < dependenciesSize || r.ContentLength > 2*dependenciesSize {
 			next.ServeHTTP(withoutDigest{w}, r)
 			return
 		}
