@@ -4,55 +4,94 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
-	"strconv"
+
+	"go.yaml.in/yaml/v3"
 )
 
-// separateJSON makes YAML of JSON values in a row, as jq prints them. Lines keep
-// their numbers where the values have lines of their own. Other text comes back as it is.
-func separateJSON(data []byte) []byte {
-	if trimmed := bytes.TrimLeft(data, "\ufeff \t\r\n"); !bytes.HasPrefix(trimmed, []byte("{")) {
-		return data
+// isJSON reports whether text is a JSON object, with any number of values after it, as jq prints them.
+// YAML may start with a brace too, so only the parser can tell.
+func isJSON(text []byte) bool {
+	if !bytes.HasPrefix(bytes.TrimSpace(text), []byte("{")) {
+		return false
 	}
-	plain := bytes.TrimPrefix(data, []byte("\ufeff"))
-	var separated []byte
-	for decoder, end := json.NewDecoder(bytes.NewReader(plain)), 0; ; {
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	for {
 		var value json.RawMessage
-		if err := decoder.Decode(&value); errors.Is(err, io.EOF) {
-			return separated
-		} else if err != nil {
-			return data
+		if err := decoder.Decode(&value); err != nil {
+			return errors.Is(err, io.EOF)
 		}
-		breaks := bytes.Count(plain[end:int(decoder.InputOffset())-len(value)], []byte("\n"))
-		if end > 0 {
-			breaks = max(breaks, 1)
-		}
-		separated = append(append(separated, bytes.Repeat([]byte("\n"), breaks)...), "--- "...)
-		separated, end = appendRequoted(separated, value), int(decoder.InputOffset())
 	}
 }
 
-// appendRequoted writes the strings of valid JSON anew where YAML's parser would differ: it lacks
-// the escapes for a slash and for halves of a character, and refuses or folds some characters.
-func appendRequoted(to, value []byte) []byte {
-	for {
-		start := bytes.IndexByte(value, '"')
-		if start < 0 {
-			return append(to, value...)
-		}
-		end, plain := start+1, true
-		for ; value[end] != '"'; end++ {
-			plain = plain && value[end] != '\\' && value[end] <= '~'
-			if value[end] == '\\' {
-				end++
-			}
-		}
-		var text string
-		if plain || json.Unmarshal(value[start:end+1], &text) != nil {
-			to = append(to, value[:end+1]...)
-		} else {
-			to = strconv.AppendQuote(append(to, value[:start]...), text)
-		}
-		value = value[end+1:]
+// jsonParser makes YAML's nodes of the tokens of encoding/json. The YAML parser refuses some JSON: values in a row,
+// the escape \/ and surrogate pairs. Kubernetes' YAMLOrJSONDecoder takes those, but keeps no line for a message.
+type jsonParser struct {
+	decoder *json.Decoder
+	text    []byte
+	offset  int64 // The end of the last token.
+	line    int   // The line of the last token.
+}
+
+// newJSONParser takes text that isJSON has accepted, which also bounds its depth.
+func newJSONParser(text []byte) *jsonParser {
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.UseNumber()
+	return &jsonParser{decoder: decoder, text: text, line: 1}
+}
+
+// document returns the next document, or io.EOF.
+func (p *jsonParser) document() (*yaml.Node, error) {
+	root, err := p.value()
+	if err != nil {
+		return nil, err
 	}
+	return &yaml.Node{Kind: yaml.DocumentNode, Line: root.Line, Content: []*yaml.Node{root}}, nil
+}
+
+func (p *jsonParser) value() (*yaml.Node, error) {
+	token, err := p.token()
+	if err != nil {
+		return nil, err
+	}
+	node := nodeFor(token)
+	node.Tag = node.ShortTag()
+	node.Line = p.line
+	if node.Kind == yaml.ScalarNode {
+		return node, nil
+	}
+	for p.decoder.More() {
+		child, err := p.value()
+		if err != nil {
+			return nil, err
+		}
+		node.Content = append(node.Content, child)
+	}
+	_, err = p.token() // The closing bracket.
+	return node, err
+}
+
+func (p *jsonParser) token() (json.Token, error) {
+	token, err := p.decoder.Token()
+	passed := p.text[p.offset:p.decoder.InputOffset()]
+	p.offset = p.decoder.InputOffset()
+	// Lines end in LF, CRLF or CR.
+	p.line += max(bytes.Count(passed, []byte("\n")), bytes.Count(passed, []byte("\r")))
+	return token, err
+}
+
+func nodeFor(token json.Token) *yaml.Node {
+	text, isString := token.(string)
+	switch {
+	case isString:
+		return &yaml.Node{Kind: yaml.ScalarNode, Style: yaml.DoubleQuotedStyle, Value: text}
+	case token == json.Delim('{'):
+		return &yaml.Node{Kind: yaml.MappingNode, Style: yaml.FlowStyle}
+	case token == json.Delim('['):
+		return &yaml.Node{Kind: yaml.SequenceNode, Style: yaml.FlowStyle}
+	case token == nil:
+		return &yaml.Node{Kind: yaml.ScalarNode, Value: "null"}
+	}
+	return &yaml.Node{Kind: yaml.ScalarNode, Value: fmt.Sprint(token)} // A number or a boolean.
 }

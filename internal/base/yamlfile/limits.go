@@ -2,6 +2,7 @@ package yamlfile
 
 import "go.yaml.in/yaml/v3"
 
+// docs/guarantees.md states these limits. The YAML library has no setting for any of them.
 const (
 	// MaxSize is several times the largest rendered charts.
 	MaxSize = 32 << 20
@@ -15,8 +16,8 @@ const (
 	maxKeys = 1000
 )
 
-// countEntries counts the marks that can start a value or a comment. It has to
-// do without the parser, so it also counts those within text.
+// countEntries counts the marks that can start a value or a comment, for maxEntries. That limit must hold before
+// the parser has spent the memory, so this does without the parser, and also counts the marks within strings.
 func countEntries(data []byte) (entries int) {
 	for i, mark := range data {
 		switch mark {
@@ -35,17 +36,21 @@ func countEntries(data []byte) (entries int) {
 	return entries
 }
 
-// expansion is the size of a file's documents so far, with their aliases expanded.
+// expansion is the size of a file's documents so far, with their aliases expanded, for maxDepth, maxNodes and
+// maxText. The library guards against aliases only when it fills a struct, and callers walk the nodes themselves.
 type expansion struct{ nodes, text int }
 
 func (e *expansion) add(document Document, node *yaml.Node, depth int) error {
 	node = Resolve(node)
-	e.nodes, e.text = e.nodes+1, e.text+len(node.Value)
+	e.nodes++
+	e.text += len(node.Value)
 	switch {
 	case depth > maxDepth:
 		return document.Errorf(document.Root, "this is nested more than %d deep, or contains itself", maxDepth)
 	case e.nodes > maxNodes || e.text > maxText:
-		return document.Errorf(document.Root, "with its aliases expanded, this has more than %d values or %d MiB of text, or contains itself", maxNodes, maxText>>20)
+		return document.Errorf(document.Root,
+			"with its aliases expanded, this has more than %d values or %d MiB of text, or contains itself",
+			maxNodes, maxText>>20)
 	}
 	for _, child := range node.Content {
 		if err := e.add(document, child, depth+1); err != nil {
@@ -55,16 +60,19 @@ func (e *expansion) add(document Document, node *yaml.Node, depth int) error {
 	return nil
 }
 
-// checkMappings finds a repeated key before the decoder does, which would word an error for every pair of them.
+// checkMappings holds maxKeys. It also finds a repeated key before the decoder does, which would spend memory on
+// an error for every pair of them.
 func (d Document) checkMappings(node *yaml.Node) error {
-	if node = Resolve(node); node.Kind == yaml.MappingNode {
+	node = Resolve(node)
+	if node.Kind == yaml.MappingNode {
 		lines := map[string]int{}
 		for i := 0; i < len(node.Content); i += 2 {
 			key := node.Content[i]
 			if line, repeated := lines[key.Value]; repeated {
 				return d.Errorf(key, "mapping key %q already defined at line %d", key.Value, line)
 			}
-			if lines[key.Value] = key.Line; len(lines) > maxKeys {
+			lines[key.Value] = key.Line
+			if len(lines) > maxKeys {
 				return d.Errorf(node, "this has more than %d keys", maxKeys)
 			}
 		}

@@ -7,23 +7,27 @@ import (
 )
 
 // Pairs yields a mapping's keys and values with aliases resolved: its own, then those merged in with <<.
+// The library merges only into a Go map, which loses the order of the keys and their lines.
 func Pairs(mapping *yaml.Node) iter.Seq2[*yaml.Node, *yaml.Node] {
 	return func(yield func(key, value *yaml.Node) bool) { pairs(mapping, map[string]bool{}, yield) }
 }
 
 func pairs(mapping *yaml.Node, seen map[string]bool, yield func(key, value *yaml.Node) bool) bool {
-	if mapping = Resolve(mapping); mapping.Kind != yaml.MappingNode {
+	mapping = Resolve(mapping)
+	if mapping.Kind != yaml.MappingNode {
 		return true
 	}
 	var merged []*yaml.Node
 	for i := 0; i+1 < len(mapping.Content); i += 2 {
-		switch key, value := Resolve(mapping.Content[i]), Resolve(mapping.Content[i+1]); {
+		key, value := Resolve(mapping.Content[i]), Resolve(mapping.Content[i+1])
+		switch {
 		case key.Tag == "!!merge" && value.Kind == yaml.SequenceNode:
 			merged = append(merged, value.Content...)
 		case key.Tag == "!!merge":
 			merged = append(merged, value)
 		case !seen[key.Value]:
-			if seen[key.Value] = true; !yield(key, value) {
+			seen[key.Value] = true
+			if !yield(key, value) {
 				return false
 			}
 		}

@@ -15,7 +15,7 @@ func Decode[Target any](document Document) (target Target, err error) {
 		return target, err
 	}
 	if err := document.Root.Decode(&target); err != nil {
-		return target, located(document.File, err)
+		return target, withPlace(document.File, err)
 	}
 	return target, nil
 }
@@ -29,6 +29,8 @@ func DecodeStrict[Target any](document Document) (target Target, err error) {
 	return Decode[Target](document)
 }
 
+// checkShape refuses unknown keys, and values of the wrong kind. The library's KnownFields cannot leave the x- keys
+// free, as docs/building.md promises, and its messages name Go's types where a user needs the keys.
 func (d Document) checkShape(node *yaml.Node, shape reflect.Type, place string) error {
 	node = Resolve(node)
 	if shape.Kind() == reflect.Pointer {
@@ -59,9 +61,10 @@ func (d Document) checkShape(node *yaml.Node, shape reflect.Type, place string) 
 }
 
 func (d Document) checkKeys(mapping *yaml.Node, shape reflect.Type, place string) error {
+	keys, fields := keysOf(shape)
 	for key, value := range Pairs(mapping) {
 		var err error
-		switch keys, fields := keysOf(shape); {
+		switch {
 		case shape.Kind() == reflect.Map:
 			err = d.checkShape(value, shape.Elem(), key.Value)
 		case slices.Contains(keys, key.Value):
@@ -77,11 +80,14 @@ func (d Document) checkKeys(mapping *yaml.Node, shape reflect.Type, place string
 }
 
 func keysOf(shape reflect.Type) (keys []string, fields []reflect.Type) {
-	if shape.Kind() == reflect.Struct {
-		for field := range shape.Fields() {
-			if key, _, _ := strings.Cut(field.Tag.Get("yaml"), ","); key != "" && key != "-" {
-				keys, fields = append(keys, key), append(fields, field.Type)
-			}
+	if shape.Kind() != reflect.Struct {
+		return nil, nil
+	}
+	for field := range shape.Fields() {
+		key, _, _ := strings.Cut(field.Tag.Get("yaml"), ",")
+		if key != "" && key != "-" {
+			keys = append(keys, key)
+			fields = append(fields, field.Type)
 		}
 	}
 	return keys, fields
@@ -89,7 +95,11 @@ func keysOf(shape reflect.Type) (keys []string, fields []reflect.Type) {
 
 func suggest(typed string, keys []string) string {
 	for _, key := range keys {
-		if len(typed) < 2*len(key) && levenshtein.Distance(strings.ToLower(typed), strings.ToLower(key), nil) <= min(2, len(key)/2) {
+		if len(typed) >= 2*len(key) {
+			continue // It cannot be close, and the distance of a long key is costly.
+		}
+		distance := levenshtein.Distance(strings.ToLower(typed), strings.ToLower(key), nil)
+		if distance <= min(2, len(key)/2) {
 			return `did you mean "` + key + `"?`
 		}
 	}

@@ -11,6 +11,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/devload/devload/internal/base/problem"
 )
@@ -22,8 +24,40 @@ type Document struct {
 	Whole *yaml.Node // Root, with the comments around it.
 }
 
-// Read returns the documents that are not empty.
+// Read returns the documents that are not empty. limit is in bytes.
 func Read(file string, from io.Reader, limit int) ([]Document, error) {
+	text, err := readText(file, from, limit)
+	if err != nil {
+		return nil, err
+	}
+	if countEntries(text) > maxEntries {
+		return nil, problem.Config.Errorf("%s has more than %d entries, the limit for one file; split it",
+			file, maxEntries)
+	}
+	nextDocument := parse(text)
+	var documents []Document
+	var expanded expansion
+	for {
+		whole, err := nextDocument()
+		if errors.Is(err, io.EOF) {
+			return documents, nil
+		}
+		if err != nil {
+			return nil, withPlace(file, err)
+		}
+		if len(whole.Content) == 0 || whole.Content[0].Tag == "!!null" {
+			continue
+		}
+		document := Document{File: file, Root: whole.Content[0], Whole: whole}
+		if err := expanded.add(document, document.Root, 0); err != nil {
+			return nil, err
+		}
+		documents = append(documents, document)
+	}
+}
+
+// readText returns UTF-8. The file may also be UTF-16 with a byte-order mark, as Windows PowerShell writes it.
+func readText(file string, from io.Reader, limit int) ([]byte, error) {
 	data, err := io.ReadAll(io.LimitReader(from, int64(limit)+1))
 	if err != nil {
 		return nil, problem.Config.Errorf("read %s: %w", file, err)
@@ -31,28 +65,23 @@ func Read(file string, from io.Reader, limit int) ([]Document, error) {
 	if len(data) > limit {
 		return nil, problem.Config.Errorf("%s is larger than %d MiB, the limit for such a file", file, limit>>20)
 	}
-	if countEntries(data) > maxEntries {
-		return nil, problem.Config.Errorf("%s has more than %d entries, the limit for one file; split it", file, maxEntries)
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	if err != nil {
+		return nil, problem.Config.Errorf("read %s: %w", file, err)
 	}
 	// Files that were joined with cat can have a byte-order mark at the start of any line.
-	data = separateJSON(bytes.ReplaceAll(data, []byte("\n\ufeff"), []byte("\n")))
-	var documents []Document
-	var expanded expansion
-	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
-		var node yaml.Node
-		if err := decoder.Decode(&node); errors.Is(err, io.EOF) {
-			return documents, nil
-		} else if err != nil {
-			return nil, located(file, err)
-		}
-		if len(node.Content) == 0 || node.Content[0].Tag == "!!null" {
-			continue
-		}
-		document := Document{File: file, Root: node.Content[0], Whole: &node}
-		if err := expanded.add(document, document.Root, 0); err != nil {
-			return nil, err
-		}
-		documents = append(documents, document)
+	return bytes.ReplaceAll(text, []byte("\n\ufeff"), []byte("\n")), nil
+}
+
+// parse returns a function that gives one document at each call, and then io.EOF.
+func parse(text []byte) func() (*yaml.Node, error) {
+	if isJSON(text) {
+		return newJSONParser(text).document
+	}
+	decoder := yaml.NewDecoder(bytes.NewReader(text))
+	return func() (*yaml.Node, error) {
+		whole := &yaml.Node{}
+		return whole, decoder.Decode(whole)
 	}
 }
 
@@ -71,10 +100,12 @@ func (d Document) Errorf(node *yaml.Node, format string, args ...any) error {
 
 var (
 	linePrefix  = regexp.MustCompile(`^line (\d+): `)
-	syntaxError = regexp.MustCompile(`^(line \d+: )?(found |did not find|could not find|mapping values|block sequence)`)
+	syntaxError = regexp.MustCompile(
+		`^(line \d+: )?(found |did not find|could not find|mapping values|block sequence)`)
 )
 
-func located(file string, err error) error {
+// withPlace rewrites the YAML library's error as FILE:LINE: TEXT.
+func withPlace(file string, err error) error {
 	text := strings.TrimPrefix(err.Error(), "yaml: ")
 	if mismatch, ok := errors.AsType[*yaml.TypeError](err); ok {
 		text = mismatch.Errors[0]
