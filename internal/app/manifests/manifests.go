@@ -33,7 +33,8 @@ func Images(paths []string, stdin io.Reader) ([]Use, error) {
 		case path != "-":
 			err = found.readPath(path)
 		case stdin == nil:
-			err = problem.Usage.Errorf("there is no standard input to read; pipe manifests in, as in `helm template . | devload load --from-manifests -`")
+			err = problem.Usage.Errorf("there is no standard input to read; " +
+				"pipe manifests in, as from `helm template .`")
 		default:
 			err = found.read("standard input", stdin)
 		}
@@ -56,10 +57,10 @@ func (f *finder) readPath(root string) error {
 	return problem.Config.Default(filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
 		switch {
 		case err != nil:
-			return fmt.Errorf("%w; check --from-manifests", err)
+			return fmt.Errorf("%w; check the manifests' paths", err)
 		case path != root && entry.IsDir() && strings.HasPrefix(entry.Name(), "."):
 			return fs.SkipDir
-		case entry.IsDir(), path != root && !slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(path))):
+		case entry.IsDir(), path != root && !hasManifestExtension(path):
 			return nil
 		}
 		file, err := os.Open(path)
@@ -69,6 +70,10 @@ func (f *finder) readPath(root string) error {
 		defer file.Close()
 		return f.read(path, file)
 	}))
+}
+
+func hasManifestExtension(path string) bool {
+	return slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(path)))
 }
 
 func (f *finder) read(name string, from io.Reader) error {
@@ -84,12 +89,14 @@ func (f *finder) read(name string, from io.Reader) error {
 
 // visit takes every key called image, so that custom resources count too, except where such a key is only data.
 func (f *finder) visit(document yamlfile.Document, node *yaml.Node, inContainers bool) {
-	if node = yamlfile.Resolve(node); node.Kind == yaml.SequenceNode {
+	node = yamlfile.Resolve(node)
+	if node.Kind == yaml.SequenceNode {
 		for _, element := range node.Content {
 			f.visit(document, element, inContainers)
 		}
 	}
-	if kind := yamlfile.Child(node, "kind").Value; kind == "ConfigMap" || kind == "Secret" || kind == "CustomResourceDefinition" {
+	kind := yamlfile.Child(node, "kind").Value
+	if kind == "ConfigMap" || kind == "Secret" || kind == "CustomResourceDefinition" {
 		return
 	}
 	for key, value := range yamlfile.Pairs(node) {
@@ -118,5 +125,6 @@ func (f *finder) add(document yamlfile.Document, value *yaml.Node, isContainer b
 		f.seen = map[string]bool{}
 	}
 	f.seen[value.Value] = true
-	f.uses = append(f.uses, Use{Typed: value.Value, Name: name, Place: fmt.Sprintf("%s:%d", document.File, value.Line)})
+	place := fmt.Sprintf("%s:%d", document.File, value.Line)
+	f.uses = append(f.uses, Use{Typed: value.Value, Name: name, Place: place})
 }

@@ -36,9 +36,13 @@ func TestManifestsAsPeopleSaveThem(t *testing.T) {
 		"CRLF":                          strings.ReplaceAll(clean, "\n", "\r\n"),
 		"byte-order marks, when joined": "\ufeff# first\n---\n\ufeff" + clean,
 		"empty documents":               "---\n# Source: empty.yaml\n---\n" + clean + "---\n...\n",
-		"anchors":                       "x: &pod {containers: [{image: &i init:v1}]}\nspec: {<<: *pod, a: {image: *i}}\n---\n" + clean,
-		"JSON":                          "{\n\t\"items\": [{\"image\": \"init:v1\"}, {\"image\": \"app:dev\"}, {\"image\": \"model:v2\"}, {\"image\": \"db:16\"}]\n}",
-		"JSON objects in a row":         `{"image": "init:v1"}` + "\n" + `{"a": "\/", "image": "app:dev"}{"image": "model:v2"} {"image": "db:16"}`,
+
+		"anchors": "x: &pod {containers: [{image: &i init:v1}]}\nspec: {<<: *pod, a: {image: *i}}\n" +
+			"---\n" + clean,
+		"JSON": "{\n\t\"items\": [{\"image\": \"init:v1\"}, {\"image\": \"app:dev\"}, " +
+			"{\"image\": \"model:v2\"}, {\"image\": \"db:16\"}]\n}",
+		"JSON objects in a row": `{"image": "init:v1"}` + "\n" +
+			`{"a": "\/", "image": "app:dev"}{"image": "model:v2"} {"image": "db:16"}`,
 	} {
 		if got, err := names(t, text); got != "init:v1 app:dev model:v2 db:16" {
 			t.Errorf("%s gives %q, %v", form, got, err)
@@ -74,7 +78,8 @@ func FuzzImages(f *testing.F) {
 	f.Add("a: &a {<<: *a, image: x}")
 	f.Add(`{"image": "a"}{"image": "b"}`)
 	f.Fuzz(func(t *testing.T, text string) {
-		if _, err := names(t, text); err != nil && (problem.CodeOf(err) != problem.Config || !strings.Contains(err.Error(), "standard input")) {
+		_, err := names(t, text)
+		if err != nil && (problem.CodeOf(err) != problem.Config || !strings.Contains(err.Error(), "standard input")) {
 			t.Errorf("an error that names no place: %v", err)
 		}
 	})

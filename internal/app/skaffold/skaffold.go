@@ -36,7 +36,11 @@ type Request struct {
 // CustomBuild returns the request, if skaffold started this process as a builder.
 // IMAGE alone is no sign of that: many Makefiles export it.
 func CustomBuild() (Request, bool) {
-	request := Request{Image: os.Getenv("IMAGE"), Push: os.Getenv("PUSH_IMAGE") == "true", Platforms: os.Getenv("PLATFORMS")}
+	request := Request{
+		Image:     os.Getenv("IMAGE"),
+		Push:      os.Getenv("PUSH_IMAGE") == "true",
+		Platforms: os.Getenv("PLATFORMS"),
+	}
 	return request, request.Image != "" && os.Getenv("PUSH_IMAGE") != "" && os.Getenv("BUILD_CONTEXT") != ""
 }
 
@@ -57,7 +61,8 @@ func ReadBuilds(name string, from io.Reader) ([]Build, error) {
 		return nil, err
 	}
 	if len(documents) != 1 || yamlfile.Child(documents[0].Root, "builds").Kind == 0 {
-		return nil, problem.Config.Errorf("%s has no \"builds\"; give --from-build the file that `skaffold build --file-output` writes", name)
+		return nil, problem.Config.Errorf(
+			"%s has no \"builds\"; give the build file that `skaffold build --file-output` writes", name)
 	}
 	file, err := yamlfile.Decode[buildFile](documents[0])
 	return file.Builds, err

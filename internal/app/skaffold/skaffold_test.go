@@ -13,7 +13,8 @@ import (
 // FuzzBuilds holds that a file is either refused by name, or gives builds that survive being written and read again.
 func FuzzBuilds(f *testing.F) {
 	for _, seed := range []string{
-		`{"builds":[{"imageName":"app","tag":"app:v1"}]}`, `{"builds":null}`, `{"builds":[{"tag":"\ud83d\ude80\u007f"}]}`, `{"builds":[]}{"builds":[]}`,
+		`{"builds":[{"imageName":"app","tag":"app:v1"}]}`, `{"builds":null}`,
+		`{"builds":[{"tag":"\ud83d\ude80\u007f"}]}`, `{"builds":[]}{"builds":[]}`,
 		"builds:\n  - &a {imageName: app, tag: 1}\n  - *a", "builds: [[]]", "Generating tags...\n", "",
 	} {
 		f.Add(seed)
@@ -26,14 +27,16 @@ func FuzzBuilds(f *testing.F) {
 			}
 			return
 		}
-		if slices.ContainsFunc(builds, func(b Build) bool { return !utf8.ValidString(b.ImageName) || !utf8.ValidString(b.Tag) }) {
+		isBinary := func(b Build) bool { return !utf8.ValidString(b.ImageName) || !utf8.ValidString(b.Tag) }
+		if slices.ContainsFunc(builds, isBinary) {
 			return // YAML can spell bytes that JSON cannot.
 		}
 		encoded, err := EncodeBuilds(builds)
 		if err != nil {
 			t.Fatal(err)
 		}
-		if again, err := ReadBuilds("tags.json", bytes.NewReader(encoded)); err != nil || !slices.Equal(again, builds) {
+		again, err := ReadBuilds("tags.json", bytes.NewReader(encoded))
+		if err != nil || !slices.Equal(again, builds) {
 			t.Errorf("%q became %q, %v", builds, again, err)
 		}
 	})

@@ -51,7 +51,8 @@ func (r *Repository) failure(step string, err error) error {
 		return r.refused(step, refusal.StatusCode, cause)
 	case untrusted:
 		return problem.RegistryUntrusted.Errorf(
-			"the certificate of %s is signed by an unknown authority; pass that CA with Options.Registry.CA = PEM", host)
+			"the certificate of %s is signed by an unknown authority; "+
+				"pass that CA with Options.Registry.CA = PEM", host)
 	case strings.Contains(cause, SpeaksPlainHTTP):
 		return problem.RegistryPlainHTTP.Errorf(
 			"%s speaks plain HTTP and is not on loopback; "+
