@@ -30,6 +30,9 @@ var flagFor = []string{
 	"Options.Wasm.KrustletDataDir", "--krustlet-data-dir",
 	"Options.Wasm.RuntimeClass", "--runtime-class",
 	"Source.As", "--as",
+	"check the manifests' paths", "check --from-manifests",
+	"give the build file that", "give --from-build the file that",
+	"as from `helm template .`", "as in `helm template . | devload load --from-manifests -`",
 }
 
 // withFlags rewrites a message of the library for a user of the command.
