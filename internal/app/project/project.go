@@ -1,5 +1,5 @@
-// Package config reads what a project builds.
-package config
+// Package project reads what a project builds.
+package project
 
 import (
 	"errors"
