@@ -37,7 +37,7 @@ var printedBy = map[string][]string{
 	"internal/cli/load.go":        onlyLoad,
 	"internal/cli/loadflags.go":   reachingNodes,
 	"internal/cli/sources.go":     onlyLoad,
-	"internal/app/config":         building,
+	"internal/app/project":        building,
 	"internal/app/doctor":         {"doctor"},
 	"internal/app/manifests":      onlyLoad,
 	"internal/driver/noderuntime": reachingNodes,

@@ -14,7 +14,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/devload/devload/internal/app/config"
+	"github.com/devload/devload/internal/app/project"
 	"github.com/devload/devload/internal/app/skaffold"
 	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/pkg/build"
@@ -154,10 +154,10 @@ func (r buildRequest) rename(targets []build.Target) ([]build.Target, error) {
 	renamed := slices.Clone(targets)
 	for i := range renamed {
 		if r.as != "" {
-			renamed[i].Name = config.WithDefaultTag(r.as)
+			renamed[i].Name = project.WithDefaultTag(r.as)
 		}
 		if r.tag != "" {
-			renamed[i].Name = config.WithTag(renamed[i].Name, r.tag)
+			renamed[i].Name = project.WithTag(renamed[i].Name, r.tag)
 		}
 		if slices.ContainsFunc(renamed[:i], func(t build.Target) bool { return t.Name == renamed[i].Name }) {
 			return nil, problem.Usage.Errorf("--tag would call two images %s; build each by itself", renamed[i].Name)

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/devload/devload/internal/app/config"
+	"github.com/devload/devload/internal/app/project"
 	"github.com/devload/devload/internal/driver/engine"
 	"github.com/devload/devload/internal/driver/kube"
 	"github.com/devload/devload/pkg/detect"
@@ -62,7 +62,7 @@ func completeEngineImages(command *cobra.Command, _ []string, typed string) (nam
 }
 
 func (a *app) completeProjectImages(*cobra.Command, []string, string) (names []string, _ cobra.ShellCompDirective) {
-	if project, err := config.Load(a.file); err == nil {
+	if project, err := project.Load(a.file); err == nil {
 		for _, target := range project.Targets {
 			names = append(names, target.Name)
 		}

@@ -6,7 +6,7 @@ import (
 	"os"
 	"strings"
 
-	"github.com/devload/devload/internal/app/config"
+	"github.com/devload/devload/internal/app/project"
 	"github.com/devload/devload/internal/app/skaffold"
 	"github.com/devload/devload/internal/driver/cache"
 	"github.com/devload/devload/pkg/build"
@@ -33,10 +33,10 @@ func (r *buildRequest) takeOrders() error {
 // registry before the name, and may turn the name's own slashes into underscores.
 func meantBy(ordered string, targets []build.Target) []build.Target {
 	flat := strings.NewReplacer("/", "_", ".", "_", ":", "_")
-	asked, best := "_"+flat.Replace(config.Repository(ordered)), targets
+	asked, best := "_"+flat.Replace(project.Repository(ordered)), targets
 	longest := 0
 	for i, target := range targets {
-		if own := "_" + flat.Replace(config.Repository(target.Name)); strings.HasSuffix(asked, own) && len(own) > longest {
+		if own := "_" + flat.Replace(project.Repository(target.Name)); strings.HasSuffix(asked, own) && len(own) > longest {
 			best, longest = targets[i:i+1], len(own)
 		}
 	}
@@ -59,7 +59,7 @@ func (r *round) handToSkaffold(ctx context.Context, result build.Result, built *
 func writeFileOutput(path string, built []builtImage) error {
 	builds := []skaffold.Build{}
 	for _, each := range built {
-		builds = append(builds, skaffold.Build{ImageName: config.Repository(each.projectName), Tag: each.Ref.Short()})
+		builds = append(builds, skaffold.Build{ImageName: project.Repository(each.projectName), Tag: each.Ref.Short()})
 	}
 	data, err := skaffold.EncodeBuilds(builds)
 	if err != nil {

@@ -12,8 +12,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/devload/devload/internal/app/config"
 	"github.com/devload/devload/internal/app/dev"
+	"github.com/devload/devload/internal/app/project"
 	"github.com/devload/devload/internal/app/rollout"
 	"github.com/devload/devload/internal/base/notice"
 	"github.com/devload/devload/internal/base/problem"
@@ -74,7 +74,7 @@ func (a *app) runDev(ctx context.Context, request buildRequest, names []string) 
 	loop := dev.Loop{
 		Round: s.round, Tidy: s.tidy, Everything: recreated, OnError: a.showError,
 		Project: func() ([]build.Target, []string, error) {
-			project, err := config.Load(a.file)
+			project, err := project.Load(a.file)
 			if err != nil {
 				return nil, nil, err
 			}

@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/devload/devload/internal/app/config"
+	"github.com/devload/devload/internal/app/project"
 )
 
 func (a *app) initCommand() *cobra.Command {
@@ -16,8 +16,8 @@ func (a *app) initCommand() *cobra.Command {
 		Example: "  devload init",
 		Args:    cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			path := cmp.Or(a.file, config.FileName)
-			project, err := config.Init(path)
+			path := cmp.Or(a.file, project.FileName)
+			project, err := project.Init(path)
 			if err == nil {
 				a.document = map[string]string{"file": path}
 				a.line("Wrote %s with %s; check that the names are those in your manifests", path, count(len(project.Targets), "image"))

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/devload/devload/internal/app/config"
+	"github.com/devload/devload/internal/app/project"
 	"github.com/devload/devload/internal/app/record"
 	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/internal/driver/cache"
@@ -15,7 +15,7 @@ import (
 )
 
 func (a *app) record() (record.Record, error) {
-	home, err := config.Home(a.file)
+	home, err := project.Home(a.file)
 	if err != nil {
 		return record.Record{}, err
 	}

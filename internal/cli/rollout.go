@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/devload/devload/internal/app/config"
+	"github.com/devload/devload/internal/app/project"
 	"github.com/devload/devload/internal/app/rollout"
 	"github.com/devload/devload/internal/driver/kube"
 	"github.com/devload/devload/pkg/loaders"
@@ -23,7 +23,7 @@ func (a *app) scope(api *kube.Client) string {
 }
 
 func (a *app) rolloutOptions(s *site, flags loadFlags) rollout.Options {
-	project := sync.OnceValues(func() (*config.Project, error) { return config.Load(a.file) })
+	project := sync.OnceValues(func() (*project.Project, error) { return project.Load(a.file) })
 	return rollout.Options{Mode: flags.rollout, Namespace: a.scope(s.api), ByTag: func(repository string) bool {
 		if flags.exactTags {
 			return true

@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/devload/devload/internal/app/config"
+	"github.com/devload/devload/internal/app/project"
 	"github.com/devload/devload/internal/app/record"
 	"github.com/devload/devload/pkg/build"
 	"github.com/devload/devload/pkg/image"
@@ -36,7 +36,7 @@ type builtImage struct {
 }
 
 func (a *app) newRound(request buildRequest, names []string) (*round, error) {
-	project, err := config.Load(a.file)
+	project, err := project.Load(a.file)
 	if err != nil {
 		return nil, err
 	}
