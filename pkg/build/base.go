@@ -5,8 +5,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"slices"
 
+	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/devload/devload/internal/driver/cache"
@@ -14,15 +14,15 @@ import (
 	"github.com/devload/devload/pkg/image"
 )
 
-// base is an open base image, or with none, scratch.
+// base is an open base image. The zero value is scratch.
 type base struct{ set *image.Set }
 
-func openBase(ctx context.Context, source string, options image.Options, platforms []ocispec.Platform) (base, error) {
-	if source == "" || source == "scratch" {
+func openBase(ctx context.Context, from string, options image.Options, platforms []ocispec.Platform) (base, error) {
+	if from == "" || from == "scratch" {
 		return base{}, nil
 	}
 	options.Platforms = func() []ocispec.Platform { return platforms }
-	set, err := image.Open(ctx, options, image.Source{From: source, As: "base"})
+	set, err := image.Open(ctx, options, image.Source{From: from, As: "base"})
 	if err != nil {
 		return base{}, fmt.Errorf("open its base: %w", err)
 	}
@@ -35,47 +35,61 @@ func (b base) close() {
 	}
 }
 
-// cachedBase is what the cache remembers of a base whose layers it holds.
+// cachedBase is a base image for one platform, whose layers are in the cache.
 type cachedBase struct {
 	Config ocispec.Image        `json:"config"`
 	Layers []ocispec.Descriptor `json:"layers"`
 }
 
-// forPlatform copies the base into the cache once, so that a build stays whole whatever becomes of its base.
-func (b base) forPlatform(ctx context.Context, store cache.Cache, platform ocispec.Platform) (ocispec.Image, []ocispec.Descriptor, error) {
+// forPlatform copies the base into the cache once, so that a build can still be loaded after its base is removed.
+func (b base) forPlatform(ctx context.Context, store cache.Cache, platform ocispec.Platform) (cachedBase, error) {
 	if b.set == nil {
-		return ocispec.Image{Platform: platform}, nil, nil
+		return cachedBase{Config: ocispec.Image{Platform: platform}}, nil
 	}
-	var known cachedBase
 	variant, err := b.set.Images[0].For(platform)
 	if err != nil {
-		return known.Config, nil, fmt.Errorf("use its base: %w", err)
+		return cachedBase{}, fmt.Errorf("use its base: %w", err)
 	}
-	if json.Unmarshal(store.Recall(variant.ID), &known) == nil && !slices.ContainsFunc(known.Layers, func(l ocispec.Descriptor) bool { return !store.Keep(l) }) {
-		return known.Config, known.Layers, nil
+	if earlier, isWhole := recallBase(store, variant.ID); isWhole {
+		return earlier, nil
 	}
-	if known, err = copyBase(ctx, store, variant); err != nil {
-		return known.Config, nil, fmt.Errorf("read its base: %w", err)
+	copied, err := copyBase(ctx, store, variant)
+	if err != nil {
+		return cachedBase{}, fmt.Errorf("read its base: %w", err)
 	}
-	fact, err := json.Marshal(known)
-	if err == nil {
-		err = store.Remember(variant.ID, fact)
+	note, err := json.Marshal(copied)
+	if err != nil {
+		return cachedBase{}, err
 	}
-	return known.Config, known.Layers, err
+	return copied, store.Remember(variant.ID, note)
 }
 
-func copyBase(ctx context.Context, store cache.Cache, variant *image.Variant) (copied cachedBase, _ error) {
+// recallBase finds a base that an earlier build has copied, unless a trim has removed some of it since.
+func recallBase(store cache.Cache, id digest.Digest) (earlier cachedBase, isWhole bool) {
+	if err := json.Unmarshal(store.Recall(id), &earlier); err != nil {
+		return cachedBase{}, false
+	}
+	for _, layer := range earlier.Layers {
+		if !store.Keep(layer) {
+			return cachedBase{}, false
+		}
+	}
+	return earlier, true
+}
+
+func copyBase(ctx context.Context, store cache.Cache, variant *image.Variant) (cachedBase, error) {
 	content, err := variant.FetchAll(ctx)
 	if err != nil {
-		return copied, err
+		return cachedBase{}, err
 	}
+	var copied cachedBase
 	for position, layer := range content.Layers {
 		layer.MediaType = ociarchive.OCILayerType(layer.MediaType)
 		if !store.Keep(layer) {
 			layer, err = store.Put(layer.MediaType, func(to io.Writer) error { return content.Copy(ctx, to, position) })
-		}
-		if err != nil {
-			return copied, err
+			if err != nil {
+				return cachedBase{}, err
+			}
 		}
 		copied.Layers = append(copied.Layers, layer)
 	}

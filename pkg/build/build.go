@@ -2,11 +2,11 @@
 package build
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"sync"
 	"time"
 
@@ -17,14 +17,6 @@ import (
 	"github.com/devload/devload/internal/driver/clients"
 	"github.com/devload/devload/pkg/image"
 )
-
-// Target is one image to build. Exactly one builder must be set.
-type Target struct {
-	Name       string
-	Dockerfile *Dockerfile
-	Go         *Go
-	Wasm       *Wasm
-}
 
 // Options are the settings of Run.
 type Options struct {
@@ -63,27 +55,23 @@ func Run(ctx context.Context, targets []Target, options Options) ([]Result, erro
 			return nil, err
 		}
 	}
-	store, storeErr := cacheFor(targets, options)
-	if store.Folder != "" {
-		defer store.Trim(cache.Limit, nil, false)
-	}
-	docker := newDockerBuilder(ctx)
-	defer func() { docker.close() }()
-	results, failures := make([]Result, len(targets)), make([]error, len(targets))
+	defer trimCaches()
+
+	// The builds and their base images all use one connection to the engine.
+	shared, release := clients.OrNew(cmp.Or(options.Clients, options.Sources.Clients), clients.Target{})
+	defer release()
+	options.Clients = shared
+	options.Sources.Clients = shared
+	tools := newDockerTools(ctx, shared)
+
+	results := make([]Result, len(targets))
+	failures := make([]error, len(targets))
 	var running sync.WaitGroup
 	for i, target := range targets {
 		running.Go(func() {
-			start, log := time.Now(), io.Discard
-			if options.Log != nil {
-				log = options.Log(target)
-			}
-			work := job{target: target, options: options, log: log, cache: store, cacheErr: storeErr, docker: docker}
-			from, err := work.run(ctx)
-			if failures[i] = err; err == nil {
-				results[i] = Result{Target: target, Source: image.Source{From: from, As: target.Name}, Took: time.Since(start)}
-				if options.OnBuilt != nil {
-					options.OnBuilt(results[i])
-				}
+			results[i], failures[i] = buildTarget(ctx, target, options, tools)
+			if failures[i] == nil && options.OnBuilt != nil {
+				options.OnBuilt(results[i])
 			}
 		})
 	}
@@ -91,66 +79,44 @@ func Run(ctx context.Context, targets []Target, options Options) ([]Result, erro
 	return collect(ctx, results, failures)
 }
 
-// cacheFor looks for a cache that can be written only if a target needs one.
-func cacheFor(targets []Target, options Options) (cache.Cache, error) {
-	if slices.ContainsFunc(targets, func(target Target) bool { return target.Dockerfile == nil }) {
-		return cache.Writable(options.warn)
+func trimCaches() {
+	for _, place := range cache.Places() {
+		place.Cache().Trim(cache.Limit, nil, false)
 	}
-	return cache.Default()
 }
 
-// job is one target's build.
-type job struct {
-	target  Target
-	options Options
-	log     io.Writer
-	cache   cache.Cache
-	// cacheErr is why there is no cache. A Dockerfile is built all the same.
-	cacheErr error
-	docker   *dockerBuilder
-}
-
-// run returns the source that opens the build.
-func (j job) run(ctx context.Context) (source string, err error) {
-	switch {
-	case j.target.Dockerfile != nil:
-		return j.docker.build(ctx, j.target, j.options, j.log)
-	case j.cacheErr != nil:
-		return "", j.cacheErr
-	case j.target.Go != nil:
-		source, err = j.target.Go.build(ctx, j)
-	default:
-		source, err = j.target.Wasm.build(ctx, j)
+func buildTarget(ctx context.Context, target Target, options Options, tools *dockerTools) (Result, error) {
+	builder, err := target.builder()
+	if err != nil {
+		return Result{}, err
+	}
+	start := time.Now()
+	request := Request{Name: target.Name, Options: options, Log: io.Discard, tools: tools}
+	if options.Log != nil {
+		request.Log = options.Log(target)
+	}
+	source, err := builder.Build(ctx, request)
+	if setup, isSetup := errors.AsType[setupError](err); isSetup {
+		return Result{}, setup.error
 	}
 	if err != nil {
-		return "", fmt.Errorf("build %s: %w", j.target.Name, err)
+		return Result{}, fmt.Errorf("build %s: %w", target.Name, err)
 	}
-	return source, nil
+	source.As = target.Name
+	return Result{Target: target, Source: source, Took: time.Since(start)}, nil
 }
 
-// Check finds the mistakes in a target that need no build to show.
-func (t Target) Check() error {
-	name, err := image.ParseName(t.Name)
-	switch w := t.Wasm; {
-	case err != nil:
-		return err
-	case name.Tag() == "":
-		return problem.Usage.Errorf("%s has a digest, which a build cannot choose; give it a tag", t.Name)
-	case name.IsRef():
-		return problem.Usage.Errorf("%s is a content reference, which a build cannot choose; give it an ordinary tag", t.Name)
-	case !exactlyOne(t.Dockerfile != nil, t.Go != nil, w != nil):
-		return problem.Usage.Errorf("%s needs exactly one builder: dockerfile, go or wasm", t.Name)
-	case w != nil && (!exactlyOne(w.Go != "", w.Cargo != "", w.File != "") || w.Target != "" && w.Cargo == "" || w.Command != "" && w.File == ""):
-		return problem.Usage.Errorf("the wasm of %s needs exactly one of: go; cargo, with an optional target; file, with an optional command", t.Name)
-	}
-	return nil
-}
+// setupError is a failure before a build has begun. Run does not put the target's name before it,
+// since it either has the name already or, like a stopped engine, is the same for every target.
+type setupError struct{ error }
 
-func exactlyOne(a, b, c bool) bool { return a != b != c && (!a || !b) }
+func (e setupError) Unwrap() error { return e.error }
 
-func collect(ctx context.Context, all []Result, failures []error) (built []Result, err error) {
+// collect returns the builds that succeeded, and each different failure once.
+func collect(ctx context.Context, all []Result, failures []error) ([]Result, error) {
+	var built []Result
 	var distinct []error
-	seen := map[string]bool{} // A stopped engine fails every target alike.
+	seen := map[string]bool{}
 	for i, failure := range failures {
 		if failure == nil {
 			built = append(built, all[i])

@@ -30,7 +30,9 @@ func hasBuildx(ctx context.Context) bool {
 }
 
 // runBuildx uses the user's own program, so that their builder, cache and credentials apply.
-func runBuildx(ctx context.Context, docker *engine.Engine, request engine.Build, options Options) (digest.Digest, error) {
+func runBuildx(
+	ctx context.Context, docker *engine.Engine, request engine.Build, options Options,
+) (digest.Digest, error) {
 	folder, err := temporaryFolder()
 	if err != nil {
 		return "", err
@@ -38,12 +40,19 @@ func runBuildx(ctx context.Context, docker *engine.Engine, request engine.Build,
 	defer func() { _ = os.RemoveAll(folder) }()
 	metadata := filepath.Join(folder, "metadata.json")
 	// Provenance holds the time of the build, which would give each build a new ID in the engine.
-	args := []string{"buildx", "build", "--load", "--provenance=false", "--progress=plain", "--metadata-file=" + metadata}
-	cmd := command(ctx, "docker", append(args, buildArguments(request)...)...)
+	args := []string{"buildx", "build", "--load", "--provenance=false", "--progress=plain"}
+	args = append(args, "--metadata-file="+metadata)
+	args = append(args, buildArguments(request)...)
+	cmd := command(ctx, "docker", args...)
 	cmd.Env = append(os.Environ(), buildxWithoutHome(folder, options)...)
 	if err := run(cmd, request.Log); err != nil {
 		return "", err
 	}
+	return builtID(ctx, docker, metadata, request.Name)
+}
+
+// builtID finds the engine's ID of the image that buildx's metadata file describes.
+func builtID(ctx context.Context, docker *engine.Engine, metadata, name string) (digest.Digest, error) {
 	var built struct {
 		Manifest string `json:"containerimage.digest"`
 		Config   string `json:"containerimage.config.digest"`
@@ -57,11 +66,14 @@ func runBuildx(ctx context.Context, docker *engine.Engine, request engine.Build,
 	}
 	// Which digest is the engine's ID depends on its store. The name comes last, since it can move.
 	for _, reference := range []string{built.Manifest, built.Config} {
-		if stored, err := docker.Image(ctx, reference); reference != "" && err == nil {
+		if reference == "" {
+			continue
+		}
+		if stored, err := docker.Image(ctx, reference); err == nil {
 			return stored.ID, nil
 		}
 	}
-	stored, err := docker.Image(ctx, request.Name)
+	stored, err := docker.Image(ctx, name)
 	return stored.ID, err
 }
 
@@ -114,6 +126,6 @@ func buildArguments(request engine.Build) []string {
 
 func csvLine(fields ...string) string {
 	var line strings.Builder
-	_ = csv.NewWriter(&line).WriteAll([][]string{fields}) // A Builder cannot fail.
+	_ = csv.NewWriter(&line).WriteAll([][]string{fields}) // A strings.Builder cannot fail.
 	return strings.TrimSuffix(line.String(), "\n")
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"io"
 	"maps"
 	"os"
 	"path/filepath"
@@ -15,7 +14,9 @@ import (
 
 	"github.com/devload/devload/internal/base/hostpath"
 	"github.com/devload/devload/internal/base/problem"
+	"github.com/devload/devload/internal/driver/clients"
 	"github.com/devload/devload/internal/driver/engine"
+	"github.com/devload/devload/pkg/image"
 )
 
 // Dockerfile builds with BuildKit, into the engine.
@@ -37,91 +38,113 @@ type SSH struct {
 	Paths []string
 }
 
-// dockerBuilder finds the engine and buildx once for all targets.
-type dockerBuilder struct {
-	engine    func() (engine.Local, error)
-	hasBuildx func() bool
-	close     func()
-}
+// buildForEachPlatform is the advice for an engine that holds an image for only one platform.
+const buildForEachPlatform = "build for each with its own Options.Platforms and Options.Nodes"
 
-func newDockerBuilder(ctx context.Context) *dockerBuilder {
-	b := &dockerBuilder{hasBuildx: sync.OnceValue(func() bool { return hasBuildx(ctx) }), close: func() {}}
-	b.engine = sync.OnceValues(func() (engine.Local, error) {
-		docker, err := engine.ConnectLocal(ctx)
-		if err == nil {
-			b.close = docker.Close
-		}
-		return docker, err
-	})
-	return b
-}
-
-// build returns the engine's ID of the image.
-func (b *dockerBuilder) build(ctx context.Context, target Target, options Options, log io.Writer) (string, error) {
-	request, err := target.Dockerfile.request(target.Name, options)
+// Build returns a source whose From is the engine's ID of the image.
+func (d *Dockerfile) Build(ctx context.Context, request Request) (image.Source, error) {
+	build, err := d.engineBuild(request)
 	if err != nil {
-		return "", err
+		return image.Source{}, setupError{err}
 	}
-	request.Log = log
-	local, err := b.engine()
+	tools := request.tools
+	if tools == nil {
+		shared, release := clients.OrNew(request.Options.Clients, clients.Target{})
+		defer release()
+		tools = newDockerTools(ctx, shared)
+	}
+	local, err := tools.engine()
 	if err != nil {
-		return "", err
+		return image.Source{}, setupError{err}
 	}
 	var id digest.Digest
 	switch local := local.(type) {
 	case *engine.Engine:
-		id, err = b.buildInEngine(ctx, local, request, options)
+		id, err = tools.buildInEngine(ctx, local, build, request.Options)
 	case *engine.Nerdctl:
-		id, err = runNerdctl(ctx, local, request)
+		id, err = runNerdctl(ctx, local, build)
 	}
 	if err != nil {
-		return "", fmt.Errorf("build %s: %w", target.Name, err)
+		return image.Source{}, err
 	}
-	return id.String(), nil
+	return image.Source{From: id.String()}, nil
 }
 
-func (b *dockerBuilder) buildInEngine(
-	ctx context.Context, docker *engine.Engine, request engine.Build, options Options,
-) (id digest.Digest, err error) {
-	switch {
-	case !docker.FoundByPodman() && b.hasBuildx():
-		id, err = runBuildx(ctx, docker, request, options)
-	case docker.IsPodman(ctx):
-		id, err = runPodman(ctx, request)
-	default:
-		id, err = docker.Build(ctx, request)
-	}
-	if err != nil && len(request.Platforms) > 1 && (strings.Contains(err.Error(), "manifest lists") || strings.Contains(strings.ToLower(err.Error()), "multi")) {
-		err = fmt.Errorf("%w; only Docker's containerd image store holds an image for several platforms, "+
-			"so turn that on, or build for each with `devload build --load --platform OS/ARCH --nodes A,B`", err)
-	}
-	return id, err
+// path is that of the Dockerfile itself, given the context's absolute path.
+func (d *Dockerfile) path(folder string) string {
+	return hostpath.Resolve(folder, cmp.Or(d.File, "Dockerfile"))
 }
 
-func (d *Dockerfile) request(name string, options Options) (engine.Build, error) {
+// engineBuild puts the settings in the engine's terms, and checks that what they name exists.
+func (d *Dockerfile) engineBuild(request Request) (engine.Build, error) {
 	folder, err := filepath.Abs(d.Context)
 	if err != nil {
 		return engine.Build{}, err
 	}
-	request := engine.Build{
-		Name: name, Context: folder, Dockerfile: hostpath.Resolve(folder, cmp.Or(d.File, "Dockerfile")), Target: d.Target,
-		Args: map[string]string{}, Platforms: options.Platforms,
+	build := engine.Build{
+		Name:       request.Name,
+		Context:    folder,
+		Dockerfile: d.path(folder),
+		Target:     d.Target,
+		Args:       map[string]string{},
+		Platforms:  request.Options.Platforms,
+		Log:        request.log(),
 	}
-	for _, path := range []string{request.Context, request.Dockerfile} {
+	for _, path := range []string{build.Context, build.Dockerfile} {
 		if _, err := os.Stat(path); err != nil {
-			return request, problem.Config.Errorf("cannot build %s: %w; check its context and file, which is relative to the context", name, err)
+			return engine.Build{}, problem.Config.Errorf(
+				"cannot build %s: %w; check its context and file, which is relative to the context", request.Name, err)
 		}
 	}
-	maps.Copy(request.Args, d.Args)
-	maps.Copy(request.Args, options.Args)
+	maps.Copy(build.Args, d.Args)
+	maps.Copy(build.Args, request.Options.Args)
 	for _, secret := range d.Secrets {
-		if _, set := os.LookupEnv(secret.Env); secret.Env != "" && !set {
-			return request, problem.Config.Errorf("cannot build %s: its secret %s comes from the variable %s, which is not set; export it", name, secret.ID, secret.Env)
+		_, isSet := os.LookupEnv(secret.Env)
+		if secret.Env != "" && !isSet {
+			return engine.Build{}, problem.Config.Errorf(
+				"cannot build %s: its secret %s comes from the variable %s, which is not set; export it",
+				request.Name, secret.ID, secret.Env)
 		}
-		request.Secrets = append(request.Secrets, engine.Secret(secret))
+		build.Secrets = append(build.Secrets, engine.Secret(secret))
 	}
 	for _, agent := range d.SSH {
-		request.SSH = append(request.SSH, engine.SSHAgent(agent))
+		build.SSH = append(build.SSH, engine.SSHAgent(agent))
 	}
-	return request, nil
+	return build, nil
+}
+
+// dockerTools looks for the engine and for buildx at most once, however many targets need them.
+type dockerTools struct {
+	engine    func() (engine.Local, error)
+	hasBuildx func() bool
+}
+
+func newDockerTools(ctx context.Context, shared *clients.Clients) *dockerTools {
+	return &dockerTools{
+		engine:    sync.OnceValues(func() (engine.Local, error) { return shared.ImageEngine(ctx) }),
+		hasBuildx: sync.OnceValue(func() bool { return hasBuildx(ctx) }),
+	}
+}
+
+func (t *dockerTools) buildInEngine(
+	ctx context.Context, docker *engine.Engine, build engine.Build, options Options,
+) (id digest.Digest, err error) {
+	switch {
+	case !docker.FoundByPodman() && t.hasBuildx():
+		id, err = runBuildx(ctx, docker, build, options)
+	case docker.IsPodman(ctx):
+		id, err = runPodman(ctx, build)
+	default:
+		id, err = docker.Build(ctx, build)
+	}
+	if err != nil && len(build.Platforms) > 1 && refusesSeveralPlatforms(err) {
+		return "", fmt.Errorf("%w; only Docker's containerd image store holds an image for several platforms, "+
+			"so turn that on, or %s", err, buildForEachPlatform)
+	}
+	return id, err
+}
+
+// refusesSeveralPlatforms goes by the words of the error, which has no code.
+func refusesSeveralPlatforms(err error) bool {
+	return strings.Contains(err.Error(), "manifest lists") || strings.Contains(strings.ToLower(err.Error()), "multi")
 }

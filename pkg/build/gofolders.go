@@ -37,9 +37,9 @@ var goFolders = []goFolder{
 	},
 }
 
-// runGo runs the go command, and again for each of its folders that it failed to write.
+// runGo runs the go command. If that cannot write to one of its folders, runGo moves the folder and tries again.
 // It moves none beforehand, since a module cache that is read-only may hold all that the build needs.
-func (j job) runGo(ctx context.Context, dir string, env []string, args ...string) error {
+func runGo(ctx context.Context, request Request, dir string, env []string, args ...string) error {
 	prepare := func(args ...string) *exec.Cmd {
 		cmd := command(ctx, "go", args...)
 		cmd.Dir = dir
@@ -48,7 +48,7 @@ func (j job) runGo(ctx context.Context, dir string, env []string, args ...string
 	}
 	for moves := 0; ; moves++ {
 		var output bytes.Buffer
-		err := run(prepare(args...), io.MultiWriter(j.log, &output))
+		err := run(prepare(args...), io.MultiWriter(request.log(), &output))
 		if err == nil || moves == len(goFolders) {
 			return err
 		}
@@ -60,12 +60,13 @@ func (j job) runGo(ctx context.Context, dir string, env []string, args ...string
 		if spareErr != nil {
 			return err
 		}
-		j.options.warn(spare.Warning(folder.what, why))
+		request.Options.warn(spare.Warning(folder.what, why))
 		env = append(env, folder.moved(spare)...)
 	}
 }
 
-// unwritableFolder returns a folder that the output complains of, and why it cannot be written. That is nil for none.
+// unwritableFolder returns a folder that the output complains of, and why it cannot be written.
+// The error is nil if there is no such folder.
 func unwritableFolder(goEnv *exec.Cmd, output string) (goFolder, error) {
 	// Fetching the toolchain that go.mod asks for would need the module cache.
 	goEnv.Env = append(slices.Clone(goEnv.Env), "GOTOOLCHAIN=local")

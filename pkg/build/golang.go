@@ -4,17 +4,14 @@ import (
 	"archive/tar"
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"io"
 	"os"
 	"path"
 	"path/filepath"
 	"runtime"
-	"slices"
 	"strings"
 
-	"github.com/opencontainers/go-digest"
 	"github.com/opencontainers/image-spec/specs-go"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
@@ -32,58 +29,93 @@ type Go struct {
 	Env   map[string]string
 }
 
-// programFolder is no folder that a base image would have, whose owner and mode a layer would replace.
+// programFolder is a name that no base image uses, since a layer replaces the owner and mode of a folder that it has.
 const programFolder = "go-app"
 
-func (g *Go) build(ctx context.Context, job job) (string, error) {
-	platforms := job.options.Platforms
-	if len(platforms) == 0 {
-		platforms = []ocispec.Platform{{OS: "linux", Architecture: runtime.GOARCH}}
-	}
-	bases, err := openBase(ctx, g.Base, job.options.Sources, platforms)
+func defaultPlatform() ocispec.Platform {
+	return ocispec.Platform{OS: "linux", Architecture: runtime.GOARCH}
+}
+
+func (g *Go) mainPackage() string { return cmp.Or(g.Package, ".") }
+
+// Build puts an index in devload's cache, with an image for each platform.
+func (g *Go) Build(ctx context.Context, request Request) (image.Source, error) {
+	store, err := request.writableCache()
 	if err != nil {
-		return "", err
+		return image.Source{}, err
 	}
-	defer bases.close()
+	platforms := request.Options.Platforms
+	if len(platforms) == 0 {
+		platforms = []ocispec.Platform{defaultPlatform()}
+	}
+	baseImage, err := openBase(ctx, g.Base, request.Options.Sources, platforms)
+	if err != nil {
+		return image.Source{}, err
+	}
+	defer baseImage.close()
+
 	index := ocispec.Index{Versioned: specs.Versioned{SchemaVersion: 2}, MediaType: ocispec.MediaTypeImageIndex}
 	for _, platform := range platforms {
-		manifest, err := g.buildFor(ctx, job, platform, bases)
+		manifest, err := g.buildFor(ctx, request, store, baseImage, platform)
 		if err != nil {
-			return "", err
+			return image.Source{}, err
 		}
 		manifest.Platform = &platform
 		index.Manifests = append(index.Manifests, manifest)
 	}
-	root, err := putJSON(job.cache, index.MediaType, index)
-	return cache.Prefix + root.Digest.String(), err
+	root, err := putJSON(store, index.MediaType, index)
+	if err != nil {
+		return image.Source{}, err
+	}
+	return inCache(root), nil
 }
 
-func (g *Go) buildFor(ctx context.Context, job job, platform ocispec.Platform, bases base) (none ocispec.Descriptor, _ error) {
-	config, layers, err := bases.forPlatform(ctx, job.cache, platform)
+// buildFor returns the manifest of one platform's image.
+func (g *Go) buildFor(
+	ctx context.Context, request Request, store cache.Cache, baseImage base, platform ocispec.Platform,
+) (ocispec.Descriptor, error) {
+	name, err := image.ParseName(request.Name)
 	if err != nil {
-		return none, err
+		return ocispec.Descriptor{}, err
 	}
-	name, _ := image.ParseName(job.target.Name)
+	below, err := baseImage.forPlatform(ctx, store, platform)
+	if err != nil {
+		return ocispec.Descriptor{}, err
+	}
 	program := path.Join(programFolder, path.Base(name.Repository()))
-	var layer ocispec.Descriptor
-	err = g.compile(ctx, job, platform, func(binary *os.File) (err error) {
-		// Not compressed: a node would only spend as long again on undoing that.
-		layer, err = job.cache.Put(ocispec.MediaTypeImageLayer, func(to io.Writer) error { return writeProgramLayer(to, program, binary) })
-		return err
+	layer, err := g.compile(ctx, request, platform, func(binary *os.File) (ocispec.Descriptor, error) {
+		// The layer is not compressed, since a node would spend as long again on decompressing it.
+		write := func(to io.Writer) error { return writeProgramLayer(to, program, binary) }
+		return store.Put(ocispec.MediaTypeImageLayer, write)
 	})
 	if err != nil {
-		return none, err
+		return ocispec.Descriptor{}, err
 	}
-	config.Config.Entrypoint, config.Config.Cmd = []string{"/" + program}, nil
-	config.RootFS = ocispec.RootFS{Type: "layers", DiffIDs: slices.Concat(config.RootFS.DiffIDs, []digest.Digest{layer.Digest})}
+	return putProgramImage(store, below, layer, "/"+program)
+}
+
+// putProgramImage stores the config and the manifest of a base with one more layer.
+func putProgramImage(
+	store cache.Cache, below cachedBase, layer ocispec.Descriptor, entrypoint string,
+) (ocispec.Descriptor, error) {
+	config := below.Config
+	config.Config.Entrypoint = []string{entrypoint}
+	config.Config.Cmd = nil
+	config.RootFS.Type = "layers"
+	config.RootFS.DiffIDs = append(config.RootFS.DiffIDs, layer.Digest)
 	if len(config.History) > 0 {
 		config.History = append(config.History, ocispec.History{CreatedBy: "devload build"})
 	}
-	manifest := ocispec.Manifest{Versioned: specs.Versioned{SchemaVersion: 2}, MediaType: ocispec.MediaTypeImageManifest, Layers: append(layers, layer)}
-	if manifest.Config, err = putJSON(job.cache, ocispec.MediaTypeImageConfig, config); err != nil {
-		return none, err
+	configBlob, err := putJSON(store, ocispec.MediaTypeImageConfig, config)
+	if err != nil {
+		return ocispec.Descriptor{}, err
 	}
-	return putJSON(job.cache, manifest.MediaType, manifest)
+	return putJSON(store, ocispec.MediaTypeImageManifest, ocispec.Manifest{
+		Versioned: specs.Versioned{SchemaVersion: 2},
+		MediaType: ocispec.MediaTypeImageManifest,
+		Config:    configBlob,
+		Layers:    append(below.Layers, layer),
+	})
 }
 
 // environment is that of the go command for a platform.
@@ -98,31 +130,39 @@ func (g *Go) environment(platform ocispec.Platform) []string {
 	return append(env, "GOOS="+platform.OS, "GOARCH="+platform.Architecture)
 }
 
-// compile hands the program to use. It holds no path, time or commit, so equal sources give equal bytes.
-func (g *Go) compile(ctx context.Context, job job, platform ocispec.Platform, use func(*os.File) error) error {
+// putBinary stores a compiled program as a blob.
+type putBinary func(binary *os.File) (ocispec.Descriptor, error)
+
+// compile builds the program and stores it with put.
+// The program holds no path, time or commit, so equal sources give equal bytes.
+func (g *Go) compile(
+	ctx context.Context, request Request, platform ocispec.Platform, put putBinary,
+) (ocispec.Descriptor, error) {
 	folder, err := temporaryFolder()
 	if err != nil {
-		return err
+		return ocispec.Descriptor{}, err
 	}
 	defer func() { _ = os.RemoveAll(folder) }()
+	args := []string{"build", "-trimpath", "-buildvcs=false", "-ldflags=-s -w"}
+	args = append(args, g.Flags...)
 	// With a folder as its output, go refuses a package that is not a program.
-	args := slices.Concat([]string{"build", "-trimpath", "-buildvcs=false", "-ldflags=-s -w"}, g.Flags, []string{"-o", folder + string(filepath.Separator), "--", cmp.Or(g.Package, ".")})
-	if err := job.runGo(ctx, g.Dir, g.environment(platform), args...); err != nil {
-		return err
+	args = append(args, "-o", folder+separator, "--", g.mainPackage())
+	if err := runGo(ctx, request, g.Dir, g.environment(platform), args...); err != nil {
+		return ocispec.Descriptor{}, err
 	}
 	made, err := os.ReadDir(folder)
 	if err != nil {
-		return err
+		return ocispec.Descriptor{}, err
 	}
 	if len(made) != 1 {
-		return fmt.Errorf("%s has %d main packages; name exactly one", g.Package, len(made))
+		return ocispec.Descriptor{}, fmt.Errorf("%s has %d main packages; name exactly one", g.Package, len(made))
 	}
 	binary, err := os.Open(filepath.Join(folder, made[0].Name()))
 	if err != nil {
-		return err
+		return ocispec.Descriptor{}, err
 	}
 	defer binary.Close()
-	return use(binary)
+	return put(binary)
 }
 
 func writeProgramLayer(to io.Writer, name string, binary *os.File) error {
@@ -131,8 +171,12 @@ func writeProgramLayer(to io.Writer, name string, binary *os.File) error {
 		return err
 	}
 	layer := tar.NewWriter(to)
-	for _, header := range []tar.Header{{Name: programFolder + "/", Typeflag: tar.TypeDir, Mode: 0o755}, {Name: name, Size: info.Size(), Mode: 0o755}} {
-		if err := layer.WriteHeader(&header); err != nil {
+	headers := []*tar.Header{
+		{Name: programFolder + "/", Typeflag: tar.TypeDir, Mode: 0o755},
+		{Name: name, Size: info.Size(), Mode: 0o755},
+	}
+	for _, header := range headers {
+		if err := layer.WriteHeader(header); err != nil {
 			return err
 		}
 	}
@@ -140,12 +184,4 @@ func writeProgramLayer(to io.Writer, name string, binary *os.File) error {
 		return err
 	}
 	return layer.Close()
-}
-
-func putJSON[Document any](store cache.Cache, mediaType string, document Document) (ocispec.Descriptor, error) {
-	data, err := json.Marshal(document)
-	if err != nil {
-		return ocispec.Descriptor{}, err
-	}
-	return store.PutBytes(mediaType, data)
 }

@@ -14,8 +14,8 @@ import (
 	"github.com/devload/devload/internal/driver/engine"
 )
 
-// runNerdctl builds under a second name that nobody else knows, and asks what that stands for.
-// The image's own name may have moved on by then, and --iidfile may be written inside a virtual machine.
+// runNerdctl gives the image a second, random name, and learns its ID by looking that up. Another build may have
+// taken the image's own name by then, and nerdctl's --iidfile may be written inside a virtual machine.
 func runNerdctl(ctx context.Context, nerdctl *engine.Nerdctl, request engine.Build) (digest.Digest, error) {
 	for _, secret := range request.Secrets {
 		// BuildKit would take the variable that it does not get for an empty secret.

@@ -16,8 +16,7 @@ import (
 // runPodman builds with podman's program, since its service takes neither secrets nor an SSH agent.
 func runPodman(ctx context.Context, request engine.Build) (digest.Digest, error) {
 	if len(request.Platforms) > 1 {
-		return "", problem.Usage.Errorf("podman holds an image for one platform; " +
-			"build for each with `devload build --load --platform OS/ARCH --nodes A,B`")
+		return "", problem.Usage.Errorf("podman holds an image for one platform; %s", buildForEachPlatform)
 	}
 	folder, err := temporaryFolder()
 	if err != nil {
@@ -25,7 +24,8 @@ func runPodman(ctx context.Context, request engine.Build) (digest.Digest, error)
 	}
 	defer func() { _ = os.RemoveAll(folder) }()
 	idFile := filepath.Join(folder, "id")
-	if err := run(command(ctx, "podman", slices.Concat([]string{"build", "--iidfile=" + idFile}, buildArguments(request))...), request.Log); err != nil {
+	args := slices.Concat([]string{"build", "--iidfile=" + idFile}, buildArguments(request))
+	if err := run(command(ctx, "podman", args...), request.Log); err != nil {
 		return "", err
 	}
 	id, err := os.ReadFile(idFile)

@@ -13,7 +13,7 @@ import (
 	"github.com/devload/devload/internal/base/hostpath"
 )
 
-// stopGrace is how long a cancelled builder may tidy up before it is killed.
+// stopGrace is how long a cancelled builder may clean up before it is killed.
 const stopGrace = 3 * time.Second
 
 func command(ctx context.Context, program string, args ...string) *exec.Cmd {
@@ -39,13 +39,16 @@ func temporaryFolder() (string, error) {
 // run passes a builder's output to the log, and makes its last error line the failure.
 func run(cmd *exec.Cmd, log io.Writer) error {
 	var end tail
-	if cmd.Stderr = io.MultiWriter(log, &end); cmd.Stdout == nil {
+	cmd.Stderr = io.MultiWriter(log, &end)
+	if cmd.Stdout == nil {
 		cmd.Stdout = cmd.Stderr
 	}
 	err := cmd.Run()
 	switch {
-	case err == nil, errors.Is(err, exec.ErrWaitDelay): // A daemon that it started, such as sccache, may keep its output open.
+	case err == nil:
 		return nil
+	case errors.Is(err, exec.ErrWaitDelay):
+		return nil // The builder succeeded, but a daemon that it started, such as sccache, keeps its output open.
 	case errors.Is(err, exec.ErrNotFound):
 		return fmt.Errorf("the program %s is not on PATH; install it", cmd.Args[0])
 	case end.cause() != "":
@@ -64,9 +67,10 @@ func (t *tail) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
+// cause is the line that best tells why the builder failed.
 func (t *tail) cause() string {
 	text := strings.TrimSpace(string(*t))
-	// The first is how buildx starts its verdict, and the second how nerdctl's buildctl does.
+	// The first is how buildx starts its last error, and the second how nerdctl's buildctl does.
 	for _, start := range []string{"ERROR: ", "error: failed to solve: "} {
 		if at := strings.LastIndex("\n"+text, "\n"+start); at >= 0 {
 			line, _, _ := strings.Cut(text[at+len(start):], "\n")

@@ -17,7 +17,8 @@ const emptyModule = "\x00asm\x01\x00\x00\x00"
 
 // A wasm target for Rust is not on every machine, so a script gives cargo's messages.
 func TestCargoNamesItsOwnOutput(t *testing.T) {
-	const library, program = `{"reason":"compiler-artifact","filenames":["DIR/lib.rlib","DIR/out.wasm"],"executable":null}`, `{"executable":"DIR/out.wasm"}`
+	const library = `{"reason":"compiler-artifact","filenames":["DIR/lib.rlib","DIR/out.wasm"],"executable":null}`
+	const program = `{"executable":"DIR/out.wasm"}`
 	for messages, failure := range map[string]string{
 		"a build script's line\n" + program: "",
 		library:                             "",
@@ -28,15 +29,20 @@ func TestCargoNamesItsOwnOutput(t *testing.T) {
 		t.Setenv("XDG_CACHE_HOME", folder)
 		t.Setenv("HOME", folder)
 		t.Setenv("PATH", folder+":"+os.Getenv("PATH"))
-		script := "#!/bin/sh\ncase $* in *--target=wasm32-wasip2*) ;; *) exit 1 ;; esac\ncat <<END\n" + strings.ReplaceAll(messages, "DIR", folder) + "\nEND\n"
+		script := "#!/bin/sh\ncase $* in *--target=wasm32-wasip2*) ;; *) exit 1 ;; esac\n" +
+			"cat <<END\n" + strings.ReplaceAll(messages, "DIR", folder) + "\nEND\n"
 		for name, content := range map[string]string{"cargo": script, "out.wasm": emptyModule} {
 			if err := os.WriteFile(filepath.Join(folder, name), []byte(content), 0o700); err != nil {
 				t.Fatal(err)
 			}
 		}
-		built, err := Run(t.Context(), []Target{{Name: "app:dev", Wasm: &Wasm{Dir: folder, Cargo: ".", Target: "wasm32-wasip2"}}}, Options{})
-		if failure == "" && (err != nil || built[0].Source.From != "cache://"+digest.FromString(emptyModule).String()) ||
-			failure != "" && (problem.CodeOf(err) != problem.BuildFailed || !strings.Contains(err.Error(), failure)) {
+		target := Target{Name: "app:dev", Wasm: &Wasm{Dir: folder, Cargo: ".", Target: "wasm32-wasip2"}}
+		built, err := Run(t.Context(), []Target{target}, Options{})
+		isAsWanted := err == nil && built[0].Source.From == "cache://"+digest.FromString(emptyModule).String()
+		if failure != "" {
+			isAsWanted = problem.CodeOf(err) == problem.BuildFailed && strings.Contains(err.Error(), failure)
+		}
+		if !isAsWanted {
 			t.Errorf("%s gives %+v, %v", messages, built, err)
 		}
 	}
@@ -47,11 +53,15 @@ func TestTargetNeedsExactlyOneBuilder(t *testing.T) {
 		{},
 		{Go: &Go{}, Dockerfile: &Dockerfile{}},
 		{Go: &Go{}, Dockerfile: &Dockerfile{}, Wasm: &Wasm{Go: "."}},
+		{Go: &Go{}, Builder: &Go{}},
 		{Wasm: &Wasm{}},
+		{Builder: &Wasm{}},
+		{Wasm: &Wasm{Go: ".", Target: "wasm32-wasip2"}},
 		{Wasm: &Wasm{Go: ".", File: "a.wasm"}},
 		{Wasm: &Wasm{Go: ".", Command: "make"}},
 	} {
-		if target.Name = "app:dev"; problem.CodeOf(target.Check()) != problem.Usage {
+		target.Name = "app:dev"
+		if problem.CodeOf(target.Check()) != problem.Usage {
 			t.Errorf("%+v passes", target)
 		}
 	}
@@ -65,7 +75,8 @@ func TestBuilderMayLeaveADaemonWithItsOutput(t *testing.T) {
 		t.Fatal(err)
 	}
 	const daemon = "while [ -e out.wasm ]; do sleep 1; done & echo Finished"
-	if _, err := Run(t.Context(), []Target{{Name: "app:dev", Wasm: &Wasm{Dir: folder, File: "out.wasm", Command: daemon}}}, Options{}); err != nil {
+	target := Target{Name: "app:dev", Wasm: &Wasm{Dir: folder, File: "out.wasm", Command: daemon}}
+	if _, err := Run(t.Context(), []Target{target}, Options{}); err != nil {
 		t.Error(err)
 	}
 }

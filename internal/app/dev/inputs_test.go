@@ -26,13 +26,15 @@ func folderOf(t *testing.T, files map[string]string) string {
 // wantInputs takes paths separated by spaces. A folder's ends with a slash.
 func wantInputs(t *testing.T, in inputs, dir, included, excluded string) {
 	t.Helper()
-	for want, names := range map[bool]string{true: included, false: excluded} {
+	check := func(names string, want bool) {
 		for name := range strings.FieldsSeq(names) {
 			if got := in.has(filepath.Join(dir, name), strings.HasSuffix(name, "/")); got != want {
 				t.Errorf("%s is an input: %t, want %t", name, got, want)
 			}
 		}
 	}
+	check(included, true)
+	check(excluded, false)
 }
 
 func TestGoInputs(t *testing.T) {
@@ -48,8 +50,10 @@ func TestGoInputs(t *testing.T) {
 	})
 	target := build.Target{Go: &build.Go{Dir: filepath.Join(dir, "app"), Package: "./cmd/api"}}
 	wantInputs(t, inputsOf(t.Context(), target, false), dir,
-		"app/go.mod app/go.sum app/cmd/api/main.go app/cmd/api/new.go app/web/web.go app/web app/web/static/page.html app/web/static/new.css lib/lib.go",
-		"app/unused/unused.go app/web/web_test.go app/README.md app/web/.web.go.swp app/.git/ app/node_modules/ elsewhere.go")
+		"app/go.mod app/go.sum app/cmd/api/main.go app/cmd/api/new.go app/web/web.go app/web "+
+			"app/web/static/page.html app/web/static/new.css lib/lib.go",
+		"app/unused/unused.go app/web/web_test.go app/README.md app/web/.web.go.swp "+
+			"app/.git/ app/node_modules/ elsewhere.go")
 	// After a failure, the package that was missing may be anywhere.
 	wantInputs(t, inputsOf(t.Context(), target, true), dir, "app/unused/unused.go app/new/new.go", "app/README.md")
 	wasm := build.Target{Wasm: &build.Wasm{Dir: target.Go.Dir, Go: "./cmd/api"}}
@@ -57,8 +61,22 @@ func TestGoInputs(t *testing.T) {
 }
 
 func TestDockerfileInputs(t *testing.T) {
-	dir := folderOf(t, map[string]string{".dockerignore": "Dockerfile\r\nvendor\r\ndocs\r\n!docs/api\r\n**/*.log\r\n", "own.dockerignore": "src\n"})
-	wantInputs(t, dockerInputs(&build.Dockerfile{Context: dir}), dir,
-		"Dockerfile .dockerignore src/ src/a.c docs/ docs/api/a.md", "vendor/ vendor/a.c docs/a.md src/a.log src/a.c~ .git/")
-	wantInputs(t, dockerInputs(&build.Dockerfile{Context: dir, File: "own"}), dir, "own vendor/a.c", "src/ src/a.c")
+	dir := folderOf(t, map[string]string{
+		".dockerignore":    "Dockerfile\r\nvendor\r\ndocs\r\n!docs/api\r\n**/*.log\r\n",
+		"own.dockerignore": "src\n",
+	})
+	target := build.Target{Dockerfile: &build.Dockerfile{Context: dir}}
+	wantInputs(t, inputsOf(t.Context(), target, false), dir,
+		"Dockerfile .dockerignore src/ src/a.c docs/ docs/api/a.md",
+		"vendor/ vendor/a.c docs/a.md src/a.log src/a.c~ .git/")
+	target.Dockerfile.File = "own"
+	wantInputs(t, inputsOf(t.Context(), target, false), dir, "own vendor/a.c", "src/ src/a.c")
+}
+
+func TestInputsOfTheCurrentFolderAreAbsolute(t *testing.T) {
+	dir := folderOf(t, nil)
+	t.Chdir(dir)
+	for _, builder := range []build.Builder{&build.Dockerfile{}, &build.Go{}, &build.Wasm{Cargo: "."}} {
+		wantInputs(t, inputsOf(t.Context(), build.Target{Builder: builder}, false), dir, "main.go", "../main.go")
+	}
 }

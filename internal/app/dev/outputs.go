@@ -3,36 +3,44 @@ package dev
 import "os"
 
 const (
-	// ownAfter is the number of rounds in a row in which only a command would change a file.
-	ownAfter = 4
+	// outputAfterRounds is the number of rounds in a row in which a file must change to count as an output.
+	outputAfterRounds = 4
 	// maxRepeats bounds the rounds that a command sets off by writing under a new name each time.
 	maxRepeats = 20
 )
 
-// outputs tells what a build's command writes among its inputs from what the user saves meanwhile.
-// Nothing marks a writer, so those are the files that change in the first round, or in round after round.
+// outputs tells the files that a build's command writes, such as main.o, from those that the user saves while it runs.
+//
+// A file event does not say who wrote the file, so this is a guess. A file counts as an output if it changes
+// during the first round, or during several rounds in a row, which a user's saves are unlikely to do.
 type outputs struct {
-	own     map[string]bool // Nil until the first round has ended.
-	streaks map[string]int  // Of the other files that changed in the last round.
-	repeats int
+	known   map[string]bool // The outputs. It is nil until the first round has ended.
+	streaks map[string]int  // For each other file that changed in the last round, in how many rounds in a row it did.
+	repeats int             // How many rounds in a row have each called for another.
 }
 
-// someAreSaves takes what changed during a round, and reports whether another has to follow.
-func (o *outputs) someAreSaves(changed []string) bool {
-	first, streaks := o.own == nil, map[string]int{}
-	if first {
-		o.own = map[string]bool{}
+// recordRound takes the files that changed during a round. If the user saved one of them, another round must follow.
+func (o *outputs) recordRound(changed []string) (needsAnother bool) {
+	isFirstRound := o.known == nil
+	if isFirstRound {
+		o.known = map[string]bool{}
 	}
+	streaks := map[string]int{}
 	for _, path := range changed {
-		switch _, err := os.Lstat(path); {
-		case err != nil, o.own[path]: // Temporary files have new names each time.
-		case first || o.streaks[path]+1 == ownAfter:
-			o.own[path] = true
-		default:
-			streaks[path] = o.streaks[path] + 1
+		// A file that is gone again was a temporary one, which will have another name next time.
+		_, err := os.Lstat(path)
+		if err != nil || o.known[path] {
+			continue
+		}
+		streak := o.streaks[path] + 1
+		if isFirstRound || streak == outputAfterRounds {
+			o.known[path] = true
+		} else {
+			streaks[path] = streak
 		}
 	}
-	if o.streaks = streaks; len(streaks) == 0 || o.repeats == maxRepeats {
+	o.streaks = streaks
+	if len(streaks) == 0 || o.repeats == maxRepeats {
 		o.repeats = 0
 		return false
 	}
@@ -40,5 +48,5 @@ func (o *outputs) someAreSaves(changed []string) bool {
 	return true
 }
 
-// forget is for a file that changed between rounds, and so is the user's.
-func (o *outputs) forget(path string) { delete(o.own, path) }
+// forget is for a file that changed while no command ran, which shows that the user edits it.
+func (o *outputs) forget(path string) { delete(o.known, path) }

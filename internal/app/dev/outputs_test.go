@@ -13,7 +13,7 @@ func TestSavesAreToldFromWhatACommandWrites(t *testing.T) {
 		for _, name := range names {
 			changed = append(changed, filepath.Join(dir, name))
 		}
-		if got := o.someAreSaves(changed); got != again {
+		if got := o.recordRound(changed); got != again {
 			t.Errorf("%s: another round is %t", why, got)
 		}
 	}
@@ -22,7 +22,7 @@ func TestSavesAreToldFromWhatACommandWrites(t *testing.T) {
 	want("a save", true, "main.o", "main.c")
 	want("the same file saved again", true, "main.o", "main.c")
 	want("no more saves", false, "main.o")
-	for range ownAfter - 1 {
+	for range outputAfterRounds - 1 {
 		want("an output that the first round lacked", true, "late.o")
 	}
 	want("that output once too often", false, "late.o")

@@ -29,9 +29,11 @@ func (w watcher) watchInputs(in inputs) error {
 }
 
 func (w watcher) add(folder string) error {
-	switch err := w.Add(folder); {
+	err := w.Add(folder)
+	switch {
 	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EMFILE):
-		return fmt.Errorf("watch %s: there are too many folders to watch; list the large ones in .dockerignore, or raise fs.inotify.max_user_watches", folder)
+		return fmt.Errorf("watch %s: there are too many folders to watch; "+
+			"list the large ones in .dockerignore, or raise fs.inotify.max_user_watches", folder)
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, fs.ErrPermission):
 		return nil
 	default:
@@ -39,12 +41,14 @@ func (w watcher) add(folder string) error {
 	}
 }
 
-// watchTree reports whether the tree holds an input, which in a new folder may have arrived before the watch.
+// watchTree watches the folders of a tree, and reports whether they hold an input.
+// That matters for a new folder, since a file that arrives there before the watch causes no event.
 func (w watcher) watchTree(tree string, in inputs) (holdsInput bool, err error) {
 	err = fs.WalkDir(os.DirFS(tree), ".", func(name string, entry fs.DirEntry, err error) error {
-		switch path := filepath.Join(tree, name); {
+		path := filepath.Join(tree, name)
+		switch {
 		case err != nil:
-			return nil //nolint:nilerr // It went meanwhile, or may not be read.
+			return nil //nolint:nilerr // The entry has been removed meanwhile, or may not be read.
 		case !entry.IsDir():
 			holdsInput = holdsInput || in.has(path, false)
 			return nil

@@ -1,0 +1,65 @@
+package build
+
+import (
+	"context"
+	"io"
+	"path/filepath"
+	"strings"
+
+	"github.com/devload/devload/pkg/image"
+)
+
+// Builder makes one image. [Dockerfile], [Go] and [Wasm] are builders, and a [Target] takes any other too.
+type Builder interface {
+	// Build returns a source that opens exactly the image that it made, even after a later build.
+	// Run gives that source the target's name.
+	Build(ctx context.Context, request Request) (image.Source, error)
+	// Inputs tells which files a build reads. A build that has failed may have lacked a file
+	// that nothing names yet, so after a failure the answer may be wider.
+	Inputs(ctx context.Context, afterFailure bool) Inputs
+}
+
+// Request is what a builder is asked to make.
+type Request struct {
+	Name    string    // The target's.
+	Options Options   // Those of the run.
+	Log     io.Writer // For the builder's output. Run always sets it.
+
+	// tools is shared by the builds of one run. It is nil if the caller made the request.
+	tools *dockerTools
+}
+
+func (r Request) log() io.Writer {
+	if r.Log == nil {
+		return io.Discard
+	}
+	return r.Log
+}
+
+// Inputs are the files that an image is built from. All paths are absolute, and none needs to exist.
+type Inputs struct {
+	Files []string
+	Trees []string // Folders, with all that is in them.
+	// Skips, if set, reports whether the build ignores a path in a tree. For a folder, that covers all that is in it.
+	Skips func(path string, isFolder bool) bool
+	// WrittenByBuild tells that the build may itself change some of these files, as make does.
+	WrittenByBuild bool
+}
+
+// isGenerated recognises what compilers and package managers write into a project's folder.
+func isGenerated(path string, isFolder bool) bool {
+	name := filepath.Base(path)
+	if name == "Cargo.lock" {
+		return true
+	}
+	return isFolder && (name == "target" || name == "node_modules" || strings.HasPrefix(name, "."))
+}
+
+// absolute leaves a path as it is if the current folder is unknown. The build reports that.
+func absolute(path string) string {
+	full, err := filepath.Abs(path)
+	if err != nil {
+		return path
+	}
+	return full
+}
