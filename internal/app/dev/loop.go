@@ -144,7 +144,7 @@ func (l *Loop) finish(now map[string]inputs) error {
 				changed = append(changed, path)
 			}
 		}
-		if in.selfChanging && l.outputs[name].someAreSaves(changed) || !in.selfChanging && len(changed) > 0 {
+		if in.selfChanging && l.outputs[name].recordRound(changed) || !in.selfChanging && len(changed) > 0 {
 			l.mark(name)
 		}
 	}
