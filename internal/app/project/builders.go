@@ -1,8 +1,8 @@
 package project
 
 import (
-	"cmp"
 	"errors"
+	"fmt"
 	"path/filepath"
 	"strings"
 
@@ -11,11 +11,66 @@ import (
 	"github.com/devload/devload/pkg/image"
 )
 
+// imageKeys is one entry of devload.yaml's images. It has a field for each builder.
 type imageKeys struct {
 	Name       string          `yaml:"name,omitempty"`
 	Dockerfile *dockerfileKeys `yaml:"dockerfile,omitempty"`
 	Go         *goKeys         `yaml:"go,omitempty"`
 	Wasm       *wasmKeys       `yaml:"wasm,omitempty"`
+}
+
+// builderKeys are the settings of one builder, as the file spells them.
+type builderKeys interface {
+	builder(folder base) (build.Builder, error)
+}
+
+// chosenBuilder returns the settings of the entry's one builder. An entry that names none builds a Dockerfile.
+func (k imageKeys) chosenBuilder(name string) (builderKeys, error) {
+	var named []builderKeys
+	if k.Dockerfile != nil {
+		named = append(named, k.Dockerfile)
+	}
+	if k.Go != nil {
+		named = append(named, k.Go)
+	}
+	if k.Wasm != nil {
+		named = append(named, k.Wasm)
+	}
+	switch len(named) {
+	case 0:
+		return dockerfileKeys{}, nil
+	case 1:
+		return named[0], nil
+	}
+	return nil, fmt.Errorf("%s needs exactly one builder: dockerfile, go or wasm", name)
+}
+
+func (k imageKeys) target(folder base) (build.Target, error) {
+	name := k.Name
+	if name == "" && k.Wasm != nil {
+		name = k.Wasm.defaultName()
+	}
+	if name == "" {
+		return build.Target{}, errors.New("this image has no name; add one, as in `name: api:dev`")
+	}
+	name = WithDefaultTag(name)
+	keys, err := k.chosenBuilder(name)
+	if err != nil {
+		return build.Target{}, err
+	}
+	builder, err := keys.builder(folder)
+	if err != nil {
+		return build.Target{}, err
+	}
+	target := build.Target{Name: name, Builder: builder}
+	return target, target.Check()
+}
+
+// base is the folder that a file's relative paths start from.
+type base string
+
+func (b base) path(written string) string {
+	return hostpath.Expand(string(b), written)
 }
 
 type goKeys struct {
@@ -25,12 +80,34 @@ type goKeys struct {
 	Env     map[string]string `yaml:"env,omitempty"`
 }
 
+func (k goKeys) builder(folder base) (build.Builder, error) {
+	builder := &build.Go{Dir: string(folder), Package: k.Package, Base: k.Base, Flags: k.Flags, Env: k.Env}
+	if strings.HasPrefix(k.Base, ".") { // It is a relative path.
+		builder.Base = folder.path(k.Base)
+	}
+	return builder, nil
+}
+
 type wasmKeys struct {
 	Go      string `yaml:"go,omitempty"`
 	Cargo   string `yaml:"cargo,omitempty"`
 	Target  string `yaml:"target,omitempty"`
 	File    string `yaml:"file,omitempty"`
 	Command string `yaml:"command,omitempty"`
+}
+
+func (k wasmKeys) builder(folder base) (build.Builder, error) {
+	return &build.Wasm{
+		Dir: string(folder), Go: k.Go, Cargo: k.Cargo, Target: k.Target, File: k.File, Command: k.Command,
+	}, nil
+}
+
+// defaultName comes from the binary's file name. It is empty if the keys name no file.
+func (k wasmKeys) defaultName() string {
+	if k.File == "" {
+		return ""
+	}
+	return image.DefaultName(strings.TrimSuffix(filepath.Base(k.File), ".wasm"))
 }
 
 type dockerfileKeys struct {
@@ -48,45 +125,18 @@ type secretKeys struct {
 	Env  string `yaml:"env,omitempty"`
 }
 
-// base is the folder that a file's relative paths start from.
-type base string
-
-func (b base) path(written string) string {
-	return hostpath.Expand(string(b), written)
+func (k dockerfileKeys) builder(folder base) (build.Builder, error) {
+	return k.dockerfile(folder)
 }
 
-func (k imageKeys) target(folder base) (target build.Target, err error) {
-	if k.Name == "" && k.Wasm != nil && k.Wasm.File != "" {
-		k.Name = image.DefaultName(strings.TrimSuffix(filepath.Base(k.Wasm.File), ".wasm"))
-	}
-	if k.Name == "" {
-		return target, errors.New("this image has no name; add one, as in `name: api:dev`")
-	}
-	target.Name = WithDefaultTag(k.Name)
-	if k.Go != nil {
-		target.Go = &build.Go{Dir: string(folder), Package: k.Go.Package, Base: k.Go.Base, Flags: k.Go.Flags, Env: k.Go.Env}
-		if strings.HasPrefix(k.Go.Base, ".") {
-			target.Go.Base = folder.path(k.Go.Base)
-		}
-	}
-	if k.Wasm != nil {
-		target.Wasm = &build.Wasm{Dir: string(folder), Go: k.Wasm.Go, Cargo: k.Wasm.Cargo, Target: k.Wasm.Target, File: k.Wasm.File, Command: k.Wasm.Command}
-	}
-	if k.Dockerfile != nil || k.Go == nil && k.Wasm == nil {
-		if target.Dockerfile, err = cmp.Or(k.Dockerfile, &dockerfileKeys{}).builder(folder); err != nil {
-			return target, err
-		}
-	}
-	return target, target.Check()
-}
-
-func (k dockerfileKeys) builder(folder base) (*build.Dockerfile, error) {
+func (k dockerfileKeys) dockerfile(folder base) (*build.Dockerfile, error) {
 	builder := &build.Dockerfile{Context: folder.path(k.Context), File: k.File, Target: k.Target, Args: k.Args}
 	for _, secret := range k.Secrets {
-		if secret.ID == "" || (secret.File == "") == (secret.Env == "") {
+		hasFile, hasEnv := secret.File != "", secret.Env != ""
+		if secret.ID == "" || hasFile == hasEnv {
 			return nil, errors.New("each secret needs an id, and either file or env")
 		}
-		if secret.File != "" {
+		if hasFile {
 			secret.File = folder.path(secret.File)
 		}
 		builder.Secrets = append(builder.Secrets, build.Secret(secret))

@@ -40,8 +40,10 @@ func decodeVersioned[File any](documents []yamlfile.Document) (file File, err er
 	if len(documents) > 1 {
 		return file, document.Errorf(documents[1].Root, "a second document starts here; join the two into one")
 	}
-	if version := yamlfile.Child(document.Root, "version"); version.Value != "" && version.Value != fmt.Sprint(formatVersion) {
-		return file, document.Errorf(version, "this devload reads version %d, not %s; upgrade devload", formatVersion, version.Value)
+	version := yamlfile.Child(document.Root, "version")
+	if version.Value != "" && version.Value != fmt.Sprint(formatVersion) {
+		return file, document.Errorf(version,
+			"this devload reads version %d, not %s; upgrade devload", formatVersion, version.Value)
 	}
 	return yamlfile.DecodeStrict[File](document)
 }
@@ -68,7 +70,8 @@ func fromFile(path string) (*Project, error) {
 	if err != nil {
 		return nil, err
 	}
-	project, seen := &Project{Files: []string{filepath.Join(folder, filepath.Base(path))}}, map[image.Name]bool{}
+	project := &Project{Files: []string{filepath.Join(folder, filepath.Base(path))}}
+	seen := map[image.Name]bool{}
 	entries := yamlfile.Child(documents[0].Root, "images").Content
 	for i, keys := range file.Images {
 		target, err := keys.target(base(folder))

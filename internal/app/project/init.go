@@ -12,10 +12,11 @@ import (
 
 	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/pkg/build"
-	"github.com/devload/devload/pkg/image"
 )
 
-const initHeader = `# yaml-language-server: $schema=https://raw.githubusercontent.com/devload/devload/main/devload.schema.json
+const schemaURL = "https://raw.githubusercontent.com/devload/devload/main/devload.schema.json"
+
+const initHeader = `# yaml-language-server: $schema=` + schemaURL + `
 #
 # The images that ` + "`devload build`" + ` makes. Give each the name that your manifests use, and one builder:
 #
@@ -29,7 +30,7 @@ func Init(path string) (*Project, error) {
 	if mayExist(path) {
 		return nil, problem.Usage.Errorf("%s exists already, and is left as it is; edit it, or remove it first", path)
 	}
-	project, err := survey()
+	project, err := discoverWithSubfolders()
 	if err != nil {
 		return nil, err
 	}
@@ -38,8 +39,8 @@ func Init(path string) (*Project, error) {
 		return nil, err
 	}
 	file := projectFile{Version: formatVersion}
-	for _, target := range project.Targets {
-		file.Images = append(file.Images, base(folder).keys(target))
+	for _, found := range project.discovered {
+		file.Images = append(file.Images, found.entry(base(folder)))
 	}
 	text := bytes.NewBufferString(initHeader)
 	encoder := yaml.NewEncoder(text)
@@ -55,27 +56,23 @@ func Init(path string) (*Project, error) {
 	return project, errors.Join(err, created.Close())
 }
 
-// survey takes what a build would find by itself, and the Dockerfiles of the folders nearby.
-func survey() (*Project, error) {
+// discoverWithSubfolders finds what a build would, and the Dockerfiles up to two folders down.
+func discoverWithSubfolders() (*Project, error) {
 	folder, err := os.Getwd()
 	if err != nil {
 		return nil, err
 	}
-	project, err := describe(folder)
+	project, err := discover(folder)
 	if mayExist(skaffoldFileName) {
 		return project, err
 	}
 	if err != nil {
 		project = &Project{}
 	}
-	for _, pattern := range []string{"[^.]*/Dockerfile", "[^.]*/[^.]*/Dockerfile"} {
-		paths, _ := fs.Glob(os.DirFS(folder), pattern) // The patterns are valid.
-		for _, path := range paths {
-			context := filepath.Join(folder, filepath.Dir(path))
-			name := image.DefaultName(filepath.Base(context))
-			if _, absent := project.Select([]string{name}); absent != nil && !strings.HasPrefix(path, "vendor/") && !strings.HasPrefix(path, "node_modules/") {
-				project.Targets = append(project.Targets, build.Target{Name: name, Dockerfile: &build.Dockerfile{Context: context}})
-			}
+	for _, context := range nestedContexts(folder) {
+		name := nameAfter(context)
+		if !project.has(name) {
+			project.add(dockerfileImage(name, &build.Dockerfile{Context: context}))
 		}
 	}
 	if len(project.Targets) == 0 {
@@ -84,30 +81,17 @@ func survey() (*Project, error) {
 	return project, nil
 }
 
-func (b base) relative(path string) string {
-	relative, err := filepath.Rel(string(b), path)
-	if err != nil || path == "" {
-		return path
+// nestedContexts returns the subfolders that hold a Dockerfile, except those of dependencies.
+func nestedContexts(folder string) []string {
+	var contexts []string
+	for _, pattern := range []string{"[^.]*/Dockerfile", "[^.]*/[^.]*/Dockerfile"} {
+		paths, _ := fs.Glob(os.DirFS(folder), pattern) // The patterns are valid.
+		for _, path := range paths {
+			top, _, _ := strings.Cut(path, "/")
+			if top != "vendor" && top != "node_modules" {
+				contexts = append(contexts, filepath.Join(folder, filepath.Dir(path)))
+			}
+		}
 	}
-	if relative = filepath.ToSlash(relative); !strings.HasPrefix(relative, ".") {
-		return "./" + relative
-	}
-	return relative
-}
-
-func (b base) keys(target build.Target) imageKeys {
-	keys := imageKeys{Name: target.Name}
-	if g := target.Go; g != nil {
-		keys.Go = &goKeys{Package: b.relative(filepath.Join(g.Dir, g.Package)), Base: g.Base, Flags: g.Flags}
-		return keys
-	}
-	d := target.Dockerfile
-	keys.Dockerfile = &dockerfileKeys{Context: b.relative(d.Context), File: d.File, Target: d.Target, Args: d.Args}
-	for _, secret := range d.Secrets {
-		keys.Dockerfile.Secrets = append(keys.Dockerfile.Secrets, secretKeys{ID: secret.ID, File: b.relative(secret.File), Env: secret.Env})
-	}
-	for _, agent := range d.SSH {
-		keys.Dockerfile.SSH = append(keys.Dockerfile.SSH, strings.TrimSuffix(agent.ID+"="+strings.Join(agent.Paths, ","), "="))
-	}
-	return keys
+	return contexts
 }

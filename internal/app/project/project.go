@@ -24,6 +24,8 @@ const defaultTag = "dev"
 type Project struct {
 	Targets []build.Target
 	Files   []string // Those that describe it.
+
+	discovered []discovered // The same images as Targets, unless they come from a devload.yaml.
 }
 
 // Home identifies the project of a file, or with none, of the current folder.
@@ -50,27 +52,12 @@ func Load(file string) (*Project, error) {
 	if mayExist(FileName) {
 		return fromFile(FileName)
 	}
-	project, err := describe(folder)
+	project, err := discover(folder)
 	if err == nil {
-		project.Files = append(project.Files, filepath.Join(folder, FileName)) // It would count, were it written.
+		// dev watches these files, and so notices when the user writes a devload.yaml.
+		project.Files = append(project.Files, filepath.Join(folder, FileName))
 	}
 	return project, err
-}
-
-// describe finds the images of the current folder, which has no devload.yaml.
-func describe(folder string) (*Project, error) {
-	switch {
-	case mayExist(skaffoldFileName):
-		return fromSkaffold(skaffoldFileName)
-	case mayExist("devload.yml"):
-		return nil, problem.Config.Errorf("devload reads %s, not devload.yml; rename the file", FileName)
-	case mayExist("Dockerfile"):
-		return &Project{Targets: []build.Target{{Name: image.DefaultName(filepath.Base(folder)), Dockerfile: &build.Dockerfile{Context: folder}}}}, nil
-	}
-	if targets := goPrograms(folder); len(targets) > 0 {
-		return &Project{Targets: targets}, nil
-	}
-	return nil, problem.Config.Errorf("there is nothing to build in %s: it has no %s, skaffold.yaml, Dockerfile or Go main package; change to the project's folder, or pass -f FILE", folder, FileName)
 }
 
 // mayExist is also true of a path that cannot be examined, so that reading it reports why.
@@ -100,30 +87,55 @@ func Repository(name string) string {
 
 // Select returns the targets that have these names, with or without the tag. No names means all.
 func (p *Project) Select(names []string) ([]build.Target, error) {
-	var known []string
-	for _, target := range p.Targets {
-		known = append(known, target.Name)
-	}
 	for _, name := range names {
-		if !slices.ContainsFunc(known, func(k string) bool { return answersTo(k, name) }) {
-			return nil, problem.Usage.Errorf("the project has no image %q; it has %s (`devload build --as NAME` gives a build another name)", name, strings.Join(known, ", "))
+		if !p.has(name) {
+			return nil, problem.Usage.Errorf(
+				"the project has no image %q; it has %s (Target.Name gives a build another name)", name, p.names())
 		}
 	}
-	return slices.DeleteFunc(slices.Clone(p.Targets), func(target build.Target) bool {
-		return len(names) > 0 && !slices.ContainsFunc(names, func(name string) bool { return answersTo(target.Name, name) })
-	}), nil
+	var selected []build.Target
+	for _, target := range p.Targets {
+		isAsked := slices.ContainsFunc(names, func(name string) bool { return matches(target, name) })
+		if isAsked || len(names) == 0 {
+			selected = append(selected, target)
+		}
+	}
+	return selected, nil
 }
 
-// HasSeveralIn reports whether tags tell images of the project apart within a repository, given in its full form.
+func (p *Project) has(name string) bool {
+	return slices.ContainsFunc(p.Targets, func(target build.Target) bool { return matches(target, name) })
+}
+
+func (p *Project) names() string {
+	var names []string
+	for _, target := range p.Targets {
+		names = append(names, target.Name)
+	}
+	return strings.Join(names, ", ")
+}
+
+// HasSeveralIn reports whether the project has more than one image in a repository, given in its full form.
 func (p *Project) HasSeveralIn(repository string) bool {
-	return len(slices.DeleteFunc(slices.Clone(p.Targets), func(target build.Target) bool {
+	count := 0
+	for _, target := range p.Targets {
 		name, _ := image.ParseName(target.Name)
-		return name.Repository() != repository
-	})) > 1
+		if name.Repository() == repository {
+			count++
+		}
+	}
+	return count > 1
 }
 
-func answersTo(target, asked string) bool {
-	has, _ := image.ParseName(target)
+// matches reports whether a name means the target. A name without a tag matches any tag.
+func matches(target build.Target, asked string) bool {
 	wanted, err := image.ParseName(asked)
-	return err == nil && (has == wanted || Repository(asked) == asked && has.Repository() == wanted.Repository())
+	if err != nil {
+		return false
+	}
+	name, _ := image.ParseName(target.Name)
+	if Repository(asked) == asked {
+		return name.Repository() == wanted.Repository()
+	}
+	return name == wanted
 }

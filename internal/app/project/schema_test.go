@@ -14,12 +14,20 @@ type schema struct {
 	Items      *schema
 }
 
+var schemaTypes = map[reflect.Kind]string{
+	reflect.Struct: "object",
+	reflect.Map:    "object",
+	reflect.Slice:  "array",
+	reflect.String: "string",
+	reflect.Int:    "integer",
+}
+
 func compareSchema(t *testing.T, place string, described schema, shape reflect.Type) {
 	t.Helper()
 	if shape.Kind() == reflect.Pointer {
 		shape = shape.Elem()
 	}
-	want := map[reflect.Kind]string{reflect.Struct: "object", reflect.Map: "object", reflect.Slice: "array", reflect.String: "string", reflect.Int: "integer"}[shape.Kind()]
+	want := schemaTypes[shape.Kind()]
 	if string(described.Type) != `"`+want+`"` {
 		t.Fatalf("the schema gives %s the type %s, want %s", place, described.Type, want)
 	}

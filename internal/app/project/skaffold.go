@@ -1,7 +1,6 @@
 package project
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -14,6 +13,7 @@ import (
 	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/internal/base/yamlfile"
 	"github.com/devload/devload/pkg/build"
+	"github.com/devload/devload/pkg/image"
 )
 
 const skaffoldFileName = "skaffold.yaml"
@@ -33,7 +33,10 @@ type skaffoldArtifact struct {
 }
 
 func isSkaffold(documents []yamlfile.Document) bool {
-	return len(documents) > 0 && strings.HasPrefix(yamlfile.Child(documents[0].Root, "apiVersion").Value, "skaffold/")
+	if len(documents) == 0 {
+		return false
+	}
+	return strings.HasPrefix(yamlfile.Child(documents[0].Root, "apiVersion").Value, "skaffold/")
 }
 
 // fromSkaffold reads the artifacts of a file and of the local files that it requires. Profiles are not applied.
@@ -43,7 +46,8 @@ func fromSkaffold(path string) (*Project, error) {
 		return nil, err
 	}
 	if len(project.Targets) == 0 {
-		return nil, problem.Config.Errorf("%s has no build.artifacts; add one, or write a %s with `devload init`", path, FileName)
+		return nil, problem.Config.Errorf(
+			"%s has no build.artifacts; add one, or write a %s with `devload init`", path, FileName)
 	}
 	return project, nil
 }
@@ -97,52 +101,83 @@ func (p *Project) addArtifact(entry yamlfile.Document, folder base) error {
 	}
 	for _, builder := range []string{"jib", "bazel", "buildpacks"} {
 		if yamlfile.Child(entry.Root, builder).Kind != 0 {
-			return entry.Errorf(entry.Root, "devload has no %s builder; let skaffold build this project, and use `devload load --from-build`", builder)
+			return entry.Errorf(entry.Root, "devload has no %s builder; "+
+				"let skaffold build this project, and load the images that it built", builder)
 		}
 	}
-	target, context := build.Target{Name: WithDefaultTag(artifact.Image)}, folder.path(artifact.Context)
-	switch programs := goPrograms(context); {
-	case artifact.Ko != nil:
-		target.Go = &build.Go{Dir: base(context).path(artifact.Ko.Dir), Package: artifact.Ko.Main, Flags: artifact.Ko.Flags}
-		if artifact.Ko.FromImage != "" {
-			target.Go.Base = "registry://" + artifact.Ko.FromImage
-		}
-	case yamlfile.Child(entry.Root, "custom").Kind != 0 && !mayExist(filepath.Join(context, "Dockerfile")) && len(programs) == 1:
-		target.Go = programs[0].Go
-	default:
-		target.Dockerfile, err = artifact.dockerfile(folder)
+	isCustom := yamlfile.Child(entry.Root, "custom").Kind != 0
+	found, err := artifact.image(folder, isCustom)
+	if err == nil {
+		err = found.target.Check()
 	}
-	if err = cmp.Or(err, target.Check()); err != nil {
+	if err != nil {
 		return entry.Errorf(entry.Root, "%s", err)
 	}
-	p.Targets = append(p.Targets, target)
+	p.add(found)
 	return nil
 }
 
+func (a skaffoldArtifact) image(folder base, isCustom bool) (discovered, error) {
+	name := WithDefaultTag(a.Image)
+	context := folder.path(a.Context)
+	if a.Ko != nil {
+		builder := &build.Go{Dir: base(context).path(a.Ko.Dir), Package: a.Ko.Main, Flags: a.Ko.Flags}
+		if a.Ko.FromImage != "" {
+			builder.Base = image.InRegistry(a.Ko.FromImage).From
+		}
+		return goImage(name, builder), nil
+	}
+	// A custom command may be devload itself, so the context's files decide how the image is built.
+	if isCustom && !mayExist(filepath.Join(context, "Dockerfile")) {
+		if programs := goPrograms(context); len(programs) == 1 {
+			return goImage(name, programs[0]), nil
+		}
+	}
+	builder, err := a.dockerfile(folder)
+	if err != nil {
+		return discovered{}, err
+	}
+	return dockerfileImage(name, builder), nil
+}
+
 func (a skaffoldArtifact) dockerfile(folder base) (*build.Dockerfile, error) {
-	keys := dockerfileKeys{Context: a.Context, File: a.Docker.Dockerfile, Target: a.Docker.Target, SSH: strings.Fields(a.Docker.SSH)}
+	args, err := a.buildArgs()
+	if err != nil {
+		return nil, err
+	}
+	keys := dockerfileKeys{
+		Context: a.Context,
+		File:    a.Docker.Dockerfile,
+		Target:  a.Docker.Target,
+		Args:    args,
+		SSH:     strings.Fields(a.Docker.SSH),
+	}
 	for _, secret := range a.Docker.Secrets {
 		keys.Secrets = append(keys.Secrets, secretKeys{ID: secret.ID, File: secret.Src, Env: secret.Env})
 	}
-	for key, written := range a.Docker.BuildArgs {
-		value, set := os.LookupEnv(key)
-		if written != nil {
-			var err error
-			if value, err = expandTemplate(*written); err != nil {
-				return nil, fmt.Errorf("the build argument %s: %w", key, err)
-			}
-		}
-		if keys.Args == nil {
-			keys.Args = map[string]string{}
-		}
-		if set || written != nil {
-			keys.Args[key] = value
-		}
-	}
-	return keys.builder(folder)
+	return keys.dockerfile(folder)
 }
 
-// endless finds the actions that can repeat without end, as a parsed template spells them.
+// buildArgs takes an argument that has no value from the environment, as skaffold does.
+func (a skaffoldArtifact) buildArgs() (map[string]string, error) {
+	args := map[string]string{}
+	for key, written := range a.Docker.BuildArgs {
+		if written == nil {
+			if value, isSet := os.LookupEnv(key); isSet {
+				args[key] = value
+			}
+			continue
+		}
+		value, err := expandTemplate(*written)
+		if err != nil {
+			return nil, fmt.Errorf("the build argument %s: %w", key, err)
+		}
+		args[key] = value
+	}
+	return args, nil
+}
+
+// endless matches the template actions that can repeat without end, in the form that a parsed template prints.
 var endless = regexp.MustCompile(`\{\{(range|template) `)
 
 // expandTemplate fills in environment variables, which skaffold writes as {{.NAME}}.
