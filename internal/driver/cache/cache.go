@@ -13,6 +13,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/opencontainers/go-digest"
@@ -28,9 +29,10 @@ const (
 	// Limit is the size to which each build trims the cache.
 	Limit = 2 << 30
 	// inUse is how long a blob counts as needed by a run that may still be going.
-	inUse       = 5 * time.Minute
-	draftsLast  = time.Hour
-	draftPrefix = ".draft-"
+	inUse = 5 * time.Minute
+	// abandonedAfter is the age at which a draft must be that of a killed run.
+	abandonedAfter = time.Hour
+	draftPrefix    = ".draft-"
 )
 
 // Cache is a folder that is laid out as an OCI layout's blobs.
@@ -53,7 +55,8 @@ func Holding(blob digest.Digest) (Cache, error) {
 	for _, place := range Places() {
 		info, err := os.Stat(place.Cache().Path(blob))
 		if err == nil && info.ModTime().After(newest) {
-			found, newest = place.Cache(), info.ModTime()
+			found = place.Cache()
+			newest = info.ModTime()
 		}
 	}
 	if found.Folder == "" {
@@ -73,7 +76,11 @@ func (c Cache) Keep(blob ocispec.Descriptor) bool {
 		return false
 	}
 	info, err := os.Stat(c.Path(blob.Digest))
-	return err == nil && info.Size() == blob.Size && os.Chtimes(c.Path(blob.Digest), time.Time{}, time.Now()) == nil
+	if err != nil || info.Size() != blob.Size {
+		return false
+	}
+	err = os.Chtimes(c.Path(blob.Digest), time.Time{}, time.Now())
+	return err == nil
 }
 
 // Put stores what write produces.
@@ -94,7 +101,8 @@ func (c Cache) Put(mediaType string, write func(io.Writer) error) (blob ocispec.
 	defer func() { _ = os.Remove(draft.Name()) }() // It is gone after the rename.
 	hash := digest.SHA256.Digester()
 	buffered := bufio.NewWriterSize(io.MultiWriter(draft, hash.Hash()), 256<<10)
-	if err = write(buffered); err == nil {
+	err = write(buffered)
+	if err == nil {
 		err = buffered.Flush()
 	}
 	size, seekErr := draft.Seek(0, io.SeekCurrent)
@@ -123,7 +131,7 @@ func (c Cache) PutBytes(mediaType string, data []byte) (ocispec.Descriptor, erro
 	})
 }
 
-// notes are kept among the blobs, so that they age and go as blobs do.
+// note is the path of a remembered fact. It is among the blobs, so that Trim removes old facts too.
 func (c Cache) note(key digest.Digest) string { return c.Path(key) + ".note" }
 
 // Remember stores a small fact under a key.
@@ -140,21 +148,46 @@ func (c Cache) Recall(key digest.Digest) []byte {
 // Trim removes the least recently used blobs until the cache is within the limit,
 // except those that keep asks for. It returns the bytes freed, or in a dry run, to be freed.
 func (c Cache) Trim(limit int64, keep func(digest.Digest) bool, dryRun bool) (freed int64) {
-	entries, _ := os.ReadDir(c.blobs()) // No folder means nothing to trim.
-	var files []fs.FileInfo
-	var total int64
+	files, total := c.oldestFirst()
+	for _, file := range files {
+		isExcess := total-freed > limit && !isNeeded(file, keep)
+		if !isExcess && !isAbandonedDraft(file) {
+			continue
+		}
+		if !dryRun {
+			if err := os.Remove(filepath.Join(c.blobs(), file.Name())); err != nil {
+				continue
+			}
+		}
+		freed += file.Size()
+	}
+	return freed
+}
+
+// oldestFirst lists the cache's files by their last use, and adds up their sizes.
+func (c Cache) oldestFirst() (files []fs.FileInfo, total int64) {
+	entries, _ := os.ReadDir(c.blobs()) // No folder means no files.
 	for _, entry := range entries {
 		if info, err := entry.Info(); err == nil {
-			files, total = append(files, info), total+info.Size()
+			files = append(files, info)
+			total += info.Size()
 		}
 	}
 	slices.SortFunc(files, func(a, b fs.FileInfo) int { return a.ModTime().Compare(b.ModTime()) })
-	for _, file := range files {
-		age, isDraft := time.Since(file.ModTime()), file.Name()[0] == '.'
-		spare := !isDraft && total-freed > limit && age > inUse && (keep == nil || !keep(digest.NewDigestFromEncoded(digest.SHA256, file.Name())))
-		if (spare || isDraft && age > draftsLast) && (dryRun || os.Remove(filepath.Join(c.blobs(), file.Name())) == nil) {
-			freed += file.Size()
-		}
+	return files, total
+}
+
+// isDraft is also true of the hidden file that becomes a note.
+func isDraft(file fs.FileInfo) bool { return strings.HasPrefix(file.Name(), ".") }
+
+func isAbandonedDraft(file fs.FileInfo) bool {
+	return isDraft(file) && time.Since(file.ModTime()) > abandonedAfter
+}
+
+// isNeeded reports whether a file must stay even in a cache that is too large.
+func isNeeded(file fs.FileInfo, keep func(digest.Digest) bool) bool {
+	if isDraft(file) || time.Since(file.ModTime()) <= inUse {
+		return true
 	}
-	return freed
+	return keep != nil && keep(digest.NewDigestFromEncoded(digest.SHA256, file.Name()))
 }

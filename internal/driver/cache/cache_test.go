@@ -41,19 +41,24 @@ func TestWritersAtOnceAndOneThatFails(t *testing.T) {
 
 func TestTrimTakesTheLeastRecentlyUsed(t *testing.T) {
 	c := Cache{t.TempDir()}
-	oldest, kept, used := put(t, c, "1111", 4*time.Hour), put(t, c, "2222", 5*time.Hour), put(t, c, "3333", 6*time.Hour)
-	newer, fresh := put(t, c, "4444", time.Hour), put(t, c, "5555", 0)
+	oldest := put(t, c, "1111", 4*time.Hour)
+	kept := put(t, c, "2222", 5*time.Hour)
+	used := put(t, c, "3333", 6*time.Hour)
+	newer := put(t, c, "4444", time.Hour)
+	fresh := put(t, c, "5555", 0)
 	draft := filepath.Join(c.blobs(), draftPrefix+"of-a-killed-run")
 	if err := os.Rename(c.Path(put(t, c, "", 2*time.Hour).Digest), draft); err != nil {
 		t.Fatal(err)
 	}
 	c.Keep(used)
 	keep := func(blob digest.Digest) bool { return blob == kept.Digest }
-	if planned, freed := c.Trim(16, keep, true), c.Trim(16, keep, false); planned != 4 || freed != 4 || c.Keep(oldest) {
+	planned := c.Trim(16, keep, true)
+	freed := c.Trim(16, keep, false)
+	if planned != 4 || freed != 4 || c.Keep(oldest) {
 		t.Errorf("planned %d and freed %d bytes, want 4", planned, freed)
 	}
 	c.Trim(0, keep, false)
 	if _, err := os.Stat(draft); err == nil || c.Keep(newer) || !c.Keep(kept) || !c.Keep(used) || !c.Keep(fresh) {
-		t.Error("a trim to nothing must spare exactly what is kept or in use")
+		t.Error("a trim to nothing must leave exactly what is kept or in use")
 	}
 }
