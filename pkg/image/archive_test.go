@@ -38,6 +38,16 @@ func mustOpen(t *testing.T, archive []byte) []*Image {
 	return images
 }
 
+// archiveOf packs the files, with the root under the name app:dev.
+func archiveOf(files imagetest.Files, root ocispec.Descriptor) []byte {
+	return files.Layout(imagetest.Named("app:dev", root)).Tar()
+}
+
+// isProblem reports whether an error has the code, and the words in its message.
+func isProblem(err error, code problem.Code, words string) bool {
+	return problem.CodeOf(err) == code && strings.Contains(err.Error(), words)
+}
+
 // readAll reads every layer as a node would, and checks it against the config.
 func readAll(t *testing.T, variant *Variant) error {
 	t.Helper()
@@ -51,7 +61,8 @@ func readAll(t *testing.T, variant *Variant) error {
 			return err
 		}
 		packed, err := io.ReadAll(stream)
-		if _ = stream.Close(); err != nil {
+		_ = stream.Close()
+		if err != nil {
 			return err
 		}
 		plain, err := labelledCompression(content.Layers[position].MediaType).decompress(bytes.NewReader(packed))
@@ -75,7 +86,7 @@ func TestIndexWithAbsentPlatformsAndAttestations(t *testing.T) {
 	absent := imagetest.Files{}.Image("s390x", "c")
 	attestation := files.Image("amd64", "provenance")
 	attestation.Annotations = map[string]string{attestationMark: "attestation-manifest"}
-	opened := mustOpen(t, files.Layout(imagetest.Named("app:dev", files.Index(attestation, absent, files.Index(arm, amd)))).Tar())[0]
+	opened := mustOpen(t, archiveOf(files, files.Index(attestation, absent, files.Index(arm, amd))))[0]
 	if len(opened.Variants) != 2 {
 		t.Fatalf("%d variants, want 2", len(opened.Variants))
 	}
@@ -84,7 +95,7 @@ func TestIndexWithAbsentPlatformsAndAttestations(t *testing.T) {
 		t.Errorf("the fallback chose %+v, %v", chosen, err)
 	}
 	_, err = opened.For(linux("s390x"))
-	if problem.CodeOf(err) != problem.PlatformMismatch || !strings.Contains(err.Error(), "for linux/arm64, linux/amd64, not for linux/s390x") {
+	if !isProblem(err, problem.PlatformMismatch, "for linux/arm64, linux/amd64, not for linux/s390x") {
 		t.Errorf("a missing platform gives %v", err)
 	}
 	sideBySide := mustOpen(t, files.Layout(imagetest.Named("app:dev", amd), imagetest.Named("app:dev", arm)).Tar())
@@ -95,11 +106,18 @@ func TestIndexWithAbsentPlatformsAndAttestations(t *testing.T) {
 
 func TestLegacyArchiveWithLinkedRepeatedAndCompressedLayers(t *testing.T) {
 	packed := imagetest.Files{
-		"config.json": imagetest.Config("amd64", "a", "b", "a"), "1/layer.tar": imagetest.Layer("a"), "2.tar.gz": imagetest.Gzip(imagetest.Layer("b")),
-		"manifest.json": imagetest.JSON([]ociarchive.DockerEntry{{Config: "config.json", RepoTags: []string{"app:a", "app:b"}, Layers: []string{"./1/layer.tar", "2.tar.gz", "3/layer.tar"}}}),
+		"config.json": imagetest.Config("amd64", "a", "b", "a"),
+		"1/layer.tar": imagetest.Layer("a"),
+		"2.tar.gz":    imagetest.Gzip(imagetest.Layer("b")),
+		"manifest.json": imagetest.JSON([]ociarchive.DockerEntry{{
+			Config:   "config.json",
+			RepoTags: []string{"app:a", "app:b"},
+			Layers:   []string{"./1/layer.tar", "2.tar.gz", "3/layer.tar"},
+		}}),
 	}.Tar()
 	var link bytes.Buffer
-	if err := tar.NewWriter(&link).WriteHeader(&tar.Header{Name: "3/layer.tar", Typeflag: tar.TypeSymlink, Linkname: "../1/layer.tar"}); err != nil {
+	header := &tar.Header{Name: "3/layer.tar", Typeflag: tar.TypeSymlink, Linkname: "../1/layer.tar"}
+	if err := tar.NewWriter(&link).WriteHeader(header); err != nil {
 		t.Fatal(err)
 	}
 	images := mustOpen(t, slices.Concat(link.Bytes(), packed))
@@ -120,7 +138,7 @@ func TestCompressionThatDiffersFromItsLabel(t *testing.T) {
 			files.Blob(ocispec.MediaTypeImageLayer, imagetest.Gzip(imagetest.Layer("b"))),
 		},
 	}))
-	if err := readAll(t, mustOpen(t, files.Layout(imagetest.Named("app:dev", manifest)).Tar())[0].Variants[0]); err != nil {
+	if err := readAll(t, mustOpen(t, archiveOf(files, manifest))[0].Variants[0]); err != nil {
 		t.Error(err)
 	}
 }
@@ -149,7 +167,8 @@ func TestDamagedLayerIsNeverReadToItsEnd(t *testing.T) {
 	} {
 		files := imagetest.Archive("app:dev", "a")
 		damage(files)
-		if err := readAll(t, mustOpen(t, files.Tar())[0].Variants[0]); problem.CodeOf(err) != problem.BadArchive || !strings.Contains(err.Error(), fault) {
+		err := readAll(t, mustOpen(t, files.Tar())[0].Variants[0])
+		if !isProblem(err, problem.BadArchive, fault) {
 			t.Errorf("a layer that is %s gives %v", fault, err)
 		}
 	}
@@ -157,9 +176,10 @@ func TestDamagedLayerIsNeverReadToItsEnd(t *testing.T) {
 
 func TestLayoutFolderCannotReachOutside(t *testing.T) {
 	folder := filepath.Join(t.TempDir(), "layout")
+	entry := ociarchive.DockerEntry{Config: "../config.json", RepoTags: []string{"app:dev"}}
 	for name, data := range map[string][]byte{
 		"../config.json": imagetest.Config("amd64"),
-		"manifest.json":  imagetest.JSON([]ociarchive.DockerEntry{{Config: "../config.json", RepoTags: []string{"app:dev"}}}),
+		"manifest.json":  imagetest.JSON([]ociarchive.DockerEntry{entry}),
 	} {
 		if err := os.MkdirAll(folder, 0o700); err != nil {
 			t.Fatal(err)
@@ -168,7 +188,8 @@ func TestLayoutFolderCannotReachOutside(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	if _, err := Open(t.Context(), Options{}, Source{From: folder}); err == nil || !strings.Contains(err.Error(), "escapes") {
+	_, err := Open(t.Context(), Options{}, Source{From: folder})
+	if err == nil || !strings.Contains(err.Error(), "escapes") {
 		t.Errorf("a path out of the folder gives %v", err)
 	}
 }
@@ -176,13 +197,14 @@ func TestLayoutFolderCannotReachOutside(t *testing.T) {
 func TestNamesMustBeClear(t *testing.T) {
 	files := imagetest.Files{}
 	a, b := files.Image("amd64", "a"), files.Image("amd64", "b")
+	sameName := files.Layout(imagetest.Named("app", a), imagetest.Named("app:latest", b)).Tar()
 	for want, source := range map[string]Source{
 		"has no name":          {From: imagetest.Save(t, files.Layout(a).Tar())},
 		"holds several images": {From: imagetest.Save(t, files.Layout(a, b).Tar()), As: "app:dev"},
-		"are both called":      {From: imagetest.Save(t, files.Layout(imagetest.Named("app", a), imagetest.Named("app:latest", b)).Tar())},
+		"are both called":      {From: imagetest.Save(t, sameName)},
 		"no standard input":    {From: "-"},
 	} {
-		if _, err := Open(t.Context(), Options{}, source); problem.CodeOf(err) != problem.Usage || !strings.Contains(err.Error(), want) {
+		if _, err := Open(t.Context(), Options{}, source); !isProblem(err, problem.Usage, want) {
 			t.Errorf("got %v, want a usage error with %q", err, want)
 		}
 	}

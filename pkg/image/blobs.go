@@ -49,6 +49,7 @@ func openVerified(ctx context.Context, store blobStore, blob ocispec.Descriptor)
 }
 
 func verifyWhole(ctx context.Context, data io.ReaderAt, blob ocispec.Descriptor) error {
+	// The context is checked each time that this many bytes have been read.
 	const betweenChecks = 16 << 20
 	reader := newVerifiedReader(io.NopCloser(io.NewSectionReader(data, 0, blob.Size)), blob)
 	for ctx.Err() == nil {
@@ -85,15 +86,19 @@ func (r *verifiedReader) Read(p []byte) (n int, err error) {
 	case r.left == 0 && r.hash.Verified():
 		return n, io.EOF
 	case r.left == 0:
-		return 0, problem.BadArchive.Errorf("blob %s is corrupt: its bytes do not match its digest; build or save the image again", r.blob.Digest)
+		return 0, problem.BadArchive.Errorf("blob %s is corrupt: its bytes do not match its digest; "+
+			"build or save the image again", r.blob.Digest)
 	case errors.Is(err, io.EOF):
-		return 0, problem.BadArchive.Errorf("blob %s is truncated: %d bytes are missing; build or save the image again", r.blob.Digest, r.left)
+		return 0, problem.BadArchive.Errorf("blob %s is truncated: %d bytes are missing; "+
+			"build or save the image again", r.blob.Digest, r.left)
 	}
 	return n, err
 }
 
 // readDocument reads and decodes a small JSON blob, and returns its exact bytes too.
-func readDocument[Document any](ctx context.Context, store blobStore, blob ocispec.Descriptor) (Document, []byte, error) {
+func readDocument[Document any](
+	ctx context.Context, store blobStore, blob ocispec.Descriptor,
+) (Document, []byte, error) {
 	var document Document
 	if blob.Size > maxDocumentSize {
 		return document, nil, errTooLarge(blob.Digest.String())
@@ -107,7 +112,8 @@ func readDocument[Document any](ctx context.Context, store blobStore, blob ocisp
 }
 
 func decodeDocument[Document any](from io.Reader, name string) (document Document, raw []byte, err error) {
-	if raw, err = io.ReadAll(io.LimitReader(from, maxDocumentSize+1)); err != nil {
+	raw, err = io.ReadAll(io.LimitReader(from, maxDocumentSize+1))
+	if err != nil {
 		return document, nil, err
 	}
 	if len(raw) > maxDocumentSize {
@@ -115,7 +121,8 @@ func decodeDocument[Document any](from io.Reader, name string) (document Documen
 	}
 	// Each element of a list costs far more memory than the few bytes that can spell it.
 	if countEntries(raw) > maxEntries {
-		return document, nil, fmt.Errorf("%s has more than %d entries, the limit for an index, manifest or config", name, maxEntries)
+		return document, nil, fmt.Errorf(
+			"%s has more than %d entries, the limit for an index, manifest or config", name, maxEntries)
 	}
 	if err := json.Unmarshal(raw, &document); err != nil {
 		return document, nil, fmt.Errorf("%s is not the JSON that it should be: %w", name, err)
@@ -127,7 +134,8 @@ const maxEntries = 50_000
 
 // countEntries counts the commas of JSON that are outside its strings.
 func countEntries(raw []byte) (entries int) {
-	for i, quoted := 0, false; i < len(raw); i++ {
+	quoted := false
+	for i := 0; i < len(raw); i++ {
 		switch {
 		case quoted && raw[i] == '\\':
 			i++

@@ -40,7 +40,8 @@ func (s *Set) fromCache(ctx context.Context, root digest.Digest) (_ []found, err
 	s.onClose(opened)
 	blob := ocispec.Descriptor{Digest: root, Size: opened.Size()}
 	if kind, err := wasm.KindOf(io.NewSectionReader(opened, 0, blob.Size)); err == nil {
-		return []found{{variants: []*Variant{moduleVariant(module{blob: blob, kind: kind, store: sections{root: opened.SectionReader}})}}}, nil
+		binary := module{blob: blob, kind: kind, store: sections{root: opened.SectionReader}}
+		return []found{{variants: []*Variant{moduleVariant(binary)}}}, nil
 	}
 	variants, err := variantsOf(ctx, files, blob)
 	if err == nil && len(variants) == 0 {

@@ -39,7 +39,7 @@ func (c *classic) fetch(ctx context.Context, wanted []int) (*Content, error) {
 	// For a whole image, saving is the faster way, since it compresses nothing.
 	worthPushing := !slices.Contains(wanted, 0) || c.holds(wanted)
 	if c.saved == nil && worthPushing && len(c.stored.Tags) > 0 && c.docker.MayReachLoopback(ctx) {
-		// A rootless engine has a loopback of its own too, so a failed push is no error.
+		// A failed push is no error, since a rootless engine cannot reach this process's loopback.
 		if content, err := c.fetchByPush(ctx, wanted); err == nil {
 			return content, nil
 		}
@@ -50,15 +50,25 @@ func (c *classic) fetch(ctx context.Context, wanted []int) (*Content, error) {
 			return nil, err
 		}
 		if variants[0].ID != c.stored.ID {
-			return nil, fmt.Errorf("the engine exported image %s in place of %s; run `docker save` yourself and load that file", variants[0].ID, c.stored.ID)
+			return nil, fmt.Errorf("the engine exported image %s in place of %s; "+
+				"run `docker save` yourself and load that file", variants[0].ID, c.stored.ID)
 		}
 		c.saved = variants[0]
 	}
 	return c.saved.Fetch(ctx, wanted)
 }
 
+// holds reports whether earlier pushes have brought the layers at these positions.
 func (c *classic) holds(wanted []int) bool {
-	return c.pushed != nil && !slices.ContainsFunc(wanted, func(position int) bool { return c.blobs[c.pushed.Layers[position].Digest] == nil })
+	if c.pushed == nil {
+		return false
+	}
+	for _, position := range wanted {
+		if c.blobs[c.pushed.Layers[position].Digest] == nil {
+			return false
+		}
+	}
+	return true
 }
 
 // fetchByPush first claims to have every layer. The engine then uploads only those
@@ -77,7 +87,8 @@ func (c *classic) fetchByPush(ctx context.Context, wanted []int) (*Content, erro
 	for position, layer := range layers {
 		layers[position] = ocispec.Descriptor{MediaType: ocispec.MediaTypeImageLayerGzip, Digest: layer.Digest}
 		if blob := c.blobs[layer.Digest]; blob != nil {
-			layers[position].Size, layers[position].MediaType = blob.Size(), sniff(io.NewSectionReader(blob, 0, magicLength)).layerType()
+			layers[position].Size = blob.Size()
+			layers[position].MediaType = sniff(io.NewSectionReader(blob, 0, magicLength)).layerType()
 		}
 	}
 	_, config, err := readDocument[imageConfig](ctx, c.blobs, c.pushed.Config)
@@ -112,6 +123,7 @@ func (c *classic) push(ctx context.Context, wanted []int) error {
 	}
 	blobs := sections(registry.Blobs()) // A new map, since earlier contents still read the old one.
 	maps.Copy(blobs, c.blobs)
-	c.pushed, c.blobs = &manifest, blobs
+	c.pushed = &manifest
+	c.blobs = blobs
 	return nil
 }

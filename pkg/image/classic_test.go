@@ -25,9 +25,11 @@ func serveClassicEngine(t *testing.T, product, kernel string) *atomic.Int32 {
 	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch filepath.Base(r.URL.Path) {
 		case "version":
-			fmt.Fprintf(w, `{"Platform": {"Name": %q}, "Components": [{"Details": {"KernelVersion": %q}}]}`, product, kernel)
+			fmt.Fprintf(w, `{"Platform": {"Name": %q}, "Components": [{"Details": {"KernelVersion": %q}}]}`,
+				product, kernel)
 		case "json":
-			fmt.Fprintf(w, `{"Id": %q, "RepoTags": ["app:dev"], "GraphDriver": {"Name": "overlay2"}, "RootFS": {"Layers": [%q, %q]}}`,
+			fmt.Fprintf(w, `{"Id": %q, "RepoTags": ["app:dev"], "GraphDriver": {"Name": "overlay2"}, `+
+				`"RootFS": {"Layers": [%q, %q]}}`,
 				digest.FromBytes(imagetest.Config("amd64", "a", "b")),
 				digest.FromBytes(imagetest.Layer("a")), digest.FromBytes(imagetest.Layer("b")))
 		case "get":

@@ -32,10 +32,15 @@ func compressionOf(start []byte) compression {
 		return gzipped
 	case bytes.HasPrefix(start, []byte{0x28, 0xb5, 0x2f, 0xfd}):
 		return zstandard
-	case len(start) >= magicLength && start[0]&0xf0 == 0x50 && bytes.HasPrefix(start[1:], []byte{0x2a, 0x4d, 0x18}):
-		return zstandard // A skippable frame.
+	case isSkippableFrame(start):
+		return zstandard
 	}
 	return uncompressed
+}
+
+// isSkippableFrame recognises zstd's frames for metadata, whose first byte is any from 0x50 to 0x5f.
+func isSkippableFrame(start []byte) bool {
+	return len(start) >= magicLength && start[0]&0xf0 == 0x50 && bytes.HasPrefix(start[1:], []byte{0x2a, 0x4d, 0x18})
 }
 
 func sniff(stream io.Reader) compression {

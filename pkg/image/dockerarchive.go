@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"slices"
 
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
@@ -18,7 +19,8 @@ func (l layout) dockerImages() ([]found, error) {
 	entries, _, err := readFile[[]ociarchive.DockerEntry](l, "manifest.json")
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return nil, errors.New("it has neither index.json nor manifest.json, so it is truncated or not an image (`docker export` writes a file system; `docker save` writes an image)")
+		return nil, errors.New("it has neither index.json nor manifest.json, so it is truncated or not an image " +
+			"(`docker export` writes a file system; `docker save` writes an image)")
 	case err != nil:
 		return nil, err
 	case len(entries) == 0:
@@ -58,7 +60,7 @@ func (l layout) dockerVariant(entry ociarchive.DockerEntry, spent *quota) (*Vari
 	if err != nil {
 		return nil, err
 	}
-	described := standIns(variant.DiffIDs)
+	described := placeholderLayers(variant.DiffIDs)
 	for position, path := range entry.Layers {
 		opened, err := l(path)
 		if err != nil {
@@ -68,7 +70,8 @@ func (l layout) dockerVariant(entry ociarchive.DockerEntry, spent *quota) (*Vari
 		_ = opened.Close()
 	}
 	variant.fetch = func(_ context.Context, wanted []int) (*Content, error) {
-		layers, blobs := append([]ocispec.Descriptor{}, described...), namedFiles{l, map[digest.Digest]string{}}
+		layers := slices.Clone(described)
+		blobs := namedFiles{files: l, paths: map[digest.Digest]string{}}
 		for _, position := range wanted {
 			if err := l.describeLayer(entry.Layers[position], &layers[position]); err != nil {
 				return nil, err
@@ -89,11 +92,12 @@ func (l layout) describeLayer(path string, layer *ocispec.Descriptor) error {
 	defer opened.Close()
 	start := firstBlock(opened)
 	if format, isForeign := matching(foreignPackings, start); isForeign && checkTarStart(start) != nil {
-		return problem.BadArchive.Errorf("the layer %s is %s; pass the archive through `docker load` and load it by name",
-			path, format.what)
+		return problem.BadArchive.Errorf("the layer %s is %s; "+
+			"pass the archive through `docker load` and load it by name", path, format.what)
 	}
 	packing := compressionOf(start)
-	if layer.MediaType = packing.layerType(); packing != uncompressed {
+	layer.MediaType = packing.layerType()
+	if packing != uncompressed {
 		layer.Digest, err = digest.FromReader(io.NewSectionReader(opened, 0, opened.Size()))
 	}
 	return err

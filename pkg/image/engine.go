@@ -10,11 +10,9 @@ import (
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/devload/devload/internal/driver/clients"
 	"github.com/devload/devload/internal/driver/engine"
 )
-
-// EnginePrefix may start a source, to insist that it is a name in the engine and not a path.
-const EnginePrefix = "engine://"
 
 func (s *Set) fromEngine(ctx context.Context, reference string) ([]found, error) {
 	if _, err := ParseName(reference); err != nil && digest.SHA256.Validate(reference) != nil {
@@ -39,27 +37,35 @@ func (s *Set) fromEngine(ctx context.Context, reference string) ([]found, error)
 		variant.EngineID = stored.ID
 	}
 
-	names := []string{reference}
-	// A name such as db could also be the start of an ID.
-	if strings.HasPrefix(stored.ID.Encoded(), strings.TrimPrefix(reference, "sha256:")) && !slices.Contains(stored.Tags, reference+":latest") {
-		if names = stored.Tags; len(names) == 0 {
-			names = []string{""}
-		}
-	}
 	var images []found
-	for _, name := range names {
+	for _, name := range namesOf(stored, reference) {
 		images = append(images, found{name, variants})
 	}
 	return images, nil
 }
 
-// connect returns the user's engine, which closes with the set.
+// namesOf returns the reference itself, or if that is an ID, the image's tags. An empty name means that it has none.
+func namesOf(stored engine.Image, reference string) []string {
+	isStartOfID := strings.HasPrefix(stored.ID.Encoded(), strings.TrimPrefix(reference, "sha256:"))
+	// A name such as db may also be the start of the ID.
+	isName := slices.Contains(stored.Tags, reference+":latest")
+	switch {
+	case isName || !isStartOfID:
+		return []string{reference}
+	case len(stored.Tags) == 0:
+		return []string{""}
+	}
+	return stored.Tags
+}
+
+// connect returns the user's engine. It closes with the set, unless it is that of Options.Clients.
 func (s *Set) connect(ctx context.Context) (engine.Local, error) {
-	local, err := engine.ConnectLocal(ctx)
+	shared, release := clients.OrNew(s.options.Clients, clients.Target{})
+	s.onClose(closer(release))
+	local, err := shared.ImageEngine(ctx)
 	if err != nil {
 		return nil, err
 	}
-	s.onClose(closer(local.Close))
 	nerdctl, isNerdctl := local.(*engine.Nerdctl)
 	if isNerdctl && nerdctl.Doubt() != "" && s.options.OnWarning != nil {
 		s.options.OnWarning(nerdctl.Doubt())
@@ -67,7 +73,9 @@ func (s *Set) connect(ctx context.Context) (engine.Local, error) {
 	return local, nil
 }
 
-func (s *Set) fromDocker(ctx context.Context, docker *engine.Engine, reference string) (engine.Image, []*Variant, error) {
+func (s *Set) fromDocker(
+	ctx context.Context, docker *engine.Engine, reference string,
+) (engine.Image, []*Variant, error) {
 	stored, err := docker.Image(ctx, reference)
 	if err != nil {
 		return stored, nil, err

@@ -14,14 +14,15 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 )
 
-// markWasm lets an ordinary image for a wasm platform be converted, should a node need its binary alone.
+// markWasm lets a container image for a wasm platform be converted, should a node need its binary alone.
 func (s *Set) markWasm(images []found) {
 	for _, each := range images {
 		for _, variant := range each.variants {
 			if variant.Wasm == nil && isWasm(variant.Platform) {
 				variant.Wasm = &Wasm{
-					Component: variant.Platform.OS == "wasip2", packed: variant,
-					module: func(ctx context.Context) (module, error) { return s.extractModule(ctx, variant) },
+					Component: variant.Platform.OS == "wasip2",
+					packed:    variant,
+					module:    func(ctx context.Context) (module, error) { return s.extractModule(ctx, variant) },
 				}
 			}
 		}
@@ -40,14 +41,17 @@ func (s *Set) extractModule(ctx context.Context, variant *Variant) (module, erro
 	}
 	command := slices.Concat(config.Config.Entrypoint, config.Config.Cmd)
 	if len(command) == 0 {
-		return module{}, errors.New("the wasm image has no entrypoint that would name its module; load the .wasm file itself")
+		return module{}, errors.New("the wasm image has no entrypoint that would name its module; " +
+			"load the .wasm file itself")
 	}
 	file, _, _ := strings.Cut(command[0], "#") // runwasi takes FILE#EXPORT.
 	if !path.IsAbs(file) {
 		file = path.Join("/", config.Config.WorkingDir, file)
 	}
 	for position := range slices.Backward(content.Layers) {
-		data, err := s.spooled(func(to io.Writer) error { return copyFromLayer(ctx, to, content, position, path.Clean(file)) })
+		data, err := s.spooled(func(to io.Writer) error {
+			return copyFromLayer(ctx, to, content, position, path.Clean(file))
+		})
 		if errors.Is(err, io.EOF) {
 			continue
 		}
@@ -60,7 +64,8 @@ func (s *Set) extractModule(ctx context.Context, variant *Variant) (module, erro
 		}
 		return binary, nil
 	}
-	return module{}, fmt.Errorf("the wasm image starts with %s, which is no file in it; load the .wasm file itself", file)
+	return module{}, fmt.Errorf(
+		"the wasm image starts with %s, which is no file in it; load the .wasm file itself", file)
 }
 
 // copyFromLayer returns io.EOF if the layer lacks the file.
@@ -75,7 +80,8 @@ func copyFromLayer(ctx context.Context, to io.Writer, content *Content, position
 		return err
 	}
 	defer plain.Close()
-	for entries := tar.NewReader(plain); ; {
+	entries := tar.NewReader(plain)
+	for {
 		header, err := entries.Next()
 		if err != nil {
 			return err

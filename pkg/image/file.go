@@ -10,7 +10,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/internal/base/spool"
@@ -30,12 +29,14 @@ func (s *Set) fromPath(ctx context.Context, path string) ([]found, error) {
 		return nil, err
 	}
 	var images []found
-	switch data := io.NewSectionReader(opened, 0, info.Size()); {
+	data := io.NewSectionReader(opened, 0, info.Size())
+	isRegular := info.Mode().IsRegular()
+	switch {
 	case info.IsDir():
 		images, err = s.fromFolder(ctx, path)
-	case info.Mode().IsRegular() && (filepath.Ext(path) == ".wasm" || isWasmBinary(io.NewSectionReader(data, 0, info.Size()))):
+	case isRegular && (filepath.Ext(path) == ".wasm" || isWasmBinary(io.NewSectionReader(data, 0, info.Size()))):
 		return fromModuleFile(path, data)
-	case info.Mode().IsRegular() && sniff(io.NewSectionReader(data, 0, magicLength)) == uncompressed:
+	case isRegular && sniff(io.NewSectionReader(data, 0, magicLength)) == uncompressed:
 		images, err = fromTar(ctx, data)
 	default:
 		images, err = s.fromStream(ctx, opened)
@@ -43,6 +44,19 @@ func (s *Set) fromPath(ctx context.Context, path string) ([]found, error) {
 	return images, unreadable(ctx, path, err)
 }
 
+// stdinName is what messages call the source "-".
+const stdinName = "standard input"
+
+func (s *Set) fromStdin(ctx context.Context) ([]found, error) {
+	if s.options.Stdin == nil {
+		return nil, problem.Usage.Errorf(
+			"there is no standard input to read; pipe an archive in, as in `docker save IMAGE | devload load -`")
+	}
+	images, err := s.fromStream(ctx, s.options.Stdin)
+	return images, unreadable(ctx, stdinName, err)
+}
+
+// unreadable adds the source and a fix to a failure to read an archive. It returns nil for nil.
 func unreadable(ctx context.Context, source string, err error) error {
 	_, hasOwnFix := errors.AsType[foreignError](err)
 	switch {
@@ -74,19 +88,21 @@ func fromTar(ctx context.Context, data *io.SectionReader) ([]found, error) {
 	if err != nil {
 		return nil, err
 	}
-	return layout(func(name string) (file, error) {
+	files := layout(func(name string) (file, error) {
 		section, err := archive.Open(name)
 		return file{SectionReader: section, Closer: io.NopCloser(nil)}, err
-	}).images(ctx)
+	})
+	return files.images(ctx)
 }
 
 // fromStream spools what can be read only once, or only from its start.
 func (s *Set) fromStream(ctx context.Context, stream io.Reader) ([]found, error) {
 	data, err := s.spooled(func(to io.Writer) error {
-		// A read of a pipe or a terminal cannot be cancelled, only left behind.
+		// A read of a pipe or a terminal cannot be cancelled, so it runs in a goroutine that nobody waits for.
 		reader, writer := io.Pipe()
 		defer reader.Close()
-		defer context.AfterFunc(ctx, func() { _ = writer.CloseWithError(context.Cause(ctx)) })()
+		stopWatching := context.AfterFunc(ctx, func() { _ = writer.CloseWithError(context.Cause(ctx)) })
+		defer stopWatching()
 		go func() { _ = writer.CloseWithError(decompressTo(writer, stream)) }()
 		_, err := io.Copy(to, reader)
 		return err
@@ -108,7 +124,7 @@ func decompressTo(to io.Writer, stream io.Reader) error {
 		return err
 	}
 	defer plain.Close()
-	// An archive has no limit on its size, but a stream that is none must not fill the disk.
+	// An archive has no limit on its size, so its start is checked before a stream can fill the disk.
 	var first bytes.Buffer
 	if _, err := io.CopyN(&first, plain, tarBlock); err != nil && !errors.Is(err, io.EOF) {
 		return err
@@ -140,6 +156,7 @@ func hasTarMagic(start []byte) bool {
 	return len(start) > offset && bytes.HasPrefix(start[offset:], []byte(magic))
 }
 
+// spooled keeps what write produces in a temporary file, until the set is closed.
 func (s *Set) spooled(write func(io.Writer) error) (*io.SectionReader, error) {
 	held, err := spool.New()
 	if err != nil {
@@ -154,48 +171,4 @@ func (s *Set) spooled(write func(io.Writer) error) (*io.SectionReader, error) {
 		return nil, err
 	}
 	return held.Reader(), nil
-}
-
-// isImagePath tells a source that is a file from one that is a name. A file or
-// folder that merely shares an image's name does not shadow the image.
-func isImagePath(source string) bool {
-	_, nameErr := ParseName(source)
-	info, err := os.Stat(source)
-	switch {
-	case err != nil:
-		return looksLikePath(source)
-	case nameErr != nil || looksLikePath(source):
-		return true
-	case info.IsDir():
-		_, err := os.Stat(filepath.Join(source, "oci-layout"))
-		return err == nil
-	}
-	return !info.Mode().IsRegular() || startsLikeArchive(source)
-}
-
-func looksLikePath(source string) bool {
-	extension := filepath.Ext(source)
-	switch extension {
-	case ".tar", ".tgz", ".gz", ".zst", ".wasm":
-		return true
-	}
-	// Any compression may follow .tar, but a tag or a digest makes it a name.
-	if strings.HasSuffix(source, ".tar"+extension) && !strings.ContainsAny(source, ":@") {
-		return true
-	}
-	if strings.Contains(source, `\`) {
-		return true // Windows' paths have backslashes, and no image name does.
-	}
-	return filepath.IsAbs(source) || source != "" && source[0] == '.'
-}
-
-func startsLikeArchive(path string) bool {
-	opened, err := os.Open(path)
-	if err != nil {
-		return false
-	}
-	defer opened.Close()
-	start := firstBlock(opened)
-	_, isPacked := matching(foreignPackings, start)
-	return isPacked || compressionOf(start) != uncompressed || hasTarMagic(start)
 }

@@ -38,7 +38,7 @@ type signature struct {
 	format foreignError
 }
 
-// foreignPackings may well hold an image.
+// foreignPackings are the compressions and archives that may hold an image, but that devload cannot unpack.
 var foreignPackings = []signature{
 	{"\xfd7zXZ\x00", compressedWith("xz", "xz -dc")},
 	{"\x5d\x00\x00", compressedWith("lzma", "xz -dc")},
@@ -56,7 +56,9 @@ var foreignPackings = []signature{
 var otherFormats = []signature{
 	{"\x7fELF", foreignError{"a program", "build an image that holds it, and load that"}},
 	{"\x00asm", foreignError{"a wasm binary, which devload reads only from a plain file", "give that file's path"}},
-	{"\xff\xfe", foreignError{"UTF-16 text, as Windows PowerShell's > writes", "save the image with `docker save -o FILE`"}},
+	{"\xff\xfe", foreignError{
+		"UTF-16 text, as Windows PowerShell's > writes", "save the image with `docker save -o FILE`",
+	}},
 	{"hsqs", foreignError{"a squashfs file system", saveAnImage}},
 	{"QFI\xfb", foreignError{"a virtual machine's disk", saveAnImage}},
 }
@@ -82,7 +84,10 @@ func identify(start []byte) foreignError {
 	case compressionOf(start) != uncompressed:
 		return foreignError{"compressed twice", "unpack it once, and load the result"}
 	case isText(start):
-		return foreignError{"text, not a tar archive", saveAnImage + "; for Kubernetes manifests, use `devload load --from-manifests`"}
+		return foreignError{
+			what: "text, not a tar archive",
+			fix:  saveAnImage + "; for Kubernetes manifests, load the images that they name",
+		}
 	}
 	return foreignError{"not a tar archive, nor in any format that devload knows", saveAnImage}
 }
@@ -100,7 +105,7 @@ func firstBlock(stream io.Reader) []byte {
 	return start[:n]
 }
 
-// mentionFile adds to the engine's failure to give an image that a file or folder has the same name.
+// mentionFile adds a note to the engine's failure to find an image, if a file or folder has the same name.
 // The user may have meant that, and should learn why it was not loaded.
 func mentionFile(source string, engineErr error) error {
 	code := problem.CodeOf(engineErr)

@@ -66,12 +66,12 @@ func TestForeignPackingIsNamed(t *testing.T) {
 func TestFileThatIsNoImageIsNamed(t *testing.T) {
 	inEmptyFolder(t)
 	for what, data := range map[string]string{
-		"--from-manifests":   "apiVersion: v1\nkind: Pod\n",
-		"a program":          "\x7fELF\x02\x01\x01",
-		"PowerShell":         "\xff\xfeb\x00l\x00",
-		"nor in any format":  strings.Repeat("\x01\x00\xfe", 400),
-		"empty":              "",
-		"is text, not a tar": strings.Repeat("é", 400),
+		"load the images that they name": "apiVersion: v1\nkind: Pod\n",
+		"a program":                      "\x7fELF\x02\x01\x01",
+		"PowerShell":                     "\xff\xfeb\x00l\x00",
+		"nor in any format":              strings.Repeat("\x01\x00\xfe", 400),
+		"empty":                          "",
+		"is text, not a tar":             strings.Repeat("é", 400),
 	} {
 		wantRefusal(t, "./app", []byte(data), problem.BadArchive, what)
 		wantRefusal(t, "app.tar.br", []byte(data), problem.BadArchive, what)
@@ -80,7 +80,8 @@ func TestFileThatIsNoImageIsNamed(t *testing.T) {
 		wantRefusal(t, "app", []byte(data), problem.EngineUnreachable, what, "as the name of an image")
 	}
 	wantRefusal(t, "-", []byte("\x00asm\x01\x00\x00\x00"), problem.BadArchive, "wasm binary", "path")
-	wantRefusal(t, "twice", imagetest.Gzip(imagetest.Gzip(imagetest.Layer("a"))), problem.BadArchive, "compressed twice")
+	twice := imagetest.Gzip(imagetest.Gzip(imagetest.Layer("a")))
+	wantRefusal(t, "twice", twice, problem.BadArchive, "compressed twice")
 }
 
 func TestLayerInAForeignCompressionIsNamed(t *testing.T) {

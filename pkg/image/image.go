@@ -77,12 +77,14 @@ func (i *Image) For(wanted ...ocispec.Platform) (*Variant, error) {
 		has = append(has, variant.Platform)
 	}
 	if len(has) == 1 && has[0].Architecture == "" {
-		return nil, problem.PlatformMismatch.Errorf("%s names no platform in its config; build it for one, or set it, as `crane mutate --set-platform %s` does",
+		return nil, problem.PlatformMismatch.Errorf("%s names no platform in its config; "+
+			"build it for one, or set it, as `crane mutate --set-platform %s` does",
 			i.Name.Short(), platforms.Format(wanted[0]))
 	}
-	return nil, problem.PlatformMismatch.Errorf(
-		"%s is for %s, not for %s; run `devload build --platform %s`, or if the node emulates, `devload load --platform %s`",
-		i.Name.Short(), formatPlatforms(has), formatPlatforms(wanted), platforms.Format(wanted[0]), platforms.Format(has[0]))
+	return nil, problem.PlatformMismatch.Errorf("%s is for %s, not for %s; "+
+		"build it with `Options.Platforms = %s`, or if the node emulates, load it with `Options.Platforms = %s`",
+		i.Name.Short(), formatPlatforms(has), formatPlatforms(wanted),
+		platforms.Format(wanted[0]), platforms.Format(has[0]))
 }
 
 // closestTo goes by system and architecture, since a Node does not tell its CPU's variant.
@@ -92,7 +94,10 @@ func (i *Image) closestTo(wanted ocispec.Platform) *Variant {
 	var best *Variant
 	for _, variant := range i.Variants {
 		has := platforms.Normalize(variant.Platform)
-		if has.OS == wanted.OS && has.Architecture == wanted.Architecture && (best == nil || preference.Less(has, best.Platform)) {
+		if has.OS != wanted.OS || has.Architecture != wanted.Architecture {
+			continue
+		}
+		if best == nil || preference.Less(has, best.Platform) {
 			best = variant
 		}
 	}
@@ -108,7 +113,7 @@ func formatPlatforms(list []ocispec.Platform) string {
 }
 
 // Fetch makes the layers at these positions readable. The other layers'
-// descriptors may be stand-ins, good only for a node that has them unpacked.
+// descriptors may be placeholders, which are good only for a node that has them unpacked.
 func (v *Variant) Fetch(ctx context.Context, wanted []int) (*Content, error) {
 	if v.fetch == nil {
 		return nil, errors.New("a wasm binary has to be packaged first")
@@ -144,7 +149,8 @@ func (c *Content) Open(ctx context.Context, position int) (io.ReadCloser, error)
 // Listing returns the content with a manifest that lists other forms of its
 // layers. If they are the same forms, the manifest keeps its bytes and digest.
 func (c *Content) Listing(layers []ocispec.Descriptor) (*Content, error) {
-	if slices.EqualFunc(layers, c.Layers, func(a, b ocispec.Descriptor) bool { return a.Digest == b.Digest && a.Size == b.Size }) {
+	isSameBlob := func(a, b ocispec.Descriptor) bool { return a.Digest == b.Digest && a.Size == b.Size }
+	if slices.EqualFunc(layers, c.Layers, isSameBlob) {
 		return c, nil
 	}
 	layers = slices.Clone(layers)

@@ -134,10 +134,14 @@ func addPlatforms(images []found, next found) []found {
 func sharePlatform(these, those []*Variant) bool {
 	for _, a := range these {
 		for _, b := range those {
-			if a.Platform.OS == b.Platform.OS && a.Platform.Architecture == b.Platform.Architecture && a.Platform.Variant == b.Platform.Variant {
+			if samePlatform(a.Platform, b.Platform) {
 				return true
 			}
 		}
 	}
 	return false
+}
+
+func samePlatform(a, b ocispec.Platform) bool {
+	return a.OS == b.OS && a.Architecture == b.Architecture && a.Variant == b.Variant
 }

@@ -36,19 +36,26 @@ func pastTheLimits() map[string][]byte {
 	// Each of these is within the limits on one document, and names the same large one many times.
 	padded := append(imagetest.Config("amd64"), bytes.Repeat([]byte(" "), 1<<20)...)
 	shared := imagetest.Files{}
-	large := shared.Blob(ocispec.MediaTypeImageManifest, imagetest.JSON(ocispec.Manifest{Config: shared.Blob(ocispec.MediaTypeImageConfig, padded)}))
+	paddedConfig := shared.Blob(ocispec.MediaTypeImageConfig, padded)
+	large := shared.Blob(ocispec.MediaTypeImageManifest, imagetest.JSON(ocispec.Manifest{Config: paddedConfig}))
 	squared := maps.Clone(wide)
 	legacy := func(config []byte, entries ...ociarchive.DockerEntry) []byte {
 		return imagetest.Files{"c": config, "manifest.json": imagetest.JSON(entries)}.Tar()
 	}
+	repeat := func(entry ocispec.Descriptor) []ocispec.Descriptor {
+		return slices.Repeat([]ocispec.Descriptor{entry}, maxManifests)
+	}
+	onlyIndex := func(text string) []byte { return imagetest.Files{"index.json": []byte(text)}.Tar() }
+	sameConfig := slices.Repeat([]ociarchive.DockerEntry{{Config: "c"}}, maxManifests)
+	manyNames := ociarchive.DockerEntry{Config: "c", RepoTags: make([]string, maxManifests+1)}
 	return map[string][]byte{
-		"more than 64 MiB":             shared.Layout(slices.Repeat([]ocispec.Descriptor{large}, maxManifests)...).Tar(),
-		"more than 64 MiB of":          legacy(padded, slices.Repeat([]ociarchive.DockerEntry{{Config: "c"}}, maxManifests)...),
-		"more than 16384 indexes":      squared.Layout(slices.Repeat([]ocispec.Descriptor{squared.Index(entries[:900]...)}, maxManifests)...).Tar(),
-		"more than 1000 names":         legacy(imagetest.Config("amd64"), ociarchive.DockerEntry{Config: "c", RepoTags: make([]string, maxManifests+1)}),
-		"larger than 8 MiB":            imagetest.Files{"index.json": bytes.Repeat([]byte(" "), maxDocumentSize+1)}.Tar(),
-		"more than 50000 entries":      imagetest.Files{"index.json": []byte(`{"manifests":[` + strings.Repeat("{},", 2<<20) + `{}]}`)}.Tar(),
-		"more than 50000 entries, the": imagetest.Files{"index.json": []byte(`{"manifests":[` + strings.Repeat("null,", 1<<20) + `{}]}`)}.Tar(),
+		"more than 64 MiB":             shared.Layout(repeat(large)...).Tar(),
+		"more than 64 MiB of":          legacy(padded, sameConfig...),
+		"more than 16384 indexes":      squared.Layout(repeat(squared.Index(entries[:900]...))...).Tar(),
+		"more than 1000 names":         legacy(imagetest.Config("amd64"), manyNames),
+		"larger than 8 MiB":            onlyIndex(strings.Repeat(" ", maxDocumentSize+1)),
+		"more than 50000 entries":      onlyIndex(`{"manifests":[` + strings.Repeat("{},", 2<<20) + `{}]}`),
+		"more than 50000 entries, the": onlyIndex(`{"manifests":[` + strings.Repeat("null,", 1<<20) + `{}]}`),
 		"nested more than 8 deep":      nested.Layout(entry).Tar(),
 		"more than 1000 manifests":     wide.Layout(wide.Index(entries...)).Tar(),
 		"more than 1000 layers":        imagetest.Archive("app:dev", make([]string, maxLayers+1)...).Tar(),
@@ -61,7 +68,7 @@ func TestPastALimitComesACheapRefusal(t *testing.T) {
 	for want, archive := range pastTheLimits() {
 		t.Run(want, func(t *testing.T) {
 			captest.Run(t, 200, func() {
-				if _, err := openBytes(t, archive); problem.CodeOf(err) != problem.BadArchive || !strings.Contains(err.Error(), want) {
+				if _, err := openBytes(t, archive); !isProblem(err, problem.BadArchive, want) {
 					t.Errorf("got %v", err)
 				}
 			})
@@ -72,7 +79,8 @@ func TestPastALimitComesACheapRefusal(t *testing.T) {
 func TestStreamThatIsNoArchiveIsNotReadToItsEnd(t *testing.T) {
 	for _, piece := range []string{"\x00", "y\n", string(imagetest.Gzip(make([]byte, 1024)))} {
 		stream := strings.NewReader(strings.Repeat(piece, 4<<20/len(piece)))
-		if _, err := Open(t.Context(), Options{Stdin: stream}, Source{From: "-"}); problem.CodeOf(err) != problem.BadArchive || stream.Len() == 0 {
+		_, err := Open(t.Context(), Options{Stdin: stream}, Source{From: "-"})
+		if problem.CodeOf(err) != problem.BadArchive || stream.Len() == 0 {
 			t.Errorf("%q gives %v, with %d bytes unread", piece, err, stream.Len())
 		}
 	}
@@ -92,7 +100,9 @@ func TestManyLayersWithEmptyAndRepeatedOnes(t *testing.T) {
 func FuzzArchive(f *testing.F) {
 	f.Add(imagetest.Archive("app:dev", "a").Tar())
 	f.Add(imagetest.Files{
-		"c": imagetest.Config("amd64", "a"), "l": imagetest.Layer("a"), "manifest.json": []byte(`[{"Config":"c","RepoTags":["a:b"],"Layers":["l"]}]`),
+		"c":             imagetest.Config("amd64", "a"),
+		"l":             imagetest.Layer("a"),
+		"manifest.json": []byte(`[{"Config":"c","RepoTags":["a:b"],"Layers":["l"]}]`),
 	}.Tar())
 	f.Fuzz(wantSoundImages)
 }
@@ -101,17 +111,23 @@ func FuzzArchive(f *testing.F) {
 func FuzzDocuments(f *testing.F) {
 	const manifest = `{"config": CONFIG, "layers": [LAYER]}`
 	config := string(imagetest.Config("amd64", "a"))
-	f.Add(`{"manifests": [MANIFEST, MANIFEST]}`, manifest, config, ocispec.MediaTypeImageLayerGzip, imagetest.Gzip(imagetest.Layer("a")))
-	f.Add(manifest, "", strings.Replace(config, "amd64", "wasm", 1), ocispec.MediaTypeImageLayerZstd, imagetest.Layer("a"))
+	f.Add(`{"manifests": [MANIFEST, MANIFEST]}`, manifest, config,
+		ocispec.MediaTypeImageLayerGzip, imagetest.Gzip(imagetest.Layer("a")))
+	f.Add(manifest, "", strings.Replace(config, "amd64", "wasm", 1),
+		ocispec.MediaTypeImageLayerZstd, imagetest.Layer("a"))
 	f.Add(manifest, "", "{}", cncfLayerType, []byte("\x00asm\x01\x00\x00\x00"))
 	f.Add(manifest, "", "{}", spinLayerType, []byte("{}"))
 	f.Add(`{"config": {"digest": "md5:1", "size": -1}, "layers": [{"digest": "a"}]}`, "", "", "", []byte{})
 	f.Fuzz(func(t *testing.T, index, manifest, config, layerType string, layer []byte) {
 		files := imagetest.Files{}
 		add := func(mediaType string, data []byte) string { return string(imagetest.JSON(files.Blob(mediaType, data))) }
-		blobs := strings.NewReplacer("CONFIG", add(ocispec.MediaTypeImageConfig, []byte(config)), "LAYER", add(layerType, layer))
-		index = strings.ReplaceAll(blobs.Replace(index), "MANIFEST", add(ocispec.MediaTypeImageManifest, []byte(blobs.Replace(manifest))))
-		wantSoundImages(t, files.Layout(imagetest.Named("app:dev", files.Blob(ocispec.MediaTypeImageIndex, []byte(index)))).Tar())
+		blobs := strings.NewReplacer(
+			"CONFIG", add(ocispec.MediaTypeImageConfig, []byte(config)),
+			"LAYER", add(layerType, layer),
+		)
+		manifestEntry := add(ocispec.MediaTypeImageManifest, []byte(blobs.Replace(manifest)))
+		index = strings.ReplaceAll(blobs.Replace(index), "MANIFEST", manifestEntry)
+		wantSoundImages(t, archiveOf(files, files.Blob(ocispec.MediaTypeImageIndex, []byte(index))))
 	})
 }
 

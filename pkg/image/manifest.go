@@ -2,18 +2,13 @@ package image
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"slices"
 
-	"github.com/containerd/containerd/v2/core/images"
 	"github.com/opencontainers/go-digest"
-	"github.com/opencontainers/image-spec/specs-go"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
-
-	"github.com/devload/devload/internal/base/problem"
 )
 
 const (
@@ -27,7 +22,7 @@ const (
 	attestationMark = "vnd.docker.reference.type"
 )
 
-// manifestOrIndex is either: some sources do not say which a digest is.
+// manifestOrIndex has the fields of both, since some sources do not say which of the two a digest names.
 type manifestOrIndex struct {
 	MediaType string               `json:"mediaType"`
 	Manifests []ocispec.Descriptor `json:"manifests"`
@@ -57,7 +52,13 @@ func variantsOf(ctx context.Context, store blobStore, root ocispec.Descriptor) (
 }
 
 func newWalk(store blobStore) *walk {
-	return &walk{store: store, manifests: store, choose: slices.Clone[[]ocispec.Descriptor], quota: &quota{}, visited: map[digest.Digest]bool{}}
+	return &walk{
+		store:     store,
+		manifests: store,
+		choose:    slices.Clone[[]ocispec.Descriptor],
+		quota:     &quota{},
+		visited:   map[digest.Digest]bool{},
+	}
 }
 
 func (w *walk) collect(ctx context.Context, root ocispec.Descriptor) ([]*Variant, error) {
@@ -72,7 +73,7 @@ func (w *walk) collect(ctx context.Context, root ocispec.Descriptor) ([]*Variant
 
 func (w *walk) visit(ctx context.Context, entry ocispec.Descriptor, depth int) error {
 	switch {
-	case w.visited[entry.Digest], entry.Annotations[attestationMark] != "", entry.Platform != nil && entry.Platform.OS == "unknown":
+	case w.visited[entry.Digest], isAttestation(entry):
 		return nil
 	case depth > maxIndexDepth:
 		return fmt.Errorf("its indexes are nested more than %d deep", maxIndexDepth)
@@ -102,6 +103,10 @@ func (w *walk) visit(ctx context.Context, entry ocispec.Descriptor, depth int) e
 	return nil
 }
 
+func isAttestation(entry ocispec.Descriptor) bool {
+	return entry.Annotations[attestationMark] != "" || entry.Platform != nil && entry.Platform.OS == "unknown"
+}
+
 func (w *walk) addVariant(ctx context.Context, manifest manifestOrIndex, raw []byte) error {
 	for _, layer := range manifest.Layers {
 		if err := checkDescriptor(layer); err != nil {
@@ -111,18 +116,22 @@ func (w *walk) addVariant(ctx context.Context, manifest manifestOrIndex, raw []b
 	if err := w.quota.spend(manifest.Config.Size); err != nil {
 		return err
 	}
-	variant, err := rawVariant(ctx, w.store, manifest, raw)
+	variant, err := wasmArtifactVariant(ctx, w.store, manifest, raw)
 	if err == nil && variant == nil {
-		variant, err = w.ordinaryVariant(ctx, manifest, raw)
+		variant, err = w.containerVariant(ctx, manifest, raw)
 	}
-	if err == nil && variant != nil && !slices.ContainsFunc(w.variants, func(other *Variant) bool { return other.ID == variant.ID }) {
+	if err != nil || variant == nil {
+		return err
+	}
+	isKnown := slices.ContainsFunc(w.variants, func(other *Variant) bool { return other.ID == variant.ID })
+	if !isKnown {
 		w.variants = append(w.variants, variant)
 	}
-	return err
+	return nil
 }
 
-// ordinaryVariant returns nil for a signature, a chart or another artifact.
-func (w *walk) ordinaryVariant(ctx context.Context, manifest manifestOrIndex, raw []byte) (*Variant, error) {
+// containerVariant returns nil for a signature, a chart or another artifact.
+func (w *walk) containerVariant(ctx context.Context, manifest manifestOrIndex, raw []byte) (*Variant, error) {
 	if manifest.Config.MediaType != ocispec.MediaTypeImageConfig && manifest.Config.MediaType != dockerConfigType {
 		return nil, nil
 	}
@@ -134,7 +143,7 @@ func (w *walk) ordinaryVariant(ctx context.Context, manifest manifestOrIndex, ra
 	if err != nil {
 		return nil, err
 	}
-	content := Content{MediaType: ocispec.MediaTypeImageManifest, Manifest: raw, Config: rawConfig, Layers: manifest.Layers, blobs: w.store}
+	content := contentOf(raw, rawConfig, manifest.Layers, w.store)
 	if manifest.MediaType == dockerManifestType {
 		content.MediaType = dockerManifestType
 	}
@@ -148,7 +157,8 @@ func newVariant(config imageConfig, rawConfig []byte, layers int) (*Variant, err
 	case layers > maxLayers:
 		return nil, fmt.Errorf("image %s has more than %d layers", id, maxLayers)
 	case layers != len(config.RootFS.DiffIDs):
-		return nil, fmt.Errorf("image %s has %d layers, but its config lists %d", id, layers, len(config.RootFS.DiffIDs))
+		return nil, fmt.Errorf(
+			"image %s has %d layers, but its config lists %d", id, layers, len(config.RootFS.DiffIDs))
 	}
 	for _, diffID := range config.RootFS.DiffIDs {
 		if err := diffID.Validate(); err != nil {
@@ -156,49 +166,4 @@ func newVariant(config imageConfig, rawConfig []byte, layers int) (*Variant, err
 		}
 	}
 	return &Variant{ID: id, Platform: config.Platform, DiffIDs: config.RootFS.DiffIDs}, nil
-}
-
-// checked proves that the wanted layers are there. It keeps the manifest's
-// bytes, and so its digest, unless a layer's label belies its compression.
-func (c Content) checked(ctx context.Context, wanted []int) (*Content, error) {
-	layers := slices.Clone(c.Layers)
-	relabelled := false
-	for _, position := range wanted {
-		layer := &layers[position]
-		size, err := c.blobs.Size(ctx, layer.Digest)
-		if errors.Is(err, fs.ErrNotExist) || err == nil && size >= 0 && size != layer.Size {
-			return nil, problem.BadArchive.Errorf("layer %s is missing from the image's source, or cut short; build, pull or save the image again", layer.Digest)
-		}
-		if err != nil {
-			return nil, err
-		}
-		if files, ok := c.blobs.(layout); ok && images.IsLayerType(layer.MediaType) {
-			if actual := files.compressionOf(ctx, layer.Digest); actual != labelledCompression(layer.MediaType) {
-				layer.MediaType, relabelled = actual.layerType(), true
-			}
-		}
-	}
-	if relabelled {
-		return newContent(c.Config, layers, c.blobs)
-	}
-	return &c, nil
-}
-
-// newContent writes a manifest for a source that has none.
-func newContent(config []byte, layers []ocispec.Descriptor, blobs blobStore) (*Content, error) {
-	manifest, err := json.Marshal(ocispec.Manifest{
-		Versioned: specs.Versioned{SchemaVersion: 2}, MediaType: ocispec.MediaTypeImageManifest,
-		Config: ocispec.Descriptor{MediaType: ocispec.MediaTypeImageConfig, Digest: digest.FromBytes(config), Size: int64(len(config))},
-		Layers: append([]ocispec.Descriptor{}, layers...),
-	})
-	return &Content{MediaType: ocispec.MediaTypeImageManifest, Manifest: manifest, Config: config, Layers: layers, blobs: blobs}, err
-}
-
-// standIns describe layers by their diff IDs, which is all that a node with them unpacked looks at.
-func standIns(diffIDs []digest.Digest) []ocispec.Descriptor {
-	layers := make([]ocispec.Descriptor, len(diffIDs))
-	for position, diffID := range diffIDs {
-		layers[position] = ocispec.Descriptor{MediaType: ocispec.MediaTypeImageLayer, Digest: diffID}
-	}
-	return layers
 }

@@ -24,7 +24,8 @@ const maxNameSize = 1024
 // ParseName normalises a name as a kubelet does: no tag means latest, and a digest beats a tag.
 func ParseName(text string) (Name, error) {
 	if len(text) > maxNameSize {
-		return "", problem.Usage.Errorf("an image name cannot be longer than %d bytes, and this has %d", maxNameSize, len(text))
+		return "", problem.Usage.Errorf(
+			"an image name cannot be longer than %d bytes, and this has %d", maxNameSize, len(text))
 	}
 	named, err := reference.ParseDockerRef(text)
 	if err == nil {
@@ -34,7 +35,8 @@ func ParseName(text string) (Name, error) {
 		return "", problem.Usage.Errorf("an image name cannot hold credentials; leave them out, and run `docker login`")
 	}
 	if _, lowerErr := reference.ParseDockerRef(strings.ToLower(text)); lowerErr == nil {
-		return "", problem.Usage.Errorf("%q is not an image name, since a repository must be lower case; use %q", text, strings.ToLower(text))
+		return "", problem.Usage.Errorf(
+			"%q is not an image name, since a repository must be lower case; use %q", text, strings.ToLower(text))
 	}
 	return "", problem.Usage.Errorf("%q is not an image name: %w; write it as [HOST/]REPOSITORY[:TAG]", text, err)
 }

@@ -35,7 +35,10 @@ func TestParseName(t *testing.T) {
 }
 
 func TestShortNameMeansTheSameImage(t *testing.T) {
-	for name, want := range map[Name]string{"docker.io/library/app:dev": "app:dev", "docker.io/my.team/app:dev": "docker.io/my.team/app:dev"} {
+	for name, want := range map[Name]string{
+		"docker.io/library/app:dev": "app:dev",
+		"docker.io/my.team/app:dev": "docker.io/my.team/app:dev",
+	} {
 		if got := name.Short(); got != want {
 			t.Errorf("%s is shortened to %s", name, got)
 		}
@@ -43,7 +46,8 @@ func TestShortNameMeansTheSameImage(t *testing.T) {
 }
 
 func TestNameProperties(t *testing.T) {
-	names := rapid.StringMatching(`(localhost(:5000)?/|r\.example/|docker\.io/)?([a-z0-9]{1,4}[-_./]){0,2}[a-z]{1,4}(:[A-Za-z0-9_][\w.-]{0,8})?`)
+	names := rapid.StringMatching(`(localhost(:5000)?/|r\.example/|docker\.io/)?` +
+		`([a-z0-9]{1,4}[-_./]){0,2}[a-z]{1,4}(:[A-Za-z0-9_][\w.-]{0,8})?`)
 	rapid.Check(t, func(t *rapid.T) {
 		name, err := ParseName(names.Draw(t, "typed"))
 		if err != nil {
@@ -55,7 +59,8 @@ func TestNameProperties(t *testing.T) {
 			}
 		}
 		ref := name.contentReference(digest.FromString(string(name)))
-		if again, _ := ParseName(string(ref)); again != ref || ref.Repository() != name.Repository() || !strings.HasPrefix(ref.Tag(), "devload-") {
+		again, _ := ParseName(string(ref))
+		if again != ref || ref.Repository() != name.Repository() || !strings.HasPrefix(ref.Tag(), "devload-") {
 			t.Fatalf("%q has the reference %q", name, ref)
 		}
 	})
@@ -64,12 +69,14 @@ func TestNameProperties(t *testing.T) {
 // FuzzName holds that a name is in its final form, and has nothing that a shell, a path or a terminal acts on.
 func FuzzName(f *testing.F) {
 	for _, seed := range []string{
-		"app", "[::1]:5000/a/b:V1", "a:b@" + digest.FromString("").String(), "app:$(id)", "-a", "a/../b", "a:\x1b[2J", "My App", "u:p@host/a",
+		"app", "[::1]:5000/a/b:V1", "a:b@" + digest.FromString("").String(),
+		"app:$(id)", "-a", "a/../b", "a:\x1b[2J", "My App", "u:p@host/a",
 		strings.Repeat("a", 250), strings.Repeat("a", 2000), "a/b", "İ",
 	} {
 		f.Add(seed)
 	}
-	harmless := regexp.MustCompile(`^(\[[0-9A-Fa-f:]+\]|[A-Za-z0-9][\w.-]*)(:\d+)?(/[a-z0-9][\w.-]*)+(:\w[\w.-]*|@\w+:[0-9a-f]+)$`)
+	harmless := regexp.MustCompile(`^(\[[0-9A-Fa-f:]+\]|[A-Za-z0-9][\w.-]*)(:\d+)?` +
+		`(/[a-z0-9][\w.-]*)+(:\w[\w.-]*|@\w+:[0-9a-f]+)$`)
 	f.Fuzz(func(t *testing.T, text string) {
 		if made := DefaultName(text); len(text) <= 255 && !strings.Contains(text, "/") { // As a folder can be called.
 			if _, err := ParseName(made); err != nil {
@@ -95,7 +102,8 @@ func TestContentReferenceIsGivenToNoOtherImage(t *testing.T) {
 	archive := imagetest.Archive("app:dev", "one").Tar()
 	own, other := mustOpen(t, archive)[0].Ref(), mustOpen(t, imagetest.Archive("app:dev", "two").Tar())[0].Ref()
 	path := imagetest.Save(t, archive)
-	if _, err := Open(t.Context(), Options{}, Source{From: path, As: string(other)}); problem.CodeOf(err) != problem.Usage || !strings.Contains(err.Error(), own.Short()) {
+	_, err := Open(t.Context(), Options{}, Source{From: path, As: string(other)})
+	if !isProblem(err, problem.Usage, own.Short()) {
 		t.Errorf("under another's reference: %v", err)
 	}
 	set, err := Open(t.Context(), Options{}, Source{From: path, As: string(own)})

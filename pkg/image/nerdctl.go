@@ -9,9 +9,11 @@ import (
 	"github.com/devload/devload/internal/driver/engine"
 )
 
-// fromNerdctl exports the image, unless its IDs will do. Nothing less tells its layers:
+// fromNerdctl exports the image, unless only its IDs are wanted. Only an export tells its layers, since
 // `nerdctl image inspect` prints chain IDs in place of a config's diff IDs.
-func (s *Set) fromNerdctl(ctx context.Context, nerdctl *engine.Nerdctl, reference string) (engine.Image, []*Variant, error) {
+func (s *Set) fromNerdctl(
+	ctx context.Context, nerdctl *engine.Nerdctl, reference string,
+) (engine.Image, []*Variant, error) {
 	stored, err := nerdctl.Find(ctx, reference)
 	if err != nil {
 		return engine.Image{}, nil, err
@@ -56,7 +58,8 @@ func (s *Set) exportedVariant(
 	return nil, fmt.Errorf("it wrote another image in place of %s; try again", wanted.Config)
 }
 
-// wholeExport tries again if the archive is cut short: some releases of nerdctl can exit before they have written its end.
+// wholeExport tries again if the archive is cut short.
+// Some releases of nerdctl can exit before they have written its end.
 func (s *Set) wholeExport(ctx context.Context, save func(io.Writer) error) ([]found, error) {
 	const attempts = 3
 	var unreadable error

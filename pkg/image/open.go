@@ -1,10 +1,11 @@
 package image
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"io"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/opencontainers/go-digest"
@@ -12,7 +13,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/devload/devload/internal/base/problem"
-	"github.com/devload/devload/internal/driver/cache"
 	"github.com/devload/devload/internal/driver/clients"
 	"github.com/devload/devload/internal/driver/engine"
 )
@@ -56,12 +56,13 @@ func Open(ctx context.Context, options Options, sources ...Source) (*Set, error)
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.SetLimit(openAtOnce)
 	for i, source := range sources {
-		if slices.Index(sources, source) == i {
-			group.Go(func() (err error) {
-				opened[i], err = set.open(groupCtx, source)
-				return err
-			})
+		if slices.Contains(sources[:i], source) {
+			continue
 		}
+		group.Go(func() (err error) {
+			opened[i], err = set.open(groupCtx, source)
+			return err
+		})
 	}
 	err := group.Wait()
 	if err == nil {
@@ -74,12 +75,12 @@ func Open(ctx context.Context, options Options, sources ...Source) (*Set, error)
 	return set, nil
 }
 
-// Close frees the connections and temporary files.
+// Close frees the temporary files and the connections, except those of Options.Clients.
 func (s *Set) Close() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, resource := range slices.Backward(s.closers) {
-		_ = resource.Close() // All were only read.
+		_ = resource.Close() // Nothing is lost, since all were only read.
 	}
 	s.closers = nil
 }
@@ -103,27 +104,11 @@ func (s *Set) open(ctx context.Context, source Source) ([]*Image, error) {
 			return nil, err
 		}
 	}
-	var images []found
-	var err error
-	switch {
-	case source.From == "-" && s.options.Stdin == nil:
-		err = problem.Usage.Errorf("there is no standard input to read; pipe an archive in, as in `docker save IMAGE | devload load -`")
-	case source.From == "-":
-		source.From = "standard input"
-		images, err = s.fromStream(ctx, s.options.Stdin)
-		err = unreadable(ctx, source.From, err)
-	case strings.HasPrefix(source.From, RegistryPrefix):
-		images, err = s.fromRegistry(ctx, strings.TrimPrefix(source.From, RegistryPrefix))
-	case strings.HasPrefix(source.From, cache.Prefix):
-		images, err = s.fromCache(ctx, digest.Digest(strings.TrimPrefix(source.From, cache.Prefix)))
-	case strings.HasPrefix(source.From, EnginePrefix):
-		images, err = s.fromEngine(ctx, strings.TrimPrefix(source.From, EnginePrefix))
-	case isImagePath(source.From):
-		images, err = s.fromPath(ctx, source.From)
-	default:
-		images, err = s.fromEngine(ctx, source.From)
-		err = mentionFile(source.From, err)
+	where := source.parse()
+	if where.kind == StdinSource {
+		source.From = stdinName // For the messages about names.
 	}
+	images, err := s.find(ctx, where)
 	if err != nil {
 		return nil, err
 	}
@@ -131,32 +116,65 @@ func (s *Set) open(ctx context.Context, source Source) ([]*Image, error) {
 	return named(source, images)
 }
 
+func (s *Set) find(ctx context.Context, where location) ([]found, error) {
+	switch where.kind {
+	case StdinSource:
+		return s.fromStdin(ctx)
+	case RegistrySource:
+		return s.fromRegistry(ctx, where.reference)
+	case CacheSource:
+		return s.fromCache(ctx, digest.Digest(where.reference))
+	case PathSource:
+		return s.fromPath(ctx, where.reference)
+	case EngineSource:
+		images, err := s.fromEngine(ctx, where.reference)
+		if where.isGuess {
+			err = mentionFile(where.reference, err)
+		}
+		return images, err
+	}
+	return nil, fmt.Errorf("there is no source of the kind %q", where.kind)
+}
+
+// named gives the images of a source their final names.
 func named(source Source, images []found) ([]*Image, error) {
 	var result []*Image
 	for _, each := range images {
-		if source.As != "" {
-			each.name = source.As
+		typed := cmp.Or(source.As, each.name)
+		if typed == "" {
+			return nil, problem.Usage.Errorf("the image in %s has no name; give it one with Source.As", source.From)
 		}
-		if each.name == "" {
-			return nil, problem.Usage.Errorf("the image in %s has no name; give it one with --as NAME", source.From)
-		}
-		name, err := ParseName(each.name)
+		name, err := ParseName(typed)
 		if err != nil {
-			return nil, problem.Usage.Errorf("the image in %s needs another name, which --as gives: %w", source.From, err)
+			return nil, problem.Usage.Errorf(
+				"the image in %s needs another name, which Source.As gives: %w", source.From, err)
 		}
-		next := &Image{Name: name, Typed: each.name, Variants: each.variants}
-		if source.As != "" && len(result) > 0 && result[0].ID() != next.ID() {
-			return nil, problem.Usage.Errorf("%s holds several images, and --as names one; save each by itself, or leave --as out", source.From)
-		}
-		// A source's own name is believed: it may hold a reference with only some of its platforms, which have another ID.
-		if source.As != "" && name.IsRef() && name != next.Ref() {
-			return nil, problem.Usage.Errorf("%s is the content reference of another image, and this one's is %s; give --as an ordinary tag", name.Short(), next.Ref().Short())
-		}
-		result = append(result, next)
+		result = append(result, &Image{Name: name, Typed: typed, Variants: each.variants})
 	}
-	return result, nil
+	// A content reference that the source itself gives is not checked. The source may
+	// hold only some of that image's platforms, and those have another ID.
+	if source.As == "" {
+		return result, nil
+	}
+	return result, checkRenamed(source, result)
 }
 
+// checkRenamed makes sure that Source.As names one image, and is not the content reference of another.
+func checkRenamed(source Source, images []*Image) error {
+	for _, each := range images {
+		if each.ID() != images[0].ID() {
+			return problem.Usage.Errorf("%s holds several images, and Source.As names one; "+
+				"save each by itself, or leave Source.As out", source.From)
+		}
+		if each.Name.IsRef() && each.Name != each.Ref() {
+			return problem.Usage.Errorf("%s is the content reference of another image, and this one's is %s; "+
+				"give Source.As an ordinary tag", each.Name.Short(), each.Ref().Short())
+		}
+	}
+	return nil
+}
+
+// distinct drops an image that is listed again, and refuses two different images with one name.
 func distinct(images []*Image) ([]*Image, error) {
 	var result []*Image
 	byName := map[Name]*Image{}
@@ -166,7 +184,8 @@ func distinct(images []*Image) ([]*Image, error) {
 			byName[next.Name] = next
 			result = append(result, next)
 		case earlier.ID() != next.ID():
-			return nil, problem.Usage.Errorf("two different images are both called %s; load one of them by itself, with --as", next.Name.Short())
+			return nil, problem.Usage.Errorf("two different images are both called %s; "+
+				"load one of them by itself, with Source.As", next.Name.Short())
 		}
 	}
 	return result, nil

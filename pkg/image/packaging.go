@@ -24,7 +24,7 @@ const (
 	WasmKrustlet WasmFormat = "krustlet"
 	// WasmCNCF is the CNCF's wasm artifact. Its pods must set a command.
 	WasmCNCF WasmFormat = "cncf"
-	// WasmImage is an ordinary image that holds the binary. runwasi's shims and crun run it.
+	// WasmImage is a container image that holds the binary. runwasi's shims and crun run it.
 	WasmImage WasmFormat = "image"
 )
 
@@ -67,7 +67,8 @@ func (w *Wasm) Package(ctx context.Context, format WasmFormat, node ocispec.Plat
 	if w.packaged == nil {
 		w.packaged = map[string]*Variant{}
 	}
-	variant.Wasm, w.packaged[key] = &Wasm{Component: binary.kind == wasm.Component, packed: variant, module: w.module}, variant
+	variant.Wasm = &Wasm{Component: binary.kind == wasm.Component, packed: variant, module: w.module}
+	w.packaged[key] = variant
 	return variant, nil
 }
 
@@ -80,9 +81,15 @@ func (m module) artifact(manifestType, configType, layerType string) (*Variant, 
 		OS           string          `json:"os"`
 		LayerDigests []digest.Digest `json:"layerDigests"`
 		Component    json.RawMessage `json:"component,omitempty"`
-	}{Created: "1970-01-01T00:00:00Z", Architecture: "wasm", OS: "wasip1", LayerDigests: []digest.Digest{m.blob.Digest}}
+	}{
+		Created:      "1970-01-01T00:00:00Z",
+		Architecture: "wasm",
+		OS:           "wasip1",
+		LayerDigests: []digest.Digest{m.blob.Digest},
+	}
 	if m.kind == wasm.Component {
-		config.OS, config.Component = "wasip2", json.RawMessage(`{"exports":[],"imports":[]}`)
+		config.OS = "wasip2"
+		config.Component = json.RawMessage(`{"exports":[],"imports":[]}`)
 	}
 	rawConfig, err := json.Marshal(config)
 	if err != nil {
@@ -90,31 +97,43 @@ func (m module) artifact(manifestType, configType, layerType string) (*Variant, 
 	}
 	layers := []ocispec.Descriptor{{MediaType: layerType, Digest: m.blob.Digest, Size: m.blob.Size}}
 	manifest, err := json.Marshal(ocispec.Manifest{
-		Versioned: specs.Versioned{SchemaVersion: 2}, MediaType: manifestType, Layers: layers,
-		Config: ocispec.Descriptor{MediaType: configType, Digest: digest.FromBytes(rawConfig), Size: int64(len(rawConfig))},
+		Versioned: specs.Versioned{SchemaVersion: 2},
+		MediaType: manifestType,
+		Config:    describe(configType, rawConfig),
+		Layers:    layers,
 	})
-	content := Content{MediaType: ocispec.MediaTypeImageManifest, Manifest: manifest, Config: rawConfig, Layers: layers, blobs: m.store}
+	content := contentOf(manifest, rawConfig, layers, m.store)
 	return content.packedVariant(ocispec.Platform{OS: config.OS, Architecture: config.Architecture}), err
 }
 
-// image claims the node's own platform. The runtimes do not mind, and containerd 2.1
-// and later would pull an image of any other without unpacking it.
+// image packs the binary as a container image, which claims the node's own platform. The runtimes accept that,
+// and containerd 2.1 and later would pull an image of any other without unpacking it.
 func (m module) image(ctx context.Context, node ocispec.Platform) (*Variant, error) {
-	hash, size := digest.SHA256.Digester(), new(byteCount)
+	hash := digest.SHA256.Digester()
+	size := new(byteCount)
 	if err := m.writeLayer(ctx, io.MultiWriter(hash.Hash(), size)); err != nil {
 		return nil, err
 	}
 	layer := ocispec.Descriptor{MediaType: ocispec.MediaTypeImageLayer, Digest: hash.Digest(), Size: int64(*size)}
 	platform := ocispec.Platform{OS: "linux", Architecture: node.Architecture}
 	config, err := json.Marshal(ocispec.Image{
-		Platform: platform, Config: ocispec.ImageConfig{Entrypoint: []string{WasmEntrypoint}},
-		RootFS: ocispec.RootFS{Type: "layers", DiffIDs: []digest.Digest{layer.Digest}},
+		Platform: platform,
+		Config:   ocispec.ImageConfig{Entrypoint: []string{WasmEntrypoint}},
+		RootFS:   ocispec.RootFS{Type: "layers", DiffIDs: []digest.Digest{layer.Digest}},
 	})
 	if err != nil {
 		return nil, err
 	}
 	content, err := newContent(config, []ocispec.Descriptor{layer}, moduleLayer{m, layer})
-	return &Variant{ID: digest.FromBytes(config), Platform: platform, DiffIDs: []digest.Digest{layer.Digest}, fetch: content.checked}, err
+	if err != nil {
+		return nil, err
+	}
+	return &Variant{
+		ID:       digest.FromBytes(config),
+		Platform: platform,
+		DiffIDs:  []digest.Digest{layer.Digest},
+		fetch:    content.checked,
+	}, nil
 }
 
 func (m module) writeLayer(ctx context.Context, to io.Writer) error {

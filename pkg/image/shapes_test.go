@@ -25,7 +25,9 @@ func twoImages(legacy bool, depth int) imagetest.Files {
 	if legacy {
 		return imagetest.Files{
 			"a.json": imagetest.Config("amd64", "base", "a"), "b.json": imagetest.Config("amd64", "base", "b"),
-			"0/layer.tar": imagetest.Layer("base"), "1/layer.tar": imagetest.Layer("a"), "2/layer.tar": imagetest.Layer("b"),
+			"0/layer.tar": imagetest.Layer("base"),
+			"1/layer.tar": imagetest.Layer("a"),
+			"2/layer.tar": imagetest.Layer("b"),
 			"manifest.json": imagetest.JSON([]ociarchive.DockerEntry{
 				{Config: "a.json", RepoTags: []string{"a:dev"}, Layers: []string{"0/layer.tar", "1/layer.tar"}},
 				{Config: "b.json", RepoTags: []string{"b:dev"}, Layers: []string{"0/layer.tar", "2/layer.tar"}},
@@ -47,7 +49,8 @@ func TestEntriesInAnyOrderAndIndexesAtAnyDepth(t *testing.T) {
 		var archive bytes.Buffer
 		out := tar.NewWriter(&archive)
 		for _, name := range rapid.Permutation(slices.Sorted(maps.Keys(files))).Draw(rt, "order") {
-			_ = out.WriteHeader(&tar.Header{Name: prefix + name, Size: int64(len(files[name]))}) // A Buffer cannot fail.
+			header := &tar.Header{Name: prefix + name, Size: int64(len(files[name]))}
+			_ = out.WriteHeader(header) // A Buffer cannot fail.
 			_, _ = out.Write(files[name])
 		}
 		_ = out.Close()
@@ -58,7 +61,9 @@ func TestEntriesInAnyOrderAndIndexesAtAnyDepth(t *testing.T) {
 		defer set.Close()
 		for i, name := range []string{"a", "b"} {
 			opened := set.Images[i]
-			if err := readAll(t, opened.Variants[0]); err != nil || opened.Typed != name+":dev" || opened.ID() != digest.FromBytes(imagetest.Config("amd64", "base", name)) {
+			wantID := digest.FromBytes(imagetest.Config("amd64", "base", name))
+			err := readAll(t, opened.Variants[0])
+			if err != nil || opened.Typed != name+":dev" || opened.ID() != wantID {
 				rt.Fatalf("%s opened as %+v: %v", name, opened, err)
 			}
 		}
@@ -105,7 +110,8 @@ func TestEntriesNeverBecomePaths(t *testing.T) {
 			"manifest.json": imagetest.JSON([]ociarchive.DockerEntry{{Config: config, RepoTags: []string{"app:dev"}}}),
 			"written":       nil, "../written": nil, folder + "/written": nil,
 		}
-		_, err := Open(t.Context(), Options{Stdin: io.MultiReader(&links, bytes.NewReader(files.Tar()))}, Source{From: "-"})
+		archive := io.MultiReader(&links, bytes.NewReader(files.Tar()))
+		_, err := Open(t.Context(), Options{Stdin: archive}, Source{From: "-"})
 		if problem.CodeOf(err) != problem.BadArchive || !strings.Contains(err.Error(), "incomplete") {
 			t.Errorf("the config %s gives %v", config, err)
 		}

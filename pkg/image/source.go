@@ -1,6 +1,8 @@
 package image
 
 import (
+	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/devload/devload/internal/driver/cache"
@@ -27,21 +29,42 @@ const (
 	StdinSource    SourceKind = "stdin"
 )
 
+// EnginePrefix may start a source, to insist that it is a name in the engine and not a path.
+const EnginePrefix = "engine://"
+
 // Kind tells where the image is. For a From that could be a path or a name, it looks at the disk.
-func (s Source) Kind() SourceKind {
-	switch {
-	case s.From == "-":
-		return StdinSource
-	case strings.HasPrefix(s.From, RegistryPrefix):
-		return RegistrySource
-	case strings.HasPrefix(s.From, cache.Prefix):
-		return CacheSource
-	case strings.HasPrefix(s.From, EnginePrefix):
-		return EngineSource
-	case isImagePath(s.From):
-		return PathSource
+func (s Source) Kind() SourceKind { return s.parse().kind }
+
+// location is a parsed From.
+type location struct {
+	kind SourceKind
+	// reference is the name, digest or path, without its prefix.
+	reference string
+	// isGuess tells that From has no prefix, so the user may have meant another kind.
+	isGuess bool
+}
+
+// prefixes are the starts of a From that state its kind.
+var prefixes = map[string]SourceKind{
+	EnginePrefix:   EngineSource,
+	RegistryPrefix: RegistrySource,
+	cache.Prefix:   CacheSource,
+}
+
+// parse is the only function that tells the kinds apart by their spelling.
+func (s Source) parse() location {
+	if s.From == "-" {
+		return location{kind: StdinSource}
 	}
-	return EngineSource
+	for prefix, kind := range prefixes {
+		if reference, hasPrefix := strings.CutPrefix(s.From, prefix); hasPrefix {
+			return location{kind: kind, reference: reference}
+		}
+	}
+	if isImagePath(s.From) {
+		return location{kind: PathSource, reference: s.From, isGuess: true}
+	}
+	return location{kind: EngineSource, reference: s.From, isGuess: true}
 }
 
 // InEngine is the engine's image with this name, ID or digest, even if a file has the same name.
@@ -49,3 +72,47 @@ func InEngine(reference string) Source { return Source{From: EnginePrefix + refe
 
 // InRegistry is the image of this name in its registry.
 func InRegistry(name string) Source { return Source{From: RegistryPrefix + name} }
+
+// isImagePath tells a source that is a file from one that is a name. A file or
+// folder that merely shares an image's name does not shadow the image.
+func isImagePath(source string) bool {
+	_, nameErr := ParseName(source)
+	info, err := os.Stat(source)
+	switch {
+	case err != nil:
+		return looksLikePath(source)
+	case nameErr != nil || looksLikePath(source):
+		return true
+	case info.IsDir():
+		_, err := os.Stat(filepath.Join(source, "oci-layout"))
+		return err == nil
+	}
+	return !info.Mode().IsRegular() || startsLikeArchive(source)
+}
+
+func looksLikePath(source string) bool {
+	extension := filepath.Ext(source)
+	switch extension {
+	case ".tar", ".tgz", ".gz", ".zst", ".wasm":
+		return true
+	}
+	// Any compression may follow .tar, but a tag or a digest makes it a name.
+	if strings.HasSuffix(source, ".tar"+extension) && !strings.ContainsAny(source, ":@") {
+		return true
+	}
+	if strings.Contains(source, `\`) {
+		return true // Windows' paths have backslashes, and no image name does.
+	}
+	return filepath.IsAbs(source) || strings.HasPrefix(source, ".")
+}
+
+func startsLikeArchive(path string) bool {
+	opened, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer opened.Close()
+	start := firstBlock(opened)
+	_, isPacked := matching(foreignPackings, start)
+	return isPacked || compressionOf(start) != uncompressed || hasTarMagic(start)
+}

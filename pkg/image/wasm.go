@@ -21,9 +21,9 @@ type Wasm struct {
 	Component bool // False for a core module, and where the packaging does not tell.
 	Spin      bool // A Spin application, which is only ever loaded as it is.
 
-	// packed is the variant as it came, if that is an ordinary image.
+	// packed is the variant as it came, if that is a container image.
 	packed *Variant
-	// module finds the binary, which for an ordinary image means reading its layers.
+	// module finds the binary, which for a container image means reading its layers.
 	module func(context.Context) (module, error)
 
 	mu       sync.Mutex
@@ -57,11 +57,15 @@ func (i *Image) Wasm() *Variant {
 	return nil
 }
 
-// moduleVariant stands for a bare binary. It has to be packaged before it is sent.
+// moduleVariant describes a bare binary. It has to be packaged before it is sent.
 func moduleVariant(binary module) *Variant {
 	return &Variant{
-		ID: binary.blob.Digest, Platform: wasm.Platform(),
-		Wasm: &Wasm{Component: binary.kind == wasm.Component, module: func(context.Context) (module, error) { return binary, nil }},
+		ID:       binary.blob.Digest,
+		Platform: wasm.Platform(),
+		Wasm: &Wasm{
+			Component: binary.kind == wasm.Component,
+			module:    func(context.Context) (module, error) { return binary, nil },
+		},
 	}
 }
 
@@ -77,24 +81,24 @@ func moduleIn(data *io.SectionReader) (module, error) {
 func fromModuleFile(path string, data *io.SectionReader) ([]found, error) {
 	binary, err := moduleIn(data)
 	if err != nil {
-		return nil, problem.BadArchive.Errorf("cannot load %s: %w; build it for a wasm target, such as wasip1", path, err)
+		return nil, problem.BadArchive.Errorf(
+			"cannot load %s: %w; build it for a wasm target, such as wasip1", path, err)
 	}
-	return []found{{DefaultName(strings.TrimSuffix(filepath.Base(path), ".wasm")), []*Variant{moduleVariant(binary)}}}, nil
+	name := DefaultName(strings.TrimSuffix(filepath.Base(path), ".wasm"))
+	return []found{{name, []*Variant{moduleVariant(binary)}}}, nil
 }
 
-// rawVariant reads an artifact whose layers are not file systems. It returns nil for any other manifest.
-func rawVariant(ctx context.Context, store blobStore, manifest manifestOrIndex, raw []byte) (*Variant, error) {
-	hasType := func(types ...string) int {
-		return slices.IndexFunc(manifest.Layers, func(layer ocispec.Descriptor) bool { return slices.Contains(types, layer.MediaType) })
-	}
-	if hasType(spinLayerType) >= 0 {
+// wasmArtifactVariant reads an artifact whose layers are not file systems.
+// It returns nil for any other manifest.
+func wasmArtifactVariant(ctx context.Context, store blobStore, manifest manifestOrIndex, raw []byte) (*Variant, error) {
+	if indexOfType(manifest.Layers, spinLayerType) >= 0 {
 		_, config, err := readDocument[imageConfig](ctx, store, *manifest.Config)
-		content := Content{MediaType: ocispec.MediaTypeImageManifest, Manifest: raw, Config: config, Layers: manifest.Layers, blobs: store}
+		content := contentOf(raw, config, manifest.Layers, store)
 		variant := content.packedVariant(wasm.Platform())
 		variant.Wasm = &Wasm{Spin: true, packed: variant}
 		return variant, err
 	}
-	at := hasType(krustletLayerType, cncfLayerType, runwasiLayerType)
+	at := indexOfType(manifest.Layers, krustletLayerType, cncfLayerType, runwasiLayerType)
 	if at < 0 {
 		return nil, nil
 	}
@@ -108,6 +112,13 @@ func rawVariant(ctx context.Context, store blobStore, manifest manifestOrIndex, 
 		return nil, fmt.Errorf("its wasm layer is unusable: %w", err)
 	}
 	return moduleVariant(module{blob: manifest.Layers[at], kind: kind, store: store}), nil
+}
+
+// indexOfType returns the position of the first layer that has one of the media types, or -1.
+func indexOfType(layers []ocispec.Descriptor, mediaTypes ...string) int {
+	return slices.IndexFunc(layers, func(layer ocispec.Descriptor) bool {
+		return slices.Contains(mediaTypes, layer.MediaType)
+	})
 }
 
 // packedVariant is content whose layers stay packed on a node.

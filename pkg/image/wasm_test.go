@@ -54,13 +54,15 @@ func packaged(t *testing.T, opened *Image, format WasmFormat) (*Variant, *Conten
 
 func TestModuleFile(t *testing.T) {
 	opened, err := openModule(t, "My Filter.wasm", moduleA)
-	if err != nil || opened.Ref() != Name("docker.io/library/my-filter:devload-"+digest.FromString(moduleA).Encoded()[:12]) || opened.Name.Tag() != "dev" {
+	wantRef := Name("docker.io/library/my-filter:devload-" + digest.FromString(moduleA).Encoded()[:12])
+	if err != nil || opened.Ref() != wantRef || opened.Name.Tag() != "dev" {
 		t.Errorf("got %+v, %v", opened, err)
 	}
 	if opened, err := openModule(t, "c.wasm", component); err != nil || !opened.Wasm().Wasm.Component {
 		t.Errorf("a component opens as %+v, %v", opened, err)
 	}
-	for _, binary := range []string{"", "\x7fELF\x02\x01\x01\x00", "\x00asm\x02\x00\x00\x00", moduleA[:len(moduleA)-1]} {
+	truncated := moduleA[:len(moduleA)-1]
+	for _, binary := range []string{"", "\x7fELF\x02\x01\x01\x00", "\x00asm\x02\x00\x00\x00", truncated} {
 		if _, err := openModule(t, "x.wasm", binary); problem.CodeOf(err) != problem.BadArchive {
 			t.Errorf("%q gives %v", binary, err)
 		}
@@ -103,33 +105,39 @@ func foreignImage(t *testing.T, configType string, config []byte, layerTypes ...
 		}
 		manifest.Layers = append(manifest.Layers, files.Blob(layerType, data))
 	}
-	return mustOpen(t, files.Layout(imagetest.Named("app:dev", files.Index(files.Blob(ocispec.MediaTypeImageManifest, imagetest.JSON(manifest))))).Tar())[0]
+	root := files.Index(files.Blob(ocispec.MediaTypeImageManifest, imagetest.JSON(manifest)))
+	return mustOpen(t, archiveOf(files, root))[0]
 }
 
 func TestWasmImagesFromElsewhereAreConverted(t *testing.T) {
-	ordinary := imagetest.JSON(ocispec.Image{
-		Platform: ocispec.Platform{OS: "wasi", Architecture: "wasm"}, Config: ocispec.ImageConfig{Entrypoint: []string{"app.wasm"}, WorkingDir: "/srv"},
-		RootFS: ocispec.RootFS{DiffIDs: []digest.Digest{digest.FromBytes(imagetest.Files{"./srv/app.wasm": []byte(moduleA)}.Tar())}},
+	diffID := digest.FromBytes(imagetest.Files{"./srv/app.wasm": []byte(moduleA)}.Tar())
+	config := imagetest.JSON(ocispec.Image{
+		Platform: ocispec.Platform{OS: "wasi", Architecture: "wasm"},
+		Config:   ocispec.ImageConfig{Entrypoint: []string{"app.wasm"}, WorkingDir: "/srv"},
+		RootFS:   ocispec.RootFS{DiffIDs: []digest.Digest{diffID}},
 	})
 	for name, opened := range map[string]*Image{
 		"wasm-to-oci": foreignImage(t, krustletConfigType, []byte("{}"), krustletLayerType),
 		"CNCF":        foreignImage(t, cncfConfigType, []byte("{}"), cncfLayerType),
 		"runwasi":     foreignImage(t, ocispec.MediaTypeImageConfig, []byte("{}"), runwasiLayerType),
-		"wasi/wasm":   foreignImage(t, ocispec.MediaTypeImageConfig, ordinary, ocispec.MediaTypeImageLayerGzip),
+		"wasi/wasm":   foreignImage(t, ocispec.MediaTypeImageConfig, config, ocispec.MediaTypeImageLayerGzip),
 	} {
 		if _, _, layer := packaged(t, opened, WasmKrustlet); layer != moduleA {
 			t.Errorf("%s gives krustlet %q", name, layer)
 		}
-		if variant, _, _ := packaged(t, opened, WasmImage); (variant.ID == digest.FromBytes(ordinary)) != (name == "wasi/wasm") {
-			t.Errorf("%s as an ordinary image has the ID %s", name, variant.ID)
+		variant, _, _ := packaged(t, opened, WasmImage)
+		if (variant.ID == digest.FromBytes(config)) != (name == "wasi/wasm") {
+			t.Errorf("%s as a container image has the ID %s", name, variant.ID)
 		}
 	}
 }
 
 func TestSpinApplicationStaysAsItIs(t *testing.T) {
 	config := []byte(`{"architecture":"wasm","os":"wasip1"}`)
-	variant, content, _ := packaged(t, foreignImage(t, ocispec.MediaTypeImageConfig, config, krustletLayerType, spinLayerType), WasmImage)
-	if !variant.Wasm.Spin || variant.ID != digest.FromBytes(config) || len(variant.Blobs) != 2 || content.Layers[1].MediaType != spinLayerType {
+	application := foreignImage(t, ocispec.MediaTypeImageConfig, config, krustletLayerType, spinLayerType)
+	variant, content, _ := packaged(t, application, WasmImage)
+	isSame := variant.ID == digest.FromBytes(config)
+	if !variant.Wasm.Spin || !isSame || len(variant.Blobs) != 2 || content.Layers[1].MediaType != spinLayerType {
 		t.Errorf("got %+v with %+v", variant, content.Layers)
 	}
 }
