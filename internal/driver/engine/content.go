@@ -7,11 +7,13 @@ import (
 	"io"
 	"io/fs"
 	"net"
+	"time"
 
 	contentapi "github.com/containerd/containerd/api/services/content/v1"
 	"github.com/opencontainers/go-digest"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/connectivity"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
 
@@ -41,7 +43,25 @@ func (e *Engine) Content(ctx context.Context, known digest.Digest) (_ *Content, 
 	}
 	e.contentMu.Unlock()
 	size, err = content.Size(ctx, known)
+	if problem.CodeOf(err) == problem.EngineUnreachable {
+		content.reconnect(ctx)
+		size, err = content.Size(ctx, known)
+	}
 	return content, size, err
+}
+
+// reconnect is for an engine that has restarted. By itself, gRPC waits up to two minutes before it tries again.
+func (c *Content) reconnect(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	c.connection.ResetConnectBackoff()
+	c.connection.Connect()
+	for {
+		state := c.connection.GetState()
+		if state == connectivity.Ready || !c.connection.WaitForStateChange(ctx, state) {
+			return
+		}
+	}
 }
 
 func (e *Engine) dialContent(ctx context.Context, known digest.Digest) (*Content, int64, error) {
