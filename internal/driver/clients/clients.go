@@ -27,9 +27,8 @@ type Clients struct {
 }
 
 type engines struct {
-	own    lazy[*engine.Engine] // The user's Docker or podman.
-	nodes  lazy[*engine.Engine] // Opened only if the target names another engine for the nodes.
-	images lazy[engine.Local]   // The same as own, unless the user has nerdctl.
+	own   lazy[*engine.Engine] // The user's Docker or podman.
+	nodes lazy[*engine.Engine] // Opened only if the target names another engine for the nodes.
 }
 
 // New connects to nothing yet.
@@ -73,17 +72,13 @@ func (c *Clients) NodeEngine(ctx context.Context) (*engine.Engine, error) {
 }
 
 // ImageEngine returns the engine that holds the user's images, which may be nerdctl.
+// A Nerdctl lists its images only once, so each call returns a new one. The caller closes neither kind.
 func (c *Clients) ImageEngine(ctx context.Context) (engine.Local, error) {
-	return c.engines.images.get(func() (engine.Local, error) { return engine.ChooseLocal(ctx, c.Engine) })
+	return engine.ChooseLocal(ctx, c.Engine)
 }
 
 // Close ends the connections to the engines, also for the clients that share them. A later use opens them again.
 func (c *Clients) Close() {
-	images, isOpen := c.engines.images.take()
-	_, isOwn := images.(*engine.Engine)
-	if isOpen && !isOwn {
-		images.Close()
-	}
 	for _, each := range []*lazy[*engine.Engine]{&c.engines.own, &c.engines.nodes} {
 		docker, isOpen := each.take()
 		if isOpen {
