@@ -33,6 +33,16 @@ var flagFor = []string{
 	"check the manifests' paths", "check --from-manifests",
 	"give the build file that", "give --from-build the file that",
 	"as from `helm template .`", "as in `helm template . | devload load --from-manifests -`",
+
+	// These phrases stand for a whole command, or for a flag with its value.
+	"give it one with Source.As", "give it one with --as NAME",
+	"or set Options.File", "or pass -f FILE",
+	"Target.Name gives", "`devload build --as NAME` gives",
+	"build it with `Options.Platforms = ", "run `devload build --platform ",
+	"load it with `Options.Platforms = ", "`devload load --platform ",
+	"with its own Options.Platforms and Options.Nodes", "with `devload build --load --platform OS/ARCH --nodes A,B`",
+	"manifests, load the images that they name", "manifests, use `devload load --from-manifests`",
+	"and load the images that it built", "and use `devload load --from-build`",
 }
 
 // withFlags rewrites a message of the library for a user of the command.
