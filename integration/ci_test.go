@@ -114,3 +114,22 @@ func TestLibraryExample(t *testing.T) {
 	name := strings.TrimPrefix(output(t, run), "pods can name ")
 	wantPodsToPrint(t, theLab.Cluster, name, "Hello from devload!", worker())
 }
+
+// The root package's example builds a project of the test's own, with the path to that project as its only change.
+func TestLibraryBuildsAndLoadsAProject(t *testing.T) {
+	t.Parallel()
+	p := newProject(t, "Hello from the library")
+	p.write("devload.yaml", "images: [{name: "+p.name+"}]")
+	source := strings.NewReplacer("package devload_test", "package main",
+		"examples/ci/devload.yaml", p.path("devload.yaml")).Replace(readFile(t, filepath.Join("..", "example_test.go")))
+	p.write("../main.go", source+"\nfunc main() { Example() }\n")
+	compile := p.with("CGO_ENABLED=0").program("go", "build", "-o", p.path("../example"), p.path("../main.go"))
+	compile.Dir = ".."
+	output(t, compile)
+
+	printed := p.shell("../example").wantStatus(0).stdout
+	name := strings.TrimSpace(strings.TrimPrefix(printed, "pods can name "))
+	wantPodsToPrint(t, theLab.Cluster, name, "Hello from the library", worker())
+	// The command finds the library's build in the record, and has nothing to send.
+	p.load("load").want(t, "present", 0)
+}

@@ -29,30 +29,31 @@ var (
 // printedBy names the commands that can print the messages of a folder or a file. The longest path counts.
 // The messages of a file that is not covered here may advise only what every command takes.
 var printedBy = map[string][]string{
-	"internal/cli/build.go":       {"build"},
-	"internal/cli/custombuild.go": {"build"},
-	"internal/cli/dev.go":         {"dev"},
-	"internal/cli/doctor.go":      {"doctor"},
-	"internal/cli/lastbuild.go":   onlyLoad,
-	"internal/cli/load.go":        onlyLoad,
-	"internal/cli/loadflags.go":   reachingNodes,
-	"internal/cli/sources.go":     onlyLoad,
-	"internal/app/project":        building,
-	"internal/app/doctor":         {"doctor"},
-	"internal/app/manifests":      onlyLoad,
-	"internal/driver/noderuntime": reachingNodes,
-	"internal/app/ownregistry":    {"registry up"},
-	"internal/driver/shell":       reachingNodes,
-	"internal/driver/registry":    loadingCommands,
-	"internal/app/rollout":        loadingCommands,
-	"internal/app/skaffold":       onlyLoad,
-	"pkg/build":                   building,
-	"pkg/detect/registry.go":      {"build", "dev", "load", "registry up", "registry status"},
-	"pkg/image":                   loadingCommands,
-	"pkg/image/open.go":           onlyLoad, // A build always has a name.
-	"pkg/loaders":                 reachingNodes,
-	"pkg/loaders/pull.go":         loadingCommands,
-	"pkg/loaders/wasm.go":         loadingCommands,
+	"internal/cli/build.go":               {"build"},
+	"internal/cli/dev.go":                 {"dev"},
+	"internal/cli/doctor.go":              {"doctor"},
+	"internal/cli/load.go":                onlyLoad,
+	"internal/cli/loadflags.go":           reachingNodes,
+	"internal/cli/sources.go":             onlyLoad,
+	"internal/app/project":                 building,
+	"internal/app/doctor":                 {"doctor"},
+	"internal/app/manifests":              onlyLoad,
+	"internal/driver/noderuntime":         reachingNodes,
+	"internal/app/ownregistry":            {"registry up"},
+	"internal/driver/shell":               reachingNodes,
+	"internal/driver/registry":            loadingCommands,
+	"internal/app/rollout":                loadingCommands,
+	"internal/app/skaffold":               onlyLoad,
+	"internal/app/session/batch.go":       {"build"}, // dev renames nothing.
+	"internal/app/session/custombuild.go": {"build"},
+	"internal/app/session/load.go":        onlyLoad,
+	"pkg/build":                           building,
+	"pkg/detect/registry.go":              {"build", "dev", "load", "registry up", "registry status"},
+	"pkg/image":                           loadingCommands,
+	"pkg/image/open.go":                   onlyLoad, // A build always has a name.
+	"pkg/loaders":                         reachingNodes,
+	"pkg/loaders/pull.go":                 loadingCommands,
+	"pkg/loaders/wasm.go":                 loadingCommands,
 }
 
 // answers matches the words with which a message names a flag that the user has passed, which is no advice.
@@ -162,7 +163,8 @@ func commandsThatPrint(file string) []string {
 // message is a string literal of several words.
 type message struct {
 	position token.Position
-	text     string
+	text     string // As the command prints it.
+	written  string // As it is in the source.
 }
 
 // tableOfFlags is checked through the messages that it rewrites.
@@ -198,7 +200,7 @@ func messagesInFile(t *testing.T, file string, source []byte) (messages []messag
 		literal, isLiteral := node.(*ast.BasicLit)
 		if isLiteral && literal.Kind == token.STRING && strings.Contains(literal.Value, " ") {
 			text, _ := strconv.Unquote(literal.Value) // The parser has accepted it.
-			messages = append(messages, message{positions.Position(literal.Pos()), withFlags(text)})
+			messages = append(messages, message{positions.Position(literal.Pos()), withFlags(text), text})
 		}
 		return !isHelp(node)
 	})

@@ -30,8 +30,9 @@ func (c *console) animate(draw func(*bars)) {
 	}
 	if c.bars == nil {
 		c.bars = &bars{
-			Progress: mpb.New(mpb.WithOutput(c.streams.Err), mpb.WithWidth(30), mpb.WithRefreshRate(100*time.Millisecond)),
-			byNode:   map[string]*mpb.Bar{},
+			Progress: mpb.New(mpb.WithOutput(c.streams.Err), mpb.WithWidth(30),
+				mpb.WithRefreshRate(100*time.Millisecond)),
+			byNode: map[string]*mpb.Bar{},
 		}
 	}
 	draw(c.bars)
@@ -60,8 +61,8 @@ func (c *console) notePrompt(event loaders.Event) {
 	}
 }
 
-// showEvent renders a load's events.
-func (c *console) showEvent(event loaders.Event) {
+// OnEvent renders steps, warnings and progress.
+func (c *console) OnEvent(event loaders.Event) {
 	switch event.Kind {
 	case loaders.Warning:
 		c.warn("%s", event.Text)
@@ -72,7 +73,7 @@ func (c *console) showEvent(event loaders.Event) {
 		c.notePrompt(event)
 		c.detail("%-8s %7s  %s", event.Text, formatDuration(event.Took), event.Node)
 	case loaders.Note:
-		c.detail("%-16s  %s: %s", "note", event.Node, withFlags(event.Text))
+		c.detail("%-16s  %s: %s", "note", event.Node, c.rewrite(event.Text))
 	case loaders.Progress:
 		c.animate(func(b *bars) { b.showTransfer(event) })
 	}
@@ -87,7 +88,8 @@ func (b *bars) showTransfer(event loaders.Event) {
 			}
 			return formatSize(s.Current) + " of " + formatSize(s.Total)
 		})
-		bar = b.AddBar(0, mpb.PrependDecorators(decor.Name(printable(event.Node), decor.WCSyncSpaceR)), mpb.AppendDecorators(state))
+		name := decor.Name(printable(event.Node), decor.WCSyncSpaceR)
+		bar = b.AddBar(0, mpb.PrependDecorators(name), mpb.AppendDecorators(state))
 		b.byNode[event.Node], b.all = bar, append(b.all, bar)
 	}
 	bar.SetTotal(event.Total, false)

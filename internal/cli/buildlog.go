@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"regexp"
 	"strings"
+
+	"github.com/devload/devload/internal/app/session"
 )
 
 // keptLines of a quiet build are shown if it fails.
@@ -19,7 +21,8 @@ type buildLog struct {
 	lines   []string
 }
 
-func (c *console) newBuildLog(name string) *buildLog {
+// OnBuildStart shows a spinner with the builder's latest line.
+func (c *console) OnBuildStart(name string) session.BuildLog {
 	log := &buildLog{console: c, name: name}
 	log.status, log.done = c.spin("building " + name)
 	return log
@@ -52,7 +55,9 @@ func (l *buildLog) add(line string) {
 	l.lines = append(l.lines[max(0, len(l.lines)+1-keptLines):], line)
 }
 
-func (l *buildLog) showFailure() {
+func (l *buildLog) Succeeded() { l.done() }
+
+func (l *buildLog) Failed() {
 	l.done()
 	l.add(string(l.partial))
 	for _, line := range l.lines {

@@ -2,18 +2,15 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"io"
 	"os"
 	"strconv"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"github.com/devload/devload/internal/driver/kube"
-	"github.com/devload/devload/pkg/detect"
 	"github.com/devload/devload/pkg/loaders"
 )
 
@@ -42,7 +39,8 @@ func TestScripts(t *testing.T) {
 
 func TestMain(m *testing.M) {
 	testscript.Main(m, map[string]func(){"devload-main": func() {
-		os.Exit(Run(context.Background(), os.Args[1:], Streams{os.Stdin, os.Stdout, os.Stderr})) //nolint:forbidigo // This is the program's main.
+		status := Run(context.Background(), os.Args[1:], Streams{os.Stdin, os.Stdout, os.Stderr})
+		os.Exit(status) //nolint:forbidigo // This is the program's main.
 	}})
 }
 
@@ -59,20 +57,11 @@ func TestInterruptHasItsOwnStatus(t *testing.T) {
 
 func TestForeignTextCannotControlTheTerminal(t *testing.T) {
 	const hostile = "a\x1b[2J\u009b\x07\r\u202eb"
-	for _, shown := range []string{printable(hostile), encode(nil, map[string]string{"name": hostile})} {
+	encoded := newConsole(Streams{}, &globals{}).encode(nil, map[string]string{"name": hostile})
+	for _, shown := range []string{printable(hostile), encoded} {
 		if strings.ContainsAny(shown, "\x1b\u009b\x07\r\u202e") || !strings.Contains(shown, "[2J") {
 			t.Errorf("shown as %q", shown)
 		}
-	}
-}
-
-func TestInterruptEndsDevsWaitForTheCluster(t *testing.T) {
-	ctx, cancel := context.WithCancel(t.Context())
-	cancel()
-	a := &app{globals: globals{wait: 2 * time.Second, target: detect.Options{Kubeconfig: t.TempDir() + "/absent"}}}
-	a.console = newConsole(Streams{}, &a.globals)
-	if _, err := (&devSession{app: a}).buildAndLoad(ctx, nil); !errors.Is(err, context.Canceled) {
-		t.Errorf("it ended with %v", err)
 	}
 }
 
@@ -83,7 +72,8 @@ func TestNamespaceFlagBeatsTheVariableForAll(t *testing.T) {
 		a.console = newConsole(Streams{}, &a.globals)
 		root := a.rootCommand()
 		root.SetArgs(strings.Fields(line))
-		if err := root.Execute(); err != nil || a.scope(&kube.Client{Namespace: "default"}) != want {
+		err := root.Execute()
+		if err != nil || a.sessionOptions(loadFlags{}).Scope(&kube.Client{Namespace: "default"}) != want {
 			t.Errorf("%s: got %v and %+v, want the namespace %q", line, err, a.globals, want)
 		}
 	}
@@ -94,7 +84,8 @@ func TestTimeoutEndsTheWaitForStandardInput(t *testing.T) {
 	defer writer.Close()
 	for _, flag := range []string{"--from-manifests=-", "--from-build=-", "-"} {
 		var errs strings.Builder
-		status := Run(t.Context(), []string{"load", flag, "--timeout=10ms", "--kubeconfig", t.TempDir() + "/absent"}, Streams{In: silent, Out: io.Discard, Err: &errs})
+		args := []string{"load", flag, "--timeout=10ms", "--kubeconfig", t.TempDir() + "/absent"}
+		status := Run(t.Context(), args, Streams{In: silent, Out: io.Discard, Err: &errs})
 		if status != 1 || !strings.Contains(errs.String(), "not done within 10ms") {
 			t.Errorf("%s: status %d with %s", flag, status, &errs)
 		}
@@ -102,7 +93,8 @@ func TestTimeoutEndsTheWaitForStandardInput(t *testing.T) {
 }
 
 func TestDryRunSaysThatOnlyANameWouldMove(t *testing.T) {
-	got := describeOutcome(loaders.NodeReport{Status: loaders.Skipped, Reason: "dry run", ID: "sha256:1", LayersPresent: 2})
+	node := loaders.NodeReport{Status: loaders.Skipped, Reason: "dry run", ID: "sha256:1", LayersPresent: 2}
+	got := describeOutcome(node)
 	if want := "dry run: would send 0 B; 2 layers already there"; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}

@@ -22,7 +22,8 @@ func (a *app) registerCompletions(command *cobra.Command) {
 	}
 	for flag, complete := range map[string]cobra.CompletionFunc{
 		"context": a.completeContexts, "allow-context": a.completeContexts, "nodes": a.completeNodes,
-		"via": fixed(routeNames()...), "output": fixed("json", "ref"), "missing": fixed("skip", "fail", "pull"), "wasm-format": fixed("image", "cncf", "krustlet"),
+		"via": fixed(routeNames()...), "output": fixed("json", "ref"), "missing": fixed("skip", "fail", "pull"),
+		"wasm-format": fixed("image", "cncf", "krustlet"),
 	} {
 		_ = command.RegisterFlagCompletionFunc(flag, complete) // The command lacks the flag, or has inherited it.
 	}
@@ -35,7 +36,8 @@ func (a *app) completeContexts(*cobra.Command, []string, string) ([]string, cobr
 	return kube.Contexts(a.target.Kubeconfig), cobra.ShellCompDirectiveNoFileComp
 }
 
-func (a *app) completeNodes(command *cobra.Command, _ []string, typed string) (names []string, _ cobra.ShellCompDirective) {
+func (a *app) completeNodes(command *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
+	var names []string
 	ctx, cancel := context.WithTimeout(command.Context(), completionTimeout)
 	defer cancel()
 	if cluster, err := detect.Detect(ctx, a.target); err == nil {
@@ -46,7 +48,8 @@ func (a *app) completeNodes(command *cobra.Command, _ []string, typed string) (n
 	return names, cobra.ShellCompDirectiveNoFileComp
 }
 
-func completeEngineImages(command *cobra.Command, _ []string, typed string) (names []string, _ cobra.ShellCompDirective) {
+func completeEngineImages(command *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
+	var names []string
 	ctx, cancel := context.WithTimeout(command.Context(), completionTimeout)
 	defer cancel()
 	if docker, err := engine.ConnectLocal(ctx); err == nil {

@@ -34,6 +34,7 @@ type console struct {
 	failure   error  // The first failure to write a result.
 
 	noticed map[string]time.Time // When each notice was last shown.
+	quoted  []string             // Pods' own words in the results, which are never rewritten.
 }
 
 func newConsole(streams Streams, flags *globals) *console {
@@ -70,7 +71,7 @@ func (c *console) note(format string, args ...any) {
 }
 
 func (c *console) warn(format string, args ...any) {
-	c.note("warning: %s", withFlags(fmt.Sprintf(format, args...)))
+	c.note("warning: %s", c.rewrite(fmt.Sprintf(format, args...)))
 }
 
 // noticeInterval keeps the many requests that wait for one server from each saying so.
@@ -85,7 +86,7 @@ func (c *console) showNotice(news notice.Notice) {
 	}
 	c.mu.Unlock()
 	if due && !c.flags.quiet {
-		c.note("%s", news.Text)
+		c.note("%s", c.rewrite(news.Text))
 	}
 }
 
@@ -109,11 +110,12 @@ func (c *console) result(write func(to io.Writer)) {
 	if c.flags.output != outputText || c.flags.quiet {
 		return
 	}
-	var text bytes.Buffer
-	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
-	write(table)
+	var text, aligned bytes.Buffer
+	write(&text)
+	table := tabwriter.NewWriter(&aligned, 0, 0, 2, ' ', 0)
+	fmt.Fprint(table, c.rewrite(text.String()))
 	_ = table.Flush() // A Buffer cannot fail.
-	c.write(printable(withFlags(text.String())))
+	c.write(printable(aligned.String()))
 }
 
 // line prints one line of results, from any goroutine.
@@ -133,23 +135,24 @@ func (c *console) ref(reference image.Name) {
 func (c *console) finish(err error) error {
 	c.stopBars()
 	if c.flags.output == outputJSON {
-		c.write(encode(err, c.document, c.extra))
+		c.write(c.encode(err, c.document, c.extra))
 	}
 	if err == nil {
 		err = c.failure
 	}
 	if err != nil {
-		c.showError(err)
+		c.OnError(err)
 	}
 	return err
 }
 
-func (c *console) showError(err error) {
-	c.note("devload: %s", strings.ReplaceAll(withFlags(err.Error()), "\n", "\n  "))
+// OnError prints an error, whether or not it ends the command.
+func (c *console) OnError(err error) {
+	c.note("devload: %s", strings.ReplaceAll(c.rewrite(err.Error()), "\n", "\n  "))
 }
 
 // encode adds the error's fields to the document's own.
-func encode(failure error, documents ...any) string {
+func (c *console) encode(failure error, documents ...any) string {
 	var fields [][]byte
 	add := func(object any) {
 		if data, err := json.Marshal(object); err == nil && len(data) > len("{}") && data[0] == '{' {
@@ -163,10 +166,11 @@ func encode(failure error, documents ...any) string {
 		add(map[string]string{"error": failure.Error(), "errorCode": string(problem.CodeOf(failure))})
 	}
 	var indented bytes.Buffer
-	_ = json.Indent(&indented, fmt.Appendf(nil, "{%s}\n", bytes.Join(fields, []byte(","))), "", "  ") // It was just marshalled.
+	joined := fmt.Appendf(nil, "{%s}\n", bytes.Join(fields, []byte(",")))
+	_ = json.Indent(&indented, joined, "", "  ") // It was just marshalled.
 	// JSON escapes the control codes below the space, but not these.
 	var escaped strings.Builder
-	for _, r := range withFlags(indented.String()) {
+	for _, r := range c.rewriteJSON(indented.String()) {
 		if r >= 0x7f && (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)) {
 			fmt.Fprintf(&escaped, `\u%04x`, r)
 		} else {

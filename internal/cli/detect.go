@@ -39,32 +39,35 @@ func (a *app) detectCommand() *cobra.Command {
 		Args:    cobra.NoArgs,
 		RunE:    func(command *cobra.Command, _ []string) error { return a.runDetect(command.Context(), flags) },
 	}
-	flags.registerAccess(command.Flags(), usualPatience)
+	flags.registerAccess(command.Flags(), usualStallTimeout)
 	return command
 }
 
 func (a *app) runDetect(ctx context.Context, flags loadFlags) error {
-	found := &detection{ClusterReport: loaders.ClusterReport{Type: detect.Unknown}, Evidence: []string{}, Nodes: []detectedNode{}}
+	found := &detection{Evidence: []string{}, Nodes: []detectedNode{}}
+	found.Type = detect.Unknown
 	a.document = found
 	if err := flags.needNodes(); err != nil {
 		return err
 	}
-	cluster, err := a.findCluster(ctx)
+	s := a.newSession(flags)
+	defer s.Close()
+	cluster, err := s.Cluster(ctx)
 	if err != nil {
 		return err
 	}
 	found.ClusterReport = loaders.ClusterReport{Type: cluster.Type, Name: cluster.Name, Context: cluster.Context}
 	found.Evidence = append(found.Evidence, cluster.Evidence...)
-	loader, err := a.connect(ctx, cluster, flags.Options)
+	routes, err := s.CheckRoutes(ctx)
 	if err != nil {
 		return err
 	}
-	defer loader.Close()
 	var failures []error
 	var refusal error
-	for i, access := range loader.Check(ctx) {
+	for i, access := range routes {
 		node := cluster.Nodes[i]
-		entry := detectedNode{Name: node.Name, Platform: platforms.Format(node.Platform), Runtime: node.Runtime, Route: cmp.Or(access.Route.String(), "none")}
+		entry := detectedNode{Name: node.Name, Platform: platforms.Format(node.Platform), Runtime: node.Runtime}
+		entry.Route = cmp.Or(access.Route.String(), "none")
 		if access.Err != nil {
 			entry.Error = access.Err.Error()
 		}

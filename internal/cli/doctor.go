@@ -5,23 +5,18 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
-	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/devload/devload/internal/app/doctor"
-	"github.com/devload/devload/internal/app/local"
 	"github.com/devload/devload/internal/base/problem"
-	"github.com/devload/devload/internal/driver/kube"
 	"github.com/devload/devload/pkg/detect"
 )
 
-// doctorPatience is how long a node may keep a diagnosis waiting.
-const doctorPatience = 10 * time.Second
+// doctorStallTimeout is how long a node may keep a diagnosis waiting.
+const doctorStallTimeout = 10 * time.Second
 
 func (a *app) doctorCommand() *cobra.Command {
 	var flags loadFlags
@@ -38,7 +33,7 @@ func (a *app) doctorCommand() *cobra.Command {
 			return a.runDoctor(command.Context(), flags, args)
 		},
 	}
-	flags.registerAccess(command.Flags(), doctorPatience)
+	flags.registerAccess(command.Flags(), doctorStallTimeout)
 	return command
 }
 
@@ -47,6 +42,13 @@ func (a *app) runDoctor(ctx context.Context, flags loadFlags, args []string) err
 	a.document = map[string][]doctor.Finding{"findings": append([]doctor.Finding{}, findings...)}
 	if err != nil || ctx.Err() != nil {
 		return cmp.Or(context.Cause(ctx), err)
+	}
+	errorCount := 0
+	for _, finding := range findings {
+		a.keepVerbatim(finding.Quoted)
+		if finding.Severity == doctor.Error {
+			errorCount++
+		}
 	}
 	a.result(func(to io.Writer) {
 		for _, finding := range findings {
@@ -60,8 +62,8 @@ func (a *app) runDoctor(ctx context.Context, flags loadFlags, args []string) err
 			fmt.Fprintln(to, "No findings")
 		}
 	})
-	if errors := slices.DeleteFunc(slices.Clone(findings), func(f doctor.Finding) bool { return f.Severity != doctor.Error }); len(errors) > 0 {
-		return problem.Findings.Errorf("found %s", count(len(errors), "error"))
+	if errorCount > 0 {
+		return problem.Findings.Errorf("found %s", count(errorCount, "error"))
 	}
 	return nil
 }
@@ -70,25 +72,13 @@ func (a *app) diagnose(ctx context.Context, flags loadFlags, args []string) ([]d
 	if err := flags.needNodes(); err != nil {
 		return nil, err
 	}
-	s, err := a.reach(ctx, flags)
-	if code := problem.CodeOf(err); code == problem.ClusterUnreachable || code == problem.EngineUnreachable {
-		return []doctor.Finding{doctor.Unreachable("cluster", doctor.Error, err)}, nil
+	var pod *string
+	if len(args) > 0 {
+		pod = &args[0]
 	}
-	if err != nil {
-		return nil, err
-	}
-	defer s.loader.Close()
-	patient := doctor.Patient{Cluster: s.cluster, Loader: s.loader, API: s.api, OnlyPods: len(args) > 0}
-	patient.AccessFlags = a.accessFlags(flags)
-	patient.ViaPod = flags.Via == detect.ViaPod
-	patient.Pods, err = a.podsToExamine(ctx, s.api, args)
-	if err != nil {
-		return nil, err
-	}
-	here := local.List(ctx, a.recordedBuilds())
-	defer here.Close()
-	patient.Local, patient.NoEngine = here, here.NoEngine
-	return doctor.Examine(ctx, patient), nil
+	s := a.newSession(flags)
+	defer s.Close()
+	return s.Diagnose(ctx, pod, a.accessFlags(flags))
 }
 
 // accessFlags spells out the flags without which a printed fix would not reach the nodes as this run did.
@@ -106,36 +96,11 @@ func (a *app) accessFlags(flags loadFlags) []string {
 	for _, name := range a.allowedContexts {
 		add("--allow-context", name)
 	}
-	if flags.StallTimeout > usualPatience {
+	if flags.StallTimeout > usualStallTimeout {
 		add("--stall-timeout", flags.StallTimeout.String())
 	}
 	if flags.Via == detect.ViaPod {
 		add("--namespace", a.namespace) // It says where the pods may run.
 	}
 	return words
-}
-
-func (a *app) podsToExamine(ctx context.Context, api *kube.Client, args []string) ([]corev1.Pod, error) {
-	switch {
-	case api == nil && len(args) > 0:
-		return nil, problem.Usage.Errorf("a pod is read from the API server, which --cluster does without; use --context")
-	case api == nil:
-		return nil, nil
-	case len(args) == 0:
-		pods, err := kube.Pods.List(ctx, api, a.namespace, kube.Selector{})
-		if apierrors.IsForbidden(err) && a.namespace == "" {
-			return kube.Pods.List(ctx, api, api.Namespace, kube.Selector{})
-		}
-		return pods, err
-	}
-	// POD, pod/POD, or a finding's subject, pod/NAMESPACE/POD.
-	namespace, name := a.scope(api), strings.TrimPrefix(args[0], "pod/")
-	if before, after, both := strings.Cut(name, "/"); both {
-		namespace, name = before, after
-	}
-	pods, err := kube.Pods.List(ctx, api, namespace, kube.Selector{Fields: "metadata.name=" + name})
-	if err == nil && len(pods) == 0 {
-		err = problem.Usage.Errorf("there is no pod %q; check -n, or pass -A", args[0])
-	}
-	return pods, err
 }

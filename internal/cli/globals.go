@@ -32,13 +32,18 @@ type globals struct {
 }
 
 func (g *globals) register(flags *pflag.FlagSet) {
-	flags.StringVar(&g.target.Kubeconfig, "kubeconfig", "", "the kubeconfig `FILE` (default: KUBECONFIG, or ~/.kube/config)")
+	flags.StringVar(&g.target.Kubeconfig, "kubeconfig", "",
+		"the kubeconfig `FILE` (default: KUBECONFIG, or ~/.kube/config)")
 	flags.StringVar(&g.target.Context, "context", "", "the kubeconfig's context `NAME` (default: the current one)")
-	flags.StringVar(&g.target.Cluster, "cluster", "", "find the nodes of `kind/NAME` or k3d/NAME through the engine, with no kubeconfig")
-	flags.StringVar(&g.target.NodeEngine, "node-engine", "", "the `ADDRESS` or Docker context of the engine that runs the nodes (default: the images' engine)")
-	flags.StringArrayVar(&g.allowedContexts, "allow-context", nil, "let this run write to the cluster of context `NAME`, though it is not on this machine")
+	flags.StringVar(&g.target.Cluster, "cluster", "",
+		"find the nodes of `kind/NAME` or k3d/NAME through the engine, with no kubeconfig")
+	flags.StringVar(&g.target.NodeEngine, "node-engine", "",
+		"the `ADDRESS` or Docker context of the engine that runs the nodes (default: the images' engine)")
+	flags.StringArrayVar(&g.allowedContexts, "allow-context", nil,
+		"let this run write to the cluster of context `NAME`, though it is not on this machine")
 	flags.StringVar(&g.sshUser, "ssh-user", "", "log in to nodes as `USER`")
-	flags.StringVarP(&g.namespace, "namespace", "n", "", "the `NAMESPACE` of workloads and short-lived pods (default: the context's)")
+	flags.StringVarP(&g.namespace, "namespace", "n", "",
+		"the `NAMESPACE` of workloads and short-lived pods (default: the context's)")
 	flags.BoolVarP(&g.allNamespaces, "all-namespaces", "A", false, "take workloads and pods from every namespace")
 	flags.DurationVar(&g.wait, "wait", 0, "wait up to this `DURATION` for a cluster that is still starting")
 	flags.Lookup("wait").NoOptDefVal = defaultWait.String()
@@ -49,8 +54,9 @@ func (g *globals) register(flags *pflag.FlagSet) {
 	flags.DurationVar(&g.timeout, "timeout", 0, "give up after this `DURATION`, such as 90s (default: never)")
 }
 
-// settle refuses empty values: a variable that a script forgot to set must not choose the default.
-func (g *globals) settle(command *cobra.Command) (err error) {
+// complete fills in the flags from the environment, and refuses empty values:
+// a variable that a script forgot to set must not choose the default.
+func (g *globals) complete(command *cobra.Command) (err error) {
 	if err := g.readEnvironment(command.Root().PersistentFlags()); err != nil {
 		return err
 	}
@@ -70,7 +76,8 @@ func variableOf(flag string) string {
 	return "DEVLOAD_" + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
 }
 
-// readEnvironment fills in the flags that were not given. A cluster or namespace chosen on the command line beats a variable.
+// readEnvironment fills in the flags that were not given.
+// A cluster or namespace chosen on the command line beats a variable.
 func (g *globals) readEnvironment(flags *pflag.FlagSet) (err error) {
 	byEngine, byKubeconfig := flags.Changed("cluster"), flags.Changed("context") || flags.Changed("kubeconfig")
 	flags.VisitAll(func(flag *pflag.Flag) {
@@ -86,7 +93,8 @@ func (g *globals) readEnvironment(flags *pflag.FlagSet) (err error) {
 			err = cmp.Or(err, flag.Value.Set(flag.NoOptDefVal))
 		case value != "":
 			if setErr := flag.Value.Set(value); setErr != nil {
-				err = problem.Usage.Errorf("%s=%q is not a value for --%s: %w", variableOf(flag.Name), value, flag.Name, setErr)
+				err = problem.Usage.Errorf("%s=%q is not a value for --%s: %w",
+					variableOf(flag.Name), value, flag.Name, setErr)
 			}
 		}
 	})

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -11,10 +10,7 @@ import (
 	"github.com/docker/go-units"
 	"github.com/spf13/cobra"
 
-	"github.com/devload/devload/internal/app/local"
-	"github.com/devload/devload/internal/app/prune"
-	"github.com/devload/devload/internal/base/problem"
-	"github.com/devload/devload/pkg/loaders"
+	"github.com/devload/devload/internal/app/session"
 )
 
 func (a *app) imagesCommand() *cobra.Command {
@@ -30,36 +26,18 @@ func (a *app) imagesCommand() *cobra.Command {
 	return command
 }
 
-type listedBuild struct {
-	prune.Build
-	// Local is "same" or "differs", by what this machine has under its name, or "absent".
-	Local string `json:"local"`
-}
-
 func (a *app) runImages(ctx context.Context, flags loadFlags) error {
 	a.warnOfRegistryRoute(flags)
-	s, err := a.reach(ctx, flags)
-	if err != nil {
+	s := a.newSession(flags)
+	defer s.Close()
+	listed, err := s.Images(ctx)
+	if listed == nil {
 		return err
 	}
-	defer s.loader.Close()
-	var use prune.Use
-	if s.api == nil {
-		a.warn("without the API server, no image shows as in use")
-	} else if use, err = prune.ReadUse(ctx, s.api); err != nil {
-		return err
+	for _, each := range listed {
+		a.ref(each.Ref)
 	}
-	here := local.List(ctx, a.recordedBuilds())
-	defer here.Close()
-	inventories, err := inventoriesOf(ctx, s)
-	listed := []listedBuild{}
-	for _, node := range inventories {
-		for _, build := range prune.Builds(node, use) {
-			listed = append(listed, listedBuild{build, compareLocal(ctx, here, build)})
-			a.ref(build.Ref)
-		}
-	}
-	a.document = map[string][]listedBuild{"images": listed}
+	a.document = map[string][]session.ListedBuild{"images": listed}
 	a.result(func(to io.Writer) {
 		fmt.Fprintln(to, "NODE\tIMAGE\tID\tSIZE\tAGE\tSTATE\tIN USE\tLOCAL")
 		for _, each := range listed {
@@ -69,47 +47,25 @@ func (a *app) runImages(ctx context.Context, flags loadFlags) error {
 	return err
 }
 
-func compareLocal(ctx context.Context, here *local.Images, build prune.Build) string {
-	state := "absent"
-	for name := range here.Names {
-		if name.Repository() != build.Ref.Repository() || len(build.Names) > 0 && name != build.Names[0] {
-			continue
-		}
-		if here.Matches(ctx, name, build.ID.String(), build.Ref) {
-			return "same"
-		}
-		state = "differs"
+func printBuild(to io.Writer, listed session.ListedBuild) {
+	name, age, state := listed.Ref, "-", "current"
+	if len(listed.Names) > 0 {
+		name = listed.Names[0]
 	}
-	return state
-}
-
-func printBuild(to io.Writer, build listedBuild) {
-	name, age, state := build.Ref, "-", "current"
-	if len(build.Names) > 0 {
-		name = build.Names[0]
+	if !listed.Loaded.IsZero() {
+		age = strings.ToLower(units.HumanDuration(time.Since(listed.Loaded)))
 	}
-	if !build.Loaded.IsZero() {
-		age = strings.ToLower(units.HumanDuration(time.Since(build.Loaded)))
-	}
-	if build.Superseded {
+	if listed.Superseded {
 		state = "superseded"
 	}
-	if build.Pinned {
+	if listed.Pinned {
 		state += ", pinned"
 	}
-	fmt.Fprintf(to, "%s\t%s\t%.12s\t%s\t%s\t%s\t%s\t%s\n", build.Node, name.Short(), strings.TrimPrefix(build.ID.String(), "sha256:"),
-		formatSize(build.Size), age, state, map[bool]string{true: "yes", false: "no"}[build.InUse], build.Local)
-}
-
-// inventoriesOf returns those of the nodes that answered, and the failures of the rest.
-func inventoriesOf(ctx context.Context, s *site) (answered []loaders.Inventory, _ error) {
-	var failures []error
-	for _, node := range s.loader.Inventories(ctx) {
-		if node.Err != nil {
-			failures = append(failures, fmt.Errorf("list the images on %s: %w", node.Node, node.Err))
-		} else {
-			answered = append(answered, node)
-		}
+	inUse := "no"
+	if listed.InUse {
+		inUse = "yes"
 	}
-	return answered, problem.NodeFailed.Default(errors.Join(failures...))
+	id := strings.TrimPrefix(listed.ID.String(), "sha256:")
+	fmt.Fprintf(to, "%s\t%s\t%.12s\t%s\t%s\t%s\t%s\t%s\n",
+		listed.Node, name.Short(), id, formatSize(listed.Size), age, state, inUse, listed.Local)
 }

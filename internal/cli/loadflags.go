@@ -20,8 +20,8 @@ import (
 	"github.com/devload/devload/pkg/loaders"
 )
 
-// usualPatience is how long a node may make no progress.
-const usualPatience = time.Minute
+// usualStallTimeout is how long a node may make no progress.
+const usualStallTimeout = time.Minute
 
 // loadFlags are shared by the commands that load.
 type loadFlags struct {
@@ -29,15 +29,13 @@ type loadFlags struct {
 	rollout rollout.Mode
 	prunes  bool
 	keep    int
-	// exactTags keeps a rollout to the very names that are loaded, since manifests also name third parties' images.
-	exactTags bool
 }
 
 // registerAccess adds the flags that the routes advise when they fail, so every command that reaches nodes needs them.
-// The command gives up on a silent node after patience, unless the user sets another time.
-func (f *loadFlags) registerAccess(flags *pflag.FlagSet, patience time.Duration) {
+// The command gives up on a silent node after stallTimeout, unless the user sets another time.
+func (f *loadFlags) registerAccess(flags *pflag.FlagSet, stallTimeout time.Duration) {
 	flags.Var((*viaFlag)(&f.Via), "via", "force one route: "+strings.Join(routeNames(), ", "))
-	flags.DurationVar(&f.StallTimeout, "stall-timeout", patience,
+	flags.DurationVar(&f.StallTimeout, "stall-timeout", stallTimeout,
 		"give up on a node that makes no progress for this `DURATION`")
 	flags.StringVar(&f.Wasm.KrustletDataDir, "krustlet-data-dir", "",
 		"krustlet's data `FOLDER` (default: KRUSTLET_DATA_DIR, its config file, or ~/.krustlet)")
@@ -46,7 +44,7 @@ func (f *loadFlags) registerAccess(flags *pflag.FlagSet, patience time.Duration)
 // registerRoute adds the choice of nodes to the flags of registerAccess.
 func (f *loadFlags) registerRoute(flags *pflag.FlagSet) {
 	flags.StringSliceVar(&f.Nodes, "nodes", nil, "only the nodes `A,B` (default: all)")
-	f.registerAccess(flags, usualPatience)
+	f.registerAccess(flags, usualStallTimeout)
 }
 
 // needNodes refuses the one route that never reaches a node, for a command that has to.
@@ -65,11 +63,12 @@ func (a *app) warnOfRegistryRoute(flags loadFlags) {
 }
 
 func (f *loadFlags) registerKeep(flags *pflag.FlagSet, usage string) {
-	flags.Func("keep", usage, func(value string) (err error) {
-		if f.keep, err = strconv.Atoi(value); err != nil || f.keep < 0 {
+	flags.Func("keep", usage, func(value string) error {
+		keep, err := strconv.Atoi(value)
+		if err != nil || keep < 0 {
 			return errors.New("it must be a count, such as 0 or 3")
 		}
-		f.prunes = true
+		f.keep, f.prunes = keep, true
 		return nil
 	})
 }
@@ -78,36 +77,53 @@ func (f *loadFlags) register(flags *pflag.FlagSet) {
 	f.registerRoute(flags)
 	f.registerKeep(flags, "prune as well, keeping the `N` newest superseded builds of each image")
 	flags.BoolVar(&f.Pin, "pin", false, "shield the image from the kubelet's collector; the pin moves with the tag")
-	flags.Func("registry", "the registry to push to, as `HOST[/PREFIX]`, or auto for the cluster's; it also lets --via auto fall back to it", func(value string) (err error) {
-		if f.Registry.Fallback = true; value != viaAuto {
-			f.Registry.Push, err = registryAddress(value)
-		}
-		return err
-	})
-	flags.Func("registry-from-nodes", "that registry's `HOST[/PREFIX]` for pods, if it differs", func(value string) (err error) {
-		f.Registry.Pull, err = registryAddress(value)
-		return err
-	})
-	flags.Func("registry-ca", "trust the CA in this PEM `FILE` for registries", func(path string) (err error) {
-		f.Registry.CA, err = os.ReadFile(path)
-		return err
-	})
-	flags.BoolVar(&f.Registry.PlainHTTP, "registry-plain-http", false, "allow plain HTTP to a registry that is not on loopback")
-	flags.StringVar(&f.Wasm.RuntimeClass, "runtime-class", "", "package wasm for the RuntimeClass `NAME`, where a node has several")
-	flags.Func("wasm-format", "package wasm as `FORMAT` (image, cncf or krustlet), also for nodes with no wasm runtime", func(value string) error {
-		if f.Wasm.Format = image.WasmFormat(value); !slices.Contains([]image.WasmFormat{image.WasmImage, image.WasmCNCF, image.WasmKrustlet}, f.Wasm.Format) {
-			return errors.New("it must be image, cncf or krustlet")
-		}
-		return nil
-	})
-	flags.Func("rollout", "point workloads at the new image and wait for them; =restart keeps their tag", func(value string) error {
-		if f.rollout = rollout.Mode(value); f.rollout != rollout.Pin && f.rollout != rollout.Restart {
-			return errors.New("write --rollout or --rollout=restart")
-		}
-		return nil
-	})
-	flags.Lookup("rollout").NoOptDefVal = string(rollout.Pin)
+	flags.Func("registry", "the registry to push to, as `HOST[/PREFIX]`, or auto for the cluster's; "+
+		"it also lets --via auto fall back to it", f.setRegistry)
+	flags.Func("registry-from-nodes", "that registry's `HOST[/PREFIX]` for pods, if it differs", f.setRegistryFromNodes)
+	flags.Func("registry-ca", "trust the CA in this PEM `FILE` for registries", f.setRegistryCA)
+	flags.BoolVar(&f.Registry.PlainHTTP, "registry-plain-http", false,
+		"allow plain HTTP to a registry that is not on loopback")
+	flags.StringVar(&f.Wasm.RuntimeClass, "runtime-class", "",
+		"package wasm for the RuntimeClass `NAME`, where a node has several")
+	flags.Func("wasm-format",
+		"package wasm as `FORMAT` (image, cncf or krustlet), also for nodes with no wasm runtime", f.setWasmFormat)
+	flags.Func("rollout", "point workloads at the new image and wait for them; =restart keeps their tag", f.setRollout)
+	flags.Lookup("rollout").NoOptDefVal = string(rollout.SetImage)
 	flags.BoolVar(&f.DryRun, "dry-run", false, "show what would be sent, and write nothing to the nodes")
+}
+
+func (f *loadFlags) setRegistry(value string) (err error) {
+	f.Registry.Fallback = true
+	if value != viaAuto {
+		f.Registry.Push, err = registryAddress(value)
+	}
+	return err
+}
+
+func (f *loadFlags) setRegistryFromNodes(value string) (err error) {
+	f.Registry.Pull, err = registryAddress(value)
+	return err
+}
+
+func (f *loadFlags) setRegistryCA(path string) (err error) {
+	f.Registry.CA, err = os.ReadFile(path)
+	return err
+}
+
+func (f *loadFlags) setWasmFormat(value string) error {
+	f.Wasm.Format = image.WasmFormat(value)
+	if !slices.Contains([]image.WasmFormat{image.WasmImage, image.WasmCNCF, image.WasmKrustlet}, f.Wasm.Format) {
+		return errors.New("it must be image, cncf or krustlet")
+	}
+	return nil
+}
+
+func (f *loadFlags) setRollout(value string) error {
+	f.rollout = rollout.Mode(value)
+	if f.rollout != rollout.SetImage && f.rollout != rollout.Restart {
+		return errors.New("write --rollout or --rollout=restart")
+	}
+	return nil
 }
 
 func registryAddress(value string) (string, error) {
@@ -118,18 +134,17 @@ func registryAddress(value string) (string, error) {
 	return value, nil
 }
 
-// imageOptions are those with which this load's sources open.
-func (f *loadFlags) imageOptions() image.Options {
-	return image.Options{RegistryCA: f.Registry.CA, RegistryPlainHTTP: f.Registry.PlainHTTP}
-}
-
 type viaFlag detect.Via
 
 const viaAuto = "auto"
 
 func routeNames() []string {
 	names := []string{viaAuto}
-	for _, via := range []detect.Via{detect.ViaExec, detect.ViaLocal, detect.ViaSSH, detect.ViaVM, detect.ViaPod, detect.ViaEngine, detect.ViaKind, detect.ViaRegistry} {
+	routes := []detect.Via{
+		detect.ViaExec, detect.ViaLocal, detect.ViaSSH, detect.ViaVM,
+		detect.ViaPod, detect.ViaEngine, detect.ViaKind, detect.ViaRegistry,
+	}
+	for _, via := range routes {
 		names = append(names, string(via))
 	}
 	return names
@@ -148,7 +163,8 @@ func (v *viaFlag) Set(value string) error {
 	if !slices.Contains(routeNames(), value) {
 		return errors.New("it must be one of " + strings.Join(routeNames(), ", "))
 	}
-	if *v = viaFlag(value); value == viaAuto {
+	*v = viaFlag(value)
+	if value == viaAuto {
 		*v = ""
 	}
 	return nil
@@ -168,7 +184,8 @@ func (p *platformsFlag) String() string {
 
 func (p *platformsFlag) Set(value string) error {
 	for text := range strings.SplitSeq(value, ",") {
-		if text = strings.TrimSpace(text); text != "" && !strings.Contains(text, "/") {
+		text = strings.TrimSpace(text)
+		if text != "" && !strings.Contains(text, "/") {
 			text = "linux/" + text // The library would fill in this machine's system.
 		}
 		platform, err := platforms.Parse(text)

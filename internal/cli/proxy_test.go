@@ -16,7 +16,9 @@ const proxyPassword = "s3cret"
 // refusingProxy returns the URL, with a login, of a proxy that answers with the status. With zero, nothing listens.
 func refusingProxy(t *testing.T, status int) string {
 	t.Helper()
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(status) }))
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.WriteHeader(status)
+	}))
 	t.Cleanup(server.Close)
 	address := server.Listener.Addr().String()
 	if status == 0 {
@@ -45,9 +47,12 @@ func runApart(t *testing.T, cluster string, env []string, args ...string) (stdou
 	var out, errs strings.Builder
 	cmd := exec.CommandContext(t.Context(), "devload-main", args...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = home, &out, &errs
-	cmd.Env = []string{"HOME=" + home, "KUBECONFIG=" + kubeconfigFor(t, cluster), "DOCKER_HOST=unix://" + home + "/no.sock"}
+	cmd.Env = []string{
+		"HOME=" + home, "KUBECONFIG=" + kubeconfigFor(t, cluster), "DOCKER_HOST=unix://" + home + "/no.sock",
+	}
 	cmd.Env = append(cmd.Env, env...)
-	if err := cmd.Run(); cmd.ProcessState == nil {
+	err := cmd.Run()
+	if cmd.ProcessState == nil {
 		t.Fatal(err)
 	}
 	return out.String(), errs.String(), cmd.ProcessState.ExitCode()

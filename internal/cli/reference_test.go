@@ -65,12 +65,15 @@ func reference(root *cobra.Command) string {
 	commands := visible(root)[1:]
 	for _, command := range commands {
 		path := command.CommandPath()
-		fmt.Fprintf(&page, "| [`%s`](#%s) | %s |\n", path, strings.ReplaceAll(path, " ", "-"), cell(prose(command.Short)))
+		fmt.Fprintf(&page, "| [`%s`](#%s) | %s |\n",
+			path, strings.ReplaceAll(path, " ", "-"), cell(prose(command.Short)))
 	}
-	fmt.Fprint(&page, "| [`devload completion`](installing.md#shell-completion) | Print a shell's completion script |\n")
+	fmt.Fprint(&page,
+		"| [`devload completion`](installing.md#shell-completion) | Print a shell's completion script |\n")
 	fmt.Fprintf(&page, "\n## Global flags\n%s", flagTable(flagRows(root.PersistentFlags())))
 	shared := sharedRows(commands)
-	fmt.Fprintf(&page, "\n## Loading flags\n\nThese commands share them: `%s`.\n%s", strings.Join(loadingCommands, "`, `"), flagTable(shared))
+	fmt.Fprintf(&page, "\n## Loading flags\n\nThese commands share them: `%s`.\n%s",
+		strings.Join(loadingCommands, "`, `"), flagTable(shared))
 	for _, command := range commands {
 		description := command.Long
 		if description == "" {
@@ -104,7 +107,8 @@ func sharedRows(commands []*cobra.Command) (shared []string) {
 			continue
 		}
 		for _, row := range flagRows(command.LocalFlags()) {
-			if seen[row]++; seen[row] == len(loadingCommands) {
+			seen[row]++
+			if seen[row] == len(loadingCommands) {
 				shared = append(shared, row)
 			}
 		}

@@ -8,12 +8,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/devload/devload/internal/app/ownregistry"
+	"github.com/devload/devload/internal/app/session"
 	"github.com/devload/devload/internal/base/problem"
-	"github.com/devload/devload/internal/driver/kube"
-	"github.com/devload/devload/internal/driver/registry"
-	"github.com/devload/devload/pkg/detect"
-	"github.com/devload/devload/pkg/image"
-	"github.com/devload/devload/pkg/loaders"
 )
 
 func (a *app) registryCommand() *cobra.Command {
@@ -28,8 +24,9 @@ func (a *app) registryCommand() *cobra.Command {
 			return a.runRegistryUp(command.Context(), flags, serverImage)
 		},
 	}
-	flags.registerAccess(up.Flags(), usualPatience) // It loads the registry's own image.
-	up.Flags().StringVar(&serverImage, "image", "", "run this `IMAGE` of CNCF Distribution (default "+ownregistry.DefaultImage+", or the one that runs)")
+	flags.registerAccess(up.Flags(), usualStallTimeout) // It loads the registry's own image.
+	up.Flags().StringVar(&serverImage, "image", "",
+		"run this `IMAGE` of CNCF Distribution (default "+ownregistry.DefaultImage+", or the one that runs)")
 	parent := &cobra.Command{
 		Use:     "registry",
 		Short:   "Start, check or remove a registry in the cluster",
@@ -55,75 +52,28 @@ func (a *app) registryCommand() *cobra.Command {
 	return parent
 }
 
-// guardedAPI returns the API server of a cluster that devload may write to.
-func (a *app) guardedAPI(ctx context.Context, options loaders.Options) (*kube.Client, *loaders.Loader, error) {
-	api, err := a.api("a registry")
-	if err != nil {
-		return nil, nil, err
-	}
-	loader, err := a.findAndConnect(ctx, options)
-	if err != nil {
-		return nil, nil, err
-	}
-	if err := loader.MayWrite(ctx); err != nil {
-		loader.Close()
-		return nil, nil, err
-	}
-	return api, loader, nil
-}
-
 func (a *app) runRegistryUp(ctx context.Context, flags loadFlags, serverImage string) error {
 	if err := flags.needNodes(); err != nil {
 		return err
 	}
-	api, loader, err := a.guardedAPI(ctx, flags.Options)
-	if err != nil {
+	s := a.newSession(flags)
+	defer s.Close()
+	if err := s.RegistryUp(ctx, serverImage); err != nil {
 		return err
 	}
-	defer loader.Close()
-	if serverImage == "" {
-		serverImage = ownregistry.Image(ctx, api)
-	} else if _, err := image.ParseName(serverImage); err != nil {
-		return err
-	}
-	if images, err := image.Open(ctx, image.Options{}, image.Source{From: serverImage}); err == nil {
-		if _, err := loader.Load(ctx, images.Images); err != nil {
-			a.warn("nodes will have to pull the registry's image: %s", err)
-		}
-		images.Close()
-	}
-	_, done := a.spin("starting the registry")
-	advertised, err := ownregistry.Up(ctx, api, serverImage)
-	if done(); err != nil {
-		return err
-	}
-	if !advertised {
-		a.warn("the ConfigMap %s/%s is someone else's and was left alone; devload prefers its own registry while that is up", registry.HostingNamespace, registry.HostingName)
-	}
-	return a.runRegistryStatus(ctx)
+	return a.showRegistryStatus(ctx, s)
 }
 
 func (a *app) runRegistryStatus(ctx context.Context) error {
-	api, err := a.api("a registry")
-	if err != nil {
+	s := a.newSession(loadFlags{})
+	defer s.Close()
+	return a.showRegistryStatus(ctx, s)
+}
+
+func (a *app) showRegistryStatus(ctx context.Context, s *session.Session) error {
+	status, err := s.RegistryStatus(ctx)
+	if status == nil {
 		return err
-	}
-	cluster, err := a.findCluster(ctx)
-	if err != nil {
-		return err
-	}
-	var status struct {
-		*detect.Registry
-		*ownregistry.State
-	}
-	if status.Registry, err = detect.FindRegistry(ctx, cluster); err != nil {
-		return err
-	}
-	if status.Namespace == registry.OwnNamespace {
-		state, err := ownregistry.Status(ctx, api)
-		if status.State = &state; err != nil {
-			return err
-		}
 	}
 	a.document = status
 	a.result(func(to io.Writer) {
@@ -136,25 +86,15 @@ func (a *app) runRegistryStatus(ctx context.Context) error {
 			fmt.Fprintf(to, "Ready on\t%d of %s\n", status.Relays, count(status.Nodes, "node"))
 		}
 	})
-	if status.State != nil && !status.Ready() {
-		return problem.RegistryUnreachable.Errorf("the registry is not ready; run `devload registry up`. %s", status.Trouble)
-	}
-	return nil
+	return err
 }
 
 func (a *app) runRegistryDown(ctx context.Context) error {
-	api, loader, err := a.guardedAPI(ctx, loaders.Options{})
-	if err != nil {
+	s := a.newSession(loadFlags{})
+	defer s.Close()
+	if err := s.RegistryDown(ctx); err != nil {
 		return err
 	}
-	loader.Close()
-	_, done := a.spin("removing the registry")
-	left, err := ownregistry.Down(ctx, api)
-	if done(); left != "" {
-		a.warn("%s", left)
-	}
-	if err == nil {
-		a.result(func(to io.Writer) { fmt.Fprintln(to, "The cluster has no registry of devload's now") })
-	}
-	return err
+	a.result(func(to io.Writer) { fmt.Fprintln(to, "The cluster has no registry of devload's now") })
+	return nil
 }

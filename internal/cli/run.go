@@ -1,4 +1,5 @@
-// Package cli is devload's commands. It turns events and reports into text or JSON.
+// Package cli is devload's commands. It turns flags into a session's options,
+// and the session's events and results into text or JSON.
 package cli
 
 import (
@@ -54,7 +55,8 @@ func Run(ctx context.Context, args []string, streams Streams) int {
 	case !a.started:
 		a.output = outputIn(args)
 		if problem.CodeOf(err) == problem.Failed {
-			err = problem.Usage.Errorf("%s; see `%s --help`", withoutLogins(strings.Join(strings.Fields(err.Error()), " ")), command.CommandPath())
+			complaint := withoutLogins(strings.Join(strings.Fields(err.Error()), " "))
+			err = problem.Usage.Errorf("%s; see `%s --help`", complaint, command.CommandPath())
 		}
 	case errors.Is(command.Context().Err(), context.DeadlineExceeded):
 		err = context.Cause(command.Context())
@@ -97,7 +99,8 @@ func (a *app) rootCommand() *cobra.Command {
 		Use:   "devload",
 		Short: "Build images and load them into a development cluster",
 		Long: "devload puts locally built images on the nodes of the cluster that your kubeconfig points at.\n" +
-			"Exit status 0 means that a pod can start from exactly that image, and only what the nodes lacked was sent.\n\n" +
+			"Exit status 0 means that a pod can start from exactly that image, " +
+			"and only what the nodes lacked was sent.\n\n" +
 			"Each global flag has a variable, such as DEVLOAD_CONTEXT for --context.",
 		Example:           "  devload build && devload load",
 		Version:           version(),
@@ -117,7 +120,7 @@ func (a *app) rootCommand() *cobra.Command {
 }
 
 func (a *app) start(command *cobra.Command, _ []string) error {
-	if err := a.settle(command); err != nil {
+	if err := a.complete(command); err != nil {
 		return err
 	}
 	if a.timeout > 0 {

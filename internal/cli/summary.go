@@ -10,15 +10,16 @@ import (
 	"github.com/devload/devload/pkg/loaders"
 )
 
-func (a *app) showReport(report *loaders.Report, took time.Duration) {
-	a.document = report
+func (c *console) showReport(report *loaders.Report, took time.Duration) {
+	c.document = report
 	for _, each := range report.Images {
-		// A reference that is printed can be used, also when its load lost the name to another. A dry run prints what would be.
+		// A reference that is printed can be used, also when its load lost the name to another.
+		// A dry run prints what would be.
 		if each.Usable() || slices.ContainsFunc(each.Nodes, wouldLoad) {
-			a.ref(each.Ref)
+			c.ref(each.Ref)
 		}
 	}
-	a.result(func(to io.Writer) {
+	c.result(func(to io.Writer) {
 		var sent int64
 		for _, each := range report.Images {
 			if each.Source == "" {
@@ -40,7 +41,8 @@ func (a *app) showReport(report *loaders.Report, took time.Duration) {
 				printPodLines(to, each.Nodes)
 			}
 		}
-		fmt.Fprintf(to, "Sent %s to %s in %s\n", formatSize(sent), describeCluster(report.Cluster), formatDuration(took))
+		fmt.Fprintf(to, "Sent %s to %s in %s\n",
+			formatSize(sent), describeCluster(report.Cluster), formatDuration(took))
 	})
 }
 
@@ -52,13 +54,15 @@ func printPodLines(to io.Writer, nodes []loaders.NodeReport) {
 	where := map[string][]string{}
 	for _, node := range nodes {
 		if node.Pod != "" && node.RefUsable {
-			if where[node.Pod] = append(where[node.Pod], node.Name); len(where[node.Pod]) == 1 {
+			where[node.Pod] = append(where[node.Pod], node.Name)
+			if len(where[node.Pod]) == 1 {
 				needs = append(needs, node.Pod)
 			}
 		}
 	}
 	for _, lines := range needs {
-		fmt.Fprintf(to, "  on %s, a pod needs:\n    %s\n", strings.Join(where[lines], ", "), strings.ReplaceAll(lines, "\n", "\n    "))
+		fmt.Fprintf(to, "  on %s, a pod needs:\n    %s\n",
+			strings.Join(where[lines], ", "), strings.ReplaceAll(lines, "\n", "\n    "))
 	}
 }
 
@@ -74,5 +78,6 @@ func describeOutcome(node loaders.NodeReport) string {
 	case node.LayersSent == 0:
 		return "nothing sent; " + there
 	}
-	return fmt.Sprintf("sent %s, %s; %d already there", count(node.LayersSent, "layer"), formatSize(node.BytesSent), node.LayersPresent)
+	return fmt.Sprintf("sent %s, %s; %d already there",
+		count(node.LayersSent, "layer"), formatSize(node.BytesSent), node.LayersPresent)
 }

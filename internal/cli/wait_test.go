@@ -24,7 +24,8 @@ func serveOneNode(w http.ResponseWriter, _ *http.Request) {
 	w.Header().Set("Warning", `299 - "a warning that is not for the user"`)
 	fmt.Fprint(w, `{"metadata": {"uid": "u"}, "items": [{
 		"metadata": {"name": "n"}, "spec": {"providerID": "kind://docker/dev/n"}, "status": {
-		"nodeInfo": {"operatingSystem": "linux", "architecture": "amd64", "containerRuntimeVersion": "containerd://2.1.0"},
+		"nodeInfo": {"operatingSystem": "linux", "architecture": "amd64",
+			"containerRuntimeVersion": "containerd://2.1.0"},
 		"conditions": [{"type": "Ready", "status": "True"}]}}]}`)
 }
 
@@ -61,7 +62,9 @@ func TestWaitKeepsTheAnswerThatEndedIt(t *testing.T) {
 	a.console = newConsole(Streams{}, &a.globals)
 	a.wait = time.Minute
 	a.target.Kubeconfig = kubeconfigFor(t, cluster)
-	if _, err := a.findCluster(t.Context()); err != nil {
+	s := a.newSession(loadFlags{})
+	defer s.Close()
+	if _, err := s.Cluster(t.Context()); err != nil {
 		t.Error(err)
 	}
 }

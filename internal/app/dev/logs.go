@@ -22,7 +22,8 @@ type Logs struct {
 func (l *Logs) Follow(ctx context.Context, api *kube.Client, workload string, pods []corev1.Pod) {
 	earlier, now := l.following[workload], map[types.UID]context.CancelFunc{}
 	for _, pod := range pods {
-		if now[pod.UID] = earlier[pod.UID]; now[pod.UID] != nil {
+		now[pod.UID] = earlier[pod.UID]
+		if now[pod.UID] != nil {
 			delete(earlier, pod.UID)
 			continue
 		}

@@ -20,7 +20,9 @@ func podNamed(name string, restarts int32) corev1.Pod {
 	return corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: name, UID: types.UID(name)},
 		Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "main"}}},
-		Status:     corev1.PodStatus{ContainerStatuses: []corev1.ContainerStatus{{Name: "main", RestartCount: restarts}}},
+		Status: corev1.PodStatus{
+			ContainerStatuses: []corev1.ContainerStatus{{Name: "main", RestartCount: restarts}},
+		},
 	}
 }
 
@@ -32,7 +34,8 @@ func TestLogsFollowARestartAndLeaveOldPods(t *testing.T) {
 	})
 	routes.HandleFunc("/api/v1/namespaces/shop/pods/{name}/log", func(w http.ResponseWriter, r *http.Request) {
 		run := runs.Add(1)
-		if fmt.Fprintln(w, "run", run); run > 1 { // The first one crashes.
+		fmt.Fprintln(w, "run", run)
+		if run > 1 { // The first one crashes.
 			_ = http.NewResponseController(w).Flush()
 			<-r.Context().Done()
 			left <- r.PathValue("name")
@@ -40,7 +43,8 @@ func TestLogsFollowARestartAndLeaveOldPods(t *testing.T) {
 	})
 	server := httptest.NewServer(routes)
 	defer server.Close()
-	dir := folderOf(t, map[string]string{"config": fmt.Sprintf("{clusters: [{name: c, cluster: {server: %q}}], contexts: [{name: c, context: {cluster: c}}]}", server.URL)})
+	const kubeconfig = "{clusters: [{name: c, cluster: {server: %q}}], contexts: [{name: c, context: {cluster: c}}]}"
+	dir := folderOf(t, map[string]string{"config": fmt.Sprintf(kubeconfig, server.URL)})
 	api, err := kube.Open(filepath.Join(dir, "config"), "c")
 	if err != nil {
 		t.Fatal(err)

@@ -97,7 +97,9 @@ func (l *containerLog) source() string {
 // read shows the lines after the last one shown, until the stream ends.
 func (l *containerLog) read(ctx context.Context) error {
 	l.restarts = l.status().RestartCount
-	options := kube.LogOptions{Container: l.container, Lines: backlog, Since: l.lastShown, Follow: true, Timestamps: true}
+	options := kube.LogOptions{
+		Container: l.container, Lines: backlog, Since: l.lastShown, Follow: true, Timestamps: true,
+	}
 	stream, err := l.api.Logs(ctx, l.pod, options)
 	if err != nil {
 		return err

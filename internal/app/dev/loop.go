@@ -23,8 +23,8 @@ type Loop struct {
 	Project func() (targets []build.Target, files []string, err error)
 	// Round builds, loads and rolls out, and shows how that went. Calls never overlap.
 	Round func(ctx context.Context, targets []build.Target) error
-	// Tidy, if set, follows each round that was not cancelled. A save waits for it.
-	Tidy func(ctx context.Context)
+	// AfterRound, if set, follows each round that was not cancelled. A save waits for it.
+	AfterRound func(ctx context.Context)
 	// Everything asks for a round of all images, as when the cluster is a new one.
 	Everything <-chan struct{}
 	OnError    func(error) // For what the loop survives.
@@ -49,7 +49,8 @@ type round struct {
 
 // Run returns an error only if it cannot start or cannot watch.
 func (l *Loop) Run(ctx context.Context) (err error) {
-	if l.watcher.Watcher, err = fsnotify.NewWatcher(); err != nil {
+	l.watcher.Watcher, err = fsnotify.NewWatcher()
+	if err != nil {
 		return err
 	}
 	defer l.watcher.Close()
@@ -65,7 +66,7 @@ func (l *Loop) Run(ctx context.Context) (err error) {
 	if err := l.readProject(ctx); err != nil {
 		return err
 	}
-	for settled := time.After(0); err == nil; {
+	for paused := time.After(0); err == nil; {
 		var ended <-chan map[string]inputs
 		if l.current != nil {
 			ended = l.current.ended
@@ -75,24 +76,25 @@ func (l *Loop) Run(ctx context.Context) (err error) {
 			return context.Cause(ctx)
 		case event := <-l.watcher.Events:
 			var changed bool
-			if changed, err = l.notice(event); changed {
-				settled = l.after(quiet)
+			changed, err = l.notice(event)
+			if changed {
+				paused = l.after(quiet)
 			}
 		case failure := <-l.watcher.Errors:
 			if !errors.Is(failure, fsnotify.ErrEventOverflow) {
 				l.OnError(failure)
 			}
 			l.markAll()
-			settled = l.after(quiet)
+			paused = l.after(quiet)
 		case <-l.Everything:
 			l.markAll()
-			settled = time.After(0)
+			paused = time.After(0)
 		case now := <-ended:
 			err = l.finish(now)
-		case <-settled:
-			settled = nil
+		case <-paused:
+			paused = nil
 		}
-		if settled == nil && l.current == nil && len(l.pending) > 0 {
+		if paused == nil && l.current == nil && len(l.pending) > 0 {
 			l.start(ctx)
 		}
 	}
@@ -114,10 +116,10 @@ func (l *Loop) readProject(ctx context.Context) error {
 		now[target.Name], l.outputs[target.Name] = inputsOf(ctx, target, false), &outputs{}
 	}
 	l.markAll()
-	return l.adopt(now)
+	return l.watchInputs(now)
 }
 
-func (l *Loop) adopt(now map[string]inputs) error {
+func (l *Loop) watchInputs(now map[string]inputs) error {
 	maps.Copy(l.inputs, now)
 	for _, in := range now {
 		if err := l.watcher.watchInputs(in); err != nil {
@@ -148,7 +150,7 @@ func (l *Loop) finish(now map[string]inputs) error {
 			l.mark(name)
 		}
 	}
-	return l.adopt(now)
+	return l.watchInputs(now)
 }
 
 func (l *Loop) notice(event fsnotify.Event) (changed bool, _ error) {
@@ -170,7 +172,8 @@ func (l *Loop) notice(event fsnotify.Event) (changed bool, _ error) {
 }
 
 func (l *Loop) isBuilding(name string) bool {
-	return l.current != nil && slices.ContainsFunc(l.current.targets, func(t build.Target) bool { return t.Name == name })
+	hasName := func(t build.Target) bool { return t.Name == name }
+	return l.current != nil && slices.ContainsFunc(l.current.targets, hasName)
 }
 
 // runsACommand tells a round that may itself change any image's inputs, and so would cancel itself again and again.
@@ -186,7 +189,8 @@ func (l *Loop) markAll() {
 
 // mark also cancels a round that the change has made stale. Its other images then come again too.
 func (l *Loop) mark(name string) {
-	if l.pending[name] = true; l.isBuilding(name) && !l.current.stale && !l.current.delivered.Load() && !l.runsACommand() {
+	l.pending[name] = true
+	if l.isBuilding(name) && !l.current.stale && !l.current.delivered.Load() && !l.runsACommand() {
 		l.current.stale = true
 		l.current.cancel()
 		for _, target := range l.current.targets {
@@ -202,19 +206,24 @@ func (l *Loop) start(ctx context.Context) {
 		}
 	}
 	targets := slices.DeleteFunc(slices.Clone(l.targets), func(t build.Target) bool { return !l.pending[t.Name] })
-	if clear(l.pending); len(targets) == 0 {
+	clear(l.pending)
+	if len(targets) == 0 {
 		return
 	}
 	ctx, cancel := context.WithCancel(ctx)
-	current := &round{targets: targets, cancel: cancel, events: map[string]fsnotify.Op{}, ended: make(chan map[string]inputs, 1)}
+	current := &round{
+		targets: targets, cancel: cancel, events: map[string]fsnotify.Op{}, ended: make(chan map[string]inputs, 1),
+	}
 	l.current = current
 	go func() {
 		err, now := l.Round(ctx, targets), map[string]inputs{}
-		if current.delivered.Store(true); l.Tidy != nil && ctx.Err() == nil {
-			l.Tidy(ctx)
+		current.delivered.Store(true)
+		if l.AfterRound != nil && ctx.Err() == nil {
+			l.AfterRound(ctx)
 		}
 		for _, target := range targets {
-			if in := inputsOf(ctx, target, err != nil); ctx.Err() == nil {
+			in := inputsOf(ctx, target, err != nil)
+			if ctx.Err() == nil {
 				now[target.Name] = in
 			}
 		}

@@ -34,7 +34,10 @@ func startLoop(t *testing.T) *rig {
 
 func startLoopWith(t *testing.T, dir string, a build.Wasm) *rig {
 	t.Helper()
-	r := &rig{t: t, dir: dir, pauses: make(chan chan time.Time, 100), rounds: make(chan heldRound, 100), everything: make(chan struct{})}
+	r := &rig{
+		t: t, dir: dir, pauses: make(chan chan time.Time, 100), rounds: make(chan heldRound, 100),
+		everything: make(chan struct{}),
+	}
 	a.Dir = filepath.Join(dir, a.Dir)
 	targets := []build.Target{{Name: "a", Wasm: &a}}
 	for _, name := range []string{"b", "c"} {
@@ -104,7 +107,8 @@ func (r *rig) save(name string) (settle func()) {
 func (r *rig) write(name, content string) {
 	r.t.Helper()
 	temporary := filepath.Join(r.dir, name+"~")
-	if err := errors.Join(os.WriteFile(temporary, []byte(content), 0o644), os.Rename(temporary, filepath.Join(r.dir, name))); err != nil {
+	written := os.WriteFile(temporary, []byte(content), 0o644)
+	if err := errors.Join(written, os.Rename(temporary, filepath.Join(r.dir, name))); err != nil {
 		r.t.Fatal(err)
 	}
 }
@@ -160,7 +164,9 @@ func TestNewClusterGetsEveryImage(t *testing.T) {
 }
 
 func TestSaveInAPackageThatTheRunningRoundFirstImports(t *testing.T) {
-	dir := folderOf(t, map[string]string{"go.mod": "module app\ngo 1.24\n", "main.go": "package main\n", "lib/lib.go": "package lib\n"})
+	dir := folderOf(t, map[string]string{
+		"go.mod": "module app\ngo 1.24\n", "main.go": "package main\n", "lib/lib.go": "package lib\n",
+	})
 	r := startLoopWith(t, dir, build.Wasm{Go: "."})
 	r.write("main.go", "package main\nimport _ \"app/lib\"\n")
 	close(receive(t, r.pauses))
@@ -172,7 +178,8 @@ func TestSaveInAPackageThatTheRunningRoundFirstImports(t *testing.T) {
 }
 
 func TestSaveDuringACommandsRoundGetsTheNext(t *testing.T) {
-	r := startLoopWith(t, folderOf(t, map[string]string{"c-app/main.c": ""}), build.Wasm{Dir: "c-app", File: "out.wasm", Command: "make"})
+	dir := folderOf(t, map[string]string{"c-app/main.c": ""})
+	r := startLoopWith(t, dir, build.Wasm{Dir: "c-app", File: "out.wasm", Command: "make"})
 	r.save("c-app/main.c")()
 	running := r.wantRound("a")
 	r.write("c-app/main.c", "// Changed.\n")
@@ -182,7 +189,8 @@ func TestSaveDuringACommandsRoundGetsTheNext(t *testing.T) {
 }
 
 func TestRoundWithACommandIsNotCancelledByWhatThatMayWrite(t *testing.T) {
-	r := startLoopWith(t, folderOf(t, map[string]string{"c-app/main.c": ""}), build.Wasm{Dir: "c-app", File: "out.wasm", Command: "make"})
+	dir := folderOf(t, map[string]string{"c-app/main.c": ""})
+	r := startLoopWith(t, dir, build.Wasm{Dir: "c-app", File: "out.wasm", Command: "make"})
 	r.save("b")
 	r.save("c-app/main.c")()
 	running := r.wantRound("a b")

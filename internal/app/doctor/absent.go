@@ -85,7 +85,8 @@ func (e *exam) whyUnreadable(ctx context.Context, name image.Name) string {
 // absence says where the pod's image was looked for in vain.
 func (e *exam) absence(c podCase) string {
 	if e.NoEngine != nil {
-		return fmt.Sprintf("the node lacks %s and did not pull it, and this machine's engine cannot be asked", c.name.Short())
+		return fmt.Sprintf("the node lacks %s and did not pull it, and this machine's engine cannot be asked",
+			c.name.Short())
 	}
 	return fmt.Sprintf("neither the node nor this machine has %s, and it was not pulled", c.name.Short())
 }

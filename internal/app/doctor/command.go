@@ -22,8 +22,10 @@ var (
 	foreignProgram = regexp.MustCompile(`(?im)^(exec \S+|\S+ exec user process caused|\[FATAL tini .*|` +
 		`(\S*"msg":")?exec container process \S+):? "?` + wrongFormat)
 	noProgram     = regexp.MustCompile(`executable file .*not found|exec: ".*": stat .*no such file or directory`)
-	notExecutable = regexp.MustCompile(`(?i)(exec: ".*"|^exec \S+|open executable):.* (permission denied|is a directory)`)
-	shellGaveUp   = regexp.MustCompile(`(?i)sh: .*: ((command )?not found|no such file or directory|permission denied)$`)
+	notExecutable = regexp.MustCompile(
+		`(?i)(exec: ".*"|^exec \S+|open executable):.* (permission denied|is a directory)`)
+	shellGaveUp = regexp.MustCompile(
+		`(?i)sh: .*: ((command )?not found|no such file or directory|permission denied)$`)
 )
 
 // A shell exits with these statuses when it cannot run a command, and when it cannot find one.

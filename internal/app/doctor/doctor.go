@@ -68,6 +68,9 @@ type Finding struct {
 	Cause    string   `json:"cause"`
 	Evidence []string `json:"evidence"`
 	Fix      string   `json:"fix"` // Shell commands. What no command can do is a comment.
+
+	// Quoted is what the pod itself said, where the finding repeats it. It is to be shown as it is.
+	Quoted string `json:"-"`
 }
 
 // Local is the images on this machine.
@@ -83,10 +86,17 @@ type Local interface {
 	Source(name image.Name) string
 }
 
-// Patient is what there is to look at.
-type Patient struct {
+// Nodes reads what the cluster's nodes hold.
+type Nodes interface {
+	Inventories(ctx context.Context) []loaders.Inventory
+	// Examine also tells whether each node trusts these registries.
+	Examine(ctx context.Context, registries []string) map[string]loaders.Examination
+}
+
+// Input is what there is to look at.
+type Input struct {
 	Cluster  *detect.Cluster
-	Loader   *loaders.Loader
+	Nodes    Nodes
 	API      *kube.Client // Nil if the nodes were found through the engine.
 	Local    Local
 	NoEngine error // Why Local lacks the engine's images, if it does.
@@ -100,14 +110,14 @@ type Patient struct {
 }
 
 type exam struct {
-	Patient
+	Input
 	nodes    map[string]loaders.Examination
 	findings []Finding
 }
 
 // Examine returns the findings: those of the nodes, then those of the pods.
-func Examine(ctx context.Context, patient Patient) []Finding {
-	e := &exam{Patient: patient, findings: []Finding{}}
+func Examine(ctx context.Context, input Input) []Finding {
+	e := &exam{Input: input, findings: []Finding{}}
 	var cases []podCase
 	var registries []string
 	for _, pod := range e.Pods {
@@ -128,7 +138,11 @@ func Examine(ctx context.Context, patient Patient) []Finding {
 		}
 	}
 	for _, c := range cases {
+		first := len(e.findings)
 		e.checkPod(ctx, c)
+		for i := first; i < len(e.findings); i++ {
+			e.findings[i].Quoted = c.message
+		}
 	}
 	return e.findings
 }
@@ -152,7 +166,8 @@ func (e *exam) add(finding Finding) {
 	if finding.Severity == "" {
 		finding.Severity = Error
 	}
-	finding.Evidence = slices.DeleteFunc(append([]string{}, finding.Evidence...), func(fact string) bool { return fact == "" })
+	isEmpty := func(fact string) bool { return fact == "" }
+	finding.Evidence = slices.DeleteFunc(append([]string{}, finding.Evidence...), isEmpty)
 	if !slices.ContainsFunc(e.findings, func(f Finding) bool {
 		return f.Code == finding.Code && f.Subject == finding.Subject && f.Fix == finding.Fix
 	}) {

@@ -12,7 +12,8 @@ func TestOnlyDevloadsOwnRemedyBecomesACommand(t *testing.T) {
 	if fix := Unreachable("node/a", Error, fromTheNode).Fix; fix != "# run `touch pwned`" {
 		t.Errorf("a node's words give the fix %q", fix)
 	}
-	if fix := Unreachable("node/a", Error, problem.WithRemedy(fromTheNode, "docker", "start", "a b")).Fix; fix != "docker start 'a b'" {
+	mendable := problem.WithRemedy(fromTheNode, "docker", "start", "a b")
+	if fix := Unreachable("node/a", Error, mendable).Fix; fix != "docker start 'a b'" {
 		t.Errorf("a remedy gives the fix %q", fix)
 	}
 }

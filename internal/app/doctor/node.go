@@ -22,11 +22,11 @@ var strayName = regexp.MustCompile(`(^|/)import-\d{4}-\d\d-\d\d@sha256:`)
 
 func (e *exam) examineNodes(ctx context.Context, registries []string) map[string]loaders.Examination {
 	if !e.ViaPod {
-		return e.Loader.Examine(ctx, registries)
+		return e.Nodes.Examine(ctx, registries)
 	}
 	// A listing starts the pods, and the examination then finds them connected.
-	inventories := e.Loader.Inventories(ctx)
-	nodes := e.Loader.Examine(ctx, registries)
+	inventories := e.Nodes.Inventories(ctx)
+	nodes := e.Nodes.Examine(ctx, registries)
 	for _, inventory := range inventories {
 		node, examined := nodes[inventory.Node]
 		if !examined {
@@ -57,7 +57,8 @@ func (e *exam) checkNode(ctx context.Context, node loaders.Examination) {
 	var stray []string
 	var exposed []image.Name
 	for _, stored := range node.Images {
-		switch name := image.Name(stored.Name); {
+		name := image.Name(stored.Name)
+		switch {
 		case strayName.MatchString(stored.Name):
 			stray = append(stray, stored.Name)
 		case stored.Ours && name.Tag() != "" && !name.IsRef() && !strings.HasPrefix(stored.Name, "sha256:"):
@@ -72,8 +73,9 @@ func (e *exam) checkNode(ctx context.Context, node loaders.Examination) {
 	if len(stray) > 0 {
 		e.add(Finding{
 			Code: StrayImportName, Severity: Warning, Subject: subject, Evidence: stray,
-			Cause: "another loader left names that keep old images on the disk, and on containerd 2.1 to 2.3 can keep containers from being created",
-			Fix:   onNode(node, ctr(node, noderuntime.Namespace, append([]string{"rm"}, stray...)...)),
+			Cause: "another loader left names that keep old images on the disk, " +
+				"and on containerd 2.1 to 2.3 can keep containers from being created",
+			Fix: onNode(node, ctr(node, noderuntime.Namespace, append([]string{"rm"}, stray...)...)),
 		})
 	}
 	e.checkDisk(ctx, node, exposed)
@@ -100,13 +102,15 @@ func (e *exam) checkSandbox(node loaders.Examination) {
 	isPause := func(name image.Name) bool { return strings.HasSuffix(name.Repository(), "pause") && name.Tag() != "" }
 	finding := Finding{
 		Code: SandboxMissing, Subject: "node/" + node.Node,
-		Cause: fmt.Sprintf("containerd starts every pod from %s, which the node lacks and may be unable to pull", wanted),
-		Fix:   e.devload("load", image.RegistryPrefix+string(wanted), "--as", string(wanted)),
+		Cause: fmt.Sprintf("containerd starts every pod from %s, which the node lacks and may be unable to pull",
+			wanted),
+		Fix: e.devload("load", image.RegistryPrefix+string(wanted), "--as", string(wanted)),
 	}
 	for _, stored := range node.Images {
 		if isPause(image.Name(stored.Name)) {
 			finding.Evidence = append(finding.Evidence, "the node has "+stored.Name)
-			finding.Fix = onNode(node, export(node, noderuntime.Namespace, stored.Name)) + " | " + e.devload("load", "-", "--as", string(wanted))
+			exported := onNode(node, export(node, noderuntime.Namespace, stored.Name))
+			finding.Fix = exported + " | " + e.devload("load", "-", "--as", string(wanted))
 		}
 	}
 	for _, name := range slices.Sorted(e.Local.Names) {
@@ -127,14 +131,16 @@ func (e *exam) checkDisk(ctx context.Context, node loaders.Examination, exposed 
 	}
 	finding := Finding{
 		Code: GCRisk, Severity: Warning, Subject: "node/" + node.Node, Fix: e.devload("prune"),
-		Cause: fmt.Sprintf("its disk is %d%% full, and from %d%% the kubelet removes images that no pod uses", node.DiskUsed, threshold),
+		Cause: fmt.Sprintf("its disk is %d%% full, and from %d%% the kubelet removes images that no pod uses",
+			node.DiskUsed, threshold),
 	}
 	for _, name := range exposed {
 		finding.Evidence = append(finding.Evidence, name.Short()+" is not pinned")
 		if e.Local.Find(ctx, name) != nil {
 			finding.Fix += "\n" + e.load(name, "--pin", "--nodes", node.Node)
 		} else {
-			finding.Fix += "\n" + onNode(node, ctr(node, noderuntime.Namespace, "label", string(name), noderuntime.Pinned))
+			pin := ctr(node, noderuntime.Namespace, "label", string(name), noderuntime.Pinned)
+			finding.Fix += "\n" + onNode(node, pin)
 		}
 	}
 	e.add(finding)

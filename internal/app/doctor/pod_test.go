@@ -35,7 +35,7 @@ func examOfOneNode(runtime detect.Runtime, names ...string) *exam {
 	described := detect.Node{Name: "a", Runtime: runtime}
 	described.Platform.OS, described.Platform.Architecture = "linux", "amd64"
 	cluster := &detect.Cluster{Context: "dev", Nodes: []detect.Node{described}}
-	return &exam{Patient: Patient{Cluster: cluster, Local: fakeLocal{}}, nodes: map[string]loaders.Examination{"a": node}}
+	return &exam{Input: Input{Cluster: cluster, Local: fakeLocal{}}, nodes: map[string]loaders.Examination{"a": node}}
 }
 
 func podIn(state corev1.ContainerState) corev1.Pod {
@@ -85,7 +85,10 @@ func TestLastWordsTellAProgramThatNeverRan(t *testing.T) {
 		want   Code
 	}{
 		{255, "exec /app: no such file or directory", CommandCannotRun},
-		{127, "/app: error while loading shared libraries: libssl.so.3: cannot open shared object file", CommandCannotRun},
+		{
+			127, "/app: error while loading shared libraries: libssl.so.3: cannot open shared object file",
+			CommandCannotRun,
+		},
 		{1, "/app: /lib/libc.so.6: version `GLIBC_2.34' not found (required by /app)", CommandCannotRun},
 		{127, "/bin/sh: 1: server: not found", CommandCannotRun},
 		{127, "/start.sh: line 3: server: command not found", CommandCannotRun},

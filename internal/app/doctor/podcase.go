@@ -61,7 +61,9 @@ func (c podCase) host() string {
 // says reports whether the kubelet's message holds any of the texts, in either case.
 func (c podCase) says(texts ...string) bool {
 	message := strings.ToLower(c.message)
-	return slices.ContainsFunc(texts, func(text string) bool { return strings.Contains(message, strings.ToLower(text)) })
+	return slices.ContainsFunc(texts, func(text string) bool {
+		return strings.Contains(message, strings.ToLower(text))
+	})
 }
 
 // finding adds the kubelet's own words to the evidence.

@@ -27,14 +27,17 @@ func (e *exam) refusedByRegistry(_ context.Context, c podCase) (Finding, bool) {
 	case problem.RegistryPlainHTTP:
 		return e.plainHTTP(c), true
 	case problem.RegistryUntrusted:
-		return c.finding(RegistryUntrusted, fmt.Sprintf("the node does not know the CA that signed the certificate of %s", c.host()), e.giveCA(c)), true
+		cause := fmt.Sprintf("the node does not know the CA that signed the certificate of %s", c.host())
+		return c.finding(RegistryUntrusted, cause, e.giveCA(c)), true
 	case problem.RegistryAuth:
 		var patch podPatch
 		secret := "login-" + strings.NewReplacer(":", "-", "[", "", "]", "").Replace(strings.ToLower(c.host()))
 		patch.Spec.ImagePullSecrets = []corev1.LocalObjectReference{{Name: secret}}
-		return c.finding(RegistryAuth, fmt.Sprintf("%s refuses the pod's credentials, or it has none", c.host()),
-			"# with REGISTRY_USER and REGISTRY_PASSWORD set\n"+e.kubectl(c, "create", "secret", "docker-registry", secret, "--docker-server", c.host())+
-				` --docker-username "$REGISTRY_USER" --docker-password "$REGISTRY_PASSWORD"`+"\n"+e.patch(c, patch)), true
+		cause := fmt.Sprintf("%s refuses the pod's credentials, or it has none", c.host())
+		create := e.kubectl(c, "create", "secret", "docker-registry", secret, "--docker-server", c.host()) +
+			` --docker-username "$REGISTRY_USER" --docker-password "$REGISTRY_PASSWORD"`
+		fix := "# with REGISTRY_USER and REGISTRY_PASSWORD set\n" + create + "\n" + e.patch(c, patch)
+		return c.finding(RegistryAuth, cause, fix), true
 	default:
 		return Finding{}, false
 	}
@@ -74,7 +77,8 @@ func (e *exam) outOfReach(ctx context.Context, c podCase) Finding {
 func (e *exam) engineAdvice(c podCase, withCA bool) string {
 	node := e.detected(c.pod.Spec.NodeName)
 	advice := noderuntime.EngineTrustAdvice(string(node.Runtime), c.host(), withCA)
-	if assumed := noderuntime.AssumeTrust(c.host(), "", node.RuntimeVersion); node.Runtime == detect.Containerd {
+	assumed := noderuntime.AssumeTrust(c.host(), "", node.RuntimeVersion)
+	if node.Runtime == detect.Containerd {
 		advice = "unless it is so already, " + assumed.Setting() + "; then " + assumed.Creation(withCA)
 	}
 	return comment(advice)
@@ -83,7 +87,8 @@ func (e *exam) engineAdvice(c podCase, withCA bool) string {
 func (e *exam) plainHTTP(c podCase) Finding {
 	node := e.nodes[c.pod.Spec.NodeName]
 	trust, known := node.Trust[c.host()]
-	cause := fmt.Sprintf("the node speaks HTTPS to %s, which has only HTTP: %s", c.host(), cmp.Or(trust.Cause, "nothing there says otherwise"))
+	why := cmp.Or(trust.Cause, "nothing there says otherwise")
+	cause := fmt.Sprintf("the node speaks HTTPS to %s, which has only HTTP: %s", c.host(), why)
 	if !known {
 		return c.finding(RegistryPlainHTTP, cause, e.engineAdvice(c, false))
 	}
@@ -95,8 +100,9 @@ func (e *exam) plainHTTP(c podCase) Finding {
 }
 
 func writeLines(file, text string) string {
-	return string(shell.Command("mkdir", "-p", path.Dir(file)) + " && " +
-		shell.Command(append([]string{"printf", `%s\n`}, strings.Split(strings.TrimSpace(text), "\n")...)...) + " >" + shell.Command(file))
+	lines := strings.Split(strings.TrimSpace(text), "\n")
+	printLines := shell.Command(append([]string{"printf", `%s\n`}, lines...)...)
+	return string(shell.Command("mkdir", "-p", path.Dir(file)) + " && " + printLines + " >" + shell.Command(file))
 }
 
 // giveCA uses the form that needs no hosts.toml: containerd trusts any .crt in the registry's folder.
@@ -107,7 +113,9 @@ func (e *exam) giveCA(c podCase) string {
 		return e.engineAdvice(c, true)
 	}
 	folder := path.Dir(trust.File)
-	store := shell.Command("mkdir", "-p", folder) + " && cat >" + shell.Command(path.Join(folder, "ca.crt")) + ` <<"END"`
-	return fmt.Sprintf("# with the registry's CA in the file that REGISTRY_CA names\n{ echo %s; cat \"$REGISTRY_CA\"; echo END; } | %s\n%s",
+	write := "cat >" + shell.Command(path.Join(folder, "ca.crt"))
+	store := shell.Command("mkdir", "-p", folder) + " && " + write + ` <<"END"`
+	return fmt.Sprintf("# with the registry's CA in the file that REGISTRY_CA names\n{ echo %s; "+
+		"cat \"$REGISTRY_CA\"; echo END; } | %s\n%s",
 		shell.Command(string(store)), node.Shell, e.restart(c))
 }

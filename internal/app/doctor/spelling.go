@@ -30,7 +30,8 @@ func couldBeTypo(typed, name image.Name) bool {
 	if typed.Tag() != name.Tag() && withoutDigits(typed.Tag()) == withoutDigits(name.Tag()) {
 		return false
 	}
-	return mostlySame(path.Base(typed.Repository()), path.Base(name.Repository())) && mostlySame(typed.Tag(), name.Tag())
+	sameRepository := mostlySame(path.Base(typed.Repository()), path.Base(name.Repository()))
+	return sameRepository && mostlySame(typed.Tag(), name.Tag())
 }
 
 // mostlySame allows half of the shorter word to differ, rounded up.

@@ -41,7 +41,8 @@ func (e *exam) commandInVolume(_ context.Context, c podCase) (Finding, bool) {
 
 // failedProgram returns the path of a program that is missing or may not be executed, or nothing.
 func (c podCase) failedProgram() string {
-	if !notExecutable.MatchString(c.message) && !noProgram.MatchString(c.message) && !shellGaveUp.MatchString(c.message) {
+	cannotRun := notExecutable.MatchString(c.message) || noProgram.MatchString(c.message)
+	if !cannotRun && !shellGaveUp.MatchString(c.message) {
 		return ""
 	}
 	var program string

@@ -18,7 +18,9 @@ import (
 const krustletArch = "wasm32-wasi"
 
 func (e *exam) hasKrustlet() bool {
-	return slices.ContainsFunc(e.Cluster.Nodes, func(node detect.Node) bool { return node.Runtime == detect.KrustletRuntime })
+	return slices.ContainsFunc(e.Cluster.Nodes, func(node detect.Node) bool {
+		return node.Runtime == detect.KrustletRuntime
+	})
 }
 
 // toKrustlet keeps the pod's own tolerations, since a patch replaces that list whole.
@@ -27,7 +29,8 @@ func toKrustlet(c podCase) (patch podPatch) {
 	patch.Spec.Tolerations = slices.Clone(c.pod.Spec.Tolerations)
 	for _, effect := range []corev1.TaintEffect{corev1.TaintEffectNoSchedule, corev1.TaintEffectNoExecute} {
 		if !tolerates(c.pod, effect) {
-			patch.Spec.Tolerations = append(patch.Spec.Tolerations, corev1.Toleration{Key: corev1.LabelArchStable, Value: krustletArch, Effect: effect})
+			toleration := corev1.Toleration{Key: corev1.LabelArchStable, Value: krustletArch, Effect: effect}
+			patch.Spec.Tolerations = append(patch.Spec.Tolerations, toleration)
 		}
 	}
 	return patch
@@ -35,14 +38,19 @@ func toKrustlet(c podCase) (patch podPatch) {
 
 func tolerates(pod corev1.Pod, effect corev1.TaintEffect) bool {
 	return slices.ContainsFunc(pod.Spec.Tolerations, func(t corev1.Toleration) bool {
-		return (t.Effect == "" || t.Effect == effect) && (t.Key == "" || t.Key == corev1.LabelArchStable) && (t.Operator == corev1.TolerationOpExists || t.Value == krustletArch)
+		coversEffect := t.Effect == "" || t.Effect == effect
+		coversKey := t.Key == "" || t.Key == corev1.LabelArchStable
+		return coversEffect && coversKey && (t.Operator == corev1.TolerationOpExists || t.Value == krustletArch)
 	})
 }
 
 func (e *exam) checkUnscheduled(c podCase) {
-	wantsKrustlet := c.pod.Spec.NodeSelector[corev1.LabelArchStable] == krustletArch || c.pod.Spec.NodeSelector["type"] == "krustlet"
-	if wantsKrustlet && e.hasKrustlet() && (!tolerates(c.pod, corev1.TaintEffectNoSchedule) || !tolerates(c.pod, corev1.TaintEffectNoExecute)) {
-		e.add(c.finding(TolerationMissing, "it selects krustlet's node, but does not tolerate both of that node's taints", e.patch(c, toKrustlet(c)),
+	selector := c.pod.Spec.NodeSelector
+	wantsKrustlet := selector[corev1.LabelArchStable] == krustletArch || selector["type"] == "krustlet"
+	toleratesBoth := tolerates(c.pod, corev1.TaintEffectNoSchedule) && tolerates(c.pod, corev1.TaintEffectNoExecute)
+	if wantsKrustlet && e.hasKrustlet() && !toleratesBoth {
+		const cause = "it selects krustlet's node, but does not tolerate both of that node's taints"
+		e.add(c.finding(TolerationMissing, cause, e.patch(c, toKrustlet(c)),
 			"the taints are "+corev1.LabelArchStable+"="+krustletArch+", NoSchedule and NoExecute"))
 	}
 }
@@ -53,7 +61,8 @@ func (e *exam) wasmOnContainerNode(ctx context.Context, c podCase) (Finding, boo
 	if c.volume != "" {
 		return Finding{}, false // A volume is not run, so it may hold anything.
 	}
-	isWasm := here != nil && here.Wasm() != nil || strings.Contains(stored.Platforms, "wasm") || strings.Contains(c.message, ".wasm") || strings.Contains(c.message, "vnd.wasm")
+	mentionsWasm := strings.Contains(c.message, ".wasm") || strings.Contains(c.message, "vnd.wasm")
+	isWasm := here != nil && here.Wasm() != nil || strings.Contains(stored.Platforms, "wasm") || mentionsWasm
 	if !isWasm || c.pod.Spec.RuntimeClassName != nil && !strings.Contains(c.message, wrongFormat) {
 		return Finding{}, false
 	}
@@ -64,9 +73,12 @@ func (e *exam) wasmOnContainerNode(ctx context.Context, c podCase) (Finding, boo
 	classes, _ := kube.RuntimeClasses.List(ctx, e.API, "", kube.Selector{}) // Without them, the fix is in words.
 	var patch podPatch
 	for _, class := range classes {
-		if strings.Contains(class.Handler, "wasm") || strings.Contains(class.Handler, "crun") && patch.Spec.RuntimeClassName == "" {
+		isFirstCrun := strings.Contains(class.Handler, "crun") && patch.Spec.RuntimeClassName == ""
+		if strings.Contains(class.Handler, "wasm") || isFirstCrun {
 			patch.Spec.RuntimeClassName = class.Name
-			patch.Metadata.Annotations = map[string]string{"run.oci.handler": "wasm-smart", "module.wasm.image/variant": "compat-smart"}
+			patch.Metadata.Annotations = map[string]string{
+				"run.oci.handler": "wasm-smart", "module.wasm.image/variant": "compat-smart",
+			}
 		}
 	}
 	switch {
@@ -75,14 +87,19 @@ func (e *exam) wasmOnContainerNode(ctx context.Context, c podCase) (Finding, boo
 	case e.hasKrustlet():
 		fix += e.patch(c, toKrustlet(c))
 	default:
-		fix = "# install a wasm runtime (a runwasi shim, or crun) and a RuntimeClass for it; `devload load` then prints what the pod needs"
+		fix = "# install a wasm runtime (a runwasi shim, or crun) and a RuntimeClass for it; " +
+			"`devload load` then prints what the pod needs"
 	}
-	return c.finding(WasmOnContainer, fmt.Sprintf("%s is WebAssembly, and the pod is run as an ordinary container", c.name.Short()), fix), true
+	cause := fmt.Sprintf("%s is WebAssembly, and the pod is run as an ordinary container", c.name.Short())
+	return c.finding(WasmOnContainer, cause, fix), true
 }
 
 func (e *exam) onKrustlet(ctx context.Context, c podCase) (Finding, bool) {
 	here := e.Local.Find(ctx, c.name)
-	isSidecar := slices.Contains([]string{"istio-proxy", "istio-init", "linkerd-proxy", "linkerd-init"}, c.container.Name)
+	sidecars := []string{"istio-proxy", "istio-init", "linkerd-proxy", "linkerd-init"}
+	isSidecar := slices.Contains(sidecars, c.container.Name)
+	selectsKrustlet := c.pod.Spec.NodeSelector[corev1.LabelArchStable] == krustletArch
+	runsEverywhere := strings.HasPrefix(c.owner(), "daemonset/") && !selectsKrustlet
 	cause := fmt.Sprintf("%s is a container image, and krustlet runs only wasm", c.name.Short())
 	var patch podPatch
 	switch {
@@ -91,13 +108,17 @@ func (e *exam) onKrustlet(ctx context.Context, c podCase) (Finding, bool) {
 		patch.Metadata.Labels = map[string]string{"sidecar.istio.io/inject": "false"}
 		patch.Metadata.Annotations = map[string]string{"linkerd.io/inject": "disabled"}
 		return c.finding(ContainerOnWasm, cause+"; a service mesh has injected it", e.patch(c, patch)), true
-	case here != nil && here.Wasm() == nil, here == nil && strings.HasPrefix(c.owner(), "daemonset/") && c.pod.Spec.NodeSelector[corev1.LabelArchStable] != krustletArch:
+	case here != nil && here.Wasm() == nil, here == nil && runsEverywhere:
 		patch.Spec.NodeName, patch.Spec.NodeSelector = removed, map[string]string{corev1.LabelOSStable: "linux"}
-		return c.finding(ContainerOnWasm, cause, e.patch(c, patch), "the pod tolerates the node's taints and does not select Linux"), true
+		const evidence = "the pod tolerates the node's taints and does not select Linux"
+		return c.finding(ContainerOnWasm, cause, e.patch(c, patch), evidence), true
 	case c.host() != "docker.io" && speaksPlainHTTP(ctx, c):
-		return c.finding(InsecureRegistry, fmt.Sprintf("%s has only HTTP, and krustlet speaks HTTPS to every registry that is not on its list, localhost included", c.host()),
+		cause := c.host() + " has only HTTP, " +
+			"and krustlet speaks HTTPS to every registry that is not on its list, localhost included"
+		load := e.devload("load", image.InRegistry(c.container.Image).From, "--registry-plain-http")
+		return c.finding(InsecureRegistry, cause,
 			"# start krustlet with --insecure-registries "+c.host()+"\n# or put the module straight into its store:\n"+
-				e.thenNoPull(c, e.devload("load", image.RegistryPrefix+c.container.Image, "--registry-plain-http"))), true
+				e.thenNoPull(c, load)), true
 	}
 	return Finding{}, false
 }

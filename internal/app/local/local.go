@@ -8,9 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/devload/devload/internal/app/record"
-	"github.com/devload/devload/internal/driver/cache"
-	"github.com/devload/devload/internal/driver/engine"
 	"github.com/devload/devload/pkg/image"
 )
 
@@ -18,10 +15,13 @@ import (
 type Images struct {
 	// NoEngine is why the engine's images are left out, if they are.
 	NoEngine error
+	// Explanations say which image was taken for each name that could have meant two.
+	Explanations []string
 
-	sources map[image.Name]image.Source
-	opened  map[image.Name]lookup
-	sets    []*image.Set
+	resolver *Resolver
+	sources  map[image.Name]image.Source
+	opened   map[image.Name]lookup
+	sets     []*image.Set
 }
 
 // lookup is the outcome of a search for one name. Its image is nil if the search failed.
@@ -31,32 +31,47 @@ type lookup struct {
 	err    error // Why the last candidate did not open.
 }
 
-// List reads the names, and nothing of the images yet.
-func List(ctx context.Context, builds []record.Build) *Images {
-	l := &Images{sources: map[image.Name]image.Source{}, opened: map[image.Name]lookup{}}
+// List reads the names, and nothing of the images yet. The resolver says which image each stands for.
+func List(ctx context.Context, resolver *Resolver) *Images {
+	l := &Images{resolver: resolver, sources: map[image.Name]image.Source{}, opened: map[image.Name]lookup{}}
 	var tags []string
-	docker, err := engine.ConnectLocal(ctx)
+	docker, err := resolver.connect(ctx)
 	if err == nil {
-		defer docker.Close()
 		tags, err = docker.Tags(ctx)
 	}
 	l.NoEngine = err
 	for _, tag := range tags {
-		if name, err := image.ParseName(tag); err == nil {
-			l.sources[name] = image.Source{From: image.EnginePrefix + tag}
-		}
+		l.add(ctx, tag)
+	}
+	for _, tag := range tags {
 		// podman stores app as localhost/app, and finds it under both.
-		short, isPodmans := strings.CutPrefix(tag, "localhost/")
-		if name, err := image.ParseName(short); isPodmans && err == nil && l.sources[name].From == "" {
-			l.sources[name] = image.Source{From: image.EnginePrefix + short}
+		if short, isPodmans := strings.CutPrefix(tag, "localhost/"); isPodmans {
+			l.add(ctx, short)
 		}
 	}
-	for _, build := range builds {
-		if name, err := image.ParseName(build.Name); err == nil && strings.HasPrefix(build.Source, cache.Prefix) {
-			l.sources[name] = image.Source{From: build.Source, As: build.Name}
+	for _, build := range resolver.builds {
+		if build.ImageSource().Kind() == image.CacheSource {
+			l.add(ctx, build.Name)
 		}
 	}
 	return l
+}
+
+func (l *Images) add(ctx context.Context, typed string) {
+	name, err := image.ParseName(typed)
+	_, listed := l.sources[name]
+	if err != nil || listed {
+		return
+	}
+	choice := l.resolver.Resolve(ctx, typed)
+	l.sources[name] = choice.Source
+	if name.IsRef() {
+		// The engine has this very image under this name, and a recorded build would open under its tag.
+		l.sources[name] = image.InEngine(typed)
+	}
+	if explanation := choice.Explain("compared with the nodes'"); explanation != "" {
+		l.Explanations = append(l.Explanations, explanation)
+	}
 }
 
 // Names yields every tagged name, in no order.
@@ -76,7 +91,7 @@ func (l *Images) Find(ctx context.Context, name image.Name) *image.Image {
 		return found.image
 	}
 	for _, source := range l.candidates(ctx, name) {
-		set, err := image.Open(ctx, image.Options{IDsOnly: true}, source)
+		set, err := image.Open(ctx, image.Options{IDsOnly: true, Clients: l.resolver.clients}, source)
 		if err == nil {
 			l.sets = append(l.sets, set)
 			found = lookup{image: set.Images[0], source: source}
@@ -116,14 +131,16 @@ func (l *Images) candidates(ctx context.Context, name image.Name) []image.Source
 			return []image.Source{{From: l.sources[tagged].From, As: name.Short()}}
 		}
 	}
+	if choice := l.resolver.Resolve(ctx, string(name)); choice.Recorded {
+		return []image.Source{{From: choice.Source.From, As: name.Short()}} // Its tag has moved on since the build.
+	}
 	if !hasDigest || l.NoEngine != nil {
 		return nil
 	}
 	// The engine also knows the digests that an image was pulled or pushed with, and the IDs of untagged images.
-	return []image.Source{
-		{From: image.EnginePrefix + name.Short()},
-		{From: image.EnginePrefix + digest, As: name.Short()},
-	}
+	byID := image.InEngine(digest)
+	byID.As = name.Short()
+	return []image.Source{image.InEngine(name.Short()), byID}
 }
 
 // Source is what `devload load` takes to read the image that Find has found under that name.

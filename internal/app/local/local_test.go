@@ -12,6 +12,7 @@ import (
 
 	"github.com/devload/devload/internal/app/record"
 	"github.com/devload/devload/internal/driver/cache"
+	"github.com/devload/devload/internal/driver/clients"
 	"github.com/devload/devload/pkg/image"
 )
 
@@ -39,9 +40,16 @@ esac
 	t.Setenv("DEVLOAD_ENGINE", "nerdctl")
 }
 
+func resolverOf(t *testing.T, builds ...record.Build) *Resolver {
+	t.Helper()
+	connections := clients.New(clients.Target{})
+	t.Cleanup(connections.Close)
+	return &Resolver{clients: connections, builds: builds}
+}
+
 func TestComparingIDsNeedsNoExport(t *testing.T) {
 	withNerdctl(t)
-	here := List(t.Context(), nil)
+	here := List(t.Context(), resolverOf(t))
 	defer here.Close()
 	if !here.Matches(t.Context(), appName, appID.String()) {
 		t.Error("the image does not match its own ID")
@@ -53,7 +61,7 @@ func TestOnlyAListedImageThatDoesNotOpenHasAFailure(t *testing.T) {
 	for _, variable := range []string{"HOME", "XDG_CACHE_HOME", "TMPDIR"} {
 		t.Setenv(variable, t.TempDir())
 	}
-	here := List(t.Context(), []record.Build{{Name: "gone:dev", Source: cache.Prefix + appID.String()}})
+	here := List(t.Context(), resolverOf(t, record.Build{Name: "gone:dev", Source: cache.Prefix + appID.String()}))
 	defer here.Close()
 	for name, want := range map[image.Name]bool{
 		"docker.io/library/gone:dev":  true,

@@ -48,21 +48,25 @@ func Status(ctx context.Context, api *kube.Client) (state State, err error) {
 	}
 	serves := func(role, node string) bool {
 		return slices.ContainsFunc(pods, func(pod corev1.Pod) bool {
-			return pod.Labels["app.kubernetes.io/name"] == role && pod.Spec.NodeName == node && pod.Spec.Containers[0].Image == image && kube.IsReady(pod)
+			isOfRole := pod.Labels["app.kubernetes.io/name"] == role && pod.Spec.Containers[0].Image == image
+			return isOfRole && pod.Spec.NodeName == node && kube.IsReady(pod)
 		})
 	}
 	for _, node := range nodes {
 		state.Serving = state.Serving || serves("registry", node.Name)
 		if canRun(node) {
-			if state.Nodes++; serves("relay", node.Name) {
+			state.Nodes++
+			if serves("relay", node.Name) {
 				state.Relays++
 			}
 		}
 	}
 	for _, pod := range pods {
 		for _, container := range pod.Status.ContainerStatuses {
-			if waiting := container.State.Waiting; waiting != nil && waiting.Reason != "ContainerCreating" && pod.Spec.Containers[0].Image == image {
-				state.Trouble = fmt.Sprintf("pod %s on %s: %s", pod.Name, pod.Spec.NodeName, cmp.Or(waiting.Message, waiting.Reason))
+			waiting := container.State.Waiting
+			if waiting != nil && waiting.Reason != "ContainerCreating" && pod.Spec.Containers[0].Image == image {
+				why := cmp.Or(waiting.Message, waiting.Reason)
+				state.Trouble = fmt.Sprintf("pod %s on %s: %s", pod.Name, pod.Spec.NodeName, why)
 				state.pullFails = waiting.Reason == "ErrImagePull" || waiting.Reason == "ImagePullBackOff"
 			}
 		}
@@ -83,7 +87,8 @@ func await(ctx context.Context, api *kube.Client, reached func(State) bool) erro
 		case state.pullFails:
 			return false, problem.RegistryUnreachable.Errorf(
 				"the registry's image is not on the nodes, and they cannot pull it (%s); "+
-					"get it into your engine, from where devload loads it, or choose another with --image", state.Trouble)
+					"get it into your engine, from where devload loads it, or choose another with RegistryUp.Image",
+				state.Trouble)
 		case time.Now().After(deadline):
 			return false, problem.RegistryUnreachable.Errorf(
 				"the registry is not ready after %s (%s); see `kubectl -n %s describe pods`",
@@ -106,7 +111,8 @@ func Down(ctx context.Context, api *kube.Client) (left string, err error) {
 	if err != nil || !exists {
 		return "", err
 	}
-	switch spec, err := runningSpec(ctx, api); {
+	spec, err := runningSpec(ctx, api)
+	switch {
 	case apierrors.IsNotFound(err):
 	case err != nil:
 		return "", fmt.Errorf("find the node that has the registry's data: %w", err)
@@ -139,7 +145,8 @@ func awaitRemoval(ctx context.Context, api *kube.Client) error {
 func wipe(ctx context.Context, api *kube.Client, spec corev1.PodSpec) error {
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
-	spec.Containers[0].Command, spec.Containers[0].ReadinessProbe = []string{"rm", "-rf", "/var/lib/registry/docker"}, nil
+	spec.Containers[0].Command = []string{"rm", "-rf", "/var/lib/registry/docker"}
+	spec.Containers[0].ReadinessProbe = nil
 	helper, err := api.StartHelper(ctx, registry.OwnNamespace, spec.NodeName, spec)
 	if err != nil {
 		return err

@@ -21,7 +21,8 @@ func clusterFailingOn(t *testing.T, resource string) *kube.Client {
 		switch {
 		case strings.Contains(request.URL.Path, "/"+resource+"/"):
 			w.WriteHeader(http.StatusInternalServerError)
-		case request.URL.Path != "/api/v1/namespaces/devload-registry" || deleted.Swap(request.Method == http.MethodDelete):
+		case request.URL.Path != "/api/v1/namespaces/devload-registry" ||
+			deleted.Swap(request.Method == http.MethodDelete):
 			w.WriteHeader(http.StatusNotFound)
 		default:
 			fmt.Fprintf(w, `{"metadata": {"labels": {%q: %q}}}`, kube.ManagedBy, kube.Manager)
@@ -29,7 +30,8 @@ func clusterFailingOn(t *testing.T, resource string) *kube.Client {
 	}))
 	t.Cleanup(server.Close)
 	path := filepath.Join(t.TempDir(), "kubeconfig")
-	text := fmt.Appendf(nil, "clusters: [{name: a, cluster: {server: %q}}]\ncontexts: [{name: a, context: {cluster: a}}]", server.URL)
+	text := fmt.Appendf(nil,
+		"clusters: [{name: a, cluster: {server: %q}}]\ncontexts: [{name: a, context: {cluster: a}}]", server.URL)
 	if err := os.WriteFile(path, text, 0o600); err != nil {
 		t.Fatal(err)
 	}

@@ -46,7 +46,8 @@ const (
 func (s settings) object(place int) []byte {
 	var text bytes.Buffer
 	// The template is fixed and the values are strings, so neither step can fail.
-	_ = template.Must(template.New("").Funcs(template.FuncMap{"quote": strconv.Quote}).Parse(objectsTemplate)).Execute(&text, s)
+	parsed := template.Must(template.New("").Funcs(template.FuncMap{"quote": strconv.Quote}).Parse(objectsTemplate))
+	_ = parsed.Execute(&text, s)
 	return bytes.Split(text.Bytes(), []byte("\n---\n"))[place]
 }
 
@@ -88,8 +89,11 @@ func Up(ctx context.Context, api *kube.Client, image string) (advertised bool, e
 		return false, err
 	}
 	_, port, _ := strings.Cut(registry.OwnNodeHost, ":")
-	s := settings{Namespace: registry.OwnNamespace, Service: registry.OwnService, Port: port, Data: dataFolder, Image: image}
-	if s.Node, err = dataNode(ctx, api); err != nil {
+	s := settings{
+		Namespace: registry.OwnNamespace, Service: registry.OwnService, Port: port, Data: dataFolder, Image: image,
+	}
+	s.Node, err = dataNode(ctx, api)
+	if err != nil {
 		return false, err
 	}
 	if _, err := kube.Namespaces.Apply(ctx, api, "", s.Namespace, s.object(namespaceObject)); err != nil {
@@ -127,7 +131,7 @@ func ownNamespace(ctx context.Context, api *kube.Client) (bool, error) {
 		return false, nil
 	case err == nil && namespace.Labels[kube.ManagedBy] != kube.Manager:
 		return true, problem.Config.Errorf("the namespace %s is not devload's, so it is left alone; "+
-			"remove it, or name another registry with `devload load --registry HOST`", registry.OwnNamespace)
+			"remove it, or name another registry with `Options.Registry.Push = HOST`", registry.OwnNamespace)
 	}
 	return err == nil, err
 }
@@ -153,7 +157,8 @@ func dataNode(ctx context.Context, api *kube.Client) (string, error) {
 		}
 	}
 	if first == "" {
-		return "", problem.ClusterUnreachable.Errorf("no Linux node is Ready to run the registry; see `kubectl get nodes`")
+		return "", problem.ClusterUnreachable.Errorf(
+			"no Linux node is Ready to run the registry; see `kubectl get nodes`")
 	}
 	return first, nil
 }
@@ -161,9 +166,12 @@ func dataNode(ctx context.Context, api *kube.Client) (string, error) {
 // advertise gives no host to push to: there is none without a port-forward, and skaffold would try it.
 func advertise(ctx context.Context, api *kube.Client) (bool, error) {
 	_, err := kube.ConfigMaps.Create(ctx, api, registry.HostingNamespace, corev1.ConfigMap{
-		ObjectMeta: metav1.ObjectMeta{Name: registry.HostingName, Labels: map[string]string{kube.ManagedBy: kube.Manager}},
+		ObjectMeta: metav1.ObjectMeta{
+			Name: registry.HostingName, Labels: map[string]string{kube.ManagedBy: kube.Manager},
+		},
 		Data: map[string]string{registry.HostingKey: fmt.Sprintf(
-			"hostFromContainerRuntime: %s\nhostFromClusterNetwork: %s.%s.svc:5000\nhelp: push with `devload load --via registry`\n",
+			"hostFromContainerRuntime: %s\nhostFromClusterNetwork: %s.%s.svc:5000"+
+				"\nhelp: push with `devload load --via registry`\n",
 			registry.OwnNodeHost, registry.OwnService, registry.OwnNamespace)},
 	})
 	if apierrors.IsAlreadyExists(err) {
@@ -177,5 +185,6 @@ func advertisementIsOurs(ctx context.Context, api *kube.Client) (bool, error) {
 	if err != nil && !apierrors.IsNotFound(err) {
 		return false, fmt.Errorf("read the ConfigMap %s/%s: %w", registry.HostingNamespace, registry.HostingName, err)
 	}
-	return existing.Labels[kube.ManagedBy] == kube.Manager && strings.Contains(existing.Data[registry.HostingKey], registry.OwnNodeHost), nil
+	isManaged := existing.Labels[kube.ManagedBy] == kube.Manager
+	return isManaged && strings.Contains(existing.Data[registry.HostingKey], registry.OwnNodeHost), nil
 }

@@ -38,17 +38,25 @@ func Builds(node loaders.Inventory, use Use) (builds []Build) {
 	}
 	slices.SortStableFunc(builds, func(a, b Build) int { return b.Loaded.Compare(a.Loaded) })
 	// Only containerd shows that a one-off tag has been loaded again, which makes its build current.
-	knowsLastLoad := !slices.Contains([]detect.Runtime{detect.Docker, detect.CRIO, detect.KrustletRuntime}, node.Runtime)
+	others := []detect.Runtime{detect.Docker, detect.CRIO, detect.KrustletRuntime}
+	knowsLastLoad := !slices.Contains(others, node.Runtime)
 	for i, build := range builds {
-		hasNewer := slices.ContainsFunc(builds[:i], func(newer Build) bool { return newer.Ref.Repository() == build.Ref.Repository() })
-		isCurrent := func(name image.Name) bool { return !hasNewer || !knowsLastLoad || !noderuntime.IsOneOff(string(name)) }
+		hasNewer := slices.ContainsFunc(builds[:i], func(newer Build) bool {
+			return newer.Ref.Repository() == build.Ref.Repository()
+		})
+		isCurrent := func(name image.Name) bool {
+			return !hasNewer || !knowsLastLoad || !noderuntime.IsOneOff(string(name))
+		}
 		builds[i].Superseded = !slices.ContainsFunc(build.Names, isCurrent)
 	}
 	return builds
 }
 
 func describe(node loaders.Inventory, ref loaders.Stored, use Use) Build {
-	build := Build{Node: node.Node, Ref: image.Name(ref.Name), Names: []image.Name{}, ID: ref.ID, Size: ref.Size, Loaded: ref.Loaded}
+	build := Build{
+		Node: node.Node, Ref: image.Name(ref.Name), Names: []image.Name{}, ID: ref.ID, Size: ref.Size,
+		Loaded: ref.Loaded,
+	}
 	build.InUse = use.running[running{node.Node, ref.ID.String()}]
 	for _, other := range node.Images {
 		name := image.Name(other.Name)
@@ -61,7 +69,8 @@ func describe(node loaders.Inventory, ref loaders.Stored, use Use) Build {
 		}
 		build.InUse, build.Pinned = build.InUse || use.named[name], build.Pinned || other.Pinned
 		if !name.IsRef() {
-			if build.Names = append(build.Names, name); other.Ours {
+			build.Names = append(build.Names, name)
+			if other.Ours {
 				build.own = append(build.own, other.Name)
 			}
 		}
@@ -78,16 +87,19 @@ func Choose(node loaders.Inventory, use Use, keep int, only []string) (removed [
 		if !build.Superseded || len(only) > 0 && !slices.Contains(only, repository) {
 			continue
 		}
-		if kept[repository]++; kept[repository] > keep && !build.InUse {
+		kept[repository]++
+		if kept[repository] > keep && !build.InUse {
 			removed, names = append(removed, build), append(append(names, build.own...), string(build.Ref))
 		}
 	}
 	// CRI's record of an image's ID would keep it on the disk. It goes with the last name.
 	for _, record := range node.Images {
 		holds := func(other loaders.Stored) bool {
-			return other.ID == record.ID && !strings.HasPrefix(other.Name, "sha256:") && !slices.Contains(names, other.Name)
+			isName := !strings.HasPrefix(other.Name, "sha256:")
+			return other.ID == record.ID && isName && !slices.Contains(names, other.Name)
 		}
-		if slices.ContainsFunc(removed, func(b Build) bool { return b.ID.String() == record.Name }) && !slices.ContainsFunc(node.Images, holds) {
+		isOfRemoved := slices.ContainsFunc(removed, func(b Build) bool { return b.ID.String() == record.Name })
+		if isOfRemoved && !slices.ContainsFunc(node.Images, holds) {
 			names = append(names, record.Name)
 		}
 	}
@@ -98,7 +110,8 @@ func Choose(node loaders.Inventory, use Use, keep int, only []string) (removed [
 func Gone(builds []Build, nodes []loaders.Inventory) []Build {
 	return slices.DeleteFunc(builds, func(build Build) bool {
 		return !slices.ContainsFunc(nodes, func(node loaders.Inventory) bool {
-			return node.Node == build.Node && node.Err == nil && !slices.ContainsFunc(node.Images, func(s loaders.Stored) bool { return s.Name == string(build.Ref) })
+			isBuild := func(s loaders.Stored) bool { return s.Name == string(build.Ref) }
+			return node.Node == build.Node && node.Err == nil && !slices.ContainsFunc(node.Images, isBuild)
 		})
 	})
 }

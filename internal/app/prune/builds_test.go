@@ -48,19 +48,37 @@ func TestChoose(t *testing.T) {
 		keep int
 		want []string
 	}{
-		"all but the current":       {node: node(current), want: whole("1", "2", "3")},
-		"the tag moved back":        {node: node(ours("r.io/app:dev", "1")), want: whole("2", "3", "4")},
-		"keep":                      {node: node(current), keep: 2, want: whole("1")},
-		"a container uses it":       {node: node(current), use: Use{running: map[running]bool{{"n", idOf("2").String()}: true, {"other", idOf("1").String()}: true}}, want: whole("1", "3")},
-		"a workload names it":       {node: node(current), use: Use{named: map[image.Name]bool{image.Name(refOf("1")): true}}, want: whole("2", "3")},
-		"one-off tags":              {node: node(ours(skaffolds, "3"), ours("r.io/app:tilt-build-17", "4")), want: append(whole("1", "2", "3"), skaffolds)},
-		"a one-off tag is named":    {node: node(ours(skaffolds, "3"), current), use: Use{named: map[image.Name]bool{image.Name(skaffolds): true}}, want: whole("1", "2")},
-		"the load wants it again":   {node: node(ours(skaffolds, "1"), current), use: spared, want: whole("2", "3")},
-		"someone else's names":      {node: node(current, loaders.Stored{Name: "r.io/mine:v1", ID: idOf("1")}, loaders.Stored{Name: skaffolds, ID: idOf("2")}), want: append(whole("3"), refOf("1"), refOf("2"))},
-		"someone else's look-alike": {node: node(current, loaders.Stored{Name: refOf("5"), ID: idOf("5")}), want: whole("1", "2", "3")},
+		"all but the current": {node: node(current), want: whole("1", "2", "3")},
+		"the tag moved back":  {node: node(ours("r.io/app:dev", "1")), want: whole("2", "3", "4")},
+		"keep":                {node: node(current), keep: 2, want: whole("1")},
+		"a container uses it": {
+			node: node(current), use: Use{running: map[running]bool{{"n", idOf("2").String()}: true,
+				{"other", idOf("1").String()}: true}}, want: whole("1", "3"),
+		},
+		"a workload names it": {
+			node: node(current), use: Use{named: map[image.Name]bool{image.Name(refOf("1")): true}},
+			want: whole("2", "3"),
+		},
+		"one-off tags": {
+			node: node(ours(skaffolds, "3"), ours("r.io/app:tilt-build-17", "4")),
+			want: append(whole("1", "2", "3"), skaffolds),
+		},
+		"a one-off tag is named": {
+			node: node(ours(skaffolds, "3"), current),
+			use:  Use{named: map[image.Name]bool{image.Name(skaffolds): true}}, want: whole("1", "2"),
+		},
+		"the load wants it again": {node: node(ours(skaffolds, "1"), current), use: spared, want: whole("2", "3")},
+		"someone else's names": {
+			node: node(current, loaders.Stored{Name: "r.io/mine:v1", ID: idOf("1")},
+				loaders.Stored{Name: skaffolds, ID: idOf("2")}), want: append(whole("3"), refOf("1"), refOf("2")),
+		},
+		"someone else's look-alike": {
+			node: node(current, loaders.Stored{Name: refOf("5"), ID: idOf("5")}), want: whole("1", "2", "3"),
+		},
 	} {
 		_, got := Choose(c.node, c.use, c.keep, nil)
-		if slices.Sort(got); !slices.Equal(got, slices.Sorted(slices.Values(c.want))) {
+		slices.Sort(got)
+		if !slices.Equal(got, slices.Sorted(slices.Values(c.want))) {
 			t.Errorf("%s: removes %v, want %v", name, got, c.want)
 		}
 	}
@@ -77,7 +95,8 @@ func TestOneOffTagHoldsItsBuildWhereNoLoadIsNoted(t *testing.T) {
 
 func TestOnlyWhatIsSeenToBeGoneCountsAsRemoved(t *testing.T) {
 	kept, gone := image.Name(refOf("1")), image.Name(refOf("5"))
-	got := Gone([]Build{{Node: "n", Ref: kept}, {Node: "n", Ref: gone}, {Node: "silent", Ref: gone}}, []loaders.Inventory{node(), {Node: "silent", Err: io.EOF}})
+	chosen := []Build{{Node: "n", Ref: kept}, {Node: "n", Ref: gone}, {Node: "silent", Ref: gone}}
+	got := Gone(chosen, []loaders.Inventory{node(), {Node: "silent", Err: io.EOF}})
 	if len(got) != 1 || got[0].Node != "n" || got[0].Ref != gone {
 		t.Errorf("got %+v", got)
 	}

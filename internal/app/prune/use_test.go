@@ -22,7 +22,8 @@ func TestEveryKindOfContainerUsesItsImage(t *testing.T) {
 	}))
 	defer server.Close()
 	path := filepath.Join(t.TempDir(), "config")
-	config := fmt.Appendf(nil, "contexts: [{name: a, context: {cluster: a}}]\nclusters: [{name: a, cluster: {server: %q}}]", server.URL)
+	config := fmt.Appendf(nil,
+		"contexts: [{name: a, context: {cluster: a}}]\nclusters: [{name: a, cluster: {server: %q}}]", server.URL)
 	if err := atomicfile.Write(path, config, 0o600); err != nil {
 		t.Fatal(err)
 	}

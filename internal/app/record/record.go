@@ -21,6 +21,7 @@ import (
 	"github.com/devload/devload/internal/base/hostpath"
 	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/internal/driver/cache"
+	"github.com/devload/devload/pkg/image"
 )
 
 const (
@@ -38,7 +39,10 @@ type Build struct {
 	Ref     string `json:"ref,omitempty"` // Its content reference.
 }
 
-// Record is the builds of one project.
+// ImageSource opens exactly this build, under the name that it was built with.
+func (b Build) ImageSource() image.Source { return image.Source{From: b.Source, As: b.Name} }
+
+// Record is the builds of one project. The zero value has none.
 type Record struct{ project string }
 
 // Of returns the record of the project with this absolute path.
@@ -97,7 +101,7 @@ func (r Record) isInUsualPlace(image string) bool {
 func (r Record) KeepOnly(images []string) error {
 	var failures error
 	for _, path := range r.files() {
-		if !slices.ContainsFunc(images, func(image string) bool { return fileName(image) == filepath.Base(path) }) {
+		if !slices.ContainsFunc(images, func(name string) bool { return fileName(name) == filepath.Base(path) }) {
 			if err := os.Remove(path); !errors.Is(err, os.ErrNotExist) {
 				failures = errors.Join(failures, err)
 			}
@@ -125,15 +129,27 @@ func filesIn(folder string) (paths []string) {
 	return paths
 }
 
+// SavedAt is when a build was recorded, which is the time of its file. It is zero if there is no such file.
+func (r Record) SavedAt(build Build) time.Time {
+	var newest time.Time
+	for _, place := range cache.Places() {
+		if saved := written(r.path(place, build.Image)); saved.After(newest) {
+			newest = saved
+		}
+	}
+	return newest
+}
+
+func written(path string) time.Time {
+	info, err := os.Stat(path)
+	if err != nil {
+		return time.Time{}
+	}
+	return info.ModTime()
+}
+
 // newestOfEach keeps one file for each image. Runs with and without a home leave one in each place.
 func newestOfEach(paths []string) []string {
-	written := func(path string) time.Time {
-		info, err := os.Stat(path)
-		if err != nil {
-			return time.Time{}
-		}
-		return info.ModTime()
-	}
 	newest := map[string]string{}
 	for _, path := range paths {
 		rival, hasRival := newest[filepath.Base(path)]
@@ -159,12 +175,14 @@ func readBuilds(paths []string) ([]Build, error) {
 			err = fmt.Errorf("it has version %d, and this devload reads version %d", build.Version, formatVersion)
 		}
 		if err != nil {
-			return nil, problem.NothingBuilt.Errorf("read the build record %s: %w; run `devload build` again", path, err)
+			return nil, problem.NothingBuilt.Errorf(
+				"read the build record %s: %w; run `devload build` again", path, err)
 		}
 		builds = append(builds, build)
 	}
 	if len(builds) == 0 {
-		return nil, problem.NothingBuilt.Errorf("nothing has been built in this project yet; run `devload build` first, or name an image, as in `devload load app:dev`")
+		return nil, problem.NothingBuilt.Errorf("nothing has been built in this project yet; " +
+			"run `devload build` first, or name an image, as in `devload load app:dev`")
 	}
 	slices.SortFunc(builds, func(a, b Build) int { return cmp.Compare(a.Order, b.Order) })
 	return builds, nil

@@ -34,7 +34,10 @@ func failOnWarning(t *testing.T) func(string) {
 func TestLatestBuildOfEachImageInOrder(t *testing.T) {
 	newHome(t)
 	r := Of("/project")
-	for _, build := range []Build{{Image: "b", Order: 1, Source: "old"}, {Image: "gone"}, {Image: "b", Order: 1, Source: "new"}, {Image: "a"}} {
+	saved := []Build{
+		{Image: "b", Order: 1, Source: "old"}, {Image: "gone"}, {Image: "b", Order: 1, Source: "new"}, {Image: "a"},
+	}
+	for _, build := range saved {
 		if err := r.Save(build, failOnWarning(t)); err != nil {
 			t.Fatal(err)
 		}
@@ -59,7 +62,8 @@ func TestStoredFormat(t *testing.T) {
 		}
 		return r.Builds()
 	}
-	if got, err := store(version1); err != nil || got[0] != (Build{Version: 1, Image: "app:dev", Name: "app:v2", Source: "sha256:ab"}) {
+	want := Build{Version: 1, Image: "app:dev", Name: "app:v2", Source: "sha256:ab"}
+	if got, err := store(version1); err != nil || got[0] != want {
 		t.Errorf("version 1 opens as %v, %v", got, err)
 	}
 	for _, text := range []string{`{"version":2}`, version1[:20]} {
@@ -75,7 +79,8 @@ func FuzzRecord(f *testing.F) {
 	for _, seed := range []string{"", "null", `{"version":2}`, `{"version":1,"source":"` + cache.Prefix + `../a"}`} {
 		f.Add(seed, "{}")
 	}
-	f.Add(`{"version":1,"image":"a","source":"`+cache.Prefix+blob.String()+`"}`, `{"manifests":[{"digest":"`+blob.String()+`"},{"digest":"a"}],"layers":[{}]}`)
+	f.Add(`{"version":1,"image":"a","source":"`+cache.Prefix+blob.String()+`"}`,
+		`{"manifests":[{"digest":"`+blob.String()+`"},{"digest":"a"}],"layers":[{}]}`)
 	place := newHome(f)
 	store := place.Cache()
 	r, copied := Of("/project"), Of("/copy")

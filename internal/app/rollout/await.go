@@ -16,12 +16,12 @@ import (
 )
 
 const (
-	// patience applies where the caller sets no deadline.
-	patience = 3 * time.Minute
-	logLines = 20
+	// defaultTimeout applies where the caller sets no deadline.
+	defaultTimeout = 3 * time.Minute
+	logLines       = 20
 )
 
-// await returns the workload's new pods once it is ready, or as soon as one of them is hopeless.
+// await returns the workload's new pods once it is ready, or as soon as one of them cannot become so.
 func await(ctx context.Context, api *kube.Client, w kube.Workload) (fresh []corev1.Pod, err error) {
 	switch {
 	case w.Spec.Paused:
@@ -30,8 +30,9 @@ func await(ctx context.Context, api *kube.Client, w kube.Workload) (fresh []core
 		return nil, errors.New("its update strategy is OnDelete; delete its pods to get the new image")
 	}
 	deadline, bounded := ctx.Deadline()
-	if deadline = deadline.Add(-time.Second); !bounded { // The second is for telling why.
-		deadline = time.Now().Add(patience)
+	deadline = deadline.Add(-time.Second) // This leaves time to find out why the workload is not ready.
+	if !bounded {
+		deadline = time.Now().Add(defaultTimeout)
 	}
 	err = api.Until(ctx, kube.Wait{On: w.Subjects(), Alarm: deadline}, func() (bool, error) {
 		current, err := api.Refresh(ctx, w)
@@ -47,17 +48,17 @@ func await(ctx context.Context, api *kube.Client, w kube.Workload) (fresh []core
 			return true, nil
 		}
 		late := !time.Now().Before(deadline)
-		if err := hopeless(ctx, api, current, fresh, late); err != nil {
+		if err := reasonToGiveUp(ctx, api, current, fresh, late); err != nil {
 			return false, err
 		}
-		unblock(ctx, api, current, pods)
+		deleteStuckPods(ctx, api, current, pods)
 		return false, nil
 	})
 	return fresh, err
 }
 
-// hopeless says why a workload that is not ready is not worth waiting for, or returns nil.
-func hopeless(ctx context.Context, api *kube.Client, w kube.Workload, fresh []corev1.Pod, late bool) error {
+// reasonToGiveUp says why a workload that is not ready is not worth waiting for, or returns nil.
+func reasonToGiveUp(ctx context.Context, api *kube.Client, w kube.Workload, fresh []corev1.Pod, late bool) error {
 	for _, pod := range fresh {
 		reason := trouble(ctx, api, pod, late)
 		if reason != "" {
@@ -66,7 +67,8 @@ func hopeless(ctx context.Context, api *kube.Client, w kube.Workload, fresh []co
 	}
 	reason := refusal(w)
 	if reason != "" || late {
-		return fmt.Errorf("it is not ready: %s", cmp.Or(reason, "see `kubectl describe`, or raise --timeout"))
+		advice := "see `kubectl describe`, or extend the context's deadline"
+		return fmt.Errorf("it is not ready: %s", cmp.Or(reason, advice))
 	}
 	return nil
 }
@@ -92,26 +94,32 @@ func isReady(w kube.Workload) bool {
 		return false
 	}
 	if w.Spec.Replicas == nil {
-		return status.UpdatedNumberScheduled == status.DesiredNumberScheduled && status.NumberAvailable == status.DesiredNumberScheduled
+		desired := status.DesiredNumberScheduled
+		return status.UpdatedNumberScheduled == desired && status.NumberAvailable == desired
 	}
 	wanted := *w.Spec.Replicas
-	return status.UpdatedReplicas >= wanted-w.Spec.UpdateStrategy.RollingUpdate.Partition && status.Replicas == wanted && status.AvailableReplicas == wanted
+	isUpdated := status.UpdatedReplicas >= wanted-w.Spec.UpdateStrategy.RollingUpdate.Partition
+	return isUpdated && status.Replicas == wanted && status.AvailableReplicas == wanted
 }
 
 func refusal(w kube.Workload) string {
 	for _, condition := range w.Status.Conditions {
-		if condition.Type == "ReplicaFailure" && condition.Status == "True" && w.Status.ObservedGeneration >= w.Generation {
+		isRefusal := condition.Type == "ReplicaFailure" && condition.Status == "True"
+		if isRefusal && w.Status.ObservedGeneration >= w.Generation {
 			return condition.Message
 		}
 	}
 	return ""
 }
 
-// unblock deletes a StatefulSet's pod that an earlier rollout broke, which it would wait on for ever.
-func unblock(ctx context.Context, api *kube.Client, w kube.Workload, pods []corev1.Pod) {
+// deleteStuckPods deletes a StatefulSet's pod that an earlier rollout broke, which it would wait on for ever.
+func deleteStuckPods(ctx context.Context, api *kube.Client, w kube.Workload, pods []corev1.Pod) {
 	for _, pod := range pods {
-		ours := slices.ContainsFunc(kube.Containers(pod.Spec), func(c corev1.Container) bool { return image.Name(c.Image).IsRef() })
-		if w.Kind == "statefulset" && w.Status.ObservedGeneration >= w.Generation && ours && !isOf(w, pod) && !kube.IsReady(pod) {
+		ours := slices.ContainsFunc(kube.Containers(pod.Spec), func(c corev1.Container) bool {
+			return image.Name(c.Image).IsRef()
+		})
+		isStuck := ours && !isOf(w, pod) && !kube.IsReady(pod)
+		if w.Kind == "statefulset" && w.Status.ObservedGeneration >= w.Generation && isStuck {
 			_ = kube.Pods.Delete(ctx, api, pod.Namespace, pod.Name) // The wait goes on either way.
 		}
 	}
@@ -125,11 +133,14 @@ func trouble(ctx context.Context, api *kube.Client, pod corev1.Pod, late bool) s
 		case status.Ready:
 		case last != nil && (status.RestartCount > 0 || waiting != nil):
 			return fmt.Sprintf("keeps crashing: container %s ended with %s, status %d %s%s",
-				status.Name, last.Reason, last.ExitCode, strings.TrimSpace("(CrashLoopBackOff) "+last.Message), quoteLog(ctx, api, pod, status.Name))
+				status.Name, last.Reason, last.ExitCode, strings.TrimSpace("(CrashLoopBackOff) "+last.Message),
+				quoteLog(ctx, api, pod, status.Name))
 		case waiting != nil && waiting.Reason != "ContainerCreating" && waiting.Reason != "PodInitializing":
-			return fmt.Sprintf("cannot start container %s: %s: %s; see `devload doctor`", status.Name, waiting.Reason, waiting.Message)
+			return fmt.Sprintf("cannot start container %s: %s: %s; see `devload doctor`",
+				status.Name, waiting.Reason, waiting.Message)
 		case late && status.State.Running != nil:
-			return fmt.Sprintf("runs, but container %s is not ready%s", status.Name, quoteLog(ctx, api, pod, status.Name))
+			return fmt.Sprintf("runs, but container %s is not ready%s",
+				status.Name, quoteLog(ctx, api, pod, status.Name))
 		}
 	}
 	for _, condition := range pod.Status.Conditions {

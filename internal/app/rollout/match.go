@@ -34,7 +34,9 @@ func ownName(each loaders.ImageReport) image.Name { return cmp.Or(each.Source, e
 // meantBy returns the images that a container's name stands for. remembered is what its content reference stood for.
 func (o Options) meantBy(current, remembered image.Name, images []loaders.ImageReport) []loaders.ImageReport {
 	those := func(from []loaders.ImageReport, fits func(loaders.ImageReport) bool) []loaders.ImageReport {
-		return slices.DeleteFunc(slices.Clone(from), func(each loaders.ImageReport) bool { return current == "" || !fits(each) })
+		return slices.DeleteFunc(slices.Clone(from), func(each loaders.ImageReport) bool {
+			return current == "" || !fits(each)
+		})
 	}
 	if o.Mode == Restart {
 		return those(images, func(each loaders.ImageReport) bool { return current == each.Name })

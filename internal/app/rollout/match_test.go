@@ -23,22 +23,37 @@ func TestWhichImageAContainerMeans(t *testing.T) {
 		images                    images
 		current, remembered, want image.Name
 	}{
-		"another tag of the repository":      {images: images{api}, current: shop + ":v1", want: api.Name},
-		"another repository":                 {images: images{api}, current: shop + "s:api"},
-		"another program of the repository":  {options: byTag, images: images{api}, current: worker.Name},
-		"that program, rolled out before":    {options: byTag, images: images{api}, current: shop + oldRef, remembered: worker.Name},
-		"that program, beside a pushed one":  {options: byTag, images: images{pushed}, current: worker.Name},
-		"this program, rolled out before":    {options: byTag, images: images{api}, current: shop + oldRef, remembered: api.Name, want: api.Name},
-		"its name's new build, not the old":  {images: images{api, worker}, current: api.Ref, remembered: worker.Name, want: worker.Name},
-		"the very build":                     {options: byTag, images: images{api}, current: api.Ref, want: api.Name},
-		"one of two":                         {images: images{api, worker}, current: worker.Name, want: worker.Name},
-		"neither of two":                     {images: images{api, worker}, current: shop + ":db"},
-		"two names of one image":             {images: images{api, alias}, current: shop + ":v1", want: api.Name},
-		"into a registry":                    {images: images{pushed}, current: api.Name, want: pushed.Name},
-		"back from a registry":               {images: images{api}, current: mirrored + oldRef, remembered: api.Name, want: api.Name},
-		"remembered as the registry has it":  {options: byTag, images: images{pushed}, current: mirrored + oldRef, remembered: pushed.Name, want: pushed.Name},
-		"set to something else since":        {images: images{api}, current: "docker.io/library/db" + oldRef, remembered: api.Name},
-		"another tag, which a restart keeps": {options: Options{Mode: Restart}, images: images{api}, current: shop + ":v1"},
+		"another tag of the repository":     {images: images{api}, current: shop + ":v1", want: api.Name},
+		"another repository":                {images: images{api}, current: shop + "s:api"},
+		"another program of the repository": {options: byTag, images: images{api}, current: worker.Name},
+		"that program, rolled out before": {
+			options: byTag, images: images{api}, current: shop + oldRef, remembered: worker.Name,
+		},
+		"that program, beside a pushed one": {options: byTag, images: images{pushed}, current: worker.Name},
+		"this program, rolled out before": {
+			options: byTag, images: images{api}, current: shop + oldRef, remembered: api.Name, want: api.Name,
+		},
+		"its name's new build, not the old": {
+			images: images{api, worker}, current: api.Ref, remembered: worker.Name, want: worker.Name,
+		},
+		"the very build":         {options: byTag, images: images{api}, current: api.Ref, want: api.Name},
+		"one of two":             {images: images{api, worker}, current: worker.Name, want: worker.Name},
+		"neither of two":         {images: images{api, worker}, current: shop + ":db"},
+		"two names of one image": {images: images{api, alias}, current: shop + ":v1", want: api.Name},
+		"into a registry":        {images: images{pushed}, current: api.Name, want: pushed.Name},
+		"back from a registry": {
+			images: images{api}, current: mirrored + oldRef, remembered: api.Name, want: api.Name,
+		},
+		"remembered as the registry has it": {
+			options: byTag, images: images{pushed}, current: mirrored + oldRef, remembered: pushed.Name,
+			want: pushed.Name,
+		},
+		"set to something else since": {
+			images: images{api}, current: "docker.io/library/db" + oldRef, remembered: api.Name,
+		},
+		"another tag, which a restart keeps": {
+			options: Options{Mode: Restart}, images: images{api}, current: shop + ":v1",
+		},
 	} {
 		var got image.Name
 		if meant := c.options.meantBy(c.current, c.remembered, c.images); len(meant) > 0 {
@@ -51,11 +66,14 @@ func TestWhichImageAContainerMeans(t *testing.T) {
 }
 
 func TestOnlyAnotherBuildIsCalledOlder(t *testing.T) {
-	pushed := loaders.ImageReport{Source: "docker.io/library/app:dev", Name: "localhost:5151/app:dev", Ref: "localhost:5151/app:devload-aaaaaaaaaaaa"}
+	pushed := loaders.ImageReport{
+		Source: "docker.io/library/app:dev", Name: "localhost:5151/app:dev",
+		Ref: "localhost:5151/app:devload-aaaaaaaaaaaa",
+	}
 	for name, want := range map[string]int{"app:devload-aaaaaaaaaaaa": 0, "app:devload-bbbbbbbbbbbb": 1, "app:dev": 0} {
 		var w kube.Workload
 		w.Spec.Template.Spec.Containers = []corev1.Container{{Image: name}}
-		if warnings := Pinned([]kube.Workload{w}, []loaders.ImageReport{pushed}, Options{}); len(warnings) != want {
+		if warnings := Outdated([]kube.Workload{w}, []loaders.ImageReport{pushed}, Options{}); len(warnings) != want {
 			t.Errorf("%s: %q", name, warnings)
 		}
 	}

@@ -12,10 +12,11 @@ import (
 	"github.com/devload/devload/pkg/loaders"
 )
 
-func pinPatch(w kube.Workload, uses []use) (patch kube.WorkloadPatch, changed bool) {
+func setImagePatch(w kube.Workload, uses []use) (patch kube.WorkloadPatch, changed bool) {
 	patch.Metadata.Annotations = map[string]string{}
 	for _, u := range uses {
-		if current, _ := image.ParseName(u.container.Image); current != u.image.Ref || u.policy() != u.container.ImagePullPolicy {
+		current, _ := image.ParseName(u.container.Image)
+		if current != u.image.Ref || u.policy() != u.container.ImagePullPolicy {
 			u.change(&patch, w, string(u.image.Ref))
 			patch.Metadata.Annotations[namePrefix+u.container.Name], changed = string(ownName(u.image)), true
 		}
@@ -39,11 +40,11 @@ func restartPatch(w kube.Workload, uses []use, pods []corev1.Pod) (patch kube.Wo
 
 // policy is the container's own, if that works: a loaded image cannot be pulled, and one in a registry must be.
 func (u use) policy() corev1.PullPolicy {
-	hopeless := corev1.PullAlways
+	unworkable := corev1.PullAlways
 	if u.image.Source != "" {
-		hopeless = corev1.PullNever
+		unworkable = corev1.PullNever
 	}
-	if u.container.ImagePullPolicy == hopeless {
+	if u.container.ImagePullPolicy == unworkable {
 		return corev1.PullIfNotPresent
 	}
 	return u.container.ImagePullPolicy
@@ -52,7 +53,8 @@ func (u use) policy() corev1.PullPolicy {
 // change gives the container this name, with a policy that works.
 func (u use) change(patch *kube.WorkloadPatch, w kube.Workload, name string) {
 	list := &patch.Spec.Template.Spec.Containers
-	if slices.ContainsFunc(w.Spec.Template.Spec.InitContainers, func(c corev1.Container) bool { return c.Name == u.container.Name }) {
+	isThis := func(c corev1.Container) bool { return c.Name == u.container.Name }
+	if slices.ContainsFunc(w.Spec.Template.Spec.InitContainers, isThis) {
 		list = &patch.Spec.Template.Spec.InitContainers
 	}
 	*list = append(*list, kube.ContainerPatch{Name: u.container.Name, Image: name, ImagePullPolicy: u.policy()})
@@ -63,7 +65,8 @@ func (u use) runsIn(pod corev1.Pod) bool {
 	for _, status := range kube.ContainerStatuses(pod) {
 		id := kube.ImageID(status)
 		if status.Name == u.container.Name && !strings.Contains(id, "@") {
-			return id != "" && slices.ContainsFunc(u.image.Nodes, func(n loaders.NodeReport) bool { return n.ID.String() == id })
+			hasID := func(n loaders.NodeReport) bool { return n.ID.String() == id }
+			return id != "" && slices.ContainsFunc(u.image.Nodes, hasID)
 		}
 	}
 	return pod.Annotations[idPrefix+u.container.Name] == u.image.ID.String()

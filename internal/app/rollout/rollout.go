@@ -22,15 +22,16 @@ type Mode string
 
 // The modes.
 const (
-	Pin     Mode = "ref"     // They are changed to name its content reference.
-	Restart Mode = "restart" // They keep their tag, as Helm wrote it.
+	SetImage Mode = "ref"     // They are changed to name its content reference.
+	Restart  Mode = "restart" // They keep their tag, as Helm wrote it.
 )
 
 // Options are the settings of Run.
 type Options struct {
 	Mode      Mode
 	Namespace string // Empty means all.
-	// ByTag tells the repositories whose tags are different programs. There, a container with another tag is left alone.
+	// ByTag tells the repositories whose tags are different programs.
+	// There, a container with another tag is left alone.
 	ByTag func(repository string) bool
 }
 
@@ -87,7 +88,8 @@ func noWorkload(ctx context.Context, api *kube.Client, images []loaders.ImageRep
 		case len(options.usesOf(w, images)) > 0:
 			elsewhere = append(elsewhere, w.Namespace)
 		case len(Options{ByTag: options.ByTag}.usesOf(w, images)) > 0:
-			fix = fmt.Sprintf("%s names another tag of it, which a restart would keep; use plain --rollout", w)
+			fix = w.String() + " names another tag of it, which a restart would keep; " +
+				"use Options.Rollout = RolloutSetImage"
 		case len(Options{}.usesOf(w, images)) > 0:
 			fix = fmt.Sprintf("%s names another tag of it, which may be another program; give the image that tag", w)
 		}
@@ -95,16 +97,19 @@ func noWorkload(ctx context.Context, api *kube.Client, images []loaders.ImageRep
 	if options.Namespace != "" {
 		where = "namespace " + options.Namespace
 	}
-	if slices.Sort(elsewhere); len(elsewhere) > 0 {
-		fix = "these namespaces have one, so pass -n or -A: " + strings.Join(slices.Compact(elsewhere), ", ")
+	slices.Sort(elsewhere)
+	if len(elsewhere) > 0 {
+		fix = "these namespaces have one, so set Options.Namespace or Options.AllNamespaces: " +
+			strings.Join(slices.Compact(elsewhere), ", ")
 	}
-	return problem.NoWorkload.Errorf("no Deployment, StatefulSet or DaemonSet in %s uses %s; %s", where, strings.Join(names, " or "), fix)
+	return problem.NoWorkload.Errorf("no Deployment, StatefulSet or DaemonSet in %s uses %s; %s",
+		where, strings.Join(names, " or "), fix)
 }
 
 func roll(ctx context.Context, api *kube.Client, w kube.Workload, uses []use, mode Mode, result *Result) (err error) {
 	var patch kube.WorkloadPatch
-	if mode == Pin {
-		patch, result.Changed = pinPatch(w, uses)
+	if mode == SetImage {
+		patch, result.Changed = setImagePatch(w, uses)
 	} else {
 		pods, err := api.PodsOf(ctx, w)
 		if err != nil {
@@ -113,7 +118,8 @@ func roll(ctx context.Context, api *kube.Client, w kube.Workload, uses []use, mo
 		patch, result.Changed = restartPatch(w, uses, pods)
 	}
 	if result.Changed {
-		if w, err = api.Patch(ctx, w, patch); err != nil {
+		w, err = api.Patch(ctx, w, patch)
+		if err != nil {
 			return err
 		}
 	}
@@ -122,12 +128,13 @@ func roll(ctx context.Context, api *kube.Client, w kube.Workload, uses []use, mo
 	return err
 }
 
-// Pinned describes the workloads that still name an older build of one of the images.
-func Pinned(workloads []kube.Workload, images []loaders.ImageReport, options Options) (warnings []string) {
+// Outdated describes the workloads that still name an older build of one of the images.
+func Outdated(workloads []kube.Workload, images []loaders.ImageReport, options Options) (warnings []string) {
 	for _, w := range workloads {
 		for _, u := range options.usesOf(w, images) {
 			if current, _ := image.ParseName(u.container.Image); current.IsRef() && current.Tag() != u.image.Ref.Tag() {
-				warnings = append(warnings, fmt.Sprintf("%s still names the older build %s; pass --rollout to move it", w, current.Short()))
+				const format = "%s still names the older build %s; set Options.Rollout to move it"
+				warnings = append(warnings, fmt.Sprintf(format, w, current.Short()))
 			}
 		}
 	}

@@ -37,6 +37,7 @@ type Image struct {
 	DiffIDs  []digest.Digest
 	Size     int64
 	Tagged   time.Time
+	Created  time.Time // As its config claims. It is zero if that gives no time.
 }
 
 // Image looks up a name, an ID or a digest reference.
@@ -64,6 +65,7 @@ func (e *Engine) Image(ctx context.Context, reference string) (Image, error) {
 		Tagged:   inspected.Metadata.LastTagTime,
 		Platform: ocispec.Platform{OS: inspected.Os, Architecture: inspected.Architecture, Variant: inspected.Variant},
 	}
+	found.Created, _ = time.Parse(time.RFC3339Nano, inspected.Created) // A config need not give a time.
 	if err := found.ID.Validate(); err != nil {
 		return Image{}, fmt.Errorf("look up image %q: the engine gave the ID %q: %w", reference, inspected.ID, err)
 	}

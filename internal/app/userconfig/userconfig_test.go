@@ -1,6 +1,6 @@
 //go:build linux
 
-package config
+package userconfig
 
 import (
 	"fmt"
@@ -13,7 +13,11 @@ import (
 )
 
 func TestAllowKeepsTheRestOfTheFile(t *testing.T) {
-	for _, before := range []string{"", "# mine\n", "# mine\n---\n...\n", "~", "# mine\n\nssh: {user: me} # too\n", "allow:\n# mine\nssh:\n  user: me\n"} {
+	texts := []string{
+		"", "# mine\n", "# mine\n---\n...\n", "~", "# mine\n\nssh: {user: me} # too\n",
+		"allow:\n# mine\nssh:\n  user: me\n",
+	}
+	for _, before := range texts {
 		t.Setenv("XDG_CONFIG_HOME", t.TempDir())
 		path, _ := userFile()
 		if err := atomicfile.Write(path, []byte(before), 0o600); err != nil {
@@ -27,21 +31,25 @@ func TestAllowKeepsTheRestOfTheFile(t *testing.T) {
 				t.Fatal(err)
 			}
 		}
-		user, err := LoadUser()
+		user, err := Load()
 		after, _ := os.ReadFile(path)
-		if err != nil || len(user.Allow) != 1 || !user.Allows("b") || strings.Count(string(after), "#") != strings.Count(before, "#") ||
+		if err != nil || len(user.Allow) != 1 || !user.Allows("b") ||
+			strings.Count(string(after), "#") != strings.Count(before, "#") ||
 			(user.SSH.User == "me") != strings.Contains(before, "me") {
 			t.Errorf("%q became %q: %v", before, after, err)
 		}
 	}
 }
 
-// FuzzUser holds that a file is either refused by name, or still opens after an edit that changed one cluster and nothing else.
+// FuzzUser holds that a file is either refused by name, or still opens after an edit that changed one cluster
+// and nothing else.
 func FuzzUser(f *testing.F) {
 	for _, seed := range []string{
-		"", "# mine\n", "~", "---\n...\n", "\xff\xfe", "version: 1\nallow: [{identity: a}, {identity: b}]\nssh: {user: me, targets: {n: host}}",
+		"", "# mine\n", "~", "---\n...\n", "\xff\xfe",
+		"version: 1\nallow: [{identity: a}, {identity: b}]\nssh: {user: me, targets: {n: host}}",
 		"x-a: &a [{identity: a}]\nallow: *a", "x-a: &a {allow: [{identity: b}]}\n<<: *a", `{"allow": null}`,
-		"x-a: &a\nallow: *a\nssh: *a", "allow: [&a {identity: a}]\nx-a: *a", "allow: [{identity: a, context: &me me}]\nssh: {user: *me}",
+		"x-a: &a\nallow: *a\nssh: *a", "allow: [&a {identity: a}]\nx-a: *a",
+		"allow: [{identity: a, context: &me me}]\nssh: {user: *me}",
 	} {
 		f.Add(seed)
 	}
@@ -51,17 +59,20 @@ func FuzzUser(f *testing.F) {
 		if err := atomicfile.Write(path, []byte(text), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		before, _ := LoadUser()
+		before, _ := Load()
 		for _, allowed := range []bool{true, false} {
 			was, _ := os.ReadFile(path)
 			if _, err := SetAllowed(Allowance{Identity: "a"}, allowed); err != nil {
-				if now, _ := os.ReadFile(path); problem.CodeOf(err) != problem.Config || !strings.Contains(err.Error(), path) || string(now) != string(was) {
+				now, _ := os.ReadFile(path)
+				namesFile := strings.Contains(err.Error(), path)
+				if problem.CodeOf(err) != problem.Config || !namesFile || string(now) != string(was) {
 					t.Errorf("%q became %q: %v", was, now, err)
 				}
 				return
 			}
-			after, err := LoadUser()
-			if err != nil || after.Allows("a") != allowed || after.Allows("b") != before.Allows("b") || fmt.Sprint(after.SSH) != fmt.Sprint(before.SSH) {
+			after, err := Load()
+			if err != nil || after.Allows("a") != allowed || after.Allows("b") != before.Allows("b") ||
+				fmt.Sprint(after.SSH) != fmt.Sprint(before.SSH) {
 				t.Fatalf("%+v became %+v: %v", before, after, err)
 			}
 		}

@@ -1,0 +1,44 @@
+package doctor
+
+import (
+	"context"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/devload/devload/internal/base/problem"
+	"github.com/devload/devload/internal/driver/kube"
+)
+
+// ListPods returns the pods of a namespace, or with none, all that the user may list. api may be nil.
+func ListPods(ctx context.Context, api *kube.Client, namespace string) ([]corev1.Pod, error) {
+	if api == nil {
+		return nil, nil
+	}
+	pods, err := kube.Pods.List(ctx, api, namespace, kube.Selector{})
+	if apierrors.IsForbidden(err) && namespace == "" {
+		return kube.Pods.List(ctx, api, api.Namespace, kube.Selector{})
+	}
+	return pods, err
+}
+
+// FindPod returns the pods that the user means by POD, pod/POD, or a finding's subject, pod/NAMESPACE/POD.
+// scope gives the namespace for the first two forms. api may be nil.
+func FindPod(
+	ctx context.Context, api *kube.Client, scope func(*kube.Client) string, typed string,
+) ([]corev1.Pod, error) {
+	if api == nil {
+		return nil, problem.Usage.Errorf(
+			"a pod is read from the API server, which --cluster does without; use --context")
+	}
+	namespace, name := scope(api), strings.TrimPrefix(typed, "pod/")
+	if before, after, hasBoth := strings.Cut(name, "/"); hasBoth {
+		namespace, name = before, after
+	}
+	pods, err := kube.Pods.List(ctx, api, namespace, kube.Selector{Fields: "metadata.name=" + name})
+	if err == nil && len(pods) == 0 {
+		return nil, problem.Usage.Errorf("there is no pod %q; check -n, or pass -A", typed)
+	}
+	return pods, err
+}

@@ -1,0 +1,80 @@
+package local
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/devload/devload/internal/app/record"
+	"github.com/devload/devload/internal/base/problem"
+	"github.com/devload/devload/internal/driver/cache"
+	"github.com/devload/devload/internal/driver/engine"
+	"github.com/devload/devload/pkg/image"
+)
+
+// engineHolding answers to exactly the references that are its keys.
+type engineHolding map[string]engine.Image
+
+func (e engineHolding) Image(_ context.Context, reference string) (engine.Image, error) {
+	found, has := e[reference]
+	if !has {
+		return found, problem.ImageNotFound.Errorf("no image %q", reference)
+	}
+	return found, nil
+}
+
+func (e engineHolding) Tags(context.Context) ([]string, error) {
+	return slices.Collect(maps.Keys(e)), nil
+}
+
+func (engineHolding) Close() {}
+
+func TestANameIsNeverTakenForAnID(t *testing.T) {
+	// Docker answers to db when an image's ID starts so, and to cafe:latest only when an image has that name.
+	resolver := &Resolver{engine: engineHolding{"db": {}, "cafe": {}, "cafe:latest": {}, "web": {}}}
+	for typed, want := range map[string]bool{"db": false, "cafe": true, "web": true} {
+		_, err := resolver.Inspect(t.Context(), typed)
+		found := err == nil
+		if found != want {
+			t.Errorf("%s gives the error %v", typed, err)
+		}
+	}
+}
+
+func TestResolveAndListAgreeOnTheNewestBuild(t *testing.T) {
+	id := digest.FromString("cached")
+	cached := image.Image{Name: "docker.io/library/app:dev", Variants: []*image.Variant{{ID: id}}}
+	built := record.Build{Name: "app:dev", Source: cache.Prefix + id.String(), Ref: string(cached.Ref())}
+	saved := time.Now()
+	other := digest.FromString("other")
+	earlier, later := saved.Add(-time.Second), saved.Add(time.Second)
+	for name, c := range map[string]struct {
+		inEngine            engine.Image
+		recorded, explained bool
+	}{
+		"an older image":            {engine.Image{ID: other, Tagged: earlier}, true, true},
+		"a newer image":             {engine.Image{ID: other, Tagged: later}, false, true},
+		"an old image, newly named": {engine.Image{ID: other, Created: earlier, Tagged: later}, false, true},
+		"a date of buildpacks":      {engine.Image{ID: other, Created: time.Unix(315532801, 0)}, true, true},
+		"a copy, by its ID":         {engine.Image{ID: id, Tagged: later}, true, false},
+		"a copy, by its reference":  {engine.Image{ID: other, Tagged: later, Tags: []string{built.Ref}}, true, false},
+	} {
+		resolver := &Resolver{builds: []record.Build{built}, engine: engineHolding{"app:dev": c.inEngine}}
+		resolver.savedAt = func(record.Build) time.Time { return saved }
+		choice := resolver.Resolve(t.Context(), "app:dev")
+		explained := choice.Explain("loaded") != ""
+		if choice.Recorded != c.recorded || explained != c.explained {
+			t.Errorf("against %s, the choice is %+v", name, choice)
+		}
+		if listed := List(t.Context(), resolver).sources[cached.Name]; listed != choice.Source {
+			t.Errorf("against %s, the list has %v, and a load takes %v", name, listed, choice.Source)
+		}
+		if byRef := resolver.Resolve(t.Context(), built.Ref); byRef.Source != built.ImageSource() {
+			t.Errorf("against %s, the content reference stands for %v", name, byRef.Source)
+		}
+	}
+}

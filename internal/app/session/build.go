@@ -1,0 +1,154 @@
+package session
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/devload/devload/internal/app/project"
+	"github.com/devload/devload/internal/app/record"
+	"github.com/devload/devload/internal/app/skaffold"
+	"github.com/devload/devload/internal/base/problem"
+	"github.com/devload/devload/pkg/detect"
+	"github.com/devload/devload/pkg/loaders"
+)
+
+// BuildRequest says which of a project's images to build, and how.
+type BuildRequest struct {
+	// Project is the project as it was already read. Nil means the session's file.
+	Project *project.Project
+	Names   []string // None means all.
+	As, Tag string   // These rename the images.
+	// AsChoosesImage tells that another tool chose As, so that As also says which image to build.
+	AsChoosesImage bool
+	Args           map[string]string
+	Load           bool
+	// Skaffold is set if skaffold runs this build as its custom builder.
+	Skaffold *skaffold.Request
+	// FileOutput is where to write skaffold's file of builds, if anywhere.
+	FileOutput string
+}
+
+// Build is one image that was built.
+type Build struct {
+	loaders.ImageReport
+	Took, LoadTook time.Duration
+
+	cluster loaders.ClusterReport
+	entry   record.Build
+}
+
+// Build builds the images side by side. If the request asks for a load, each is loaded as soon as it is built,
+// and the session then rolls out and prunes as its options ask.
+func (s *Session) Build(ctx context.Context, request BuildRequest) (Result, error) {
+	batch, err := s.prepare(ctx, request)
+	if err != nil {
+		return Result{}, err
+	}
+	run := func() (Result, error) {
+		builds, err := batch.run(ctx)
+		result := resultOf(builds, request.Load)
+		s.observer.OnResult(result)
+		if err == nil && request.FileOutput != "" {
+			err = writeSkaffoldBuilds(request.FileOutput, builds)
+		}
+		return result, err
+	}
+	if !request.Load {
+		return run()
+	}
+	return s.deliver(ctx, Matching{Project: batch.request.Project}, run)
+}
+
+// BuildAndLoad is the first stage of Build, for a caller that decides itself when to call Rollout and PruneAfterLoad.
+// It returns the images that were built, even if others failed.
+func (s *Session) BuildAndLoad(ctx context.Context, request BuildRequest) ([]Build, error) {
+	request.Load = true
+	batch, err := s.prepare(ctx, request)
+	if err != nil {
+		return nil, err
+	}
+	return batch.run(ctx)
+}
+
+// prepare reads the project, chooses the platforms, and starts to reach the nodes if there will be a load.
+func (s *Session) prepare(ctx context.Context, request BuildRequest) (*batch, error) {
+	prepared, err := s.newBatch(request)
+	if err != nil {
+		return nil, err
+	}
+	cluster, err := s.clusterToBuildFor(ctx, request)
+	if err != nil {
+		return nil, err
+	}
+	asked := s.options.Load.Platforms
+	ofNodes := linuxPlatforms(cluster, s.options.Load.Nodes)
+	prepared.platforms = asked
+	if len(asked) == 0 {
+		prepared.platforms = ofNodes
+	}
+	if !request.Load {
+		return prepared, nil
+	}
+	return prepared, s.connect(ctx, platformsToLoad(asked, ofNodes))
+}
+
+// clusterToBuildFor returns nil where a build can do without a cluster and has none.
+func (s *Session) clusterToBuildFor(ctx context.Context, request BuildRequest) (*detect.Cluster, error) {
+	if !request.Load && (len(s.options.Load.Platforms) > 0 || request.Skaffold != nil) {
+		return nil, nil
+	}
+	cluster, err := s.Cluster(ctx)
+	if err == nil || request.Load || ctx.Err() != nil || problem.CodeOf(err) == problem.Usage {
+		return cluster, err
+	}
+	message := fmt.Sprintf("building for the builder's own platform: %s", err)
+	if problem.CodeOf(err) == problem.Config && s.options.Target == (detect.Options{}) {
+		s.observer.OnDetail(message) // The user has no cluster, and asked for none.
+	} else {
+		s.warn("%s", message)
+	}
+	return nil, nil
+}
+
+// linuxPlatforms are those of the named nodes, or of all. No container can be built for a krustlet node's platform.
+func linuxPlatforms(cluster *detect.Cluster, names []string) []ocispec.Platform {
+	if cluster == nil {
+		return nil
+	}
+	var chosen detect.Cluster
+	for _, node := range cluster.Nodes {
+		if node.Platform.OS == "linux" && (len(names) == 0 || slices.Contains(names, node.Name)) {
+			chosen.Nodes = append(chosen.Nodes, node)
+		}
+	}
+	return chosen.Platforms()
+}
+
+// platformsToLoad leaves each node its own platform, since a build's list is no order of preference.
+// A list that suits no node, or a single platform, is for nodes that emulate.
+func platformsToLoad(built, ofNodes []ocispec.Platform) []ocispec.Platform {
+	suitsANode := func(p ocispec.Platform) bool {
+		return slices.ContainsFunc(ofNodes, func(own ocispec.Platform) bool {
+			return own.OS == p.OS && own.Architecture == p.Architecture
+		})
+	}
+	if len(built) > 1 && slices.ContainsFunc(built, suitsANode) {
+		return nil
+	}
+	return built
+}
+
+func resultOf(builds []Build, loaded bool) Result {
+	report := &loaders.Report{Images: []loaders.ImageReport{}}
+	result := Result{Builds: builds, Report: report, Loaded: loaded && len(builds) > 0}
+	for _, each := range builds {
+		result.LoadTook = max(result.LoadTook, each.LoadTook)
+		report.Cluster = each.cluster
+		report.Images = append(report.Images, each.ImageReport)
+	}
+	return result
+}

@@ -1,0 +1,122 @@
+package session
+
+import (
+	"context"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/devload/devload/internal/app/doctor"
+	"github.com/devload/devload/internal/app/local"
+	"github.com/devload/devload/internal/app/prune"
+	"github.com/devload/devload/internal/base/problem"
+	"github.com/devload/devload/pkg/detect"
+)
+
+// LocalState compares a build on a node with what this machine has under its name.
+type LocalState string
+
+const (
+	localSame    LocalState = "same"
+	localDiffers LocalState = "differs"
+	localAbsent  LocalState = "absent"
+)
+
+// ListedBuild is one image that devload put on one node.
+type ListedBuild struct {
+	prune.Build
+	Local LocalState `json:"local"`
+}
+
+// Images lists devload's builds on the nodes. The list is nil only if no node was asked;
+// otherwise it holds the builds of the nodes that answered, and the error tells of the rest.
+func (s *Session) Images(ctx context.Context) ([]ListedBuild, error) {
+	if err := s.Connect(ctx); err != nil {
+		return nil, err
+	}
+	use, err := s.imagesInUse(ctx)
+	if err != nil {
+		return nil, err
+	}
+	here := s.localImages(ctx)
+	defer here.Close()
+	inventories, err := s.inventories(ctx)
+	listed := []ListedBuild{}
+	for _, node := range inventories {
+		for _, each := range prune.Builds(node, use) {
+			listed = append(listed, ListedBuild{each, compareLocal(ctx, here, each)})
+		}
+	}
+	return listed, err
+}
+
+func (s *Session) imagesInUse(ctx context.Context) (prune.Use, error) {
+	api, err := s.optionalAPI()
+	if err != nil {
+		return prune.Use{}, err
+	}
+	if api == nil {
+		s.warn("without the API server, no image shows as in use")
+		return prune.Use{}, nil
+	}
+	return prune.ReadUse(ctx, api)
+}
+
+func (s *Session) localImages(ctx context.Context) *local.Images {
+	here := local.List(ctx, s.resolver())
+	for _, explanation := range here.Explanations {
+		s.observer.OnStandingWarning(explanation)
+	}
+	return here
+}
+
+func compareLocal(ctx context.Context, here *local.Images, onNode prune.Build) LocalState {
+	state := localAbsent
+	for name := range here.Names {
+		if name.Repository() != onNode.Ref.Repository() || len(onNode.Names) > 0 && name != onNode.Names[0] {
+			continue
+		}
+		if here.Matches(ctx, name, onNode.ID.String(), onNode.Ref) {
+			return localSame
+		}
+		state = localDiffers
+	}
+	return state
+}
+
+// Diagnose explains why images will not start. pod, if set, limits it to that one.
+// accessFlags are repeated in the commands that the findings advise.
+func (s *Session) Diagnose(ctx context.Context, pod *string, accessFlags []string) ([]doctor.Finding, error) {
+	err := s.Connect(ctx)
+	if code := problem.CodeOf(err); code == problem.ClusterUnreachable || code == problem.EngineUnreachable {
+		return []doctor.Finding{doctor.Unreachable("cluster", doctor.Error, err)}, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	api, err := s.optionalAPI()
+	if err != nil {
+		return nil, err
+	}
+	var pods []corev1.Pod
+	if pod == nil {
+		pods, err = doctor.ListPods(ctx, api, s.options.Namespace)
+	} else {
+		pods, err = doctor.FindPod(ctx, api, s.options.Scope, *pod)
+	}
+	if err != nil {
+		return nil, err
+	}
+	here := s.localImages(ctx)
+	defer here.Close()
+	return doctor.Examine(ctx, doctor.Input{
+		Cluster:     s.cluster,
+		Nodes:       s.nodes,
+		API:         api,
+		Local:       here,
+		NoEngine:    here.NoEngine,
+		Pods:        pods,
+		OnlyPods:    pod != nil,
+		AccessFlags: accessFlags,
+		ViaPod:      s.options.Load.Via == detect.ViaPod,
+	}), nil
+}

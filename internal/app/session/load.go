@@ -1,0 +1,175 @@
+package session
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/devload/devload/internal/app/project"
+	"github.com/devload/devload/internal/app/local"
+	"github.com/devload/devload/internal/app/record"
+	"github.com/devload/devload/internal/base/problem"
+	"github.com/devload/devload/pkg/detect"
+	"github.com/devload/devload/pkg/image"
+)
+
+// Load puts images on the nodes, and then rolls out and prunes as the options ask.
+func (s *Session) Load(ctx context.Context, sources []image.Source) (Result, error) {
+	return s.loadSources(ctx, s.resolveAll(ctx, s.resolver(), sources), Matching{})
+}
+
+// LoadLastBuilds is Load for what was last built in the project. as, if set, renames the only image.
+func (s *Session) LoadLastBuilds(ctx context.Context, as string) (Result, error) {
+	builds, err := s.lastBuilds()
+	if err != nil {
+		return Result{}, err
+	}
+	var sources []image.Source
+	for _, each := range builds {
+		sources = append(sources, each.ImageSource())
+	}
+	if as != "" {
+		if len(sources) > 1 {
+			return Result{}, problem.Usage.Errorf(
+				"Source.As names one image, and this project has built %d; name the one to load", len(sources))
+		}
+		sources[0].As = as
+	}
+	return s.openAndLoad(ctx, Matching{}, func(options image.Options) (*image.Set, error) {
+		images, err := s.open(ctx, options, sources...)
+		if problem.CodeOf(err) == problem.ImageNotFound {
+			return nil, problem.ImageNotFound.Errorf(
+				"the last build is gone, or is in another engine; run `devload build` again")
+		}
+		if err == nil {
+			s.warnOfMovedTags(ctx, builds)
+		}
+		return images, err
+	})
+}
+
+// warnOfMovedTags speaks up when something else has built a name in the engine since.
+func (s *Session) warnOfMovedTags(ctx context.Context, builds []record.Build) {
+	resolver := s.resolver()
+	for _, each := range builds {
+		if each.ImageSource().Kind() != image.EngineSource {
+			continue
+		}
+		current, err := resolver.Inspect(ctx, each.Name)
+		if err == nil && current.ID.String() != each.Source {
+			s.warn("the engine's %s is not what `devload build` last made; "+
+				"that build is loaded, and `devload load %[1]s` loads the engine's", each.Name)
+		}
+	}
+}
+
+func (s *Session) loadSources(ctx context.Context, sources []image.Source, match Matching) (Result, error) {
+	return s.openAndLoad(ctx, match, func(options image.Options) (*image.Set, error) {
+		return s.open(ctx, options, sources...)
+	})
+}
+
+// openAndLoad finds the cluster and reaches its nodes while the images open.
+func (s *Session) openAndLoad(
+	ctx context.Context, match Matching, open func(image.Options) (*image.Set, error),
+) (Result, error) {
+	began := time.Now()
+	connecting, stop := context.WithCancel(ctx)
+	s.stops = append(s.stops, stop)
+	found := start(func() (*detect.Cluster, error) { return s.Cluster(connecting) })
+	connected := start(func() (*detect.Cluster, error) {
+		cluster, err := found.result()
+		if err != nil {
+			return nil, err
+		}
+		return cluster, s.Connect(connecting)
+	})
+
+	options := s.imageOptions()
+	options.Platforms = func() []ocispec.Platform {
+		cluster, err := found.result()
+		if err != nil || len(s.options.Load.Platforms) > 0 {
+			return s.options.Load.Platforms
+		}
+		return cluster.Platforms()
+	}
+	images, err := open(options)
+	if err != nil {
+		stop()
+		connected.join()
+		return Result{}, err
+	}
+	defer images.Close()
+	if _, err := connected.result(); err != nil {
+		return Result{}, err
+	}
+	return s.deliver(ctx, match, func() (Result, error) {
+		report, err := s.nodes.load(ctx, images.Images)
+		result := Result{Report: report, Loaded: true, LoadTook: time.Since(began)}
+		s.observer.OnResult(result)
+		return result, err
+	})
+}
+
+func (s *Session) imageOptions() image.Options {
+	return image.Options{
+		Clients:           s.engines,
+		Stdin:             s.options.Stdin,
+		OnWarning:         s.observer.OnStandingWarning,
+		RegistryCA:        s.options.Load.Registry.CA,
+		RegistryPlainHTTP: s.options.Load.Registry.PlainHTTP,
+	}
+}
+
+func (s *Session) open(ctx context.Context, options image.Options, sources ...image.Source) (*image.Set, error) {
+	defer s.startStep("open")()
+	return image.Open(ctx, options, sources...)
+}
+
+// resolveAll replaces each name that stands for one of the project's builds with that build.
+func (s *Session) resolveAll(ctx context.Context, resolver *local.Resolver, sources []image.Source) []image.Source {
+	resolved := slices.Clone(sources)
+	for i, source := range sources {
+		if source.Kind() != image.EngineSource {
+			continue
+		}
+		choice := s.resolve(ctx, resolver, source.From)
+		if choice.Recorded {
+			resolved[i] = image.Source{From: choice.Source.From, As: cmp.Or(source.As, choice.Source.As)}
+		}
+	}
+	return resolved
+}
+
+// resolve tells the user if the name could have meant another image.
+func (s *Session) resolve(ctx context.Context, resolver *local.Resolver, name string) local.Choice {
+	choice := resolver.Resolve(ctx, name)
+	if explanation := choice.Explain("loaded"); explanation != "" {
+		s.observer.OnStandingWarning(explanation)
+	}
+	return choice
+}
+
+func (s *Session) resolver() *local.Resolver {
+	recorded, _ := s.record() // The zero Record has no builds, so every name is then the engine's.
+	return local.NewResolver(s.engines, recorded)
+}
+
+func (s *Session) lastBuilds() ([]record.Build, error) {
+	recorded, err := s.record()
+	if err != nil {
+		return nil, err
+	}
+	return recorded.Builds()
+}
+
+func (s *Session) record() (record.Record, error) {
+	home, err := project.Home(s.options.File)
+	if err != nil {
+		return record.Record{}, err
+	}
+	return record.Of(home), nil
+}

@@ -1,0 +1,123 @@
+package session
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/devload/devload/internal/app/project"
+	"github.com/devload/devload/internal/app/rollout"
+	"github.com/devload/devload/internal/driver/kube"
+	"github.com/devload/devload/pkg/loaders"
+)
+
+// Result is what was built and loaded.
+type Result struct {
+	Builds []Build // In the project's order. A load alone has none.
+	// Report lists the images. It tells of nodes only if Loaded is set.
+	Report   *loaders.Report
+	Loaded   bool
+	LoadTook time.Duration
+	// NothingToLoad tells that this machine has none of the images that manifests name.
+	NothingToLoad bool
+}
+
+// deliver is the pipeline of every command that loads: put the images on the nodes, move the workloads, and prune.
+// The session must be connected.
+func (s *Session) deliver(ctx context.Context, match Matching, load func() (Result, error)) (Result, error) {
+	api, err := s.optionalAPI()
+	if err != nil {
+		return Result{}, err
+	}
+	hasWorkloads := api != nil && !s.options.Load.DryRun
+	// Without a rollout, the workloads are listed during the load, to warn of those that need one.
+	listing, stopListing := context.WithCancel(ctx)
+	workloads := start(func() ([]kube.Workload, error) {
+		if !hasWorkloads || s.options.Rollout != "" {
+			return nil, nil
+		}
+		return api.Workloads(listing, s.options.Scope(api))
+	})
+	defer workloads.join()
+	defer stopListing()
+
+	result, err := load()
+	if err != nil {
+		return result, err
+	}
+	images := result.Report.Images
+	switch {
+	case !hasWorkloads:
+	case s.options.Rollout == "":
+		listed, _ := workloads.result() // A user who may not list them goes without the warning.
+		for _, warning := range rollout.Outdated(listed, images, s.rolloutOptions(api, match)) {
+			s.warn("%s", warning)
+		}
+	default:
+		began := time.Now()
+		var results []rollout.Result
+		results, err = s.Rollout(ctx, images, match)
+		s.observer.OnRollout(results, time.Since(began))
+	}
+	s.PruneAfterLoad(ctx, images)
+	return result, err
+}
+
+// Matching says which of a repository's tags a rollout may replace.
+type Matching struct {
+	// Project tells which repositories hold several programs. Nil means that it is read if it is needed.
+	Project *project.Project
+	// ExactTags keeps a rollout to the very names that were loaded, since manifests also name third parties' images.
+	ExactTags bool
+}
+
+// Rollout points the workloads at the images, and waits for their pods.
+func (s *Session) Rollout(ctx context.Context, images []loaders.ImageReport, match Matching) ([]rollout.Result, error) {
+	api, err := s.API("a rollout")
+	if err != nil {
+		return nil, err
+	}
+	defer s.startStep("rollout")()
+	defer s.observer.OnWait("waiting for pods")()
+	return rollout.Run(ctx, api, images, s.rolloutOptions(api, match))
+}
+
+func (s *Session) rolloutOptions(api *kube.Client, match Matching) rollout.Options {
+	read := sync.OnceValues(func() (*project.Project, error) { return s.readProject(match.Project) })
+	byTag := func(repository string) bool {
+		if match.ExactTags {
+			return true
+		}
+		found, err := read() // A load needs no project.
+		return err == nil && found.HasSeveralIn(repository)
+	}
+	return rollout.Options{Mode: s.options.Rollout, Namespace: s.options.Scope(api), ByTag: byTag}
+}
+
+// readProject returns known, unless that is nil.
+func (s *Session) readProject(known *project.Project) (*project.Project, error) {
+	if known != nil {
+		return known, nil
+	}
+	return project.Load(s.options.File)
+}
+
+// task is work that runs beside its caller, who must wait for it before returning.
+type task[Value any] struct {
+	running sync.WaitGroup
+	value   Value
+	err     error
+}
+
+func start[Value any](work func() (Value, error)) *task[Value] {
+	t := &task[Value]{}
+	t.running.Go(func() { t.value, t.err = work() })
+	return t
+}
+
+func (t *task[Value]) join() { t.running.Wait() }
+
+func (t *task[Value]) result() (Value, error) {
+	t.join()
+	return t.value, t.err
+}

@@ -1,0 +1,97 @@
+package session
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/devload/devload/internal/app/prune"
+	"github.com/devload/devload/internal/app/record"
+	"github.com/devload/devload/internal/base/problem"
+	"github.com/devload/devload/internal/driver/cache"
+	"github.com/devload/devload/pkg/loaders"
+)
+
+// Pruned is what a prune removed, or in a dry run, would remove.
+type Pruned struct {
+	Removed    []prune.Build `json:"removed"`
+	CacheFreed int64         `json:"cacheBytesFreed"`
+	DryRun     bool          `json:"dryRun"`
+}
+
+// Prune removes superseded builds from the nodes, and trims the cache.
+// The result is nil only if the cluster was not reached; otherwise it holds what was done despite the error.
+func (s *Session) Prune(ctx context.Context) (*Pruned, error) {
+	if err := s.Connect(ctx); err != nil {
+		return nil, err
+	}
+	dryRun := s.options.Load.DryRun
+	removed, err := s.pruneNodes(ctx, nil)
+	if len(removed) > 0 && !dryRun {
+		// A node may have failed, or a load may have made one of the builds current again.
+		removed = prune.Gone(removed, s.nodes.Inventories(ctx))
+	}
+	pruned := &Pruned{Removed: append([]prune.Build{}, removed...), DryRun: dryRun}
+	if store, cacheErr := cache.Default(); cacheErr == nil {
+		pruned.CacheFreed = store.Trim(0, record.CachedBlobs(store), dryRun)
+	}
+	return pruned, err
+}
+
+// PruneAfterLoad removes the older builds of these images, if the options ask for that.
+// It only warns of a failure, since the load itself has succeeded.
+func (s *Session) PruneAfterLoad(ctx context.Context, images []loaders.ImageReport) {
+	// What nodes pull from a registry is the kubelet's to collect.
+	images = slices.DeleteFunc(slices.Clone(images), func(each loaders.ImageReport) bool { return each.Source != "" })
+	if !s.options.Prune || s.options.Load.DryRun || len(images) == 0 {
+		return
+	}
+	defer s.startStep("prune")()
+	if _, err := s.pruneNodes(ctx, images); err != nil && ctx.Err() == nil {
+		s.warn("older builds were not pruned: %s", err)
+	}
+}
+
+// pruneNodes returns the builds that it chose. It looks only at the repositories of these images, if there are any.
+func (s *Session) pruneNodes(ctx context.Context, images []loaders.ImageReport) ([]prune.Build, error) {
+	api, err := s.API("a prune")
+	if err != nil {
+		return nil, err
+	}
+	inventories, listErr := s.inventories(ctx)
+	use, err := prune.ReadUse(ctx, api) // This comes last, so that it is as fresh as can be.
+	if err != nil {
+		return nil, err
+	}
+	var repositories []string
+	for _, each := range images {
+		repositories = append(repositories, each.Name.Repository())
+		use.Spare(each.Ref) // It may be an older build that is wanted again, and that nothing names yet.
+	}
+	var chosen []prune.Build
+	names := map[string][]string{}
+	for _, node := range inventories {
+		builds, ofNode := prune.Choose(node, use, s.options.Keep, repositories)
+		chosen = append(chosen, builds...)
+		names[node.Node] = ofNode
+	}
+	if !s.options.Load.DryRun {
+		err = s.nodes.remove(ctx, inventories, names)
+	}
+	return chosen, errors.Join(listErr, err)
+}
+
+// inventories returns those of the nodes that answered, and the failures of the rest.
+func (s *Session) inventories(ctx context.Context) ([]loaders.Inventory, error) {
+	var answered []loaders.Inventory
+	var failures []error
+	for _, node := range s.nodes.Inventories(ctx) {
+		if node.Err != nil {
+			failures = append(failures, fmt.Errorf("list the images on %s: %w", node.Node, node.Err))
+		} else {
+			answered = append(answered, node)
+		}
+	}
+	return answered, problem.NodeFailed.Default(errors.Join(failures...))
+}

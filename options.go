@@ -1,0 +1,98 @@
+package devload
+
+import (
+	"io"
+	"time"
+
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/devload/devload/internal/app/rollout"
+	"github.com/devload/devload/internal/app/session"
+	"github.com/devload/devload/internal/base/problem"
+	"github.com/devload/devload/pkg/detect"
+	"github.com/devload/devload/pkg/loaders"
+)
+
+// Options are the settings of a call. The zero value means the project in the current folder,
+// and every node of the kubeconfig's current context.
+type Options struct {
+	Kubeconfig string // Empty means KUBECONFIG, or ~/.kube/config.
+	Context    string // Empty means the current one.
+	// Cluster, such as "kind/dev" or "k3d/dev", finds the nodes through the engine. It excludes the two above.
+	Cluster string
+	// NodeEngine is the address or Docker context of the engine that runs the nodes. Empty means the images' engine.
+	NodeEngine string
+	// Wait is how long to wait for a cluster that is still starting.
+	Wait time.Duration
+	// AllowedContexts may be written to in this call, though their clusters are not on this machine.
+	AllowedContexts []string
+
+	// File is the project's devload.yaml or skaffold.yaml. Empty means whatever describes the current folder.
+	File      string
+	BuildArgs map[string]string
+	// Platforms replace the nodes' own.
+	Platforms []ocispec.Platform
+
+	Nodes    []string   // Empty means all.
+	Via      detect.Via // Empty means the first route that works.
+	Pin      bool       // Shields the images from the kubelet's collector.
+	DryRun   bool       // Reports what would be sent, and writes nothing to the nodes.
+	SSH      SSH
+	Registry loaders.Registry
+	Wasm     loaders.Wasm
+	// StallTimeout is how long a node may make no progress. Zero means a minute.
+	StallTimeout time.Duration
+
+	// Rollout moves the workloads to the loaded images and waits for their pods. Empty leaves them alone.
+	Rollout       Rollout
+	Namespace     string // That of the workloads and of short-lived pods. Empty means the context's.
+	AllNamespaces bool   // Takes the workloads from every namespace.
+
+	// Log gets the builders' output and the warnings. Writes never overlap. Nil drops them.
+	Log io.Writer
+}
+
+// SSH says how to log in to nodes. The zero value leaves it to the user's configuration.
+type SSH struct{ User string }
+
+// Rollout is how workloads get a new image.
+type Rollout string
+
+// The kinds of rollout.
+const (
+	RolloutSetImage = Rollout(rollout.SetImage) // They are changed to name the image's content reference.
+	RolloutRestart  = Rollout(rollout.Restart)  // They keep their tag, and their pods are replaced.
+)
+
+func (o Options) check() error {
+	if o.Rollout != "" && o.Rollout != RolloutSetImage && o.Rollout != RolloutRestart {
+		return problem.Usage.Errorf("Options.Rollout is %q, and must be RolloutSetImage or RolloutRestart", o.Rollout)
+	}
+	return nil
+}
+
+func (o Options) forSession(observer session.Observer) session.Options {
+	return session.Options{
+		Target: detect.Options{
+			Kubeconfig: o.Kubeconfig, Context: o.Context, Cluster: o.Cluster, NodeEngine: o.NodeEngine,
+		},
+		Wait:            o.Wait,
+		AllowedContexts: o.AllowedContexts,
+		Namespace:       o.Namespace,
+		AllNamespaces:   o.AllNamespaces,
+		File:            o.File,
+		Load: loaders.Options{
+			Nodes:        o.Nodes,
+			Via:          o.Via,
+			Platforms:    o.Platforms,
+			Pin:          o.Pin,
+			DryRun:       o.DryRun,
+			SSH:          loaders.SSH{User: o.SSH.User},
+			Registry:     o.Registry,
+			Wasm:         o.Wasm,
+			StallTimeout: o.StallTimeout,
+		},
+		Rollout:  rollout.Mode(o.Rollout),
+		Observer: observer,
+	}
+}
