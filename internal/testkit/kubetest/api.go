@@ -1,0 +1,149 @@
+package kubetest
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"log"
+	"net/http"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+func (c *Cluster) handler() http.Handler {
+	const (
+		core = "/api/v1"
+		apps = "/apis/apps/v1"
+		pods = core + "/namespaces/{namespace}/pods"
+	)
+	mux := http.NewServeMux()
+	serveReads(mux, c, core, "namespaces", c.namespaces)
+	serveReads(mux, c, core, "nodes", c.nodes)
+	serveReads(mux, c, core, "pods", c.pods)
+	serveReads(mux, c, apps, "deployments", c.deployments)
+	// The cluster has no objects of these resources, but clients list them.
+	none := table[*metav1.PartialObjectMetadata]{}
+	serveReads(mux, c, apps, "statefulsets", none)
+	serveReads(mux, c, apps, "daemonsets", none)
+	serveReads(mux, c, "/apis/batch/v1", "jobs", none)
+	serveReads(mux, c, "/apis/batch/v1", "cronjobs", none)
+
+	mux.HandleFunc("POST "+pods, c.createPod)
+	mux.HandleFunc("DELETE "+pods+"/{name}", c.deletePod)
+	mux.HandleFunc("GET "+pods+"/{name}/log", c.readLog)
+	mux.HandleFunc("PATCH "+apps+"/namespaces/{namespace}/deployments/{name}", c.patchDeployment)
+	mux.HandleFunc("/", notFound)
+
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method != http.MethodGet {
+			c.mu.Lock()
+			c.writes = append(c.writes, r.Method+" "+r.URL.Path)
+			c.mu.Unlock()
+		}
+		w.Header().Set("Content-Type", "application/json")
+		mux.ServeHTTP(w, r)
+	})
+}
+
+func (c *Cluster) createPod(w http.ResponseWriter, r *http.Request) {
+	pod := &corev1.Pod{}
+	if err := json.NewDecoder(r.Body).Decode(pod); err != nil {
+		badRequest(w, err)
+		return
+	}
+	pod.Namespace = r.PathValue("namespace")
+	pod.Status = corev1.PodStatus{Phase: corev1.PodPending}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.pods[keyOf(pod.Namespace, pod.Name)] != nil {
+		fail(w, http.StatusConflict, metav1.StatusReasonAlreadyExists, "pod "+pod.Name+" already exists")
+		return
+	}
+	put(c, c.pods, pod)
+	w.WriteHeader(http.StatusCreated)
+	respond(w, pod)
+}
+
+func (c *Cluster) deletePod(w http.ResponseWriter, r *http.Request) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	pod := c.pods[requestedKey(r)]
+	if pod == nil {
+		notFound(w, r)
+		return
+	}
+	remove(c, c.pods, pod)
+	respond(w, pod)
+}
+
+func (c *Cluster) readLog(w http.ResponseWriter, r *http.Request) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	pod := c.pods[requestedKey(r)]
+	if pod == nil {
+		notFound(w, r)
+		return
+	}
+	w.Header().Set("Content-Type", "text/plain")
+	fmt.Fprintln(w, c.logs[pod.UID])
+}
+
+func (c *Cluster) patchDeployment(w http.ResponseWriter, r *http.Request) {
+	if r.Header.Get("Content-Type") != string(types.StrategicMergePatchType) {
+		const message = "only a strategic merge patch is supported"
+		fail(w, http.StatusUnsupportedMediaType, metav1.StatusReasonUnsupportedMediaType, message)
+		return
+	}
+	var patch appsv1.Deployment
+	if err := json.NewDecoder(r.Body).Decode(&patch); err != nil {
+		badRequest(w, err)
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	deployment := c.deployments[requestedKey(r)]
+	if deployment == nil {
+		notFound(w, r)
+		return
+	}
+	merged, err := mergePatch(deployment, &patch)
+	if err != nil {
+		badRequest(w, err)
+		return
+	}
+	put(c, c.deployments, merged)
+	respond(w, merged)
+}
+
+func requestedKey(r *http.Request) string {
+	return keyOf(r.PathValue("namespace"), r.PathValue("name"))
+}
+
+func respond[Body any](w http.ResponseWriter, body Body) {
+	_ = json.NewEncoder(w).Encode(body) // It fails only if the client has left.
+}
+
+func fail(w http.ResponseWriter, code int32, reason metav1.StatusReason, message string) {
+	w.WriteHeader(int(code))
+	respond(w, metav1.Status{
+		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Status"},
+		Status:   metav1.StatusFailure,
+		Code:     code,
+		Reason:   reason,
+		Message:  message,
+	})
+}
+
+func notFound(w http.ResponseWriter, r *http.Request) {
+	fail(w, http.StatusNotFound, metav1.StatusReasonNotFound, r.URL.Path+" not found")
+}
+
+func badRequest(w http.ResponseWriter, err error) {
+	fail(w, http.StatusBadRequest, metav1.StatusReasonBadRequest, err.Error())
+}
+
+// silentLog keeps the servers' own logs out of a test's output.
+func silentLog() *log.Logger { return log.New(io.Discard, "", 0) }

@@ -1,0 +1,140 @@
+package kubetest
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/devload/devload/internal/testkit/containerdtest"
+)
+
+// outputFile is the file that imagetest.Layer puts in a layer.
+const outputFile = "file"
+
+// kubelet starts one node's containers. It keeps the images that it pulls itself, and not in containerd.
+type kubelet struct {
+	containerd *containerdtest.Server
+	registry   *Registry
+
+	mu     sync.Mutex
+	pulled map[string]container // By the image's name.
+}
+
+// container is what an image gives when it runs.
+type container struct {
+	imageID string // A config's digest, or for a pulled image, REPOSITORY@DIGEST.
+	output  string
+}
+
+// Run returns the output of a new container on a node, or why that container cannot be created.
+func (c *Cluster) Run(ctx context.Context, node, image string, policy corev1.PullPolicy) (output string, _ error) {
+	c.mu.Lock()
+	k := c.kubelets[node]
+	c.mu.Unlock()
+	created, _, err := k.create(ctx, image, policy)
+	return created.output, err
+}
+
+// startPendingPods tries each pod once. Unlike a real kubelet, it does not try again after a failure.
+func (c *Cluster) startPendingPods(ctx context.Context) {
+	for _, pod := range c.Pods() {
+		c.mu.Lock()
+		k := c.kubelets[pod.Spec.NodeName]
+		c.mu.Unlock()
+		if k == nil || len(pod.Status.ContainerStatuses) > 0 {
+			continue
+		}
+		started, log := k.startPod(ctx, pod)
+		c.mu.Lock()
+		if c.pods[keyOf(pod.Namespace, pod.Name)] == pod { // It may have been deleted meanwhile.
+			c.logs[pod.UID] = log
+			put(c, c.pods, started)
+		}
+		c.mu.Unlock()
+	}
+}
+
+func (k *kubelet) startPod(ctx context.Context, pending *corev1.Pod) (pod *corev1.Pod, log string) {
+	pod = pending.DeepCopy()
+	var statuses []corev1.ContainerStatus
+	for _, spec := range pod.Spec.Containers {
+		var status corev1.ContainerStatus
+		status, log = k.startContainer(ctx, spec)
+		statuses = append(statuses, status)
+	}
+	ready := corev1.ConditionTrue
+	if slices.ContainsFunc(statuses, func(status corev1.ContainerStatus) bool { return !status.Ready }) {
+		ready = corev1.ConditionFalse
+	}
+	pod.Status = corev1.PodStatus{
+		Phase:             phaseOf(statuses),
+		Conditions:        []corev1.PodCondition{{Type: corev1.PodReady, Status: ready}},
+		ContainerStatuses: statuses,
+	}
+	return pod, log
+}
+
+func phaseOf(statuses []corev1.ContainerStatus) corev1.PodPhase {
+	isUncreated := func(status corev1.ContainerStatus) bool { return status.ImageID == "" }
+	isAlive := func(status corev1.ContainerStatus) bool { return status.State.Terminated == nil }
+	switch {
+	case slices.ContainsFunc(statuses, isUncreated):
+		return corev1.PodPending
+	case slices.ContainsFunc(statuses, isAlive):
+		return corev1.PodRunning
+	}
+	return corev1.PodFailed
+}
+
+func (k *kubelet) startContainer(ctx context.Context, spec corev1.Container) (_ corev1.ContainerStatus, log string) {
+	status := corev1.ContainerStatus{Name: spec.Name, Image: spec.Image}
+	created, reason, err := k.create(ctx, spec.Image, spec.ImagePullPolicy)
+	if err != nil {
+		status.State.Waiting = &corev1.ContainerStateWaiting{Reason: reason, Message: err.Error()}
+		return status, ""
+	}
+	status.ImageID = created.imageID
+	switch {
+	case len(spec.Command) > 0:
+		// The images of tests hold no programs, so a command fails as that of devload's pull pods is meant to.
+		status.State.Terminated = &corev1.ContainerStateTerminated{Reason: "StartError", ExitCode: 128}
+		return status, ""
+	case strings.HasPrefix(created.output, "crash"):
+		status.RestartCount = 1
+		status.State.Waiting = &corev1.ContainerStateWaiting{Reason: "CrashLoopBackOff"}
+		status.LastTerminationState.Terminated = &corev1.ContainerStateTerminated{Reason: "Error", ExitCode: 1}
+	default:
+		status.Ready = true
+		status.State.Running = &corev1.ContainerStateRunning{}
+	}
+	return status, created.output
+}
+
+// create finds or pulls an image as the policy says. With an error, it returns the kubelet's reason for waiting.
+func (k *kubelet) create(
+	ctx context.Context, image string, policy corev1.PullPolicy,
+) (_ container, reason string, _ error) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if policy != corev1.PullAlways {
+		if pulled, ok := k.pulled[image]; ok {
+			return pulled, "", nil
+		}
+		id, output, err := k.containerd.ReadFile(ctx, image, outputFile)
+		if id != "" {
+			return container{imageID: id.String(), output: string(output)}, "CreateContainerError", err
+		}
+		if policy == corev1.PullNever {
+			return container{}, "ErrImageNeverPull", err
+		}
+	}
+	pulled, err := k.registry.pull(ctx, image)
+	if err != nil {
+		return container{}, "ErrImagePull", err
+	}
+	k.pulled[image] = pulled
+	return pulled, "", nil
+}

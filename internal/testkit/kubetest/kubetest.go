@@ -1,0 +1,167 @@
+// Package kubetest runs a small Kubernetes cluster inside a test: an API server, a Deployment controller,
+// a kubelet for each node, and a registry that the kubelets pull from.
+//
+// No container really runs. A container's output is the top layer of its image, as imagetest.Layer makes it.
+// If that output begins with "crash", the container keeps crashing, and otherwise it becomes ready.
+package kubetest
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/base64"
+	"encoding/pem"
+	"fmt"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/devload/devload/internal/testkit/containerdtest"
+)
+
+const (
+	// Context is the only context in the kubeconfig, and the current one.
+	Context = "test"
+	// Namespace holds all pods and Deployments.
+	Namespace = "default"
+)
+
+// syncDelay passes before the controller and the kubelets react, so that a client which does not wait is caught.
+const syncDelay = 20 * time.Millisecond
+
+// Cluster is the state of the cluster. Its methods may be called from any goroutine.
+type Cluster struct {
+	Kubeconfig string // The path of the file.
+	Server     string // The URL of the API server.
+	Registry   *Registry
+
+	mu          sync.Mutex
+	changed     chan struct{} // Closed and replaced on every change.
+	version     int
+	namespaces  table[*corev1.Namespace]
+	nodes       table[*corev1.Node]
+	pods        table[*corev1.Pod]
+	deployments table[*appsv1.Deployment]
+	kubelets    map[string]*kubelet // By node name.
+	logs        map[types.UID]string
+	writes      []string
+}
+
+// Start returns a cluster without nodes, which stops when the test ends.
+func Start(tb testing.TB) *Cluster {
+	tb.Helper()
+	c := &Cluster{
+		Registry:    startRegistry(tb),
+		changed:     make(chan struct{}),
+		namespaces:  table[*corev1.Namespace]{},
+		nodes:       table[*corev1.Node]{},
+		pods:        table[*corev1.Pod]{},
+		deployments: table[*appsv1.Deployment]{},
+		kubelets:    map[string]*kubelet{},
+		logs:        map[types.UID]string{},
+	}
+	// The UID of this namespace is what tells one cluster from another.
+	put(c, c.namespaces, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: metav1.NamespaceSystem}})
+
+	server := httptest.NewUnstartedServer(c.handler())
+	server.EnableHTTP2 = true
+	server.Config.ErrorLog = silentLog()
+	server.StartTLS()
+	tb.Cleanup(func() {
+		server.CloseClientConnections() // Close would wait for the watches.
+		server.Close()
+	})
+	c.Server = server.URL
+	c.Kubeconfig = writeKubeconfig(tb, server)
+
+	var running sync.WaitGroup
+	running.Go(func() { c.keepSyncing(tb.Context()) })
+	tb.Cleanup(running.Wait)
+	return c
+}
+
+func writeKubeconfig(tb testing.TB, server *httptest.Server) (path string) {
+	tb.Helper()
+	const format = `current-context: %[1]s
+contexts: [{name: %[1]s, context: {cluster: %[1]s, user: %[1]s}}]
+clusters: [{name: %[1]s, cluster: {server: %[2]q, certificate-authority-data: %[3]s}}]
+users: [{name: %[1]s, user: {}}]
+`
+	authority := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
+	text := fmt.Appendf(nil, format, Context, server.URL, base64.StdEncoding.EncodeToString(authority))
+	path = filepath.Join(tb.TempDir(), "kubeconfig")
+	if err := os.WriteFile(path, text, 0o600); err != nil {
+		tb.Fatal(err)
+	}
+	return path
+}
+
+// AddNode adds a ready node whose kubelet uses this containerd.
+// Like every real node it runs a pod already, whose UID is returned.
+func (c *Cluster) AddNode(node corev1.Node, containerd *containerdtest.Server) (podUID string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}
+	put(c, c.nodes, &node)
+	c.kubelets[node.Name] = &kubelet{containerd: containerd, registry: c.Registry, pulled: map[string]container{}}
+	pod := &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: "kube-proxy-" + node.Name},
+		Spec:       corev1.PodSpec{NodeName: node.Name, Containers: []corev1.Container{{Name: "kube-proxy"}}},
+		Status:     corev1.PodStatus{Phase: corev1.PodRunning},
+	}
+	put(c, c.pods, pod)
+	containerd.AddSandbox(string(pod.UID))
+	return string(pod.UID)
+}
+
+// Pods lists the pods in Namespace.
+func (c *Cluster) Pods() []*corev1.Pod {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.DeleteFunc(c.pods.sorted(), func(pod *corev1.Pod) bool { return pod.Namespace != Namespace })
+}
+
+// Log returns the output of a pod's last container.
+func (c *Cluster) Log(pod *corev1.Pod) string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.logs[pod.UID]
+}
+
+// Writes lists the requests to the API server that were not a GET, each as its method and path.
+func (c *Cluster) Writes() []string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Clone(c.writes)
+}
+
+// keepSyncing runs the controller and the kubelets after each change.
+func (c *Cluster) keepSyncing(ctx context.Context) {
+	for {
+		c.mu.Lock()
+		changed := c.changed
+		c.syncDeployments()
+		c.mu.Unlock()
+		select {
+		case <-time.After(syncDelay):
+		case <-ctx.Done():
+			return
+		}
+		c.startPendingPods(ctx)
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func newUID() types.UID { return types.UID(rand.Text()) }
