@@ -9,6 +9,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/internal/testkit/containerdtest"
 	"github.com/devload/devload/pkg/detect"
 	"github.com/devload/devload/pkg/loaders"
@@ -75,9 +76,15 @@ func TestLoadFailsIfCRINeverListsTheImage(t *testing.T) {
 	c := startCluster(t, detect.ViaVM, "node-a")
 	c.nodes[0].SetCRIDelay(time.Hour)
 
-	// The stall timeout also bounds the wait for CRI.
-	report, err := c.load(t, build("one"), loaders.Options{StallTimeout: 2 * time.Second})
-	wantFailure(t, report, err, "CRI does not list it")
+	// The stall timeout also bounds the wait for CRI. On a busy machine, a short one can end an earlier step.
+	for timeout := 500 * time.Millisecond; timeout < time.Minute; timeout *= 4 {
+		report, err := c.load(t, build("one"), loaders.Options{StallTimeout: timeout})
+		if problem.CodeOf(err) != problem.Stalled {
+			wantFailure(t, report, err, "CRI does not list it")
+			return
+		}
+	}
+	t.Error("every load stalled")
 }
 
 // CRI lists an image whose layers are not unpacked, so its list alone must not make a load a no-op.

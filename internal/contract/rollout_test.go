@@ -4,12 +4,16 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/internal/testkit/imagetest"
 	"github.com/devload/devload/internal/testkit/kubetest"
 	"github.com/devload/devload/pkg/detect"
 )
+
+// slowStart keeps a pod pending for long enough that a command which did not wait would return first.
+const slowStart = 200 * time.Millisecond
 
 // rolloutDocument is a part of what `devload load --rollout -o json` prints.
 type rolloutDocument struct {
@@ -72,12 +76,13 @@ func TestRolloutWaitsUntilTheNewPodIsReady(t *testing.T) {
 			t.Parallel()
 			c := startCluster(t, via, "node-a")
 			c.AddDeployment("app", appName)
+			c.loadCommand(t, 0, "one", "--rollout")
 
-			for _, message := range []string{"one", "two"} {
-				printed := c.loadCommand(t, 0, message, "--rollout")
-				c.wantOnlyPod(t, decode[rolloutDocument](t, printed).Images[0].Ref, message)
-				wantRollout(t, printed, true, true)
-			}
+			c.SetStartDelay(slowStart)
+			printed := c.loadCommand(t, 0, "two", "--rollout")
+			c.wantOnlyPod(t, decode[rolloutDocument](t, printed).Images[0].Ref, "two")
+			wantRollout(t, printed, true, true)
+			c.SetStartDelay(0)
 
 			t.Log("the same build again")
 			wantRollout(t, c.loadCommand(t, 0, "two", "--rollout"), false, true)
@@ -91,6 +96,7 @@ func TestRestartKeepsTheTagAndWaits(t *testing.T) {
 	c.AddDeployment("app", appName)
 	c.loadCommand(t, 0, "one", "--rollout=restart")
 
+	c.SetStartDelay(slowStart)
 	printed := c.loadCommand(t, 0, "two", "--rollout=restart")
 	c.wantOnlyPod(t, appName, "two")
 	wantRollout(t, printed, true, true)

@@ -1,9 +1,9 @@
 // Package containerdtest serves containerd's API inside a test, with no root and no daemon.
 //
-// The content, images, leases, namespaces, snapshots, introspection and version services are containerd's own code,
-// and so are the metadata store, the native snapshotter and the garbage collector behind them. Only the diff service
-// and CRI are written here, because containerd's mount file systems and run containers. Comments name the files of
-// github.com/containerd/containerd/v2 that those two follow.
+// The containers, content, images, introspection, leases, namespaces, snapshots and version services are containerd's
+// own code, and so are the metadata store, the native snapshotter and the garbage collector behind them.
+// Only the diff service and CRI are written here, because the real ones need root to mount snapshots.
+// Comments name the files of github.com/containerd/containerd/v2 that those two follow.
 package containerdtest
 
 import (

@@ -38,22 +38,20 @@ func (c *Cluster) Run(ctx context.Context, node, image string, policy corev1.Pul
 	return created.output, err
 }
 
-// startPendingPods tries each pod once. Unlike a real kubelet, it does not try again after a failure.
-func (c *Cluster) startPendingPods(ctx context.Context) {
-	for _, pod := range c.Pods() {
-		c.mu.Lock()
-		k := c.kubelets[pod.Spec.NodeName]
-		c.mu.Unlock()
-		if k == nil || len(pod.Status.ContainerStatuses) > 0 {
-			continue
-		}
-		started, log := k.startPod(ctx, pod)
-		c.mu.Lock()
-		if c.pods[keyOf(pod.Namespace, pod.Name)] == pod { // It may have been deleted meanwhile.
-			c.logs[pod.UID] = log
-			put(c, c.pods, started)
-		}
-		c.mu.Unlock()
+// startPod tries a pod once. Unlike a real kubelet, it does not try again after a failure.
+func (c *Cluster) startPod(ctx context.Context, pod *corev1.Pod) {
+	c.mu.Lock()
+	k := c.kubelets[pod.Spec.NodeName]
+	c.mu.Unlock()
+	if k == nil {
+		return
+	}
+	started, log := k.startPod(ctx, pod)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.pods[keyOf(pod.Namespace, pod.Name)] == pod { // It may have been deleted meanwhile.
+		c.logs[pod.UID] = log
+		put(c, c.pods, started)
 	}
 }
 

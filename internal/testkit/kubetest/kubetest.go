@@ -24,6 +24,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/devload/devload/internal/base/sleep"
 	"github.com/devload/devload/internal/testkit/containerdtest"
 )
 
@@ -34,9 +35,6 @@ const (
 	Namespace = "default"
 )
 
-// syncDelay passes before the controller and the kubelets react, so that a client which does not wait is caught.
-const syncDelay = 20 * time.Millisecond
-
 // Cluster is the state of the cluster. Its methods may be called from any goroutine.
 type Cluster struct {
 	Kubeconfig string // The path of the file.
@@ -46,6 +44,7 @@ type Cluster struct {
 	mu          sync.Mutex
 	changed     chan struct{} // Closed and replaced on every change.
 	version     int
+	startDelay  time.Duration
 	namespaces  table[*corev1.Namespace]
 	nodes       table[*corev1.Node]
 	pods        table[*corev1.Pod]
@@ -122,6 +121,13 @@ func (c *Cluster) AddNode(node corev1.Node, containerd *containerdtest.Server) (
 	return string(pod.UID)
 }
 
+// SetStartDelay sets how long each later pod stays pending. At first that is no time at all.
+func (c *Cluster) SetStartDelay(delay time.Duration) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.startDelay = delay
+}
+
 // Pods lists the pods in Namespace.
 func (c *Cluster) Pods() []*corev1.Pod {
 	c.mu.Lock()
@@ -148,14 +154,18 @@ func (c *Cluster) keepSyncing(ctx context.Context) {
 	for {
 		c.mu.Lock()
 		changed := c.changed
+		startDelay := c.startDelay
 		c.syncDeployments()
 		c.mu.Unlock()
-		select {
-		case <-time.After(syncDelay):
-		case <-ctx.Done():
-			return
+		for _, pod := range c.Pods() {
+			if len(pod.Status.ContainerStatuses) > 0 {
+				continue
+			}
+			if err := sleep.For(ctx, startDelay); err != nil {
+				return
+			}
+			c.startPod(ctx, pod)
 		}
-		c.startPendingPods(ctx)
 		select {
 		case <-changed:
 		case <-ctx.Done():
