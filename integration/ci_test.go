@@ -40,7 +40,8 @@ func (p *project) runAction(with map[string]string) *project {
 		for name, value := range step.Env {
 			runner = runner.with(name + "=" + expand(value))
 		}
-		if runner.dir = expand(step.Folder); !filepath.IsAbs(runner.dir) {
+		runner.dir = expand(step.Folder)
+		if !filepath.IsAbs(runner.dir) {
 			runner.dir = p.path(runner.dir)
 		}
 		if said := runner.shell(step.Run).wantStatus(0); strings.ContainsAny(said.stdout+said.stderr, "\x1b\r") {

@@ -40,7 +40,8 @@ type pod struct {
 
 func (p pod) start(t *testing.T, cluster kubectler) (name string) {
 	t.Helper()
-	if name = unique("pod"); p.policy == "" {
+	name = unique("pod")
+	if p.policy == "" {
 		p.policy = "Never"
 	}
 	command, err := json.Marshal(p.command)
@@ -63,7 +64,8 @@ spec:
 func logsOf(t *testing.T, cluster kubectler, name string) (logs string) {
 	t.Helper()
 	eventually(t, func() (err error) {
-		if logs, err = process.Output(cluster.Kubectl(t.Context(), "logs", name)); err == nil && logs == "" {
+		logs, err = process.Output(cluster.Kubectl(t.Context(), "logs", name))
+		if err == nil && logs == "" {
 			err = fmt.Errorf("pod %s has printed nothing", name)
 		}
 		return err

@@ -144,7 +144,8 @@ func TestInnerLoopLeaksNothing(t *testing.T) {
 	}
 	for what, counts := range map[string][]int{"goroutines": goroutines, "open files": files} {
 		early, late := slices.Min(counts[window:2*window]), slices.Min(counts[rounds-window:])
-		if t.Logf("%s: %d early, %d late", what, early, late); late > early+slack {
+		t.Logf("%s: %d early, %d late", what, early, late)
+		if late > early+slack {
 			t.Errorf("%s grew: %v", what, counts)
 		}
 	}

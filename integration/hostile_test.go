@@ -24,7 +24,8 @@ func (p *project) wantHarmless(status int, message string, args ...string) {
 	for _, format := range []string{"--verbose", "--output=json"} {
 		ended := p.try(append(args, format)...).wantStatus(status)
 		shown := ended.stdout + ended.stderr
-		if wantText(p.t, shown, message); strings.ContainsAny(shown, "\x1b\u009b\a") {
+		wantText(p.t, shown, message)
+		if strings.ContainsAny(shown, "\x1b\u009b\a") {
 			p.t.Errorf("%q shows control codes: %q", args, shown)
 		}
 	}
@@ -66,7 +67,8 @@ func TestHostileNodesStayText(t *testing.T) {
 			NodeInfo:  corev1.NodeSystemInfo{OperatingSystem: "linux", Architecture: "amd64", ContainerRuntimeVersion: "containerd://" + hostile},
 			Addresses: []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: "-oProxyCommand=touch ran"}},
 		}}
-		if node.Name, node.Labels = hostile+strings.Repeat("n", i), labels; i == 0 {
+		node.Name, node.Labels = hostile+strings.Repeat("n", i), labels
+		if i == 0 {
 			node.Spec.ProviderID = "kind://touch/" + hostile + "/ran"
 		}
 		nodes.Items = append(nodes.Items, node)

@@ -19,7 +19,8 @@ var theLab *lab.Lab
 
 func TestMain(m *testing.M) {
 	var err error
-	if theLab, err = lab.Current(); err != nil && os.Getenv(contextVariable) == "" {
+	theLab, err = lab.Current()
+	if err != nil && os.Getenv(contextVariable) == "" {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}

@@ -24,7 +24,8 @@ func (w ward) pruneFreesTheDisk(t *testing.T) {
 	var first int
 	for round := range rounds + 1 {
 		p.write("edit.wasm", "\x00asm\x01\x00\x00\x00\x00\x80\x80\x10\x00"+fmt.Sprintf("%*d", kilobytes<<10-1, round))
-		if p.run("load", "edit.wasm", "--nodes", w.node); round == 0 {
+		p.run("load", "edit.wasm", "--nodes", w.node)
+		if round == 0 {
 			first = diskUse()
 		}
 	}

@@ -66,7 +66,8 @@ func wantLivePodsToPrint(t *testing.T, cluster kubectler, namespace string, coun
 	for _, name := range names {
 		var logs string
 		eventually(t, func() (err error) {
-			if logs, err = process.Output(cluster.Kubectl(t.Context(), "-n", namespace, "logs", name)); err == nil && logs == "" {
+			logs, err = process.Output(cluster.Kubectl(t.Context(), "-n", namespace, "logs", name))
+			if err == nil && logs == "" {
 				err = fmt.Errorf("pod %s has printed nothing", name)
 			}
 			return err

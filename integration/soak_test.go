@@ -41,7 +41,11 @@ type blow struct {
 }
 
 func (b blow) String() string {
-	return fmt.Sprintf("%s after %s by %s", b.name, b.stage, map[bool]string{true: "ctr", false: "tunnel"}[b.byCtr])
+	driver := "tunnel"
+	if b.byCtr {
+		driver = "ctr"
+	}
+	return fmt.Sprintf("%s after %s by %s", b.name, b.stage, driver)
 }
 
 var stages = []string{"detect", "connect", "probe", "fetch", "send", "name"}
@@ -166,7 +170,8 @@ func (b blow) run(t *testing.T, cmd *exec.Cmd, strike func()) outcome {
 	hung := time.AfterFunc(2*time.Minute, func() { _ = cmd.Process.Kill() })
 	var said bytes.Buffer
 	for lines, struck := bufio.NewScanner(stderr), false; lines.Scan(); {
-		if fmt.Fprintln(&said, lines.Text()); !struck && strings.HasPrefix(lines.Text(), b.stage+" ") {
+		fmt.Fprintln(&said, lines.Text())
+		if !struck && strings.HasPrefix(lines.Text(), b.stage+" ") {
 			struck = true
 			time.Sleep(b.delay)
 			_ = cmd.Process.Signal(syscall.SIGSTOP) // It may have ended.
@@ -174,7 +179,8 @@ func (b blow) run(t *testing.T, cmd *exec.Cmd, strike func()) outcome {
 			_ = cmd.Process.Signal(syscall.SIGCONT)
 		}
 	}
-	if _ = cmd.Wait(); !hung.Stop() {
+	_ = cmd.Wait()
+	if !hung.Stop() {
 		t.Errorf("the load hung:\n%s", &said)
 	}
 	return outcome{t: t, stderr: said.String(), status: cmd.ProcessState.ExitCode()}

@@ -37,12 +37,14 @@ type Options struct {
 func (o *Options) fillIn() (err error) {
 	o.Name = cmp.Or(o.Name, "krustlet")
 	if o.Hostname == "" {
-		if o.Hostname, err = os.Hostname(); err != nil {
+		o.Hostname, err = os.Hostname()
+		if err != nil {
 			return err
 		}
 	}
 	if o.InternalIP == "" {
-		if o.InternalIP, err = ownAddress(); err != nil {
+		o.InternalIP, err = ownAddress()
+		if err != nil {
 			return err
 		}
 	}
@@ -121,7 +123,8 @@ func (n *Node) reconcile(ctx context.Context, pods []corev1.Pod, active map[type
 			_ = n.kubectl(ctx, "delete", "pod", pod.Name, "--namespace="+pod.Namespace, "--force", "--wait=false")
 			continue
 		}
-		if wanted[pod.UID] = true; active[pod.UID] == nil {
+		wanted[pod.UID] = true
+		if active[pod.UID] == nil {
 			active[pod.UID] = n.admit(ctx, pod)
 		}
 	}

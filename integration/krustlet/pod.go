@@ -133,7 +133,8 @@ func (r *podRun) enter(ctx context.Context, phase corev1.PodPhase, reason string
 		return
 	}
 	r.note(func(record *Record) {
-		if record.Reasons = append(record.Reasons, reason); cause != nil {
+		record.Reasons = append(record.Reasons, reason)
+		if cause != nil {
 			record.Err = cause
 		}
 	})

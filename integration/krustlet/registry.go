@@ -34,7 +34,8 @@ func newRegistryClient(settings Settings) (*registryClient, error) {
 		if err != nil {
 			return nil, err
 		}
-		if trust.RootCAs = x509.NewCertPool(); !trust.RootCAs.AppendCertsFromPEM(certificates) {
+		trust.RootCAs = x509.NewCertPool()
+		if !trust.RootCAs.AppendCertsFromPEM(certificates) {
 			return nil, fmt.Errorf("%s holds no certificate", settings.TrustFile)
 		}
 	}
@@ -76,7 +77,8 @@ func (c *registryClient) manifest(ctx context.Context, image name, login Request
 	if got.status != http.StatusOK {
 		return nil, "", fmt.Errorf("get the manifest: status %d: %s", got.status, got.body)
 	}
-	if digest = got.header.Get("Docker-Content-Digest"); digest == "" {
+	digest = got.header.Get("Docker-Content-Digest")
+	if digest == "" {
 		return nil, "", errors.New("the registry did not return a digest header")
 	}
 	return got.body, digest, nil

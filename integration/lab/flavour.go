@@ -54,7 +54,8 @@ func gatherParts(ctx context.Context, cache parts.Cache, flavour Flavour) (Parts
 	)
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.Go(func() (err error) {
-		if packaged, err = cache.Packaged(groupCtx); err == nil && flavour == FlavourCurrent {
+		packaged, err = cache.Packaged(groupCtx)
+		if err == nil && flavour == FlavourCurrent {
 			replica, err = cache.Replica(groupCtx, packaged)
 		}
 		return err
@@ -96,10 +97,12 @@ func gatherParts(ctx context.Context, cache parts.Cache, flavour Flavour) (Parts
 	if tilt != "" {
 		found.Programs = append(found.Programs, tilt, ko, crane)
 	}
-	if found.BaseImage, err = cache.BaseImageArchive(ctx, packaged); err != nil {
+	found.BaseImage, err = cache.BaseImageArchive(ctx, packaged)
+	if err != nil {
 		return Parts{}, err
 	}
-	if found.RegistryImage, err = cache.RegistryImageArchive(ctx, packaged); err != nil {
+	found.RegistryImage, err = cache.RegistryImageArchive(ctx, packaged)
+	if err != nil {
 		return Parts{}, err
 	}
 	found.NodeImage, err = cache.NodeImageArchive(ctx, packaged, containerd)

@@ -35,7 +35,8 @@ func (r *rig) twentyNodes(ctx context.Context) error {
 		name := fmt.Sprintf("fleet%d", size)
 		l := r.devloadFrom(source.host(), "--cluster", "kind/"+name)
 		l.title = fmt.Sprintf("devload, %d-node cluster", size)
-		if l.nodes, err = r.startFleet(ctx, name, size); err != nil {
+		l.nodes, err = r.startFleet(ctx, name, size)
+		if err != nil {
 			return err
 		}
 		sides = append(sides, r.loadingEmpty(perNode(l, source, layerBytes), loaded))

@@ -41,14 +41,17 @@ func newRig(ctx context.Context, rounds int, progress *log.Logger) (*rig, error)
 	if r.devload == "" {
 		return nil, fmt.Errorf("%s is not set; use `make bench`", lab.BinaryVariable)
 	}
-	if r.user, err = current.NewUser(); err != nil {
+	r.user, err = current.NewUser()
+	if err != nil {
 		return nil, err
 	}
-	if r.ownImages, err = r.systemImages(ctx); err != nil {
+	r.ownImages, err = r.systemImages(ctx)
+	if err != nil {
 		return nil, err
 	}
 	progress.Print("building the reference workload")
-	if r.workload, err = newWorkload(ctx, current); err != nil {
+	r.workload, err = newWorkload(ctx, current)
+	if err != nil {
 		return nil, fmt.Errorf("build the reference workload: %w", err)
 	}
 	return r, nil
@@ -69,7 +72,8 @@ func (r *rig) measure(ctx context.Context, c benchCase) error {
 	r.afterCase(r.sweepNodes)
 	err := c.measure(r, ctx)
 	for _, cleanUp := range slices.Backward(r.cleanUps) {
-		if failure := cleanUp(ctx); ctx.Err() == nil { // After an interrupt, the rest goes with the lab.
+		failure := cleanUp(ctx)
+		if ctx.Err() == nil { // After an interrupt, the rest goes with the lab.
 			err = errors.Join(err, failure)
 		}
 	}

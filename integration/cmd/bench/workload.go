@@ -55,7 +55,8 @@ type workload struct {
 
 func newWorkload(ctx context.Context, current *lab.Lab) (w workload, err error) {
 	w = workload{engine: &current.Engine, base: lowerImage, dir: current.Dir}
-	if w.goroot, err = process.Output(exec.CommandContext(ctx, "go", "env", "GOROOT")); err != nil {
+	w.goroot, err = process.Output(exec.CommandContext(ctx, "go", "env", "GOROOT"))
+	if err != nil {
 		return w, err
 	}
 	root, err := process.Output(w.engine.Docker(ctx, "info", "--format={{.DockerRootDir}}"))
@@ -80,7 +81,8 @@ func (w workload) build(ctx context.Context, name string) (built image, err erro
 	if err := w.buildx(ctx, name, fmt.Sprintf(topDockerfile, w.base), dir); err != nil {
 		return image{}, err
 	}
-	if built, err = w.inspect(ctx, name); err != nil {
+	built, err = w.inspect(ctx, name)
+	if err != nil {
 		return image{}, fmt.Errorf("read the ID of %s: %w", name, err)
 	}
 	return built, nil

@@ -61,7 +61,8 @@ func (d demo) tour(ctx context.Context, target cluster, scratch string) error {
 	if err := recorded.deploy(ctx, target, project); err != nil {
 		return err
 	}
-	if d.say("Done. Removing the cluster."); pictureFile == "" {
+	d.say("Done. Removing the cluster.")
+	if pictureFile == "" {
 		return nil
 	}
 	return os.WriteFile(pictureFile, []byte(picture(transcript.String())), 0o644)
@@ -106,7 +107,8 @@ func (d demo) showPod(ctx context.Context, target cluster, project string) error
 	// Waiting for the pod's phase would take seconds longer than waiting for its line.
 	var printed string
 	err = process.Retry(ctx, 2*time.Minute, func() (err error) {
-		if printed, err = process.Output(target.kubectl(ctx, "logs", examplePod)); err == nil && printed == "" {
+		printed, err = process.Output(target.kubectl(ctx, "logs", examplePod))
+		if err == nil && printed == "" {
 			return errors.New("the pod has printed nothing")
 		}
 		return err

@@ -123,7 +123,8 @@ func runInLab(ctx context.Context, host *lab.Host, flavour lab.Flavour, fresh bo
 	if instance != nil && !fresh {
 		return exitStatus(work.run(ctx, instance))
 	}
-	if instance, err = host.Start(ctx, flavour); err != nil {
+	instance, err = host.Start(ctx, flavour)
+	if err != nil {
 		return 1, err
 	}
 	status, err := exitStatus(work.run(ctx, instance))

@@ -47,7 +47,8 @@ func Start(ctx context.Context, in *lab.Lab, options Options) (*Replica, error) 
 		return nil, fmt.Errorf("this lab has no parts for replicas; start a new one of the flavour %s", lab.FlavourCurrent)
 	}
 	if len(options.Nodes) == 0 {
-		if options.Nodes = []NodeOptions{{}}; options.Product == Kubeadm {
+		options.Nodes = []NodeOptions{{}}
+		if options.Product == Kubeadm {
 			options.Nodes = []NodeOptions{{}, {}}
 		}
 	}

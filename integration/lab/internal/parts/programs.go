@@ -86,15 +86,17 @@ func (c Cache) Crane(ctx context.Context) (string, error) {
 // Compiled builds whatever the cache lacks. It goes one module at a time, so
 // that each finds the packages they share already compiled.
 func (c Cache) Compiled(ctx context.Context) (found Compiled, err error) {
-	if found.Kind, err = c.goPrograms(ctx, goModule{
+	found.Kind, err = c.goPrograms(ctx, goModule{
 		name: "kind", path: "sigs.k8s.io/kind", version: "v0.33.0", commands: []string{"."},
-	}); err != nil {
+	})
+	if err != nil {
 		return found, err
 	}
-	if found.Containerd, err = c.goPrograms(ctx, goModule{
+	found.Containerd, err = c.goPrograms(ctx, goModule{
 		name: "containerd", path: "github.com/containerd/containerd/v2", version: "v2.4.2",
 		commands: []string{"cmd/containerd", "cmd/containerd-shim-runc-v2", "cmd/ctr"},
-	}); err != nil {
+	})
+	if err != nil {
 		return found, err
 	}
 	found.Docker, err = c.goPrograms(ctx, goModule{

@@ -60,7 +60,8 @@ func (c Cache) Replica(ctx context.Context, from Packaged) (*Replica, error) {
 	})
 	group.Go(func() (err error) {
 		for name, img := range preloadedImages(from) {
-			if found.Images[name], err = c.imageArchive(ctx, img); err != nil {
+			found.Images[name], err = c.imageArchive(ctx, img)
+			if err != nil {
 				return err
 			}
 		}

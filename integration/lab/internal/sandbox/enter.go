@@ -26,7 +26,8 @@ func (s *Sandbox) Start(cmd *exec.Cmd) error {
 	}
 	defer unix.Close(pidfd)
 	if cmd.Dir == "" { // Entering a mount namespace resets the working folder.
-		if cmd.Dir, err = os.Getwd(); err != nil {
+		cmd.Dir, err = os.Getwd()
+		if err != nil {
 			return err
 		}
 	}

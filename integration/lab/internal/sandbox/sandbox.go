@@ -65,7 +65,8 @@ func Create(ctx context.Context, root string, keeper ...string) (*Sandbox, error
 	cmd := exec.CommandContext(context.WithoutCancel(ctx), keeper[0], append(keeper[1:], box.Dir)...)
 	cmd.Dir, cmd.Stderr, cmd.ExtraFiles = "/", log, []*os.File{lock}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // Out of reach of signals to the owner's process group.
-	if box.lifeline, err = cmd.StdinPipe(); err != nil {
+	box.lifeline, err = cmd.StdinPipe()
+	if err != nil {
 		return nil, err
 	}
 	announcements, err := cmd.StdoutPipe()
