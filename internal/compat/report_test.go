@@ -1,0 +1,157 @@
+package compat
+
+// This file compiles and passes at 7608ead, and must keep doing so unchanged. It covers what apidiff
+// cannot see: JSON, and the members of a type that pkg/loaders declares as an alias of an internal one.
+
+import (
+	"encoding/json"
+	"fmt"
+	"reflect"
+	"testing"
+	"time"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/devload/devload/pkg/detect"
+	"github.com/devload/devload/pkg/image"
+	"github.com/devload/devload/pkg/loaders"
+)
+
+// Programs may compare these types, and key maps by them.
+var (
+	_ map[loaders.ClusterReport]bool
+	_ map[loaders.NodeReport]bool
+	_ map[loaders.Event]bool
+)
+
+var _ func(loaders.ImageReport) bool = loaders.ImageReport.Usable
+
+// fullReport sets every field. Each value has a declared type, since a constant would also fit another.
+func fullReport() loaders.Report {
+	node := loaders.NodeReport{
+		Name:          string("worker"),
+		Status:        loaders.Status("failed"),
+		ID:            digest.Digest("sha256:bb"),
+		RefUsable:     bool(true),
+		BytesSent:     int64(1),
+		LayersSent:    int(2),
+		LayersPresent: int(3),
+		BytesToSend:   int64(4),
+		Pod:           string("runtimeClassName: crun"),
+		Reason:        string("a reason"),
+		Error:         string("an error"),
+	}
+	return loaders.Report{
+		Cluster: loaders.ClusterReport{Type: detect.Type("kind"), Name: string("dev"), Context: string("kind-dev")},
+		Images: []loaders.ImageReport{{
+			Name:        image.Name("example.com/app:dev"),
+			ID:          digest.Digest("sha256:aa"),
+			Ref:         image.Name("example.com/app:devload-aa"),
+			Source:      image.Name("docker.io/library/app:dev"),
+			BytesPushed: int64(5),
+			Nodes:       []loaders.NodeReport{node},
+		}},
+	}
+}
+
+const fullJSON = `{
+	"cluster": {"type": "kind", "name": "dev", "context": "kind-dev"},
+	"images": [{
+		"name": "example.com/app:dev", "id": "sha256:aa", "ref": "example.com/app:devload-aa",
+		"source": "docker.io/library/app:dev", "bytesPushed": 5,
+		"nodes": [{
+			"name": "worker", "status": "failed", "id": "sha256:bb", "refUsable": true,
+			"bytesSent": 1, "layersSent": 2, "layersPresent": 3, "bytesToSend": 4,
+			"pod": "runtimeClassName: crun", "reason": "a reason", "error": "an error"
+		}]
+	}]
+}`
+
+func TestReportJSON(t *testing.T) {
+	wantJSON(t, fullReport(), fullJSON)
+	wantJSON(t, loaders.Report{}, `{"cluster": {"type": "", "name": "", "context": ""}, "images": null}`)
+	wantJSON(t, loaders.ImageReport{}, `{"name": "", "id": "", "ref": ""}`)
+	wantJSON(t, loaders.NodeReport{},
+		`{"name": "", "status": "", "refUsable": false, "bytesSent": 0, "layersSent": 0, "layersPresent": 0}`)
+
+	var decoded loaders.Report
+	if err := json.Unmarshal([]byte(fullJSON), &decoded); err != nil {
+		t.Fatal(err)
+	}
+	if !reflect.DeepEqual(decoded, fullReport()) {
+		t.Errorf("the JSON decodes as %+v, want %+v", decoded, fullReport())
+	}
+}
+
+func TestEventJSON(t *testing.T) {
+	event := loaders.Event{
+		Kind:  loaders.EventKind(2),
+		Node:  string("worker"),
+		Sent:  int64(3),
+		Total: int64(4),
+		Text:  string("send"),
+		Took:  time.Duration(5),
+	}
+	wantJSON(t, event, `{"Kind": 2, "Node": "worker", "Sent": 3, "Total": 4, "Text": "send", "Took": 5}`)
+}
+
+func TestConstants(t *testing.T) {
+	// Only a constant can be assigned to a constant.
+	const loaded, present, skipped, failed = loaders.Loaded, loaders.Present, loaders.Skipped, loaders.Failed
+	const progress, step, warning, prompt = loaders.Progress, loaders.Step, loaders.Warning, loaders.Prompt
+
+	// With the element type any, a constant that had lost its type would differ.
+	got := []any{loaded, present, skipped, failed, progress, step, warning, prompt}
+	want := []any{
+		loaders.Status("loaded"), loaders.Status("present"), loaders.Status("skipped"), loaders.Status("failed"),
+		loaders.EventKind(1), loaders.EventKind(2), loaders.EventKind(3), loaders.EventKind(4),
+	}
+	if !reflect.DeepEqual(got, want) {
+		t.Errorf("the constants are %#v, want %#v", got, want)
+	}
+	kinds := fmt.Sprint(reflect.TypeFor[loaders.Status]().Kind(), reflect.TypeFor[loaders.EventKind]().Kind())
+	if kinds != "string int" {
+		t.Errorf("Status and EventKind are of the kinds %s, want string and int", kinds)
+	}
+}
+
+func TestUsable(t *testing.T) {
+	loaded := loaders.NodeReport{Status: loaders.Loaded, RefUsable: true}
+	skipped := loaders.NodeReport{Status: loaders.Skipped}
+	failed := loaders.NodeReport{Status: loaders.Failed}
+	lostItsName := loaders.NodeReport{Status: loaders.Failed, RefUsable: true}
+	for _, test := range []struct {
+		nodes []loaders.NodeReport
+		want  bool
+	}{
+		{nil, false},
+		{[]loaders.NodeReport{skipped}, false},
+		{[]loaders.NodeReport{loaded, skipped}, true},
+		{[]loaders.NodeReport{loaded, failed}, false},
+		{[]loaders.NodeReport{loaded, lostItsName}, true},
+	} {
+		report := loaders.ImageReport{Nodes: test.nodes}
+		if got := report.Usable(); got != test.want {
+			t.Errorf("Usable is %t for %+v", got, test.nodes)
+		}
+	}
+}
+
+// wantJSON ignores the order of keys, and the layout.
+func wantJSON(t *testing.T, value any, want string) {
+	t.Helper()
+	encoded, err := json.Marshal(value)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var gotTree, wantTree any
+	if err := json.Unmarshal(encoded, &gotTree); err != nil {
+		t.Fatal(err)
+	}
+	if err := json.Unmarshal([]byte(want), &wantTree); err != nil {
+		t.Fatal(err)
+	}
+	if !reflect.DeepEqual(gotTree, wantTree) {
+		t.Errorf("the JSON of %T is %s, want %s", value, encoded, want)
+	}
+}
