@@ -16,16 +16,24 @@ CHART ?= $(if $(CASES),,docs/benchmarks.svg)
 # Property tests draw the same cases each time. Zero draws new ones.
 export RAPID_SEED ?= 1
 
+# The integration tests that cost most for what they add. `make slow` runs them, and `make test` all the others.
+SLOW := ^Test(InnerLoopLeaksNothing|InstallWithGo|InstallFromDeb|RegistryWithARateLimit)$$
+SLOW := $(SLOW)|^TestSkaffoldCustomBuilder$$/^hello-go$$
+SLOW := $(SLOW)|^TestWithAClusterOfTheirOwn$$/^doctor_on_(containers_that_do_not_start|names|nodes)$$
+SLOW := $(SLOW)|^TestWithAClusterOfTheirOwn$$/^(a_kubelet_that_verifies_pulls|prune_frees_the_disk)$$
+# A test that RUN selects is run, slow or not.
+SKIP := $(if $(RUN),,$(SLOW))
+
 GO := go
 
 .DEFAULT_GOAL := build
 # Go knows best whether a program is up to date.
-.PHONY: build unit test integration matrix soak race fuzz contract nerdctl conformance windows lint docs dist demo bench bin/lab bin/demo bin/bench
+.PHONY: build unit test integration own-docker slow matrix soak race fuzz contract nerdctl conformance windows lint docs dist demo bench bin/lab bin/owndocker bin/demo bin/bench
 
 build:
 	$(GO) build $(GO_FLAGS) -o bin/devload ./cmd/devload
 
-bin/lab bin/demo bin/bench:
+bin/lab bin/owndocker bin/demo bin/bench:
 	go build -o $@ ./integration/cmd/$(@F)
 
 unit:
@@ -41,10 +49,24 @@ integration: build bin/lab
 		$(GO) test $(GO_FLAGS) -c -tags integration$(MORE_TAGS) -o bin/integration.test ./integration; \
 		cd integration; \
 		exec ../bin/lab run -devload ../bin/devload ../bin/integration.test -test.v \
-			-test.timeout 75m -test.parallel 3 -test.run "$$RUN" $(TEST_FLAGS); \
+			-test.timeout 75m -test.parallel 3 -test.run "$$RUN" -test.skip '$(SKIP)' $(TEST_FLAGS); \
 	fi; \
-	echo "Left out the tests in ./integration, which need a real cluster: $${reason#lab: }." >&2; \
-	if [ "$$CI" = true ]; then echo "With CI=true, that is a failure." >&2; exit 1; fi
+	echo "Left out the tests that need the lab: $${reason#lab: }." >&2; \
+	if [ "$$CI" = true ]; then echo "With CI=true, that is a failure." >&2; exit 1; fi; \
+	go build -o bin/owndocker ./integration/cmd/owndocker; \
+	if reason=$$(bin/owndocker check 2>&1); then exec $(MAKE) --no-print-directory own-docker; fi; \
+	echo "Left out the tests that can run on your own Docker: $${reason#owndocker: }" >&2
+
+# The tests that need only an engine and a kind cluster, with no lab and no root.
+own-docker: build bin/owndocker
+	@bin/owndocker check
+	$(GO) test $(GO_FLAGS) -c -tags integration -o bin/integration.test ./integration
+	@cd integration; \
+	exec ../bin/owndocker run ../bin/devload ../bin/integration.test -test.v \
+		-test.timeout 30m -test.parallel 3 -test.run "$$RUN"
+
+slow:
+	@CI=true $(MAKE) --no-print-directory integration RUN='$(SLOW)'
 
 # One cluster at a time, since each has six kubelets.
 matrix:
@@ -86,7 +108,7 @@ soak:
 
 # The detector needs cgo. The lab's own programs do without it, and so stay in Go's cache.
 race:
-	@GORACE=halt_on_error=1 $(MAKE) --no-print-directory test CI=true GO='CGO_ENABLED=1 go' GO_FLAGS=-race TEST_FLAGS='-test.timeout 90m'
+	@GORACE=halt_on_error=1 $(MAKE) --no-print-directory test CI=true GO='CGO_ENABLED=1 go' GO_FLAGS=-race SKIP= TEST_FLAGS='-test.timeout 90m'
 
 FUZZ_TIME ?= 5m
 

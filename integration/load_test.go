@@ -16,7 +16,8 @@ func TestBuildAndLoadTheExample(t *testing.T) {
 	p.say("first " + p.name)
 	p.run("build")
 	first := p.load("load").want(t, "loaded", anyLayers)
-	wantEqual(t, "the cluster", first.Cluster, struct{ Type, Name, Context string }{"kind", "lab", "kind-lab"})
+	cluster := theLab.Cluster.Name
+	wantEqual(t, "the cluster", first.Cluster, struct{ Type, Name, Context string }{"kind", cluster, "kind-" + cluster})
 	wantEqual(t, "the name", first.Images[0].Name, p.fullName())
 	wantEqual(t, "the reference", first.Images[0].Ref, "docker.io/library/"+p.name+":devload-"+first.Images[0].ID[7:19])
 	wantPodsToPrint(t, theLab.Cluster, p.image(), "first "+p.name, nodes...)

@@ -19,7 +19,11 @@ var theLab *lab.Lab
 
 func TestMain(m *testing.M) {
 	var err error
-	theLab, err = lab.Current()
+	if ownDocker != nil {
+		theLab, err = useOwnDocker()
+	} else {
+		theLab, err = lab.Current()
+	}
 	if err != nil && os.Getenv(contextVariable) == "" {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)

@@ -34,7 +34,7 @@ func unique(prefix string) string { return prefix + "-" + strings.ToLower(rand.T
 func emptyProject(t *testing.T) *project {
 	t.Helper()
 	home := t.TempDir()
-	p := &project{t: t, name: unique("app"), env: []string{"XDG_CACHE_HOME=" + home + "/cache", "XDG_CONFIG_HOME=" + home + "/config", goCache()}}
+	p := &project{t: t, name: unique(projectPrefix()), env: []string{"XDG_CACHE_HOME=" + home + "/cache", "XDG_CONFIG_HOME=" + home + "/config", goCache()}}
 	p.dir = filepath.Join(home, p.name)
 	check(t, os.Mkdir(p.dir, 0o755))
 	return p
@@ -135,6 +135,7 @@ func (p *project) start(cmd *exec.Cmd) (wait func() outcome) {
 	check(p.t, cmd.Start())
 	return func() outcome {
 		_ = cmd.Wait() // The status tells.
+		noteImages(p.t)
 		return outcome{p.t, stdout.String(), stderr.String(), cmd.ProcessState.ExitCode()}
 	}
 }

@@ -3,6 +3,7 @@
 package integration
 
 import (
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -21,7 +22,7 @@ type contract struct {
 	start starter
 	// wholeImages is for a route or a runtime that cannot take single layers.
 	wholeImages  bool
-	architecture string // Of the nodes. Empty means the lab's.
+	architecture string // Of the nodes. Empty means this machine's.
 }
 
 // starter starts an image on a node, and returns what reads its message from the running container.
@@ -109,7 +110,7 @@ func (c contract) wantIncrement(t *testing.T, loaded report) {
 // brokenArchive is sound until a node unpacks it: its layer is not the one that its config names.
 func brokenArchive(name, architecture string) []byte {
 	if architecture == "" {
-		architecture = "amd64"
+		architecture = runtime.GOARCH
 	}
 	files := imagetest.Files{}
 	manifest := ocispec.Manifest{

@@ -21,6 +21,14 @@ type ward struct {
 }
 
 func TestWithAClusterOfTheirOwn(t *testing.T) {
+	if ownDocker != nil {
+		// This is not parallel, so it has the only cluster to itself before the other tests start.
+		w := ward{theLab.Cluster, worker()}
+		t.Run("doctor on containers that do not start", w.doctorOnContainersThatDoNotStart)
+		t.Run("advised flags", w.advisedFlags)
+		t.Run("prune spares", w.pruneSpares)
+		return
+	}
 	t.Parallel()
 	cluster, err := theLab.CreateCluster(t.Context(), unique("ward"), 1)
 	check(t, err)

@@ -31,11 +31,12 @@ type Cluster struct {
 // CreateCluster adds a cluster of one control plane and some workers, and
 // waits until it can run pods. The lab's own kubeconfig is untouched.
 func (l *Lab) CreateCluster(ctx context.Context, name string, workers int) (Cluster, error) {
-	cluster := describeCluster(name, workers, filepath.Join(runDir, name+".kubeconfig"))
+	cluster := DescribeCluster(name, workers, filepath.Join(runDir, name+".kubeconfig"))
 	return cluster, cluster.create(ctx, l.Parts)
 }
 
-func describeCluster(name string, workers int, kubeconfig string) Cluster {
+// DescribeCluster gives the names that kind chooses for a cluster of one control plane and some workers.
+func DescribeCluster(name string, workers int, kubeconfig string) Cluster {
 	nodes := []string{name + "-control-plane"}
 	for number := 1; number <= workers; number++ {
 		node := name + "-worker"
@@ -58,13 +59,17 @@ func (c Cluster) create(ctx context.Context, from Parts) error {
 	if err := process.Run(create); err != nil {
 		return err
 	}
-	// kubeadm installs CoreDNS regardless, whose image the lab lacks.
-	removeDNS := c.Kubectl(ctx, "--namespace=kube-system", "delete", "deployment", "coredns", "--ignore-not-found", "--wait=false")
 	// Only processes in the lab can see the file, or reach the cluster.
-	if err := errors.Join(os.Chmod(c.Kubeconfig, 0o644), process.Run(removeDNS), c.WaitReady(ctx)); err != nil {
+	if err := errors.Join(os.Chmod(c.Kubeconfig, 0o644), c.RemoveDNS(ctx), c.WaitReady(ctx)); err != nil {
 		return errors.Join(err, c.Delete(ctx))
 	}
 	return nil
+}
+
+// RemoveDNS deletes CoreDNS, which kubeadm installs regardless. No test needs it, and the lab lacks its image.
+func (c Cluster) RemoveDNS(ctx context.Context) error {
+	return process.Run(c.Kubectl(ctx, "--namespace=kube-system",
+		"delete", "deployment", "coredns", "--ignore-not-found", "--wait=false"))
 }
 
 // WaitReady waits until every node's runtime and kubelet answer and pods are
@@ -103,7 +108,7 @@ func (c Cluster) Kubectl(ctx context.Context, args ...string) *exec.Cmd {
 
 // OnNode prepares a command that runs as root on a node, with its standard input attached.
 func (c Cluster) OnNode(ctx context.Context, node string, command ...string) *exec.Cmd {
-	engine := Engine{Host: mainDockerHost}
+	engine := Engine{Host: os.Getenv("DOCKER_HOST")} // In the lab, that is the main engine.
 	return engine.Docker(ctx, append([]string{"exec", "--interactive", node}, command...)...)
 }
 

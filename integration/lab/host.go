@@ -88,7 +88,7 @@ func (h *Host) Start(ctx context.Context, flavour Flavour) (*Instance, error) {
 	}
 	instance := &Instance{box: box, lab: &Lab{
 		Flavour: flavour,
-		Cluster: describeCluster("lab", 2, mainKubeconfig),
+		Cluster: DescribeCluster("lab", 2, mainKubeconfig),
 		Engine:  Engine{Host: mainDockerHost},
 		Dir:     box.Dir,
 		Cgroup:  box.Cgroup(),

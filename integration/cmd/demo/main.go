@@ -19,6 +19,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/devload/devload/integration/lab/process"
+	"github.com/devload/devload/integration/stock"
 )
 
 // Paths in the checkout.
@@ -53,7 +54,7 @@ type demo struct {
 
 // run chooses where the cluster comes from. It pulls the node image only as a last resort.
 func (d demo) run(ctx context.Context) error {
-	nodeImage, noDocker := localNodeImage(ctx)
+	nodeImage, noDocker := stock.LocalNodeImage(ctx)
 	if nodeImage != "" {
 		return d.onDocker(ctx, nodeImage)
 	}
