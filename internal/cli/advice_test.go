@@ -35,10 +35,13 @@ var printedBy = map[string][]string{
 	"internal/cli/load.go":                onlyLoad,
 	"internal/cli/loadflags.go":           reachingNodes,
 	"internal/cli/sources.go":             onlyLoad,
-	"internal/app/project":                 building,
+	"internal/app/project":                building,
 	"internal/app/doctor":                 {"doctor"},
 	"internal/app/manifests":              onlyLoad,
-	"internal/driver/noderuntime":         reachingNodes,
+	"internal/driver/containerd":          reachingNodes,
+	"internal/driver/docker":              reachingNodes,
+	"internal/driver/kind":                reachingNodes,
+	"internal/driver/krustlet":            reachingNodes,
 	"internal/app/ownregistry":            {"registry up"},
 	"internal/driver/shell":               reachingNodes,
 	"internal/driver/registry":            loadingCommands,
@@ -51,9 +54,9 @@ var printedBy = map[string][]string{
 	"pkg/detect/registry.go":              {"build", "dev", "load", "registry up", "registry status"},
 	"pkg/image":                           loadingCommands,
 	"pkg/image/open.go":                   onlyLoad, // A build always has a name.
-	"pkg/loaders":                         reachingNodes,
-	"pkg/loaders/pull.go":                 loadingCommands,
-	"pkg/loaders/wasm.go":                 loadingCommands,
+	"internal/load":                       reachingNodes,
+	"internal/load/publish":               loadingCommands,
+	"internal/load/target":                loadingCommands,
 }
 
 // answers matches the words with which a message names a flag that the user has passed, which is no advice.

@@ -37,6 +37,7 @@ var flagFor = []string{
 	"Options.Wasm.Format", "--wasm-format",
 	"Options.Wasm.KrustletDataDir", "--krustlet-data-dir",
 	"Options.Wasm.RuntimeClass", "--runtime-class",
+	"Source.As = NAME", "`devload load --as NAME`",
 	"Source.As", "--as",
 	"check the manifests' paths", "check --from-manifests",
 	"give the build file that", "give --from-build the file that",

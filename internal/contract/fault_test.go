@@ -69,7 +69,9 @@ func TestLayerThatIsDamagedOnItsWayIsRefused(t *testing.T) {
 	c.wantOutput(t, appName, "one")
 }
 
-func isGzip(data []byte) bool { return len(data) > gzipTimeOffset && data[0] == 0x1f && data[1] == 0x8b }
+func isGzip(data []byte) bool {
+	return len(data) > gzipTimeOffset && data[0] == 0x1f && data[1] == 0x8b
+}
 
 func TestLoadFailsIfCRINeverListsTheImage(t *testing.T) {
 	t.Parallel()

@@ -1,24 +1,20 @@
 // Package loaders puts images on a cluster's nodes.
 //
-// Every route follows the same steps, on all nodes at once: probe what the node
-// holds, plan, send what it lacks under the content reference, move the name,
-// and verify. A failure therefore leaves the name on the image that it had.
+// A node gets only the layers that it lacks, and an image's name moves last, so a failure leaves the
+// name on the image that it had. To build and load a project as the commands do, see package devload.
 package loaders
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"slices"
-	"strings"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/devload/devload/internal/base/problem"
-	"github.com/devload/devload/internal/driver/kube"
+	"github.com/devload/devload/internal/load"
+	"github.com/devload/devload/internal/load/access"
+	"github.com/devload/devload/internal/load/publish"
+	"github.com/devload/devload/internal/load/target"
 	"github.com/devload/devload/pkg/detect"
 	"github.com/devload/devload/pkg/image"
 )
@@ -44,21 +40,56 @@ type Options struct {
 	OnEvent      func(Event) // Optional; calls never overlap.
 }
 
+// SSH says how to log in to nodes. The zero value leaves it to the user's ssh configuration.
+type SSH struct {
+	User    string
+	Targets map[string]string // Destinations, as ssh takes them, by node name.
+}
+
+// Registry has the settings of the registry route.
+type Registry struct {
+	// Push and Pull are HOST[:PORT][/PREFIX], for this machine and for pods. With no
+	// Push, the cluster's registry is found. With no Pull, it is the cluster's name for Push.
+	Push, Pull string
+	CA         []byte // As PEM.
+	PlainHTTP  bool   // Allows it beyond loopback.
+	// Fallback lets a load use the registry when a node is out of reach, though that changes the image's name.
+	Fallback bool
+}
+
+// Wasm has the settings for WebAssembly images.
+type Wasm struct {
+	RuntimeClass string // Picks among a node's wasm runtimes.
+	// Format replaces the packaging that suits the node, and loads nodes that have no wasm runtime too.
+	Format          image.WasmFormat
+	KrustletDataDir string // Empty means where krustlet's variable or file says, or its default.
+}
+
+func (o Options) internal() load.Options {
+	return load.Options{
+		Access: access.Options{
+			Nodes:           o.Nodes,
+			Via:             o.Via,
+			Allowed:         o.Allowed,
+			SSH:             access.SSH(o.SSH),
+			KrustletDataDir: o.Wasm.KrustletDataDir,
+			Namespace:       o.Namespace,
+			MayPrompt:       o.MayPrompt,
+			StallTimeout:    o.StallTimeout,
+			OnEvent:         o.OnEvent,
+		},
+		Platforms: o.Platforms,
+		Pin:       o.Pin,
+		DryRun:    o.DryRun,
+		Registry:  publish.Registry(o.Registry),
+		Wasm:      target.WasmOptions{RuntimeClass: o.Wasm.RuntimeClass, Format: o.Wasm.Format},
+	}
+}
+
 // Loader keeps the connections to a cluster's nodes.
 type Loader struct {
-	cluster *detect.Cluster
-	options Options
-	nodes   []*node
-	host    *host
-
-	stop           context.CancelFunc
-	connecting     sync.WaitGroup
-	loading        sync.Mutex
-	emitting       sync.Mutex
-	prompting      sync.Mutex
-	allowing       sync.Mutex
-	asked, allowed bool
-	rests          rests
+	loader *load.Loader
+	listed atomic.Pointer[[]access.Inventory] // By the last Inventories, for Remove.
 }
 
 // Load puts images on the cluster's nodes. With a nil error, a pod can start from
@@ -75,161 +106,23 @@ func Load(ctx context.Context, cluster *detect.Cluster, images []*image.Image, o
 // Connect checks the options and starts to reach the nodes, without waiting for
 // them. A node that cannot be reached shows as a failure in Load.
 func Connect(ctx context.Context, cluster *detect.Cluster, options Options) (*Loader, error) {
-	if options.StallTimeout = cmp.Or(options.StallTimeout, time.Minute); options.StallTimeout < 0 {
-		return nil, problem.Usage.Errorf("--stall-timeout must not be negative")
-	}
-	if options.Via == detect.ViaKind && cluster.NodeEngine != "" {
-		return nil, problem.Usage.Errorf("kind's own load always uses your default engine; leave out --via kind or --node-engine")
-	}
-	if options.Via == detect.ViaRegistry && options.Pin {
-		return nil, problem.Usage.Errorf("what nodes pull from a registry cannot be pinned, and they can pull it again; leave --pin out")
-	}
-	chosen, err := chooseNodes(cluster, options.Nodes)
+	loader, err := load.Connect(ctx, cluster, nil, options.internal())
 	if err != nil {
 		return nil, err
 	}
-	ctx, stop := context.WithCancel(ctx)
-	l := &Loader{cluster: cluster, options: options, host: newHost(cluster), stop: stop}
-	for _, each := range chosen {
-		n := &node{Node: each, loader: l}
-		l.nodes = append(l.nodes, n)
-		if options.Via != detect.ViaRegistry {
-			n.connectEarly(ctx)
-		}
-	}
-	return l, nil
+	return &Loader{loader: loader}, nil
 }
 
-func chooseNodes(cluster *detect.Cluster, names []string) ([]detect.Node, error) {
-	var known []string
-	for _, each := range cluster.Nodes {
-		known = append(known, each.Name)
-	}
-	for _, name := range names {
-		if !slices.Contains(known, name) {
-			return nil, problem.Usage.Errorf("cluster %s has no node %q; --nodes takes any of: %s", cluster.Name, name, strings.Join(known, ", "))
-		}
-	}
-	return slices.DeleteFunc(slices.Clone(cluster.Nodes), func(each detect.Node) bool {
-		return len(names) > 0 && !slices.Contains(names, each.Name)
-	}), nil
-}
-
-// Close ends the connections.
-func (l *Loader) Close() {
-	l.stop()
-	l.connecting.Wait()
-	l.eachNode(func(_ int, n *node) { n.disconnect() })
-	l.host.close()
-}
-
-func (l *Loader) namespace(api *kube.Client) string {
-	return cmp.Or(l.options.Namespace, api.Namespace)
-}
-
-func (l *Loader) eachNode(do func(int, *node)) {
-	var group sync.WaitGroup
-	for i, n := range l.nodes {
-		group.Go(func() { do(i, n) })
-	}
-	group.Wait()
-}
-
-// Access is the route that was proved to lead to a node, or why none does.
-type Access struct {
-	Node  string
-	Route detect.Route
-	Err   error
-}
-
-// Check waits until each node is reached and has proved who it is. It creates no
-// pod: a node that only a pod can reach gets that route unproved.
-func (l *Loader) Check(ctx context.Context) []Access {
-	l.loading.Lock()
-	defer l.loading.Unlock()
-	accesses := make([]Access, len(l.nodes))
-	l.eachNode(func(i int, n *node) {
-		err := n.awaitEarly(ctx)
-		if err == nil && n.runtime == nil {
-			err = n.tryRoutes(ctx, false)
-		}
-		if _, ok := errors.AsType[onlyPodError](err); ok {
-			accesses[i] = Access{Node: n.Name, Route: detect.Route{Via: detect.ViaPod}}
-		} else if accesses[i] = (Access{Node: n.Name, Err: err}); err == nil {
-			accesses[i].Route = n.route
-		}
-	})
-	return accesses
-}
-
-// Load is like the function Load. It may be called again, and calls take turns.
+// Load is like the function Load. It may be called again, and from several goroutines:
+// calls wait for each other only where they would write the same layer or name to a node.
 // The report is never nil; one node's failure does not stop the others.
 func (l *Loader) Load(ctx context.Context, images []*image.Image) (*Report, error) {
-	l.loading.Lock()
-	defer l.loading.Unlock()
-	report := &Report{
-		Cluster: ClusterReport{Type: l.cluster.Type, Name: l.cluster.Name, Context: l.cluster.Context},
-		Images:  make([]ImageReport, len(images)),
-	}
-	for i, each := range images {
-		report.Images[i] = ImageReport{Name: each.Name, ID: each.ID(), Ref: each.Ref(), Nodes: make([]NodeReport, len(l.nodes))}
-		if each.Name.Tag() == "latest" && l.options.Via != detect.ViaRegistry {
-			l.emit(Event{Kind: Warning, Text: fmt.Sprintf(
-				"pods that name %s pull it from a registry anyway, unless they set imagePullPolicy: IfNotPresent; name %s instead",
-				each.Name.Short(), each.Ref().Short())})
-		}
-	}
-	var jobs []*job
-	for position, n := range l.nodes {
-		jobs = append(jobs, newJob(n, images, func(i int) *NodeReport { return &report.Images[i].Nodes[position] }))
-	}
-	diverted := divert(ctx, jobs, l.needsRegistry(ctx, jobs))
-	items := make([][]*item, len(jobs))
-	for i, j := range jobs {
-		items[i] = slices.Clone(j.items)
-	}
-	l.run(ctx, jobs)
-	l.eachNode(func(i int, _ *node) {
-		jobs[i].warnOfEarlierPulls(ctx, items[i])
-		jobs[i].pin(ctx, items[i])
-	})
-	l.throughRegistry(ctx, diverted, report)
-	err := errors.Join(report.failure(), report.reachedNone())
-	if err != nil && ctx.Err() != nil {
-		return report, context.Cause(ctx)
-	}
-	return report, err
+	return l.loader.Load(ctx, images)
 }
 
-// stragglerGrace is how long probed nodes wait for the next, to share one read of each layer.
-const stragglerGrace = time.Second
+// MayWrite fails if the cluster is not on this machine and has not been allowed.
+// Load checks that by itself; this is for what the caller writes through the API server.
+func (l *Loader) MayWrite(ctx context.Context) error { return l.loader.Cluster.MayWrite(ctx) }
 
-func (l *Loader) run(ctx context.Context, jobs []*job) {
-	var running sync.WaitGroup
-	defer running.Wait()
-	probed := make(chan *job, len(jobs))
-	for _, j := range jobs {
-		running.Go(func() {
-			j.probe(ctx)
-			probed <- j
-		})
-	}
-	for left := len(jobs); left > 0; {
-		batch := gather(probed, left)
-		left -= len(batch)
-		running.Go(func() { l.deliver(ctx, batch) })
-	}
-}
-
-func gather(probed <-chan *job, most int) []*job {
-	batch := []*job{<-probed}
-	for len(batch) < most {
-		select {
-		case j := <-probed:
-			batch = append(batch, j)
-		case <-time.After(stragglerGrace):
-			return batch
-		}
-	}
-	return batch
-}
+// Close ends the connections.
+func (l *Loader) Close() { l.loader.Cluster.Close() }

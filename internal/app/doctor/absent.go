@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/devload/devload/internal/driver/noderuntime"
+	"github.com/devload/devload/internal/driver/containerd"
 	"github.com/devload/devload/pkg/image"
 )
 
@@ -55,7 +55,7 @@ func (e *exam) copyFrom(holder string, c podCase) string {
 		return "# this machine lacks it; in the image's project:\n" + e.build(c)
 	}
 	return "# this machine lacks it, and a node can export it only while it has all its layers\n" +
-		onNode(from, export(from, noderuntime.Namespace, string(c.name))) + " | " + e.devload("load", "-")
+		onNode(from, export(from, containerd.Namespace, string(c.name))) + " | " + e.devload("load", "-")
 }
 
 func (e *exam) nowhere(ctx context.Context, c podCase) (Finding, bool) {

@@ -13,9 +13,10 @@ import (
 	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/internal/driver/kube"
 	"github.com/devload/devload/internal/driver/shell"
+	"github.com/devload/devload/internal/driver/store"
+	"github.com/devload/devload/internal/load/access"
 	"github.com/devload/devload/pkg/detect"
 	"github.com/devload/devload/pkg/image"
-	"github.com/devload/devload/pkg/loaders"
 )
 
 // Code names a kind of finding. Codes never change.
@@ -88,9 +89,9 @@ type Local interface {
 
 // Nodes reads what the cluster's nodes hold.
 type Nodes interface {
-	Inventories(ctx context.Context) []loaders.Inventory
+	Inventories(ctx context.Context) []access.Inventory
 	// Examine also tells whether each node trusts these registries.
-	Examine(ctx context.Context, registries []string) map[string]loaders.Examination
+	Examine(ctx context.Context, registries []string) map[string]access.Examination
 }
 
 // Input is what there is to look at.
@@ -111,7 +112,7 @@ type Input struct {
 
 type exam struct {
 	Input
-	nodes    map[string]loaders.Examination
+	nodes    map[string]access.Examination
 	findings []Finding
 }
 
@@ -184,18 +185,18 @@ func (e *exam) detected(name string) detect.Node {
 	return detect.Node{}
 }
 
-func (e *exam) nodeOf(c podCase) loaders.Examination { return e.nodes[c.pod.Spec.NodeName] }
+func (e *exam) nodeOf(c podCase) access.Examination { return e.nodes[c.pod.Spec.NodeName] }
 
-func find(node loaders.Examination, name string) (loaders.Stored, bool) {
-	at := slices.IndexFunc(node.Images, func(s loaders.Stored) bool { return s.Name == name })
+func find(node access.Examination, name string) (store.Record, bool) {
+	at := slices.IndexFunc(node.Images, func(s store.Record) bool { return s.Name == name })
 	if at < 0 {
-		return loaders.Stored{}, false
+		return store.Record{}, false
 	}
 	return node.Images[at], true
 }
 
 // isCurrent reports whether an image on a node is the one that this machine has under the name.
-func (e *exam) isCurrent(ctx context.Context, name image.Name, node loaders.Examination, id string) bool {
+func (e *exam) isCurrent(ctx context.Context, name image.Name, node access.Examination, id string) bool {
 	var refs []image.Name
 	for _, stored := range node.Images {
 		if stored.ID.String() == id {

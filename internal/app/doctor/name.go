@@ -9,7 +9,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/devload/devload/internal/driver/noderuntime"
+	"github.com/devload/devload/internal/driver/containerd"
+	"github.com/devload/devload/internal/driver/store"
 	"github.com/devload/devload/pkg/image"
 )
 
@@ -30,14 +31,14 @@ func (e *exam) inOtherNamespace(ctx context.Context, c podCase) (Finding, bool) 
 	if e.isOnNode(c, c.name) {
 		return Finding{}, false
 	}
-	for _, namespace := range slices.Sorted(maps.Keys(node.Elsewhere)) {
+	for _, namespace := range slices.Sorted(maps.Keys(node.OtherNamespaces)) {
 		// The namespace moby is the engine's own.
-		if namespace == "moby" || !slices.Contains(node.Elsewhere[namespace], string(c.name)) {
+		if namespace == "moby" || !slices.Contains(node.OtherNamespaces[namespace], string(c.name)) {
 			continue
 		}
 		cause := fmt.Sprintf("%s is in containerd's namespace %s, and the kubelet sees only k8s.io",
 			c.name.Short(), namespace)
-		script := export(node, namespace, string(c.name)) + " | " + ctr(node, noderuntime.Namespace, "import", "-")
+		script := export(node, namespace, string(c.name)) + " | " + ctr(node, containerd.Namespace, "import", "-")
 		return c.finding(NameMismatch, cause, e.loadOrRun(ctx, c, script)), true
 	}
 	return Finding{}, false
@@ -53,7 +54,7 @@ func (e *exam) underOtherPrefix(ctx context.Context, c podCase) (Finding, bool) 
 		name := image.Name(stored.Name)
 		if path.Base(name.Repository()) == path.Base(c.name.Repository()) && name.Tag() == c.name.Tag() {
 			cause := fmt.Sprintf("the pod asks for %s, and the node has it as %s", c.name, name)
-			script := ctr(node, noderuntime.Namespace, "tag", stored.Name, string(c.name))
+			script := ctr(node, containerd.Namespace, "tag", stored.Name, string(c.name))
 			return c.finding(NameMismatch, cause, e.loadOrRun(ctx, c, script)), true
 		}
 	}
@@ -142,7 +143,7 @@ func (e *exam) knownNames(c podCase) []image.Name {
 
 // isChosenName tells a name that a person chose from one that a tool derived from a build.
 func isChosenName(name image.Name) bool {
-	return name.Tag() != "" && !name.IsRef() && !noderuntime.IsOneOff(string(name))
+	return name.Tag() != "" && !name.IsRef() && !store.IsOneOff(string(name))
 }
 
 func (e *exam) isOnNode(c podCase, name image.Name) bool {

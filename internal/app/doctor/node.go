@@ -10,9 +10,10 @@ import (
 	"strings"
 
 	"github.com/devload/devload/internal/base/problem"
-	"github.com/devload/devload/internal/driver/noderuntime"
+	"github.com/devload/devload/internal/driver/containerd"
+	"github.com/devload/devload/internal/driver/store"
+	"github.com/devload/devload/internal/load/access"
 	"github.com/devload/devload/pkg/image"
-	"github.com/devload/devload/pkg/loaders"
 )
 
 // gcMargin is how many percent below the kubelet's threshold count as near it.
@@ -20,7 +21,7 @@ const gcMargin = 5
 
 var strayName = regexp.MustCompile(`(^|/)import-\d{4}-\d\d-\d\d@sha256:`)
 
-func (e *exam) examineNodes(ctx context.Context, registries []string) map[string]loaders.Examination {
+func (e *exam) examineNodes(ctx context.Context, registries []string) map[string]access.Examination {
 	if !e.ViaPod {
 		return e.Nodes.Examine(ctx, registries)
 	}
@@ -39,15 +40,15 @@ func (e *exam) examineNodes(ctx context.Context, registries []string) map[string
 	return nodes
 }
 
-func (e *exam) checkNode(ctx context.Context, node loaders.Examination) {
+func (e *exam) checkNode(ctx context.Context, node access.Examination) {
 	subject := "node/" + node.Node
 	if node.Err != nil {
 		severity := Error
-		if errors.Is(node.Err, loaders.ErrOnlyPod) || problem.CodeOf(node.Err) == problem.NotAllowed {
+		if errors.Is(node.Err, access.ErrOnlyPod) || problem.CodeOf(node.Err) == problem.NotAllowed {
 			severity = Warning
 		}
 		finding := Unreachable(subject, severity, node.Err)
-		if errors.Is(node.Err, loaders.ErrOnlyPod) {
+		if errors.Is(node.Err, access.ErrOnlyPod) {
 			finding.Fix = "# pass --via pod, and doctor starts one"
 		}
 		e.add(finding)
@@ -75,13 +76,13 @@ func (e *exam) checkNode(ctx context.Context, node loaders.Examination) {
 			Code: StrayImportName, Severity: Warning, Subject: subject, Evidence: stray,
 			Cause: "another loader left names that keep old images on the disk, " +
 				"and on containerd 2.1 to 2.3 can keep containers from being created",
-			Fix: onNode(node, ctr(node, noderuntime.Namespace, append([]string{"rm"}, stray...)...)),
+			Fix: onNode(node, ctr(node, containerd.Namespace, append([]string{"rm"}, stray...)...)),
 		})
 	}
 	e.checkDisk(ctx, node, exposed)
 }
 
-func (e *exam) checkStaleOnNode(ctx context.Context, node loaders.Examination, stored loaders.Stored) {
+func (e *exam) checkStaleOnNode(ctx context.Context, node access.Examination, stored store.Record) {
 	name := image.Name(stored.Name)
 	here := e.Local.Find(ctx, name)
 	if here == nil || stored.ID == "" || e.isCurrent(ctx, name, node, stored.ID.String()) {
@@ -94,7 +95,7 @@ func (e *exam) checkStaleOnNode(ctx context.Context, node loaders.Examination, s
 	})
 }
 
-func (e *exam) checkSandbox(node loaders.Examination) {
+func (e *exam) checkSandbox(node access.Examination) {
 	wanted, err := image.ParseName(node.SandboxImage)
 	if _, has := find(node, string(wanted)); err != nil || has {
 		return
@@ -109,7 +110,7 @@ func (e *exam) checkSandbox(node loaders.Examination) {
 	for _, stored := range node.Images {
 		if isPause(image.Name(stored.Name)) {
 			finding.Evidence = append(finding.Evidence, "the node has "+stored.Name)
-			exported := onNode(node, export(node, noderuntime.Namespace, stored.Name))
+			exported := onNode(node, export(node, containerd.Namespace, stored.Name))
 			finding.Fix = exported + " | " + e.devload("load", "-", "--as", string(wanted))
 		}
 	}
@@ -121,7 +122,7 @@ func (e *exam) checkSandbox(node loaders.Examination) {
 	e.add(finding)
 }
 
-func (e *exam) checkDisk(ctx context.Context, node loaders.Examination, exposed []image.Name) {
+func (e *exam) checkDisk(ctx context.Context, node access.Examination, exposed []image.Name) {
 	if e.API == nil || len(exposed) == 0 {
 		return
 	}
@@ -139,7 +140,7 @@ func (e *exam) checkDisk(ctx context.Context, node loaders.Examination, exposed 
 		if e.Local.Find(ctx, name) != nil {
 			finding.Fix += "\n" + e.load(name, "--pin", "--nodes", node.Node)
 		} else {
-			pin := ctr(node, noderuntime.Namespace, "label", string(name), noderuntime.Pinned)
+			pin := ctr(node, containerd.Namespace, "label", string(name), containerd.Pinned)
 			finding.Fix += "\n" + onNode(node, pin)
 		}
 	}

@@ -9,9 +9,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/devload/devload/internal/driver/store"
+	"github.com/devload/devload/internal/load/access"
 	"github.com/devload/devload/pkg/detect"
 	"github.com/devload/devload/pkg/image"
-	"github.com/devload/devload/pkg/loaders"
 )
 
 // fakeLocal is a machine with these images.
@@ -27,15 +28,15 @@ const appName = "docker.io/library/app:dev"
 
 // examOfOneNode has the node "a", which holds these names.
 func examOfOneNode(runtime detect.Runtime, names ...string) *exam {
-	node := loaders.Examination{}
+	node := access.Examination{}
 	node.Node = "a"
 	for _, name := range names {
-		node.Images = append(node.Images, loaders.Stored{Name: name})
+		node.Images = append(node.Images, store.Record{Name: name})
 	}
 	described := detect.Node{Name: "a", Runtime: runtime}
 	described.Platform.OS, described.Platform.Architecture = "linux", "amd64"
 	cluster := &detect.Cluster{Context: "dev", Nodes: []detect.Node{described}}
-	return &exam{Input: Input{Cluster: cluster, Local: fakeLocal{}}, nodes: map[string]loaders.Examination{"a": node}}
+	return &exam{Input: Input{Cluster: cluster, Local: fakeLocal{}}, nodes: map[string]access.Examination{"a": node}}
 }
 
 func podIn(state corev1.ContainerState) corev1.Pod {
@@ -106,7 +107,7 @@ func TestLastWordsTellAProgramThatNeverRan(t *testing.T) {
 
 func TestUserIsExplainedWithoutTheNode(t *testing.T) {
 	e := examOfOneNode(detect.Containerd)
-	e.nodes["a"] = loaders.Examination{Inventory: loaders.Inventory{Err: loaders.ErrOnlyPod}}
+	e.nodes["a"] = access.Examination{Inventory: access.Inventory{Err: access.ErrOnlyPod}}
 	pod := waiting("CreateContainerConfigError", "container has runAsNonRoot and image will run as root")
 	finding := findingFor(t, e, pod)
 	if finding.Code != UserRefused {

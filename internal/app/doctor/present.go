@@ -9,9 +9,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/devload/devload/internal/driver/kube"
-	"github.com/devload/devload/internal/driver/noderuntime"
+	"github.com/devload/devload/internal/driver/store"
 	"github.com/devload/devload/pkg/image"
-	"github.com/devload/devload/pkg/loaders"
 )
 
 // The checks in this file concern an image that the pod's node lists under the pod's name.
@@ -34,14 +33,14 @@ func (e *exam) pullsAnyway(_ context.Context, c podCase) (Finding, bool) {
 	if !has || c.container.ImagePullPolicy != corev1.PullAlways {
 		return Finding{}, false
 	}
-	pulled := slices.ContainsFunc(e.nodeOf(c).Images, func(s loaders.Stored) bool {
+	pulled := slices.ContainsFunc(e.nodeOf(c).Images, func(s store.Record) bool {
 		return s.ID == stored.ID && !s.Ours && strings.HasPrefix(s.Name, c.name.Repository()+"@")
 	})
 	// If the image came from its registry, the pull is meant, and the registry's failure is the better finding.
 	return e.policyIsAlways(c, stored), !pulled || c.host() == "docker.io"
 }
 
-func (e *exam) policyIsAlways(c podCase, stored loaders.Stored) Finding {
+func (e *exam) policyIsAlways(c podCase, stored store.Record) Finding {
 	why := "imagePullPolicy: Always"
 	if c.name.Tag() == "latest" {
 		why += ", the default for :latest,"
@@ -63,7 +62,7 @@ func (e *exam) pulledUnderOtherName(ctx context.Context, c podCase) (Finding, bo
 			aliases = append(aliases, each.Name)
 		}
 	}
-	pulled := image.Name(noderuntime.PulledElsewhere(string(c.name), aliases))
+	pulled := image.Name(store.PulledElsewhere(string(c.name), aliases))
 	if pulled == "" || e.pullVerification(ctx, c) == kube.NeverVerify {
 		return Finding{}, false
 	}

@@ -10,9 +10,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/devload/devload/internal/base/problem"
-	"github.com/devload/devload/internal/driver/noderuntime"
+	"github.com/devload/devload/internal/driver/containerd"
 	"github.com/devload/devload/internal/driver/registry"
 	"github.com/devload/devload/internal/driver/shell"
+	"github.com/devload/devload/internal/load/publish"
 	"github.com/devload/devload/pkg/detect"
 	"github.com/devload/devload/pkg/image"
 )
@@ -23,7 +24,7 @@ func (e *exam) refusedByRegistry(_ context.Context, c podCase) (Finding, bool) {
 	if c.host() == "docker.io" {
 		return Finding{}, false
 	}
-	switch noderuntime.PullFailure(c.message) {
+	switch publish.PullFailure(c.message) {
 	case problem.RegistryPlainHTTP:
 		return e.plainHTTP(c), true
 	case problem.RegistryUntrusted:
@@ -44,7 +45,7 @@ func (e *exam) refusedByRegistry(_ context.Context, c podCase) (Finding, bool) {
 }
 
 func (e *exam) registryOutOfReach(ctx context.Context, c podCase) (Finding, bool) {
-	unreachable := noderuntime.PullFailure(c.message) == problem.RegistryUnreachable
+	unreachable := publish.PullFailure(c.message) == problem.RegistryUnreachable
 	if c.host() == "docker.io" || !unreachable || c.says("not found", "manifest unknown") {
 		return Finding{}, false
 	}
@@ -76,8 +77,8 @@ func (e *exam) outOfReach(ctx context.Context, c podCase) Finding {
 
 func (e *exam) engineAdvice(c podCase, withCA bool) string {
 	node := e.detected(c.pod.Spec.NodeName)
-	advice := noderuntime.EngineTrustAdvice(string(node.Runtime), c.host(), withCA)
-	assumed := noderuntime.AssumeTrust(c.host(), "", node.RuntimeVersion)
+	advice := publish.TrustAdvice(node.Runtime, c.host(), withCA)
+	assumed := containerd.AssumeTrust(c.host(), "", node.RuntimeVersion)
 	if node.Runtime == detect.Containerd {
 		advice = "unless it is so already, " + assumed.Setting() + "; then " + assumed.Creation(withCA)
 	}

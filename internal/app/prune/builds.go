@@ -8,10 +8,10 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
-	"github.com/devload/devload/internal/driver/noderuntime"
+	"github.com/devload/devload/internal/driver/store"
+	"github.com/devload/devload/internal/load/access"
 	"github.com/devload/devload/pkg/detect"
 	"github.com/devload/devload/pkg/image"
-	"github.com/devload/devload/pkg/loaders"
 )
 
 // Build is one image that devload put on one node.
@@ -30,7 +30,7 @@ type Build struct {
 }
 
 // Builds lists a node's builds, newest first.
-func Builds(node loaders.Inventory, use Use) (builds []Build) {
+func Builds(node access.Inventory, use Use) (builds []Build) {
 	for _, ref := range node.Images {
 		if ref.Ours && image.Name(ref.Name).IsRef() && ref.ID != "" {
 			builds = append(builds, describe(node, ref, use))
@@ -45,14 +45,14 @@ func Builds(node loaders.Inventory, use Use) (builds []Build) {
 			return newer.Ref.Repository() == build.Ref.Repository()
 		})
 		isCurrent := func(name image.Name) bool {
-			return !hasNewer || !knowsLastLoad || !noderuntime.IsOneOff(string(name))
+			return !hasNewer || !knowsLastLoad || !store.IsOneOff(string(name))
 		}
 		builds[i].Superseded = !slices.ContainsFunc(build.Names, isCurrent)
 	}
 	return builds
 }
 
-func describe(node loaders.Inventory, ref loaders.Stored, use Use) Build {
+func describe(node access.Inventory, ref store.Record, use Use) Build {
 	build := Build{
 		Node: node.Node, Ref: image.Name(ref.Name), Names: []image.Name{}, ID: ref.ID, Size: ref.Size,
 		Loaded: ref.Loaded,
@@ -80,7 +80,7 @@ func describe(node loaders.Inventory, ref loaders.Stored, use Use) Build {
 
 // Choose returns the builds to remove, sparing the newest keep superseded ones of each
 // repository, and the names to delete for that. only, if not empty, lists the repositories to look at.
-func Choose(node loaders.Inventory, use Use, keep int, only []string) (removed []Build, names []string) {
+func Choose(node access.Inventory, use Use, keep int, only []string) (removed []Build, names []string) {
 	kept := map[string]int{}
 	for _, build := range Builds(node, use) {
 		repository := build.Ref.Repository()
@@ -94,7 +94,7 @@ func Choose(node loaders.Inventory, use Use, keep int, only []string) (removed [
 	}
 	// CRI's record of an image's ID would keep it on the disk. It goes with the last name.
 	for _, record := range node.Images {
-		holds := func(other loaders.Stored) bool {
+		holds := func(other store.Record) bool {
 			isName := !strings.HasPrefix(other.Name, "sha256:")
 			return other.ID == record.ID && isName && !slices.Contains(names, other.Name)
 		}
@@ -107,10 +107,10 @@ func Choose(node loaders.Inventory, use Use, keep int, only []string) (removed [
 }
 
 // Gone returns the builds that their nodes are seen not to have.
-func Gone(builds []Build, nodes []loaders.Inventory) []Build {
+func Gone(builds []Build, nodes []access.Inventory) []Build {
 	return slices.DeleteFunc(builds, func(build Build) bool {
-		return !slices.ContainsFunc(nodes, func(node loaders.Inventory) bool {
-			isBuild := func(s loaders.Stored) bool { return s.Name == string(build.Ref) }
+		return !slices.ContainsFunc(nodes, func(node access.Inventory) bool {
+			isBuild := func(s store.Record) bool { return s.Name == string(build.Ref) }
 			return node.Node == build.Node && node.Err == nil && !slices.ContainsFunc(node.Images, isBuild)
 		})
 	})

@@ -9,27 +9,28 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/devload/devload/internal/driver/store"
+	"github.com/devload/devload/internal/load/access"
 	"github.com/devload/devload/pkg/detect"
 	"github.com/devload/devload/pkg/image"
-	"github.com/devload/devload/pkg/loaders"
 )
 
 func idOf(build string) digest.Digest { return digest.Digest("sha256:" + strings.Repeat(build, 64)) }
 func refOf(build string) string       { return "r.io/app:devload-" + strings.Repeat(build, 12) }
 
 // node has the builds 1 to 4 in that order, each with its ID record, and these tags.
-func node(tags ...loaders.Stored) loaders.Inventory {
-	inventory := loaders.Inventory{Node: "n", Images: tags}
+func node(tags ...store.Record) access.Inventory {
+	inventory := access.Inventory{Node: "n", Images: tags}
 	for i, build := range []string{"1", "2", "3", "4"} {
 		inventory.Images = append(inventory.Images,
-			loaders.Stored{Name: refOf(build), ID: idOf(build), Ours: true, Loaded: time.Unix(int64(i), 0)},
-			loaders.Stored{Name: idOf(build).String(), ID: idOf(build), Ours: true})
+			store.Record{Name: refOf(build), ID: idOf(build), Ours: true, Loaded: time.Unix(int64(i), 0)},
+			store.Record{Name: idOf(build).String(), ID: idOf(build), Ours: true})
 	}
 	return inventory
 }
 
-func ours(name, build string) loaders.Stored {
-	return loaders.Stored{Name: name, ID: idOf(build), Ours: true}
+func ours(name, build string) store.Record {
+	return store.Record{Name: name, ID: idOf(build), Ours: true}
 }
 
 func TestChoose(t *testing.T) {
@@ -43,7 +44,7 @@ func TestChoose(t *testing.T) {
 		return names
 	}
 	for name, c := range map[string]struct {
-		node loaders.Inventory
+		node access.Inventory
 		use  Use
 		keep int
 		want []string
@@ -69,11 +70,11 @@ func TestChoose(t *testing.T) {
 		},
 		"the load wants it again": {node: node(ours(skaffolds, "1"), current), use: spared, want: whole("2", "3")},
 		"someone else's names": {
-			node: node(current, loaders.Stored{Name: "r.io/mine:v1", ID: idOf("1")},
-				loaders.Stored{Name: skaffolds, ID: idOf("2")}), want: append(whole("3"), refOf("1"), refOf("2")),
+			node: node(current, store.Record{Name: "r.io/mine:v1", ID: idOf("1")},
+				store.Record{Name: skaffolds, ID: idOf("2")}), want: append(whole("3"), refOf("1"), refOf("2")),
 		},
 		"someone else's look-alike": {
-			node: node(current, loaders.Stored{Name: refOf("5"), ID: idOf("5")}), want: whole("1", "2", "3"),
+			node: node(current, store.Record{Name: refOf("5"), ID: idOf("5")}), want: whole("1", "2", "3"),
 		},
 	} {
 		_, got := Choose(c.node, c.use, c.keep, nil)
@@ -85,7 +86,7 @@ func TestChoose(t *testing.T) {
 }
 
 func TestOneOffTagHoldsItsBuildWhereNoLoadIsNoted(t *testing.T) {
-	inventory := node(loaders.Stored{Name: "r.io/app:tilt-build-17", ID: idOf("1")}, ours("r.io/app:dev", "4"))
+	inventory := node(store.Record{Name: "r.io/app:tilt-build-17", ID: idOf("1")}, ours("r.io/app:dev", "4"))
 	inventory.Runtime = detect.Docker
 	_, names := Choose(inventory, Use{}, 0, nil)
 	if slices.Contains(names, refOf("1")) || !slices.Contains(names, refOf("2")) {
@@ -96,7 +97,7 @@ func TestOneOffTagHoldsItsBuildWhereNoLoadIsNoted(t *testing.T) {
 func TestOnlyWhatIsSeenToBeGoneCountsAsRemoved(t *testing.T) {
 	kept, gone := image.Name(refOf("1")), image.Name(refOf("5"))
 	chosen := []Build{{Node: "n", Ref: kept}, {Node: "n", Ref: gone}, {Node: "silent", Ref: gone}}
-	got := Gone(chosen, []loaders.Inventory{node(), {Node: "silent", Err: io.EOF}})
+	got := Gone(chosen, []access.Inventory{node(), {Node: "silent", Err: io.EOF}})
 	if len(got) != 1 || got[0].Node != "n" || got[0].Ref != gone {
 		t.Errorf("got %+v", got)
 	}

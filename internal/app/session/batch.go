@@ -158,7 +158,7 @@ func (b *batch) recordAndLoad(ctx context.Context, result build.Result) ([]Build
 	began := time.Now()
 	report := &loaders.Report{Images: []loaders.ImageReport{{Name: built.Name, ID: built.ID(), Ref: built.Ref()}}}
 	if b.request.Load {
-		report, err = b.session.nodes.load(ctx, images.Images)
+		report, err = b.session.loader.Load(ctx, images.Images)
 	}
 	var builds []Build
 	for _, each := range report.Images {

@@ -9,8 +9,8 @@ import (
 	"github.com/devload/devload/internal/app/userconfig"
 	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/internal/base/sleep"
+	"github.com/devload/devload/internal/load/access"
 	"github.com/devload/devload/pkg/detect"
-	"github.com/devload/devload/pkg/loaders"
 )
 
 const (
@@ -83,11 +83,11 @@ func (s *Session) readyCluster(ctx context.Context) (*detect.Cluster, error) {
 }
 
 // CheckRoutes returns the proved route to each node, or why there is none, in the order of the cluster's nodes.
-func (s *Session) CheckRoutes(ctx context.Context) ([]loaders.Access, error) {
+func (s *Session) CheckRoutes(ctx context.Context) ([]access.Access, error) {
 	if err := s.Connect(ctx); err != nil {
 		return nil, err
 	}
-	return s.nodes.check(ctx), nil
+	return s.loader.Cluster.Check(ctx), nil
 }
 
 // Identity tells this cluster from any other, also from an earlier one of the same name.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/devload/devload/internal/app/project"
 	"github.com/devload/devload/internal/app/skaffold"
+	"github.com/devload/devload/internal/load/publish"
 	"github.com/devload/devload/pkg/build"
 	"github.com/devload/devload/pkg/image"
 )
@@ -33,9 +34,13 @@ func (b *batch) handToSkaffold(ctx context.Context, source image.Source, built *
 	case b.request.Skaffold == nil:
 		return nil
 	case b.request.Skaffold.Push:
-		return pushToRegistry(ctx, built, b.session.options.Load.Registry)
+		return publish.Push(ctx, built, b.session.options.Load.Registry)
 	case source.Kind() == image.CacheSource:
-		return copyToEngine(ctx, b.session.engines, built)
+		users, err := b.session.engines.Engine(ctx)
+		if err != nil {
+			return err
+		}
+		return publish.ToEngine(ctx, users, built)
 	}
 	return nil
 }

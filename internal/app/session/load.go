@@ -8,8 +8,8 @@ import (
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/devload/devload/internal/app/project"
 	"github.com/devload/devload/internal/app/local"
+	"github.com/devload/devload/internal/app/project"
 	"github.com/devload/devload/internal/app/record"
 	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/pkg/detect"
@@ -107,7 +107,7 @@ func (s *Session) openAndLoad(
 		return Result{}, err
 	}
 	return s.deliver(ctx, match, func() (Result, error) {
-		report, err := s.nodes.load(ctx, images.Images)
+		report, err := s.loader.Load(ctx, images.Images)
 		result := Result{Report: report, Loaded: true, LoadTook: time.Since(began)}
 		s.observer.OnResult(result)
 		return result, err

@@ -10,6 +10,8 @@ import (
 	"github.com/devload/devload/internal/app/record"
 	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/internal/driver/cache"
+	"github.com/devload/devload/internal/load/access"
+	"github.com/devload/devload/internal/load/transfer"
 	"github.com/devload/devload/pkg/loaders"
 )
 
@@ -30,7 +32,7 @@ func (s *Session) Prune(ctx context.Context) (*Pruned, error) {
 	removed, err := s.pruneNodes(ctx, nil)
 	if len(removed) > 0 && !dryRun {
 		// A node may have failed, or a load may have made one of the builds current again.
-		removed = prune.Gone(removed, s.nodes.Inventories(ctx))
+		removed = prune.Gone(removed, s.loader.Cluster.Inventories(ctx))
 	}
 	pruned := &Pruned{Removed: append([]prune.Build{}, removed...), DryRun: dryRun}
 	if store, cacheErr := cache.Default(); cacheErr == nil {
@@ -77,16 +79,16 @@ func (s *Session) pruneNodes(ctx context.Context, images []loaders.ImageReport) 
 		names[node.Node] = ofNode
 	}
 	if !s.options.Load.DryRun {
-		err = s.nodes.remove(ctx, inventories, names)
+		err = transfer.Remove(ctx, s.loader.Cluster, inventories, names)
 	}
 	return chosen, errors.Join(listErr, err)
 }
 
 // inventories returns those of the nodes that answered, and the failures of the rest.
-func (s *Session) inventories(ctx context.Context) ([]loaders.Inventory, error) {
-	var answered []loaders.Inventory
+func (s *Session) inventories(ctx context.Context) ([]access.Inventory, error) {
+	var answered []access.Inventory
 	var failures []error
-	for _, node := range s.nodes.Inventories(ctx) {
+	for _, node := range s.loader.Cluster.Inventories(ctx) {
 		if node.Err != nil {
 			failures = append(failures, fmt.Errorf("list the images on %s: %w", node.Node, node.Err))
 		} else {

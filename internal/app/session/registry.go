@@ -37,7 +37,7 @@ func (s *Session) guardedAPI(ctx context.Context) (*kube.Client, error) {
 	if err := s.Connect(ctx); err != nil {
 		return nil, err
 	}
-	if err := s.nodes.mayWrite(ctx); err != nil {
+	if err := s.loader.Cluster.MayWrite(ctx); err != nil {
 		return nil, err
 	}
 	return api, nil
@@ -72,7 +72,7 @@ func (s *Session) loadServerImage(ctx context.Context, name string) {
 		return
 	}
 	defer images.Close()
-	if _, err := s.nodes.load(ctx, images.Images); err != nil {
+	if _, err := s.loader.Load(ctx, images.Images); err != nil {
 		s.warn("nodes will have to pull the registry's image: %s", err)
 	}
 }

@@ -17,8 +17,9 @@ import (
 	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/internal/driver/clients"
 	"github.com/devload/devload/internal/driver/kube"
+	"github.com/devload/devload/internal/load"
+	"github.com/devload/devload/internal/load/access"
 	"github.com/devload/devload/pkg/detect"
-	"github.com/devload/devload/pkg/loaders"
 )
 
 // Options are the settings of a session.
@@ -32,8 +33,9 @@ type Options struct {
 	File            string    // The project's file. Empty means whatever describes the current folder.
 	Stdin           io.Reader // What the source "-" reads.
 
-	// Load says how to reach and load the nodes. The session fills in Allowed, Namespace, OnEvent and SSH.Targets.
-	Load    loaders.Options
+	// Load says how to reach and load the nodes. The session fills in
+	// Access.Allowed, Access.Namespace, Access.OnEvent and Access.SSH.Targets.
+	Load    load.Options
 	Rollout rollout.Mode // Empty means none.
 	// Prune removes superseded builds after a load, but for the newest Keep of each image.
 	Prune bool
@@ -53,7 +55,7 @@ type Session struct {
 	clients *clients.Clients
 
 	cluster *detect.Cluster
-	nodes   *nodes
+	loader  *load.Loader // It holds the connections to the nodes.
 	// stops release what has to last as long as the connections to the nodes.
 	stops []context.CancelFunc
 }
@@ -72,9 +74,9 @@ func New(options Options) *Session {
 
 // Close ends the connections.
 func (s *Session) Close() {
-	if s.nodes != nil {
-		s.nodes.close()
-		s.nodes = nil
+	if s.loader != nil {
+		s.loader.Cluster.Close()
+		s.loader = nil
 	}
 	for _, stop := range s.stops {
 		stop()
@@ -121,7 +123,7 @@ func (o Options) Scope(api *kube.Client) string {
 func (s *Session) Connect(ctx context.Context) error { return s.connect(ctx, s.options.Load.Platforms) }
 
 func (s *Session) connect(ctx context.Context, platforms []ocispec.Platform) error {
-	if s.nodes != nil {
+	if s.loader != nil {
 		return nil
 	}
 	cluster, err := s.Cluster(ctx)
@@ -137,32 +139,34 @@ func (s *Session) connect(ctx context.Context, platforms []ocispec.Platform) err
 	if err != nil {
 		return err
 	}
-	connected, err := connectNodes(ctx, cluster, s.clients, options)
+	connected, err := load.Connect(ctx, cluster, s.clients, options)
 	if err != nil {
 		return err
 	}
 	if s.options.Rollout != "" {
-		if err := connected.mayWrite(ctx); err != nil {
-			connected.close()
+		if err := connected.Cluster.MayWrite(ctx); err != nil {
+			connected.Cluster.Close()
 			return err
 		}
 	}
-	s.nodes = connected
+	s.loader = connected
 	return nil
 }
 
 // loadOptions adds the user's configuration to the session's own settings.
-func (s *Session) loadOptions(platforms []ocispec.Platform) (loaders.Options, error) {
+func (s *Session) loadOptions(platforms []ocispec.Platform) (load.Options, error) {
 	user, err := userconfig.Load()
 	if err != nil {
-		return loaders.Options{}, err
+		return load.Options{}, err
 	}
 	options := s.options.Load
 	options.Platforms = platforms
-	options.Namespace = s.options.Namespace
-	options.OnEvent = s.observer.OnEvent
-	options.SSH = loaders.SSH{User: cmp.Or(options.SSH.User, user.SSH.User), Targets: user.SSH.Targets}
-	options.Allowed = func(ctx context.Context, cluster *detect.Cluster) bool { return s.isAllowed(ctx, cluster, user) }
+	options.Access.Namespace = s.options.Namespace
+	options.Access.OnEvent = s.observer.OnEvent
+	options.Access.SSH = access.SSH{User: cmp.Or(options.Access.SSH.User, user.SSH.User), Targets: user.SSH.Targets}
+	options.Access.Allowed = func(ctx context.Context, cluster *detect.Cluster) bool {
+		return s.isAllowed(ctx, cluster, user)
+	}
 	// A registry changes the image's name, which does no harm if the workloads are given the new one.
 	if s.options.Rollout == rollout.SetImage {
 		options.Registry.Fallback = true

@@ -1,0 +1,150 @@
+package containerd
+
+import (
+	"context"
+	"strings"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/devload/devload/internal/driver/machine"
+	"github.com/devload/devload/internal/driver/ociarchive"
+	"github.com/devload/devload/internal/driver/shell"
+	"github.com/devload/devload/internal/driver/store"
+)
+
+// Ctr is the store that drives containerd with the programs that the node has anyway.
+type Ctr struct {
+	shell   shell.Runner
+	machine machine.Machine
+
+	program     machine.Program
+	version     string          // Empty until it is needed.
+	crictl      machine.Program // Nil if the node has no crictl that answers.
+	snapshotter string
+}
+
+// Capabilities implements store.Store.
+func (*Ctr) Capabilities() store.Capabilities { return capabilities }
+
+// Close implements store.Store.
+func (*Ctr) Close() {}
+
+func inNamespace(ctr machine.Program, socket, namespace string) machine.Program {
+	return ctr.With("--address", socket, "--namespace", namespace)
+}
+
+// script is a ctr command in the kubelet's namespace.
+func (c *Ctr) script(args ...string) shell.Script {
+	return inNamespace(c.program, c.machine.Socket, Namespace).Script(args...)
+}
+
+func (c *Ctr) run(ctx context.Context, step string, script shell.Script) (string, error) {
+	output, err := c.shell.Run(ctx, script)
+	return string(output), store.Failed(step, shell.LastLine(err))
+}
+
+// Probe implements store.Store.
+func (c *Ctr) Probe(ctx context.Context, wanted []store.Wanted) (store.State, error) {
+	names, err := c.criNames(ctx)
+	if err != nil {
+		return store.State{}, err
+	}
+	table, err := c.run(ctx, "list the unpacked layers", c.script("snapshots", "--snapshotter", c.snapshotter, "ls"))
+	if err != nil {
+		return store.State{}, err
+	}
+	state := store.State{Names: names, Chains: parseSnapshots(table)}
+	return state, addPackedLayers(ctx, c, wanted, state)
+}
+
+// Blobs implements store.Store.
+func (c *Ctr) Blobs(ctx context.Context) (store.Digests, error) {
+	listed, err := c.run(ctx, listBlobsStep, c.script("content", "ls", "--quiet"))
+	blobs := store.Digests{}
+	for blob := range strings.FieldsSeq(listed) {
+		blobs[digest.Digest(blob)] = true
+	}
+	return blobs, err
+}
+
+// TagSources implements store.Store. A node's containerd is never an image's source.
+func (*Ctr) TagSources(context.Context, []store.Wanted) error { return nil }
+
+// Renew implements store.Store.
+func (c *Ctr) Renew(ctx context.Context, images []store.Wanted) error {
+	return c.label(ctx, renewStep, refsOf(images), loadedLabel+"="+loadedNow())
+}
+
+// Pin implements store.Store.
+func (c *Ctr) Pin(ctx context.Context, names []string) error {
+	return c.label(ctx, pinStep, names, Pinned)
+}
+
+func (c *Ctr) label(ctx context.Context, step string, names []string, label string) error {
+	var scripts []string
+	for _, name := range names {
+		scripts = append(scripts, string(c.script("images", "label", name, label)))
+	}
+	_, err := c.run(ctx, step, shell.Script(strings.Join(scripts, " && ")))
+	return err
+}
+
+// Names implements store.Store.
+func (c *Ctr) Names(ctx context.Context) ([]string, error) {
+	listed, err := c.run(ctx, listNamesStep, c.script("images", "ls", "--quiet"))
+	return strings.Fields(listed), err
+}
+
+// List implements store.Store.
+func (c *Ctr) List(ctx context.Context) ([]store.Record, error) {
+	rows, err := c.imageRows(ctx)
+	if err != nil {
+		return nil, err
+	}
+	const isOurs = `annotations."` + ociarchive.FormatAnnotation + `"==` + ociarchive.Format
+	ours, err := c.run(ctx, "list devload's names", c.script("images", "ls", "--quiet", isOurs))
+	if err != nil {
+		return nil, err
+	}
+	configs, err := c.configs(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return recordsOf(rows, strings.Fields(ours), configs), nil
+}
+
+func (c *Ctr) imageRows(ctx context.Context) ([]imageRow, error) {
+	table, err := c.run(ctx, listNamesStep, c.script("images", "ls"))
+	return parseImageRows(table), err
+}
+
+func (c *Ctr) configs(ctx context.Context) (map[digest.Digest]digest.Digest, error) {
+	table, err := c.run(ctx, "list the stored manifests", c.script("content", "ls"))
+	return configsByTarget(parseBlobs(table)), err
+}
+
+// Remove implements store.Store.
+func (c *Ctr) Remove(ctx context.Context, names []string) error {
+	args := append([]string{"images", "rm", "--sync", "--"}, names...)
+	_, err := c.run(ctx, removeStep, c.script(args...))
+	return err
+}
+
+// PruneMarks implements store.PruneMarker.
+func (c *Ctr) PruneMarks(ctx context.Context) ([]store.PruneMark, error) {
+	listed, err := c.run(ctx, store.ListMarksStep, c.script("leases", "ls", "--quiet"))
+	return store.PruneMarksAmong(strings.Fields(listed)), err
+}
+
+// AddPruneMark implements store.PruneMarker.
+func (c *Ctr) AddPruneMark(ctx context.Context, mark store.PruneMark) error {
+	script := c.script("leases", "create", "--id", string(mark), "--expires", leaseLife.String())
+	_, err := c.run(ctx, store.AddMarkStep, script)
+	return err
+}
+
+// RemovePruneMark implements store.PruneMarker.
+func (c *Ctr) RemovePruneMark(ctx context.Context, mark store.PruneMark) error {
+	_, err := c.run(ctx, store.RemoveMarkStep, c.script("leases", "rm", string(mark)))
+	return err
+}

@@ -1,0 +1,76 @@
+// Package report has what a load tells its caller: events while it runs, and a report at its end.
+// pkg/loaders exports these types, so their fields are part of the public API.
+package report
+
+import (
+	"slices"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/devload/devload/pkg/detect"
+	"github.com/devload/devload/pkg/image"
+)
+
+// Status is how an image fared on a node.
+type Status string
+
+// After Loaded and Present, a pod can start from the image on that node.
+const (
+	Loaded  Status = "loaded"
+	Present Status = "present"
+	Skipped Status = "skipped"
+	Failed  Status = "failed"
+)
+
+// Report tells how a load went. Its JSON is what `devload load -o json` prints.
+type Report struct {
+	Cluster ClusterReport `json:"cluster"`
+	Images  []ImageReport `json:"images"`
+}
+
+// ClusterReport names the cluster.
+type ClusterReport struct {
+	Type    detect.Type `json:"type"`
+	Name    string      `json:"name"`
+	Context string      `json:"context"`
+}
+
+// ImageReport is one image on all nodes.
+type ImageReport struct {
+	Name image.Name    `json:"name"`
+	ID   digest.Digest `json:"id"`
+	Ref  image.Name    `json:"ref"`
+	// Source is the name that the image had, if the registry route gave it another.
+	Source image.Name `json:"source,omitempty"`
+	// BytesPushed went to the registry, once for all nodes. Each node's BytesSent repeats it.
+	BytesPushed int64        `json:"bytesPushed,omitempty"`
+	Nodes       []NodeReport `json:"nodes,omitempty"`
+}
+
+// Usable reports whether a pod can start from the content reference on every node that did not skip the image.
+func (i ImageReport) Usable() bool {
+	hasRef := func(node NodeReport) bool { return node.RefUsable }
+	lacksRef := func(node NodeReport) bool { return node.Status == Failed && !node.RefUsable }
+	return slices.ContainsFunc(i.Nodes, hasRef) && !slices.ContainsFunc(i.Nodes, lacksRef)
+}
+
+// NodeReport is one image on one node.
+type NodeReport struct {
+	Name   string        `json:"name"`
+	Status Status        `json:"status"`
+	ID     digest.Digest `json:"id,omitempty"` // That of the node's platform.
+	// RefUsable tells that a pod can start from the content reference, even if the name could not be kept.
+	RefUsable bool `json:"refUsable"`
+	// BytesSent counts layers, as they travelled. One that images share counts for the first.
+	BytesSent     int64 `json:"bytesSent"`
+	LayersSent    int   `json:"layersSent"`
+	LayersPresent int   `json:"layersPresent"`
+	BytesToSend   int64 `json:"bytesToSend,omitempty"` // Only in a dry run.
+	// Pod is the lines of YAML that a pod needs to run a wasm image on this node.
+	Pod    string `json:"pod,omitempty"`
+	Reason string `json:"reason,omitempty"`
+	Error  string `json:"error,omitempty"`
+}
+
+// DryRunReason is the Reason of a node that a load would have written to.
+const DryRunReason = "dry run"
