@@ -78,8 +78,9 @@ func FuzzName(f *testing.F) {
 	harmless := regexp.MustCompile(`^(\[[0-9A-Fa-f:]+\]|[A-Za-z0-9][\w.-]*)(:\d+)?` +
 		`(/[a-z0-9][\w.-]*)+(:\w[\w.-]*|@\w+:[0-9a-f]+)$`)
 	f.Fuzz(func(t *testing.T, text string) {
-		if made := DefaultName(text); len(text) <= 255 && !strings.Contains(text, "/") { // As a folder can be called.
-			if _, err := ParseName(made); err != nil {
+		isFolderName := len(text) <= 255 && !strings.Contains(text, "/")
+		if isFolderName {
+			if _, err := ParseName(DefaultName(text)); err != nil {
 				t.Errorf("the default name is no name: %v", err)
 			}
 		}
