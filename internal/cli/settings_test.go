@@ -49,8 +49,8 @@ func TestLibraryMessagesNameSettingsAndNoFlags(t *testing.T) {
 // ownFlagsIn finds devload's flags, but not those in a quoted command of another program.
 func ownFlagsIn(root *cobra.Command, text string) (flags []string) {
 	text = codeSpan.ReplaceAllStringFunc(text, func(span string) string {
-		if strings.Contains(span, "devload ") {
-			return strings.Trim(span[strings.Index(span, "devload "):], "`")
+		if _, args, isOurs := strings.Cut(span, "devload "); isOurs {
+			return "devload " + strings.TrimSuffix(args, "`")
 		}
 		return ""
 	})

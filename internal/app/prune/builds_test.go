@@ -53,8 +53,9 @@ func TestChoose(t *testing.T) {
 		"the tag moved back":  {node: node(ours("r.io/app:dev", "1")), want: whole("2", "3", "4")},
 		"keep":                {node: node(current), keep: 2, want: whole("1")},
 		"a container uses it": {
-			node: node(current), use: Use{running: map[running]bool{{"n", idOf("2").String()}: true,
-				{"other", idOf("1").String()}: true}}, want: whole("1", "3"),
+			node: node(current),
+			use:  Use{running: map[running]bool{{"n", idOf("2").String()}: true, {"other", idOf("1").String()}: true}},
+			want: whole("1", "3"),
 		},
 		"a workload names it": {
 			node: node(current), use: Use{named: map[image.Name]bool{image.Name(refOf("1")): true}},
