@@ -99,7 +99,7 @@ func (c *cluster) addNode(t *testing.T, name string) {
 	default:
 		described.Routes = []detect.Route{{Via: detect.ViaSSH, Target: name}, {Via: detect.ViaPod}}
 	}
-	podUID := c.AddNode(object, containerd)
+	podUID := c.AddNode(t, object, containerd)
 	listPodForCrictl(t, containerd, podUID)
 	c.detected.Nodes = append(c.detected.Nodes, described)
 	c.nodes = append(c.nodes, node{Server: containerd, name: name})
@@ -107,8 +107,9 @@ func (c *cluster) addNode(t *testing.T, name string) {
 
 func k3sNode(name, socket string) corev1.Node {
 	arguments := imagetest.JSON([]string{"server", "--container-runtime-endpoint", socket})
+	annotations := map[string]string{"k3s.io/node-args": string(arguments)}
 	return corev1.Node{
-		ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: map[string]string{"k3s.io/node-args": string(arguments)}},
+		ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: annotations},
 		Status: corev1.NodeStatus{NodeInfo: corev1.NodeSystemInfo{
 			OperatingSystem:         "linux",
 			Architecture:            "amd64",

@@ -45,7 +45,9 @@ func TestLoadSurvivesTheCollectorBeforeEveryCall(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, detect.ViaVM, "node-a")
 	containerd := c.nodes[0]
-	containerd.SetHook(func(context.Context, containerdtest.Call) error { return containerd.CollectGarbage(t.Context()) })
+	containerd.SetHook(func(context.Context, containerdtest.Call) error {
+		return containerd.CollectGarbage(t.Context())
+	})
 
 	c.mustLoad(t, build("one"), loaders.Loaded, 2)
 	c.collectGarbage(t)

@@ -14,7 +14,7 @@ func startForeignContainerd(t *testing.T) *containerdtest.Server {
 	t.Helper()
 	const podUID = "the-pod-of-another-cluster"
 	foreign := containerdtest.Start(t)
-	foreign.AddSandbox(podUID)
+	foreign.AddSandbox(t, podUID)
 	listPodForCrictl(t, foreign, podUID)
 	return foreign
 }

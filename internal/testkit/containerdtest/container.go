@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"testing"
 
+	"github.com/containerd/containerd/v2/core/containers"
 	"github.com/containerd/containerd/v2/core/leases"
 	"github.com/containerd/containerd/v2/core/metadata"
 	"github.com/containerd/errdefs"
@@ -15,7 +17,29 @@ import (
 	"github.com/distribution/reference"
 	"github.com/opencontainers/go-digest"
 	"github.com/opencontainers/image-spec/identity"
+	"google.golang.org/protobuf/types/known/anypb"
 )
+
+// AddSandbox makes CRI list a sandbox of the pod with this UID.
+// The sandbox also gets a container record, as in internal/cri/server/podsandbox/sandbox_run.go.
+func (s *Server) AddSandbox(tb testing.TB, podUID string) {
+	tb.Helper()
+	_, err := metadata.NewContainerStore(s.db).Create(inNamespace(tb.Context()), containers.Container{
+		ID:          sandboxID(podUID),
+		Labels:      map[string]string{podUIDLabel: podUID, "io.cri-containerd.kind": "sandbox"},
+		Runtime:     containers.RuntimeInfo{Name: "io.containerd.runc.v2"},
+		Spec:        &anypb.Any{TypeUrl: "types.containerd.io/opencontainers/runtime-spec/1/Spec", Value: []byte("{}")},
+		Snapshotter: Snapshotter,
+	})
+	check(tb, err)
+	s.cri.mu.Lock()
+	defer s.cri.mu.Unlock()
+	s.cri.podUIDs = append(s.cri.podUIDs, podUID)
+}
+
+const podUIDLabel = "io.kubernetes.pod.uid"
+
+func sandboxID(podUID string) string { return digest.FromString(podUID).Encoded() }
 
 // ReadFile returns an image's ID, and a file as a new container of that image would see it.
 // It fails unless CRI lists the name, and the manifest, the config and the unpacked layers are all there.

@@ -64,13 +64,6 @@ func (s *Server) SetCRIDelay(delay time.Duration) {
 // SyncCRI makes CRI learn of all changes so far, whatever its delay is.
 func (s *Server) SyncCRI(ctx context.Context) { s.cri.handleEvents(ctx) }
 
-// AddSandbox makes CRI list a sandbox of the pod with this UID.
-func (s *Server) AddSandbox(podUID string) {
-	s.cri.mu.Lock()
-	defer s.cri.mu.Unlock()
-	s.cri.podUIDs = append(s.cri.podUIDs, podUID)
-}
-
 // Publish takes the events of the metadata store.
 func (c *cri) Publish(_ context.Context, _ string, event events.Event) error {
 	var name string

@@ -71,9 +71,9 @@ func (s criRuntimeService) ListPodSandbox(
 	response := &runtimeapi.ListPodSandboxResponse{}
 	for _, uid := range s.cri.podUIDs {
 		response.Items = append(response.Items, &runtimeapi.PodSandbox{
-			Id:       "sandbox-" + uid,
+			Id:       sandboxID(uid),
 			Metadata: &runtimeapi.PodSandboxMetadata{Uid: uid},
-			Labels:   map[string]string{"io.kubernetes.pod.uid": uid},
+			Labels:   map[string]string{podUIDLabel: uid},
 		})
 	}
 	return response, nil

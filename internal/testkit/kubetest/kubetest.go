@@ -105,7 +105,8 @@ users: [{name: %[1]s, user: {}}]
 
 // AddNode adds a ready node whose kubelet uses this containerd.
 // Like every real node it runs a pod already, whose UID is returned.
-func (c *Cluster) AddNode(node corev1.Node, containerd *containerdtest.Server) (podUID string) {
+func (c *Cluster) AddNode(tb testing.TB, node corev1.Node, containerd *containerdtest.Server) (podUID string) {
+	tb.Helper()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}
@@ -117,7 +118,7 @@ func (c *Cluster) AddNode(node corev1.Node, containerd *containerdtest.Server) (
 		Status:     corev1.PodStatus{Phase: corev1.PodRunning},
 	}
 	put(c, c.pods, pod)
-	containerd.AddSandbox(string(pod.UID))
+	containerd.AddSandbox(tb, string(pod.UID))
 	return string(pod.UID)
 }
 
