@@ -50,9 +50,9 @@ linters:
           deny: &the-rest
             - pkg: github.com/devload/devload
               desc: imports only point down; see the floors in docs/architecture.md
-        cli:
+        top:
           list-mode: lax
-          files: ["**/internal/cli/**", "!$test"]
+          files: ["${config-path}/*.go", "**/internal/cli/**", "!$test"]
           allow:
             - github.com/devload/devload/internal/app/
             - github.com/devload/devload/internal/load
@@ -87,7 +87,11 @@ linters:
             - github.com/devload/devload/pkg/
             - github.com/devload/devload/internal/driver/
             - github.com/devload/devload/internal/base/
-          deny: *the-rest
+          deny: &the-front-and-the-rest
+            - pkg: github.com/devload/devload/pkg/loaders
+              desc: pkg/loaders is the front of internal/load, and lies above it
+            - pkg: github.com/devload/devload
+              desc: imports only point down; see the floors in docs/architecture.md
         pkg:
           list-mode: lax
           files: ["**/pkg/**", "!**/pkg/loaders/**", "!$test"]
@@ -95,7 +99,7 @@ linters:
             - github.com/devload/devload/pkg/
             - github.com/devload/devload/internal/driver/
             - github.com/devload/devload/internal/base/
-          deny: *the-rest
+          deny: *the-front-and-the-rest
         driver:
           list-mode: lax
           files: ["**/internal/driver/**", "!$test"]
@@ -143,8 +147,11 @@ linters:
         path: (^|/)(main(_\w+)?|example\w*_test)\.go$
 
 formatters:
-  enable: [gofumpt, goimports]
+  enable: [gofumpt, goimports, golines]
   settings:
+    golines:
+      max-len: 120
+      reformat-tags: false
     goimports:
       local-prefixes: [github.com/devload/devload]
 

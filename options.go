@@ -9,10 +9,6 @@ import (
 	"github.com/devload/devload/internal/app/rollout"
 	"github.com/devload/devload/internal/app/session"
 	"github.com/devload/devload/internal/base/problem"
-	"github.com/devload/devload/internal/load"
-	"github.com/devload/devload/internal/load/access"
-	"github.com/devload/devload/internal/load/publish"
-	"github.com/devload/devload/internal/load/target"
 	"github.com/devload/devload/pkg/detect"
 	"github.com/devload/devload/pkg/loaders"
 )
@@ -85,19 +81,16 @@ func (o Options) forSession(observer session.Observer) session.Options {
 		Namespace:       o.Namespace,
 		AllNamespaces:   o.AllNamespaces,
 		File:            o.File,
-		Load: load.Options{
-			Access: access.Options{
-				Nodes:           o.Nodes,
-				Via:             o.Via,
-				SSH:             access.SSH{User: o.SSH.User},
-				KrustletDataDir: o.Wasm.KrustletDataDir,
-				StallTimeout:    o.StallTimeout,
-			},
-			Platforms: o.Platforms,
-			Pin:       o.Pin,
-			DryRun:    o.DryRun,
-			Registry:  publish.Registry(o.Registry),
-			Wasm:      target.WasmOptions{RuntimeClass: o.Wasm.RuntimeClass, Format: o.Wasm.Format},
+		Load: loaders.Options{
+			Nodes:        o.Nodes,
+			Via:          o.Via,
+			Platforms:    o.Platforms,
+			Pin:          o.Pin,
+			DryRun:       o.DryRun,
+			SSH:          loaders.SSH{User: o.SSH.User},
+			Registry:     o.Registry,
+			Wasm:         o.Wasm,
+			StallTimeout: o.StallTimeout,
 		},
 		Rollout:  rollout.Mode(o.Rollout),
 		Observer: observer,

@@ -89,17 +89,17 @@ func (a *app) accessFlags(flags loadFlags) []string {
 			words = append(words, flag, value)
 		}
 	}
-	add("--via", string(flags.Access.Via))
+	add("--via", string(flags.Via))
 	add("--node-engine", a.target.NodeEngine)
 	add("--ssh-user", a.sshUser)
-	add("--krustlet-data-dir", flags.Access.KrustletDataDir)
+	add("--krustlet-data-dir", flags.Wasm.KrustletDataDir)
 	for _, name := range a.allowedContexts {
 		add("--allow-context", name)
 	}
-	if flags.Access.StallTimeout > usualStallTimeout {
-		add("--stall-timeout", flags.Access.StallTimeout.String())
+	if flags.StallTimeout > usualStallTimeout {
+		add("--stall-timeout", flags.StallTimeout.String())
 	}
-	if flags.Access.Via == detect.ViaPod {
+	if flags.Via == detect.ViaPod {
 		add("--namespace", a.namespace) // It says where the pods may run.
 	}
 	return words

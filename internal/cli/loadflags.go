@@ -15,9 +15,9 @@ import (
 
 	"github.com/devload/devload/internal/app/rollout"
 	"github.com/devload/devload/internal/base/problem"
-	"github.com/devload/devload/internal/load"
 	"github.com/devload/devload/pkg/detect"
 	"github.com/devload/devload/pkg/image"
+	"github.com/devload/devload/pkg/loaders"
 )
 
 // usualStallTimeout is how long a node may make no progress.
@@ -25,7 +25,7 @@ const usualStallTimeout = time.Minute
 
 // loadFlags are shared by the commands that load.
 type loadFlags struct {
-	load.Options
+	loaders.Options
 	rollout rollout.Mode
 	prunes  bool
 	keep    int
@@ -34,22 +34,22 @@ type loadFlags struct {
 // registerAccess adds the flags that the routes advise when they fail, so every command that reaches nodes needs them.
 // The command gives up on a silent node after stallTimeout, unless the user sets another time.
 func (f *loadFlags) registerAccess(flags *pflag.FlagSet, stallTimeout time.Duration) {
-	flags.Var((*viaFlag)(&f.Access.Via), "via", "force one route: "+strings.Join(routeNames(), ", "))
-	flags.DurationVar(&f.Access.StallTimeout, "stall-timeout", stallTimeout,
+	flags.Var((*viaFlag)(&f.Via), "via", "force one route: "+strings.Join(routeNames(), ", "))
+	flags.DurationVar(&f.StallTimeout, "stall-timeout", stallTimeout,
 		"give up on a node that makes no progress for this `DURATION`")
-	flags.StringVar(&f.Access.KrustletDataDir, "krustlet-data-dir", "",
+	flags.StringVar(&f.Wasm.KrustletDataDir, "krustlet-data-dir", "",
 		"krustlet's data `FOLDER` (default: KRUSTLET_DATA_DIR, its config file, or ~/.krustlet)")
 }
 
 // registerRoute adds the choice of nodes to the flags of registerAccess.
 func (f *loadFlags) registerRoute(flags *pflag.FlagSet) {
-	flags.StringSliceVar(&f.Access.Nodes, "nodes", nil, "only the nodes `A,B` (default: all)")
+	flags.StringSliceVar(&f.Nodes, "nodes", nil, "only the nodes `A,B` (default: all)")
 	f.registerAccess(flags, usualStallTimeout)
 }
 
 // needNodes refuses the one route that never reaches a node, for a command that has to.
 func (f *loadFlags) needNodes() error {
-	if f.Access.Via == detect.ViaRegistry {
+	if f.Via == detect.ViaRegistry {
 		return problem.Usage.Errorf("this command needs the nodes, and a registry is no route to them; leave --via out")
 	}
 	return nil
@@ -57,7 +57,7 @@ func (f *loadFlags) needNodes() error {
 
 // warnOfRegistryRoute takes the place of needNodes in the commands whose exit status scripts rely on.
 func (a *app) warnOfRegistryRoute(flags loadFlags) {
-	if flags.Access.Via == detect.ViaRegistry {
+	if flags.Via == detect.ViaRegistry {
 		a.warn("the registry route does not apply to this command, which asks the nodes themselves; leave --via out")
 	}
 }

@@ -17,8 +17,8 @@ func (a *app) newSession(flags loadFlags) *session.Session {
 
 func (a *app) sessionOptions(flags loadFlags) session.Options {
 	load := flags.Options
-	load.Access.SSH.User = a.sshUser
-	load.Access.MayPrompt = isTerminal(a.streams.Err)
+	load.SSH.User = a.sshUser
+	load.MayPrompt = isTerminal(a.streams.Err)
 	return session.Options{
 		Target:          a.target,
 		Wait:            a.wait,

@@ -1,7 +1,7 @@
 package compat
 
 // This file compiles and passes at 7608ead, and must keep doing so unchanged. It covers what apidiff
-// cannot see: JSON, and the members of a type that pkg/loaders declares as an alias of an internal one.
+// cannot see: JSON, and behaviour.
 
 import (
 	"encoding/json"

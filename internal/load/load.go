@@ -1,5 +1,5 @@
 // Package load joins the two stages of a load. It chooses a stage for each image on each node,
-// runs the transfer to the nodes' stores and then the registry route, and assembles the report.
+// runs the transfer to the nodes' stores and then the registry route.
 package load
 
 import (
@@ -13,7 +13,6 @@ import (
 	"github.com/devload/devload/internal/driver/clients"
 	"github.com/devload/devload/internal/load/access"
 	"github.com/devload/devload/internal/load/publish"
-	"github.com/devload/devload/internal/load/report"
 	"github.com/devload/devload/internal/load/target"
 	"github.com/devload/devload/internal/load/transfer"
 	"github.com/devload/devload/pkg/detect"
@@ -64,9 +63,9 @@ func Connect(ctx context.Context, detected *detect.Cluster, shared *clients.Clie
 	}, nil
 }
 
-// Load puts images on the nodes. With a nil error, a pod can start from each image on every node that
-// the report calls loaded or present. The report is never nil; one node's failure does not stop the others.
-func (l *Loader) Load(ctx context.Context, images []*image.Image) (*report.Report, error) {
+// Load puts images on the nodes. With a nil error, a pod can start from each image on every node
+// whose target has succeeded. One node's failure does not stop the others.
+func (l *Loader) Load(ctx context.Context, images []*image.Image) ([]Entry, error) {
 	var targets []*target.Target
 	for order, each := range images {
 		l.warnOfLatest(each)
@@ -83,7 +82,7 @@ func (l *Loader) Load(ctx context.Context, images []*image.Image) (*report.Repor
 	if err != nil && ctx.Err() != nil {
 		err = context.Cause(ctx)
 	}
-	return reportOf(l.Cluster.Detected, entries), err
+	return entries, err
 }
 
 func (l *Loader) warnOfLatest(source *image.Image) {

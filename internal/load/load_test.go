@@ -8,9 +8,9 @@ import (
 
 	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/internal/load/access"
-	"github.com/devload/devload/internal/load/report"
 	"github.com/devload/devload/internal/load/target"
 	"github.com/devload/devload/pkg/detect"
+	"github.com/devload/devload/pkg/image"
 )
 
 func TestOptionsThatCannotWorkAreWrongUsage(t *testing.T) {
@@ -26,14 +26,15 @@ func TestOptionsThatCannotWorkAreWrongUsage(t *testing.T) {
 }
 
 func TestEachCauseIsNamedOnceWithItsNodes(t *testing.T) {
-	app := entry{image: report.ImageReport{Name: "docker.io/library/app:dev"}}
+	app := Entry{Image: &image.Image{Name: "docker.io/library/app:dev"}}
 	for _, name := range []string{"a", "b", "c"} {
-		app.targets = append(app.targets, &target.Target{Outcome: report.NodeReport{Name: name}})
+		node := &access.Node{Node: detect.Node{Name: name}}
+		app.Targets = append(app.Targets, &target.Target{Node: node})
 	}
-	app.targets[0].Succeed(report.Loaded)
-	app.targets[1].Fail(errors.New("disk on fire"))
-	app.targets[2].Fail(errors.New("disk on fire"))
-	err := nodeFailures([]entry{app})
+	app.Targets[0].Succeed(target.Loaded)
+	app.Targets[1].Fail(errors.New("disk on fire"))
+	app.Targets[2].Fail(errors.New("disk on fire"))
+	err := nodeFailures([]Entry{app})
 	if problem.CodeOf(err) != problem.NodeFailed || err.Error() != "load app:dev on b, c: disk on fire" {
 		t.Errorf("got %v", err)
 	}

@@ -67,8 +67,8 @@ func (s *Set) connect(ctx context.Context) (engine.Local, error) {
 		return nil, err
 	}
 	nerdctl, isNerdctl := local.(*engine.Nerdctl)
-	if isNerdctl && nerdctl.Doubt() != "" && s.options.OnWarning != nil {
-		s.options.OnWarning(nerdctl.Doubt())
+	if isNerdctl && nerdctl.FallbackWarning() != "" && s.options.OnWarning != nil {
+		s.options.OnWarning(nerdctl.FallbackWarning())
 	}
 	return local, nil
 }

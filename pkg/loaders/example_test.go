@@ -4,6 +4,9 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"slices"
+
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/devload/devload/pkg/build"
 	"github.com/devload/devload/pkg/detect"
@@ -18,7 +21,9 @@ func loadImage(ctx context.Context, folder string) (image.Name, error) {
 		return "", err
 	}
 	target := build.Target{Name: "app:test", Dockerfile: &build.Dockerfile{Context: folder}}
-	built, err := build.Run(ctx, []build.Target{target}, build.Options{Platforms: cluster.Platforms()})
+	// No container can be built for the platform of a krustlet node.
+	platforms := slices.DeleteFunc(cluster.Platforms(), func(p ocispec.Platform) bool { return p.OS != "linux" })
+	built, err := build.Run(ctx, []build.Target{target}, build.Options{Platforms: platforms})
 	if err != nil {
 		return "", err
 	}

@@ -11,6 +11,7 @@ import (
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/devload/devload/internal/driver/clients"
 	"github.com/devload/devload/internal/load"
 	"github.com/devload/devload/internal/load/access"
 	"github.com/devload/devload/internal/load/publish"
@@ -38,6 +39,8 @@ type Options struct {
 	// StallTimeout is how long a node may make no progress; zero means a minute.
 	StallTimeout time.Duration
 	OnEvent      func(Event) // Optional; calls never overlap.
+	// Clients are the connections that a session of devload shares. Other callers leave it nil.
+	Clients *clients.Clients
 }
 
 // SSH says how to log in to nodes. The zero value leaves it to the user's ssh configuration.
@@ -76,7 +79,7 @@ func (o Options) internal() load.Options {
 			Namespace:       o.Namespace,
 			MayPrompt:       o.MayPrompt,
 			StallTimeout:    o.StallTimeout,
-			OnEvent:         o.OnEvent,
+			OnEvent:         o.emit,
 		},
 		Platforms: o.Platforms,
 		Pin:       o.Pin,
@@ -106,7 +109,7 @@ func Load(ctx context.Context, cluster *detect.Cluster, images []*image.Image, o
 // Connect checks the options and starts to reach the nodes, without waiting for
 // them. A node that cannot be reached shows as a failure in Load.
 func Connect(ctx context.Context, cluster *detect.Cluster, options Options) (*Loader, error) {
-	loader, err := load.Connect(ctx, cluster, nil, options.internal())
+	loader, err := load.Connect(ctx, cluster, options.Clients, options.internal())
 	if err != nil {
 		return nil, err
 	}
@@ -117,8 +120,12 @@ func Connect(ctx context.Context, cluster *detect.Cluster, options Options) (*Lo
 // calls wait for each other only where they would write the same layer or name to a node.
 // The report is never nil; one node's failure does not stop the others.
 func (l *Loader) Load(ctx context.Context, images []*image.Image) (*Report, error) {
-	return l.loader.Load(ctx, images)
+	entries, err := l.loader.Load(ctx, images)
+	return reportOf(l.loader.Cluster.Detected, entries), err
 }
+
+// Connections are for devload's own commands, which also list and examine the nodes. They are no part of the API.
+func (l *Loader) Connections() *access.Cluster { return l.loader.Cluster }
 
 // MayWrite fails if the cluster is not on this machine and has not been allowed.
 // Load checks that by itself; this is for what the caller writes through the API server.

@@ -1,40 +1,116 @@
 package loaders
 
-import "github.com/devload/devload/internal/load/report"
+import (
+	"slices"
 
-type (
-	// Report tells how a load went: its Cluster, and its Images. Its JSON is what `devload load -o json` prints.
-	Report = report.Report
-	// ClusterReport has the cluster's Type, Name and Context.
-	ClusterReport = report.ClusterReport
-	// ImageReport is one image on all its Nodes. Pods can use its Name, or its Ref, which never means another image.
-	ImageReport = report.ImageReport
-	// NodeReport is one image on one node: its Status, what was sent, and the Reason or Error if it is not there.
-	NodeReport = report.NodeReport
-	// Status is how an image fared on a node.
-	Status = report.Status
+	"github.com/opencontainers/go-digest"
+
+	"github.com/devload/devload/internal/load"
+	"github.com/devload/devload/internal/load/target"
+	"github.com/devload/devload/pkg/detect"
+	"github.com/devload/devload/pkg/image"
 )
+
+// Status is how an image fared on a node.
+type Status string
 
 // After Loaded and Present, a pod can start from the image on that node.
 const (
-	Loaded  = report.Loaded
-	Present = report.Present
-	Skipped = report.Skipped
-	Failed  = report.Failed
+	Loaded  = Status(target.Loaded)
+	Present = Status(target.Present)
+	Skipped = Status(target.Skipped)
+	Failed  = Status(target.Failed)
 )
 
-type (
-	// Event is news of a load in progress. Its Node is empty for what concerns all nodes.
-	Event = report.Event
-	// EventKind says which fields of an Event are set. More kinds may be added.
-	EventKind = report.EventKind
-)
+// Report tells how a load went. Its JSON is what `devload load -o json` prints.
+type Report struct {
+	Cluster ClusterReport `json:"cluster"`
+	Images  []ImageReport `json:"images"`
+}
 
-// The kinds of event.
-const (
-	Progress = report.Progress // Sent and Total are bytes of layers.
-	Step     = report.Step     // The step that Text names has ended, and Took so long.
-	Warning  = report.Warning  // Text is the message.
-	Prompt   = report.Prompt   // sudo or ssh may now ask on the terminal, until the node's next Step.
-	Note     = report.Note     // Text says why a route or driver was taken or passed over, or why a step waits.
-)
+// ClusterReport names the cluster.
+type ClusterReport struct {
+	Type    detect.Type `json:"type"`
+	Name    string      `json:"name"`
+	Context string      `json:"context"`
+}
+
+// ImageReport is one image on all nodes.
+type ImageReport struct {
+	Name image.Name    `json:"name"`
+	ID   digest.Digest `json:"id"`
+	Ref  image.Name    `json:"ref"`
+	// Source is the name that the image had, if the registry route gave it another.
+	Source image.Name `json:"source,omitempty"`
+	// BytesPushed went to the registry, once for all nodes. Each node's BytesSent repeats it.
+	BytesPushed int64        `json:"bytesPushed,omitempty"`
+	Nodes       []NodeReport `json:"nodes,omitempty"`
+}
+
+// Usable reports whether a pod can start from the content reference on every node that did not skip the image.
+func (i ImageReport) Usable() bool {
+	hasRef := func(node NodeReport) bool { return node.RefUsable }
+	lacksRef := func(node NodeReport) bool { return node.Status == Failed && !node.RefUsable }
+	return slices.ContainsFunc(i.Nodes, hasRef) && !slices.ContainsFunc(i.Nodes, lacksRef)
+}
+
+// NodeReport is one image on one node.
+type NodeReport struct {
+	Name   string        `json:"name"`
+	Status Status        `json:"status"`
+	ID     digest.Digest `json:"id,omitempty"` // That of the node's platform.
+	// RefUsable tells that a pod can start from the content reference, even if the name could not be kept.
+	RefUsable bool `json:"refUsable"`
+	// BytesSent counts layers, as they travelled. One that images share counts for the first.
+	BytesSent     int64 `json:"bytesSent"`
+	LayersSent    int   `json:"layersSent"`
+	LayersPresent int   `json:"layersPresent"`
+	BytesToSend   int64 `json:"bytesToSend,omitempty"` // Only in a dry run.
+	// Pod is the lines of YAML that a pod needs to run a wasm image on this node.
+	Pod    string `json:"pod,omitempty"`
+	Reason string `json:"reason,omitempty"`
+	Error  string `json:"error,omitempty"`
+}
+
+func reportOf(cluster *detect.Cluster, entries []load.Entry) *Report {
+	report := &Report{
+		Cluster: ClusterReport{Type: cluster.Type, Name: cluster.Name, Context: cluster.Context},
+		Images:  []ImageReport{},
+	}
+	for _, entry := range entries {
+		report.Images = append(report.Images, imageReportOf(entry))
+	}
+	return report
+}
+
+func imageReportOf(entry load.Entry) ImageReport {
+	report := ImageReport{Name: entry.Name(), ID: entry.Image.ID(), Ref: entry.Image.Ref()}
+	if entry.Publication != nil {
+		report.Ref = entry.Publication.Ref
+		report.Source = entry.Image.Name
+		report.BytesPushed = entry.Publication.BytesPushed
+	}
+	for _, each := range entry.Targets {
+		report.Nodes = append(report.Nodes, nodeReportOf(each))
+	}
+	return report
+}
+
+func nodeReportOf(t *target.Target) NodeReport {
+	report := NodeReport{
+		Name:          t.Node.Name,
+		Status:        Status(t.Outcome.Status),
+		ID:            t.Outcome.ID,
+		RefUsable:     t.Outcome.RefUsable,
+		BytesSent:     t.Outcome.BytesSent,
+		LayersSent:    t.Outcome.LayersSent,
+		LayersPresent: t.Outcome.LayersPresent,
+		BytesToSend:   t.Outcome.BytesToSend,
+		Pod:           t.Outcome.Pod,
+		Reason:        t.Outcome.Reason,
+	}
+	if t.Err != nil {
+		report.Error = t.Err.Error()
+	}
+	return report
+}

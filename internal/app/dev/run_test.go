@@ -45,7 +45,7 @@ func TestARoundBuildsTheLastGoodProjectWhileItsFileIsBroken(t *testing.T) {
 	defer server.Close()
 	write("app.wasm", "\x00asm\x01\x00\x00\x00")
 	options := session.Options{File: write("devload.yaml", "images: [{name: app, wasm: {file: app.wasm}}]")}
-	options.Load.Access.Via = detect.ViaExec
+	options.Load.Via = detect.ViaExec
 	options.Target.Kubeconfig = write("kubeconfig", fmt.Sprintf("current-context: a\n"+
 		"contexts: [{name: a, context: {cluster: a}}]\nclusters: [{name: a, cluster: {server: %q}}]", server.URL))
 	r := &runner{options: options, session: session.New(options)}

@@ -85,7 +85,7 @@ func (s *Session) prepare(ctx context.Context, request BuildRequest) (*batch, er
 		return nil, err
 	}
 	asked := s.options.Load.Platforms
-	ofNodes := linuxPlatforms(cluster, s.options.Load.Access.Nodes)
+	ofNodes := linuxPlatforms(cluster, s.options.Load.Nodes)
 	prepared.platforms = asked
 	if len(asked) == 0 {
 		prepared.platforms = ofNodes

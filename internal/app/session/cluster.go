@@ -87,7 +87,7 @@ func (s *Session) CheckRoutes(ctx context.Context) ([]access.Access, error) {
 	if err := s.Connect(ctx); err != nil {
 		return nil, err
 	}
-	return s.loader.Cluster.Check(ctx), nil
+	return s.loader.Connections().Check(ctx), nil
 }
 
 // Identity tells this cluster from any other, also from an earlier one of the same name.

@@ -11,6 +11,7 @@ import (
 	"github.com/devload/devload/internal/load/publish"
 	"github.com/devload/devload/pkg/build"
 	"github.com/devload/devload/pkg/image"
+	"github.com/devload/devload/pkg/loaders"
 )
 
 // targetsMeantBy picks the target that Tilt or skaffold means by a name. Both tools may put a
@@ -34,7 +35,7 @@ func (b *batch) handToSkaffold(ctx context.Context, source image.Source, built *
 	case b.request.Skaffold == nil:
 		return nil
 	case b.request.Skaffold.Push:
-		return publish.Push(ctx, built, b.session.options.Load.Registry)
+		return loaders.Push(ctx, built, b.session.options.Load.Registry)
 	case source.Kind() == image.CacheSource:
 		users, err := b.session.engines.Engine(ctx)
 		if err != nil {

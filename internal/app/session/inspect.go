@@ -110,13 +110,13 @@ func (s *Session) Diagnose(ctx context.Context, pod *string, accessFlags []strin
 	defer here.Close()
 	return doctor.Examine(ctx, doctor.Input{
 		Cluster:     s.cluster,
-		Nodes:       s.loader.Cluster,
+		Nodes:       s.loader.Connections(),
 		API:         api,
 		Local:       here,
 		NoEngine:    here.NoEngine,
 		Pods:        pods,
 		OnlyPods:    pod != nil,
 		AccessFlags: accessFlags,
-		ViaPod:      s.options.Load.Access.Via == detect.ViaPod,
+		ViaPod:      s.options.Load.Via == detect.ViaPod,
 	}), nil
 }

@@ -32,7 +32,7 @@ func (s *Session) Prune(ctx context.Context) (*Pruned, error) {
 	removed, err := s.pruneNodes(ctx, nil)
 	if len(removed) > 0 && !dryRun {
 		// A node may have failed, or a load may have made one of the builds current again.
-		removed = prune.Gone(removed, s.loader.Cluster.Inventories(ctx))
+		removed = prune.Gone(removed, s.loader.Connections().Inventories(ctx))
 	}
 	pruned := &Pruned{Removed: append([]prune.Build{}, removed...), DryRun: dryRun}
 	if store, cacheErr := cache.Default(); cacheErr == nil {
@@ -79,7 +79,7 @@ func (s *Session) pruneNodes(ctx context.Context, images []loaders.ImageReport) 
 		names[node.Node] = ofNode
 	}
 	if !s.options.Load.DryRun {
-		err = transfer.Remove(ctx, s.loader.Cluster, inventories, names)
+		err = transfer.Remove(ctx, s.loader.Connections(), inventories, names)
 	}
 	return chosen, errors.Join(listErr, err)
 }
@@ -88,7 +88,7 @@ func (s *Session) pruneNodes(ctx context.Context, images []loaders.ImageReport) 
 func (s *Session) inventories(ctx context.Context) ([]access.Inventory, error) {
 	var answered []access.Inventory
 	var failures []error
-	for _, node := range s.loader.Cluster.Inventories(ctx) {
+	for _, node := range s.loader.Connections().Inventories(ctx) {
 		if node.Err != nil {
 			failures = append(failures, fmt.Errorf("list the images on %s: %w", node.Node, node.Err))
 		} else {

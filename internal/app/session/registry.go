@@ -37,7 +37,7 @@ func (s *Session) guardedAPI(ctx context.Context) (*kube.Client, error) {
 	if err := s.Connect(ctx); err != nil {
 		return nil, err
 	}
-	if err := s.loader.Cluster.MayWrite(ctx); err != nil {
+	if err := s.loader.MayWrite(ctx); err != nil {
 		return nil, err
 	}
 	return api, nil

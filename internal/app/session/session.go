@@ -17,9 +17,8 @@ import (
 	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/internal/driver/clients"
 	"github.com/devload/devload/internal/driver/kube"
-	"github.com/devload/devload/internal/load"
-	"github.com/devload/devload/internal/load/access"
 	"github.com/devload/devload/pkg/detect"
+	"github.com/devload/devload/pkg/loaders"
 )
 
 // Options are the settings of a session.
@@ -33,9 +32,9 @@ type Options struct {
 	File            string    // The project's file. Empty means whatever describes the current folder.
 	Stdin           io.Reader // What the source "-" reads.
 
-	// Load says how to reach and load the nodes. The session fills in
-	// Access.Allowed, Access.Namespace, Access.OnEvent and Access.SSH.Targets.
-	Load    load.Options
+	// Load says how to reach and load the nodes. The session fills in Allowed, Clients, Namespace, OnEvent
+	// and SSH.Targets.
+	Load    loaders.Options
 	Rollout rollout.Mode // Empty means none.
 	// Prune removes superseded builds after a load, but for the newest Keep of each image.
 	Prune bool
@@ -55,7 +54,7 @@ type Session struct {
 	clients *clients.Clients
 
 	cluster *detect.Cluster
-	loader  *load.Loader // It holds the connections to the nodes.
+	loader  *loaders.Loader // It holds the connections to the nodes.
 	// stops release what has to last as long as the connections to the nodes.
 	stops []context.CancelFunc
 }
@@ -75,7 +74,7 @@ func New(options Options) *Session {
 // Close ends the connections.
 func (s *Session) Close() {
 	if s.loader != nil {
-		s.loader.Cluster.Close()
+		s.loader.Close()
 		s.loader = nil
 	}
 	for _, stop := range s.stops {
@@ -139,13 +138,13 @@ func (s *Session) connect(ctx context.Context, platforms []ocispec.Platform) err
 	if err != nil {
 		return err
 	}
-	connected, err := load.Connect(ctx, cluster, s.clients, options)
+	connected, err := loaders.Connect(ctx, cluster, options)
 	if err != nil {
 		return err
 	}
 	if s.options.Rollout != "" {
-		if err := connected.Cluster.MayWrite(ctx); err != nil {
-			connected.Cluster.Close()
+		if err := connected.MayWrite(ctx); err != nil {
+			connected.Close()
 			return err
 		}
 	}
@@ -154,17 +153,18 @@ func (s *Session) connect(ctx context.Context, platforms []ocispec.Platform) err
 }
 
 // loadOptions adds the user's configuration to the session's own settings.
-func (s *Session) loadOptions(platforms []ocispec.Platform) (load.Options, error) {
+func (s *Session) loadOptions(platforms []ocispec.Platform) (loaders.Options, error) {
 	user, err := userconfig.Load()
 	if err != nil {
-		return load.Options{}, err
+		return loaders.Options{}, err
 	}
 	options := s.options.Load
+	options.Clients = s.clients
 	options.Platforms = platforms
-	options.Access.Namespace = s.options.Namespace
-	options.Access.OnEvent = s.observer.OnEvent
-	options.Access.SSH = access.SSH{User: cmp.Or(options.Access.SSH.User, user.SSH.User), Targets: user.SSH.Targets}
-	options.Access.Allowed = func(ctx context.Context, cluster *detect.Cluster) bool {
+	options.Namespace = s.options.Namespace
+	options.OnEvent = s.observer.OnEvent
+	options.SSH = loaders.SSH{User: cmp.Or(options.SSH.User, user.SSH.User), Targets: user.SSH.Targets}
+	options.Allowed = func(ctx context.Context, cluster *detect.Cluster) bool {
 		return s.isAllowed(ctx, cluster, user)
 	}
 	// A registry changes the image's name, which does no harm if the workloads are given the new one.

@@ -68,7 +68,7 @@ func TestChoiceOfEngine(t *testing.T) {
 			local, err := ConnectLocal(t.Context())
 			var got string
 			if nerdctl, isNerdctl := local.(*Nerdctl); isNerdctl {
-				got = "[" + nerdctl.Name() + "]" + nerdctl.Doubt()
+				got = "[" + nerdctl.Name() + "]" + nerdctl.FallbackWarning()
 			}
 			wantOutcome(t, got, err, each.want)
 		})

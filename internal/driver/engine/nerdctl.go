@@ -108,8 +108,8 @@ func (n *Nerdctl) SeesEnvironment() bool {
 	return err == nil && strings.HasPrefix(info.Path, "github.com/containerd/nerdctl")
 }
 
-// Doubt returns a warning if this engine was taken only because another did not answer, and otherwise nothing.
-func (n *Nerdctl) Doubt() string {
+// FallbackWarning returns a warning if this engine was taken only because another did not answer, and otherwise nothing.
+func (n *Nerdctl) FallbackWarning() string {
 	if len(n.passedOver) == 0 {
 		return ""
 	}

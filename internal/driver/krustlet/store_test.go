@@ -51,7 +51,7 @@ func TestStoreHereAndBehindAShell(t *testing.T) {
 	t.Run("here", func(t *testing.T) { testStore(t, OpenLocal) })
 	t.Run("shell", func(t *testing.T) {
 		admitAll := func(context.Context, shell.Run) error { return nil }
-		sh := shell.NewShell(shell.Program("sh"), admitAll)
+		sh := shell.New(shell.Program("sh"), admitAll)
 		defer sh.Close()
 		testStore(t, func(folder string) (*Store, error) { return Open(t.Context(), sh, folder) })
 	})

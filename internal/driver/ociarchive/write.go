@@ -34,19 +34,9 @@ type Archive struct {
 // Image is one platform's manifest and config, under one name.
 type Image struct {
 	Name      string
-	Ref       string // A name that the image has on the node already. It is set when the image only needs another.
 	MediaType string
 	Manifest  []byte
 	Config    []byte
-	Packed    bool // Its layers are not file systems, as with WebAssembly, and must not be unpacked.
-}
-
-// Names lists the images' names.
-func Names(images []Image) (names []string) {
-	for _, image := range images {
-		names = append(names, image.Name)
-	}
-	return names
 }
 
 // Layer is a blob whose bytes are produced while the archive is written.

@@ -68,8 +68,8 @@ type Shell struct {
 // asked on every connection, since a name may meanwhile belong to another.
 type Admission func(ctx context.Context, run func(Script) ([]byte, error)) error
 
-// NewShell returns a Shell that has not connected yet.
-func NewShell(start Starter, admit Admission) *Shell { return &Shell{start: start, admit: admit} }
+// New returns a Shell that has not connected yet.
+func New(start Starter, admit Admission) *Shell { return &Shell{start: start, admit: admit} }
 
 func withoutInput(script Script) Script { return "{ " + script + "; } </dev/null" }
 

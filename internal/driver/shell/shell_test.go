@@ -17,7 +17,7 @@ import (
 func localShell(t *testing.T, command ...string) (shell *Shell, connections *int) {
 	t.Helper()
 	connections = new(int)
-	shell = NewShell(Program(command...), func(context.Context, func(Script) ([]byte, error)) error {
+	shell = New(Program(command...), func(context.Context, func(Script) ([]byte, error)) error {
 		*connections++
 		return nil
 	})

@@ -28,8 +28,8 @@ func SSH(options SSHOptions) Starter {
 	return Program(append(command, "--", options.Destination, "sh")...)
 }
 
-// SSHKnows reports whether the user's ssh configuration maps a name to a host.
-func SSHKnows(ctx context.Context, name string) bool {
+// SSHHasAlias reports whether the user's ssh configuration maps a name to a host.
+func SSHHasAlias(ctx context.Context, name string) bool {
 	settings, _ := exec.CommandContext(ctx, "ssh", "-G", "--", name).Output() // If it fails, so will the connection.
 	for line := range strings.Lines(string(settings)) {
 		key, value, _ := strings.Cut(strings.TrimSpace(line), " ")

@@ -14,7 +14,7 @@ import (
 	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/internal/driver/clients"
 	"github.com/devload/devload/internal/driver/kube"
-	"github.com/devload/devload/internal/load/report"
+	"github.com/devload/devload/internal/load/event"
 	"github.com/devload/devload/internal/load/watchdog"
 	"github.com/devload/devload/pkg/detect"
 )
@@ -33,7 +33,7 @@ type Options struct {
 	Namespace       string // For short-lived pods; empty means the context's.
 	MayPrompt       bool   // Lets sudo and ssh ask on the terminal.
 	StallTimeout    time.Duration
-	OnEvent         func(report.Event) // Optional; calls never overlap.
+	OnEvent         func(event.Event) // Optional; calls never overlap.
 }
 
 // Cluster is the connections to a cluster's nodes. Its methods may be called from any goroutine.
@@ -41,7 +41,7 @@ type Cluster struct {
 	Detected  *detect.Cluster
 	Nodes     []*Node // Those that the options have chosen.
 	Clients   *clients.Clients
-	Events    *report.Emitter
+	Events    *event.Emitter
 	Watchdogs *watchdog.Policy
 
 	options        Options
@@ -71,7 +71,7 @@ func Connect(ctx context.Context, detected *detect.Cluster, shared *clients.Clie
 	}
 	c := &Cluster{
 		Detected:  detected,
-		Events:    report.NewEmitter(options.OnEvent),
+		Events:    event.NewEmitter(options.OnEvent),
 		Watchdogs: &watchdog.Policy{Timeout: cmp.Or(options.StallTimeout, DefaultStallTimeout)},
 		options:   options,
 	}

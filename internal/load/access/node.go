@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/devload/devload/internal/load/report"
+	"github.com/devload/devload/internal/load/event"
 	"github.com/devload/devload/internal/load/watchdog"
 	"github.com/devload/devload/pkg/detect"
 )
@@ -37,7 +37,7 @@ func (n *Node) Cluster() *Cluster { return n.cluster }
 
 // Note tells a user who asked for details what is happening on this node.
 func (n *Node) Note(format string, args ...any) {
-	n.cluster.Events.Emit(report.Event{Kind: report.Note, Node: n.Name, Text: fmt.Sprintf(format, args...)})
+	n.cluster.Events.Emit(event.Event{Kind: event.Note, Node: n.Name, Text: fmt.Sprintf(format, args...)})
 }
 
 // Step starts the clock for a step on this node, and returns the function that reports its end.
@@ -49,7 +49,7 @@ func (n *Node) Watch(ctx context.Context) (context.Context, *watchdog.Watchdog) 
 }
 
 func (n *Node) announcePrompt() {
-	n.cluster.Events.Emit(report.Event{Kind: report.Prompt, Node: n.Name})
+	n.cluster.Events.Emit(event.Event{Kind: event.Prompt, Node: n.Name})
 }
 
 // podPolicy says whether a search for a route may create a pod.

@@ -65,7 +65,7 @@ func (n *Node) openShell(ctx context.Context, route *detect.Route) (*nodeShell, 
 // startShell admits the shell anew each time that it connects, since a name may meanwhile belong to another machine.
 func (n *Node) startShell(ctx context.Context, start shell.Starter, known proof) (*nodeShell, error) {
 	opened := &nodeShell{}
-	opened.Shell = shell.NewShell(start, func(ctx context.Context, run shell.Run) (err error) {
+	opened.Shell = shell.New(start, func(ctx context.Context, run shell.Run) (err error) {
 		opened.machine, err = n.runtime().admit(ctx, run, known)
 		return err
 	})

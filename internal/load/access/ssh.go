@@ -24,7 +24,7 @@ func (n *Node) openSSH(ctx context.Context, route *detect.Route) (*nodeShell, er
 	options := n.cluster.options
 	if target := options.SSH.Targets[n.Name]; target != "" {
 		route.Target = target
-	} else if shell.SSHKnows(ctx, n.Name) {
+	} else if shell.SSHHasAlias(ctx, n.Name) {
 		route.Target = n.Name
 	}
 	login := shell.SSHOptions{Destination: route.Target, User: options.SSH.User}

@@ -12,7 +12,7 @@ import (
 	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/internal/driver/registry"
 	"github.com/devload/devload/internal/load/access"
-	"github.com/devload/devload/internal/load/report"
+	"github.com/devload/devload/internal/load/event"
 	"github.com/devload/devload/internal/load/target"
 	"github.com/devload/devload/pkg/detect"
 	"github.com/devload/devload/pkg/image"
@@ -172,7 +172,7 @@ func (p *Publisher) push(ctx context.Context, to *detect.Registry, publication *
 		dryRun:     p.options.DryRun,
 		mounts:     &p.mounts,
 		onProgress: func(sent, total int64) {
-			p.cluster.Events.Emit(report.Event{Kind: report.Progress, Node: "registry", Sent: sent, Total: total})
+			p.cluster.Events.Emit(event.Event{Kind: event.Progress, Node: "registry", Sent: sent, Total: total})
 		},
 	}.run(ctx)
 	publication.BytesPushed = publication.uploaded.bytesPushed
@@ -227,7 +227,7 @@ func (p *Publisher) conclude(ctx context.Context, publication *Publication, t *t
 	t.Outcome.LayersPresent = pushed.layers - pushed.layersPushed
 	if p.options.DryRun {
 		t.Outcome.BytesToSend = pushed.bytesToPush
-		t.Skip(report.DryRunReason)
+		t.Skip(target.DryRunReason)
 		return
 	}
 	t.Outcome.BytesSent = pushed.bytesPushed
@@ -237,9 +237,9 @@ func (p *Publisher) conclude(ctx context.Context, publication *Publication, t *t
 	case err != nil:
 		t.Fail(err)
 	case pushed.changed:
-		t.Succeed(report.Loaded)
+		t.Succeed(target.Loaded)
 	default:
-		t.Succeed(report.Present)
+		t.Succeed(target.Present)
 	}
 }
 

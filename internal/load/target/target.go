@@ -9,7 +9,6 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/devload/devload/internal/load/access"
-	"github.com/devload/devload/internal/load/report"
 	"github.com/devload/devload/pkg/detect"
 	"github.com/devload/devload/pkg/image"
 )
@@ -22,15 +21,14 @@ type Target struct {
 
 	// Variant is what the node gets. For wasm, it is not ready to send until Package.
 	Variant *image.Variant
-	// Outcome has no Status while the target is pending. Its ID is the one that the node will report.
-	Outcome report.NodeReport
-	Err     error
+	Outcome Outcome
+	Err     error // Set if the Outcome is Failed.
 }
 
 // New chooses the variant for the first of the platforms that the image has. None means the node's own.
 // The target is done at once if the image does not suit the node.
 func New(node *access.Node, source *image.Image, order int, platforms []ocispec.Platform) *Target {
-	t := &Target{Node: node, Image: source, Order: order, Outcome: report.NodeReport{Name: node.Name}}
+	t := &Target{Node: node, Image: source, Order: order}
 	if len(platforms) == 0 {
 		platforms = []ocispec.Platform{node.Platform}
 	}
@@ -62,25 +60,24 @@ func (t *Target) IsDone() bool { return t.Outcome.Status != "" }
 
 // HasSucceeded reports whether a pod can start from the image on the node.
 func (t *Target) HasSucceeded() bool {
-	return t.Outcome.Status == report.Loaded || t.Outcome.Status == report.Present
+	return t.Outcome.Status == Loaded || t.Outcome.Status == Present
 }
 
 // Succeed records that a pod can start from the image, which was Loaded or was Present.
-func (t *Target) Succeed(status report.Status) {
+func (t *Target) Succeed(status Status) {
 	t.Outcome.Status = status
 	t.Outcome.RefUsable = true
 }
 
 // Skip records why the node does not get the image.
 func (t *Target) Skip(reason string) {
-	t.Outcome.Status = report.Skipped
+	t.Outcome.Status = Skipped
 	t.Outcome.Reason = reason
 }
 
 // Fail records a failure.
 func (t *Target) Fail(err error) {
-	t.Outcome.Status = report.Failed
-	t.Outcome.Error = err.Error()
+	t.Outcome.Status = Failed
 	t.Err = err
 }
 

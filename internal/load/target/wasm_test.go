@@ -67,7 +67,7 @@ func TestUnreadableRuntimeClassIsNotAnAbsentOne(t *testing.T) {
 	defer cluster.Close()
 	wasm := &Target{Node: cluster.Nodes[0], Variant: &image.Variant{Wasm: &image.Wasm{}}}
 	wasm.Package(t.Context(), WasmOptions{RuntimeClass: "wasmtime"}, nil)
-	if problem.CodeOf(wasm.Err) != problem.Config || !strings.Contains(wasm.Outcome.Error, "read the kubeconfig") {
+	if problem.CodeOf(wasm.Err) != problem.Config || !strings.Contains(wasm.Err.Error(), "read the kubeconfig") {
 		t.Errorf("got %v", wasm.Err)
 	}
 }

@@ -7,7 +7,8 @@ import (
 	"github.com/devload/devload/internal/driver/ociarchive"
 	"github.com/devload/devload/internal/driver/store"
 	"github.com/devload/devload/internal/load/access"
-	"github.com/devload/devload/internal/load/report"
+	"github.com/devload/devload/internal/load/event"
+	"github.com/devload/devload/internal/load/target"
 	"github.com/devload/devload/internal/load/watchdog"
 )
 
@@ -65,12 +66,12 @@ func (m *meter) advance(by int64) {
 	} else {
 		m.watch.Restart(0)
 	}
-	m.node.Cluster().Events.Emit(report.Event{Kind: report.Progress, Node: m.node.Name, Sent: m.sent, Total: m.total})
+	m.node.Cluster().Events.Emit(event.Event{Kind: event.Progress, Node: m.node.Name, Sent: m.sent, Total: m.total})
 }
 
 type meteredWriter struct {
 	to      io.Writer
-	outcome *report.NodeReport
+	outcome *target.Outcome
 	meter   *meter
 }
 

@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/devload/devload/internal/base/fanout"
-	"github.com/devload/devload/internal/load/report"
+	"github.com/devload/devload/internal/load/target"
 	"github.com/devload/devload/pkg/image"
 )
 
@@ -116,6 +116,6 @@ func (j *job) reportDryRun(stream *layerStream) {
 		each.item.Outcome.LayersPresent--
 	}
 	for _, it := range j.pending() {
-		it.Skip(report.DryRunReason)
+		it.Skip(target.DryRunReason)
 	}
 }

@@ -165,7 +165,7 @@ func mustSend(t *testing.T, sender *Sender, source *image.Image) *target.Target 
 	targets := send(t, sender, source)
 	for _, each := range targets {
 		if !each.HasSucceeded() {
-			t.Fatalf("got %+v", each.Outcome)
+			t.Fatalf("got %+v, %v", each.Outcome, each.Err)
 		}
 	}
 	return targets[0]

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/devload/devload/internal/driver/store"
-	"github.com/devload/devload/internal/load/report"
+	"github.com/devload/devload/internal/load/target"
 )
 
 // tagSources comes before the probe, which then finds those images present.
@@ -126,9 +126,9 @@ func (j *job) assign(actions []action) {
 		switch {
 		case it.action.isNeeded():
 		case j.retries > 0:
-			it.Succeed(report.Loaded) // The attempt before this one has loaded it.
+			it.Succeed(target.Loaded) // The attempt before this one has loaded it.
 		default:
-			it.Succeed(report.Present)
+			it.Succeed(target.Present)
 		}
 	}
 }

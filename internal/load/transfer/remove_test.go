@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/devload/devload/internal/driver/store"
-	"github.com/devload/devload/internal/load/report"
+	"github.com/devload/devload/internal/load/target"
 )
 
 func TestPruneSparesWhatALoadHasTouched(t *testing.T) {
@@ -54,7 +54,7 @@ func TestLoadOutlastsAPruneThatMissedIt(t *testing.T) {
 		outcome := mustSend(t, sender, source).Outcome
 		time.Sleep(time.Minute)
 		node.marks() // The prune ends now, if the load did not wait for it.
-		if node.state.Names[ref] != source.ID() || outcome.Status != report.Loaded || outcome.LayersSent != 2 {
+		if node.state.Names[ref] != source.ID() || outcome.Status != target.Loaded || outcome.LayersSent != 2 {
 			t.Errorf("the node has %v, and the report is %+v", node.state.Names, outcome)
 		}
 	})
@@ -81,7 +81,7 @@ func TestReferencePrunedBeforeTheNameIsWrittenAgain(t *testing.T) {
 		return errors.New("No such image")
 	}
 	outcome := mustSend(t, senderTo(t, node), source).Outcome
-	if outcome.Status != report.Loaded || outcome.LayersSent != 2 {
+	if outcome.Status != target.Loaded || outcome.LayersSent != 2 {
 		t.Errorf("got %+v", outcome)
 	}
 }

@@ -3,6 +3,7 @@ package transfer
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"strings"
 	"sync"
@@ -11,7 +12,6 @@ import (
 
 	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/internal/driver/store"
-	"github.com/devload/devload/internal/load/report"
 	"github.com/devload/devload/internal/load/target"
 	"github.com/devload/devload/pkg/image"
 )
@@ -26,7 +26,7 @@ func TestLayerLostAfterTheProbeIsSentAgain(t *testing.T) {
 		return nil
 	}
 	outcome := mustSend(t, sender, app(t, "base", "new")).Outcome
-	if outcome.Status != report.Loaded || node.received != 3 || outcome.LayersSent != 3 {
+	if outcome.Status != target.Loaded || node.received != 3 || outcome.LayersSent != 3 {
 		t.Errorf("the node got %d layers and reports %+v; want one, then both", node.received, outcome)
 	}
 }
@@ -38,7 +38,7 @@ func TestFailedImportLeavesTheNodeAsItWas(t *testing.T) {
 	before := maps.Clone(bad.state.Names)
 	bad.beforeUnpack = func(context.Context, store.Batch) error { return errors.New("disk on fire") }
 	targets := send(t, sender, app(t, "base", "new"))
-	if targets[0].Outcome.Status != report.Loaded || targets[1].Outcome.Error != "disk on fire" {
+	if targets[0].Outcome.Status != target.Loaded || fmt.Sprint(targets[1].Err) != "disk on fire" {
 		t.Errorf("got %+v and %+v", targets[0].Outcome, targets[1].Outcome)
 	}
 	if !maps.Equal(bad.state.Names, before) {
@@ -52,7 +52,7 @@ func TestListedButBrokenImageIsNotPresent(t *testing.T) {
 	mustSend(t, sender, app(t, "base"))
 	clear(node.state.Chains)
 	outcome := mustSend(t, sender, app(t, "base")).Outcome
-	if outcome.Status != report.Loaded || outcome.LayersSent != 1 {
+	if outcome.Status != target.Loaded || outcome.LayersSent != 1 {
 		t.Errorf("got %+v", outcome)
 	}
 }
@@ -62,7 +62,7 @@ func TestLoadThatLosesItsNameGivesItsReference(t *testing.T) {
 	node.afterTag = func() { node.state.Names[appName] = "sha256:rival" }
 	source := app(t, "base")
 	got := send(t, senderTo(t, node), source)[0]
-	namesRef := strings.Contains(got.Outcome.Error, string(source.Ref()))
+	namesRef := strings.Contains(fmt.Sprint(got.Err), string(source.Ref()))
 	if problem.CodeOf(got.Err) != problem.NameTaken || !namesRef || !got.Outcome.RefUsable {
 		t.Errorf("got %+v", got.Outcome)
 	}
@@ -72,9 +72,9 @@ func TestNameThatCRINeverListsIsAFailure(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		node := newFakeStore()
 		node.afterTag = func() { delete(node.state.Names, appName) }
-		outcome := send(t, senderTo(t, node), app(t, "base"))[0].Outcome
-		if outcome.Status != report.Failed || !strings.Contains(outcome.Error, "CRI does not list it") {
-			t.Errorf("got %+v", outcome)
+		got := send(t, senderTo(t, node), app(t, "base"))[0]
+		if got.Outcome.Status != target.Failed || !strings.Contains(got.Err.Error(), "CRI does not list it") {
+			t.Errorf("got %+v, %v", got.Outcome, got.Err)
 		}
 	})
 }
@@ -87,7 +87,7 @@ func TestFrozenNodeEndsWithAMessage(t *testing.T) {
 			return context.Cause(ctx)
 		}
 		targets := send(t, senderTo(t, frozen, newFakeStore()), app(t, "base"))
-		if problem.CodeOf(targets[0].Err) != problem.Stalled || targets[1].Outcome.Status != report.Loaded {
+		if problem.CodeOf(targets[0].Err) != problem.Stalled || targets[1].Outcome.Status != target.Loaded {
 			t.Errorf("got %+v and %+v", targets[0].Outcome, targets[1].Outcome)
 		}
 	})

@@ -10,7 +10,7 @@ import (
 	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/internal/base/sleep"
 	"github.com/devload/devload/internal/driver/store"
-	"github.com/devload/devload/internal/load/report"
+	"github.com/devload/devload/internal/load/target"
 )
 
 // CRI learns of a new name by an event, usually within milliseconds.
@@ -58,7 +58,7 @@ func (j *job) verify(ctx context.Context) error {
 func (j *job) judge(it *item, state store.State, isOverdue bool) {
 	image := it.wanted
 	if state.CanRun(image) {
-		it.Succeed(report.Loaded)
+		it.Succeed(target.Loaded)
 		return
 	}
 	if !state.HasLayers(image) {

@@ -1,4 +1,5 @@
-package report
+// Package event carries the news of a load in progress to its caller.
+package event
 
 import (
 	"fmt"
@@ -8,7 +9,7 @@ import (
 
 // Event is news of a load in progress.
 type Event struct {
-	Kind EventKind
+	Kind Kind
 	Node string // Empty for what concerns all nodes.
 
 	Sent, Total int64         // For Progress: bytes of layers.
@@ -16,13 +17,13 @@ type Event struct {
 	Took        time.Duration // For Step.
 }
 
-// EventKind says which fields of an Event are set. More kinds may be added.
-type EventKind int
+// Kind says which fields of an Event are set. pkg/loaders publishes the values, so they never change.
+type Kind int
 
 // The kinds of event.
 const (
-	Progress EventKind = iota + 1
-	Step               // A step of the load has ended.
+	Progress Kind = iota + 1
+	Step          // A step of the load has ended.
 	Warning
 	Prompt // sudo or ssh may now ask on the terminal, until the node's next Step.
 	Note   // Why a route, driver or socket was taken or passed over, or a step waits or is repeated.
@@ -38,13 +39,13 @@ type Emitter struct {
 func NewEmitter(listener func(Event)) *Emitter { return &Emitter{listener: listener} }
 
 // Emit may be called from any goroutine.
-func (e *Emitter) Emit(event Event) {
+func (e *Emitter) Emit(news Event) {
 	if e.listener == nil {
 		return
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.listener(event)
+	e.listener(news)
 }
 
 // Warn emits a Warning.
