@@ -24,14 +24,14 @@ var scripts = map[string]string{
 // them off PATH. Without a ctr, a load can succeed only through containerd's API.
 var hiddenPrograms = []string{"ctr", "k3s", "k0s", "docker", "podman", "sudo"}
 
-// noShell is why this machine cannot play a node's shell, or nil.
-var noShell error
+// errNoShell is why this machine cannot play a node's shell, or nil.
+var errNoShell error
 
 func TestMain(m *testing.M) {
 	home, err := os.MkdirTemp("", "contract")
 	if err == nil {
 		defer func() { _ = os.RemoveAll(home) }() // It is in the temporary folder.
-		noShell = installPrograms(home)
+		errNoShell = installPrograms(home)
 		err = replaceEnvironment(home)
 	}
 	if err != nil {
@@ -94,10 +94,10 @@ func replaceEnvironment(home string) error {
 func needShell(t *testing.T) {
 	t.Helper()
 	switch {
-	case noShell == nil:
+	case errNoShell == nil:
 	case os.Getenv("CI") == "true" && runtime.GOOS != "windows":
-		t.Fatal(noShell)
+		t.Fatal(errNoShell)
 	default:
-		t.Skip(noShell)
+		t.Skip(errNoShell)
 	}
 }
