@@ -21,6 +21,7 @@ linters:
     - gocritic
     - godox
     - intrange
+    - lll
     - makezero
     - misspell
     - modernize
@@ -134,6 +135,9 @@ linters:
           msg: return an error; only main exits
     gocognit:
       min-complexity: 25
+    lll:
+      line-length: 120
+      tab-width: 4
     nolintlint:
       require-explanation: true
       require-specific: true
@@ -147,11 +151,8 @@ linters:
         path: (^|/)(main(_\w+)?|example\w*_test)\.go$
 
 formatters:
-  enable: [gofumpt, goimports, golines]
+  enable: [gofumpt, goimports]
   settings:
-    golines:
-      max-len: 120
-      reformat-tags: false
     goimports:
       local-prefixes: [github.com/devload/devload]
 
