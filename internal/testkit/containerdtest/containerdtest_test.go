@@ -23,7 +23,7 @@ import (
 	"github.com/devload/devload/internal/testkit/imagetest"
 )
 
-// The tests in internal/contract cover what a load uses. These cover the rest.
+// The tests in internal/suites/contract cover what a load uses. These cover the rest.
 
 const testName = "docker.io/library/app:dev"
 

@@ -12,7 +12,7 @@ import (
 	"testing"
 )
 
-const moduleRoot = "../.."
+const moduleRoot = "../../.."
 
 // TestHeadersHideNoStep holds the rule that the header of an if or a switch may only define a value that it tests.
 // Anything else there is a step of the function that a reader easily overlooks.
