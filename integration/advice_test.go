@@ -21,7 +21,8 @@ func (w ward) advisedFlags(t *testing.T) {
 	stuck := pod{node: w.node, image: name}.start(t, w)
 	p.await("image-only-on-host pod/default/" + stuck)
 	findings := decode[struct{ Findings []finding }](p.try("doctor", "--via=pod", "-o", "json").wantStatus(1)).Findings
-	if len(findings) != 1 || findings[0].Code != "image-only-on-host" || !strings.Contains(findings[0].Fix, "--via pod") {
+	if len(findings) != 1 || findings[0].Code != "image-only-on-host" ||
+		!strings.Contains(findings[0].Fix, "--via pod") {
 		t.Fatalf("through a pod, the findings are %+v", findings)
 	}
 	output(t, p.program("sh", "-ec", findings[0].Fix))

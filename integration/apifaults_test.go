@@ -102,7 +102,8 @@ func TestFlakyAPIServerDuringAPortForward(t *testing.T) {
 	name := pod{node: worker(), image: p.image(), command: []string{"httpd", "-f", "-h", "/"}}.start(t, theLab.Cluster)
 	kubectl(t, theLab.Cluster, "label", "pod", name, "app="+name)
 	apply(t, theLab.Cluster, fmt.Sprintf(
-		"{apiVersion: v1, kind: Service, metadata: {name: %s}, spec: {selector: {app: %[1]s}, ports: [{port: 80}]}}", name))
+		"{apiVersion: v1, kind: Service, metadata: {name: %s}, "+
+			"spec: {selector: {app: %[1]s}, ports: [{port: 80}]}}", name))
 	kubectl(t, theLab.Cluster, "wait", "--for=condition=Ready", "--timeout=90s", "pod/"+name)
 
 	client, err := kube.Open(kubeconfig, "")

@@ -47,13 +47,15 @@ func (r report) names() string {
 // buildRepeating builds the tag from new layers, of which one is empty and one comes twice.
 func (p *project) buildRepeating(tag, message string) (image string) {
 	p.t.Helper()
-	p.write("Dockerfile", "FROM "+lab.BaseImage+"\nCOPY message.txt /\nWORKDIR /tmp\nCOPY Dockerfile /message.txt\nCOPY message.txt /\nCMD [\"cat\", \"/message.txt\"]\n")
+	p.write("Dockerfile", "FROM "+lab.BaseImage+"\nCOPY message.txt /\nWORKDIR /tmp\n"+
+		"COPY Dockerfile /message.txt\nCOPY message.txt /\nCMD [\"cat\", \"/message.txt\"]\n")
 	p.say(message)
 	p.run("build", "--tag", tag)
 	return p.name + ":" + tag
 }
 
-// loadSaved saves a new image together with the project's own, which the worker has, and loads that archive with no engine.
+// loadSaved saves a new image together with the project's own, which the worker has,
+// and loads that archive with no engine.
 func (p *project) loadSaved(message string) (image string) {
 	p.t.Helper()
 	image = p.buildRepeating("saved", message)
@@ -61,7 +63,8 @@ func (p *project) loadSaved(message string) (image string) {
 	loaded := p.withoutEngine().load("load", "../saved.tar", "--nodes", worker())
 	wantEqual(p.t, "the archive's images", loaded.names(), p.image()+" "+image)
 	for _, each := range loaded.Images {
-		wantEqual(p.t, "whether layers of "+each.Name+" were sent", each.Nodes[0].LayersSent > 0, each.Name != p.fullName())
+		sentLayers := each.Nodes[0].LayersSent > 0
+		wantEqual(p.t, "whether layers of "+each.Name+" were sent", sentLayers, each.Name != p.fullName())
 	}
 	return image
 }
@@ -75,14 +78,17 @@ func TestArchivesOfCraneAndKo(t *testing.T) {
 	}
 	load := func(path, want string, flags ...string) {
 		t.Helper()
-		loaded := p.withoutEngine().load(append([]string{"load", path, "--nodes", worker()}, flags...)...).want(t, "loaded", anyLayers)
+		args := append([]string{"load", path, "--nodes", worker()}, flags...)
+		loaded := p.withoutEngine().load(args...).want(t, "loaded", anyLayers)
 		wantEqual(t, "the name in "+path, loaded.names(), want)
 	}
 	base, messages := registry+"/base:v1", map[string]string{}
-	// crane's legacy format needs a history, which the lab's base image lacks. What crane makes from nothing has no platform.
+	// crane's legacy format needs a history, which the lab's base image lacks.
+	// What crane makes from nothing has no platform.
 	p.write("busybox.tar", string(baseLayer(t)))
 	run("", "crane", "append", "--new_layer=busybox.tar", "--new_tag="+base, "--output=bare.tar")
-	p.try("load", "bare.tar", "--nodes", worker()).wantStatus(1, "names no platform", "crane mutate --set-platform linux/amd64")
+	p.try("load", "bare.tar", "--nodes", worker()).
+		wantStatus(1, "names no platform", "crane mutate --set-platform linux/amd64")
 	run("", "crane", "push", "bare.tar", base)
 	run("", "crane", "mutate", base, "--set-platform=linux/amd64")
 	for _, format := range []string{"tarball", "legacy", "oci"} {
@@ -98,7 +104,8 @@ func TestArchivesOfCraneAndKo(t *testing.T) {
 	p.write("go.mod", "module "+p.name+"\n\ngo 1.24\n")
 	ko := func(message, output string) {
 		p.write("main.go", fmt.Sprintf("package main\n\nfunc main() { println(%q) }\n", message))
-		run("KO_DOCKER_REPO=ko.test KO_DEFAULTBASEIMAGE="+base, "ko", "build", "--push=false", "--base-import-paths", "--tags=dev", "--sbom=none", output, ".")
+		run("KO_DOCKER_REPO=ko.test KO_DEFAULTBASEIMAGE="+base,
+			"ko", "build", "--push=false", "--base-import-paths", "--tags=dev", "--sbom=none", output, ".")
 	}
 	ko("ko tarball", "--tarball=ko.tar")
 	load("ko.tar", "ko.test/"+p.name+":dev")
@@ -148,14 +155,16 @@ func configOf(layers [][]byte) []byte {
 	return imagetest.JSON(config)
 }
 
-// mislabelled is a layout with nested indexes and an absent platform, whose layers have each compression under each label.
+// mislabelled is a layout with nested indexes and an absent platform,
+// whose layers have each compression under each label.
 func mislabelled(t *testing.T, name string, layers [][]byte) imagetest.Files {
 	t.Helper()
 	encoder, err := zstd.NewWriter(nil, zstd.WithZeroFrames(true))
 	check(t, err)
 	files := imagetest.Files{}
 	manifest := ocispec.Manifest{
-		Versioned: specs.Versioned{SchemaVersion: 2}, MediaType: ocispec.MediaTypeImageManifest, Config: files.Blob(ocispec.MediaTypeImageConfig, configOf(layers)),
+		Versioned: specs.Versioned{SchemaVersion: 2}, MediaType: ocispec.MediaTypeImageManifest,
+		Config: files.Blob(ocispec.MediaTypeImageConfig, configOf(layers)),
 	}
 	labels := []string{ocispec.MediaTypeImageLayer, ocispec.MediaTypeImageLayerGzip, ocispec.MediaTypeImageLayerZstd}
 	for i, layer := range layers {
@@ -168,17 +177,20 @@ func mislabelled(t *testing.T, name string, layers [][]byte) imagetest.Files {
 		manifest.Layers = append(manifest.Layers, files.Blob(labels[i/3%3], layer))
 	}
 	absent := imagetest.Files{}.Image("arm64", "absent")
-	return files.Layout(imagetest.Named(name, files.Index(absent, files.Index(files.Blob(manifest.MediaType, imagetest.JSON(manifest))))))
+	nested := files.Index(absent, files.Index(files.Blob(manifest.MediaType, imagetest.JSON(manifest))))
+	return files.Layout(imagetest.Named(name, nested))
 }
 
 // linked is a legacy archive in which every layer is a symbolic link that comes before its target.
 func linked(t *testing.T, name string, layers [][]byte) []byte {
 	t.Helper()
-	files, entry := imagetest.Files{"config.json": configOf(layers)}, ociarchive.DockerEntry{Config: "config.json", RepoTags: []string{name}}
+	files := imagetest.Files{"config.json": configOf(layers)}
+	entry := ociarchive.DockerEntry{Config: "config.json", RepoTags: []string{name}}
 	var links bytes.Buffer
 	for i, layer := range layers {
 		link, target := fmt.Sprintf("%d/layer.tar", i), digest.FromBytes(layer).Encoded()
-		check(t, tar.NewWriter(&links).WriteHeader(&tar.Header{Name: link, Typeflag: tar.TypeSymlink, Linkname: "../" + target}))
+		header := &tar.Header{Name: link, Typeflag: tar.TypeSymlink, Linkname: "../" + target}
+		check(t, tar.NewWriter(&links).WriteHeader(header))
 		files[target], entry.Layers = layer, append(entry.Layers, link)
 	}
 	files["manifest.json"] = imagetest.JSON([]ociarchive.DockerEntry{entry})
@@ -197,7 +209,12 @@ func TestOddArchivesRun(t *testing.T) {
 	p.load(load...).want(t, "loaded", anyLayers)
 	p.load(load...).want(t, "present", 0)
 
-	p.write("edited.tar", string(mislabelled(t, p.name+":edited", append(layers[:119], imagetest.Layer("edited "+p.name))).Tar()))
+	editedLayers := append(layers[:119], imagetest.Layer("edited "+p.name))
+	p.write("edited.tar", string(mislabelled(t, p.name+":edited", editedLayers).Tar()))
 	p.load("load", "edited.tar", "--nodes", worker()).want(t, "loaded", 1)
-	wantEachToPrint(t, map[string]string{p.name + ":oci": "oci " + p.name, p.name + ":legacy": "legacy " + p.name, p.name + ":edited": "edited " + p.name})
+	wantEachToPrint(t, map[string]string{
+		p.name + ":oci":    "oci " + p.name,
+		p.name + ":legacy": "legacy " + p.name,
+		p.name + ":edited": "edited " + p.name,
+	})
 }

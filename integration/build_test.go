@@ -46,16 +46,19 @@ func TestBuildWithBuildxAndWithout(t *testing.T) {
 			p.write("api/ignored", "")
 			p.write("api/"+p.name, "")
 
-			built := p.load("build", "--build-arg", "LEVEL=2", "--load", "--nodes", worker()).want(t, "loaded", anyLayers)
+			built := p.load("build", "--build-arg", "LEVEL=2", "--load", "--nodes", worker()).
+				want(t, "loaded", anyLayers)
 			wantPodsToPrint(t, theLab.Cluster, p.name+"-api:dev", "debug 2 from-env,from-file "+p.name, worker())
 			wantPodsToPrint(t, theLab.Cluster, p.name+":v2", "second", worker())
 			p.write("api/ignored", "changed")
 			again := p.load("build", p.name+"-api", "--build-arg", "LEVEL=2")
 			wantEqual(t, "the ID after an ignored change", again.Images[0].ID, built.Images[0].ID)
-			wantEqual(t, "the images that load takes", len(p.load("load", "--nodes", worker()).want(t, "present", 0).Images), 2)
+			taken := p.load("load", "--nodes", worker()).want(t, "present", 0).Images
+			wantEqual(t, "the images that load takes", len(taken), 2)
 
 			p.write("api/build/Containerfile", "FROM busybox:1.37 AS dev\nRUN echo the compiler complains && exit 3\n")
-			failed := p.try("build", "-o", "json").wantStatus(1, "the compiler complains", "build "+p.name+"-api:dev", "exit code: 3").report()
+			failed := p.try("build", "-o", "json").
+				wantStatus(1, "the compiler complains", "build "+p.name+"-api:dev", "exit code: 3").report()
 			wantEqual(t, "the images built beside the broken one", len(failed.Images), 1)
 			wantEqual(t, "the code", failed.ErrorCode, "build-failed")
 		})
@@ -79,7 +82,8 @@ func TestLoadTakesTheLastBuildEvenIfItsTagMoved(t *testing.T) {
 	built := p.load("build")
 	docker(t, "tag", p.image(), p.name+":kept")
 	docker(t, "tag", "busybox:1.37", p.image())
-	loaded := p.run("load", "--nodes", worker(), "-o", "json").wantStatus(0, "is not what `devload build` last made").report()
+	loaded := p.run("load", "--nodes", worker(), "-o", "json").
+		wantStatus(0, "is not what `devload build` last made").report()
 	wantEqual(t, "the ID", loaded.Images[0].ID, built.Images[0].ID)
 	docker(t, "rmi", p.name+":kept")
 	p.try("load").wantStatus(1, "last build is gone", "devload build")

@@ -34,21 +34,25 @@ func TestGoExample(t *testing.T) {
 	p.run("load", p.image(), "--dry-run").wantStatus(0, "the engine's "+p.image()+" is loaded")
 
 	elsewhere := exampleProject(t, "hello-go")
-	wantEqual(t, "the ID from another folder", elsewhere.load("build", "--as", p.image()).Images[0].ID, first.Images[0].ID)
-	if arm := elsewhere.load("build", "--as", p.image(), "--platform=linux/386"); arm.Images[0].ID == first.Images[0].ID {
+	fromElsewhere := elsewhere.load("build", "--as", p.image()).Images[0].ID
+	wantEqual(t, "the ID from another folder", fromElsewhere, first.Images[0].ID)
+	arm := elsewhere.load("build", "--as", p.image(), "--platform=linux/386")
+	if arm.Images[0].ID == first.Images[0].ID {
 		t.Error("--platform had no effect")
 	}
 	elsewhere.try("load").wantStatus(1, "is for linux/386, not for linux/amd64")
 
 	both := p.load("build", "--load", "--platform=linux/386,linux/amd64", "--nodes", worker())
-	wantEqual(t, "the ID on a node whose platform is not the build's first", both.Images[0].Nodes[0].ID, first.Images[0].ID)
+	wantEqual(t, "the ID on a node whose platform is not the build's first",
+		both.Images[0].Nodes[0].ID, first.Images[0].ID)
 
 	p.write("devload.yaml", "images: [{name: "+p.name+", go: {base: "+lab.BaseImage+"}}]")
 	p.load("build", "--load").want(t, "loaded", anyLayers)
 	p.edit("main.go", "Go!", p.name)
 	p.load("build", "--load").want(t, "loaded", 1)
 	wantPodsToPrint(t, theLab.Cluster, p.image(), "Hello from "+p.name, worker())
-	wantEqual(t, "the base's shell", logsOf(t, theLab.Cluster, pod{node: worker(), image: p.image(), command: []string{"ls", "/go-app"}}.start(t, theLab.Cluster)), p.name)
+	lister := pod{node: worker(), image: p.image(), command: []string{"ls", "/go-app"}}
+	wantEqual(t, "the base's shell", logsOf(t, theLab.Cluster, lister.start(t, theLab.Cluster)), p.name)
 
 	p.edit("main.go", "fmt.Println", "fmt.Printn")
 	p.try("build").wantStatus(1, "main.go:7", "undefined: fmt.Printn")
@@ -82,7 +86,8 @@ func TestWasmThatNoRuntimeOfTheNodeRuns(t *testing.T) {
 	p.write("source", "#!/bin/sh\n")
 	p.try("build").wantStatus(1, "neither a WebAssembly module nor a component")
 	p.write("source", "\x00asm\x0d\x00\x01\x00\x00\x0d\x0c"+p.name)
-	failed := p.try("build", "--load", "-o", "json").wantStatus(1, "reached no node", "no wasm runtime for a wasm component", "--wasm-format")
+	failed := p.try("build", "--load", "-o", "json").
+		wantStatus(1, "reached no node", "no wasm runtime for a wasm component", "--wasm-format")
 	failed.report().want(t, "skipped", 0)
 
 	// The artifact has nothing to unpack, so its blob is what must be there.

@@ -26,7 +26,8 @@ func TestSnippetsAreTheExamples(t *testing.T) {
 		}
 		for _, each := range found {
 			file, shown := read(each[1]), each[2]
-			if isExcerpt := strings.HasSuffix(each[1], ".go") && strings.HasSuffix(file, shown); file != shown && !isExcerpt {
+			isExcerpt := strings.HasSuffix(each[1], ".go") && strings.HasSuffix(file, shown)
+			if file != shown && !isExcerpt {
 				t.Errorf("%s does not show %s as it is", page, each[1])
 			}
 		}

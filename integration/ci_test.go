@@ -84,7 +84,8 @@ func TestWaitForACluster(t *testing.T) {
 	// A pipe tells when devload has looked once, and found no cluster.
 	p.shell("mkfifo " + p.kubeconfig()).wantStatus(0)
 	wait := p.start(p.with("DEVLOAD_WAIT=90s").command("detect"))
-	p.shell("exec 3>../kubeconfig; cp " + theLab.Cluster.Kubeconfig + " ../next; mv ../next ../kubeconfig").wantStatus(0)
+	p.shell("exec 3>../kubeconfig; cp " + theLab.Cluster.Kubeconfig + " ../next; mv ../next ../kubeconfig").
+		wantStatus(0)
 	wantText(t, wait().wantStatus(0).stdout, worker())
 }
 
@@ -99,7 +100,8 @@ func TestCompletion(t *testing.T) {
 	} {
 		// On a busy machine completion gives up rather than hold the shell.
 		eventually(t, func() error {
-			return p.reading(strings.NewReader(p.run(append([]string{"__complete"}, words...)...).stdout)).program("grep", "-xF", want).Run()
+			offered := p.run(append([]string{"__complete"}, words...)...).stdout
+			return p.reading(strings.NewReader(offered)).program("grep", "-xF", want).Run()
 		})
 	}
 }
@@ -109,7 +111,8 @@ func TestLibraryExample(t *testing.T) {
 	t.Parallel()
 	p, folder := emptyProject(t), filepath.Join("..", "pkg", "loaders")
 	source := readFile(t, filepath.Join(folder, "example_test.go"))
-	p.write("main.go", strings.Replace(source, "package loaders_test", "package main", 1)+"\nfunc main() { Example_testMain() }\n")
+	asMain := strings.Replace(source, "package loaders_test", "package main", 1)
+	p.write("main.go", asMain+"\nfunc main() { Example_testMain() }\n")
 	run := p.with("CGO_ENABLED=0").program("go", "run", p.path("main.go"))
 	run.Dir = folder
 	name := strings.TrimPrefix(output(t, run), "pods can name ")

@@ -30,5 +30,7 @@ func TestDetectKindUnderAnyContextName(t *testing.T) {
 	wantEqual(t, "the cluster", found.Type+" "+found.Name+" "+found.Context, "kind lab mystery")
 	wantText(t, strings.Join(found.Evidence, "\n"), "kind://docker/lab/"+worker())
 	wantEqual(t, "the nodes", len(found.Nodes), 3)
-	wantEqual(t, "the worker", found.Nodes[1], struct{ Name, Platform, Runtime, Route string }{worker(), "linux/amd64", "containerd", "exec (docker) " + worker()})
+	wantEqual(t, "the worker", found.Nodes[1], struct{ Name, Platform, Runtime, Route string }{
+		worker(), "linux/amd64", "containerd", "exec (docker) " + worker(),
+	})
 }

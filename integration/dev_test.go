@@ -93,7 +93,8 @@ func TestInnerLoop(t *testing.T) {
 
 	// A second image's round proves that the ignored file, saved before, brought none.
 	p.write("other/Dockerfile", "FROM scratch\nCOPY Dockerfile /first\n")
-	p.saveByRename("devload.yaml", readFile(t, p.path("devload.yaml"))+"  - {name: "+p.name+", dockerfile: {context: other}}\n")
+	extended := readFile(t, p.path("devload.yaml")) + "  - {name: " + p.name + ", dockerfile: {context: other}}\n"
+	p.saveByRename("devload.yaml", extended)
 	d.await(`^greeter:dev, ` + p.image() + `  build`)
 	eventually(t, func() error { // A save just as a round ends brings all its images again.
 		p.write("notes.md", "ignored\n")
@@ -150,7 +151,8 @@ func TestInnerLoopLeaksNothing(t *testing.T) {
 		}
 	}
 	// The last round's prune may be still to come.
-	if builds := strings.Count(onNode(t, worker(), "ctr -n k8s.io images ls --quiet"), p.name+":devload-"); builds < 1 || builds > 2 {
+	builds := strings.Count(onNode(t, worker(), "ctr -n k8s.io images ls --quiet"), p.name+":devload-")
+	if builds < 1 || builds > 2 {
 		t.Errorf("the node has %d builds", builds)
 	}
 	d.interrupt()

@@ -89,12 +89,14 @@ func (w ward) doctorOnContainersThatDoNotStart(t *testing.T) {
 	stuck(pod{image: loaded("nothing", "CMD []")}, "command-cannot-run", "no ENTRYPOINT or CMD")
 	p.write("script", "#!/bin/bash\necho started\n")
 	stuck(pod{image: loaded("mode", "COPY script /\nCMD [\"/script\"]")}, "command-cannot-run", "may not execute")
-	stuck(pod{image: loaded("bash", "COPY --chmod=755 script /\nCMD [\"/script\"]")}, "command-cannot-run", "interpreter")
+	stuck(pod{image: loaded("bash", "COPY --chmod=755 script /\nCMD [\"/script\"]")},
+		"command-cannot-run", "interpreter")
 
 	// A StatefulSet does not replace a stuck pod when its template changes.
 	apply(t, w, fmt.Sprintf(`{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: set}, spec: {
   selector: {matchLabels: {app: set}}, template: {metadata: {labels: {app: set}}, spec: {
-    nodeName: %s, terminationGracePeriodSeconds: 0, %s, containers: [{name: main, image: %q}]}}}}`, w.node, nonRoot, root))
+    nodeName: %s, terminationGracePeriodSeconds: 0, %s, containers: [{name: main, image: %q}]}}}}`,
+		w.node, nonRoot, root))
 	pods = append(pods, stuckPod{"set-0", "image-user-refused", []string{"runs as root"}})
 
 	// A program that ran and failed is no fault of its image.
@@ -131,7 +133,8 @@ func (w ward) doctorOnNames(t *testing.T) {
 	stuck(planned.Images[0].Ref, "Never", "image-only-on-host", "is on this machine")
 
 	frontend := p.buildFrom("frontend", startedCommand, "--load", "--nodes", w.node)
-	stuck(strings.Replace(frontend, "frontend", "fronted", 1), "IfNotPresent", "image-not-found", "the node has "+frontend)
+	stuck(strings.Replace(frontend, "frontend", "fronted", 1), "IfNotPresent",
+		"image-not-found", "the node has "+frontend)
 	stuck(strings.Replace(frontend, "frontend", "Frontend", 1), "Never", "name-mismatch", "lower case")
 	backend := built("backend")
 	stuck(strings.Replace(backend, ":dev", ":dve", 1), "Never", "image-not-found", "this machine has "+backend)

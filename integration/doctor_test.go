@@ -23,12 +23,16 @@ func (p *project) await(want ...string) (findings []finding) {
 		result := p.try("doctor", "-o", "json")
 		findings = decode[struct{ Findings []finding }](result).Findings
 		missing := slices.DeleteFunc(slices.Clone(want), func(w string) bool {
-			return slices.ContainsFunc(findings, func(f finding) bool { return strings.HasPrefix(f.Code+" "+f.Subject, w) })
+			return slices.ContainsFunc(findings, func(f finding) bool {
+				return strings.HasPrefix(f.Code+" "+f.Subject, w)
+			})
 		})
 		if len(missing) > 0 || len(findings) != len(want) {
-			return fmt.Errorf("want %d findings, and lack %v, in %s%s", len(want), missing, result.stdout, result.stderr)
+			return fmt.Errorf("want %d findings, and lack %v, in %s%s",
+				len(want), missing, result.stdout, result.stderr)
 		}
-		wantEqual(p.t, "whether doctor failed", result.status == 1, slices.ContainsFunc(findings, func(f finding) bool { return f.Severity == "error" }))
+		hasError := slices.ContainsFunc(findings, func(f finding) bool { return f.Severity == "error" })
+		wantEqual(p.t, "whether doctor failed", result.status == 1, hasError)
 		return nil
 	})
 	return findings
@@ -50,7 +54,8 @@ func (p *project) wantHealth() {
 func (w ward) doctorOnPods(t *testing.T) {
 	p := w.use(exampleProject(t, "hello-wasm"))
 	p.wantHealth()
-	p.write("Dockerfile", "FROM --platform=linux/amd64 "+lab.BaseImage+" AS base\nFROM scratch\nCOPY --from=base /bin /bin\n"+
+	p.write("Dockerfile", "FROM --platform=linux/amd64 "+lab.BaseImage+" AS base\n"+
+		"FROM scratch\nCOPY --from=base /bin /bin\n"+
 		"ARG SAY\nENV SAY=$SAY\nCMD [\"sh\", \"-c\", \"echo started $SAY; sleep 600\"]\n")
 	p.write("container.yaml", "images: [{name: container}]")
 	p = p.with("DEVLOAD_FILE=container.yaml")
@@ -78,14 +83,18 @@ func (w ward) doctorOnPods(t *testing.T) {
 	p.run("load", plain, "--as", "localhost/"+name("podman"), "--nodes", w.node)
 	fault("name-mismatch", name("podman"), "Never")
 	docker(t, "tag", plain, name("namespace"))
-	output(t, p.program("sh", "-ec", fmt.Sprintf("docker save %s | docker exec -i %s ctr images import --local -", name("namespace"), w.node)))
+	output(t, p.program("sh", "-ec",
+		fmt.Sprintf("docker save %s | docker exec -i %s ctr images import --local -", name("namespace"), w.node)))
 	docker(t, "rmi", name("namespace"))
 	fault("name-mismatch", name("namespace"), "Never")
 	fault("image-not-found", name("unbuilt"), "Never")
 	broken := newProject(t, "started")
 	broken.run("build")
-	output(t, broken.program("sh", "-ec", `mkdir ../layout; cd ../layout; docker save "$0" | tar -x; rm $(grep -o 'blobs/[^"]*' manifest.json | tail -n 1)
-		tar -c * | docker exec -i "$1" ctr -n k8s.io images import --local - 2>&1 | grep 'not found'`, broken.image(), w.node))
+	output(t, broken.program("sh", "-ec",
+		`mkdir ../layout; cd ../layout; docker save "$0" | tar -x; `+
+			`rm $(grep -o 'blobs/[^"]*' manifest.json | tail -n 1)
+		tar -c * | docker exec -i "$1" ctr -n k8s.io images import --local - 2>&1 | grep 'not found'`,
+		broken.image(), w.node))
 	fault("image-broken", broken.image(), "Never")
 	p.run("build", "-f", "devload.yaml", "--as", name("wasm"), "--load", "--nodes", w.node)
 	pods[fault("wasm-on-container-node", name("wasm"), "Never")] = "Hello from wasm!"
@@ -93,15 +102,21 @@ func (w ward) doctorOnPods(t *testing.T) {
 	hash, err := bcrypt.GenerateFromPassword([]byte(registryPassword), bcrypt.MinCost)
 	check(t, err)
 	p.write("htpasswd", "me:"+string(hash)+"\n")
-	private := startRegistry(t, registryOptions{env: []string{"REGISTRY_AUTH_HTPASSWD_REALM=lab", "REGISTRY_AUTH_HTPASSWD_PATH=" + p.path("htpasswd")}}).host
-	onNode(t, w.node, fmt.Sprintf(`mkdir -p /etc/containerd/certs.d/%s && echo 'server = "http://%[1]s"' >/etc/containerd/certs.d/%[1]s/hosts.toml`, private))
+	private := startRegistry(t, registryOptions{env: []string{
+		"REGISTRY_AUTH_HTPASSWD_REALM=lab", "REGISTRY_AUTH_HTPASSWD_PATH=" + p.path("htpasswd"),
+	}}).host
+	onNode(t, w.node, fmt.Sprintf(`mkdir -p /etc/containerd/certs.d/%s && `+
+		`echo 'server = "http://%[1]s"' >/etc/containerd/certs.d/%[1]s/hosts.toml`, private))
 	selfSigned := startRegistry(t, registryOptions{tls: true})
 	docker(t, "save", "--output", p.path("plain.tar"), plain)
 	for code, host := range map[string]string{
-		"registry-plain-http": startRegistry(t, registryOptions{}).host, "registry-untrusted": selfSigned.host, "registry-auth": private,
+		"registry-plain-http":  startRegistry(t, registryOptions{}).host,
+		"registry-untrusted":   selfSigned.host,
+		"registry-auth":        private,
 		"registry-unreachable": strings.Replace(runDistribution(t, nil), "127.0.0.1", "localhost", 1),
 	} {
-		output(t, p.program("skopeo", "--insecure-policy", "copy", "--dest-tls-verify=false", "--dest-creds=me:"+registryPassword, "oci-archive:plain.tar", "docker://"+host+"/pushed:v1"))
+		output(t, p.program("skopeo", "--insecure-policy", "copy", "--dest-tls-verify=false",
+			"--dest-creds=me:"+registryPassword, "oci-archive:plain.tar", "docker://"+host+"/pushed:v1"))
 		fault(code, host+"/pushed:v1", "Always")
 	}
 
@@ -128,17 +143,21 @@ func (w ward) doctorOnNodes(t *testing.T) {
 
 	// With another tag of the pause image only, as when containerd and kubeadm disagree on an offline machine.
 	const pause = "registry.k8s.io/pause"
-	onNode(t, w.node, "ctr -n k8s.io images tag "+pause+":3.10.1 "+pause+":3.9 && ctr -n k8s.io images rm "+pause+":3.10.1")
+	onNode(t, w.node,
+		"ctr -n k8s.io images tag "+pause+":3.10.1 "+pause+":3.9 && ctr -n k8s.io images rm "+pause+":3.10.1")
 	blocked := pod{node: w.node, image: p.image()}.start(t, w)
 	offline := p.with("KUBECONFIG=/nonexistent")
-	found := decode[struct{ Findings []finding }](offline.try("doctor", "--cluster", "kind/"+w.Name, "-o", "json").wantStatus(1)).Findings
-	if len(found) != 1 || found[0].Code != "sandbox-image-missing" || !strings.Contains(found[0].Fix, "--as "+pause+":3.10.1") {
+	diagnosed := offline.try("doctor", "--cluster", "kind/"+w.Name, "-o", "json").wantStatus(1)
+	found := decode[struct{ Findings []finding }](diagnosed).Findings
+	if len(found) != 1 || found[0].Code != "sandbox-image-missing" ||
+		!strings.Contains(found[0].Fix, "--as "+pause+":3.10.1") {
 		t.Fatalf("with no kubeconfig, the findings are %+v", found)
 	}
 	output(t, offline.program("sh", "-ec", found[0].Fix))
 	wantEqual(t, "the output after the fix", logsOf(t, w, blocked), "well")
 
-	used, err := strconv.Atoi(strings.TrimSuffix(strings.Fields(onNode(t, w.node, "df -P /var/lib/containerd | tail -1"))[4], "%"))
+	usage := onNode(t, w.node, "df -P /var/lib/containerd | tail -1")
+	used, err := strconv.Atoi(strings.TrimSuffix(strings.Fields(usage)[4], "%"))
 	check(t, err)
 	setThreshold := func(percent int) {
 		lines := fmt.Sprintf("imageGCHighThresholdPercent: %d\nimageGCLowThresholdPercent: 0", percent)

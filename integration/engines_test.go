@@ -16,13 +16,15 @@ import (
 func withOnlyPodman(t *testing.T, p *project, folder string) *project {
 	t.Helper()
 	podman := theLab.Parts.Replica.Podman
-	writeFile(t, folder+"/storage.conf", "[storage]\ndriver = \"vfs\"\ngraphroot = \""+folder+"/store\"\nrunroot = \""+folder+"/run\"\n"+
+	writeFile(t, folder+"/storage.conf", "[storage]\ndriver = \"vfs\"\n"+
+		"graphroot = \""+folder+"/store\"\nrunroot = \""+folder+"/run\"\n"+
 		"[storage.options.vfs]\nignore_chown_errors = \"true\"\n")
 	writeFile(t, folder+"/containers.conf", "[engine]\ncgroup_manager = \"cgroupfs\"\nevents_logger = \"none\"\n")
 	writeFile(t, folder+"/.config/containers/policy.json", `{"default": [{"type": "insecureAcceptAnything"}]}`)
 	check(t, os.Symlink(theLab.Parts.Replica.Kubernetes+"/runc", folder+"/runc"))
 	return p.with("PATH="+filepath.Dir(podman)+":"+folder+":/usr/sbin:/usr/bin", "HOME="+folder, "DOCKER_HOST=",
-		"DEVLOAD_NODE_ENGINE="+theLab.Engine.Host, "CONTAINERS_STORAGE_CONF="+folder+"/storage.conf", "CONTAINERS_CONF="+folder+"/containers.conf")
+		"DEVLOAD_NODE_ENGINE="+theLab.Engine.Host,
+		"CONTAINERS_STORAGE_CONF="+folder+"/storage.conf", "CONTAINERS_CONF="+folder+"/containers.conf")
 }
 
 func TestPodmanWithNoDocker(t *testing.T) {
@@ -38,7 +40,8 @@ func TestPodmanWithNoDocker(t *testing.T) {
 		check(t, os.CopyFS(user.Home+"/"+p.name, os.DirFS(p.dir)))
 		p.dir, p.adopt, p.env = user.Home+"/"+p.name, user.Adopt, []string{"USER=rootless", "XDG_RUNTIME_DIR=" + folder}
 		p = withOnlyPodman(t, p, folder)
-		output(t, exec.CommandContext(t.Context(), "chown", "--recursive", "--no-dereference", "--reference", user.Home, folder))
+		output(t, exec.CommandContext(t.Context(),
+			"chown", "--recursive", "--no-dereference", "--reference", user.Home, folder))
 		t.Cleanup(func() { endPauseProcess(t, folder) })
 		testPodman(t, p, user.Home, "true", "oci-archive")
 	})
@@ -65,12 +68,14 @@ func testPodman(t *testing.T, p *project, temporary, rootless, format string) {
 	p.say("two")
 	p.run("build")
 	// podman calls it localhost/NAME.
-	wantEqual(t, "the name", p.load("load", p.image(), "--nodes", worker()).want(t, "loaded", 1).Images[0].Name, p.fullName())
+	wantEqual(t, "the name",
+		p.load("load", p.image(), "--nodes", worker()).want(t, "loaded", 1).Images[0].Name, p.fullName())
 
 	image, archive := p.buildRepeating("saved", p.name), temporary+"/saved.tar"
 	podman("save", "--format="+format, "--output="+archive, image)
 	// An archive's name is taken as it is written.
-	wantEqual(t, "the name in the "+format, p.load("load", archive, "--nodes", worker()).want(t, "loaded", anyLayers).names(), "localhost/"+image)
+	wantEqual(t, "the name in the "+format,
+		p.load("load", archive, "--nodes", worker()).want(t, "loaded", anyLayers).names(), "localhost/"+image)
 	wantEachToPrint(t, map[string]string{p.image(): "two", "localhost/" + image: p.name})
 
 	left, err := filepath.Glob(temporary + "/devload-*")

@@ -29,7 +29,9 @@ func TestBadInputChangesNoNode(t *testing.T) {
 	whole := readFile(t, p.path("whole.tar"))
 	p.write("cut.tar", whole[:len(whole)/2])
 	p.write("misspelt.yaml", "images:\n  - name: app\n    dockerfil: {context: .}\n")
-	p.write("kubeconfig", regexp.MustCompile(`server: \S+`).ReplaceAllString(readFile(t, theLab.Cluster.Kubeconfig), "server: https://127.0.0.1:1"))
+	kubeconfig := readFile(t, theLab.Cluster.Kubeconfig)
+	unreachable := regexp.MustCompile(`server: \S+`).ReplaceAllString(kubeconfig, "server: https://127.0.0.1:1")
+	p.write("kubeconfig", unreachable)
 	stopped, err := theLab.StartEngine(t.Context(), lab.EngineOptions{})
 	check(t, err)
 	check(t, stopped.Stop())
@@ -40,11 +42,26 @@ func TestBadInputChangesNoNode(t *testing.T) {
 		status          int
 		messages        []string
 	}{
-		{"image-not-found", "", "load " + p.image() + " absent:dev", 1, []string{`no image "absent:dev"`, "build or pull"}},
-		{"engine-unreachable", "DOCKER_HOST=" + stopped.Host, "load " + p.image(), 1, []string{"cannot reach the Docker engine", "start Docker"}},
-		{"cluster-unreachable", "KUBECONFIG=kubeconfig", "load", 1, []string{"cannot reach the cluster", "127.0.0.1:1", "--context"}},
-		{"bad-archive", "", "load " + p.image() + " cut.tar", 1, []string{"cut.tar", "truncated", "save the image again"}},
-		{"config", "", "build --load -f misspelt.yaml", 2, []string{"misspelt.yaml:3", `"dockerfil"`, `did you mean "dockerfile"`}},
+		{
+			"image-not-found", "", "load " + p.image() + " absent:dev", 1,
+			[]string{`no image "absent:dev"`, "build or pull"},
+		},
+		{
+			"engine-unreachable", "DOCKER_HOST=" + stopped.Host, "load " + p.image(), 1,
+			[]string{"cannot reach the Docker engine", "start Docker"},
+		},
+		{
+			"cluster-unreachable", "KUBECONFIG=kubeconfig", "load", 1,
+			[]string{"cannot reach the cluster", "127.0.0.1:1", "--context"},
+		},
+		{
+			"bad-archive", "", "load " + p.image() + " cut.tar", 1,
+			[]string{"cut.tar", "truncated", "save the image again"},
+		},
+		{
+			"config", "", "build --load -f misspelt.yaml", 2,
+			[]string{"misspelt.yaml:3", `"dockerfil"`, `did you mean "dockerfile"`},
+		},
 		{"usage", "", "load --cluster=", 2, []string{"--cluster is empty"}},
 	} {
 		t.Run(fault.code, func(t *testing.T) {
@@ -68,7 +85,8 @@ func TestOneNodeFailsAndTheOthersAreLoaded(t *testing.T) {
 		wantEqual(t, "the status of "+nodes[i], failed.Images[0].Nodes[i].Status, status)
 	}
 	wantEqual(t, "-o ref after a failure", p.try("load", "-o", "ref").wantStatus(1).stdout, "")
-	wantEqual(t, "the code with --rollout", p.try("load", "--rollout", "-o", "json").wantStatus(1, "docker unpause").report().ErrorCode, "node-failed")
+	withRollout := p.try("load", "--rollout", "-o", "json").wantStatus(1, "docker unpause").report()
+	wantEqual(t, "the code with --rollout", withRollout.ErrorCode, "node-failed")
 	wantPodsToPrint(t, theLab.Cluster, p.image(), "two of three", nodes[:2]...)
 }
 
@@ -85,6 +103,7 @@ func TestContainerOfAnotherClusterIsRefused(t *testing.T) {
 	docker(t, "run", "--detach", "--name", worker(), "--hostname", worker(), "--network=none",
 		"--volume", p.path("ca.crt")+":/etc/kubernetes/pki/ca.crt", lab.BaseImage, "sleep", "600")
 	undo("rm", "--force", worker())
-	failed := p.try("load", "--nodes", worker(), "-o", "json").wantStatus(1, "not this cluster's CA", "nothing was written")
+	failed := p.try("load", "--nodes", worker(), "-o", "json").
+		wantStatus(1, "not this cluster's CA", "nothing was written")
 	wantEqual(t, "the code", failed.report().ErrorCode, "wrong-node")
 }

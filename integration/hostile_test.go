@@ -50,10 +50,12 @@ func TestHostileTagsAndPathsStayText(t *testing.T) {
 	// Annotations are free text, and travel to the node within the manifest.
 	manifest := ocispec.Manifest{
 		MediaType: ocispec.MediaTypeImageManifest, Annotations: map[string]string{"note": hostile},
-		Config: files.Blob(ocispec.MediaTypeImageConfig, imagetest.Config("amd64", p.name)), Layers: []ocispec.Descriptor{files.Blob(ocispec.MediaTypeImageLayer, imagetest.Layer(p.name))},
+		Config: files.Blob(ocispec.MediaTypeImageConfig, imagetest.Config("amd64", p.name)),
+		Layers: []ocispec.Descriptor{files.Blob(ocispec.MediaTypeImageLayer, imagetest.Layer(p.name))},
 	}
 	manifest.SchemaVersion = 2
-	p.write(hostile+".tar", string(files.Layout(imagetest.Named(p.image(), files.Blob(manifest.MediaType, imagetest.JSON(manifest)))).Tar()))
+	layout := files.Layout(imagetest.Named(p.image(), files.Blob(manifest.MediaType, imagetest.JSON(manifest)))).Tar()
+	p.write(hostile+".tar", string(layout))
 	p.load("load", hostile+".tar", "--nodes", worker()).want(t, "loaded", 1)
 	wantEqual(t, "what the input made", onNode(t, worker(), "find / -xdev -maxdepth 2 -name ran"), "")
 }
@@ -62,9 +64,13 @@ func TestHostileTagsAndPathsStayText(t *testing.T) {
 func TestHostileNodesStayText(t *testing.T) {
 	t.Parallel()
 	var nodes corev1.NodeList
-	for i, labels := range []map[string]string{nil, {"microk8s.io/cluster": "true"}, {"minikube.k8s.io/name": "dev"}, nil, {"type": "krustlet"}} {
+	for i, labels := range []map[string]string{
+		nil, {"microk8s.io/cluster": "true"}, {"minikube.k8s.io/name": "dev"}, nil, {"type": "krustlet"},
+	} {
 		node := corev1.Node{Status: corev1.NodeStatus{
-			NodeInfo:  corev1.NodeSystemInfo{OperatingSystem: "linux", Architecture: "amd64", ContainerRuntimeVersion: "containerd://" + hostile},
+			NodeInfo: corev1.NodeSystemInfo{
+				OperatingSystem: "linux", Architecture: "amd64", ContainerRuntimeVersion: "containerd://" + hostile,
+			},
 			Addresses: []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: "-oProxyCommand=touch ran"}},
 		}}
 		node.Name, node.Labels = hostile+strings.Repeat("n", i), labels
@@ -86,7 +92,8 @@ func TestHostileNodesStayText(t *testing.T) {
 	}))
 	defer server.Close()
 	p := emptyProject(t).with("KUBECONFIG=kubeconfig", "DEVLOAD_ALLOW_CONTEXT=a")
-	p.write("kubeconfig", "{current-context: a, contexts: [{name: a, context: {cluster: a}}], clusters: [{name: a, cluster: {server: '"+server.URL+"'}}]}")
+	p.write("kubeconfig", "{current-context: a, contexts: [{name: a, context: {cluster: a}}], "+
+		"clusters: [{name: a, cluster: {server: '"+server.URL+"'}}]}")
 	p.wantHarmless(0, "touch ran", "detect")
 	p.wantHarmless(1, "touch ran", "doctor")
 	for _, via := range []string{"auto", "exec", "kind", "ssh"} {

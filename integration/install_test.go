@@ -59,7 +59,8 @@ func TestInstallFromDeb(t *testing.T) {
 		GOFLAGS='-trimpath=false -buildvcs=false' make dist PLATFORMS=` + hostPlatform)
 
 	name := "devload_" + version + "_linux_" + runtime.GOARCH
-	wantEqual(t, "the check of the sums", repository.shell("cd dist; LC_ALL=C sha256sum --check checksums.txt").wantStatus(0).stdout,
+	wantEqual(t, "the check of the sums",
+		repository.shell("cd dist; LC_ALL=C sha256sum --check checksums.txt").wantStatus(0).stdout,
 		name+".deb: OK\n"+name+".tar.gz: OK\n")
 	repository.shell(`
 		mkdir -p "$ROOT/var/lib/dpkg"
@@ -87,7 +88,8 @@ func TestInstallWithGo(t *testing.T) {
 		git tag ` + tag + `
 		git config --global "url.file://$PWD.insteadOf" https://` + module + `
 		# The lab has no network, so the module cache is the dependencies' proxy.
-		GOFLAGS='-trimpath=false -ldflags=-s' GOPROXY="file://$modules/cache/download" go install ` + module + "/cmd/devload@" + tag)
+		GOFLAGS='-trimpath=false -ldflags=-s' GOPROXY="file://$modules/cache/download" go install ` +
+		module + "/cmd/devload@" + tag)
 	wantInstalled(t, filepath.Join(bin, "devload"), tag)
 }
 

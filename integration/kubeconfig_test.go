@@ -31,10 +31,12 @@ func TestKubeconfigOfARestrictedUser(t *testing.T) {
 
 	apply(t, theLab.Cluster, fmt.Sprintf(`
 ---
-{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: %[1]s}, rules: [{apiGroups: [""], resources: [nodes], verbs: [list]}]}
+{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: %[1]s}, `+
+		`rules: [{apiGroups: [""], resources: [nodes], verbs: [list]}]}
 ---
 {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: %[1]s},
- roleRef: {kind: ClusterRole, name: %[1]s}, subjects: [{kind: ServiceAccount, namespace: default, name: %[1]s}]}`, p.name))
+ roleRef: {kind: ClusterRole, name: %[1]s}, subjects: [{kind: ServiceAccount, namespace: default, name: %[1]s}]}`,
+		p.name))
 	eventually(t, func() error {
 		return process.Run(p.program("kubectl", "--context=restricted", "auth", "can-i", "list", "nodes"))
 	})

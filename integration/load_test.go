@@ -67,9 +67,11 @@ func TestEveryEngineSendsOnlyTheChangedLayer(t *testing.T) {
 			p.load("load", nodeEngine, "--nodes", worker()).want(t, "loaded", 1)
 			p.load("load", nodeEngine, "--nodes", worker()).want(t, "present", 0)
 			// The nodes are in another engine, so without that flag they must not pass for loaded.
-			p.try("load", "--nodes", worker(), "--via=exec").wantStatus(1, "has no container "+worker(), "--node-engine")
+			p.try("load", "--nodes", worker(), "--via=exec").
+				wantStatus(1, "has no container "+worker(), "--node-engine")
 			wantEachToPrint(t, map[string]string{p.image(): "four", p.loadSaved("saved " + p.name): "saved " + p.name})
-			if names := output(t, engine.Docker(t.Context(), "images", "--digests")); strings.Contains(names, "127.0.0.1") {
+			names := output(t, engine.Docker(t.Context(), "images", "--digests"))
+			if strings.Contains(names, "127.0.0.1") {
 				t.Errorf("a name is left in the engine:\n%s", names)
 			}
 		})
@@ -83,7 +85,8 @@ func TestImagesShareLayers(t *testing.T) {
 	p.say("two")
 	p.run("build", "--tag", "two")
 	loaded := p.load("load", p.name+":one", p.name+":two", "--nodes", worker())
-	if first, second := loaded.Images[0].Nodes[0], loaded.Images[1].Nodes[0]; first.BytesSent < dependenciesSize || second.LayersSent != 1 {
+	first, second := loaded.Images[0].Nodes[0], loaded.Images[1].Nodes[0]
+	if first.BytesSent < dependenciesSize || second.LayersSent != 1 {
 		t.Errorf("the shared layer should travel with the first image alone: %+v, %+v", first, second)
 	}
 	wantPodsToPrint(t, theLab.Cluster, p.name+":two", "two", worker())
@@ -97,7 +100,8 @@ func TestLayerThatANodeHoldsPackedIsNotSentAgain(t *testing.T) {
 	archive, err := os.Open(p.path("image.tar"))
 	check(t, err)
 	defer archive.Close()
-	unpackless := theLab.Cluster.OnNode(t.Context(), worker(), "ctr", "-n", "k8s.io", "images", "import", "--local", "--no-unpack", "-")
+	unpackless := theLab.Cluster.OnNode(t.Context(), worker(),
+		"ctr", "-n", "k8s.io", "images", "import", "--local", "--no-unpack", "-")
 	unpackless.Stdin = archive
 	output(t, unpackless)
 	p.load("load", "--nodes", worker()).want(t, "loaded", 0)
@@ -114,7 +118,8 @@ func TestDryRunAndNodes(t *testing.T) {
 	}
 	wantEqual(t, "the nodes loaded", len(p.load("load", "--nodes", worker()).Images[0].Nodes), 1)
 	for _, node := range theLab.Cluster.Nodes {
-		wantEqual(t, "whether "+node+" has it", strings.Contains(onNode(t, node, "ctr -n k8s.io images ls -q"), p.name), node == worker())
+		hasIt := strings.Contains(onNode(t, node, "ctr -n k8s.io images ls -q"), p.name)
+		wantEqual(t, "whether "+node+" has it", hasIt, node == worker())
 	}
 	p.try("load", "--nodes", "nowhere").wantStatus(2, `no node "nowhere"`, worker())
 }
@@ -144,7 +149,8 @@ func TestDockerContextAndNoKubeconfig(t *testing.T) {
 	p = p.with("DOCKER_CONFIG="+t.TempDir(), "DOCKER_HOST=", "KUBECONFIG=/nonexistent")
 	output(t, p.program("docker", "context", "create", "there", "--docker", "host="+theLab.Engine.Host))
 	output(t, p.program("docker", "context", "use", "there"))
-	wantEqual(t, "the nodes loaded", len(p.load("load", "--cluster", "kind/lab").want(t, "loaded", anyLayers).Images[0].Nodes), 3)
+	byName := p.load("load", "--cluster", "kind/lab").want(t, "loaded", anyLayers)
+	wantEqual(t, "the nodes loaded", len(byName.Images[0].Nodes), 3)
 	p.try("load", "--cluster", "kind/other").wantStatus(1, "no cluster kind/other", "kind/lab")
 }
 
@@ -152,7 +158,8 @@ func TestTerminalShowsABarForEachNode(t *testing.T) {
 	t.Parallel()
 	p := newProject(t, "bars")
 	p.run("build")
-	screen := output(t, p.with("TERM=xterm").program("script", "--quiet", "--return", "--command", `stty cols 100 rows 30; "$DEVLOAD_BIN" load`, "/dev/null"))
+	screen := output(t, p.with("TERM=xterm").program("script", "--quiet", "--return",
+		"--command", `stty cols 100 rows 30; "$DEVLOAD_BIN" load`, "/dev/null"))
 	wantText(t, screen, "unpacking", "\x1b[", "Sent ")
 	if plain := p.run("load"); strings.Contains(plain.stdout+plain.stderr, "\x1b") {
 		t.Errorf("control codes without a terminal: %q", plain.stdout+plain.stderr)

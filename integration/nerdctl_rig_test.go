@@ -61,7 +61,8 @@ defaultCgroupParent = %q
 	startDaemon(t, programs+"/buildkitd", "--config", data+"/buildkitd.toml", "--root", data+"/buildkit",
 		"--addr", rig.buildkit, "--otel-socket-path", state+"/otel.sock")
 	eventually(t, func() error {
-		return process.Run(exec.CommandContext(t.Context(), programs+"/buildctl", "--addr", rig.buildkit, "debug", "workers"))
+		workers := exec.CommandContext(t.Context(), programs+"/buildctl", "--addr", rig.buildkit, "debug", "workers")
+		return process.Run(workers)
 	})
 	return rig
 }
@@ -111,7 +112,8 @@ func relaySocket(t *testing.T, target string) string {
 func (r nerdctlRig) settings(t *testing.T, socket, namespace string) []string {
 	t.Helper()
 	folder := t.TempDir()
-	writeFile(t, folder+"/nerdctl.toml", fmt.Sprintf("address = %q\nnamespace = %q\ndata_root = %q\ncni_netconfpath = %q\n",
+	writeFile(t, folder+"/nerdctl.toml", fmt.Sprintf(
+		"address = %q\nnamespace = %q\ndata_root = %q\ncni_netconfpath = %q\n",
 		socket, namespace, folder+"/data", folder+"/cni"))
 	return []string{"NERDCTL_TOML=" + folder + "/nerdctl.toml", "BUILDKIT_HOST=" + r.buildkit}
 }
@@ -147,12 +149,16 @@ type nerdctlWrapper struct {
 var nerdctlWrappers = map[string]nerdctlWrapper{
 	// rancher-sandbox/rancher-desktop, resources/darwin/bin/nerdctl: sudo drops the variables.
 	// Its docker and rdctl lie in the same folder, whichever runtime is chosen.
-	"rancher-desktop": {program: "nerdctl", namespace: "default", script: `$vm "$@"`, beside: []string{"docker", "rdctl"}},
+	"rancher-desktop": {
+		program: "nerdctl", namespace: "default", script: `$vm "$@"`, beside: []string{"docker", "rdctl"},
+	},
 	// runfinch/finch, cmd/finch/nerdctl.go: the first word must be one of a list of commands, which lacks namespace.
-	// cmd/finch/nerdctl_remote.go passes on only some variables, and contrib/packaging/config/nerdctl.toml has the namespace.
+	// cmd/finch/nerdctl_remote.go passes on only some variables,
+	// and contrib/packaging/config/nerdctl.toml has the namespace.
 	"finch": {
 		program: "finch", namespace: "finch",
-		script: `case $1 in build|image|images|info|rmi|save) $vm "$@" ;; *) echo "unknown command $1" >&2; exit 1 ;; esac`,
+		script: `case $1 in build|image|images|info|rmi|save) $vm "$@" ;; ` +
+			`*) echo "unknown command $1" >&2; exit 1 ;; esac`,
 	},
 	// abiosoft/colima, cmd/nerdctl.go: colima takes the flags before -- for its own.
 	"colima": {program: "colima", namespace: "default", script: `[ "$1 $2" = "nerdctl --" ] && shift 2 && $vm "$@"`},

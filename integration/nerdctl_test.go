@@ -56,7 +56,10 @@ func (r nerdctlRig) testBuildOptions(t *testing.T) {
 	p.write("api/.dockerignore", "build\n")
 	p.write("api/"+p.name, "")
 	p.load("build", "--build-arg", "LEVEL=2", "--load", "--nodes", worker()).want(t, "loaded", anyLayers)
-	wantEachToPrint(t, map[string]string{p.name + "-api:dev": "debug 2 from-env,from-file " + p.name, p.name + ":v2": "second"})
+	wantEachToPrint(t, map[string]string{
+		p.name + "-api:dev": "debug 2 from-env,from-file " + p.name,
+		p.name + ":v2":      "second",
+	})
 
 	p.write("api/build/Containerfile", "FROM busybox:1.37 AS dev\nRUN exit 3\n")
 	wantText(t, p.try("build", "-o", "json").wantStatus(1).report().Error, "exit code: 3")
@@ -85,7 +88,8 @@ func (r nerdctlRig) testNamespaces(t *testing.T) {
 	p.say("in the default namespace")
 	p.run("build")
 	p.try("load", p.image()).wantStatus(2, "different images", "in default", "in elsewhere", "CONTAINERD_NAMESPACE")
-	wantEqual(t, "the chosen namespace's ID", elsewhere.load("load", p.image(), "--nodes", worker()).Images[0].ID, first.Images[0].ID)
+	wantEqual(t, "the chosen namespace's ID",
+		elsewhere.load("load", p.image(), "--nodes", worker()).Images[0].ID, first.Images[0].ID)
 	// The last build is known by its ID.
 	p.load("load", "--nodes", worker()).want(t, "loaded", 1)
 	wantPodsToPrint(t, theLab.Cluster, p.image(), "in the default namespace", worker())
@@ -99,7 +103,8 @@ func (r nerdctlRig) testMovedTag(t *testing.T) {
 	built := p.load("build")
 	r.nerdctl(p, "tag", p.image(), p.name+":kept")
 	r.nerdctl(p, "tag", lab.BaseImage, p.image())
-	loaded := p.run("load", "--nodes", worker(), "-o", "json").wantStatus(0, "is not what `devload build` last made").report()
+	loaded := p.run("load", "--nodes", worker(), "-o", "json").
+		wantStatus(0, "is not what `devload build` last made").report()
 	wantEqual(t, "the ID", loaded.Images[0].Nodes[0].ID, built.Images[0].ID)
 	r.nerdctl(p, "rmi", p.name+":kept")
 	p.try("load").wantStatus(1, "last build is gone")

@@ -42,7 +42,8 @@ func testK3dAsItShips(t *testing.T, r *replica.Replica) {
 func restricted(t *testing.T, r *replica.Replica, resources ...string) *project {
 	t.Helper()
 	name := unique("user")
-	kubectl(t, r, "create", "clusterrole", name, "--verb=get,list", "--resource="+strings.Join(append(resources, "nodes"), ","))
+	kubectl(t, r, "create", "clusterrole", name, "--verb=get,list",
+		"--resource="+strings.Join(append(resources, "nodes"), ","))
 	kubectl(t, r, "create", "clusterrolebinding", name, "--clusterrole", name, "--user", name)
 	p := beside(t, r)
 	p.write("kubeconfig", strings.Replace(readFile(t, r.Kubeconfig), "user: {", "user: {as: "+name+", ", 1))
@@ -67,7 +68,8 @@ func pushByPlainHTTP(r *replica.Replica, server *registryServer) []string {
 func testTrustGoesWhereContainerdLooks(t *testing.T, r *replica.Replica) {
 	t.Helper()
 	p, server, node := newProject(t, "pulled").with(r.Environment()...), startRegistry(t, registryOptions{}), r.Nodes[0]
-	p.run(pushByPlainHTTP(r, server)...).wantStatus(0, fmt.Sprintf("wrote %s/%s/hosts.toml", node.HostsFolder(), server.host))
+	p.run(pushByPlainHTTP(r, server)...).
+		wantStatus(0, fmt.Sprintf("wrote %s/%s/hosts.toml", node.HostsFolder(), server.host))
 	name := pod{node: node.Name, image: server.host + "/" + p.image(), policy: "Always"}.start(t, r)
 	wantEqual(t, "the output", logsOf(t, r, name), "pulled")
 }
@@ -79,5 +81,6 @@ func testAdviceNamesTheTemplate(t *testing.T, r *replica.Replica) {
 	asRoot(t, r.Nodes[0], "sed -i /config_path/d "+file+".toml")
 	defer asRoot(t, r.Nodes[0], "cat "+file+"-template.toml >"+file+".toml")
 	p := newProject(t, "").with(r.Environment()...)
-	p.try(pushByPlainHTTP(r, startRegistry(t, registryOptions{}))...).wantStatus(1, "config_path is empty", file+"-template.toml")
+	p.try(pushByPlainHTTP(r, startRegistry(t, registryOptions{}))...).
+		wantStatus(1, "config_path is empty", file+"-template.toml")
 }

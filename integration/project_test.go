@@ -34,7 +34,11 @@ func unique(prefix string) string { return prefix + "-" + strings.ToLower(rand.T
 func emptyProject(t *testing.T) *project {
 	t.Helper()
 	home := t.TempDir()
-	p := &project{t: t, name: unique(projectPrefix()), env: []string{"XDG_CACHE_HOME=" + home + "/cache", "XDG_CONFIG_HOME=" + home + "/config", goCache()}}
+	p := &project{
+		t:    t,
+		name: unique(projectPrefix()),
+		env:  []string{"XDG_CACHE_HOME=" + home + "/cache", "XDG_CONFIG_HOME=" + home + "/config", goCache()},
+	}
 	p.dir = filepath.Join(home, p.name)
 	check(t, os.Mkdir(p.dir, 0o755))
 	return p
@@ -42,7 +46,8 @@ func emptyProject(t *testing.T) *project {
 
 // goCache keeps the go command on the machine's cache, which XDG_CACHE_HOME would move too.
 var goCache = sync.OnceValue(func() string {
-	folder, _ := exec.CommandContext(context.Background(), "go", "env", "GOCACHE").Output() // Tests that need go will say so.
+	// Tests that need go will say so.
+	folder, _ := exec.CommandContext(context.Background(), "go", "env", "GOCACHE").Output()
 	return "GOCACHE=" + strings.TrimSpace(string(folder))
 })
 
@@ -57,7 +62,8 @@ func exampleProject(t *testing.T, example string) *project {
 func newProject(t *testing.T, message string) *project {
 	t.Helper()
 	p := emptyProject(t)
-	p.write("Dockerfile", "FROM "+lab.BaseImage+"\nCOPY dependencies /\nCOPY message.txt /\nCMD [\"cat\", \"/message.txt\"]\n")
+	p.write("Dockerfile", "FROM "+lab.BaseImage+"\nCOPY dependencies /\nCOPY message.txt /\n"+
+		"CMD [\"cat\", \"/message.txt\"]\n")
 	p.dependOn(dependenciesSize)
 	p.say(message)
 	return p
@@ -197,7 +203,8 @@ func (r report) want(t *testing.T, status string, layersSent int) report {
 	}
 	for _, image := range r.Images {
 		for _, node := range image.Nodes {
-			if node.Status != status || layersSent != anyLayers && (node.LayersSent != layersSent || (node.BytesSent == 0) != (layersSent == 0)) {
+			sentOtherwise := node.LayersSent != layersSent || (node.BytesSent == 0) != (layersSent == 0)
+			if node.Status != status || layersSent != anyLayers && sentOtherwise {
 				t.Errorf("%s: %+v, want %s with %d layers sent", image.Name, node, status, layersSent)
 			}
 		}

@@ -15,7 +15,8 @@ func (w ward) pruneFreesTheDisk(t *testing.T) {
 	p := w.use(emptyProject(t))
 	p.run("prune")
 	diskUse := func() int {
-		kilobytes, err := strconv.Atoi(strings.Fields(onNode(t, w.node, "du -sc /var/lib/containerd/*content* /var/lib/containerd/*snapshotter* | tail -1"))[0])
+		usage := onNode(t, w.node, "du -sc /var/lib/containerd/*content* /var/lib/containerd/*snapshotter* | tail -1")
+		kilobytes, err := strconv.Atoi(strings.Fields(usage)[0])
 		check(t, err)
 		return kilobytes
 	}
@@ -32,7 +33,8 @@ func (w ward) pruneFreesTheDisk(t *testing.T) {
 	grown := diskUse()
 	p.run("prune")
 	after := diskUse()
-	t.Logf("the node held %d kB after the first load, %d kB after %d more, and %d kB after the prune", first, grown, rounds, after)
+	t.Logf("the node held %d kB after the first load, %d kB after %d more, and %d kB after the prune",
+		first, grown, rounds, after)
 	if grown < first+rounds*kilobytes || after > first+min(first/10, kilobytes) {
 		t.Error("the rounds should fill the disk, and the prune free it")
 	}
@@ -40,7 +42,8 @@ func (w ward) pruneFreesTheDisk(t *testing.T) {
 
 func (w ward) pruneSpares(t *testing.T) {
 	p := w.use(newProject(t, "0"))
-	p.write("Dockerfile", "FROM "+lab.BaseImage+"\nCOPY dependencies message.txt /\nCMD [\"sh\", \"-c\", \"cat /message.txt; sleep 600\"]\n")
+	p.write("Dockerfile", "FROM "+lab.BaseImage+"\nCOPY dependencies message.txt /\n"+
+		"CMD [\"sh\", \"-c\", \"cat /message.txt; sleep 600\"]\n")
 	p.run("prune")
 	round := func(message string, flags ...string) string {
 		p.say(message)
@@ -73,7 +76,8 @@ func (w ward) pruneSpares(t *testing.T) {
 	p.run("load", "older.tar", "--nodes", w.node)
 	current := round("current")
 	wantEqual(t, "the current build", listed()[current], build{Ref: current, Local: "same", InUse: true, Pinned: true})
-	wantEqual(t, "the running build", listed()[running], build{Ref: running, Local: "differs", InUse: true, Superseded: true})
+	wantEqual(t, "the running build", listed()[running],
+		build{Ref: running, Local: "differs", InUse: true, Superseded: true})
 	wantText(t, p.run("prune", "--dry-run").stdout, "Would remove 3 builds")
 	p.run("prune", "--keep", "1")
 	wantEqual(t, "whether --keep spared the newest", listed()[older].Superseded, true)
@@ -91,5 +95,6 @@ func (w ward) pruneSpares(t *testing.T) {
 	returned, passed := round("first", "--as", first), round("second", "--as", second)
 	p.load("load", first, "--nodes", w.node).want(t, "present", 0)
 	left = listed()
-	wantEqual(t, "which of two one-off tags is superseded", [2]bool{left[returned].Superseded, left[passed].Superseded}, [2]bool{false, true})
+	wantEqual(t, "which of two one-off tags is superseded",
+		[2]bool{left[returned].Superseded, left[passed].Superseded}, [2]bool{false, true})
 }

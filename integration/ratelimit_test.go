@@ -78,7 +78,8 @@ func TestRegistryWithARateLimit(t *testing.T) {
 	output(t, p.program("sh", "-ec", `docker save -o a.tar "$0"
 		skopeo --insecure-policy copy --dest-tls-verify=false docker-archive:a.tar "docker://$1"`, p.image(), source))
 	config := strings.Trim(output(t, p.program("sh", "-ec",
-		`skopeo inspect --tls-verify=false --raw "docker://$0" | grep -o 'sha256:[0-9a-f]*' | head -n 1`, source)), "\n")
+		`skopeo inspect --tls-verify=false --raw "docker://$0" | grep -o 'sha256:[0-9a-f]*' | head -n 1`,
+		source)), "\n")
 	limit.set(12*time.Second, func(request *http.Request) bool {
 		isBlob := request.Method == http.MethodGet && strings.Contains(request.URL.Path, "/blobs/")
 		return isBlob && !strings.HasSuffix(request.URL.Path, config)

@@ -23,7 +23,8 @@ func TestOwnRegistry(t *testing.T) {
 	p.run("registry", "up")
 	p.run("registry", "up")
 	wantText(t, p.run("registry", "status").stdout, "localhost:5151", "3 of 3 nodes")
-	wantText(t, kubectl(t, cluster, "-n", "kube-public", "get", "configmap", "local-registry-hosting", "-o", "yaml"), "hostFromContainerRuntime: localhost:5151")
+	hosting := kubectl(t, cluster, "-n", "kube-public", "get", "configmap", "local-registry-hosting", "-o", "yaml")
+	wantText(t, hosting, "hostFromContainerRuntime: localhost:5151")
 	wantEqual(t, "where it listens", strings.Fields(onNode(t, worker(), "ss -Hltn sport = 5151"))[3], "127.0.0.1:5151")
 
 	first := p.load("load", "--via", "registry").want(t, "loaded", 3).Images[0]
@@ -47,9 +48,12 @@ func TestOwnRegistry(t *testing.T) {
 	p.try(append(remote, "--registry=auto")...).wantStatus(1, "may be production")
 	remote = append(remote, "--allow-context", cluster.Context)
 	p.try(remote...).wantStatus(1, "--via registry", "changes the image's name")
-	wantText(t, p.run(append(remote, "--registry=auto")...).wantStatus(0, "using the registry", "changes the image's name").stdout, "localhost:5151/")
+	automatic := p.run(append(remote, "--registry=auto")...).
+		wantStatus(0, "using the registry", "changes the image's name")
+	wantText(t, automatic.stdout, "localhost:5151/")
 
-	kubectl(t, cluster, "-n", "kube-public", "label", "configmap", "local-registry-hosting", "app.kubernetes.io/managed-by-")
+	kubectl(t, cluster, "-n", "kube-public", "label", "configmap", "local-registry-hosting",
+		"app.kubernetes.io/managed-by-")
 	wantEqual(t, "the warnings", p.run("registry", "down").stderr, "")
 	kubectl(t, cluster, "-n", "kube-public", "delete", "configmap", "local-registry-hosting") // It was left alone.
 	wantEqual(t, "the data that is left", onNode(t, cluster.Nodes[0], "ls /var/lib/devload-registry"), "")
@@ -66,17 +70,20 @@ func TestNodeThatSpeaksHTTPSToAPlainRegistry(t *testing.T) {
 	hosts := "/etc/containerd/certs.d/" + server.host + "/hosts.toml"
 	const ignored = "this is not TOML, so containerd ignores it"
 	onNode(t, worker(), fmt.Sprintf("mkdir -p $(dirname %s) && echo %s >%[1]s", hosts, ignored))
-	failed := p.try(server.flags("load", "-o", "json")...).wantStatus(1, "HTTP response to HTTPS client", hosts, "someone else's", `[host."http://`+server.host+`"]`)
+	failed := p.try(server.flags("load", "-o", "json")...).
+		wantStatus(1, "HTTP response to HTTPS client", hosts, "someone else's", `[host."http://`+server.host+`"]`)
 	wantEqual(t, "the code", failed.report().ErrorCode, "registry-plain-http")
 	wantEqual(t, "their file", onNode(t, worker(), "cat "+hosts), ignored)
 
 	onNode(t, worker(), "rm "+hosts)
-	p.try(server.flags("load", "--node-engine=unix:///nonexistent", "--allow-context", theLab.Cluster.Context)...).wantStatus(1, "cannot reach the node", "config_path", hosts)
+	p.try(server.flags("load", "--node-engine=unix:///nonexistent", "--allow-context", theLab.Cluster.Context)...).
+		wantStatus(1, "cannot reach the node", "config_path", hosts)
 	onNode(t, worker(), "mkdir "+hosts+".draft")
 	p.try(server.flags("load")...).wantStatus(1, "cannot write its entry", "Is a directory", "put this in "+hosts)
 	onNode(t, worker(), "rmdir "+hosts+".draft")
 	p.run(server.flags("load")...).wantStatus(0, "wrote "+hosts)
-	wantEqual(t, "the output", logsOf(t, theLab.Cluster, pod{node: worker(), image: server.host + "/" + p.image(), policy: "Always"}.start(t, theLab.Cluster)), "mended")
+	pulling := pod{node: worker(), image: server.host + "/" + p.image(), policy: "Always"}
+	wantEqual(t, "the output", logsOf(t, theLab.Cluster, pulling.start(t, theLab.Cluster)), "mended")
 }
 
 const registryPassword, registryToken = "s3cret-password", "s3cret-token"
@@ -113,17 +120,21 @@ func TestRegistryWithLogin(t *testing.T) {
 				encoded := base64.StdEncoding.EncodeToString([]byte("me:" + password))
 				p.write("docker/config.json", fmt.Sprintf(`{"auths": {%q: {"auth": %q}}}`, server.host, encoded))
 				result := p.try(server.flags("load", "-v", "-o", "json", "-n", namespace)...)
-				if said := result.stdout + result.stderr; strings.Contains(said, "s3cret") || strings.Contains(said, encoded) {
+				said := result.stdout + result.stderr
+				if strings.Contains(said, "s3cret") || strings.Contains(said, encoded) {
 					t.Errorf("a credential is printed:\n%s", said)
 				}
 				return result
 			}
-			p.try("load", "--via=registry", "--registry", server.host).wantStatus(1, "unknown authority", "--registry-ca")
+			p.try("load", "--via=registry", "--registry", server.host).
+				wantStatus(1, "unknown authority", "--registry-ca")
 			load("s3cret-but-wrong").wantStatus(1, "refuses access", "docker login")
 
-			kubectl(t, theLab.Cluster, "-n", namespace, "patch", "serviceaccount", "default", "-p", `{"imagePullSecrets": [{"name": "login"}]}`)
+			kubectl(t, theLab.Cluster, "-n", namespace, "patch", "serviceaccount", "default",
+				"-p", `{"imagePullSecrets": [{"name": "login"}]}`)
 			load(registryPassword).wantStatus(1, "cannot pull", "imagePullSecrets")
-			kubectl(t, theLab.Cluster, "-n", namespace, "create", "secret", "docker-registry", "login", "--from-file=.dockerconfigjson="+p.path("docker/config.json"))
+			kubectl(t, theLab.Cluster, "-n", namespace, "create", "secret", "docker-registry", "login",
+				"--from-file=.dockerconfigjson="+p.path("docker/config.json"))
 			load(registryPassword).wantStatus(0)
 		})
 	}
@@ -171,14 +182,19 @@ func TestRegistryAsASource(t *testing.T) {
 	p, server := newProject(t, "one"), startRegistry(t, registryOptions{})
 	name := server.host + "/third/party"
 	publish := func() (digest string) {
-		output(t, p.program("sh", "-ec", `docker buildx build -q --platform linux/amd64,linux/arm64 -o type=oci,dest=a.tar .
-			skopeo --insecure-policy copy --all --dest-tls-verify=false --digestfile digest oci-archive:a.tar docker://`+name+":v1"))
+		output(t, p.program("sh", "-ec",
+			`docker buildx build -q --platform linux/amd64,linux/arm64 -o type=oci,dest=a.tar .
+			skopeo --insecure-policy copy --all --dest-tls-verify=false --digestfile digest `+
+				`oci-archive:a.tar docker://`+name+":v1"))
 		server.take("", "")
 		return readFile(t, p.path("digest"))
 	}
-	p.write("Dockerfile", strings.Replace(readFile(t, p.path("Dockerfile")), lab.BaseImage, "--platform=linux/amd64 "+lab.BaseImage+" AS base\nFROM scratch\nCOPY --from=base /bin /bin", 1))
+	p.write("Dockerfile", strings.Replace(readFile(t, p.path("Dockerfile")), lab.BaseImage,
+		"--platform=linux/amd64 "+lab.BaseImage+" AS base\nFROM scratch\nCOPY --from=base /bin /bin", 1))
 	load := func(reference string) report {
-		return p.with("DOCKER_HOST=unix:///nonexistent").load("load", "registry://"+reference, "--registry-plain-http", "--node-engine", theLab.Engine.Host, "--nodes", worker())
+		return p.with("DOCKER_HOST=unix:///nonexistent").
+			load("load", "registry://"+reference, "--registry-plain-http",
+				"--node-engine", theLab.Engine.Host, "--nodes", worker())
 	}
 	publish()
 	load(name+":v1").want(t, "loaded", anyLayers)

@@ -89,7 +89,9 @@ func runDistribution(t *testing.T, env []string) (address string) {
 	free, folder := listen(t, "127.0.0.1"), t.TempDir()
 	address = free.Addr().String()
 	check(t, free.Close())
-	writeFile(t, folder+"/config.yml", fmt.Sprintf("version: 0.1\nstorage: {filesystem: {rootdirectory: %s}}\nhttp: {addr: %q, relativeurls: true}\n", folder, address))
+	writeFile(t, folder+"/config.yml", fmt.Sprintf(
+		"version: 0.1\nstorage: {filesystem: {rootdirectory: %s}}\nhttp: {addr: %q, relativeurls: true}\n",
+		folder, address))
 	server := exec.CommandContext(t.Context(), "docker-registry", "serve", folder+"/config.yml")
 	server.Env = append(os.Environ(), env...)
 	check(t, server.Start())
@@ -109,11 +111,13 @@ func selfSigned(t *testing.T, address, file string) tls.Certificate {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	check(t, err)
 	template := &x509.Certificate{
-		NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{net.ParseIP(address)}, IsCA: true, BasicConstraintsValid: true,
+		NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{net.ParseIP(address)},
+		IsCA: true, BasicConstraintsValid: true,
 	}
 	template.Subject.CommonName = unique("registry")
 	signed, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
-	check(t, errors.Join(err, os.WriteFile(file, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: signed}), 0o644)))
+	encoded := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: signed})
+	check(t, errors.Join(err, os.WriteFile(file, encoded, 0o644)))
 	return tls.Certificate{Certificate: [][]byte{signed}, PrivateKey: key}
 }
 

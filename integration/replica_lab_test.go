@@ -31,7 +31,8 @@ spec: {selector: {app: %[1]s}, ports: [{port: 80, targetPort: 5005}]}
 `, p.name, cluster.Nodes[1], lab.RegistryImage))
 	address := output(t, cluster.Kubectl(t.Context(), "get", "service", p.name, "--output=jsonpath={.spec.clusterIP}"))
 	fetch := fmt.Sprintf("until wget -q -T 1 -O - http://%s/v2/_catalog 2>/dev/null; do sleep 0.2; done", address)
-	client := pod{node: cluster.Nodes[2], image: lab.RegistryImage, command: []string{"sh", "-c", fetch}}.start(t, cluster)
+	fetcher := pod{node: cluster.Nodes[2], image: lab.RegistryImage, command: []string{"sh", "-c", fetch}}
+	client := fetcher.start(t, cluster)
 	wantEqual(t, "the answer", logsOf(t, cluster, client), `{"repositories":[]}`)
 }
 

@@ -41,7 +41,8 @@ func loggedIn(t *testing.T, r *replica.Replica, node *replica.Node, user replica
 	dir := filepath.Join(r.Shared, unique(string(user)))
 	check(t, errors.Join(os.Mkdir(dir, 0o755), os.Chmod(dir, 0o777)))
 	return &project{
-		t: t, dir: dir, name: unique("app"), env: []string{"XDG_CACHE_HOME=" + dir + "/cache", "XDG_CONFIG_HOME=" + dir + "/config"},
+		t: t, dir: dir, name: unique("app"),
+		env:   []string{"XDG_CACHE_HOME=" + dir + "/cache", "XDG_CONFIG_HOME=" + dir + "/config"},
 		adopt: func(cmd *exec.Cmd) *exec.Cmd { return node.Adopt(user, cmd) },
 	}
 }
@@ -68,7 +69,8 @@ func (p *project) reconfigured(r *replica.Replica, change ...string) *project {
 	p.t.Helper()
 	name := unique("kubeconfig")
 	p.write(name, readFile(p.t, r.Kubeconfig))
-	output(p.t, exec.CommandContext(p.t.Context(), "kubectl", append([]string{"--kubeconfig", p.path(name), "config"}, change...)...))
+	args := append([]string{"--kubeconfig", p.path(name), "config"}, change...)
+	output(p.t, exec.CommandContext(p.t.Context(), "kubectl", args...))
 	return p.with("KUBECONFIG=" + p.path(name))
 }
 
@@ -110,7 +112,8 @@ func testK3dByName(t *testing.T, r *replica.Replica) {
 	loaded := p.load("load", p.freshArchive(), "--cluster", "k3d/"+r.Name).want(t, "loaded", 1)
 	wantEqual(t, "the cluster", loaded.Cluster.Type+" "+loaded.Cluster.Name, "k3d "+r.Name)
 	wantEqual(t, "the number of nodes, beside a load balancer", len(loaded.Images[0].Nodes), len(r.Nodes))
-	wantText(t, output(t, r.Nodes[0].Command(t.Context(), replica.Root, "crictl", "images", "--quiet")), loaded.Images[0].ID)
+	listed := output(t, r.Nodes[0].Command(t.Context(), replica.Root, "crictl", "images", "--quiet"))
+	wantText(t, listed, loaded.Images[0].ID)
 	p.try("detect", "--cluster", "k3d/absent").wantStatus(1, "k3d/"+r.Name)
 }
 
@@ -134,6 +137,7 @@ func testOtherArchitecture(t *testing.T, r *replica.Replica) {
 		load := append(w.flags(r), "load", "arm.tar", "--nodes", node.Name)
 		p.try(load...).wantStatus(1, "linux/arm64", "linux/amd64", "--platform")
 		loaded := p.load(append(load, "--platform", "linux/riscv64,linux/arm64")...).want(t, "loaded", 1)
-		wantText(t, output(t, node.Command(t.Context(), replica.Root, "crictl", "images", "--quiet")), loaded.Images[0].ID)
+		listed := output(t, node.Command(t.Context(), replica.Root, "crictl", "images", "--quiet"))
+		wantText(t, listed, loaded.Images[0].ID)
 	}
 }

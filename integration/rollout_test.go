@@ -78,7 +78,8 @@ func wantLivePodsToPrint(t *testing.T, cluster kubectler, namespace string, coun
 
 func generations(t *testing.T, namespace string) string {
 	t.Helper()
-	return kubectl(t, theLab.Cluster, "-n", namespace, "get", "deployments,statefulsets,daemonsets", "--output=jsonpath={.items[*].metadata.generation}")
+	return kubectl(t, theLab.Cluster, "-n", namespace, "get", "deployments,statefulsets,daemonsets",
+		"--output=jsonpath={.items[*].metadata.generation}")
 }
 
 func TestRollout(t *testing.T) {
@@ -89,7 +90,8 @@ func TestRollout(t *testing.T) {
 	p.deploy(namespace, "StatefulSet", "Never")
 	p.deploy(namespace, "DaemonSet", "IfNotPresent")
 	load := []string{"load", "--nodes", worker(), "-n", namespace}
-	p.refused("no-workload", "load", "--nodes", worker(), "--rollout").wantStatus(1, "namespace default", "-n or -A", namespace)
+	p.refused("no-workload", "load", "--nodes", worker(), "--rollout").
+		wantStatus(1, "namespace default", "-n or -A", namespace)
 
 	said := p.ship("second", "--rollout", "-A").wantStatus(0).stdout
 	for _, kind := range []string{"deployment", "statefulset", "daemonset"} {
@@ -98,8 +100,10 @@ func TestRollout(t *testing.T) {
 	wantLivePodsToPrint(t, theLab.Cluster, namespace, 3, "second")
 
 	before := generations(t, namespace)
-	wantEqual(t, "the workloads left alone", strings.Count(p.run(append(load, "--rollout")...).stdout, "runs this image already"), 3)
-	p.ship("fatal: no database", "-n", namespace).wantStatus(0, "deployment/"+namespace+"/deployment still names the older build")
+	again := p.run(append(load, "--rollout")...)
+	wantEqual(t, "the workloads left alone", strings.Count(again.stdout, "runs this image already"), 3)
+	p.ship("fatal: no database", "-n", namespace).
+		wantStatus(0, "deployment/"+namespace+"/deployment still names the older build")
 	wantEqual(t, "the workloads' generations", generations(t, namespace), before)
 
 	crashed := p.refused("rollout-failed", append(load, "--rollout")...).wantStatus(1, "status 3")
@@ -121,7 +125,8 @@ func TestRolloutByRestart(t *testing.T) {
 
 	p.ship("second", restart...).wantStatus(0)
 	wantLivePodsToPrint(t, theLab.Cluster, namespace, 1, "second")
-	wantEqual(t, "the image", kubectl(t, theLab.Cluster, "-n", namespace, "get", "deployment/deployment", "--output=jsonpath={..image}"), p.image())
+	named := kubectl(t, theLab.Cluster, "-n", namespace, "get", "deployment/deployment", "--output=jsonpath={..image}")
+	wantEqual(t, "the image", named, p.image())
 	p.ship("second", restart...).wantStatus(0)
 	wantEqual(t, "the generation after one restart", generations(t, namespace), "2")
 

@@ -33,8 +33,10 @@ func pods(cluster kubectler) starter {
 		t.Helper()
 		name := pod{node: node, image: image, command: []string{"sleep", "600"}}.start(t, cluster)
 		return func() string {
-			if cluster.Kubectl(t.Context(), "wait", "pod", name, "--for=condition=Ready", "--timeout=90s").Run() != nil {
-				t.Fatalf("%s does not start on %s:\n%s", image, node, output(t, cluster.Kubectl(t.Context(), "describe", "pod", name)))
+			wait := cluster.Kubectl(t.Context(), "wait", "pod", name, "--for=condition=Ready", "--timeout=90s")
+			if wait.Run() != nil {
+				described := output(t, cluster.Kubectl(t.Context(), "describe", "pod", name))
+				t.Fatalf("%s does not start on %s:\n%s", image, node, described)
 			}
 			return output(t, cluster.Kubectl(t.Context(), "exec", name, "--", "cat", "/message.txt"))
 		}
@@ -47,7 +49,8 @@ func (c contract) verify(t *testing.T) {
 	t.Helper()
 	p := newProject(t, "one")
 	load := func(source ...string) outcome {
-		return c.user.try(slices.Concat([]string{"load"}, source, []string{"-o", "json", "--nodes", strings.Join(c.nodes, ",")}, c.flags)...)
+		common := []string{"-o", "json", "--nodes", strings.Join(c.nodes, ",")}
+		return c.user.try(slices.Concat([]string{"load"}, source, common, c.flags)...)
 	}
 
 	t.Log("first load")
@@ -116,7 +119,9 @@ func brokenArchive(name, architecture string) []byte {
 	manifest := ocispec.Manifest{
 		Versioned: specs.Versioned{SchemaVersion: 2}, MediaType: ocispec.MediaTypeImageManifest,
 		Config: files.Blob(ocispec.MediaTypeImageConfig, imagetest.Config(architecture, unique("promised"))),
-		Layers: []ocispec.Descriptor{files.Blob(ocispec.MediaTypeImageLayerGzip, imagetest.Gzip(imagetest.Layer(unique("delivered"))))},
+		Layers: []ocispec.Descriptor{
+			files.Blob(ocispec.MediaTypeImageLayerGzip, imagetest.Gzip(imagetest.Layer(unique("delivered")))),
+		},
 	}
 	return files.Layout(imagetest.Named(name, files.Blob(manifest.MediaType, imagetest.JSON(manifest)))).Tar()
 }

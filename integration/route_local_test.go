@@ -17,7 +17,8 @@ func testGroupAdvice(t *testing.T, r *replica.Replica) {
 	const join, relog = "not in the microk8s group", "log in again"
 	stranger, newcomer := loggedIn(t, r, r.Nodes[0], replica.Guest), loggedIn(t, r, r.Nodes[0], replica.Newcomer)
 	stranger.refused("no-access", "load", stranger.freshArchive()).wantStatus(1, join)
-	if said := newcomer.refused("no-access", "load", newcomer.freshArchive()).wantStatus(1, relog).stderr; strings.Contains(said, join) {
+	said := newcomer.refused("no-access", "load", newcomer.freshArchive()).wantStatus(1, relog).stderr
+	if strings.Contains(said, join) {
 		t.Errorf("a user who is in the group is told to join it:\n%s", said)
 	}
 }

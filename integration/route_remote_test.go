@@ -75,7 +75,8 @@ func testSSHTargets(t *testing.T, r *replica.Replica) {
 	p = p.with("XDG_CONFIG_HOME=" + home)
 	load := func(settings string, flags ...string) outcome {
 		writeFile(t, filepath.Join(home, "devload", "config.yaml"), settings)
-		return p.try(append(flags, "load", p.freshArchive(), "--via=ssh", "--allow-context", r.Context, "-o", "json")...)
+		args := append(flags, "load", p.freshArchive(), "--via=ssh", "--allow-context", r.Context, "-o", "json")
+		return p.try(args...)
 	}
 	wantLoaded := func(settings string, flags ...string) {
 		wantLogins(t, r, []int{1, 1}, func() { load(settings, flags...).wantStatus(0).report().want(t, "loaded", 1) })
@@ -85,11 +86,13 @@ func testSSHTargets(t *testing.T, r *replica.Replica) {
 
 	// Only these two names lead to a user who may log in.
 	const host = "Host %s\n  HostName %s\n  User admin\n"
-	writeFile(t, r.SSHConfig(), original+fmt.Sprintf(host, first.Name, first.Address)+fmt.Sprintf(host, "nickname", second.Address))
+	writeFile(t, r.SSHConfig(),
+		original+fmt.Sprintf(host, first.Name, first.Address)+fmt.Sprintf(host, "nickname", second.Address))
 	wantLoaded(fmt.Sprintf("ssh: {targets: {%s: nickname}}", second.Name))
 
 	misled := load(fmt.Sprintf("ssh: {targets: {%s: nickname}}", first.Name), "--nodes", first.Name)
-	wantEqual(t, "the code of a target that is another node", misled.wantStatus(1, "nothing was written").report().ErrorCode, "wrong-node")
+	wantEqual(t, "the code of a target that is another node",
+		misled.wantStatus(1, "nothing was written").report().ErrorCode, "wrong-node")
 }
 
 func testSSHWithoutSudo(t *testing.T, r *replica.Replica) {
@@ -110,7 +113,8 @@ func testPodLife(t *testing.T, r *replica.Replica) {
 	load := append(byPod.flags(r), "load", p.freshArchive(), "--nodes", node.Name)
 	awaitHelpers := func(want ...string) {
 		eventually(t, func() error {
-			got := output(t, r.Kubectl(t.Context(), "get", "pods", "--all-namespaces", "--selector=app.kubernetes.io/managed-by=devload",
+			got := output(t, r.Kubectl(t.Context(), "get", "pods", "--all-namespaces",
+				"--selector=app.kubernetes.io/managed-by=devload",
 				"--output=jsonpath={range .items[*]}{.metadata.namespace} {.status.phase}{end}"))
 			if slices.Contains(want, got) {
 				return nil

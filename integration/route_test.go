@@ -50,8 +50,11 @@ type replicaSuite struct {
 var replicaSuites = []replicaSuite{
 	{
 		product: replica.Kubeadm,
-		nodes:   []replica.NodeOptions{{Runtime: replica.Containerd17}, {Runtime: replica.Containerd2, Snapshotter: replica.Native, WithoutPerl: true}},
-		ways:    []way{bySocket, bySSH, byPod}, moreWays: []way{bySudo},
+		nodes: []replica.NodeOptions{
+			{Runtime: replica.Containerd17},
+			{Runtime: replica.Containerd2, Snapshotter: replica.Native, WithoutPerl: true},
+		},
+		ways: []way{bySocket, bySSH, byPod}, moreWays: []way{bySudo},
 		tests: map[string]func(*testing.T, *replica.Replica){
 			"guard": testGuard, "ssh-targets": testSSHTargets, "ssh-without-sudo": testSSHWithoutSudo,
 			"pod-life": testPodLife, "cordoned": testCordonedNode, "architecture": testOtherArchitecture,
@@ -60,8 +63,11 @@ var replicaSuites = []replicaSuite{
 	},
 	{
 		product: replica.MicroK8s,
-		nodes:   []replica.NodeOptions{{Runtime: replica.Containerd16, Snapshotter: replica.Native, WithoutPerl: true}, {Runtime: replica.Containerd17}},
-		ways:    []way{byGroup, byVM}, moreWays: []way{bySudo, bySSHInGroup, byPod},
+		nodes: []replica.NodeOptions{
+			{Runtime: replica.Containerd16, Snapshotter: replica.Native, WithoutPerl: true},
+			{Runtime: replica.Containerd17},
+		},
+		ways: []way{byGroup, byVM}, moreWays: []way{bySudo, bySSHInGroup, byPod},
 		tests: map[string]func(*testing.T, *replica.Replica){
 			"group-advice": testGroupAdvice, "skaffold": testSkaffoldHook, "worker-ca": testWorkerIsKnownByItsCA,
 			"template-advice": testAdviceNamesTheTemplate, "multipass-of-windows": testMultipassOfWindows,
@@ -79,16 +85,29 @@ var replicaSuites = []replicaSuite{
 	},
 	{
 		product: replica.RancherDesktop, ways: []way{byVM}, onlyInMatrix: true,
-		tests: map[string]func(*testing.T, *replica.Replica){"wsl": testRdctlInWSL, "trust": testTrustGoesWhereContainerdLooks},
+		tests: map[string]func(*testing.T, *replica.Replica){
+			"wsl":   testRdctlInWSL,
+			"trust": testTrustGoesWhereContainerdLooks,
+		},
 	},
 	{
 		product: replica.Minikube, ways: []way{byVM}, moreWays: []way{byExec}, onlyInMatrix: true,
-		tests: map[string]func(*testing.T, *replica.Replica){"no-ssh": testMinikubeWithoutSSH, "ssh-driver": testMinikubeOnAnotherMachine},
+		tests: map[string]func(*testing.T, *replica.Replica){
+			"no-ssh":     testMinikubeWithoutSSH,
+			"ssh-driver": testMinikubeOnAnotherMachine,
+		},
 	},
-	{product: replica.Colima, nodes: []replica.NodeOptions{{Hostname: "workbench"}}, ways: []way{byVM}, onlyInMatrix: true},
 	{
-		product: replica.K0s, nodes: []replica.NodeOptions{{}, {WithoutPerl: true}}, ways: []way{bySSH}, onlyInMatrix: true,
-		tests: map[string]func(*testing.T, *replica.Replica){"worker-ca": testWorkerIsKnownByItsCA, "trust": testTrustGoesWhereContainerdLooks},
+		product: replica.Colima, nodes: []replica.NodeOptions{{Hostname: "workbench"}},
+		ways: []way{byVM}, onlyInMatrix: true,
+	},
+	{
+		product: replica.K0s, nodes: []replica.NodeOptions{{}, {WithoutPerl: true}},
+		ways: []way{bySSH}, onlyInMatrix: true,
+		tests: map[string]func(*testing.T, *replica.Replica){
+			"worker-ca": testWorkerIsKnownByItsCA,
+			"trust":     testTrustGoesWhereContainerdLooks,
+		},
 	},
 }
 
@@ -122,7 +141,9 @@ func TestReplicas(t *testing.T) {
 func everyContainerd() (nodes []replica.NodeOptions) {
 	for _, snapshotter := range []replica.Snapshotter{replica.Overlayfs, replica.Native} {
 		for _, runtime := range []replica.Runtime{replica.Containerd16, replica.Containerd17, replica.Containerd2} {
-			nodes = append(nodes, replica.NodeOptions{Runtime: runtime, Snapshotter: snapshotter, WithoutPerl: snapshotter == replica.Native})
+			nodes = append(nodes, replica.NodeOptions{
+				Runtime: runtime, Snapshotter: snapshotter, WithoutPerl: snapshotter == replica.Native,
+			})
 		}
 	}
 	return nodes
@@ -147,7 +168,9 @@ func (w way) verify(t *testing.T, r *replica.Replica) {
 	}
 	for _, node := range r.Nodes {
 		t.Run(string(node.Runtime)+"-"+string(node.Snapshotter), func(t *testing.T) {
-			contract{user: loggedIn(t, r, node, w.user), flags: w.flags(r), nodes: []string{node.Name}, start: pods(r)}.verify(t)
+			contract{
+				user: loggedIn(t, r, node, w.user), flags: w.flags(r), nodes: []string{node.Name}, start: pods(r),
+			}.verify(t)
 		})
 	}
 }
@@ -183,7 +206,8 @@ func TestContractOnContext(t *testing.T) {
 	}
 	c := contract{
 		user: emptyProject(t), start: pods(kubeContext(name)),
-		flags: append([]string{"--context", name, "--allow-context", name}, strings.Fields(os.Getenv(flagsVariable))...),
+		flags: append([]string{"--context", name, "--allow-context", name},
+			strings.Fields(os.Getenv(flagsVariable))...),
 	}
 	for _, node := range c.user.detect("--context", name).Nodes {
 		c.nodes = append(c.nodes, node.Name)

@@ -70,7 +70,8 @@ type skaffoldConfig struct {
 func (p *project) skaffoldRun(r *replica.Replica, cached bool) {
 	p.t.Helper()
 	if _, err := exec.LookPath("skaffold"); err == nil {
-		said := p.with("HOME="+filepath.Dir(p.dir), "SKAFFOLD_UPDATE_CHECK=false").shell("skaffold run --kube-context " + r.Context).wantStatus(0)
+		said := p.with("HOME="+filepath.Dir(p.dir), "SKAFFOLD_UPDATE_CHECK=false").
+			shell("skaffold run --kube-context " + r.Context).wantStatus(0)
 		wantEqual(p.t, "whether skaffold's cache was hit", strings.Contains(said.stdout, "Found Locally"), cached)
 		return
 	}
@@ -96,7 +97,8 @@ func microk8sImages(t *testing.T, node *replica.Node, args ...string) string {
 func testSkaffoldHook(t *testing.T, r *replica.Replica) {
 	t.Helper()
 	// The current context is the lab's, so only skaffold's variable leads to the replica.
-	p := exampleProject(t, "skaffold").with(r.Environment()...).with("KUBECONFIG=" + theLab.Cluster.Kubeconfig + ":" + r.Kubeconfig).installed()
+	p := exampleProject(t, "skaffold").with(r.Environment()...).
+		with("KUBECONFIG=" + theLab.Cluster.Kubeconfig + ":" + r.Kubeconfig).installed()
 	message := p.greet()
 	for _, cached := range []bool{false, true} {
 		p.skaffoldRun(r, cached)
@@ -107,7 +109,9 @@ func testSkaffoldHook(t *testing.T, r *replica.Replica) {
 		kubectl(t, r, "delete", "deployment/skaffold-hello", "--cascade=foreground")
 		for _, node := range r.Nodes {
 			names := strings.Fields(microk8sImages(t, node, "list", "--quiet"))
-			names = slices.DeleteFunc(names, func(name string) bool { return !strings.Contains(name, "skaffold-hello") })
+			names = slices.DeleteFunc(names, func(name string) bool {
+				return !strings.Contains(name, "skaffold-hello")
+			})
 			microk8sImages(t, node, append([]string{"remove"}, names...)...)
 		}
 	}
@@ -125,13 +129,17 @@ func TestManifestsThatNameMissingImages(t *testing.T) {
 	load := []string{"load", "--nodes", worker(), "--registry-plain-http", "--from-manifests", "k8s"}
 
 	// With nothing to load, a hook must not even need its cluster.
-	hook := p.with("SKAFFOLD_KUBE_CONTEXT=staging").reading(strings.NewReader(podNaming(remote, "db@sha256:"+hex, p.name+":"+hex)))
-	hook.run("load", "--from-manifests", "-").wantStatus(0, "Passing over "+remote, "pinned by digest", "warning: skaffold built "+p.name)
+	manifest := podNaming(remote, "db@sha256:"+hex, p.name+":"+hex)
+	hook := p.with("SKAFFOLD_KUBE_CONTEXT=staging").reading(strings.NewReader(manifest))
+	hook.run("load", "--from-manifests", "-").
+		wantStatus(0, "Passing over "+remote, "pinned by digest", "warning: skaffold built "+p.name)
 	p.refused("image-not-found", append(load, "--missing", "fail")...).wantStatus(1, "pod.yaml:4")
 
 	p.say(p.name)
 	p.run("build")
-	p.shell("docker save " + p.image() + " >image.tar && skopeo copy --insecure-policy --dest-tls-verify=false docker-archive:image.tar docker://" + remote).wantStatus(0)
+	p.shell("docker save " + p.image() + " >image.tar && " +
+		"skopeo copy --insecure-policy --dest-tls-verify=false docker-archive:image.tar docker://" + remote).
+		wantStatus(0)
 	p.load(append(load, "--missing", "pull")...).want(t, "loaded", anyLayers)
 	wantPodsToPrint(t, theLab.Cluster, remote, p.name, worker())
 }
@@ -154,7 +162,8 @@ func TestFileOfBuilds(t *testing.T) {
 	p.write("builds.json", `{"builds":[{"imageName":"`+p.name+`","tag":"`+tag+`","runtimeType":"go"}]}`)
 	p.refused("image-not-found", "load", "--from-build", "builds.json")
 	docker(t, "tag", p.image(), tag)
-	p.reading(strings.NewReader(readFile(t, p.path("builds.json")))).run("load", "--nodes", worker(), "--from-build", "-")
+	p.reading(strings.NewReader(readFile(t, p.path("builds.json")))).
+		run("load", "--nodes", worker(), "--from-build", "-")
 	wantPodsToPrint(t, theLab.Cluster, tag, message, worker())
 }
 

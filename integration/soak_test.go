@@ -61,7 +61,8 @@ func blows(seed uint64, all []fault, rounds int) (list []blow) {
 		}
 		drawn := left[turn][0]
 		left[turn] = left[turn][1:]
-		list = append(list, blow{all[turn], stages[drawn/2], time.Duration(random.IntN(30) * random.IntN(2) * int(time.Millisecond)), drawn%2 == 1})
+		delay := time.Duration(random.IntN(30) * random.IntN(2) * int(time.Millisecond))
+		list = append(list, blow{all[turn], stages[drawn/2], delay, drawn%2 == 1})
 	}
 	return list
 }
@@ -115,7 +116,10 @@ func soakBySSH(t *testing.T, r *replica.Replica) *soak {
 }
 
 func newSoak(p *project, node, container string, flags ...string) *soak {
-	s := &soak{node: node, container: container, flags: append(flags, "--nodes", node), temporary: p.t.TempDir(), messages: []string{"start"}}
+	s := &soak{
+		node: node, container: container, flags: append(flags, "--nodes", node),
+		temporary: p.t.TempDir(), messages: []string{"start"},
+	}
 	s.project = p.with("TMPDIR=" + s.temporary)
 	s.say(s.messages[0])
 	s.ids = []string{s.load(append([]string{"build", "--load"}, s.flags...)...).Images[0].ID}
@@ -144,7 +148,8 @@ func (s *soak) round(t *testing.T, b blow) (status int) {
 	case result.status == 0 && !b.races && printed != message:
 		t.Errorf("a false success: the tag prints %q\n%s", printed, result.stderr)
 	}
-	if !slices.Contains(b.statuses, result.status) || result.status > 0 && !strings.Contains(result.stderr, "devload: ") {
+	if !slices.Contains(b.statuses, result.status) ||
+		result.status > 0 && !strings.Contains(result.stderr, "devload: ") {
 		t.Errorf("exit status %d, want one of %v with a message\n%s", result.status, b.statuses, result.stderr)
 	}
 	if result.status == 1 {
@@ -192,10 +197,12 @@ func (s *soak) onNode(script string) string { return onNode(s.t, s.container, sc
 func (s *soak) prints(name string) (string, error) {
 	run := func() (string, error) {
 		return process.Output(theLab.Cluster.OnNode(s.t.Context(), s.container, "sh", "-ec",
-			`id=$(crictl inspecti -o go-template --template '{{.status.id}}' "$0"); ctr -n k8s.io run --rm "$id" "$1" head -n 1 /message.txt`, name, unique("soak")))
+			`id=$(crictl inspecti -o go-template --template '{{.status.id}}' "$0"); `+
+				`ctr -n k8s.io run --rm "$id" "$1" head -n 1 /message.txt`, name, unique("soak")))
 	}
 	printed, err := run()
-	// Killed while it makes a snapshot, containerd trips once over that folder, and removes it. A kubelet tries again too.
+	// Killed while it makes a snapshot, containerd trips once over that folder, and removes it.
+	// A kubelet tries again too.
 	if err != nil && strings.Contains(err.Error(), "failed to rename") {
 		return run()
 	}
@@ -215,7 +222,9 @@ func (s *soak) wantNothingLeft(processGroup int, cutOff bool) {
 		if err := syscall.Kill(-processGroup, 0); !errors.Is(err, syscall.ESRCH) {
 			return errors.New("a child process is left")
 		}
-		if left := s.onNode("ps -e -o args= | grep -E '^(sh$|.*ctr .*import|.*perl -e)' | grep -v grep; " + leases + "; true"); left != "" {
+		left := s.onNode("ps -e -o args= | grep -E '^(sh$|.*ctr .*import|.*perl -e)' | " +
+			"grep -v grep; " + leases + "; true")
+		if left != "" {
 			return fmt.Errorf("left on the node:\n%s", left)
 		}
 		return nil

@@ -45,8 +45,14 @@ func faults() []fault {
 		{name: "host's disk full", statuses: []int{1}, says: "TMPDIR", arrange: fillHostDisk},
 		{name: "engine dies", statuses: either, says: "engine", arrange: cutEngine},
 		{name: "layers collected", statuses: success, arrange: collectLayers, removesOld: true},
-		{name: "corrupt blob", statuses: either, says: "corrupt", arrange: damageTopLayer("printf damage | dd of=$0 bs=1 seek=100 conv=notrunc")},
-		{name: "truncated blob", statuses: either, says: "save the image again", arrange: damageTopLayer("truncate --size=100 $0")},
+		{
+			name: "corrupt blob", statuses: either, says: "corrupt",
+			arrange: damageTopLayer("printf damage | dd of=$0 bs=1 seek=100 conv=notrunc"),
+		},
+		{
+			name: "truncated blob", statuses: either, says: "save the image again",
+			arrange: damageTopLayer("truncate --size=100 $0"),
+		},
 		{name: "seven rivals", statuses: either, says: ":devload-", arrange: startRivals, races: true},
 		{name: "node stopped", statuses: either, says: "on lab-", arrange: stopNode, cutsOff: true},
 		{name: "node restarted", statuses: either, says: "on lab-", arrange: restartNode},
@@ -62,11 +68,14 @@ func faults() []fault {
 }
 
 // stalledLink needs a node that is reached by SSH.
-var stalledLink = fault{name: "SSH link stalled", statuses: either, says: "no progress", cutsOff: true, arrange: func(s *soak, load *exec.Cmd) (strike, mend func()) {
-	const rule = " INPUT -p tcp --dport 22 -j DROP"
-	load.Args = append(load.Args, "--stall-timeout=4s") // Less than ssh's own patience.
-	return func() { s.onNode("iptables -I" + rule) }, func() { s.onNode("iptables -D" + rule) }
-}}
+var stalledLink = fault{
+	name: "SSH link stalled", statuses: either, says: "no progress", cutsOff: true,
+	arrange: func(s *soak, load *exec.Cmd) (strike, mend func()) {
+		const rule = " INPUT -p tcp --dport 22 -j DROP"
+		load.Args = append(load.Args, "--stall-timeout=4s") // Less than ssh's own patience.
+		return func() { s.onNode("iptables -I" + rule) }, func() { s.onNode("iptables -D" + rule) }
+	},
+}
 
 // signal goes to the load and its children, as from a terminal.
 func signal(which syscall.Signal) func(*soak, *exec.Cmd) (strike, mend func()) {
@@ -84,7 +93,8 @@ func (s *soak) awaitRuntime() {
 func freezeNode(s *soak, load *exec.Cmd) (strike, mend func()) {
 	load.Args = append(load.Args, "--stall-timeout=2s")
 	return func() { docker(s.t, "pause", s.container) }, func() {
-		_ = process.Run(theLab.Engine.Docker(s.t.Context(), "unpause", s.container)) // The load may have ended before its stage.
+		// The load may have ended before its stage.
+		_ = process.Run(theLab.Engine.Docker(s.t.Context(), "unpause", s.container))
 	}
 }
 
@@ -111,7 +121,8 @@ func restartContainerd(s *soak, _ *exec.Cmd) (strike, mend func()) {
 
 func fillNodeDisk(s *soak, _ *exec.Cmd) (strike, mend func()) {
 	const incoming = "/var/lib/containerd/io.containerd.content.v1.content/ingest"
-	return func() { s.onNode("mount -t tmpfs -o size=4k full " + incoming) }, func() { s.onNode("umount -l " + incoming + " || true") }
+	return func() { s.onNode("mount -t tmpfs -o size=4k full " + incoming) },
+		func() { s.onNode("umount -l " + incoming + " || true") }
 }
 
 func fillHostDisk(s *soak, load *exec.Cmd) (strike, mend func()) {
@@ -145,7 +156,8 @@ func cutEngine(s *soak, load *exec.Cmd) (strike, mend func()) {
 			relaying.Go(func() { _, _ = io.Copy(client, engine) })
 		}
 	})
-	load.Env, load.Args = append(load.Env, "DOCKER_HOST=unix://"+socket), append(load.Args, "--node-engine", theLab.Engine.Host)
+	load.Env = append(load.Env, "DOCKER_HOST=unix://"+socket)
+	load.Args = append(load.Args, "--node-engine", theLab.Engine.Host)
 	return cut, func() {
 		cut()
 		relaying.Wait()
@@ -164,7 +176,8 @@ func damageTopLayer(script string) func(*soak, *exec.Cmd) (strike, mend func()) 
 	return func(s *soak, load *exec.Cmd) (strike, mend func()) {
 		layout := s.t.TempDir()
 		top := layout + "/" + output(s.t, s.program("sh", "-ec",
-			`docker save "$0" | tar -x -C "$1"; grep -o 'blobs/[^"]*' "$1/manifest.json" | tail -n 1`, s.image(), layout))
+			`docker save "$0" | tar -x -C "$1"; grep -o 'blobs/[^"]*' "$1/manifest.json" | tail -n 1`,
+			s.image(), layout))
 		load.Args = append(load.Args, layout)
 		return func() { output(s.t, s.program("sh", "-ec", script, top)) }, nothing
 	}
@@ -177,17 +190,22 @@ func startRivals(s *soak, _ *exec.Cmd) (strike, mend func()) {
 		message := messages[0] + tag
 		s.say(message)
 		docker(s.t, "build", "--quiet", "--tag", s.name+":"+tag, s.dir)
-		sources, messages, s.messages = append(sources, s.name+":"+tag), append(messages, message), append(s.messages, message)
+		sources = append(sources, s.name+":"+tag)
+		messages = append(messages, message)
+		s.messages = append(s.messages, message)
 	}
 	var rivals []func() outcome
 	for i := range 7 {
-		rivals = append(rivals, s.start(s.command("load", sources[i%3], "--as", s.image(), "--cluster=kind/"+theLab.Cluster.Name, "--nodes", s.node, "-o", "json")))
+		rival := s.command("load", sources[i%3], "--as", s.image(),
+			"--cluster=kind/"+theLab.Cluster.Name, "--nodes", s.node, "-o", "json")
+		rivals = append(rivals, s.start(rival))
 	}
 	return nothing, func() {
 		for i, wait := range rivals {
 			result := wait()
 			ended := result.report()
-			if (result.status == 0) != (ended.ErrorCode == "") || ended.ErrorCode != "" && ended.ErrorCode != "name-taken" {
+			if (result.status == 0) != (ended.ErrorCode == "") ||
+				ended.ErrorCode != "" && ended.ErrorCode != "name-taken" {
 				s.t.Errorf("a rival ended with status %d: %s", result.status, result.stderr)
 				continue
 			}

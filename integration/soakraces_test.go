@@ -89,23 +89,30 @@ func slowBase(s *soak, load *exec.Cmd) (strike, mend func()) {
 		return strings.Contains(has, id)
 	}
 	var base string
-	server := startRegistry(s.t, registryOptions{front: func(w http.ResponseWriter, request *http.Request, next http.Handler) {
+	front := func(w http.ResponseWriter, request *http.Request, next http.Handler) {
 		if request.Method == http.MethodGet && strings.HasSuffix(request.URL.Path, "/blobs/"+base) {
 			baseWasRead.Store(true)
 			w = &trickle{ResponseWriter: w, until: warmNodeHasIt, gaveUp: &warmNodeWaited}
 		}
 		next.ServeHTTP(w, request)
-	}})
+	}
+	server := startRegistry(s.t, registryOptions{front: front})
 	source := server.host + "/" + s.image()
-	output(s.t, s.program("sh", "-ec", `docker save "$0" >../image.tar; skopeo copy --dest-tls-verify=false docker-archive:../image.tar "docker://$1"`, s.image(), source))
-	base = output(s.t, s.program("skopeo", "inspect", "--tls-verify=false", "--format={{index .Layers 1}}", "docker://"+source))
+	output(s.t, s.program("sh", "-ec",
+		`docker save "$0" >../image.tar; skopeo copy --dest-tls-verify=false docker-archive:../image.tar "docker://$1"`,
+		s.image(), source))
+	base = output(s.t, s.program("skopeo", "inspect", "--tls-verify=false",
+		"--format={{index .Layers 1}}", "docker://"+source))
 
-	load.Args = append(load.Args, "registry://"+source, "--registry-plain-http", "--as", s.image(), "--nodes", worker(), "--stall-timeout=10s")
+	load.Args = append(load.Args, "registry://"+source, "--registry-plain-http",
+		"--as", s.image(), "--nodes", worker(), "--stall-timeout=10s")
 	return nothing, func() {
 		if !baseWasRead.Load() || warmNodeWaited.Load() {
-			s.t.Errorf("the base was read: %t; the node that has it waited for it: %t", baseWasRead.Load(), warmNodeWaited.Load())
+			s.t.Errorf("the base was read: %t; the node that has it waited for it: %t",
+				baseWasRead.Load(), warmNodeWaited.Load())
 		}
-		onNode(s.t, worker(), fmt.Sprintf("ctr -n k8s.io images rm --sync %s $(ctr -n k8s.io images ls --quiet | grep %s)", id, s.name))
+		onNode(s.t, worker(),
+			fmt.Sprintf("ctr -n k8s.io images rm --sync %s $(ctr -n k8s.io images ls --quiet | grep %s)", id, s.name))
 	}
 }
 

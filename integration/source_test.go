@@ -15,13 +15,16 @@ func TestEveryFormOfSource(t *testing.T) {
 		"gzip":           {`docker save $IMAGE | gzip >a.tgz`, "a.tgz"},
 		"zstd":           {`docker save $IMAGE | zstd >a.tar.zst`, "a.tar.zst"},
 		"standard input": {`docker save $IMAGE | gzip >piped`, "-"},
-		"legacy archive": {`docker save -o a.tar $IMAGE && skopeo --insecure-policy copy oci-archive:a.tar docker-archive:legacy:$IMAGE`, "legacy"},
-		"OCI folder":     {`docker save -o a.tar $IMAGE && skopeo --insecure-policy copy oci-archive:a.tar oci:layout:$IMAGE`, "layout"},
+		"legacy archive": {`docker save -o a.tar $IMAGE && skopeo --insecure-policy copy ` +
+			`oci-archive:a.tar docker-archive:legacy:$IMAGE`, "legacy"},
+		"OCI folder": {`docker save -o a.tar $IMAGE && skopeo --insecure-policy copy ` +
+			`oci-archive:a.tar oci:layout:$IMAGE`, "layout"},
 		"OCI folder of links": {`docker save -o a.tar $IMAGE && mkdir files && tar -xf a.tar -C files && ` +
 			`cp --recursive --symbolic-link "$PWD/files" links`, "links"},
 		"zstd layers": {`docker save -o a.tar $IMAGE && skopeo --insecure-policy copy --dest-compress-format zstd ` +
 			`--dest-force-compress-format oci-archive:a.tar oci-archive:z.tar:$IMAGE`, "z.tar"},
-		"buildx with attestations": {`docker buildx build --provenance=true -t $IMAGE -o type=oci,dest=b.tar .`, "b.tar"},
+		"buildx with attestations": {`docker buildx build --provenance=true -t $IMAGE ` +
+			`-o type=oci,dest=b.tar .`, "b.tar"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			p := newProject(t, name)
@@ -57,7 +60,11 @@ func TestEveryFormOfName(t *testing.T) {
 	wantEqual(t, "two tags", names(p.image(), ported), p.fullName()+" "+ported)
 	wantText(t, names(id[7:19]), p.fullName(), ported)
 	wantEqual(t, "a digest", names(p.name+"@"+id), "docker.io/library/"+p.name+"@"+id)
-	wantEachToPrint(t, map[string]string{p.name + "@" + id: "named", ported: "named", p.loadSaved("saved " + p.name): "saved " + p.name})
+	wantEachToPrint(t, map[string]string{
+		p.name + "@" + id:              "named",
+		ported:                         "named",
+		p.loadSaved("saved " + p.name): "saved " + p.name,
+	})
 
 	docker(t, "tag", p.image(), p.name)
 	check(t, os.Mkdir(p.path(p.name), 0o755))

@@ -16,7 +16,10 @@ func TestThroughSSH(t *testing.T) {
 	classic, err := theLab.StartEngine(t.Context(), lab.EngineOptions{Store: lab.Classic})
 	check(t, err)
 	t.Cleanup(func() { check(t, classic.Stop()) })
-	r := startReplica(t, replica.Options{Product: replica.K3s, Nodes: []replica.NodeOptions{{}, {Runtime: replica.Docker, Engine: classic}}})
+	r := startReplica(t, replica.Options{
+		Product: replica.K3s,
+		Nodes:   []replica.NodeOptions{{}, {Runtime: replica.Docker, Engine: classic}},
+	})
 	t.Run("engines", func(t *testing.T) { testEnginesBehindSSH(t, r, r.Nodes[1]) })
 	t.Run("hostile path", func(t *testing.T) { testHostileSocketPath(t, r, r.Nodes[0]) })
 }
@@ -29,7 +32,8 @@ func testEnginesBehindSSH(t *testing.T, r *replica.Replica, machine *replica.Nod
 	messages := map[string]string{}
 	var p *project
 	for host, engine := range map[string]*lab.Engine{login: machine.Engine, main: &theLab.Engine} {
-		p = newProject(t, "one").with(r.Environment()...).with("KUBECONFIG="+theLab.Cluster.Kubeconfig, "DOCKER_HOST="+host, "DEVLOAD_NODE_ENGINE="+main)
+		p = newProject(t, "one").with(r.Environment()...).
+			with("KUBECONFIG="+theLab.Cluster.Kubeconfig, "DOCKER_HOST="+host, "DEVLOAD_NODE_ENGINE="+main)
 		p = p.with("DEVLOAD_ALLOW_CONTEXT=" + theLab.Cluster.Context) // The nodes' engine is on another machine.
 		p.with("DOCKER_HOST=" + engine.Host).run("build")             // buildx would log in many times.
 		p.load("load", p.image(), "--nodes", worker()).want(t, "loaded", anyLayers)
@@ -40,9 +44,14 @@ func testEnginesBehindSSH(t *testing.T, r *replica.Replica, machine *replica.Nod
 	}
 	wantEachToPrint(t, messages)
 
-	wantEqual(t, "the code for no image", p.try("load", "absent:dev", "-o", "json").wantStatus(1).report().ErrorCode, "image-not-found")
-	for host, cause := range map[string]string{login + "/run/absent.sock": "nothing listens there", "ssh://stranger@" + machine.Address: "Permission denied (publickey); check that `ssh"} {
-		failed := p.with("DOCKER_HOST="+host).try("load", p.image(), "-o", "json").wantStatus(1, "cannot reach the Docker engine at "+host, cause)
+	absent := p.try("load", "absent:dev", "-o", "json").wantStatus(1).report()
+	wantEqual(t, "the code for no image", absent.ErrorCode, "image-not-found")
+	for host, cause := range map[string]string{
+		login + "/run/absent.sock":          "nothing listens there",
+		"ssh://stranger@" + machine.Address: "Permission denied (publickey); check that `ssh",
+	} {
+		failed := p.with("DOCKER_HOST="+host).try("load", p.image(), "-o", "json").
+			wantStatus(1, "cannot reach the Docker engine at "+host, cause)
 		wantEqual(t, "the code for "+host, failed.report().ErrorCode, "engine-unreachable")
 	}
 }
@@ -53,8 +62,11 @@ func testHostileSocketPath(t *testing.T, r *replica.Replica, node *replica.Node)
 	const path = "/run/é a'b\"c;touch ran;$(touch ran)`touch ran`*\\&/containerd.sock"
 	const link = `mkdir "${1%/*}" && ln /run/k3s/containerd/containerd.sock "$1"`
 	output(t, node.Command(t.Context(), replica.Root, "sh", "-c", link, "sh", path))
-	kubectl(t, r, "annotate", "--overwrite", "node", node.Name, "k3s.io/node-args="+string(imagetest.JSON([]string{"--container-runtime-endpoint", path})))
+	nodeArgs := imagetest.JSON([]string{"--container-runtime-endpoint", path})
+	kubectl(t, r, "annotate", "--overwrite", "node", node.Name, "k3s.io/node-args="+string(nodeArgs))
 	p := beside(t, r)
 	p.load(append(bySSH.flags(r), "load", p.freshArchive(), "--nodes", node.Name)...).want(t, "loaded", 1)
-	wantEqual(t, "what the path made", output(t, node.Command(t.Context(), replica.Root, "find", "/", "/run", "-xdev", "-maxdepth", "3", "-name", "ran")), "")
+	made := output(t, node.Command(t.Context(), replica.Root,
+		"find", "/", "/run", "-xdev", "-maxdepth", "3", "-name", "ran"))
+	wantEqual(t, "what the path made", made, "")
 }

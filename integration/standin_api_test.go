@@ -54,6 +54,7 @@ func TestSilentAPIServerGetsANote(t *testing.T) {
 	p := emptyProject(t).with("KUBECONFIG=kubeconfig")
 	silent := func(_ http.ResponseWriter, request *http.Request) { <-request.Context().Done() }
 	p.write("kubeconfig", standInAPI(t, http.HandlerFunc(silent)))
-	result := p.try("detect", "--timeout=10s", "-o", "json").wantStatus(1, "has not answered yet", "not done within 10s")
+	result := p.try("detect", "--timeout=10s", "-o", "json").
+		wantStatus(1, "has not answered yet", "not done within 10s")
 	wantEqual(t, "the error's code", result.report().ErrorCode, "timeout")
 }

@@ -33,7 +33,9 @@ func desktopEngine(t *testing.T, engine *lab.Engine, kindCluster string) string 
 	proxy.ModifyResponse = func(response *http.Response) error {
 		switch path := response.Request.URL.Path; {
 		case strings.HasSuffix(path, "/containers/json"):
-			return editBody(response, func(body []byte) ([]byte, error) { return withoutSystemContainers(body, kindCluster) })
+			return editBody(response, func(body []byte) ([]byte, error) {
+				return withoutSystemContainers(body, kindCluster)
+			})
 		case strings.HasSuffix(path, "/info"):
 			return editBody(response, asDesktopInfo)
 		}
@@ -76,7 +78,10 @@ func TestDockerDesktopInKubeadmMode(t *testing.T) {
 	engine, err := theLab.StartEngine(t.Context(), lab.EngineOptions{})
 	check(t, err)
 	t.Cleanup(func() { check(t, engine.Stop()) })
-	r := startReplica(t, replica.Options{Product: replica.DockerDesktop, Nodes: []replica.NodeOptions{{Runtime: replica.Docker, Engine: engine}}})
+	r := startReplica(t, replica.Options{
+		Product: replica.DockerDesktop,
+		Nodes:   []replica.NodeOptions{{Runtime: replica.Docker, Engine: engine}},
+	})
 	node := r.Nodes[0]
 	user := newProject(t, "").with("KUBECONFIG="+r.Kubeconfig, "DOCKER_HOST="+desktopEngine(t, engine, "desktop"))
 	buildAndLoad := func(t *testing.T, message string) {
@@ -94,10 +99,12 @@ func TestDockerDesktopInKubeadmMode(t *testing.T) {
 	eventually(t, func() error {
 		return r.Kubectl(t.Context(), "-n", "kube-system", "get", "serviceaccount", "default").Run()
 	})
-	apply(t, r, "{apiVersion: v1, kind: Pod, metadata: {name: coredns, namespace: kube-system}, spec: {nodeName: "+node.Name+", containers: [{name: main, image: dns}]}}")
+	apply(t, r, "{apiVersion: v1, kind: Pod, metadata: {name: coredns, namespace: kube-system}, "+
+		"spec: {nodeName: "+node.Name+", containers: [{name: main, image: dns}]}}")
 	uid := kubectl(t, r, "-n", "kube-system", "get", "pod", "coredns", "--output=jsonpath={.metadata.uid}")
 	id := output(t, engine.Docker(t.Context(), "run", "--detach", "--network=none", "--stop-signal=KILL",
-		"--label", "io.kubernetes.pod.uid="+uid, "--label", "io.kubernetes.pod.namespace=kube-system", lab.BaseImage, "sleep", "600"))
+		"--label", "io.kubernetes.pod.uid="+uid, "--label", "io.kubernetes.pod.namespace=kube-system",
+		lab.BaseImage, "sleep", "600"))
 	kubectl(t, r, "-n", "kube-system", "patch", "pod", "coredns", "--subresource=status", "--type=merge", "--patch",
 		fmt.Sprintf(`{"status": {"containerStatuses": [{"name": "main", "containerID": "docker://%s"}]}}`, id))
 
@@ -107,7 +114,8 @@ func TestDockerDesktopInKubeadmMode(t *testing.T) {
 		wantEqual(t, "the type", user.in(t).detect().Type, "docker-desktop")
 	})
 	t.Run("from another Desktop", func(t *testing.T) {
-		p := emptyProject(t).with("KUBECONFIG="+r.Kubeconfig, "DOCKER_HOST="+desktopEngine(t, &theLab.Engine, "desktop"))
+		p := emptyProject(t).
+			with("KUBECONFIG="+r.Kubeconfig, "DOCKER_HOST="+desktopEngine(t, &theLab.Engine, "desktop"))
 		p.refused("not-allowed", "load", p.freshArchive()).wantStatus(1, "route engine:", "runs none of its pods")
 		p.try("registry", "up").wantStatus(1, "route engine:", "runs none of its pods", "may be production")
 	})

@@ -44,7 +44,8 @@ func (p *project) behind(handler http.Handler) *project {
 	return p.with("KUBECONFIG=" + p.path(name))
 }
 
-// withNodesRewritten shows the project a cluster's Node objects with one text replaced, for marks that cannot be changed.
+// withNodesRewritten shows the project a cluster's Node objects with one text replaced,
+// for marks that cannot be changed.
 func (p *project) withNodesRewritten(kubeconfig, old, replacement string) *project {
 	p.t.Helper()
 	proxy := apiProxy(p.t, kubeconfig)

@@ -27,15 +27,22 @@ func TestNodesWithoutKubelet(t *testing.T) {
 	t.Run("detect", func(t *testing.T) {
 		found := beside(t, r).reconfigured(r, "rename-context", r.Context, "kind-kind").detect()
 		wantEqual(t, "the type", found.Type, "unknown")
-		wantEqual(t, "the nodes", found.Nodes[0].Runtime+" "+found.Nodes[1].Runtime+" "+found.Nodes[2].Platform, "cri-o docker linux/arm64")
+		wantEqual(t, "the nodes",
+			found.Nodes[0].Runtime+" "+found.Nodes[1].Runtime+" "+found.Nodes[2].Platform, "cri-o docker linux/arm64")
 	})
 	t.Run("cri-o", func(t *testing.T) {
 		// Without --ulimit, podman raises limits, which root in a sandboxed machine may not.
 		start := containers(crio, "podman", "--ulimit=host")
-		contract{user: beside(t, r), flags: bySSH.flags(r), nodes: []string{crio.Name}, start: start, wholeImages: true}.verify(t)
+		contract{
+			user: beside(t, r), flags: bySSH.flags(r), nodes: []string{crio.Name},
+			start: start, wholeImages: true,
+		}.verify(t)
 	})
 	t.Run("docker", func(t *testing.T) {
-		contract{user: beside(t, r), flags: bySSH.flags(r), nodes: []string{dockerd.Name}, start: containers(dockerd, "docker")}.verify(t)
+		contract{
+			user: beside(t, r), flags: bySSH.flags(r), nodes: []string{dockerd.Name},
+			start: containers(dockerd, "docker"),
+		}.verify(t)
 	})
 	t.Run("shared-engine", func(t *testing.T) { testSharedEngine(t, r, dockerd) })
 	t.Run("mixed-platforms", func(t *testing.T) { testMixedPlatforms(t, r, crio, arm) })
@@ -46,9 +53,11 @@ func containers(node *replica.Node, program string, flags ...string) starter {
 	return func(t *testing.T, _, image string) func() string {
 		t.Helper()
 		run := func(args ...string) string {
-			return output(t, node.Command(t.Context(), replica.Root, slices.Concat([]string{"env", "-u", "DOCKER_HOST", program}, args)...))
+			command := slices.Concat([]string{"env", "-u", "DOCKER_HOST", program}, args)
+			return output(t, node.Command(t.Context(), replica.Root, command...))
 		}
-		id := run(slices.Concat([]string{"run", "--detach", "--pull=never", "--network=none", "--stop-signal=KILL"}, flags, []string{image, "sleep", "600"})...)
+		detached := []string{"run", "--detach", "--pull=never", "--network=none", "--stop-signal=KILL"}
+		id := run(slices.Concat(detached, flags, []string{image, "sleep", "600"})...)
 		return func() string { return run("exec", id, "cat", "/message.txt") }
 	}
 }
@@ -76,7 +85,8 @@ func testMixedPlatforms(t *testing.T, r *replica.Replica, amd, arm *replica.Node
 	t.Helper()
 	p := beside(t, r)
 	load := append(bySSH.flags(r), "load", "--nodes", amd.Name+","+arm.Name, "-o", "json")
-	nodes := p.try(append(load, p.freshArchive())...).wantStatus(1, "linux/amd64", "linux/arm64").report().Images[0].Nodes
+	nodes := p.try(append(load, p.freshArchive())...).
+		wantStatus(1, "linux/amd64", "linux/arm64").report().Images[0].Nodes
 	wantEqual(t, "the status of the node that the image does not suit", nodes[1].Status, "failed")
 
 	files := imagetest.Files{}
@@ -84,6 +94,7 @@ func testMixedPlatforms(t *testing.T, r *replica.Replica, amd, arm *replica.Node
 	p.write("both.tar", string(files.Layout(imagetest.Named(p.fullName(), both)).Tar()))
 	nodes = p.run(append(load, "both.tar")...).report().want(t, "loaded", 1).Images[0].Nodes
 	for i, architecture := range []string{"amd64", "arm64"} {
-		wantEqual(t, "the ID on "+nodes[i].Name, nodes[i].ID, digest.FromBytes(imagetest.Config(architecture, p.name+architecture)).String())
+		config := imagetest.Config(architecture, p.name+architecture)
+		wantEqual(t, "the ID on "+nodes[i].Name, nodes[i].ID, digest.FromBytes(config).String())
 	}
 }

@@ -18,7 +18,8 @@ import (
 func execStandIn(execArguments map[string]string) string {
 	var cases strings.Builder
 	for start, arguments := range execArguments {
-		fmt.Fprintf(&cases, "'%s '*) shift %d; exec docker exec --interactive %s \"$@\" ;;\n", start, len(strings.Fields(start)), arguments)
+		fmt.Fprintf(&cases, "'%s '*) shift %d; exec docker exec --interactive %s \"$@\" ;;\n",
+			start, len(strings.Fields(start)), arguments)
 	}
 	return "case $* in\n" + cases.String() + "esac\necho \"$0: unknown command: $*\" >&2\nexit 2\n"
 }
@@ -27,7 +28,8 @@ func execStandIn(execArguments map[string]string) string {
 func vmStandIn(r *replica.Replica, arguments string) string {
 	shells := map[string]string{}
 	for _, node := range r.Nodes {
-		shells[strings.Replace(arguments, "NODE", node.Name, 1)] = "--user " + string(replica.Admin) + " " + node.Container
+		shell := strings.Replace(arguments, "NODE", node.Name, 1)
+		shells[shell] = "--user " + string(replica.Admin) + " " + node.Container
 	}
 	return execStandIn(shells)
 }
@@ -83,7 +85,9 @@ func TestKindUnderOtherProviders(t *testing.T) {
 			p = p.withNodesRewritten(theLab.Cluster.Kubeconfig, "kind://docker/", "kind://"+provider+"/")
 			wantRoute(t, decode[detection](p.try("detect", "-o", "json")).Nodes[1].Route, "exec ("+program+")")
 			if program == "podman" {
-				contract{user: p, flags: []string{"--via", "exec"}, nodes: []string{worker()}, start: pods(theLab.Cluster)}.verify(t)
+				contract{
+					user: p, flags: []string{"--via", "exec"}, nodes: []string{worker()}, start: pods(theLab.Cluster),
+				}.verify(t)
 			} else {
 				loadsAndStarts(t, p, theLab.Cluster, worker())
 			}
@@ -109,7 +113,8 @@ func testMultipassOfWindows(t *testing.T, r *replica.Replica) {
 	namesake.refused("not-allowed", "load", namesake.freshArchive())
 }
 
-// In WSL, Rancher Desktop's Linux rdctl looks for Lima, and only rdctl.exe works: see its src/go/rdctl/pkg/shell/shell.go.
+// In WSL, Rancher Desktop's Linux rdctl looks for Lima, and only rdctl.exe works:
+// see its src/go/rdctl/pkg/shell/shell.go.
 func testRdctlInWSL(t *testing.T, r *replica.Replica) {
 	t.Helper()
 	p := emptyProject(t).with("KUBECONFIG="+r.Kubeconfig).withPrograms(os.Getenv("PATH"), map[string]string{
@@ -136,9 +141,11 @@ func testK3sInWSL(t *testing.T, r *replica.Replica) {
 func testMinikubeWithoutSSH(t *testing.T, r *replica.Replica) {
 	t.Helper()
 	p := emptyProject(t).with("KUBECONFIG=" + r.Kubeconfig)
-	onTerminal := strings.ReplaceAll(vmStandIn(r, minikubeSSH(r)), `"$@" ;;`, `script --quiet --command "$*" /dev/null ;;`)
+	onTerminal := strings.ReplaceAll(vmStandIn(r, minikubeSSH(r)),
+		`"$@" ;;`, `script --quiet --command "$*" /dev/null ;;`)
 	p = p.withPrograms("", map[string]string{"minikube": "PATH=" + os.Getenv("PATH") + "\n" + onTerminal})
-	loadsAndStarts(t, p, r, r.Nodes[0].Name, "--node-engine=unix:///nonexistent", "--stall-timeout=20s").wantStatus(0, "no ssh on PATH")
+	loadsAndStarts(t, p, r, r.Nodes[0].Name, "--node-engine=unix:///nonexistent", "--stall-timeout=20s").
+		wantStatus(0, "no ssh on PATH")
 }
 
 // With minikube's driver ssh, `minikube ssh` leads to any machine: see its pkg/minikube/driver/driver.go.

@@ -44,7 +44,8 @@ func testMovedSnapshots(t *testing.T, r *replica.Replica, node *replica.Node) {
 	wantUnpackedWhereCRILooks := func(t *testing.T) {
 		t.Helper()
 		loadsAndStarts(t, beside(t, r), r, node.Name, bySSH.flags(r)...)
-		if native := asRoot(t, node, "ctr -n k8s.io snapshots --snapshotter native ls"); strings.Contains(native, "sha256:") {
+		native := asRoot(t, node, "ctr -n k8s.io snapshots --snapshotter native ls")
+		if strings.Contains(native, "sha256:") {
 			t.Errorf("layers were unpacked with the wrong snapshotter:\n%s", native)
 		}
 	}
@@ -57,7 +58,8 @@ func testMovedSnapshots(t *testing.T, r *replica.Replica, node *replica.Node) {
 
 func testNodeWithoutCtr(t *testing.T, r *replica.Replica, node *replica.Node) {
 	t.Helper()
-	changeNode(t, node, "mkdir -p /opt/away && touch /opt/away/ctr && mount --bind /usr/bin/ctr /opt/away/ctr && umount /usr/bin/ctr && rm /usr/bin/ctr",
+	changeNode(t, node, "mkdir -p /opt/away && touch /opt/away/ctr && mount --bind /usr/bin/ctr /opt/away/ctr && "+
+		"umount /usr/bin/ctr && rm /usr/bin/ctr",
 		"touch /usr/bin/ctr && mount --bind /opt/away/ctr /usr/bin/ctr")
 	loadsAndStarts(t, beside(t, r), r, node.Name, bySSH.flags(r)...)
 }
@@ -70,11 +72,13 @@ func testBrokenPrograms(t *testing.T, r *replica.Replica, node *replica.Node) {
 printf '#!/bin/sh\necho "$0 is of another age" >&2; exit 1\n' | tee ctr >crictl
 printf '#!/bin/sh\n[ "$1" = ctr ] && shift && exec /usr/bin/ctr "$@"\n' >k3s
 chmod 755 ctr crictl k3s`, "cd /usr/local/bin && rm ctr crictl k3s")
-	loadsAndStarts(t, beside(t, r), r, node.Name, bySSH.flags(r)...).wantStatus(0, "ctr is of another age", "crictl is of another age")
+	loadsAndStarts(t, beside(t, r), r, node.Name, bySSH.flags(r)...).
+		wantStatus(0, "ctr is of another age", "crictl is of another age")
 
 	asRoot(t, node, "cp /usr/local/bin/ctr /usr/local/bin/k3s")
 	p := beside(t, r)
-	p.try(append(bySSH.flags(r), "load", p.freshArchive(), "--nodes", node.Name)...).wantStatus(1, "ctr is of another age", "k3s is of another age")
+	p.try(append(bySSH.flags(r), "load", p.freshArchive(), "--nodes", node.Name)...).
+		wantStatus(1, "ctr is of another age", "k3s is of another age")
 }
 
 // testTwoContainerds has a machine that ran k3s before. A load into that containerd would succeed, and start no pod.
@@ -82,7 +86,8 @@ func testTwoContainerds(t *testing.T, r *replica.Replica, node *replica.Node) {
 	t.Helper()
 	const socket = "/run/k3s/containerd/containerd.sock"
 	start := fmt.Sprintf(`mkdir -p /run/k3s/containerd
-setsid %s/containerd --config /dev/null --root /var/other --state /run/k3s/containerd --address %s >/var/log/other.log 2>&1 &
+setsid %s/containerd --config /dev/null --root /var/other --state /run/k3s/containerd `+
+		`--address %s >/var/log/other.log 2>&1 &
 echo $! >/run/other.pid
 until crictl -r unix://%[2]s -i unix://%[2]s imagefsinfo >/dev/null 2>&1; do kill -0 $!; sleep 0.1; done`,
 		theLab.Parts.Replica.Containerd[string(replica.Containerd2)], socket)
@@ -95,7 +100,8 @@ until crictl -r unix://%[2]s -i unix://%[2]s imagefsinfo >/dev/null 2>&1; do kil
 	t.Run("its pods tell", func(t *testing.T) {
 		user := restricted(t, r, "pods")
 		beside(t, r).run(append(bySSH.flags(r), "load", lab.BaseImage, "--nodes", node.Name)...)
-		logsOf(t, r, pod{node: node.Name, image: lab.BaseImage, command: []string{"sh", "-c", "echo up; sleep 600"}}.start(t, r))
+		sleeper := pod{node: node.Name, image: lab.BaseImage, command: []string{"sh", "-c", "echo up; sleep 600"}}
+		logsOf(t, r, sleeper.start(t, r))
 		loadsAndStarts(t, user, r, node.Name, bySSH.flags(r)...).wantStatus(0, socket+" runs none of the node's pods")
 
 		asRoot(t, node, `kill -KILL "$(cat /run/other.pid)"`)
@@ -106,7 +112,8 @@ until crictl -r unix://%[2]s -i unix://%[2]s imagefsinfo >/dev/null 2>&1; do kil
 // testEngineOnAnotherMachine reaches the engine of the lab's kind cluster through SSH to a node.
 func testEngineOnAnotherMachine(t *testing.T, r *replica.Replica, server *replica.Node) {
 	t.Helper()
-	remote := fmt.Sprintf("ssh://%s@%s%s", replica.Admin, server.Address, strings.TrimPrefix(theLab.Engine.Host, "unix://"))
+	engineSocket := strings.TrimPrefix(theLab.Engine.Host, "unix://")
+	remote := fmt.Sprintf("ssh://%s@%s%s", replica.Admin, server.Address, engineSocket)
 	p := beside(t, r).with("KUBECONFIG="+theLab.Cluster.Kubeconfig, "DOCKER_HOST="+remote)
 	load := []string{"load", p.freshArchive(), "--nodes", worker()}
 	p.refused("not-allowed", load...).wantStatus(1, "the engine at "+remote+" is on another machine")

@@ -60,7 +60,8 @@ func (w ward) configureKubelet(t *testing.T, prefix, lines, proof string) {
 	const script = `sed -i "/^$1/d" "$0" && echo "$2" >>"$0" && kill $(pidof kubelet)`
 	output(t, w.OnNode(t.Context(), w.node, "sh", "-c", script, "/var/lib/kubelet/config.yaml", prefix, lines))
 	eventually(t, func() error {
-		settings, err := process.Output(w.Kubectl(t.Context(), "get", "--raw", "/api/v1/nodes/"+w.node+"/proxy/configz"))
+		configz := w.Kubectl(t.Context(), "get", "--raw", "/api/v1/nodes/"+w.node+"/proxy/configz")
+		settings, err := process.Output(configz)
 		if err == nil && !strings.Contains(settings, proof) {
 			return fmt.Errorf("the kubelet still has %s", settings)
 		}
@@ -70,7 +71,9 @@ func (w ward) configureKubelet(t *testing.T, prefix, lines, proof string) {
 
 func (w ward) withKrustlet(t *testing.T) {
 	data, server := t.TempDir(), runDistribution(t, nil)
-	node, err := krustlet.Start(t.Context(), krustlet.Options{Kubeconfig: w.Kubeconfig, Name: "wasm-1", Settings: krustlet.Settings{DataDir: data}})
+	node, err := krustlet.Start(t.Context(), krustlet.Options{
+		Kubeconfig: w.Kubeconfig, Name: "wasm-1", Settings: krustlet.Settings{DataDir: data},
+	})
 	check(t, err)
 	t.Cleanup(func() { check(t, node.Stop(t.Context())) })
 	wantOutput := func(pod string) {
@@ -91,10 +94,12 @@ func (w ward) withKrustlet(t *testing.T) {
 			statuses = append(statuses, outcome.Status)
 		}
 	}
-	wantEqual(t, "the container's, then the module's statuses", strings.Join(statuses, " "), "loaded loaded skipped loaded loaded loaded")
+	wantEqual(t, "the container's, then the module's statuses",
+		strings.Join(statuses, " "), "loaded loaded skipped loaded loaded loaded")
 	wantPodsToPrint(t, w, p.image(), "a container", w.node)
 	podFor := func(name, image, lines string) string {
-		apply(t, w, fmt.Sprintf("apiVersion: v1\nkind: Pod\nmetadata: {name: %s}\nspec:\n  restartPolicy: Never\n  terminationGracePeriodSeconds: 0\n"+
+		apply(t, w, fmt.Sprintf("apiVersion: v1\nkind: Pod\nmetadata: {name: %s}\nspec:\n"+
+			"  restartPolicy: Never\n  terminationGracePeriodSeconds: 0\n"+
 			"  containers: [{name: main, image: %q}]\n  %s\n", name, image, strings.ReplaceAll(lines, "\n", "\n  ")))
 		return name
 	}
@@ -102,12 +107,19 @@ func (w ward) withKrustlet(t *testing.T) {
 	wantOutput(podFor("as-printed", "module:dev", needs))
 	p.try("load", p.image(), "--nodes", "wasm-1").wantStatus(1, "reached no node", "container image")
 
-	p.try("build", "module", "--load", "--nodes=wasm-1", "--via=registry", "--registry", server).wantStatus(1, "--insecure-registries "+server)
+	p.try("build", "module", "--load", "--nodes=wasm-1", "--via=registry", "--registry", server).
+		wantStatus(1, "--insecure-registries "+server)
 	podFor("by-registry", server+"/module:dev", needs)
 	podFor("intolerant", "module:dev", "nodeSelector: {kubernetes.io/arch: wasm32-wasi}")
-	apply(t, w, fmt.Sprintf(`{apiVersion: apps/v1, kind: DaemonSet, metadata: {name: everywhere}, spec: {selector: {matchLabels: {app: everywhere}},
-  template: {metadata: {labels: {app: everywhere}}, spec: {terminationGracePeriodSeconds: 0, tolerations: [{operator: Exists}], containers: [{name: main, image: %q}]}}}}`, p.image()))
-	p.cure("container-on-krustlet pod/default/everywhere", "krustlet-insecure-registry pod/default/by-registry", "krustlet-toleration-missing pod/default/intolerant")
+	apply(t, w, fmt.Sprintf(`{apiVersion: apps/v1, kind: DaemonSet, metadata: {name: everywhere}, `+
+		`spec: {selector: {matchLabels: {app: everywhere}},
+  template: {metadata: {labels: {app: everywhere}}, spec: {terminationGracePeriodSeconds: 0, `+
+		`tolerations: [{operator: Exists}], containers: [{name: main, image: %q}]}}}}`, p.image()))
+	p.cure(
+		"container-on-krustlet pod/default/everywhere",
+		"krustlet-insecure-registry pod/default/by-registry",
+		"krustlet-toleration-missing pod/default/intolerant",
+	)
 	wantOutput("intolerant")
 	wantOutput("by-registry")
 	p.wantHealth()

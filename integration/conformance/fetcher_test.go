@@ -33,7 +33,8 @@ func startFetcher(t *testing.T, settings krustlet.Settings) krustlet.Fetcher {
 	if program == "" {
 		t.Fatal("KRUSTLET_FETCH does not name the Rust program; run make conformance")
 	}
-	cmd := exec.CommandContext(t.Context(), program, append([]string{settings.DataDir, output}, settings.InsecureRegistries...)...)
+	args := append([]string{settings.DataDir, output}, settings.InsecureRegistries...)
+	cmd := exec.CommandContext(t.Context(), program, args...)
 	cmd.Stderr, cmd.Env = t.Output(), []string{} // With no proxy settings.
 	if settings.TrustFile != "" {
 		cmd.Env = append(cmd.Env, "SSL_CERT_FILE="+settings.TrustFile)

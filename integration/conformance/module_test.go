@@ -16,7 +16,8 @@ func moduleFile(t *testing.T, message string) string {
 	t.Helper()
 	sized := func(data string) string { return string(binary.AppendUvarint(nil, uint64(len(data)))) + data }
 	// Memory starts with one iovec, which points at the message after it.
-	memory := slices.Concat([]byte{8, 0, 0, 0}, binary.LittleEndian.AppendUint32(nil, uint32(len(message))), []byte(message))
+	length := binary.LittleEndian.AppendUint32(nil, uint32(len(message)))
+	memory := slices.Concat([]byte{8, 0, 0, 0}, length, []byte(message))
 	const printIt = "\x00\x41\x01\x41\x00\x41\x01\x41\x00\x10\x00\x1a\x0b" // fd_write(1, 0, 1, 0)
 	module := "\x00asm\x01\x00\x00\x00" +
 		"\x01" + sized("\x02\x60\x04\x7f\x7f\x7f\x7f\x01\x7f\x60\x00\x00") + // Types.

@@ -36,7 +36,8 @@ func startNode(t *testing.T, settings krustlet.Settings) *rig {
 	theLab, err := lab.Current()
 	check(t, err)
 	node, err := krustlet.Start(t.Context(), krustlet.Options{
-		Kubeconfig: theLab.Cluster.Kubeconfig, Name: unique("krustlet"), Settings: settings, Fetcher: startFetcher(t, settings),
+		Kubeconfig: theLab.Cluster.Kubeconfig, Name: unique("krustlet"),
+		Settings: settings, Fetcher: startFetcher(t, settings),
 	})
 	check(t, err)
 	t.Cleanup(func() { check(t, node.Stop(t.Context())) })
@@ -51,7 +52,8 @@ type loaded struct {
 
 func (r *rig) tryLoad(t *testing.T, args ...string) (loaded, error) {
 	t.Helper()
-	cmd := exec.CommandContext(t.Context(), os.Getenv(lab.BinaryVariable), append([]string{"load", "-o", "json", "--nodes", r.Name}, args...)...)
+	args = append([]string{"load", "-o", "json", "--nodes", r.Name}, args...)
+	cmd := exec.CommandContext(t.Context(), os.Getenv(lab.BinaryVariable), args...)
 	cmd.Env, cmd.Stderr = r.env, t.Output()
 	text, err := cmd.Output()
 	var report struct{ Images []loaded }
@@ -103,7 +105,8 @@ spec:
 	if output, err := r.Output(t.Context(), "default", name); err != nil || output != message {
 		t.Fatalf("a pod of %s printed %q, %v; want %q", image, output, err, message)
 	}
-	check(t, process.Run(r.cluster.Kubectl(t.Context(), "wait", "pod/"+name, "--for=jsonpath={.status.reason}=Completed")))
+	wait := r.cluster.Kubectl(t.Context(), "wait", "pod/"+name, "--for=jsonpath={.status.reason}=Completed")
+	check(t, process.Run(wait))
 	check(t, process.Run(r.cluster.Kubectl(t.Context(), "delete", "pod/"+name, "--timeout=30s")))
 }
 
@@ -115,7 +118,8 @@ func startRegistry(t *testing.T) (host string) {
 	host = free.Addr().String()
 	check(t, free.Close())
 	folder := t.TempDir()
-	writeFile(t, folder+"/config.yml", fmt.Sprintf("version: 0.1\nstorage: {filesystem: {rootdirectory: %q}}\nhttp: {addr: %q}\n", folder, host))
+	config := fmt.Sprintf("version: 0.1\nstorage: {filesystem: {rootdirectory: %q}}\nhttp: {addr: %q}\n", folder, host)
+	writeFile(t, folder+"/config.yml", config)
 	server := exec.CommandContext(t.Context(), "docker-registry", "serve", folder+"/config.yml")
 	check(t, server.Start())
 	t.Cleanup(func() { _ = server.Wait() })

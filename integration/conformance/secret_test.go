@@ -30,7 +30,8 @@ func TestReplicaTakesTheLoginOfTheExactRegistry(t *testing.T) {
 	secret := unique("login")
 	check(t, process.Run(theLab.Cluster.Kubectl(t.Context(), "create", "secret", "docker-registry", secret,
 		"--docker-server=127.0.0.1:5000", "--docker-username=me", "--docker-password=secret")))
-	spec := fmt.Sprintf(`--overrides={"spec":{"nodeName":%q,"imagePullSecrets":[{"name":%q}],"tolerations":[{"operator":"Exists"}]}}`, node.Name, secret)
+	spec := fmt.Sprintf(`--overrides={"spec":{"nodeName":%q,"imagePullSecrets":[{"name":%q}],`+
+		`"tolerations":[{"operator":"Exists"}]}}`, node.Name, secret)
 	for image, want := range map[string]string{"127.0.0.1:5000/app:v1": "me:secret", "127.0.0.1/app:v1": ":"} {
 		name := unique("pod")
 		check(t, process.Run(theLab.Cluster.Kubectl(t.Context(), "run", name, "--image="+image, spec)))

@@ -24,7 +24,10 @@ func TestStoreServesAPodBeforeAndAfterAnEdit(t *testing.T) {
 
 func TestStoreServesEverySpelling(t *testing.T) {
 	node := startNode(t, krustlet.Settings{DataDir: t.TempDir()})
-	for _, typed := range []string{"app:v1", "me/app:v1", "docker.io/other:v1", "localhost:5000/a/b:v1", "my_team/app:V_1.0-rc", "r.test/app:latest"} {
+	for _, typed := range []string{
+		"app:v1", "me/app:v1", "docker.io/other:v1",
+		"localhost:5000/a/b:v1", "my_team/app:V_1.0-rc", "r.test/app:latest",
+	} {
 		image := node.load(t, moduleFile(t, typed), "--as", typed, "--krustlet-data-dir", node.Settings.DataDir)
 		for _, name := range []string{typed, image.Name, image.Ref} {
 			wantModule(t, node.Fetcher, name, corev1.PullNever, typed)

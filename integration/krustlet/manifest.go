@@ -37,7 +37,8 @@ func layerDigests(body []byte) ([]string, error) {
 		return nil, fmt.Errorf("unsupported schema version: %d", manifest.SchemaVersion)
 	case manifest.MediaType != nil && *manifest.MediaType != dockerManifestType:
 		return nil, fmt.Errorf("unsupported media type: %s", *manifest.MediaType)
-	case manifest.Config.incomplete(), manifest.Layers == nil, slices.ContainsFunc(manifest.Layers, descriptor.incomplete):
+	case manifest.Config.incomplete(), manifest.Layers == nil,
+		slices.ContainsFunc(manifest.Layers, descriptor.incomplete):
 		return nil, errors.New("failed to parse manifest: missing field")
 	case len(manifest.Layers) == 0:
 		return nil, errors.New("no layers to pull")

@@ -108,7 +108,8 @@ func (n *Node) Stop(ctx context.Context) error {
 	defer cancel()
 	return errors.Join(
 		kube.Nodes.Delete(ctx, n.client, "", n.Name),
-		n.kubectl(ctx, "delete", "pods", "--all-namespaces", "--field-selector="+n.ownPods(), "--force", "--wait=false", "--ignore-not-found"),
+		n.kubectl(ctx, "delete", "pods", "--all-namespaces", "--field-selector="+n.ownPods(),
+			"--force", "--wait=false", "--ignore-not-found"),
 	)
 }
 

@@ -98,7 +98,8 @@ func (r *podRun) findVolumes(ctx context.Context) error {
 		switch {
 		case volume.ConfigMap != nil:
 			if _, err := kube.ConfigMaps.Get(ctx, r.node.client, r.pod.Namespace, volume.ConfigMap.Name); err != nil {
-				return fmt.Errorf("Unable to mount volume %s: ApiError: %w", volume.Name, err) //nolint:staticcheck // Krustlet's text.
+				//nolint:staticcheck // Krustlet's text.
+				return fmt.Errorf("Unable to mount volume %s: ApiError: %w", volume.Name, err)
 			}
 		case volume.Secret == nil && volume.PersistentVolumeClaim == nil && volume.HostPath == nil &&
 			volume.DownwardAPI == nil && volume.Projected == nil:

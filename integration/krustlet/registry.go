@@ -19,7 +19,9 @@ import (
 )
 
 // The header offers more than layerDigests takes.
-const accept = dockerManifestType + ",application/vnd.docker.distribution.manifest.list.v2+json,application/vnd.oci.image.manifest.v1+json"
+const accept = dockerManifestType +
+	",application/vnd.docker.distribution.manifest.list.v2+json" +
+	",application/vnd.oci.image.manifest.v1+json"
 
 type registryClient struct {
 	http     *http.Client
@@ -44,7 +46,9 @@ func newRegistryClient(settings Settings) (*registryClient, error) {
 }
 
 // pull downloads every layer and keeps the first.
-func (c *registryClient) pull(ctx context.Context, image name, login Request) (module []byte, digest string, err error) {
+func (c *registryClient) pull(
+	ctx context.Context, image name, login Request,
+) (module []byte, digest string, err error) {
 	manifest, digest, err := c.manifest(ctx, image, login)
 	if err != nil {
 		return nil, "", err
@@ -66,7 +70,9 @@ func (c *registryClient) pull(ctx context.Context, image name, login Request) (m
 	return module, digest, nil
 }
 
-func (c *registryClient) manifest(ctx context.Context, image name, login Request) (body []byte, digest string, err error) {
+func (c *registryClient) manifest(
+	ctx context.Context, image name, login Request,
+) (body []byte, digest string, err error) {
 	if err := c.authenticate(ctx, image, login); err != nil {
 		return nil, "", err
 	}
@@ -110,7 +116,8 @@ func (c *registryClient) authenticate(ctx context.Context, image name, login Req
 	}
 	header := http.Header{}
 	if login.Username != "" {
-		header.Set("Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte(login.Username+":"+login.Password)))
+		encoded := base64.StdEncoding.EncodeToString([]byte(login.Username + ":" + login.Password))
+		header.Set("Authorization", "Basic "+encoded)
 	}
 	got, err := c.get(ctx, realm+"?"+query.Encode(), header)
 	if err != nil {

@@ -13,7 +13,8 @@ import (
 func TestOnlyAReturnFromStartSucceeds(t *testing.T) {
 	// It imports proc_exit and exports one function, whose code is still to come.
 	const module = "\x00asm\x01\x00\x00\x00" + "\x01\x08\x02\x60\x01\x7f\x00\x60\x00\x00" +
-		"\x02\x24\x01\x16wasi_snapshot_preview1\x09proc_exit\x00\x00" + "\x03\x02\x01\x01" + "\x07\x0a\x01\x06_start\x00\x01"
+		"\x02\x24\x01\x16wasi_snapshot_preview1\x09proc_exit\x00\x00" +
+		"\x03\x02\x01\x01" + "\x07\x0a\x01\x06_start\x00\x01"
 	const returns, exitsWithZero = "\x0a\x04\x01\x02\x00\x0b", "\x0a\x08\x01\x06\x00\x41\x00\x10\x00\x0b"
 	for _, c := range []struct{ name, module, failure string }{
 		{"return", module + returns, ""},

@@ -55,7 +55,8 @@ func (c Cluster) create(ctx context.Context, from Parts) error {
 	}
 	node := func(role string) string { return fmt.Sprintf("  - {role: %s, extraMounts: [%s]}\n", role, mounts) }
 	create := c.kind(ctx, "create", "cluster", "--image", NodeImage, "--config", "-")
-	create.Stdin = strings.NewReader(clusterConfig + node("control-plane") + strings.Repeat(node("worker"), len(c.Nodes)-1))
+	workers := strings.Repeat(node("worker"), len(c.Nodes)-1)
+	create.Stdin = strings.NewReader(clusterConfig + node("control-plane") + workers)
 	if err := process.Run(create); err != nil {
 		return err
 	}
@@ -78,10 +79,12 @@ func (c Cluster) WaitReady(ctx context.Context) error {
 	err := process.Retry(ctx, 2*time.Minute, func() error {
 		// A Node stays Ready for a while after its kubelet has gone, so ask the kubelet too.
 		for _, node := range c.Nodes {
-			if err := process.Run(c.Kubectl(ctx, "get", "--raw", "/api/v1/nodes/"+node+"/proxy/runningpods/")); err != nil {
+			runningPods := c.Kubectl(ctx, "get", "--raw", "/api/v1/nodes/"+node+"/proxy/runningpods/")
+			if err := process.Run(runningPods); err != nil {
 				return err
 			}
-			if err := process.Run(c.Kubectl(ctx, "wait", "node", node, "--for=condition=Ready", "--timeout=10s")); err != nil {
+			awaitReady := c.Kubectl(ctx, "wait", "node", node, "--for=condition=Ready", "--timeout=10s")
+			if err := process.Run(awaitReady); err != nil {
 				return err
 			}
 		}

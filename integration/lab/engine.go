@@ -104,7 +104,8 @@ func (l *Lab) startEngine(ctx context.Context, role engineRole, options EngineOp
 	if err != nil {
 		return nil, errors.Join(err, site.remove(ctx))
 	}
-	daemon.Env = append(os.Environ(), "PATH="+strings.Join(programs, ":")+":"+os.Getenv("PATH"), "DOCKER_TMPDIR="+temporary)
+	daemon.Env = append(os.Environ(),
+		"PATH="+strings.Join(programs, ":")+":"+os.Getenv("PATH"), "DOCKER_TMPDIR="+temporary)
 	daemon.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	if role == engineRoleMain {
 		engine.Host = l.Engine.Host

@@ -39,7 +39,8 @@ func (l *Lab) newEngineSite(ctx context.Context) (engineSite, error) {
 		}
 		network := exec.CommandContext(ctx, "ip", "-batch", "-")
 		network.Stdin = strings.NewReader(fmt.Sprintf(
-			"link add %[1]s type bridge\naddress add 10.200.%[2]d.1/24 dev %[1]s\nlink set %[1]s up\n", site.bridge, number))
+			"link add %[1]s type bridge\naddress add 10.200.%[2]d.1/24 dev %[1]s\nlink set %[1]s up\n",
+			site.bridge, number))
 		return site, errors.Join(os.Mkdir(site.data, 0o755), process.Run(network))
 	}
 	return engineSite{}, errors.New("the lab has no room for another engine")

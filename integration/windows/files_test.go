@@ -34,7 +34,8 @@ func (p *project) tryWithSettings(arguments string, settings ...string) outcome 
 func TestAdviceNamesTheVariablesOfWindows(t *testing.T) {
 	p := newProject(t, "unused")
 	p.tryWithSettings("build", "LOCALAPPDATA=message.txt", "TMP=message.txt").wantStatus(1, "point LOCALAPPDATA at")
-	p.reading(strings.NewReader("unused")).tryWithSettings("load -", `TMP=D:\absent`).wantStatus(1, "point TMP elsewhere")
+	p.reading(strings.NewReader("unused")).tryWithSettings("load -", `TMP=D:\absent`).
+		wantStatus(1, "point TMP elsewhere")
 }
 
 // holdOpen has another program keep the files that match a pattern open.

@@ -92,7 +92,9 @@ func (l *Loader) warnOfLatest(source *image.Image) {
 	}
 }
 
-func (l *Loader) chooseStages(ctx context.Context, targets []*target.Target) (direct, throughRegistry []*target.Target) {
+func (l *Loader) chooseStages(
+	ctx context.Context, targets []*target.Target,
+) (direct, throughRegistry []*target.Target) {
 	via := l.options.Access.Via
 	switch {
 	case via == detect.ViaRegistry:

@@ -108,7 +108,8 @@ func reachedNoNode(entries []Entry) error {
 		}
 		if len(reasons) == len(each.Targets) {
 			name := each.Name().Short()
-			failures = append(failures, problem.NoNode.Errorf("%s reached no node:\n%s", name, strings.Join(reasons, "\n")))
+			failure := problem.NoNode.Errorf("%s reached no node:\n%s", name, strings.Join(reasons, "\n"))
+			failures = append(failures, failure)
 		}
 	}
 	return errors.Join(failures...)

@@ -45,7 +45,9 @@ func TestEachTargetCanBeMetAndMissed(t *testing.T) {
 	}{
 		"as fast":   {timesAsFast(5), sample{elapsed: 200 * time.Millisecond}, sample{elapsed: 201 * time.Millisecond}},
 		"no slower": {noSlower, sample{elapsed: time.Second}, sample{elapsed: 1001 * time.Millisecond}},
-		"as long":   {timesAsLong(1.25), sample{elapsed: 1249 * time.Millisecond}, sample{elapsed: 1251 * time.Millisecond}},
+		"as long": {
+			timesAsLong(1.25), sample{elapsed: 1249 * time.Millisecond}, sample{elapsed: 1251 * time.Millisecond},
+		},
 		"memory":    {littleMemory, sample{peakMemory: 99e6}, sample{peakMemory: 100e6}},
 		"no copy":   {noCopy, sample{written: 4096}, sample{written: 4e6}},
 		"read once": {readOnce(64e6), sample{read: 64.1e6}, sample{read: 96e6}},
@@ -115,7 +117,8 @@ func TestChartWaitsForEverySelectedRow(t *testing.T) {
 	if rows := chartRows(selected, []row{{name: "a"}, {name: "b"}}); rows != nil {
 		t.Errorf("without c, the chart has %v", rows)
 	}
-	if rows := chartRows(selected, []row{{name: "a"}, {name: "b"}, {name: "c"}}); len(rows) != 2 || rows[1].name != "c" {
+	rows := chartRows(selected, []row{{name: "a"}, {name: "b"}, {name: "c"}})
+	if len(rows) != 2 || rows[1].name != "c" {
 		t.Errorf("the chart has %v, want a and c", rows)
 	}
 }

@@ -51,24 +51,29 @@ func chartRows(selected []benchCase, measured []row) []row {
 func chart(rows []row, setting string) string {
 	var svg strings.Builder
 	height := len(rows)*pairHeight + 2*lineHeight
-	fmt.Fprintf(&svg, `<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" viewBox="0 0 %[1]d %[2]d" role="img" `+
+	fmt.Fprintf(&svg, `<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" `+
+		`viewBox="0 0 %[1]d %[2]d" role="img" `+
 		`font-family="Helvetica, Arial, sans-serif" font-size="14" fill="%s">`+"\n", chartWidth, height, chartInk)
 	svg.WriteString("<title>Median times of devload and its peers</title>\n")
 	for i, r := range rows {
 		ours, theirs := summarize(r.devload).median.Seconds(), summarize(r.peer).median.Seconds()
 		bar := func(line int, title string, seconds float64, colour string) {
 			y, width := (line+1)*lineHeight, longestBar*seconds/max(ours, theirs)
-			fmt.Fprintf(&svg, `<g fill="%s"><text x="%d" y="%d" text-anchor="end">%s</text>`, colour, barsLeft-10, y, plain(title))
-			fmt.Fprintf(&svg, `<rect x="%d" y="%d" width="%.1f" height="%d" rx="2"/>`, barsLeft, y-barHeight+3, width, barHeight)
+			fmt.Fprintf(&svg, `<g fill="%s"><text x="%d" y="%d" text-anchor="end">%s</text>`,
+				colour, barsLeft-10, y, plain(title))
+			fmt.Fprintf(&svg, `<rect x="%d" y="%d" width="%.1f" height="%d" rx="2"/>`,
+				barsLeft, y-barHeight+3, width, barHeight)
 			fmt.Fprintf(&svg, `<text x="%.1f" y="%d">%.2f s</text></g>`+"\n", barsLeft+width+8, y, seconds)
 		}
 		fmt.Fprintf(&svg, `<g transform="translate(0 %d)">`+"\n", i*pairHeight)
-		fmt.Fprintf(&svg, `<text x="%d" y="%d" font-weight="bold">%s: %s</text>`+"\n", barsLeft, lineHeight, plain(r.situation), inWords(r.ratio()))
+		fmt.Fprintf(&svg, `<text x="%d" y="%d" font-weight="bold">%s: %s</text>`+"\n",
+			barsLeft, lineHeight, plain(r.situation), inWords(r.ratio()))
 		bar(1, "devload", ours, chartAccent)
 		bar(2, r.peerTitle, theirs, chartInk)
 		svg.WriteString("</g>\n")
 	}
-	fmt.Fprintf(&svg, `<text x="%d" y="%d" font-size="12" text-anchor="middle">Medians; each pair has its own scale. %s</text>`+"\n</svg>\n",
+	fmt.Fprintf(&svg, `<text x="%d" y="%d" font-size="12" text-anchor="middle">`+
+		`Medians; each pair has its own scale. %s</text>`+"\n</svg>\n",
 		chartWidth/2, height-lineHeight, plain(setting))
 	return svg.String()
 }

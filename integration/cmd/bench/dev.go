@@ -60,7 +60,8 @@ func (r *rig) newService(ctx context.Context, name string) (service, error) {
 		return service{}, err
 	}
 	r.afterCase(func(ctx context.Context) error {
-		return process.Run(r.lab.Cluster.Kubectl(ctx, "delete", "deployment", name, "--ignore-not-found", "--cascade=foreground"))
+		remove := r.lab.Cluster.Kubectl(ctx, "delete", "deployment", name, "--ignore-not-found", "--cascade=foreground")
+		return process.Run(remove)
 	})
 	apply := r.lab.Cluster.Kubectl(ctx, "apply", "--filename=-")
 	apply.Stdin = strings.NewReader(fmt.Sprintf(deploymentManifest, name, project.image))
@@ -100,7 +101,8 @@ func (s service) deployByHand(ctx context.Context) error {
 	build := s.command(ctx, "docker", "build", "--tag", s.image, "--file", "-", buildContext)
 	build.Stdin = strings.NewReader(fmt.Sprintf(topDockerfile, lowerImage))
 	for _, step := range []*exec.Cmd{
-		s.command(ctx, "go", "build", "-trimpath", "-buildvcs=false", "-ldflags=-s -w", "-o", filepath.Join(buildContext, "app"), "."),
+		s.command(ctx, "go", "build", "-trimpath", "-buildvcs=false", "-ldflags=-s -w",
+			"-o", filepath.Join(buildContext, "app"), "."),
 		build,
 		s.command(ctx, "kind", "load", "docker-image", "--name", r.lab.Cluster.Name, s.image),
 		s.command(ctx, "kubectl", "rollout", "restart", "deployment", s.name),

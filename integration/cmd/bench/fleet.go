@@ -25,7 +25,8 @@ func (r *rig) twentyNodes(ctx context.Context) error {
 		return err
 	}
 	const layerBytes = 2 * (fleetLayer + layerOverhead)
-	source, err := startMeter(ctx, filepath.Join(filepath.Dir(socketOf(r.lab.Engine.Host)), "metered.sock"), socketOf(r.lab.Engine.Host))
+	metered := filepath.Join(filepath.Dir(socketOf(r.lab.Engine.Host)), "metered.sock")
+	source, err := startMeter(ctx, metered, socketOf(r.lab.Engine.Host))
 	if err != nil {
 		return err
 	}
@@ -56,7 +57,8 @@ func perNode(l loader, source *meter, layerBytes int64) loader {
 		taken.elapsed /= time.Duration(len(l.nodes))
 		taken.read = source.served.Load() - before
 		if err == nil && taken.read < layerBytes {
-			err = fmt.Errorf("only %d bytes of %d passed the meter, so it is not what the image is read through", taken.read, layerBytes)
+			err = fmt.Errorf("only %d bytes of %d passed the meter, so it is not what the image is read through",
+				taken.read, layerBytes)
 		}
 		return taken, err
 	}
@@ -80,6 +82,8 @@ func (r *rig) startFleet(ctx context.Context, name string, size int) ([]string, 
 		if err != nil {
 			return err
 		}
-		return process.Retry(ctx, 2*time.Minute, func() error { return r.docker(ctx, "exec", node, "crictl", "images") })
+		return process.Retry(ctx, 2*time.Minute, func() error {
+			return r.docker(ctx, "exec", node, "crictl", "images")
+		})
 	})
 }

@@ -64,7 +64,8 @@ func writeArchive(to io.Writer, name string, layerSizes []int64) (image, error) 
 	if err != nil {
 		return image{}, err
 	}
-	_, err = writeDocument(archive, "manifest.json", []map[string]any{{"Config": "config.json", "RepoTags": []string{name}, "Layers": paths}})
+	manifest := []map[string]any{{"Config": "config.json", "RepoTags": []string{name}, "Layers": paths}}
+	_, err = writeDocument(archive, "manifest.json", manifest)
 	return made, errors.Join(err, archive.Close(), buffered.Flush())
 }
 

@@ -64,7 +64,8 @@ func (p *goProject) edit() error {
 func (p *goProject) command(ctx context.Context, program string, args ...string) *exec.Cmd {
 	cmd, home := p.rig.asUser(ctx, program, args...), p.rig.user.Home
 	cmd.Dir = p.dir
-	cmd.Env = append(cmd.Env, "CGO_ENABLED=0", "GOPATH="+filepath.Join(home, "go"), "GOCACHE="+filepath.Join(home, "go-cache"))
+	cmd.Env = append(cmd.Env,
+		"CGO_ENABLED=0", "GOPATH="+filepath.Join(home, "go"), "GOCACHE="+filepath.Join(home, "go-cache"))
 	return cmd
 }
 
@@ -72,7 +73,8 @@ func (p *goProject) command(ctx context.Context, program string, args ...string)
 func (p *goProject) checkNodes(ctx context.Context, lag time.Duration) error {
 	r := p.rig
 	return onEach(r.lab.Cluster.Nodes, func(node string) error {
-		if err := within(ctx, lag, func() error { return r.docker(ctx, "exec", node, "crictl", "inspecti", p.image) }); err != nil {
+		inspect := func() error { return r.docker(ctx, "exec", node, "crictl", "inspecti", p.image) }
+		if err := within(ctx, lag, inspect); err != nil {
 			return err
 		}
 		printed, err := r.ctr(ctx, node, "run", "--rm", p.image, rand.Text())
@@ -115,10 +117,14 @@ func goOn(base string) func(r *rig, ctx context.Context) error {
 			return err
 		}
 		return r.compare(ctx, trial{situation: "A Go file edited", maxRounds: fewRounds},
-			ours.building("devload", 0, func(ctx context.Context) *exec.Cmd { return ours.command(ctx, r.devload, "build", "--load") }),
+			ours.building("devload", 0, func(ctx context.Context) *exec.Cmd {
+				return ours.command(ctx, r.devload, "build", "--load")
+			}),
 			theirs.building("`ko build` to `kind.local`", importLag, func(ctx context.Context) *exec.Cmd {
-				ko := theirs.command(ctx, "ko", "build", "--base-import-paths", "--tags=dev", "--sbom=none", "--insecure-registry", ".")
-				ko.Env = append(ko.Env, "KO_DOCKER_REPO=kind.local", "KIND_CLUSTER_NAME="+r.lab.Cluster.Name, "KO_DEFAULTBASEIMAGE="+pushed)
+				ko := theirs.command(ctx, "ko", "build",
+					"--base-import-paths", "--tags=dev", "--sbom=none", "--insecure-registry", ".")
+				ko.Env = append(ko.Env,
+					"KO_DOCKER_REPO=kind.local", "KIND_CLUSTER_NAME="+r.lab.Cluster.Name, "KO_DEFAULTBASEIMAGE="+pushed)
 				return ko
 			}))
 	}

@@ -46,8 +46,9 @@ func (r *rig) huge(ctx context.Context) error {
 	onHuge.base = hugeImage
 	peer.title, peer.prefix = "devload on the reference base", "bench/reference"
 	return r.compare(ctx, trial{
-		situation: fmt.Sprintf("%s on a base %.0f times as large, 1 node", topLayerChanged, float64(hugeLayer+rest)/float64(reference)),
-		targets:   []target{timesAsLong(1.2)},
+		situation: fmt.Sprintf("%s on a base %.0f times as large, 1 node",
+			topLayerChanged, float64(hugeLayer+rest)/float64(reference)),
+		targets: []target{timesAsLong(1.2)},
 	}, r.rebuilding(r.devloadToWorker(), onHuge, 1, 1), r.rebuilding(peer, r.workload, 1, 1))
 }
 
@@ -62,8 +63,10 @@ func (r *rig) disk(ctx context.Context) error {
 		return err
 	}
 	once := func(source string, l loader) error {
-		return r.compare(ctx, trial{situation: "First load from " + source + ", 1 node", cold: true, maxRounds: 1, targets: []target{noCopy}},
-			r.loadingEmpty(l, built))
+		first := trial{
+			situation: "First load from " + source + ", 1 node", cold: true, maxRounds: 1, targets: []target{noCopy},
+		}
+		return r.compare(ctx, first, r.loadingEmpty(l, built))
 	}
 	if err := once("the containerd store", fromEngine); err != nil {
 		return err
@@ -80,9 +83,11 @@ func (r *rig) disk(ctx context.Context) error {
 // checkWriteCounter fails where a copy in the user's temporary folder would go unseen, as on tmpfs.
 func (r *rig) checkWriteCounter(ctx context.Context) error {
 	const size = 2_000_000
-	taken, err := timeProcess(r.asUser(ctx, "sh", "-c", fmt.Sprintf(`head -c %d /dev/zero >"$TMPDIR/copy" && rm "$TMPDIR/copy"`, size)))
+	script := fmt.Sprintf(`head -c %d /dev/zero >"$TMPDIR/copy" && rm "$TMPDIR/copy"`, size)
+	taken, err := timeProcess(r.asUser(ctx, "sh", "-c", script))
 	if err == nil && taken.written < size {
-		return fmt.Errorf("the kernel counted %d of %d bytes written in %s; put the lab's folder on a disk", taken.written, size, r.user.Home)
+		return fmt.Errorf("the kernel counted %d of %d bytes written in %s; put the lab's folder on a disk",
+			taken.written, size, r.user.Home)
 	}
 	return err
 }

@@ -59,7 +59,8 @@ func (r *rig) kindLoader() loader {
 	return loader{
 		title: "`kind load docker-image`", prefix: "bench/kind", nodes: r.lab.Cluster.Nodes, lag: importLag,
 		load: func(ctx context.Context, names ...string) (sample, error) {
-			return timeProcess(r.asUser(ctx, "kind", append([]string{"load", "docker-image", "--name", r.lab.Cluster.Name}, names...)...))
+			args := append([]string{"load", "docker-image", "--name", r.lab.Cluster.Name}, names...)
+			return timeProcess(r.asUser(ctx, "kind", args...))
 		},
 	}
 }
@@ -71,7 +72,8 @@ func (r *rig) loading(l loader, images []image, prepare func(ctx context.Context
 		run: func(ctx context.Context) (sample, error) { return l.load(ctx, namesOf(images)...) },
 		check: func(ctx context.Context) error {
 			return onEach(l.nodes, func(node string) error {
-				if err := within(ctx, l.lag, func() error { return r.checkNode(ctx, node, images) }); err != nil || l.lag == 0 {
+				holdsImages := func() error { return r.checkNode(ctx, node, images) }
+				if err := within(ctx, l.lag, holdsImages); err != nil || l.lag == 0 {
 					return err
 				}
 				// The records that an import leaves would lengthen only the other side's probe.

@@ -49,7 +49,9 @@ func main() {
 }
 
 // run prints the rows that could be measured, and returns what failed in the others.
-func run(ctx context.Context, selected []benchCase, rounds int, chartFile string, stdout io.Writer, progress *log.Logger) error {
+func run(
+	ctx context.Context, selected []benchCase, rounds int, chartFile string, stdout io.Writer, progress *log.Logger,
+) error {
 	bench, err := newRig(ctx, rounds, progress)
 	if err != nil {
 		return err

@@ -24,7 +24,8 @@ ctr --namespace=k8s.io snapshots ls`
 // checkNode fails unless CRI resolves each name to its image, and the image is
 // unpacked. CRI alone also lists images that cannot run.
 func (r *rig) checkNode(ctx context.Context, node string, images []image) error {
-	output, err := process.Output(r.lab.Engine.Docker(ctx, append([]string{"exec", node, "sh", "-c", holdings, "sh"}, namesOf(images)...)...))
+	args := append([]string{"exec", node, "sh", "-c", holdings, "sh"}, namesOf(images)...)
+	output, err := process.Output(r.lab.Engine.Docker(ctx, args...))
 	if err != nil {
 		return err
 	}
@@ -63,7 +64,9 @@ const anchor = "docker.io/" + lowerImage
 // keepBase puts the reference base on the lab's nodes, unless they have it. It
 // uses kind, which leaves the blobs too, as they are on the nodes of its users.
 func (r *rig) keepBase(ctx context.Context) error {
-	err := onEach(r.lab.Cluster.Nodes, func(node string) error { return r.docker(ctx, "exec", node, "crictl", "inspecti", anchor) })
+	err := onEach(r.lab.Cluster.Nodes, func(node string) error {
+		return r.docker(ctx, "exec", node, "crictl", "inspecti", anchor)
+	})
 	if err == nil {
 		return nil
 	}
@@ -102,7 +105,9 @@ func (r *rig) emptyNodes(ctx context.Context, nodes []string, loaded image) erro
 // it misses the import-DATE record that `kind load` leaves, which keeps the layers.
 func (r *rig) removeImages(ctx context.Context, node string, chosen func(name string) bool) error {
 	names, err := r.ctr(ctx, node, "images", "ls", "--quiet")
-	names = slices.DeleteFunc(names, func(name string) bool { return slices.Contains(r.ownImages, name) || !chosen(name) })
+	names = slices.DeleteFunc(names, func(name string) bool {
+		return slices.Contains(r.ownImages, name) || !chosen(name)
+	})
 	if err != nil || len(names) == 0 {
 		return err
 	}
@@ -128,7 +133,8 @@ func (r *rig) systemImages(ctx context.Context) ([]string, error) {
 			return nil, fmt.Errorf("list the images of %s: %w", node, err)
 		}
 		for _, held := range listed.Images {
-			if slices.ContainsFunc(held.RepoTags, func(tag string) bool { return strings.HasPrefix(tag, systemPrefix) }) {
+			isSystem := func(tag string) bool { return strings.HasPrefix(tag, systemPrefix) }
+			if slices.ContainsFunc(held.RepoTags, isSystem) {
 				names = slices.Concat(names, []string{held.ID}, held.RepoTags, held.RepoDigests)
 			}
 		}
@@ -138,7 +144,8 @@ func (r *rig) systemImages(ctx context.Context) ([]string, error) {
 
 // ctr returns the words that ctr prints on a node.
 func (r *rig) ctr(ctx context.Context, node string, args ...string) ([]string, error) {
-	output, err := process.Output(r.lab.Engine.Docker(ctx, append([]string{"exec", node, "ctr", "--namespace=k8s.io"}, args...)...))
+	command := append([]string{"exec", node, "ctr", "--namespace=k8s.io"}, args...)
+	output, err := process.Output(r.lab.Engine.Docker(ctx, command...))
 	return strings.Fields(output), err
 }
 

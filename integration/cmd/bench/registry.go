@@ -35,24 +35,28 @@ func (r *rig) registryLoader(engine *lab.Engine) loader {
 		title: "`docker push`, `crictl pull`", prefix: registryHost + "/bench/" + r.current, nodes: nodes,
 		load: func(ctx context.Context, names ...string) (sample, error) {
 			return timed(func() error {
-				if err := process.Run(r.user.Adopt(engine.Docker(ctx, append([]string{"push"}, names...)...))); err != nil {
+				push := engine.Docker(ctx, append([]string{"push"}, names...)...)
+				if err := process.Run(r.user.Adopt(push)); err != nil {
 					return err
 				}
 				return onEach(nodes, func(node string) error {
-					return process.Run(r.asUser(ctx, "docker", append([]string{"exec", node, "crictl", "pull"}, names...)...))
+					pull := append([]string{"exec", node, "crictl", "pull"}, names...)
+					return process.Run(r.asUser(ctx, "docker", pull...))
 				})
 			})
 		},
 	}
 }
 
-// startRegistry runs a registry until the case ends, and tells the nodes of it as kind's guide to a local registry does.
+// startRegistry runs a registry until the case ends, and tells the nodes of it
+// as kind's guide to a local registry does.
 func (r *rig) startRegistry(ctx context.Context) error {
 	if err := onEach(r.lab.Cluster.Nodes, func(node string) error { return r.pointAtRegistry(ctx, node) }); err != nil {
 		return err
 	}
 	config := filepath.Join(r.lab.Dir, "registry.yaml")
-	if err := os.WriteFile(config, fmt.Appendf(nil, registryConfig, filepath.Join(r.lab.Dir, "registry")), 0o644); err != nil {
+	settings := fmt.Appendf(nil, registryConfig, filepath.Join(r.lab.Dir, "registry"))
+	if err := os.WriteFile(config, settings, 0o644); err != nil {
 		return err
 	}
 	ctx = r.inBackground(ctx, func(ctx context.Context) *exec.Cmd {

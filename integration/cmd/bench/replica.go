@@ -58,7 +58,8 @@ func (r *rig) changedK3d(ctx context.Context) error {
 
 func (r *rig) onOwnCluster(ctx context.Context, c ownCase) error {
 	r.log.Printf("%s: starting a %s cluster", r.current, c.product)
-	cluster, err := replica.Start(ctx, r.lab, replica.Options{Product: c.product, Nodes: make([]replica.NodeOptions, c.size)})
+	options := replica.Options{Product: c.product, Nodes: make([]replica.NodeOptions, c.size)}
+	cluster, err := replica.Start(ctx, r.lab, options)
 	if err != nil {
 		return err
 	}
@@ -127,6 +128,7 @@ func saveInto(name string, way ...string) []string {
 
 func (c ownCluster) beside(ctx context.Context, command ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, command[0], command[1:]...)
-	cmd.Env = slices.Concat(cmd.Environ(), c.Environment(), []string{"XDG_CACHE_HOME=" + c.Shared, "XDG_CONFIG_HOME=" + c.Shared})
+	folders := []string{"XDG_CACHE_HOME=" + c.Shared, "XDG_CONFIG_HOME=" + c.Shared}
+	cmd.Env = slices.Concat(cmd.Environ(), c.Environment(), folders)
 	return cmd
 }

@@ -55,7 +55,9 @@ func summarize(samples []sample) summary {
 	)
 	for _, s := range samples {
 		times = append(times, s.elapsed)
-		all.peakMemory, all.written, all.read = max(all.peakMemory, s.peakMemory), max(all.written, s.written), max(all.read, s.read)
+		all.peakMemory = max(all.peakMemory, s.peakMemory)
+		all.written = max(all.written, s.written)
+		all.read = max(all.read, s.read)
 	}
 	slices.Sort(times)
 	last := len(times) - 1

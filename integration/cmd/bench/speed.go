@@ -20,7 +20,9 @@ func (r *rig) against(ctx context.Context, peer loader, count, changed int, t tr
 	if err := r.keepBase(ctx); err != nil {
 		return err
 	}
-	return r.compare(ctx, t, r.rebuilding(r.devloadLoader(), r.workload, count, changed), r.rebuilding(peer, r.workload, count, changed))
+	return r.compare(ctx, t,
+		r.rebuilding(r.devloadLoader(), r.workload, count, changed),
+		r.rebuilding(peer, r.workload, count, changed))
 }
 
 func (r *rig) changed(ctx context.Context) error {
@@ -41,14 +43,16 @@ func (r *rig) changedRegistry(ctx context.Context) error {
 	if err := r.startRegistry(ctx); err != nil {
 		return err
 	}
-	return r.against(ctx, r.registryLoader(&r.lab.Engine), 1, 1, trial{situation: topLayerChanged, targets: []target{noSlower}})
+	t := trial{situation: topLayerChanged, targets: []target{noSlower}}
+	return r.against(ctx, r.registryLoader(&r.lab.Engine), 1, 1, t)
 }
 
 func (r *rig) unchangedRegistry(ctx context.Context) error {
 	if err := r.startRegistry(ctx); err != nil {
 		return err
 	}
-	return r.against(ctx, r.registryLoader(&r.lab.Engine), 1, 0, trial{situation: nothingChanged, targets: []target{noSlower}})
+	t := trial{situation: nothingChanged, targets: []target{noSlower}}
+	return r.against(ctx, r.registryLoader(&r.lab.Engine), 1, 0, t)
 }
 
 func (r *rig) changedClassic(ctx context.Context) error {
@@ -65,7 +69,8 @@ func (r *rig) changedClassic(ctx context.Context) error {
 	}
 	r.afterCase(func(context.Context) error { return classic.Stop() })
 	// A copy, since another build of the base would have other layers than the nodes.
-	err = process.Run(exec.CommandContext(ctx, "bash", "-o", "pipefail", "-c", `docker save "$0" | docker --host "$1" load`, lowerImage, classic.Host))
+	const script = `docker save "$0" | docker --host "$1" load`
+	err = process.Run(exec.CommandContext(ctx, "bash", "-o", "pipefail", "-c", script, lowerImage, classic.Host))
 	if err != nil {
 		return err
 	}
@@ -84,5 +89,6 @@ func (r *rig) first(ctx context.Context) error {
 		}
 		sides = append(sides, r.loadingEmpty(l, built))
 	}
-	return r.compare(ctx, trial{situation: "First load", cold: true, maxRounds: fewRounds, targets: []target{timesAsFast(1.2)}}, sides...)
+	t := trial{situation: "First load", cold: true, maxRounds: fewRounds, targets: []target{timesAsFast(1.2)}}
+	return r.compare(ctx, t, sides...)
 }

@@ -21,7 +21,8 @@ type row struct {
 // table renders rows as Markdown.
 func table(rows []row) string {
 	var text strings.Builder
-	text.WriteString("| Case | Situation | Runs | devload | Peer | Peer's time | Ratio | devload's peak memory | Target |\n")
+	text.WriteString("| Case | Situation | Runs | devload | Peer | Peer's time " +
+		"| Ratio | devload's peak memory | Target |\n")
 	text.WriteString("|---|---|---|---|---|---|---|---|---|\n")
 	for _, r := range rows {
 		text.WriteString(r.markdown() + "\n")

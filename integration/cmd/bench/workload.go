@@ -65,7 +65,8 @@ func newWorkload(ctx context.Context, current *lab.Lab) (w workload, err error) 
 	}
 	w.blobs = filepath.Join(root, "containerd/daemon/io.containerd.content.v1.content/blobs/sha256")
 	debianDir, debianFile := filepath.Split(current.Parts.DebianSystem)
-	return w, w.buildx(ctx, lowerImage, fmt.Sprintf(lowerDockerfile, debianFile), "--build-context", "goroot="+w.goroot, debianDir)
+	dockerfile := fmt.Sprintf(lowerDockerfile, debianFile)
+	return w, w.buildx(ctx, lowerImage, dockerfile, "--build-context", "goroot="+w.goroot, debianDir)
 }
 
 // build gives name a new top layer.
@@ -112,7 +113,8 @@ func (w workload) writeProgram(path string) error {
 // inspect takes the ID from the manifest's file if the engine has the containerd image store. There
 // `docker inspect` and buildx's metadata give no config digest, and `docker save` takes seconds.
 func (w workload) inspect(ctx context.Context, name string) (image, error) {
-	text, err := process.Output(w.engine.Docker(ctx, "image", "inspect", "--platform=linux/"+runtime.GOARCH, "--format={{json .}}", name))
+	cmd := w.engine.Docker(ctx, "image", "inspect", "--platform=linux/"+runtime.GOARCH, "--format={{json .}}", name)
+	text, err := process.Output(cmd)
 	if err != nil {
 		return image{}, err
 	}
@@ -164,7 +166,9 @@ func (r *rig) sweepEngine(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	made := slices.DeleteFunc(strings.Fields(listed), func(name string) bool { return name == lowerImage || !strings.Contains(name, "bench/") })
+	made := slices.DeleteFunc(strings.Fields(listed), func(name string) bool {
+		return name == lowerImage || !strings.Contains(name, "bench/")
+	})
 	if len(made) > 0 {
 		if err := r.docker(ctx, append([]string{"image", "rm"}, made...)...); err != nil {
 			return err

@@ -7,7 +7,8 @@ import (
 	"unicode/utf8"
 )
 
-// pictureVariable names a file for a picture of the tour's second half. Unlike a flag, it follows the demo into the lab.
+// pictureVariable names a file for a picture of the tour's second half.
+// Unlike a flag, it follows the demo into the lab.
 const pictureVariable = "PICTURE"
 
 const (
@@ -26,10 +27,13 @@ func picture(transcript string) string {
 			colour = "#7ee787"
 		}
 		columns = max(columns, utf8.RuneCountInString(line))
-		fmt.Fprintf(&text, `<text x="%d" y="%d" fill="%s" xml:space="preserve">%s</text>`+"\n", margin, margin+i*lineHeight+14, colour, html.EscapeString(line))
+		fmt.Fprintf(&text, `<text x="%d" y="%d" fill="%s" xml:space="preserve">%s</text>`+"\n",
+			margin, margin+i*lineHeight+14, colour, html.EscapeString(line))
 	}
 	width, height := 2*margin+int(float64(columns)*cellWidth), 2*margin+len(lines)*lineHeight
-	return fmt.Sprintf(`<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" viewBox="0 0 %[1]d %[2]d" role="img" `+
+	return fmt.Sprintf(`<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" `+
+		`viewBox="0 0 %[1]d %[2]d" role="img" `+
 		`font-family="Menlo, Consolas, 'DejaVu Sans Mono', monospace" font-size="14">`+"\n"+
-		"<title>A run of devload</title>\n"+`<rect width="100%%" height="100%%" rx="8" fill="#161b22"/>`+"\n%s</svg>\n", width, height, &text)
+		"<title>A run of devload</title>\n"+`<rect width="100%%" height="100%%" rx="8" fill="#161b22"/>`+"\n%s</svg>\n",
+		width, height, &text)
 }

@@ -12,7 +12,8 @@ func TestPictureHoldsEachLineAsItWasPrinted(t *testing.T) {
 	var drawn struct {
 		Lines []string `xml:"text"`
 	}
-	if err := xml.Unmarshal([]byte(picture(strings.Join(lines, "\n")+"\n")), &drawn); err != nil || !slices.Equal(drawn.Lines, lines) {
+	svg := picture(strings.Join(lines, "\n") + "\n")
+	if err := xml.Unmarshal([]byte(svg), &drawn); err != nil || !slices.Equal(drawn.Lines, lines) {
 		t.Errorf("got %q, %v", drawn.Lines, err)
 	}
 }

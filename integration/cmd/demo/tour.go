@@ -78,7 +78,8 @@ func (d demo) deploy(ctx context.Context, target cluster, project string) error 
 	for _, verb := range []string{"build", "load"} {
 		cmd := exec.CommandContext(ctx, program, verb)
 		cmd.Dir = project
-		cmd.Env = append(cmd.Environ(), "KUBECONFIG="+target.kubeconfig, "XDG_CACHE_HOME="+state, "XDG_STATE_HOME="+state)
+		cmd.Env = append(cmd.Environ(),
+			"KUBECONFIG="+target.kubeconfig, "XDG_CACHE_HOME="+state, "XDG_STATE_HOME="+state)
 		fmt.Fprintln(d.stdout, "$", commandLine(cmd))
 		if err := d.attach(cmd); err != nil {
 			return err

@@ -67,7 +67,8 @@ func run(ctx context.Context, args []string, progress *log.Logger) (int, error) 
 	devload := flags.String("devload", "", "")
 	product := flags.String("replica", "", "")
 	user := flags.String("as", "", "")
-	if err := flags.Parse(args[1:]); err != nil || (verb == "run") != (flags.NArg() > 0) || *user != "" && *product == "" {
+	if err := flags.Parse(args[1:]); err != nil ||
+		(verb == "run") != (flags.NArg() > 0) || *user != "" && *product == "" {
 		return 2, errUsage
 	}
 	if _, err := lab.Current(); err == nil {

@@ -54,7 +54,10 @@ func parseReplica(spec string) replica.Options {
 	options := replica.Options{Product: replica.Product(words[0])}
 	for _, node := range words[1:] {
 		runtime, snapshotter, _ := strings.Cut(node, "/")
-		options.Nodes = append(options.Nodes, replica.NodeOptions{Runtime: replica.Runtime(runtime), Snapshotter: replica.Snapshotter(snapshotter)})
+		options.Nodes = append(options.Nodes, replica.NodeOptions{
+			Runtime:     replica.Runtime(runtime),
+			Snapshotter: replica.Snapshotter(snapshotter),
+		})
 	}
 	return options
 }

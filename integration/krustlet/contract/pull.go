@@ -26,7 +26,10 @@ func (start Start) manifests(t *testing.T) {
 		{"Docker media type", typed(`"application/vnd.docker.distribution.manifest.v2+json"`), gets("first")},
 		{"OCI media type", typed(`"application/vnd.oci.image.manifest.v1+json"`), refused("unsupported media type")},
 		{"empty media type", typed(`""`), refused("unsupported media type")},
-		{"index", `{"schemaVersion":2,"mediaType":"application/vnd.oci.image.index.v1+json","manifests":[]}`, refused("unsupported media type")},
+		{
+			"index", `{"schemaVersion":2,"mediaType":"application/vnd.oci.image.index.v1+json","manifests":[]}`,
+			refused("unsupported media type"),
+		},
 		{"index with no media type", `{"schemaVersion":2,"manifests":[]}`, refused("missing field")},
 		{"schema 1", `{"schemaVersion":1,` + content + `}`, refused("unsupported schema version")},
 		{"not JSON", "<html>", refused("failed to parse")},
@@ -37,7 +40,10 @@ func (start Start) manifests(t *testing.T) {
 		{"no layers", layers(""), refused("no layers to pull")},
 		{"two modules", layers(secondLayer + "," + firstLayer), gets("second")},
 		{"CNCF layer", layers(layer("application/wasm")), refused("incompatible layer media type")},
-		{"container layer", layers(layer("application/vnd.oci.image.layer.v1.tar+gzip")), refused("incompatible layer media type")},
+		{
+			"container layer", layers(layer("application/vnd.oci.image.layer.v1.tar+gzip")),
+			refused("incompatible layer media type"),
+		},
 		{"module and data", layers(firstLayer + "," + layer("text/plain")), refused("incompatible layer media type")},
 		{"missing blob", strings.Replace(artifact, "sha256:first", "sha256:gone", 1), gets(noSuchBlob)},
 	} {
@@ -59,7 +65,10 @@ func (start Start) responses(t *testing.T) {
 	}{
 		{"any digest and content type", http.StatusOK, "sha256:wrong", artifact, gets("first")},
 		{"no digest", http.StatusOK, "", artifact, refused("did not return a digest header")},
-		{"unknown tag", http.StatusNotFound, "", `{"errors":[{"code":"MANIFEST_UNKNOWN","message":"manifest unknown"}]}`, refused("manifest unknown")},
+		{
+			"unknown tag", http.StatusNotFound, "",
+			`{"errors":[{"code":"MANIFEST_UNKNOWN","message":"manifest unknown"}]}`, refused("manifest unknown"),
+		},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			r := serve(t, artifact, func(w http.ResponseWriter, r *http.Request) bool {
@@ -96,7 +105,11 @@ func (start Start) protocols(t *testing.T) {
 		{"unknown certificate", secure.host, "", "", refused("certificate")},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			settings := krustlet.Settings{DataDir: t.TempDir(), InsecureRegistries: strings.Fields(c.listed), TrustFile: c.trust}
+			settings := krustlet.Settings{
+				DataDir:            t.TempDir(),
+				InsecureRegistries: strings.Fields(c.listed),
+				TrustFile:          c.trust,
+			}
 			c.want.check(t, start(t, settings), krustlet.Request{Image: c.host + "/app:v1"})
 		})
 	}
@@ -106,7 +119,8 @@ func (start Start) protocols(t *testing.T) {
 func bearer(field string) front {
 	return func(w http.ResponseWriter, r *http.Request) bool {
 		if r.URL.Path == "/token" {
-			if user, password, _ := r.BasicAuth(); user != "me" || password != "secret" || r.FormValue("service") != "test" {
+			user, password, _ := r.BasicAuth()
+			if user != "me" || password != "secret" || r.FormValue("service") != "test" {
 				return answer(w, http.StatusUnauthorized, denied)
 			}
 			return answer(w, http.StatusOK, fmt.Sprintf(`{%q:%q}`, field, r.FormValue("scope")))
@@ -146,7 +160,8 @@ func (start Start) logins(t *testing.T) {
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			r := serve(t, artifact, c.front)
-			c.want.check(t, start.trusting(t, r), krustlet.Request{Image: r.host + "/app:v1", Username: "me", Password: c.password})
+			request := krustlet.Request{Image: r.host + "/app:v1", Username: "me", Password: c.password}
+			c.want.check(t, start.trusting(t, r), request)
 		})
 	}
 }

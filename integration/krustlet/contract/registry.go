@@ -79,7 +79,8 @@ func serveTLS(t *testing.T) (*registry, string) {
 	t.Helper()
 	s, file := newRegistry(t, artifact, nil), filepath.Join(t.TempDir(), "ca.pem")
 	s.StartTLS()
-	if err := os.WriteFile(file, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: s.Certificate().Raw}), 0o644); err != nil {
+	certificate := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: s.Certificate().Raw})
+	if err := os.WriteFile(file, certificate, 0o644); err != nil {
 		t.Fatal(err)
 	}
 	return s, file

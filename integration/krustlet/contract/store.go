@@ -13,7 +13,8 @@ import (
 func (start Start) names(t *testing.T) {
 	dataDir := t.TempDir()
 	for _, folder := range []string{
-		"app/latest", "app/v1", "me/app/v1", "docker.io/app/v1", "docker.io/library/app/v1", "docker.io/library/full/v1",
+		"app/latest", "app/v1", "me/app/v1",
+		"docker.io/app/v1", "docker.io/library/app/v1", "docker.io/library/full/v1",
 		"localhost:5000/a/b/v1", "r.io/app/latest", "r.io/app/v1", "my_team/app/V_1.0-rc",
 	} {
 		plant(t, dataDir, folder+"/module.wasm", folder)
@@ -90,7 +91,8 @@ func (start Start) policies(t *testing.T) {
 		r := serve(t, artifact, nil)
 		fetcher := start.trusting(t, r)
 		for _, pinned := range []string{current, digest.FromString("another").String()} {
-			gets("first").check(t, fetcher, krustlet.Request{Image: r.host + "/app@" + pinned, Policy: corev1.PullIfNotPresent})
+			request := krustlet.Request{Image: r.host + "/app@" + pinned, Policy: corev1.PullIfNotPresent}
+			gets("first").check(t, fetcher, request)
 		}
 		r.wantRequests(t, ping, manifest+current, blob)
 	})

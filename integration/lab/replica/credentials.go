@@ -29,7 +29,9 @@ func newCredentials(server string) (credentials, error) {
 		IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign,
 	}
 	admin := &x509.Certificate{
-		Subject: pkix.Name{CommonName: "admin", Organization: []string{"system:masters"}}, NotBefore: from, NotAfter: until,
+		Subject:     pkix.Name{CommonName: "admin", Organization: []string{"system:masters"}},
+		NotBefore:   from,
+		NotAfter:    until,
 		KeyUsage:    x509.KeyUsageDigitalSignature,
 		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
 		IPAddresses: []net.IP{net.ParseIP(server), net.IPv4(127, 0, 0, 1)},
@@ -39,6 +41,8 @@ func newCredentials(server string) (credentials, error) {
 	keyDER, keyErr := x509.MarshalECPrivateKey(key)
 	encode := func(kind string, der []byte) []byte { return pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der}) }
 	return credentials{
-		ca: encode("CERTIFICATE", caDER), certificate: encode("CERTIFICATE", adminDER), key: encode("EC PRIVATE KEY", keyDER),
+		ca:          encode("CERTIFICATE", caDER),
+		certificate: encode("CERTIFICATE", adminDER),
+		key:         encode("EC PRIVATE KEY", keyDER),
 	}, errors.Join(caErr, adminErr, keyErr)
 }

@@ -66,7 +66,8 @@ func (l *layout) asColima() {
 	// environment/container/kubernetes/kubeconfig.go.
 	l.asK3s("colima", "colima")
 	// k3s is given the VM's own containerd: environment/container/kubernetes/k3s.go.
-	l.annotations[k3sArguments] = `["server","--write-kubeconfig-mode","644","--container-runtime-endpoint","unix://` + usualSocket + `"]`
+	l.annotations[k3sArguments] = `["server","--write-kubeconfig-mode","644",` +
+		`"--container-runtime-endpoint","unix://` + usualSocket + `"]`
 	l.socket, l.state, l.root = usualSocket, "/run/containerd", "/var/lib/containerd"
 	l.config, l.hostsFolder = "/etc/containerd/config.toml", ""
 	l.ownCtr = "/usr/local/bin/ctr"

@@ -193,11 +193,16 @@ func (n *Node) writeFiles() error {
 		"without_perl":   strconv.FormatBool(n.WithoutPerl || n.withoutPerl),
 		"version_suffix": n.versionSuffix, "images": strings.Join(images, " "), "password": Password,
 		"containerd": from.Containerd[string(n.Runtime)], "kubernetes": from.Kubernetes, "cni": from.CNI,
-		"etcd": from.Etcd, "podman": from.Podman, "keys": n.replica.sshDir(), "engine_group": strconv.Itoa(lab.EngineGroup),
+		"etcd": from.Etcd, "podman": from.Podman, "keys": n.replica.sshDir(),
+		"engine_group": strconv.Itoa(lab.EngineGroup),
 	} {
 		fmt.Fprintf(&settings, "%s='%s'\n", name, strings.ReplaceAll(value, "'", `'\''`))
 	}
-	return errors.Join(os.CopyFS(n.dir, scripts), n.write("init.sh", parts.InitLibrary), n.write("settings", settings.String()))
+	return errors.Join(
+		os.CopyFS(n.dir, scripts),
+		n.write("init.sh", parts.InitLibrary),
+		n.write("settings", settings.String()),
+	)
 }
 
 // write adds a file to /lab, whole, since the node may be waiting for it.

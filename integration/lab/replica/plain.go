@@ -39,7 +39,8 @@ func (r *Replica) bootstrapPlainly(ctx context.Context) error {
 		return err
 	}
 	encode := base64.StdEncoding.EncodeToString
-	kubeconfig := fmt.Sprintf(kubeconfigFormat, r.Context, server, encode(keys.ca), encode(keys.certificate), encode(keys.key))
+	kubeconfig := fmt.Sprintf(kubeconfigFormat, r.Context, server,
+		encode(keys.ca), encode(keys.certificate), encode(keys.key))
 	if err := os.WriteFile(r.Kubeconfig, []byte(kubeconfig), 0o644); err != nil {
 		return err
 	}
@@ -70,8 +71,11 @@ func (n *Node) register(ctx context.Context) error {
 			Addresses:  []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: n.Address}},
 			Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionFalse}},
 			NodeInfo: corev1.NodeSystemInfo{
-				OperatingSystem: "linux", Architecture: cmp.Or(n.Architecture, "amd64"), KubeletVersion: "v1.34.3" + n.versionSuffix,
-				OSImage: n.system, ContainerRuntimeVersion: cmp.Or(runtime, "containerd://"+string(n.Runtime)+".0"),
+				OperatingSystem:         "linux",
+				Architecture:            cmp.Or(n.Architecture, "amd64"),
+				KubeletVersion:          "v1.34.3" + n.versionSuffix,
+				OSImage:                 n.system,
+				ContainerRuntimeVersion: cmp.Or(runtime, "containerd://"+string(n.Runtime)+".0"),
 			},
 		}
 	}

@@ -58,8 +58,14 @@ func layoutOf(product Product, cluster string, number int) (layout, error) {
 		// Unlike the node's, so that only the products that run in an engine can be found there.
 		container: fmt.Sprintf("machine-%d-of-%s", number, cluster),
 		context:   cluster,
-		socket:    usualSocket, root: "/var/lib/containerd", state: "/run/containerd", config: "/etc/containerd/config.toml",
-		pause: "registry.k8s.io/pause:3.10.1", ca: "/etc/kubernetes/pki/ca.crt", ctr: "/usr/bin/ctr", crictl: "/usr/bin/crictl",
+		socket:    usualSocket,
+		root:      "/var/lib/containerd",
+		state:     "/run/containerd",
+		config:    "/etc/containerd/config.toml",
+		pause:     "registry.k8s.io/pause:3.10.1",
+		ca:        "/etc/kubernetes/pki/ca.crt",
+		ctr:       "/usr/bin/ctr",
+		crictl:    "/usr/bin/crictl",
 	}
 	switch product {
 	case Unbranded:
@@ -132,7 +138,10 @@ func (l *layout) asMinikube(profile string, number int) {
 	l.ca = "/var/lib/minikube/certs/ca.crt"                       // pkg/minikube/vmpath
 	l.labels = map[string]string{"minikube.k8s.io/name": profile} // pkg/minikube/bootstrapper/kubeadm
 	// pkg/drivers/kic/oci
-	l.containerLabels = map[string]string{"name.minikube.sigs.k8s.io": l.node, "created_by.minikube.sigs.k8s.io": "true"}
+	l.containerLabels = map[string]string{
+		"name.minikube.sigs.k8s.io":       l.node,
+		"created_by.minikube.sigs.k8s.io": "true",
+	}
 }
 
 // asDockerDesktop follows what its users see in `kubectl get nodes -o wide`, since its source is closed.

@@ -44,7 +44,8 @@ type Replica struct {
 // Start makes a replica in the lab's main engine, and waits until it can run pods.
 func Start(ctx context.Context, in *lab.Lab, options Options) (*Replica, error) {
 	if in.Parts.Replica == nil {
-		return nil, fmt.Errorf("this lab has no parts for replicas; start a new one of the flavour %s", lab.FlavourCurrent)
+		return nil, fmt.Errorf("this lab has no parts for replicas; start a new one of the flavour %s",
+			lab.FlavourCurrent)
 	}
 	if len(options.Nodes) == 0 {
 		options.Nodes = []NodeOptions{{}}
@@ -133,7 +134,8 @@ func (r *Replica) logs(ctx context.Context) string {
 	for _, node := range r.Nodes {
 		// Only ever added to another error.
 		boot, _ := r.lab.Engine.Docker(ctx, "logs", "--tail=10", node.Container).CombinedOutput()
-		services, _ := r.lab.Engine.Docker(ctx, "exec", node.Container, "sh", "-c", "tail -n 5 /var/log/*.log").CombinedOutput()
+		tail := r.lab.Engine.Docker(ctx, "exec", node.Container, "sh", "-c", "tail -n 5 /var/log/*.log")
+		services, _ := tail.CombinedOutput()
 		fmt.Fprintf(&text, "On %s:\n%s%s", node.Name, boot, services)
 	}
 	return text.String()

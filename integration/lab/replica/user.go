@@ -58,7 +58,8 @@ func (n *Node) Adopt(user User, cmd *exec.Cmd) *exec.Cmd {
 		cmd.Dir = n.replica.Shared
 	}
 	cmd.Env = append([]string{
-		"HOME=" + home, "USER=" + string(user), "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/snap/bin",
+		"HOME=" + home, "USER=" + string(user),
+		"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/snap/bin",
 		"DOCKER_HOST=" + n.replica.lab.Engine.Host, "KUBECONFIG=" + n.replica.Kubeconfig,
 		lab.BinaryVariable + "=" + os.Getenv(lab.BinaryVariable),
 	}, n.env...)
@@ -87,7 +88,9 @@ func (r *Replica) makeSSHKeys(ctx context.Context) error {
 		return err
 	}
 	for _, key := range []string{"host", "user"} {
-		if err := process.Run(exec.CommandContext(ctx, "ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", filepath.Join(dir, key))); err != nil {
+		file := filepath.Join(dir, key)
+		generate := exec.CommandContext(ctx, "ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", file)
+		if err := process.Run(generate); err != nil {
 			return err
 		}
 	}

@@ -140,7 +140,8 @@ func belowPrefix(windowsPath string) string {
 // Variables may be added to its Env, but Wine overrides those that Windows itself
 // sets, such as TEMP and APPDATA. WINEPATH holds the folders to put on PATH.
 func (m *Machine) Command(ctx context.Context, folder, program string, args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(ctx, "nsenter", "--target", strconv.Itoa(m.init.Process.Pid), "--mount", "--pid", "--root",
+	cmd := exec.CommandContext(ctx, "nsenter", "--target", strconv.Itoa(m.init.Process.Pid),
+		"--mount", "--pid", "--root",
 		"env", "--chdir", filepath.Join(prefixInside, belowPrefix(folder)), "/usr/lib/wine/wine64", program)
 	cmd.Args = append(cmd.Args, args...)
 	cmd.Env = environment()

@@ -49,7 +49,10 @@ func (b *batch) handToSkaffold(ctx context.Context, source image.Source, built *
 func writeSkaffoldBuilds(path string, builds []Build) error {
 	entries := []skaffold.Build{}
 	for _, each := range builds {
-		entries = append(entries, skaffold.Build{ImageName: project.Repository(each.entry.Image), Tag: each.Ref.Short()})
+		entries = append(entries, skaffold.Build{
+			ImageName: project.Repository(each.entry.Image),
+			Tag:       each.Ref.Short(),
+		})
 	}
 	data, err := skaffold.EncodeBuilds(entries)
 	if err != nil {

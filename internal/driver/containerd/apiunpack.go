@@ -69,7 +69,9 @@ func (c *connection) unpack(ctx context.Context, snapshotter string, image parse
 	}
 	var parent digest.Digest
 	for position, chain := range image.snapshots {
-		step := snapshotStep{parent: parent, chain: chain, blob: image.layers[position], diffID: image.diffIDs[position]}
+		step := snapshotStep{
+			parent: parent, chain: chain, blob: image.layers[position], diffID: image.diffIDs[position],
+		}
 		parent = chain
 		if committed[chain] {
 			continue

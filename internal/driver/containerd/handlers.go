@@ -34,7 +34,8 @@ func (s criSettings) handlers(versionOf func(program string) []byte) []store.Han
 		}
 		if strings.Contains(path.Base(handler.Binary), "crun") {
 			said := versionOf(handler.Binary)
-			handler.WithoutWasm = bytes.HasPrefix(said, []byte("crun version")) && !bytes.Contains(said, []byte("+WASM"))
+			handler.WithoutWasm = bytes.HasPrefix(said, []byte("crun version")) &&
+				!bytes.Contains(said, []byte("+WASM"))
 		}
 		handlers = append(handlers, handler)
 	}

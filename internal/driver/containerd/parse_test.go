@@ -7,25 +7,33 @@ import (
 
 const (
 	imagesTable = "REF TYPE DIGEST SIZE PLATFORMS LABELS\n" +
-		"r.io/app:dev application/vnd.oci.image.manifest.v1+json sha256:m 1.5 MiB linux/amd64 dev.devload.loaded=1000,io.cri-containerd.pinned=pinned\n" +
+		"r.io/app:dev application/vnd.oci.image.manifest.v1+json sha256:m 1.5 MiB linux/amd64 " +
+		"dev.devload.loaded=1000,io.cri-containerd.pinned=pinned\n" +
 		"r.io/multi:v1 application/vnd.oci.image.index.v1+json sha256:i 0.0 B linux/amd64,linux/arm64 -\n"
-	contentTable = "DIGEST SIZE AGE LABELS\nsha256:m 1kB About a minute containerd.io/gc.ref.content.l.0=sha256:l,containerd.io/gc.ref.content.config=sha256:c\n" +
-		"sha256:i 1kB 2 hours containerd.io/gc.ref.content.m.0=sha256:m,containerd.io/gc.ref.content.m.1=sha256:absent\n"
+	contentTable = "DIGEST SIZE AGE LABELS\n" +
+		"sha256:m 1kB About a minute " +
+		"containerd.io/gc.ref.content.l.0=sha256:l,containerd.io/gc.ref.content.config=sha256:c\n" +
+		"sha256:i 1kB 2 hours " +
+		"containerd.io/gc.ref.content.m.0=sha256:m,containerd.io/gc.ref.content.m.1=sha256:absent\n"
 )
 
 func TestTablesOfCtr(t *testing.T) {
 	all := recordsOf(parseImageRows(imagesTable), []string{"r.io/app:dev"}, configsByTarget(parseBlobs(contentTable)))
-	if len(all) != 2 || all[0].ID != "sha256:c" || all[0].Size != 3<<19 || !all[0].Pinned || !all[0].Ours || all[0].Loaded.Unix() != 1 || all[1].ID != "sha256:c" || all[1].Ours {
+	if len(all) != 2 || all[0].ID != "sha256:c" || all[0].Size != 3<<19 || !all[0].Pinned || !all[0].Ours ||
+		all[0].Loaded.Unix() != 1 || all[1].ID != "sha256:c" || all[1].Ours {
 		t.Errorf("got %+v", all)
 	}
-	if chains := parseSnapshots("KEY PARENT KIND\nsha256:a  Committed\nextract-1 sha256:b sha256:a Active\n"); len(chains) != 1 || !chains["sha256:a"] {
+	chains := parseSnapshots("KEY PARENT KIND\nsha256:a  Committed\nextract-1 sha256:b sha256:a Active\n")
+	if len(chains) != 1 || !chains["sha256:a"] {
 		t.Errorf("got %v", chains)
 	}
 }
 
 // FuzzNodeAnswers holds that no answer of a node panics, or yields a name that it does not hold.
 func FuzzNodeAnswers(f *testing.F) {
-	for _, seed := range []string{imagesTable, contentTable, pluginListing, `{"images":[{"id":"a","repoTags":["b"]}]}`} {
+	for _, seed := range []string{
+		imagesTable, contentTable, pluginListing, `{"images":[{"id":"a","repoTags":["b"]}]}`,
+	} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, answer string) {

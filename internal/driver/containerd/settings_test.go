@@ -35,7 +35,10 @@ func machineWith(t *testing.T, files map[string]string) shell.Run {
 }
 
 func TestSettingsComeFromTheFilesThatContainerdReads(t *testing.T) {
-	const k3sSocket, k3sFile = "/run/k3s/containerd/containerd.sock", "/var/lib/rancher/k3s/agent/etc/containerd/config.toml"
+	const (
+		k3sSocket = "/run/k3s/containerd/containerd.sock"
+		k3sFile   = "/var/lib/rancher/k3s/agent/etc/containerd/config.toml"
+	)
 	hosts := func(plugin, folder string) string {
 		return "[plugins.'" + plugin + "'.registry]\nconfig_path = '" + folder + "'\n"
 	}
@@ -44,9 +47,12 @@ func TestSettingsComeFromTheFilesThatContainerdReads(t *testing.T) {
 		socket string
 		files  map[string]string
 	}{
-		"k3s beside Docker's containerd": {k3sSocket, map[string]string{k3sFile: hosts(current, "/right"), usualConfigFile: hosts(old, "/wrong")}},
+		"k3s beside Docker's containerd": {k3sSocket, map[string]string{
+			k3sFile: hosts(current, "/right"), usualConfigFile: hosts(old, "/wrong"),
+		}},
 		"Rancher Desktop": {k3sSocket, map[string]string{
-			k3sFile: hosts(old, "/wrong"), usualConfigFile: "[grpc]\naddress = '" + k3sSocket + "'\n" + hosts(old, "/right"),
+			k3sFile:         hosts(old, "/wrong"),
+			usualConfigFile: "[grpc]\naddress = '" + k3sSocket + "'\n" + hosts(old, "/right"),
 		}},
 		"k0s": {"/run/k0s/containerd.sock", map[string]string{
 			"/etc/k0s/containerd.toml":     "imports = ['/etc/k0s/containerd.d/*.toml', 'absent/*.toml']\n",

@@ -108,7 +108,8 @@ func (n *Nerdctl) SeesEnvironment() bool {
 	return err == nil && strings.HasPrefix(info.Path, "github.com/containerd/nerdctl")
 }
 
-// FallbackWarning returns a warning if this engine was taken only because another did not answer, and otherwise nothing.
+// FallbackWarning returns a warning if this engine was taken only because another did not answer,
+// and otherwise nothing.
 func (n *Nerdctl) FallbackWarning() string {
 	if len(n.passedOver) == 0 {
 		return ""

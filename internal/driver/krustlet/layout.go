@@ -42,7 +42,8 @@ func errNoData(folder string) error {
 func foldersOf(name string, spellings []string) ([]string, error) {
 	colon := strings.LastIndexByte(name, ':')
 	if colon < 0 || strings.Contains(name, "@") {
-		return nil, errors.New("krustlet's store does not tell digests apart; give the image a tag with Source.As = NAME")
+		return nil, errors.New("krustlet's store does not tell digests apart; " +
+			"give the image a tag with Source.As = NAME")
 	}
 	repository, tag := name[:colon], name[colon+1:]
 	var folders []string

@@ -13,7 +13,8 @@ var importedRepository = regexp.MustCompile(`(^|/)import-\d{4}-\d\d-\d\d$`)
 // PulledElsewhere looks among the other names of an image in containerd for the REPOSITORY@DIGEST that a pull leaves.
 // It returns nothing if there is none, or if the image was also pulled from the repository of name.
 //
-// A kubelet that verifies pulls records them by image ID and repository, and refuses that ID under any other repository.
+// A kubelet that verifies pulls records them by image ID and repository,
+// and refuses that ID under any other repository.
 func PulledElsewhere(name string, aliases []string) string {
 	own, err := reference.ParseNormalizedNamed(name)
 	if err != nil {

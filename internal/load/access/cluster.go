@@ -57,7 +57,9 @@ type Cluster struct {
 
 // Connect checks the options and starts to reach the nodes, without waiting for them.
 // shared are the clients through which the cluster was detected. If that is nil, it opens its own.
-func Connect(ctx context.Context, detected *detect.Cluster, shared *clients.Clients, options Options) (*Cluster, error) {
+func Connect(
+	ctx context.Context, detected *detect.Cluster, shared *clients.Clients, options Options,
+) (*Cluster, error) {
 	if options.StallTimeout < 0 {
 		return nil, problem.Usage.Errorf("Options.StallTimeout must not be negative")
 	}
@@ -75,7 +77,11 @@ func Connect(ctx context.Context, detected *detect.Cluster, shared *clients.Clie
 		Watchdogs: &watchdog.Policy{Timeout: cmp.Or(options.StallTimeout, DefaultStallTimeout)},
 		options:   options,
 	}
-	target := clients.Target{Kubeconfig: detected.Kubeconfig, Context: detected.Context, NodeEngine: detected.NodeEngine}
+	target := clients.Target{
+		Kubeconfig: detected.Kubeconfig,
+		Context:    detected.Context,
+		NodeEngine: detected.NodeEngine,
+	}
 	c.Clients, c.releaseClients = clients.OrNew(shared, target)
 	ctx, c.stopConnecting = context.WithCancel(ctx)
 	for _, each := range chosen {

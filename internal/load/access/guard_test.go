@@ -15,10 +15,18 @@ func TestWhichEnginesAreOnThisMachine(t *testing.T) {
 	t.Setenv("CI", "")
 	hostname, _ := os.Hostname()
 	for address, want := range map[string]bool{
-		"": true, "unix:///var/run/docker.sock": true, "npipe:////./pipe/docker_engine": true,
-		"tcp://localhost:2375": true, "tcp://[::1]:2375": true, "ssh://core@127.0.0.1:50022/run/podman/podman.sock": true,
-		"ssh://me@build.example.com": false, "tcp://192.0.2.7:2376": false, "tcp://docker:2376": false,
-		"tcp://host.docker.internal:2375": true, "ssh://" + hostname: true, "ssh://" + hostname + ".prod.example.com": false,
+		"":                               true,
+		"unix:///var/run/docker.sock":    true,
+		"npipe:////./pipe/docker_engine": true,
+		"tcp://localhost:2375":           true,
+		"tcp://[::1]:2375":               true,
+		"ssh://core@127.0.0.1:50022/run/podman/podman.sock": true,
+		"ssh://me@build.example.com":                        false,
+		"tcp://192.0.2.7:2376":                              false,
+		"tcp://docker:2376":                                 false,
+		"tcp://host.docker.internal:2375":                   true,
+		"ssh://" + hostname:                                 true,
+		"ssh://" + hostname + ".prod.example.com":           false,
 	} {
 		if isLocalAddress(address) != want {
 			t.Errorf("%q should count as local: %t", address, want)
@@ -51,7 +59,10 @@ func TestRefusalSaysWhyEachRouteFailed(t *testing.T) {
 			if problem.CodeOf(err) != problem.NotAllowed {
 				t.Fatalf("via %q, got %v", via, err)
 			}
-			for _, part := range []string{"route engine: cannot reach", "route local: this machine is not", "route vm: the program colima", "may be production"} {
+			for _, part := range []string{
+				"route engine: cannot reach", "route local: this machine is not",
+				"route vm: the program colima", "may be production",
+			} {
 				if strings.Count(err.Error(), part) != 1 {
 					t.Errorf("via %q, want %q once in:\n%s", via, part, err)
 				}
@@ -72,7 +83,13 @@ func TestPodmanOnAnotherMachine(t *testing.T) {
 	for _, c := range []struct {
 		connection, host string
 		local            bool
-	}{{"", "", false}, {"vm", "", true}, {"server", "", false}, {"", "unix:///run/podman.sock", true}, {"", "tcp://192.0.2.7:80", false}} {
+	}{
+		{"", "", false},
+		{"vm", "", true},
+		{"server", "", false},
+		{"", "unix:///run/podman.sock", true},
+		{"", "tcp://192.0.2.7:80", false},
+	} {
 		t.Setenv("CONTAINER_CONNECTION", c.connection)
 		t.Setenv("CONTAINER_HOST", c.host)
 		err := new(Node).whyNotLocal(t.Context(), detect.Route{Via: detect.ViaExec, Provider: "podman.exe"})

@@ -40,7 +40,8 @@ func (n *Node) prove(ctx context.Context, reached machine.Machine, runsAnyPod fu
 		pods = "this context lists no pod on the node to know it by"
 	}
 	return problem.WrongNode.Errorf("the machine reached %s and %s, so nothing was written to it; "+
-		"check Options.Context, and the engine (Options.NodeEngine) or SSH target that leads to the node", identity, pods)
+		"check Options.Context, and the engine (Options.NodeEngine) or SSH target that leads to the node",
+		identity, pods)
 }
 
 func (c *Cluster) isOwnAuthority(ctx context.Context, held []byte) bool {

@@ -12,7 +12,9 @@ import (
 )
 
 // Few distinct layers make images share, repeat and reorder them.
-var someLayers = rapid.SliceOfN(rapid.SampledFrom([]digest.Digest{digest.FromString("a"), digest.FromString("b"), digest.FromString("c")}), 0, 4)
+var someLayers = rapid.SliceOfN(rapid.SampledFrom([]digest.Digest{
+	digest.FromString("a"), digest.FromString("b"), digest.FromString("c"),
+}), 0, 4)
 
 func drawCase(t *rapid.T) (wants []store.Wanted, has store.State) {
 	has = store.NewState()

@@ -24,8 +24,10 @@ func TestPruneSparesWhatALoadHasTouched(t *testing.T) {
 	}{
 		"nothing has changed":     {before, doomed},
 		"the tag has moved to it": {[]store.Record{ref, id, other, {Name: "app:dev", ID: "a"}}, []string{other.Name}},
-		"it was loaded again":     {[]store.Record{{Name: ref.Name, ID: "a", Loaded: late}, id, other}, []string{other.Name}},
-		"another prune took it":   {[]store.Record{other}, []string{other.Name}},
+		"it was loaded again": {
+			[]store.Record{{Name: ref.Name, ID: "a", Loaded: late}, id, other}, []string{other.Name},
+		},
+		"another prune took it": {[]store.Record{other}, []string{other.Name}},
 	} {
 		if got := untouched(doomed, before, c.now); !slices.Equal(got, c.want) {
 			t.Errorf("when %s, %v are removed, want %v", what, got, c.want)

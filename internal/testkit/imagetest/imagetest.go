@@ -64,7 +64,10 @@ func Layer(content string) []byte { return Files{"file": []byte(content)}.Tar() 
 
 // Config is that of a Linux image with these layers.
 func Config(architecture string, layers ...string) []byte {
-	config := ocispec.Image{Platform: ocispec.Platform{OS: "linux", Architecture: architecture}, RootFS: ocispec.RootFS{Type: "layers"}}
+	config := ocispec.Image{
+		Platform: ocispec.Platform{OS: "linux", Architecture: architecture},
+		RootFS:   ocispec.RootFS{Type: "layers"},
+	}
 	for _, content := range layers {
 		config.RootFS.DiffIDs = append(config.RootFS.DiffIDs, digest.FromBytes(Layer(content)))
 	}
@@ -84,7 +87,11 @@ func (f Files) Image(architecture string, layers ...string) ocispec.Descriptor {
 }
 
 func index(entries []ocispec.Descriptor) []byte {
-	return JSON(ocispec.Index{Versioned: specs.Versioned{SchemaVersion: 2}, MediaType: ocispec.MediaTypeImageIndex, Manifests: entries})
+	return JSON(ocispec.Index{
+		Versioned: specs.Versioned{SchemaVersion: 2},
+		MediaType: ocispec.MediaTypeImageIndex,
+		Manifests: entries,
+	})
 }
 
 // Index adds an index of the entries.

@@ -61,7 +61,10 @@ func busyboxFiles(ctx context.Context, from Packaged) ([]file, error) {
 	}
 	files := []file{
 		{Path: "bin/busybox", Mode: 0o755, From: busybox},
-		{Path: "etc/passwd", Mode: 0o644, Text: "root:x:0:0:root:/root:/bin/sh\nnobody:x:65534:65534:nobody:/:/bin/false\n"},
+		{
+			Path: "etc/passwd", Mode: 0o644,
+			Text: "root:x:0:0:root:/root:/bin/sh\nnobody:x:65534:65534:nobody:/:/bin/false\n",
+		},
 		{Path: "etc/group", Mode: 0o644, Text: "root:x:0:\nnobody:x:65534:\n"},
 		{Path: "root/", Mode: 0o700},
 		{Path: "tmp/", Mode: 0o1777},
@@ -135,8 +138,12 @@ func serverImage(from Packaged, name, server string) image {
 func libcFiles(from Packaged) []file {
 	const libraries = "lib/x86_64-linux-gnu/"
 	files := []file{{Path: "lib64/ld-linux-x86-64.so.2", Mode: 0o777, Link: "/" + libraries + "ld-linux-x86-64.so.2"}}
-	for _, library := range []string{"ld-linux-x86-64.so.2", "libc.so.6", "libdl.so.2", "libpthread.so.0", "libresolv.so.2"} {
-		files = append(files, file{Path: libraries + library, Mode: 0o755, From: filepath.Join(from.Debian12, libraries, library)})
+	for _, library := range []string{
+		"ld-linux-x86-64.so.2", "libc.so.6", "libdl.so.2", "libpthread.so.0", "libresolv.so.2",
+	} {
+		files = append(files, file{
+			Path: libraries + library, Mode: 0o755, From: filepath.Join(from.Debian12, libraries, library),
+		})
 	}
 	return files
 }

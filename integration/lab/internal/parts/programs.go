@@ -46,7 +46,8 @@ func (c Cache) Packaged(ctx context.Context) (Packaged, error) {
 		return err
 	})
 	group.Go(func() (err error) {
-		found.Debian13, err = c.debianPackages(ctx, debian13, "docker.io", "containerd", "etcd-server", "busybox-static")
+		found.Debian13, err = c.debianPackages(ctx, debian13,
+			"docker.io", "containerd", "etcd-server", "busybox-static")
 		return err
 	})
 	group.Go(func() (err error) {

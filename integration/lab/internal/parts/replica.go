@@ -39,7 +39,8 @@ func (c Cache) Replica(ctx context.Context, from Packaged) (*Replica, error) {
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
-		system, err := c.debianSystem(ctx, debian12, "iptables", "iproute2", "mount", "procps", "openssh-server", "sudo")
+		system, err := c.debianSystem(ctx, debian12,
+			"iptables", "iproute2", "mount", "procps", "openssh-server", "sudo")
 		if err != nil {
 			return err
 		}
