@@ -46,7 +46,8 @@ var flagFor = []string{
 	// These phrases stand for a whole command, or for a flag with its value.
 	"give it one with Source.As", "give it one with --as NAME",
 	"or set Options.File", "or pass -f FILE",
-	"Target.Name gives", "`devload build --as NAME` gives",
+	"a load can give a build", "`devload build --as NAME` gives a build",
+	"name an archive's file instead", "pipe an archive in, as in `docker save IMAGE | devload load -`",
 	"build it with `Options.Platforms = ", "run `devload build --platform ",
 	"load it with `Options.Platforms = ", "`devload load --platform ",
 	"with its own Options.Platforms and Options.Nodes", "with `devload build --load --platform OS/ARCH --nodes A,B`",

@@ -38,6 +38,7 @@ type Loader struct {
 	options   Options
 	sender    *transfer.Sender
 	publisher *publish.Publisher
+	turns     turns
 }
 
 // Connect checks the options and starts to reach the nodes, as access.Connect does.
@@ -66,6 +67,12 @@ func Connect(ctx context.Context, detected *detect.Cluster, shared *clients.Clie
 // Load puts images on the nodes. With a nil error, a pod can start from each image on every node
 // whose target has succeeded. One node's failure does not stop the others.
 func (l *Loader) Load(ctx context.Context, images []*image.Image) ([]Entry, error) {
+	endTurn, err := l.turns.take(ctx, images)
+	if err != nil {
+		return nil, err
+	}
+	defer endTurn()
+
 	var targets []*target.Target
 	for order, each := range images {
 		l.warnOfLatest(each)
@@ -78,7 +85,7 @@ func (l *Loader) Load(ctx context.Context, images []*image.Image) ([]Entry, erro
 	publications := l.publisher.Publish(ctx, throughRegistry)
 
 	entries := entriesOf(images, targets, publications)
-	err := errors.Join(nodeFailures(entries), reachedNoNode(entries))
+	err = errors.Join(nodeFailures(entries), reachedNoNode(entries))
 	if err != nil && ctx.Err() != nil {
 		err = context.Cause(ctx)
 	}

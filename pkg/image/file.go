@@ -49,8 +49,7 @@ const stdinName = "standard input"
 
 func (s *Set) fromStdin(ctx context.Context) ([]found, error) {
 	if s.options.Stdin == nil {
-		return nil, problem.Usage.Errorf(
-			"there is no standard input to read; pipe an archive in, as in `docker save IMAGE | devload load -`")
+		return nil, problem.Usage.Errorf("there is no standard input to read; name an archive's file instead")
 	}
 	images, err := s.fromStream(ctx, s.options.Stdin)
 	return images, unreadable(ctx, stdinName, err)

@@ -116,8 +116,8 @@ func Connect(ctx context.Context, cluster *detect.Cluster, options Options) (*Lo
 	return &Loader{loader: loader}, nil
 }
 
-// Load is like the function Load. It may be called again, and from several goroutines:
-// calls wait for each other only where they would write the same layer or name to a node.
+// Load is like the function Load. It may be called again, and from several goroutines. Up to four calls
+// work on a node at once, and they take turns where they have the same name or would write the same layer.
 // The report is never nil; one node's failure does not stop the others.
 func (l *Loader) Load(ctx context.Context, images []*image.Image) (*Report, error) {
 	entries, err := l.loader.Load(ctx, images)

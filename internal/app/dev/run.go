@@ -125,7 +125,8 @@ func (r *runner) renewSession() {
 
 func (r *runner) round(ctx context.Context, targets []build.Target) error {
 	r.unpruned = nil
-	if r.recreated.Swap(false) {
+	recreated := r.recreated.Swap(false)
+	if recreated || r.session.IsOutdated() {
 		r.renewSession()
 	}
 	builds, err := r.buildAndLoad(ctx, targets)

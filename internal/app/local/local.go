@@ -66,7 +66,7 @@ func (l *Images) add(ctx context.Context, typed string) {
 	choice := l.resolver.Resolve(ctx, typed)
 	l.sources[name] = choice.Source
 	if name.IsRef() {
-		// The engine has this very image under this name, and a recorded build would open under its tag.
+		// The engine has this very image under this name, even if the cache has lost it.
 		l.sources[name] = image.InEngine(typed)
 	}
 	if explanation := choice.Explain("compared with the nodes'"); explanation != "" {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/devload/devload/internal/app/record"
+	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/internal/driver/clients"
 	"github.com/devload/devload/internal/driver/engine"
 	"github.com/devload/devload/pkg/image"
@@ -63,19 +64,25 @@ func (r *Resolver) Resolve(ctx context.Context, typed string) Choice {
 	if err != nil {
 		return inEngine
 	}
-	at := slices.IndexFunc(r.builds, func(build record.Build) bool {
-		return build.Ref == string(name) || isCachedAs(build, name)
-	})
-	if at < 0 {
+	build, isRecorded := r.newestBuild(name)
+	if !isRecorded {
 		return inEngine
 	}
-	build := r.builds[at]
 	recorded := Choice{Source: build.ImageSource(), Recorded: true, name: typed}
 	if build.Ref == string(name) {
-		return recorded // A content reference means one image, wherever that is.
+		// A content reference means one image, wherever that is. It does not stand for the build's tag.
+		recorded.Source.As = typed
+		return recorded
 	}
 	rival, err := r.Inspect(ctx, typed)
-	if err != nil || isCopyOf(rival, name, build) {
+	if err != nil {
+		code := problem.CodeOf(err)
+		if code != problem.ImageNotFound && code != problem.EngineUnreachable {
+			recorded.reason = fmt.Sprintf("the engine could not be asked for a newer one (%s)", err)
+		}
+		return recorded
+	}
+	if isCopyOf(rival, name, build) {
 		return recorded
 	}
 	named := namedAt(rival)
@@ -89,6 +96,39 @@ func (r *Resolver) Resolve(ctx context.Context, typed string) Choice {
 		recorded.reason = "it is newer than the engine's image of that name"
 	}
 	return recorded
+}
+
+// ResolveWithTag is Resolve, but a content reference brings the build's tag along while that still means this build.
+func (r *Resolver) ResolveWithTag(ctx context.Context, typed string) Choice {
+	choice := r.Resolve(ctx, typed)
+	name, err := image.ParseName(typed)
+	if err != nil || !choice.Recorded || !name.IsRef() {
+		return choice
+	}
+	build, _ := r.newestBuild(name)
+	if r.stillHasItsTag(ctx, build) {
+		choice.Source = build.ImageSource()
+	}
+	return choice
+}
+
+func (r *Resolver) stillHasItsTag(ctx context.Context, build record.Build) bool {
+	if build.ImageSource().Kind() != image.EngineSource {
+		return r.Resolve(ctx, build.Name).Source == build.ImageSource()
+	}
+	current, err := r.Inspect(ctx, build.Name)
+	return err == nil && current.ID.String() == build.Source
+}
+
+// newestBuild looks for a recorded build that has this content reference, or is in the cache under this name.
+func (r *Resolver) newestBuild(name image.Name) (_ record.Build, found bool) {
+	isOther := func(build record.Build) bool { return build.Ref != string(name) && !isCachedAs(build, name) }
+	matching := slices.DeleteFunc(slices.Clone(r.builds), isOther)
+	if len(matching) == 0 {
+		return record.Build{}, false
+	}
+	byTime := func(a, b record.Build) int { return r.savedAt(a).Compare(r.savedAt(b)) }
+	return slices.MaxFunc(matching, byTime), true
 }
 
 // Inspect asks the engine for its image of that name.

@@ -73,8 +73,39 @@ func TestResolveAndListAgreeOnTheNewestBuild(t *testing.T) {
 		if listed := List(t.Context(), resolver).sources[cached.Name]; listed != choice.Source {
 			t.Errorf("against %s, the list has %v, and a load takes %v", name, listed, choice.Source)
 		}
-		if byRef := resolver.Resolve(t.Context(), built.Ref); byRef.Source != built.ImageSource() {
+		// Loading a content reference must not move the tag.
+		byRef := resolver.Resolve(t.Context(), built.Ref)
+		if byRef.Source != (image.Source{From: built.Source, As: built.Ref}) {
 			t.Errorf("against %s, the content reference stands for %v", name, byRef.Source)
+		}
+	}
+}
+
+func TestOfTwoBuildsWithOneNameTheNewerWins(t *testing.T) {
+	older := record.Build{Image: "api", Name: "app:test", Source: cache.Prefix + digest.FromString("api").String()}
+	newer := record.Build{Image: "job", Name: "app:test", Source: cache.Prefix + digest.FromString("job").String()}
+	saved := map[record.Build]time.Time{older: time.Unix(1, 0), newer: time.Unix(2, 0)}
+	for _, builds := range [][]record.Build{{older, newer}, {newer, older}} {
+		resolver := &Resolver{builds: builds, engine: engineHolding{}}
+		resolver.savedAt = func(build record.Build) time.Time { return saved[build] }
+		if got := resolver.Resolve(t.Context(), "app:test").Source; got != newer.ImageSource() {
+			t.Errorf("among %v, the name stands for %v", builds, got)
+		}
+	}
+}
+
+func TestAnEngineThatFailsIsMentioned(t *testing.T) {
+	built := record.Build{Name: "app:dev", Source: cache.Prefix + digest.FromString("cached").String()}
+	for failure, wantsWarning := range map[error]bool{
+		problem.EngineUnreachable.Errorf("no engine"): false,
+		problem.Config.Errorf("no such context"):      true,
+	} {
+		resolver := &Resolver{builds: []record.Build{built}, noEngine: failure}
+		resolver.savedAt = func(record.Build) time.Time { return time.Now() }
+		choice := resolver.Resolve(t.Context(), "app:dev")
+		warns := choice.Explain("loaded") != ""
+		if !choice.Recorded || warns != wantsWarning {
+			t.Errorf("after %q, the choice is %+v", failure, choice)
 		}
 	}
 }

@@ -90,7 +90,7 @@ func (p *Project) Select(names []string) ([]build.Target, error) {
 	for _, name := range names {
 		if !p.has(name) {
 			return nil, problem.Usage.Errorf(
-				"the project has no image %q; it has %s (Target.Name gives a build another name)", name, p.names())
+				"the project has no image %q; it has %s (a load can give a build another name)", name, p.names())
 		}
 	}
 	var selected []build.Target

@@ -151,8 +151,11 @@ func (b *batch) recordAndLoad(ctx context.Context, result build.Result) ([]Build
 	entry := b.entries[result.Target.Name]
 	entry.Source = result.Source.From
 	entry.Ref = string(built.Ref())
-	if err := errors.Join(b.save(entry), b.handToSkaffold(ctx, result.Source, built)); err != nil {
-		return nil, err
+	// The record comes last, so that skaffold's copy in the engine does not pass for a newer build.
+	handErr := b.handToSkaffold(ctx, result.Source, built)
+	saveErr := b.save(entry)
+	if handErr != nil || saveErr != nil {
+		return nil, errors.Join(saveErr, handErr)
 	}
 
 	began := time.Now()

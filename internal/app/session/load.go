@@ -144,13 +144,17 @@ func (s *Session) resolveAll(ctx context.Context, resolver *local.Resolver, sour
 	return resolved
 }
 
-// resolve tells the user if the name could have meant another image.
 func (s *Session) resolve(ctx context.Context, resolver *local.Resolver, name string) local.Choice {
 	choice := resolver.Resolve(ctx, name)
+	s.explain(choice)
+	return choice
+}
+
+// explain tells the user if a name could have meant another image.
+func (s *Session) explain(choice local.Choice) {
 	if explanation := choice.Explain("loaded"); explanation != "" {
 		s.observer.OnStandingWarning(explanation)
 	}
-	return choice
 }
 
 func (s *Session) resolver() *local.Resolver {

@@ -96,7 +96,8 @@ func (f *search) add(ctx context.Context, use manifests.Use) error {
 		f.passOver(use, "it is pinned by digest, and left to its registry")
 		return nil
 	}
-	choice := f.session.resolve(ctx, f.resolver, use.Typed)
+	choice := f.resolver.ResolveWithTag(ctx, use.Typed)
+	f.session.explain(choice)
 	if !choice.Recorded {
 		if _, err := f.resolver.Inspect(ctx, use.Typed); err != nil {
 			return f.addMissing(use, err)

@@ -83,6 +83,9 @@ func (s *Session) Close() {
 	s.engines.Close()
 }
 
+// IsOutdated reports whether buildx would now build in another engine than the one that this session reads.
+func (s *Session) IsOutdated() bool { return s.engines.EngineIsReplaced() }
+
 // API returns the client of the API server. purpose starts the message for a session that has none.
 func (s *Session) API(purpose string) (*kube.Client, error) {
 	if err := s.needAPI(purpose); err != nil {

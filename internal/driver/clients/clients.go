@@ -63,6 +63,12 @@ func (c *Clients) Engine(ctx context.Context) (*engine.Engine, error) {
 	return c.engines.own.get(func() (*engine.Engine, error) { return engine.Connect(ctx) })
 }
 
+// EngineIsReplaced reports whether the user has switched to another engine since this one was opened.
+func (c *Clients) EngineIsReplaced() bool {
+	docker, isOpen := c.engines.own.peek()
+	return isOpen && docker.IsReplaced()
+}
+
 // NodeEngine returns the engine that runs the nodes' containers.
 func (c *Clients) NodeEngine(ctx context.Context) (*engine.Engine, error) {
 	if c.target.NodeEngine == "" {
@@ -105,6 +111,12 @@ func (l *lazy[Value]) get(open func() (Value, error)) (Value, error) {
 		l.value, l.isOpen = value, true
 	}
 	return value, err
+}
+
+func (l *lazy[Value]) peek() (value Value, isOpen bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.value, l.isOpen
 }
 
 func (l *lazy[Value]) take() (value Value, wasOpen bool) {

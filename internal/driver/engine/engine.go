@@ -112,6 +112,15 @@ func (e *Engine) Close() {
 	e.stop()
 }
 
+// IsReplaced reports whether the docker command has come to use another engine, as after `docker context use`.
+func (e *Engine) IsReplaced() bool {
+	if e.foundByPodman {
+		return false
+	}
+	chosen, err := chooseEndpoint(config.LoadDefaultConfigFile(io.Discard), "")
+	return err != nil || chosen.Host != e.host
+}
+
 // Host is the engine's address, as DOCKER_HOST would spell it.
 func (e *Engine) Host() string { return e.host }
 

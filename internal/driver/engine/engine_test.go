@@ -38,3 +38,14 @@ func FuzzBuildMessages(f *testing.F) {
 		}
 	})
 }
+
+func TestEngineIsReplacedWhenTheUserSwitches(t *testing.T) {
+	t.Setenv("DOCKER_CONFIG", t.TempDir())
+	opened := &Engine{host: "unix:///run/first.sock"}
+	for host, want := range map[string]bool{"unix:///run/first.sock": false, "unix:///run/second.sock": true} {
+		t.Setenv("DOCKER_HOST", host)
+		if opened.IsReplaced() != want {
+			t.Errorf("with DOCKER_HOST=%s, replaced is %t", host, !want)
+		}
+	}
+}

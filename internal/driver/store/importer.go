@@ -49,10 +49,6 @@ func (t *importTransaction) rollBack(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	stored, err := t.to.Names(ctx)
-	if err != nil {
-		return err
-	}
 	var broken []string
 	for _, image := range t.failed {
 		if state.HasLayers(image) {
@@ -63,6 +59,13 @@ func (t *importTransaction) rollBack(ctx context.Context) error {
 		if !t.before.HasImage(image.ID) {
 			broken = append(broken, image.ID.String())
 		}
+	}
+	if len(broken) == 0 {
+		return nil
+	}
+	stored, err := t.to.Names(ctx)
+	if err != nil {
+		return err
 	}
 	toRemove := slices.DeleteFunc(stored, func(name string) bool { return !slices.Contains(broken, name) })
 	if len(toRemove) == 0 {

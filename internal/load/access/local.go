@@ -44,8 +44,11 @@ func (n *Node) openLocal(ctx context.Context) (*Conn, error) {
 	case errors.Is(err, fs.ErrNotExist):
 		return nil, errNotThisMachine // WSL, for one, has the host name of the Windows around it.
 	case errors.Is(err, fs.ErrPermission):
-		n.announcePrompt()
-		return n.openLocalShell(ctx, shell.Sudo(n.cluster.options.MayPrompt), socket)
+		mayPrompt := n.mayPromptToDial()
+		if mayPrompt {
+			n.announcePrompt()
+		}
+		return n.openLocalShell(ctx, shell.Sudo(mayPrompt), socket)
 	}
 	return nil, deadEndError{fmt.Errorf("%w; check that the node's container runtime runs", err)}
 }

@@ -61,7 +61,7 @@ func (n *Node) proveNear(ctx context.Context, route detect.Route) error {
 		_, err := n.openSharedEngine(ctx)
 		return err
 	}
-	opened, err := n.openShell(ctx, &route)
+	opened, err := n.openShell(ctx, &route, n.cluster.options.MayPrompt)
 	if err == nil {
 		opened.Close()
 	}

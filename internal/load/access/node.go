@@ -167,12 +167,15 @@ func (n *Node) take(ctx context.Context, route detect.Route) error {
 // promptTimeout is for a person who has to find a password.
 const promptTimeout = 5 * time.Minute
 
+// mayPromptToDial is true only for a node's first connection. A load that wants one more can wait for its turn.
+func (n *Node) mayPromptToDial() bool { return n.cluster.options.MayPrompt && !n.IsConnected() }
+
 // dial opens one connection, which has proved its node and passed the guard.
 func (n *Node) dial(ctx context.Context, route detect.Route) (*Conn, error) {
 	defer n.Step("connect")()
 	ctx, watch := n.Watch(ctx)
 	defer watch.Stop()
-	if n.cluster.options.MayPrompt && (route.Via == detect.ViaLocal || route.Via == detect.ViaSSH) {
+	if n.mayPromptToDial() && (route.Via == detect.ViaLocal || route.Via == detect.ViaSSH) {
 		watch.Restart(promptTimeout)
 	}
 	conn, err := n.open(ctx, &route)

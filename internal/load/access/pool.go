@@ -84,6 +84,10 @@ func (n *Node) Acquire(ctx context.Context) (*Conn, error) {
 			conn.pool = p
 			return conn, nil
 		}
+		if ctx.Err() != nil {
+			p.room <- struct{}{}
+			return nil, context.Cause(ctx)
+		}
 		// Some servers limit their sessions. The connections that are open will come free.
 		n.Note("one more connection did not open: %s", err)
 	}

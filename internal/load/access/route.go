@@ -33,7 +33,7 @@ func (n *Node) open(ctx context.Context, route *detect.Route) (*Conn, error) {
 	if route.Via == detect.ViaLocal {
 		return n.runtime().openLocal(ctx)
 	}
-	opened, err := n.openShell(ctx, route)
+	opened, err := n.openShell(ctx, route, n.mayPromptToDial())
 	if err != nil {
 		return nil, err
 	}
@@ -50,10 +50,10 @@ func (n *Node) openStore(ctx context.Context, opened *nodeShell, route detect.Ro
 	return &Conn{Store: behind, shell: opened}, nil
 }
 
-func (n *Node) openShell(ctx context.Context, route *detect.Route) (*nodeShell, error) {
+func (n *Node) openShell(ctx context.Context, route *detect.Route, mayPrompt bool) (*nodeShell, error) {
 	switch {
 	case route.Via == detect.ViaSSH:
-		return n.openSSH(ctx, route)
+		return n.openSSH(ctx, route, mayPrompt)
 	case route.Via == detect.ViaPod:
 		return n.openPod(ctx)
 	case route.Provider == "docker":
@@ -151,7 +151,7 @@ func (n *Node) openGuardedShell(ctx context.Context, route detect.Route) (*nodeS
 	if err := n.guard(ctx, route); err != nil {
 		return nil, err
 	}
-	opened, err := n.openShell(ctx, &route)
+	opened, err := n.openShell(ctx, &route, n.cluster.options.MayPrompt)
 	if err != nil {
 		return nil, err
 	}

@@ -20,7 +20,7 @@ func (n *Node) sshIsSetUp(route detect.Route) bool {
 }
 
 // openSSH logs in without a prompt if it can, and puts the destination that it used in the route.
-func (n *Node) openSSH(ctx context.Context, route *detect.Route) (*nodeShell, error) {
+func (n *Node) openSSH(ctx context.Context, route *detect.Route, mayPrompt bool) (*nodeShell, error) {
 	options := n.cluster.options
 	if target := options.SSH.Targets[n.Name]; target != "" {
 		route.Target = target
@@ -33,7 +33,7 @@ func (n *Node) openSSH(ctx context.Context, route *detect.Route) (*nodeShell, er
 		return nil, err
 	}
 	wasAskedFor := options.Via == detect.ViaSSH || options.SSH.User != "" || n.sshIsSetUp(*route)
-	if isFailedLogin(err) && options.MayPrompt && wasAskedFor {
+	if isFailedLogin(err) && mayPrompt && wasAskedFor {
 		opened, err = n.logInWithPrompt(ctx, login)
 	}
 	if isFailedLogin(err) {

@@ -90,9 +90,13 @@ func (p *Publisher) Publish(ctx context.Context, targets []*target.Target) []*Pu
 		return publications
 	}
 	defer stop()
+	known := &p.mounts
+	if p.options.DryRun {
+		known = &mounts{} // What it only pretends to push must not count for a later load.
+	}
 	var pulling sync.WaitGroup
 	for _, publication := range publications {
-		if err := p.push(ctx, found, publication); err != nil {
+		if err := p.push(ctx, found, publication, known); err != nil {
 			failAll(publication.Targets, err)
 			continue
 		}
@@ -153,7 +157,7 @@ func groupTargets(targets []*target.Target) []*Publication {
 	return publications
 }
 
-func (p *Publisher) push(ctx context.Context, to *detect.Registry, publication *Publication) error {
+func (p *Publisher) push(ctx context.Context, to *detect.Registry, publication *Publication, known *mounts) error {
 	defer p.cluster.Events.Step("", "push")()
 	source := publication.Targets[0].Image
 	path := pathIn(to, source.Name) + publication.suffix
@@ -162,19 +166,21 @@ func (p *Publisher) push(ctx context.Context, to *detect.Registry, publication *
 	if err != nil {
 		return err
 	}
-	publication.Name = name
-	publication.Ref = image.Name(name.Repository() + ":" + source.Ref().Tag())
 	publication.uploaded, err = upload{
 		repository: to.Push + "/" + path,
 		tags:       tags,
 		variants:   p.variantsFor(publication.Targets),
 		options:    p.options.Registry.clientOptions(),
 		dryRun:     p.options.DryRun,
-		mounts:     &p.mounts,
+		mounts:     known,
 		onProgress: func(sent, total int64) {
 			p.cluster.Events.Emit(event.Event{Kind: event.Progress, Node: "registry", Sent: sent, Total: total})
 		},
 	}.run(ctx)
+	if publication.uploaded.reached {
+		publication.Name = name
+		publication.Ref = image.Name(name.Repository() + ":" + source.Ref().Tag())
+	}
 	publication.BytesPushed = publication.uploaded.bytesPushed
 	return err
 }

@@ -23,12 +23,13 @@ type upload struct {
 	variants   []*image.Variant // Distinct and sorted. Several make an index.
 	options    registry.Options
 	dryRun     bool
-	mounts     *mounts                 // Shared by the uploads of one load. It may be nil.
+	mounts     *mounts                 // Shared with other uploads. It may be nil.
 	onProgress func(sent, total int64) // It may be nil. One upload never calls it twice at once.
 }
 
 // uploaded is what an upload did, or in a dry run would do. A mounted layer counts as present, not as pushed.
 type uploaded struct {
+	reached                  bool // The registry has answered, and let this user in.
 	changed                  bool // A tag was not at this image before.
 	plainHTTP                bool
 	layers, layersPushed     int
@@ -63,6 +64,7 @@ func (u upload) run(ctx context.Context) (uploaded, error) {
 	running.mu.Lock()
 	defer running.mu.Unlock()
 	running.onProgress = nil
+	running.result.reached = true
 	running.result.plainHTTP = destination.PlainHTTP()
 	return running.result, err
 }

@@ -24,6 +24,7 @@ type job struct {
 	node    *access.Node
 	options Options
 	claims  *claims
+	traffic *traffic
 
 	store        store.Store // Nil if the node was not reached.
 	releaseStore func()

@@ -29,8 +29,10 @@ type layer struct {
 func (l layer) digest() digest.Digest { return l.item.content.Layers[l.position].Digest }
 func (l layer) size() int64           { return l.item.content.Layers[l.position].Size }
 
-func (l layer) open(ctx context.Context) (io.ReadCloser, error) {
-	return l.item.content.Open(ctx, l.position)
+// opener keeps the content as it is now, since a job that tries again replaces that while other nodes still read.
+func (l layer) opener() fanout.Source {
+	content := l.item.content
+	return func(ctx context.Context) (io.ReadCloser, error) { return content.Open(ctx, l.position) }
 }
 
 func (s *layerStream) sources() []int {
@@ -82,7 +84,7 @@ func orderLayers(jobs []*job) ([]*layerStream, []fanout.Source) {
 	places := map[digest.Digest]int{}
 	for place, each := range ordered {
 		places[each.digest()] = place
-		sources = append(sources, each.open)
+		sources = append(sources, each.opener())
 	}
 	for _, stream := range streams {
 		for i, each := range stream.layers {

@@ -27,6 +27,7 @@ type Sender struct {
 	cluster *access.Cluster
 	options Options
 	claims  map[*access.Node]*claims
+	traffic map[*access.Node]*traffic
 	acquire acquireStore
 }
 
@@ -43,9 +44,16 @@ func acquireConn(ctx context.Context, node *access.Node) (store.Store, func(), e
 
 // NewSender returns a Sender for the cluster's nodes.
 func NewSender(cluster *access.Cluster, options Options) *Sender {
-	s := &Sender{cluster: cluster, options: options, claims: map[*access.Node]*claims{}, acquire: acquireConn}
+	s := &Sender{
+		cluster: cluster,
+		options: options,
+		claims:  map[*access.Node]*claims{},
+		traffic: map[*access.Node]*traffic{},
+		acquire: acquireConn,
+	}
 	for _, node := range cluster.Nodes {
 		s.claims[node] = &claims{}
+		s.traffic[node] = &traffic{}
 	}
 	return s
 }
@@ -61,7 +69,7 @@ func (s *Sender) Send(ctx context.Context, targets []*target.Target) {
 	planned := make(chan *job, len(byNode))
 	for node, own := range byNode {
 		running.Go(func() {
-			j := &job{node: node, options: s.options, claims: s.claims[node]}
+			j := &job{node: node, options: s.options, claims: s.claims[node], traffic: s.traffic[node]}
 			j.start(ctx, s.acquire, own)
 			planned <- j
 		})

@@ -45,6 +45,30 @@ func TestLoadsOfDifferentImagesDoNotWaitForEachOther(t *testing.T) {
 	})
 }
 
+// The second load finds its image present on one node, which the first is about to give to another image.
+func TestOverlappingLoadsOfOneNameLeaveTheLastOnEveryNode(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, detect.ViaLocal, "node-a", "node-b")
+	_, err := loaders.Load(t.Context(), c.detected, open(t, build("last")), loaders.Options{Nodes: []string{"node-a"}})
+	check(t, err)
+	heldOnA, releaseA := holdUnpacking(c.nodes[0], "first")
+	defer releaseA()
+	heldOnB, releaseB := holdUnpacking(c.nodes[1], "first")
+	defer releaseB()
+	loader := c.connect(t, c.options())
+
+	first := loadInBackground(t, loader, open(t, build("first")))
+	await(t, heldOnA, "the first load to reach node-a")
+	await(t, heldOnB, "the first load to reach node-b")
+	last := loadInBackground(t, loader, open(t, build("last")))
+	time.Sleep(300 * time.Millisecond) // A load that does not wait for its turn probes the nodes meanwhile.
+	releaseA()
+	releaseB()
+	check(t, await(t, first, "the first load"))
+	check(t, await(t, last, "the last load"))
+	c.wantOutput(t, appName, "last")
+}
+
 // holdUnpacking makes the unpacking of a layer wait for release. It closes held when that wait begins.
 func holdUnpacking(n node, layer string) (held <-chan struct{}, release func()) {
 	reached := make(chan struct{})

@@ -147,3 +147,29 @@ func TestRegistryRouteKeepsTheTagWhenAnUploadIsRefused(t *testing.T) {
 	c.mustFail(t, build("two"), c.Registry.Host)
 	c.wantOutput(t, c.podImage(), "one")
 }
+
+func TestImageKeepsItsNameInTheReportIfTheRegistryIsDown(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, detect.ViaRegistry, "node-a")
+	options := c.options()
+	options.Registry.Push = "127.0.0.1:1"
+	report, err := c.load(t, build("one"), options)
+	if err == nil || report.Name.Short() != appName || report.Source != "" {
+		t.Errorf("got %+v and the error %v, want a failure under the image's own name", report, err)
+	}
+}
+
+func TestEachDryRunThroughARegistryTellsTheSame(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, detect.ViaRegistry, "node-a")
+	options := c.options()
+	options.DryRun = true
+	loader := c.connect(t, options)
+	for run := range 2 {
+		report, err := loader.Load(t.Context(), open(t, build("one")))
+		check(t, err)
+		if got := report.Images[0].Nodes[0]; got.BytesToSend == 0 {
+			t.Errorf("run %d would send nothing: %+v", run+1, got)
+		}
+	}
+}
