@@ -11,7 +11,10 @@ export RUN
 CASES ?=
 ROUNDS ?= 5
 # Where it draws its chart: by default, only a run of every row replaces the manual's.
-CHART ?= $(if $(CASES),,docs/benchmarks.svg)
+CHART ?= $(if $(CASES)$(BASELINE),,docs/benchmarks.svg)
+# Another build of devload, which then takes the place of kind as the peer.
+BASELINE ?=
+BENCH_FLAGS = -cases '$(CASES)' -rounds '$(ROUNDS)' -chart '$(CHART)' -baseline '$(BASELINE)'
 
 # Property tests draw the same cases each time. Zero draws new ones.
 export RAPID_SEED ?= 1
@@ -133,5 +136,5 @@ demo: bin/lab bin/demo
 	@bin/demo
 
 bench: build bin/lab bin/bench
-	@bin/bench -check -cases '$(CASES)' -rounds '$(ROUNDS)' -chart '$(CHART)'
-	@bin/lab run -fresh -devload bin/devload bin/bench -cases '$(CASES)' -rounds '$(ROUNDS)' -chart '$(CHART)'
+	@bin/bench -check $(BENCH_FLAGS)
+	@bin/lab run -fresh -devload bin/devload bin/bench $(BENCH_FLAGS)

@@ -55,6 +55,21 @@ func (r *rig) devloadToWorker() loader {
 	return l
 }
 
+// kindOrBaseline returns the peer of a row that is measured against kind, and the trial that suits that peer.
+func (r *rig) kindOrBaseline(t trial) (loader, trial) {
+	if r.baseline == "" {
+		return r.kindLoader(), t
+	}
+	t.maxRounds = 0 // A difference of a few percent needs many rounds.
+	t.targets = []target{timesAsLong(1.05), littleMemory}
+	return loader{
+		title: "The baseline", prefix: "bench/baseline", nodes: r.lab.Cluster.Nodes,
+		load: func(ctx context.Context, names ...string) (sample, error) {
+			return timeProcess(r.asUser(ctx, r.baseline, append([]string{"load"}, names...)...))
+		},
+	}, t
+}
+
 func (r *rig) kindLoader() loader {
 	return loader{
 		title: "`kind load docker-image`", prefix: "bench/kind", nodes: r.lab.Cluster.Nodes, lag: importLag,

@@ -21,6 +21,7 @@ func main() {
 	names := flag.String("cases", "", "the rows to measure, separated by commas; all by default")
 	rounds := flag.Int("rounds", 5, "timed runs of each side of a row")
 	chartFile := flag.String("chart", "", "an SVG file to draw the main rows in")
+	baseline := flag.String("baseline", "", "another build of devload, to take the place of kind as the peer")
 	checkOnly := flag.Bool("check", false, "only check the other flags, which needs no lab")
 	flag.Parse()
 	progress := log.New(os.Stderr, "bench: ", 0)
@@ -32,6 +33,9 @@ func main() {
 	if *chartFile != "" && err == nil && len(chartedNames(selected)) == 0 {
 		err = fmt.Errorf("the chart would be empty; add one of %s", strings.Join(chartedNames(cases), ", "))
 	}
+	if *chartFile != "" && *baseline != "" {
+		err = errors.Join(err, errors.New("the chart shows other tools, and no baseline; choose cases, or no chart"))
+	}
 	if err != nil {
 		progress.Print(err)
 		os.Exit(2)
@@ -40,7 +44,7 @@ func main() {
 		return
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err = run(ctx, selected, *rounds, *chartFile, os.Stdout, progress)
+	err = run(ctx, settings{selected, *rounds, *chartFile, *baseline}, os.Stdout, progress)
 	stop()
 	if err != nil {
 		progress.Print(err)
@@ -48,11 +52,18 @@ func main() {
 	}
 }
 
+// settings are those of the flags.
+type settings struct {
+	cases     []benchCase
+	rounds    int
+	chartFile string
+	baseline  string
+}
+
 // run prints the rows that could be measured, and returns what failed in the others.
-func run(
-	ctx context.Context, selected []benchCase, rounds int, chartFile string, stdout io.Writer, progress *log.Logger,
-) error {
-	bench, err := newRig(ctx, rounds, progress)
+func run(ctx context.Context, asked settings, stdout io.Writer, progress *log.Logger) error {
+	selected, chartFile := asked.cases, asked.chartFile
+	bench, err := newRig(ctx, asked, progress)
 	if err != nil {
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 	"log"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"runtime"
 	"slices"
 	"time"
@@ -22,6 +23,7 @@ type rig struct {
 	lab       *lab.Lab
 	user      lab.User
 	devload   string
+	baseline  string // Another build of devload, or empty.
 	rounds    int
 	workload  workload
 	ownImages []string // Kubernetes' own, which stay on the nodes.
@@ -32,18 +34,25 @@ type rig struct {
 	cleanUps []func(ctx context.Context) error
 }
 
-func newRig(ctx context.Context, rounds int, progress *log.Logger) (*rig, error) {
+func newRig(ctx context.Context, asked settings, progress *log.Logger) (*rig, error) {
 	current, err := lab.Current()
 	if err != nil {
 		return nil, err
 	}
-	r := &rig{lab: current, devload: os.Getenv(lab.BinaryVariable), rounds: rounds, log: progress}
+	r := &rig{lab: current, devload: os.Getenv(lab.BinaryVariable), rounds: asked.rounds, log: progress}
 	if r.devload == "" {
 		return nil, fmt.Errorf("%s is not set; use `make bench`", lab.BinaryVariable)
 	}
 	r.user, err = current.NewUser()
 	if err != nil {
 		return nil, err
+	}
+	if asked.baseline != "" {
+		// The lab's user may not be able to enter the program's own folder.
+		r.baseline = filepath.Join(current.Dir, "baseline")
+		if err := process.Run(exec.CommandContext(ctx, "install", asked.baseline, r.baseline)); err != nil {
+			return nil, err
+		}
 	}
 	r.ownImages, err = r.systemImages(ctx)
 	if err != nil {

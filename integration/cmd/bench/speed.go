@@ -26,17 +26,20 @@ func (r *rig) against(ctx context.Context, peer loader, count, changed int, t tr
 }
 
 func (r *rig) changed(ctx context.Context) error {
-	return r.against(ctx, r.kindLoader(), 1, 1, trial{situation: topLayerChanged, targets: []target{timesAsFast(15)}})
+	peer, t := r.kindOrBaseline(trial{situation: topLayerChanged, targets: []target{timesAsFast(15)}})
+	return r.against(ctx, peer, 1, 1, t)
 }
 
 func (r *rig) unchanged(ctx context.Context) error {
-	return r.against(ctx, r.kindLoader(), 1, 0, trial{situation: nothingChanged, maxRounds: fewRounds})
+	peer, t := r.kindOrBaseline(trial{situation: nothingChanged, maxRounds: fewRounds})
+	return r.against(ctx, peer, 1, 0, t)
 }
 
 func (r *rig) many(ctx context.Context) error {
-	return r.against(ctx, r.kindLoader(), 20, 2, trial{
+	peer, t := r.kindOrBaseline(trial{
 		situation: "20 images on one base, 2 changed", maxRounds: fewRounds, targets: []target{timesAsFast(15)},
 	})
+	return r.against(ctx, peer, 20, 2, t)
 }
 
 func (r *rig) changedRegistry(ctx context.Context) error {
@@ -81,14 +84,16 @@ func (r *rig) changedClassic(ctx context.Context) error {
 }
 
 func (r *rig) first(ctx context.Context) error {
+	peer, t := r.kindOrBaseline(trial{
+		situation: "First load", cold: true, maxRounds: fewRounds, targets: []target{timesAsFast(1.2)},
+	})
 	var sides []side
-	for _, l := range []loader{r.devloadLoader(), r.kindLoader()} {
+	for _, l := range []loader{r.devloadLoader(), peer} {
 		built, err := r.workload.build(ctx, l.imageName(0))
 		if err != nil {
 			return err
 		}
 		sides = append(sides, r.loadingEmpty(l, built))
 	}
-	t := trial{situation: "First load", cold: true, maxRounds: fewRounds, targets: []target{timesAsFast(1.2)}}
 	return r.compare(ctx, t, sides...)
 }
