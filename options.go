@@ -37,6 +37,7 @@ type Options struct {
 	Via      detect.Via // Empty means the first route that works.
 	Pin      bool       // Shields the images from the kubelet's collector.
 	DryRun   bool       // Reports what would be sent, and writes nothing to the nodes.
+	NoDelta  bool       // Sends whole layers, and never only their changed files.
 	SSH      SSH
 	Registry loaders.Registry
 	Wasm     loaders.Wasm
@@ -87,6 +88,7 @@ func (o Options) forSession(observer session.Observer) session.Options {
 			Platforms:    o.Platforms,
 			Pin:          o.Pin,
 			DryRun:       o.DryRun,
+			NoDelta:      o.NoDelta,
 			SSH:          loaders.SSH{User: o.SSH.User},
 			Registry:     o.Registry,
 			Wasm:         o.Wasm,

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"os"
 	"sync/atomic"
 	"time"
@@ -73,7 +74,7 @@ func (c *console) OnEvent(event loaders.Event) {
 		c.notePrompt(event)
 		c.detail("%-8s %7s  %s", event.Text, formatDuration(event.Took), event.Node)
 	case loaders.Note:
-		c.detail("%-16s  %s: %s", "note", event.Node, c.rewrite(event.Text))
+		c.detail("%-16s  %s: %s", "note", cmp.Or(event.Node, "all nodes"), c.rewrite(event.Text))
 	case loaders.Progress:
 		c.animate(func(b *bars) { b.showTransfer(event) })
 	}

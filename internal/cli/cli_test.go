@@ -99,3 +99,16 @@ func TestDryRunSaysThatOnlyANameWouldMove(t *testing.T) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
+
+func TestSummaryCountsThePatchedFiles(t *testing.T) {
+	node := loaders.NodeReport{
+		Status: loaders.Loaded, LayersPatched: 1, FilesPatched: 3, BytesSent: 3000, LayersPresent: 2,
+	}
+	if got, want := describeOutcome(node), "3 files patched, 3.0 kB; 2 layers already there"; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+	node.LayersSent = 1
+	if got, want := describeOutcome(node), "3 files patched and 1 layer sent, 3.0 kB; 2 already there"; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}

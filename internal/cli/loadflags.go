@@ -77,6 +77,8 @@ func (f *loadFlags) register(flags *pflag.FlagSet) {
 	f.registerRoute(flags)
 	f.registerKeep(flags, "prune as well, keeping the `N` newest superseded builds of each image")
 	flags.BoolVar(&f.Pin, "pin", false, "shield the image from the kubelet's collector; the pin moves with the tag")
+	flags.VarPF((*deltaFlag)(&f.NoDelta), "delta", "",
+		"send only a layer's changed files where that is exact and pays; =false sends whole layers").NoOptDefVal = "true"
 	flags.Func("registry", "the registry to push to, as `HOST[/PREFIX]`, or auto for the cluster's; "+
 		"it also lets --via auto fall back to it", f.setRegistry)
 	flags.Func("registry-from-nodes", "that registry's `HOST[/PREFIX]` for pods, if it differs", f.setRegistryFromNodes)
@@ -132,6 +134,22 @@ func registryAddress(value string) (string, error) {
 		return "", errors.New("it must be HOST[:PORT][/PREFIX], with no scheme and no credentials")
 	}
 	return value, nil
+}
+
+// deltaFlag is a flag that is on by default, for an option that is off by default.
+type deltaFlag bool
+
+func (*deltaFlag) Type() string { return "bool" }
+
+func (d *deltaFlag) String() string { return strconv.FormatBool(!bool(*d)) }
+
+func (d *deltaFlag) Set(value string) error {
+	isOn, err := strconv.ParseBool(value)
+	if err != nil {
+		return errors.New("write true or false")
+	}
+	*d = deltaFlag(!isOn)
+	return nil
 }
 
 type viaFlag detect.Via

@@ -75,6 +75,11 @@ func describeOutcome(node loaders.NodeReport) string {
 		return fmt.Sprintf("%s: would send %s; %s", node.Reason, formatSize(node.BytesToSend), there)
 	case node.Status == loaders.Skipped:
 		return node.Reason
+	case node.LayersPatched > 0 && node.LayersSent > 0:
+		return fmt.Sprintf("%s patched and %s sent, %s; %d already there", count(node.FilesPatched, "file"),
+			count(node.LayersSent, "layer"), formatSize(node.BytesSent), node.LayersPresent)
+	case node.LayersPatched > 0:
+		return fmt.Sprintf("%s patched, %s; %s", count(node.FilesPatched, "file"), formatSize(node.BytesSent), there)
 	case node.LayersSent == 0:
 		return "nothing sent; " + there
 	}

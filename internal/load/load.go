@@ -26,6 +26,7 @@ type Options struct {
 	Platforms []ocispec.Platform
 	Pin       bool
 	DryRun    bool
+	Delta     bool
 	Registry  publish.Registry
 	Wasm      target.WasmOptions
 }
@@ -55,7 +56,7 @@ func Connect(ctx context.Context, detected *detect.Cluster, shared *clients.Clie
 		Cluster: cluster,
 		options: options,
 		sender: transfer.NewSender(cluster, transfer.Options{
-			Pin: options.Pin, DryRun: options.DryRun, Wasm: options.Wasm,
+			Pin: options.Pin, DryRun: options.DryRun, Delta: options.Delta, Wasm: options.Wasm,
 		}),
 		publisher: publish.NewPublisher(cluster, publish.Options{
 			Registry: options.Registry, DryRun: options.DryRun, Wasm: options.Wasm,

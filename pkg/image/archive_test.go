@@ -65,7 +65,7 @@ func readAll(t *testing.T, variant *Variant) error {
 		if err != nil {
 			return err
 		}
-		plain, err := labelledCompression(content.Layers[position].MediaType).decompress(bytes.NewReader(packed))
+		plain, err := ociarchive.LabelledCompression(content.Layers[position].MediaType).Decompress(bytes.NewReader(packed))
 		if err != nil {
 			return err
 		}

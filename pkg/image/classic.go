@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"slices"
 	"sync"
@@ -12,6 +11,7 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/devload/devload/internal/driver/engine"
+	"github.com/devload/devload/internal/driver/ociarchive"
 	"github.com/devload/devload/internal/driver/receiver"
 )
 
@@ -88,7 +88,7 @@ func (c *classic) fetchByPush(ctx context.Context, wanted []int) (*Content, erro
 		layers[position] = ocispec.Descriptor{MediaType: ocispec.MediaTypeImageLayerGzip, Digest: layer.Digest}
 		if blob := c.blobs[layer.Digest]; blob != nil {
 			layers[position].Size = blob.Size()
-			layers[position].MediaType = sniff(io.NewSectionReader(blob, 0, magicLength)).layerType()
+			layers[position].MediaType = ociarchive.Sniff(blob).LayerType()
 		}
 	}
 	_, config, err := readDocument[imageConfig](ctx, c.blobs, c.pushed.Config)

@@ -13,6 +13,7 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/devload/devload/internal/base/problem"
+	"github.com/devload/devload/internal/driver/ociarchive"
 )
 
 // contentOf is the content of an OCI manifest that exists already.
@@ -56,8 +57,9 @@ func (c Content) checked(ctx context.Context, wanted []int) (*Content, error) {
 		if !isLayout || !images.IsLayerType(layer.MediaType) {
 			continue
 		}
-		if actual := files.compressionOf(ctx, layer.Digest); actual != labelledCompression(layer.MediaType) {
-			layer.MediaType = actual.layerType()
+		actual := files.compressionOf(layer.Digest)
+		if actual != ociarchive.LabelledCompression(layer.MediaType) {
+			layer.MediaType = actual.LayerType()
 			isCorrected = true
 		}
 	}

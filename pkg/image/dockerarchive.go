@@ -95,9 +95,9 @@ func (l layout) describeLayer(path string, layer *ocispec.Descriptor) error {
 		return problem.BadArchive.Errorf("the layer %s is %s; "+
 			"pass the archive through `docker load` and load it by name", path, format.what)
 	}
-	packing := compressionOf(start)
-	layer.MediaType = packing.layerType()
-	if packing != uncompressed {
+	packing := ociarchive.CompressionOf(start)
+	layer.MediaType = packing.LayerType()
+	if packing != ociarchive.Uncompressed {
 		layer.Digest, err = digest.FromReader(io.NewSectionReader(opened, 0, opened.Size()))
 	}
 	return err

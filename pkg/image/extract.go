@@ -12,6 +12,8 @@ import (
 	"strings"
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/devload/devload/internal/driver/ociarchive"
 )
 
 // markWasm lets a container image for a wasm platform be converted, should a node need its binary alone.
@@ -75,7 +77,7 @@ func copyFromLayer(ctx context.Context, to io.Writer, content *Content, position
 		return err
 	}
 	defer stream.Close()
-	plain, err := labelledCompression(content.Layers[position].MediaType).decompress(stream)
+	plain, err := ociarchive.LabelledCompression(content.Layers[position].MediaType).Decompress(stream)
 	if err != nil {
 		return err
 	}

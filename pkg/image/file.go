@@ -36,7 +36,7 @@ func (s *Set) fromPath(ctx context.Context, path string) ([]found, error) {
 		images, err = s.fromFolder(ctx, path)
 	case isRegular && (filepath.Ext(path) == ".wasm" || isWasmBinary(io.NewSectionReader(data, 0, info.Size()))):
 		return fromModuleFile(path, data)
-	case isRegular && sniff(io.NewSectionReader(data, 0, magicLength)) == uncompressed:
+	case isRegular && ociarchive.Sniff(data) == ociarchive.Uncompressed:
 		images, err = fromTar(ctx, data)
 	default:
 		images, err = s.fromStream(ctx, opened)
@@ -116,9 +116,7 @@ func (s *Set) fromStream(ctx context.Context, stream io.Reader) ([]found, error)
 }
 
 func decompressTo(to io.Writer, stream io.Reader) error {
-	buffered := bufio.NewReaderSize(stream, 1<<20)
-	start, _ := buffered.Peek(magicLength) // A failure shows again below.
-	plain, err := compressionOf(start).decompress(buffered)
+	plain, err := ociarchive.Decompress(stream)
 	if err != nil {
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/devload/devload/internal/base/problem"
+	"github.com/devload/devload/internal/driver/ociarchive"
 )
 
 // foreignError tells what a file is that devload cannot read as an image, and what to do about it.
@@ -81,7 +82,7 @@ func identify(start []byte) foreignError {
 		return format
 	}
 	switch {
-	case compressionOf(start) != uncompressed:
+	case ociarchive.CompressionOf(start) != ociarchive.Uncompressed:
 		return foreignError{"compressed twice", "unpack it once, and load the result"}
 	case isText(start):
 		return foreignError{

@@ -45,13 +45,13 @@ func (l layout) Open(_ context.Context, blob digest.Digest) (io.ReadCloser, erro
 	return l(ociarchive.BlobPath(blob))
 }
 
-func (l layout) compressionOf(ctx context.Context, blob digest.Digest) compression {
-	opened, err := l.Open(ctx, blob)
+func (l layout) compressionOf(blob digest.Digest) ociarchive.Compression {
+	opened, err := l(ociarchive.BlobPath(blob))
 	if err != nil {
-		return uncompressed
+		return ociarchive.Uncompressed
 	}
 	defer opened.Close()
-	return sniff(opened)
+	return ociarchive.Sniff(opened)
 }
 
 func readFile[Document any](files layout, path string) (document Document, raw []byte, err error) {

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/devload/devload/internal/driver/cache"
+	"github.com/devload/devload/internal/driver/ociarchive"
 )
 
 // Source says where an image is, and what to call it.
@@ -114,5 +115,5 @@ func startsLikeArchive(path string) bool {
 	defer opened.Close()
 	start := firstBlock(opened)
 	_, isPacked := matching(foreignPackings, start)
-	return isPacked || compressionOf(start) != uncompressed || hasTarMagic(start)
+	return isPacked || ociarchive.CompressionOf(start) != ociarchive.Uncompressed || hasTarMagic(start)
 }

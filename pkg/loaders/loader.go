@@ -28,6 +28,8 @@ type Options struct {
 	Platforms []ocispec.Platform
 	Pin       bool // Shields the names from the kubelet's collector. A pin stays with its name.
 	DryRun    bool // Probe and plan, but write nothing.
+	// NoDelta sends whole layers. By default, a node that has an earlier version of a layer gets only the changed files.
+	NoDelta bool
 	// Allowed is asked before a cluster that is not on this machine is written to, and again
 	// only if it was cancelled. Nil means no.
 	Allowed   func(context.Context, *detect.Cluster) bool
@@ -84,6 +86,7 @@ func (o Options) internal() load.Options {
 		Platforms: o.Platforms,
 		Pin:       o.Pin,
 		DryRun:    o.DryRun,
+		Delta:     !o.NoDelta,
 		Registry:  publish.Registry(o.Registry),
 		Wasm:      target.WasmOptions{RuntimeClass: o.Wasm.RuntimeClass, Format: o.Wasm.Format},
 	}

@@ -61,11 +61,14 @@ type NodeReport struct {
 	ID     digest.Digest `json:"id,omitempty"` // That of the node's platform.
 	// RefUsable tells that a pod can start from the content reference, even if the name could not be kept.
 	RefUsable bool `json:"refUsable"`
-	// BytesSent counts layers, as they travelled. One that images share counts for the first.
+	// BytesSent counts layers and patches, as they travelled. One that images share counts for the first.
 	BytesSent     int64 `json:"bytesSent"`
 	LayersSent    int   `json:"layersSent"`
 	LayersPresent int   `json:"layersPresent"`
 	BytesToSend   int64 `json:"bytesToSend,omitempty"` // Only in a dry run.
+	// LayersPatched were made on the node from a patch, and are not among LayersSent.
+	LayersPatched int `json:"layersPatched"`
+	FilesPatched  int `json:"filesPatched,omitempty"` // Those that the patches have written or removed.
 	// Pod is the lines of YAML that a pod needs to run a wasm image on this node.
 	Pod    string `json:"pod,omitempty"`
 	Reason string `json:"reason,omitempty"`
@@ -106,6 +109,8 @@ func nodeReportOf(t *target.Target) NodeReport {
 		LayersSent:    t.Outcome.LayersSent,
 		LayersPresent: t.Outcome.LayersPresent,
 		BytesToSend:   t.Outcome.BytesToSend,
+		LayersPatched: t.Outcome.LayersPatched,
+		FilesPatched:  t.Outcome.FilesPatched,
 		Pod:           t.Outcome.Pod,
 		Reason:        t.Outcome.Reason,
 	}

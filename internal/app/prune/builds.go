@@ -92,14 +92,24 @@ func Choose(node access.Inventory, use Use, keep int, only []string) (removed []
 			removed, names = append(removed, build), append(append(names, build.own...), string(build.Ref))
 		}
 	}
+	var removedIDs []string
+	for _, build := range removed {
+		removedIDs = append(removedIDs, build.ID.String())
+	}
+	// A load that was killed has left these. One that is still running makes up for the loss.
+	for _, record := range node.Images {
+		if record.Ours && store.IsPatchCarrier(record.Name) {
+			names = append(names, record.Name)
+			removedIDs = append(removedIDs, record.ID.String())
+		}
+	}
 	// CRI's record of an image's ID would keep it on the disk. It goes with the last name.
 	for _, record := range node.Images {
 		holds := func(other store.Record) bool {
 			isName := !strings.HasPrefix(other.Name, "sha256:")
 			return other.ID == record.ID && isName && !slices.Contains(names, other.Name)
 		}
-		isOfRemoved := slices.ContainsFunc(removed, func(b Build) bool { return b.ID.String() == record.Name })
-		if isOfRemoved && !slices.ContainsFunc(node.Images, holds) {
+		if slices.Contains(removedIDs, record.Name) && !slices.ContainsFunc(node.Images, holds) {
 			names = append(names, record.Name)
 		}
 	}

@@ -52,6 +52,10 @@ func TestChoose(t *testing.T) {
 		"all but the current": {node: node(current), want: whole("1", "2", "3")},
 		"the tag moved back":  {node: node(ours("r.io/app:dev", "1")), want: whole("2", "3", "4")},
 		"keep":                {node: node(current), keep: 2, want: whole("1")},
+		"a killed load's carrier": {
+			node: node(current, ours(store.PatchCarrierPrefix+"1", "5"), ours(idOf("5").String(), "5")), keep: 3,
+			want: []string{store.PatchCarrierPrefix + "1", idOf("5").String()},
+		},
 		"a container uses it": {
 			node: node(current),
 			use:  Use{running: map[running]bool{{"n", idOf("2").String()}: true, {"other", idOf("1").String()}: true}},

@@ -77,7 +77,7 @@ func (a *API) open(ctx context.Context) (*API, error) {
 }
 
 // Capabilities implements store.Store.
-func (*API) Capabilities() store.Capabilities { return capabilities }
+func (a *API) Capabilities() store.Capabilities { return capabilitiesWith(a.snapshotter) }
 
 // Close implements store.Store.
 func (a *API) Close() {
@@ -102,7 +102,7 @@ func (a *API) RunsAnyPod(ctx context.Context, uids []string) bool {
 func (a *API) Probe(ctx context.Context, wanted []store.Wanted) (store.State, error) {
 	var chains []digest.Digest
 	for _, image := range wanted {
-		chains = append(chains, image.Chains...)
+		chains = slices.Concat(chains, image.Chains, image.Bases)
 	}
 	state := store.NewState()
 	err := a.call(ctx, "list the images and their layers", func(ctx context.Context, c *connection) error {
@@ -115,7 +115,8 @@ func (a *API) Probe(ctx context.Context, wanted []store.Wanted) (store.State, er
 				state.Names[name] = digest.Digest(image.GetId())
 			}
 		}
-		state.Chains, err = c.committedChains(ctx, a.snapshotter, chains)
+		state.Parents, err = c.committedChains(ctx, a.snapshotter, chains)
+		state.Chains = state.Parents.Chains()
 		return err
 	})
 	if err != nil {
@@ -127,9 +128,9 @@ func (a *API) Probe(ctx context.Context, wanted []store.Wanted) (store.State, er
 // committedChains asks for each chain, since listing all takes longer the more a node holds.
 func (c *connection) committedChains(
 	ctx context.Context, snapshotter string, chains []digest.Digest,
-) (store.Digests, error) {
+) (store.Parents, error) {
 	var mu sync.Mutex
-	committed := store.Digests{}
+	committed := store.Parents{}
 	var asking errgroup.Group
 	asking.SetLimit(callsAtOnce)
 	for _, chain := range slices.Compact(slices.Sorted(slices.Values(chains))) {
@@ -139,10 +140,13 @@ func (c *connection) committedChains(
 			if status.Code(err) == codes.NotFound {
 				return nil
 			}
+			if answer.GetInfo().GetKind() != snapshotsapi.Kind_COMMITTED {
+				return err
+			}
 			mu.Lock()
 			defer mu.Unlock()
-			committed[chain] = answer.GetInfo().GetKind() == snapshotsapi.Kind_COMMITTED
-			return err
+			committed[chain] = digest.Digest(answer.GetInfo().GetParent())
+			return nil
 		})
 	}
 	return committed, asking.Wait()

@@ -19,6 +19,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/devload/devload/internal/driver/ociarchive"
+	"github.com/devload/devload/internal/driver/store"
 )
 
 // labelledBlob is a blob with the labels by which it keeps its children from the garbage collector.
@@ -49,17 +50,23 @@ func blobOf(data []byte) ociarchive.Layer {
 	return ociarchive.Layer{Digest: digest.FromBytes(data), Size: int64(len(data)), Copy: write}
 }
 
-// writeBlobs sends one blob after the other, but does not wait for the node to sync each to its disk.
-func (t *transaction) writeBlobs(
-	ctx context.Context, c *connection, images []parsedImage, layers []ociarchive.Layer,
-) error {
+// blobsOf returns all that a batch sends, in the order of sending.
+func blobsOf(batch store.Batch, images []parsedImage, snapshotter string) []labelledBlob {
 	var blobs []labelledBlob
-	for _, image := range images {
-		blobs = append(blobs, documentsOf(image, t.api.snapshotter)...)
+	for _, patch := range batch.Patches {
+		blobs = append(blobs, labelledBlob{Layer: patch.Blob})
 	}
-	for _, layer := range layers {
+	for _, image := range images {
+		blobs = append(blobs, documentsOf(image, snapshotter)...)
+	}
+	for _, layer := range batch.Layers {
 		blobs = append(blobs, labelledBlob{Layer: layer})
 	}
+	return blobs
+}
+
+// writeBlobs sends one blob after the other, but does not wait for the node to sync each to its disk.
+func (t *transaction) writeBlobs(ctx context.Context, c *connection, blobs []labelledBlob, expected arrivals) error {
 	storing, ctx := errgroup.WithContext(ctx)
 	storing.SetLimit(callsAtOnce)
 	for _, blob := range blobs {
@@ -69,7 +76,13 @@ func (t *transaction) writeBlobs(
 			storing.Go(func() error { return err })
 			break
 		}
-		storing.Go(func() error { return t.awaitStored(ctx, c, upload, blob) })
+		storing.Go(func() error {
+			if err := t.awaitStored(ctx, c, upload, blob); err != nil {
+				return err
+			}
+			expected.noteStored(blob.Digest)
+			return nil
+		})
 	}
 	return storing.Wait()
 }

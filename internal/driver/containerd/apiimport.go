@@ -9,6 +9,7 @@ import (
 	imagesapi "github.com/containerd/containerd/api/services/images/v1"
 	"github.com/containerd/containerd/api/types"
 	"github.com/opencontainers/go-digest"
+	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
@@ -55,19 +56,37 @@ func (t *transaction) Commit(ctx context.Context, batch store.Batch) error {
 		if err != nil {
 			return err
 		}
-		if err := t.writeBlobs(ctx, c, images, batch.Layers); err != nil {
+		blobs := blobsOf(batch, images, t.api.snapshotter)
+		expected := expect(blobs)
+		// The node unpacks one layer while the next arrives.
+		work, ctx := errgroup.WithContext(ctx)
+		work.Go(func() error { return t.writeBlobs(ctx, c, blobs, expected) })
+		work.Go(func() error { return t.unpackAll(ctx, c, batch.Patches, images, expected) })
+		return work.Wait()
+	})
+}
+
+func (t *transaction) unpackAll(
+	ctx context.Context, c *connection, patches []store.Patch, images []parsedImage, blobs arrivals,
+) error {
+	// A patch needs only what the node had before, and the layers above it then find its snapshot.
+	for _, patch := range patches {
+		if err := c.applyPatch(ctx, t.api.snapshotter, patch, blobs); err != nil {
 			return err
 		}
-		for _, image := range images {
-			if err := c.unpack(ctx, t.api.snapshotter, image); err != nil {
-				return err
-			}
-			if err := t.setRef(ctx, c, image.Image); err != nil {
-				return err
-			}
+	}
+	for _, image := range images {
+		if err := c.unpack(ctx, t.api.snapshotter, image, blobs); err != nil {
+			return err
 		}
-		return nil
-	})
+		if err := blobs.await(ctx, image.blobs()...); err != nil {
+			return err
+		}
+		if err := t.setRef(ctx, c, image.Image); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (t *transaction) setRef(ctx context.Context, c *connection, image store.Image) error {

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	imagesapi "github.com/containerd/containerd/api/services/images/v1"
+	snapshotsapi "github.com/containerd/containerd/api/services/snapshots/v1"
 	"github.com/containerd/containerd/api/types"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -30,6 +31,9 @@ func (a *API) Names(ctx context.Context) ([]string, error) {
 func (a *API) Remove(ctx context.Context, names []string) error {
 	return a.call(ctx, removeStep, func(ctx context.Context, c *connection) error {
 		for i, name := range names {
+			if err := c.releaseSnapshots(ctx, a.snapshotter, name); err != nil {
+				return err
+			}
 			_, err := c.images.Delete(ctx, &imagesapi.DeleteImageRequest{Name: name, Sync: i == len(names)-1})
 			if err != nil && status.Code(err) != codes.NotFound {
 				return err
@@ -37,6 +41,22 @@ func (a *API) Remove(ctx context.Context, names []string) error {
 		}
 		return nil
 	})
+}
+
+// releaseSnapshots does what Ctr.releaseSnapshots does, since one node may be loaded by both.
+func (c *connection) releaseSnapshots(ctx context.Context, snapshotter, name string) error {
+	if !store.IsPatchCarrier(name) {
+		return nil
+	}
+	for _, key := range []string{draftKey(name), chainOf(name)} {
+		_, err := c.snapshots.Update(ctx, &snapshotsapi.UpdateSnapshotRequest{
+			Snapshotter: snapshotter, Info: &snapshotsapi.Info{Name: key}, UpdateMask: labelMask(labels{rootLabel: ""}),
+		})
+		if err != nil && status.Code(err) != codes.NotFound {
+			return err
+		}
+	}
+	return nil
 }
 
 // Renew implements store.Store.

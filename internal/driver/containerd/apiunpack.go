@@ -29,6 +29,15 @@ type parsedImage struct {
 	snapshots []digest.Digest
 }
 
+// blobs lists the image's manifest, config and layers.
+func (i parsedImage) blobs() []digest.Digest {
+	blobs := []digest.Digest{digest.FromBytes(i.Manifest), digest.FromBytes(i.Config)}
+	for _, layer := range i.layers {
+		blobs = append(blobs, layer.Digest)
+	}
+	return blobs
+}
+
 func parseImages(images []store.Image) ([]parsedImage, error) {
 	var parsed []parsedImage
 	for _, image := range images {
@@ -59,10 +68,29 @@ type snapshotStep struct {
 	chain  digest.Digest // The name to commit the snapshot under.
 	blob   ocispec.Descriptor
 	diffID digest.Digest // The digest that the blob must have when it is uncompressed.
+	labels labels
 }
 
-// unpack makes the snapshots of the image that the node lacks.
-func (c *connection) unpack(ctx context.Context, snapshotter string, image parsedImage) error {
+// applyPatch makes the patch's snapshot, once its blob has arrived.
+func (c *connection) applyPatch(ctx context.Context, snapshotter string, patch store.Patch, blobs arrivals) error {
+	if err := blobs.await(ctx, patch.Blob.Digest); err != nil {
+		return err
+	}
+	err := c.makeSnapshot(ctx, snapshotter, snapshotStep{
+		parent: patch.BaseChain(),
+		chain:  patch.Chain,
+		blob:   patch.Descriptor(),
+		diffID: patch.DiffID,
+		labels: patchLabels(patch, snapshotter),
+	})
+	if err == nil || status.Code(err) == codes.Unavailable {
+		return err
+	}
+	return fmt.Errorf("%w: %s", store.ErrPatchFailed, status.Convert(err).Message())
+}
+
+// unpack makes the snapshots of the image that the node lacks, each as soon as its blob has arrived.
+func (c *connection) unpack(ctx context.Context, snapshotter string, image parsedImage, blobs arrivals) error {
 	committed, err := c.committedChains(ctx, snapshotter, image.snapshots)
 	if err != nil {
 		return err
@@ -73,8 +101,11 @@ func (c *connection) unpack(ctx context.Context, snapshotter string, image parse
 			parent: parent, chain: chain, blob: image.layers[position], diffID: image.diffIDs[position],
 		}
 		parent = chain
-		if committed[chain] {
+		if _, has := committed[chain]; has {
 			continue
+		}
+		if err := blobs.await(ctx, step.blob.Digest); err != nil {
+			return err
 		}
 		if err := c.makeSnapshot(ctx, snapshotter, step); err != nil {
 			return err
@@ -109,7 +140,7 @@ func (c *connection) makeSnapshot(ctx context.Context, snapshotter string, step 
 			step.blob.Digest, diffID, step.diffID)
 	}
 	_, err = c.snapshots.Commit(ctx, &snapshotsapi.CommitSnapshotRequest{
-		Snapshotter: snapshotter, Name: step.chain.String(), Key: key,
+		Snapshotter: snapshotter, Name: step.chain.String(), Key: key, Labels: step.labels,
 	})
 	if status.Code(err) == codes.AlreadyExists {
 		return nil // Another load has committed the same layer meanwhile.

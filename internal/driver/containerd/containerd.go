@@ -26,7 +26,11 @@ type Options struct {
 	Note func(text string)
 }
 
-var capabilities = store.Capabilities{LoadTimes: true, Handlers: true, LateCRI: true}
+func capabilitiesWith(snapshotter string) store.Capabilities {
+	// Other snapshotters may keep a layer in a form of their own, or fetch it by its digest.
+	takesPatches := snapshotter == "overlayfs" || snapshotter == "native"
+	return store.Capabilities{LoadTimes: true, Handlers: true, LateCRI: true, Patches: takesPatches}
+}
 
 var errNoSocket = errors.New("containerd's socket is not there; check that the node's container runtime runs")
 

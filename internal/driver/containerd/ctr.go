@@ -24,7 +24,7 @@ type Ctr struct {
 }
 
 // Capabilities implements store.Store.
-func (*Ctr) Capabilities() store.Capabilities { return capabilities }
+func (c *Ctr) Capabilities() store.Capabilities { return capabilitiesWith(c.snapshotter) }
 
 // Close implements store.Store.
 func (*Ctr) Close() {}
@@ -38,6 +38,20 @@ func (c *Ctr) script(args ...string) shell.Script {
 	return inNamespace(c.program, c.machine.Socket, Namespace).Script(args...)
 }
 
+// snapshots is a `ctr snapshots` command for CRI's snapshotter.
+func (c *Ctr) snapshots(args ...string) shell.Script {
+	return c.script(append([]string{"snapshots", "--snapshotter", c.snapshotter}, args...)...)
+}
+
+// inTurn runs each script if the one before has succeeded.
+func inTurn(scripts []shell.Script) shell.Script {
+	var lines []string
+	for _, script := range scripts {
+		lines = append(lines, string(script))
+	}
+	return shell.Script(strings.Join(lines, " && "))
+}
+
 func (c *Ctr) run(ctx context.Context, step string, script shell.Script) (string, error) {
 	output, err := c.shell.Run(ctx, script)
 	return string(output), store.Failed(step, shell.LastLine(err))
@@ -49,11 +63,12 @@ func (c *Ctr) Probe(ctx context.Context, wanted []store.Wanted) (store.State, er
 	if err != nil {
 		return store.State{}, err
 	}
-	table, err := c.run(ctx, "list the unpacked layers", c.script("snapshots", "--snapshotter", c.snapshotter, "ls"))
+	table, err := c.run(ctx, "list the unpacked layers", c.snapshots("ls"))
 	if err != nil {
 		return store.State{}, err
 	}
-	state := store.State{Names: names, Chains: parseSnapshots(table)}
+	parents := parseSnapshots(table)
+	state := store.State{Names: names, Chains: parents.Chains(), Parents: parents}
 	return state, addPackedLayers(ctx, c, wanted, state)
 }
 
@@ -81,11 +96,11 @@ func (c *Ctr) Pin(ctx context.Context, names []string) error {
 }
 
 func (c *Ctr) label(ctx context.Context, step string, names []string, label string) error {
-	var scripts []string
+	var scripts []shell.Script
 	for _, name := range names {
-		scripts = append(scripts, string(c.script("images", "label", name, label)))
+		scripts = append(scripts, c.script("images", "label", name, label))
 	}
-	_, err := c.run(ctx, step, shell.Script(strings.Join(scripts, " && ")))
+	_, err := c.run(ctx, step, inTurn(scripts))
 	return err
 }
 
@@ -125,6 +140,9 @@ func (c *Ctr) configs(ctx context.Context) (map[digest.Digest]digest.Digest, err
 
 // Remove implements store.Store.
 func (c *Ctr) Remove(ctx context.Context, names []string) error {
+	if err := c.releaseSnapshots(ctx, names); err != nil {
+		return err
+	}
 	args := append([]string{"images", "rm", "--sync", "--"}, names...)
 	_, err := c.run(ctx, removeStep, c.script(args...))
 	return err

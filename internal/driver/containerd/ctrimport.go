@@ -17,7 +17,9 @@ var (
 )
 
 // Begin implements store.Store.
-func (c *Ctr) Begin(before store.State) store.Transaction { return store.BeginImport(c, before) }
+func (c *Ctr) Begin(before store.State) store.Transaction {
+	return &ctrTransaction{Transaction: store.BeginImport(c, before), ctr: c}
+}
 
 // Import implements store.Importer.
 func (c *Ctr) Import(ctx context.Context, batch store.Batch) error {

@@ -13,15 +13,16 @@ import (
 // This file reads the tables that ctr prints, since it has no other format.
 
 // parseSnapshots returns the committed chains of the table KEY PARENT KIND. A layer that is being unpacked is Active.
-func parseSnapshots(table string) store.Digests {
-	chains := store.Digests{}
+func parseSnapshots(table string) store.Parents {
+	parents := store.Parents{}
 	for line := range strings.Lines(table) {
 		fields := strings.Fields(line)
 		if len(fields) > 1 && fields[len(fields)-1] == "Committed" {
-			chains[digest.Digest(fields[0])] = true
+			parent := strings.Join(fields[1:len(fields)-1], " ") // A bottom layer has none.
+			parents[digest.Digest(fields[0])] = digest.Digest(parent)
 		}
 	}
-	return chains
+	return parents
 }
 
 // parseBlobs reads the table DIGEST SIZE AGE LABELS.

@@ -13,6 +13,8 @@ import (
 const (
 	// loadedLabel, on a content reference, holds the time of its load in Unix milliseconds.
 	loadedLabel = "dev.devload.loaded"
+	// patchedLabel, on a snapshot that a patch has made, holds the chain ID of the snapshot that it was applied to.
+	patchedLabel = "dev.devload.patched"
 	// managedLabel is put on a name by CRI once it has taken note of it.
 	managedLabel = "io.cri-containerd.image"
 
@@ -28,11 +30,22 @@ const (
 	snapshotReference = "containerd.io/gc.ref.snapshot."
 )
 
+// patchLabels are those of the snapshot that a patch makes. Its parent is an earlier build's layer,
+// so a label has to keep the layer that lies below it in the image.
+func patchLabels(patch store.Patch, snapshotter string) labels {
+	made := labels{patchedLabel: patch.BaseChain().String()}
+	if patch.Below != "" {
+		made[snapshotReference+snapshotter] = patch.Below.String()
+	}
+	return made
+}
+
 // The steps that both stores have, as their failures name them.
 const (
 	listBlobsStep = "list the stored layers"
 	listNamesStep = "list the stored names"
 	importStep    = "import the image"
+	patchStep     = "apply a patch"
 	tagStep       = "name the image"
 	renewStep     = "note the time of the load"
 	pinStep       = "pin the image"

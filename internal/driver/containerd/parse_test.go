@@ -1,8 +1,11 @@
 package containerd
 
 import (
+	"maps"
 	"strings"
 	"testing"
+
+	"github.com/devload/devload/internal/driver/store"
 )
 
 const (
@@ -23,9 +26,10 @@ func TestTablesOfCtr(t *testing.T) {
 		all[0].Loaded.Unix() != 1 || all[1].ID != "sha256:c" || all[1].Ours {
 		t.Errorf("got %+v", all)
 	}
-	chains := parseSnapshots("KEY PARENT KIND\nsha256:a  Committed\nextract-1 sha256:b sha256:a Active\n")
-	if len(chains) != 1 || !chains["sha256:a"] {
-		t.Errorf("got %v", chains)
+	parents := parseSnapshots("KEY PARENT KIND\nsha256:a  Committed\nextract-1 sha256:b sha256:a Active\n" +
+		"sha256:c sha256:a Committed\n")
+	if !maps.Equal(parents, store.Parents{"sha256:a": "", "sha256:c": "sha256:a"}) {
+		t.Errorf("got %v", parents)
 	}
 }
 

@@ -29,6 +29,13 @@ type Store struct {
 	Container string
 }
 
+// Capabilities implements store.Store.
+func (s *Store) Capabilities() store.Capabilities {
+	capabilities := s.Ctr.Capabilities()
+	capabilities.Patches = false
+	return capabilities
+}
+
 // Probe implements store.Store.
 func (s *Store) Probe(ctx context.Context, wanted []store.Wanted) (store.State, error) {
 	state, err := s.Ctr.Probe(ctx, wanted)

@@ -5,11 +5,12 @@ import "github.com/devload/devload/internal/driver/ociarchive"
 // Batch is what one commit brings to a node.
 //
 // A layer that is in neither the batch nor the node's snapshots fails the commit with ErrLayerMissing.
-// Another way to bring a layer, such as a patch, belongs beside Layers, with a capability to announce it.
 type Batch struct {
 	Images []Image // They are unpacked in this order.
 	// Layers must be read in this order, and each only once, since nodes share the reading.
 	Layers []ociarchive.Layer
+	// Patches stand in for layers. They need Capabilities.Patches, and one that fails gives ErrPatchFailed.
+	Patches []Patch
 }
 
 // Image is a wanted image with its manifest and config.

@@ -15,6 +15,8 @@ type Wanted struct {
 	ID   digest.Digest
 	// Chains has the chain ID of each layer, bottom first. For a packed image it has the layers' own digests.
 	Chains []digest.Digest
+	// Bases are the chain IDs of earlier builds' layers, which a patch could be applied to.
+	Bases []digest.Digest
 	// Packed marks an artifact whose layers are no file systems, and must not be unpacked.
 	Packed bool
 	// Spellings are the other ways in which a pod may write the repository.
@@ -31,12 +33,36 @@ func ChainIDs(diffIDs []digest.Digest) []digest.Digest {
 // Digests is a set.
 type Digests map[digest.Digest]bool
 
+// Parents gives the chain ID that each snapshot was made on. That is empty for a bottom layer.
+type Parents map[digest.Digest]digest.Digest
+
+// Chains returns the snapshots as a set.
+func (p Parents) Chains() Digests {
+	chains := Digests{}
+	for chain := range p {
+		chains[chain] = true
+	}
+	return chains
+}
+
+// HasWhole reports whether the top one of these chain IDs was unpacked from its own layer.
+// A patched snapshot has another parent than the chain ID below it.
+func (p Parents) HasWhole(chains []digest.Digest) bool {
+	parent, has := p[chains[len(chains)-1]]
+	if len(chains) == 1 {
+		return has && parent == ""
+	}
+	return has && parent == chains[len(chains)-2]
+}
+
 // State is what a node holds at one moment.
 type State struct {
 	// Names gives the image ID that the kubelet would get for each name. The image may be broken.
 	Names map[string]digest.Digest
 	// Chains are those of Wanted.Chains that the node has.
 	Chains Digests
+	// Parents gives the snapshot below each of Wanted.Chains and Wanted.Bases that the node has.
+	Parents Parents
 	// WholeImages means that a commit must bring every layer of an image, unless the node has them all.
 	// It is no capability, since Docker shows only in its images which kind of store it has.
 	WholeImages bool

@@ -51,6 +51,8 @@ type Capabilities struct {
 	Handlers bool
 	// LateCRI means that CRI learns of a new or removed name a moment after the runtime.
 	LateCRI bool
+	// Patches means that a Batch may have patches, and that a State has Parents.
+	Patches bool
 }
 
 // Transaction is the writes of one load to one Store.

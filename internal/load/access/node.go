@@ -36,9 +36,7 @@ func newNode(cluster *Cluster, detected detect.Node) *Node {
 func (n *Node) Cluster() *Cluster { return n.cluster }
 
 // Note tells a user who asked for details what is happening on this node.
-func (n *Node) Note(format string, args ...any) {
-	n.cluster.Events.Emit(event.Event{Kind: event.Note, Node: n.Name, Text: fmt.Sprintf(format, args...)})
-}
+func (n *Node) Note(format string, args ...any) { n.cluster.Events.Note(n.Name, format, args...) }
 
 // Step starts the clock for a step on this node, and returns the function that reports its end.
 func (n *Node) Step(name string) (end func()) { return n.cluster.Events.Step(n.Name, name) }

@@ -53,6 +53,11 @@ func (e *Emitter) Warn(format string, args ...any) {
 	e.Emit(Event{Kind: Warning, Text: fmt.Sprintf(format, args...)})
 }
 
+// Note emits a Note. An empty node means all.
+func (e *Emitter) Note(node, format string, args ...any) {
+	e.Emit(Event{Kind: Note, Node: node, Text: fmt.Sprintf(format, args...)})
+}
+
 // Step starts the clock for a step, and returns the function that emits its end.
 func (e *Emitter) Step(node, name string) (end func()) {
 	start := time.Now()

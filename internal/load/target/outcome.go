@@ -24,6 +24,7 @@ type Outcome struct {
 	Pod       string
 	Reason    string
 
-	BytesSent, BytesToSend    int64
-	LayersSent, LayersPresent int
+	BytesSent, BytesToSend      int64
+	LayersSent, LayersPresent   int
+	LayersPatched, FilesPatched int
 }

@@ -17,6 +17,7 @@ func (j *job) commit(ctx context.Context, transaction store.Transaction, stream 
 		if it.action.writeRef {
 			batch.Images = append(batch.Images, it.storeImage())
 		}
+		batch.Patches = append(batch.Patches, it.storePatches(progress)...)
 		for _, position := range it.action.layers {
 			progress.toUnpack += it.content.Layers[position].Size
 		}
@@ -27,6 +28,9 @@ func (j *job) commit(ctx context.Context, transaction store.Transaction, stream 
 	defer j.node.Step("send")()
 	ctx, progress.watch = j.node.Watch(ctx)
 	defer progress.watch.Stop()
+	for _, each := range batch.Patches {
+		progress.total += each.Blob.Size
+	}
 	for _, each := range stream.layers {
 		progress.total += each.size()
 		send := func(to io.Writer) error { return stream.send(ctx, each, to, progress) }
@@ -34,7 +38,13 @@ func (j *job) commit(ctx context.Context, transaction store.Transaction, stream 
 	}
 	defer j.traffic.join(progress.total)()
 	progress.advance(0)
-	return transaction.Commit(ctx, batch)
+	if err := transaction.Commit(ctx, batch); err != nil {
+		return err
+	}
+	for _, it := range j.pending() {
+		it.countPatches()
+	}
+	return nil
 }
 
 func (s *layerStream) send(ctx context.Context, next layer, to io.Writer, progress *meter) error {

@@ -35,6 +35,8 @@ func (s *Sender) deliver(ctx context.Context, jobs []*job) {
 	jobs = slices.DeleteFunc(jobs, finishIdle)
 	s.fetch(ctx, jobs)
 	jobs = slices.DeleteFunc(jobs, finishIdle)
+	freePatches := s.makePatches(ctx, jobs)
+	defer freePatches()
 	streams, sources := orderLayers(jobs)
 	if s.options.DryRun {
 		for i, j := range jobs {
@@ -44,6 +46,7 @@ func (s *Sender) deliver(ctx context.Context, jobs []*job) {
 		return
 	}
 	s.stream(ctx, jobs, streams, sources)
+	s.rememberBases(jobs)
 }
 
 // stream runs each job's attempt while the sources are read. A job that has to try again does so by itself.
@@ -52,10 +55,22 @@ func (s *Sender) stream(ctx context.Context, jobs []*job, streams []*layerStream
 	for _, each := range streams {
 		wants = append(wants, each.sources())
 	}
+	lessons := s.lessonsOf(jobs, streams)
+	var toLearn []int
+	for _, each := range lessons {
+		toLearn = append(toLearn, each.source)
+	}
 	// A node that is held up by a frozen one must be freed before it counts as stalled itself.
 	lag := min(maxLag, s.cluster.Watchdogs.Timeout/2)
-	receivers, stop := fanout.Share(ctx, sources, wants, lag)
+	receivers, stop := fanout.Share(ctx, sources, append(wants, toLearn), lag)
 	defer stop()
+	var learning sync.WaitGroup
+	defer learning.Wait()
+	learnCtx, stopLearning := context.WithCancel(ctx)
+	defer stopLearning()
+	if len(lessons) > 0 {
+		learning.Go(func() { s.learn(learnCtx, lessons, receivers[len(jobs)]) })
+	}
 	var running sync.WaitGroup
 	for i, j := range jobs {
 		streams[i].receiver = receivers[i]
@@ -69,17 +84,40 @@ func (s *Sender) stream(ctx context.Context, jobs []*job, streams []*layerStream
 		})
 	}
 	running.Wait()
+	// If every node has failed, the source may be what has stalled, and the index would wait for ever.
+	if slices.ContainsFunc(jobs, (*job).hasLoadedAll) {
+		learning.Wait()
+	}
 }
 
-// fetch asks each image's source for the layers that any of the nodes lacks.
-// If it fails, an image that relied on those layers finds them missing, and is planned again.
-func (s *Sender) fetch(ctx context.Context, jobs []*job) {
+func (j *job) hasLoadedAll() bool {
+	return !slices.ContainsFunc(j.items, func(it *item) bool { return !it.HasSucceeded() })
+}
+
+func pendingByVariant(jobs []*job) map[*image.Variant][]*item {
 	byVariant := map[*image.Variant][]*item{}
 	for _, j := range jobs {
 		for _, it := range j.pending() {
 			byVariant[it.Variant] = append(byVariant[it.Variant], it)
 		}
 	}
+	return byVariant
+}
+
+// missingLayers returns the positions of the layers that any of the items' nodes lacks.
+func missingLayers(items []*item) []int {
+	var positions []int
+	for _, it := range items {
+		positions = append(positions, it.action.layers...)
+	}
+	slices.Sort(positions)
+	return slices.Compact(positions)
+}
+
+// fetch asks each image's source for the layers that any of the nodes lacks.
+// If it fails, an image that relied on those layers finds them missing, and is planned again.
+func (s *Sender) fetch(ctx context.Context, jobs []*job) {
+	byVariant := pendingByVariant(jobs)
 	if len(byVariant) == 0 {
 		return
 	}
@@ -96,12 +134,7 @@ func (s *Sender) fetch(ctx context.Context, jobs []*job) {
 }
 
 func fetchVariant(ctx context.Context, variant *image.Variant, items []*item) {
-	var positions []int
-	for _, it := range items {
-		positions = append(positions, it.action.layers...)
-	}
-	slices.Sort(positions)
-	content, err := variant.Fetch(ctx, slices.Compact(positions))
+	content, err := variant.Fetch(ctx, missingLayers(items))
 	for _, it := range items {
 		it.content = content
 		if err != nil {
@@ -116,6 +149,10 @@ func (j *job) reportDryRun(stream *layerStream) {
 		each.item.Outcome.LayersPresent--
 	}
 	for _, it := range j.pending() {
+		for _, made := range it.patches {
+			it.Outcome.BytesToSend += made.Size()
+			it.Outcome.LayersPresent--
+		}
 		it.Skip(target.DryRunReason)
 	}
 }

@@ -2,6 +2,7 @@ package transfer
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -9,6 +10,7 @@ import (
 	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/internal/driver/store"
 	"github.com/devload/devload/internal/load/access"
+	"github.com/devload/devload/internal/load/delta"
 	"github.com/devload/devload/internal/load/target"
 	"github.com/devload/devload/pkg/image"
 )
@@ -34,6 +36,8 @@ type job struct {
 	before  store.State   // What the node held when the plan was made.
 	blobs   store.Digests // The layers that it held packed then.
 	retries int
+	// patchFailed makes the remaining tries send whole layers.
+	patchFailed bool
 }
 
 // item is a target with the state of its transfer.
@@ -42,6 +46,11 @@ type item struct {
 	wanted  store.Wanted
 	action  action
 	content *image.Content // Set once the layers of its action have been fetched.
+
+	bases   []delta.Base       // Those of its repository, newest first.
+	patches map[int]layerPatch // By the position of the layer that each stands in for.
+	// singleFiles has the positions of the layers that are one file each, which no patch will ever pay for.
+	singleFiles map[int]bool
 }
 
 func newItem(t *target.Target) *item {
@@ -83,7 +92,7 @@ func (j *job) failPending(err error) {
 }
 
 // start reaches the node and makes the plan. The targets that the node has already are done after it.
-func (j *job) start(ctx context.Context, acquire acquireStore, targets []*target.Target) {
+func (j *job) start(ctx context.Context, acquire acquireStore, index *delta.Index, targets []*target.Target) {
 	var err error
 	j.store, j.releaseStore, err = acquire(ctx, j.node)
 	if err != nil {
@@ -102,6 +111,7 @@ func (j *job) start(ctx context.Context, acquire acquireStore, targets []*target
 	if len(j.items) == 0 {
 		return
 	}
+	j.findBases(index)
 	err = j.tagSources(ctx)
 	if err == nil {
 		err = j.probeAndPlan(ctx)
@@ -117,12 +127,15 @@ func (j *job) attempt(ctx context.Context, layers *layerStream) (again bool) {
 	if err == nil {
 		return false
 	}
-	if !isLoss(err) || j.retries == maxRetries || ctx.Err() != nil {
+	isPatchFailure := errors.Is(err, store.ErrPatchFailed) && problem.CodeOf(err) != problem.Stalled
+	canMend := isLoss(err) || isPatchFailure
+	if !canMend || j.retries == maxRetries || ctx.Err() != nil {
 		j.failPending(err)
 		return false
 	}
 	j.node.Note("loading again: %s", err)
 	j.retries++
+	j.patchFailed = j.patchFailed || isPatchFailure
 	if j.retries == maxRetries {
 		j.planEverything()
 		return true
@@ -195,6 +208,7 @@ func (j *job) finish(ctx context.Context) {
 	j.claim.release()
 	succeeded := slices.DeleteFunc(slices.Clone(j.items), func(it *item) bool { return !it.HasSucceeded() })
 	j.warnOfEarlierPulls(ctx, succeeded)
+	j.warnOfEarlierPatches(succeeded)
 	j.pin(ctx, succeeded)
 }
 

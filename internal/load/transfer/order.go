@@ -43,14 +43,15 @@ func (s *layerStream) sources() []int {
 	return sources
 }
 
-// layersToSend has each blob once, and none that the node holds packed.
+// layersToSend has each blob once, and none that the node holds packed or gets a patch for.
 func (j *job) layersToSend() []layer {
 	var layers []layer
 	taken := store.Digests{}
 	for _, it := range j.pending() {
 		for _, position := range it.action.layers {
 			next := layer{item: it, position: position}
-			if !j.blobs[next.digest()] && !taken[next.digest()] {
+			_, isPatched := it.patches[position]
+			if !isPatched && !j.blobs[next.digest()] && !taken[next.digest()] {
 				taken[next.digest()] = true
 				layers = append(layers, next)
 			}

@@ -115,6 +115,7 @@ func (j *job) renew(ctx context.Context, images []store.Wanted) error {
 // planEverything is the last resort for a node that keeps losing what a probe has found.
 func (j *job) planEverything() {
 	j.blobs = nil
+	j.before.Parents = nil // With no base, there is no patch.
 	j.assign(plan(wantedOf(j.pending()), store.State{WholeImages: true}))
 }
 
@@ -122,7 +123,7 @@ func (j *job) planEverything() {
 func (j *job) assign(actions []action) {
 	for i, it := range j.pending() {
 		it.action = actions[i]
-		it.Outcome.LayersPresent = len(it.wanted.Chains) // Each layer that is sent takes one off.
+		it.Outcome.LayersPresent = len(it.wanted.Chains) // Each layer that is sent or patched takes one off.
 		switch {
 		case it.action.isNeeded():
 		case j.retries > 0:

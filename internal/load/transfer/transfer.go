@@ -12,6 +12,7 @@ import (
 
 	"github.com/devload/devload/internal/driver/store"
 	"github.com/devload/devload/internal/load/access"
+	"github.com/devload/devload/internal/load/delta"
 	"github.com/devload/devload/internal/load/target"
 )
 
@@ -19,6 +20,7 @@ import (
 type Options struct {
 	Pin    bool
 	DryRun bool // Probe and plan, but write nothing.
+	Delta  bool // Send patches in the place of layers, where that is exact and pays.
 	Wasm   target.WasmOptions
 }
 
@@ -29,6 +31,7 @@ type Sender struct {
 	claims  map[*access.Node]*claims
 	traffic map[*access.Node]*traffic
 	acquire acquireStore
+	index   *delta.Index
 }
 
 // acquireStore lends a node's store to one caller.
@@ -50,6 +53,7 @@ func NewSender(cluster *access.Cluster, options Options) *Sender {
 		claims:  map[*access.Node]*claims{},
 		traffic: map[*access.Node]*traffic{},
 		acquire: acquireConn,
+		index:   &delta.Index{ReadOnly: options.DryRun},
 	}
 	for _, node := range cluster.Nodes {
 		s.claims[node] = &claims{}
@@ -70,7 +74,7 @@ func (s *Sender) Send(ctx context.Context, targets []*target.Target) {
 	for node, own := range byNode {
 		running.Go(func() {
 			j := &job{node: node, options: s.options, claims: s.claims[node], traffic: s.traffic[node]}
-			j.start(ctx, s.acquire, own)
+			j.start(ctx, s.acquire, s.index, own)
 			planned <- j
 		})
 	}

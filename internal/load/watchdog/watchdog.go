@@ -67,6 +67,12 @@ func (p *Policy) Watch(ctx context.Context) (context.Context, *Watchdog) {
 // Restart counts as progress, and allows extra time for what comes next.
 func (w *Watchdog) Restart(extra time.Duration) { w.timer.Reset(w.timeout + extra) }
 
+// Write counts as progress, and drops the bytes.
+func (w *Watchdog) Write(p []byte) (int, error) {
+	w.Restart(0)
+	return len(p), nil
+}
+
 // Stop ends the watch, and its context.
 func (w *Watchdog) Stop() {
 	w.timer.Stop()

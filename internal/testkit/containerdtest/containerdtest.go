@@ -115,6 +115,16 @@ func (s *Server) Leases(ctx context.Context) ([]leases.Lease, error) {
 	return metadata.NewLeaseManager(s.db).List(inNamespace(ctx))
 }
 
+// Snapshots lists the snapshots of all kinds.
+func (s *Server) Snapshots(ctx context.Context) ([]snapshots.Info, error) {
+	var all []snapshots.Info
+	err := s.db.Snapshotter(Snapshotter).Walk(inNamespace(ctx), func(_ context.Context, info snapshots.Info) error {
+		all = append(all, info)
+		return nil
+	})
+	return all, err
+}
+
 // Blobs lists the content store.
 func (s *Server) Blobs(ctx context.Context) ([]content.Info, error) {
 	var all []content.Info

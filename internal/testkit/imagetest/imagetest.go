@@ -64,24 +64,42 @@ func Layer(content string) []byte { return Files{"file": []byte(content)}.Tar() 
 
 // Config is that of a Linux image with these layers.
 func Config(architecture string, layers ...string) []byte {
+	return ConfigOfTars(architecture, tarsOf(layers)...)
+}
+
+func tarsOf(layers []string) [][]byte {
+	var tars [][]byte
+	for _, content := range layers {
+		tars = append(tars, Layer(content))
+	}
+	return tars
+}
+
+// ConfigOfTars is Config for layers that hold anything.
+func ConfigOfTars(architecture string, tars ...[]byte) []byte {
 	config := ocispec.Image{
 		Platform: ocispec.Platform{OS: "linux", Architecture: architecture},
 		RootFS:   ocispec.RootFS{Type: "layers"},
 	}
-	for _, content := range layers {
-		config.RootFS.DiffIDs = append(config.RootFS.DiffIDs, digest.FromBytes(Layer(content)))
+	for _, layer := range tars {
+		config.RootFS.DiffIDs = append(config.RootFS.DiffIDs, digest.FromBytes(layer))
 	}
 	return JSON(config)
 }
 
 // Image adds an image's blobs, and returns its manifest's descriptor.
 func (f Files) Image(architecture string, layers ...string) ocispec.Descriptor {
+	return f.ImageOfTars(architecture, tarsOf(layers)...)
+}
+
+// ImageOfTars is Image for layers that hold anything.
+func (f Files) ImageOfTars(architecture string, tars ...[]byte) ocispec.Descriptor {
 	manifest := ocispec.Manifest{
 		Versioned: specs.Versioned{SchemaVersion: 2}, MediaType: ocispec.MediaTypeImageManifest,
-		Config: f.Blob(ocispec.MediaTypeImageConfig, Config(architecture, layers...)),
+		Config: f.Blob(ocispec.MediaTypeImageConfig, ConfigOfTars(architecture, tars...)),
 	}
-	for _, content := range layers {
-		manifest.Layers = append(manifest.Layers, f.Blob(ocispec.MediaTypeImageLayerGzip, Gzip(Layer(content))))
+	for _, layer := range tars {
+		manifest.Layers = append(manifest.Layers, f.Blob(ocispec.MediaTypeImageLayerGzip, Gzip(layer)))
 	}
 	return f.Blob(manifest.MediaType, JSON(manifest))
 }

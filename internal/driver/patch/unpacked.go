@@ -1,0 +1,50 @@
+package patch
+
+import (
+	"fmt"
+	"io"
+
+	"github.com/klauspost/readahead"
+	"github.com/opencontainers/go-digest"
+
+	"github.com/devload/devload/internal/driver/ociarchive"
+)
+
+// Each stage of a read may be this many buffers ahead of the next.
+const (
+	buffersAhead = 4
+	bufferSize   = 256 << 10
+)
+
+// readLayer gives read the layer's tar, and then proves that all that read saw belongs to its diff ID.
+// Inflating, hashing and read run side by side, since together they are most of the time of a delta load.
+func readLayer(blob Blob, read func(io.Reader) error) error {
+	plain, err := ociarchive.Decompress(blob)
+	if err != nil {
+		return err
+	}
+	defer plain.Close()
+	inflated, err := readahead.NewReaderSize(plain, buffersAhead, bufferSize)
+	if err != nil {
+		return err
+	}
+	defer inflated.Close()
+	digester := digest.SHA256.Digester()
+	hashed, err := readahead.NewReaderSize(io.TeeReader(inflated, digester.Hash()), buffersAhead, bufferSize)
+	if err != nil {
+		return err
+	}
+	defer hashed.Close()
+
+	if err := read(hashed); err != nil {
+		return err
+	}
+	// The padding after the archive's end is part of the diff ID.
+	if _, err := io.Copy(io.Discard, hashed); err != nil {
+		return err
+	}
+	if digester.Digest() != blob.DiffID {
+		return fmt.Errorf("it unpacks to %s, but the image's config says %s", digester.Digest(), blob.DiffID)
+	}
+	return nil
+}

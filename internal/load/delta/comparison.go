@@ -1,0 +1,185 @@
+package delta
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/devload/devload/internal/driver/patch"
+)
+
+const (
+	// A patch may weigh a quarter of its base. Beyond that, a new whole layer is the better base for the next edits.
+	basePerPatch = 4
+	// A layer that the node has is read only if it is at most this many times as large as the one to be patched.
+	largestDetour = 32
+)
+
+// ErrOneFile means that the layer seems to be one file, such as a program, which has been built again.
+// It is then of no use as a base either.
+const ErrOneFile = patch.Doubt("it holds only one file")
+
+// comparison makes one patch.
+type comparison struct {
+	*Patcher
+	base     Base
+	limit    patch.Weight
+	progress io.Writer
+
+	// from and to are the lists of the base and of the image, from the position lowest up to that of the base.
+	from, to []*patch.Layer
+	lowest   int
+}
+
+func (c *comparison) runIfItPays(ctx context.Context) (*patch.Patch, error) {
+	earlier, err := c.listed(c.base[c.base.Position()])
+	if err != nil {
+		return nil, fmt.Errorf("its earlier version is not known: %w", err)
+	}
+	if earlier.Weight < smallestWeight {
+		return nil, patch.Doubt("it is small")
+	}
+	if earlier.Files == 1 && areAboutEqual(earlier.PackedSize, c.content.Layers[c.base.Position()].Size) {
+		return nil, ErrOneFile
+	}
+	c.limit = earlier.Weight / basePerPatch
+	return c.run(ctx)
+}
+
+// areAboutEqual allows for a tenth.
+func areAboutEqual(a, b int64) bool { return max(a, b)-min(a, b) <= a/10 }
+
+func (c *comparison) run(ctx context.Context) (*patch.Patch, error) {
+	changes, err := c.diff(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if changes.Weight > c.limit {
+		return nil, patch.ErrTooDifferent
+	}
+	if err := c.collect(ctx, changes); err != nil {
+		return nil, err
+	}
+	return patch.Write(changes, &c.stash)
+}
+
+// diff leaves out the lower layers that both sides share, unless a deletion may uncover their files.
+func (c *comparison) diff(ctx context.Context) (*patch.Changes, error) {
+	shared := 0
+	for shared < c.base.Position() && c.base[shared] == c.variant.DiffIDs[shared] {
+		shared++
+	}
+	c.lowest = len(c.base)
+	if err := c.listDownTo(ctx, shared); err != nil {
+		return nil, err
+	}
+	if shared > 0 {
+		changes, err := patch.Diff(c.from, c.to, patch.UpperLayers)
+		if !errors.Is(err, patch.ErrNeedsLowerLayers) {
+			return changes, err
+		}
+	}
+	if err := c.listDownTo(ctx, 0); err != nil {
+		return nil, err
+	}
+	return patch.Diff(c.from, c.to, patch.AllLayers)
+}
+
+func (c *comparison) listDownTo(ctx context.Context, lowest int) error {
+	for c.lowest > lowest {
+		c.lowest--
+		before, after, err := c.listBoth(ctx, c.lowest)
+		if err != nil && c.lowest != c.base.Position() {
+			return fmt.Errorf("it depends on layer %d: %w", c.lowest+1, err)
+		}
+		if err != nil {
+			return err
+		}
+		c.from = slices.Insert(c.from, 0, before)
+		c.to = slices.Insert(c.to, 0, after)
+	}
+	return nil
+}
+
+// listBoth returns the lists of the base's and the image's layer at a position.
+func (c *comparison) listBoth(ctx context.Context, position int) (before, after *patch.Layer, err error) {
+	diffID := c.variant.DiffIDs[position]
+	before, err = c.listed(c.base[position])
+	isShared := diffID == c.base[position]
+	switch {
+	case err != nil && isShared:
+		after, err = c.read(ctx, position, patch.List)
+		return after, after, err
+	case err != nil:
+		return nil, nil, fmt.Errorf("its earlier version is not known: %w", err)
+	case c.lists[diffID] != nil:
+		return before, c.lists[diffID], nil
+	}
+	// Even if the index has this layer, reading it is the way to its changed files, and shows whether it is sound.
+	after, err = c.read(ctx, position, func(blob patch.Blob) (*patch.Layer, error) {
+		return patch.Compare(blob, before, &c.stash, c.limit)
+	})
+	return before, after, err
+}
+
+// read makes the list of one of the image's layers.
+func (c *comparison) read(
+	ctx context.Context, position int, list func(patch.Blob) (*patch.Layer, error),
+) (*patch.Layer, error) {
+	packed, err := c.open(ctx, position)
+	if err != nil {
+		return nil, err
+	}
+	defer packed.Close()
+	layer, err := list(patch.Blob{
+		Reader: io.TeeReader(packed, c.progress),
+		Size:   c.content.Layers[position].Size,
+		DiffID: c.variant.DiffIDs[position],
+	})
+	if err != nil {
+		return nil, err
+	}
+	c.lists[layer.DiffID] = layer
+	// A layer above it may one day be a base, and its patches then need this list.
+	isBelowOthers := position < len(c.variant.DiffIDs)-1
+	if isBelowOthers && !c.index.HasList(layer.DiffID) {
+		_ = c.index.keepList(layer) // The loss of a list only costs a whole layer.
+	}
+	return layer, nil
+}
+
+// collect reads the content that the comparison has not stashed, such as that of a lower layer's uncovered file.
+func (c *comparison) collect(ctx context.Context, changes *patch.Changes) error {
+	for i, layer := range slices.Backward(c.to) {
+		paths := c.stash.Missing(changes, layer)
+		if len(paths) == 0 {
+			continue
+		}
+		packed, err := c.open(ctx, c.lowest+i)
+		if err != nil {
+			return fmt.Errorf("it needs files of layer %d: %w", c.lowest+i+1, err)
+		}
+		err = c.stash.Collect(io.TeeReader(packed, c.progress), paths)
+		_ = packed.Close() // It has only been read.
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *comparison) open(ctx context.Context, position int) (io.ReadCloser, error) {
+	if slices.Contains(c.fetched, position) {
+		return c.content.Open(ctx, position)
+	}
+	if c.content.Layers[position].Size > largestDetour*c.content.Layers[c.base.Position()].Size {
+		return nil, patch.Doubt("that is too large to read for it")
+	}
+	content, err := c.variant.Fetch(ctx, []int{position})
+	if err != nil {
+		return nil, err
+	}
+	return content.Open(ctx, position)
+}

@@ -1,0 +1,87 @@
+package delta
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/opencontainers/go-digest"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/devload/devload/internal/testkit/imagetest"
+)
+
+func TestIndexKeepsTheNewestBasesOfEachPosition(t *testing.T) {
+	index := emptyIndex(t)
+	bottom := Base{digest.FromString("bottom")}
+	want := []Base{bottom}
+	check(t, index.Remember("app", want))
+	for i := range 2 * basesPerPosition {
+		top := Base{bottom[0], digest.FromString(fmt.Sprint(i))}
+		check(t, index.Remember("app", []Base{top}))
+		want = slices.Insert(want, 1, top)
+	}
+
+	if got := index.Bases("app"); !slices.EqualFunc(got, want[:1+basesPerPosition], slices.Equal) {
+		t.Errorf("got %v, want %v", got, want[:1+basesPerPosition])
+	}
+	if got := index.Bases("another"); len(got) > 0 {
+		t.Errorf("another repository has the bases %v", got)
+	}
+}
+
+func TestDamagedBasesAreIgnored(t *testing.T) {
+	index := emptyIndex(t)
+	sound := digest.FromString("layer")
+	for _, damaged := range []string{
+		"", "{", `{"version": 2, "bases": [["` + sound.String() + `"]]}`,
+		`{"version": 1, "bases": [[], null, ["../../etc"], ["sha256:abc"]]}`,
+	} {
+		check(t, index.write(basesName("app"), []byte(damaged)))
+		if got := index.Bases("app"); len(got) > 0 {
+			t.Errorf("%q gives the bases %v", damaged, got)
+		}
+	}
+}
+
+func TestTrimRemovesTheLeastRecentlyUsed(t *testing.T) {
+	folder := t.TempDir()
+	for age, name := range []string{"new", "middle", "old"} {
+		path := filepath.Join(folder, name)
+		check(t, os.WriteFile(path, nil, 0o600))
+		check(t, os.Chtimes(path, time.Time{}, time.Now().Add(-time.Duration(age)*time.Hour)))
+	}
+	trim(folder, 2*leastFileSize)
+
+	left, err := filepath.Glob(filepath.Join(folder, "*"))
+	check(t, err)
+	if !slices.Equal(left, []string{filepath.Join(folder, "middle"), filepath.Join(folder, "new")}) {
+		t.Errorf("%q are left", left)
+	}
+}
+
+func TestSystemLayers(t *testing.T) {
+	const run, variable = "RUN /bin/sh -c apt-get install -y git # buildkit", "ENV A=b"
+	for _, test := range []struct {
+		steps []string
+		want  int
+	}{
+		{nil, 0},
+		{[]string{"COPY . /app # buildkit", "COPY conf /etc # buildkit"}, 0},
+		{[]string{"# debian.sh --arch 'amd64' out/ 'bookworm'", variable, run, "COPY . /app # buildkit", run}, 2},
+		{[]string{"ADD alpine-minirootfs-3.22.1-x86_64.tar.gz / # buildkit", run, "ADD . /app # buildkit"}, 2},
+		{[]string{"/bin/sh -c #(nop) ADD file:0a1b in / ", "/bin/sh -c #(nop) COPY dir:2c3d in /app "}, 1},
+		{[]string{"bazel build ...", "ko build ko://example.com/app"}, 0},
+	} {
+		var config ocispec.Image
+		for _, step := range test.steps {
+			config.History = append(config.History, ocispec.History{CreatedBy: step, EmptyLayer: step == variable})
+		}
+		if got := SystemLayers(imagetest.JSON(config)); got != test.want {
+			t.Errorf("%q has %d system layers, want %d", test.steps, got, test.want)
+		}
+	}
+}

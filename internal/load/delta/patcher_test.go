@@ -1,0 +1,166 @@
+package delta
+
+import (
+	"archive/tar"
+	"bytes"
+	"errors"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/devload/devload/internal/driver/patch"
+	"github.com/devload/devload/internal/testkit/imagetest"
+)
+
+// patchFor patches the top layer, of which the index knows the earlier version.
+func patchFor(t *testing.T, index *Index, before, after [][]byte) (*patch.Patch, error) {
+	t.Helper()
+	patcher, closeImage := newPatcher(t, index, t.TempDir(), after)
+	t.Cleanup(closeImage)
+	t.Cleanup(patcher.Close)
+	defer patcher.Rest()
+	return patcher.Patch(t.Context(), diffIDsOf(before), io.Discard)
+}
+
+func indexOf(t *testing.T, layer []byte) *Index {
+	t.Helper()
+	index := emptyIndex(t)
+	check(t, index.Learn(blobOf(layer), true))
+	return index
+}
+
+func namesIn(t *testing.T, made *patch.Patch) []string {
+	t.Helper()
+	var names []string
+	archive := tar.NewReader(bytes.NewReader(tarOf(t, made)))
+	for {
+		header, err := archive.Next()
+		if errors.Is(err, io.EOF) {
+			return names
+		}
+		check(t, err)
+		names = append(names, header.Name)
+	}
+}
+
+func TestPatchHoldsOnlyWhatHasChanged(t *testing.T) {
+	lower := imagetest.Files{"file2": []byte("uncovered")}.Tar()
+	files := manyFiles()
+	before := [][]byte{lower, files.Tar()}
+	files["file1"] = []byte("content X") // It keeps its size and its time.
+	delete(files, "file2")
+	delete(files, "file3")
+
+	made, err := patchFor(t, indexOf(t, before[1]), before, [][]byte{lower, files.Tar()})
+	check(t, err)
+	want := []string{"file1", "file2", ".wh.file3"}
+	if got := namesIn(t, made); !slices.Equal(got, want) || made.Files != len(want) {
+		t.Errorf("the patch has %d files, %q, want %q", made.Files, got, want)
+	}
+}
+
+func TestLargeFileThatKeepsItsSizeAndTimeIsPatched(t *testing.T) {
+	files := imagetest.Files{"ballast": make([]byte, 8<<20), "large": make([]byte, 1<<20+1)}
+	before := files.Tar()
+	files["large"][1<<20] = 1
+
+	made, err := patchFor(t, indexOf(t, before), [][]byte{before}, [][]byte{files.Tar()})
+	check(t, err)
+	if !bytes.Contains(tarOf(t, made), files["large"]) {
+		t.Errorf("the patch of %q lacks the new content", namesIn(t, made))
+	}
+}
+
+func TestComparisonGivesUpEarlyIfEverythingHasChanged(t *testing.T) {
+	before, after := imagetest.Files{}, imagetest.Files{}
+	for name := range manyFiles() {
+		before[name], after[name] = make([]byte, 100_000), make([]byte, 100_001)
+	}
+	earlier, err := patch.List(blobOf(before.Tar()))
+	check(t, err)
+	var stash patch.Stash
+	defer stash.Close()
+	blob := blobOf(after.Tar())
+
+	_, err = patch.Compare(blob, earlier, &stash, earlier.Weight/basePerPatch)
+	unread, _ := io.Copy(io.Discard, blob)
+	if !errors.Is(err, patch.ErrTooDifferent) || unread < blob.Size/2 {
+		t.Errorf("got %v with %d of %d bytes unread, want it to give up in the first half", err, unread, blob.Size)
+	}
+}
+
+func TestProgramThatIsBuiltAgainIsNotRead(t *testing.T) {
+	program := bytes.Repeat([]byte("code"), 1<<20)
+	before := imagetest.Gzip(imagetest.Files{"app": program}.Tar())
+	plain := imagetest.Files{"app": program}.Tar()
+	index := emptyIndex(t)
+	blob := blobOf(plain)
+	blob.Reader, blob.Size = bytes.NewReader(before), int64(len(before))
+	check(t, index.Learn(blob, true))
+
+	rebuilt := imagetest.Files{"app": append(program, 1)}.Tar()
+	if _, err := patchFor(t, index, [][]byte{plain}, [][]byte{rebuilt}); !errors.Is(err, ErrOneFile) {
+		t.Errorf("got %v, want %v", err, ErrOneFile)
+	}
+	// Another kind of layer in its place must be listed, or it would never become a base.
+	other := manyFiles()
+	other["app"] = []byte(strings.Repeat("x", 50<<20))
+	if _, err := patchFor(t, index, [][]byte{plain}, [][]byte{other.Tar()}); !errors.Is(err, patch.ErrTooDifferent) {
+		t.Errorf("got %v, want %v", err, patch.ErrTooDifferent)
+	}
+}
+
+func TestDamagedLayerGivesNoList(t *testing.T) {
+	layer := manyFiles().Tar()
+	earlier, err := patch.List(blobOf(layer))
+	check(t, err)
+	// The last of these is in the padding after the archive's end.
+	for _, offset := range []int{0, 512, 513, len(layer) / 2, len(layer) - 1} {
+		damaged := slices.Clone(layer)
+		damaged[offset]++
+		for name, content := range map[string][]byte{"changed": damaged, "cut": layer[:offset]} {
+			blob := blobOf(layer)
+			blob.Reader = bytes.NewReader(content)
+			var stash patch.Stash
+			if _, err := patch.Compare(blob, earlier, &stash, earlier.Weight); err == nil {
+				t.Errorf("a layer that is %s at %d was listed", name, offset)
+			}
+			stash.Close()
+		}
+	}
+}
+
+func TestDamagedIndexGivesNoPatch(t *testing.T) {
+	files := manyFiles()
+	before := files.Tar()
+	files["file1"] = []byte("edited")
+	after := files.Tar()
+	index := indexOf(t, before)
+	check(t, index.Learn(blobOf(after), true))
+	path := find(listName(blobOf(before).DiffID))
+	sound, err := os.ReadFile(path)
+	check(t, err)
+	ofAnotherLayer, err := os.ReadFile(find(listName(blobOf(after).DiffID)))
+	check(t, err)
+
+	damages := [][]byte{nil, sound[:len(sound)-1], append(slices.Clone(sound), 0), ofAnotherLayer}
+	for offset := 0; offset < len(sound); offset += 97 {
+		damaged := slices.Clone(sound)
+		damaged[offset]++
+		damages = append(damages, damaged)
+	}
+	for i, damaged := range damages {
+		check(t, os.WriteFile(path, damaged, 0o600))
+		if _, err := patchFor(t, index, [][]byte{before}, [][]byte{after}); err == nil {
+			t.Errorf("damage %d gave a patch", i)
+		}
+		if index.HasList(blobOf(before).DiffID) {
+			t.Errorf("damage %d is still in the index, so the layer would never be listed again", i)
+		}
+	}
+	check(t, os.WriteFile(path, sound, 0o600))
+	_, err = patchFor(t, index, [][]byte{before}, [][]byte{after})
+	check(t, err)
+}

@@ -1,0 +1,176 @@
+package contract
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/devload/devload/internal/testkit/imagetest"
+	"github.com/devload/devload/pkg/detect"
+	"github.com/devload/devload/pkg/loaders"
+)
+
+func TestFirstEditIsPatchedAndKeepsTheImageID(t *testing.T) {
+	t.Parallel()
+	onEachNodeRoute(t, func(t *testing.T, via detect.Via) { //nolint:thelper // It is the test itself.
+		c, app := startCluster(t, via, "node-a", "node-b"), newLargeApp()
+		first := c.mustPatch(t, app.build("one"), 0, 2)
+
+		second := c.mustPatch(t, app.build("two"), 1, 0)
+		for _, each := range second.Nodes {
+			if each.FilesPatched != 1 || each.LayersPresent != 1 || each.BytesSent > 1000 || each.BytesSent == 0 {
+				t.Errorf("got %+v, want one file in a few bytes", each)
+			}
+		}
+		c.collectGarbage(t)
+		id, _, err := c.nodes[0].ReadFile(t.Context(), app.name, "dependencies")
+		if want := open(t, app.build("two"))[0].ID(); err != nil || id != want {
+			t.Errorf("got the ID %s and the error %v, want %s", id, err, want)
+		}
+		c.wantOutput(t, app.name, "two")
+		c.wantOutput(t, string(first.Ref), "one")
+		c.mustLoad(t, app.build("two"), loaders.Present, 0)
+		c.wantNothingLeftBehind(t)
+	})
+}
+
+func TestPatchesDoNotPileUp(t *testing.T) {
+	t.Parallel()
+	c, app := startCluster(t, detect.ViaVM, "node-a"), newLargeApp()
+	c.mustPatch(t, app.build("whole"), 0, 2)
+	for edit := range 8 {
+		c.mustPatch(t, app.build(fmt.Sprint(edit)), 1, 0)
+	}
+	whole, last := chainOf(app.layers("whole")), chainOf(app.layers("7"))
+	if parent := c.nodes[0].parents(t)[last]; parent != whole {
+		t.Errorf("the last patch lies on %s, want the whole layer %s", parent, whole)
+	}
+
+	c.onOneConnection(t, "prune")
+	if parents := c.nodes[0].parents(t); len(parents) != 3 {
+		t.Errorf("after a prune the snapshots are %v, want the base, the whole layer and the last patch", parents)
+	}
+	c.wantOutput(t, app.name, "7")
+	t.Log("the pruned build's layer is still a base")
+	c.mustPatch(t, app.build("after the prune"), 1, 0)
+
+	c.mustLoad(t, app.of(imagetest.Layer("another image")), loaders.Loaded, 1)
+	c.onOneConnection(t, "prune")
+	if parents := c.nodes[0].parents(t); len(parents) != 1 {
+		t.Errorf("the snapshots are %v, want only that of the other image", parents)
+	}
+}
+
+func TestPatchThatHasGrownGivesWayToANewBase(t *testing.T) {
+	t.Parallel()
+	c, app := startCluster(t, detect.ViaVM, "node-a"), newLargeApp()
+	c.mustPatch(t, app.build("one"), 0, 2)
+
+	app.dependencies["added"] = make([]byte, dependenciesSize/3)
+	c.mustSendWhole(t, app.build("two"), "too much of it has changed")
+	c.mustPatch(t, app.build("three"), 1, 0)
+	c.wantOutput(t, app.name, "three")
+}
+
+func TestChangedLayersBelowOthersArePatched(t *testing.T) {
+	t.Parallel()
+	c, app, upper := startCluster(t, detect.ViaVM, "node-a"), newLargeApp(), newLargeApp()
+	unchanged := imagetest.Files{"settings": nil}.Tar()
+	assets := upper.dependencies.Tar()
+	upper.dependencies["style"] = []byte("plain")
+	c.mustPatch(t, app.build("one", upper.dependencies.Tar(), unchanged), 0, 4)
+
+	t.Log("below an unchanged large layer and a small one, whose blob the node has")
+	c.mustPatch(t, app.build("two", upper.dependencies.Tar(), unchanged), 2, 0)
+	c.collectGarbage(t)
+	c.wantOutput(t, app.name, "two")
+
+	t.Log("both large layers change")
+	c.mustPatch(t, app.build("three", assets, unchanged), 2, 0)
+	c.onOneConnection(t, "prune")
+	c.collectGarbage(t)
+	c.wantOutput(t, app.name, "three")
+	if _, _, err := c.nodes[0].ReadFile(t.Context(), app.name, "style"); err == nil {
+		t.Error("the deleted file is still there")
+	}
+	c.mustLoad(t, app.build("three", assets, unchanged), loaders.Present, 0)
+}
+
+func TestDeletionUncoversALowerFile(t *testing.T) {
+	t.Parallel()
+	c, app := startCluster(t, detect.ViaVM, "node-a"), newLargeApp()
+	c.mustPatch(t, app.build("one"), 0, 2)
+
+	app.dependencies["other"] = nil
+	c.mustPatch(t, app.of(imagetest.Layer(baseLayer), app.dependencies.Tar()), 1, 0)
+	c.wantOutput(t, app.name, baseLayer)
+}
+
+func TestOneOffTagsShareTheirBases(t *testing.T) {
+	t.Parallel()
+	c, app := startCluster(t, detect.ViaVM, "node-a"), newLargeApp()
+	repository := strings.TrimSuffix(app.name, ":dev")
+	app.name = repository + ":" + strings.Repeat("a", 64)
+	c.mustPatch(t, app.build("one"), 0, 2)
+
+	app.name = repository + ":tilt-0123456789abcdef"
+	c.mustPatch(t, app.build("two"), 1, 0)
+	c.wantOutput(t, app.name, "two")
+}
+
+func TestEachNodeGetsWhatItCanUse(t *testing.T) {
+	t.Parallel()
+	c, app := startCluster(t, detect.ViaVM, "node-a"), newLargeApp()
+	c.mustPatch(t, app.build("one"), 0, 2)
+
+	c.addNode(t, "node-b")
+	report, err := c.load(t, app.build("two"), c.options())
+	check(t, err)
+	if old, added := report.Nodes[0], report.Nodes[1]; old.LayersPatched != 1 || added.LayersSent != 2 {
+		t.Errorf("got %+v, want a patch for the first node and whole layers for the second", report.Nodes)
+	}
+	t.Log("the nodes now have different bases")
+	c.mustPatch(t, app.build("three"), 1, 0)
+	c.wantOutput(t, app.name, "three")
+}
+
+func TestDeltaCanBeTurnedOff(t *testing.T) {
+	t.Parallel()
+	c, app := startCluster(t, detect.ViaVM, "node-a"), newLargeApp()
+	load := func(message string, flags ...string) (loaders.NodeReport, string) {
+		args := append([]string{"load", imagetest.Save(t, app.build(message).Tar())}, c.routeFlags()...)
+		printed := c.devload(t, 0, append(args, flags...)...)
+		return decode[loaders.Report](t, printed).Images[0].Nodes[0], printed.stderr
+	}
+	load("one")
+	if got, _ := load("two", "--delta"); got.LayersPatched != 1 {
+		t.Errorf("got %+v, want a patch", got)
+	}
+	if _, warnings := load("two", "--delta=false"); !strings.Contains(warnings, "an earlier load has patched") {
+		t.Errorf("got the warnings %q, want one of the earlier patch", warnings)
+	}
+	if got, warnings := load("three", "--delta=false"); got.LayersPatched != 0 || got.LayersSent != 1 || warnings != "" {
+		t.Errorf("got %+v and the warnings %q, want a whole layer", got, warnings)
+	}
+}
+
+func TestDryRunTellsTheSizeOfThePatch(t *testing.T) {
+	t.Parallel()
+	c, app := startCluster(t, detect.ViaVM, "node-a"), newLargeApp()
+	_, err := c.load(t, app.build("one"), loaders.Options{DryRun: true})
+	check(t, err)
+	if _, err := os.Stat(listOf(t, app.layer("one"))); err == nil {
+		t.Error("a dry run wrote to the index")
+	}
+	c.mustPatch(t, app.build("one"), 0, 2)
+	c.nodes[0].TakeCalls()
+
+	planned, err := c.load(t, app.build("two"), loaders.Options{DryRun: true})
+	check(t, err)
+	c.wantNoWrites(t)
+	sent := c.mustPatch(t, app.build("two"), 1, 0)
+	if planned.Nodes[0].BytesToSend != sent.Nodes[0].BytesSent {
+		t.Errorf("the dry run told %+v, and the load %+v", planned.Nodes[0], sent.Nodes[0])
+	}
+}
