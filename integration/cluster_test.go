@@ -90,6 +90,16 @@ func onNode(t *testing.T, node, script string) string {
 	return output(t, theLab.Cluster.OnNode(t.Context(), node, "sh", "-c", script))
 }
 
+// hidePerl makes devload drive a node's containerd with ctr, until the test ends.
+func hidePerl(t *testing.T, container string) {
+	t.Helper()
+	onNode(t, container, "mv /usr/bin/perl /usr/bin/perl.hidden")
+	t.Cleanup(func() {
+		ctx := context.WithoutCancel(t.Context())
+		output(t, theLab.Cluster.OnNode(ctx, container, "mv", "/usr/bin/perl.hidden", "/usr/bin/perl"))
+	})
+}
+
 // worker is the node of tests that need only one.
 func worker() string { return theLab.Cluster.Nodes[1] }
 

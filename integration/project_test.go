@@ -71,11 +71,7 @@ func newProject(t *testing.T, message string) *project {
 
 const dependenciesSize = 300_000
 
-func (p *project) dependOn(size int) {
-	random := make([]byte, size)
-	_, _ = rand.Read(random)
-	p.write("dependencies", string(random))
-}
+func (p *project) dependOn(size int) { p.write("dependencies", noise(size)) }
 
 func (p *project) say(message string)      { p.write("message.txt", message+"\n") }
 func (p *project) image() string           { return p.name + ":dev" }
@@ -192,7 +188,7 @@ type report struct {
 type nodeReport struct {
 	Name, Status, ID, Reason, Error, Pod string
 	BytesSent, BytesToSend               int64
-	LayersSent                           int
+	LayersSent, LayersPatched            int
 }
 
 // want checks every image on every node.

@@ -11,6 +11,7 @@ import (
 	"github.com/opencontainers/image-spec/specs-go"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/devload/devload/integration/lab"
 	"github.com/devload/devload/internal/testkit/imagetest"
 )
 
@@ -21,11 +22,13 @@ type contract struct {
 	nodes []string
 	start starter
 	// wholeImages is for a route or a runtime that cannot take single layers.
-	wholeImages  bool
+	wholeImages bool
+	// wholeLayers is for one that takes single layers, but no patches.
+	wholeLayers  bool
 	architecture string // Of the nodes. Empty means this machine's.
 }
 
-// starter starts an image on a node, and returns what reads its message from the running container.
+// starter starts an image on a node, and returns what reads its message and its note from the running container.
 type starter func(t *testing.T, node, image string) (message func() string)
 
 func pods(cluster kubectler) starter {
@@ -38,7 +41,7 @@ func pods(cluster kubectler) starter {
 				described := output(t, cluster.Kubectl(t.Context(), "describe", "pod", name))
 				t.Fatalf("%s does not start on %s:\n%s", image, node, described)
 			}
-			return output(t, cluster.Kubectl(t.Context(), "exec", name, "--", "cat", "/message.txt"))
+			return output(t, cluster.Kubectl(t.Context(), "exec", name, "--", "cat", "/message.txt", "/note.txt"))
 		}
 	}
 }
@@ -48,6 +51,10 @@ func pods(cluster kubectler) starter {
 func (c contract) verify(t *testing.T) {
 	t.Helper()
 	p := newProject(t, "one")
+	p.write("Dockerfile", "FROM "+lab.BaseImage+"\nCOPY dependencies sources /\nCOPY message.txt /\n")
+	p.writeSources("sources")
+	note := "first note"
+	p.write("sources/note.txt", note)
 	load := func(source ...string) outcome {
 		common := []string{"-o", "json", "--nodes", strings.Join(c.nodes, ",")}
 		return c.user.try(slices.Concat([]string{"load"}, source, common, c.flags)...)
@@ -57,7 +64,7 @@ func (c contract) verify(t *testing.T) {
 	p.run("build")
 	first := load(p.image()).wantStatus(0).report().want(t, "loaded", anyLayers)
 	wantEqual(t, "the number of nodes", len(first.Images[0].Nodes), len(c.nodes))
-	wantOld := c.startEverywhere(t, p.image(), "one")
+	wantOld := c.startEverywhere(t, p.image(), "one\n"+note)
 
 	t.Log("no-op")
 	load(p.image()).wantStatus(0).report().want(t, "present", 0)
@@ -65,6 +72,10 @@ func (c contract) verify(t *testing.T) {
 	t.Log("incremental load, which moves the tag that a container uses")
 	output(t, p.program("docker", "tag", p.image(), p.name+":one"))
 	p.say("two")
+	if c.takesPatches() {
+		note = "patched note"
+		p.write("sources/note.txt", note)
+	}
 	p.run("build")
 	wantOld()
 	c.wantIncrement(t, load(p.image()).wantStatus(0).report())
@@ -79,7 +90,7 @@ func (c contract) verify(t *testing.T) {
 	c.user.write("broken.tar", string(brokenArchive(p.fullName(), c.architecture)))
 	load("broken.tar").wantStatus(1).report().want(t, "failed", anyLayers)
 
-	c.startEverywhere(t, p.image(), "two")()
+	c.startEverywhere(t, p.image(), "two\n"+note)()
 	wantOld()
 }
 
@@ -97,11 +108,16 @@ func (c contract) startEverywhere(t *testing.T, image, want string) func() {
 	}
 }
 
+func (c contract) takesPatches() bool { return !c.wholeImages && !c.wholeLayers }
+
 func (c contract) wantIncrement(t *testing.T, loaded report) {
 	t.Helper()
 	if c.wholeImages {
 		loaded.want(t, "loaded", 3)
 		return
+	}
+	if c.takesPatches() {
+		loaded.wantPatched(t, 1)
 	}
 	for _, node := range loaded.want(t, "loaded", 1).Images[0].Nodes {
 		if node.BytesSent > dependenciesSize/10 {

@@ -131,6 +131,9 @@ func TestReplicas(t *testing.T) {
 			for _, w := range suite.ways {
 				t.Run(w.name, func(t *testing.T) { w.verify(t, r) })
 			}
+			if suite.product == replica.Kubeadm {
+				t.Run("exact-patches", func(t *testing.T) { testPatchesAreExact(t, r) })
+			}
 			for name, test := range suite.tests {
 				t.Run(name, func(t *testing.T) { test(t, r) })
 			}
@@ -212,6 +215,7 @@ func TestContractOnContext(t *testing.T) {
 	for _, node := range c.user.detect("--context", name).Nodes {
 		c.nodes = append(c.nodes, node.Name)
 		c.architecture, c.wholeImages = strings.Split(node.Platform, "/")[1], node.Runtime == "cri-o"
+		c.wholeLayers = node.Runtime != "containerd"
 	}
 	c.verify(t)
 }

@@ -18,6 +18,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/devload/devload/integration/lab"
 	"github.com/devload/devload/integration/lab/process"
 	"github.com/devload/devload/integration/lab/replica"
 )
@@ -30,6 +31,8 @@ type soak struct {
 	temporary       string
 	ids             []string // Of the earlier builds.
 	messages        []string // What the tag may print now.
+
+	rounds, patchedRounds int
 }
 
 // blow is one round's fault, and its moment.
@@ -38,6 +41,7 @@ type blow struct {
 	stage string // It strikes this long after -v has reported the end of that step.
 	delay time.Duration
 	byCtr bool // The node has no perl, and so gets no tunnel.
+	delta bool // The edit is in a large layer, so the load sends a patch.
 }
 
 func (b blow) String() string {
@@ -45,24 +49,40 @@ func (b blow) String() string {
 	if b.byCtr {
 		driver = "ctr"
 	}
+	if b.delta {
+		driver += " with a patch"
+	}
 	return fmt.Sprintf("%s after %s by %s", b.name, b.stage, driver)
 }
 
-var stages = []string{"detect", "connect", "probe", "fetch", "send", "name"}
+// moments lists each stage of each kind of load.
+func moments() []blow {
+	var all []blow
+	for _, stage := range []string{"detect", "connect", "probe", "fetch", "compare", "send", "name"} {
+		for _, byCtr := range []bool{false, true} {
+			all = append(all, blow{stage: stage, byCtr: byCtr, delta: true})
+			if stage != "compare" {
+				all = append(all, blow{stage: stage, byCtr: byCtr})
+			}
+		}
+	}
+	return all
+}
 
-// blows goes through the faults in turn, and gives each every stage with both drivers before it repeats one.
+// blows goes through the faults in turn, and gives each every moment before it repeats one.
 func blows(seed uint64, all []fault, rounds int) (list []blow) {
 	random := rand.New(rand.NewPCG(seed, seed))
 	left := make([][]int, len(all))
 	for round := range rounds {
 		turn := round % len(all)
 		if len(left[turn]) == 0 {
-			left[turn] = random.Perm(2 * len(stages))
+			left[turn] = random.Perm(len(moments()))
 		}
-		drawn := left[turn][0]
+		drawn := moments()[left[turn][0]]
 		left[turn] = left[turn][1:]
-		delay := time.Duration(random.IntN(30) * random.IntN(2) * int(time.Millisecond))
-		list = append(list, blow{all[turn], stages[drawn/2], delay, drawn%2 == 1})
+		drawn.fault = all[turn]
+		drawn.delay = time.Duration(random.IntN(30) * random.IntN(2) * int(time.Millisecond))
+		list = append(list, drawn)
 	}
 	return list
 }
@@ -78,16 +98,23 @@ func number(t *testing.T, variable string, otherwise int) int {
 func TestSoak(t *testing.T) {
 	all, node := faults(), theLab.Cluster.Nodes[2]
 	seed, rounds := number(t, "SOAK_SEED", 1), number(t, "SOAK_ROUNDS", len(all))
-	near := newSoak(newProject(t, ""), node, node)
-	var far *soak
+	// Loads that patch have projects of their own, so each of these is by blow.delta.
+	near, far := map[bool]*soak{}, map[bool]*soak{}
+	for _, delta := range []bool{false, true} {
+		near[delta] = newSoak(soakProject(t, delta), node, node)
+	}
 	if rounds > len(all) { // A short soak leaves SSH to a test whose cluster is there anyway.
-		all, far = append(all, stalledLink), soakBySSH(t, startReplica(t, replica.Options{Product: replica.Kubeadm}))
+		all = append(all, stalledLink)
+		r := startReplica(t, replica.Options{Product: replica.Kubeadm})
+		for delta := range near {
+			far[delta] = soakBySSH(soakProject(t, delta), r)
+		}
 	}
 	statuses := map[string]map[int]int{}
 	for round, b := range blows(uint64(seed), all, rounds) {
-		s := near
+		s := near[b.delta]
 		if b.name == stalledLink.name {
-			s = far
+			s = far[b.delta]
 		}
 		if statuses[b.name] == nil {
 			statuses[b.name] = map[int]int{}
@@ -95,12 +122,17 @@ func TestSoak(t *testing.T) {
 		t.Run(fmt.Sprint(round, " ", b), func(t *testing.T) { statuses[b.name][s.round(t, b)]++ })
 	}
 	t.Logf("seed %d; the struck loads by exit status (-1 is a kill): %v", seed, statuses)
+	deltaRounds, patchedRounds := near[true].rounds, near[true].patchedRounds
+	t.Logf("%d of %d rounds with an edit in a large layer ended on a patched snapshot", patchedRounds, deltaRounds)
+	if patchedRounds < deltaRounds/2 {
+		t.Error("too few loads sent a patch")
+	}
 	check(t, theLab.Cluster.WaitReady(t.Context()))
 }
 
 func testFaultsBySSH(t *testing.T, r *replica.Replica) {
 	t.Helper()
-	s := soakBySSH(t, r)
+	s := soakBySSH(soakProject(t, false), r)
 	s.round(t, blow{fault: interrupt, stage: "send"})
 	for range 3 { // A load can be over before the fault strikes.
 		if s.round(t, blow{fault: stalledLink, stage: "connect"}) == 1 {
@@ -110,9 +142,19 @@ func testFaultsBySSH(t *testing.T, r *replica.Replica) {
 	t.Error("no load noticed its stalled link")
 }
 
-func soakBySSH(t *testing.T, r *replica.Replica) *soak {
+// soakProject has three layers. With delta, the message lies in one that is large enough for a patch.
+func soakProject(t *testing.T, delta bool) *project {
 	t.Helper()
-	return newSoak(newProject(t, "").with(r.Environment()...), r.Nodes[0].Name, r.Nodes[0].Container, bySSH.flags(r)...)
+	p := newProject(t, "")
+	if delta {
+		p.write("Dockerfile", "FROM "+lab.BaseImage+"\nCOPY dependencies /\nCOPY assets message.txt /\n")
+		p.write("assets", noise(100_000)+strings.Repeat(" ", 2_000_000))
+	}
+	return p
+}
+
+func soakBySSH(p *project, r *replica.Replica) *soak {
+	return newSoak(p.with(r.Environment()...), r.Nodes[0].Name, r.Nodes[0].Container, bySSH.flags(r)...)
 }
 
 func newSoak(p *project, node, container string, flags ...string) *soak {
@@ -134,8 +176,7 @@ func (s *soak) round(t *testing.T, b blow) (status int) {
 	built := s.load("build").Images[0]
 	s.messages = append(s.messages, message)
 	if b.byCtr {
-		s.onNode("mv /usr/bin/perl /usr/bin/perl.hidden")
-		defer s.onNode("mv /usr/bin/perl.hidden /usr/bin/perl")
+		hidePerl(t, s.container)
 	}
 	cmd := s.command(append([]string{"load", "-v"}, s.flags...)...)
 	strike, mend := b.arrange(s, cmd)
@@ -161,7 +202,12 @@ func (s *soak) round(t *testing.T, b blow) (status int) {
 	check(t, err)
 	wantEqual(t, "the output after the next load", printed, message)
 	s.messages, s.ids = []string{message}, append(s.ids, built.ID)
-	s.wantNothingLeft(cmd.Process.Pid, b.cutsOff || b.byCtr && result.status != 0)
+	wasCutOff := b.cutsOff || b.byCtr && result.status != 0
+	s.wantNothingLeft(cmd.Process.Pid, wasCutOff)
+	s.rounds++
+	if b.delta {
+		s.checkPatches(wasCutOff)
+	}
 	return result.status
 }
 

@@ -41,7 +41,7 @@ func TestNodesWithoutKubelet(t *testing.T) {
 	t.Run("docker", func(t *testing.T) {
 		contract{
 			user: beside(t, r), flags: bySSH.flags(r), nodes: []string{dockerd.Name},
-			start: containers(dockerd, "docker"),
+			start: containers(dockerd, "docker"), wholeLayers: true,
 		}.verify(t)
 	})
 	t.Run("shared-engine", func(t *testing.T) { testSharedEngine(t, r, dockerd) })
@@ -58,7 +58,7 @@ func containers(node *replica.Node, program string, flags ...string) starter {
 		}
 		detached := []string{"run", "--detach", "--pull=never", "--network=none", "--stop-signal=KILL"}
 		id := run(slices.Concat(detached, flags, []string{image, "sleep", "600"})...)
-		return func() string { return run("exec", id, "cat", "/message.txt") }
+		return func() string { return run("exec", id, "cat", "/message.txt", "/note.txt") }
 	}
 }
 

@@ -34,11 +34,6 @@ func changeNode(t *testing.T, node *replica.Node, change, undo string) {
 	})
 }
 
-func hidePerl(t *testing.T, node *replica.Node) {
-	t.Helper()
-	changeNode(t, node, "mv /usr/bin/perl /usr/bin/perl.hidden", "mv /usr/bin/perl.hidden /usr/bin/perl")
-}
-
 func testMovedSnapshots(t *testing.T, r *replica.Replica, node *replica.Node) {
 	t.Helper()
 	wantUnpackedWhereCRILooks := func(t *testing.T) {
@@ -51,7 +46,7 @@ func testMovedSnapshots(t *testing.T, r *replica.Replica, node *replica.Node) {
 	}
 	t.Run("tunnel", wantUnpackedWhereCRILooks)
 	t.Run("ctr", func(t *testing.T) {
-		hidePerl(t, node)
+		hidePerl(t, node.Container)
 		wantUnpackedWhereCRILooks(t)
 	})
 }
@@ -67,7 +62,7 @@ func testNodeWithoutCtr(t *testing.T, r *replica.Replica, node *replica.Node) {
 // testBrokenPrograms leaves k3s's ctr as the only program that works.
 func testBrokenPrograms(t *testing.T, r *replica.Replica, node *replica.Node) {
 	t.Helper()
-	hidePerl(t, node)
+	hidePerl(t, node.Container)
 	changeNode(t, node, `cd /usr/local/bin
 printf '#!/bin/sh\necho "$0 is of another age" >&2; exit 1\n' | tee ctr >crictl
 printf '#!/bin/sh\n[ "$1" = ctr ] && shift && exec /usr/bin/ctr "$@"\n' >k3s

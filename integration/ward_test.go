@@ -44,6 +44,7 @@ func TestWithAClusterOfTheirOwn(t *testing.T) {
 	t.Run("doctor on nodes", w.doctorOnNodes)
 	t.Run("prune frees the disk", w.pruneFreesTheDisk)
 	t.Run("prune spares", w.pruneSpares)
+	t.Run("a patched image lasts", w.patchedImageLasts)
 }
 
 // use points a project at the ward, with devload on PATH for the fixes that doctor prints.
@@ -58,7 +59,14 @@ func (w ward) use(p *project) *project {
 func (w ward) configureKubelet(t *testing.T, prefix, lines, proof string) {
 	t.Helper()
 	const script = `sed -i "/^$1/d" "$0" && echo "$2" >>"$0" && kill $(pidof kubelet)`
-	output(t, w.OnNode(t.Context(), w.node, "sh", "-c", script, "/var/lib/kubelet/config.yaml", prefix, lines))
+	output(t, w.OnNode(t.Context(), w.node, "sh", "-c", script, kubeletConfig, prefix, lines))
+	w.awaitKubelet(t, proof)
+}
+
+const kubeletConfig = "/var/lib/kubelet/config.yaml"
+
+func (w ward) awaitKubelet(t *testing.T, proof string) {
+	t.Helper()
 	eventually(t, func() error {
 		configz := w.Kubectl(t.Context(), "get", "--raw", "/api/v1/nodes/"+w.node+"/proxy/configz")
 		settings, err := process.Output(configz)

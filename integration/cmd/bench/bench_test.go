@@ -50,6 +50,8 @@ func TestEachTargetCanBeMetAndMissed(t *testing.T) {
 		},
 		"memory":    {littleMemory, sample{peakMemory: 99e6}, sample{peakMemory: 100e6}},
 		"no copy":   {noCopy, sample{written: 4096}, sample{written: 4e6}},
+		"sent":      {fewBytesSent, sample{sent: 99e3}, sample{sent: 100e3}},
+		"node disk": {littleNodeDisk, sample{nodeDisk: 999e3}, sample{nodeDisk: 1e6}},
 		"read once": {readOnce(64e6), sample{read: 64.1e6}, sample{read: 96e6}},
 	} {
 		for want, taken := range map[bool]sample{true: c.met, false: c.missed} {

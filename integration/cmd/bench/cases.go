@@ -20,6 +20,7 @@ type benchCase struct {
 
 // Those that keep the base on the nodes come first, so that it is loaded once.
 var cases = []benchCase{
+	{"tree", (*rig).tree, true},
 	{"changed", (*rig).changed, true},
 	{"changed-registry", (*rig).changedRegistry, true},
 	{"changed-classic", (*rig).changedClassic, true},
@@ -30,12 +31,17 @@ var cases = []benchCase{
 	{"go", goOn(lowerImage), false},
 	{"go-busybox", goOn(lab.BaseImage), false},
 	{"first", (*rig).first, true},
+	{"tree-first", (*rig).treeFirst, false},
+	{"tree-renewed", (*rig).treeRenewed, false},
+	{"tree-large", (*rig).treeLarge, false},
 	{"disk", (*rig).disk, false},
 	{"nodes", (*rig).twentyNodes, false},
 	{"huge", (*rig).huge, false},
 	{"changed-k3d", (*rig).changedK3d, false},
+	{"tree-k3d", (*rig).treeK3d, false},
 	{"changed-local", (*rig).changedLocal, false},
 	{"changed-ssh", (*rig).changedSSH, false},
+	{"tree-ssh", (*rig).treeSSH, false},
 }
 
 // selectCases takes names separated by commas. None means all.

@@ -57,16 +57,22 @@ func writeArchive(to io.Writer, name string, layerSizes []int64) (image, error) 
 		paths, made.diffIDs = append(paths, path), append(made.diffIDs, digester.Digest())
 	}
 	var err error
-	made.id, err = writeDocument(archive, "config.json", ocispec.Image{
+	made.id, err = writeDocuments(archive, made, paths)
+	return made, errors.Join(err, archive.Close(), buffered.Flush())
+}
+
+// writeDocuments writes the config and the manifest for the layers at these paths, and returns the image's ID.
+func writeDocuments(archive *tar.Writer, made image, paths []string) (digest.Digest, error) {
+	id, err := writeDocument(archive, "config.json", ocispec.Image{
 		Platform: ocispec.Platform{OS: "linux", Architecture: runtime.GOARCH},
 		RootFS:   ocispec.RootFS{Type: "layers", DiffIDs: made.diffIDs},
 	})
 	if err != nil {
-		return image{}, err
+		return "", err
 	}
-	manifest := []map[string]any{{"Config": "config.json", "RepoTags": []string{name}, "Layers": paths}}
+	manifest := []map[string]any{{"Config": "config.json", "RepoTags": []string{made.name}, "Layers": paths}}
 	_, err = writeDocument(archive, "manifest.json", manifest)
-	return made, errors.Join(err, archive.Close(), buffered.Flush())
+	return id, err
 }
 
 // writeLayer repeats a random megabyte, which is cheap to make and beyond the reach of gzip.

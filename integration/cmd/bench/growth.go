@@ -49,7 +49,7 @@ func (r *rig) huge(ctx context.Context) error {
 		situation: fmt.Sprintf("%s on a base %.0f times as large, 1 node",
 			topLayerChanged, float64(hugeLayer+rest)/float64(reference)),
 		targets: []target{timesAsLong(1.2)},
-	}, r.rebuilding(r.devloadToWorker(), onHuge, 1, 1), r.rebuilding(peer, r.workload, 1, 1))
+	}, r.rebuilding(r.devloadToWorker(), onHuge.build, 1, 1), r.rebuilding(peer, r.workload.build, 1, 1))
 }
 
 // disk counts what devload writes to files while it sends the whole workload, from each source with random access.

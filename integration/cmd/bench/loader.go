@@ -4,6 +4,9 @@ package main
 
 import (
 	"context"
+	"errors"
+	"os"
+	"path/filepath"
 	"runtime"
 	"slices"
 	"strconv"
@@ -42,7 +45,7 @@ func (r *rig) devloadFrom(host string, flags ...string) loader {
 		load: func(ctx context.Context, names ...string) (sample, error) {
 			cmd := r.asUser(ctx, r.devload, slices.Concat([]string{"load"}, names, flags)...)
 			cmd.Env = append(cmd.Env, "DOCKER_HOST="+host)
-			return timeProcess(cmd)
+			return timeDevload(cmd)
 		},
 	}
 }
@@ -62,12 +65,16 @@ func (r *rig) kindOrBaseline(t trial) (loader, trial) {
 	}
 	t.maxRounds = 0 // A difference of a few percent needs many rounds.
 	t.targets = []target{timesAsLong(1.05), littleMemory}
+	return r.baselineLoader(), t
+}
+
+func (r *rig) baselineLoader() loader {
 	return loader{
 		title: "The baseline", prefix: "bench/baseline", nodes: r.lab.Cluster.Nodes,
 		load: func(ctx context.Context, names ...string) (sample, error) {
 			return timeProcess(r.asUser(ctx, r.baseline, append([]string{"load"}, names...)...))
 		},
-	}, t
+	}
 }
 
 func (r *rig) kindLoader() loader {
@@ -98,20 +105,22 @@ func (r *rig) loading(l loader, images []image, prepare func(ctx context.Context
 	}
 }
 
-// loadingEmpty is the side whose nodes lose the image before each run.
+// loadingEmpty is the side whose nodes lose the image before each run, as the user loses devload's cache.
 func (r *rig) loadingEmpty(l loader, loaded image) side {
-	return r.loading(l, []image{loaded}, func(ctx context.Context) error { return r.emptyNodes(ctx, l.nodes, loaded) })
+	return r.loading(l, []image{loaded}, func(ctx context.Context) error {
+		return errors.Join(r.emptyNodes(ctx, l.nodes, loaded), os.RemoveAll(filepath.Join(r.user.Home, ".cache/devload")))
+	})
 }
 
 // rebuilding is the side with count images, of which some get a top layer that no node has seen before each run.
-func (r *rig) rebuilding(l loader, w workload, count, changed int) side {
+func (r *rig) rebuilding(l loader, build builder, count, changed int) side {
 	images, stale := make([]image, count), count
 	return r.loading(l, images, func(ctx context.Context) error {
 		var builds errgroup.Group
 		builds.SetLimit(runtime.NumCPU() + 1)
 		for i := range stale {
 			builds.Go(func() (err error) {
-				images[i], err = w.build(ctx, l.imageName(i))
+				images[i], err = build(ctx, l.imageName(i))
 				return err
 			})
 		}

@@ -29,7 +29,28 @@ func (r *rig) checkNode(ctx context.Context, node string, images []image) error 
 	if err != nil {
 		return err
 	}
-	return checkHoldings(strings.Fields(output), images)
+	if err := checkHoldings(strings.Fields(output), images); err != nil || images[0].lastLine == "" {
+		return err
+	}
+	return r.checkEdit(ctx, node, images[0])
+}
+
+// showEdit mounts a snapshot, and prints the last line of a file in it.
+const showEdit = `set -e
+ctr --namespace=k8s.io snapshots view edit "$0"
+mkdir -p /run/edit
+ctr --namespace=k8s.io snapshots mounts /run/edit edit | sh
+tail -n 1 "/run/edit/$1"
+umount /run/edit
+ctr --namespace=k8s.io snapshots rm edit`
+
+func (r *rig) checkEdit(ctx context.Context, node string, wanted image) error {
+	show := r.lab.Engine.Docker(ctx, "exec", node, "sh", "-c", showEdit, wanted.topSnapshot(), "app/"+editedFile)
+	line, err := process.Output(show)
+	if err == nil && line != wanted.lastLine {
+		return fmt.Errorf("the edited file of %s ends with %q, want %q", wanted.name, line, wanted.lastLine)
+	}
+	return err
 }
 
 func checkHoldings(words []string, images []image) error {

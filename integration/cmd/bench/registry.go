@@ -30,7 +30,10 @@ http: {addr: ":` + registryPort + `"}
 
 // registryLoader pushes from an engine, and then pulls on all nodes at once. It needs startRegistry.
 func (r *rig) registryLoader(engine *lab.Engine) loader {
-	nodes := r.lab.Cluster.Nodes
+	return r.registryLoaderFor(engine, r.lab.Cluster.Nodes)
+}
+
+func (r *rig) registryLoaderFor(engine *lab.Engine, nodes []string) loader {
 	return loader{
 		title: "`docker push`, `crictl pull`", prefix: registryHost + "/bench/" + r.current, nodes: nodes,
 		load: func(ctx context.Context, names ...string) (sample, error) {
@@ -51,7 +54,8 @@ func (r *rig) registryLoader(engine *lab.Engine) loader {
 // startRegistry runs a registry until the case ends, and tells the nodes of it
 // as kind's guide to a local registry does.
 func (r *rig) startRegistry(ctx context.Context) error {
-	if err := onEach(r.lab.Cluster.Nodes, func(node string) error { return r.pointAtRegistry(ctx, node) }); err != nil {
+	point := func(node string) error { return r.pointAtRegistry(ctx, node, "/etc/containerd/certs.d") }
+	if err := onEach(r.lab.Cluster.Nodes, point); err != nil {
 		return err
 	}
 	config := filepath.Join(r.lab.Dir, "registry.yaml")
@@ -76,14 +80,14 @@ func (r *rig) startRegistry(ctx context.Context) error {
 }
 
 // pointAtRegistry makes the registry's name, on a node, mean the node's gateway.
-func (r *rig) pointAtRegistry(ctx context.Context, node string) error {
+func (r *rig) pointAtRegistry(ctx context.Context, node, hostsFolder string) error {
 	gateway, err := process.Output(r.lab.Engine.Docker(ctx,
-		"inspect", "--format", "{{.NetworkSettings.Networks.kind.Gateway}}", node))
+		"inspect", "--format", "{{range .NetworkSettings.Networks}}{{.Gateway}}{{end}}", node))
 	if err != nil {
 		return err
 	}
 	write := r.lab.Cluster.OnNode(ctx, node,
-		"sh", "-c", `mkdir -p "$1" && cat >"$1/hosts.toml"`, "sh", "/etc/containerd/certs.d/"+registryHost)
+		"sh", "-c", `mkdir -p "$1" && cat >"$1/hosts.toml"`, "sh", hostsFolder+"/"+registryHost)
 	write.Stdin = strings.NewReader(fmt.Sprintf("[host.%q]\n", "http://"+net.JoinHostPort(gateway, registryPort)))
 	return process.Run(write)
 }

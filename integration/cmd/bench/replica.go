@@ -20,6 +20,7 @@ type ownCluster struct {
 	*replica.Replica
 
 	devload string
+	flags   []string // For a load by SSH.
 }
 
 type ownLoad func(c ownCluster, ctx context.Context, name string) (sample, error)
@@ -57,26 +58,41 @@ func (r *rig) changedK3d(ctx context.Context) error {
 }
 
 func (r *rig) onOwnCluster(ctx context.Context, c ownCase) error {
-	r.log.Printf("%s: starting a %s cluster", r.current, c.product)
-	options := replica.Options{Product: c.product, Nodes: make([]replica.NodeOptions, c.size)}
-	cluster, err := replica.Start(ctx, r.lab, options)
+	cluster, err := r.startOwnCluster(ctx, c.product, c.size)
 	if err != nil {
 		return err
 	}
-	r.afterCase(cluster.Delete)
-	sideOf := func(l loader, load ownLoad) side {
-		for _, node := range cluster.Nodes {
-			l.nodes = append(l.nodes, node.Container)
-		}
-		l.load = func(ctx context.Context, names ...string) (sample, error) {
-			return load(ownCluster{cluster, r.devload}, ctx, names[0])
-		}
-		return r.rebuilding(l, r.workload, 1, 1)
-	}
+	ours := cluster.loader(loader{title: "devload", prefix: "bench/devload"}, c.ours)
+	peer := cluster.loader(loader{title: c.peerTitle, prefix: "bench/save", lag: importLag}, c.theirs)
 	situation := fmt.Sprintf("%s (%d-node %s)", topLayerChanged, c.size, c.product)
 	return r.compare(ctx, trial{situation: situation, maxRounds: fewRounds, targets: c.targets},
-		sideOf(loader{title: "devload", prefix: "bench/devload"}, c.ours),
-		sideOf(loader{title: c.peerTitle, prefix: "bench/save", lag: importLag}, c.theirs))
+		r.rebuilding(ours, r.workload.build, 1, 1), r.rebuilding(peer, r.workload.build, 1, 1))
+}
+
+// startOwnCluster returns a cluster that lasts until the case ends.
+func (r *rig) startOwnCluster(ctx context.Context, product replica.Product, size int) (ownCluster, error) {
+	r.log.Printf("%s: starting a %s cluster", r.current, product)
+	started, err := replica.Start(ctx, r.lab, replica.Options{Product: product, Nodes: make([]replica.NodeOptions, size)})
+	if err != nil {
+		return ownCluster{}, err
+	}
+	r.afterCase(started.Delete)
+	return ownCluster{Replica: started, devload: r.devload}, nil
+}
+
+func (c ownCluster) containers() []string {
+	var containers []string
+	for _, node := range c.Nodes {
+		containers = append(containers, node.Container)
+	}
+	return containers
+}
+
+// loader completes a loader for this cluster.
+func (c ownCluster) loader(l loader, load ownLoad) loader {
+	l.nodes = c.containers()
+	l.load = func(ctx context.Context, names ...string) (sample, error) { return load(c, ctx, names[0]) }
+	return l
 }
 
 func (c ownCluster) devloadPlainly(ctx context.Context, name string) (sample, error) {
@@ -88,8 +104,10 @@ func (c ownCluster) devloadLocally(ctx context.Context, name string) (sample, er
 }
 
 func (c ownCluster) devloadBySSH(ctx context.Context, name string) (sample, error) {
-	return timeProcess(c.beside(ctx, c.devload, "load", name,
-		"--via", "ssh", "--ssh-user", string(replica.Admin), "--allow-context", c.Context))
+	load := c.beside(ctx, c.devload, "load", name,
+		"--via", "ssh", "--ssh-user", string(replica.Admin), "--allow-context", c.Context)
+	load.Args = append(load.Args, c.flags...)
+	return timeDevload(load)
 }
 
 func (c ownCluster) saveLocally(ctx context.Context, name string) (sample, error) {

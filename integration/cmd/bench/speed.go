@@ -21,8 +21,8 @@ func (r *rig) against(ctx context.Context, peer loader, count, changed int, t tr
 		return err
 	}
 	return r.compare(ctx, t,
-		r.rebuilding(r.devloadLoader(), r.workload, count, changed),
-		r.rebuilding(peer, r.workload, count, changed))
+		r.rebuilding(r.devloadLoader(), r.workload.build, count, changed),
+		r.rebuilding(peer, r.workload.build, count, changed))
 }
 
 func (r *rig) changed(ctx context.Context) error {
@@ -46,7 +46,7 @@ func (r *rig) changedRegistry(ctx context.Context) error {
 	if err := r.startRegistry(ctx); err != nil {
 		return err
 	}
-	t := trial{situation: topLayerChanged, targets: []target{noSlower}}
+	t := trial{situation: topLayerChanged, targets: []target{timesAsFast(1.3)}}
 	return r.against(ctx, r.registryLoader(&r.lab.Engine), 1, 1, t)
 }
 
@@ -80,12 +80,13 @@ func (r *rig) changedClassic(ctx context.Context) error {
 	w := r.workload
 	w.engine = classic
 	return r.compare(ctx, trial{situation: topLayerChanged + ", classic store", targets: []target{timesAsLong(1.25)}},
-		r.rebuilding(r.devloadFrom(classic.Host), w, 1, 1), r.rebuilding(r.registryLoader(classic), w, 1, 1))
+		r.rebuilding(r.devloadFrom(classic.Host), w.build, 1, 1),
+		r.rebuilding(r.registryLoader(classic), w.build, 1, 1))
 }
 
 func (r *rig) first(ctx context.Context) error {
 	peer, t := r.kindOrBaseline(trial{
-		situation: "First load", cold: true, maxRounds: fewRounds, targets: []target{timesAsFast(1.2)},
+		situation: "First load", cold: true, maxRounds: fewRounds, targets: []target{timesAsFast(1.7)},
 	})
 	var sides []side
 	for _, l := range []loader{r.devloadLoader(), peer} {

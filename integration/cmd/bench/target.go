@@ -33,6 +33,16 @@ func noCopy(r row) (string, bool) {
 	return fmt.Sprintf("Under %s written to files (%.2f MB)", megabytes(limit), float64(written)/1e6), written < limit
 }
 
+func fewBytesSent(r row) (string, bool) {
+	sent := summarize(r.devload).sent
+	return fmt.Sprintf("Under 100 kB to a node (%.0f kB)", float64(sent)/1e3), sent < 100e3
+}
+
+func littleNodeDisk(r row) (string, bool) {
+	grown := summarize(r.devload).nodeDisk
+	return fmt.Sprintf("Under 1 MB more disk on a node (%.2f MB)", float64(grown)/1e6), grown < 1e6
+}
+
 // readOnce leaves room for the manifest, the config and the protocol's framing.
 func readOnce(layerBytes int64) target {
 	return func(r row) (string, bool) {

@@ -39,7 +39,12 @@ type image struct {
 	name    string
 	id      digest.Digest // Of its config, as CRI reports it.
 	diffIDs []digest.Digest
+	// lastLine is that of editedFile, if the image has that. A node cannot check a patched layer by itself.
+	lastLine string
 }
+
+// builder gives a name an image that no node has seen.
+type builder func(ctx context.Context, name string) (image, error)
 
 // topSnapshot exists on a node only if every layer is unpacked.
 func (i image) topSnapshot() string { return identity.ChainID(i.diffIDs).String() }
@@ -127,7 +132,7 @@ func (w workload) inspect(ctx context.Context, name string) (image, error) {
 		return image{}, err
 	}
 	if inspected.Descriptor == nil {
-		return image{name, inspected.ID, inspected.RootFS.Layers}, nil
+		return image{name: name, id: inspected.ID, diffIDs: inspected.RootFS.Layers}, nil
 	}
 	blob, err := os.ReadFile(filepath.Join(w.blobs, inspected.Descriptor.Digest.Encoded()))
 	if err != nil {
@@ -137,7 +142,8 @@ func (w workload) inspect(ctx context.Context, name string) (image, error) {
 	if err := json.Unmarshal(blob, &manifest); err != nil {
 		return image{}, err
 	}
-	return image{name, manifest.Config.Digest, inspected.RootFS.Layers}, manifest.Config.Digest.Validate()
+	id := manifest.Config.Digest
+	return image{name: name, id: id, diffIDs: inspected.RootFS.Layers}, id.Validate()
 }
 
 // referenceSize is that of the reference base, unpacked.
@@ -146,18 +152,23 @@ func (r *rig) referenceSize() (int64, error) {
 	if err != nil {
 		return 0, err
 	}
-	size := debian.Size()
-	err = fs.WalkDir(os.DirFS(r.workload.goroot), ".", func(_ string, entry fs.DirEntry, err error) error {
-		if err != nil {
+	_, size, err := measureFolder(r.workload.goroot)
+	return debian.Size() + size, err
+}
+
+func measureFolder(folder string) (files int, size int64, err error) {
+	err = fs.WalkDir(os.DirFS(folder), ".", func(_ string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
 			return err
 		}
 		info, err := entry.Info()
 		if err == nil {
+			files++
 			size += info.Size()
 		}
 		return err
 	})
-	return size, err
+	return files, size, err
 }
 
 // sweepEngine removes the images that a case made in the main engine.

@@ -12,14 +12,19 @@ import (
 
 // Each stage of a read may be this many buffers ahead of the next.
 const (
-	buffersAhead = 4
+	buffersAhead = 8
 	bufferSize   = 256 << 10
 )
 
 // readLayer gives read the layer's tar, and then proves that all that read saw belongs to its diff ID.
 // Inflating, hashing and read run side by side, since together they are most of the time of a delta load.
 func readLayer(blob Blob, read func(io.Reader) error) error {
-	plain, err := ociarchive.Decompress(blob)
+	packed, err := readahead.NewReaderSize(blob, buffersAhead, bufferSize)
+	if err != nil {
+		return err
+	}
+	defer packed.Close()
+	plain, err := ociarchive.Decompress(packed)
 	if err != nil {
 		return err
 	}

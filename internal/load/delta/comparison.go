@@ -13,8 +13,10 @@ import (
 const (
 	// A patch may weigh a quarter of its base. Beyond that, a new whole layer is the better base for the next edits.
 	basePerPatch = 4
-	// A layer that the node has is read only if it is at most this many times as large as the one to be patched.
+	// A layer that the node has is read only if it is at most this many times as large as the one to be patched,
+	// or if its size makes it cheap anyway.
 	largestDetour = 32
+	cheapToRead   = 16 << 20
 )
 
 // ErrOneFile means that the layer seems to be one file, such as a program, which has been built again.
@@ -174,7 +176,7 @@ func (c *comparison) open(ctx context.Context, position int) (io.ReadCloser, err
 	if slices.Contains(c.fetched, position) {
 		return c.content.Open(ctx, position)
 	}
-	if c.content.Layers[position].Size > largestDetour*c.content.Layers[c.base.Position()].Size {
+	if c.content.Layers[position].Size > max(largestDetour*c.content.Layers[c.base.Position()].Size, cheapToRead) {
 		return nil, patch.Doubt("that is too large to read for it")
 	}
 	content, err := c.variant.Fetch(ctx, []int{position})

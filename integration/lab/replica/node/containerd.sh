@@ -32,6 +32,10 @@ version = 2
   [plugins."io.containerd.grpc.v1.cri".containerd]
     snapshotter = "$snapshotter"
 
+  # Without this table, containerd 2 drops the snapshotter when it migrates these settings.
+  [plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc]
+    runtime_type = "io.containerd.runc.v2"
+
   [plugins."io.containerd.grpc.v1.cri".cni]
     bin_dir = "$cni"
 END

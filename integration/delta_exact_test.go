@@ -1,0 +1,143 @@
+//go:build integration
+
+package integration
+
+import (
+	"crypto/rand"
+	"fmt"
+	"runtime"
+	"strings"
+	"testing"
+
+	"github.com/opencontainers/go-digest"
+	"github.com/opencontainers/image-spec/identity"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/devload/devload/integration/lab/replica"
+	"github.com/devload/devload/internal/testkit/imagetest"
+	"github.com/devload/devload/internal/testkit/layertest"
+)
+
+// testPatchesAreExact has each node unpack random images by itself, and compares those with the patched ones.
+func testPatchesAreExact(t *testing.T, r *replica.Replica) {
+	t.Helper()
+	count := 6
+	if *matrix {
+		count = 20
+	}
+	seed := uint64(number(t, "RAPID_SEED", 1)) << 32
+	for _, node := range r.Nodes {
+		for _, driver := range []string{"API", "ctr"} {
+			t.Run(fmt.Sprint(node.Runtime, "-", node.Snapshotter, "-", driver), func(t *testing.T) {
+				pairs := drawPairs(seed, count)
+				seed += uint64(count)
+				p := loggedIn(t, r, node, replica.Root)
+				pairs.write(p)
+				patched := pairs.load(p, r, node, driver)
+				pairs.compare(p, node)
+				t.Logf("%d of %d images were patched", patched, count)
+				if patched < count/3 {
+					t.Error("that is too few")
+				}
+			})
+		}
+	}
+}
+
+// randomPairs are images by the names of their repositories.
+type randomPairs map[string]layertest.Pair
+
+func drawPairs(firstSeed uint64, count int) randomPairs {
+	// A patch pays only for a layer that is large, also when it is compressed.
+	ballast := make([]byte, 1<<20)
+	_, _ = rand.Read(ballast[:40_000]) // It never fails.
+	pairs := randomPairs{}
+	for seed := firstSeed; seed < firstSeed+uint64(count); seed++ {
+		options := layertest.Options{Privileged: true, Ballast: ballast}
+		pairs[fmt.Sprint("example.com/seed-", seed)] = layertest.Draw(seed, options)
+	}
+	return pairs
+}
+
+func (pairs randomPairs) write(p *project) {
+	before, after := imagetest.Files{}, imagetest.Files{}
+	var beforeImages, afterImages []ocispec.Descriptor
+	for repository, pair := range pairs {
+		name := repository + ":dev"
+		beforeImages = append(beforeImages, imagetest.Named(name, before.ImageOfTars(runtime.GOARCH, pair.Before...)))
+		afterImages = append(afterImages, imagetest.Named(name, after.ImageOfTars(runtime.GOARCH, pair.After...)))
+	}
+	p.write("before.tar", string(before.Layout(beforeImages...).Tar()))
+	p.write("after.tar", string(after.Layout(afterImages...).Tar()))
+}
+
+// load loads both archives, and counts the images that got a patch.
+func (pairs randomPairs) load(p *project, r *replica.Replica, node *replica.Node, driver string) (patched int) {
+	user, flags := p, bySocket.flags(r)
+	if driver == "ctr" {
+		user, flags = beside(p.t, r), bySSH.flags(r)
+		if !node.WithoutPerl {
+			hidePerl(p.t, node.Container)
+		}
+	}
+	flags = append(flags, "--nodes", node.Name, "-v", "-o", "json")
+	user.run(append([]string{"load", p.path("before.tar")}, flags...)...)
+	loaded := user.run(append([]string{"load", p.path("after.tar")}, flags...)...)
+	usesCtr := strings.Contains(loaded.stderr, "using ctr")
+	if usesCtr != (driver == "ctr") || strings.Contains(loaded.stderr, "loading again") {
+		p.t.Errorf("the load should use %s, and need one try:\n%s", driver, loaded.stderr)
+	}
+	for _, image := range loaded.report().Images {
+		if image.Nodes[0].LayersPatched > 0 {
+			patched++
+		}
+	}
+	return patched
+}
+
+// mountBoth mounts each snapshot twice: as devload has made it, and as containerd has in another namespace.
+const mountBoth = `
+snapshotter=$1; shift
+for chain; do for namespace in k8s.io whole; do
+	mkdir -p "$0/$chain/$namespace"
+	snapshots="ctr -n $namespace snapshots --snapshotter $snapshotter"
+	$snapshots view "view-$chain" "$chain"
+	$snapshots mounts "$0/$chain/$namespace" "view-$chain" | sh -e
+done; done`
+
+func (pairs randomPairs) compare(p *project, node *replica.Node) {
+	t := p.t
+	snapshotter := string(node.Snapshotter)
+	unpack := []string{"-n", "whole", "images", "import", "--snapshotter", snapshotter}
+	if node.Runtime == replica.Containerd2 {
+		unpack = append(unpack, "--local") // The transfer service unpacks only for overlayfs.
+	}
+	output(t, p.program("ctr", append(unpack, "after.tar")...))
+
+	repositories := map[string]string{} // By the chain ID of each snapshot.
+	mounts := "/run/" + unique("mounts")
+	args := []string{"-ec", mountBoth, mounts, snapshotter}
+	for repository, pair := range pairs {
+		var diffIDs []digest.Digest
+		for _, layer := range pair.After {
+			diffIDs = append(diffIDs, digest.FromBytes(layer))
+		}
+		top := identity.ChainID(diffIDs).String()
+		if repositories[top] == "" {
+			args = append(args, top)
+		}
+		repositories[top] = repository
+	}
+	output(t, p.program("sh", args...))
+
+	root := "/proc/" + docker(t, "inspect", "--format={{.State.Pid}}", node.Container) + "/root" + mounts
+	for top, repository := range repositories {
+		got, err := layertest.ReadTree(root + "/" + top + "/k8s.io")
+		check(t, err)
+		want, err := layertest.ReadTree(root + "/" + top + "/whole")
+		check(t, err)
+		if differences := got.Differences(want); differences != "" || len(want) == 0 {
+			t.Errorf("the tree of %s has %d entries, and these differ:\n%s", repository, len(want), differences)
+		}
+	}
+}
