@@ -28,7 +28,7 @@ const (
 	noQuirk quirk = iota
 	leftOut       // A folder has no entry of its own.
 	repeated
-	markedLate   // A folder's opaque mark comes after its entries.
+	markedLate // A folder's opaque mark comes after its entries.
 	afterItsWhiteout
 	quirkCount
 )
