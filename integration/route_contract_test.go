@@ -31,6 +31,9 @@ type contract struct {
 // starter starts an image on a node, and returns what reads its message and its note from the running container.
 type starter func(t *testing.T, node, image string) (message func() string)
 
+// showTexts prints message.txt, and then note.txt if the image has that.
+const showTexts = "cat /*.txt"
+
 func pods(cluster kubectler) starter {
 	return func(t *testing.T, node, image string) func() string {
 		t.Helper()
@@ -41,7 +44,7 @@ func pods(cluster kubectler) starter {
 				described := output(t, cluster.Kubectl(t.Context(), "describe", "pod", name))
 				t.Fatalf("%s does not start on %s:\n%s", image, node, described)
 			}
-			return output(t, cluster.Kubectl(t.Context(), "exec", name, "--", "cat", "/message.txt", "/note.txt"))
+			return output(t, cluster.Kubectl(t.Context(), "exec", name, "--", "sh", "-c", showTexts))
 		}
 	}
 }

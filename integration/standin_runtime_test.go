@@ -58,7 +58,7 @@ func containers(node *replica.Node, program string, flags ...string) starter {
 		}
 		detached := []string{"run", "--detach", "--pull=never", "--network=none", "--stop-signal=KILL"}
 		id := run(slices.Concat(detached, flags, []string{image, "sleep", "600"})...)
-		return func() string { return run("exec", id, "cat", "/message.txt", "/note.txt") }
+		return func() string { return run("exec", id, "sh", "-c", showTexts) }
 	}
 }
 

@@ -30,7 +30,9 @@ type classic struct {
 
 func (s *Set) classicVariant(docker *engine.Engine, stored engine.Image) *Variant {
 	source := &classic{set: s, docker: docker, stored: stored}
-	return &Variant{ID: stored.ID, Platform: stored.Platform, DiffIDs: stored.DiffIDs, fetch: source.fetch}
+	return &Variant{
+		ID: stored.ID, Platform: stored.Platform, DiffIDs: stored.DiffIDs, UnpackedSize: stored.Size, fetch: source.fetch,
+	}
 }
 
 func (c *classic) fetch(ctx context.Context, wanted []int) (*Content, error) {

@@ -35,6 +35,8 @@ type Variant struct {
 	Wasm  *Wasm // Nil for a container. Otherwise, send what its Package returns.
 	// EngineID is what the engine calls the image, if that is where it is from.
 	EngineID digest.Digest
+	// UnpackedSize is set by a source that cannot tell a layer's size before it is fetched.
+	UnpackedSize int64
 
 	fetch func(ctx context.Context, wanted []int) (*Content, error)
 }

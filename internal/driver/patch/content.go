@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"io"
+	"slices"
 )
 
 // largestBuffered is the size up to which a file is held in memory until its sum tells whether it has changed.
@@ -21,18 +22,16 @@ type contentReader struct {
 
 // read returns the sum of a file. earlier is the entry that had its path before, or nil.
 func (r *contentReader) read(content io.Reader, file, earlier *entry) (sum, error) {
-	if r.buffer == nil {
-		r.buffer = make([]byte, largestBuffered)
-	}
 	if r.stash != nil && !looksUnchanged(file, earlier) {
 		return r.keep(content, file.size)
 	}
 	if file.size > largestBuffered {
 		// If it has changed after all, Stash.Collect reads it again.
 		hash := sha256.New()
-		_, err := io.CopyBuffer(hash, content, r.buffer)
+		_, err := io.Copy(hash, content)
 		return sum(hash.Sum(nil)), err
 	}
+	r.buffer = slices.Grow(r.buffer, int(file.size))
 	data := r.buffer[:file.size]
 	if _, err := io.ReadFull(content, data); err != nil {
 		return sum{}, err

@@ -42,7 +42,7 @@ type Totals struct {
 // Blob is a layer as it travels, compressed or not.
 type Blob struct {
 	io.Reader
-	Size   int64
+	Size   int64 // Zero if it is not known.
 	DiffID digest.Digest
 }
 

@@ -1,6 +1,8 @@
 package patch
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"io"
 
@@ -12,13 +14,15 @@ import (
 
 // Each stage of a read may be this many buffers ahead of the next.
 const (
-	buffersAhead = 8
-	bufferSize   = 256 << 10
+	buffersAhead  = 8
+	largestBuffer = 256 << 10
 )
 
 // readLayer gives read the layer's tar, and then proves that all that read saw belongs to its diff ID.
-// Inflating, hashing and read run side by side, since together they are most of the time of a delta load.
+// Fetching, inflating, hashing and read run side by side, since together they are most of the time of a delta load.
 func readLayer(blob Blob, read func(io.Reader) error) error {
+	// An image may have a hundred tiny layers.
+	bufferSize := int(min(cmp.Or(blob.Size, largestBuffer), largestBuffer))
 	packed, err := readahead.NewReaderSize(blob, buffersAhead, bufferSize)
 	if err != nil {
 		return err
@@ -45,7 +49,8 @@ func readLayer(blob Blob, read func(io.Reader) error) error {
 		return err
 	}
 	// The padding after the archive's end is part of the diff ID.
-	if _, err := io.Copy(io.Discard, hashed); err != nil {
+	// If read has met the end already, as in a tar with no end marker, readahead reports that again.
+	if _, err := io.Copy(io.Discard, hashed); err != nil && !errors.Is(err, io.EOF) {
 		return err
 	}
 	if digester.Digest() != blob.DiffID {

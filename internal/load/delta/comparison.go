@@ -10,14 +10,8 @@ import (
 	"github.com/devload/devload/internal/driver/patch"
 )
 
-const (
-	// A patch may weigh a quarter of its base. Beyond that, a new whole layer is the better base for the next edits.
-	basePerPatch = 4
-	// A layer that the node has is read only if it is at most this many times as large as the one to be patched,
-	// or if its size makes it cheap anyway.
-	largestDetour = 32
-	cheapToRead   = 16 << 20
-)
+// A patch may weigh a quarter of its base. Beyond that, a new whole layer is the better base for the next edits.
+const basePerPatch = 4
 
 // ErrOneFile means that the layer seems to be one file, such as a program, which has been built again.
 // It is then of no use as a base either.
@@ -36,14 +30,16 @@ type comparison struct {
 }
 
 func (c *comparison) runIfItPays(ctx context.Context) (*patch.Patch, error) {
-	earlier, err := c.listed(c.base[c.base.Position()])
+	position := c.base.Position()
+	earlier, err := c.listed(c.base[position])
 	if err != nil {
 		return nil, fmt.Errorf("its earlier version is not known: %w", err)
 	}
 	if earlier.Weight < smallestWeight {
 		return nil, patch.Doubt("it is small")
 	}
-	if earlier.Files == 1 && areAboutEqual(earlier.PackedSize, c.content.Layers[c.base.Position()].Size) {
+	hasChanged := earlier.DiffID != c.variant.DiffIDs[position]
+	if hasChanged && earlier.Files == 1 && areAboutEqual(earlier.PackedSize, c.content.Layers[position].Size) {
 		return nil, ErrOneFile
 	}
 	c.limit = earlier.Weight / basePerPatch
@@ -61,17 +57,35 @@ func (c *comparison) run(ctx context.Context) (*patch.Patch, error) {
 	if changes.Weight > c.limit {
 		return nil, patch.ErrTooDifferent
 	}
+	if err := c.checkLayersAbove(ctx); err != nil {
+		return nil, err
+	}
 	if err := c.collect(ctx, changes); err != nil {
 		return nil, err
 	}
 	return patch.Write(changes, &c.stash)
 }
 
+// checkLayersAbove makes sure that each has entries for its folders, as a layer that can be listed has.
+// For a missing one, overlayfs's unpacker would search the base, where it may meet what the patch has removed.
+func (c *comparison) checkLayersAbove(ctx context.Context) error {
+	for position := len(c.base); position < len(c.variant.DiffIDs); position++ {
+		if _, err := c.listOf(ctx, position); err != nil {
+			return fmt.Errorf("it lies below layer %d: %w", position+1, err)
+		}
+	}
+	return nil
+}
+
 // diff leaves out the lower layers that both sides share, unless a deletion may uncover their files.
 func (c *comparison) diff(ctx context.Context) (*patch.Changes, error) {
-	shared := 0
-	for shared < c.base.Position() && c.base[shared] == c.variant.DiffIDs[shared] {
-		shared++
+	shared := c.base.sharedWith(c.variant.DiffIDs)
+	// After a new FROM, this spares reading the upper layers in vain.
+	for position := shared; position < c.base.Position(); position++ {
+		earlier := c.base[position]
+		if earlier != c.variant.DiffIDs[position] && c.lists[earlier] == nil && !c.index.HasList(earlier) {
+			return nil, fmt.Errorf("layer %d has changed too, and %w", position+1, errNotListed)
+		}
 	}
 	c.lowest = len(c.base)
 	if err := c.listDownTo(ctx, shared); err != nil {
@@ -108,48 +122,20 @@ func (c *comparison) listDownTo(ctx context.Context, lowest int) error {
 // listBoth returns the lists of the base's and the image's layer at a position.
 func (c *comparison) listBoth(ctx context.Context, position int) (before, after *patch.Layer, err error) {
 	diffID := c.variant.DiffIDs[position]
-	before, err = c.listed(c.base[position])
-	isShared := diffID == c.base[position]
-	switch {
-	case err != nil && isShared:
-		after, err = c.read(ctx, position, patch.List)
+	if diffID == c.base[position] {
+		after, err = c.listOf(ctx, position)
 		return after, after, err
+	}
+	before, err = c.listed(c.base[position])
+	switch {
 	case err != nil:
 		return nil, nil, fmt.Errorf("its earlier version is not known: %w", err)
 	case c.lists[diffID] != nil:
 		return before, c.lists[diffID], nil
 	}
 	// Even if the index has this layer, reading it is the way to its changed files, and shows whether it is sound.
-	after, err = c.read(ctx, position, func(blob patch.Blob) (*patch.Layer, error) {
-		return patch.Compare(blob, before, &c.stash, c.limit)
-	})
+	after, err = c.compare(ctx, position, before)
 	return before, after, err
-}
-
-// read makes the list of one of the image's layers.
-func (c *comparison) read(
-	ctx context.Context, position int, list func(patch.Blob) (*patch.Layer, error),
-) (*patch.Layer, error) {
-	packed, err := c.open(ctx, position)
-	if err != nil {
-		return nil, err
-	}
-	defer packed.Close()
-	layer, err := list(patch.Blob{
-		Reader: io.TeeReader(packed, c.progress),
-		Size:   c.content.Layers[position].Size,
-		DiffID: c.variant.DiffIDs[position],
-	})
-	if err != nil {
-		return nil, err
-	}
-	c.lists[layer.DiffID] = layer
-	// A layer above it may one day be a base, and its patches then need this list.
-	isBelowOthers := position < len(c.variant.DiffIDs)-1
-	if isBelowOthers && !c.index.HasList(layer.DiffID) {
-		_ = c.index.keepList(layer) // The loss of a list only costs a whole layer.
-	}
-	return layer, nil
 }
 
 // collect reads the content that the comparison has not stashed, such as that of a lower layer's uncovered file.
@@ -170,18 +156,4 @@ func (c *comparison) collect(ctx context.Context, changes *patch.Changes) error 
 		}
 	}
 	return nil
-}
-
-func (c *comparison) open(ctx context.Context, position int) (io.ReadCloser, error) {
-	if slices.Contains(c.fetched, position) {
-		return c.content.Open(ctx, position)
-	}
-	if c.content.Layers[position].Size > max(largestDetour*c.content.Layers[c.base.Position()].Size, cheapToRead) {
-		return nil, patch.Doubt("that is too large to read for it")
-	}
-	content, err := c.variant.Fetch(ctx, []int{position})
-	if err != nil {
-		return nil, err
-	}
-	return content.Open(ctx, position)
 }

@@ -29,13 +29,13 @@ var isRoot = os.Geteuid() == 0
 
 // TestPatchedTreeEqualsTheUnpackedLayer has containerd's own code unpack both sides.
 func TestPatchedTreeEqualsTheUnpackedLayer(t *testing.T) {
+	emptyIndex(t)
 	snapshotters := map[string]snapshotter{"native": unpackAsNative}
 	if err := tryOverlay(t); err == nil {
 		snapshotters["overlayfs"] = unpackAsOverlay
 	} else {
 		t.Log("overlayfs is left out:", err)
 	}
-	emptyIndex(t)
 	var counted tally
 	folder := t.TempDir()
 	for seed := *firstSeed; seed < *firstSeed+*caseCount && !t.Failed(); seed++ {
@@ -119,9 +119,6 @@ func comparePatched(
 		return nil
 	}
 	next := pair.After[position+1]
-	if _, err := patch.List(blobOf(next)); err != nil {
-		return nil //nolint:nilerr // What such a layer gives depends on how the ones below it are stored.
-	}
 	return compareStacks(t, unpack, folder, append(patched, next), append(whole, next))
 }
 

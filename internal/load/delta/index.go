@@ -73,9 +73,34 @@ func (x *Index) list(diffID digest.Digest) (*patch.Layer, error) {
 	case err != nil:
 		_ = os.Remove(path)
 	default:
-		_ = os.Chtimes(path, time.Time{}, time.Now()) // The least recently used go first.
+		touch(path)
 	}
 	return layer, err
+}
+
+// touch keeps a file from trim, which removes the least recently used first.
+func touch(path string) { _ = os.Chtimes(path, time.Time{}, time.Now()) }
+
+func doubtName(diffID digest.Digest) string { return diffID.Encoded() + ".doubt" }
+
+// keepDoubt notes a failure that says that a layer can never be listed, so that it is not read for that again.
+func (x *Index) keepDoubt(diffID digest.Digest, failure error) {
+	doubt, isDoubt := errors.AsType[patch.Doubt](failure)
+	if isDoubt && doubt != patch.ErrTooDifferent && diffID.Validate() == nil {
+		_ = x.write(doubtName(diffID), []byte(doubt)) // Without it, the layer is only read once more.
+	}
+}
+
+// doubt returns what keepDoubt has noted, or nil.
+func (*Index) doubt(diffID digest.Digest) error {
+	if diffID.Validate() != nil {
+		return nil
+	}
+	reason, _ := os.ReadFile(find(doubtName(diffID))) // Most layers have no such file.
+	if len(reason) == 0 {
+		return nil
+	}
+	return patch.Doubt(reason)
 }
 
 func (x *Index) keepList(layer *patch.Layer) error {

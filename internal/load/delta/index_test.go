@@ -18,17 +18,20 @@ func TestIndexKeepsTheNewestBasesOfEachPosition(t *testing.T) {
 	index := emptyIndex(t)
 	bottom := Base{digest.FromString("bottom")}
 	want := []Base{bottom}
-	check(t, index.Remember("app", want))
-	for i := range 2 * basesPerPosition {
+	check(t, index.Remember("app:dev", want))
+	for i := range 2 * keptPerPosition {
 		top := Base{bottom[0], digest.FromString(fmt.Sprint(i))}
-		check(t, index.Remember("app", []Base{top}))
+		check(t, index.Remember("app:dev", []Base{top}))
 		want = slices.Insert(want, 1, top)
 	}
 
-	if got := index.Bases("app"); !slices.EqualFunc(got, want[:1+basesPerPosition], slices.Equal) {
-		t.Errorf("got %v, want %v", got, want[:1+basesPerPosition])
+	if got := index.Bases("app:other", nil); !slices.EqualFunc(got, want[:1+askedPerPosition], slices.Equal) {
+		t.Errorf("got %v, want %v", got, want[:1+askedPerPosition])
 	}
-	if got := index.Bases("another"); len(got) > 0 {
+	if kept := len(readBases("app:dev")); kept != 1+keptPerPosition {
+		t.Errorf("%d bases are kept, want %d", kept, 1+keptPerPosition)
+	}
+	if got := index.Bases("another:dev", nil); len(got) > 0 {
 		t.Errorf("another repository has the bases %v", got)
 	}
 }
@@ -37,11 +40,11 @@ func TestDamagedBasesAreIgnored(t *testing.T) {
 	index := emptyIndex(t)
 	sound := digest.FromString("layer")
 	for _, damaged := range []string{
-		"", "{", `{"version": 2, "bases": [["` + sound.String() + `"]]}`,
-		`{"version": 1, "bases": [[], null, ["../../etc"], ["sha256:abc"]]}`,
+		"", "{", `{"version": 2, "bases": [{"layers": ["` + sound.String() + `"]}]}`,
+		`{"version": 1, "bases": [{}, null, {"layers": ["../../etc"]}, {"layers": ["sha256:abc"]}]}`,
 	} {
-		check(t, index.write(basesName("app"), []byte(damaged)))
-		if got := index.Bases("app"); len(got) > 0 {
+		check(t, index.write(basesName("app:dev"), []byte(damaged)))
+		if got := index.Bases("app:dev", nil); len(got) > 0 {
 			t.Errorf("%q gives the bases %v", damaged, got)
 		}
 	}

@@ -20,7 +20,11 @@ type Patcher struct {
 	stash   patch.Stash
 	lists   map[digest.Digest]*patch.Layer // By diff ID.
 	results map[digest.Digest]result       // By the base's chain ID.
+	// gaveUpAt has the highest limit at which two layers were too different, which the layers above need to know.
+	gaveUpAt map[layerPair]patch.Weight
 }
+
+type layerPair struct{ earlier, wanted digest.Digest }
 
 type result struct {
 	patch *patch.Patch
@@ -36,6 +40,8 @@ func (x *Index) NewPatcher(variant *image.Variant, content *image.Content, fetch
 		fetched: fetched,
 		lists:   map[digest.Digest]*patch.Layer{},
 		results: map[digest.Digest]result{},
+
+		gaveUpAt: map[layerPair]patch.Weight{},
 	}
 }
 

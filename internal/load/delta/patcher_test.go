@@ -164,3 +164,30 @@ func TestDamagedIndexGivesNoPatch(t *testing.T) {
 	_, err = patchFor(t, index, [][]byte{before}, [][]byte{after})
 	check(t, err)
 }
+
+func TestLayerWithNoEndMarkerIsListed(t *testing.T) {
+	layer := manyFiles().Tar()
+	_, err := patch.List(blobOf(layer[:len(layer)-1024]))
+	check(t, err)
+}
+
+func TestLayerThatCannotBeListedIsReadOnce(t *testing.T) {
+	lower := imagetest.Files{"folder/with/no/entry": nil}.Tar()
+	files := manyFiles()
+	before := [][]byte{lower, files.Tar()}
+	delete(files, "file1")
+	index := indexOf(t, before[1])
+	var reads [2]bytes.Buffer
+	for i := range reads {
+		patcher, closeImage := newPatcher(t, index, t.TempDir(), [][]byte{lower, files.Tar()})
+		_, err := patcher.Patch(t.Context(), diffIDsOf(before), &reads[i])
+		if err == nil || !strings.Contains(err.Error(), "comes without its folder") {
+			t.Errorf("got %v, want a doubt about the lower layer", err)
+		}
+		patcher.Rest()
+		closeImage()
+	}
+	if spared := reads[0].Len() - reads[1].Len(); spared != len(imagetest.Gzip(lower)) {
+		t.Errorf("the second comparison read %d bytes less, want all of the lower layer", spared)
+	}
+}

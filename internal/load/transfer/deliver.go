@@ -84,14 +84,14 @@ func (s *Sender) stream(ctx context.Context, jobs []*job, streams []*layerStream
 		})
 	}
 	running.Wait()
-	// If every node has failed, the source may be what has stalled, and the index would wait for ever.
-	if slices.ContainsFunc(jobs, (*job).hasLoadedAll) {
+	// After a failure the source may have stalled, or the index may be the only one left to read a large layer.
+	if !slices.ContainsFunc(jobs, (*job).hasFailed) {
 		learning.Wait()
 	}
 }
 
-func (j *job) hasLoadedAll() bool {
-	return !slices.ContainsFunc(j.items, func(it *item) bool { return !it.HasSucceeded() })
+func (j *job) hasFailed() bool {
+	return slices.ContainsFunc(j.items, func(it *item) bool { return !it.HasSucceeded() })
 }
 
 func pendingByVariant(jobs []*job) map[*image.Variant][]*item {

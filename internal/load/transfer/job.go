@@ -47,7 +47,7 @@ type item struct {
 	action  action
 	content *image.Content // Set once the layers of its action have been fetched.
 
-	bases   []delta.Base       // Those of its repository, newest first.
+	bases   []delta.Base       // Those of its repository, the likeliest first.
 	patches map[int]layerPatch // By the position of the layer that each stands in for.
 	// singleFiles has the positions of the layers that are one file each, which no patch will ever pay for.
 	singleFiles map[int]bool

@@ -13,6 +13,7 @@ import (
 	"github.com/devload/devload/internal/driver/patch"
 	"github.com/devload/devload/internal/driver/store"
 	"github.com/devload/devload/internal/load/delta"
+	"github.com/devload/devload/pkg/image"
 )
 
 // lesson is a layer on its way to the nodes, as the index needs it.
@@ -103,19 +104,18 @@ func (s *Sender) learn(ctx context.Context, lessons []lesson, receiver *fanout.R
 
 // rememberBases notes the large layers that the jobs' nodes now have whole.
 func (s *Sender) rememberBases(jobs []*job) {
-	byRepository := map[string][]delta.Base{}
+	byName := map[image.Name][]delta.Base{}
 	for _, j := range jobs {
 		if !j.options.Delta || !j.store.Capabilities().Patches {
 			continue
 		}
 		for _, it := range j.items {
-			repository := it.Image.Name.Repository()
-			byRepository[repository] = append(byRepository[repository], s.basesIn(it, j)...)
+			byName[it.Image.Name] = append(byName[it.Image.Name], s.basesIn(it, j)...)
 		}
 	}
-	for repository, bases := range byRepository {
-		if err := s.index.Remember(repository, bases); err != nil {
-			s.cluster.Events.Note("", "the next load of %s cannot use patches: %s", repository, err)
+	for name, bases := range byName {
+		if err := s.index.Remember(name, bases); err != nil {
+			s.cluster.Events.Note("", "the next load of %s cannot use patches: %s", name.Short(), err)
 		}
 	}
 }

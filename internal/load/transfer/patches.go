@@ -30,7 +30,7 @@ func (j *job) findBases(index *delta.Index) {
 		return
 	}
 	for _, it := range j.items {
-		it.bases = index.Bases(it.Image.Name.Repository())
+		it.bases = index.Bases(it.Image.Name, it.Variant.DiffIDs)
 		for _, base := range it.bases {
 			it.wanted.Bases = append(it.wanted.Bases, base.Chain())
 		}
@@ -65,7 +65,8 @@ func (j *job) choosePatches(ctx context.Context, it *item, patcher *delta.Patche
 	if !j.options.Delta || it.wanted.Packed {
 		return
 	}
-	for _, position := range it.action.layers {
+	// A patch needs the lists of the layers above it, and those that have changed are then compared already.
+	for _, position := range slices.Backward(it.action.layers) {
 		if it.content.Layers[position].Size < delta.SmallestBlob {
 			continue
 		}

@@ -107,7 +107,6 @@ func TestPatchThatFailsOnTheNodeCostsOnlyAWholeLayer(t *testing.T) {
 func TestPatchSurvivesTheCollectorBeforeEveryCall(t *testing.T) {
 	t.Parallel()
 	c, app, upper := startCluster(t, detect.ViaVM, "node-a"), newLargeApp(), newLargeApp()
-	upper.dependencies["style"] = nil
 	c.mustPatch(t, app.build("one", upper.dependencies.Tar()), 0, 3)
 	containerd := c.nodes[0]
 	containerd.SetHook(func(context.Context, containerdtest.Call) error {

@@ -119,6 +119,26 @@ func TestOneOffTagsShareTheirBases(t *testing.T) {
 	c.wantOutput(t, app.name, "two")
 }
 
+func TestTwoProgramsOfOneRepositoryKeepTheirBases(t *testing.T) {
+	t.Parallel()
+	c, api, worker := startCluster(t, detect.ViaVM, "node-a"), newLargeApp(), newLargeApp()
+	worker.name = api.name + "-worker"
+	c.mustPatch(t, api.build("one"), 0, 2)
+	c.mustPatch(t, worker.build("one"), 0, 1)
+
+	c.mustPatch(t, api.build("two"), 1, 0)
+	c.mustPatch(t, worker.build("two"), 1, 0)
+}
+
+func TestLayerBelowOneWithNoFolderEntriesGoesWhole(t *testing.T) {
+	t.Parallel()
+	c, app := startCluster(t, detect.ViaVM, "node-a"), newLargeApp()
+	above := imagetest.Files{"static/js/main.js": nil}.Tar()
+	c.mustPatch(t, app.build("one", above), 0, 3)
+
+	c.mustSendWhole(t, app.build("two", above), `it lies below layer 3: "static/js/main.js" comes without its folder`)
+}
+
 func TestEachNodeGetsWhatItCanUse(t *testing.T) {
 	t.Parallel()
 	c, app := startCluster(t, detect.ViaVM, "node-a"), newLargeApp()
