@@ -209,7 +209,7 @@ func TestOddArchivesRun(t *testing.T) {
 	p.load(load...).want(t, "loaded", anyLayers)
 	p.load(load...).want(t, "present", 0)
 
-	editedLayers := append(layers[:119], imagetest.Layer("edited "+p.name))
+	editedLayers := append(slices.Clone(layers[:119]), imagetest.Layer("edited "+p.name))
 	p.write("edited.tar", string(mislabelled(t, p.name+":edited", editedLayers).Tar()))
 	p.load("load", "edited.tar", "--nodes", worker()).want(t, "loaded", 1)
 	wantEachToPrint(t, map[string]string{

@@ -95,14 +95,15 @@ func (pairs randomPairs) load(p *project, r *replica.Replica, node *replica.Node
 	return patched
 }
 
-// mountBoth mounts each snapshot twice: as devload has made it, and as containerd has in another namespace.
+// mountBoth mounts a container's root twice for each chain ID: as devload has made it, and as containerd has
+// in another namespace.
 const mountBoth = `
 snapshotter=$1; shift
 for chain; do for namespace in k8s.io whole; do
 	mkdir -p "$0/$chain/$namespace"
 	snapshots="ctr -n $namespace snapshots --snapshotter $snapshotter"
-	$snapshots view "view-$chain" "$chain"
-	$snapshots mounts "$0/$chain/$namespace" "view-$chain" | sh -e
+	$snapshots prepare "root-$chain" "$chain"
+	$snapshots mounts "$0/$chain/$namespace" "root-$chain" | sh -e
 done; done`
 
 func (pairs randomPairs) compare(p *project, node *replica.Node) {

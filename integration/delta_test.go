@@ -98,7 +98,7 @@ func (w ward) patchedImageLasts(t *testing.T) {
 	})
 }
 
-func (w ward) followPatchedImage(t *testing.T) {
+func (w ward) followPatchedImage(t *testing.T) { //nolint:thelper // It is the test itself.
 	p := w.use(newLargeProject(t, "whole"))
 	p.write("Dockerfile", "FROM "+lab.BaseImage+"\nCOPY . /\nCMD [\"sh\", \"-c\", \"cat /message.txt; sleep 600\"]\n")
 	load := func(message string) report {
@@ -132,7 +132,8 @@ func (w ward) followPatchedImage(t *testing.T) {
 
 	t.Log("a later image that is built on it")
 	later := w.use(emptyProject(t))
-	later.write("Dockerfile", "FROM "+p.image()+"\nRUN rm -r /sources/package0 && sed -i s/second/later/ /message.txt\n")
+	later.write("Dockerfile", "FROM "+p.image()+"\n"+
+		"RUN rm -r /sources/package0 && sed -i s/second/later/ /message.txt\n")
 	later.load("build", "--load", "--nodes", w.node).want(t, "loaded", 1)
 	wantPodsToPrint(t, w, later.image(), "later edit", w.node)
 
@@ -152,8 +153,8 @@ func (w ward) collectImages(t *testing.T, id string) {
 	t.Helper()
 	// Disk pressure calls the collector within seconds. By itself, it runs only every five minutes.
 	wantFree := func(share string) {
-		onNode(t, w.node, fmt.Sprintf(`sed -i 's/imagefs.available: .*/imagefs.available: %s/' %s && kill $(pidof kubelet)`,
-			share, kubeletConfig))
+		const script = `sed -i 's/imagefs.available: .*/imagefs.available: %s/' %s && kill $(pidof kubelet)`
+		onNode(t, w.node, fmt.Sprintf(script, share, kubeletConfig))
 		w.awaitKubelet(t, `"imagefs.available":"`+share+`"`)
 	}
 	w.configureKubelet(t, "imageMinimumGCAge", "imageMinimumGCAge: 1ms", `"imageMinimumGCAge":"1ms"`)

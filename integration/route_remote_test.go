@@ -75,8 +75,8 @@ func testSSHTargets(t *testing.T, r *replica.Replica) {
 	p = p.with("XDG_CONFIG_HOME=" + home)
 	load := func(settings string, flags ...string) outcome {
 		writeFile(t, filepath.Join(home, "devload", "config.yaml"), settings)
-		args := append(flags, "load", p.freshArchive(), "--via=ssh", "--allow-context", r.Context, "-o", "json")
-		return p.try(args...)
+		args := []string{"load", p.freshArchive(), "--via=ssh", "--allow-context", r.Context, "-o", "json"}
+		return p.try(slices.Concat(flags, args)...)
 	}
 	wantLoaded := func(settings string, flags ...string) {
 		wantLogins(t, r, []int{1, 1}, func() { load(settings, flags...).wantStatus(0).report().want(t, "loaded", 1) })

@@ -77,8 +77,9 @@ func (f *loadFlags) register(flags *pflag.FlagSet) {
 	f.registerRoute(flags)
 	f.registerKeep(flags, "prune as well, keeping the `N` newest superseded builds of each image")
 	flags.BoolVar(&f.Pin, "pin", false, "shield the image from the kubelet's collector; the pin moves with the tag")
-	flags.VarPF((*deltaFlag)(&f.NoDelta), "delta", "",
-		"send only a layer's changed files where that is exact and pays; =false sends whole layers").NoOptDefVal = "true"
+	delta := flags.VarPF((*deltaFlag)(&f.NoDelta), "delta", "",
+		"send only a layer's changed files where that is exact and pays; =false sends whole layers")
+	delta.NoOptDefVal = "true"
 	flags.Func("registry", "the registry to push to, as `HOST[/PREFIX]`, or auto for the cluster's; "+
 		"it also lets --via auto fall back to it", f.setRegistry)
 	flags.Func("registry-from-nodes", "that registry's `HOST[/PREFIX]` for pods, if it differs", f.setRegistryFromNodes)

@@ -65,7 +65,8 @@ func readAll(t *testing.T, variant *Variant) error {
 		if err != nil {
 			return err
 		}
-		plain, err := ociarchive.LabelledCompression(content.Layers[position].MediaType).Decompress(bytes.NewReader(packed))
+		compression := ociarchive.LabelledCompression(content.Layers[position].MediaType)
+		plain, err := compression.Decompress(bytes.NewReader(packed))
 		if err != nil {
 			return err
 		}

@@ -31,7 +31,11 @@ type classic struct {
 func (s *Set) classicVariant(docker *engine.Engine, stored engine.Image) *Variant {
 	source := &classic{set: s, docker: docker, stored: stored}
 	return &Variant{
-		ID: stored.ID, Platform: stored.Platform, DiffIDs: stored.DiffIDs, UnpackedSize: stored.Size, fetch: source.fetch,
+		ID:           stored.ID,
+		Platform:     stored.Platform,
+		DiffIDs:      stored.DiffIDs,
+		UnpackedSize: stored.Size,
+		fetch:        source.fetch,
 	}
 }
 

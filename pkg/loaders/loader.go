@@ -28,7 +28,7 @@ type Options struct {
 	Platforms []ocispec.Platform
 	Pin       bool // Shields the names from the kubelet's collector. A pin stays with its name.
 	DryRun    bool // Probe and plan, but write nothing.
-	// NoDelta sends whole layers. By default, a node that has an earlier version of a layer gets only the changed files.
+	// NoDelta sends whole layers. Otherwise a node with an earlier version of a layer gets only the changed files.
 	NoDelta bool
 	// Allowed is asked before a cluster that is not on this machine is written to, and again
 	// only if it was cancelled. Nil means no.

@@ -108,7 +108,8 @@ func (r *rig) loading(l loader, images []image, prepare func(ctx context.Context
 // loadingEmpty is the side whose nodes lose the image before each run, as the user loses devload's cache.
 func (r *rig) loadingEmpty(l loader, loaded image) side {
 	return r.loading(l, []image{loaded}, func(ctx context.Context) error {
-		return errors.Join(r.emptyNodes(ctx, l.nodes, loaded), os.RemoveAll(filepath.Join(r.user.Home, ".cache/devload")))
+		cache := filepath.Join(r.user.Home, ".cache/devload")
+		return errors.Join(r.emptyNodes(ctx, l.nodes, loaded), os.RemoveAll(cache))
 	})
 }
 

@@ -37,7 +37,7 @@ func (r *rig) checkNode(ctx context.Context, node string, images []image) error 
 
 // showEdit mounts a snapshot, and prints the last line of a file in it.
 const showEdit = `set -e
-ctr --namespace=k8s.io snapshots view edit "$0"
+ctr --namespace=k8s.io snapshots prepare edit "$0"
 mkdir -p /run/edit
 ctr --namespace=k8s.io snapshots mounts /run/edit edit | sh
 tail -n 1 "/run/edit/$1"

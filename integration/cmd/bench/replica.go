@@ -72,7 +72,8 @@ func (r *rig) onOwnCluster(ctx context.Context, c ownCase) error {
 // startOwnCluster returns a cluster that lasts until the case ends.
 func (r *rig) startOwnCluster(ctx context.Context, product replica.Product, size int) (ownCluster, error) {
 	r.log.Printf("%s: starting a %s cluster", r.current, product)
-	started, err := replica.Start(ctx, r.lab, replica.Options{Product: product, Nodes: make([]replica.NodeOptions, size)})
+	options := replica.Options{Product: product, Nodes: make([]replica.NodeOptions, size)}
+	started, err := replica.Start(ctx, r.lab, options)
 	if err != nil {
 		return ownCluster{}, err
 	}

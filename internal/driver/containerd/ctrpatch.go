@@ -148,7 +148,8 @@ func carrierOf(patch store.Patch) (ociarchive.Image, error) {
 	}
 	// The node has these layers unpacked, so it never looks for their blobs.
 	for _, diffID := range patch.Base {
-		manifest.Layers = append(manifest.Layers, ocispec.Descriptor{MediaType: ocispec.MediaTypeImageLayer, Digest: diffID})
+		placeholder := ocispec.Descriptor{MediaType: ocispec.MediaTypeImageLayer, Digest: diffID}
+		manifest.Layers = append(manifest.Layers, placeholder)
 	}
 	manifest.Layers = append(manifest.Layers, patch.Descriptor())
 	encoded, manifestErr := json.Marshal(manifest)

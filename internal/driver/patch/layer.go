@@ -19,7 +19,7 @@ import (
 )
 
 // Doubt is a reason to send the whole layer. Nothing is wrong with that layer.
-type Doubt string
+type Doubt string //nolint:errname // It is no failure.
 
 func (d Doubt) Error() string { return string(d) }
 

@@ -97,8 +97,8 @@ func firstOfEachPosition(bases []storedBase, most int) []storedBase {
 	var kept []storedBase
 	atPosition := map[int]int{}
 	for _, base := range bases {
-		isRepeat := slices.ContainsFunc(kept, func(other storedBase) bool { return slices.Equal(base.Layers, other.Layers) })
-		if !isRepeat && atPosition[base.Layers.Position()] < most {
+		isSame := func(other storedBase) bool { return slices.Equal(base.Layers, other.Layers) }
+		if !slices.ContainsFunc(kept, isSame) && atPosition[base.Layers.Position()] < most {
 			atPosition[base.Layers.Position()]++
 			kept = append(kept, base)
 		}

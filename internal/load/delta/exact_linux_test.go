@@ -127,7 +127,7 @@ func compareStacks(t *testing.T, unpack snapshotter, folder string, patched, who
 	got, patchedErr := treeOf(t, unpack, folder, patched)
 	want, wholeErr := treeOf(t, unpack, folder, whole)
 	if patchedErr != nil || wholeErr != nil {
-		return fmt.Errorf("the patch gives the error %q, and the layer %q", fmt.Sprint(patchedErr), fmt.Sprint(wholeErr))
+		return errors.New(fmt.Sprint("the patch gives the error ", patchedErr, ", and the layer ", wholeErr))
 	}
 	if differences := got.Differences(want); differences != "" {
 		return errors.New("the trees differ:\n" + differences)

@@ -59,7 +59,8 @@ func newPatcher(t *testing.T, index *Index, folder string, layers [][]byte) (_ *
 	t.Helper()
 	files := imagetest.Files{}
 	path := filepath.Join(folder, "image.tar")
-	check(t, os.WriteFile(path, files.Layout(imagetest.Named("app:dev", files.ImageOfTars("amd64", layers...))).Tar(), 0o600))
+	files.Layout(imagetest.Named("app:dev", files.ImageOfTars("amd64", layers...)))
+	check(t, os.WriteFile(path, files.Tar(), 0o600))
 	set, err := image.Open(t.Context(), image.Options{}, image.Source{From: path})
 	check(t, err)
 	variant := set.Images[0].Variants[0]

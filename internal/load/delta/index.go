@@ -81,21 +81,18 @@ func (x *Index) list(diffID digest.Digest) (*patch.Layer, error) {
 // touch keeps a file from trim, which removes the least recently used first.
 func touch(path string) { _ = os.Chtimes(path, time.Time{}, time.Now()) }
 
-func doubtName(diffID digest.Digest) string { return diffID.Encoded() + ".doubt" }
+func doubtName(diffID digest.Digest) string { return digest.FromString(diffID.String()).Encoded() + ".doubt" }
 
 // keepDoubt notes a failure that says that a layer can never be listed, so that it is not read for that again.
 func (x *Index) keepDoubt(diffID digest.Digest, failure error) {
 	doubt, isDoubt := errors.AsType[patch.Doubt](failure)
-	if isDoubt && doubt != patch.ErrTooDifferent && diffID.Validate() == nil {
+	if isDoubt && doubt != patch.ErrTooDifferent {
 		_ = x.write(doubtName(diffID), []byte(doubt)) // Without it, the layer is only read once more.
 	}
 }
 
 // doubt returns what keepDoubt has noted, or nil.
 func (*Index) doubt(diffID digest.Digest) error {
-	if diffID.Validate() != nil {
-		return nil
-	}
 	reason, _ := os.ReadFile(find(doubtName(diffID))) // Most layers have no such file.
 	if len(reason) == 0 {
 		return nil

@@ -45,7 +45,9 @@ func (s *Sender) lessonsOf(jobs []*job, streams []*layerStream) []lesson {
 		return nil
 	}
 	// Where nodes differ on a layer, the lesson that has a diff ID comes first, and stays.
-	slices.SortFunc(lessons, func(a, b lesson) int { return cmp.Or(a.source-b.source, cmp.Compare(b.diffID, a.diffID)) })
+	slices.SortFunc(lessons, func(a, b lesson) int {
+		return cmp.Or(a.source-b.source, cmp.Compare(b.diffID, a.diffID))
+	})
 	return slices.CompactFunc(lessons, func(a, b lesson) bool { return a.source == b.source })
 }
 
@@ -97,7 +99,8 @@ func (s *Sender) learn(ctx context.Context, lessons []lesson, receiver *fanout.R
 			return // The nodes report it.
 		}
 		if learnErr != nil {
-			s.cluster.Events.Note("", "layer %d of %s cannot be patched later: %s", each.position+1, each.image, learnErr)
+			s.cluster.Events.Note("", "layer %d of %s cannot be patched later: %s",
+				each.position+1, each.image, learnErr)
 		}
 	}
 }

@@ -86,7 +86,7 @@ func (j *job) patchLayer(ctx context.Context, it *item, position int, patcher *d
 	})
 	switch {
 	case !j.store.Capabilities().Patches:
-		return layerPatch{}, patch.Doubt("only containerd takes patches, with overlayfs or native, and not through kind")
+		return layerPatch{}, patch.Doubt("patches need containerd with overlayfs or native, and no kind route")
 	case j.patchFailed:
 		return layerPatch{}, patch.Doubt("a patch has failed on this node")
 	case at < 0:
@@ -139,7 +139,7 @@ func (j *job) warnOfEarlierPatches(items []*item) {
 	for _, it := range items {
 		for position := range it.Variant.DiffIDs {
 			if it.wasPatched(position, j.before) {
-				j.node.Cluster().Events.Warn("on %s, layer %d of %s is still the one that an earlier load has patched; "+
+				j.node.Cluster().Events.Warn("on %s, layer %d of %s is one that an earlier load has patched; "+
 					"remove the images that have it from the node, and load again",
 					j.node.Name, position+1, it.Image.Name.Short())
 				break

@@ -153,6 +153,11 @@ func TestEachNodeGetsWhatItCanUse(t *testing.T) {
 	t.Log("the nodes now have different bases")
 	c.mustPatch(t, app.build("three"), 1, 0)
 	c.wantOutput(t, app.name, "three")
+	for i, base := range []string{"one", "two"} {
+		if c.nodes[i].parents(t)[chainOf(app.layers("three"))] != chainOf(app.layers(base)) {
+			t.Errorf("on %s, the patch does not lie on %q, which that node got whole", c.nodes[i].name, base)
+		}
+	}
 }
 
 func TestDeltaCanBeTurnedOff(t *testing.T) {
@@ -170,7 +175,8 @@ func TestDeltaCanBeTurnedOff(t *testing.T) {
 	if _, warnings := load("two", "--delta=false"); !strings.Contains(warnings, "an earlier load has patched") {
 		t.Errorf("got the warnings %q, want one of the earlier patch", warnings)
 	}
-	if got, warnings := load("three", "--delta=false"); got.LayersPatched != 0 || got.LayersSent != 1 || warnings != "" {
+	got, warnings := load("three", "--delta=false")
+	if got.LayersPatched != 0 || got.LayersSent != 1 || warnings != "" {
 		t.Errorf("got %+v and the warnings %q, want a whole layer", got, warnings)
 	}
 }
