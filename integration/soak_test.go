@@ -202,7 +202,9 @@ func (s *soak) round(t *testing.T, b blow) (status int) {
 	check(t, err)
 	wantEqual(t, "the output after the next load", printed, message)
 	s.messages, s.ids = []string{message}, append(s.ids, built.ID)
-	wasCutOff := b.cutsOff || b.byCtr && result.status != 0
+	// A ctr that dies with its node leaves its lease. If it was bringing a patch, the load goes on with the layer.
+	ctrFailed := b.byCtr && (result.status != 0 || strings.Contains(result.stderr, "apply a patch"))
+	wasCutOff := b.cutsOff || ctrFailed
 	s.wantNothingLeft(cmd.Process.Pid, wasCutOff)
 	s.rounds++
 	if b.delta {
