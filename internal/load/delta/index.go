@@ -81,7 +81,9 @@ func (x *Index) list(diffID digest.Digest) (*patch.Layer, error) {
 // touch keeps a file from trim, which removes the least recently used first.
 func touch(path string) { _ = os.Chtimes(path, time.Time{}, time.Now()) }
 
-func doubtName(diffID digest.Digest) string { return digest.FromString(diffID.String()).Encoded() + ".doubt" }
+func doubtName(diffID digest.Digest) string {
+	return digest.FromString(diffID.String()).Encoded() + ".doubt"
+}
 
 // keepDoubt notes a failure that says that a layer can never be listed, so that it is not read for that again.
 func (x *Index) keepDoubt(diffID digest.Digest, failure error) {
