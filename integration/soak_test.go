@@ -241,12 +241,18 @@ func (b blow) run(t *testing.T, cmd *exec.Cmd, strike func()) outcome {
 
 func (s *soak) onNode(script string) string { return onNode(s.t, s.container, script) }
 
+// runImage has the container write to a file, since on a busy machine the output of a short one can get lost.
+const runImage = `id=$(crictl inspecti -o go-template --template '{{.status.id}}' "$0")
+ctr -n k8s.io run --rm --mount type=bind,src=/tmp,dst=/out,options=bind "$id" "$1" \
+	sh -c "head -n 1 /message.txt >/out/$1"
+cat "/tmp/$1"
+rm "/tmp/$1"`
+
 // prints runs the image that CRI has under a name.
 func (s *soak) prints(name string) (string, error) {
 	run := func() (string, error) {
-		return process.Output(theLab.Cluster.OnNode(s.t.Context(), s.container, "sh", "-ec",
-			`id=$(crictl inspecti -o go-template --template '{{.status.id}}' "$0"); `+
-				`ctr -n k8s.io run --rm "$id" "$1" head -n 1 /message.txt`, name, unique("soak")))
+		command := []string{"exec", s.container, "sh", "-ec", runImage, name, unique("soak")}
+		return process.Output(theLab.Engine.Docker(s.t.Context(), command...))
 	}
 	printed, err := run()
 	// Killed while it makes a snapshot, containerd trips once over that folder, and removes it.
