@@ -4,6 +4,7 @@ import (
 	"archive/tar"
 	"errors"
 	"io"
+	"math"
 	"path"
 	"slices"
 	"strings"
@@ -24,7 +25,7 @@ func List(blob Blob) (*Layer, error) {
 // Compare is List for a layer that has changed since the earlier one. It puts the content of the changed files in
 // the stash, and gives up with a Doubt once those weigh more than the limit.
 func Compare(blob Blob, earlier *Layer, stash *Stash, limit Weight) (*Layer, error) {
-	return list(blob, earlier.root, &contentReader{stash: stash, allowance: limit})
+	return list(blob, earlier.root, &contentReader{stash: stash, limit: limit, oldestChange: math.MaxInt64})
 }
 
 // lister builds the list of one layer.

@@ -13,9 +13,16 @@ import (
 // A patch may weigh a quarter of its base. Beyond that, a new whole layer is the better base for the next edits.
 const basePerPatch = 4
 
-// ErrOneFile means that the layer seems to be one file, such as a program, which has been built again.
-// It is then of no use as a base either.
-const ErrOneFile = patch.Doubt("it holds only one file")
+const (
+	// errOneFile means that the layer seems to be one file, such as a program, which has been built again.
+	errOneFile       = patch.Doubt("it holds only one file")
+	errAlwaysRenewed = patch.Doubt("all of its files seem to change in every build")
+)
+
+// RulesOutBase tells whether the reason for having no patch also makes the layer of no use as a base.
+func RulesOutBase(reason error) bool {
+	return errors.Is(reason, errOneFile) || errors.Is(reason, errAlwaysRenewed)
+}
 
 // comparison makes one patch.
 type comparison struct {
@@ -40,7 +47,7 @@ func (c *comparison) runIfItPays(ctx context.Context) (*patch.Patch, error) {
 	}
 	hasChanged := earlier.DiffID != c.variant.DiffIDs[position]
 	if hasChanged && earlier.Files == 1 && areAboutEqual(earlier.PackedSize, c.content.Layers[position].Size) {
-		return nil, ErrOneFile
+		return nil, errOneFile
 	}
 	c.limit = earlier.Weight / basePerPatch
 	return c.run(ctx)

@@ -4,6 +4,7 @@ import (
 	"archive/tar"
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"slices"
@@ -75,8 +76,8 @@ func TestLargeFileThatKeepsItsSizeAndTimeIsPatched(t *testing.T) {
 
 func TestComparisonGivesUpEarlyIfEverythingHasChanged(t *testing.T) {
 	before, after := imagetest.Files{}, imagetest.Files{}
-	for name := range manyFiles() {
-		before[name], after[name] = make([]byte, 100_000), make([]byte, 100_001)
+	for i := range 4000 {
+		before[fmt.Sprint(i)], after[fmt.Sprint(i)] = make([]byte, 20_000), make([]byte, 20_001)
 	}
 	earlier, err := patch.List(blobOf(before.Tar()))
 	check(t, err)
@@ -86,8 +87,8 @@ func TestComparisonGivesUpEarlyIfEverythingHasChanged(t *testing.T) {
 
 	_, err = patch.Compare(blob, earlier, &stash, earlier.Weight/basePerPatch)
 	unread, _ := io.Copy(io.Discard, blob)
-	if !errors.Is(err, patch.ErrTooDifferent) || unread < blob.Size/2 {
-		t.Errorf("got %v with %d of %d bytes unread, want it to give up in the first half", err, unread, blob.Size)
+	if !errors.Is(err, patch.ErrTooDifferent) || unread < blob.Size/5*4 {
+		t.Errorf("got %v with %d of %d bytes unread, want it to give up in the first fifth", err, unread, blob.Size)
 	}
 }
 
@@ -101,8 +102,8 @@ func TestProgramThatIsBuiltAgainIsNotRead(t *testing.T) {
 	check(t, index.Learn(blob, true))
 
 	rebuilt := imagetest.Files{"app": append(program, 1)}.Tar()
-	if _, err := patchFor(t, index, [][]byte{plain}, [][]byte{rebuilt}); !errors.Is(err, ErrOneFile) {
-		t.Errorf("got %v, want %v", err, ErrOneFile)
+	if _, err := patchFor(t, index, [][]byte{plain}, [][]byte{rebuilt}); !errors.Is(err, errOneFile) {
+		t.Errorf("got %v, want %v", err, errOneFile)
 	}
 	// Another kind of layer in its place must be listed, or it would never become a base.
 	other := manyFiles()

@@ -32,6 +32,10 @@ func (c *comparison) compare(ctx context.Context, position int, earlier *patch.L
 	if errors.Is(err, patch.ErrTooDifferent) {
 		c.gaveUpAt[pair] = c.limit
 	}
+	renewed, isRenewed := errors.AsType[patch.RenewedError](err)
+	if isRenewed && position == c.base.Position() && c.index.keepsRenewing(pair, renewed) {
+		return nil, errAlwaysRenewed
+	}
 	return layer, err
 }
 

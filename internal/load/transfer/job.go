@@ -49,8 +49,8 @@ type item struct {
 
 	bases   []delta.Base       // Those of its repository, the likeliest first.
 	patches map[int]layerPatch // By the position of the layer that each stands in for.
-	// singleFiles has the positions of the layers that are one file each, which no patch will ever pay for.
-	singleFiles map[int]bool
+	// unfitBases has the positions of the layers that no later patch would pay for, and that are not worth listing.
+	unfitBases map[int]bool
 }
 
 func newItem(t *target.Target) *item {

@@ -60,7 +60,7 @@ func (s *Sender) lessonOf(sent layer, node store.State) lesson {
 	diffID := it.Variant.DiffIDs[sent.position]
 	next.isTop = sent.position == len(it.Variant.DiffIDs)-1
 	switch {
-	case next.isTop && sent.size() < delta.SmallestBlob, it.singleFiles[sent.position], s.index.HasList(diffID):
+	case next.isTop && sent.size() < delta.SmallestBlob, it.unfitBases[sent.position], s.index.HasList(diffID):
 	case sent.position < delta.SystemLayers(it.content.Config) && !hasBuildOf(node, it.Image.Name.Repository()):
 		// Listing these would slow a first load. If one comes again for the same repository, it does change.
 	default:

@@ -2,7 +2,6 @@ package transfer
 
 import (
 	"context"
-	"errors"
 	"io"
 	"slices"
 
@@ -61,7 +60,7 @@ func (s *Sender) makePatches(ctx context.Context, jobs []*job) (free func()) {
 
 func (j *job) choosePatches(ctx context.Context, it *item, patcher *delta.Patcher) {
 	it.patches = map[int]layerPatch{}
-	it.singleFiles = map[int]bool{}
+	it.unfitBases = map[int]bool{}
 	if !j.options.Delta || it.wanted.Packed {
 		return
 	}
@@ -73,7 +72,7 @@ func (j *job) choosePatches(ctx context.Context, it *item, patcher *delta.Patche
 		made, err := j.patchLayer(ctx, it, position, patcher)
 		if err != nil {
 			j.node.Note("layer %d of %s goes whole: %s", position+1, it.Image.Name.Short(), err)
-			it.singleFiles[position] = errors.Is(err, delta.ErrOneFile)
+			it.unfitBases[position] = delta.RulesOutBase(err)
 			continue
 		}
 		it.patches[position] = made

@@ -1,11 +1,15 @@
 package contract
 
 import (
+	"archive/tar"
+	"bytes"
 	"crypto/rand"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/opencontainers/go-digest"
 	"github.com/opencontainers/image-spec/identity"
@@ -50,6 +54,24 @@ func (a largeApp) build(message string, above ...[]byte) imagetest.Files {
 func (a largeApp) of(layers ...[]byte) imagetest.Files {
 	files := imagetest.Files{}
 	return files.Layout(imagetest.Named(a.name, files.ImageOfTars("amd64", layers...)))
+}
+
+// renewedLayer has many small files and the message, all with one time.
+func renewedLayer(t *testing.T, app largeApp, at time.Time, message string) []byte {
+	t.Helper()
+	var packed bytes.Buffer
+	layer := tar.NewWriter(&packed)
+	add := func(name string, content []byte) {
+		check(t, layer.WriteHeader(&tar.Header{Name: name, Mode: 0o644, ModTime: at, Size: int64(len(content))}))
+		_, err := layer.Write(content)
+		check(t, err)
+	}
+	for i := range 500 {
+		add(fmt.Sprint("dependency", i), app.dependencies["dependencies"][100*i:][:100])
+	}
+	add("file", []byte(message))
+	check(t, layer.Close())
+	return packed.Bytes()
 }
 
 func chainOf(layers [][]byte) string {

@@ -5,6 +5,7 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/devload/devload/internal/testkit/imagetest"
 	"github.com/devload/devload/pkg/detect"
@@ -71,6 +72,31 @@ func TestPatchThatHasGrownGivesWayToANewBase(t *testing.T) {
 	c.mustSendWhole(t, app.build("two"), "too much of it has changed")
 	c.mustPatch(t, app.build("three"), 1, 0)
 	c.wantOutput(t, app.name, "three")
+}
+
+func TestLayerThatIsRenewedInEveryBuildIsNotListedUntilThatEnds(t *testing.T) {
+	t.Parallel()
+	c, app := startCluster(t, detect.ViaVM, "node-a"), newLargeApp()
+	builtAt := func(second int64, message string) imagetest.Files {
+		return app.of(renewedLayer(t, app, time.Unix(second, 0), message))
+	}
+	c.mustPatch(t, builtAt(1, "one"), 0, 1)
+
+	t.Log("one renewal gives a new base")
+	c.mustSendWhole(t, builtAt(2, "one"), "all of its files seem to have changed")
+	c.mustPatch(t, builtAt(2, "two"), 1, 0)
+
+	for second := int64(3); second < 5; second++ {
+		c.mustSendWhole(t, builtAt(second, "two"), "change in every build")
+		if _, err := os.Stat(listOf(t, renewedLayer(t, app, time.Unix(second, 0), "two"))); err == nil {
+			t.Error("the layer was listed")
+		}
+	}
+
+	t.Log("the renewals end")
+	c.mustSendWhole(t, builtAt(4, "three"), "all of its files seem to have changed")
+	c.mustPatch(t, builtAt(4, "four"), 1, 0)
+	c.wantOutput(t, app.name, "four")
 }
 
 func TestChangedLayersBelowOthersArePatched(t *testing.T) {
