@@ -19,13 +19,14 @@ const (
 
 // List reads a layer, and checks it against its diff ID.
 func List(blob Blob) (*Layer, error) {
-	return list(blob, nil, &contentReader{})
+	return list(blob, nil, &contentReader{}, aheadInList)
 }
 
 // Compare is List for a layer that has changed since the earlier one. It puts the content of the changed files in
 // the stash, and gives up with a Doubt once those weigh more than the limit.
 func Compare(blob Blob, earlier *Layer, stash *Stash, limit Weight) (*Layer, error) {
-	return list(blob, earlier.root, &contentReader{stash: stash, limit: limit, oldestChange: math.MaxInt64})
+	content := &contentReader{stash: stash, limit: limit, oldestChange: math.MaxInt64}
+	return list(blob, earlier.root, content, aheadInComparison)
 }
 
 // lister builds the list of one layer.
@@ -46,7 +47,7 @@ type openFolder struct {
 	earlier *entry
 }
 
-func list(blob Blob, earlier *entry, content *contentReader) (*Layer, error) {
+func list(blob Blob, earlier *entry, content *contentReader, buffersAhead int) (*Layer, error) {
 	root := newRoot()
 	l := &lister{
 		content:    content,
@@ -55,7 +56,7 @@ func list(blob Blob, earlier *entry, content *contentReader) (*Layer, error) {
 		firstPaths: map[string]string{},
 		totals:     Totals{PackedSize: blob.Size},
 	}
-	if err := readLayer(blob, l.addAll); err != nil {
+	if err := readLayer(blob, buffersAhead, l.addAll); err != nil {
 		return nil, err
 	}
 	l.markLinks()

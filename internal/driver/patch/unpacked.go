@@ -12,15 +12,18 @@ import (
 	"github.com/devload/devload/internal/driver/ociarchive"
 )
 
-// Each stage of a read may be this many buffers ahead of the next.
+const largestBuffer = 256 << 10
+
+// Each stage of a read may be this many buffers ahead of the next. The nodes wait for a comparison, so that gets more.
+// A list is made beside the transfer of whole layers, whose own queues take most of devload's memory.
 const (
-	buffersAhead  = 8
-	largestBuffer = 256 << 10
+	aheadInComparison = 8
+	aheadInList       = 2
 )
 
 // readLayer gives read the layer's tar, and then proves that all that read saw belongs to its diff ID.
 // Fetching, inflating, hashing and read run side by side, since together they are most of the time of a delta load.
-func readLayer(blob Blob, read func(io.Reader) error) error {
+func readLayer(blob Blob, buffersAhead int, read func(io.Reader) error) error {
 	// An image may have a hundred tiny layers.
 	bufferSize := int(min(cmp.Or(blob.Size, largestBuffer), largestBuffer))
 	packed, err := readahead.NewReaderSize(blob, buffersAhead, bufferSize)
