@@ -28,7 +28,7 @@ type Source = image.Source
 // The report is never nil. After a failure, it holds the images that got as far as the nodes.
 func BuildAndLoad(ctx context.Context, options Options, names ...string) (*Report, error) {
 	return run(ctx, options, func(ctx context.Context, s *session.Session) (session.Result, error) {
-		return s.Build(ctx, session.BuildRequest{Names: names, Args: options.BuildArgs, Load: true})
+		return s.Build(ctx, session.BuildRequest{Names: names, Args: options.BuildArgs, Jobs: options.Jobs, Load: true})
 	})
 }
 

@@ -27,9 +27,12 @@ type Options struct {
 	// AllowedContexts may be written to in this call, though their clusters are not on this machine.
 	AllowedContexts []string
 
-	// File is the project's devload.yaml or skaffold.yaml. Empty means whatever describes the current folder.
+	// File is devload's, skaffold's, compose's or bake's, or a Dockerfile.
+	// Empty means whatever describes the current folder, or else the nearest one above it.
 	File      string
+	Profiles  []string // Those of skaffold's or compose's file.
 	BuildArgs map[string]string
+	Jobs      int // The most builds at once. Zero means one for each processor, but at least four.
 	// Platforms replace the nodes' own.
 	Platforms []ocispec.Platform
 
@@ -82,6 +85,7 @@ func (o Options) forSession(observer session.Observer) session.Options {
 		Namespace:       o.Namespace,
 		AllNamespaces:   o.AllNamespaces,
 		File:            o.File,
+		Profiles:        o.Profiles,
 		Load: loaders.Options{
 			Nodes:        o.Nodes,
 			Via:          o.Via,

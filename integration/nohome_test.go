@@ -61,7 +61,8 @@ func TestDockerfileWithNoWritableHome(t *testing.T) {
 func TestChosenBuilderAppliesWithNoWritableHome(t *testing.T) {
 	t.Parallel()
 	home := readOnlyHome(t)
-	p := newProject(t, "unused")
+	p := emptyProject(t)
+	p.write("Dockerfile", "FROM scratch\nCOPY Dockerfile /\n") // A base in the engine would need the engine's builder.
 	// It cannot start, so a build that succeeds has taken another.
 	output(t, p.with("DOCKER_CONFIG="+home+"/.docker").program("docker", "buildx", "create", "--use",
 		"--driver=docker-container", "--driver-opt=image=127.0.0.1:1/chosen-builder"))

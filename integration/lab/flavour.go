@@ -51,6 +51,7 @@ func gatherParts(ctx context.Context, cache parts.Cache, flavour Flavour) (Parts
 		crun     string
 		tilt, ko string
 		crane    string
+		compose  string
 	)
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.Go(func() (err error) {
@@ -65,6 +66,7 @@ func gatherParts(ctx context.Context, cache parts.Cache, flavour Flavour) (Parts
 		group.Go(func() (err error) { crun, err = cache.Crun(groupCtx); return err })
 		group.Go(func() (err error) { tilt, err = cache.Tilt(groupCtx); return err })
 		group.Go(func() (err error) { ko, err = cache.Ko(groupCtx); return err })
+		group.Go(func() (err error) { compose, err = cache.Compose(groupCtx); return err })
 		group.Go(func() (err error) { crane, err = cache.Crane(groupCtx); return err })
 	}
 	err := group.Wait()
@@ -95,7 +97,7 @@ func gatherParts(ctx context.Context, cache parts.Cache, flavour Flavour) (Parts
 		found.Programs = append(found.Programs, filepath.Join(packaged.Conda, name))
 	}
 	if tilt != "" {
-		found.Programs = append(found.Programs, tilt, ko, crane)
+		found.Programs = append(found.Programs, tilt, ko, crane, compose)
 	}
 	found.BaseImage, err = cache.BaseImageArchive(ctx, packaged)
 	if err != nil {

@@ -47,7 +47,8 @@ var printedBy = map[string][]string{
 	"internal/driver/registry":            loadingCommands,
 	"internal/app/rollout":                loadingCommands,
 	"internal/app/skaffold":               onlyLoad,
-	"internal/app/session/batch.go":       {"build"}, // dev renames nothing.
+	"internal/app/session/batch.go":       {"build"},
+	"internal/app/session/members.go":     {"build"}, // dev renames nothing.
 	"internal/app/session/custombuild.go": {"build"},
 	"internal/app/session/load.go":        onlyLoad,
 	"pkg/build":                           building,

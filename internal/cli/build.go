@@ -3,11 +3,14 @@ package cli
 import (
 	"context"
 	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/devload/devload/internal/app/project"
+	"github.com/devload/devload/internal/app/project/spec"
 	"github.com/devload/devload/internal/app/session"
 	"github.com/devload/devload/internal/app/skaffold"
 	"github.com/devload/devload/internal/base/problem"
@@ -18,11 +21,22 @@ type buildFlags struct {
 	loadFlags
 	request session.BuildRequest
 	args    []string
+	// dockerNames are the values of -t.
+	dockerNames []string
 }
 
-func (f *buildFlags) registerBuildArgs(flags *pflag.FlagSet) {
+// registerBuilding adds the flags of every command that builds.
+func (a *app) registerBuilding(f *buildFlags, flags *pflag.FlagSet) {
 	flags.StringArrayVar(&f.args, "build-arg", nil,
 		"set a build argument, as `KEY=VALUE`, or as KEY to take it from the environment")
+	flags.IntVar(&f.request.Jobs, "jobs", 0,
+		"build at most `N` images at once (default: one for each processor, but at least 4)")
+	a.registerProfiles(flags)
+}
+
+func (a *app) registerProfiles(flags *pflag.FlagSet) {
+	flags.StringSliceVarP(&a.profiles, "profile", "p", nil,
+		"turn on skaffold's or compose's profile `NAME`; repeatable")
 }
 
 func (a *app) buildCommand() *cobra.Command {
@@ -33,9 +47,9 @@ func (a *app) buildCommand() *cobra.Command {
 		Use:   "build [NAME...]",
 		Short: "Build the project's images for the cluster's platform",
 		Long: "Build the project's images side by side, for the platform of the cluster's nodes.\n\n" +
-			"The images are those of devload.yaml, or else of skaffold.yaml. " +
-			"Without either, a Dockerfile in this folder builds <folder>:dev,\n" +
-			"and failing that, a Go main package does.",
+			"The project is the first of: devload.yaml, skaffold's file, a Dockerfile or Containerfile, " +
+			"Go main packages,\ncompose's file and bake's file, here or in a folder above. " +
+			"An image is built after those that it needs.",
 		Example:           "  devload build\n  devload build api --build-arg MODE=debug\n  devload build --load",
 		ValidArgsFunction: a.completeProjectImages,
 		RunE: func(command *cobra.Command, names []string) error {
@@ -48,7 +62,9 @@ func (a *app) buildCommand() *cobra.Command {
 	flags := command.Flags()
 	flags.StringVar(&chosen.request.As, "as", "", "build the one image under this `NAME`")
 	flags.StringVar(&chosen.request.Tag, "tag", "", "give every image this `TAG`")
-	chosen.registerBuildArgs(flags)
+	flags.StringArrayVarP(&chosen.dockerNames, "name", "t", nil,
+		"as --as, but a `NAME` with no tag gets latest, as with docker build")
+	a.registerBuilding(&chosen, flags)
 	flags.StringVar(&chosen.request.FileOutput, "file-output", "",
 		"write the content references to this `FILE`, for skaffold deploy --build-artifacts")
 	flags.Var((*platformsFlag)(&chosen.Platforms), "platform", "build for these platforms (default: the nodes')")
@@ -70,10 +86,13 @@ func refuseLoadFlags(onlyWithLoad *pflag.FlagSet) (err error) {
 
 func (a *app) runBuild(ctx context.Context, flags buildFlags, names []string) error {
 	a.document = &loaders.Report{Images: []loaders.ImageReport{}}
+	if err := flags.readDockerNames(); err != nil {
+		return err
+	}
 	if err := flags.readToolVariables(); err != nil {
 		return problem.Usage.Errorf("PLATFORMS: %w", err)
 	}
-	request, err := flags.requestFor(names)
+	request, err := flags.requestFor(names, a.file.last())
 	if err != nil {
 		return err
 	}
@@ -81,6 +100,17 @@ func (a *app) runBuild(ctx context.Context, flags buildFlags, names []string) er
 	defer s.Close()
 	_, err = s.Build(ctx, request)
 	return err
+}
+
+func (f *buildFlags) readDockerNames() error {
+	switch {
+	case len(f.dockerNames) == 0:
+	case len(f.dockerNames) > 1 || f.request.As != "":
+		return problem.Usage.Errorf("a build has one name; give it another with `devload load NAME --as OTHER`")
+	default:
+		f.request.As = spec.WithDockersTag(f.dockerNames[0])
+	}
+	return nil
 }
 
 // readToolVariables fills in what skaffold's custom builder or Tilt's custom_build asks for in the environment.
@@ -103,9 +133,39 @@ func (f *buildFlags) readToolVariables() error {
 	return (*platformsFlag)(&f.Platforms).Set(asked.Platforms)
 }
 
-func (f *buildFlags) requestFor(names []string) (session.BuildRequest, error) {
-	request := f.request
-	request.Names = names
+// isPath tells a folder, as `docker build` takes it, from an image's name. file is the value of -f.
+func isPath(argument, file string) bool {
+	if file != "" && spec.IsFolder(argument) && project.IsDockerfile(file) {
+		return true
+	}
+	return strings.HasPrefix(argument, ".") || filepath.IsAbs(argument) || strings.HasSuffix(argument, "/")
+}
+
+// splitArguments takes the folder out of the names. The current one says nothing new.
+func splitArguments(arguments []string, file string) (names []string, folder string, err error) {
+	for _, argument := range arguments {
+		switch {
+		case !isPath(argument, file):
+			names = append(names, argument)
+		case folder != "" || !spec.IsFolder(argument):
+			return nil, "", problem.Usage.Errorf(
+				"%s is neither an image's name nor the one folder to build; name a project's file with -f", argument)
+		case filepath.Clean(argument) != ".":
+			folder = argument
+		}
+	}
+	return names, folder, nil
+}
+
+func (f *buildFlags) requestFor(arguments []string, file string) (request session.BuildRequest, err error) {
+	request = f.request
+	if request.Jobs < 0 {
+		return request, problem.Usage.Errorf("--jobs must not be negative")
+	}
+	request.Names, request.Context, err = splitArguments(arguments, file)
+	if err != nil {
+		return request, err
+	}
 	request.Args = map[string]string{}
 	for _, arg := range f.args {
 		key, value, set := strings.Cut(arg, "=")

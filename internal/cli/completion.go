@@ -64,11 +64,12 @@ func completeEngineImages(command *cobra.Command, _ []string, typed string) ([]s
 	return names, cobra.ShellCompDirectiveDefault
 }
 
-func (a *app) completeProjectImages(*cobra.Command, []string, string) (names []string, _ cobra.ShellCompDirective) {
-	if project, err := project.Load(a.file); err == nil {
-		for _, target := range project.Targets {
-			names = append(names, target.Name)
-		}
+func (a *app) completeProjectImages(command *cobra.Command, _ []string, _ string) ([]string, cobra.ShellCompDirective) {
+	ctx, cancel := context.WithTimeout(command.Context(), completionTimeout)
+	defer cancel()
+	read, err := project.Load(ctx, a.sessionOptions(loadFlags{}).Project())
+	if err != nil {
+		return nil, cobra.ShellCompDirectiveNoFileComp
 	}
-	return names, cobra.ShellCompDirectiveNoFileComp
+	return read.Names(), cobra.ShellCompDirectiveNoFileComp
 }

@@ -22,7 +22,7 @@ func (a *app) devCommand() *cobra.Command {
 		},
 	}
 	flags.register(command.Flags())
-	flags.registerBuildArgs(command.Flags())
+	a.registerBuilding(&flags, command.Flags())
 	return command
 }
 
@@ -30,7 +30,7 @@ func (a *app) runDev(ctx context.Context, flags buildFlags, names []string) erro
 	if a.output != outputText || flags.DryRun {
 		return problem.Usage.Errorf("dev has neither -o nor --dry-run; use `devload build --load` for those")
 	}
-	request, err := flags.requestFor(names)
+	request, err := flags.requestFor(names, a.file.last())
 	if err != nil {
 		return err
 	}

@@ -24,7 +24,7 @@ type globals struct {
 	namespace       string
 	allNamespaces   bool
 	wait            time.Duration
-	file            string
+	file            fileFlag
 	output          outputFormat
 	quiet           bool
 	verbose         bool
@@ -47,7 +47,8 @@ func (g *globals) register(flags *pflag.FlagSet) {
 	flags.BoolVarP(&g.allNamespaces, "all-namespaces", "A", false, "take workloads and pods from every namespace")
 	flags.DurationVar(&g.wait, "wait", 0, "wait up to this `DURATION` for a cluster that is still starting")
 	flags.Lookup("wait").NoOptDefVal = defaultWait.String()
-	flags.StringVarP(&g.file, "file", "f", "", "the project's `FILE` (default: devload.yaml)")
+	flags.VarP(&g.file, "file", "f",
+		"the project's `FILE`: devload's, skaffold's, compose's, bake's or a Dockerfile (default: found by name)")
 	flags.VarP(&g.output, "output", "o", "print one json document, or one ref for each image")
 	flags.BoolVarP(&g.quiet, "quiet", "q", false, "print only errors, warnings and what -o asks for")
 	flags.BoolVarP(&g.verbose, "verbose", "v", false, "print the builders' output and the time of each step")
@@ -102,6 +103,24 @@ func (g *globals) readEnvironment(flags *pflag.FlagSet) (err error) {
 		g.target.Context = os.Getenv(skaffold.ContextVariable)
 	}
 	return err
+}
+
+// fileFlag keeps every value, since Compose merges its files.
+type fileFlag []string
+
+func (f *fileFlag) String() string { return f.last() }
+func (*fileFlag) Type() string     { return "string" }
+
+func (f *fileFlag) Set(value string) error {
+	*f = append(*f, value)
+	return nil
+}
+
+func (f *fileFlag) last() string {
+	if len(*f) == 0 {
+		return ""
+	}
+	return (*f)[len(*f)-1]
 }
 
 type outputFormat string

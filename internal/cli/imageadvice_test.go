@@ -9,6 +9,7 @@ import (
 
 	"github.com/devload/devload/internal/app/project"
 	"github.com/devload/devload/internal/testkit/imagetest"
+	"github.com/devload/devload/pkg/build"
 	"github.com/devload/devload/pkg/image"
 )
 
@@ -22,12 +23,16 @@ func TestMessagesOfImagesAndProjectsGetTheirFlags(t *testing.T) {
 	forArm := image.Image{Variants: []*image.Variant{{Platform: ocispec.Platform{OS: "linux", Architecture: "arm64"}}}}
 	_, wrongPlatform := forArm.For(ocispec.Platform{OS: "linux", Architecture: "amd64"})
 	_, unknownImage := new(project.Project).Select([]string{"api"})
-	_, nothingToBuild := project.Load("")
+	_, nothingToBuild := project.Load(t.Context(), project.Options{})
 	const withJib = "apiVersion: skaffold/v4\nbuild: {artifacts: [{image: a, jib: {}}]}"
 	if err := os.WriteFile("skaffold.yaml", []byte(withJib), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	_, unknownBuilder := project.Load("")
+	read, err := project.Load(t.Context(), project.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, unknownBuilder := read.Images[0].Builder.Build(t.Context(), build.Request{})
 
 	for _, each := range []struct {
 		err  error

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"context"
 
 	"github.com/spf13/cobra"
 
@@ -9,22 +10,31 @@ import (
 )
 
 func (a *app) initCommand() *cobra.Command {
-	return &cobra.Command{
+	command := &cobra.Command{
 		Use:   "init",
 		Short: "Write a commented devload.yaml for the images found here",
-		Long: "Write a commented devload.yaml from this folder's skaffold.yaml, Dockerfiles or Go programs. " +
-			"It never overwrites.",
+		Long: "Write a commented devload.yaml from this folder's skaffold, compose or bake file,\n" +
+			"or from the Dockerfiles and Go programs in it and below it. It never overwrites.",
 		Example: "  devload init",
 		Args:    cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error {
-			path := cmp.Or(a.file, project.FileName)
-			project, err := project.Init(path)
-			if err == nil {
-				a.document = map[string]string{"file": path}
-				a.line("Wrote %s with %s; check that the names are those in your manifests",
-					path, count(len(project.Targets), "image"))
-			}
-			return err
-		},
+		RunE:    func(command *cobra.Command, _ []string) error { return a.runInit(command.Context()) },
 	}
+	a.registerProfiles(command.Flags())
+	return command
+}
+
+func (a *app) runInit(ctx context.Context) error {
+	options := a.sessionOptions(loadFlags{}).Project()
+	options.File = cmp.Or(options.File, project.FileName)
+	written, err := project.Init(ctx, options)
+	if err != nil {
+		return err
+	}
+	for _, warning := range written.Warnings {
+		a.OnStandingWarning(warning)
+	}
+	a.document = map[string]string{"file": options.File}
+	a.line("Wrote %s with %s; check that the names are those in your manifests",
+		options.File, count(len(written.Names), "image"))
+	return nil
 }

@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/sirupsen/logrus"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
@@ -35,6 +36,7 @@ const (
 type app struct {
 	globals
 	*console
+	profiles []string
 	// started tells a command's own failures from cobra's complaints about the command line.
 	started bool
 	cancel  context.CancelFunc
@@ -42,6 +44,8 @@ type app struct {
 
 // Run runs a command line and returns the exit status. Cancelling ctx counts as an interrupt.
 func Run(ctx context.Context, args []string, streams Streams) int {
+	// Compose's library logs what devload reports itself, or what does not concern a build.
+	logrus.SetOutput(io.Discard)
 	a := &app{cancel: func() {}}
 	a.console = newConsole(streams, &a.globals)
 	root := a.rootCommand()

@@ -25,7 +25,9 @@ func (a *app) sessionOptions(flags loadFlags) session.Options {
 		AllowedContexts: a.allowedContexts,
 		Namespace:       a.namespace,
 		AllNamespaces:   a.allNamespaces,
-		File:            a.file,
+		File:            a.file.last(),
+		EarlierFiles:    a.file[:max(0, len(a.file)-1)],
+		Profiles:        a.profiles,
 		Stdin:           a.stdin(),
 		Load:            load,
 		Rollout:         flags.rollout,
@@ -76,7 +78,7 @@ func (c *console) OnResult(result session.Result) {
 		return
 	}
 	c.document = map[string][]loaders.ImageReport{"images": result.Report.Images}
-	for _, each := range result.Builds {
+	for _, each := range result.Report.Images {
 		c.ref(each.Ref)
 	}
 }

@@ -3,8 +3,10 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"os"
+	"strings"
 
 	"github.com/devload/devload/internal/app/manifests"
 	"github.com/devload/devload/internal/app/session"
@@ -38,34 +40,50 @@ func (a *app) stdin() io.Reader {
 // namedImages reads --from-manifests and --from-build.
 // A read of a pipe cannot be cancelled, so when ctx ends first, its goroutine is left to end with the process.
 func (a *app) namedImages(ctx context.Context, request loadRequest) ([]manifests.Use, error) {
-	var uses []manifests.Use
+	var found manifests.Found
 	read := make(chan error, 1)
 	go func() {
 		var err error
-		uses, err = a.readNamedImages(request)
+		found, err = manifests.Read(ctx, request.fromManifests, a.stdin())
+		if err == nil && request.fromBuild != "" {
+			found.Uses, err = a.appendBuilds(found.Uses, request.fromBuild)
+		}
 		read <- err
 	}()
 	select {
 	case err := <-read:
-		return uses, err
+		a.remarkOn(found)
+		return found.Uses, err
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)
 	}
 }
 
-func (a *app) readNamedImages(request loadRequest) ([]manifests.Use, error) {
-	uses, err := manifests.Images(request.fromManifests, a.stdin())
-	if err != nil || request.fromBuild == "" {
-		return uses, err
+func (a *app) remarkOn(found manifests.Found) {
+	const mostNamed = 5
+	for _, warning := range found.Warnings {
+		a.warn("%s", warning)
 	}
+	files := found.WithoutImages
+	switch {
+	case len(files) > mostNamed:
+		a.OnNote(fmt.Sprintf("No image is named in %s, or in %s more",
+			strings.Join(files[:mostNamed], ", "), count(len(files)-mostNamed, "file")))
+	case len(files) > 0:
+		a.OnNote("No image is named in " + strings.Join(files, ", "))
+	}
+}
+
+// appendBuilds adds the images in skaffold's file of builds.
+func (a *app) appendBuilds(uses []manifests.Use, path string) ([]manifests.Use, error) {
 	name, from := "standard input", a.stdin()
-	if request.fromBuild != "-" {
-		file, err := os.Open(request.fromBuild)
+	if path != "-" {
+		file, err := os.Open(path)
 		if err != nil {
 			return nil, problem.Config.Errorf("%w; check --from-build", err)
 		}
 		defer file.Close()
-		name, from = request.fromBuild, file
+		name, from = path, file
 	} else if from == nil {
 		return nil, problem.Usage.Errorf("there is no standard input to read; pipe `skaffold build --quiet` in")
 	}

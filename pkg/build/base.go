@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"strings"
 
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
@@ -17,11 +18,27 @@ import (
 // base is an open base image. The zero value is scratch.
 type base struct{ set *image.Set }
 
-func openBase(ctx context.Context, from string, options image.Options, platforms []ocispec.Platform) (base, error) {
-	if from == "" || from == "scratch" {
+func isScratch(from string) bool { return from == "" || from == "scratch" }
+
+// baseNeeds is the need of a builder that opens its base itself.
+func baseNeeds(from string) []Need {
+	if isScratch(from) {
+		return nil
+	}
+	return []Need{{Name: strings.TrimPrefix(from, image.EnginePrefix)}}
+}
+
+// openBase takes the base from this run's builds, if it is one of them.
+func openBase(ctx context.Context, from string, request Request) (base, error) {
+	if isScratch(from) {
 		return base{}, nil
 	}
-	options.Platforms = func() []ocispec.Platform { return platforms }
+	built, isBuilt := request.Built[baseNeeds(from)[0].Name]
+	if isBuilt {
+		from = built.Source.From
+	}
+	options := request.Options.Sources
+	options.Platforms = request.platforms
 	set, err := image.Open(ctx, options, image.Source{From: from, As: "base"})
 	if err != nil {
 		return base{}, fmt.Errorf("open its base: %w", err)
@@ -95,4 +112,14 @@ func copyBase(ctx context.Context, store cache.Cache, variant *image.Variant) (c
 	}
 	err = json.Unmarshal(content.Config, &copied.Config)
 	return copied, err
+}
+
+// hasAll reports whether the base has an image for each of the platforms.
+func (b base) hasAll(platforms []ocispec.Platform) bool {
+	for _, platform := range platforms {
+		if _, err := b.set.Images[0].For(platform); err != nil {
+			return false
+		}
+	}
+	return true
 }

@@ -5,9 +5,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
-	"sync"
 	"time"
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
@@ -23,11 +21,13 @@ type Options struct {
 	Platforms []ocispec.Platform // None means the builder's own.
 	Args      map[string]string  // Build arguments, which win over a target's.
 	Sources   image.Options      // For opening base images.
+	// Jobs is the most builds at once. Zero means one for each processor, but at least four.
+	Jobs int
 	// Log gives the writer for a target's output. Without it, output is dropped.
 	Log func(Target) io.Writer
 	// OnBuilt is called as soon as a target is built. Calls may overlap.
 	OnBuilt func(Result)
-	// OnWarning, if set, is told what could not be kept where it belongs. Calls may overlap, and may repeat.
+	// OnWarning, if set, is told of a setting or a file that was not honoured. Calls may overlap, and may repeat.
 	OnWarning func(message string)
 	// Clients are the connections that a session of devload shares. Other callers leave it nil.
 	Clients *clients.Clients
@@ -47,8 +47,8 @@ type Result struct {
 	Took   time.Duration
 }
 
-// Run builds the targets side by side. One that fails does not stop the others,
-// and the results, in the targets' order, hold those that succeeded.
+// Run builds the targets side by side, each after those that it needs. One that fails stops only the targets
+// that need it. The results, in the targets' order, hold those that succeeded.
 func Run(ctx context.Context, targets []Target, options Options) ([]Result, error) {
 	for _, target := range targets {
 		if err := target.Check(); err != nil {
@@ -62,48 +62,19 @@ func Run(ctx context.Context, targets []Target, options Options) ([]Result, erro
 	defer release()
 	options.Clients = shared
 	options.Sources.Clients = shared
-	tools := newDockerTools(ctx, shared)
 
-	results := make([]Result, len(targets))
-	failures := make([]error, len(targets))
-	var running sync.WaitGroup
-	for i, target := range targets {
-		running.Go(func() {
-			results[i], failures[i] = buildTarget(ctx, target, options, tools)
-			if failures[i] == nil && options.OnBuilt != nil {
-				options.OnBuilt(results[i])
-			}
-		})
+	jobs, err := link(ctx, targets, options)
+	if err != nil {
+		return nil, err
 	}
-	running.Wait()
-	return collect(ctx, results, failures)
+	schedule{options: options, tools: newDockerTools(ctx, shared)}.run(ctx, jobs)
+	return collect(ctx, jobs)
 }
 
 func trimCaches() {
 	for _, place := range cache.Places() {
 		place.Cache().Trim(cache.Limit, nil, false)
 	}
-}
-
-func buildTarget(ctx context.Context, target Target, options Options, tools *dockerTools) (Result, error) {
-	builder, err := target.builder()
-	if err != nil {
-		return Result{}, err
-	}
-	start := time.Now()
-	request := Request{Name: target.Name, Options: options, Log: io.Discard, tools: tools}
-	if options.Log != nil {
-		request.Log = options.Log(target)
-	}
-	source, err := builder.Build(ctx, request)
-	if setup, isSetup := errors.AsType[setupError](err); isSetup {
-		return Result{}, setup.error
-	}
-	if err != nil {
-		return Result{}, fmt.Errorf("build %s: %w", target.Name, err)
-	}
-	source.As = target.Name
-	return Result{Target: target, Source: source, Took: time.Since(start)}, nil
 }
 
 // setupError is a failure before a build has begun. Run does not put the target's name before it,
@@ -113,16 +84,16 @@ type setupError struct{ error }
 func (e setupError) Unwrap() error { return e.error }
 
 // collect returns the builds that succeeded, and each different failure once.
-func collect(ctx context.Context, all []Result, failures []error) ([]Result, error) {
+func collect(ctx context.Context, jobs []*job) ([]Result, error) {
 	var built []Result
 	var distinct []error
 	seen := map[string]bool{}
-	for i, failure := range failures {
-		if failure == nil {
-			built = append(built, all[i])
-		} else if !seen[failure.Error()] {
-			seen[failure.Error()] = true
-			distinct = append(distinct, failure)
+	for _, each := range jobs {
+		if each.failure == nil {
+			built = append(built, each.result)
+		} else if !seen[each.failure.Error()] {
+			seen[each.failure.Error()] = true
+			distinct = append(distinct, each.failure)
 		}
 	}
 	if len(distinct) > 0 && ctx.Err() != nil {

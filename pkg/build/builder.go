@@ -3,13 +3,14 @@ package build
 import (
 	"context"
 	"io"
+	"os"
 	"path/filepath"
 	"strings"
 
 	"github.com/devload/devload/pkg/image"
 )
 
-// Builder makes one image. [Dockerfile], [Go] and [Wasm] are builders, and a [Target] takes any other too.
+// Builder makes one image. [Dockerfile], [Go], [Ko] and [Wasm] are builders, and a [Target] takes any other too.
 type Builder interface {
 	// Build returns a source that opens exactly the image that it made, even after a later build.
 	// Run gives that source the target's name.
@@ -19,11 +20,27 @@ type Builder interface {
 	Inputs(ctx context.Context, afterFailure bool) Inputs
 }
 
+// Dependent is a builder that may start from other images, or copy from them.
+// Run first builds those that are among its targets.
+type Dependent interface {
+	// Needs lists the images. It returns what it can, and leaves it to the build to report mistakes.
+	Needs(ctx context.Context, options Options) []Need
+}
+
+// Need is an image that a build reads.
+type Need struct {
+	Name string // As the build spells it.
+	// InEngine tells that the builder looks for the image in the engine, and cannot open a [Result]'s source.
+	InEngine bool
+}
+
 // Request is what a builder is asked to make.
 type Request struct {
 	Name    string    // The target's.
 	Options Options   // Those of the run.
 	Log     io.Writer // For the builder's output. Run always sets it.
+	// Built holds the needed images that this run has built, by each [Need]'s name.
+	Built map[string]Result
 
 	// tools is shared by the builds of one run. It is nil if the caller made the request.
 	tools *dockerTools
@@ -53,6 +70,11 @@ func isGenerated(path string, isFolder bool) bool {
 		return true
 	}
 	return isFolder && (name == "target" || name == "node_modules" || strings.HasPrefix(name, "."))
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
 }
 
 // absolute leaves a path as it is if the current folder is unknown. The build reports that.

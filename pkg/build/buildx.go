@@ -18,7 +18,9 @@ import (
 	"github.com/containerd/platforms"
 	"github.com/docker/cli/cli/config"
 	"github.com/opencontainers/go-digest"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/devload/devload/internal/driver/buildtool"
 	"github.com/devload/devload/internal/driver/cache"
 	"github.com/devload/devload/internal/driver/engine"
 )
@@ -29,11 +31,66 @@ func hasBuildx(ctx context.Context) bool {
 	return err == nil && strings.Contains(string(version), "buildx")
 }
 
+// runFittingBuildx turns to the engine's own builder if the build reads an image from the engine. A builder in
+// a container cannot see that image: it would fail, or take a published image of the same name.
+func runFittingBuildx(
+	ctx context.Context, docker *engine.Engine, build engine.Build, request Request,
+) (digest.Digest, error) {
+	inOwnBuilder := func() (digest.Digest, error) {
+		chosen := cmp.Or(namedBuilder(build), selectedBuilder(), docker.OwnBuilder())
+		if chosen != docker.OwnBuilder() {
+			request.Options.warn(fmt.Sprintf("%s is built by the engine's own builder, "+
+				"since the builder %s cannot see its base in the engine", request.Name, chosen))
+		}
+		build.Flags = append(slices.Clone(build.Flags), engine.Flag{Name: "builder", Value: docker.OwnBuilder()})
+		return runBuildx(ctx, docker, build, request.Options)
+	}
+	if len(request.Built) > 0 {
+		return inOwnBuilder()
+	}
+	readsEngine := slices.ContainsFunc(imagesReadBy(build), func(name string) bool {
+		_, err := docker.Image(ctx, name)
+		return err == nil
+	})
+	if readsEngine && namedBuilder(build) == "" && isNative(ctx, docker, build.Platforms) {
+		return inOwnBuilder()
+	}
+	id, err := runBuildx(ctx, docker, build, request.Options)
+	if readsEngine && err != nil && strings.Contains(err.Error(), "failed to resolve source metadata") {
+		return inOwnBuilder()
+	}
+	return id, err
+}
+
+// namedBuilder is the one that the user asks for in this very build, if any.
+func namedBuilder(build engine.Build) string {
+	return cmp.Or(flagValue(build.Flags, "builder"), os.Getenv("BUILDX_BUILDER"))
+}
+
+// selectedBuilder is that of `docker buildx use`, if any. Asking buildx would take longer than a cached build.
+func selectedBuilder() string {
+	var current struct{ Name string }
+	data, _ := os.ReadFile(filepath.Join(buildxFolder(), "current")) // No file means none.
+	_ = json.Unmarshal(data, &current)
+	return current.Name
+}
+
+func buildxFolder() string {
+	return cmp.Or(os.Getenv("BUILDX_CONFIG"), filepath.Join(config.Dir(), "buildx"))
+}
+
+// isNative reports whether a build needs no emulator, which another builder may have been selected for.
+func isNative(ctx context.Context, docker *engine.Engine, wanted []ocispec.Platform) bool {
+	own, err := docker.Platform(ctx)
+	isForeign := func(platform ocispec.Platform) bool { return platform.Architecture != own.Architecture }
+	return err == nil && !slices.ContainsFunc(wanted, isForeign)
+}
+
 // runBuildx uses the user's own program, so that their builder, cache and credentials apply.
 func runBuildx(
 	ctx context.Context, docker *engine.Engine, request engine.Build, options Options,
 ) (digest.Digest, error) {
-	folder, err := temporaryFolder()
+	folder, err := buildtool.TemporaryFolder()
 	if err != nil {
 		return "", err
 	}
@@ -43,9 +100,10 @@ func runBuildx(
 	args := []string{"buildx", "build", "--load", "--provenance=false", "--progress=plain"}
 	args = append(args, "--metadata-file="+metadata)
 	args = append(args, buildArguments(request)...)
-	cmd := command(ctx, "docker", args...)
+	cmd := buildtool.Command(ctx, "docker", args...)
+	cmd.Dir = request.Dir
 	cmd.Env = append(os.Environ(), buildxWithoutHome(folder, options)...)
-	if err := run(cmd, request.Log); err != nil {
+	if err := buildtool.Run(cmd, request.Log); err != nil {
 		return "", err
 	}
 	return builtID(ctx, docker, metadata, request.Name)
@@ -64,6 +122,9 @@ func builtID(ctx context.Context, docker *engine.Engine, metadata, name string) 
 	if err != nil {
 		return "", fmt.Errorf("read buildx's result: %w", err)
 	}
+	if built.Manifest == "" && built.Config == "" {
+		return "", errors.New("buildx made no image; check its flags")
+	}
 	// Which digest is the engine's ID depends on its store. The name comes last, since it can move.
 	for _, reference := range []string{built.Manifest, built.Config} {
 		if reference == "" {
@@ -79,7 +140,7 @@ func builtID(ctx context.Context, docker *engine.Engine, metadata, name string) 
 
 // buildxWithoutHome returns the variables that let buildx work in a temporary folder, if it cannot write to its own.
 func buildxWithoutHome(temporary string, options Options) []string {
-	state := cmp.Or(os.Getenv("BUILDX_CONFIG"), filepath.Join(config.Dir(), "buildx"))
+	state := buildxFolder()
 	why := errors.New("there is no home folder")
 	// With no home, Docker's folder is a relative one, which would land in the build's context.
 	if filepath.IsAbs(state) || os.Getenv("BUILDX_CONFIG") != "" || os.Getenv(config.EnvOverrideConfigDir) != "" {
@@ -101,7 +162,10 @@ func buildxWithoutHome(temporary string, options Options) []string {
 
 // buildArguments are those that buildx, podman and nerdctl share.
 func buildArguments(request engine.Build) []string {
-	args := []string{"--tag=" + request.Name, "--file=" + request.Dockerfile}
+	args := []string{"--tag=" + request.Name}
+	if request.Dockerfile != "" {
+		args = append(args, "--file="+request.Dockerfile)
+	}
 	if request.Target != "" {
 		args = append(args, "--target="+request.Target)
 	}
@@ -120,6 +184,12 @@ func buildArguments(request engine.Build) []string {
 	}
 	for _, agent := range request.SSH {
 		args = append(args, strings.TrimSuffix("--ssh="+agent.ID+"="+strings.Join(agent.Paths, ","), "="))
+	}
+	for _, name := range slices.Sorted(maps.Keys(request.Contexts)) {
+		args = append(args, "--build-context="+name+"="+request.Contexts[name])
+	}
+	for _, flag := range request.Flags {
+		args = append(args, flag.String())
 	}
 	return append(args, "--", request.Context)
 }

@@ -1,19 +1,18 @@
 package build
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 
 	"github.com/opencontainers/go-digest"
 
-	"github.com/devload/devload/internal/base/hostpath"
 	"github.com/devload/devload/internal/base/problem"
+	"github.com/devload/devload/internal/driver/buildtool"
 	"github.com/devload/devload/internal/driver/clients"
 	"github.com/devload/devload/internal/driver/engine"
 	"github.com/devload/devload/pkg/image"
@@ -21,12 +20,20 @@ import (
 
 // Dockerfile builds with BuildKit, into the engine.
 type Dockerfile struct {
-	Context string // Empty means the current folder.
-	File    string // Relative to Context; empty means Dockerfile.
+	Context string // A folder or a URL; empty means the current folder.
+	File    string // Relative to Context; empty means Dockerfile, or else Containerfile or dockerfile.
 	Target  string
 	Args    map[string]string
 	Secrets []Secret
 	SSH     []SSH
+
+	Inline string // The Dockerfile's text, in place of File.
+	// Contexts are the named contexts. Each is a folder, a URL or docker-image://NAME.
+	Contexts map[string]string
+	Flags    []string // More words for `docker build`.
+	Dir      string   // Where the paths in Contexts and Flags start; empty means the current folder.
+	// Env holds variables for secrets and Flags, which count where the environment lacks them.
+	Env map[string]string
 }
 
 // Secret is a file or an environment variable for RUN --mount=type=secret.
@@ -43,8 +50,16 @@ const buildForEachPlatform = "build for each with its own Options.Platforms and 
 
 // Build returns a source whose From is the engine's ID of the image.
 func (d *Dockerfile) Build(ctx context.Context, request Request) (image.Source, error) {
-	build, err := d.engineBuild(request)
+	build := d.settings(request.Options)
+	build.Name = request.Name
+	build.Log = request.log()
+	build.Flags = slices.DeleteFunc(build.Flags, request.dropsFlag)
+	removeFiles, err := d.writeFiles(&build)
 	if err != nil {
+		return image.Source{}, err
+	}
+	defer removeFiles()
+	if err := checkPresent(build); err != nil {
 		return image.Source{}, setupError{err}
 	}
 	tools := request.tools
@@ -60,9 +75,9 @@ func (d *Dockerfile) Build(ctx context.Context, request Request) (image.Source, 
 	var id digest.Digest
 	switch local := local.(type) {
 	case *engine.Engine:
-		id, err = tools.buildInEngine(ctx, local, build, request.Options)
+		id, err = tools.buildInEngine(ctx, local, build, request)
 	case *engine.Nerdctl:
-		id, err = runNerdctl(ctx, local, build)
+		id, err = runNerdctl(ctx, local, withLinks(build, request.Built))
 	}
 	if err != nil {
 		return image.Source{}, err
@@ -70,47 +85,60 @@ func (d *Dockerfile) Build(ctx context.Context, request Request) (image.Source, 
 	return image.Source{From: id.String()}, nil
 }
 
-// path is that of the Dockerfile itself, given the context's absolute path.
-func (d *Dockerfile) path(folder string) string {
-	return hostpath.Resolve(folder, cmp.Or(d.File, "Dockerfile"))
+// writeFiles gives the builder a file for an inline Dockerfile, and for each secret that only Env has.
+func (d *Dockerfile) writeFiles(build *engine.Build) (remove func(), err error) {
+	type file struct {
+		path *string
+		text string
+	}
+	var files []file
+	if d.Inline != "" {
+		files = append(files, file{&build.Dockerfile, d.Inline})
+	}
+	for i, secret := range build.Secrets {
+		_, isExported := os.LookupEnv(secret.Env)
+		value, isKnown := d.Env[secret.Env]
+		if isKnown && !isExported {
+			build.Secrets[i].Env = ""
+			files = append(files, file{&build.Secrets[i].File, value})
+		}
+	}
+	if len(files) == 0 {
+		return func() {}, nil
+	}
+	folder, err := buildtool.TemporaryFolder()
+	if err != nil {
+		return nil, err
+	}
+	remove = func() { _ = os.RemoveAll(folder) }
+	for i, each := range files {
+		*each.path = filepath.Join(folder, fmt.Sprint("file", i))
+		if err := os.WriteFile(*each.path, []byte(each.text), 0o600); err != nil {
+			remove()
+			return nil, err
+		}
+	}
+	return remove, nil
 }
 
-// engineBuild puts the settings in the engine's terms, and checks that what they name exists.
-func (d *Dockerfile) engineBuild(request Request) (engine.Build, error) {
-	folder, err := filepath.Abs(d.Context)
-	if err != nil {
-		return engine.Build{}, err
-	}
-	build := engine.Build{
-		Name:       request.Name,
-		Context:    folder,
-		Dockerfile: d.path(folder),
-		Target:     d.Target,
-		Args:       map[string]string{},
-		Platforms:  request.Options.Platforms,
-		Log:        request.log(),
-	}
+// checkPresent checks that the files and variables which a build names exist.
+func checkPresent(build engine.Build) error {
 	for _, path := range []string{build.Context, build.Dockerfile} {
-		if _, err := os.Stat(path); err != nil {
-			return engine.Build{}, problem.Config.Errorf(
-				"cannot build %s: %w; check its context and file, which is relative to the context", request.Name, err)
+		_, err := os.Stat(path)
+		if err != nil && !engine.IsRemote(build.Context) {
+			return problem.Config.Errorf(
+				"cannot build %s: %w; check its context and file, which is relative to the context", build.Name, err)
 		}
 	}
-	maps.Copy(build.Args, d.Args)
-	maps.Copy(build.Args, request.Options.Args)
-	for _, secret := range d.Secrets {
+	for _, secret := range build.Secrets {
 		_, isSet := os.LookupEnv(secret.Env)
 		if secret.Env != "" && !isSet {
-			return engine.Build{}, problem.Config.Errorf(
+			return problem.Config.Errorf(
 				"cannot build %s: its secret %s comes from the variable %s, which is not set; export it",
-				request.Name, secret.ID, secret.Env)
+				build.Name, secret.ID, secret.Env)
 		}
-		build.Secrets = append(build.Secrets, engine.Secret(secret))
 	}
-	for _, agent := range d.SSH {
-		build.SSH = append(build.SSH, engine.SSHAgent(agent))
-	}
-	return build, nil
+	return nil
 }
 
 // dockerTools looks for the engine and for buildx at most once, however many targets need them.
@@ -127,21 +155,44 @@ func newDockerTools(ctx context.Context, shared *clients.Clients) *dockerTools {
 }
 
 func (t *dockerTools) buildInEngine(
-	ctx context.Context, docker *engine.Engine, build engine.Build, options Options,
+	ctx context.Context, docker *engine.Engine, build engine.Build, request Request,
 ) (id digest.Digest, err error) {
 	switch {
 	case !docker.FoundByPodman() && t.hasBuildx():
-		id, err = runBuildx(ctx, docker, build, options)
+		warnOfPodmansIgnoreFile(build, request.Options)
+		id, err = runFittingBuildx(ctx, docker, withLinks(build, request.Built), request)
 	case docker.IsPodman(ctx):
-		id, err = runPodman(ctx, build)
+		id, err = runPodman(ctx, withLinks(build, request.Built))
 	default:
-		id, err = docker.Build(ctx, build)
+		warnOfPodmansIgnoreFile(build, request.Options)
+		id, err = buildThroughAPI(ctx, docker, build, request)
 	}
 	if err != nil && len(build.Platforms) > 1 && refusesSeveralPlatforms(err) {
 		return "", fmt.Errorf("%w; only Docker's containerd image store holds an image for several platforms, "+
 			"so turn that on, or %s", err, buildForEachPlatform)
 	}
 	return id, err
+}
+
+// buildThroughAPI links to a renamed base by giving it its own name too, since the API has no named contexts.
+func buildThroughAPI(
+	ctx context.Context, docker *engine.Engine, build engine.Build, request Request,
+) (digest.Digest, error) {
+	for needed, built := range renamedBases(request.Built) {
+		request.Options.warn(fmt.Sprintf(
+			"%s is also tagged %s, since without buildx the images that need it know no other name", built, needed))
+		if err := docker.Tag(ctx, built, needed); err != nil {
+			return "", err
+		}
+	}
+	return docker.Build(ctx, build)
+}
+
+func warnOfPodmansIgnoreFile(build engine.Build, options Options) {
+	podmans := filepath.Join(build.Context, podmanIgnoreFile)
+	if exists(podmans) && !exists(filepath.Join(build.Context, ".dockerignore")) {
+		options.warn(fmt.Sprintf("Docker does not read %s; rename it .dockerignore, which podman reads too", podmans))
+	}
 }
 
 // refusesSeveralPlatforms goes by the words of the error, which has no code.

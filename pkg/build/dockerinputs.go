@@ -2,36 +2,62 @@ package build
 
 import (
 	"context"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/moby/patternmatcher"
 	"github.com/moby/patternmatcher/ignorefile"
+
+	"github.com/devload/devload/internal/driver/engine"
 )
 
-const separator = string(filepath.Separator)
+const (
+	separator        = string(filepath.Separator)
+	podmanIgnoreFile = ".containerignore"
+)
 
-// Inputs are the Dockerfile, its ignore files, and what those leave of the context.
+// Inputs are the Dockerfile, its ignore files, what those leave of the context, and the named contexts.
 func (d *Dockerfile) Inputs(context.Context, bool) Inputs {
-	folder := absolute(d.Context)
-	dockerfile := d.path(folder)
-	ignoreFiles := []string{dockerfile + ".dockerignore", filepath.Join(folder, ".dockerignore")}
-	inputs := Inputs{Files: append([]string{dockerfile}, ignoreFiles...), Trees: []string{folder}}
-
-	ignored, err := patternmatcher.New(ignorePatterns(ignoreFiles))
-	if err != nil {
-		return inputs // The build reports the bad pattern.
+	build := d.settings(Options{})
+	var named []string
+	for _, name := range slices.Sorted(maps.Keys(build.Contexts)) {
+		if !engine.IsRemote(build.Contexts[name]) {
+			named = append(named, build.Contexts[name])
+		}
 	}
-	inputs.Skips = func(path string, isFolder bool) bool {
+	if engine.IsRemote(build.Context) {
+		return Inputs{Trees: named}
+	}
+	ownIgnoreFile := build.Dockerfile + ".dockerignore"
+	dockers := filepath.Join(build.Context, ".dockerignore")
+	podmans := filepath.Join(build.Context, podmanIgnoreFile)
+	dockerSkips := skipper(build.Context, ownIgnoreFile, dockers)
+	podmanSkips := skipper(build.Context, ownIgnoreFile, podmans, dockers)
+	return Inputs{
+		Files: []string{build.Dockerfile, ownIgnoreFile, dockers, podmans},
+		Trees: append([]string{build.Context}, named...),
+		Skips: func(path string, isFolder bool) bool {
+			isNamed := slices.ContainsFunc(named, func(tree string) bool { return isWithin(tree, path) })
+			// Either engine may build, so a file counts unless both ignore it.
+			return !isNamed && dockerSkips(path, isFolder) && podmanSkips(path, isFolder)
+		},
+	}
+}
+
+// skipper returns an Inputs.Skips for a context, by the first of the ignore files that exists.
+func skipper(folder string, ignoreFiles ...string) func(path string, isFolder bool) bool {
+	ignored, err := patternmatcher.New(ignorePatterns(ignoreFiles))
+	return func(path string, isFolder bool) bool {
 		relative, _ := filepath.Rel(folder, path) // Both are absolute.
-		if relative == "." {
-			return false
+		if err != nil || relative == "." {
+			return false // The build reports a bad pattern.
 		}
 		matches, _ := ignored.MatchesOrParentMatches(relative)
 		return matches && (!isFolder || !mayHoldException(ignored, relative))
 	}
-	return inputs
 }
 
 // ignorePatterns reads the first of the files that exists, as BuildKit does.
@@ -63,7 +89,7 @@ func mayHoldException(ignored *patternmatcher.PatternMatcher, folder string) boo
 	return false
 }
 
-// isWithin reports whether a relative path is the folder, or lies in it.
+// isWithin reports whether a path is the folder, or lies in it.
 func isWithin(folder, path string) bool {
 	return path == folder || strings.HasPrefix(path, folder+separator)
 }

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/devload/devload/internal/driver/buildtool"
 	"github.com/devload/devload/internal/driver/cache"
 )
 
@@ -41,14 +42,14 @@ var goFolders = []goFolder{
 // It moves none beforehand, since a module cache that is read-only may hold all that the build needs.
 func runGo(ctx context.Context, request Request, dir string, env []string, args ...string) error {
 	prepare := func(args ...string) *exec.Cmd {
-		cmd := command(ctx, "go", args...)
+		cmd := buildtool.Command(ctx, "go", args...)
 		cmd.Dir = dir
 		cmd.Env = env
 		return cmd
 	}
 	for moves := 0; ; moves++ {
 		var output bytes.Buffer
-		err := run(prepare(args...), io.MultiWriter(request.log(), &output))
+		err := buildtool.Run(prepare(args...), io.MultiWriter(request.log(), &output))
 		if err == nil || moves == len(goFolders) {
 			return err
 		}

@@ -24,7 +24,7 @@ func (g *Go) inputsFor(ctx context.Context, platform ocispec.Platform, afterFail
 		packages:     map[string]bool{},
 		embedFolders: map[string]bool{},
 	}
-	for _, listed := range g.listPackages(ctx, platform) {
+	for _, listed := range g.inModule().listPackages(ctx, platform) {
 		if listed.isEditable() {
 			sources.add(listed)
 		}
@@ -36,6 +36,7 @@ func (g *Go) inputsFor(ctx context.Context, platform ocispec.Platform, afterFail
 // goPackage is a part of what `go list` prints.
 type goPackage struct {
 	Dir        string
+	ImportPath string
 	EmbedFiles []string
 	Module     *struct {
 		Dir     string
@@ -55,8 +56,12 @@ func (p goPackage) isEditable() bool {
 
 // listPackages returns what it can, and leaves it to the build to report mistakes.
 func (g *Go) listPackages(ctx context.Context, platform ocispec.Platform) []goPackage {
-	args := []string{"list", "-e", "-deps", "-buildvcs=false", "-json=Dir,Module,EmbedFiles"}
-	args = append(args, g.Flags...)
+	return g.list(ctx, platform, append([]string{"-deps"}, g.Flags...))
+}
+
+func (g *Go) list(ctx context.Context, platform ocispec.Platform, flags []string) []goPackage {
+	args := []string{"list", "-e", "-buildvcs=false", "-json=Dir,ImportPath,Module,EmbedFiles"}
+	args = append(args, flags...)
 	args = append(args, "--", g.mainPackage())
 	list := exec.CommandContext(ctx, "go", args...)
 	list.Dir = g.Dir

@@ -5,16 +5,16 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"io"
+	gobuild "go/build"
 	"os"
 	"path"
 	"path/filepath"
 	"runtime"
 	"strings"
 
-	"github.com/opencontainers/image-spec/specs-go"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/devload/devload/internal/driver/buildtool"
 	"github.com/devload/devload/internal/driver/cache"
 	"github.com/devload/devload/pkg/image"
 )
@@ -22,7 +22,7 @@ import (
 // Go compiles a main package and puts the program on a base image, with no engine.
 type Go struct {
 	Dir     string // Where the go command runs; empty means the current folder.
-	Package string // Empty means ".".
+	Package string // Empty means ".". A relative path may lead into another module.
 	// Base is "scratch", which is the default, or any source of pkg/image.
 	Base  string
 	Flags []string // For go build, after devload's own.
@@ -36,86 +36,60 @@ func defaultPlatform() ocispec.Platform {
 	return ocispec.Platform{OS: "linux", Architecture: runtime.GOARCH}
 }
 
+// platforms are those to compile for.
+func (r Request) platforms() []ocispec.Platform {
+	if len(r.Options.Platforms) == 0 {
+		return []ocispec.Platform{defaultPlatform()}
+	}
+	return r.Options.Platforms
+}
+
 func (g *Go) mainPackage() string { return cmp.Or(g.Package, ".") }
+
+// Needs is the base.
+func (g *Go) Needs(context.Context, Options) []Need { return baseNeeds(g.Base) }
 
 // Build puts an index in devload's cache, with an image for each platform.
 func (g *Go) Build(ctx context.Context, request Request) (image.Source, error) {
+	name, err := image.ParseName(request.Name)
+	if err != nil {
+		return image.Source{}, err
+	}
 	store, err := request.writableCache()
 	if err != nil {
 		return image.Source{}, err
 	}
-	platforms := request.Options.Platforms
-	if len(platforms) == 0 {
-		platforms = []ocispec.Platform{defaultPlatform()}
-	}
-	baseImage, err := openBase(ctx, g.Base, request.Options.Sources, platforms)
+	below, err := openBase(ctx, g.Base, request)
 	if err != nil {
 		return image.Source{}, err
 	}
-	defer baseImage.close()
+	defer below.close()
 
-	index := ocispec.Index{Versioned: specs.Versioned{SchemaVersion: 2}, MediaType: ocispec.MediaTypeImageIndex}
-	for _, platform := range platforms {
-		manifest, err := g.buildFor(ctx, request, store, baseImage, platform)
-		if err != nil {
-			return image.Source{}, err
-		}
-		manifest.Platform = &platform
-		index.Manifests = append(index.Manifests, manifest)
-	}
-	root, err := putJSON(store, index.MediaType, index)
-	if err != nil {
-		return image.Source{}, err
-	}
-	return inCache(root), nil
-}
-
-// buildFor returns the manifest of one platform's image.
-func (g *Go) buildFor(
-	ctx context.Context, request Request, store cache.Cache, baseImage base, platform ocispec.Platform,
-) (ocispec.Descriptor, error) {
-	name, err := image.ParseName(request.Name)
-	if err != nil {
-		return ocispec.Descriptor{}, err
-	}
-	below, err := baseImage.forPlatform(ctx, store, platform)
-	if err != nil {
-		return ocispec.Descriptor{}, err
-	}
 	program := path.Join(programFolder, path.Base(name.Repository()))
-	layer, err := g.compile(ctx, request, platform, func(binary *os.File) (ocispec.Descriptor, error) {
-		// The layer is not compressed, since a node would spend as long again on decompressing it.
-		write := func(to io.Writer) error { return writeProgramLayer(to, program, binary) }
-		return store.Put(ocispec.MediaTypeImageLayer, write)
+	return below.extend(ctx, store, request.platforms(), func(draft *draft) error {
+		layer, err := g.compile(ctx, request, draft.platform, programLayer(store, program, 0o755))
+		draft.layers = append(draft.layers, layer)
+		draft.setEntrypoint("/" + program)
+		return err
 	})
-	if err != nil {
-		return ocispec.Descriptor{}, err
-	}
-	return putProgramImage(store, below, layer, "/"+program)
 }
 
-// putProgramImage stores the config and the manifest of a base with one more layer.
-func putProgramImage(
-	store cache.Cache, below cachedBase, layer ocispec.Descriptor, entrypoint string,
-) (ocispec.Descriptor, error) {
-	config := below.Config
-	config.Config.Entrypoint = []string{entrypoint}
-	config.Config.Cmd = nil
-	config.RootFS.Type = "layers"
-	config.RootFS.DiffIDs = append(config.RootFS.DiffIDs, layer.Digest)
-	if len(config.History) > 0 {
-		config.History = append(config.History, ocispec.History{CreatedBy: "devload build"})
+// inModule moves to the root of the package's module, if that is not the module of Dir. Go builds no other.
+func (g *Go) inModule() *Go {
+	dir := absolute(g.Dir)
+	if !gobuild.IsLocalImport(filepath.ToSlash(g.mainPackage())) || exists(filepath.Join(dir, "go.work")) {
+		return g
 	}
-	configBlob, err := putJSON(store, ocispec.MediaTypeImageConfig, config)
-	if err != nil {
-		return ocispec.Descriptor{}, err
+	main := filepath.Join(dir, g.mainPackage())
+	for root := main; !isWithin(root, dir) && root != filepath.Dir(root); root = filepath.Dir(root) {
+		if exists(filepath.Join(root, "go.mod")) {
+			moved := *g
+			moved.Dir = root
+			moved.Package = "." + filepath.ToSlash(strings.TrimPrefix(main, root))
+			return &moved
+		}
 	}
-	return putJSON(store, ocispec.MediaTypeImageManifest, ocispec.Manifest{
-		Versioned: specs.Versioned{SchemaVersion: 2},
-		MediaType: ocispec.MediaTypeImageManifest,
-		Config:    configBlob,
-		Layers:    append(below.Layers, layer),
-	})
+	return g
 }
 
 // environment is that of the go command for a platform.
@@ -138,13 +112,21 @@ type putBinary func(binary *os.File) (ocispec.Descriptor, error)
 func (g *Go) compile(
 	ctx context.Context, request Request, platform ocispec.Platform, put putBinary,
 ) (ocispec.Descriptor, error) {
-	folder, err := temporaryFolder()
+	reproducible := *g
+	reproducible.Flags = append([]string{"-trimpath", "-buildvcs=false", "-ldflags=-s -w"}, g.Flags...)
+	return reproducible.inModule().goBuild(ctx, request, platform, put)
+}
+
+// goBuild is compile with no flags but Flags.
+func (g *Go) goBuild(
+	ctx context.Context, request Request, platform ocispec.Platform, put putBinary,
+) (ocispec.Descriptor, error) {
+	folder, err := buildtool.TemporaryFolder()
 	if err != nil {
 		return ocispec.Descriptor{}, err
 	}
 	defer func() { _ = os.RemoveAll(folder) }()
-	args := []string{"build", "-trimpath", "-buildvcs=false", "-ldflags=-s -w"}
-	args = append(args, g.Flags...)
+	args := append([]string{"build"}, g.Flags...)
 	// With a folder as its output, go refuses a package that is not a program.
 	args = append(args, "-o", folder+separator, "--", g.mainPackage())
 	if err := runGo(ctx, request, g.Dir, g.environment(platform), args...); err != nil {
@@ -165,23 +147,14 @@ func (g *Go) compile(
 	return put(binary)
 }
 
-func writeProgramLayer(to io.Writer, name string, binary *os.File) error {
-	info, err := binary.Stat()
-	if err != nil {
-		return err
+// programLayer stores a program, with its folder, as a layer.
+func programLayer(store cache.Cache, name string, mode int64) putBinary {
+	return func(binary *os.File) (ocispec.Descriptor, error) {
+		return putLayer(store, func(layer *tar.Writer) error {
+			if err := writeFolder(layer, path.Dir(name), mode); err != nil {
+				return err
+			}
+			return writeFile(layer, name, mode, binary)
+		})
 	}
-	layer := tar.NewWriter(to)
-	headers := []*tar.Header{
-		{Name: programFolder + "/", Typeflag: tar.TypeDir, Mode: 0o755},
-		{Name: name, Size: info.Size(), Mode: 0o755},
-	}
-	for _, header := range headers {
-		if err := layer.WriteHeader(header); err != nil {
-			return err
-		}
-	}
-	if _, err := io.Copy(layer, binary); err != nil {
-		return err
-	}
-	return layer.Close()
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"github.com/devload/devload/internal/base/problem"
+	"github.com/devload/devload/internal/driver/buildtool"
 	"github.com/devload/devload/internal/driver/engine"
 )
 
@@ -34,7 +35,9 @@ func runNerdctl(ctx context.Context, nerdctl *engine.Nerdctl, request engine.Bui
 	// BuildKit gives the image the first name, and nerdctl copies that to the others.
 	args := slices.Concat([]string{"--progress=plain", "--tag=" + privateName}, buildArguments(request))
 	words := nerdctl.Command("build", args...)
-	if err := run(command(ctx, words[0], words[1:]...), request.Log); err != nil {
+	cmd := buildtool.Command(ctx, words[0], words[1:]...)
+	cmd.Dir = request.Dir
+	if err := buildtool.Run(cmd, request.Log); err != nil {
 		if strings.Contains(err.Error(), "no such file") && !nerdctl.SeesEnvironment() {
 			return "", fmt.Errorf("%w; if %s runs in a virtual machine, share that folder with it", err, nerdctl.Name())
 		}

@@ -10,6 +10,7 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"github.com/devload/devload/internal/base/problem"
+	"github.com/devload/devload/internal/driver/buildtool"
 	"github.com/devload/devload/internal/driver/engine"
 )
 
@@ -18,14 +19,16 @@ func runPodman(ctx context.Context, request engine.Build) (digest.Digest, error)
 	if len(request.Platforms) > 1 {
 		return "", problem.Usage.Errorf("podman holds an image for one platform; %s", buildForEachPlatform)
 	}
-	folder, err := temporaryFolder()
+	folder, err := buildtool.TemporaryFolder()
 	if err != nil {
 		return "", err
 	}
 	defer func() { _ = os.RemoveAll(folder) }()
 	idFile := filepath.Join(folder, "id")
 	args := slices.Concat([]string{"build", "--iidfile=" + idFile}, buildArguments(request))
-	if err := run(command(ctx, "podman", args...), request.Log); err != nil {
+	cmd := buildtool.Command(ctx, "podman", args...)
+	cmd.Dir = request.Dir
+	if err := buildtool.Run(cmd, request.Log); err != nil {
 		return "", err
 	}
 	id, err := os.ReadFile(idFile)

@@ -15,6 +15,8 @@ type Target struct {
 	Wasm       *Wasm
 	// Builder may be any builder, including one of the three above.
 	Builder Builder
+	// Alias is the name by which other targets need this one, if it is built under another.
+	Alias string
 }
 
 // builder is the only function that reads the four fields.
@@ -70,6 +72,16 @@ func checkName(typed string) error {
 			"%s is a content reference, which a build cannot choose; give it an ordinary tag", typed)
 	}
 	return nil
+}
+
+// Needs are those of the target's builder, if that is a [Dependent].
+func (t Target) Needs(ctx context.Context, options Options) []Need {
+	builder, _ := t.builder()
+	dependent, isDependent := builder.(Dependent)
+	if !isDependent {
+		return nil
+	}
+	return dependent.Needs(ctx, options)
 }
 
 // Inputs are those of the target's builder. A target without exactly one builder has none.

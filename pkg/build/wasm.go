@@ -16,6 +16,7 @@ import (
 
 	"github.com/devload/devload/internal/base/hostpath"
 	"github.com/devload/devload/internal/base/problem"
+	"github.com/devload/devload/internal/driver/buildtool"
 	"github.com/devload/devload/internal/driver/cache"
 	"github.com/devload/devload/internal/driver/wasm"
 	"github.com/devload/devload/pkg/image"
@@ -119,19 +120,20 @@ func putModule(store cache.Cache, binary *os.File) (ocispec.Descriptor, error) {
 }
 
 func (w *Wasm) runCommand(ctx context.Context, log io.Writer) error {
-	cmd := shellCommand(ctx, w.Command)
+	cmd := buildtool.Shell(ctx, w.Command)
 	cmd.Dir = w.Dir
-	return run(cmd, log)
+	return buildtool.Run(cmd, log)
 }
 
 // runCargo returns the binary's path as cargo reports it, since a workspace or a setting may move it.
 func (w *Wasm) runCargo(ctx context.Context, log io.Writer) (string, error) {
 	var messages bytes.Buffer
 	target := cmp.Or(w.Target, "wasm32-wasip1")
-	cmd := command(ctx, "cargo", "build", "--release", "--target="+target, "--message-format=json-render-diagnostics")
+	cmd := buildtool.Command(ctx, "cargo",
+		"build", "--release", "--target="+target, "--message-format=json-render-diagnostics")
 	cmd.Dir = hostpath.Resolve(w.Dir, w.Cargo)
 	cmd.Stdout = &messages
-	if err := run(cmd, log); err != nil {
+	if err := buildtool.Run(cmd, log); err != nil {
 		return "", err
 	}
 	return cargoOutput(messages.Bytes())

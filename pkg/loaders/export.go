@@ -6,6 +6,7 @@ import (
 	"github.com/devload/devload/internal/driver/engine"
 	"github.com/devload/devload/internal/load/publish"
 	"github.com/devload/devload/pkg/image"
+	"github.com/devload/devload/pkg/internal/enginecopy"
 )
 
 // Push sends an image to the registry that its name has. No cluster takes part, so no pull is proved.
@@ -21,5 +22,5 @@ func ToEngine(ctx context.Context, source *image.Image) error {
 		return err
 	}
 	defer users.Close()
-	return publish.ToEngine(ctx, users, source)
+	return enginecopy.Put(ctx, users, source)
 }

@@ -22,6 +22,31 @@ func inputsOf(ctx context.Context, target build.Target, afterFailure bool) input
 	return inputs{files: read.Files, trees: read.Trees, skips: read.Skips, selfChanging: read.WrittenByBuild}
 }
 
+// with adds the inputs of an image that this one needs.
+func (in inputs) with(base inputs) inputs {
+	return inputs{
+		files: slices.Concat(in.files, base.files),
+		trees: slices.Concat(in.trees, base.trees),
+		skips: func(path string, isFolder bool) bool {
+			return !in.has(path, isFolder) && !base.has(path, isFolder)
+		},
+		selfChanging: in.selfChanging || base.selfChanging,
+	}
+}
+
+// amidHooks is a builder that the project surrounds with commands, which may write to its inputs.
+type amidHooks struct{ build.Builder }
+
+func (a amidHooks) Inputs(ctx context.Context, afterFailure bool) build.Inputs {
+	read := a.Builder.Inputs(ctx, afterFailure)
+	read.WrittenByBuild = true
+	return read
+}
+
+func (a amidHooks) Needs(ctx context.Context, options build.Options) []build.Need {
+	return build.Target{Builder: a.Builder}.Needs(ctx, options)
+}
+
 // has reports whether a path is an input. For a folder, it reports whether the folder may hold one.
 func (in inputs) has(path string, isFolder bool) bool {
 	if slices.Contains(in.files, path) {

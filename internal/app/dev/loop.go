@@ -21,6 +21,8 @@ const quiet = 50 * time.Millisecond
 type Loop struct {
 	// Project reads the project anew: its images, and the files that describe it.
 	Project func() (targets []build.Target, files []string, err error)
+	// Bases, if set, gives all images that a target needs. A change to one of them is a change to the target.
+	Bases func(ctx context.Context, target build.Target) []build.Target
 	// Round builds, loads and rolls out, and shows how that went. Calls never overlap.
 	Round func(ctx context.Context, targets []build.Target) error
 	// AfterRound, if set, follows each round that was not cancelled. A save waits for it.
@@ -113,10 +115,21 @@ func (l *Loop) readProject(ctx context.Context) error {
 	now := map[string]inputs{projectKey: {files: files}}
 	l.outputs[projectKey] = &outputs{}
 	for _, target := range targets {
-		now[target.Name], l.outputs[target.Name] = inputsOf(ctx, target, false), &outputs{}
+		now[target.Name], l.outputs[target.Name] = l.inputsWithBases(ctx, target, false), &outputs{}
 	}
 	l.markAll()
 	return l.watchInputs(now)
+}
+
+func (l *Loop) inputsWithBases(ctx context.Context, target build.Target, afterFailure bool) inputs {
+	in := inputsOf(ctx, target, afterFailure)
+	if l.Bases == nil {
+		return in
+	}
+	for _, base := range l.Bases(ctx, target) {
+		in = in.with(inputsOf(ctx, base, afterFailure))
+	}
+	return in
 }
 
 func (l *Loop) watchInputs(now map[string]inputs) error {
@@ -146,8 +159,12 @@ func (l *Loop) finish(now map[string]inputs) error {
 				changed = append(changed, path)
 			}
 		}
-		if in.selfChanging && l.outputs[name].recordRound(changed) || !in.selfChanging && len(changed) > 0 {
+		switch {
+		case !in.selfChanging && len(changed) > 0:
 			l.mark(name)
+		case in.selfChanging && l.outputs[name].recordRound(changed):
+			l.mark(name)
+			l.markReaders(changed)
 		}
 	}
 	return l.watchInputs(now)
@@ -162,13 +179,30 @@ func (l *Loop) notice(event fsnotify.Event) (changed bool, _ error) {
 		if err != nil {
 			return false, err
 		}
-		if affected && (!in.selfChanging || !l.isBuilding(name)) {
+		if affected && (!in.selfChanging || !l.isBuilding(name) && !l.mayHaveWritten(event.Name)) {
 			changed = true
 			l.mark(name)
 			l.outputs[name].forget(event.Name)
 		}
 	}
 	return changed, nil
+}
+
+// mayHaveWritten reports whether the round's commands may have changed a path. Its end will tell. The commands of
+// two images that share a folder would otherwise set each other off without end.
+func (l *Loop) mayHaveWritten(path string) bool {
+	return l.current != nil && slices.ContainsFunc(l.current.targets, func(t build.Target) bool {
+		return l.inputs[t.Name].selfChanging && l.inputs[t.Name].has(path, false)
+	})
+}
+
+// markReaders marks each image that runs a command and has one of the paths among its inputs.
+func (l *Loop) markReaders(paths []string) {
+	for name, in := range l.inputs {
+		if in.selfChanging && slices.ContainsFunc(paths, func(path string) bool { return in.has(path, false) }) {
+			l.mark(name)
+		}
+	}
 }
 
 func (l *Loop) isBuilding(name string) bool {
@@ -222,7 +256,7 @@ func (l *Loop) start(ctx context.Context) {
 			l.AfterRound(ctx)
 		}
 		for _, target := range targets {
-			in := inputsOf(ctx, target, err != nil)
+			in := l.inputsWithBases(ctx, target, err != nil)
 			if ctx.Err() == nil {
 				now[target.Name] = in
 			}

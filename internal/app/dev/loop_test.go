@@ -32,7 +32,7 @@ func startLoop(t *testing.T) *rig {
 	return startLoopWith(t, t.TempDir(), build.Wasm{File: "a"})
 }
 
-func startLoopWith(t *testing.T, dir string, a build.Wasm) *rig {
+func startLoopWith(t *testing.T, dir string, a build.Wasm, changes ...func(*Loop)) *rig {
 	t.Helper()
 	r := &rig{
 		t: t, dir: dir, pauses: make(chan chan time.Time, 100), rounds: make(chan heldRound, 100),
@@ -51,6 +51,9 @@ func startLoopWith(t *testing.T, dir string, a build.Wasm) *rig {
 			r.pauses <- pause
 			return pause
 		},
+	}
+	for _, change := range changes {
+		change(loop)
 	}
 	ended := make(chan error)
 	go func() { ended <- loop.Run(t.Context()) }()
@@ -128,6 +131,19 @@ func TestBurstIsOneRound(t *testing.T) {
 	r.save("a")
 	outdated()
 	r.save("b")()
+	r.wantRound("a b")
+}
+
+func TestSaveInABaseBuildsWhatNeedsIt(t *testing.T) {
+	dir := t.TempDir()
+	bases := func(_ context.Context, target build.Target) []build.Target {
+		if target.Name == "c" {
+			return nil
+		}
+		return []build.Target{{Name: "base", Wasm: &build.Wasm{Dir: dir, File: "base"}}}
+	}
+	r := startLoopWith(t, dir, build.Wasm{File: "a"}, func(loop *Loop) { loop.Bases = bases })
+	r.save("base")()
 	r.wantRound("a b")
 }
 

@@ -10,7 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/devload/devload/internal/app/project"
+	"github.com/devload/devload/internal/app/project/spec"
 	"github.com/devload/devload/internal/app/rollout"
 	"github.com/devload/devload/internal/app/session"
 	"github.com/devload/devload/internal/base/problem"
@@ -89,7 +89,12 @@ func Run(ctx context.Context, options session.Options, request session.BuildRequ
 		watchCluster(looping, r.options.Target, identity, func() { r.onRecreated(everything) })
 	})
 	loop := Loop{
-		Project: r.readProject, Round: r.round, AfterRound: r.prune, Everything: everything, OnError: observer.OnError,
+		Project:    func() ([]build.Target, []string, error) { return r.readProject(looping) },
+		Bases:      r.bases,
+		Round:      r.round,
+		AfterRound: r.prune,
+		Everything: everything,
+		OnError:    observer.OnError,
 	}
 	return loop.Run(looping)
 }
@@ -104,17 +109,33 @@ func (r *runner) onRecreated(everything chan<- struct{}) {
 }
 
 // readProject keeps the project for the rounds, so that they go on while its file is broken.
-func (r *runner) readProject() ([]build.Target, []string, error) {
-	read, err := project.Load(r.options.File)
+func (r *runner) readProject(ctx context.Context) ([]build.Target, []string, error) {
+	read, err := r.session.ReadProject(ctx, r.request, spec.ToDevelop)
 	if err != nil {
 		return nil, nil, err
 	}
-	targets, err := read.Select(r.request.Names)
+	selected, err := read.Select(r.request.Names)
 	if err != nil {
 		return nil, nil, err
 	}
 	r.request.Project = read
-	return targets, read.Files, nil
+	return targetsOf(selected), read.Files, nil
+}
+
+func (r *runner) bases(ctx context.Context, target build.Target) []build.Target {
+	needed, _ := r.request.Project.NeededBy(ctx, []spec.Image{{Target: target}}, build.Options{Args: r.request.Args})
+	return targetsOf(needed)
+}
+
+func targetsOf(images []spec.Image) []build.Target {
+	var targets []build.Target
+	for _, each := range images {
+		if each.Hooks != nil {
+			each.Builder = amidHooks{each.Builder}
+		}
+		targets = append(targets, each.Target)
+	}
+	return targets
 }
 
 // renewSession drops every client and connection. The new session has the same context's name.
@@ -159,9 +180,8 @@ func (r *runner) buildAndLoad(ctx context.Context, targets []build.Target) ([]se
 		return nil, err
 	}
 	request := r.request
-	request.Names = nil
 	for _, target := range targets {
-		request.Names = append(request.Names, target.Name)
+		request.Only = append(request.Only, target.Name)
 	}
 	return r.session.BuildAndLoad(ctx, request)
 }

@@ -52,12 +52,12 @@ func TestARoundBuildsTheLastGoodProjectWhileItsFileIsBroken(t *testing.T) {
 	r.connect = func(s *session.Session) error { return s.Connect(t.Context()) }
 	defer r.session.Close()
 
-	targets, _, err := r.readProject()
+	targets, _, err := r.readProject(t.Context())
 	if err != nil {
 		t.Fatal(err)
 	}
 	write("devload.yaml", "images: [")
-	if _, _, err := r.readProject(); err == nil {
+	if _, _, err := r.readProject(t.Context()); err == nil {
 		t.Fatal("the broken file was read")
 	}
 	// The load fails, since the node is out of reach.

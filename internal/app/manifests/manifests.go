@@ -2,6 +2,7 @@
 package manifests
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"io/fs"
@@ -22,36 +23,57 @@ type Use struct {
 	Typed string
 	Name  image.Name // Empty if what is typed is no name.
 	Place string     // FILE:LINE
+	// IsGuess tells that the text only looks like an image's name, such as a variable's value for an operator.
+	IsGuess bool
 }
 
-// Images reads files, folders of .yaml, .yml and .json files, and "-" for stdin.
-func Images(paths []string, stdin io.Reader) ([]Use, error) {
-	var found finder
+// Found is what some manifests hold.
+type Found struct {
+	Uses []Use
+	// WithoutImages are the files that name none.
+	WithoutImages []string
+	Warnings      []string
+}
+
+// Read takes files, folders of .yaml, .yml and .json files, and "-" for stdin. It renders kustomize's folders.
+func Read(ctx context.Context, paths []string, stdin io.Reader) (Found, error) {
+	var f finder
 	for _, path := range paths {
 		var err error
 		switch {
 		case path != "-":
-			err = found.readPath(path)
+			err = f.readPath(ctx, path)
 		case stdin == nil:
 			err = problem.Usage.Errorf("there is no standard input to read; " +
 				"pipe manifests in, as from `helm template .`")
 		default:
-			err = found.read("standard input", stdin)
+			err = f.read("standard input", stdin)
 		}
 		if err != nil {
-			return nil, err
+			return Found{}, err
 		}
 	}
-	return found.uses, nil
+	return f.Found, nil
 }
 
-type finder struct {
-	uses []Use
-	seen map[string]bool
+// Skim lists the containers' images in the manifests of one folder. It passes over whatever it cannot read.
+func Skim(folder string) []Use {
+	f := finder{onlyContainers: true}
+	entries, _ := os.ReadDir(folder)
+	for _, entry := range entries {
+		if entry.Type().IsRegular() && hasManifestExtension(entry.Name()) {
+			_ = f.readFile(filepath.Join(folder, entry.Name()))
+		}
+	}
+	return f.Uses
 }
 
-func (f *finder) readPath(root string) error {
-	if info, err := os.Stat(root); err == nil && info.IsDir() {
+func (f *finder) readPath(ctx context.Context, root string) error {
+	if isKustomization(root) {
+		return f.enter(ctx, filepath.Dir(root), false) // It may be there only because a wildcard has matched it.
+	}
+	info, err := os.Stat(root)
+	if err == nil && info.IsDir() {
 		root += string(filepath.Separator) // So that a link to a folder is followed.
 	}
 	return problem.Config.Default(filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
@@ -60,15 +82,16 @@ func (f *finder) readPath(root string) error {
 			return fmt.Errorf("%w; check the manifests' paths", err)
 		case path != root && entry.IsDir() && strings.HasPrefix(entry.Name(), "."):
 			return fs.SkipDir
-		case entry.IsDir(), path != root && !hasManifestExtension(path):
+		case path != root && f.rendered[path] && entry.IsDir():
+			return fs.SkipDir
+		case path != root && f.rendered[path]:
+			return nil
+		case entry.IsDir():
+			return f.enter(ctx, filepath.Clean(path), path == root)
+		case path != root && !hasManifestExtension(path):
 			return nil
 		}
-		file, err := os.Open(path)
-		if err != nil {
-			return err
-		}
-		defer file.Close()
-		return f.read(path, file)
+		return f.readFile(path)
 	}))
 }
 
@@ -76,55 +99,26 @@ func hasManifestExtension(path string) bool {
 	return slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(path)))
 }
 
+func (f *finder) readFile(path string) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	return f.read(path, file)
+}
+
 func (f *finder) read(name string, from io.Reader) error {
 	documents, err := yamlfile.Read(name, from, yamlfile.MaxSize)
+	before := f.mentions
 	for _, document := range documents {
 		if document.Root.Kind == yaml.ScalarNode {
 			return document.Errorf(document.Root, "this is text, not a Kubernetes object; check what produced it")
 		}
-		f.visit(document, document.Root, false)
+		f.visit(document, "")
+	}
+	if f.mentions == before {
+		f.WithoutImages = append(f.WithoutImages, name)
 	}
 	return err
-}
-
-// visit takes every key called image, so that custom resources count too, except where such a key is only data.
-func (f *finder) visit(document yamlfile.Document, node *yaml.Node, inContainers bool) {
-	node = yamlfile.Resolve(node)
-	if node.Kind == yaml.SequenceNode {
-		for _, element := range node.Content {
-			f.visit(document, element, inContainers)
-		}
-	}
-	kind := yamlfile.Child(node, "kind").Value
-	if kind == "ConfigMap" || kind == "Secret" || kind == "CustomResourceDefinition" {
-		return
-	}
-	for key, value := range yamlfile.Pairs(node) {
-		switch key.Value {
-		case "metadata", "status", "selector", "nodeSelector", "labels", "annotations":
-		case "image":
-			if value.Kind == yaml.MappingNode {
-				value = yamlfile.Child(value, "reference") // An image volume.
-			}
-			f.add(document, value, inContainers)
-		default:
-			f.visit(document, value, strings.HasSuffix(strings.ToLower(key.Value), "containers"))
-		}
-	}
-}
-
-func (f *finder) add(document yamlfile.Document, value *yaml.Node, isContainer bool) {
-	if value.Value == "" || value.Tag == "!!null" || f.seen[value.Value] {
-		return
-	}
-	name, err := image.ParseName(value.Value)
-	if err != nil && !isContainer {
-		return
-	}
-	if f.seen == nil {
-		f.seen = map[string]bool{}
-	}
-	f.seen[value.Value] = true
-	place := fmt.Sprintf("%s:%d", document.File, value.Line)
-	f.uses = append(f.uses, Use{Typed: value.Value, Name: name, Place: place})
 }

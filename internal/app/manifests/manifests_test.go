@@ -2,6 +2,8 @@ package manifests
 
 import (
 	"fmt"
+	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -16,18 +18,23 @@ items:
       initContainers: [{image: init:v1}]
       containers: [{image: app:dev}, {image: app:dev}]
       volumes: [{image: {reference: model:v2}}]
-  - {kind: ConfigMap, data: {image: data}}
+  - {kind: ConfigMap, data: {image: Some data}}
   - {kind: Database, spec: {image: "db:16", logo: {image: Not A Name}}, status: {image: old}}
 `
 
 func names(t *testing.T, text string) (string, error) {
 	t.Helper()
-	uses, err := Images([]string{"-"}, strings.NewReader(text))
+	found, err := Read(t.Context(), []string{"-"}, strings.NewReader(text))
+	return spell(found), err
+}
+
+// spell puts a question mark after a guess.
+func spell(found Found) string {
 	var typed []string
-	for _, use := range uses {
-		typed = append(typed, use.Typed)
+	for _, use := range found.Uses {
+		typed = append(typed, use.Typed+map[bool]string{true: "?"}[use.IsGuess])
 	}
-	return strings.Join(typed, " "), err
+	return strings.Join(typed, " ")
 }
 
 func TestManifestsAsPeopleSaveThem(t *testing.T) {
@@ -67,9 +74,56 @@ func TestMistakesGetTheirLine(t *testing.T) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
-	uses, _ := Images([]string{"-"}, strings.NewReader("spec:\n  containers:\n    - image: My App\n"))
+	found, _ := Read(t.Context(), []string{"-"}, strings.NewReader("spec:\n  containers:\n    - image: My App\n"))
+	uses := found.Uses
 	if len(uses) != 1 || uses[0] != (Use{Typed: "My App", Place: "standard input:3"}) {
 		t.Errorf("a container's bad name gives %+v", uses)
+	}
+}
+
+func TestNamesOutsideAContainersImage(t *testing.T) {
+	digest := "sha256:" + strings.Repeat("a", 64)
+	for text, want := range map[string]string{
+		"image: {repository: acme/api, tag: v1, pullPolicy: Never}":        "acme/api:v1",
+		"image: {registry: ghcr.io, repository: acme/api, tag: 1.10}":      "ghcr.io/acme/api:1.10",
+		"workerImage: {name: worker, tag: dev}":                            "worker:dev",
+		"image: {repository: api, tag: v1, digest: '" + digest + "'}":      "api:v1@" + digest,
+		"image: {repository: api, tag: ''}":                                "api?",
+		"spec: {image: api, tag: v2}":                                      "api:v2",
+		"spec: {image: api:v1, tag: v2}":                                   "api:v1",
+		"spec: {repository: nvcr.io/nvidia, image: driver, version: v5}":   "driver nvcr.io/nvidia/driver:v5?",
+		"source: {repository: acme/charts, tag: v1}":                       "acme/charts:v1?",
+		"spec: {sidecarImage: 'proxy:dev', imagePullPolicy: IfNotPresent}": "proxy:dev?",
+		"{kind: ConfigMap, data: {RUNNER: 'runner:dev', colour: red}}":     "runner:dev?",
+		"{kind: Secret, stringData: {image: 'user:password'}}":             "",
+
+		"env: [{name: RELATED_IMAGE_DB, value: db}, {name: A, value: 'a:1'}, {name: MODE, value: debug}]": "db? a:1?",
+
+		"args: [--worker-image=w, --pause, 'pause:3', --level=debug, run]": "w? pause:3?",
+		"{args: ['api:dev'], containers: [{image: 'api:dev'}]}":            "api:dev",
+	} {
+		if got, err := names(t, text); got != want || err != nil {
+			t.Errorf("%s gives %q, %v; want %q", text, got, err, want)
+		}
+	}
+}
+
+func TestFolderOfKustomizeWithNoProgramForIt(t *testing.T) {
+	t.Setenv("PATH", "")
+	t.Chdir(t.TempDir())
+	for name, text := range map[string]string{
+		"kustomization.yaml": "resources: [pod.yaml]", "pod.yaml": "containers: [{image: site}]",
+	} {
+		if err := os.WriteFile(name, []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	found, err := Read(t.Context(), []string{"."}, nil)
+	if err != nil || spell(found) != "site" || !strings.Contains(fmt.Sprint(found.Warnings), "neither kubectl nor") {
+		t.Errorf("got %+v, %v", found, err)
+	}
+	if !slices.Equal(found.WithoutImages, []string{"kustomization.yaml"}) {
+		t.Errorf("the files without images are %q", found.WithoutImages)
 	}
 }
 

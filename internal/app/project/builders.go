@@ -1,11 +1,13 @@
 package project
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"path/filepath"
 	"strings"
 
+	"github.com/devload/devload/internal/app/project/spec"
 	"github.com/devload/devload/internal/base/hostpath"
 	"github.com/devload/devload/pkg/build"
 	"github.com/devload/devload/pkg/image"
@@ -14,8 +16,10 @@ import (
 // imageKeys is one entry of devload.yaml's images. It has a field for each builder.
 type imageKeys struct {
 	Name       string          `yaml:"name,omitempty"`
+	Needs      []string        `yaml:"needs,omitempty"`
 	Dockerfile *dockerfileKeys `yaml:"dockerfile,omitempty"`
 	Go         *goKeys         `yaml:"go,omitempty"`
+	Ko         *koKeys         `yaml:"ko,omitempty"`
 	Wasm       *wasmKeys       `yaml:"wasm,omitempty"`
 }
 
@@ -33,6 +37,9 @@ func (k imageKeys) chosenBuilder(name string) (builderKeys, error) {
 	if k.Go != nil {
 		named = append(named, k.Go)
 	}
+	if k.Ko != nil {
+		named = append(named, k.Ko)
+	}
 	if k.Wasm != nil {
 		named = append(named, k.Wasm)
 	}
@@ -42,7 +49,7 @@ func (k imageKeys) chosenBuilder(name string) (builderKeys, error) {
 	case 1:
 		return named[0], nil
 	}
-	return nil, fmt.Errorf("%s needs exactly one builder: dockerfile, go or wasm", name)
+	return nil, fmt.Errorf("%s needs exactly one builder: dockerfile, go, ko or wasm", name)
 }
 
 func (k imageKeys) target(folder base) (build.Target, error) {
@@ -53,7 +60,7 @@ func (k imageKeys) target(folder base) (build.Target, error) {
 	if name == "" {
 		return build.Target{}, errors.New("this image has no name; add one, as in `name: api:dev`")
 	}
-	name = WithDefaultTag(name)
+	name = spec.WithDefaultTag(name)
 	keys, err := k.chosenBuilder(name)
 	if err != nil {
 		return build.Target{}, err
@@ -88,6 +95,24 @@ func (k goKeys) builder(folder base) (build.Builder, error) {
 	return builder, nil
 }
 
+type koKeys struct {
+	Dir     string            `yaml:"dir,omitempty"`
+	Package string            `yaml:"package,omitempty"`
+	Base    string            `yaml:"base,omitempty"`
+	Env     []string          `yaml:"env,omitempty"`
+	Flags   []string          `yaml:"flags,omitempty"`
+	Ldflags []string          `yaml:"ldflags,omitempty"`
+	Labels  map[string]string `yaml:"labels,omitempty"`
+}
+
+func (k koKeys) builder(folder base) (build.Builder, error) {
+	builder := &build.Ko{Dir: folder.path(k.Dir), Package: k.Package, Base: k.Base, Labels: k.Labels}
+	if len(k.Env)+len(k.Flags)+len(k.Ldflags) > 0 {
+		builder.Settings = &build.KoSettings{Env: k.Env, Flags: k.Flags, Ldflags: k.Ldflags}
+	}
+	return builder, nil
+}
+
 type wasmKeys struct {
 	Go      string `yaml:"go,omitempty"`
 	Cargo   string `yaml:"cargo,omitempty"`
@@ -117,6 +142,9 @@ type dockerfileKeys struct {
 	Args    map[string]string `yaml:"args,omitempty"`
 	Secrets []secretKeys      `yaml:"secrets,omitempty"`
 	SSH     []string          `yaml:"ssh,omitempty"`
+
+	Contexts map[string]string `yaml:"contexts,omitempty"`
+	Flags    []string          `yaml:"flags,omitempty"`
 }
 
 type secretKeys struct {
@@ -126,11 +154,10 @@ type secretKeys struct {
 }
 
 func (k dockerfileKeys) builder(folder base) (build.Builder, error) {
-	return k.dockerfile(folder)
-}
-
-func (k dockerfileKeys) dockerfile(folder base) (*build.Dockerfile, error) {
 	builder := &build.Dockerfile{Context: folder.path(k.Context), File: k.File, Target: k.Target, Args: k.Args}
+	if len(k.Contexts)+len(k.Flags) > 0 {
+		builder.Contexts, builder.Flags, builder.Dir = k.Contexts, k.Flags, string(folder)
+	}
 	for _, secret := range k.Secrets {
 		hasFile, hasEnv := secret.File != "", secret.Env != ""
 		if secret.ID == "" || hasFile == hasEnv {
@@ -142,12 +169,24 @@ func (k dockerfileKeys) dockerfile(folder base) (*build.Dockerfile, error) {
 		builder.Secrets = append(builder.Secrets, build.Secret(secret))
 	}
 	for _, entry := range k.SSH {
-		id, paths, _ := strings.Cut(entry, "=")
-		agent := build.SSH{ID: id}
-		for path := range strings.FieldsFuncSeq(paths, func(r rune) bool { return r == ',' }) {
-			agent.Paths = append(agent.Paths, folder.path(path))
-		}
-		builder.SSH = append(builder.SSH, agent)
+		builder.SSH = append(builder.SSH, spec.ParseSSH(string(folder), entry))
 	}
 	return builder, nil
 }
+
+// withNeeds adds the needs that a builder cannot find itself.
+type withNeeds struct {
+	build.Builder
+	names []string
+}
+
+func (w withNeeds) Needs(ctx context.Context, options build.Options) []build.Need {
+	needs := build.Target{Builder: w.Builder}.Needs(ctx, options)
+	_, readsEngine := w.Builder.(*build.Dockerfile)
+	for _, name := range w.names {
+		needs = append(needs, build.Need{Name: name, InEngine: readsEngine})
+	}
+	return needs
+}
+
+func (w withNeeds) Unwrap() (build.Builder, []string) { return w.Builder, nil }

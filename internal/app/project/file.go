@@ -1,34 +1,45 @@
 package project
 
 import (
+	"context"
 	"fmt"
-	"os"
 	"path/filepath"
+	"strings"
 
+	"github.com/devload/devload/internal/app/project/skaffoldfile"
+	"github.com/devload/devload/internal/app/project/spec"
 	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/internal/base/yamlfile"
 	"github.com/devload/devload/pkg/image"
 )
 
-const (
-	// formatVersion is that of devload.yaml. A file that states none has version 1.
-	formatVersion = 1
-	maxFileSize   = 1 << 20
-	maxImages     = 1000
-)
+// formatVersion is that of devload.yaml. A file that states none has version 1.
+const formatVersion = 1
 
 type projectFile struct {
 	Version int         `yaml:"version"`
 	Images  []imageKeys `yaml:"images"`
 }
 
-func readDocuments(path string) ([]yamlfile.Document, error) {
-	opened, err := os.Open(path)
-	if err != nil {
-		return nil, problem.Config.Errorf("%w; check the path", err)
+// misspeltFileName is found too, so that its owner learns why it does not count.
+const misspeltFileName = "devload.yml"
+
+func findOwnFile(folder string) string {
+	if spec.MayExist(filepath.Join(folder, FileName)) {
+		return filepath.Join(folder, FileName)
 	}
-	defer opened.Close()
-	return yamlfile.Read(path, opened, maxFileSize)
+	if skaffoldfile.Find(folder) != "" {
+		return ""
+	}
+	return spec.FirstFile(folder, misspeltFileName)
+}
+
+func readFoundOwnFile(ctx context.Context, path string, options spec.Options) (spec.Project, error) {
+	if filepath.Base(path) == misspeltFileName {
+		return spec.Project{}, problem.Config.Errorf(
+			"devload reads %s, not %s; rename the file", FileName, misspeltFileName)
+	}
+	return readOwnFile(ctx, path, options)
 }
 
 // decodeVersioned looks at the version first, since a later format may have keys that this one lacks.
@@ -48,42 +59,62 @@ func decodeVersioned[File any](documents []yamlfile.Document) (file File, err er
 	return yamlfile.DecodeStrict[File](document)
 }
 
-func fromFile(path string) (*Project, error) {
-	documents, err := readDocuments(path)
+func readOwnFile(ctx context.Context, path string, options spec.Options) (spec.Project, error) {
+	documents, err := yamlfile.ReadProjectFile(path)
 	if err != nil {
-		return nil, err
+		return spec.Project{}, err
 	}
-	if isSkaffold(documents) {
-		return fromSkaffold(path)
+	if len(documents) > 0 && skaffoldfile.Recognises(documents[0]) {
+		return skaffoldfile.Read(ctx, path, options)
 	}
 	file, err := decodeVersioned[projectFile](documents)
 	if err != nil {
-		return nil, err
+		return spec.Project{}, err
 	}
 	if len(file.Images) == 0 {
-		return nil, problem.Config.Errorf("%s lists no images; add them under `images:`, each with a name", path)
+		return spec.Project{}, problem.Config.Errorf(
+			"%s lists no images; add them under `images:`, each with a name", path)
 	}
-	if len(file.Images) > maxImages {
-		return nil, problem.Config.Errorf("%s lists more than %d images", path, maxImages)
+	if len(file.Images) > spec.MaxImages {
+		return spec.Project{}, problem.Config.Errorf("%s lists more than %d images", path, spec.MaxImages)
 	}
-	folder, err := filepath.Abs(filepath.Dir(path))
+	absolute, err := filepath.Abs(path)
 	if err != nil {
-		return nil, err
+		return spec.Project{}, err
 	}
-	project := &Project{Files: []string{filepath.Join(folder, filepath.Base(path))}}
+	images, err := ownImages(file.Images, documents[0].Child("images"), base(filepath.Dir(absolute)))
+	return spec.Project{Images: images, Files: []string{absolute}}, err
+}
+
+// ownImages takes the entries both as decoded and as written, for their lines.
+func ownImages(entries []imageKeys, list yamlfile.Document, folder base) ([]spec.Image, error) {
+	project := &Project{}
 	seen := map[image.Name]bool{}
-	entries := yamlfile.Child(documents[0].Root, "images").Content
-	for i, keys := range file.Images {
-		target, err := keys.target(base(folder))
-		name, _ := image.ParseName(target.Name)
-		if err == nil && seen[name] {
+	for i, keys := range entries {
+		target, err := keys.target(folder)
+		if err == nil && seen[parsed(target.Name)] {
 			err = fmt.Errorf("%s is listed twice; give each image its own name", target.Name)
 		}
 		if err != nil {
-			return nil, documents[0].Errorf(entries[i], "%s", err)
+			return nil, list.Errorf(list.Root.Content[i], "%s", err)
 		}
-		seen[name] = true
-		project.Targets = append(project.Targets, target)
+		seen[parsed(target.Name)] = true
+		project.Images = append(project.Images, spec.Image{Target: target, Place: list.Place(list.Root.Content[i])})
 	}
-	return project, nil
+	for i, keys := range entries {
+		if len(keys.Needs) == 0 {
+			continue
+		}
+		bases, err := project.Select(keys.Needs)
+		if err != nil {
+			return nil, list.Errorf(list.At(list.Root.Content[i]).Child("needs").Root,
+				"needs must name images of this file, which are %s", strings.Join(project.Names(), ", "))
+		}
+		needing := withNeeds{Builder: project.Images[i].Builder}
+		for _, each := range bases {
+			needing.names = append(needing.names, each.Name)
+		}
+		project.Images[i].Builder = needing
+	}
+	return project.Images, nil
 }

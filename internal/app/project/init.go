@@ -2,14 +2,17 @@ package project
 
 import (
 	"bytes"
+	"context"
 	"errors"
-	"io/fs"
+	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/devload/devload/internal/app/project/spec"
 	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/pkg/build"
 )
@@ -25,73 +28,90 @@ const initHeader = `# yaml-language-server: $schema=` + schemaURL + `
 #   wasm: {go: ./cmd/hello}      # or {cargo: ./hello}, or {file: out.wasm, command: make out.wasm}
 `
 
-// Init describes the current folder's images in a new file. It never overwrites.
-func Init(path string) (*Project, error) {
-	if mayExist(path) {
-		return nil, problem.Usage.Errorf("%s exists already, and is left as it is; edit it, or remove it first", path)
+// Written is what Init has put in the file.
+type Written struct {
+	Names []string
+	// Warnings tell what the file lacks of the one that it was made from.
+	Warnings []string
+}
+
+// Init describes the current folder's images in the new file that the options name. It never overwrites.
+func Init(ctx context.Context, options Options) (Written, error) {
+	path := options.File
+	if spec.MayExist(path) {
+		return Written{}, problem.Usage.Errorf(
+			"%s exists already, and is left as it is; edit it, or remove it first", path)
 	}
-	project, err := discoverWithSubfolders()
+	found, err := survey(ctx, options)
 	if err != nil {
-		return nil, err
+		return Written{}, err
 	}
 	folder, err := filepath.Abs(filepath.Dir(path))
 	if err != nil {
-		return nil, err
+		return Written{}, err
 	}
-	file := projectFile{Version: formatVersion}
-	for _, found := range project.discovered {
-		file.Images = append(file.Images, found.entry(base(folder)))
+	file, written := describe(ctx, found, base(folder))
+	if len(file.Images) == 0 {
+		return written, problem.Config.Errorf("%s could describe none of the images: %s",
+			path, strings.Join(written.Warnings, "; "))
 	}
 	text := bytes.NewBufferString(initHeader)
 	encoder := yaml.NewEncoder(text)
 	encoder.SetIndent(2)
 	if err := errors.Join(encoder.Encode(file), encoder.Close()); err != nil {
-		return nil, err
+		return written, err
 	}
 	created, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
 	if err != nil {
-		return nil, err
+		return written, err
 	}
 	_, err = created.Write(text.Bytes())
-	return project, errors.Join(err, created.Close())
+	return written, errors.Join(err, created.Close())
 }
 
-// discoverWithSubfolders finds what a build would, and the Dockerfiles up to two folders down.
-func discoverWithSubfolders() (*Project, error) {
-	folder, err := os.Getwd()
-	if err != nil {
-		return nil, err
+// describe puts the images in devload.yaml's terms.
+func describe(ctx context.Context, found *Project, folder base) (projectFile, Written) {
+	file := projectFile{Version: formatVersion}
+	written := Written{Warnings: found.Warnings}
+	if found.Unread != nil {
+		written.Warnings = append(written.Warnings, found.Unread.Error())
 	}
-	project, err := discover(folder)
-	if mayExist(skaffoldFileName) {
-		return project, err
+	usual, _ := found.Select(nil)
+	needed, _ := found.NeededBy(ctx, usual, build.Options{})
+	var described []spec.Image
+	for _, each := range append(needed, usual...) {
+		entry, lost := folder.entryFor(each)
+		if entry == nil {
+			written.Warnings = append(written.Warnings, fmt.Sprintf("%s is left out: %s", each.Name, lost[0]))
+			continue
+		}
+		for _, what := range lost {
+			written.Warnings = append(written.Warnings, fmt.Sprintf("%s is written without %s", each.Name, what))
+		}
+		written.Warnings = append(written.Warnings, each.Warnings...)
+		written.Names = append(written.Names, each.Name)
+		file.Images = append(file.Images, *entry)
+		described = append(described, each)
 	}
-	if err != nil {
-		project = &Project{}
-	}
-	for _, context := range nestedContexts(folder) {
-		name := nameAfter(context)
-		if !project.has(name) {
-			project.add(dockerfileImage(name, &build.Dockerfile{Context: context}))
+	for _, each := range found.Images {
+		if each.OnDemand && !slices.Contains(written.Names, each.Name) {
+			written.Warnings = append(written.Warnings, each.Name+" is left out: it is built only on request")
 		}
 	}
-	if len(project.Targets) == 0 {
-		return nil, err
+	for i, each := range described {
+		file.Images[i].Needs = hiddenNeeds(ctx, each, written.Names)
 	}
-	return project, nil
+	return file, written
 }
 
-// nestedContexts returns the subfolders that hold a Dockerfile, except those of dependencies.
-func nestedContexts(folder string) []string {
-	var contexts []string
-	for _, pattern := range []string{"[^.]*/Dockerfile", "[^.]*/[^.]*/Dockerfile"} {
-		paths, _ := fs.Glob(os.DirFS(folder), pattern) // The patterns are valid.
-		for _, path := range paths {
-			top, _, _ := strings.Cut(path, "/")
-			if top != "vendor" && top != "node_modules" {
-				contexts = append(contexts, filepath.Join(folder, filepath.Dir(path)))
-			}
+// hiddenNeeds are those among the names that the image's plain builder would not find itself.
+func hiddenNeeds(ctx context.Context, each spec.Image, names []string) (hidden []string) {
+	plain, _ := spec.Unwrap(each.Builder)
+	shown := build.Target{Builder: plain}.Needs(ctx, build.Options{})
+	for _, need := range each.Needs(ctx, build.Options{}) {
+		if !slices.Contains(shown, need) && slices.Contains(names, need.Name) {
+			hidden = append(hidden, need.Name)
 		}
 	}
-	return contexts
+	return hidden
 }

@@ -1,141 +1,171 @@
-// Package project reads what a project builds.
+// Package project finds the file that says what a project builds, and has the right reader read it.
 package project
 
 import (
-	"errors"
-	"io/fs"
+	"cmp"
+	"context"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/devload/devload/internal/app/project/composefile"
+	"github.com/devload/devload/internal/app/project/spec"
+	"github.com/devload/devload/internal/base/hostpath"
 	"github.com/devload/devload/internal/base/problem"
-	"github.com/devload/devload/pkg/build"
-	"github.com/devload/devload/pkg/image"
 )
 
 // FileName is a project's file, which is optional.
 const FileName = "devload.yaml"
 
-// defaultTag is not latest, which would make pods pull.
-const defaultTag = "dev"
-
-// Project is the images of one folder. Its paths are absolute.
+// Project is the images of one folder.
 type Project struct {
-	Targets []build.Target
-	Files   []string // Those that describe it.
+	spec.Project
+	// Notes tell the user which file was chosen, where that is not plain.
+	Notes []string
+}
 
-	discovered []discovered // The same images as Targets, unless they come from a devload.yaml.
+// Options say which project to read, and how.
+type Options struct {
+	// File is of any kind that devload reads. Empty means whatever describes the current folder, or one above it.
+	File string
+	// EarlierFiles were named before File. Only compose's are merged.
+	EarlierFiles []string
+	// Context is the folder of a Dockerfile's build, as on Docker's command line.
+	Context string
+
+	Purpose     spec.Purpose
+	Profiles    []string
+	Names       []string
+	KubeContext func() string
+}
+
+func (o Options) forReader(folder string) spec.Options {
+	return spec.Options{
+		Folder: folder, Purpose: o.Purpose, Profiles: o.Profiles, Names: o.Names, KubeContext: o.KubeContext,
+	}
 }
 
 // Home identifies the project of a file, or with none, of the current folder.
+// A named file of Docker's tools only adds to the current folder's, so that a plain load finds its builds.
 func Home(file string) (string, error) {
 	path, err := filepath.Abs(file)
-	if file == "" {
-		path = filepath.Join(path, FileName)
+	if file == "" || isOfDockersTools(file) {
+		path, err = os.Getwd()
+		path = filepath.Join(cmp.Or(findProjectFolder(path), path), FileName)
 	}
-	if folder, err := filepath.EvalSymlinks(filepath.Dir(path)); err == nil {
+	folder, linkErr := filepath.EvalSymlinks(filepath.Dir(path))
+	if linkErr == nil {
 		path = filepath.Join(folder, filepath.Base(path))
 	}
 	return path, err
 }
 
-// Load reads the file, or with none, whatever describes the current folder.
-func Load(file string) (*Project, error) {
-	if file != "" {
-		return fromFile(file)
+func isOfDockersTools(file string) bool {
+	if IsDockerfile(file) {
+		return true
 	}
-	folder, err := os.Getwd()
+	if !isRegularFile(file) {
+		return false // A pipe can be read only once.
+	}
+	named, _ := kindOf(file) // A build reports a failure.
+	return named == composeKind || named == bakeKind
+}
+
+// Load runs none of the project's commands.
+func Load(ctx context.Context, options Options) (*Project, error) {
+	here, err := os.Getwd()
 	if err != nil {
 		return nil, err
 	}
-	if mayExist(FileName) {
-		return fromFile(FileName)
+	if options.File != "" || options.Context != "" {
+		return loadNamed(ctx, here, options)
 	}
-	project, err := discover(folder)
-	if err == nil {
-		// dev watches these files, and so notices when the user writes a devload.yaml.
-		project.Files = append(project.Files, filepath.Join(folder, FileName))
+	folder := findProjectFolder(here)
+	if folder == "" {
+		return nil, nothingToBuild(here)
 	}
-	return project, err
-}
-
-// mayExist is also true of a path that cannot be examined, so that reading it reports why.
-func mayExist(path string) bool {
-	_, err := os.Stat(path)
-	return !errors.Is(err, fs.ErrNotExist)
-}
-
-// WithDefaultTag gives a name that has no tag the tag dev.
-func WithDefaultTag(name string) string {
-	if Repository(name) == name {
-		return name + ":" + defaultTag
-	}
-	return name
-}
-
-// WithTag replaces a name's tag and keeps its spelling.
-func WithTag(name, tag string) string { return Repository(name) + ":" + tag }
-
-// Repository is a name without its tag, as it was spelt.
-func Repository(name string) string {
-	if colon := strings.LastIndexByte(name, ':'); colon > strings.LastIndexByte(name, '/') {
-		return name[:colon]
-	}
-	return name
-}
-
-// Select returns the targets that have these names, with or without the tag. No names means all.
-func (p *Project) Select(names []string) ([]build.Target, error) {
-	for _, name := range names {
-		if !p.has(name) {
-			return nil, problem.Usage.Errorf(
-				"the project has no image %q; it has %s (a load can give a build another name)", name, p.names())
-		}
-	}
-	var selected []build.Target
-	for _, target := range p.Targets {
-		isAsked := slices.ContainsFunc(names, func(name string) bool { return matches(target, name) })
-		if isAsked || len(names) == 0 {
-			selected = append(selected, target)
-		}
-	}
-	return selected, nil
-}
-
-func (p *Project) has(name string) bool {
-	return slices.ContainsFunc(p.Targets, func(target build.Target) bool { return matches(target, name) })
-}
-
-func (p *Project) names() string {
-	var names []string
-	for _, target := range p.Targets {
-		names = append(names, target.Name)
-	}
-	return strings.Join(names, ", ")
-}
-
-// HasSeveralIn reports whether the project has more than one image in a repository, given in its full form.
-func (p *Project) HasSeveralIn(repository string) bool {
-	count := 0
-	for _, target := range p.Targets {
-		name, _ := image.ParseName(target.Name)
-		if name.Repository() == repository {
-			count++
-		}
-	}
-	return count > 1
-}
-
-// matches reports whether a name means the target. A name without a tag matches any tag.
-func matches(target build.Target, asked string) bool {
-	wanted, err := image.ParseName(asked)
+	project, err := loadFolder(ctx, folder, options)
 	if err != nil {
-		return false
+		return nil, err
 	}
-	name, _ := image.ParseName(target.Name)
-	if Repository(asked) == asked {
-		return name.Repository() == wanted.Repository()
+	// dev watches these files, and so notices when the user writes a devload.yaml.
+	project.Files = append(project.Files, filepath.Join(folder, FileName))
+	if folder != here {
+		project.Notes = append(project.Notes, "Taking the project in "+folder)
 	}
-	return name == wanted
+	return project, nil
+}
+
+// loadFolder reads the first of the folder's descriptions.
+func loadFolder(ctx context.Context, folder string, options Options) (*Project, error) {
+	found := descriptionsIn(folder)
+	first := found[0]
+	read, err := first.kind.readFound(ctx, hostpath.Shorten(first.path), options.forReader(folder))
+	if err != nil {
+		return nil, err
+	}
+	project := first.kind.finish(read, options)
+	var others []string
+	for _, later := range found[1:] {
+		if project.passesOver(later, first) {
+			others = append(others, later.String())
+		}
+	}
+	if len(others) > 0 {
+		project.Notes = append(project.Notes,
+			fmt.Sprintf("Building from %s, and passing over %s", first, strings.Join(others, " and ")))
+	}
+	return project, nil
+}
+
+func loadNamed(ctx context.Context, here string, options Options) (*Project, error) {
+	if options.Context != "" || IsDockerfile(options.File) {
+		read, err := readNamedDockerfile(options.File, cmp.Or(options.Context, here))
+		if err != nil {
+			return nil, err
+		}
+		read.Warnings = settingsPassedOver(ctx, read.Images[0])
+		return dockerfileKind.finish(read, options), nil
+	}
+	named, err := kindOf(options.File)
+	if err != nil {
+		return nil, err
+	}
+	var read spec.Project
+	if named == composeKind {
+		files := append(slices.Clone(options.EarlierFiles), options.File)
+		read, err = composefile.Read(ctx, files, options.forReader(here))
+	} else {
+		read, err = named.readNamed(ctx, options.File, options.forReader(here))
+	}
+	if err != nil {
+		return nil, err
+	}
+	return named.finish(read, options), nil
+}
+
+// settingsPassedOver warns if a Dockerfile that is built by itself is also one of the folder's project.
+func settingsPassedOver(ctx context.Context, named spec.Image) (warnings []string) {
+	usual, err := Load(ctx, Options{})
+	if err != nil {
+		return nil
+	}
+	for _, each := range usual.Images {
+		if each.Place != "" && dockerfileOf(each) == dockerfileOf(named) {
+			warnings = append(warnings, fmt.Sprintf("this Dockerfile is built without the settings and the needs "+
+				"at %s; `devload build %s` uses them", each.Place, each.Name))
+		}
+	}
+	return warnings
+}
+
+func nothingToBuild(folder string) error {
+	advice := "change to the project's folder, or set Options.File"
+	if len(imagesBelow(folder)) > 0 {
+		advice = fmt.Sprintf("its subfolders hold images to build, which `devload init` lists in a %s", FileName)
+	}
+	return problem.Config.Errorf("there is nothing to build in %s: it has no %s, skaffold.yaml, Dockerfile, "+
+		"Go main package, bake file or compose file with a build; %s", folder, FileName, advice)
 }

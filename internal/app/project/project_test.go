@@ -5,10 +5,13 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"regexp"
 	"strings"
 	"testing"
 
+	"github.com/devload/devload/internal/app/project/spec"
 	"github.com/devload/devload/internal/base/problem"
+	"github.com/devload/devload/internal/base/yamlfile"
 	"github.com/devload/devload/internal/testkit/captest"
 	"github.com/devload/devload/pkg/build"
 )
@@ -21,11 +24,61 @@ func inFolder(t *testing.T, name string, files map[string]string) string {
 	}
 	t.Chdir(folder)
 	for path, content := range files {
-		if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
+		err := os.MkdirAll(filepath.Dir(path), 0o700)
+		if err := errors.Join(err, os.WriteFile(path, []byte(content), 0o600)); err != nil {
 			t.Fatal(err)
 		}
 	}
 	return folder
+}
+
+func mustLoad(t *testing.T, options Options) *Project {
+	t.Helper()
+	project, err := Load(t.Context(), options)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return project
+}
+
+// plainTargets are the images with the builders that do the work.
+func plainTargets(project *Project) (targets []build.Target) {
+	for _, each := range project.Images {
+		plain, _ := spec.Unwrap(each.Builder)
+		targets = append(targets, build.Target{Name: each.Name, Builder: plain})
+	}
+	return targets
+}
+
+func namesOf(images []spec.Image) string {
+	return strings.Join((&Project{Project: spec.Project{Images: images}}).Names(), " ")
+}
+
+func want[Value any](t *testing.T, what string, got, wanted Value) {
+	t.Helper()
+	if !reflect.DeepEqual(got, wanted) {
+		t.Errorf("%s is %+v, want %+v", what, got, wanted)
+	}
+}
+
+func wantText(t *testing.T, got string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(got, part) {
+			t.Errorf("no %q in %q", part, got)
+		}
+	}
+}
+
+// asPeopleSaveIt gives the forms of a file that must all read alike.
+func asPeopleSaveIt(text string) map[string]string {
+	return map[string]string{
+		"clean":           text,
+		"CRLF":            strings.ReplaceAll(text, "\n", "\r\n"),
+		"byte-order mark": "\ufeff" + text,
+		"UTF-16":          "\xff\xfe" + strings.Join(strings.Split(text, ""), "\x00") + "\x00",
+		"no last newline": strings.TrimSuffix(text, "\n"),
+	}
 }
 
 const clean = "images:\n  - name: api\n    dockerfile:\n      context: api\n      args: {N: 1}\n"
@@ -36,6 +89,7 @@ func TestFileAsPeopleSaveIt(t *testing.T) {
 		"CRLF":            strings.ReplaceAll(clean, "\n", "\r\n"),
 		"byte-order mark": "\ufeff" + clean,
 		"UTF-16":          "\xff\xfe" + strings.Join(strings.Split(clean, ""), "\x00") + "\x00",
+		"quoted version":  "version: \"1\"\n" + clean,
 		"empty documents": "# a comment\n---\n---\nversion: 1\n" + clean + "---\n",
 		"anchors": "x-common: &common {args: {N: 1}, context: no}\n" +
 			"images: [{name: api, dockerfile: {<<: *common, context: api}}]",
@@ -45,10 +99,8 @@ func TestFileAsPeopleSaveIt(t *testing.T) {
 		t.Run(form, func(t *testing.T) {
 			folder := inFolder(t, "project", map[string]string{FileName: text})
 			builder := &build.Dockerfile{Context: filepath.Join(folder, "api"), Args: map[string]string{"N": "1"}}
-			want := []build.Target{{Name: "api:dev", Builder: builder}}
-			if project, err := Load(""); err != nil || !reflect.DeepEqual(project.Targets, want) {
-				t.Errorf("got %+v, %v", project, err)
-			}
+			want(t, "the project", plainTargets(mustLoad(t, Options{})),
+				[]build.Target{{Name: "api:dev", Builder: builder}})
 		})
 	}
 }
@@ -72,11 +124,13 @@ func TestMistakesGetTheirLine(t *testing.T) {
 		{"future: key\nversion: 2", "devload.yaml:2: this devload reads version 1, not 2; upgrade devload"},
 		{"x-a: &a [*a]", "contains itself"},
 		{"", "lists no images"},
-		{clean + "    go: {}", "devload.yaml:2: api:dev needs exactly one builder: dockerfile, go or wasm"},
+		{clean + "    go: {}", "devload.yaml:2: api:dev needs exactly one builder: dockerfile, go, ko or wasm"},
+		{clean + "    needs: [base]", "devload.yaml:6: needs must name images of this file, which are api:dev"},
 	} {
 		text, want := mistake.text, mistake.want
 		inFolder(t, "project", map[string]string{FileName: text})
-		if _, err := Load(""); problem.CodeOf(err) != problem.Config || !strings.Contains(err.Error(), want) {
+		_, err := Load(t.Context(), Options{})
+		if problem.CodeOf(err) != problem.Config || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q gives %v, want %q", text, err, want)
 		}
 	}
@@ -88,17 +142,21 @@ func TestPastALimitComesACheapRefusal(t *testing.T) {
 		return artifacts + "{image: a, docker: {buildArgs: {A: '" + value + "'}}}]"
 	}
 	for want, text := range map[string]string{
-		"larger than 1 MiB":          strings.Repeat("#", maxFileSize+1),
+		"larger than 1 MiB":          strings.Repeat("#", yamlfile.MaxProjectSize+1),
 		"already defined":            "images: [{name: a, dockerfile: {args: {" + strings.Repeat("a,", 50_000) + "}}}]",
-		"lists more than 1000 image": "images: [" + strings.Repeat("{},", maxImages+1) + "]",
-		"has more than 1000 images":  artifacts + strings.Repeat("{image: a},", maxImages+1) + "]",
-		"cannot unmarshal":           artifacts + strings.Repeat("0,", 100_000) + "]",
+		"lists more than 1000 image": "images: [" + strings.Repeat("{},", spec.MaxImages+1) + "]",
+		"has more than 1000 images":  artifacts + strings.Repeat("{image: a},", spec.MaxImages+1) + "]",
+		"must be keys with values":   artifacts + strings.Repeat("0,", 100_000) + "]",
 		"does not expand range":      withArgument("{{- range 9000000000000}}x{{end}}"),
 		"or template":                withArgument(`{{block "a" .}}{{template "a"}}{{template "a"}}{{end}}`),
 	} {
 		inFolder(t, "project", map[string]string{FileName: text})
 		captest.Run(t, 100, func() {
-			if _, err := Load(""); problem.CodeOf(err) != problem.Config || !strings.Contains(err.Error(), want) {
+			project, err := Load(t.Context(), Options{})
+			if err == nil { // A template is expanded only by its own build.
+				_, err = project.Images[0].Builder.Build(t.Context(), build.Request{Name: "a:dev"})
+			}
+			if problem.CodeOf(err) != problem.Config || !strings.Contains(err.Error(), want) {
 				t.Errorf("got %.200v, want %q", err, want)
 			}
 		})
@@ -112,38 +170,9 @@ func TestFolderNamesTheImage(t *testing.T) {
 		"日本":            "app:dev",
 	} {
 		inFolder(t, folder, map[string]string{"Dockerfile": ""})
-		if project, err := Load(""); err != nil || project.Targets[0].Name != want {
+		if project, err := Load(t.Context(), Options{}); err != nil || project.Images[0].Name != want {
 			t.Errorf("%q gives %+v, %v; want %s", folder, project, err, want)
 		}
-	}
-}
-
-func TestSelect(t *testing.T) {
-	project := Project{Targets: []build.Target{{Name: "api:dev"}, {Name: "api:debug"}, {Name: "localhost:5000/web:v1"}}}
-	for name, want := range map[string]int{
-		"api": 2, "docker.io/library/api:debug": 1, "localhost:5000/web": 1, "web": 0, "api:v1": 0,
-	} {
-		if got, err := project.Select([]string{name}); len(got) != want || (err != nil) != (want == 0) {
-			t.Errorf("%s selects %v, %v", name, got, err)
-		}
-	}
-}
-
-func TestInitWritesWhatItFinds(t *testing.T) {
-	inFolder(t, "project", map[string]string{"main.go": "package main\n"})
-	for _, folder := range []string{"web", "vendor/lib", "other/web"} {
-		err := os.MkdirAll(folder, 0o700)
-		if err := errors.Join(err, os.WriteFile(folder+"/Dockerfile", nil, 0o600)); err != nil {
-			t.Fatal(err)
-		}
-	}
-	found, err := Init(FileName)
-	if err != nil {
-		t.Fatal(err)
-	}
-	read, err := Load("")
-	if err != nil || read.names() != "project:dev, web:dev" || !reflect.DeepEqual(read.Targets, found.Targets) {
-		t.Errorf("Init found %+v, and its file gives %+v, %v", found, read, err)
 	}
 }
 
@@ -152,23 +181,27 @@ func FuzzProject(f *testing.F) {
 	f.Add(clean)
 	f.Add("x-a: &a {go: .}\nimages: [{name: a, wasm: *a}, {name: b, go: {env: {A: 1}}}]")
 	f.Add("apiVersion: skaffold/v4\nbuild: {artifacts: [{image: a, docker: {buildArgs: {A: b, C: '{{.PATH}}'}}}]}")
+	f.Add("apiVersion: skaffold/v4\nbuild: {artifacts: [{image: a}]}\nprofiles: [{name: p, " +
+		"activation: [{command: build}], patches: [{op: copy, from: /build/artifacts/0, path: /build/artifacts/-}]}]")
+	f.Add("services: {web: {image: a, build: {context: ., args: [A=$B], tags: [b]}, profiles: [p]}}")
 	path := filepath.Join(f.TempDir(), FileName)
 	f.Fuzz(func(t *testing.T, text string) {
-		if strings.Contains(text, "requires") {
+		if regexp.MustCompile("requires|include|extends|target|FROM").MatchString(text) {
 			return // It would read any file of this machine.
 		}
 		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		project, err := Load(path)
+		project, err := Load(t.Context(), Options{File: path})
 		if err != nil {
 			if problem.CodeOf(err) != problem.Config || !strings.Contains(err.Error(), FileName) {
 				t.Errorf("an error that names no place: %v", err)
 			}
 			return
 		}
-		for _, target := range project.Targets {
-			if err := target.Check(); err != nil {
+		for _, target := range project.Images {
+			_, isRefused := target.Builder.(spec.Refusal)
+			if err := target.Check(); err != nil && !isRefused {
 				t.Error(err)
 			}
 		}

@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,7 +12,7 @@ import (
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/devload/devload/internal/app/project"
+	"github.com/devload/devload/internal/app/project/spec"
 	"github.com/devload/devload/internal/app/record"
 	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/pkg/build"
@@ -20,12 +21,11 @@ import (
 
 // batch builds some of a project's images side by side, records them, and may load each as soon as it is built.
 type batch struct {
-	session   *Session
-	request   BuildRequest
-	record    record.Record
-	targets   []build.Target          // Under the names that they are built with.
-	entries   map[string]record.Build // By those names.
-	platforms []ocispec.Platform
+	session *Session
+	request BuildRequest
+	record  record.Record
+	members []member
+	options build.Options
 
 	mu       sync.Mutex
 	logs     map[string]BuildLog // Of the builds that have not succeeded yet.
@@ -33,88 +33,78 @@ type batch struct {
 	failures []error
 }
 
-func (s *Session) newBatch(request BuildRequest) (*batch, error) {
+func (s *Session) newBatch(
+	ctx context.Context, request BuildRequest, selected []member, platforms []ocispec.Platform,
+) (*batch, error) {
+	b := &batch{session: s, request: request, logs: map[string]BuildLog{}}
+	b.options = build.Options{
+		Platforms: platforms,
+		Args:      request.Args,
+		Jobs:      cmp.Or(request.Jobs, request.Project.Jobs),
+		Sources:   s.imageOptions(),
+		Clients:   s.engines,
+		OnWarning: s.observer.OnStandingWarning,
+		Log:       b.startLog,
+	}
 	var err error
-	request.Project, err = s.readProject(request.Project)
+	b.members, err = request.withNeeded(ctx, selected, b.options)
 	if err != nil {
 		return nil, err
 	}
-	selected, err := request.Project.Select(request.Names)
-	if err != nil {
-		return nil, err
-	}
-	if request.AsChoosesImage {
-		selected = targetsMeantBy(request.As, selected)
-	}
-	b := &batch{session: s, request: request, entries: map[string]record.Build{}, logs: map[string]BuildLog{}}
-	b.targets, err = request.rename(selected)
-	if err != nil {
-		return nil, err
-	}
-	var all []string
-	for _, target := range request.Project.Targets {
-		all = append(all, target.Name)
-	}
-	for i, target := range b.targets {
-		own := selected[i].Name
-		b.entries[target.Name] = record.Build{Image: own, Order: slices.Index(all, own), Name: target.Name}
+	for _, each := range b.members {
+		for _, warning := range slices.Concat(each.Warnings, platformWarnings(each.Image, platforms)) {
+			s.observer.OnStandingWarning(warning)
+		}
 	}
 	b.record, err = s.record()
-	if err != nil {
-		return nil, err
+	if err != nil || request.Project.Partial {
+		return b, err
 	}
-	if err := b.record.KeepOnly(all); err != nil {
+	if err := b.record.KeepOnly(request.Project.Keys()); err != nil {
 		s.observer.OnStandingWarning("the build record keeps an image that the project has dropped: " + err.Error())
 	}
 	return b, nil
 }
 
-// rename applies As and Tag.
-func (r BuildRequest) rename(targets []build.Target) ([]build.Target, error) {
-	if r.As != "" && len(targets) > 1 {
-		return nil, problem.Usage.Errorf("BuildRequest.As names one image, and %d would be built; "+
-			"name the one to build, or use BuildRequest.Tag", len(targets))
-	}
-	renamed := slices.Clone(targets)
-	for i, target := range targets {
-		name := target.Name
-		if r.As != "" {
-			name = project.WithDefaultTag(r.As)
-		}
-		if r.Tag != "" {
-			name = project.WithTag(name, r.Tag)
-		}
-		renamed[i].Name = name
-		rival := slices.IndexFunc(renamed[:i], func(earlier build.Target) bool { return earlier.Name == name })
-		switch {
-		case rival < 0:
-		case targets[rival].Name == target.Name:
-			return nil, problem.Usage.Errorf("the project lists %s twice; give each image its own name", target.Name)
-		default:
-			return nil, problem.Usage.Errorf("BuildRequest.Tag would call two images %s; build each by itself", name)
-		}
-	}
-	return renamed, nil
-}
-
 func (b *batch) run(ctx context.Context) ([]Build, error) {
-	s := b.session
-	_, err := build.Run(ctx, b.targets, build.Options{
-		Platforms: b.platforms,
-		Args:      b.request.Args,
-		Sources:   s.imageOptions(),
-		Clients:   s.engines,
-		OnWarning: s.observer.OnStandingWarning,
-		Log:       b.startLog,
-		OnBuilt:   func(result build.Result) { b.onBuilt(ctx, result) },
-	})
-	for _, target := range b.targets {
+	if err := b.runHooks(ctx, spec.Hooks.Before); err != nil {
+		return nil, err
+	}
+	var targets []build.Target
+	for _, each := range b.members {
+		targets = append(targets, each.Target)
+	}
+	options := b.options
+	options.OnBuilt = func(result build.Result) { b.onBuilt(ctx, result) }
+	_, err := build.Run(ctx, targets, options)
+	for _, target := range targets {
 		if log := b.logs[target.Name]; log != nil && ctx.Err() == nil {
 			log.Failed()
 		}
 	}
+	if err == nil {
+		err = b.runHooks(ctx, spec.Hooks.After)
+	}
 	slices.SortStableFunc(b.builds, func(x, y Build) int { return x.entry.Order - y.entry.Order })
 	return b.builds, errors.Join(append([]error{err}, b.failures...)...)
+}
+
+// runHooks runs one side of the hooks that surround the batch's images, each once.
+func (b *batch) runHooks(ctx context.Context, side func(spec.Hooks, context.Context, io.Writer) error) error {
+	var done []spec.Hooks
+	for _, each := range b.members {
+		if each.Hooks == nil || slices.Contains(done, each.Hooks) {
+			continue
+		}
+		done = append(done, each.Hooks)
+		log := b.session.observer.OnBuildStart("hooks")
+		if err := side(each.Hooks, ctx, log); err != nil {
+			log.Failed()
+			return problem.BuildFailed.Default(err)
+		}
+		log.Succeeded()
+	}
+	return nil
 }
 
 func (b *batch) startLog(target build.Target) io.Writer {
@@ -140,19 +130,30 @@ func (b *batch) onBuilt(ctx context.Context, result build.Result) {
 }
 
 func (b *batch) recordAndLoad(ctx context.Context, result build.Result) ([]Build, error) {
+	own := b.members[slices.IndexFunc(b.members, func(each member) bool { return each.Name == result.Target.Name })]
+	if own.Intermediate {
+		return nil, nil
+	}
 	options := b.session.imageOptions()
-	options.IDsOnly = !b.handsOn()
+	options.IDsOnly = own.onlyNeeded || !b.handsOn()
 	images, err := b.session.open(ctx, options, result.Source)
 	if err != nil {
 		return nil, err
 	}
 	defer images.Close()
 	built := images.Images[0]
-	entry := b.entries[result.Target.Name]
-	entry.Source = result.Source.From
-	entry.Ref = string(built.Ref())
+	entry := record.Build{
+		Image:  cmp.Or(own.Key, own.Alias),
+		Order:  slices.Index(b.request.Project.Names(), own.Alias),
+		Name:   own.Name,
+		Source: result.Source.From,
+		Ref:    string(built.Ref()),
+	}
 	// The record comes last, so that skaffold's copy in the engine does not pass for a newer build.
-	handErr := b.handToSkaffold(ctx, result.Source, built)
+	var handErr error
+	if !own.onlyNeeded {
+		handErr = b.handToSkaffold(ctx, result.Source, built)
+	}
 	saveErr := b.save(entry)
 	if handErr != nil || saveErr != nil {
 		return nil, errors.Join(saveErr, handErr)
@@ -160,13 +161,18 @@ func (b *batch) recordAndLoad(ctx context.Context, result build.Result) ([]Build
 
 	began := time.Now()
 	report := &loaders.Report{Images: []loaders.ImageReport{{Name: built.Name, ID: built.ID(), Ref: built.Ref()}}}
-	if b.request.Load {
+	if b.request.Load && !own.onlyNeeded {
 		report, err = b.session.loader.Load(ctx, images.Images)
 	}
 	var builds []Build
 	for _, each := range report.Images {
 		builds = append(builds, Build{
-			ImageReport: each, Took: result.Took, LoadTook: time.Since(began), cluster: report.Cluster, entry: entry,
+			ImageReport: each,
+			Took:        result.Took,
+			LoadTook:    time.Since(began),
+			OnlyNeeded:  own.onlyNeeded,
+			cluster:     report.Cluster,
+			entry:       entry,
 		})
 	}
 	return builds, err

@@ -9,6 +9,7 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/devload/devload/internal/app/project"
+	"github.com/devload/devload/internal/app/project/spec"
 	"github.com/devload/devload/internal/app/record"
 	"github.com/devload/devload/internal/app/skaffold"
 	"github.com/devload/devload/internal/base/problem"
@@ -21,10 +22,15 @@ type BuildRequest struct {
 	// Project is the project as it was already read. Nil means the session's file.
 	Project *project.Project
 	Names   []string // None means all.
-	As, Tag string   // These rename the images.
+	// Only, if set, narrows those to the images of just these names.
+	Only []string
+	// Context is the folder of a Dockerfile's build, as on Docker's command line.
+	Context string
+	As, Tag string // These rename the images.
 	// AsChoosesImage tells that another tool chose As, so that As also says which image to build.
 	AsChoosesImage bool
 	Args           map[string]string
+	Jobs           int // The most builds at once. Zero leaves it to the project, or else to the machine.
 	Load           bool
 	// Skaffold is set if skaffold runs this build as its custom builder.
 	Skaffold *skaffold.Request
@@ -36,6 +42,8 @@ type BuildRequest struct {
 type Build struct {
 	loaders.ImageReport
 	Took, LoadTook time.Duration
+	// OnlyNeeded tells that the image was not asked for, and was built for another's sake. It is not loaded.
+	OnlyNeeded bool
 
 	cluster loaders.ClusterReport
 	entry   record.Build
@@ -53,7 +61,7 @@ func (s *Session) Build(ctx context.Context, request BuildRequest) (Result, erro
 		result := resultOf(builds, request.Load)
 		s.observer.OnResult(result)
 		if err == nil && request.FileOutput != "" {
-			err = writeSkaffoldBuilds(request.FileOutput, builds)
+			err = batch.writeSkaffoldBuilds(request.FileOutput, askedFor(builds))
 		}
 		return result, err
 	}
@@ -71,12 +79,24 @@ func (s *Session) BuildAndLoad(ctx context.Context, request BuildRequest) ([]Bui
 	if err != nil {
 		return nil, err
 	}
-	return batch.run(ctx)
+	builds, err := batch.run(ctx)
+	return askedFor(builds), err
+}
+
+func askedFor(builds []Build) []Build {
+	return slices.DeleteFunc(slices.Clone(builds), func(each Build) bool { return each.OnlyNeeded })
 }
 
 // prepare reads the project, chooses the platforms, and starts to reach the nodes if there will be a load.
 func (s *Session) prepare(ctx context.Context, request BuildRequest) (*batch, error) {
-	prepared, err := s.newBatch(request)
+	var err error
+	if request.Project == nil {
+		request.Project, err = s.ReadProject(ctx, request, spec.ToBuild)
+		if err != nil {
+			return nil, err
+		}
+	}
+	selected, err := request.selectImages()
 	if err != nil {
 		return nil, err
 	}
@@ -86,12 +106,13 @@ func (s *Session) prepare(ctx context.Context, request BuildRequest) (*batch, er
 	}
 	asked := s.options.Load.Platforms
 	ofNodes := linuxPlatforms(cluster, s.options.Load.Nodes)
-	prepared.platforms = asked
+	platforms := asked
 	if len(asked) == 0 {
-		prepared.platforms = ofNodes
+		platforms = ofNodes
 	}
-	if !request.Load {
-		return prepared, nil
+	prepared, err := s.newBatch(ctx, request, selected, platforms)
+	if err != nil || !request.Load {
+		return prepared, err
 	}
 	return prepared, s.connect(ctx, platformsToLoad(asked, ofNodes))
 }
@@ -144,8 +165,8 @@ func platformsToLoad(built, ofNodes []ocispec.Platform) []ocispec.Platform {
 
 func resultOf(builds []Build, loaded bool) Result {
 	report := &loaders.Report{Images: []loaders.ImageReport{}}
-	result := Result{Builds: builds, Report: report, Loaded: loaded && len(builds) > 0}
-	for _, each := range builds {
+	result := Result{Builds: builds, Report: report, Loaded: loaded && len(askedFor(builds)) > 0}
+	for _, each := range askedFor(builds) {
 		result.LoadTook = max(result.LoadTook, each.LoadTook)
 		report.Cluster = each.cluster
 		report.Images = append(report.Images, each.ImageReport)

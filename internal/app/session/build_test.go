@@ -7,6 +7,8 @@ import (
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/devload/devload/internal/app/project"
+	"github.com/devload/devload/internal/app/project/spec"
 	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/pkg/build"
 	"github.com/devload/devload/pkg/detect"
@@ -32,7 +34,9 @@ func TestTwoImagesOfOneNameBlameTheTagOnlyIfItCausedThat(t *testing.T) {
 		{"app:a", "", "the project lists app:a twice"},
 		{"app:b", "v1", "BuildRequest.Tag would call two images app:v1"},
 	} {
-		_, err := BuildRequest{Tag: c.tag}.rename([]build.Target{{Name: "app:a"}, {Name: c.second}})
+		images := []spec.Image{{Target: build.Target{Name: "app:a"}}, {Target: build.Target{Name: c.second}}}
+		read := &project.Project{Project: spec.Project{Images: images}}
+		_, err := BuildRequest{Project: read, Tag: c.tag}.selectImages()
 		if problem.CodeOf(err) != problem.Usage || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("got %v, want %q", err, c.want)
 		}

@@ -6,24 +6,23 @@ import (
 	"os"
 	"strings"
 
-	"github.com/devload/devload/internal/app/project"
+	"github.com/devload/devload/internal/app/project/spec"
 	"github.com/devload/devload/internal/app/skaffold"
-	"github.com/devload/devload/internal/load/publish"
 	"github.com/devload/devload/pkg/build"
 	"github.com/devload/devload/pkg/image"
 	"github.com/devload/devload/pkg/loaders"
 )
 
-// targetsMeantBy picks the target that Tilt or skaffold means by a name. Both tools may put a
+// imagesMeantBy picks the image that Tilt or skaffold means by a name. Both tools may put a
 // registry before the name, and may turn the name's own slashes into underscores.
-func targetsMeantBy(name string, targets []build.Target) []build.Target {
+func imagesMeantBy(name string, images []spec.Image) []spec.Image {
 	flat := strings.NewReplacer("/", "_", ".", "_", ":", "_")
-	asked := "_" + flat.Replace(project.Repository(name))
-	best, longest := targets, 0
-	for i, target := range targets {
-		own := "_" + flat.Replace(project.Repository(target.Name))
+	asked := "_" + flat.Replace(spec.Repository(name))
+	best, longest := images, 0
+	for i, each := range images {
+		own := "_" + flat.Replace(spec.Repository(each.Name))
 		if strings.HasSuffix(asked, own) && len(own) > longest {
-			best, longest = targets[i:i+1], len(own)
+			best, longest = images[i:i+1], len(own)
 		}
 	}
 	return best
@@ -36,21 +35,26 @@ func (b *batch) handToSkaffold(ctx context.Context, source image.Source, built *
 		return nil
 	case b.request.Skaffold.Push:
 		return loaders.Push(ctx, built, b.session.options.Load.Registry)
-	case source.Kind() == image.CacheSource:
-		users, err := b.session.engines.Engine(ctx)
-		if err != nil {
-			return err
-		}
-		return publish.ToEngine(ctx, users, built)
 	}
-	return nil
+	return build.ToEngine(ctx, source, b.options)
 }
 
-func writeSkaffoldBuilds(path string, builds []Build) error {
+// skaffoldsName is the image's name as skaffold's file spells it, such as ko://example.com/App.
+func (b *batch) skaffoldsName(built Build) string {
+	own := b.request.Project.Images[built.entry.Order]
+	for _, label := range own.Labels {
+		if strings.Contains(label, "://") {
+			return label
+		}
+	}
+	return spec.Repository(own.Name)
+}
+
+func (b *batch) writeSkaffoldBuilds(path string, builds []Build) error {
 	entries := []skaffold.Build{}
 	for _, each := range builds {
 		entries = append(entries, skaffold.Build{
-			ImageName: project.Repository(each.entry.Image),
+			ImageName: b.skaffoldsName(each),
 			Tag:       each.Ref.Short(),
 		})
 	}

@@ -5,9 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
+	"sync"
 
 	"github.com/devload/devload/internal/app/local"
 	"github.com/devload/devload/internal/app/manifests"
+	"github.com/devload/devload/internal/app/project"
+	"github.com/devload/devload/internal/app/project/spec"
 	"github.com/devload/devload/internal/app/skaffold"
 	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/pkg/image"
@@ -67,10 +71,19 @@ type search struct {
 
 	sources []image.Source
 	passed  []PassedOver
+	// ownNames gives those of the project's images.
+	ownNames func() []string
 }
 
 func (s *Session) findNamed(ctx context.Context, request NamedRequest) ([]image.Source, error) {
 	found := &search{session: s, request: request, resolver: s.resolver(), passed: []PassedOver{}}
+	found.ownNames = sync.OnceValue(func() []string {
+		read, err := project.Load(ctx, s.options.Project())
+		if err != nil {
+			return nil // A load needs no project.
+		}
+		return read.Names()
+	})
 	found.sources = s.resolveAll(ctx, found.resolver, request.Sources)
 	var failures []error
 	for _, use := range request.Uses {
@@ -84,6 +97,10 @@ func (s *Session) findNamed(ctx context.Context, request NamedRequest) ([]image.
 }
 
 func (f *search) add(ctx context.Context, use manifests.Use) error {
+	if use.IsGuess {
+		f.addGuess(ctx, use)
+		return nil
+	}
 	if use.Name == "" {
 		_, err := image.ParseName(use.Typed)
 		if f.request.Missing != SkipMissing {
@@ -96,6 +113,7 @@ func (f *search) add(ctx context.Context, use manifests.Use) error {
 		f.passOver(use, "it is pinned by digest, and left to its registry")
 		return nil
 	}
+	f.warnOfMissingTag(use)
 	choice := f.resolver.ResolveWithTag(ctx, use.Typed)
 	f.session.explain(choice)
 	if !choice.Recorded {
@@ -105,6 +123,52 @@ func (f *search) add(ctx context.Context, use manifests.Use) error {
 	}
 	f.sources = append(f.sources, choice.Source)
 	return nil
+}
+
+// addGuess takes a text for an image's name if this machine has an image of just that name.
+func (f *search) addGuess(ctx context.Context, use manifests.Use) {
+	if use.Name.Tag() == "" {
+		return
+	}
+	choice := f.resolver.ResolveWithTag(ctx, use.Typed)
+	if !choice.Recorded {
+		stored, err := f.resolver.Inspect(ctx, use.Typed)
+		isTheName := func(tag string) bool { return isSameName(tag, use.Name) }
+		if err != nil || !slices.ContainsFunc(stored.Tags, isTheName) {
+			return
+		}
+	}
+	f.session.explain(choice)
+	f.session.observer.OnDetail(fmt.Sprintf("%s: taking %s for an image's name", use.Place, use.Typed))
+	f.sources = append(f.sources, choice.Source)
+}
+
+// isSameName allows for podman, which stores app as localhost/app.
+func isSameName(tag string, wanted image.Name) bool {
+	whole, _ := image.ParseName(tag)
+	short, _ := image.ParseName(strings.TrimPrefix(tag, "localhost/"))
+	return whole == wanted || short == wanted
+}
+
+// warnOfMissingTag speaks up for a name that means latest, where the project builds another tag.
+func (f *search) warnOfMissingTag(use manifests.Use) {
+	if spec.Repository(use.Typed) != use.Typed {
+		return
+	}
+	var built []string
+	for _, own := range f.ownNames() {
+		name, _ := image.ParseName(own)
+		if name == use.Name {
+			return
+		}
+		if name.Repository() == use.Name.Repository() {
+			built = append(built, own)
+		}
+	}
+	if len(built) > 0 {
+		f.session.warn("%s: %s has no tag, so pods ask for %[2]s:latest, but the project builds %s; "+
+			"write that name in the manifest", use.Place, use.Typed, strings.Join(built, " and "))
+	}
 }
 
 // addMissing applies the policy to an image that the engine could not show, for the reason why.

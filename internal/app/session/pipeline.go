@@ -50,7 +50,7 @@ func (s *Session) deliver(ctx context.Context, match Matching, load func() (Resu
 	case !hasWorkloads:
 	case s.options.Rollout == "":
 		listed, _ := workloads.result() // A user who may not list them goes without the warning.
-		for _, warning := range rollout.Outdated(listed, images, s.rolloutOptions(api, match)) {
+		for _, warning := range rollout.Outdated(listed, images, s.rolloutOptions(ctx, api, match)) {
 			s.warn("%s", warning)
 		}
 	default:
@@ -79,11 +79,16 @@ func (s *Session) Rollout(ctx context.Context, images []loaders.ImageReport, mat
 	}
 	defer s.startStep("rollout")()
 	defer s.observer.OnWait("waiting for pods")()
-	return rollout.Run(ctx, api, images, s.rolloutOptions(api, match))
+	return rollout.Run(ctx, api, images, s.rolloutOptions(ctx, api, match))
 }
 
-func (s *Session) rolloutOptions(api *kube.Client, match Matching) rollout.Options {
-	read := sync.OnceValues(func() (*project.Project, error) { return s.readProject(match.Project) })
+func (s *Session) rolloutOptions(ctx context.Context, api *kube.Client, match Matching) rollout.Options {
+	read := sync.OnceValues(func() (*project.Project, error) {
+		if match.Project != nil {
+			return match.Project, nil
+		}
+		return project.Load(ctx, s.options.Project())
+	})
 	byTag := func(repository string) bool {
 		if match.ExactTags {
 			return true
@@ -92,14 +97,6 @@ func (s *Session) rolloutOptions(api *kube.Client, match Matching) rollout.Optio
 		return err == nil && found.HasSeveralIn(repository)
 	}
 	return rollout.Options{Mode: s.options.Rollout, Namespace: s.options.Scope(api), ByTag: byTag}
-}
-
-// readProject returns known, unless that is nil.
-func (s *Session) readProject(known *project.Project) (*project.Project, error) {
-	if known != nil {
-		return known, nil
-	}
-	return project.Load(s.options.File)
 }
 
 // task is work that runs beside its caller, who must wait for it before returning.

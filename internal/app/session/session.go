@@ -30,6 +30,8 @@ type Options struct {
 	Namespace       string // Empty means the context's.
 	AllNamespaces   bool
 	File            string    // The project's file. Empty means whatever describes the current folder.
+	EarlierFiles    []string  // Those that were named before File. Only compose's are merged.
+	Profiles        []string  // Those of skaffold's or compose's file.
 	Stdin           io.Reader // What the source "-" reads.
 
 	// Load says how to reach and load the nodes. The session fills in Allowed, Clients, Namespace, OnEvent

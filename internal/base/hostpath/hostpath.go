@@ -18,6 +18,19 @@ func Resolve(folder, path string) string {
 	return filepath.Join(folder, path)
 }
 
+// Shorten spells a path from the current folder, if it is within that. Messages are easier to read so.
+func Shorten(path string) string {
+	here, err := os.Getwd()
+	if err != nil {
+		return path
+	}
+	relative, err := filepath.Rel(here, path)
+	if err != nil || !filepath.IsLocal(relative) {
+		return path
+	}
+	return relative
+}
+
 // Expand is Resolve for a path that may start with ~ for the user's home folder.
 func Expand(folder, path string) string {
 	if len(path) > 1 && path[0] == '~' && os.IsPathSeparator(path[1]) {

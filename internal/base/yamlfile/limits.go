@@ -6,6 +6,8 @@ import "go.yaml.in/yaml/v3"
 const (
 	// MaxSize is several times the largest rendered charts.
 	MaxSize = 32 << 20
+	// MaxProjectSize is for the files that describe a project, which people write by hand.
+	MaxProjectSize = 1 << 20
 	// maxEntries bounds the parser's memory: a value of two bytes costs it hundreds.
 	maxEntries = 1_000_000
 	maxDepth   = 1000
@@ -40,6 +42,9 @@ func countEntries(data []byte) (entries int) {
 // maxText. The library guards against aliases only when it fills a struct, and callers walk the nodes themselves.
 type expansion struct{ nodes, text int }
 
+// CheckSize holds those limits for a document that was put together from parts.
+func (d Document) CheckSize() error { return new(expansion).add(d, d.Root, 0) }
+
 func (e *expansion) add(document Document, node *yaml.Node, depth int) error {
 	node = Resolve(node)
 	e.nodes++
@@ -59,6 +64,9 @@ func (e *expansion) add(document Document, node *yaml.Node, depth int) error {
 	}
 	return nil
 }
+
+// CheckKeys is for a document that another library will decode. Decode checks the same itself.
+func (d Document) CheckKeys() error { return d.checkMappings(d.Root) }
 
 // checkMappings holds maxKeys. It also finds a repeated key before the decoder does, which would spend memory on
 // an error for every pair of them.

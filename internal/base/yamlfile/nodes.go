@@ -49,3 +49,33 @@ func Child(mapping *yaml.Node, name string) *yaml.Node {
 	}
 	return &yaml.Node{Line: mapping.Line}
 }
+
+// At is the part of the document that starts at a node.
+func (d Document) At(node *yaml.Node) Document { return Document{File: d.File, Root: Resolve(node)} }
+
+// Child is the part of the document below the keys, one within the other. It is empty if one of them is missing.
+func (d Document) Child(keys ...string) Document {
+	for _, key := range keys {
+		d = d.At(Child(d.Root, key))
+	}
+	return d
+}
+
+// IsEmpty is true of a missing key, and of one with no value.
+func (d Document) IsEmpty() bool { return d.Root.Kind == 0 || d.Root.Tag == "!!null" }
+
+// Entries returns those of a list of mappings. what names the list in an error.
+func (d Document) Entries(what string) ([]Document, error) {
+	if !d.IsEmpty() && d.Root.Kind != yaml.SequenceNode {
+		return nil, d.Errorf(d.Root, "%s must be a list", what)
+	}
+	var entries []Document
+	for _, node := range d.Root.Content {
+		entry := d.At(node)
+		if entry.Root.Kind != yaml.MappingNode {
+			return nil, d.Errorf(node, "each entry of %s must be keys with values", what)
+		}
+		entries = append(entries, entry)
+	}
+	return entries, nil
+}

@@ -10,14 +10,55 @@ import (
 )
 
 // Decode fills a struct, and passes over keys that it has no field for.
+// A number or a boolean may be in quotes.
 func Decode[Target any](document Document) (target Target, err error) {
+	if document.IsEmpty() {
+		return target, nil
+	}
 	if err := document.checkMappings(document.Root); err != nil {
 		return target, err
 	}
+	unquote(document.Root, reflect.TypeFor[Target]())
 	if err := document.Root.Decode(&target); err != nil {
 		return target, withPlace(document.File, err)
 	}
 	return target, nil
+}
+
+// unquote takes the quotes off the values that are to fill a number or a boolean. The library has no such setting.
+func unquote(node *yaml.Node, shape reflect.Type) {
+	node = Resolve(node)
+	switch shape.Kind() {
+	case reflect.Pointer:
+		unquote(node, shape.Elem())
+	case reflect.Int, reflect.Bool:
+		if node.Tag == "!!str" {
+			node.Tag, node.Style = "", 0
+			node.Tag = node.ShortTag()
+		}
+	case reflect.Slice:
+		for _, element := range node.Content {
+			unquote(element, shape.Elem())
+		}
+	case reflect.Struct:
+		keys, fields := keysOf(shape)
+		for i, key := range keys {
+			unquote(Child(node, key), fields[i])
+		}
+	default:
+	}
+}
+
+// UnknownKeys returns the keys of a mapping that a struct has no field for.
+func UnknownKeys[Target any](mapping *yaml.Node) []*yaml.Node {
+	known, _ := keysOf(reflect.TypeFor[Target]())
+	var unknown []*yaml.Node
+	for key := range Pairs(mapping) {
+		if !slices.Contains(known, key.Value) {
+			unknown = append(unknown, key)
+		}
+	}
+	return unknown
 }
 
 // DecodeStrict is Decode for devload's own files, where an unknown key is a

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"regexp"
 	"strings"
 
@@ -56,6 +57,25 @@ func Read(file string, from io.Reader, limit int) ([]Document, error) {
 	}
 }
 
+// ReadProjectFile is Read for a file that describes a project.
+func ReadProjectFile(path string) ([]Document, error) {
+	text, err := ReadProjectText(path)
+	if err != nil {
+		return nil, err
+	}
+	return Read(path, bytes.NewReader(text), len(text))
+}
+
+// ReadProjectText returns such a file as UTF-8, whatever its format.
+func ReadProjectText(path string) ([]byte, error) {
+	opened, err := os.Open(path)
+	if err != nil {
+		return nil, problem.Config.Errorf("%w; check the path", err)
+	}
+	defer opened.Close()
+	return readText(path, opened, MaxProjectSize)
+}
+
 // readText returns UTF-8. The file may also be UTF-16 with a byte-order mark, as Windows PowerShell writes it.
 func readText(file string, from io.Reader, limit int) ([]byte, error) {
 	data, err := io.ReadAll(io.LimitReader(from, int64(limit)+1))
@@ -95,7 +115,19 @@ func Resolve(node *yaml.Node) *yaml.Node {
 
 // Errorf blames a node's line.
 func (d Document) Errorf(node *yaml.Node, format string, args ...any) error {
-	return problem.Config.Errorf("%s:%d: %s", d.File, node.Line, fmt.Sprintf(format, args...))
+	return problem.Config.Errorf("%s: %s", d.Place(node), fmt.Sprintf(format, args...))
+}
+
+// Place is FILE:LINE.
+func (d Document) Place(node *yaml.Node) string { return fmt.Sprintf("%s:%d", d.File, node.Line) }
+
+// NotHonoured returns the warning for a key of another tool's file that devload passes over.
+// A key that starts with x- gets none, since such keys only hold anchors.
+func (d Document) NotHonoured(key *yaml.Node) []string {
+	if strings.HasPrefix(key.Value, "x-") {
+		return nil
+	}
+	return []string{fmt.Sprintf("%s: devload does not honour %s, and builds without it", d.Place(key), key.Value)}
 }
 
 var (

@@ -17,17 +17,16 @@ import (
 	"github.com/moby/buildkit/session/sshforward/sshprovider"
 	"github.com/moby/moby/api/types/build"
 	"github.com/moby/moby/api/types/jsonstream"
-	"github.com/moby/moby/client"
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"github.com/tonistiigi/fsutil"
 	fstypes "github.com/tonistiigi/fsutil/types"
 )
 
-// Build is one Dockerfile build. Its paths are absolute.
+// Build is one Dockerfile build. Its paths are absolute, except in Flags and in a remote context.
 type Build struct {
 	Name       string
-	Context    string
+	Context    string // A folder or a URL.
 	Dockerfile string
 	Target     string
 	Args       map[string]string
@@ -35,6 +34,10 @@ type Build struct {
 	SSH        []SSHAgent
 	Platforms  []ocispec.Platform // None means the engine's own.
 	Log        io.Writer
+
+	Contexts map[string]string // The named contexts.
+	Flags    []Flag            // More flags of `docker build`.
+	Dir      string            // Where the paths in Flags start.
 }
 
 // Secret is a file or an environment variable that RUN --mount=type=secret may read.
@@ -50,6 +53,10 @@ type SSHAgent struct {
 // Build runs a build on the engine's own BuildKit and returns the engine's ID of the image.
 // BuildKit fetches files, secrets and credentials from this process as it needs them.
 func (e *Engine) Build(ctx context.Context, request Build) (digest.Digest, error) {
+	options, err := e.buildOptions(request)
+	if err != nil {
+		return "", err
+	}
 	ctx, cancel := e.supervised(ctx)
 	defer cancel()
 	services, err := e.newBuildSession(ctx, request)
@@ -66,20 +73,8 @@ func (e *Engine) Build(ctx context.Context, request Build) (digest.Digest, error
 		serving.Wait()
 	}()
 
-	args := map[string]*string{}
-	for key, value := range request.Args {
-		args[key] = &value
-	}
-	answer, err := e.api.ImageBuild(ctx, nil, client.ImageBuildOptions{
-		Version:       build.BuilderBuildKit,
-		SessionID:     services.ID(),
-		RemoteContext: "client-session",
-		Tags:          []string{request.Name},
-		Dockerfile:    filepath.Base(request.Dockerfile),
-		Target:        request.Target,
-		BuildArgs:     e.settings.ParseProxyConfig(e.host, args),
-		Platforms:     request.Platforms,
-	})
+	options.SessionID = services.ID()
+	answer, err := e.api.ImageBuild(ctx, nil, options)
 	if err != nil {
 		return "", e.failure("start the build", err)
 	}

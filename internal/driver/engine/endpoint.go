@@ -54,7 +54,19 @@ func chooseEndpoint(settings *configfile.ConfigFile, choice string) (docker.Endp
 	case environmentHost != "":
 		return hostEndpoint(environmentHost)
 	}
-	return contextEndpoint(cmp.Or(os.Getenv("DOCKER_CONTEXT"), settings.CurrentContext, defaultContext))
+	return contextEndpoint(currentContext(settings))
+}
+
+func currentContext(settings *configfile.ConfigFile) string {
+	return cmp.Or(os.Getenv("DOCKER_CONTEXT"), settings.CurrentContext, defaultContext)
+}
+
+// OwnBuilder is buildx's name for the BuildKit within the user's engine, which alone sees the engine's images.
+func (e *Engine) OwnBuilder() string {
+	if os.Getenv(client.EnvOverrideHost) != "" {
+		return defaultContext
+	}
+	return currentContext(e.settings)
 }
 
 func hostEndpoint(host string) (docker.Endpoint, error) {

@@ -70,6 +70,15 @@ func Contexts(path string) []string {
 	return slices.Sorted(maps.Keys(merged.Contexts))
 }
 
+// CurrentContext is empty if the kubeconfig names none, or cannot be read.
+func CurrentContext(path string) string {
+	merged, err := loadingRules(path).Load()
+	if err != nil {
+		return ""
+	}
+	return merged.CurrentContext
+}
+
 func (c *Client) configure(source clientcmd.ClientConfig) (err error) {
 	c.config, err = source.ClientConfig()
 	if err != nil {

@@ -2,15 +2,10 @@ package publish
 
 import (
 	"context"
-	"io"
 	"runtime"
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/devload/devload/internal/driver/docker"
-	"github.com/devload/devload/internal/driver/engine"
-	"github.com/devload/devload/internal/driver/ociarchive"
-	"github.com/devload/devload/internal/driver/store"
 	"github.com/devload/devload/pkg/image"
 )
 
@@ -29,26 +24,6 @@ func Push(ctx context.Context, source *image.Image, options Registry) error {
 		options:    options.clientOptions(),
 	}.run(ctx)
 	return err
-}
-
-// ToEngine puts an image's first platform into the user's engine.
-func ToEngine(ctx context.Context, users *engine.Engine, source *image.Image) error {
-	variants, err := containerVariants(ctx, source)
-	if err != nil {
-		return err
-	}
-	content, err := variants[0].FetchAll(ctx)
-	if err != nil {
-		return err
-	}
-	// An import names an image by its Ref alone, and here that is to be its own name.
-	wanted := store.Wanted{Ref: string(source.Name)}
-	batch := store.Batch{Images: []store.Image{{Wanted: wanted, Manifest: content.Manifest, Config: content.Config}}}
-	for position, layer := range content.Layers {
-		write := func(to io.Writer) error { return content.Copy(ctx, to, position) }
-		batch.Layers = append(batch.Layers, ociarchive.Layer{Digest: layer.Digest, Size: layer.Size, Copy: write})
-	}
-	return docker.OfEngine(users).Import(ctx, batch)
 }
 
 // containerVariants returns an image's variants, with wasm packaged as a container image.

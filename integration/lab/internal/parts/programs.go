@@ -72,10 +72,16 @@ func (c Cache) Tilt(ctx context.Context) (string, error) {
 	return filepath.Join(dir, "tilt"), err
 }
 
-// Ko returns the Go builder's peer in the benchmark.
+// Ko returns the peer of the Go builders, in the benchmark and the tests.
 func (c Cache) Ko(ctx context.Context) (string, error) {
 	dir, err := c.condaPackages(ctx, "ko", "ko=0.18.1")
 	return filepath.Join(dir, "ko"), err
+}
+
+// Compose returns the program whose images those of devload are compared with.
+func (c Cache) Compose(ctx context.Context) (string, error) {
+	dir, err := c.condaPackages(ctx, "compose", "docker-compose=5.5.1")
+	return filepath.Join(dir, "docker-compose"), err
 }
 
 // Crane returns a program whose archives the tests load.

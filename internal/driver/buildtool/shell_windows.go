@@ -1,4 +1,4 @@
-package build
+package buildtool
 
 import (
 	"context"
@@ -6,9 +6,9 @@ import (
 	"syscall"
 )
 
-// shellCommand prepares a line as the user would type it into cmd.exe.
-func shellCommand(ctx context.Context, line string) *exec.Cmd {
-	cmd := command(ctx, "cmd")
+// Shell prepares a line as the user would type it into cmd.exe.
+func Shell(ctx context.Context, line string) *exec.Cmd {
+	cmd := Command(ctx, "cmd")
 	// Go would write each quote as \", which cmd.exe does not understand.
 	// With /S, cmd.exe takes off the outer pair of quotes and leaves the rest as it is.
 	cmd.SysProcAttr = &syscall.SysProcAttr{CmdLine: `cmd /S /C "` + line + `"`}

@@ -1,4 +1,5 @@
-package build
+// Package buildtool runs the programs that make an image: compilers, builders and a project's own commands.
+package buildtool
 
 import (
 	"context"
@@ -16,7 +17,8 @@ import (
 // stopGrace is how long a cancelled builder may clean up before it is killed.
 const stopGrace = 3 * time.Second
 
-func command(ctx context.Context, program string, args ...string) *exec.Cmd {
+// Command prepares a program that is interrupted when ctx ends.
+func Command(ctx context.Context, program string, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, program, args...)
 	cmd.WaitDelay = stopGrace
 	cmd.Cancel = func() error {
@@ -28,7 +30,8 @@ func command(ctx context.Context, program string, args ...string) *exec.Cmd {
 	return cmd
 }
 
-func temporaryFolder() (string, error) {
+// TemporaryFolder makes a folder that the caller must remove.
+func TemporaryFolder() (string, error) {
 	folder, err := os.MkdirTemp("", "devload-*")
 	if err != nil {
 		return "", fmt.Errorf("make a temporary folder: %w; point %s at a writable one", err, hostpath.TempVariable())
@@ -36,8 +39,8 @@ func temporaryFolder() (string, error) {
 	return folder, nil
 }
 
-// run passes a builder's output to the log, and makes its last error line the failure.
-func run(cmd *exec.Cmd, log io.Writer) error {
+// Run passes a builder's output to the log, and makes its last error line the failure.
+func Run(cmd *exec.Cmd, log io.Writer) error {
 	var end tail
 	cmd.Stderr = io.MultiWriter(log, &end)
 	if cmd.Stdout == nil {

@@ -1,0 +1,149 @@
+package project
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/devload/devload/internal/app/project/bakefile"
+	"github.com/devload/devload/internal/app/project/composefile"
+	"github.com/devload/devload/internal/app/project/skaffoldfile"
+	"github.com/devload/devload/internal/app/project/spec"
+	"github.com/devload/devload/internal/base/hostpath"
+	"github.com/devload/devload/internal/base/yamlfile"
+	"github.com/devload/devload/pkg/build"
+)
+
+type reader func(ctx context.Context, path string, options spec.Options) (spec.Project, error)
+
+// kind is one way to describe a project.
+type kind struct {
+	// find returns the path that describes a folder in this way, or nothing.
+	find      func(folder string) string
+	readFound reader
+	// readNamed is for one file that the user has named.
+	readNamed   reader
+	hasProfiles bool
+}
+
+var (
+	ownKind        = &kind{find: findOwnFile, readFound: readFoundOwnFile, readNamed: readOwnFile}
+	dockerfileKind = &kind{find: spec.DockerfileIn, readFound: readFoundDockerfile}
+	goKind         = &kind{find: findGoPrograms, readFound: readGoPrograms}
+	bakeKind       = &kind{find: bakefile.Find, readFound: bakefile.ReadFound, readNamed: bakefile.Read}
+	skaffoldKind   = &kind{
+		find: skaffoldfile.Find, readFound: skaffoldfile.Read, readNamed: skaffoldfile.Read, hasProfiles: true,
+	}
+	composeKind = &kind{find: composefile.Find, readFound: composefile.ReadFound, hasProfiles: true}
+
+	// kinds are in the order in which they win.
+	kinds = []*kind{ownKind, skaffoldKind, dockerfileKind, goKind, composeKind, bakeKind}
+)
+
+func (k *kind) finish(read spec.Project, options Options) *Project {
+	if len(options.Profiles) > 0 && !k.hasProfiles {
+		read.Warnings = append(read.Warnings, fmt.Sprintf("the profile %s has no effect, "+
+			"since only skaffold's and compose's files have profiles", options.Profiles[0]))
+	}
+	if len(options.EarlierFiles) > 0 && k != composeKind {
+		read.Warnings = append(read.Warnings, fmt.Sprintf(
+			"only %s is read, and not %s, since only compose's files are merged",
+			options.File, options.EarlierFiles[0]))
+	}
+	return &Project{Project: read}
+}
+
+// kindOf goes by a file's content, since these tools take any name.
+func kindOf(path string) (*kind, error) {
+	if filepath.Ext(path) == ".hcl" {
+		return bakeKind, nil
+	}
+	documents, err := yamlfile.ReadProjectFile(path)
+	switch {
+	case err != nil:
+		return nil, err
+	case len(documents) == 0:
+		return ownKind, nil
+	case skaffoldfile.Recognises(documents[0]):
+		return skaffoldKind, nil
+	case !documents[0].Child("images").IsEmpty():
+		return ownKind, nil
+	case composefile.Recognises(documents[0]):
+		return composeKind, nil
+	case bakefile.Recognises(documents[0]):
+		return bakeKind, nil
+	}
+	return ownKind, nil
+}
+
+// description is a file, or a folder of Go programs, that says what to build.
+type description struct {
+	kind *kind
+	path string
+}
+
+func (d description) String() string {
+	if d.kind == goKind {
+		return "the Go builder"
+	}
+	return filepath.Base(d.path)
+}
+
+func descriptionsIn(folder string) []description {
+	var found []description
+	for _, each := range kinds {
+		path := each.find(folder)
+		if path != "" {
+			found = append(found, description{each, path})
+		}
+	}
+	return found
+}
+
+// passesOver is false of a Dockerfile or of Go programs that a list of images has taken into account.
+func (p *Project) passesOver(later, chosen description) bool {
+	switch later.kind {
+	case goKind:
+		return chosen.kind == dockerfileKind
+	case dockerfileKind:
+		return !slices.ContainsFunc(p.Images, func(each spec.Image) bool {
+			plain, _ := spec.Unwrap(each.Builder)
+			return plain == nil || dockerfileOf(each) == later.path // A custom command may use it.
+		})
+	}
+	return true
+}
+
+// dockerfileOf is empty for an image of another builder.
+func dockerfileOf(image spec.Image) string {
+	plain, _ := spec.Unwrap(image.Builder)
+	builder, isDockerfile := plain.(*build.Dockerfile)
+	if !isDockerfile {
+		return ""
+	}
+	return hostpath.Resolve(builder.Context, cmp.Or(builder.File, spec.DockerfileIn(builder.Context)))
+}
+
+// findProjectFolder looks from a folder up to the root of its repository, and returns nothing if none has a project.
+func findProjectFolder(folder string) string {
+	home, _ := os.UserHomeDir()
+	for {
+		if slices.ContainsFunc(kinds, func(each *kind) bool { return each.find(folder) != "" }) {
+			return folder
+		}
+		parent := filepath.Dir(folder)
+		if spec.MayExist(filepath.Join(folder, ".git")) || folder == home || !mayHoldProject(parent, home) {
+			return ""
+		}
+		folder = parent
+	}
+}
+
+// mayHoldProject keeps a search that finds no repository out of folders whose files may be anybody's.
+func mayHoldProject(folder, home string) bool {
+	info, err := os.Stat(folder)
+	return err == nil && info.Mode()&os.ModeSticky == 0 && folder != home && folder != filepath.Dir(folder)
+}

@@ -1,0 +1,160 @@
+package skaffoldfile
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/devload/devload/internal/base/yamlfile"
+)
+
+// The libraries for JSON Patch work on text, and would lose each key's line. The functions here work on nodes.
+// They change none, since aliases share them.
+
+type operation string
+
+const (
+	opAdd     operation = "add"
+	opReplace operation = "replace"
+	opRemove  operation = "remove"
+	opCopy    operation = "copy"
+	opMove    operation = "move"
+	opTest    operation = "test"
+)
+
+// applyPatch passes over a patch of anything but the builds, since skaffold's other sections change between versions.
+func applyPatch(root *yaml.Node, patch yamlfile.Document) (*yaml.Node, error) {
+	written := patch.Child("path").Root.Value
+	path := splitPointer(written)
+	if path[0] != "build" && path[0] != "requires" {
+		return root, nil
+	}
+	value := patch.Child("value").Root
+	op := operation(cmp.Or(patch.Child("op").Root.Value, string(opReplace)))
+	switch op {
+	case opAdd, opReplace, opRemove:
+	case opTest:
+		return root, nil
+	case opCopy, opMove:
+		from := patch.Child("from").Root.Value
+		value = nodeAt(root, splitPointer(from))
+		if value == nil {
+			return nil, fmt.Errorf("the config has no %s; check the path", from)
+		}
+		if op == opMove {
+			root = edit(root, splitPointer(from), opRemove, nil)
+		}
+		op = opAdd
+	default:
+		return nil, fmt.Errorf("there is no op %q; use add, replace, remove, copy or move", op)
+	}
+	patched := edit(root, path, op, value)
+	if patched == nil {
+		return nil, fmt.Errorf("the config has no %s; check the path", written)
+	}
+	return patched, nil
+}
+
+func splitPointer(pointer string) []string {
+	steps := strings.Split(strings.TrimPrefix(pointer, "/"), "/")
+	for i, step := range steps {
+		steps[i] = strings.NewReplacer("~1", "/", "~0", "~").Replace(step)
+	}
+	return steps
+}
+
+// nodeAt returns nil if there is no such node.
+func nodeAt(node *yaml.Node, path []string) *yaml.Node {
+	for _, step := range path {
+		node = yamlfile.Resolve(node)
+		if node.Kind != yaml.SequenceNode {
+			node = yamlfile.Child(node, step)
+		} else if at := position(node, step); at >= 0 && at < len(node.Content) {
+			node = node.Content[at]
+		} else {
+			return nil
+		}
+	}
+	if node.Kind == 0 {
+		return nil
+	}
+	return yamlfile.Resolve(node)
+}
+
+// position finds an entry by its number or by KEY=VALUE, and is -1 if there is none. A dash is the list's end.
+func position(list *yaml.Node, step string) int {
+	key, value, isSearch := strings.Cut(step, "=")
+	if isSearch {
+		return slices.IndexFunc(list.Content, func(entry *yaml.Node) bool {
+			return yamlfile.Child(entry, key).Value == value
+		})
+	}
+	if step == "-" {
+		return len(list.Content)
+	}
+	at, err := strconv.Atoi(step)
+	if err != nil || at < 0 || at > len(list.Content) {
+		return -1
+	}
+	return at
+}
+
+// edit returns a changed copy of the node, or nil if the path leads nowhere.
+func edit(node *yaml.Node, path []string, op operation, value *yaml.Node) *yaml.Node {
+	if node == nil {
+		return nil
+	}
+	child := nodeAt(node, path[:1])
+	if len(path) > 1 {
+		value = edit(child, path[1:], op, value)
+		if value == nil {
+			return nil
+		}
+		op = opReplace
+	}
+	switch {
+	case child == nil && op != opAdd:
+		return nil
+	case node.Kind == yaml.SequenceNode:
+		return editList(node, position(node, path[0]), op, value)
+	case op == opRemove:
+		return withChild(node, path[0], nil)
+	}
+	return withChild(node, path[0], value)
+}
+
+func editList(list *yaml.Node, at int, op operation, value *yaml.Node) *yaml.Node {
+	if at < 0 {
+		return nil
+	}
+	changed := *list
+	changed.Content = slices.Clone(list.Content)
+	switch op {
+	case opAdd:
+		changed.Content = slices.Insert(changed.Content, at, value)
+	case opRemove:
+		changed.Content = slices.Delete(changed.Content, at, at+1)
+	default:
+		changed.Content[at] = value
+	}
+	return &changed
+}
+
+// withChild returns a copy of a mapping in which a key has that value. Nil takes the key out.
+func withChild(mapping *yaml.Node, name string, value *yaml.Node) *yaml.Node {
+	changed := &yaml.Node{Kind: yaml.MappingNode, Tag: "!!map", Line: mapping.Line}
+	for key, old := range yamlfile.Pairs(mapping) {
+		if key.Value != name {
+			changed.Content = append(changed.Content, key, old)
+		}
+	}
+	if value != nil {
+		key := &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: name, Line: value.Line}
+		changed.Content = append(changed.Content, key, value)
+	}
+	return changed
+}

@@ -1,0 +1,99 @@
+package spec
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/devload/devload/internal/base/hostpath"
+	"github.com/devload/devload/internal/driver/engine"
+	"github.com/devload/devload/pkg/build"
+	"github.com/devload/devload/pkg/image"
+)
+
+// Wrapper is a builder that adds to one of pkg/build's.
+type Wrapper interface {
+	// Unwrap returns that builder, or nil if there is none. It runs no command.
+	// lost says what the builder lacks, or why there is none.
+	Unwrap() (plain build.Builder, lost []string)
+}
+
+// Unwrap is that of a Wrapper. Any other builder is returned as it is.
+func Unwrap(builder build.Builder) (plain build.Builder, lost []string) {
+	wrapper, isWrapper := builder.(Wrapper)
+	if !isWrapper {
+		return builder, nil
+	}
+	return wrapper.Unwrap()
+}
+
+// Refusal stands for an image that devload cannot build, so that only a build of that image fails.
+type Refusal struct{ Why error }
+
+// Build fails.
+func (r Refusal) Build(context.Context, build.Request) (image.Source, error) {
+	return image.Source{}, r.Why
+}
+
+// Inputs are none.
+func (Refusal) Inputs(context.Context, bool) build.Inputs { return build.Inputs{} }
+
+// Unwrap gives the reason.
+func (r Refusal) Unwrap() (build.Builder, []string) { return nil, []string{r.Why.Error()} }
+
+// Copy gives another of the project's images one more name.
+type Copy struct{ Of string }
+
+// WithCopies returns the image, and a copy of it for each other name.
+func WithCopies(original Image, names []string) []Image {
+	images := []Image{original}
+	for i, name := range names {
+		if name == original.Name {
+			continue
+		}
+		images = append(images, Image{
+			Target:   build.Target{Name: name, Builder: Copy{Of: original.Name}},
+			Key:      fmt.Sprint(original.Key, ", tag ", i),
+			Labels:   original.Labels,
+			Place:    original.Place,
+			OnDemand: original.OnDemand,
+		})
+	}
+	return images
+}
+
+// Needs is the original.
+func (c Copy) Needs(context.Context, build.Options) []build.Need { return []build.Need{{Name: c.Of}} }
+
+// Build tags the original, so that the engine knows both names.
+func (c Copy) Build(ctx context.Context, request build.Request) (image.Source, error) {
+	original := request.Built[c.Of].Source
+	local, err := request.Options.Clients.ImageEngine(ctx)
+	if err != nil {
+		return image.Source{}, err
+	}
+	docker, canTag := local.(*engine.Engine)
+	if !canTag {
+		request.Options.OnWarning(request.Name + " can be loaded, but nerdctl knows the image only as " + c.Of)
+		return original, nil
+	}
+	return original, docker.Tag(ctx, original.From, request.Name)
+}
+
+// Inputs are none, beyond those of what it needs.
+func (Copy) Inputs(context.Context, bool) build.Inputs { return build.Inputs{} }
+
+// Unwrap gives no builder.
+func (c Copy) Unwrap() (build.Builder, []string) {
+	return nil, []string{"it is a second name of " + c.Of}
+}
+
+// ParseSSH reads ID or ID=KEY[,KEY]. The keys' paths start at the folder.
+func ParseSSH(folder, entry string) build.SSH {
+	id, paths, _ := strings.Cut(entry, "=")
+	agent := build.SSH{ID: id}
+	for path := range strings.FieldsFuncSeq(paths, func(r rune) bool { return r == ',' }) {
+		agent.Paths = append(agent.Paths, hostpath.Expand(folder, path))
+	}
+	return agent
+}

@@ -1,0 +1,104 @@
+package build
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/devload/devload/internal/base/problem"
+	"github.com/devload/devload/pkg/image"
+)
+
+// job is a target, with its place among the others and its outcome.
+type job struct {
+	target Target
+	bases  []edge
+	// inEngine tells that another target will look for this image in the engine.
+	inEngine bool
+
+	state   jobState
+	result  Result
+	failure error
+}
+
+// edge leads from a job to one that it needs.
+type edge struct {
+	need Need
+	base *job
+}
+
+// link finds which targets need which. The jobs are in the targets' order.
+func link(ctx context.Context, targets []Target, options Options) ([]*job, error) {
+	var jobs []*job
+	named := map[image.Name]*job{}
+	for _, target := range targets {
+		added := &job{target: target}
+		jobs = append(jobs, added)
+		named[parsed(target.Name)] = added
+	}
+	// An alias is what the others were written against, so it wins over a name that a build was given.
+	for _, each := range jobs {
+		named[parsed(each.target.Alias)] = each
+	}
+	delete(named, "")
+
+	for _, each := range jobs {
+		for _, need := range each.target.Needs(ctx, options) {
+			base := named[parsed(need.Name)]
+			switch {
+			case base == nil:
+			case base != each:
+				each.bases = append(each.bases, edge{need, base})
+				base.inEngine = base.inEngine || need.InEngine
+			case parsed(need.Name) == parsed(each.target.Name):
+				options.warn(fmt.Sprintf("%s starts from its own name, so each build starts from the one before; "+
+					"give it another name", each.target.Name))
+			}
+		}
+	}
+	return jobs, refuseCycles(jobs)
+}
+
+// parsed is empty for text that is no image's name.
+func parsed(name string) image.Name {
+	full, _ := image.ParseName(name)
+	return full
+}
+
+func refuseCycles(jobs []*job) error {
+	cleared := map[*job]bool{}
+	for _, each := range jobs {
+		cycle := findCycle(each, nil, cleared)
+		if cycle == nil {
+			continue
+		}
+		var names []string
+		for _, member := range cycle {
+			names = append(names, member.target.Name)
+		}
+		return problem.Config.Errorf("these images need each other, so none can be built first: %s; "+
+			"take one of those links out", strings.Join(names, " needs "))
+	}
+	return nil
+}
+
+// findCycle follows the needs from the end of a path. The cycle that it returns starts and ends with the same job.
+func findCycle(next *job, path []*job, cleared map[*job]bool) []*job {
+	if cleared[next] {
+		return nil
+	}
+	start := slices.Index(path, next)
+	path = append(path, next)
+	if start >= 0 {
+		return path[start:]
+	}
+	for _, edge := range next.bases {
+		cycle := findCycle(edge.base, path, cleared)
+		if cycle != nil {
+			return cycle
+		}
+	}
+	cleared[next] = true
+	return nil
+}
