@@ -10,7 +10,6 @@ import (
 	"io/fs"
 	"maps"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -24,12 +23,6 @@ import (
 	"github.com/devload/devload/internal/driver/cache"
 	"github.com/devload/devload/internal/driver/engine"
 )
-
-func hasBuildx(ctx context.Context) bool {
-	// podman's docker wrapper has a buildx too, without most of these flags.
-	version, err := exec.CommandContext(ctx, "docker", "buildx", "version").Output()
-	return err == nil && strings.Contains(string(version), "buildx")
-}
 
 // runFittingBuildx turns to the engine's own builder if the build reads an image from the engine. A builder in
 // a container cannot see that image: it would fail, or take a published image of the same name.

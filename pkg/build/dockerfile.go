@@ -150,7 +150,7 @@ type dockerTools struct {
 func newDockerTools(ctx context.Context, shared *clients.Clients) *dockerTools {
 	return &dockerTools{
 		engine:    sync.OnceValues(func() (engine.Local, error) { return shared.ImageEngine(ctx) }),
-		hasBuildx: sync.OnceValue(func() bool { return hasBuildx(ctx) }),
+		hasBuildx: sync.OnceValue(func() bool { return buildtool.HasBuildx(ctx) }),
 	}
 }
 

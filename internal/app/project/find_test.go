@@ -176,3 +176,10 @@ func TestNamingAnImageBringsWhatItNeeds(t *testing.T) {
 	_, warnings = neededBy("nginx")
 	want(t, "the warnings for an image on its public namesake", len(warnings), 0)
 }
+
+func TestBakeFileWithoutBuildx(t *testing.T) {
+	inFolder(t, "shop", map[string]string{"docker-bake.hcl": `target "default" {}`})
+	t.Setenv("PATH", t.TempDir())
+	_, err := Load(t.Context(), Options{})
+	wantText(t, fmt.Sprint(err), "docker-bake.hcl", "install Docker's buildx")
+}

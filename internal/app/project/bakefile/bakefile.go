@@ -115,6 +115,9 @@ func resolve(ctx context.Context, paths []string, folder, name string) (resolved
 		return resolved, nil
 	case err.Error() == "failed to find target "+name:
 		return resolved, errNoTarget
+	case ctx.Err() == nil && !buildtool.HasBuildx(ctx):
+		return resolved, problem.Config.Errorf(
+			"%s can be read only by `docker buildx bake`; install Docker's buildx plugin", paths[0])
 	}
 	return resolved, problem.Config.Errorf("read %s with `docker buildx bake --print`: %w", paths[0], err)
 }
