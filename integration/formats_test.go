@@ -98,3 +98,27 @@ func TestManifestsAsOperatorsAndKustomizeWriteThem(t *testing.T) {
 	p.write("dev/kustomization.yaml", "resources: [../absent]\n")
 	p.try(append(load, "dev")...).wantStatus(2, "render dev with kustomize")
 }
+
+func TestHookThatReplacesItsImageGetsAWarning(t *testing.T) {
+	t.Parallel()
+	p := emptyProject(t).writeAll(map[string]string{
+		"Dockerfile": modeDockerfile,
+		"skaffold.yaml": `apiVersion: skaffold/v4beta11
+build:
+  artifacts:
+    - image: NAME
+      hooks: {after: [{command: [sh, -c, "docker tag busybox:1.37 $SKAFFOLD_IMAGE"]}]}`,
+	})
+	p.run("build").wantStatus(0, "skaffold.yaml:5: a hook has replaced "+p.image())
+}
+
+func TestBakeFileOnTopOfACompose(t *testing.T) {
+	t.Parallel()
+	p := emptyProject(t).writeAll(map[string]string{
+		"web/Dockerfile":  modeDockerfile,
+		"compose.yaml":    "services: {web: {image: 'NAME:dev', build: web}}",
+		"docker-bake.hcl": `target "web" { args = { MODE = "baked" } }`,
+	})
+	p.run("build", "-f", "compose.yaml", "-f", "docker-bake.hcl")
+	wantEqual(t, "the output", printedBy(t, p.image()), "baked")
+}

@@ -135,3 +135,30 @@ func TestFolderAsADockerUserHasIt(t *testing.T) {
 	wantText(t, below.run("load", "--nodes", worker()).stdout, p.name+":latest")
 	p.try("build", "--tag", "app:1").wantStatus(2, "give the whole name app:1 with --as")
 }
+
+func TestBaseThatOnlyATriggerReads(t *testing.T) {
+	t.Parallel()
+	p := emptyProject(t).writeAll(map[string]string{
+		"devload.yaml": `images:
+  - {name: NAME, dockerfile: {file: child}}
+  - {name: NAME-middle, dockerfile: {file: middle}}
+  - {name: NAME-data, dockerfile: {file: data}}`,
+		"data":   "FROM scratch\nCOPY text /\n",
+		"middle": "FROM busybox:1.37\nONBUILD COPY --from=NAME-data:dev /text /\n",
+		"child":  "FROM NAME-middle:dev\nCMD [\"cat\", \"/text\"]\n",
+	})
+	for _, tag := range []string{"dev", "v2"} {
+		p.write("text", tag)
+		p.run("build", p.name, "--tag", tag)
+		wantEqual(t, "the output", printedBy(t, p.name+":"+tag), tag)
+	}
+}
+
+func TestChildThatIsLeftOnAnEarlierBaseGetsAWarning(t *testing.T) {
+	t.Parallel()
+	p := newFamily(t)
+	p.run("build")
+	wantEqual(t, "the remarks on an unchanged base", p.run("build", p.name+"-base").stderr, "")
+	p.write("base/text", "two")
+	p.run("build", p.name+"-base").wantStatus(0, p.name+"-child:dev still has the earlier "+p.name+"-base:dev")
+}

@@ -49,7 +49,8 @@ func (a *app) buildCommand() *cobra.Command {
 		Long: "Build the project's images side by side, for the platform of the cluster's nodes.\n\n" +
 			"The project is the first of: devload.yaml, skaffold's file, a Dockerfile or Containerfile, " +
 			"Go main packages,\ncompose's file and bake's file, here or in a folder above. " +
-			"An image is built after those that it needs.",
+			"An image is built after those that it needs.\n\n" +
+			"A target stage, secrets and Docker's other flags go in devload.yaml, which `devload init` writes.",
 		Example:           "  devload build\n  devload build api --build-arg MODE=debug\n  devload build --load",
 		ValidArgsFunction: a.completeProjectImages,
 		RunE: func(command *cobra.Command, names []string) error {
@@ -141,7 +142,7 @@ func isPath(argument, file string) bool {
 	return strings.HasPrefix(argument, ".") || filepath.IsAbs(argument) || strings.HasSuffix(argument, "/")
 }
 
-// splitArguments takes the folder out of the names. The current one says nothing new.
+// splitArguments takes the folder out of the names.
 func splitArguments(arguments []string, file string) (names []string, folder string, err error) {
 	for _, argument := range arguments {
 		switch {
@@ -150,7 +151,7 @@ func splitArguments(arguments []string, file string) (names []string, folder str
 		case folder != "" || !spec.IsFolder(argument):
 			return nil, "", problem.Usage.Errorf(
 				"%s is neither an image's name nor the one folder to build; name a project's file with -f", argument)
-		case filepath.Clean(argument) != ".":
+		default:
 			folder = argument
 		}
 	}

@@ -45,6 +45,7 @@ var flagFor = []string{
 
 	// These phrases stand for a whole command, or for a flag with its value.
 	"give it one with Source.As", "give it one with --as NAME",
+	"or set Options.File to", "or pass -f",
 	"or set Options.File", "or pass -f FILE",
 	"a load can give a build", "`devload build --as NAME` gives a build",
 	"name an archive's file instead", "pipe an archive in, as in `docker save IMAGE | devload load -`",

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"slices"
 	"time"
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
@@ -83,19 +84,23 @@ type setupError struct{ error }
 
 func (e setupError) Unwrap() error { return e.error }
 
-// collect returns the builds that succeeded, and each different failure once.
+// collect returns the builds that succeeded, and each different failure once. Causes come first.
 func collect(ctx context.Context, jobs []*job) ([]Result, error) {
 	var built []Result
-	var distinct []error
+	var causes, skips []error
 	seen := map[string]bool{}
 	for _, each := range jobs {
-		if each.failure == nil {
+		switch {
+		case each.failure == nil:
 			built = append(built, each.result)
-		} else if !seen[each.failure.Error()] {
+		case each.wasSkipped():
+			skips = append(skips, each.failure)
+		case !seen[each.failure.Error()]:
 			seen[each.failure.Error()] = true
-			distinct = append(distinct, each.failure)
+			causes = append(causes, each.failure)
 		}
 	}
+	distinct := slices.Concat(causes, skips)
 	if len(distinct) > 0 && ctx.Err() != nil {
 		return built, context.Cause(ctx)
 	}

@@ -39,7 +39,7 @@ type Request struct {
 	Name    string    // The target's.
 	Options Options   // Those of the run.
 	Log     io.Writer // For the builder's output. Run always sets it.
-	// Built holds the needed images that this run has built, by each [Need]'s name.
+	// Built holds the needed images that this run has built, and those that they need, by each [Need]'s name.
 	Built map[string]Result
 
 	// tools is shared by the builds of one run. It is nil if the caller made the request.

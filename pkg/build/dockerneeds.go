@@ -93,12 +93,21 @@ func readStages(tree *parser.Result, build engine.Build, platform ocispec.Platfo
 			args.declare(words, build.Args)
 		case len(stages) > 0:
 			current := &stages[len(stages)-1]
-			for _, flag := range instruction.Flags {
+			for _, flag := range flagsOf(instruction) {
 				current.sources = append(current.sources, args.expand(sourceOf(flag)))
 			}
 		}
 	}
 	return stages
+}
+
+// flagsOf takes those of a trigger for the stage's own, so that an image which starts from it finds what they name.
+func flagsOf(instruction *parser.Node) []string {
+	isTrigger := strings.EqualFold(instruction.Value, "ONBUILD")
+	if isTrigger && instruction.Next != nil && len(instruction.Next.Children) > 0 {
+		return instruction.Next.Children[0].Flags
+	}
+	return instruction.Flags
 }
 
 // sourceOf returns what an instruction's flag reads from. It is empty for any other flag.

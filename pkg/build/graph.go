@@ -17,9 +17,11 @@ type job struct {
 	// inEngine tells that another target will look for this image in the engine.
 	inEngine bool
 
-	state   jobState
-	result  Result
-	failure error
+	state  jobState
+	result Result
+	// builtFrom holds its bases, and theirs, since a base's trigger may read one of those.
+	builtFrom map[string]Result
+	failure   error
 }
 
 // edge leads from a job to one that it needs.

@@ -82,9 +82,10 @@ func TestImageIsBuiltFromThisRunsBase(t *testing.T) {
 func TestFailedBaseSkipsOnlyWhatNeedsIt(t *testing.T) {
 	var w workshop
 	err := runInBubble(t, Options{},
-		w.target("broken:dev"), w.target("child:dev", "broken:dev"),
+		w.target("child:dev", "broken:dev"), w.target("broken:dev"),
 		w.target("leaf:dev", "child:dev"), w.target("other:dev"))
 	if !slices.Equal(w.built, []string{"other:dev"}) || problem.CodeOf(err) != problem.BuildFailed ||
+		!strings.HasPrefix(err.Error(), "build broken:dev") ||
 		!strings.Contains(err.Error(), "child:dev was not built, since it needs broken:dev") {
 		t.Errorf("built %q, %v", w.built, err)
 	}
@@ -122,6 +123,7 @@ func TestWhatADockerfileNeeds(t *testing.T) {
 			Inline: "ARG R=acme\nARG V=1 B=\"${R}/base\"\nFROM $B:${V}", Args: map[string]string{"V": "2"},
 		}},
 		{"base:3", Dockerfile{Inline: "ARG V\nFROM base:${V:-1}", Flags: []string{"--build-arg", "V=3"}}},
+		{"a:1", Dockerfile{Inline: "FROM scratch\nONBUILD COPY --from=a:1 / /"}},
 		{"base:linux", Dockerfile{Inline: "FROM base:$TARGETOS"}},
 		{"a:1 b:1 c:1", Dockerfile{
 			Inline: "FROM a:1\nFROM scratch\nCOPY --from=0 / /\n" +

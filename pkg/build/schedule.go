@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"runtime"
 	"slices"
 	"sync"
@@ -85,6 +86,7 @@ func (s schedule) build(ctx context.Context, j *job) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
+	j.builtFrom = request.Built
 	if s.options.Log != nil {
 		request.Log = s.options.Log(target)
 	}
@@ -105,6 +107,10 @@ func (s schedule) build(ctx context.Context, j *job) (Result, error) {
 	return Result{Target: target, Source: source, Took: time.Since(start)}, nil
 }
 
+func (j *job) wasSkipped() bool {
+	return slices.ContainsFunc(j.bases, func(each edge) bool { return each.base.failure != nil })
+}
+
 // builtBases fails if a base has failed, since the job would then start from an earlier build of it.
 func (j *job) builtBases() (map[string]Result, error) {
 	built := map[string]Result{}
@@ -112,6 +118,7 @@ func (j *job) builtBases() (map[string]Result, error) {
 		if each.base.failure != nil {
 			return nil, fmt.Errorf("%s was not built, since it needs %s", j.target.Name, each.base.target.Name)
 		}
+		maps.Copy(built, each.base.builtFrom)
 		built[each.need.Name] = each.base.result
 	}
 	return built, nil

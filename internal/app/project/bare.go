@@ -13,6 +13,7 @@ import (
 	"github.com/moby/buildkit/frontend/dockerfile/parser"
 
 	"github.com/devload/devload/internal/app/project/spec"
+	"github.com/devload/devload/internal/base/hostpath"
 	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/internal/base/yamlfile"
 	"github.com/devload/devload/pkg/build"
@@ -30,6 +31,17 @@ func readFoundDockerfile(_ context.Context, _ string, options spec.Options) (spe
 	return spec.Project{Images: []spec.Image{only}}, nil
 }
 
+// readNamedSource takes a folder that has no Dockerfile for a Go program, as `ko build FOLDER` does.
+func readNamedSource(file, folder, here string) (spec.Project, error) {
+	relative := base(here).relative(hostpath.Resolve(here, folder))
+	program := spec.GoProgram{Dir: here, Package: relative}
+	if file != "" || spec.DockerfileIn(folder) != "" || !spec.IsGoProgram(program.Folder()) {
+		return readNamedDockerfile(file, folder)
+	}
+	only := imageOf(nameAfter(program.Folder()), program.Builder())
+	return spec.Project{Images: []spec.Image{only}, Partial: true}, nil
+}
+
 // readNamedDockerfile means what `docker build -f FILE CONTEXT` does. No file means the context's.
 func readNamedDockerfile(file, context string) (spec.Project, error) {
 	if file != "" && !IsDockerfile(file) {
@@ -39,7 +51,7 @@ func readNamedDockerfile(file, context string) (spec.Project, error) {
 	file = cmp.Or(file, spec.DockerfileIn(context))
 	if file == "" {
 		return spec.Project{}, problem.Usage.Errorf(
-			"the folder %s has no Dockerfile; to build another kind of project, change to its folder", context)
+			"%s has no Dockerfile or Go program; to build another kind of project, change to its folder", context)
 	}
 	file, err := filepath.Abs(file)
 	if err != nil {

@@ -2,6 +2,7 @@ package project
 
 import (
 	"maps"
+	"os"
 	"path/filepath"
 	"strings"
 
@@ -24,6 +25,11 @@ func (b base) entryFor(image spec.Image) (entry *imageKeys, lost []string) {
 			return nil, []string{"its Dockerfile is no local file"}
 		}
 		entry.Dockerfile = b.dockerfileKeys(builder)
+		for _, secret := range builder.Secrets {
+			if builder.Env[secret.Env] != "" && os.Getenv(secret.Env) == "" {
+				lost = append(lost, "the value of "+secret.Env+", which you must export for its secret")
+			}
+		}
 	case *build.Go:
 		entry.Go = &goKeys{Package: b.relative(filepath.Join(builder.Dir, builder.Package))}
 	case *build.Ko:

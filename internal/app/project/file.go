@@ -105,14 +105,16 @@ func ownImages(entries []imageKeys, list yamlfile.Document, folder base) ([]spec
 		if len(keys.Needs) == 0 {
 			continue
 		}
-		bases, err := project.Select(keys.Needs)
-		if err != nil {
-			return nil, list.Errorf(list.At(list.Root.Content[i]).Child("needs").Root,
-				"needs must name images of this file, which are %s", strings.Join(project.Names(), ", "))
-		}
 		needing := withNeeds{Builder: project.Images[i].Builder}
-		for _, each := range bases {
-			needing.names = append(needing.names, each.Name)
+		for _, name := range keys.Needs {
+			bases, err := project.Select([]string{name})
+			if err != nil {
+				return nil, list.Errorf(list.At(list.Root.Content[i]).Child("needs").Root,
+					"%q is not one of this file's images, which are %s", name, strings.Join(project.Names(), ", "))
+			}
+			for _, each := range bases {
+				needing.names = append(needing.names, each.Name)
+			}
 		}
 		project.Images[i].Builder = needing
 	}

@@ -120,7 +120,7 @@ func TestKosFileNamesProgramsAnywhere(t *testing.T) {
 func TestNamedDockerfileOfTheProjectGetsAWarning(t *testing.T) {
 	inFolder(t, "shop", map[string]string{FileName: clean, "api/Dockerfile": ""})
 	byItself := mustLoad(t, Options{Context: "api"})
-	wantText(t, fmt.Sprint(byItself.Warnings), "devload.yaml:2; `devload build api:dev` uses")
+	wantText(t, fmt.Sprint(byItself.Warnings), "devload.yaml:2; `devload build api:dev` in")
 }
 
 func TestProfileOfAFileThatHasNone(t *testing.T) {
@@ -182,4 +182,43 @@ func TestBakeFileWithoutBuildx(t *testing.T) {
 	t.Setenv("PATH", t.TempDir())
 	_, err := Load(t.Context(), Options{})
 	wantText(t, fmt.Sprint(err), "docker-bake.hcl", "install Docker's buildx")
+}
+
+func TestFolderOfAProjectAboveGetsAWarning(t *testing.T) {
+	root := inFolder(t, "shop", map[string]string{
+		"compose.yaml": "services:\n  web: {image: 'site:1', build: web}", "web/Dockerfile": "", "other/Dockerfile": "",
+		"go/.ko.yaml": "", "go/cmd/api/main.go": goMain, "plain/cmd/api/main.go": goMain,
+	})
+	for folder, warning := range map[string]string{
+		"web": "`devload build site:1` in " + root, "go/cmd/api": "`devload build api:dev` in " + root + "/go",
+		"other": "[]", "plain/cmd/api": "[]",
+	} {
+		t.Chdir(filepath.Join(root, folder))
+		wantText(t, fmt.Sprint(mustLoad(t, Options{}).Warnings), warning)
+	}
+}
+
+func TestNamedFolder(t *testing.T) {
+	root := inFolder(t, "shop", map[string]string{
+		"Dockerfile": "", ".ko.yaml": "", "cmd/api/main.go": goMain, "docs/a.txt": "", "svc/Dockerfile": "",
+		"compose.yaml": "services: {web: {build: .}}",
+	})
+	want(t, "a Go program", plainTargets(mustLoad(t, Options{Context: "./cmd/api"})),
+		[]build.Target{{Name: "api:dev", Builder: &build.Ko{Dir: root, Package: "./cmd/api"}}})
+	for name, advice := range map[string]string{"svc": "write ./svc", "web": "set Options.File to compose.yaml"} {
+		_, err := mustLoad(t, Options{Context: "."}).Select([]string{name})
+		wantText(t, fmt.Sprint(err), advice)
+	}
+	t.Chdir("docs")
+	_, err := Load(t.Context(), Options{Context: "."})
+	wantText(t, fmt.Sprint(err), "nothing to build in "+filepath.Join(root, "docs"))
+}
+
+func TestBaseThatIsNeededUnderTheNewTag(t *testing.T) {
+	inFolder(t, "shop", map[string]string{
+		FileName: "images: [{name: child, go: {base: 'base:v7'}}, {name: base}]", "Dockerfile": "",
+	})
+	project := mustLoad(t, Options{})
+	needed, _ := project.NeededUnderTag(t.Context(), project.Images[:1], "v7", build.Options{})
+	want(t, "what the child needs", namesOf(needed), "base:dev")
 }

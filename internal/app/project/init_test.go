@@ -85,3 +85,20 @@ build:
 		t.Error("one of the file's commands was run")
 	}
 }
+
+func TestInitDoesNotNameAnImageAfterItsOwnBase(t *testing.T) {
+	inFolder(t, "shop", map[string]string{
+		"redis/Dockerfile": "FROM redis:7", "redis/pod.yaml": "containers: [{image: 'redis:7'}]",
+	})
+	written, _ := initAndLoad(t)
+	want(t, "the names", written.Names, []string{"redis:dev"})
+}
+
+func TestInitSaysThatASecretsValueStaysBehind(t *testing.T) {
+	inFolder(t, "shop", map[string]string{
+		".env":         "KEY=1",
+		"compose.yaml": "services: {a: {build: {context: a, secrets: [key]}}}\nsecrets: {key: {environment: KEY}}",
+	})
+	written, _ := initAndLoad(t)
+	wantText(t, fmt.Sprint(written.Warnings), "without the value of KEY")
+}

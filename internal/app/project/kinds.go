@@ -25,7 +25,9 @@ type kind struct {
 	find      func(folder string) string
 	readFound reader
 	// readNamed is for one file that the user has named.
-	readNamed   reader
+	readNamed reader
+	// readMerged takes its place for a kind that merges the files that the user has named.
+	readMerged  func(ctx context.Context, paths []string, options spec.Options) (spec.Project, error)
 	hasProfiles bool
 }
 
@@ -33,24 +35,29 @@ var (
 	ownKind        = &kind{find: findOwnFile, readFound: readFoundOwnFile, readNamed: readOwnFile}
 	dockerfileKind = &kind{find: spec.DockerfileIn, readFound: readFoundDockerfile}
 	goKind         = &kind{find: findGoPrograms, readFound: readGoPrograms}
-	bakeKind       = &kind{find: bakefile.Find, readFound: bakefile.ReadFound, readNamed: bakefile.Read}
+	bakeKind       = &kind{find: bakefile.Find, readFound: bakefile.ReadFound, readMerged: bakefile.Read}
 	skaffoldKind   = &kind{
 		find: skaffoldfile.Find, readFound: skaffoldfile.Read, readNamed: skaffoldfile.Read, hasProfiles: true,
 	}
-	composeKind = &kind{find: composefile.Find, readFound: composefile.ReadFound, hasProfiles: true}
+	composeKind = &kind{
+		find: composefile.Find, readFound: composefile.ReadFound, readMerged: composefile.Read, hasProfiles: true,
+	}
 
 	// kinds are in the order in which they win.
 	kinds = []*kind{ownKind, skaffoldKind, dockerfileKind, goKind, composeKind, bakeKind}
 )
+
+// isList is true of a file that lists images.
+func (k *kind) isList() bool { return k != dockerfileKind && k != goKind }
 
 func (k *kind) finish(read spec.Project, options Options) *Project {
 	if len(options.Profiles) > 0 && !k.hasProfiles {
 		read.Warnings = append(read.Warnings, fmt.Sprintf("the profile %s has no effect, "+
 			"since only skaffold's and compose's files have profiles", options.Profiles[0]))
 	}
-	if len(options.EarlierFiles) > 0 && k != composeKind {
+	if len(options.EarlierFiles) > 0 && k.readMerged == nil {
 		read.Warnings = append(read.Warnings, fmt.Sprintf(
-			"only %s is read, and not %s, since only compose's files are merged",
+			"only %s is read, and not %s, since only compose's and bake's files are merged",
 			options.File, options.EarlierFiles[0]))
 	}
 	return &Project{Project: read}
@@ -129,17 +136,22 @@ func dockerfileOf(image spec.Image) string {
 
 // findProjectFolder looks from a folder up to the root of its repository, and returns nothing if none has a project.
 func findProjectFolder(folder string) string {
-	home, _ := os.UserHomeDir()
-	for {
+	for ; folder != ""; folder = folderAbove(folder) {
 		if slices.ContainsFunc(kinds, func(each *kind) bool { return each.find(folder) != "" }) {
 			return folder
 		}
-		parent := filepath.Dir(folder)
-		if spec.MayExist(filepath.Join(folder, ".git")) || folder == home || !mayHoldProject(parent, home) {
-			return ""
-		}
-		folder = parent
 	}
+	return ""
+}
+
+// folderAbove is empty where a search for a project ends.
+func folderAbove(folder string) string {
+	home, _ := os.UserHomeDir()
+	parent := filepath.Dir(folder)
+	if spec.MayExist(filepath.Join(folder, ".git")) || folder == home || !mayHoldProject(parent, home) {
+		return ""
+	}
+	return parent
 }
 
 // mayHoldProject keeps a search that finds no repository out of folders whose files may be anybody's.

@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/devload/devload/internal/app/project/composefile"
 	"github.com/devload/devload/internal/app/project/spec"
 	"github.com/devload/devload/internal/base/hostpath"
 	"github.com/devload/devload/internal/base/problem"
@@ -24,15 +23,19 @@ type Project struct {
 	spec.Project
 	// Notes tell the user which file was chosen, where that is not plain.
 	Notes []string
+
+	// otherFile is the first file of another tool that was passed over, if any.
+	otherFile string
 }
 
 // Options say which project to read, and how.
 type Options struct {
 	// File is of any kind that devload reads. Empty means whatever describes the current folder, or one above it.
 	File string
-	// EarlierFiles were named before File. Only compose's are merged.
+	// EarlierFiles were named before File. Only compose's and bake's are merged.
 	EarlierFiles []string
-	// Context is the folder of a Dockerfile's build, as on Docker's command line.
+	// Context is the folder of a Dockerfile's build, as on Docker's command line, or that of a Go program.
+	// With ".", it only keeps the search for a project from going up.
 	Context string
 
 	Purpose     spec.Purpose
@@ -79,16 +82,25 @@ func Load(ctx context.Context, options Options) (*Project, error) {
 	if err != nil {
 		return nil, err
 	}
+	staysHere := options.Context != "" && filepath.Clean(options.Context) == "."
+	if staysHere {
+		options.Context = ""
+	}
 	if options.File != "" || options.Context != "" {
 		return loadNamed(ctx, here, options)
 	}
 	folder := findProjectFolder(here)
-	if folder == "" {
+	if folder == "" || staysHere && folder != here {
 		return nil, nothingToBuild(here)
 	}
 	project, err := loadFolder(ctx, folder, options)
 	if err != nil {
 		return nil, err
+	}
+	isListed := func(each spec.Image) bool { return each.Place != "" }
+	if !slices.ContainsFunc(project.Images, isListed) {
+		above := findProjectFolder(folderAbove(folder))
+		project.Warnings = append(project.Warnings, settingsPassedOver(ctx, project.Images, above)...)
 	}
 	// dev watches these files, and so notices when the user writes a devload.yaml.
 	project.Files = append(project.Files, filepath.Join(folder, FileName))
@@ -109,8 +121,12 @@ func loadFolder(ctx context.Context, folder string, options Options) (*Project, 
 	project := first.kind.finish(read, options)
 	var others []string
 	for _, later := range found[1:] {
-		if project.passesOver(later, first) {
-			others = append(others, later.String())
+		if !project.passesOver(later, first) {
+			continue
+		}
+		others = append(others, later.String())
+		if later.kind.isList() {
+			project.otherFile = cmp.Or(project.otherFile, later.String())
 		}
 	}
 	if len(others) > 0 {
@@ -122,11 +138,11 @@ func loadFolder(ctx context.Context, folder string, options Options) (*Project, 
 
 func loadNamed(ctx context.Context, here string, options Options) (*Project, error) {
 	if options.Context != "" || IsDockerfile(options.File) {
-		read, err := readNamedDockerfile(options.File, cmp.Or(options.Context, here))
+		read, err := readNamedSource(options.File, cmp.Or(options.Context, here), here)
 		if err != nil {
 			return nil, err
 		}
-		read.Warnings = settingsPassedOver(ctx, read.Images[0])
+		read.Warnings = settingsPassedOver(ctx, read.Images, findProjectFolder(here))
 		return dockerfileKind.finish(read, options), nil
 	}
 	named, err := kindOf(options.File)
@@ -134,9 +150,9 @@ func loadNamed(ctx context.Context, here string, options Options) (*Project, err
 		return nil, err
 	}
 	var read spec.Project
-	if named == composeKind {
+	if named.readMerged != nil {
 		files := append(slices.Clone(options.EarlierFiles), options.File)
-		read, err = composefile.Read(ctx, files, options.forReader(here))
+		read, err = named.readMerged(ctx, files, options.forReader(here))
 	} else {
 		read, err = named.readNamed(ctx, options.File, options.forReader(here))
 	}
@@ -144,21 +160,6 @@ func loadNamed(ctx context.Context, here string, options Options) (*Project, err
 		return nil, err
 	}
 	return named.finish(read, options), nil
-}
-
-// settingsPassedOver warns if a Dockerfile that is built by itself is also one of the folder's project.
-func settingsPassedOver(ctx context.Context, named spec.Image) (warnings []string) {
-	usual, err := Load(ctx, Options{})
-	if err != nil {
-		return nil
-	}
-	for _, each := range usual.Images {
-		if each.Place != "" && dockerfileOf(each) == dockerfileOf(named) {
-			warnings = append(warnings, fmt.Sprintf("this Dockerfile is built without the settings and the needs "+
-				"at %s; `devload build %s` uses them", each.Place, each.Name))
-		}
-	}
-	return warnings
 }
 
 func nothingToBuild(folder string) error {

@@ -125,7 +125,7 @@ func TestMistakesGetTheirLine(t *testing.T) {
 		{"x-a: &a [*a]", "contains itself"},
 		{"", "lists no images"},
 		{clean + "    go: {}", "devload.yaml:2: api:dev needs exactly one builder: dockerfile, go, ko or wasm"},
-		{clean + "    needs: [base]", "devload.yaml:6: needs must name images of this file, which are api:dev"},
+		{clean + "    needs: [base]", "devload.yaml:6: \"base\" is not one of this file's images, which are api:dev"},
 	} {
 		text, want := mistake.text, mistake.want
 		inFolder(t, "project", map[string]string{FileName: text})

@@ -68,13 +68,24 @@ func (p *Project) meantBy(name string) ([]int, error) {
 	repositories = slices.Compact(repositories)
 	switch len(repositories) {
 	case 0:
-		return nil, cmp.Or(p.Unread, problem.Usage.Errorf("the project has no image %q; it has %s "+
-			"(a load can give a build another name)", name, strings.Join(p.Names(), ", ")))
+		return nil, cmp.Or(p.Unread, problem.Usage.Errorf("the project has no image %q; it has %s (%s)",
+			name, strings.Join(p.Names(), ", "), p.adviceFor(name)))
 	case 1:
 		return meant, nil
 	}
 	return nil, problem.Usage.Errorf(
 		"%q could mean %s; give more of the name", name, strings.Join(repositories, " or "))
+}
+
+// adviceFor guesses what was meant by a name that the project lacks.
+func (p *Project) adviceFor(name string) string {
+	switch {
+	case spec.DockerfileIn(name) != "":
+		return "to build that folder, write ./" + name
+	case p.otherFile != "":
+		return "name one of those, or set Options.File to " + p.otherFile
+	}
+	return "a load can give a build another name"
 }
 
 func (p *Project) hasUsualTwin(image spec.Image) bool {
@@ -137,24 +148,25 @@ func (p *Project) HasSeveralIn(repository string) bool {
 func (p *Project) NeededBy(
 	ctx context.Context, asked []spec.Image, options build.Options,
 ) (needed []spec.Image, warnings []string) {
+	return p.NeededUnderTag(ctx, asked, "", options)
+}
+
+// NeededUnderTag is NeededBy for a build that gives every image the tag, by which a need may then name it too.
+func (p *Project) NeededUnderTag(
+	ctx context.Context, asked []spec.Image, tag string, options build.Options,
+) (needed []spec.Image, warnings []string) {
 	if len(p.Images) == 1 {
 		return nil, nil
 	}
-	byName := map[image.Name]spec.Image{}
-	for _, each := range p.Images {
-		if !p.hasUsualTwin(each) {
-			byName[parsed(each.Name)] = each
-		}
-	}
-	delete(byName, "")
+	byName := p.byName(tag)
 	isTaken := map[image.Name]bool{}
 	for _, each := range asked {
 		isTaken[parsed(each.Name)] = true
 	}
 	for queue := slices.Clone(asked); len(queue) > 0; queue = queue[1:] {
 		for _, need := range queue[0].Needs(ctx, options) {
-			name := parsed(need.Name)
-			base, isOwn := byName[name]
+			base, isOwn := byName[parsed(need.Name)]
+			name := parsed(base.Name)
 			switch {
 			case !isOwn:
 				warnings = append(warnings, p.nearMisses(queue[0], need.Name)...)
@@ -166,6 +178,20 @@ func (p *Project) NeededBy(
 		}
 	}
 	return needed, warnings
+}
+
+// byName has each image under its own name, and under the tag where that name is free.
+func (p *Project) byName(tag string) map[image.Name]spec.Image {
+	images := map[image.Name]spec.Image{}
+	for _, each := range slices.DeleteFunc(slices.Clone(p.Images), p.hasUsualTwin) {
+		images[parsed(each.Name)] = each
+		retagged := parsed(spec.WithTag(each.Name, tag))
+		if _, isTaken := images[retagged]; !isTaken && tag != "" {
+			images[retagged] = each
+		}
+	}
+	delete(images, "")
+	return images
 }
 
 // nearMisses finds a base that is named without its tag, or as podman stores it.

@@ -219,14 +219,15 @@ func TestSkaffoldsArtifactThatCannotBeBuiltFailsOnlyItself(t *testing.T) {
 	inFolder(t, "shop", map[string]string{"skaffold.yaml": artifacts(`
     - {image: java, jib: {}}
     - {image: orphan, requires: [{image: absent}]}
-    - {image: broken, docker: {buildArgs: {A: "{{nonsense}}"}}}
+    - image: broken
+      docker: {buildArgs: {A: "{{nonsense}}"}}
     - image: hooked
       hooks: {before: [{command: ["false"], os: [plan9]}, {command: [sh, -c, "echo $SKAFFOLD_IMAGE; false"]}]}`)})
 	for at, message := range []string{
 		"skaffold.yaml:5: devload has no jib builder",
 		"skaffold.yaml:6: it requires absent",
-		"skaffold.yaml:7: the build argument A",
-		"of skaffold.yaml failed: hooked:dev",
+		"skaffold.yaml:8: the build argument A",
+		"skaffold.yaml:10: the hook `sh -c echo $SKAFFOLD_IMAGE; false` failed: hooked:dev",
 	} {
 		_, err := build.Run(t.Context(), []build.Target{mustLoad(t, Options{}).Images[at].Target}, build.Options{})
 		wantText(t, fmt.Sprint(err), message)

@@ -27,9 +27,7 @@ func survey(ctx context.Context, options Options) (*Project, error) {
 	}
 	options.Purpose = spec.ToBuild
 	found := slices.DeleteFunc(descriptionsIn(folder), func(each description) bool { return each.kind == ownKind })
-	lists := slices.DeleteFunc(slices.Clone(found), func(each description) bool {
-		return each.kind == dockerfileKind || each.kind == goKind
-	})
+	lists := slices.DeleteFunc(slices.Clone(found), func(each description) bool { return !each.kind.isList() })
 	if len(lists) > 0 && lists[0] == found[0] {
 		first := lists[0]
 		read, err := first.kind.readFound(ctx, hostpath.Shorten(first.path), options.forReader(folder))
@@ -45,7 +43,7 @@ func survey(ctx context.Context, options Options) (*Project, error) {
 	if len(images) == 0 {
 		return nil, nothingToBuild(folder)
 	}
-	nameAfterManifests(images, folder)
+	nameAfterManifests(ctx, images, folder)
 	makeNamesUnique(images)
 	return dockerfileKind.finish(spec.Project{Images: images, Warnings: warnings}, options), nil
 }
@@ -129,7 +127,7 @@ func makeNamesUnique(images []spec.Image) {
 }
 
 // nameAfterManifests gives each image the name by which the manifests beside it, or else those of the root, know it.
-func nameAfterManifests(images []spec.Image, root string) {
+func nameAfterManifests(ctx context.Context, images []spec.Image, root string) {
 	ofRoot := namesInManifests(root)
 	for i, each := range images {
 		beside := ofRoot
@@ -146,6 +144,10 @@ func nameAfterManifests(images []spec.Image, root string) {
 		})
 		if len(meant) == 0 && isAlone {
 			meant = slices.DeleteFunc(slices.Clone(beside), looksPublished)
+		}
+		// Under its base's name, each build would start from the one before.
+		for _, need := range each.Needs(ctx, build.Options{}) {
+			meant = slices.DeleteFunc(meant, func(name string) bool { return parsed(name) == parsed(need.Name) })
 		}
 		if len(meant) == 1 {
 			images[i].Name = spec.WithDefaultTag(meant[0])

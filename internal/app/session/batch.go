@@ -74,6 +74,7 @@ func (b *batch) run(ctx context.Context) ([]Build, error) {
 	for _, each := range b.members {
 		targets = append(targets, each.Target)
 	}
+	earlier, _ := b.record.Builds() // There may be none.
 	options := b.options
 	options.OnBuilt = func(result build.Result) { b.onBuilt(ctx, result) }
 	_, err := build.Run(ctx, targets, options)
@@ -84,6 +85,10 @@ func (b *batch) run(ctx context.Context) ([]Build, error) {
 	}
 	if err == nil {
 		err = b.runHooks(ctx, spec.Hooks.After)
+	}
+	// Another tool that names the image also builds its children itself.
+	if err == nil && !b.request.AsChoosesImage {
+		b.warnOfChildrenLeftBehind(ctx, earlier)
 	}
 	slices.SortStableFunc(b.builds, func(x, y Build) int { return x.entry.Order - y.entry.Order })
 	return b.builds, errors.Join(append([]error{err}, b.failures...)...)

@@ -24,7 +24,7 @@ type BuildRequest struct {
 	Names   []string // None means all.
 	// Only, if set, narrows those to the images of just these names.
 	Only []string
-	// Context is the folder of a Dockerfile's build, as on Docker's command line.
+	// Context is the folder of a Dockerfile's build, as on Docker's command line, or that of a Go program.
 	Context string
 	As, Tag string // These rename the images.
 	// AsChoosesImage tells that another tool chose As, so that As also says which image to build.

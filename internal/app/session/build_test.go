@@ -31,10 +31,13 @@ func TestNoContainerIsBuiltForAKrustletNode(t *testing.T) {
 
 func TestTwoImagesOfOneNameBlameTheTagOnlyIfItCausedThat(t *testing.T) {
 	for _, c := range []struct{ second, tag, want string }{
-		{"app:a", "", "the project lists app:a twice"},
+		{"app:a", "", "the project lists app:a twice, at a.yaml:1 and a.yaml:2"},
 		{"app:b", "v1", "BuildRequest.Tag would call two images app:v1"},
 	} {
-		images := []spec.Image{{Target: build.Target{Name: "app:a"}}, {Target: build.Target{Name: c.second}}}
+		images := []spec.Image{
+			{Target: build.Target{Name: "app:a"}, Place: "a.yaml:1"},
+			{Target: build.Target{Name: c.second}, Place: "a.yaml:2"},
+		}
 		read := &project.Project{Project: spec.Project{Images: images}}
 		_, err := BuildRequest{Project: read, Tag: c.tag}.selectImages()
 		if problem.CodeOf(err) != problem.Usage || !strings.Contains(err.Error(), c.want) {

@@ -114,7 +114,7 @@ func (r BuildRequest) withNeeded(ctx context.Context, selected []member, options
 		each.Name = each.Alias
 		asked = append(asked, each.Image)
 	}
-	needed, warnings := r.Project.NeededBy(ctx, asked, options)
+	needed, warnings := r.Project.NeededUnderTag(ctx, asked, r.Tag, options)
 	for _, warning := range warnings {
 		options.OnWarning(warning)
 	}
@@ -145,22 +145,31 @@ func (r BuildRequest) rename(image spec.Image, name string) spec.Image {
 }
 
 func (r BuildRequest) checkNamesDiffer(members []member) error {
-	aliases := map[string]string{}
+	named := map[string]member{}
 	for _, each := range members {
-		rival, isTaken := aliases[each.Name]
+		rival, isTaken := named[each.Name]
 		switch {
 		case !isTaken:
-			aliases[each.Name] = each.Alias
-		case rival == each.Alias:
-			return problem.Usage.Errorf("the project lists %s twice; give each image its own name", rival)
+			named[each.Name] = each
+		case rival.Alias == each.Alias:
+			return listedTwice(rival.Image, each.Image)
 		case r.As != "":
-			return problem.Usage.Errorf("%s needs %s, so BuildRequest.As cannot give it that name", each.Alias, rival)
+			return problem.Usage.Errorf(
+				"%s needs %s, so BuildRequest.As cannot give it that name", each.Alias, rival.Alias)
 		default:
 			return problem.Usage.Errorf(
 				"BuildRequest.Tag would call two images %s; build each by itself", each.Name)
 		}
 	}
 	return nil
+}
+
+func listedTwice(first, second spec.Image) error {
+	where := ""
+	if first.Place != "" {
+		where = fmt.Sprintf(", at %s and %s", first.Place, second.Place)
+	}
+	return problem.Usage.Errorf("the project lists %s twice%s; give each image its own name", first.Alias, where)
 }
 
 // platformWarnings tell that an image is built for a platform that its file does not list.

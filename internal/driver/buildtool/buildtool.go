@@ -80,5 +80,10 @@ func (t *tail) cause() string {
 			return strings.TrimPrefix(line, "failed to build: ")
 		}
 	}
+	// Docker's command line follows this with its usage.
+	if strings.HasPrefix(text, "unknown flag: ") || strings.HasPrefix(text, "unknown shorthand flag: ") {
+		line, _, _ := strings.Cut(text, "\n")
+		return line
+	}
 	return text[strings.LastIndexByte(text, '\n')+1:]
 }

@@ -4,6 +4,7 @@ package koconfig
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -153,6 +154,10 @@ func (c *Config) readBuilds(builds yamlfile.Document, folder string) error {
 			return err
 		}
 		c.Builds = append(c.Builds, build)
+		if !isFolder(build.Folder) {
+			c.Warnings = append(c.Warnings, fmt.Sprintf(
+				"%s: there is no folder %s, so no program gets these settings", build.Place, build.Folder))
+		}
 	}
 	return nil
 }

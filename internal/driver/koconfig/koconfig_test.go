@@ -73,3 +73,10 @@ func TestBrokenFileIsRefusedWithItsLine(t *testing.T) {
 		}
 	}
 }
+
+func TestEntryOfNoFolderGetsAWarning(t *testing.T) {
+	config, _, err := read(t, "builds:\n  - main: ./cmd/api\n  - main: ./cmd/typo", nil)
+	if err != nil || len(config.Warnings) != 1 || !strings.Contains(config.Warnings[0], ".ko.yaml:3: ") {
+		t.Errorf("the warnings are %q, with %v", config.Warnings, err)
+	}
+}

@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	"github.com/devload/devload/internal/app/project/spec"
+	"github.com/devload/devload/internal/base/hostpath"
 	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/internal/base/yamlfile"
 	"github.com/devload/devload/internal/driver/buildtool"
@@ -42,13 +43,13 @@ func ReadFound(ctx context.Context, _ string, options spec.Options) (spec.Projec
 	return project, err
 }
 
-// Read takes that file alone. As with bake, its paths start at the working folder.
-func Read(ctx context.Context, path string, options spec.Options) (spec.Project, error) {
-	absolute, err := filepath.Abs(path)
-	if err != nil {
-		return spec.Project{}, err
+// Read merges just these files, of which some may be compose's. As with bake, their paths start at the working folder.
+func Read(ctx context.Context, paths []string, options spec.Options) (spec.Project, error) {
+	var absolute []string
+	for _, path := range paths {
+		absolute = append(absolute, hostpath.Resolve(options.Folder, path))
 	}
-	return read(ctx, []string{absolute}, options)
+	return read(ctx, absolute, options)
 }
 
 // definition is what `docker buildx bake --print` prints.

@@ -58,7 +58,7 @@ func (r *reader) addBuild(own config) error {
 		return err
 	}
 	warnings := notHonoured[buildKeys](section, "artifacts", "tagPolicy", "insecureRegistries")
-	shared := r.newHooks(keys.Hooks, own)
+	shared := r.newHooks(keys.Hooks, section, own)
 	for _, entry := range entries {
 		if len(r.project.Images) == spec.MaxImages {
 			return entry.Errorf(entry.Root, "the project has more than %d images", spec.MaxImages)
@@ -114,13 +114,14 @@ func (r *reader) readArtifact(entry yamlfile.Document, own config) (spec.Image, 
 	}
 	builder := &artifact{
 		keys:    keys,
+		entry:   entry,
 		place:   entry.Place(entry.Root),
 		name:    imageName(keys.Image),
 		context: hostpath.Expand(own.folder, keys.Context),
 		workDir: r.options.Folder,
 		mode:    r.mode(),
 		env:     r.env,
-		hooks:   r.newHooks(keys.Hooks, own),
+		hooks:   r.newHooks(keys.Hooks, entry, own),
 	}
 	found := spec.Image{
 		Target:    build.Target{Name: builder.name, Builder: builder},

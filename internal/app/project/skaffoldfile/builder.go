@@ -6,9 +6,12 @@ import (
 	"fmt"
 	"os"
 
+	"github.com/opencontainers/go-digest"
+
 	"github.com/devload/devload/internal/app/project/spec"
 	"github.com/devload/devload/internal/app/skaffold"
 	"github.com/devload/devload/internal/base/problem"
+	"github.com/devload/devload/internal/base/yamlfile"
 	"github.com/devload/devload/pkg/build"
 	"github.com/devload/devload/pkg/image"
 )
@@ -27,6 +30,7 @@ func isNested() bool {
 // since they may run a command, and may name the image as it is called in that build.
 type artifact struct {
 	keys    artifactKeys
+	entry   yamlfile.Document
 	place   string
 	name    string
 	context string
@@ -41,7 +45,7 @@ func (a *artifact) errorf(format string, args ...any) error {
 }
 
 func (a *artifact) templates(name string) *templates {
-	return &templates{env: a.env, variables: imageVariables(name)}
+	return &templates{entry: a.entry, env: a.env, variables: imageVariables(name)}
 }
 
 // aliases gives the name of each required image, by the variable that stands for it.
@@ -94,30 +98,50 @@ func (a *artifact) Inputs(ctx context.Context, afterFailure bool) build.Inputs {
 
 // Build runs the hooks and the builder.
 func (a *artifact) Build(ctx context.Context, request build.Request) (image.Source, error) {
-	variables := a.hookVariables(request.Name)
-	if err := a.hooks.run(ctx, a.hooks.keys.Before, variables, request.Log); err != nil {
+	if err := a.hooks.run(ctx, a.hooks.keys.Before, a.hookVariables(request.Name), request.Log); err != nil {
 		return image.Source{}, err
 	}
 	t := a.templates(request.Name)
 	t.run = commandRunner(ctx, a.workDir, a.env)
 	builder := a.plain(t, request.Built)
 	if t.err != nil {
-		return image.Source{}, a.errorf("%s", t.err)
+		return image.Source{}, t.err
 	}
 	for _, what := range t.missing {
-		request.Options.OnWarning(fmt.Sprintf(
-			"%s: %s names a variable that is not set, so it holds <no value>, as with skaffold", a.place, what))
+		request.Options.OnWarning(what + " names a variable that is not set, so it holds <no value>, as with skaffold")
 	}
 	source, err := builder.Build(ctx, request)
 	if err != nil || len(a.hooks.keys.After) == 0 {
 		return source, err
 	}
-	// A later hook looks for the image where skaffold leaves it.
 	source.As = request.Name
+	return source, a.runAfterHooks(ctx, source, request)
+}
+
+// runAfterHooks first puts the image in the engine, where skaffold leaves it.
+func (a *artifact) runAfterHooks(ctx context.Context, source image.Source, request build.Request) error {
 	if err := build.ToEngine(ctx, source, request.Options); err != nil {
 		request.Options.OnWarning(fmt.Sprintf("the hooks of %s will not find it in the engine: %s", request.Name, err))
 	}
-	return source, a.hooks.run(ctx, a.hooks.keys.After, variables, request.Log)
+	built := idInEngine(ctx, request)
+	if err := a.hooks.run(ctx, a.hooks.keys.After, a.hookVariables(request.Name), request.Log); err != nil {
+		return err
+	}
+	if idInEngine(ctx, request) != built {
+		request.Options.OnWarning(fmt.Sprintf("%s: a hook has replaced %s in the engine, but as with skaffold, "+
+			"the image from before the hook counts; to change it, use a custom command", a.hooks.place, request.Name))
+	}
+	return nil
+}
+
+// idInEngine is empty if there is no engine, or no such image.
+func idInEngine(ctx context.Context, request build.Request) digest.Digest {
+	local, err := request.Options.Clients.ImageEngine(ctx)
+	if err != nil {
+		return ""
+	}
+	found, _ := local.Image(ctx, request.Name)
+	return found.ID
 }
 
 func (a *artifact) hookVariables(name string) map[string]string {

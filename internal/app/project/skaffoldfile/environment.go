@@ -1,9 +1,9 @@
 package skaffoldfile
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"maps"
@@ -14,6 +14,7 @@ import (
 
 	sprig "github.com/go-task/slim-sprig/v3"
 	"github.com/joho/godotenv"
+	"go.yaml.in/yaml/v3"
 
 	"github.com/devload/devload/internal/app/project/spec"
 	"github.com/devload/devload/internal/base/gotemplate"
@@ -113,6 +114,7 @@ func imageVariables(name string) map[string]string {
 
 // templates expands the settings of one artifact. It keeps the first error, so that callers need not check each.
 type templates struct {
+	entry     yamlfile.Document // The artifact as it is written.
 	env       environment
 	variables map[string]string // Those beyond the environment.
 	// run is the function cmd. Nil makes that give nothing.
@@ -142,6 +144,7 @@ func (t *templates) expand(what, text string) string {
 		return text
 	}
 	t.used = true
+	what = t.entry.Place(cmp.Or(valueIn(t.entry.Root, text), t.entry.Root)) + ": " + what
 	functions := sprig.TxtFuncMap()
 	functions["env"] = t.env.get
 	functions["cmd"] = t.run
@@ -150,12 +153,25 @@ func (t *templates) expand(what, text string) string {
 	}
 	expanded, err := gotemplate.Expand(text, t.env.with(t.variables), gotemplate.Options{Functions: functions})
 	if err != nil && t.err == nil {
-		t.err = fmt.Errorf("%s: %w", what, err)
+		t.err = problem.Config.Errorf("%s: %w", what, err)
 	}
 	if strings.Contains(expanded, gotemplate.Missing) {
 		t.missing = append(t.missing, what)
 	}
 	return expanded
+}
+
+// valueIn finds the first node that has the text, or returns nil.
+func valueIn(node *yaml.Node, text string) *yaml.Node {
+	if node.Value == text {
+		return node
+	}
+	for _, child := range node.Content {
+		if found := valueIn(child, text); found != nil {
+			return found
+		}
+	}
+	return nil
 }
 
 func (t *templates) expandAll(what string, texts []string) []string {

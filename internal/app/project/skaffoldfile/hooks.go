@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/devload/devload/internal/base/hostpath"
+	"github.com/devload/devload/internal/base/yamlfile"
 	"github.com/devload/devload/internal/driver/buildtool"
 )
 
@@ -27,20 +28,21 @@ type hook struct {
 // hooks are those of an artifact, or of a config's whole build.
 type hooks struct {
 	keys    hookKeys
-	file    string
+	place   string
 	folder  string // Where a hook's dir starts.
 	workDir string // Where a hook with no dir runs.
 	env     environment
 }
 
-// newHooks keeps those that are for this system.
-func (r *reader) newHooks(keys hookKeys, own config) *hooks {
+// newHooks keeps those that are for this system. parent is the artifact or the section that has them.
+func (r *reader) newHooks(keys hookKeys, parent yamlfile.Document, own config) *hooks {
 	isLeftOut := func(each hook) bool {
 		return isNested() || len(each.Command) == 0 || len(each.OS) > 0 && !slices.Contains(each.OS, runtime.GOOS)
 	}
 	keys.Before = slices.DeleteFunc(keys.Before, isLeftOut)
 	keys.After = slices.DeleteFunc(keys.After, isLeftOut)
-	return &hooks{keys: keys, file: own.File, folder: own.folder, workDir: r.options.Folder, env: r.env}
+	place := parent.Place(parent.Child("hooks").Root)
+	return &hooks{keys: keys, place: place, folder: own.folder, workDir: r.options.Folder, env: r.env}
 }
 
 func (h *hooks) isEmpty() bool { return len(h.keys.Before)+len(h.keys.After) == 0 }
@@ -66,7 +68,7 @@ func (h *hooks) run(ctx context.Context, list []hook, more map[string]string, lo
 			cmd.Dir = hostpath.Expand(h.folder, each.Dir)
 		}
 		if err := buildtool.Run(cmd, log); err != nil {
-			return fmt.Errorf("the hook `%s` of %s failed: %w", strings.Join(each.Command, " "), h.file, err)
+			return fmt.Errorf("%s: the hook `%s` failed: %w", h.place, strings.Join(each.Command, " "), err)
 		}
 	}
 	return nil

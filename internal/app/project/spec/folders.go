@@ -40,6 +40,9 @@ func DockerfileIn(folder string) string {
 	return FirstFile(folder, "Dockerfile", "Containerfile", "dockerfile")
 }
 
+// KoFileIn returns the path of the folder's settings for ko, or nothing.
+func KoFileIn(folder string) string { return FirstFile(folder, koconfig.FileName, ".ko.yml") }
+
 // GoProgram is a main package.
 type GoProgram struct {
 	Dir     string
@@ -49,7 +52,7 @@ type GoProgram struct {
 // GoPrograms finds the main package in the folder, or else those under its cmd, and then those that .ko.yaml lists.
 func GoPrograms(folder string) []GoProgram {
 	packages := []string{"."}
-	if !isGoProgram(folder) {
+	if !IsGoProgram(folder) {
 		commands, _ := os.ReadDir(filepath.Join(folder, "cmd")) // The folder need not exist.
 		for _, command := range commands {
 			packages = append(packages, "./cmd/"+command.Name())
@@ -65,14 +68,15 @@ func GoPrograms(folder string) []GoProgram {
 	var programs []GoProgram
 	for _, each := range packages {
 		program := GoProgram{Dir: folder, Package: each}
-		if !slices.Contains(programs, program) && isGoProgram(program.Folder()) {
+		if !slices.Contains(programs, program) && IsGoProgram(program.Folder()) {
 			programs = append(programs, program)
 		}
 	}
 	return programs
 }
 
-func isGoProgram(folder string) bool {
+// IsGoProgram reports whether the folder has a main package for Linux.
+func IsGoProgram(folder string) bool {
 	forNodes := gobuild.Default
 	forNodes.GOOS = "linux"
 	found, err := forNodes.ImportDir(folder, 0)
@@ -84,7 +88,7 @@ func (p GoProgram) Folder() string { return filepath.Join(p.Dir, p.Package) }
 
 // Builder is ko's for a program that has ko's files.
 func (p GoProgram) Builder() build.Builder {
-	if FirstFile(p.Dir, koconfig.FileName, ".ko.yml") != "" || IsFolder(filepath.Join(p.Folder(), "kodata")) {
+	if KoFileIn(p.Dir) != "" || IsFolder(filepath.Join(p.Folder(), "kodata")) {
 		return &build.Ko{Dir: p.Dir, Package: p.Package}
 	}
 	return &build.Go{Dir: p.Dir, Package: p.Package}
