@@ -26,7 +26,8 @@ func printedBy(t *testing.T, image string) string {
 func newFamily(t *testing.T) *project {
 	t.Helper()
 	return emptyProject(t).writeAll(map[string]string{
-		"devload.yaml": `images:
+		"devload.yaml": `version: "1"
+images:
   - {name: NAME-child, dockerfile: {context: child}}
   - {name: NAME-base, dockerfile: {context: base}}`,
 		"base/Dockerfile":  "FROM busybox:1.37\nCOPY text /\n",
