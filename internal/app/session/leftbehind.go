@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/devload/devload/internal/app/project/spec"
@@ -20,6 +21,9 @@ func (b *batch) warnOfChildrenLeftBehind(ctx context.Context, earlier []record.B
 		hasChanged[before.Name] = slices.ContainsFunc(b.builds, func(now Build) bool {
 			return now.entry.Name == before.Name && now.entry.Ref != before.Ref
 		})
+	}
+	if !slices.Contains(slices.Collect(maps.Values(hasChanged)), true) {
+		return // Finding an image's needs reads its files, and may run go.
 	}
 	for _, child := range b.request.Project.Images {
 		isMember := slices.ContainsFunc(b.members, func(each member) bool { return each.Alias == child.Name })
