@@ -13,6 +13,7 @@ import (
 	"github.com/devload/devload/internal/app/project/spec"
 	"github.com/devload/devload/internal/app/session"
 	"github.com/devload/devload/internal/app/skaffold"
+	"github.com/devload/devload/internal/base/hostpath"
 	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/pkg/loaders"
 )
@@ -136,7 +137,7 @@ func (f *buildFlags) readToolVariables() error {
 
 // isPath tells a folder, as `docker build` takes it, from an image's name. file is the value of -f.
 func isPath(argument, file string) bool {
-	if file != "" && spec.IsFolder(argument) && project.IsDockerfile(file) {
+	if file != "" && hostpath.IsFolder(argument) && project.IsDockerfile(file) {
 		return true
 	}
 	return strings.HasPrefix(argument, ".") || filepath.IsAbs(argument) || strings.HasSuffix(argument, "/")
@@ -148,7 +149,7 @@ func splitArguments(arguments []string, file string) (names []string, folder str
 		switch {
 		case !isPath(argument, file):
 			names = append(names, argument)
-		case folder != "" || !spec.IsFolder(argument):
+		case folder != "" || !hostpath.IsFolder(argument):
 			return nil, "", problem.Usage.Errorf(
 				"%s is neither an image's name nor the one folder to build; name a project's file with -f", argument)
 		default:

@@ -18,6 +18,12 @@ func Resolve(folder, path string) string {
 	return filepath.Join(folder, path)
 }
 
+// IsFolder follows links.
+func IsFolder(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
+}
+
 // Shorten spells a path from the current folder, if it is within that. Messages are easier to read so.
 func Shorten(path string) string {
 	here, err := os.Getwd()

@@ -67,7 +67,7 @@ func Read(folder string, variable func(name string) string) (Config, error) {
 func find(folder, override string) string {
 	if override != "" {
 		folder = hostpath.Resolve(folder, override)
-		if !isFolder(folder) {
+		if !hostpath.IsFolder(folder) {
 			return folder
 		}
 	}
@@ -76,11 +76,6 @@ func find(folder, override string) string {
 		return other
 	}
 	return filepath.Join(folder, FileName)
-}
-
-func isFolder(path string) bool {
-	info, err := os.Stat(path)
-	return err == nil && info.IsDir()
 }
 
 // BaseOf returns the base image of the program with this import path.
@@ -154,7 +149,7 @@ func (c *Config) readBuilds(builds yamlfile.Document, folder string) error {
 			return err
 		}
 		c.Builds = append(c.Builds, build)
-		if !isFolder(build.Folder) {
+		if !hostpath.IsFolder(build.Folder) {
 			c.Warnings = append(c.Warnings, fmt.Sprintf(
 				"%s: there is no folder %s, so no program gets these settings", build.Place, build.Folder))
 		}

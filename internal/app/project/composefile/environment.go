@@ -44,7 +44,7 @@ func environmentFiles(folder string) []string {
 	usual := filepath.Join(folder, ".env")
 	isDisabled, _ := strconv.ParseBool(os.Getenv(consts.ComposeDisableDefaultEnvFile)) // It is mostly not set.
 	// A folder of that name is a Python environment.
-	if isDisabled || !spec.MayExist(usual) || spec.IsFolder(usual) {
+	if isDisabled || !spec.MayExist(usual) || hostpath.IsFolder(usual) {
 		return nil
 	}
 	return []string{usual}

@@ -174,7 +174,7 @@ func (a *artifact) fallBackToFolderOf(file string) (warnings []string) {
 
 func (a *artifact) hasSources() bool {
 	switch {
-	case !spec.IsFolder(a.context):
+	case !hostpath.IsFolder(a.context):
 		return false
 	case a.keys.Ko != nil:
 		dir := filepath.Join(a.context, a.keys.Ko.Dir)

@@ -112,7 +112,7 @@ func (c *command) Inputs(ctx context.Context, afterFailure bool) build.Inputs {
 		inputs.Trees = nil
 		for _, pattern := range dependencies.Paths {
 			path := hostpath.Resolve(context, withoutWildcards(pattern))
-			if spec.IsFolder(path) {
+			if hostpath.IsFolder(path) {
 				inputs.Trees = append(inputs.Trees, path)
 			} else {
 				inputs.Files = append(inputs.Files, path)

@@ -228,7 +228,7 @@ func (r *reader) locate(
 	default:
 		path = hostpath.Expand(filepath.Dir(from), keys.Path)
 	}
-	if spec.IsFolder(path) {
+	if hostpath.IsFolder(path) {
 		return cmp.Or(Find(path), filepath.Join(path, "skaffold.yaml")), nil
 	}
 	return path, nil

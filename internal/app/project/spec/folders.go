@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/devload/devload/internal/base/hostpath"
 	"github.com/devload/devload/internal/driver/koconfig"
 	"github.com/devload/devload/pkg/build"
 )
@@ -18,17 +19,11 @@ func MayExist(path string) bool {
 	return !errors.Is(err, fs.ErrNotExist)
 }
 
-// IsFolder follows links.
-func IsFolder(path string) bool {
-	info, err := os.Stat(path)
-	return err == nil && info.IsDir()
-}
-
 // FirstFile returns the path of the first of the files that the folder has, or nothing.
 func FirstFile(folder string, names ...string) string {
 	for _, name := range names {
 		path := filepath.Join(folder, name)
-		if MayExist(path) && !IsFolder(path) {
+		if MayExist(path) && !hostpath.IsFolder(path) {
 			return path
 		}
 	}
@@ -88,7 +83,7 @@ func (p GoProgram) Folder() string { return filepath.Join(p.Dir, p.Package) }
 
 // Builder is ko's for a program that has ko's files.
 func (p GoProgram) Builder() build.Builder {
-	if KoFileIn(p.Dir) != "" || IsFolder(filepath.Join(p.Folder(), "kodata")) {
+	if KoFileIn(p.Dir) != "" || hostpath.IsFolder(filepath.Join(p.Folder(), "kodata")) {
 		return &build.Ko{Dir: p.Dir, Package: p.Package}
 	}
 	return &build.Go{Dir: p.Dir, Package: p.Package}
