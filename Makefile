@@ -23,7 +23,7 @@ export RAPID_SEED ?= 1
 SLOW := ^Test(InnerLoopLeaksNothing|InstallWithGo|InstallFromDeb|RegistryWithARateLimit)$$
 SLOW := $(SLOW)|^TestSkaffoldCustomBuilder$$/^hello-go$$
 SLOW := $(SLOW)|^TestWithAClusterOfTheirOwn$$/^doctor_on_(containers_that_do_not_start|names|nodes)$$
-SLOW := $(SLOW)|^TestWithAClusterOfTheirOwn$$/^(a_kubelet_that_verifies_pulls|prune_frees_the_disk)$$
+SLOW := $(SLOW)|^TestWithAClusterOfTheirOwn$$/^(a_kubelet_that_verifies_pulls|prune_frees_the_disk|a_node_joins_dev)$$
 # A test that RUN selects is run, slow or not.
 SKIP := $(if $(RUN),,$(SLOW))
 

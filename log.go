@@ -30,6 +30,8 @@ func (l *logger) OnBuildStart(string) session.BuildLog { return session.PlainLog
 
 func (l *logger) OnNote(message string) { fmt.Fprintln(l, message) }
 
+func (l *logger) OnPodNews(pod, news string) { l.OnNote("pod " + pod + ": " + news) }
+
 func (l *logger) OnEvent(event loaders.Event) {
 	if event.Kind == loaders.Warning {
 		l.OnNote("warning: " + event.Text)

@@ -4,6 +4,7 @@ package integration
 
 import (
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -22,6 +23,7 @@ type devLoop struct {
 	t    *testing.T
 	cmd  *exec.Cmd
 	log  string // The file of both its streams.
+	keys io.Writer
 	seen int
 }
 
@@ -32,6 +34,8 @@ func (p *project) dev(flags ...string) *devLoop {
 	defer log.Close()
 	d := &devLoop{t: p.t, cmd: p.command(append([]string{"dev"}, flags...)...), log: log.Name()}
 	d.cmd.Stdout, d.cmd.Stderr = log, log
+	d.keys, err = d.cmd.StdinPipe()
+	check(p.t, err)
 	check(p.t, d.cmd.Start())
 	p.t.Cleanup(func() { _ = d.cmd.Wait() }) // The test's context has ended it.
 	return d
@@ -50,6 +54,18 @@ func (d *devLoop) await(pattern string) []string {
 	}
 	d.t.Fatalf("no %q after byte %d of:\n%s", pattern, d.seen, readFile(d.t, d.log))
 	return nil
+}
+
+// awaitAll reads on past the next match of each pattern, in whatever order they come.
+func (d *devLoop) awaitAll(patterns ...string) {
+	d.t.Helper()
+	start, end := d.seen, d.seen
+	for _, pattern := range patterns {
+		d.seen = start
+		d.await(pattern)
+		end = max(end, d.seen)
+	}
+	d.seen = end
 }
 
 func (d *devLoop) interrupt() {
@@ -74,8 +90,7 @@ func TestInnerLoop(t *testing.T) {
 	d := p.dev()
 	printed := func(message string) {
 		t.Helper()
-		d.await(`^greeter:dev  build \S.*  load \S.*  ready \S.*$`)
-		d.await(`^greeter-\S+ \| ` + message + `$`)
+		d.awaitAll(`^greeter:dev  build \S+  load \S+  ready \S+  total \S+$`, `^greeter-\S+ \| `+message+`$`)
 	}
 	printed(message)
 	printed(p.greet())
@@ -86,6 +101,11 @@ func TestInnerLoop(t *testing.T) {
 	dockerfile := readFile(t, p.path("Dockerfile"))
 	p.write("Dockerfile", dockerfile+"COPY absent.txt /\n")
 	d.await(`^devload: `)
+	d.await(`^Watching for changes; press Enter to build again$`)
+	_, err := io.WriteString(d.keys, "\n")
+	check(t, err)
+	d.await(`^devload: `)
+	d.await(`^Watching for changes`)
 	p.saveByRename("messages/new/deep/more.txt", "saved by rename\n")
 	d.await(`absent\.txt`)
 	p.saveByRename("Dockerfile", dockerfile)
@@ -125,23 +145,22 @@ func testDevOnRecreatedCluster(t *testing.T, r *replica.Replica) {
 func TestInnerLoopLeaksNothing(t *testing.T) {
 	t.Parallel()
 	const rounds, window, slack = 200, 20, 4
-	p := emptyProject(t)
-	p.write("devload.yaml", "images: [{name: "+p.name+", wasm: {file: module.wasm}}]\n")
-	// Every tenth save changes the module, which keeps the test short and would still show a leak many times over.
-	save := func(round int) {
-		p.saveByRename("module.wasm", strings.Replace(wasmModule, "wasm\n", fmt.Sprintf("%04d\n", round/10), 1))
-	}
-	save(0)
-	d := p.dev("-v", "--nodes", worker(), "--wasm-format", "cncf")
+	p := newWebProject(t)
+	p.applyWeb()
+	port := freePort(t)
+	d := p.dev("-v", "--nodes", worker(), "--forward", port+":service/web:80")
 	var goroutines, files []int
 	for round := 1; round <= rounds; round++ {
-		d.await(`  build .*  load `)
-		count, err := strconv.Atoi(d.await(`^(\d+) goroutines$`)[1])
+		message := fmt.Sprint("round ", round)
+		p.saveByRename("www/index.html", message+"\n")
+		d.awaitAll(`\| `+message+`$`, `  ready \S+  total .*\n(?:.*\n)*?\d+ goroutines$`)
+		wantEqual(t, "the page", mustFetch(t, port), message)
+		counts := regexp.MustCompile(`(?m)^(\d+) goroutines$`).FindAllStringSubmatch(readFile(t, d.log), -1)
+		count, err := strconv.Atoi(counts[len(counts)-1][1])
 		check(t, err)
 		open, err := os.ReadDir(fmt.Sprintf("/proc/%d/fd", d.cmd.Process.Pid))
 		check(t, err)
 		goroutines, files = append(goroutines, count), append(files, len(open))
-		save(round)
 	}
 	for what, counts := range map[string][]int{"goroutines": goroutines, "open files": files} {
 		early, late := slices.Min(counts[window:2*window]), slices.Min(counts[rounds-window:])
@@ -150,10 +169,13 @@ func TestInnerLoopLeaksNothing(t *testing.T) {
 			t.Errorf("%s grew: %v", what, counts)
 		}
 	}
-	// The last round's prune may be still to come.
-	builds := strings.Count(onNode(t, worker(), "ctr -n k8s.io images ls --quiet"), p.name+":devload-")
-	if builds < 1 || builds > 2 {
-		t.Errorf("the node has %d builds", builds)
-	}
+	// The builds of the pods that were still stopping at the last prune stay.
+	eventually(t, func() error {
+		builds := strings.Count(onNode(t, worker(), "ctr -n k8s.io images ls --quiet"), p.name+":devload-")
+		if builds < 1 || builds > 3 {
+			return fmt.Errorf("the node has %d builds", builds)
+		}
+		return nil
+	})
 	d.interrupt()
 }

@@ -106,7 +106,8 @@ func TestRollout(t *testing.T) {
 		wantStatus(0, "deployment/"+namespace+"/deployment still names the older build")
 	wantEqual(t, "the workloads' generations", generations(t, namespace), before)
 
-	crashed := p.refused("rollout-failed", append(load, "--rollout")...).wantStatus(1, "status 3")
+	crashed := p.refused("rollout-failed", append(load, "--rollout", "--timeout=20s")...).
+		wantStatus(1, "keeps crashing", `exited with status 3, after printing "fatal: no database"`)
 	wantEqual(t, "the workloads whose last lines are shown", strings.Count(crashed.stderr, "| fatal: no database"), 3)
 
 	// By itself a StatefulSet would wait on its broken pod for ever.

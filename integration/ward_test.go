@@ -44,6 +44,7 @@ func TestWithAClusterOfTheirOwn(t *testing.T) {
 	t.Run("doctor on nodes", w.doctorOnNodes)
 	t.Run("prune frees the disk", w.pruneFreesTheDisk)
 	t.Run("prune spares", w.pruneSpares)
+	t.Run("a node joins dev", w.nodeJoinsDev)
 	t.Run("a patched image lasts", w.patchedImageLasts)
 }
 

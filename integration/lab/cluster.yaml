@@ -1,6 +1,8 @@
 # kind's configuration for a lab cluster. The nodes are appended.
 kind: Cluster
 apiVersion: kind.x-k8s.io/v1alpha4
+featureGates:
+  ImageVolume: true # It is on by default from Kubernetes 1.35.
 networking:
   disableDefaultCNI: true
   kubeProxyMode: none

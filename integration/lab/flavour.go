@@ -45,13 +45,14 @@ func gatherParts(ctx context.Context, cache parts.Cache, flavour Flavour) (Parts
 		return Parts{}, err
 	}
 	var (
-		packaged parts.Packaged
-		compiled parts.Compiled
-		replica  *parts.Replica
-		crun     string
-		tilt, ko string
-		crane    string
-		compose  string
+		packaged  parts.Packaged
+		compiled  parts.Compiled
+		replica   *parts.Replica
+		crun      string
+		tilt, ko  string
+		crane     string
+		compose   string
+		deployers string
 	)
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.Go(func() (err error) {
@@ -68,6 +69,7 @@ func gatherParts(ctx context.Context, cache parts.Cache, flavour Flavour) (Parts
 		group.Go(func() (err error) { ko, err = cache.Ko(groupCtx); return err })
 		group.Go(func() (err error) { compose, err = cache.Compose(groupCtx); return err })
 		group.Go(func() (err error) { crane, err = cache.Crane(groupCtx); return err })
+		group.Go(func() (err error) { deployers, err = cache.Deployers(groupCtx); return err })
 	}
 	err := group.Wait()
 	if err != nil {
@@ -97,7 +99,8 @@ func gatherParts(ctx context.Context, cache parts.Cache, flavour Flavour) (Parts
 		found.Programs = append(found.Programs, filepath.Join(packaged.Conda, name))
 	}
 	if tilt != "" {
-		found.Programs = append(found.Programs, tilt, ko, crane, compose)
+		found.Programs = append(found.Programs, tilt, ko, crane, compose,
+			filepath.Join(deployers, "helm"), filepath.Join(deployers, "kustomize"))
 	}
 	found.BaseImage, err = cache.BaseImageArchive(ctx, packaged)
 	if err != nil {

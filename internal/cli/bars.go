@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"os"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -15,8 +16,9 @@ import (
 // bars is the animated part of a terminal. It uses no colour.
 type bars struct {
 	*mpb.Progress
-	all    []*mpb.Bar
-	byNode map[string]*mpb.Bar
+	all      []*mpb.Bar
+	byNode   map[string]*mpb.Bar
+	spinning int // How many of all are spinners that have not ended.
 }
 
 // animate runs draw on the bars, if this is a terminal that should have any.
@@ -42,6 +44,22 @@ func (c *console) animate(draw func(*bars)) {
 func (c *console) stopBars() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.dropBars()
+}
+
+// endSpinner ends the animation with its last bar, so that an idle dev draws nothing.
+func (c *console) endSpinner(of *bars, spinner *mpb.Bar) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	spinner.Abort(true)
+	of.spinning--
+	if c.bars == of && of.spinning == 0 && len(of.byNode) == 0 {
+		c.dropBars()
+	}
+}
+
+// dropBars needs the lock.
+func (c *console) dropBars() {
 	if c.bars != nil {
 		for _, bar := range c.bars.all {
 			bar.Abort(true)
@@ -105,7 +123,9 @@ func (c *console) spin(task string) (status func(string), done func()) {
 	c.animate(func(b *bars) {
 		bar := b.AddSpinner(0, mpb.BarWidth(1), mpb.PrependDecorators(decor.Name(printable(task))),
 			mpb.AppendDecorators(decor.Any(func(decor.Statistics) string { return *latest.Load() })))
-		b.all, done = append(b.all, bar), func() { bar.Abort(true) }
+		b.all = append(b.all, bar)
+		b.spinning++
+		done = sync.OnceFunc(func() { c.endSpinner(b, bar) })
 	})
 	return func(text string) { latest.Store(new(printable(text))) }, done
 }

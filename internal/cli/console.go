@@ -8,6 +8,7 @@ import (
 	"os"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"text/tabwriter"
 	"time"
 	"unicode"
@@ -24,7 +25,8 @@ type console struct {
 	streams Streams
 	flags   *globals
 
-	shownWarnings sync.Map // Its keys are the messages.
+	shownWarnings sync.Map    // Its keys are the messages.
+	hearsEnter    atomic.Bool // dev reads standard input.
 
 	mu        sync.Mutex
 	bars      *bars  // While something is animated.
@@ -105,6 +107,19 @@ func (c *console) write(text string) {
 	}
 }
 
+// writeAboveBars is write for output that goes on while other work is animated.
+func (c *console) writeAboveBars(text string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	to := c.streams.Out
+	if c.bars != nil && isTerminal(to) {
+		to = c.bars
+	}
+	if _, err := io.WriteString(to, text); err != nil && c.failure == nil {
+		c.failure = fmt.Errorf("write the result: %w", err)
+	}
+}
+
 // result prints text for people, with its tabs aligned, unless -o or -q asks for none.
 func (c *console) result(write func(to io.Writer)) {
 	if c.flags.output != outputText || c.flags.quiet {
@@ -121,7 +136,7 @@ func (c *console) result(write func(to io.Writer)) {
 // line prints one line of results, from any goroutine.
 func (c *console) line(format string, args ...any) {
 	if c.flags.output == outputText && !c.flags.quiet {
-		c.write(printable(fmt.Sprintf(format, args...)) + "\n")
+		c.writeAboveBars(printable(fmt.Sprintf(format, args...)) + "\n")
 	}
 }
 

@@ -11,14 +11,17 @@ import (
 func (a *app) pruneCommand() *cobra.Command {
 	var flags loadFlags
 	command := &cobra.Command{
-		Use:   "prune",
+		Use:   "prune [NAME...]",
 		Short: "Remove devload's superseded builds from the nodes, and trim its cache",
 		Long: "Remove devload's superseded builds from the nodes, and trim its cache.\n\n" +
 			"It never removes a current build, an image that a container uses or a workload names, " +
-			"or a name that devload did not write.",
-		Example: "  devload prune --dry-run\n  devload prune --keep 3",
-		Args:    cobra.NoArgs,
-		RunE:    func(command *cobra.Command, _ []string) error { return a.runPrune(command.Context(), flags) },
+			"or a name that devload did not write.\n" +
+			"With names, it removes only the builds of those images, and leaves the cache alone.",
+		Example:           "  devload prune --dry-run\n  devload prune api --keep 3",
+		ValidArgsFunction: completeEngineImages,
+		RunE: func(command *cobra.Command, names []string) error {
+			return a.runPrune(command.Context(), flags, names)
+		},
 	}
 	flags.registerRoute(command.Flags())
 	flags.registerKeep(command.Flags(), "keep the `N` newest superseded builds of each repository (default 0)")
@@ -26,12 +29,12 @@ func (a *app) pruneCommand() *cobra.Command {
 	return command
 }
 
-func (a *app) runPrune(ctx context.Context, flags loadFlags) error {
+func (a *app) runPrune(ctx context.Context, flags loadFlags, names []string) error {
 	a.warnOfRegistryRoute(flags)
 	flags.prunes = true
 	s := a.newSession(flags)
 	defer s.Close()
-	pruned, err := s.Prune(ctx)
+	pruned, err := s.Prune(ctx, names)
 	if pruned == nil {
 		return err
 	}

@@ -3,7 +3,6 @@ package cli
 import (
 	"fmt"
 	"io"
-	"time"
 
 	"github.com/devload/devload/internal/app/rollout"
 	"github.com/devload/devload/internal/app/session"
@@ -55,6 +54,13 @@ func (c *console) OnNote(message string) {
 // OnDetail prints only with -v.
 func (c *console) OnDetail(message string) { c.detail("%s", c.rewrite(message)) }
 
+// OnPodNews says why a pod is not ready. The cluster's words are not rewritten.
+func (c *console) OnPodNews(pod, news string) {
+	if !c.flags.quiet {
+		c.note("pod %s: %s", pod, news)
+	}
+}
+
 // OnWait shows a spinner.
 func (c *console) OnWait(task string) (done func()) {
 	_, done = c.spin(task)
@@ -84,16 +90,29 @@ func (c *console) OnResult(result session.Result) {
 }
 
 // OnRollout prints the workloads that are ready. The error tells of the others.
-func (c *console) OnRollout(results []rollout.Result, took time.Duration) {
+func (c *console) OnRollout(results []rollout.Result) {
 	c.extra = map[string][]rollout.Result{"rollout": append([]rollout.Result{}, results...)}
 	c.result(func(to io.Writer) {
 		for _, result := range results {
-			switch {
-			case result.Ready && result.Changed:
-				fmt.Fprintf(to, "%s is ready after %s\n", result.Workload, formatDuration(took))
-			case result.Ready:
-				fmt.Fprintf(to, "%s runs this image already\n", result.Workload)
+			if result.Ready {
+				fmt.Fprintln(to, describeReady(result))
 			}
 		}
 	})
+}
+
+func describeReady(result rollout.Result) string {
+	if result.Replicas == 0 {
+		return result.Workload + " " + result.Note
+	}
+	state := "runs this image already"
+	if result.Changed {
+		state = "is ready after " + formatDuration(result.Took)
+	}
+	text := fmt.Sprintf("%s %s: %d of %s on this image",
+		result.Workload, state, result.Running, count(result.Replicas, "pod"))
+	if result.Note != "" {
+		text += "; " + result.Note
+	}
+	return text
 }

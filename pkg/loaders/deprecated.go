@@ -86,7 +86,7 @@ func (l *Loader) Remove(ctx context.Context, names map[string][]string) error {
 	if last := l.listed.Load(); last != nil {
 		listed = *last
 	}
-	return transfer.Remove(ctx, l.loader.Cluster, listed, names)
+	return transfer.Remove(ctx, l.loader.Cluster, listed, names, nil)
 }
 
 // Examination is what can be learnt of a node without changing it.

@@ -45,6 +45,8 @@ type ImageReport struct {
 	// BytesPushed went to the registry, once for all nodes. Each node's BytesSent repeats it.
 	BytesPushed int64        `json:"bytesPushed,omitempty"`
 	Nodes       []NodeReport `json:"nodes,omitempty"`
+	// Digests are all those by which a pod's status may name the image, on any of the nodes.
+	Digests []digest.Digest `json:"-"`
 }
 
 // Usable reports whether a pod can start from the content reference on every node that did not skip the image.
@@ -95,8 +97,18 @@ func imageReportOf(entry load.Entry) ImageReport {
 	}
 	for _, each := range entry.Targets {
 		report.Nodes = append(report.Nodes, nodeReportOf(each))
+		report.Digests = append(report.Digests, digestsOf(each)...)
 	}
+	report.Digests = slices.Compact(slices.Sorted(slices.Values(report.Digests)))
 	return report
+}
+
+func digestsOf(t *target.Target) []digest.Digest {
+	if !t.Outcome.RefUsable {
+		return nil
+	}
+	all := append([]digest.Digest{t.Outcome.ID, t.Variant.EngineID}, t.Outcome.Digests...)
+	return slices.DeleteFunc(all, func(each digest.Digest) bool { return each == "" })
 }
 
 func nodeReportOf(t *target.Target) NodeReport {

@@ -55,8 +55,8 @@ func TestBuilderFromAnotherPackageIsBuiltAndWatched(t *testing.T) {
 	loop := &Loop{
 		Project: func() ([]build.Target, []string, error) { return targets, nil, nil },
 		OnError: func(err error) { t.Error(err) },
-		Round: func(ctx context.Context, targets []build.Target) error {
-			opened, err := buildAndOpen(ctx, targets)
+		Round: func(ctx context.Context, work Work) error {
+			opened, err := buildAndOpen(ctx, work.Targets)
 			if err == nil {
 				built <- opened
 			}

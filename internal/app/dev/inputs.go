@@ -22,6 +22,15 @@ func inputsOf(ctx context.Context, target build.Target, afterFailure bool) input
 	return inputs{files: read.Files, trees: read.Trees, skips: read.Skips, selfChanging: read.WrittenByBuild}
 }
 
+// roots are the folders in which watching starts.
+func (in inputs) roots() []string {
+	roots := slices.Clone(in.trees)
+	for _, file := range in.files {
+		roots = append(roots, filepath.Dir(file))
+	}
+	return slices.Compact(slices.Sorted(slices.Values(roots)))
+}
+
 // with adds the inputs of an image that this one needs.
 func (in inputs) with(base inputs) inputs {
 	return inputs{

@@ -13,102 +13,99 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/devload/devload/internal/base/notice"
-	"github.com/devload/devload/internal/base/sleep"
 	"github.com/devload/devload/internal/driver/kube"
 )
 
 const (
-	backlog     = 100      // How many lines of a pod's past are shown.
+	backlog     = 100      // How many lines are shown of a container that is older than the loop.
 	longestLine = 64 << 10 // A longer line is shown in pieces.
 	reopenPause = 500 * time.Millisecond
 )
 
-var errPodGone = errors.New("the pod has gone")
-
 // containerLog shows each line of one container once, across its restarts and across broken connections.
 type containerLog struct {
-	api       *kube.Client
-	pod       corev1.Pod
+	api       func() *kube.Client
+	pod       *shownPod
 	container string
+	backlog   int // Zero means from the first line.
 	onLine    func(source, line string)
 
-	lastShown time.Time // The node's own time of the latest line.
-	restarts  int32     // The container's count when its log was last opened.
-	cutShort  bool      // The last reading failed, so there may be more even if the container has ended.
+	drained     string    // The ID of the last run whose log has been read to its end.
+	lastShown   time.Time // The node's own time of the latest line.
+	shownAtOnce int       // How many lines have had that very time.
 }
 
-// follow returns when ctx ends, the pod has gone, or the user may not read it.
+// follow returns when ctx ends, or the user may not read the log.
 func (l *containerLog) follow(ctx context.Context) {
 	// A server that fails in the background is not news; the next round says so if it matters.
 	muted := notice.Mute(ctx)
 	for {
-		err := l.read(muted)
-		if !apierrors.IsForbidden(err) {
-			// The server says "bad request" of a container that has not started, which has no log to miss.
-			l.cutShort = err != nil && !apierrors.IsBadRequest(err)
-			err = l.awaitMore(muted)
+		pod, changed := l.pod.latest()
+		status := kube.StatusOf(pod, l.container)
+		var again <-chan time.Time
+		if status.ContainerID != "" && status.ContainerID != l.drained {
+			if err := l.readRuns(muted, pod, status); apierrors.IsForbidden(err) {
+				notice.Send(ctx, notice.Notice{Text: fmt.Sprintf("Cannot follow the log of %s: %s", l.source(pod), err)})
+				return
+			}
+			again = time.After(reopenPause)
 		}
-		if apierrors.IsForbidden(err) {
-			notice.Send(ctx, notice.Notice{Text: fmt.Sprintf("Cannot follow the log of %s: %s", l.source(), err)})
+		select {
+		case <-changed:
+		case <-again:
+		case <-ctx.Done():
 			return
 		}
-		if ctx.Err() != nil || errors.Is(err, errPodGone) {
-			return
-		}
 	}
 }
 
-// awaitMore returns nil once the container may have lines that were not shown.
-func (l *containerLog) awaitMore(ctx context.Context) error {
-	if err := sleep.For(ctx, reopenPause); err != nil {
-		return err
+// earlierRun is the ID of the run before the one whose log the server gives by default, or empty.
+func earlierRun(status corev1.ContainerStatus) string {
+	last := status.LastTerminationState.Terminated
+	if last == nil || last.ContainerID == status.ContainerID {
+		return ""
 	}
-	wait := kube.Wait{On: []kube.Subject{kube.Pods.Named(l.pod.Namespace, l.pod.Name)}}
-	return l.api.Until(ctx, wait, func() (bool, error) {
-		pod, err := kube.Pods.Get(ctx, l.api, l.pod.Namespace, l.pod.Name)
-		if apierrors.IsNotFound(err) || err == nil && pod.UID != l.pod.UID {
-			return false, errPodGone
-		}
-		if err != nil {
-			return false, err
-		}
-		l.pod = pod
-		status := l.status()
-		return l.cutShort || status.State.Running != nil || status.RestartCount > l.restarts, nil
-	})
+	return last.ContainerID
 }
 
-func (l *containerLog) status() corev1.ContainerStatus {
-	for _, status := range l.pod.Status.ContainerStatuses {
-		if status.Name == l.container {
-			return status
+// readRuns first finishes the run before, which may have ended before its log was opened.
+func (l *containerLog) readRuns(ctx context.Context, pod corev1.Pod, status corev1.ContainerStatus) error {
+	options := kube.LogOptions{Container: l.container, Lines: l.backlog, Timestamps: true}
+	if earlier := earlierRun(status); earlier != "" && earlier != l.drained {
+		options.Previous = true
+		// The server says "bad request" of a run that the kubelet has removed.
+		if err := l.read(ctx, pod, options); err != nil && !apierrors.IsBadRequest(err) {
+			return err
 		}
+		l.drained = earlier
 	}
-	return corev1.ContainerStatus{}
+	options.Previous, options.Follow = false, true
+	err := l.read(ctx, pod, options)
+	if err == nil && status.State.Running == nil {
+		l.drained = status.ContainerID
+	}
+	return err
 }
 
-func (l *containerLog) source() string {
-	if len(l.pod.Spec.Containers) > 1 {
-		return l.pod.Name + "/" + l.container
+func (l *containerLog) source(pod corev1.Pod) string {
+	if len(pod.Spec.Containers) == 1 && pod.Spec.Containers[0].Name == l.container {
+		return pod.Name
 	}
-	return l.pod.Name
+	return pod.Name + "/" + l.container
 }
 
 // read shows the lines after the last one shown, until the stream ends.
-func (l *containerLog) read(ctx context.Context) error {
-	l.restarts = l.status().RestartCount
-	options := kube.LogOptions{
-		Container: l.container, Lines: backlog, Since: l.lastShown, Follow: true, Timestamps: true,
-	}
-	stream, err := l.api.Logs(ctx, l.pod, options)
+func (l *containerLog) read(ctx context.Context, pod corev1.Pod, options kube.LogOptions) error {
+	options.Since = l.lastShown
+	stream, err := l.api().Logs(ctx, pod, options)
 	if err != nil {
 		return err
 	}
 	defer stream.Close()
 	lines := bufio.NewReaderSize(stream, longestLine)
 	// The server goes back to a whole second, so the stream may begin with lines that were shown.
-	repeating := !l.lastShown.IsZero()
-	for atLineStart := true; ; {
+	repeats := repeats{until: l.lastShown, atOnce: l.shownAtOnce}
+	for atLineStart, isNew := true, true; ; {
 		piece, err := lines.ReadSlice('\n')
 		goesOn := errors.Is(err, bufio.ErrBufferFull)
 		switch {
@@ -121,16 +118,41 @@ func (l *containerLog) read(ctx context.Context) error {
 		if atLineStart {
 			var written time.Time
 			written, text = cutTimestamp(text)
-			repeating = repeating && !written.After(l.lastShown)
-			if written.After(l.lastShown) {
-				l.lastShown = written
+			// A line with no time is the kubelet's own complaint, as of a container that it has removed.
+			isNew = !written.IsZero() && !repeats.covers(written)
+			if isNew {
+				l.advance(written)
 			}
 		}
-		if !repeating {
-			l.onLine(l.source(), text)
+		if isNew {
+			l.onLine(l.source(pod), text)
 		}
 		atLineStart = !goesOn
 	}
+}
+
+func (l *containerLog) advance(written time.Time) {
+	if written.After(l.lastShown) {
+		l.lastShown, l.shownAtOnce = written, 0
+	}
+	if written.Equal(l.lastShown) {
+		l.shownAtOnce++
+	}
+}
+
+// repeats tells the lines at the start of a stream that an earlier one has shown.
+type repeats struct {
+	until  time.Time
+	atOnce int // How many lines of that very time were shown. A coarse clock gives many lines one time.
+	isOver bool
+}
+
+func (r *repeats) covers(written time.Time) bool {
+	if written.Equal(r.until) {
+		r.atOnce--
+	}
+	r.isOver = r.isOver || written.After(r.until) || r.atOnce < 0
+	return !r.isOver
 }
 
 // cutTimestamp returns the zero time and the whole line if that begins with no time.

@@ -1,71 +1,145 @@
 package dev
 
 import (
-	"encoding/json"
+	"context"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"path/filepath"
+	"sync"
 	"sync/atomic"
 	"testing"
 
+	"github.com/opencontainers/go-digest"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/devload/devload/internal/driver/kube"
+	"github.com/devload/devload/pkg/loaders"
 )
 
-func TestLogsGoOnWhereABrokenStreamEnded(t *testing.T) {
-	pod := podNamed("web", 0)
-	pod.Status.ContainerStatuses[0].State.Running = &corev1.ContainerStateRunning{}
-	var reads, streams atomic.Int32
-	routes := http.NewServeMux()
-	routes.HandleFunc("/api/v1/namespaces/shop/pods/web", func(w http.ResponseWriter, _ *http.Request) {
-		if reads.Add(1) == 1 {
-			w.WriteHeader(http.StatusTooManyRequests)
-			return
+var newestBuild = []loaders.ImageReport{{Name: "r.io/web:dev", Digests: []digest.Digest{"sha256:new"}}}
+
+// runningPod is ready, and runs that image in the container called run.
+func runningPod(name, imageID, run string) corev1.Pod {
+	return corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: name, UID: types.UID(name), ResourceVersion: run},
+		Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "main", Image: "r.io/web:dev"}}},
+		Status: corev1.PodStatus{
+			Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}},
+			ContainerStatuses: []corev1.ContainerStatus{{
+				Name: "main", ImageID: imageID, ContainerID: "containerd://" + run,
+				State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{}},
+			}},
+		},
+	}
+}
+
+// screen is an Observer of pods alone.
+type screen struct {
+	Observer
+	t     *testing.T
+	lines chan string
+}
+
+func (s screen) OnPodLog(source, line string) { s.lines <- source + " " + line }
+func (screen) OnPodNews(_, _ string)          {}
+func (screen) OnWatching()                    {}
+
+func (s screen) want(lines ...string) {
+	s.t.Helper()
+	for _, want := range lines {
+		if got := receive(s.t, s.lines); got != want {
+			s.t.Fatalf("got %q, want %q", got, want)
 		}
-		_ = json.NewEncoder(w).Encode(pod)
-	})
-	routes.HandleFunc("/api/v1/namespaces/shop/pods/web/log", func(w http.ResponseWriter, r *http.Request) {
-		say := func(stamp, text string) {
-			if r.FormValue("timestamps") == "true" {
-				fmt.Fprint(w, stamp, " ")
-			}
-			fmt.Fprint(w, text)
+	}
+}
+
+// viewOf starts on an empty namespace, whose server answers every request with a log.
+func viewOf(t *testing.T, logs func(r *http.Request, say func(second, text string))) (*podView, screen) {
+	t.Helper()
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		logs(r, func(second, text string) {
+			fmt.Fprintf(w, "2026-01-01T00:00:%sZ %s", second, text)
 			_ = http.NewResponseController(w).Flush()
-		}
-		stream := streams.Add(1)
-		if stream > 1 && r.FormValue("sinceTime") != "2026-01-01T00:00:07Z" {
-			t.Errorf("the log is opened again with %s", r.URL.RawQuery)
-		}
-		say("2026-01-01T00:00:07.1Z", "one\n")
-		switch stream {
-		case 1: // The connection breaks within a line.
-			say("2026-01-01T00:00:07.2Z", "tw")
-			panic(http.ErrAbortHandler)
-		case 2: // The stream ends in good order, as when the kubelet finds it idle.
-			say("2026-01-01T00:00:07.2Z", "two\n")
-		default:
-			say("2026-01-01T00:00:07.2Z", "two\n")
-			say("2026-01-01T00:00:07.3Z", "three\n")
-			<-r.Context().Done()
-		}
-	})
-	server := httptest.NewServer(routes)
-	defer server.Close()
+		})
+	}))
+	t.Cleanup(server.Close)
 	config := fmt.Sprintf("clusters: [{name: c, cluster: {server: %q}}]\n", server.URL) +
 		"contexts: [{name: c, context: {cluster: c}}]"
 	api, err := kube.Open(filepath.Join(folderOf(t, map[string]string{"config": config}), "config"), "c")
 	if err != nil {
 		t.Fatal(err)
 	}
-	lines := make(chan string, 10)
-	logs := Logs{OnLine: func(_, line string) { lines <- line }}
-	defer logs.Close()
-	logs.Follow(t.Context(), api, "web", []corev1.Pod{pod})
-	for _, want := range []string{"one", "two", "three"} {
-		if got := receive(t, lines); got != want {
-			t.Fatalf("got %q, want %q", got, want)
+	ctx, stop := context.WithCancel(t.Context())
+	var background sync.WaitGroup
+	t.Cleanup(func() {
+		stop()
+		background.Wait()
+	})
+	shown := screen{t: t, lines: make(chan string, 100)}
+	view := newPodView(ctx, newLink(api), shown, &background)
+	view.update(nil, nil)
+	return view, shown
+}
+
+func TestLogsGoOnWhereABrokenStreamEnded(t *testing.T) {
+	var streams atomic.Int32
+	view, shown := viewOf(t, func(r *http.Request, say func(second, text string)) {
+		stream := streams.Add(1)
+		if r.FormValue("tailLines") != "" || stream > 1 && r.FormValue("sinceTime") != "2026-01-01T00:00:07Z" {
+			t.Errorf("the log is opened with %s", r.URL.RawQuery)
 		}
+		say("07.1", "one\n")
+		switch stream {
+		case 1: // The connection breaks within a line.
+			say("07.2", "tw")
+			panic(http.ErrAbortHandler)
+		case 2: // The stream ends in good order, as when the kubelet finds it idle.
+			say("07.2", "two\n")
+		default:
+			say("07.2", "two\n")
+			say("07.2", "at the same time\n")
+			say("07.3", "three\n")
+			<-r.Context().Done()
+		}
+	})
+	view.update([]corev1.Pod{runningPod("web", "sha256:new", "1")}, newestBuild)
+	shown.want("web one", "web two", "web at the same time", "web three")
+}
+
+func TestLogsBeginWithARunThatHasEndedAlready(t *testing.T) {
+	view, shown := viewOf(t, func(r *http.Request, say func(second, text string)) {
+		if r.FormValue("previous") == "true" {
+			say("01", "crashed\n")
+			return
+		}
+		say("02", "up\n")
+		<-r.Context().Done()
+	})
+	pod := runningPod("web", "sha256:new", "2")
+	pod.Status.ContainerStatuses[0].LastTerminationState.Terminated = &corev1.ContainerStateTerminated{
+		ContainerID: "containerd://1",
 	}
+	view.update([]corev1.Pod{pod}, newestBuild)
+	shown.want("web crashed", "web up")
+}
+
+func TestOnlyPodsOfANewestBuildAreShownUntilTheyAreDeleted(t *testing.T) {
+	left := make(chan struct{}, 10)
+	view, shown := viewOf(t, func(r *http.Request, say func(second, text string)) {
+		say("01", "up\n")
+		<-r.Context().Done()
+		left <- struct{}{}
+	})
+	old, first, second := runningPod("old", "sha256:old", "1"), runningPod("first", "sha256:new", "2"),
+		runningPod("second", "sha256:new", "3")
+	view.update([]corev1.Pod{old, first}, newestBuild)
+	shown.want("first up")
+	view.update([]corev1.Pod{old, first}, newestBuild)
+	first.DeletionTimestamp = new(metav1.Now())
+	view.update([]corev1.Pod{old, first, second}, newestBuild)
+	shown.want("second up")
+	receive(t, left)
 }

@@ -14,8 +14,18 @@ import (
 	"github.com/devload/devload/pkg/build"
 )
 
-// quiet is how long saves must pause before they count as one burst.
-const quiet = 50 * time.Millisecond
+const (
+	// quiet is how long saves must pause before they count as one burst.
+	quiet = 50 * time.Millisecond
+	// rootInterval is how often the loop looks for a watched folder that has been made anew.
+	rootInterval = 250 * time.Millisecond
+)
+
+// Work is what one round is to do.
+type Work struct {
+	Targets []build.Target
+	Since   time.Time // When the save was made that has waited longest.
+}
 
 // Loop runs rounds until its context ends.
 type Loop struct {
@@ -23,19 +33,17 @@ type Loop struct {
 	Project func() (targets []build.Target, files []string, err error)
 	// Bases, if set, gives all images that a target needs. A change to one of them is a change to the target.
 	Bases func(ctx context.Context, target build.Target) []build.Target
-	// Round builds, loads and rolls out, and shows how that went. Calls never overlap.
-	Round func(ctx context.Context, targets []build.Target) error
-	// AfterRound, if set, follows each round that was not cancelled. A save waits for it.
-	AfterRound func(ctx context.Context)
+	// Round builds and loads, and shows how that went. Calls never overlap.
+	Round func(ctx context.Context, work Work) error
 	// Everything asks for a round of all images, as when the cluster is a new one.
 	Everything <-chan struct{}
 	OnError    func(error) // For what the loop survives.
 
 	after   func(time.Duration) <-chan time.Time // Nil means time.After.
-	watcher watcher
+	watcher *watcher
 	targets []build.Target
 	inputs  map[string]inputs
-	pending map[string]bool
+	pending map[string]time.Time // When each image was last saved.
 	current *round
 	outputs map[string]*outputs // By image.
 }
@@ -51,7 +59,7 @@ type round struct {
 
 // Run returns an error only if it cannot start or cannot watch.
 func (l *Loop) Run(ctx context.Context) (err error) {
-	l.watcher.Watcher, err = fsnotify.NewWatcher()
+	l.watcher, err = newWatcher()
 	if err != nil {
 		return err
 	}
@@ -68,6 +76,8 @@ func (l *Loop) Run(ctx context.Context) (err error) {
 	if err := l.readProject(ctx); err != nil {
 		return err
 	}
+	polls := time.NewTicker(rootInterval)
+	defer polls.Stop()
 	for paused := time.After(0); err == nil; {
 		var ended <-chan map[string]inputs
 		if l.current != nil {
@@ -88,6 +98,11 @@ func (l *Loop) Run(ctx context.Context) (err error) {
 			}
 			l.markAll()
 			paused = l.after(quiet)
+		case <-polls.C:
+			if made := l.watcher.newRoots(); len(made) > 0 {
+				err = l.watchAgain(made)
+				paused = l.after(quiet)
+			}
 		case <-l.Everything:
 			l.markAll()
 			paused = time.After(0)
@@ -111,7 +126,8 @@ func (l *Loop) readProject(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	l.targets, l.inputs, l.pending, l.outputs = targets, map[string]inputs{}, map[string]bool{}, map[string]*outputs{}
+	l.targets = targets
+	l.inputs, l.pending, l.outputs = map[string]inputs{}, map[string]time.Time{}, map[string]*outputs{}
 	now := map[string]inputs{projectKey: {files: files}}
 	l.outputs[projectKey] = &outputs{}
 	for _, target := range targets {
@@ -135,6 +151,20 @@ func (l *Loop) inputsWithBases(ctx context.Context, target build.Target, afterFa
 func (l *Loop) watchInputs(now map[string]inputs) error {
 	maps.Copy(l.inputs, now)
 	for _, in := range now {
+		if err := l.watcher.watchInputs(in); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// watchAgain is for folders that have been made anew, whose files may all have changed.
+func (l *Loop) watchAgain(roots []string) error {
+	for name, in := range l.inputs {
+		if !slices.ContainsFunc(in.roots(), func(root string) bool { return slices.Contains(roots, root) }) {
+			continue
+		}
+		l.mark(name)
 		if err := l.watcher.watchInputs(in); err != nil {
 			return err
 		}
@@ -171,6 +201,9 @@ func (l *Loop) finish(now map[string]inputs) error {
 }
 
 func (l *Loop) notice(event fsnotify.Event) (changed bool, _ error) {
+	if !l.watcher.isChange(event) {
+		return false, nil
+	}
 	if l.current != nil {
 		l.current.events[event.Name] |= event.Op
 	}
@@ -223,23 +256,24 @@ func (l *Loop) markAll() {
 
 // mark also cancels a round that the change has made stale. Its other images then come again too.
 func (l *Loop) mark(name string) {
-	l.pending[name] = true
+	l.pending[name] = time.Now()
 	if l.isBuilding(name) && !l.current.stale && !l.current.delivered.Load() && !l.runsACommand() {
 		l.current.stale = true
 		l.current.cancel()
 		for _, target := range l.current.targets {
-			l.pending[target.Name] = true
+			l.pending[target.Name] = time.Now()
 		}
 	}
 }
 
 func (l *Loop) start(ctx context.Context) {
-	if l.pending[projectKey] {
+	since := slices.MinFunc(slices.Collect(maps.Values(l.pending)), time.Time.Compare)
+	if !l.pending[projectKey].IsZero() {
 		if err := l.readProject(ctx); err != nil {
 			l.OnError(err) // The last good project stays.
 		}
 	}
-	targets := slices.DeleteFunc(slices.Clone(l.targets), func(t build.Target) bool { return !l.pending[t.Name] })
+	targets := slices.DeleteFunc(slices.Clone(l.targets), func(t build.Target) bool { return l.pending[t.Name].IsZero() })
 	clear(l.pending)
 	if len(targets) == 0 {
 		return
@@ -250,11 +284,8 @@ func (l *Loop) start(ctx context.Context) {
 	}
 	l.current = current
 	go func() {
-		err, now := l.Round(ctx, targets), map[string]inputs{}
+		err, now := l.Round(ctx, Work{Targets: targets, Since: since}), map[string]inputs{}
 		current.delivered.Store(true)
-		if l.AfterRound != nil && ctx.Err() == nil {
-			l.AfterRound(ctx)
-		}
 		for _, target := range targets {
 			in := l.inputsWithBases(ctx, target, err != nil)
 			if ctx.Err() == nil {

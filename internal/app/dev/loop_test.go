@@ -74,9 +74,9 @@ func startLoopWith(t *testing.T, dir string, a build.Wasm, changes ...func(*Loop
 	return r
 }
 
-func (r *rig) round(ctx context.Context, targets []build.Target) error {
+func (r *rig) round(ctx context.Context, work Work) error {
 	var names []string
-	for _, target := range targets {
+	for _, target := range work.Targets {
 		names = append(names, target.Name)
 	}
 	end := make(chan error)
@@ -213,4 +213,28 @@ func TestRoundWithACommandIsNotCancelledByWhatThatMayWrite(t *testing.T) {
 	r.save("b")()
 	running.end <- nil
 	r.wantRound("b")
+}
+
+func TestOnlyANewModeMakesAChangeOfAttributesASave(t *testing.T) {
+	dir := folderOf(t, map[string]string{"a": "", "b": ""})
+	r := startLoopWith(t, dir, build.Wasm{File: "a"})
+	touched := os.Chtimes(filepath.Join(dir, "a"), time.Now(), time.Now())
+	if err := errors.Join(touched, os.Chmod(filepath.Join(dir, "b"), 0o500)); err != nil {
+		t.Fatal(err)
+	}
+	close(receive(t, r.pauses))
+	r.wantRound("b")
+}
+
+func TestFolderThatIsMadeAnewIsWatchedAgain(t *testing.T) {
+	dir := folderOf(t, map[string]string{"deep/app/a": ""})
+	r := startLoopWith(t, dir, build.Wasm{Dir: "deep/app", File: "a"})
+	moved := os.Rename(filepath.Join(dir, "deep"), filepath.Join(dir, "old"))
+	if err := errors.Join(moved, os.MkdirAll(filepath.Join(dir, "deep/app"), 0o755)); err != nil {
+		t.Fatal(err)
+	}
+	close(receive(t, r.pauses))
+	r.wantRound("a").end <- nil
+	r.save("deep/app/a")()
+	r.wantRound("a")
 }

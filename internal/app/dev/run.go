@@ -3,13 +3,13 @@ package dev
 import (
 	"cmp"
 	"context"
-	"fmt"
-	"runtime"
+	"os"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/devload/devload/internal/app/forward"
 	"github.com/devload/devload/internal/app/project/spec"
 	"github.com/devload/devload/internal/app/rollout"
 	"github.com/devload/devload/internal/app/session"
@@ -19,14 +19,29 @@ import (
 	"github.com/devload/devload/pkg/loaders"
 )
 
+// Options are the settings of Run.
+type Options struct {
+	Session  session.Options
+	Request  session.BuildRequest
+	Forwards []forward.Rule // Besides those of the project.
+	// Rebuild asks for a round of all images.
+	Rebuild  <-chan struct{}
+	Observer Observer
+}
+
 // Observer is told what the rounds do, beyond what their session tells. Calls may overlap.
 type Observer interface {
 	session.Observer
 	// OnError gets a failure that the loop survives.
 	OnError(err error)
-	// OnRound is called when a round has loaded at least one image.
+	// OnWatching follows a failure, after which nothing happens until the user acts.
+	OnWatching()
+	// OnLoaded is called when a round has stopped building and loading, however that went.
+	OnLoaded()
+	// OnRound is called when the images of a round have been rolled out, unless a newer round has replaced them.
 	OnRound(summary Summary)
-	OnClusterRecreated()
+	// OnLateRollout tells of a workload that was rolled out with no round, since it was applied after one.
+	OnLateRollout(result rollout.Result)
 	OnPodLog(source, line string)
 }
 
@@ -34,41 +49,42 @@ type Observer interface {
 type Summary struct {
 	Images               []image.Name
 	Build, Load, Rollout time.Duration
+	Total                time.Duration // From the save.
+	Results              []rollout.Result
 	RolloutErr           error
 }
 
 // runner is what the rounds of one Run share.
 type runner struct {
-	options  session.Options
-	request  session.BuildRequest // Its Project is the last one that could be read.
-	observer Observer
-	session  *session.Session
+	Options // Its Request has the last project that could be read.
+	folder  string
+	session *session.Session
 	// connect makes the session's connections last longer than the round that opens them.
 	connect func(*session.Session) error
-	// recreated tells that the session is that of a cluster which has been replaced.
-	recreated atomic.Bool
+	// stale tells that the session knows a cluster which has been replaced, or has gained a node.
+	stale      atomic.Bool
+	everything chan struct{}
 
-	unpruned []loaders.ImageReport     // The last round's new builds.
-	pruned   map[image.Name]image.Name // Each image's build at its last prune.
-	logs     Logs
+	link     *link
+	nodes    *nodeWatch
+	follower *follower
+	pruner   *pruner
+	ports    *ports
 }
 
 // Run builds, loads and rolls out the requested images on each save, until ctx ends.
-func Run(ctx context.Context, options session.Options, request session.BuildRequest, observer Observer) error {
-	options.Observer = observer
-	options.Prune = true
-	options.Rollout = cmp.Or(options.Rollout, rollout.SetImage)
+func Run(ctx context.Context, options Options) error {
+	options.Session.Observer = options.Observer
+	options.Session.Prune = true
+	options.Session.Rollout = cmp.Or(options.Session.Rollout, rollout.SetImage)
 	r := &runner{
-		options:  options,
-		request:  request,
-		observer: observer,
-		session:  session.New(options),
-		connect:  func(s *session.Session) error { return s.Connect(ctx) },
-		pruned:   map[image.Name]image.Name{},
-		logs:     Logs{OnLine: observer.OnPodLog},
+		Options:    options,
+		session:    session.New(options.Session),
+		connect:    func(s *session.Session) error { return s.Connect(ctx) },
+		everything: make(chan struct{}, 1),
 	}
-	defer r.logs.Close()
 	defer func() { r.session.Close() }()
+	r.folder, _ = os.Getwd() // Reading the project reports a failure.
 	if err := r.connect(r.session); err != nil {
 		return err
 	}
@@ -77,53 +93,102 @@ func Run(ctx context.Context, options session.Options, request session.BuildRequ
 		return err
 	}
 	// A later `kubectl config use-context` must not take the loop to another cluster.
-	r.options.Target.Context = api.Context
+	r.Session.Target.Context = api.Context
 	identity, _ := api.Identity(ctx) // On a failure, the first identity that is seen later counts.
 
-	var watching sync.WaitGroup
-	defer watching.Wait()
-	looping, stop := context.WithCancel(ctx)
+	var background sync.WaitGroup
+	defer background.Wait()
+	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	everything := make(chan struct{}, 1)
-	watching.Go(func() {
-		watchCluster(looping, r.options.Target, identity, func() { r.onRecreated(everything) })
-	})
+	r.link = newLink(api)
+	r.nodes = &nodeWatch{only: r.Session.Load.Nodes, onJoined: r.onNodeJoined}
+	r.pruner = newPruner(ctx)
+	defer r.pruner.stop()
+	r.follower = newFollower(ctx, r.link, r.Session.Scope(api), r.Observer, &background)
+	r.ports = &ports{
+		cluster: r.follower, namespace: cmp.Or(r.Session.Namespace, api.Namespace), observer: r.Observer,
+	}
+	defer r.ports.close()
+	background.Go(func() { watchCluster(ctx, r.Session.Target, identity, r.onRecreated) })
+	background.Go(func() { r.link.keep(ctx, r.nodes.follow) })
+	background.Go(func() { r.link.keep(ctx, r.follower.follow) })
+	background.Go(func() { r.passOnRebuilds(ctx) })
 	loop := Loop{
-		Project:    func() ([]build.Target, []string, error) { return r.readProject(looping) },
+		Project:    func() ([]build.Target, []string, error) { return r.readProject(ctx) },
 		Bases:      r.bases,
 		Round:      r.round,
-		AfterRound: r.prune,
-		Everything: everything,
-		OnError:    observer.OnError,
+		Everything: r.everything,
+		OnError:    r.fail,
 	}
-	return loop.Run(looping)
+	return loop.Run(ctx)
 }
 
-func (r *runner) onRecreated(everything chan<- struct{}) {
-	r.recreated.Store(true)
-	r.observer.OnClusterRecreated()
+func (r *runner) fail(err error) {
+	r.Observer.OnError(err)
+	r.Observer.OnWatching()
+}
+
+func (r *runner) passOnRebuilds(ctx context.Context) {
+	for {
+		select {
+		case <-r.Rebuild:
+			r.askForEverything()
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (r *runner) onRecreated() {
+	r.follower.forget()
+	r.nodes.forget()
+	r.stale.Store(true)
+	r.Observer.OnNote("The cluster is a new one; loading every image again")
+	r.askForEverything()
+}
+
+func (r *runner) onNodeJoined(name string) {
+	r.stale.Store(true)
+	r.Observer.OnNote("Node " + name + " has joined; loading every image again")
+	r.askForEverything()
+}
+
+func (r *runner) askForEverything() {
 	select {
-	case everything <- struct{}{}:
+	case r.everything <- struct{}{}:
 	default: // A round of all images is due already.
 	}
 }
 
+// returnToFolder is for a current folder that has been removed and made anew, since a process stays in the removed one.
+func (r *runner) returnToFolder() {
+	_ = os.Chdir(r.folder) // While it is missing, the build says so.
+}
+
 // readProject keeps the project for the rounds, so that they go on while its file is broken.
 func (r *runner) readProject(ctx context.Context) ([]build.Target, []string, error) {
-	read, err := r.session.ReadProject(ctx, r.request, spec.ToDevelop)
+	r.returnToFolder()
+	read, err := r.session.ReadProject(ctx, r.Request, spec.ToDevelop)
 	if err != nil {
 		return nil, nil, err
 	}
-	selected, err := read.Select(r.request.Names)
+	selected, err := read.Select(r.Request.Names)
 	if err != nil {
 		return nil, nil, err
 	}
-	r.request.Project = read
+	isFirst := r.Request.Project == nil
+	r.Request.Project = read
+	if err := r.ports.open(ctx, r.Forwards, read.Forwards); err != nil {
+		if isFirst {
+			return nil, nil, err
+		}
+		r.Observer.OnError(err)
+	}
 	return targetsOf(selected), read.Files, nil
 }
 
 func (r *runner) bases(ctx context.Context, target build.Target) []build.Target {
-	needed, _ := r.request.Project.NeededBy(ctx, []spec.Image{{Target: target}}, build.Options{Args: r.request.Args})
+	needed, _ := r.Request.Project.NeededBy(ctx, []spec.Image{{Target: target}}, build.Options{Args: r.Request.Args})
 	return targetsOf(needed)
 }
 
@@ -140,53 +205,63 @@ func targetsOf(images []spec.Image) []build.Target {
 
 // renewSession drops every client and connection. The new session has the same context's name.
 func (r *runner) renewSession() {
+	r.pruner.stop()
 	r.session.Close()
-	r.session = session.New(r.options)
+	r.session = session.New(r.Session)
 }
 
-func (r *runner) round(ctx context.Context, targets []build.Target) error {
-	r.unpruned = nil
-	recreated := r.recreated.Swap(false)
-	if recreated || r.session.IsOutdated() {
+// round ends when the images are on the nodes. Their rollout goes on beside the loop, so that no save waits for a pod.
+func (r *runner) round(ctx context.Context, work Work) error {
+	r.returnToFolder()
+	r.pruner.pause()
+	if r.stale.Swap(false) || r.session.IsOutdated() {
 		r.renewSession()
 	}
-	builds, err := r.buildAndLoad(ctx, targets)
+	builds, err := r.buildAndLoad(ctx, work)
 	code := problem.CodeOf(err)
 	if err != nil && ctx.Err() == nil && code != problem.BuildFailed && code != problem.Config {
 		// The nodes or the engine may have restarted, so the round gets a second try with new connections.
 		r.renewSession()
-		builds, err = r.buildAndLoad(ctx, targets)
+		builds, err = r.buildAndLoad(ctx, work)
 	}
+	r.Observer.OnLoaded()
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
 	if err != nil {
-		r.observer.OnError(err)
+		r.fail(err)
 	}
 	builds = slices.DeleteFunc(builds, func(each session.Build) bool { return !each.Usable() })
 	if len(builds) > 0 {
-		r.rollOut(ctx, builds)
+		r.pruner.resume(r.session)
+		r.rollOut(ctx, work, builds)
 	}
-	r.observer.OnDetail(fmt.Sprintf("%d goroutines", runtime.NumGoroutine()))
 	return err
 }
 
-func (r *runner) buildAndLoad(ctx context.Context, targets []build.Target) ([]session.Build, error) {
+func (r *runner) buildAndLoad(ctx context.Context, work Work) ([]session.Build, error) {
 	// Looking for the cluster comes first, since it may take long, and a save must be able to cancel it.
-	if _, err := r.session.Cluster(ctx); err != nil {
+	cluster, err := r.session.Cluster(ctx)
+	if err != nil {
 		return nil, err
 	}
 	if err := r.connect(r.session); err != nil {
 		return nil, err
 	}
-	request := r.request
-	for _, target := range targets {
+	api, err := r.session.API("dev")
+	if err != nil {
+		return nil, err
+	}
+	r.nodes.know(cluster.Nodes)
+	r.link.set(api)
+	request := r.Request
+	for _, target := range work.Targets {
 		request.Only = append(request.Only, target.Name)
 	}
 	return r.session.BuildAndLoad(ctx, request)
 }
 
-func (r *runner) rollOut(ctx context.Context, builds []session.Build) {
+func (r *runner) rollOut(ctx context.Context, work Work, builds []session.Build) {
 	var summary Summary
 	var images []loaders.ImageReport
 	for _, each := range builds {
@@ -195,34 +270,10 @@ func (r *runner) rollOut(ctx context.Context, builds []session.Build) {
 		summary.Build = max(summary.Build, each.Took)
 		summary.Load = max(summary.Load, each.LoadTook)
 	}
-	began := time.Now()
-	results, err := r.session.Rollout(ctx, images, session.Matching{Project: r.request.Project})
-	if ctx.Err() != nil {
-		return
-	}
-	summary.Rollout, summary.RolloutErr = time.Since(began), err
-	r.observer.OnRound(summary)
-	r.followLogs(ctx, results)
-	r.unpruned = slices.DeleteFunc(images, func(each loaders.ImageReport) bool {
-		return r.pruned[each.Name] == each.Ref
+	options := r.session.RolloutOptions(ctx, r.link.current(), session.Matching{Project: r.Request.Project})
+	options.PodsAreShown = true
+	r.follower.deliver(delivery{
+		images: images, options: options, summary: summary, since: work.Since,
+		afterwards: func() { r.pruner.add(images) },
 	})
-}
-
-func (r *runner) followLogs(ctx context.Context, results []rollout.Result) {
-	api, err := r.session.API("dev")
-	if err != nil {
-		return // The rollout has reported this failure.
-	}
-	for _, result := range results {
-		if result.Ready {
-			r.logs.Follow(ctx, api, result.Workload, result.Pods)
-		}
-	}
-}
-
-func (r *runner) prune(ctx context.Context) {
-	r.session.PruneAfterLoad(ctx, r.unpruned)
-	for _, each := range r.unpruned {
-		r.pruned[each.Name] = each.Ref
-	}
 }

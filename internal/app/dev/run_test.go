@@ -21,7 +21,7 @@ func TestInterruptEndsARoundsWaitForTheCluster(t *testing.T) {
 	target := detect.Options{Kubeconfig: filepath.Join(t.TempDir(), "absent")}
 	r := &runner{session: session.New(session.Options{Target: target, Wait: 2 * time.Second})}
 	defer r.session.Close()
-	if _, err := r.buildAndLoad(ctx, nil); !errors.Is(err, context.Canceled) {
+	if _, err := r.buildAndLoad(ctx, Work{}); !errors.Is(err, context.Canceled) {
 		t.Errorf("it ended with %v", err)
 	}
 }
@@ -48,7 +48,7 @@ func TestARoundBuildsTheLastGoodProjectWhileItsFileIsBroken(t *testing.T) {
 	options.Load.Via = detect.ViaExec
 	options.Target.Kubeconfig = write("kubeconfig", fmt.Sprintf("current-context: a\n"+
 		"contexts: [{name: a, context: {cluster: a}}]\nclusters: [{name: a, cluster: {server: %q}}]", server.URL))
-	r := &runner{options: options, session: session.New(options)}
+	r := &runner{session: session.New(options), link: newLink(nil), nodes: &nodeWatch{}, ports: &ports{}}
 	r.connect = func(s *session.Session) error { return s.Connect(t.Context()) }
 	defer r.session.Close()
 
@@ -61,7 +61,7 @@ func TestARoundBuildsTheLastGoodProjectWhileItsFileIsBroken(t *testing.T) {
 		t.Fatal("the broken file was read")
 	}
 	// The load fails, since the node is out of reach.
-	if builds, err := r.buildAndLoad(t.Context(), targets); len(builds) != 1 {
+	if builds, err := r.buildAndLoad(t.Context(), Work{Targets: targets}); len(builds) != 1 {
 		t.Errorf("nothing was built: %v", err)
 	}
 }

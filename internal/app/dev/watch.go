@@ -11,13 +11,36 @@ import (
 	"github.com/fsnotify/fsnotify"
 )
 
-// watcher watches folders and never files, since an editor that saves by rename replaces the file.
-type watcher struct{ *fsnotify.Watcher }
+// usualMode is that of most files, and so is not stored.
+const usualMode fs.FileMode = 0o644
 
-func (w watcher) watchInputs(in inputs) error {
+// watcher watches folders and never files, since an editor that saves by rename replaces the file.
+type watcher struct {
+	*fsnotify.Watcher
+	// roots are the folders in which watching starts, as they were then. Nil means that one is not there.
+	// Nothing watches the folders above them, so they are polled.
+	roots map[string]fs.FileInfo
+	// modes tell a chmod from the other changes of attributes, which indexers and scanners make all the time.
+	modes map[string]fs.FileMode
+}
+
+func newWatcher() (*watcher, error) {
+	events, err := fsnotify.NewWatcher()
+	return &watcher{Watcher: events, roots: map[string]fs.FileInfo{}, modes: map[string]fs.FileMode{}}, err
+}
+
+func (w *watcher) watchInputs(in inputs) error {
+	for _, root := range in.roots() {
+		if _, isKnown := w.roots[root]; !isKnown {
+			w.roots[root] = statFolder(root)
+		}
+	}
 	for _, file := range in.files {
 		if err := w.add(filepath.Dir(file)); err != nil {
 			return err
+		}
+		if info, err := os.Lstat(file); err == nil {
+			w.rememberMode(file, info)
 		}
 	}
 	for _, tree := range in.trees {
@@ -28,13 +51,34 @@ func (w watcher) watchInputs(in inputs) error {
 	return nil
 }
 
-func (w watcher) add(folder string) error {
+// statFolder returns nil if the folder is not there.
+func statFolder(path string) fs.FileInfo {
+	info, err := os.Stat(path)
+	if err != nil {
+		return nil
+	}
+	return info
+}
+
+// newRoots returns the roots that have been made, or made anew, since the last call. Their watches are gone.
+func (w *watcher) newRoots() (made []string) {
+	for root, before := range w.roots {
+		now := statFolder(root)
+		if now != nil && (before == nil || !os.SameFile(before, now)) {
+			made = append(made, root)
+		}
+		w.roots[root] = now
+	}
+	return made
+}
+
+func (w *watcher) add(folder string) error {
 	err := w.Add(folder)
 	switch {
 	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EMFILE):
 		return fmt.Errorf("watch %s: there are too many folders to watch; "+
 			"list the large ones in .dockerignore, or raise fs.inotify.max_user_watches", folder)
-	case errors.Is(err, fs.ErrNotExist), errors.Is(err, fs.ErrPermission):
+	case errors.Is(err, fs.ErrNotExist), errors.Is(err, fs.ErrPermission), errors.Is(err, syscall.ENOTDIR):
 		return nil
 	default:
 		return err
@@ -43,34 +87,66 @@ func (w watcher) add(folder string) error {
 
 // watchTree watches the folders of a tree, and reports whether they hold an input.
 // That matters for a new folder, since a file that arrives there before the watch causes no event.
-func (w watcher) watchTree(tree string, in inputs) (holdsInput bool, err error) {
+func (w *watcher) watchTree(tree string, in inputs) (holdsInput bool, err error) {
 	err = fs.WalkDir(os.DirFS(tree), ".", func(name string, entry fs.DirEntry, err error) error {
 		path := filepath.Join(tree, name)
-		switch {
-		case err != nil:
+		if err != nil {
 			return nil //nolint:nilerr // The entry has been removed meanwhile, or may not be read.
-		case !entry.IsDir():
-			holdsInput = holdsInput || in.has(path, false)
-			return nil
-		case !in.has(path, true):
+		}
+		isInput := in.has(path, entry.IsDir())
+		if !isInput && entry.IsDir() {
 			return fs.SkipDir
-		default:
+		}
+		if !isInput {
+			return nil
+		}
+		if info, err := entry.Info(); err == nil {
+			w.rememberMode(path, info)
+		}
+		if entry.IsDir() {
 			return w.add(path)
 		}
+		holdsInput = true
+		return nil
 	})
 	return holdsInput, err
 }
 
-// affects reports whether an event changes the inputs, and watches a folder that is new.
-func (w watcher) affects(event fsnotify.Event, in inputs) (bool, error) {
-	if event.Op == fsnotify.Chmod {
-		return false, nil // Indexers and scanners cause these all the time.
+// rememberMode reports whether the mode is another than before.
+func (w *watcher) rememberMode(path string, info fs.FileInfo) (hasChanged bool) {
+	before, isUnusual := w.modes[path]
+	if !isUnusual {
+		before = usualMode
 	}
-	if info, err := os.Lstat(event.Name); err == nil && info.IsDir() {
-		if !event.Has(fsnotify.Create) {
-			return false, nil
-		}
-		return w.watchTree(event.Name, in)
+	w.modes[path] = info.Mode()
+	if info.Mode() == usualMode {
+		delete(w.modes, path)
 	}
-	return in.has(event.Name, false), nil
+	return info.Mode() != before
+}
+
+// isChange brings the watcher up to date with an event, and reports whether that can matter to any build.
+func (w *watcher) isChange(event fsnotify.Event) bool {
+	if _, isRoot := w.roots[event.Name]; isRoot && event.Has(fsnotify.Remove|fsnotify.Rename) {
+		w.roots[event.Name] = nil // A new folder may get the same number on the disk, and so pass for the old one.
+	}
+	info, err := os.Lstat(event.Name)
+	if err != nil {
+		delete(w.modes, event.Name)
+		return event.Op != fsnotify.Chmod
+	}
+	hasNewMode := w.rememberMode(event.Name, info)
+	return event.Op != fsnotify.Chmod || hasNewMode
+}
+
+// affects reports whether a change is one of the inputs, and watches a folder that is new or has become readable.
+func (w *watcher) affects(event fsnotify.Event, in inputs) (bool, error) {
+	info, err := os.Lstat(event.Name)
+	if err != nil || !info.IsDir() {
+		return in.has(event.Name, false), nil
+	}
+	if !event.Has(fsnotify.Create | fsnotify.Chmod) {
+		return false, nil
+	}
+	return w.watchTree(event.Name, in)
 }

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/devload/devload/internal/app/spelling"
 	"github.com/devload/devload/internal/driver/containerd"
 	"github.com/devload/devload/internal/driver/store"
 	"github.com/devload/devload/pkg/image"
@@ -96,7 +97,7 @@ func (e *exam) nearName(ctx context.Context, c podCase) (Finding, bool) {
 			return name.Repository() == c.name.Repository() && versionTag.MatchString(name.Tag())
 		})
 	}
-	meant := closest(c.name, known)
+	meant := spelling.Closest(c.name, known)
 	if meant == "" {
 		meant = e.otherTag(c, known)
 	}

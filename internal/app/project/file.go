@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/devload/devload/internal/app/forward"
 	"github.com/devload/devload/internal/app/project/skaffoldfile"
 	"github.com/devload/devload/internal/app/project/spec"
 	"github.com/devload/devload/internal/base/problem"
@@ -19,6 +20,7 @@ const formatVersion = 1
 type projectFile struct {
 	Version int         `yaml:"version"`
 	Images  []imageKeys `yaml:"images"`
+	Forward []string    `yaml:"forward"`
 }
 
 // misspeltFileName is found too, so that its owner learns why it does not count.
@@ -83,7 +85,25 @@ func readOwnFile(ctx context.Context, path string, options spec.Options) (spec.P
 		return spec.Project{}, err
 	}
 	images, err := ownImages(file.Images, documents[0].Child("images"), base(filepath.Dir(absolute)))
-	return spec.Project{Images: images, Files: []string{absolute}}, err
+	if err != nil {
+		return spec.Project{}, err
+	}
+	forwards, err := ownForwards(file.Forward, documents[0].Child("forward"))
+	return spec.Project{Images: images, Forwards: forwards, Files: []string{absolute}}, err
+}
+
+func ownForwards(entries []string, list yamlfile.Document) (rules []forward.Rule, _ error) {
+	for i, entry := range entries {
+		rule, err := forward.Parse(entry)
+		if err == nil {
+			err = forward.CheckFree(rule, rules)
+		}
+		if err != nil {
+			return nil, list.Errorf(list.Root.Content[i], "%s", err)
+		}
+		rules = append(rules, rule)
+	}
+	return rules, nil
 }
 
 // ownImages takes the entries both as decoded and as written, for their lines.

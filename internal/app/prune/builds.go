@@ -79,12 +79,12 @@ func describe(node access.Inventory, ref store.Record, use Use) Build {
 }
 
 // Choose returns the builds to remove, sparing the newest keep superseded ones of each
-// repository, and the names to delete for that. only, if not empty, lists the repositories to look at.
-func Choose(node access.Inventory, use Use, keep int, only []string) (removed []Build, names []string) {
+// repository, and the names to delete for that. It looks only at the builds that the filter takes.
+func Choose(node access.Inventory, use Use, keep int, filter Filter) (removed []Build, names []string) {
 	kept := map[string]int{}
 	for _, build := range Builds(node, use) {
 		repository := build.Ref.Repository()
-		if !build.Superseded || len(only) > 0 && !slices.Contains(only, repository) {
+		if !build.Superseded || !filter.Takes(build) {
 			continue
 		}
 		kept[repository]++

@@ -82,7 +82,7 @@ func TestChoose(t *testing.T) {
 			node: node(current, store.Record{Name: refOf("5"), ID: idOf("5")}), want: whole("1", "2", "3"),
 		},
 	} {
-		_, got := Choose(c.node, c.use, c.keep, nil)
+		_, got := Choose(c.node, c.use, c.keep, Filter{})
 		slices.Sort(got)
 		if !slices.Equal(got, slices.Sorted(slices.Values(c.want))) {
 			t.Errorf("%s: removes %v, want %v", name, got, c.want)
@@ -93,7 +93,7 @@ func TestChoose(t *testing.T) {
 func TestOneOffTagHoldsItsBuildWhereNoLoadIsNoted(t *testing.T) {
 	inventory := node(store.Record{Name: "r.io/app:tilt-build-17", ID: idOf("1")}, ours("r.io/app:dev", "4"))
 	inventory.Runtime = detect.Docker
-	_, names := Choose(inventory, Use{}, 0, nil)
+	_, names := Choose(inventory, Use{}, 0, Filter{})
 	if slices.Contains(names, refOf("1")) || !slices.Contains(names, refOf("2")) {
 		t.Errorf("removes %v", names)
 	}

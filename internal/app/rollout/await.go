@@ -1,161 +1,236 @@
 package rollout
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/devload/devload/internal/app/podnews"
+	"github.com/devload/devload/internal/base/sleep"
 	"github.com/devload/devload/internal/driver/kube"
-	"github.com/devload/devload/pkg/image"
 )
 
 const (
 	// defaultTimeout applies where the caller sets no deadline.
 	defaultTimeout = 3 * time.Minute
-	logLines       = 20
+	// timeToExplain is kept back from a deadline, to find out why the workload is not ready.
+	timeToExplain = time.Second
+	// timeToCrash is how long a container with no readiness probe must stay up. It counts as ready from its start,
+	// and the kubelet looks for exits once a second.
+	timeToCrash = 1500 * time.Millisecond
+	// timeToRevert is how long after a change an operator may take to undo it.
+	timeToRevert = 3 * time.Second
 )
 
-// await returns the workload's new pods once it is ready, or as soon as one of them cannot become so.
-func await(ctx context.Context, api *kube.Client, w kube.Workload) (fresh []corev1.Pod, err error) {
-	switch {
-	case w.Spec.Paused:
-		return nil, errors.New("it is paused; run `kubectl rollout resume`")
-	case w.Spec.UpdateStrategy.Type == "OnDelete":
-		return nil, errors.New("its update strategy is OnDelete; delete its pods to get the new image")
-	}
-	deadline, bounded := ctx.Deadline()
-	deadline = deadline.Add(-time.Second) // This leaves time to find out why the workload is not ready.
-	if !bounded {
-		deadline = time.Now().Add(defaultTimeout)
-	}
-	err = api.Until(ctx, kube.Wait{On: w.Subjects(), Alarm: deadline}, func() (bool, error) {
-		current, err := api.Refresh(ctx, w)
-		if err != nil {
-			return false, err
-		}
-		pods, err := api.PodsOf(ctx, current)
-		if err != nil {
-			return false, err
-		}
-		fresh = slices.DeleteFunc(slices.Clone(pods), func(pod corev1.Pod) bool { return !isOf(current, pod) })
-		if isReady(current) {
-			return true, nil
-		}
-		late := !time.Now().Before(deadline)
-		if err := reasonToGiveUp(ctx, api, current, fresh, late); err != nil {
-			return false, err
-		}
-		deleteStuckPods(ctx, api, current, pods)
-		return false, nil
-	})
-	return fresh, err
+// wait is the second half of a rollout, in which the cluster replaces the pods.
+type wait struct {
+	*Rollout
+	wanted []use
+	change kube.Change
+	began  time.Time
+	result *Result
+
+	deadline time.Time
+	// current and pods are as last seen. No pod among them has ended, unless it is the workload.
+	current    kube.Workload
+	pods       []corev1.Pod
+	hasWaited  bool
+	reporters  map[types.UID]*podnews.Reporter
+	deleted    map[string]bool // By name, since a StatefulSet's pod comes back under the same one.
+	wasRefused bool            // The API server refused its last try to create a pod.
 }
 
-// reasonToGiveUp says why a workload that is not ready is not worth waiting for, or returns nil.
-func reasonToGiveUp(ctx context.Context, api *kube.Client, w kube.Workload, fresh []corev1.Pod, late bool) error {
-	for _, pod := range fresh {
-		reason := trouble(ctx, api, pod, late)
-		if reason != "" {
-			return fmt.Errorf("pod %s %s", pod.Name, reason)
+func newWait(r *Rollout, wanted []use, change kube.Change, began time.Time, result *Result) *wait {
+	w := &wait{
+		Rollout: r, wanted: wanted, change: change, began: began, result: result,
+		reporters: map[types.UID]*podnews.Reporter{}, deleted: map[string]bool{},
+	}
+	for _, pod := range r.earlier {
+		w.reporterOf(pod).Skip(pod)
+	}
+	return w
+}
+
+func (w *wait) reporterOf(pod corev1.Pod) *podnews.Reporter {
+	if w.reporters[pod.UID] == nil {
+		w.reporters[pod.UID] = &podnews.Reporter{API: w.api, QuotesLog: true}
+	}
+	return w.reporters[pod.UID]
+}
+
+// run returns nil once the pods run the images, and have done so for long enough to be trusted.
+func (w *wait) run(ctx context.Context) error {
+	w.deadline = time.Now().Add(defaultTimeout)
+	if deadline, isBounded := ctx.Deadline(); isBounded {
+		w.deadline = deadline.Add(-timeToExplain)
+	}
+	changes := kube.Wait{On: w.Workload.Subjects(), Alarm: w.deadline}
+	check := func() (bool, error) { return w.check(ctx) }
+	for {
+		if err := w.api.Until(ctx, changes, check); err != nil {
+			return err
+		}
+		w.result.Took = time.Since(w.began)
+		doubt := min(w.doubt(), time.Until(w.deadline))
+		if doubt <= 0 {
+			return nil
+		}
+		restarts := w.restarts()
+		if err := sleep.For(ctx, doubt); err != nil {
+			return err
+		}
+		isDone, err := check()
+		if isDone && err == nil && w.restarts() == restarts {
+			return nil
 		}
 	}
-	reason := refusal(w)
-	if reason != "" || late {
-		advice := "see `kubectl describe`, or extend the context's deadline"
-		return fmt.Errorf("it is not ready: %s", cmp.Or(reason, advice))
+}
+
+// doubt is how much longer ready pods have to stay so.
+func (w *wait) doubt() time.Duration {
+	var doubt time.Duration
+	if w.result.Changed && metav1.GetControllerOf(&w.current) != nil {
+		doubt = timeToRevert - time.Since(w.began)
 	}
+	isUnprobed := slices.ContainsFunc(w.current.Spec.Template.Spec.Containers, func(c corev1.Container) bool {
+		return c.ReadinessProbe == nil && c.StartupProbe == nil
+	})
+	mayBeYoung := w.result.Changed || w.hasWaited || w.restarts() > 0
+	if isUnprobed && mayBeYoung && len(w.pods) > 0 && !w.options.PodsAreShown {
+		doubt = max(doubt, timeToCrash)
+	}
+	return doubt
+}
+
+func (w *wait) restarts() (count int32) {
+	for _, pod := range w.pods {
+		for _, status := range kube.ContainerStatuses(pod) {
+			count += status.RestartCount
+		}
+	}
+	return count
+}
+
+func (w *wait) check(ctx context.Context) (isDone bool, _ error) {
+	if err := w.read(ctx); err != nil {
+		return false, err
+	}
+	if err := w.revert(); err != nil {
+		return false, err
+	}
+	isLate := !time.Now().Before(w.deadline)
+	if w.current.Kind != kube.KindPod && w.current.Status.ObservedGeneration < w.current.Generation {
+		if isLate {
+			return false, errors.New("its controller has not seen the change; check kube-controller-manager")
+		}
+		return false, nil
+	}
+	w.tellNews(ctx)
+	w.deleteStuckPods(ctx)
+	isDone, err := w.count()
+	if isDone || err != nil {
+		return isDone, err
+	}
+	w.hasWaited = true
+	if err := w.deadEnd(ctx); err != nil {
+		return false, err
+	}
+	if isLate {
+		return false, w.whyLate(ctx)
+	}
+	return false, nil
+}
+
+func (w *wait) read(ctx context.Context) error {
+	current, err := w.api.Workload(ctx, w.Workload.Kind, w.Workload.Namespace, w.Workload.Name)
+	if apierrors.IsNotFound(err) || err == nil && (current.UID != w.Workload.UID || current.DeletionTimestamp != nil) {
+		return errors.New("it was deleted meanwhile")
+	}
+	if err != nil {
+		return err
+	}
+	pods, err := w.api.PodsOf(ctx, current)
+	if err != nil {
+		return err
+	}
+	if current.Kind != kube.KindPod {
+		pods = slices.DeleteFunc(pods, kube.HasEnded) // An evicted pod stays until it is collected.
+	}
+	w.current, w.pods = current, pods
 	return nil
 }
 
-// isOf tells a pod of the current template from an older one.
-func isOf(w kube.Workload, pod corev1.Pod) bool {
-	for _, wanted := range kube.Containers(w.Spec.Template.Spec) {
-		name, _ := image.ParseName(wanted.Image)
-		same := func(c corev1.Container) bool {
-			return c.Name == wanted.Name && c.Image == wanted.Image && c.ImagePullPolicy == wanted.ImagePullPolicy
-		}
-		// A webhook may rewrite other images, so only content references are compared.
-		if name.IsRef() && !slices.ContainsFunc(kube.Containers(pod.Spec), same) {
-			return false
+func (w *wait) tellNews(ctx context.Context) {
+	refusal := w.condition("ReplicaFailure", "True")
+	if refusal != "" && !w.wasRefused {
+		w.options.Observer.OnNote(fmt.Sprintf("%s cannot create a pod yet: %s", w.current, refusal))
+	}
+	w.wasRefused = refusal != ""
+	if w.options.PodsAreShown {
+		return
+	}
+	for _, pod := range w.newPods() {
+		for _, news := range w.reporterOf(pod).Look(ctx, pod) {
+			w.options.Observer.OnPodNews(pod.Name, news)
 		}
 	}
-	return pod.Annotations[restartedAt] == w.Spec.Template.Annotations[restartedAt]
 }
 
-func isReady(w kube.Workload) bool {
-	status := w.Status
-	if status.ObservedGeneration < w.Generation {
-		return false
-	}
-	if w.Spec.Replicas == nil {
-		desired := status.DesiredNumberScheduled
-		return status.UpdatedNumberScheduled == desired && status.NumberAvailable == desired
-	}
-	wanted := *w.Spec.Replicas
-	isUpdated := status.UpdatedReplicas >= wanted-w.Spec.UpdateStrategy.RollingUpdate.Partition
-	return isUpdated && status.Replicas == wanted && status.AvailableReplicas == wanted
-}
-
-func refusal(w kube.Workload) string {
-	for _, condition := range w.Status.Conditions {
-		isRefusal := condition.Type == "ReplicaFailure" && condition.Status == "True"
-		if isRefusal && w.Status.ObservedGeneration >= w.Generation {
+// condition returns the message of the workload's condition, if that has the status.
+func (w *wait) condition(name, status string) string {
+	for _, condition := range w.current.Status.Conditions {
+		if condition.Type == name && condition.Status == status {
 			return condition.Message
 		}
 	}
 	return ""
 }
 
-// deleteStuckPods deletes a StatefulSet's pod that an earlier rollout broke, which it would wait on for ever.
-func deleteStuckPods(ctx context.Context, api *kube.Client, w kube.Workload, pods []corev1.Pod) {
-	for _, pod := range pods {
-		ours := slices.ContainsFunc(kube.Containers(pod.Spec), func(c corev1.Container) bool {
-			return image.Name(c.Image).IsRef()
-		})
-		isStuck := ours && !isOf(w, pod) && !kube.IsReady(pod)
-		if w.Kind == "statefulset" && w.Status.ObservedGeneration >= w.Generation && isStuck {
-			_ = kube.Pods.Delete(ctx, api, pod.Namespace, pod.Name) // The wait goes on either way.
-		}
+// before returns the pod as it was when the rollout began, if it existed then.
+func (w *wait) before(pod corev1.Pod) (earlier corev1.Pod, existed bool) {
+	at := slices.IndexFunc(w.earlier, func(each corev1.Pod) bool { return each.UID == pod.UID })
+	if at < 0 {
+		return corev1.Pod{}, false
 	}
+	return w.earlier[at], true
 }
 
-// trouble says why a pod will not become ready, or once it is late, why it is not.
-func trouble(ctx context.Context, api *kube.Client, pod corev1.Pod, late bool) string {
-	for _, status := range kube.ContainerStatuses(pod) {
-		waiting, last := status.State.Waiting, cmp.Or(status.State.Terminated, status.LastTerminationState.Terminated)
-		switch {
-		case status.Ready:
-		case last != nil && (status.RestartCount > 0 || waiting != nil):
-			return fmt.Sprintf("keeps crashing: container %s ended with %s, status %d %s%s",
-				status.Name, last.Reason, last.ExitCode, strings.TrimSpace("(CrashLoopBackOff) "+last.Message),
-				quoteLog(ctx, api, pod, status.Name))
-		case waiting != nil && waiting.Reason != "ContainerCreating" && waiting.Reason != "PodInitializing":
-			return fmt.Sprintf("cannot start container %s: %s: %s; see `devload doctor`",
-				status.Name, waiting.Reason, waiting.Message)
-		case late && status.State.Running != nil:
-			return fmt.Sprintf("runs, but container %s is not ready%s",
-				status.Name, quoteLog(ctx, api, pod, status.Name))
-		}
+// newPods are those of the present template, whose troubles are the rollout's.
+func (w *wait) newPods() []corev1.Pod {
+	template := w.current.Spec.Template
+	pods := slices.DeleteFunc(slices.Clone(w.pods), func(pod corev1.Pod) bool {
+		differs := func(key string) bool { return pod.Annotations[key] != template.Annotations[key] }
+		isOld := func(u use) bool { return differs(idKey(u.field)) }
+		return differs(restartedAt) || slices.ContainsFunc(w.wanted, isOld) || w.awaitsRestart(pod)
+	})
+	if len(pods) == 0 {
+		return nil
 	}
-	for _, condition := range pod.Status.Conditions {
-		if late && condition.Status == corev1.ConditionFalse && condition.Message != "" {
-			return fmt.Sprintf("is %s: %s", pod.Status.Phase, condition.Message)
-		}
-	}
-	return ""
+	// Someone else may have changed the template too, as to mend a pod's settings.
+	newest := slices.MaxFunc(pods, func(a, b corev1.Pod) int {
+		return a.CreationTimestamp.Compare(b.CreationTimestamp.Time)
+	})
+	return slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return revisionOf(pod) != revisionOf(newest) })
 }
 
-// quoteLog is the end of a container's output, to follow a message.
-func quoteLog(ctx context.Context, api *kube.Client, pod corev1.Pod, container string) string {
-	text := api.LastLines(ctx, pod, container, logLines)
-	if text == "" {
-		return ""
+func revisionOf(pod corev1.Pod) string {
+	return pod.Labels["pod-template-hash"] + pod.Labels["controller-revision-hash"]
+}
+
+// awaitsRestart tells a bare pod whose status is still that of the containers which the change will replace.
+func (w *wait) awaitsRestart(pod corev1.Pod) bool {
+	if w.current.Kind != kube.KindPod {
+		return false
 	}
-	return strings.ReplaceAll("\n"+text, "\n", "\n| ")
+	return slices.ContainsFunc(w.change.Images, func(field kube.ImageField) bool {
+		then, now := kube.StatusOf(w.earlier[0], field.Name), kube.StatusOf(pod, field.Name)
+		return now.ContainerID == then.ContainerID && now.Image == then.Image && now.RestartCount == then.RestartCount
+	})
 }

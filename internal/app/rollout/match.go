@@ -5,27 +5,31 @@ import (
 	"path"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/devload/devload/internal/driver/kube"
 	"github.com/devload/devload/pkg/image"
 	"github.com/devload/devload/pkg/loaders"
 )
 
-// use is a container that runs one of the images.
+// use is a container or a volume that has one of the images.
 type use struct {
-	container corev1.Container
-	image     loaders.ImageReport
+	field kube.ImageField
+	image loaders.ImageReport
 }
 
 func (o Options) usesOf(w kube.Workload, images []loaders.ImageReport) (uses []use) {
-	for _, container := range kube.Containers(w.Spec.Template.Spec) {
-		current, _ := image.ParseName(container.Image)
-		if meant := o.meantBy(current, image.Name(w.Annotations[namePrefix+container.Name]), images); len(meant) > 0 {
-			uses = append(uses, use{container, meant[0]})
+	for _, field := range kube.ImageFields(w.Spec.Template.Spec) {
+		remembered := image.Name(w.Annotations[nameKey(field)])
+		if meant := o.meantBy(parsed(field.Image), remembered, images); len(meant) > 0 {
+			uses = append(uses, use{field, meant[0]})
 		}
 	}
 	return uses
+}
+
+// parsed is empty for what is no image's name.
+func parsed(written string) image.Name {
+	name, _ := image.ParseName(written)
+	return name
 }
 
 // ownName is an image's name whatever route it took.
@@ -38,11 +42,13 @@ func (o Options) meantBy(current, remembered image.Name, images []loaders.ImageR
 			return current == "" || !fits(each)
 		})
 	}
-	if o.Mode == Restart {
-		return those(images, func(each loaders.ImageReport) bool { return current == each.Name })
-	}
 	isRemembered := func(each loaders.ImageReport) bool {
 		return current.IsRef() && (remembered == each.Name || remembered == ownName(each))
+	}
+	if o.Mode == Restart {
+		return those(images, func(each loaders.ImageReport) bool {
+			return current == each.Name || isRemembered(each) && current.Repository() == each.Name.Repository()
+		})
 	}
 	related := those(images, func(each loaders.ImageReport) bool {
 		return current.Repository() == each.Name.Repository() || current.Repository() == ownName(each).Repository()

@@ -51,6 +51,10 @@ func TestWhichImageAContainerMeans(t *testing.T) {
 		"set to something else since": {
 			images: images{api}, current: "docker.io/library/db" + oldRef, remembered: api.Name,
 		},
+		"rolled out before, and now restarted": {
+			options: Options{Mode: Restart}, images: images{api}, current: shop + oldRef, remembered: api.Name,
+			want: api.Name,
+		},
 		"another tag, which a restart keeps": {
 			options: Options{Mode: Restart}, images: images{api}, current: shop + ":v1",
 		},
@@ -73,7 +77,8 @@ func TestOnlyAnotherBuildIsCalledOlder(t *testing.T) {
 	for name, want := range map[string]int{"app:devload-aaaaaaaaaaaa": 0, "app:devload-bbbbbbbbbbbb": 1, "app:dev": 0} {
 		var w kube.Workload
 		w.Spec.Template.Spec.Containers = []corev1.Container{{Image: name}}
-		if warnings := Outdated([]kube.Workload{w}, []loaders.ImageReport{pushed}, Options{}); len(warnings) != want {
+		contents := kube.Contents{Workloads: []kube.Workload{w}}
+		if warnings := Outdated(contents, []loaders.ImageReport{pushed}, Options{}); len(warnings) != want {
 			t.Errorf("%s: %q", name, warnings)
 		}
 	}

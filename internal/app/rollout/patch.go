@@ -1,73 +1,164 @@
 package rollout
 
 import (
+	"errors"
+	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/devload/devload/internal/driver/kube"
 	"github.com/devload/devload/pkg/image"
-	"github.com/devload/devload/pkg/loaders"
 )
 
-func setImagePatch(w kube.Workload, uses []use) (patch kube.WorkloadPatch, changed bool) {
-	patch.Metadata.Annotations = map[string]string{}
-	for _, u := range uses {
-		current, _ := image.ParseName(u.container.Image)
-		if current != u.image.Ref || u.policy() != u.container.ImagePullPolicy {
-			u.change(&patch, w, string(u.image.Ref))
-			patch.Metadata.Annotations[namePrefix+u.container.Name], changed = string(ownName(u.image)), true
+const restartedAt = "kubectl.kubernetes.io/restartedAt"
+
+// nameKey is the workload's annotation that remembers which name a content reference stands for.
+func nameKey(field kube.ImageField) string { return annotationKey("image.devload.dev", field) }
+
+// idKey is the pods' annotation that holds the image which they were started for. It also keeps a workload
+// that returns to its tag from taking back the pods that it had under that tag before.
+func idKey(field kube.ImageField) string { return annotationKey("id.devload.dev", field) }
+
+func annotationKey(domain string, field kube.ImageField) string {
+	if field.Role == kube.RoleVolume {
+		domain = "volume." + domain
+	}
+	return domain + "/" + field.Name
+}
+
+// isUpToDate reports whether the workload's pods run the images, and its later pods will, with no change to it.
+func (r *Rollout) isUpToDate() bool {
+	for _, u := range r.uses {
+		if !u.leadsToImage(u.field) {
+			return false
 		}
 	}
-	return patch, changed
+	return !r.hasOldPods(r.uses)
 }
 
-func restartPatch(w kube.Workload, uses []use, pods []corev1.Pod) (patch kube.WorkloadPatch, stale bool) {
-	annotations := map[string]string{restartedAt: time.Now().Format(time.RFC3339Nano)}
-	for _, u := range uses {
-		annotations[idPrefix+u.container.Name] = u.image.ID.String()
-		stale = stale || slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return !u.runsIn(pod) })
-		if u.policy() != u.container.ImagePullPolicy {
-			u.change(&patch, w, u.container.Image)
-			stale = true
+// HasStrayed reports whether a workload that was rolled out needs that again, as after an apply of its manifest.
+// Unlike isUpToDate, it is content with pods that the workload has been told to replace.
+func (r *Rollout) HasStrayed() bool {
+	for _, u := range r.uses {
+		isTold := r.Workload.Spec.Template.Annotations[idKey(u.field)] == u.image.ID.String() ||
+			parsed(u.field.Image) == u.image.Ref
+		if !u.leadsToImage(u.field) || !isTold && r.hasOldPods([]use{u}) {
+			return true
 		}
 	}
-	patch.Spec.Template.Metadata.Annotations = annotations
-	return patch, stale
+	return false
 }
 
-// policy is the container's own, if that works: a loaded image cannot be pulled, and one in a registry must be.
-func (u use) policy() corev1.PullPolicy {
-	unworkable := corev1.PullAlways
-	if u.image.Source != "" {
-		unworkable = corev1.PullNever
-	}
-	if u.container.ImagePullPolicy == unworkable {
-		return corev1.PullIfNotPresent
-	}
-	return u.container.ImagePullPolicy
+func (r *Rollout) hasOldPods(uses []use) bool {
+	return slices.ContainsFunc(r.earlier, func(pod corev1.Pod) bool {
+		return !kube.HasEnded(pod) && buildIn(pod, uses).isOld()
+	})
 }
 
-// change gives the container this name, with a policy that works.
-func (u use) change(patch *kube.WorkloadPatch, w kube.Workload, name string) {
-	list := &patch.Spec.Template.Spec.Containers
-	isThis := func(c corev1.Container) bool { return c.Name == u.container.Name }
-	if slices.ContainsFunc(w.Spec.Template.Spec.InitContainers, isThis) {
-		list = &patch.Spec.Template.Spec.InitContainers
+// wantedUses returns the uses with the names and policies that the workload is to have.
+func (r *Rollout) wantedUses() ([]use, error) {
+	if r.Workload.Kind == kube.KindPod {
+		return r.wantedInPod()
 	}
-	*list = append(*list, kube.ContainerPatch{Name: u.container.Name, Image: name, ImagePullPolicy: u.policy()})
+	// Where a change would be undone or would not reach the pods, a needless one would turn success into failure.
+	isDelicate := metav1.GetControllerOf(&r.Workload) != nil || slices.ContainsFunc(r.earlier, func(pod corev1.Pod) bool {
+		return holdOn(r.Workload, pod) != ""
+	})
+	if isDelicate && r.isUpToDate() {
+		return r.uses, nil
+	}
+	wanted := slices.Clone(r.uses)
+	for i, u := range wanted {
+		name := u.image.Name
+		if r.options.Mode == SetImage {
+			name = u.image.Ref
+		}
+		wanted[i].field.Image = spelt(name, u.field.Image)
+		wanted[i].field.Policy = u.workablePolicy(u.field.Policy)
+	}
+	return wanted, nil
 }
 
-// runsIn goes by the pod's image ID. For a pulled image that is a manifest's digest, so then by the last restart.
-func (u use) runsIn(pod corev1.Pod) bool {
-	for _, status := range kube.ContainerStatuses(pod) {
-		id := kube.ImageID(status)
-		if status.Name == u.container.Name && !strings.Contains(id, "@") {
-			hasID := func(n loaders.NodeReport) bool { return n.ID.String() == id }
-			return id != "" && slices.ContainsFunc(u.image.Nodes, hasID)
+// spelt keeps the way in which a workload writes a name, if it has that name.
+func spelt(name image.Name, written string) string {
+	if parsed(written) == name {
+		return written
+	}
+	return string(name)
+}
+
+// wantedInPod changes only what the kubelet acts on: the image of a container that runs.
+// That restarts the container within the pod, so devload never has to make a user's pod anew.
+func (r *Rollout) wantedInPod() (wanted []use, _ error) {
+	const remake = "make the pod anew, as with `kubectl replace --force -f FILE`"
+	var fixed []error
+	for _, u := range r.uses {
+		state := u.buildIn(r.earlier[0])
+		switch {
+		case state == thisBuild:
+			wanted = append(wanted, u)
+		case u.workablePolicy(u.field.Policy) != u.field.Policy:
+			return nil, fmt.Errorf("its %s has the pull policy %s, which a pod cannot change; set %s in its manifest, and %s",
+				u.field, u.field.Policy, corev1.PullIfNotPresent, remake)
+		case u.field.Role == kube.RoleVolume, u.field.Role == kube.RoleInitContainer && state.isOld():
+			fixed = append(fixed, fmt.Errorf("its %s keeps the image that it started with; %s", u.field, remake))
+		default:
+			u.field.Image = spelt(u.image.Ref, u.field.Image)
+			wanted = append(wanted, u)
 		}
 	}
-	return pod.Annotations[idPrefix+u.container.Name] == u.image.ID.String()
+	if len(fixed) == len(r.uses) {
+		return nil, errors.Join(fixed...)
+	}
+	for _, err := range fixed {
+		r.warn("%s: %s", r.Workload, err)
+	}
+	return wanted, nil
+}
+
+// changeFor returns what makes the workload as wanted, and replaces the pods that run another build.
+func (r *Rollout) changeFor(wanted []use) (change kube.Change, isNeeded bool) {
+	change = kube.Change{Annotations: map[string]string{}, PodAnnotations: map[string]string{}}
+	for _, u := range wanted {
+		if u.field != u.field.In(r.Workload.Spec.Template.Spec) {
+			change.Images = append(change.Images, u.field)
+			change.Annotations[nameKey(u.field)] = string(ownName(u.image))
+		}
+	}
+	// Under an unchanged tag, a pod that has yet to start may be starting from the old image just now.
+	mustRestart := r.options.Mode == Restart && r.Workload.Kind != kube.KindPod &&
+		slices.ContainsFunc(r.earlier, func(pod corev1.Pod) bool {
+			return !kube.HasEnded(pod) && buildIn(pod, wanted) != thisBuild
+		})
+	if len(change.Images) == 0 && !mustRestart {
+		return kube.Change{}, false
+	}
+	for _, u := range wanted {
+		change.PodAnnotations[idKey(u.field)] = u.image.ID.String()
+	}
+	if mustRestart {
+		change.PodAnnotations[restartedAt] = time.Now().Format(time.RFC3339Nano)
+	}
+	return change, true
+}
+
+// warnOfNextApply names what the user's manifests would bring back, where that does not lead to the newest build.
+func (r *Rollout) warnOfNextApply(wanted []use) {
+	for _, u := range wanted {
+		found := u.field.In(r.Workload.Spec.Template.Spec)
+		if name := parsed(found.Image); name != u.image.Name && !name.IsRef() {
+			r.warn("%s names %s, and the next apply of its manifest brings that back; name %s there",
+				r.Workload, name.Short(), u.image.Name.Short())
+		}
+		if found.Policy != u.field.Policy {
+			r.warn("%s gets the pull policy %s in place of %s; set that in its manifest too, "+
+				"so that the next apply keeps it", r.Workload, u.field.Policy, found.Policy)
+		}
+		if r.Workload.Kind == kube.KindPod && r.options.Mode == Restart && found.Image != u.field.Image {
+			r.warn("%s cannot restart under its tag, so it gets the image's content reference", r.Workload)
+		}
+	}
 }

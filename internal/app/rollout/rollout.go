@@ -1,4 +1,4 @@
-// Package rollout points workloads at the images that were just loaded, and waits for their pods.
+// Package rollout points workloads at the images that were just loaded, and waits until their pods run them.
 package rollout
 
 import (
@@ -6,8 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -23,16 +23,29 @@ type Mode string
 // The modes.
 const (
 	SetImage Mode = "ref"     // They are changed to name its content reference.
-	Restart  Mode = "restart" // They keep their tag, as Helm wrote it.
+	Restart  Mode = "restart" // They keep their tag, and their pods are replaced.
 )
 
-// Options are the settings of Run.
+// Options are the settings of a rollout.
 type Options struct {
 	Mode      Mode
 	Namespace string // Empty means all.
 	// ByTag tells the repositories whose tags are different programs.
 	// There, a container with another tag is left alone.
 	ByTag func(repository string) bool
+	// PodsAreShown means that the caller shows the pods' logs and troubles itself, also after the rollout.
+	PodsAreShown bool
+	Observer     Observer
+}
+
+// Observer is told what happens while workloads are awaited. Calls may overlap.
+type Observer interface {
+	// OnNote gets what devload does to a pod, and why a workload has no pods yet.
+	OnNote(message string)
+	// OnPodNews gets why a pod is not ready.
+	OnPodNews(pod, news string)
+	// OnStandingWarning gets a warning that each rollout of the workload may repeat.
+	OnStandingWarning(message string)
 }
 
 // Result is how one workload fared.
@@ -40,103 +53,128 @@ type Result struct {
 	Workload string `json:"workload"`
 	Changed  bool   `json:"changed"`
 	Ready    bool   `json:"ready"`
+	// Running counts the pods that are ready and run the image, of the Replicas that the workload should have.
+	Running  int `json:"running"`
+	Replicas int `json:"replicas"`
+	// Note says why a workload that is Ready has no pods, or has some that run an older image.
+	Note string `json:"note,omitempty"`
 
-	Pods []corev1.Pod `json:"-"` // Those of the new image.
+	Took time.Duration `json:"-"` // Until its pods were ready.
 }
 
-const (
-	// namePrefix, with a container's name, is the annotation that remembers which name a content reference stands for.
-	namePrefix = "image.devload.dev/"
-	// idPrefix, on the pods, holds the image that a restart was for.
-	idPrefix    = "id.devload.dev/"
-	restartedAt = "kubectl.kubernetes.io/restartedAt"
-)
+// Plan is what a namespace holds that uses the images.
+type Plan struct {
+	Rollouts []*Rollout
+
+	api      *kube.Client
+	contents kube.Contents
+	images   []loaders.ImageReport
+	options  Options
+}
+
+// NewPlan changes nothing and sends nothing.
+func NewPlan(api *kube.Client, contents kube.Contents, images []loaders.ImageReport, options Options) Plan {
+	plan := Plan{api: api, contents: contents, images: images, options: options}
+	for _, w := range slices.Concat(contents.Workloads, barePods(contents.Pods)) {
+		uses := options.usesOf(w, images)
+		if len(uses) == 0 || w.Kind == kube.KindJob || w.DeletionTimestamp != nil {
+			continue
+		}
+		plan.Rollouts = append(plan.Rollouts, &Rollout{
+			Workload: w, api: api, options: options, uses: uses, earlier: w.PodsAmong(contents.Pods),
+		})
+	}
+	return plan
+}
+
+// barePods are the running pods that the user has made without a workload.
+func barePods(pods []corev1.Pod) (bare []kube.Workload) {
+	for _, pod := range pods {
+		if isBare(pod) && !kube.HasEnded(pod) {
+			bare = append(bare, kube.AsWorkload(pod))
+		}
+	}
+	return bare
+}
 
 // Run changes the workloads that use the images, and returns once all are ready or have failed.
 func Run(ctx context.Context, api *kube.Client, images []loaders.ImageReport, options Options) ([]Result, error) {
-	workloads, err := api.Workloads(ctx, options.Namespace)
+	contents, err := api.Contents(ctx, options.Namespace)
 	if err != nil {
 		return nil, fmt.Errorf("list the workloads: %w", err)
 	}
-	workloads = slices.DeleteFunc(workloads, func(w kube.Workload) bool { return len(options.usesOf(w, images)) == 0 })
-	if len(workloads) == 0 {
-		return nil, noWorkload(ctx, api, images, options)
+	plan := NewPlan(api, contents, images, options)
+	if len(plan.Rollouts) == 0 {
+		return nil, plan.NoWorkload(ctx)
 	}
-	results, failures := make([]Result, len(workloads)), make([]error, len(workloads))
+	plan.WarnOfTheRest(ctx)
+	results := make([]Result, len(plan.Rollouts))
+	failures := make([]error, len(plan.Rollouts))
 	var running sync.WaitGroup
-	for i, w := range workloads {
-		running.Go(func() {
-			results[i].Workload = w.String()
-			if err := roll(ctx, api, w, options.usesOf(w, images), options.Mode, &results[i]); err != nil {
-				failures[i] = problem.RolloutFailed.Errorf("roll out %s: %w", w, err)
-			}
-		})
+	for i, each := range plan.Rollouts {
+		running.Go(func() { results[i], failures[i] = each.Run(ctx) })
 	}
 	running.Wait()
 	return results, errors.Join(failures...)
 }
 
-func noWorkload(ctx context.Context, api *kube.Client, images []loaders.ImageReport, options Options) error {
-	var names, elsewhere []string
-	for _, each := range images {
-		names = append(names, each.Name.Short())
-	}
-	where, fix := "any namespace", "apply your manifests first"
-	all, _ := api.Workloads(ctx, "") // Only for the advice.
-	for _, w := range all {
-		switch {
-		case len(options.usesOf(w, images)) > 0:
-			elsewhere = append(elsewhere, w.Namespace)
-		case len(Options{ByTag: options.ByTag}.usesOf(w, images)) > 0:
-			fix = w.String() + " names another tag of it, which a restart would keep; " +
-				"use Options.Rollout = RolloutSetImage"
-		case len(Options{}.usesOf(w, images)) > 0:
-			fix = fmt.Sprintf("%s names another tag of it, which may be another program; give the image that tag", w)
-		}
-	}
-	if options.Namespace != "" {
-		where = "namespace " + options.Namespace
-	}
-	slices.Sort(elsewhere)
-	if len(elsewhere) > 0 {
-		fix = "these namespaces have one, so set Options.Namespace or Options.AllNamespaces: " +
-			strings.Join(slices.Compact(elsewhere), ", ")
-	}
-	return problem.NoWorkload.Errorf("no Deployment, StatefulSet or DaemonSet in %s uses %s; %s",
-		where, strings.Join(names, " or "), fix)
+// Rollout is the work on one workload. Its methods may be called while it runs.
+type Rollout struct {
+	Workload kube.Workload // As it was found.
+
+	api     *kube.Client
+	options Options
+	uses    []use
+	earlier []corev1.Pod // Its pods when it was found.
 }
 
-func roll(ctx context.Context, api *kube.Client, w kube.Workload, uses []use, mode Mode, result *Result) (err error) {
-	var patch kube.WorkloadPatch
-	if mode == SetImage {
-		patch, result.Changed = setImagePatch(w, uses)
-	} else {
-		pods, err := api.PodsOf(ctx, w)
+// Uses reports whether the workload runs the image of that name.
+func (r *Rollout) Uses(name image.Name) bool {
+	return slices.ContainsFunc(r.uses, func(u use) bool { return u.image.Name == name })
+}
+
+// WillReplace reports whether a pod is one of the workload's that do not run the images.
+func (r *Rollout) WillReplace(pod corev1.Pod) bool {
+	return r.Workload.Owns(pod) && buildIn(pod, r.uses) != thisBuild && holdOn(r.Workload, pod) == ""
+}
+
+// Run changes the workload, and waits until its pods run the images.
+func (r *Rollout) Run(ctx context.Context) (Result, error) {
+	result := Result{Workload: r.Workload.String()}
+	if err := r.run(ctx, &result); err != nil {
+		return result, problem.RolloutFailed.Errorf("roll out %s: %w", r.Workload, err)
+	}
+	result.Ready = true
+	return result, nil
+}
+
+func (r *Rollout) run(ctx context.Context, result *Result) error {
+	began := time.Now()
+	wanted, err := r.wantedUses()
+	if err != nil {
+		return err
+	}
+	change, isNeeded := r.changeFor(wanted)
+	w := r.Workload
+	if isNeeded {
+		r.warnOfNextApply(wanted)
+		// A change that was not disowned would break the next server-side apply, so an interrupt waits for both.
+		w.ObjectMeta, err = r.api.Change(context.WithoutCancel(ctx), w, change)
 		if err != nil {
 			return err
 		}
-		patch, result.Changed = restartPatch(w, uses, pods)
+		result.Changed = true
 	}
-	if result.Changed {
-		w, err = api.Patch(ctx, w, patch)
-		if err != nil {
-			return err
-		}
+	if err := r.api.Disown(context.WithoutCancel(ctx), w); err != nil {
+		r.warn("devload still manages fields of %s, so a server-side apply may need --force-conflicts: %s", w, err)
 	}
-	result.Pods, err = await(ctx, api, w)
-	result.Ready = err == nil
-	return err
+	if w.Kind == kube.KindCronJob {
+		result.Note = "runs this image from its next Job on"
+		return nil
+	}
+	return newWait(r, wanted, change, began, result).run(ctx)
 }
 
-// Outdated describes the workloads that still name an older build of one of the images.
-func Outdated(workloads []kube.Workload, images []loaders.ImageReport, options Options) (warnings []string) {
-	for _, w := range workloads {
-		for _, u := range options.usesOf(w, images) {
-			if current, _ := image.ParseName(u.container.Image); current.IsRef() && current.Tag() != u.image.Ref.Tag() {
-				const format = "%s still names the older build %s; set Options.Rollout to move it"
-				warnings = append(warnings, fmt.Sprintf(format, w, current.Short()))
-			}
-		}
-	}
-	return warnings
+func (r *Rollout) warn(format string, args ...any) {
+	r.options.Observer.OnStandingWarning(fmt.Sprintf(format, args...))
 }

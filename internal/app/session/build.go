@@ -71,7 +71,7 @@ func (s *Session) Build(ctx context.Context, request BuildRequest) (Result, erro
 	return s.deliver(ctx, Matching{Project: batch.request.Project}, run)
 }
 
-// BuildAndLoad is the first stage of Build, for a caller that decides itself when to call Rollout and PruneAfterLoad.
+// BuildAndLoad is the first stage of Build, for a caller that decides itself when to roll out and prune.
 // It returns the images that were built, even if others failed.
 func (s *Session) BuildAndLoad(ctx context.Context, request BuildRequest) ([]Build, error) {
 	request.Load = true

@@ -27,9 +27,19 @@ type ListedBuild struct {
 	Local LocalState `json:"local"`
 }
 
-// Images lists devload's builds on the nodes. The list is nil only if no node was asked;
-// otherwise it holds the builds of the nodes that answered, and the error tells of the rest.
-func (s *Session) Images(ctx context.Context) ([]ListedBuild, error) {
+// Listing is devload's builds on the nodes that answered.
+type Listing struct {
+	Images []ListedBuild `json:"images"`
+	Nodes  []string      `json:"-"`
+}
+
+// Images lists the builds of the named images, or with no name, of all.
+// The result is nil only if no node was asked; otherwise the error tells of the nodes that did not answer.
+func (s *Session) Images(ctx context.Context, names []string) (*Listing, error) {
+	filter, err := prune.ParseFilter(names)
+	if err != nil {
+		return nil, err
+	}
 	if err := s.Connect(ctx); err != nil {
 		return nil, err
 	}
@@ -40,13 +50,17 @@ func (s *Session) Images(ctx context.Context) ([]ListedBuild, error) {
 	here := s.localImages(ctx)
 	defer here.Close()
 	inventories, err := s.inventories(ctx)
-	listed := []ListedBuild{}
+	filter = s.resolveFilter(filter, inventories)
+	listing := &Listing{Images: []ListedBuild{}}
 	for _, node := range inventories {
+		listing.Nodes = append(listing.Nodes, node.Node)
 		for _, each := range prune.Builds(node, use) {
-			listed = append(listed, ListedBuild{each, compareLocal(ctx, here, each)})
+			if filter.Takes(each) {
+				listing.Images = append(listing.Images, ListedBuild{each, compareLocal(ctx, here, each)})
+			}
 		}
 	}
-	return listed, err
+	return listing, err
 }
 
 func (s *Session) imagesInUse(ctx context.Context) (prune.Use, error) {

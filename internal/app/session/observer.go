@@ -18,6 +18,8 @@ type Observer interface {
 	// OnNote gets news that is no warning, and OnDetail what only helps to find a fault.
 	OnNote(message string)
 	OnDetail(message string)
+	// OnPodNews gets why a pod that is awaited is not ready.
+	OnPodNews(pod, news string)
 	// OnWait announces a task that shows no progress. The session calls done when it has ended.
 	OnWait(task string) (done func())
 	// OnBuildStart returns where the builder's output for one image goes.
@@ -27,7 +29,7 @@ type Observer interface {
 	// OnResult is called when building and loading have ended, even in failure, and before any rollout.
 	OnResult(result Result)
 	// OnRollout is called when the rollout that follows a load has ended.
-	OnRollout(results []rollout.Result, took time.Duration)
+	OnRollout(results []rollout.Result)
 }
 
 // BuildLog takes one builder's output. A build that is cancelled gets neither call.
@@ -52,6 +54,9 @@ func (Silent) OnNote(string) {}
 // OnDetail does nothing.
 func (Silent) OnDetail(string) {}
 
+// OnPodNews does nothing.
+func (Silent) OnPodNews(_, _ string) {}
+
 // OnWait does nothing.
 func (Silent) OnWait(string) (done func()) { return func() {} }
 
@@ -65,7 +70,7 @@ func (Silent) OnPassedOver([]PassedOver) {}
 func (Silent) OnResult(Result) {}
 
 // OnRollout does nothing.
-func (Silent) OnRollout([]rollout.Result, time.Duration) {}
+func (Silent) OnRollout([]rollout.Result) {}
 
 // PlainLog is a BuildLog that passes the output on as it comes.
 type PlainLog struct{ io.Writer }

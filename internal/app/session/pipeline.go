@@ -32,11 +32,11 @@ func (s *Session) deliver(ctx context.Context, match Matching, load func() (Resu
 	hasWorkloads := api != nil && !s.options.Load.DryRun
 	// Without a rollout, the workloads are listed during the load, to warn of those that need one.
 	listing, stopListing := context.WithCancel(ctx)
-	workloads := start(func() ([]kube.Workload, error) {
+	workloads := start(func() (kube.Contents, error) {
 		if !hasWorkloads || s.options.Rollout != "" {
-			return nil, nil
+			return kube.Contents{}, nil
 		}
-		return api.Workloads(listing, s.options.Scope(api))
+		return api.Contents(listing, s.options.Scope(api))
 	})
 	defer workloads.join()
 	defer stopListing()
@@ -50,16 +50,15 @@ func (s *Session) deliver(ctx context.Context, match Matching, load func() (Resu
 	case !hasWorkloads:
 	case s.options.Rollout == "":
 		listed, _ := workloads.result() // A user who may not list them goes without the warning.
-		for _, warning := range rollout.Outdated(listed, images, s.rolloutOptions(ctx, api, match)) {
+		for _, warning := range rollout.Outdated(listed, images, s.RolloutOptions(ctx, api, match)) {
 			s.warn("%s", warning)
 		}
 	default:
-		began := time.Now()
 		var results []rollout.Result
-		results, err = s.Rollout(ctx, images, match)
-		s.observer.OnRollout(results, time.Since(began))
+		results, err = s.rollOut(ctx, api, images, match)
+		s.observer.OnRollout(results)
 	}
-	s.PruneAfterLoad(ctx, images)
+	s.PruneAfterLoad(ctx, images, nil)
 	return result, err
 }
 
@@ -71,18 +70,17 @@ type Matching struct {
 	ExactTags bool
 }
 
-// Rollout points the workloads at the images, and waits for their pods.
-func (s *Session) Rollout(ctx context.Context, images []loaders.ImageReport, match Matching) ([]rollout.Result, error) {
-	api, err := s.API("a rollout")
-	if err != nil {
-		return nil, err
-	}
+// rollOut points the workloads at the images, and waits for their pods.
+func (s *Session) rollOut(
+	ctx context.Context, api *kube.Client, images []loaders.ImageReport, match Matching,
+) ([]rollout.Result, error) {
 	defer s.startStep("rollout")()
 	defer s.observer.OnWait("waiting for pods")()
-	return rollout.Run(ctx, api, images, s.rolloutOptions(ctx, api, match))
+	return rollout.Run(ctx, api, images, s.RolloutOptions(ctx, api, match))
 }
 
-func (s *Session) rolloutOptions(ctx context.Context, api *kube.Client, match Matching) rollout.Options {
+// RolloutOptions are for a caller that rolls out by itself.
+func (s *Session) RolloutOptions(ctx context.Context, api *kube.Client, match Matching) rollout.Options {
 	read := sync.OnceValues(func() (*project.Project, error) {
 		if match.Project != nil {
 			return match.Project, nil
@@ -96,7 +94,7 @@ func (s *Session) rolloutOptions(ctx context.Context, api *kube.Client, match Ma
 		found, err := read() // A load needs no project.
 		return err == nil && found.HasSeveralIn(repository)
 	}
-	return rollout.Options{Mode: s.options.Rollout, Namespace: s.options.Scope(api), ByTag: byTag}
+	return rollout.Options{Mode: s.options.Rollout, Namespace: s.options.Scope(api), ByTag: byTag, Observer: s.observer}
 }
 
 // task is work that runs beside its caller, who must wait for it before returning.

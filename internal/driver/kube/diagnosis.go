@@ -3,6 +3,7 @@ package kube
 import (
 	"context"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
@@ -21,33 +22,46 @@ func (c *Client) ImageGCThreshold(ctx context.Context, node string) (int, error)
 	return settings.ImageGCHighThresholdPercent, err
 }
 
-// LastEvent returns the latest of a pod's events that starts with the prefix, or nothing.
-func (c *Client) LastEvent(ctx context.Context, pod corev1.Pod, prefix string) string {
+// EventsOf lists a pod's events, oldest first, or none if they cannot be read.
+func (c *Client) EventsOf(ctx context.Context, pod corev1.Pod) []corev1.Event {
 	aboutPod := Selector{Fields: "involvedObject.uid=" + string(pod.UID)}
 	events, _ := Resource[corev1.Event]{coreGroup, "events"}.List(ctx, c, pod.Namespace, aboutPod)
-	var latest corev1.Event
-	for _, event := range events {
-		if strings.HasPrefix(event.Message, prefix) && !event.LastTimestamp.Before(&latest.LastTimestamp) {
-			latest = event
+	slices.SortStableFunc(events, func(a, b corev1.Event) int { return a.LastTimestamp.Compare(b.LastTimestamp.Time) })
+	return events
+}
+
+// LastEvent returns the latest of a pod's events that starts with the prefix, or nothing.
+func (c *Client) LastEvent(ctx context.Context, pod corev1.Pod, prefix string) string {
+	for _, event := range slices.Backward(c.EventsOf(ctx, pod)) {
+		if strings.HasPrefix(event.Message, prefix) {
+			return event.Message
 		}
 	}
-	return latest.Message
+	return ""
 }
 
 // LastLines returns the end of what a container printed in this run, or else in the one before.
 func (c *Client) LastLines(ctx context.Context, pod corev1.Pod, container string, lines int) string {
+	options := LogOptions{Container: container, Lines: lines}
+	if text := c.LogText(ctx, pod, options); text != "" {
+		return text
+	}
+	options.Previous = true
+	return c.LogText(ctx, pod, options)
+}
+
+// LogText returns a short part of a container's log, or nothing if that cannot be read at once.
+func (c *Client) LogText(ctx context.Context, pod corev1.Pod, options LogOptions) string {
 	ctx, cancel := context.WithTimeout(notice.Mute(ctx), kubeletTimeout)
 	defer cancel()
-	for _, previous := range []bool{false, true} {
-		stream, err := c.Logs(ctx, pod, LogOptions{Container: container, Lines: lines, Previous: previous})
-		if err != nil {
-			continue
-		}
-		text, _ := io.ReadAll(io.LimitReader(stream, 64<<10)) // Whatever came is worth showing.
-		_ = stream.Close()
-		if len(text) > 0 {
-			return strings.TrimSpace(string(text))
-		}
+	stream, err := c.Logs(ctx, pod, options)
+	if err != nil {
+		return ""
 	}
-	return ""
+	defer stream.Close()
+	text, _ := io.ReadAll(io.LimitReader(stream, 64<<10)) // Whatever came is worth showing.
+	if strings.HasPrefix(string(text), LogIsGone) {
+		return ""
+	}
+	return strings.TrimSpace(string(text))
 }

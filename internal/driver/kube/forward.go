@@ -20,12 +20,6 @@ import (
 	"github.com/devload/devload/internal/base/sleep"
 )
 
-// IsReady reports whether a pod is Ready, and is not being deleted.
-func IsReady(pod corev1.Pod) bool {
-	isReady := func(c corev1.PodCondition) bool { return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue }
-	return pod.DeletionTimestamp == nil && slices.ContainsFunc(pod.Status.Conditions, isReady)
-}
-
 // Forward opens a port on loopback that leads to a Service's first port, until stop.
 // Once stop returns, no new connection is made. stop does not wait for client-go to close the last one,
 // since that never ends if the network has frozen.
@@ -98,7 +92,7 @@ func (f *forwarding) open(ctx context.Context) error {
 }
 
 func (f *forwarding) connect(ctx context.Context, config *rest.Config) error {
-	dialer, err := f.dialer(config)
+	dialer, err := f.client.portDialer(config, f.pod)
 	if err != nil {
 		return err
 	}
@@ -129,8 +123,8 @@ func (f *forwarding) connect(ctx context.Context, config *rest.Config) error {
 	return nil
 }
 
-func (f *forwarding) dialer(config *rest.Config) (httpstream.Dialer, error) {
-	address := Pods.object(f.client, http.MethodPost, f.pod.Namespace, f.pod.Name).SubResource("portforward").URL()
+func (c *Client) portDialer(config *rest.Config, pod corev1.Pod) (httpstream.Dialer, error) {
+	address := Pods.object(c, http.MethodPost, pod.Namespace, pod.Name).SubResource("portforward").URL()
 	overWebSocket, err := portforward.NewSPDYOverWebsocketDialerForStreaming(address, config)
 	if err != nil {
 		return nil, err

@@ -10,10 +10,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
+// LogIsGone starts what the kubelet sends, as if it were the log, for a container that it has removed.
+const LogIsGone = "unable to retrieve container logs for "
+
 // LogOptions choose what of a container's log to read.
 type LogOptions struct {
 	Container string
-	Lines     int // How many of the past lines to begin with.
+	Lines     int // How many of the past lines to begin with. Zero means all.
 	// Since, if set, takes the place of Lines. The server rounds it down to a second.
 	Since            time.Time
 	Follow, Previous bool
@@ -27,10 +30,11 @@ func (c *Client) Logs(ctx context.Context, pod corev1.Pod, options LogOptions) (
 		Param("follow", strconv.FormatBool(options.Follow)).
 		Param("previous", strconv.FormatBool(options.Previous)).
 		Param("timestamps", strconv.FormatBool(options.Timestamps))
-	if options.Since.IsZero() {
-		request.Param("tailLines", strconv.Itoa(options.Lines))
-	} else {
+	switch {
+	case !options.Since.IsZero():
 		request.Param("sinceTime", options.Since.UTC().Format(time.RFC3339))
+	case options.Lines > 0:
+		request.Param("tailLines", strconv.Itoa(options.Lines))
 	}
 	return stream(ctx, request)
 }

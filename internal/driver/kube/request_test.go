@@ -40,7 +40,7 @@ func TestOneFailedRequestFailsNothing(t *testing.T) {
 		"patch": func(ctx context.Context, c *Client) error {
 			workload := Workload{Kind: "deployment"}
 			workload.Name = "web"
-			_, err := c.Patch(ctx, workload, WorkloadPatch{})
+			_, err := c.Change(ctx, workload, Change{})
 			return err
 		},
 		"delete": func(ctx context.Context, c *Client) error { return Pods.Delete(ctx, c, "shop", "web") },

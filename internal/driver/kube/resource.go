@@ -17,7 +17,11 @@ import (
 // Resource is a kind of object on the API server. An empty namespace means the whole cluster.
 type Resource[Object any] struct{ root, plural string }
 
-const coreGroup, appsGroup = "api/v1", "apis/apps/v1"
+const (
+	coreGroup  = "api/v1"
+	appsGroup  = "apis/apps/v1"
+	batchGroup = "apis/batch/v1"
+)
 
 // The resources that devload uses.
 var (
@@ -30,11 +34,6 @@ var (
 	Deployments    = Resource[appsv1.Deployment]{appsGroup, "deployments"}
 	DaemonSets     = Resource[appsv1.DaemonSet]{appsGroup, "daemonsets"}
 )
-
-// Batch is a resource of the batch group, decoded into as much of it as the caller needs.
-func Batch[Object any](plural string) Resource[Object] {
-	return Resource[Object]{"apis/batch/v1", plural}
-}
 
 // ManagedBy is the label on all that devload creates, and Manager its value.
 const (

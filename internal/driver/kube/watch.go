@@ -15,7 +15,8 @@ import (
 
 const (
 	// recheckInterval bounds the delay when a watch is silently dead, as behind a proxy that buffers.
-	recheckInterval = 2 * time.Second
+	recheckInterval           = 2 * time.Second
+	backgroundRecheckInterval = 20 * time.Second
 	// longestRewatchPause is also the pace of the checks for a user who may not watch.
 	longestRewatchPause = time.Second
 	// outageLimit is how long a wait outlasts a server that fails every request.
@@ -42,6 +43,15 @@ type Wait struct {
 	On []Subject
 	// Alarm is a time at which to check though nothing has changed. The zero value sets none.
 	Alarm time.Time
+	// Background marks a wait that lasts for hours. It checks less often when nothing seems to change.
+	Background bool
+}
+
+func (w Wait) recheck() time.Duration {
+	if w.Background {
+		return backgroundRecheckInterval
+	}
+	return recheckInterval
 }
 
 // Until calls check at once and after each change, until it returns true or an error.
@@ -74,10 +84,18 @@ func (c *Client) Until(ctx context.Context, wait Wait, check func() (done bool, 
 		select {
 		case <-changed:
 		case <-alarm:
-		case <-time.After(recheckInterval):
+		case <-time.After(wait.recheck()):
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		}
+	}
+}
+
+// Follow is Until without an end: it outlasts every failure, and returns when ctx ends.
+func (c *Client) Follow(ctx context.Context, wait Wait, check func() error) {
+	for ctx.Err() == nil {
+		_ = c.Until(ctx, wait, func() (bool, error) { return false, check() }) // check has seen the failure.
+		_ = sleep.For(ctx, recheckInterval)                                    // The loop ends with ctx.
 	}
 }
 

@@ -2,24 +2,55 @@ package kube
 
 import (
 	"context"
-	"encoding/json"
 	"slices"
+	"strings"
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 )
 
-// Workload is a Deployment, a StatefulSet or a DaemonSet: what they have in common, and what says when each is ready.
+// Kind is that of a workload, in lower case, as kubectl takes it.
+type Kind string
+
+// The kinds of workload.
+const (
+	KindDeployment  Kind = "deployment"
+	KindStatefulSet Kind = "statefulset"
+	KindDaemonSet   Kind = "daemonset"
+	KindReplicaSet  Kind = "replicaset"
+	KindCronJob     Kind = "cronjob"
+	KindJob         Kind = "job"
+	KindPod         Kind = "pod"
+)
+
+func (k Kind) resource() Resource[Workload] {
+	root := appsGroup
+	if k == KindPod {
+		root = coreGroup
+	}
+	if k == KindJob || k == KindCronJob {
+		root = batchGroup
+	}
+	return Resource[Workload]{root, string(k) + "s"}
+}
+
+// Workload is what the kinds have in common, and what says when each is ready.
 type Workload struct {
-	Kind              string `json:"-"` // In lower case, as kubectl takes it.
+	Kind              Kind `json:"-"`
 	metav1.ObjectMeta `json:"metadata"`
 	Spec              struct {
-		Replicas       *int32
-		Paused         bool
-		Selector       *metav1.LabelSelector
-		Template       corev1.PodTemplateSpec
+		Replicas *int32
+		Paused   bool
+		Suspend  bool
+		Selector *metav1.LabelSelector
+		// Template is filled in for every kind. That of a pod is the pod itself.
+		Template    corev1.PodTemplateSpec
+		JobTemplate struct {
+			Spec struct{ Template corev1.PodTemplateSpec }
+		}
+		Ordinals       struct{ Start int32 }
 		UpdateStrategy struct {
 			Type          string
 			RollingUpdate struct{ Partition int32 }
@@ -29,108 +60,139 @@ type Workload struct {
 		ObservedGeneration                                              int64
 		Replicas, UpdatedReplicas, AvailableReplicas                    int32
 		DesiredNumberScheduled, UpdatedNumberScheduled, NumberAvailable int32
-		Conditions                                                      []struct{ Type, Status, Message string }
+		UpdateRevision                                                  string
+		Conditions                                                      []struct{ Type, Status, Reason, Message string }
 	}
 }
 
-func (w Workload) String() string { return w.Kind + "/" + w.Namespace + "/" + w.Name }
+func (w Workload) String() string { return string(w.Kind) + "/" + w.Namespace + "/" + w.Name }
 
-func (w Workload) resource() Resource[Workload] { return Resource[Workload]{appsGroup, w.Kind + "s"} }
-
-// Containers lists a pod's containers, those that initialise it too.
-func Containers(spec corev1.PodSpec) []corev1.Container {
-	return slices.Concat(spec.InitContainers, spec.Containers)
+// as completes a workload that was just decoded.
+func (w Workload) as(kind Kind) Workload {
+	w.Kind = kind
+	if kind == KindCronJob {
+		w.Spec.Template = w.Spec.JobTemplate.Spec.Template
+	}
+	return w
 }
 
-// ContainerStatuses lists the statuses of a pod's containers, those that initialise it too.
-func ContainerStatuses(pod corev1.Pod) []corev1.ContainerStatus {
-	return slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses)
+// AsWorkload treats a pod as a workload of its own.
+func AsWorkload(pod corev1.Pod) Workload {
+	w := Workload{Kind: KindPod, ObjectMeta: pod.ObjectMeta}
+	w.Spec.Template = corev1.PodTemplateSpec{ObjectMeta: pod.ObjectMeta, Spec: pod.Spec}
+	return w
 }
 
-// Workloads lists the Deployments, StatefulSets and DaemonSets of a namespace.
-func (c *Client) Workloads(ctx context.Context, namespace string) ([]Workload, error) {
-	kinds := []string{"deployment", "statefulset", "daemonset"}
-	lists := make([][]Workload, len(kinds))
-	var group errgroup.Group
-	for i, kind := range kinds {
-		group.Go(func() (err error) {
-			lists[i], err = Workload{Kind: kind}.resource().List(ctx, c, namespace, Selector{})
-			for j := range lists[i] {
-				lists[i][j].Kind = kind
-			}
-			return err
+// Workload reads one workload.
+func (c *Client) Workload(ctx context.Context, kind Kind, namespace, name string) (Workload, error) {
+	if kind == KindPod {
+		pod, err := Pods.Get(ctx, c, namespace, name)
+		return AsWorkload(pod), err
+	}
+	found, err := kind.resource().Get(ctx, c, namespace, name)
+	return found.as(kind), err
+}
+
+// Contents are all that names an image in a namespace, but for ReplicaSets and custom resources.
+type Contents struct {
+	Workloads []Workload // Pods are not among them.
+	Pods      []corev1.Pod
+	// Forbidden is the first refusal to list a kind, whose objects are then missing.
+	Forbidden error
+}
+
+var listedKinds = []Kind{KindDeployment, KindStatefulSet, KindDaemonSet, KindCronJob, KindJob}
+
+// Contents lists a namespace. An empty one means all.
+func (c *Client) Contents(ctx context.Context, namespace string) (Contents, error) {
+	var contents Contents
+	var listing errgroup.Group
+	listing.Go(func() (err error) {
+		contents.Pods, err = Pods.List(ctx, c, namespace, Selector{})
+		return err
+	})
+	lists := make([][]Workload, len(listedKinds))
+	failures := make([]error, len(listedKinds))
+	for i, kind := range listedKinds {
+		listing.Go(func() error {
+			lists[i], failures[i] = kind.resource().List(ctx, c, namespace, Selector{})
+			return nil
 		})
 	}
-	err := group.Wait()
-	return slices.Concat(lists...), err
-}
-
-// Refresh reads a workload again.
-func (c *Client) Refresh(ctx context.Context, w Workload) (Workload, error) {
-	fresh, err := w.resource().Get(ctx, c, w.Namespace, w.Name)
-	fresh.Kind = w.Kind
-	return fresh, err
-}
-
-// WorkloadPatch is a strategic merge: what it leaves empty stays as it is.
-type WorkloadPatch struct {
-	Metadata AnnotationsPatch `json:"metadata"`
-	Spec     struct {
-		Template struct {
-			Metadata AnnotationsPatch `json:"metadata"`
-			Spec     struct {
-				InitContainers []ContainerPatch `json:"initContainers,omitempty"`
-				Containers     []ContainerPatch `json:"containers,omitempty"`
-			} `json:"spec"`
-		} `json:"template"`
-	} `json:"spec"`
-}
-
-// AnnotationsPatch is part of a WorkloadPatch.
-type AnnotationsPatch struct {
-	Annotations map[string]string `json:"annotations,omitempty"`
-}
-
-// ContainerPatch is part of a WorkloadPatch.
-type ContainerPatch struct {
-	Name            string            `json:"name"`
-	Image           string            `json:"image"`
-	ImagePullPolicy corev1.PullPolicy `json:"imagePullPolicy"`
-}
-
-// Patch returns the changed workload.
-func (c *Client) Patch(ctx context.Context, w Workload, patch WorkloadPatch) (Workload, error) {
-	body, err := json.Marshal(patch)
-	if err != nil {
-		return w, err
+	podsErr := listing.Wait()
+	for _, err := range append(failures, podsErr) {
+		if err != nil && !apierrors.IsForbidden(err) {
+			return Contents{}, err
+		}
+		if contents.Forbidden == nil {
+			contents.Forbidden = err
+		}
 	}
-	changed, err := send[Workload](ctx, w.resource().patch(c, w.Namespace, w.Name, types.StrategicMergePatchType, body))
-	changed.Kind = w.Kind
-	return changed, err
+	for i, kind := range listedKinds {
+		for _, w := range lists[i] {
+			contents.Workloads = append(contents.Workloads, w.as(kind))
+		}
+	}
+	return contents, nil
 }
+
+// ContentsOf are the subjects whose changes Contents shows.
+func ContentsOf(namespace string) []Subject {
+	subjects := []Subject{Pods.Matching(namespace, Selector{})}
+	for _, kind := range listedKinds {
+		subjects = append(subjects, kind.resource().Matching(namespace, Selector{}))
+	}
+	return subjects
+}
+
+// Named is one workload, to wait on.
+func (k Kind) Named(namespace, name string) Subject { return k.resource().Named(namespace, name) }
 
 // PodsOf lists a workload's pods that are not being deleted.
 func (c *Client) PodsOf(ctx context.Context, w Workload) ([]corev1.Pod, error) {
 	pods, err := Pods.List(ctx, c, w.Namespace, w.podSelector())
-	pods = slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return pod.DeletionTimestamp != nil || !w.owns(pod) })
-	return pods, err
+	return w.PodsAmong(pods), err
+}
+
+// PodsAmong returns the workload's own pods that are not being deleted.
+func (w Workload) PodsAmong(pods []corev1.Pod) (own []corev1.Pod) {
+	for _, pod := range pods {
+		if pod.DeletionTimestamp == nil && w.Owns(pod) {
+			own = append(own, pod)
+		}
+	}
+	return own
 }
 
 func (w Workload) podSelector() Selector {
+	if w.Kind == KindPod {
+		return Selector{Fields: "metadata.name=" + w.Name}
+	}
 	return Selector{Labels: metav1.FormatLabelSelector(w.Spec.Selector)}
 }
 
 // Subjects are the workload and its pods, to wait on.
 func (w Workload) Subjects() []Subject {
-	return []Subject{w.resource().Named(w.Namespace, w.Name), Pods.Matching(w.Namespace, w.podSelector())}
+	return []Subject{w.Kind.Named(w.Namespace, w.Name), Pods.Matching(w.Namespace, w.podSelector())}
 }
 
-// owns goes by the owner's name, since selectors can overlap. A Deployment's pods belong to its ReplicaSets.
-func (w Workload) owns(pod corev1.Pod) bool {
-	name := w.Name
-	if w.Kind == "deployment" {
-		name += "-" + pod.Labels["pod-template-hash"]
+// Owns goes by the owner's name, since selectors can overlap. A Deployment's pods belong to its ReplicaSets.
+func (w Workload) Owns(pod corev1.Pod) bool {
+	if pod.Namespace != w.Namespace {
+		return false
 	}
-	owner := metav1.GetControllerOf(&pod)
-	return owner != nil && owner.Name == name
+	kind, name := w.Kind, w.Name
+	if kind == KindPod {
+		return pod.Name == name
+	}
+	if kind == KindDeployment {
+		kind, name = KindReplicaSet, name+"-"+pod.Labels["pod-template-hash"]
+	}
+	owner := metav1.GetControllerOfNoCopy(&pod)
+	return owner != nil && owner.Name == name && strings.EqualFold(owner.Kind, string(kind))
+}
+
+// IsManaged reports whether one of the workloads owns the pod.
+func (c Contents) IsManaged(pod corev1.Pod) bool {
+	return slices.ContainsFunc(c.Workloads, func(w Workload) bool { return w.Owns(pod) })
 }

@@ -9,20 +9,22 @@ import (
 
 func TestWorkloadOwnsNoPodOfANamesake(t *testing.T) {
 	for _, c := range []struct {
-		kind, owner string
-		want        bool
+		kind             Kind
+		ownerKind, owner string
+		want             bool
 	}{
-		{"deployment", "api-5d8f", true},
-		{"deployment", "api-worker-5d8f", false},
-		{"statefulset", "api", true},
-		{"daemonset", "api-worker", false},
+		{KindDeployment, "ReplicaSet", "api-5d8f", true},
+		{KindDeployment, "ReplicaSet", "api-worker-5d8f", false},
+		{KindStatefulSet, "StatefulSet", "api", true},
+		{KindStatefulSet, "DaemonSet", "api", false},
+		{KindDaemonSet, "DaemonSet", "api-worker", false},
 	} {
 		pod := corev1.Pod{ObjectMeta: metav1.ObjectMeta{
 			Labels:          map[string]string{"pod-template-hash": "5d8f"},
-			OwnerReferences: []metav1.OwnerReference{{Name: c.owner, Controller: new(true)}},
+			OwnerReferences: []metav1.OwnerReference{{Kind: c.ownerKind, Name: c.owner, Controller: new(true)}},
 		}}
 		workload := Workload{Kind: c.kind, ObjectMeta: metav1.ObjectMeta{Name: "api"}}
-		if got := workload.owns(pod); got != c.want {
+		if got := workload.Owns(pod); got != c.want {
 			t.Errorf("%s api owns a pod of %s: %v, want %v", c.kind, c.owner, got, c.want)
 		}
 	}

@@ -3,6 +3,7 @@ package store
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/opencontainers/go-digest"
 	"github.com/opencontainers/image-spec/identity"
@@ -76,6 +77,17 @@ func NewState() State {
 // HasImage reports whether any name leads to the image.
 func (s State) HasImage(id digest.Digest) bool {
 	return slices.Contains(slices.Collect(maps.Values(s.Names)), id)
+}
+
+// DigestsOf lists the digests that the image was pulled or imported with. A pod's status prefers them to its ID.
+func (s State) DigestsOf(id digest.Digest) (digests []digest.Digest) {
+	for name, named := range s.Names {
+		_, after, hasDigest := strings.Cut(name, "@")
+		if hasDigest && named == id {
+			digests = append(digests, digest.Digest(after))
+		}
+	}
+	return digests
 }
 
 // HasLayers reports whether all the image's layers are ready for a container.

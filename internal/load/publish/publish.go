@@ -238,7 +238,7 @@ func (p *Publisher) conclude(ctx context.Context, publication *Publication, t *t
 	}
 	t.Outcome.BytesSent = pushed.bytesPushed
 	t.Outcome.LayersSent = pushed.layersPushed
-	err := pull{Publication: publication, node: t.Node, ca: p.options.Registry.CA}.prove(ctx)
+	err := pull{Publication: publication, node: t.Node, outcome: &t.Outcome, ca: p.options.Registry.CA}.prove(ctx)
 	switch {
 	case err != nil:
 		t.Fail(err)

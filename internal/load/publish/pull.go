@@ -5,10 +5,13 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/opencontainers/go-digest"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/devload/devload/internal/base/problem"
+	"github.com/devload/devload/internal/driver/kube"
 	"github.com/devload/devload/internal/load/access"
+	"github.com/devload/devload/internal/load/target"
 	"github.com/devload/devload/internal/load/watchdog"
 	"github.com/devload/devload/pkg/detect"
 	"github.com/devload/devload/pkg/image"
@@ -17,8 +20,9 @@ import (
 // pull is the proof that one node can pull a publication. It also leaves the image on the node.
 type pull struct {
 	*Publication
-	node *access.Node
-	ca   []byte // The registry's, if the user gave it.
+	node    *access.Node
+	outcome *target.Outcome // It gets the digest by which the node knows the image.
+	ca      []byte          // The registry's, if the user gave it.
 }
 
 func (p pull) host() string { return hostOf(p.Ref) }
@@ -125,6 +129,9 @@ func (p pull) hasPulled(pod corev1.Pod) (bool, error) {
 	case !hasAll && pod.Status.Reason != "":
 		cause := cmp.Or(pod.Status.Message, pod.Status.Reason)
 		return false, fmt.Errorf("the pod that was to pull the image was turned away: %s", cause)
+	}
+	if hasAll {
+		p.outcome.Digests = []digest.Digest{kube.ImageDigest(pod.Status.ContainerStatuses[0])}
 	}
 	return hasAll, nil
 }

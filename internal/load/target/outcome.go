@@ -21,8 +21,10 @@ type Outcome struct {
 	Status    Status // Empty while the target is pending.
 	ID        digest.Digest
 	RefUsable bool
-	Pod       string
-	Reason    string
+	// Digests are those besides ID by which the status of a pod on the node may name the image.
+	Digests []digest.Digest
+	Pod     string
+	Reason  string
 
 	BytesSent, BytesToSend      int64
 	LayersSent, LayersPresent   int

@@ -124,6 +124,7 @@ func (j *job) assign(actions []action) {
 	for i, it := range j.pending() {
 		it.action = actions[i]
 		it.Outcome.LayersPresent = len(it.wanted.Chains) // Each layer that is sent or patched takes one off.
+		it.Outcome.Digests = j.before.DigestsOf(it.wanted.ID)
 		switch {
 		case it.action.isNeeded():
 		case j.retries > 0:

@@ -20,28 +20,34 @@ const namesAtOnce = 8
 
 // Remove deletes names, by node. An image goes with its last name. listed are the inventories from
 // which the names were chosen: if a load has touched an image since then, all its names are spared.
-func Remove(ctx context.Context, cluster *access.Cluster, listed []access.Inventory, names map[string][]string) error {
+//
+// Once yield is closed, no further removal starts. Unlike a cancelled context, that keeps the connections open.
+func Remove(
+	ctx context.Context, cluster *access.Cluster, listed []access.Inventory, names map[string][]string,
+	yield <-chan struct{},
+) error {
 	failures := make([]error, len(cluster.Nodes))
 	cluster.EachNode(func(i int, node *access.Node) {
-		if err := removeFrom(ctx, node, listed, names[node.Name]); err != nil {
+		r := removal{node: node, yield: yield}
+		if err := r.run(ctx, listed, names[node.Name]); err != nil {
 			failures[i] = fmt.Errorf("on %s: %w", node.Name, err)
 		}
 	})
 	return problem.NodeFailed.Default(errors.Join(failures...))
 }
 
-func removeFrom(ctx context.Context, node *access.Node, listed []access.Inventory, names []string) error {
+func (r removal) run(ctx context.Context, listed []access.Inventory, names []string) error {
 	if len(names) == 0 {
 		return nil
 	}
-	conn, err := node.Acquire(ctx)
+	conn, err := r.node.Acquire(ctx)
 	if err != nil {
 		return err
 	}
 	defer conn.Release()
-	r := removal{node: node, store: conn.Store}
+	r.store = conn.Store
 	for _, inventory := range listed {
-		if inventory.Node == node.Name {
+		if inventory.Node == r.node.Name {
 			r.listed = inventory.Images
 		}
 	}
@@ -53,10 +59,20 @@ type removal struct {
 	node   *access.Node
 	store  store.Store
 	listed []store.Record // Nil if the names were not chosen from a listing.
+	yield  <-chan struct{}
+}
+
+func (r removal) mustYield() bool {
+	select {
+	case <-r.yield:
+		return true
+	default:
+		return false
+	}
 }
 
 func (r removal) remove(ctx context.Context, names []string) (err error) {
-	for len(names) > 0 && err == nil {
+	for len(names) > 0 && err == nil && !r.mustYield() {
 		names, err = r.removeUnderOneMark(ctx, names)
 	}
 	return err
@@ -81,7 +97,7 @@ func (r removal) removeUnderOneMark(ctx context.Context, names []string) (left [
 	}
 	var started int
 	var err error
-	for started < len(names) && err == nil && time.Now().Before(expiry) {
+	for started < len(names) && err == nil && time.Now().Before(expiry) && !r.mustYield() {
 		batch := names[started:min(started+namesAtOnce, len(names))]
 		started += len(batch)
 		watch.Restart(time.Duration(len(batch)) * time.Second)
@@ -90,7 +106,7 @@ func (r removal) removeUnderOneMark(ctx context.Context, names []string) (left [
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
-	if started == 0 && len(names) > 0 {
+	if started == 0 && len(names) > 0 && !r.mustYield() {
 		return nil, fmt.Errorf("listing the images took over %s; prune again when the node is less busy", markLife)
 	}
 	return names[started:], errors.Join(err, r.awaitCRI(ctx, names[:started]))

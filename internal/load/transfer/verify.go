@@ -57,6 +57,7 @@ func (j *job) verify(ctx context.Context) error {
 // judge gives an item its outcome, unless CRI may still come to list it, or it has to be sent again.
 func (j *job) judge(it *item, state store.State, isOverdue bool) {
 	image := it.wanted
+	it.Outcome.Digests = state.DigestsOf(image.ID)
 	if state.CanRun(image) {
 		it.Succeed(target.Loaded)
 		return

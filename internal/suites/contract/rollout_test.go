@@ -109,7 +109,7 @@ func TestRolloutFailsWhenTheNewPodCrashes(t *testing.T) {
 	c.AddDeployment("app", appName)
 	c.loadCommand(t, 0, "one", "--rollout")
 
-	printed := c.loadCommand(t, 1, crash, "--rollout")
+	printed := c.loadCommand(t, 1, crash, "--rollout", "--timeout=6s")
 	printed.wantCode(t, problem.RolloutFailed)
 	wantRollout(t, printed, true, false)
 	for _, want := range []string{"keeps crashing", crash} {

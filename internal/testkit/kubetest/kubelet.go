@@ -95,6 +95,7 @@ func (k *kubelet) startContainer(ctx context.Context, spec corev1.Container) (_ 
 		return status, ""
 	}
 	status.ImageID = created.imageID
+	status.ContainerID = "containerd://" + string(newUID())
 	switch {
 	case len(spec.Command) > 0:
 		// The images of tests hold no programs, so a command fails as that of devload's pull pods is meant to.

@@ -90,6 +90,11 @@ func (c Cache) Crane(ctx context.Context) (string, error) {
 	return filepath.Join(dir, "crane"), err
 }
 
+// Deployers returns the folder of helm and kustomize, which own the workloads in the tests of rollouts.
+func (c Cache) Deployers(ctx context.Context) (string, error) {
+	return c.condaPackages(ctx, "deployers", "kubernetes-helm=4.2.0", "kustomize=5.8.1")
+}
+
 // Compiled builds whatever the cache lacks. It goes one module at a time, so
 // that each finds the packages they share already compiled.
 func (c Cache) Compiled(ctx context.Context) (found Compiled, err error) {

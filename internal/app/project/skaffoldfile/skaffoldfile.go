@@ -153,6 +153,11 @@ func (r *reader) addConfig(ctx context.Context, document yamlfile.Document, abso
 			return err
 		}
 	}
+	if r.options.Purpose == spec.ToDevelop {
+		if err := r.addForwards(own); err != nil {
+			return err
+		}
+	}
 	return r.addBuild(own)
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"io"
 
+	"github.com/devload/devload/internal/app/forward"
 	"github.com/devload/devload/pkg/build"
 )
 
@@ -17,6 +18,8 @@ type Project struct {
 	Files  []string // Those that describe it. They need not exist.
 	// Warnings concern the whole project, and not one image.
 	Warnings []string
+	// Forwards are the ports that dev opens.
+	Forwards []forward.Rule
 	// Jobs is the most builds at once that the file allows. Zero means that it sets no limit.
 	Jobs int
 	// Partial tells that another read, with other names or profiles, may find other images.

@@ -1,4 +1,5 @@
-package doctor
+// Package spelling tells which image a mistyped name was meant to be.
+package spelling
 
 import (
 	"path"
@@ -12,8 +13,8 @@ import (
 // mostTypos is how many letters may be wrong in a name. Two letters that changed places count as two.
 const mostTypos = 2
 
-// closest returns the first of the known names that the typed one is most likely a misspelling of, or nothing.
-func closest(typed image.Name, known []image.Name) image.Name {
+// Closest returns the first of the known names that the typed one is most likely a misspelling of, or nothing.
+func Closest(typed image.Name, known []image.Name) image.Name {
 	var best image.Name
 	fewest := mostTypos + 1
 	for _, name := range known {

@@ -1,0 +1,130 @@
+package forward
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/devload/devload/internal/driver/kube"
+)
+
+// target is the pod that takes a connection.
+type target struct {
+	api  *kube.Client
+	pod  corev1.Pod
+	port int32
+}
+
+// awaitTarget returns once a pod is ready that no rollout is about to replace.
+func (p *Port) awaitTarget(ctx context.Context, since time.Time) (target, error) {
+	select {
+	case p.searching <- struct{}{}:
+		defer func() { <-p.searching }()
+	case <-ctx.Done():
+		return target{}, context.Cause(ctx)
+	}
+	api := p.cluster.API()
+	var found target
+	check := func() (bool, error) {
+		var obstacle string
+		var err error
+		found, obstacle, err = p.findTarget(ctx, api)
+		if obstacle != "" && time.Since(since) >= quietWait {
+			p.note("waits, since " + obstacle)
+		}
+		return obstacle == "", err
+	}
+	// Most connections find their pod at once, and need no watch.
+	if isFound, err := check(); isFound && err == nil {
+		return found, nil
+	}
+	err := api.Until(ctx, kube.Wait{On: []kube.Subject{kube.Pods.Matching(p.rule.Namespace, kube.Selector{})}}, check)
+	return found, err
+}
+
+// findTarget returns the newest pod that can take a connection, or else the obstacle, which may pass.
+func (p *Port) findTarget(ctx context.Context, api *kube.Client) (_ target, obstacle string, _ error) {
+	// This comes before the listing, so that a rollout which ends meanwhile cannot leave an old pod unmarked.
+	isOutgoing := p.cluster.Outgoing()
+	name := fmt.Sprintf("%s/%s", p.rule.Kind, p.rule.Name)
+	pods, port, err := p.podsAndPort(ctx, api)
+	if apierrors.IsNotFound(err) {
+		return target{}, fmt.Sprintf("namespace %s has no %s yet", p.rule.Namespace, name), nil
+	}
+	if err != nil {
+		return target{}, "", err
+	}
+	pods = slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return !kube.IsReady(pod) || isOutgoing(pod) })
+	if len(pods) == 0 {
+		return target{}, "no new pod of " + name + " is ready", nil
+	}
+	newest := slices.MaxFunc(pods, func(a, b corev1.Pod) int {
+		return a.CreationTimestamp.Compare(b.CreationTimestamp.Time)
+	})
+	number, err := portIn(newest, port)
+	return target{api: api, pod: newest, port: number}, "", err
+}
+
+// podsAndPort returns the port as the pods know it.
+func (p *Port) podsAndPort(ctx context.Context, api *kube.Client) ([]corev1.Pod, intstr.IntOrString, error) {
+	rule := p.rule
+	if rule.Kind != kindService {
+		workload, err := api.Workload(ctx, rule.Kind, rule.Namespace, rule.Name)
+		if err != nil {
+			return nil, rule.Port, err
+		}
+		pods, err := api.PodsOf(ctx, workload)
+		return pods, rule.Port, err
+	}
+	service, err := kube.Services.Get(ctx, api, rule.Namespace, rule.Name)
+	if err != nil {
+		return nil, rule.Port, err
+	}
+	port, err := targetPort(service, rule.Port)
+	if err != nil {
+		return nil, port, err
+	}
+	selector := kube.Selector{Labels: labels.FormatLabels(service.Spec.Selector)}
+	pods, err := kube.Pods.List(ctx, api, rule.Namespace, selector)
+	return pods, port, err
+}
+
+func targetPort(service corev1.Service, wanted intstr.IntOrString) (intstr.IntOrString, error) {
+	if len(service.Spec.Selector) == 0 {
+		return wanted, fmt.Errorf("service/%s selects no pods; forward to a workload instead", service.Name)
+	}
+	var offered []string
+	for _, port := range service.Spec.Ports {
+		if port.Protocol != corev1.ProtocolTCP {
+			continue
+		}
+		if wanted == intstr.FromInt32(port.Port) || wanted == intstr.FromString(port.Name) {
+			return port.TargetPort, nil
+		}
+		offered = append(offered, fmt.Sprint(port.Port))
+	}
+	return wanted, fmt.Errorf("service/%s has no TCP port %s; forward to one of these: %s",
+		service.Name, wanted.String(), strings.Join(offered, ", "))
+}
+
+func portIn(pod corev1.Pod, port intstr.IntOrString) (int32, error) {
+	if port.Type == intstr.Int {
+		return port.IntVal, nil
+	}
+	for _, container := range kube.Containers(pod.Spec) {
+		for _, named := range container.Ports {
+			if named.Name == port.StrVal {
+				return named.ContainerPort, nil
+			}
+		}
+	}
+	return 0, fmt.Errorf("pod %s has no port called %s; name it in the container's ports, or give a number",
+		pod.Name, port.StrVal)
+}

@@ -1,0 +1,89 @@
+package rollout
+
+import (
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/devload/devload/internal/driver/kube"
+	"github.com/devload/devload/pkg/loaders"
+)
+
+// build is which build a pod runs. A later value is further from the wanted one.
+type build int
+
+const (
+	thisBuild    build = iota
+	notStarted         // The container has yet to be created, and names the image.
+	unknownBuild       // The status does not tell, as for a volume, and the pod may be older than the image.
+	otherBuild
+)
+
+func (b build) isOld() bool { return b >= unknownBuild }
+
+// buildIn is the worst of a pod's uses.
+func buildIn(pod corev1.Pod, uses []use) (worst build) {
+	for _, u := range uses {
+		worst = max(worst, u.buildIn(pod))
+	}
+	return worst
+}
+
+// buildIn goes by the container's image ID, and only where that cannot decide, by what the pod names.
+func (u use) buildIn(pod corev1.Pod) build {
+	field := u.field.In(pod.Spec)
+	namesBuild := parsed(field.Image) == u.image.Ref
+	byName := unknownBuild
+	if namesBuild || u.leadsToImage(field) && pod.Annotations[idKey(u.field)] == u.image.ID.String() {
+		byName = thisBuild
+	}
+	if u.field.Role == kube.RoleVolume {
+		return byName
+	}
+	status := kube.StatusOf(pod, u.field.Name)
+	id := kube.ImageDigest(status)
+	hasStarted := id != "" || status.State.Running != nil || status.State.Terminated != nil
+	// containerd lists all of an image's digests to devload, but one may be added later by a pull of the same build.
+	isCertain := id != "" && strings.HasPrefix(status.ContainerID, "containerd://") &&
+		(!namesBuild || !strings.Contains(status.ImageID, "@"))
+	switch {
+	case slices.Contains(u.image.Digests, id):
+		return thisBuild
+	case !hasStarted && u.leadsToImage(field):
+		return notStarted
+	case !hasStarted || isCertain:
+		return otherBuild
+	}
+	return byName
+}
+
+// leadsToImage reports whether a container that is created now from this field gets the image.
+func (u use) leadsToImage(field kube.ImageField) bool {
+	name := parsed(field.Image)
+	return (name == u.image.Ref || name == u.image.Name) && u.workablePolicy(field.Policy) == field.Policy
+}
+
+// workablePolicy is the given one, if that works: a loaded image cannot be pulled, and one in a registry must be.
+func (u use) workablePolicy(policy corev1.PullPolicy) corev1.PullPolicy {
+	unworkable := corev1.PullAlways
+	if u.image.Source != "" {
+		unworkable = corev1.PullNever
+	}
+	if policy == unworkable {
+		return corev1.PullIfNotPresent
+	}
+	return policy
+}
+
+// Runs reports whether a pod runs one of the images. awaits tells that it has yet to start, and then will.
+func Runs(pod corev1.Pod, images []loaders.ImageReport) (runs, awaits bool) {
+	for _, field := range kube.ImageFields(pod.Spec) {
+		for _, each := range images {
+			state := use{field, each}.buildIn(pod)
+			runs = runs || state == thisBuild
+			awaits = awaits || state == notStarted
+		}
+	}
+	return runs, awaits
+}

@@ -1,0 +1,127 @@
+package kube
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"regexp"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/portforward"
+	"k8s.io/streaming/pkg/httpstream"
+)
+
+// ErrNotListening means that the node could not connect to the port, so no program has seen what was sent.
+var ErrNotListening = errors.New("nothing listens there")
+
+// unconnected matches how runtimes tell of a port that is closed, and of a pod whose network is gone.
+var unconnected = regexp.MustCompile(`(?i)connection refused|failed to find sandbox|namespace .* is closed|not running`)
+
+// PodStream is one TCP connection to a port of a pod.
+//
+// Each has a tunnel of its own. Connections that share a tunnel hold each other up, and all end when one is refused.
+type PodStream struct {
+	data    httpstream.Stream
+	tunnel  httpstream.Connection
+	failure chan string // Receives the node's words once the connection is over.
+}
+
+// DialPod connects through the API server. The node reports a closed port only afterwards, through Failure.
+func (c *Client) DialPod(ctx context.Context, pod corev1.Pod, port int32) (*PodStream, error) {
+	var tunnel httpstream.Connection
+	var refusal lastUpgrade
+	config := rest.CopyConfig(c.config)
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return upgradeRecorder{next: next, last: &refusal} })
+	dialer, err := c.portDialer(config, pod)
+	if err == nil {
+		tunnel, err = dialWithin(ctx, dialer)
+	}
+	if err != nil {
+		return nil, errors.Join(refusal.failure(), err)
+	}
+	stream, err := openPodStream(tunnel, port)
+	if err != nil {
+		_ = tunnel.Close()
+	}
+	return stream, err
+}
+
+// dialWithin stops waiting when ctx ends, which client-go's dialers cannot. A tunnel that opens later is closed.
+func dialWithin(ctx context.Context, dialer httpstream.Dialer) (httpstream.Connection, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, answerTimeout, timeoutError{answerTimeout})
+	defer cancel()
+	opened, failed := make(chan httpstream.Connection), make(chan error, 1)
+	go func() {
+		tunnel, _, err := dialer.Dial(portforward.PortForwardProtocolV1Name)
+		if err != nil {
+			failed <- err
+			return
+		}
+		select {
+		case opened <- tunnel:
+		case <-ctx.Done():
+			_ = tunnel.Close()
+		}
+	}()
+	select {
+	case tunnel := <-opened:
+		return tunnel, nil
+	case err := <-failed:
+		return nil, err
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+}
+
+func openPodStream(tunnel httpstream.Connection, port int32) (*PodStream, error) {
+	headers := http.Header{}
+	headers.Set(corev1.PortHeader, fmt.Sprint(port))
+	headers.Set(corev1.PortForwardRequestIDHeader, "0")
+	headers.Set(corev1.StreamType, corev1.StreamTypeError)
+	complaints, err := tunnel.CreateStream(headers)
+	if err != nil {
+		return nil, err
+	}
+	_ = complaints.Close() // This closes only devload's direction.
+	stream := &PodStream{tunnel: tunnel, failure: make(chan string, 1)}
+	go func() {
+		text, _ := io.ReadAll(io.LimitReader(complaints, 4<<10)) // It ends with the tunnel at the latest.
+		stream.failure <- string(text)
+	}()
+	headers.Set(corev1.StreamType, corev1.StreamTypeData)
+	stream.data, err = tunnel.CreateStream(headers)
+	return stream, err
+}
+
+func (s *PodStream) Read(data []byte) (int, error) { return s.data.Read(data) }
+
+func (s *PodStream) Write(data []byte) (int, error) { return s.data.Write(data) }
+
+// CloseWrite tells the pod that no more will be sent.
+func (s *PodStream) CloseWrite() { _ = s.data.Close() }
+
+// Close ends the connection, and with it every Read and Write.
+func (s *PodStream) Close() {
+	_ = s.data.Reset()
+	_ = s.tunnel.Close()
+}
+
+// Failure returns the node's complaint, or nil. Call it once, after Read has ended.
+func (s *PodStream) Failure(ctx context.Context) error {
+	select {
+	case text := <-s.failure:
+		if unconnected.MatchString(text) {
+			return ErrNotListening
+		}
+		if text != "" {
+			return errors.New(text)
+		}
+	case <-time.After(time.Second):
+	case <-ctx.Done():
+	}
+	return nil
+}
