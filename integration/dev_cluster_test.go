@@ -16,7 +16,6 @@ import (
 	"time"
 
 	"github.com/devload/devload/integration/lab"
-	"github.com/devload/devload/internal/base/sleep"
 )
 
 // newWebProject serves the folder www on port 8000. It prints its page, and listens only a moment later.
@@ -110,7 +109,7 @@ func poll(t *testing.T, port string) *poller {
 	}}
 	t.Cleanup(p.stop)
 	polling.Go(func() {
-		for sleep.For(ctx, 50*time.Millisecond) == nil {
+		for ; ; time.Sleep(50 * time.Millisecond) {
 			page, err := fetchPage(ctx, port)
 			if ctx.Err() != nil {
 				return
@@ -166,12 +165,20 @@ func TestDevFromAnEmptyNamespace(t *testing.T) {
 	client.await(pages...)
 	client.stop()
 	d.interrupt()
+
+	t.Log("A second run changes nothing, and shows the pod that runs.")
+	d = p.dev(flags...)
+	d.awaitAll(`  ready `, `^web-\S+ \| save 10$`)
+	d.interrupt()
 }
 
 func TestDevShowsAPodThatIsNotReady(t *testing.T) {
 	t.Parallel()
 	p := newWebProject(t)
-	p.write("devload.yaml", fmt.Sprintf("images: [{name: %s}, {name: %[1]s-other, dockerfile: {context: ../other}}]", p.name))
+	p.write(
+		"devload.yaml",
+		fmt.Sprintf("images: [{name: %s}, {name: %[1]s-other, dockerfile: {context: ../other}}]", p.name),
+	)
 	p.write("../other/Dockerfile", "FROM scratch\nCOPY Dockerfile /first\n")
 	p.write("Dockerfile", "FROM "+lab.BaseImage+"\n"+`CMD ["sh", "-c", "seq 300; echo syntax error; exit 2"]`+"\n")
 	p.applyWeb()
@@ -187,9 +194,14 @@ func TestDevShowsAPodThatIsNotReady(t *testing.T) {
 	t.Log("The wait for that pod holds up no other image.")
 	p.saveByRename("../other/Dockerfile", "FROM scratch\nCOPY Dockerfile /second\n")
 	d.await(`^` + p.name + `-other:dev  build `)
-	said := readFile(t, d.log)
-	wantEqual(t, "the first lines, beside the last ones", strings.Count(said, " | 1\n"), strings.Count(said, " | 300\n"))
 	d.interrupt()
+	said := readFile(t, d.log)
+	runs := strings.Count(said, " | syntax error\n")
+	for _, line := range []string{" | 1\n", " | 150\n"} {
+		if count := strings.Count(said, line); count != runs && count != runs+1 { // Ctrl-C may have cut one run short.
+			t.Errorf("%q is shown %d times in %d runs", line, count, runs)
+		}
+	}
 }
 
 func TestDevOutlastsItsFolder(t *testing.T) {

@@ -16,7 +16,7 @@ func (s deployed) deployAroundRollouts(install, upgrade, object string) {
 	for _, mode := range []string{"--rollout", "--rollout=restart"} {
 		s.ship("after "+mode, mode).wantStatus(0)
 		s.shell(upgrade + awaited + object).wantStatus(0)
-		s.wantPodsToPrint(1, "after "+mode)
+		s.wantPodToPrint("after " + mode)
 		wantEqual(s.t, "the image", s.kubectl("get", object, "--output=jsonpath={.spec..image}"), s.image())
 	}
 }
@@ -48,7 +48,10 @@ func TestKustomizeAppliesAfterARollout(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newDeployed(t)
-			s.write("../deploy/app.yaml", "---\n"+s.manifest(workload{kind: "Deployment", containers: "{name: main, image: app}"}))
+			s.write(
+				"../deploy/app.yaml",
+				"---\n"+s.manifest(workload{kind: "Deployment", containers: "{name: main, image: app}"}),
+			)
 			s.write("../deploy/kustomization.yaml",
 				fmt.Sprintf("resources: [app.yaml]\nimages: [{name: app, newName: %s, newTag: dev}]\n", s.name))
 			const apply = "kustomize build ../deploy | kubectl apply -f - "

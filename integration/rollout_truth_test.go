@@ -13,7 +13,6 @@ import (
 
 	"github.com/devload/devload/integration/lab"
 	"github.com/devload/devload/integration/lab/process"
-	"github.com/devload/devload/internal/base/sleep"
 )
 
 // deployed is a service with a namespace of its own, whose first build is on the worker.
@@ -58,8 +57,12 @@ func (s deployed) manifest(w workload) string {
 		version = "batch/v1"
 		spec = fmt.Sprintf("{schedule: '0 0 1 1 *', jobTemplate: {spec: {template: {spec: %s}}}}", s.podSpec(w))
 	}
-	return strings.ReplaceAll(fmt.Sprintf("{apiVersion: %s, kind: %s, metadata: {%s name: app, namespace: %s}, spec: %s}",
-		version, w.kind, w.metadata, s.namespace, spec), "\t", " ")
+	return strings.ReplaceAll(
+		fmt.Sprintf("{apiVersion: %s, kind: %s, metadata: {%s name: app, namespace: %s}, spec: %s}",
+			version, w.kind, w.metadata, s.namespace, spec),
+		"\t",
+		" ",
+	)
 }
 
 func (s deployed) add(w workload) {
@@ -94,9 +97,9 @@ func (s deployed) uid(object string) string {
 	return s.kubectl("get", object, "--output=jsonpath={.metadata.uid}")
 }
 
-func (s deployed) wantPodsToPrint(count int, message string) {
+func (s deployed) wantPodToPrint(message string) {
 	s.t.Helper()
-	wantLivePodsToPrint(s.t, theLab.Cluster, s.namespace, count, message)
+	wantLivePodsToPrint(s.t, theLab.Cluster, s.namespace, 1, message)
 }
 
 // ownedByWidget makes a custom resource, and returns the metadata of an object that it controls.
@@ -107,8 +110,11 @@ func (s deployed) ownedByWidget() string {
 {apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: widgets.%[1]s},
  spec: {group: %[1]s, scope: Namespaced, names: {plural: widgets, kind: Widget}, versions: [{name: v1, served: true,
   storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`, group))
-	s.write("../widget.yaml", fmt.Sprintf("apiVersion: %s/v1\nkind: Widget\nmetadata: {name: shop}\nspec: {image: %q}\n",
-		group, s.image()))
+	s.write(
+		"../widget.yaml",
+		fmt.Sprintf("apiVersion: %s/v1\nkind: Widget\nmetadata: {name: shop}\nspec: {image: %q}\n",
+			group, s.image()),
+	)
 	eventually(s.t, func() error { return process.Run(s.program("kubectl", "apply", "-f", "../widget.yaml")) })
 	return fmt.Sprintf("ownerReferences: [{apiVersion: %s/v1, kind: Widget, name: shop, controller: true, uid: %s}],",
 		group, s.uid("widgets."+group+"/shop"))
@@ -124,8 +130,16 @@ func TestRolloutThatAnOperatorReverts(t *testing.T) {
 	defer operating.Wait()
 	defer stop()
 	operating.Go(func() {
-		for sleep.For(ctx, 300*time.Millisecond) == nil {
-			revert := theLab.Cluster.Kubectl(ctx, "-n", s.namespace, "set", "image", "deployment/app", "main="+s.image())
+		for ; ctx.Err() == nil; time.Sleep(300 * time.Millisecond) {
+			revert := theLab.Cluster.Kubectl(
+				ctx,
+				"-n",
+				s.namespace,
+				"set",
+				"image",
+				"deployment/app",
+				"main="+s.image(),
+			)
 			_ = process.Run(revert) // The next try may succeed.
 		}
 	})
@@ -173,7 +187,7 @@ func TestRolloutThatNeedsTheUser(t *testing.T) {
 			s.ship("second", "--rollout").wantStatus(1, c.wantComplaints)
 			s.shell(c.follow).wantStatus(0)
 			s.ship("second", "--rollout").wantStatus(0)
-			s.wantPodsToPrint(1, "second")
+			s.wantPodToPrint("second")
 		})
 	}
 }
@@ -196,12 +210,14 @@ func TestRolloutWaitsForAnAppThatExitsAtFirst(t *testing.T) {
 	waited := s.ship("second", "--rollout").wantStatus(0)
 	const news = `container main exited with status 4, after printing "no database"`
 	wantEqual(t, "the number of exits shown", strings.Count(waited.stderr, news), 2)
-	s.wantPodsToPrint(1, "second")
+	s.wantPodToPrint("second")
 }
 
 func TestRolloutFailsOnWhatCannotMend(t *testing.T) {
 	s := newDeployed(t)
-	s.add(workload{kind: "Deployment", containers: fmt.Sprintf("{name: main, image: %q, command: [/absent]}", s.image())})
+	s.add(
+		workload{kind: "Deployment", containers: fmt.Sprintf("{name: main, image: %q, command: [/absent]}", s.image())},
+	)
 	s.ship("second", "--rollout").wantStatus(1, "cannot run container main", "/absent")
 }
 
@@ -220,13 +236,15 @@ func TestRolloutReplacesAStuckPodOnce(t *testing.T) {
 	s.awaitPods("{.items[*].status.containerStatuses[*].state.waiting.reason}", "ErrImageNeverPull")
 	mended := s.ship("second", "--rollout", "--timeout=60s").wantStatus(0)
 	wantEqual(t, "the deletions told", strings.Count(mended.stderr, "Deleted pod "+s.namespace+"/app-0"), 1)
-	s.wantPodsToPrint(1, "second")
+	s.wantPodToPrint("second")
 }
 
 func TestRolloutDeletesNoPodBelowAPartition(t *testing.T) {
 	s := newDeployed(t)
 	s.add(workload{kind: "StatefulSet", spec: "replicas: 2,", containers: fmt.Sprintf(
-		"{name: main, image: %q, readinessProbe: {exec: {command: [cat, /message.txt]}, periodSeconds: 1}}", s.image())})
+		"{name: main, image: %q, readinessProbe: {exec: {command: [cat, /message.txt]}, periodSeconds: 1}}",
+		s.image(),
+	)})
 	s.ship("first", "--rollout").wantStatus(0)
 	s.kubectl("patch", "statefulset/app", "-p", `{"spec": {"updateStrategy": {"rollingUpdate": {"partition": 1}}}}`)
 	s.kubectl("exec", "app-0", "--", "rm", "/message.txt")
@@ -260,7 +278,7 @@ func TestRolloutOfACronJob(t *testing.T) {
 	wantText(t, s.ship("second", "--rollout").wantStatus(0).stdout, "cronjob/"+s.namespace+"/app", "next Job")
 	s.kubectl("create", "job", "now", "--from=cronjob/app")
 	s.awaitPods("{.items[*].status.phase}", "Running")
-	s.wantPodsToPrint(1, "second")
+	s.wantPodToPrint("second")
 	s.ship("third", "--rollout").wantStatus(0, "job/"+s.namespace+"/now", "a Job cannot be changed")
 }
 
@@ -273,7 +291,12 @@ func TestRolloutOfASidecarAndAVolume(t *testing.T) {
 		containers: fmt.Sprintf("{name: main, image: %q, command: [sleep, '999']}", lab.BaseImage),
 	}, 1)
 	s.ship("second", "--rollout").wantStatus(0)
-	wantEqual(t, "the sidecar's output", s.kubectl("logs", livePods(t, theLab.Cluster, s.namespace)[0], "-c", "side"), "second")
+	wantEqual(
+		t,
+		"the sidecar's output",
+		s.kubectl("logs", livePods(t, theLab.Cluster, s.namespace)[0], "-c", "side"),
+		"second",
+	)
 
 	s.kubectl("delete", "deployment/app", "--cascade=foreground")
 	s.start(workload{
@@ -284,7 +307,7 @@ func TestRolloutOfASidecarAndAVolume(t *testing.T) {
 	}, 1)
 	for _, mode := range []string{"--rollout=restart", "--rollout"} {
 		s.ship(mode, mode).wantStatus(0)
-		s.wantPodsToPrint(1, mode)
+		s.wantPodToPrint(mode)
 	}
 }
 
@@ -298,7 +321,13 @@ func TestAdviceWhenNothingCanBeRolledOut(t *testing.T) {
 	}
 	wantAdvice(applyFirst)
 	for _, name := range []string{s.name + "x:dev", "registry.test/team/" + s.image()} {
-		s.add(workload{kind: "Deployment", spec: "replicas: 0,", containers: fmt.Sprintf("{name: main, image: %q}", name)})
+		s.add(
+			workload{
+				kind:       "Deployment",
+				spec:       "replicas: 0,",
+				containers: fmt.Sprintf("{name: main, image: %q}", name),
+			},
+		)
 		wantAdvice("did you mean " + name)
 	}
 	s.kubectl("delete", "deployment/app")

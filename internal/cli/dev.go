@@ -99,8 +99,8 @@ func (c *console) OnRound(round dev.Summary) {
 		formatDuration(round.Build), formatDuration(round.Load), outcome, formatDuration(round.Total))
 }
 
-// OnLateRollout tells of a workload that needed no round.
-func (c *console) OnLateRollout(result rollout.Result) { c.line("%s", describeReady(result)) }
+// OnWorkloadReady tells of a workload that needed no round.
+func (c *console) OnWorkloadReady(result rollout.Result) { c.line("%s", describeReady(result)) }
 
 // OnWatching says that the loop has not ended with a failure.
 func (c *console) OnWatching() {

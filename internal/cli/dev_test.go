@@ -12,13 +12,13 @@ import (
 
 func TestOnlyColoursGetThroughFromAPod(t *testing.T) {
 	for line, want := range map[string]struct{ onTerminal, elsewhere string }{
-		"\x1b[1;31mred":                  {"\x1b[1;31mred\x1b[0m", "red"},
-		"\x1b[38;5;8mgrey\x1b[m":         {"\x1b[38;5;8mgrey\x1b[m\x1b[0m", "grey"},
-		"\x1b[2J\x1b[Hclear\x1b[?25l":    {"clear", "clear"},
-		"\x1b[8mhidden\x1b[31;5mblinks":  {"hiddenblinks", "hiddenblinks"},
-		"\x1b]52;c;aGk=\x07clipboard":    {"clipboard", "clipboard"},
-		"\x1b\x1b[K[2Jjoined":            {"\ufffd[2Jjoined", "\ufffd[2Jjoined"},
-		"bell\a back\b \u009b2J \x1bc\r": {"bell\ufffd back\ufffd \ufffd2J \ufffdc", "bell\ufffd back\ufffd \ufffd2J \ufffdc"},
+		"\x1b[1;31mred":                 {"\x1b[1;31mred\x1b[0m", "red"},
+		"\x1b[38;5;8mgrey\x1b[m":        {"\x1b[38;5;8mgrey\x1b[m\x1b[0m", "grey"},
+		"\x1b[2J\x1b[Hclear\x1b[?25l":   {"clear", "clear"},
+		"\x1b[8mhidden\x1b[31;5mblinks": {"hiddenblinks", "hiddenblinks"},
+		"\x1b]52;c;aGk=\x07clipboard":   {"clipboard", "clipboard"},
+		"\x1b\x1b[K[2Jjoined":           {"\ufffd[2Jjoined", "\ufffd[2Jjoined"},
+		"\a \b \u009b2J \x1bc\r":        {"\ufffd \ufffd \ufffd2J \ufffdc", "\ufffd \ufffd \ufffd2J \ufffdc"},
 	} {
 		if got := withOnlyColours(line, true); got != want.onTerminal {
 			t.Errorf("on a terminal %q is %q, want %q", line, got, want.onTerminal)
@@ -44,7 +44,8 @@ func TestTerminalGetsOneRowForEachBuild(t *testing.T) {
 	var table strings.Builder
 	printByBuild(&table, listing)
 	lines := strings.Split(strings.TrimSpace(table.String()), "\n")
-	if len(lines) != 4 || strings.Count(table.String(), "  on ") != 1 || !strings.Contains(table.String(), "no      differs\n  on second") {
+	if len(lines) != 4 || strings.Count(table.String(), "  on ") != 1 ||
+		!strings.Contains(table.String(), "no      differs\n  on second") {
 		t.Errorf("the table is\n%s", &table)
 	}
 	if strings.Count(table.String(), " yes ") != 1 {

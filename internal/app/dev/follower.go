@@ -28,6 +28,7 @@ type follower struct {
 	observer   Observer
 	background *sync.WaitGroup
 	pods       *podView
+	delivered  chan struct{} // A round that changes nothing in the cluster still has pods to show.
 
 	// planning is held from a listing of the workloads until the rollouts that follow from it have started,
 	// so that no decision rests on a listing which is older than a rollout's end.
@@ -66,6 +67,7 @@ func newFollower(
 	return &follower{
 		ctx: ctx, link: link, namespace: namespace, observer: observer, background: background,
 		pods:      newPodView(ctx, link, observer, background),
+		delivered: make(chan struct{}, 1),
 		workloads: map[types.UID]*history{},
 		images:    map[image.Name]loaders.ImageReport{},
 		running:   map[types.UID]*attempt{},
@@ -111,12 +113,21 @@ func (f *follower) deliver(d delivery) {
 	began := time.Now()
 	plan, attempts, err := f.startRollouts(d)
 	f.pods.expectNews()
+	if len(f.delivered) == 0 {
+		f.delivered <- struct{}{}
+	}
 	f.background.Go(func() {
 		defer d.afterwards()
 		done := f.observer.OnWait("waiting for pods")
 		summary, isCurrent := f.conclude(d, plan, attempts, err)
 		done()
-		if !isCurrent || f.ctx.Err() != nil {
+		if f.ctx.Err() != nil {
+			return
+		}
+		if !isCurrent {
+			for _, each := range attempts {
+				f.reportAlone(each)
+			}
 			return
 		}
 		summary.Rollout, summary.Total = time.Since(began), time.Since(d.since)

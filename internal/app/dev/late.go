@@ -28,13 +28,17 @@ const (
 // history is what has happened to a workload since the last round of its images.
 type history struct {
 	strays []time.Time
-	// isLeftAlone tells that another rollout would fail in the same way.
+	// isLeftAlone tells that something else decides the workload's image.
 	isLeftAlone bool
+	// failedOn is the workload as it was when a rollout failed without changing it. Another would fail alike.
+	failedOn *kube.Workload
 }
 
 func (h *history) record(ended *attempt) {
-	isOperators := errors.Is(ended.err, rollout.ErrReverted) && metav1.GetControllerOf(&ended.Workload) != nil
-	h.isLeftAlone = isOperators || ended.err != nil && !ended.result.Changed
+	h.isLeftAlone = errors.Is(ended.err, rollout.ErrReverted) && metav1.GetControllerOf(&ended.Workload) != nil
+	if ended.err != nil && !ended.result.Changed {
+		h.failedOn = &ended.Workload
+	}
 }
 
 // countStray reports whether that is one too many.
@@ -46,7 +50,7 @@ func (h *history) countStray() bool {
 
 // follow looks at the namespace after each change, until ctx ends.
 func (f *follower) follow(ctx context.Context, api *kube.Client) {
-	api.Follow(ctx, kube.Wait{On: kube.ContentsOf(f.namespace), Background: true}, func() error {
+	api.Follow(ctx, kube.Wait{On: kube.ContentsOf(f.namespace), Nudge: f.delivered, Background: true}, func() error {
 		pods, err := f.rollOutLate(ctx, api)
 		if err != nil {
 			return err
@@ -73,7 +77,7 @@ func (f *follower) rollOutLate(ctx context.Context, api *kube.Client) ([]corev1.
 	for _, each := range rollouts {
 		if f.isDue(each) {
 			started := f.start(each)
-			f.background.Go(func() { f.reportLate(started) })
+			f.background.Go(func() { f.reportAlone(started) })
 		}
 	}
 	return contents.Pods, nil
@@ -93,7 +97,7 @@ func (f *follower) isDue(r *rollout.Rollout) bool {
 		f.workloads[uid] = &history{}
 		// A pod that starts from the newest build has no later pods to think of, and a change would restart it.
 		return r.Workload.Kind != kube.KindPod || r.HasStrayed()
-	case past.isLeftAlone || !r.HasStrayed():
+	case past.isLeftAlone, past.failedOn != nil && past.failedOn.Generation == r.Workload.Generation, !r.HasStrayed():
 		return false
 	case past.countStray():
 		past.isLeftAlone = true
@@ -104,7 +108,8 @@ func (f *follower) isDue(r *rollout.Rollout) bool {
 	return true
 }
 
-func (f *follower) reportLate(started *attempt) {
+// reportAlone tells of a rollout that no round's line covers.
+func (f *follower) reportAlone(started *attempt) {
 	<-started.ended
 	switch {
 	case started.wasReplaced:
@@ -112,6 +117,6 @@ func (f *follower) reportLate(started *attempt) {
 		f.observer.OnError(started.err)
 		f.observer.OnWatching()
 	default:
-		f.observer.OnLateRollout(started.result)
+		f.observer.OnWorkloadReady(started.result)
 	}
 }

@@ -45,7 +45,8 @@ func (l *containerLog) follow(ctx context.Context) {
 		var again <-chan time.Time
 		if status.ContainerID != "" && status.ContainerID != l.drained {
 			if err := l.readRuns(muted, pod, status); apierrors.IsForbidden(err) {
-				notice.Send(ctx, notice.Notice{Text: fmt.Sprintf("Cannot follow the log of %s: %s", l.source(pod), err)})
+				text := fmt.Sprintf("Cannot follow the log of %s: %s", l.source(pod), err)
+				notice.Send(ctx, notice.Notice{Text: text})
 				return
 			}
 			again = time.After(reopenPause)

@@ -273,7 +273,8 @@ func (l *Loop) start(ctx context.Context) {
 			l.OnError(err) // The last good project stays.
 		}
 	}
-	targets := slices.DeleteFunc(slices.Clone(l.targets), func(t build.Target) bool { return l.pending[t.Name].IsZero() })
+	isUnchanged := func(t build.Target) bool { return l.pending[t.Name].IsZero() }
+	targets := slices.DeleteFunc(slices.Clone(l.targets), isUnchanged)
 	clear(l.pending)
 	if len(targets) == 0 {
 		return

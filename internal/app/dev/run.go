@@ -40,8 +40,8 @@ type Observer interface {
 	OnLoaded()
 	// OnRound is called when the images of a round have been rolled out, unless a newer round has replaced them.
 	OnRound(summary Summary)
-	// OnLateRollout tells of a workload that was rolled out with no round, since it was applied after one.
-	OnLateRollout(result rollout.Result)
+	// OnWorkloadReady tells of a rollout that no round's line covers, as of a workload that was applied later.
+	OnWorkloadReady(result rollout.Result)
 	OnPodLog(source, line string)
 }
 
@@ -271,7 +271,7 @@ func (r *runner) rollOut(ctx context.Context, work Work, builds []session.Build)
 		summary.Load = max(summary.Load, each.LoadTook)
 	}
 	options := r.session.RolloutOptions(ctx, r.link.current(), session.Matching{Project: r.Request.Project})
-	options.PodsAreShown = true
+	options.InLoop = true
 	r.follower.deliver(delivery{
 		images: images, options: options, summary: summary, since: work.Since,
 		afterwards: func() { r.pruner.add(images) },

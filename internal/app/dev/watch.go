@@ -141,8 +141,8 @@ func (w *watcher) isChange(event fsnotify.Event) bool {
 
 // affects reports whether a change is one of the inputs, and watches a folder that is new or has become readable.
 func (w *watcher) affects(event fsnotify.Event, in inputs) (bool, error) {
-	info, err := os.Lstat(event.Name)
-	if err != nil || !info.IsDir() {
+	info, _ := os.Lstat(event.Name) // What is gone counts as a file.
+	if info == nil || !info.IsDir() {
 		return in.has(event.Name, false), nil
 	}
 	if !event.Has(fsnotify.Create | fsnotify.Chmod) {

@@ -24,12 +24,12 @@ const (
 	retryPause = 100 * time.Millisecond
 	// replayLimit is how much of a client's first bytes is kept, in case the pod does not listen yet.
 	replayLimit = 1 << 20
-	// drainTime is how long a connection to a pod that is on its way out may go on with an exchange.
-	drainTime = 5 * time.Second
+	// drainTime is how long a client may go on sending to a pod that is on its way out.
+	drainTime = 2 * time.Second
 	// watchDelay spares the short connections, which are most, a watch on their pod.
 	watchDelay = 200 * time.Millisecond
 	// lull is the silence after which an answer is taken to be complete.
-	lull = 20 * time.Millisecond
+	lull = 200 * time.Millisecond
 )
 
 var errWaitedTooLong = fmt.Errorf("no pod took it within %s", longestWait)
@@ -44,6 +44,7 @@ type connection struct {
 	// lastAnswer is when the pod last sent something, or nil if the client has sent something since.
 	lastAnswer  atomic.Pointer[time.Time]
 	hasAnswered atomic.Bool
+	sends       atomic.Int64 // How many pieces the client has sent.
 }
 
 func (p *Port) serve(ctx context.Context, client net.Conn) {
@@ -158,6 +159,7 @@ func (c *connection) send(ctx context.Context, stream *kube.PodStream) {
 			return
 		}
 		c.lastAnswer.Store(nil)
+		c.sends.Add(1)
 		c.replay = append(c.replay, next...)
 		if c.isCommitted || c.hasAnswered.Load() || len(c.replay) > replayLimit {
 			c.replay, c.isCommitted = nil, true
@@ -170,6 +172,7 @@ type answerWriter struct{ *connection }
 
 func (w answerWriter) Write(data []byte) (int, error) {
 	w.hasAnswered.Store(true)
+	w.lastAnswer.Store(nil) // A slow client is no silence.
 	size, err := w.client.Write(data)
 	w.lastAnswer.Store(new(time.Now()))
 	return size, err
@@ -194,9 +197,11 @@ func (c *connection) awaitDeparture(ctx context.Context, from target) {
 		<-ctx.Done() // The connection ends with the pod all the same.
 		return
 	}
-	for deadline := time.Now().Add(drainTime); time.Now().Before(deadline); {
+	left, sends := time.Now(), c.sends.Load()
+	for sleep.For(ctx, lull/10) == nil {
 		last := c.lastAnswer.Load()
-		if last != nil && time.Since(*last) >= lull || sleep.For(ctx, lull/2) != nil {
+		isQuiet := last != nil && time.Since(*last) >= lull
+		if isQuiet || c.sends.Load() > sends && time.Since(left) >= drainTime {
 			return
 		}
 	}

@@ -33,7 +33,7 @@ type Port struct {
 	cluster   Cluster
 	onNote    func(string)
 	listeners []net.Listener
-	// searching is held while a connection looks for its pod, so that many waiting ones cost the server no more than one.
+	// searching is held while a connection looks for its pod, so that waiting ones do not each ask the server.
 	searching chan struct{}
 	stop      context.CancelFunc
 	serving   sync.WaitGroup

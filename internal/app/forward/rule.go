@@ -34,7 +34,10 @@ func (r Rule) Target() string { return fmt.Sprintf("%s/%s:%s", r.Kind, r.Name, r
 func Parse(text string) (Rule, error) {
 	parts := strings.Split(strings.TrimSpace(text), ":")
 	if len(parts) != 3 || !strings.Contains(parts[1], "/") {
-		return Rule{}, fmt.Errorf("%q is not a port to forward; write LOCAL:KIND/NAME:PORT, as in 8080:service/web:80", text)
+		return Rule{}, fmt.Errorf(
+			"%q is not a port to forward; write LOCAL:KIND/NAME:PORT, as in 8080:service/web:80",
+			text,
+		)
 	}
 	kind, name, _ := strings.Cut(parts[1], "/")
 	rule, err := To(kind, name, parts[2])

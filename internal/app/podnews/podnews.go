@@ -53,7 +53,7 @@ func (r *Reporter) remember(pod corev1.Pod) {
 	r.last = pod
 }
 
-// Look returns what is new about the pod, each as a sentence that the pod's name may start.
+// Look returns what is new about the pod.
 func (r *Reporter) Look(ctx context.Context, pod corev1.Pod) []string {
 	r.remember(pod)
 	news := r.newExits(ctx, pod)
@@ -149,7 +149,8 @@ var usualWaits = []string{"ContainerCreating", "PodInitializing", "CrashLoopBack
 func reasonsInStatus(pod corev1.Pod) (reasons []reason) {
 	for _, condition := range pod.Status.Conditions {
 		if condition.Type == corev1.PodScheduled && condition.Status == corev1.ConditionFalse {
-			reasons = append(reasons, reason{"node", "waits for a node: " + cmp.Or(condition.Message, condition.Reason)})
+			text := "no node takes it yet: " + cmp.Or(condition.Message, condition.Reason)
+			reasons = append(reasons, reason{subject: "node", text: text})
 		}
 	}
 	for _, status := range kube.ContainerStatuses(pod) {
@@ -177,7 +178,7 @@ func reasonsInEvents(ctx context.Context, api *kube.Client, pod corev1.Pod) (rea
 		firstWord, _, _ := strings.Cut(event.Message, " ") // It tells the kinds of probe apart.
 		reasons = append(reasons, reason{
 			subject: event.InvolvedObject.FieldPath + " " + event.Reason + " " + firstWord,
-			text:    "is not ready: " + strings.TrimSuffix(oneLine(event.Message), ":"),
+			text:    strings.TrimSuffix(oneLine(event.Message), ":"),
 		})
 	}
 	return reasons

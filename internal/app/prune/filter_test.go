@@ -22,14 +22,14 @@ func TestWhichBuildsANameTakes(t *testing.T) {
 			t.Fatal(err)
 		}
 		filter, warnings := filter.Resolve([]access.Inventory{inventory})
-		var builds string
+		var builds strings.Builder
 		for _, build := range Builds(inventory, Use{}) {
 			if filter.Takes(build) {
-				builds += build.ID.Encoded()[:1]
+				builds.WriteString(build.ID.Encoded()[:1])
 			}
 		}
-		if builds != want.builds || strings.Join(warnings, "") != want.warning {
-			t.Errorf("%s takes %q with %q, want %+v", typed, builds, warnings, want)
+		if builds.String() != want.builds || strings.Join(warnings, "") != want.warning {
+			t.Errorf("%s takes %q with %q, want %+v", typed, &builds, warnings, want)
 		}
 	}
 }

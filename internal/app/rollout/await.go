@@ -99,11 +99,15 @@ func (w *wait) doubt() time.Duration {
 	if w.result.Changed && metav1.GetControllerOf(&w.current) != nil {
 		doubt = timeToRevert - time.Since(w.began)
 	}
-	isUnprobed := slices.ContainsFunc(w.current.Spec.Template.Spec.Containers, func(c corev1.Container) bool {
+	spec := w.current.Spec.Template.Spec
+	sidecars := slices.DeleteFunc(slices.Clone(spec.InitContainers), func(c corev1.Container) bool {
+		return c.RestartPolicy == nil
+	})
+	isUnprobed := slices.ContainsFunc(slices.Concat(spec.Containers, sidecars), func(c corev1.Container) bool {
 		return c.ReadinessProbe == nil && c.StartupProbe == nil
 	})
 	mayBeYoung := w.result.Changed || w.hasWaited || w.restarts() > 0
-	if isUnprobed && mayBeYoung && len(w.pods) > 0 && !w.options.PodsAreShown {
+	if isUnprobed && mayBeYoung && len(w.pods) > 0 && !w.options.InLoop {
 		doubt = max(doubt, timeToCrash)
 	}
 	return doubt
@@ -173,7 +177,7 @@ func (w *wait) tellNews(ctx context.Context) {
 		w.options.Observer.OnNote(fmt.Sprintf("%s cannot create a pod yet: %s", w.current, refusal))
 	}
 	w.wasRefused = refusal != ""
-	if w.options.PodsAreShown {
+	if w.options.InLoop {
 		return
 	}
 	for _, pod := range w.newPods() {
@@ -208,7 +212,9 @@ func (w *wait) newPods() []corev1.Pod {
 	pods := slices.DeleteFunc(slices.Clone(w.pods), func(pod corev1.Pod) bool {
 		differs := func(key string) bool { return pod.Annotations[key] != template.Annotations[key] }
 		isOld := func(u use) bool { return differs(idKey(u.field)) }
-		return differs(restartedAt) || slices.ContainsFunc(w.wanted, isOld) || w.awaitsRestart(pod)
+		_, existed := w.before(pod)
+		isReplaced := existed && w.result.Changed && w.current.Kind != kube.KindPod
+		return isReplaced || differs(restartedAt) || slices.ContainsFunc(w.wanted, isOld) || w.awaitsRestart(pod)
 	})
 	if len(pods) == 0 {
 		return nil

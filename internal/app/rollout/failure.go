@@ -30,7 +30,11 @@ func (w *wait) revert() error {
 		now := u.field.In(template.Spec)
 		id, wasSet := w.change.PodAnnotations[idKey(u.field)]
 		lostRestart := wasSet && w.current.Kind != kube.KindPod && template.Annotations[idKey(u.field)] != id
-		if now == u.field && (!lostRestart || w.options.Mode == SetImage) {
+		isAsWanted := now == u.field && (!lostRestart || w.options.Mode == SetImage)
+		// An apply of the user's brings the tag back, but keeps the annotation, so the new pods still get this build.
+		isReapplied := w.options.InLoop && template.Annotations[idKey(u.field)] == u.image.ID.String() &&
+			u.leadsToImage(now)
+		if isAsWanted || isReapplied {
 			continue
 		}
 		what := fmt.Sprintf("its %s names %s", u.field, cmp.Or(parsed(now.Image).Short(), "no image"))
@@ -119,7 +123,8 @@ func lastExit(status corev1.ContainerStatus) *corev1.ContainerStateTerminated {
 // cannotRun tells a program that is missing or may not be executed, in the words of a runtime or of a shell.
 func cannotRun(exit *corev1.ContainerStateTerminated) bool {
 	const notExecutable, notFound = 126, 127
-	isRefused := (exit.Reason == "StartError" || exit.Reason == "ContainerCannotRun") && noProgram.MatchString(exit.Message)
+	neverStarted := exit.Reason == "StartError" || exit.Reason == "ContainerCannotRun"
+	isRefused := neverStarted && noProgram.MatchString(exit.Message)
 	return isRefused || exit.ExitCode == notExecutable || exit.ExitCode == notFound
 }
 
@@ -173,12 +178,15 @@ func (w *wait) whyUnready(ctx context.Context, pod corev1.Pod) string {
 			log = w.quoteLog(ctx, pod, status.Name)
 		}
 	}
-	return cmp.Or(podnews.Why(ctx, w.api, pod), "is not ready") + log
+	if why := podnews.Why(ctx, w.api, pod); why != "" {
+		return "is not ready: " + why + log
+	}
+	return "is not ready" + log
 }
 
 // quoteLog is the end of a container's output, to follow a message.
 func (w *wait) quoteLog(ctx context.Context, pod corev1.Pod, container string) string {
-	if w.options.PodsAreShown {
+	if w.options.InLoop {
 		return ""
 	}
 	text := w.api.LastLines(ctx, pod, container, logLines)

@@ -87,7 +87,7 @@ func (p Plan) advice(ctx context.Context) string {
 	}
 	if p.options.Namespace != "" {
 		if _, err := kube.Namespaces.Get(ctx, p.api, "", p.options.Namespace); apierrors.IsNotFound(err) {
-			return "that namespace does not exist, so create it and apply your manifests, or choose with Options.Namespace"
+			return "that namespace does not exist, so apply your manifests, or choose with Options.Namespace"
 		}
 	}
 	if others := imagesOf(workloads); len(others) > 0 {
@@ -100,7 +100,8 @@ func (p Plan) advice(ctx context.Context) string {
 func (p Plan) adviceOnNearMiss(w kube.Workload) string {
 	switch {
 	case len(Options{ByTag: p.options.ByTag}.usesOf(w, p.images)) > 0:
-		return w.String() + " names another tag of it, which a restart would keep; use Options.Rollout = RolloutSetImage"
+		return w.String() +
+			" names another tag of it, which a restart would keep; use Options.Rollout = RolloutSetImage"
 	case len(Options{}.usesOf(w, p.images)) > 0:
 		return w.String() + " names another tag of it, which may be another program; give the image that tag"
 	}

@@ -64,10 +64,9 @@ func (r *Rollout) wantedUses() ([]use, error) {
 		return r.wantedInPod()
 	}
 	// Where a change would be undone or would not reach the pods, a needless one would turn success into failure.
-	isDelicate := metav1.GetControllerOf(&r.Workload) != nil || slices.ContainsFunc(r.earlier, func(pod corev1.Pod) bool {
-		return holdOn(r.Workload, pod) != ""
-	})
-	if isDelicate && r.isUpToDate() {
+	isOwned := metav1.GetControllerOf(&r.Workload) != nil
+	holdsAPod := slices.ContainsFunc(r.earlier, func(pod corev1.Pod) bool { return holdOn(r.Workload, pod) != "" })
+	if (isOwned || holdsAPod) && r.isUpToDate() {
 		return r.uses, nil
 	}
 	wanted := slices.Clone(r.uses)
@@ -101,8 +100,12 @@ func (r *Rollout) wantedInPod() (wanted []use, _ error) {
 		case state == thisBuild:
 			wanted = append(wanted, u)
 		case u.workablePolicy(u.field.Policy) != u.field.Policy:
-			return nil, fmt.Errorf("its %s has the pull policy %s, which a pod cannot change; set %s in its manifest, and %s",
+			return nil, fmt.Errorf(
+				"its %s has the pull policy %s, which a pod cannot change; set %s in its manifest, and %s",
 				u.field, u.field.Policy, corev1.PullIfNotPresent, remake)
+		case u.field.Role == kube.RoleVolume && u.leadsToImage(u.field) && !u.hasMoved():
+			r.warn("%s does not tell which build its %s has; if it is older than the last load, %s",
+				r.Workload, u.field, remake)
 		case u.field.Role == kube.RoleVolume, u.field.Role == kube.RoleInitContainer && state.isOld():
 			fixed = append(fixed, fmt.Errorf("its %s keeps the image that it started with; %s", u.field, remake))
 		default:
@@ -128,11 +131,8 @@ func (r *Rollout) changeFor(wanted []use) (change kube.Change, isNeeded bool) {
 			change.Annotations[nameKey(u.field)] = string(ownName(u.image))
 		}
 	}
-	// Under an unchanged tag, a pod that has yet to start may be starting from the old image just now.
 	mustRestart := r.options.Mode == Restart && r.Workload.Kind != kube.KindPod &&
-		slices.ContainsFunc(r.earlier, func(pod corev1.Pod) bool {
-			return !kube.HasEnded(pod) && buildIn(pod, wanted) != thisBuild
-		})
+		slices.ContainsFunc(r.earlier, func(pod corev1.Pod) bool { return needsRestart(pod, wanted) })
 	if len(change.Images) == 0 && !mustRestart {
 		return kube.Change{}, false
 	}
@@ -143,6 +143,14 @@ func (r *Rollout) changeFor(wanted []use) (change kube.Change, isNeeded bool) {
 		change.PodAnnotations[restartedAt] = time.Now().Format(time.RFC3339Nano)
 	}
 	return change, true
+}
+
+// needsRestart is true of a pod that has yet to start, too. It may be starting from the old image just now.
+func needsRestart(pod corev1.Pod, wanted []use) bool {
+	if slices.ContainsFunc(wanted, use.hasMoved) {
+		pod.Annotations = nil // The pod may have been made while the tag was on another build than they say.
+	}
+	return !kube.HasEnded(pod) && buildIn(pod, wanted) != thisBuild
 }
 
 // warnOfNextApply names what the user's manifests would bring back, where that does not lead to the newest build.

@@ -57,11 +57,15 @@ func (p Plan) bystanders(ctx context.Context) (all []bystander) {
 			continue
 		}
 		switch {
-		case isBare(pod) && kube.HasEnded(pod):
-			all = append(all, bystander{advice: fmt.Sprintf(
-				"%s has ended; to run it with this image, delete it and apply it again", kube.AsWorkload(pod))})
+		case isBare(pod) && (kube.HasEnded(pod) || p.options.isOneOff(kube.AsWorkload(pod))):
+			all = append(all, bystander{
+				advice: fmt.Sprintf("%s runs only once; to run it with this build, delete it and apply it again",
+					kube.AsWorkload(pod)),
+				isOld: !kube.HasEnded(pod) && buildIn(pod, uses).isOld(),
+			})
 		case metav1.GetControllerOfNoCopy(&pod) != nil && !kube.HasEnded(pod):
-			all = append(all, bystander{advice: p.adviceOnOwner(ctx, pod, uses[0].image), isOld: buildIn(pod, uses).isOld()})
+			advice := p.adviceOnOwner(ctx, pod, uses[0].image)
+			all = append(all, bystander{advice: advice, isOld: buildIn(pod, uses).isOld()})
 		}
 	}
 	return slices.Compact(all)
@@ -117,11 +121,10 @@ func (r *Rollout) describeOutdated(u use) string {
 	if current.IsRef() && current.Tag() != u.image.Ref.Tag() {
 		return fmt.Sprintf("%s still names the older build %s", r.Workload, current.Short())
 	}
-	hasMoved := slices.ContainsFunc(u.image.Nodes, func(n loaders.NodeReport) bool { return n.Status == loaders.Loaded })
 	var old int
 	for _, pod := range r.earlier {
 		state := u.buildIn(pod)
-		isOld := state == otherBuild || state == unknownBuild && hasMoved
+		isOld := state == otherBuild || state == unknownBuild && u.hasMoved()
 		if isOld && pod.Status.Phase == corev1.PodRunning {
 			old++
 		}

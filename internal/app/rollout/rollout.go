@@ -33,9 +33,10 @@ type Options struct {
 	// ByTag tells the repositories whose tags are different programs.
 	// There, a container with another tag is left alone.
 	ByTag func(repository string) bool
-	// PodsAreShown means that the caller shows the pods' logs and troubles itself, also after the rollout.
-	PodsAreShown bool
-	Observer     Observer
+	// InLoop is for a caller that rolls out on each save, beside the user's own commands.
+	// It shows the pods' logs and troubles itself, also after the rollout.
+	InLoop   bool
+	Observer Observer
 }
 
 // Observer is told what happens while workloads are awaited. Calls may overlap.
@@ -77,7 +78,7 @@ func NewPlan(api *kube.Client, contents kube.Contents, images []loaders.ImageRep
 	plan := Plan{api: api, contents: contents, images: images, options: options}
 	for _, w := range slices.Concat(contents.Workloads, barePods(contents.Pods)) {
 		uses := options.usesOf(w, images)
-		if len(uses) == 0 || w.Kind == kube.KindJob || w.DeletionTimestamp != nil {
+		if len(uses) == 0 || w.Kind == kube.KindJob || w.DeletionTimestamp != nil || options.isOneOff(w) {
 			continue
 		}
 		plan.Rollouts = append(plan.Rollouts, &Rollout{
@@ -85,6 +86,13 @@ func NewPlan(api *kube.Client, contents kube.Contents, images []loaders.ImageRep
 		})
 	}
 	return plan
+}
+
+// isOneOff tells a bare pod that does one task, such as a migration, which a save must not cut off and start again.
+func (o Options) isOneOff(w kube.Workload) bool {
+	isHook := w.Annotations["helm.sh/hook"] != ""
+	isTask := w.Spec.Template.Spec.RestartPolicy != corev1.RestartPolicyAlways
+	return w.Kind == kube.KindPod && (isHook || isTask && o.InLoop)
 }
 
 // barePods are the running pods that the user has made without a workload.

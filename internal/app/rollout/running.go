@@ -58,6 +58,11 @@ func (u use) buildIn(pod corev1.Pod) build {
 	return byName
 }
 
+// hasMoved reports whether the load has given the image's name to this build just now.
+func (u use) hasMoved() bool {
+	return slices.ContainsFunc(u.image.Nodes, func(n loaders.NodeReport) bool { return n.Status == loaders.Loaded })
+}
+
 // leadsToImage reports whether a container that is created now from this field gets the image.
 func (u use) leadsToImage(field kube.ImageField) bool {
 	name := parsed(field.Image)

@@ -11,7 +11,7 @@ import (
 	"github.com/devload/devload/internal/driver/kube"
 )
 
-// deleteStuckPods deletes a StatefulSet's outdated pods that are not ready. Its controller would wait for them for ever.
+// deleteStuckPods deletes a StatefulSet's outdated pods that are not ready. It would wait for them for ever.
 func (w *wait) deleteStuckPods(ctx context.Context) {
 	for _, pod := range w.pods {
 		if w.deleted[pod.Name] || !isStuck(w.current, pod) {

@@ -120,7 +120,9 @@ func (c *Client) DeletePod(ctx context.Context, pod corev1.Pod) error {
 	if err != nil {
 		return err
 	}
-	request := Pods.object(c, http.MethodDelete, pod.Namespace, pod.Name).SetHeader("Content-Type", "application/json").Body(body)
+	request := Pods.object(c, http.MethodDelete, pod.Namespace, pod.Name).
+		SetHeader("Content-Type", "application/json").
+		Body(body)
 	_, err = send[struct{}](ctx, request)
 	return err
 }

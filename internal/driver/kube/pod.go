@@ -85,8 +85,8 @@ func ImageFields(spec corev1.PodSpec) (fields []ImageField) {
 		fields = append(fields, ImageField{RoleContainer, container.Name, container.Image, container.ImagePullPolicy})
 	}
 	for _, volume := range spec.Volumes {
-		if volume.Image != nil {
-			fields = append(fields, ImageField{RoleVolume, volume.Name, volume.Image.Reference, volume.Image.PullPolicy})
+		if source := volume.Image; source != nil {
+			fields = append(fields, ImageField{RoleVolume, volume.Name, source.Reference, source.PullPolicy})
 		}
 	}
 	return fields

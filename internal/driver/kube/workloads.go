@@ -120,7 +120,7 @@ func (c *Client) Contents(ctx context.Context, namespace string) (Contents, erro
 		})
 	}
 	podsErr := listing.Wait()
-	for _, err := range append(failures, podsErr) {
+	for _, err := range slices.Concat(failures, []error{podsErr}) {
 		if err != nil && !apierrors.IsForbidden(err) {
 			return Contents{}, err
 		}

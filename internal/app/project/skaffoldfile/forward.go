@@ -18,7 +18,7 @@ type forwardKeys struct {
 	LocalPort    string `yaml:"localPort"`
 }
 
-// addForwards reads portForward. An entry that devload cannot forward costs only a warning, since the loop can do without.
+// addForwards reads portForward. An entry that devload cannot forward costs only a warning.
 func (r *reader) addForwards(own config) error {
 	entries, err := own.Child("portForward").Entries("portForward")
 	if err != nil {
