@@ -33,7 +33,7 @@ GO := go
 
 .DEFAULT_GOAL := build
 # Go knows best whether a program is up to date.
-.PHONY: build unit test integration own-docker slow matrix soak race fuzz contract nerdctl conformance windows lint docs dist demo bench bin/lab bin/owndocker bin/demo bin/bench
+.PHONY: build unit test integration own-docker slow matrix soak patches race fuzz contract nerdctl conformance windows lint docs dist demo bench bin/lab bin/owndocker bin/demo bin/bench
 
 build:
 	$(GO) build $(GO_FLAGS) -o bin/devload ./cmd/devload
@@ -110,6 +110,14 @@ SOAK_SEED ?= 1
 
 soak:
 	@SOAK_ROUNDS=$(SOAK_ROUNDS) SOAK_SEED=$(SOAK_SEED) $(MAKE) --no-print-directory integration CI=true RUN=TestSoak TEST_FLAGS="-test.timeout 0"
+
+# Each case is a random edit under a random Dockerfile, whose patch build is compared with BuildKit's.
+PATCH_CASES ?= 1000
+PATCH_SEED ?= 1
+
+patches:
+	@$(MAKE) --no-print-directory integration CI=true RUN=TestPatchBuildEqualsBuildKits \
+		TEST_FLAGS="-test.timeout 0 -patch-cases $(PATCH_CASES) -patch-seed $(PATCH_SEED)"
 
 # The detector needs cgo. The lab's own programs do without it, and so stay in Go's cache.
 race:

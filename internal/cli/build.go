@@ -2,8 +2,10 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -70,9 +72,23 @@ func (a *app) buildCommand() *cobra.Command {
 	flags.StringVar(&chosen.request.FileOutput, "file-output", "",
 		"write the content references to this `FILE`, for skaffold deploy --build-artifacts")
 	flags.Var((*platformsFlag)(&chosen.Platforms), "platform", "build for these platforms (default: the nodes')")
+	optionalBool(flags, &chosen.request.Patching.Wanted, "patch",
+		"add the changed files to the last whole build, where that gives the same files")
 	flags.BoolVar(&chosen.request.Load, "load", false, "load each image as soon as it is built")
 	flags.AddFlagSet(onlyWithLoad)
 	return command
+}
+
+// optionalBool adds a flag that leaves its value nil unless it is given.
+func optionalBool(flags *pflag.FlagSet, value **bool, name, usage string) {
+	flags.BoolFunc(name, usage, func(text string) error {
+		isOn, err := strconv.ParseBool(text)
+		if err != nil {
+			return errors.New("write true or false")
+		}
+		*value = &isOn
+		return nil
+	})
 }
 
 // refuseLoadFlags returns the error for a flag that was given, though only a load has any use for it.

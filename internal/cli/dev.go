@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -12,11 +13,13 @@ import (
 	"github.com/devload/devload/internal/app/forward"
 	"github.com/devload/devload/internal/app/rollout"
 	"github.com/devload/devload/internal/base/problem"
+	"github.com/devload/devload/pkg/image"
 )
 
 type devFlags struct {
 	buildFlags
 	forwards []forward.Rule
+	sync     *bool
 }
 
 func (a *app) devCommand() *cobra.Command {
@@ -36,6 +39,10 @@ func (a *app) devCommand() *cobra.Command {
 	a.registerBuilding(&flags.buildFlags, command.Flags())
 	command.Flags().Func("forward",
 		"keep a port on loopback open to the newest pod, as `LOCAL:KIND/NAME:PORT`; repeatable", flags.addForward)
+	optionalBool(command.Flags(), &flags.request.Patching.Wanted, "patch",
+		"make patch builds where they give the same files; it is the default, and =false builds whole")
+	optionalBool(command.Flags(), &flags.sync, "sync",
+		"write saves into the running containers, in place of a rollout; =false overrides the project")
 	return command
 }
 
@@ -55,6 +62,9 @@ func (a *app) runDev(ctx context.Context, flags devFlags, names []string) error 
 	if a.output != outputText || flags.DryRun {
 		return problem.Usage.Errorf("dev has neither -o nor --dry-run; use `devload build --load` for those")
 	}
+	if patch := flags.request.Patching.Wanted; patch != nil && !*patch && flags.sync != nil && *flags.sync {
+		return problem.Usage.Errorf("--sync needs patch builds; leave --patch out")
+	}
 	request, err := flags.requestFor(names, a.file.last())
 	if err != nil {
 		return err
@@ -65,6 +75,7 @@ func (a *app) runDev(ctx context.Context, flags devFlags, names []string) error 
 		Session:  a.sessionOptions(flags.loadFlags),
 		Request:  request,
 		Forwards: flags.forwards,
+		Sync:     flags.sync,
 		Rebuild:  presses,
 		Observer: a.console,
 	})
@@ -97,6 +108,12 @@ func (c *console) OnRound(round dev.Summary) {
 	}
 	c.line("%s  build %s  load %s  %s  total %s", strings.Join(names, ", "),
 		formatDuration(round.Build), formatDuration(round.Load), outcome, formatDuration(round.Total))
+}
+
+// OnSynced comes before the round's own line, which waits for the nodes to have the build too.
+func (c *console) OnSynced(name image.Name, files, containers int, took time.Duration) {
+	c.line("%s  synced %s into %s  %s",
+		name.Short(), count(files, "file"), count(containers, "container"), formatDuration(took))
 }
 
 // OnWorkloadReady tells of a workload that needed no round.

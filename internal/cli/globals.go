@@ -62,7 +62,8 @@ func (g *globals) complete(command *cobra.Command) (err error) {
 		return err
 	}
 	command.Flags().Visit(func(flag *pflag.Flag) {
-		if value := flag.Value.String(); flag.Value.Type() != "func" && (value == "" || value == "[]") {
+		showsValue := flag.Value.Type() != "func" && flag.Value.Type() != "boolfunc"
+		if value := flag.Value.String(); showsValue && (value == "" || value == "[]") {
 			err = fmt.Errorf("--%s is empty; give it a value, or leave it out", flag.Name)
 		}
 	})

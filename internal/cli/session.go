@@ -76,7 +76,11 @@ func (c *console) OnPassedOver(images []session.PassedOver) {
 func (c *console) OnResult(result session.Result) {
 	c.result(func(to io.Writer) {
 		for _, each := range result.Builds {
-			fmt.Fprintf(to, "Built %s in %s (%.19s)\n", each.Name.Short(), formatDuration(each.Took), each.ID)
+			fmt.Fprintf(to, "Built %s in %s (%.19s)", each.Name.Short(), formatDuration(each.Took), each.ID)
+			if each.Patched != nil {
+				fmt.Fprintf(to, ", as a patch of %s", count(*each.Patched, "file"))
+			}
+			fmt.Fprintln(to)
 		}
 	})
 	if result.Loaded {

@@ -14,6 +14,7 @@ import (
 	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/internal/driver/cache"
 	"github.com/devload/devload/internal/driver/clients"
+	"github.com/devload/devload/internal/driver/engine"
 	"github.com/devload/devload/pkg/image"
 )
 
@@ -32,6 +33,8 @@ type Options struct {
 	OnWarning func(message string)
 	// Clients are the connections that a session of devload shares. Other callers leave it nil.
 	Clients *clients.Clients
+	// Shortcut is how a session of devload makes patch builds. Other callers leave it nil.
+	Shortcut engine.Shortcut
 }
 
 func (o Options) warn(message string) {

@@ -3,6 +3,7 @@ package build
 import (
 	"context"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -72,12 +73,16 @@ func (d *Dockerfile) Build(ctx context.Context, request Request) (image.Source, 
 	if err != nil {
 		return image.Source{}, setupError{err}
 	}
+	whole := func(log io.Writer) (digest.Digest, error) {
+		logged := build
+		logged.Log = log
+		return tools.buildWith(ctx, local, logged, request)
+	}
 	var id digest.Digest
-	switch local := local.(type) {
-	case *engine.Engine:
-		id, err = tools.buildInEngine(ctx, local, build, request)
-	case *engine.Nerdctl:
-		id, err = runNerdctl(ctx, local, withLinks(build, request.Built))
+	if shortcut := request.Options.Shortcut; shortcut != nil {
+		id, err = shortcut.Build(ctx, local, withLinks(build, request.Built), whole)
+	} else {
+		id, err = whole(build.Log)
 	}
 	if err != nil {
 		return image.Source{}, err
@@ -152,6 +157,18 @@ func newDockerTools(ctx context.Context, shared *clients.Clients) *dockerTools {
 		engine:    sync.OnceValues(func() (engine.Local, error) { return shared.ImageEngine(ctx) }),
 		hasBuildx: sync.OnceValue(func() bool { return buildtool.HasBuildx(ctx) }),
 	}
+}
+
+func (t *dockerTools) buildWith(
+	ctx context.Context, local engine.Local, build engine.Build, request Request,
+) (id digest.Digest, err error) {
+	switch local := local.(type) {
+	case *engine.Engine:
+		id, err = t.buildInEngine(ctx, local, build, request)
+	case *engine.Nerdctl:
+		id, err = runNerdctl(ctx, local, withLinks(build, request.Built))
+	}
+	return id, err
 }
 
 func (t *dockerTools) buildInEngine(

@@ -1,6 +1,7 @@
 package loaders
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/opencontainers/go-digest"
@@ -48,6 +49,9 @@ type ImageReport struct {
 	// Digests are all those by which a pod's status may name the image, on any of the nodes.
 	Digests []digest.Digest `json:"-"`
 }
+
+// OwnName is the image's name, whatever route it took.
+func (i ImageReport) OwnName() image.Name { return cmp.Or(i.Source, i.Name) }
 
 // Usable reports whether a pod can start from the content reference on every node that did not skip the image.
 func (i ImageReport) Usable() bool {

@@ -38,7 +38,10 @@ type follower struct {
 	mu      sync.Mutex
 	images  map[image.Name]loaders.ImageReport // The newest build of each.
 	options rollout.Options
-	running map[types.UID]*attempt // By workload.
+	// isSyncing tells that containers may be ahead of the images, until the round has loaded those.
+	isSyncing bool
+	lastPods  []corev1.Pod
+	running   map[types.UID]*attempt // By workload.
 }
 
 // attempt is one rollout under way. Its outcome may be read once ended is closed.
@@ -85,6 +88,20 @@ func (f *follower) Outgoing() func(corev1.Pod) bool {
 	return func(pod corev1.Pod) bool {
 		return slices.ContainsFunc(running, func(each *attempt) bool { return each.WillReplace(pod) })
 	}
+}
+
+// beginSync returns the namespace's pods as they were last seen, which spares a save the wait for a listing.
+func (f *follower) beginSync() []corev1.Pod {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.isSyncing = true
+	return f.lastPods
+}
+
+func (f *follower) endSync() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.isSyncing = false
 }
 
 // forget is for a cluster that has been made anew, and so lacks the images.

@@ -2,6 +2,8 @@ package dev
 
 import (
 	"context"
+	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -15,11 +17,29 @@ type inputs struct {
 	trees        []string
 	skips        func(path string, isFolder bool) bool
 	selfChanging bool
+	// stamps tell when the files were last written. They may be ignore files, on which skips depends.
+	stamps       []string
+	afterFailure bool
 }
 
 func inputsOf(ctx context.Context, target build.Target, afterFailure bool) inputs {
 	read := target.Inputs(ctx, afterFailure)
-	return inputs{files: read.Files, trees: read.Trees, skips: read.Skips, selfChanging: read.WrittenByBuild}
+	in := inputs{
+		files: read.Files, trees: read.Trees, skips: read.Skips, selfChanging: read.WrittenByBuild,
+		afterFailure: afterFailure,
+	}
+	for _, file := range in.files {
+		if info, err := os.Stat(file); err == nil {
+			in.stamps = append(in.stamps, fmt.Sprint(file, info.ModTime(), info.Size()))
+		}
+	}
+	return in
+}
+
+// isLike reports whether the same folders have to be watched for both.
+func (in inputs) isLike(other inputs) bool {
+	return slices.Equal(in.files, other.files) && slices.Equal(in.trees, other.trees) &&
+		slices.Equal(in.stamps, other.stamps) && in.afterFailure == other.afterFailure
 }
 
 // roots are the folders in which watching starts.
@@ -40,6 +60,8 @@ func (in inputs) with(base inputs) inputs {
 			return !in.has(path, isFolder) && !base.has(path, isFolder)
 		},
 		selfChanging: in.selfChanging || base.selfChanging,
+		stamps:       slices.Concat(in.stamps, base.stamps),
+		afterFailure: in.afterFailure,
 	}
 }
 

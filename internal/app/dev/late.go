@@ -69,6 +69,9 @@ func (f *follower) rollOutLate(ctx context.Context, api *kube.Client) ([]corev1.
 	if err != nil {
 		return nil, err
 	}
+	f.mu.Lock()
+	f.lastPods = contents.Pods
+	f.mu.Unlock()
 	images, options := f.newest()
 	rollouts := rollout.NewPlan(api, contents, images, options).Rollouts
 	maps.DeleteFunc(f.workloads, func(uid types.UID, _ *history) bool {
@@ -87,11 +90,11 @@ func (f *follower) rollOutLate(ctx context.Context, api *kube.Client) ([]corev1.
 func (f *follower) isDue(r *rollout.Rollout) bool {
 	uid := r.Workload.UID
 	f.mu.Lock()
-	isRunning := f.running[uid] != nil
+	isBusy := f.running[uid] != nil || f.isSyncing
 	f.mu.Unlock()
 	past := f.workloads[uid]
 	switch {
-	case isRunning:
+	case isBusy:
 		return false
 	case past == nil:
 		f.workloads[uid] = &history{}

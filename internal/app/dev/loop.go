@@ -19,12 +19,20 @@ const (
 	quiet = 50 * time.Millisecond
 	// rootInterval is how often the loop looks for a watched folder that has been made anew.
 	rootInterval = 250 * time.Millisecond
+	// mostChanges bounds the paths that are kept for a round, since an ignored folder may change without end.
+	mostChanges = 10_000
 )
 
 // Work is what one round is to do.
 type Work struct {
 	Targets []build.Target
 	Since   time.Time // When the save was made that has waited longest.
+	// Changed are the paths that have changed since the round before began. Nil means that any may have.
+	Changed []string
+	// RunsACommand tells that the round may itself change files, which Changed then lacks.
+	RunsACommand bool
+	// Finish says that the round will soon be done, so that no save should cancel it.
+	Finish func()
 }
 
 // Loop runs rounds until its context ends.
@@ -44,17 +52,19 @@ type Loop struct {
 	targets []build.Target
 	inputs  map[string]inputs
 	pending map[string]time.Time // When each image was last saved.
+	// changed is what the next round's Work is to have. It is nil if changes may have been missed.
+	changed map[string]bool
 	current *round
 	outputs map[string]*outputs // By image.
 }
 
 type round struct {
-	targets   []build.Target
-	cancel    context.CancelFunc
-	delivered atomic.Bool // Its work is done, so no save can make it stale.
-	stale     bool
-	events    map[string]fsnotify.Op // What happened meanwhile, by path.
-	ended     chan map[string]inputs // With each target's inputs as they now are.
+	targets     []build.Target
+	cancel      context.CancelFunc
+	isFinishing atomic.Bool // Its work is done or nearly so, and no save can make it stale.
+	stale       bool
+	events      map[string]fsnotify.Op // What happened meanwhile, by path.
+	ended       chan map[string]inputs // With each target's inputs as they now are.
 }
 
 // Run returns an error only if it cannot start or cannot watch.
@@ -96,6 +106,7 @@ func (l *Loop) Run(ctx context.Context) (err error) {
 			if !errors.Is(failure, fsnotify.ErrEventOverflow) {
 				l.OnError(failure)
 			}
+			l.changed = nil
 			l.markAll()
 			paused = l.after(quiet)
 		case <-polls.C:
@@ -104,6 +115,7 @@ func (l *Loop) Run(ctx context.Context) (err error) {
 				paused = l.after(quiet)
 			}
 		case <-l.Everything:
+			l.changed = nil
 			l.markAll()
 			paused = time.After(0)
 		case now := <-ended:
@@ -148,9 +160,16 @@ func (l *Loop) inputsWithBases(ctx context.Context, target build.Target, afterFa
 	return in
 }
 
+// watchInputs looks for folders to watch only where an image's inputs are others than before.
+// That takes long in a large project, and the next save would wait for it.
 func (l *Loop) watchInputs(now map[string]inputs) error {
-	maps.Copy(l.inputs, now)
-	for _, in := range now {
+	for name, in := range now {
+		before, isKnown := l.inputs[name]
+		l.inputs[name] = in
+		if isKnown && in.isLike(before) {
+			continue
+		}
+		l.changed = nil
 		if err := l.watcher.watchInputs(in); err != nil {
 			return err
 		}
@@ -164,6 +183,7 @@ func (l *Loop) watchAgain(roots []string) error {
 		if !slices.ContainsFunc(in.roots(), func(root string) bool { return slices.Contains(roots, root) }) {
 			continue
 		}
+		l.changed = nil
 		l.mark(name)
 		if err := l.watcher.watchInputs(in); err != nil {
 			return err
@@ -203,6 +223,12 @@ func (l *Loop) finish(now map[string]inputs) error {
 func (l *Loop) notice(event fsnotify.Event) (changed bool, _ error) {
 	if !l.watcher.isChange(event) {
 		return false, nil
+	}
+	if l.changed != nil {
+		l.changed[event.Name] = true
+	}
+	if len(l.changed) > mostChanges {
+		l.changed = nil
 	}
 	if l.current != nil {
 		l.current.events[event.Name] |= event.Op
@@ -257,7 +283,7 @@ func (l *Loop) markAll() {
 // mark also cancels a round that the change has made stale. Its other images then come again too.
 func (l *Loop) mark(name string) {
 	l.pending[name] = time.Now()
-	if l.isBuilding(name) && !l.current.stale && !l.current.delivered.Load() && !l.runsACommand() {
+	if l.isBuilding(name) && !l.current.stale && !l.current.isFinishing.Load() && !l.runsACommand() {
 		l.current.stale = true
 		l.current.cancel()
 		for _, target := range l.current.targets {
@@ -284,9 +310,16 @@ func (l *Loop) start(ctx context.Context) {
 		targets: targets, cancel: cancel, events: map[string]fsnotify.Op{}, ended: make(chan map[string]inputs, 1),
 	}
 	l.current = current
+	work := Work{
+		Targets: targets, Since: since, RunsACommand: l.runsACommand(), Finish: func() { current.isFinishing.Store(true) },
+	}
+	if l.changed != nil {
+		work.Changed = slices.AppendSeq([]string{}, maps.Keys(l.changed))
+	}
+	l.changed = map[string]bool{}
 	go func() {
-		err, now := l.Round(ctx, Work{Targets: targets, Since: since}), map[string]inputs{}
-		current.delivered.Store(true)
+		err, now := l.Round(ctx, work), map[string]inputs{}
+		work.Finish()
 		for _, target := range targets {
 			in := l.inputsWithBases(ctx, target, err != nil)
 			if ctx.Err() == nil {

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/devload/devload/internal/app/forward"
+	"github.com/devload/devload/internal/app/livesync"
+	"github.com/devload/devload/internal/app/patchbuild"
 	"github.com/devload/devload/internal/app/project/spec"
 	"github.com/devload/devload/internal/app/rollout"
 	"github.com/devload/devload/internal/app/session"
@@ -24,6 +26,8 @@ type Options struct {
 	Session  session.Options
 	Request  session.BuildRequest
 	Forwards []forward.Rule // Besides those of the project.
+	// Sync, if set, says for all images whether saves go into the running containers. Otherwise the project does.
+	Sync *bool
 	// Rebuild asks for a round of all images.
 	Rebuild  <-chan struct{}
 	Observer Observer
@@ -42,6 +46,8 @@ type Observer interface {
 	OnRound(summary Summary)
 	// OnWorkloadReady tells of a rollout that no round's line covers, as of a workload that was applied later.
 	OnWorkloadReady(result rollout.Result)
+	// OnSynced is called when running containers have got a save. took counts from that.
+	OnSynced(name image.Name, files, containers int, took time.Duration)
 	OnPodLog(source, line string)
 }
 
@@ -70,6 +76,8 @@ type runner struct {
 	follower *follower
 	pruner   *pruner
 	ports    *ports
+	changes  patchbuild.Changes
+	syncer   *livesync.Syncer
 }
 
 // Run builds, loads and rolls out the requested images on each save, until ctx ends.
@@ -82,6 +90,7 @@ func Run(ctx context.Context, options Options) error {
 		session:    session.New(options.Session),
 		connect:    func(s *session.Session) error { return s.Connect(ctx) },
 		everything: make(chan struct{}, 1),
+		syncer:     livesync.New(options.Observer),
 	}
 	defer func() { r.session.Close() }()
 	r.folder, _ = os.Getwd() // Reading the project reports a failure.
@@ -178,6 +187,7 @@ func (r *runner) readProject(ctx context.Context) ([]build.Target, []string, err
 	}
 	isFirst := r.Request.Project == nil
 	r.Request.Project = read
+	r.syncer.SetRules(r.syncRules(selected))
 	if err := r.ports.open(ctx, r.Forwards, read.Forwards); err != nil {
 		if isFirst {
 			return nil, nil, err
@@ -214,6 +224,8 @@ func (r *runner) renewSession() {
 func (r *runner) round(ctx context.Context, work Work) error {
 	r.returnToFolder()
 	r.pruner.pause()
+	r.noteChanges(work)
+	defer r.follower.endSync()
 	if r.stale.Swap(false) || r.session.IsOutdated() {
 		r.renewSession()
 	}
@@ -255,6 +267,8 @@ func (r *runner) buildAndLoad(ctx context.Context, work Work) ([]session.Build, 
 	r.nodes.know(cluster.Nodes)
 	r.link.set(api)
 	request := r.Request
+	request.Patching.ByDefault, request.Patching.Changes = true, &r.changes
+	request.Patching.OnPatch = func(ctx context.Context, patch *patchbuild.Patch) { r.onPatch(ctx, work, patch) }
 	for _, target := range work.Targets {
 		request.Only = append(request.Only, target.Name)
 	}
@@ -265,13 +279,14 @@ func (r *runner) rollOut(ctx context.Context, work Work, builds []session.Build)
 	var summary Summary
 	var images []loaders.ImageReport
 	for _, each := range builds {
+		r.syncer.Learn(each.ImageReport)
 		images = append(images, each.ImageReport)
 		summary.Images = append(summary.Images, each.Name)
 		summary.Build = max(summary.Build, each.Took)
 		summary.Load = max(summary.Load, each.LoadTook)
 	}
 	options := r.session.RolloutOptions(ctx, r.link.current(), session.Matching{Project: r.Request.Project})
-	options.InLoop = true
+	options.InLoop, options.Sync = true, r.syncer
 	r.follower.deliver(delivery{
 		images: images, options: options, summary: summary, since: work.Since,
 		afterwards: func() { r.pruner.add(images) },

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/devload/devload/internal/app/livesync"
 	"github.com/devload/devload/internal/app/session"
 	"github.com/devload/devload/pkg/detect"
 )
@@ -48,7 +49,10 @@ func TestARoundBuildsTheLastGoodProjectWhileItsFileIsBroken(t *testing.T) {
 	options.Load.Via = detect.ViaExec
 	options.Target.Kubeconfig = write("kubeconfig", fmt.Sprintf("current-context: a\n"+
 		"contexts: [{name: a, context: {cluster: a}}]\nclusters: [{name: a, cluster: {server: %q}}]", server.URL))
-	r := &runner{session: session.New(options), link: newLink(nil), nodes: &nodeWatch{}, ports: &ports{}}
+	r := &runner{
+		session: session.New(options), link: newLink(nil), nodes: &nodeWatch{}, ports: &ports{},
+		syncer: livesync.New(session.Silent{}),
+	}
 	r.connect = func(s *session.Session) error { return s.Connect(t.Context()) }
 	defer r.session.Close()
 

@@ -3,6 +3,7 @@ package dev
 import (
 	"errors"
 	"fmt"
+	"hash/maphash"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -21,12 +22,16 @@ type watcher struct {
 	// Nothing watches the folders above them, so they are polled.
 	roots map[string]fs.FileInfo
 	// modes tell a chmod from the other changes of attributes, which indexers and scanners make all the time.
-	modes map[string]fs.FileMode
+	// They are kept by a hash of the path, since a project may have a hundred thousand.
+	modes map[uint64]fs.FileMode
+	seed  maphash.Seed
 }
 
 func newWatcher() (*watcher, error) {
 	events, err := fsnotify.NewWatcher()
-	return &watcher{Watcher: events, roots: map[string]fs.FileInfo{}, modes: map[string]fs.FileMode{}}, err
+	return &watcher{
+		Watcher: events, roots: map[string]fs.FileInfo{}, modes: map[uint64]fs.FileMode{}, seed: maphash.MakeSeed(),
+	}, err
 }
 
 func (w *watcher) watchInputs(in inputs) error {
@@ -114,13 +119,14 @@ func (w *watcher) watchTree(tree string, in inputs) (holdsInput bool, err error)
 
 // rememberMode reports whether the mode is another than before.
 func (w *watcher) rememberMode(path string, info fs.FileInfo) (hasChanged bool) {
-	before, isUnusual := w.modes[path]
+	key := maphash.String(w.seed, path)
+	before, isUnusual := w.modes[key]
 	if !isUnusual {
 		before = usualMode
 	}
-	w.modes[path] = info.Mode()
+	w.modes[key] = info.Mode()
 	if info.Mode() == usualMode {
-		delete(w.modes, path)
+		delete(w.modes, key)
 	}
 	return info.Mode() != before
 }
@@ -132,7 +138,7 @@ func (w *watcher) isChange(event fsnotify.Event) bool {
 	}
 	info, err := os.Lstat(event.Name)
 	if err != nil {
-		delete(w.modes, event.Name)
+		delete(w.modes, maphash.String(w.seed, event.Name))
 		return event.Op != fsnotify.Chmod
 	}
 	hasNewMode := w.rememberMode(event.Name, info)

@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"github.com/devload/devload/pkg/detect"
+
+	"github.com/devload/devload/internal/driver/kube"
 )
 
 // check returns its finding, and whether that fits the case.
@@ -72,6 +74,9 @@ func (e *exam) unexplained(c podCase) Finding {
 func (e *exam) checkStale(ctx context.Context, c podCase) {
 	if c.name.IsRef() || c.name.Tag() == "" {
 		return // Such a name means only one build.
+	}
+	if synced, isSynced := kube.SyncedTo(c.pod, c.container.Name); isSynced && synced != "" && c.volume == "" {
+		c.imageID = synced.String() // It has that build's files.
 	}
 	node := e.nodeOf(c)
 	stored, has := find(node, string(c.name))

@@ -17,6 +17,8 @@ import (
 type imageKeys struct {
 	Name       string          `yaml:"name,omitempty"`
 	Needs      []string        `yaml:"needs,omitempty"`
+	Patch      *bool           `yaml:"patch,omitempty"`
+	Sync       *syncKey        `yaml:"sync,omitempty"`
 	Dockerfile *dockerfileKeys `yaml:"dockerfile,omitempty"`
 	Go         *goKeys         `yaml:"go,omitempty"`
 	Ko         *koKeys         `yaml:"ko,omitempty"`

@@ -25,6 +25,9 @@ func (b base) entryFor(image spec.Image) (entry *imageKeys, lost []string) {
 			return nil, []string{"its Dockerfile is no local file"}
 		}
 		entry.Dockerfile = b.dockerfileKeys(builder)
+		if image.Sync != nil {
+			entry.Sync = &syncKey{isOn: true, patterns: image.Sync.Patterns}
+		}
 		for _, secret := range builder.Secrets {
 			if builder.Env[secret.Env] != "" && os.Getenv(secret.Env) == "" {
 				lost = append(lost, "the value of "+secret.Env+", which you must export for its secret")

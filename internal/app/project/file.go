@@ -115,11 +115,15 @@ func ownImages(entries []imageKeys, list yamlfile.Document, folder base) ([]spec
 		if err == nil && seen[parsed(target.Name)] {
 			err = fmt.Errorf("%s is listed twice; give each image its own name", target.Name)
 		}
+		found := spec.Image{Target: target, Place: list.Place(list.Root.Content[i])}
+		if err == nil {
+			err = keys.applyLiveKeys(&found)
+		}
 		if err != nil {
 			return nil, list.Errorf(list.Root.Content[i], "%s", err)
 		}
 		seen[parsed(target.Name)] = true
-		project.Images = append(project.Images, spec.Image{Target: target, Place: list.Place(list.Root.Content[i])})
+		project.Images = append(project.Images, found)
 	}
 	for i, keys := range entries {
 		if len(keys.Needs) == 0 {

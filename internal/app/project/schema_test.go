@@ -20,12 +20,17 @@ var schemaTypes = map[reflect.Kind]string{
 	reflect.Slice:  "array",
 	reflect.String: "string",
 	reflect.Int:    "integer",
+	reflect.Bool:   "boolean",
 }
 
 func compareSchema(t *testing.T, place string, described schema, shape reflect.Type) {
 	t.Helper()
 	if shape.Kind() == reflect.Pointer {
 		shape = shape.Elem()
+	}
+	if shape == reflect.TypeFor[syncKey]() {
+		want(t, "the schema's types of "+place, string(described.Type), `["boolean", "array"]`)
+		return
 	}
 	want := schemaTypes[shape.Kind()]
 	if string(described.Type) != `"`+want+`"` {

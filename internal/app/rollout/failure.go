@@ -30,7 +30,7 @@ func (w *wait) revert() error {
 		now := u.field.In(template.Spec)
 		id, wasSet := w.change.PodAnnotations[idKey(u.field)]
 		lostRestart := wasSet && w.current.Kind != kube.KindPod && template.Annotations[idKey(u.field)] != id
-		isAsWanted := now == u.field && (!lostRestart || w.options.Mode == SetImage)
+		isAsWanted := now == u.field && (!lostRestart || !u.keepsTag)
 		// An apply of the user's brings the tag back, but keeps the annotation, so the new pods still get this build.
 		isReapplied := w.options.InLoop && template.Annotations[idKey(u.field)] == u.image.ID.String() &&
 			u.leadsToImage(now)

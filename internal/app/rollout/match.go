@@ -1,7 +1,6 @@
 package rollout
 
 import (
-	"cmp"
 	"path"
 	"slices"
 
@@ -14,16 +13,27 @@ import (
 type use struct {
 	field kube.ImageField
 	image loaders.ImageReport
+	// keepsTag tells that the field is to name the image's tag, and not its content reference.
+	keepsTag bool
+	sync     Sync // Nil unless the image is synced.
 }
 
 func (o Options) usesOf(w kube.Workload, images []loaders.ImageReport) (uses []use) {
 	for _, field := range kube.ImageFields(w.Spec.Template.Spec) {
 		remembered := image.Name(w.Annotations[nameKey(field)])
 		if meant := o.meantBy(parsed(field.Image), remembered, images); len(meant) > 0 {
-			uses = append(uses, use{field, meant[0]})
+			uses = append(uses, o.useOf(field, meant[0]))
 		}
 	}
 	return uses
+}
+
+func (o Options) useOf(field kube.ImageField, loaded loaders.ImageReport) use {
+	found := use{field: field, image: loaded, keepsTag: o.Mode == Restart}
+	if o.Sync != nil && o.Sync.Covers(loaded.OwnName()) {
+		found.keepsTag, found.sync = true, o.Sync
+	}
+	return found
 }
 
 // parsed is empty for what is no image's name.
@@ -31,9 +41,6 @@ func parsed(written string) image.Name {
 	name, _ := image.ParseName(written)
 	return name
 }
-
-// ownName is an image's name whatever route it took.
-func ownName(each loaders.ImageReport) image.Name { return cmp.Or(each.Source, each.Name) }
 
 // meantBy returns the images that a container's name stands for. remembered is what its content reference stood for.
 func (o Options) meantBy(current, remembered image.Name, images []loaders.ImageReport) []loaders.ImageReport {
@@ -43,7 +50,7 @@ func (o Options) meantBy(current, remembered image.Name, images []loaders.ImageR
 		})
 	}
 	isRemembered := func(each loaders.ImageReport) bool {
-		return current.IsRef() && (remembered == each.Name || remembered == ownName(each))
+		return current.IsRef() && (remembered == each.Name || remembered == each.OwnName())
 	}
 	if o.Mode == Restart {
 		return those(images, func(each loaders.ImageReport) bool {
@@ -51,12 +58,12 @@ func (o Options) meantBy(current, remembered image.Name, images []loaders.ImageR
 		})
 	}
 	related := those(images, func(each loaders.ImageReport) bool {
-		return current.Repository() == each.Name.Repository() || current.Repository() == ownName(each).Repository()
+		return current.Repository() == each.Name.Repository() || current.Repository() == each.OwnName().Repository()
 	})
 	if len(related) == 0 {
 		// An earlier rollout through a registry has changed the repository, but not its last part.
 		return those(images, func(each loaders.ImageReport) bool {
-			return isRemembered(each) && path.Base(current.Repository()) == path.Base(ownName(each).Repository())
+			return isRemembered(each) && path.Base(current.Repository()) == path.Base(each.OwnName().Repository())
 		})
 	}
 	exact := those(related, func(each loaders.ImageReport) bool {
@@ -66,7 +73,7 @@ func (o Options) meantBy(current, remembered image.Name, images []loaders.ImageR
 		exact = those(related, func(each loaders.ImageReport) bool { return current == each.Ref })
 	}
 	several := slices.ContainsFunc(related, func(each loaders.ImageReport) bool { return each.Ref != related[0].Ref })
-	if len(exact) > 0 || several || o.ByTag != nil && o.ByTag(ownName(related[0]).Repository()) {
+	if len(exact) > 0 || several || o.ByTag != nil && o.ByTag(related[0].OwnName().Repository()) {
 		return exact
 	}
 	return related

@@ -32,7 +32,7 @@ func (p Plan) NoWorkload(ctx context.Context) error {
 	defer cancel()
 	var names []string
 	for _, each := range p.images {
-		names = append(names, ownName(each).Short())
+		names = append(names, each.OwnName().Short())
 	}
 	where := "any namespace"
 	if p.options.Namespace != "" {
@@ -115,7 +115,7 @@ func (p Plan) adviceOnNearMiss(w kube.Workload) string {
 
 func adviceOnSpelling(w kube.Workload, report loaders.ImageReport) string {
 	for _, field := range kube.ImageFields(w.Spec.Template.Spec) {
-		if named := parsed(field.Image); named != "" && isNear(named, ownName(report)) {
+		if named := parsed(field.Image); named != "" && isNear(named, report.OwnName()) {
 			return fmt.Sprintf("did you mean %s, which %s names? Use one name in both places", named.Short(), w)
 		}
 	}

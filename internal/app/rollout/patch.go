@@ -3,6 +3,7 @@ package rollout
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -71,9 +72,9 @@ func (r *Rollout) wantedUses() ([]use, error) {
 	}
 	wanted := slices.Clone(r.uses)
 	for i, u := range wanted {
-		name := u.image.Name
-		if r.options.Mode == SetImage {
-			name = u.image.Ref
+		name := u.image.Ref
+		if u.keepsTag {
+			name = u.image.Name
 		}
 		wanted[i].field.Image = spelt(name, u.field.Image)
 		wanted[i].field.Policy = u.workablePolicy(u.field.Policy)
@@ -109,7 +110,7 @@ func (r *Rollout) wantedInPod() (wanted []use, _ error) {
 		case u.field.Role == kube.RoleVolume, u.field.Role == kube.RoleInitContainer && state.isOld():
 			fixed = append(fixed, fmt.Errorf("its %s keeps the image that it started with; %s", u.field, remake))
 		default:
-			u.field.Image = spelt(u.image.Ref, u.field.Image)
+			u.field.Image = u.nameToRestartUnder()
 			wanted = append(wanted, u)
 		}
 	}
@@ -122,17 +123,30 @@ func (r *Rollout) wantedInPod() (wanted []use, _ error) {
 	return wanted, nil
 }
 
+// nameToRestartUnder differs from what a bare pod's container names, since only that makes the kubelet restart it.
+func (u use) nameToRestartUnder() string {
+	if u.keepsTag {
+		for _, spelling := range []string{u.image.Name.Short(), string(u.image.Name)} {
+			if spelling != u.field.Image {
+				return spelling
+			}
+		}
+	}
+	return spelt(u.image.Ref, u.field.Image)
+}
+
 // changeFor returns what makes the workload as wanted, and replaces the pods that run another build.
 func (r *Rollout) changeFor(wanted []use) (change kube.Change, isNeeded bool) {
 	change = kube.Change{Annotations: map[string]string{}, PodAnnotations: map[string]string{}}
 	for _, u := range wanted {
 		if u.field != u.field.In(r.Workload.Spec.Template.Spec) {
 			change.Images = append(change.Images, u.field)
-			change.Annotations[nameKey(u.field)] = string(ownName(u.image))
+			change.Annotations[nameKey(u.field)] = string(u.image.OwnName())
 		}
 	}
-	mustRestart := r.options.Mode == Restart && r.Workload.Kind != kube.KindPod &&
-		slices.ContainsFunc(r.earlier, func(pod corev1.Pod) bool { return needsRestart(pod, wanted) })
+	byTag := slices.DeleteFunc(slices.Clone(wanted), func(u use) bool { return !u.keepsTag })
+	mustRestart := r.Workload.Kind != kube.KindPod &&
+		slices.ContainsFunc(r.earlier, func(pod corev1.Pod) bool { return needsRestart(pod, byTag) })
 	if len(change.Images) == 0 && !mustRestart {
 		return kube.Change{}, false
 	}
@@ -147,8 +161,11 @@ func (r *Rollout) changeFor(wanted []use) (change kube.Change, isNeeded bool) {
 
 // needsRestart is true of a pod that has yet to start, too. It may be starting from the old image just now.
 func needsRestart(pod corev1.Pod, wanted []use) bool {
-	if slices.ContainsFunc(wanted, use.hasMoved) {
-		pod.Annotations = nil // The pod may have been made while the tag was on another build than they say.
+	pod.Annotations = maps.Clone(pod.Annotations)
+	for _, u := range wanted {
+		if u.hasMoved() {
+			delete(pod.Annotations, idKey(u.field)) // The pod may have been made while the tag was on another build.
+		}
 	}
 	return !kube.HasEnded(pod) && buildIn(pod, wanted) != thisBuild
 }
@@ -165,7 +182,7 @@ func (r *Rollout) warnOfNextApply(wanted []use) {
 			r.warn("%s gets the pull policy %s in place of %s; set that in its manifest too, "+
 				"so that the next apply keeps it", r.Workload, u.field.Policy, found.Policy)
 		}
-		if r.Workload.Kind == kube.KindPod && r.options.Mode == Restart && found.Image != u.field.Image {
+		if r.Workload.Kind == kube.KindPod && u.keepsTag && parsed(u.field.Image).IsRef() && found != u.field {
 			r.warn("%s cannot restart under its tag, so it gets the image's content reference", r.Workload)
 		}
 	}

@@ -39,7 +39,7 @@ func (p Plan) WarnOfTheRest(ctx context.Context) {
 		for _, w := range p.contents.Workloads {
 			advice := adviceOnSpelling(w, each)
 			if advice != "" && len(Options{}.usesOf(w, p.images)) == 0 {
-				p.options.Observer.OnStandingWarning(fmt.Sprintf("nothing uses %s; %s", ownName(each).Short(), advice))
+				p.options.Observer.OnStandingWarning(fmt.Sprintf("nothing uses %s; %s", each.OwnName().Short(), advice))
 			}
 		}
 	}
@@ -125,7 +125,8 @@ func (r *Rollout) describeOutdated(u use) string {
 	for _, pod := range r.earlier {
 		state := u.buildIn(pod)
 		isOld := state == otherBuild || state == unknownBuild && u.hasMoved()
-		if isOld && pod.Status.Phase == corev1.PodRunning {
+		synced, _ := kube.SyncedTo(pod, u.field.Name)
+		if isOld && synced != u.image.ID && pod.Status.Phase == corev1.PodRunning {
 			old++
 		}
 	}

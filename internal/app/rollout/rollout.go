@@ -35,8 +35,17 @@ type Options struct {
 	ByTag func(repository string) bool
 	// InLoop is for a caller that rolls out on each save, beside the user's own commands.
 	// It shows the pods' logs and troubles itself, also after the rollout.
-	InLoop   bool
+	InLoop bool
+	// Sync, if set, is what writes saves into running containers.
+	Sync     Sync
 	Observer Observer
+}
+
+// Sync tells of the containers that have a build's files without having started from it. Calls may overlap.
+type Sync interface {
+	// Covers reports whether an image is synced. Its workloads keep its tag, so that a restart gets the newest build.
+	Covers(name image.Name) bool
+	HasSynced(pod corev1.Pod, field kube.ImageField, loaded loaders.ImageReport) bool
 }
 
 // Observer is told what happens while workloads are awaited. Calls may overlap.

@@ -32,6 +32,13 @@ func buildIn(pod corev1.Pod, uses []use) (worst build) {
 
 // buildIn goes by the container's image ID, and only where that cannot decide, by what the pod names.
 func (u use) buildIn(pod corev1.Pod) build {
+	if u.sync != nil && u.sync.HasSynced(pod, u.field, u.image) {
+		return thisBuild
+	}
+	// Whoever has written into the container may have been killed halfway.
+	if _, isSynced := kube.SyncedTo(pod, u.field.Name); isSynced && u.field.Role != kube.RoleVolume {
+		return otherBuild
+	}
 	field := u.field.In(pod.Spec)
 	namesBuild := parsed(field.Image) == u.image.Ref
 	byName := unknownBuild
@@ -85,7 +92,7 @@ func (u use) workablePolicy(policy corev1.PullPolicy) corev1.PullPolicy {
 func Runs(pod corev1.Pod, images []loaders.ImageReport) (runs, awaits bool) {
 	for _, field := range kube.ImageFields(pod.Spec) {
 		for _, each := range images {
-			state := use{field, each}.buildIn(pod)
+			state := use{field: field, image: each}.buildIn(pod)
 			runs = runs || state == thisBuild
 			awaits = awaits || state == notStarted
 		}

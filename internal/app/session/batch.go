@@ -29,6 +29,7 @@ type batch struct {
 
 	mu       sync.Mutex
 	logs     map[string]BuildLog // Of the builds that have not succeeded yet.
+	patches  map[string]*int     // Of the builds that might have been patched; nil for a whole one.
 	builds   []Build
 	failures []error
 }
@@ -36,7 +37,7 @@ type batch struct {
 func (s *Session) newBatch(
 	ctx context.Context, request BuildRequest, selected []member, platforms []ocispec.Platform,
 ) (*batch, error) {
-	b := &batch{session: s, request: request, logs: map[string]BuildLog{}}
+	b := &batch{session: s, request: request, logs: map[string]BuildLog{}, patches: map[string]*int{}}
 	b.options = build.Options{
 		Platforms: platforms,
 		Args:      request.Args,
@@ -45,6 +46,7 @@ func (s *Session) newBatch(
 		Clients:   s.engines,
 		OnWarning: s.observer.OnStandingWarning,
 		Log:       b.startLog,
+		Shortcut:  b.patcher(),
 	}
 	var err error
 	b.members, err = request.withNeeded(ctx, selected, b.options)
@@ -135,7 +137,7 @@ func (b *batch) onBuilt(ctx context.Context, result build.Result) {
 }
 
 func (b *batch) recordAndLoad(ctx context.Context, result build.Result) ([]Build, error) {
-	own := b.members[slices.IndexFunc(b.members, func(each member) bool { return each.Name == result.Target.Name })]
+	own := b.memberCalled(result.Target.Name)
 	if own.Intermediate {
 		return nil, nil
 	}
@@ -176,6 +178,7 @@ func (b *batch) recordAndLoad(ctx context.Context, result build.Result) ([]Build
 			Took:        result.Took,
 			LoadTook:    time.Since(began),
 			OnlyNeeded:  own.onlyNeeded,
+			Patched:     b.patchOf(own.Name),
 			cluster:     report.Cluster,
 			entry:       entry,
 		})

@@ -32,6 +32,7 @@ type BuildRequest struct {
 	Args           map[string]string
 	Jobs           int // The most builds at once. Zero leaves it to the project, or else to the machine.
 	Load           bool
+	Patching       Patching
 	// Skaffold is set if skaffold runs this build as its custom builder.
 	Skaffold *skaffold.Request
 	// FileOutput is where to write skaffold's file of builds, if anywhere.
@@ -44,6 +45,8 @@ type Build struct {
 	Took, LoadTook time.Duration
 	// OnlyNeeded tells that the image was not asked for, and was built for another's sake. It is not loaded.
 	OnlyNeeded bool
+	// Patched counts the files of a patch build. It is nil for a whole build.
+	Patched *int
 
 	cluster loaders.ClusterReport
 	entry   record.Build

@@ -28,6 +28,9 @@ func Decode[Target any](document Document) (target Target, err error) {
 // unquote takes the quotes off the values that are to fill a number or a boolean. The library has no such setting.
 func unquote(node *yaml.Node, shape reflect.Type) {
 	node = Resolve(node)
+	if shape.Implements(reflect.TypeFor[yaml.Unmarshaler]()) {
+		return
+	}
 	switch shape.Kind() {
 	case reflect.Pointer:
 		unquote(node, shape.Elem())
@@ -76,6 +79,9 @@ func (d Document) checkShape(node *yaml.Node, shape reflect.Type, place string) 
 	node = Resolve(node)
 	if shape.Kind() == reflect.Pointer {
 		shape = shape.Elem()
+	}
+	if reflect.PointerTo(shape).Implements(reflect.TypeFor[yaml.Unmarshaler]()) {
+		return nil // It checks itself.
 	}
 	kind, description := yaml.ScalarNode, "a single value"
 	switch shape.Kind() {

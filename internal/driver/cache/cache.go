@@ -6,6 +6,7 @@ package cache
 
 import (
 	"bufio"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -131,17 +132,20 @@ func (c Cache) PutBytes(mediaType string, data []byte) (ocispec.Descriptor, erro
 	})
 }
 
-// note is the path of a remembered fact. It is among the blobs, so that Trim removes old facts too.
-func (c Cache) note(key digest.Digest) string { return c.Path(key) + ".note" }
+// DraftPath names a new file that may become a note. Trim removes it if its writer is killed.
+func (c Cache) DraftPath() string { return filepath.Join(c.blobs(), draftPrefix+rand.Text()) }
+
+// NotePath is the path of a remembered fact. It is among the blobs, so that Trim removes old facts too.
+func (c Cache) NotePath(key digest.Digest) string { return c.Path(key) + ".note" }
 
 // Remember stores a small fact under a key.
 func (c Cache) Remember(key digest.Digest, fact []byte) error {
-	return atomicfile.Write(c.note(key), fact, 0o600)
+	return atomicfile.Write(c.NotePath(key), fact, 0o600)
 }
 
 // Recall returns nil for a fact that was never stored, or was trimmed.
 func (c Cache) Recall(key digest.Digest) []byte {
-	fact, _ := os.ReadFile(c.note(key))
+	fact, _ := os.ReadFile(c.NotePath(key))
 	return fact
 }
 

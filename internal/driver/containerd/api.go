@@ -34,6 +34,7 @@ type API struct {
 
 	connection  *connection
 	snapshotter string
+	stateFolder string // Empty until a sync needs it.
 	// leftLease is a lease that a broken link kept from being deleted. The next transaction takes it over.
 	leftLease string
 	// summaries holds what the last List read of each manifest or index.

@@ -155,6 +155,9 @@ func (*Store) Renew(context.Context, []store.Wanted) error { return errors.ErrUn
 // Handlers implements store.Store. An engine does not know CRI's handlers.
 func (*Store) Handlers(context.Context) ([]store.Handler, error) { return nil, errors.ErrUnsupported }
 
+// WriteInto implements store.Store.
+func (*Store) WriteInto(context.Context, string, []byte) error { return errors.ErrUnsupported }
+
 // Pin implements store.Store.
 func (s *Store) Pin(context.Context, []string) error {
 	return fmt.Errorf("its runtime is %s, not containerd", s.runtime)

@@ -40,6 +40,14 @@ type Build struct {
 	Dir      string            // Where the paths in Flags start.
 }
 
+// WholeBuild runs the builder, with its output going to log. It returns the engine's ID of the image.
+type WholeBuild func(log io.Writer) (digest.Digest, error)
+
+// Shortcut may make a build's image without the builder. Otherwise it calls whole.
+type Shortcut interface {
+	Build(ctx context.Context, local Local, build Build, whole WholeBuild) (digest.Digest, error)
+}
+
 // Secret is a file or an environment variable that RUN --mount=type=secret may read.
 type Secret struct{ ID, File, Env string }
 

@@ -38,6 +38,10 @@ type Image struct {
 	Size     int64
 	Tagged   time.Time
 	Created  time.Time // As its config claims. It is zero if that gives no time.
+
+	// These come from its config, and concern the images that are built on it.
+	WorkingDir   string
+	Env, OnBuild []string
 }
 
 // Image looks up a name, an ID or a digest reference.
@@ -64,6 +68,9 @@ func (e *Engine) Image(ctx context.Context, reference string) (Image, error) {
 		Size:     inspected.Size,
 		Tagged:   inspected.Metadata.LastTagTime,
 		Platform: ocispec.Platform{OS: inspected.Os, Architecture: inspected.Architecture, Variant: inspected.Variant},
+	}
+	if config := inspected.Config; config != nil {
+		found.WorkingDir, found.Env, found.OnBuild = config.WorkingDir, config.Env, config.OnBuild
 	}
 	found.Created, _ = time.Parse(time.RFC3339Nano, inspected.Created) // A config need not give a time.
 	if err := found.ID.Validate(); err != nil {

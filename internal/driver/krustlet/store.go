@@ -152,6 +152,9 @@ func (*Store) Pin(context.Context, []string) error { return nil }
 // Handlers implements store.Store. Krustlet runs modules itself.
 func (*Store) Handlers(context.Context) ([]store.Handler, error) { return nil, errors.ErrUnsupported }
 
+// WriteInto implements store.Store.
+func (*Store) WriteInto(context.Context, string, []byte) error { return errors.ErrUnsupported }
+
 // Names implements store.Store.
 func (s *Store) Names(ctx context.Context) ([]string, error) {
 	records, err := s.List(ctx)

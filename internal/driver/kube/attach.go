@@ -1,12 +1,17 @@
 package kube
 
 import (
+	"bytes"
 	"context"
+	"fmt"
 	"io"
 	"net/http"
 	"net/url"
+	"strconv"
+	"strings"
 	"sync"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/remotecommand"
 )
@@ -51,4 +56,30 @@ func newExecutor(config *rest.Config, address *url.URL) (remotecommand.Executor,
 		return nil, err
 	}
 	return remotecommand.NewFallbackExecutor(webSocket, spdy, needsSPDY)
+}
+
+// Exec runs a program in a container. The error of one that fails ends with what it printed on standard error.
+func (c *Client) Exec(ctx context.Context, pod corev1.Pod, container string, input []byte, command ...string) error {
+	request := Pods.object(c, http.MethodPost, pod.Namespace, pod.Name).SubResource("exec").
+		Param("container", container).Param("stdin", strconv.FormatBool(input != nil)).Param("stderr", "true")
+	for _, word := range command {
+		request.Param("command", word)
+	}
+	var complaint bytes.Buffer
+	streams := remotecommand.StreamOptions{Stderr: &complaint}
+	if input != nil {
+		streams.Stdin = bytes.NewReader(input)
+	}
+	err := c.retryUpgrade(ctx, func(config *rest.Config) error {
+		executor, err := newExecutor(config, request.URL())
+		if err != nil {
+			return err
+		}
+		return executor.StreamWithContext(withoutLogging(ctx), streams)
+	})
+	// When ctx has ended, client-go may still be writing.
+	if err != nil && ctx.Err() == nil && complaint.Len() > 0 {
+		return fmt.Errorf("%w: %s", err, strings.Join(strings.Fields(complaint.String()), " "))
+	}
+	return err
 }

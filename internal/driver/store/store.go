@@ -39,6 +39,10 @@ type Store interface {
 	// Handlers lists what a RuntimeClass can choose on this node. It needs Capabilities.Handlers.
 	Handlers(ctx context.Context) ([]Handler, error)
 
+	// WriteInto applies a layer to the files of a running container. No link there leads a write out of it.
+	// A runtime that cannot do that gives errors.ErrUnsupported.
+	WriteInto(ctx context.Context, container string, layer []byte) error
+
 	// Close frees what the store opened. A shell that it was given stays open.
 	Close()
 }

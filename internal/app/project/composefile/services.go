@@ -72,6 +72,7 @@ func imageOf(model *types.Project, service types.ServiceConfig, text *sources) s
 	for _, name := range text.extended(service.Name) {
 		found.Warnings = append(found.Warnings, text.notHonoured(name, honouredKeys)...)
 	}
+	found.Sync, found.SyncWarnings = syncOf(service, found.Place)
 	builder, err := builderOf(model, service.Build)
 	found.Builder = builder
 	if err == nil {

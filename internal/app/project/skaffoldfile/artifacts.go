@@ -130,6 +130,7 @@ func (r *reader) readArtifact(entry yamlfile.Document, own config) (spec.Image, 
 		Platforms: keys.Platforms,
 		Warnings:  artifactWarnings(entry),
 	}
+	found.Sync, found.SyncWarnings = syncOf(entry.Child("sync"))
 	if err := found.Check(); err != nil {
 		return spec.Image{}, entry.Errorf(entry.Root, "%s", err)
 	}

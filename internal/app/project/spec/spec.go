@@ -43,6 +43,12 @@ type Image struct {
 	Platforms []string
 	// Hooks, if set, run once around all images that share them.
 	Hooks Hooks
+	// Patch says whether a build may be a patch build. Nil leaves that to the command.
+	Patch *bool
+	// Sync, if set, has dev write saves into the running containers.
+	Sync *Sync
+	// SyncWarnings are shown by dev alone.
+	SyncWarnings []string
 	// OnDemand tells that the image is built only if it is named or needed.
 	OnDemand bool
 	// Intermediate tells that the image only serves other builds, and that its name is devload's invention.

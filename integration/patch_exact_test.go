@@ -1,0 +1,180 @@
+//go:build integration
+
+package integration
+
+import (
+	"archive/tar"
+	"bytes"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"io/fs"
+	"math/rand/v2"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"testing"
+
+	"github.com/containerd/containerd/v2/pkg/archive"
+	"github.com/containerd/containerd/v2/pkg/archive/compression"
+)
+
+var (
+	patchCases = flag.Int("patch-cases", 15, "how many edits TestPatchBuildEqualsBuildKits makes")
+	patchSeed  = flag.Uint64("patch-seed", 1, "the seed of its first Dockerfile")
+)
+
+const (
+	editsForEachDockerfile = 5
+	patchMark              = "as a patch of"
+)
+
+func TestPatchBuildEqualsBuildKits(t *testing.T) {
+	t.Parallel()
+	base := emptyProject(t)
+	base.write("Dockerfile", patchBaseDockerfile)
+	base.run("build")
+	var patched, empty, failed atomic.Int64
+	t.Cleanup(func() {
+		t.Logf("%d cases: %d patches with files, %d with none, %d that BuildKit refuses too, and the rest whole builds",
+			*patchCases, patched.Load(), empty.Load(), failed.Load())
+		if patched.Load()*5 < int64(*patchCases) {
+			t.Error("fewer than a fifth were patches with files, so this has compared too little")
+		}
+	})
+	for number := range uint64(*patchCases / editsForEachDockerfile) {
+		seed := *patchSeed + number
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			t.Parallel()
+			d := drawing{Rand: rand.New(rand.NewPCG(seed, 0)), project: emptyProject(t), base: base.image()}
+			d.fill()
+			story := readFile(t, d.path("Dockerfile")) + "\n" + readFile(t, d.path(".dockerignore"))
+			d.try("build", "--platform=linux/amd64")
+			for range editsForEachDockerfile {
+				for range 1 + d.IntN(2) {
+					story += "\n" + d.edit()
+				}
+				built := d.try("build", "--patch", "--platform=linux/amd64")
+				story += "\n=> " + built.stdout + strings.SplitAfter(built.stderr, "\n")[0]
+				switch {
+				case built.status != 0:
+					failed.Add(1)
+				case strings.Contains(built.stdout, patchMark+" 0 files"):
+					empty.Add(1)
+				case strings.Contains(built.stdout, patchMark):
+					patched.Add(1)
+				default:
+					continue
+				}
+				d.compareWithBuildKit(built.status == 0, story)
+			}
+		})
+	}
+}
+
+func (p *project) compareWithBuildKit(wasBuilt bool, story string) {
+	p.t.Helper()
+	reference := p.start(p.program("docker-buildx", "build", "--quiet", "--provenance=false",
+		"--output=type=docker,dest=../reference.tar", "."))()
+	if wasBuilt != (reference.status == 0) {
+		p.t.Fatalf("BuildKit ended with status %d and %s\n%s", reference.status, reference.stderr, story)
+	}
+	if !wasBuilt {
+		return
+	}
+	docker(p.t, "save", "--output", p.path("../patched.tar"), p.image())
+	got, want := unpackArchive(p.t, p.path("../patched.tar")), unpackArchive(p.t, p.path("../reference.tar"))
+	without := func(lines, others []string) string {
+		isShared := func(line string) bool { return slices.Contains(others, line) }
+		return strings.Join(slices.DeleteFunc(slices.Clone(lines), isShared), "\n")
+	}
+	if !slices.Equal(got, want) {
+		p.t.Fatalf("only the patch build has\n%s\nand only BuildKit's\n%s\n\n%s", without(got, want), without(want, got), story)
+	}
+}
+
+// unpackArchive has containerd's own code unpack an image. It returns the config and a line for each path.
+func unpackArchive(t *testing.T, file string) []string {
+	t.Helper()
+	members := map[string][]byte{}
+	eachMember(t, []byte(readFile(t, file)), func(header *tar.Header, content []byte) { members[header.Name] = content })
+	var manifests []struct {
+		Config string
+		Layers []string
+	}
+	check(t, json.Unmarshal(members["manifest.json"], &manifests))
+	var config struct {
+		Config           json.RawMessage
+		Architecture, OS string
+	}
+	check(t, json.Unmarshal(members[manifests[0].Config], &config))
+	root := t.TempDir()
+	for _, name := range manifests[0].Layers {
+		stream, err := compression.DecompressStream(bytes.NewReader(members[name]))
+		check(t, err)
+		layer, err := io.ReadAll(stream)
+		check(t, errors.Join(err, stream.Close()))
+		if name == manifests[0].Layers[len(manifests[0].Layers)-1] {
+			wantEveryFolderListed(t, layer)
+		}
+		_, err = archive.Apply(t.Context(), root, bytes.NewReader(layer))
+		check(t, err)
+	}
+	lines := append(describeTree(t, root), fmt.Sprintf("%s/%s %s", config.OS, config.Architecture, config.Config))
+	check(t, os.RemoveAll(root))
+	return lines
+}
+
+func eachMember(t *testing.T, packed []byte, visit func(*tar.Header, []byte)) {
+	t.Helper()
+	for reader := tar.NewReader(bytes.NewReader(packed)); ; {
+		header, err := reader.Next()
+		if errors.Is(err, io.EOF) {
+			return
+		}
+		check(t, err)
+		content, err := io.ReadAll(reader)
+		check(t, err)
+		visit(header, content)
+	}
+}
+
+// wantEveryFolderListed matters since Docker's classic store gives a folder that a layer leaves out to root.
+func wantEveryFolderListed(t *testing.T, layer []byte) {
+	t.Helper()
+	listed := map[string]bool{".": true}
+	eachMember(t, layer, func(header *tar.Header, _ []byte) {
+		name := path.Clean(header.Name)
+		listed[name] = true
+		if !listed[path.Dir(name)] {
+			t.Errorf("the top layer has %s before its folder", name)
+		}
+	})
+}
+
+func describeTree(t *testing.T, root string) (lines []string) {
+	t.Helper()
+	check(t, filepath.Walk(root, func(name string, info fs.FileInfo, err error) error {
+		if err != nil || name == root || strings.HasPrefix(name, root+"/bin/") {
+			return err
+		}
+		stat, _ := info.Sys().(*syscall.Stat_t)
+		line := fmt.Sprintf("%s %s %d:%d", strings.TrimPrefix(name, root), info.Mode(), stat.Uid, stat.Gid)
+		if target, err := os.Readlink(name); err == nil {
+			line += " -> " + target
+		}
+		if info.Mode().IsRegular() {
+			line += fmt.Sprintf(" %.6x", sha256.Sum256([]byte(readFile(t, name))))
+		}
+		lines = append(lines, line)
+		return nil
+	}))
+	return lines
+}

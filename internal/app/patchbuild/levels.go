@@ -1,0 +1,141 @@
+package patchbuild
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+)
+
+// noLayer is the position of a COPY that changed nothing, and so left no layer.
+const noLayer = -1
+
+// level is one layer of the whole build, or a COPY without one.
+type level struct {
+	position int
+	// step is set where the Dockerfile tells what the layer holds. Its dest is absolute.
+	step *step
+	// matches are what each of the step's sources stands for now, in the order of copying. They are read on need.
+	matches []node
+}
+
+var errOtherHistory = errors.New("the history of its last whole build does not fit the Dockerfile")
+
+// levelsOf pairs the last instructions with their layers, by the image's history. The top one comes first.
+// That BuildKit has expanded each COPY as devload has is also the proof that devload has read the Dockerfile rightly.
+func levelsOf(tail []step, config ocispec.Image) ([]*level, error) {
+	var levels []*level
+	position := len(config.RootFS.DiffIDs)
+	for _, entry := range slices.Backward(config.History) {
+		current := &level{position: noLayer}
+		if !entry.EmptyLayer {
+			position--
+			current.position = position
+		}
+		keyword, _, _ := strings.Cut(entry.CreatedBy, " ")
+		if len(tail) > 0 && (keyword == "COPY" || keyword == "ADD" || keyword == "RUN") {
+			last := tail[len(tail)-1]
+			tail = tail[:len(tail)-1]
+			isPlain := len(last.sources) > 0
+			if keyword == "RUN" || isPlain && !strings.HasSuffix(entry.CreatedBy, " "+last.written+" # buildkit") {
+				return nil, errOtherHistory
+			}
+			if isPlain && !path.IsAbs(last.dest) {
+				last.dest = path.Join("/", config.Config.WorkingDir, last.dest)
+			}
+			if isPlain {
+				current.step = &last
+			}
+		}
+		if current.position != noLayer || current.step != nil {
+			levels = append(levels, current)
+		}
+	}
+	if len(tail) > 0 || position != 0 {
+		return nil, errOtherHistory
+	}
+	return levels, nil
+}
+
+// seenAt returns what the whole build had at a path once the level at that index was made.
+func (r *resolver) seenAt(ctx context.Context, index int, name string) (layerEntry, error) {
+	if name == "/" {
+		return layerEntry{What: aFolder}, nil
+	}
+	for _, each := range r.levels[index:] {
+		entry, err := r.base.lookUp(ctx, each.position, name)
+		if entry.What == aWhiteout {
+			break
+		}
+		if err != nil || entry.What != nothing {
+			return entry, err
+		}
+	}
+	return layerEntry{}, nil
+}
+
+func (r *resolver) matchesOf(l *level) ([]node, error) {
+	if l.matches != nil {
+		return l.matches, nil
+	}
+	for _, each := range l.step.sources {
+		found, err := r.files.matches(each)
+		if err != nil {
+			return nil, err
+		}
+		l.matches = append(l.matches, found...)
+	}
+	return l.matches, nil
+}
+
+// destOfFile is where a COPY puts a source that is a file. That depends on whether its destination is a folder.
+func (r *resolver) destOfFile(ctx context.Context, index int, name string) (string, error) {
+	step := r.levels[index].step
+	dest, err := r.seenAt(ctx, index, step.dest)
+	if err != nil {
+		return "", err
+	}
+	if dest.isFolder() {
+		return path.Join(step.dest, path.Base(name)), nil
+	}
+	// If the layer lacks the destination, BuildKit may have followed a link there.
+	own, err := r.base.lookUp(ctx, r.levels[index].position, step.dest)
+	if err == nil && (own.What != aFile || len(step.sources) > 1 || step.sources[0].hasWildcard()) {
+		err = fmt.Errorf("%s is copied on line %d to a place that only a build can tell", name, step.line)
+	}
+	return step.dest, err
+}
+
+// providerIn returns the path of the context that a COPY now puts at a path of the image. Its kind is absent if none.
+func (r *resolver) providerIn(ctx context.Context, index int, name string) (node, error) {
+	current := r.levels[index]
+	rest, isInside := below(current.step.dest, name)
+	if !isInside {
+		return node{}, nil
+	}
+	matches, err := r.matchesOf(current)
+	if err != nil {
+		return node{}, err
+	}
+	for _, match := range slices.Backward(matches) {
+		var found node
+		switch {
+		case match.stamp.isFolder() && rest != "":
+			found, err = r.files.find(path.Join(match.path, rest))
+		case !match.stamp.isFolder() && (rest == "" || rest == path.Base(match.path)):
+			var dest string
+			dest, err = r.destOfFile(ctx, index, match.path)
+			if dest == name {
+				found = match
+			}
+		}
+		if err != nil || found.stamp.kind != absentKind {
+			return found, err
+		}
+	}
+	return node{}, nil
+}

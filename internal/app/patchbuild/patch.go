@@ -1,0 +1,104 @@
+package patchbuild
+
+import (
+	"archive/tar"
+	"bytes"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/opencontainers/go-digest"
+)
+
+// Patch is a patch build.
+type Patch struct {
+	Name string
+	// ID is the image's, and BaseID that of the whole build below it. They are equal if nothing has changed.
+	ID, BaseID digest.Digest
+	// Entries are all that differs from the whole build, each after the folders that hold it.
+	Entries []Entry
+	// Volumes are the folders that the image declares as such.
+	Volumes []string
+
+	config []byte
+	layer  []byte // Nil if there are no entries.
+}
+
+// Action is what an entry does to its path.
+type Action int
+
+// The actions.
+const (
+	Write Action = iota
+	Remove
+	// Keep is a folder that is as in the whole build. A layer must list it, or some runtimes reset its owner and mode.
+	Keep
+)
+
+// Entry is one path of the image.
+type Entry struct {
+	Path   string // It starts with a slash.
+	Action Action
+	Source string // The changed path of the context that has led to this entry, if one has.
+	// IsFolder also tells whether what is removed was one.
+	IsFolder bool
+	IsNew    bool // The whole build has nothing at Path.
+	// Header and Content are for Write and Keep. The header has no name and no size.
+	Header  tar.Header
+	Content []byte
+}
+
+// Archive packs entries as a layer. It is not compressed, since the engine and each node would only undo that.
+func Archive(entries []Entry) ([]byte, error) {
+	var packed bytes.Buffer
+	layer := tar.NewWriter(&packed)
+	for _, entry := range entries {
+		header := entry.Header
+		header.Name, header.Size = strings.TrimPrefix(entry.Path, "/"), int64(len(entry.Content))
+		switch {
+		case entry.Action == Remove:
+			header = tar.Header{Name: path.Join(path.Dir(header.Name), whiteoutPrefix+path.Base(header.Name))}
+		case header.Typeflag == tar.TypeDir:
+			header.Name += "/"
+		}
+		if err := layer.WriteHeader(&header); err != nil {
+			return nil, err
+		}
+		if _, err := layer.Write(entry.Content); err != nil {
+			return nil, err
+		}
+	}
+	err := layer.Close()
+	return packed.Bytes(), err
+}
+
+func (b *base) patchWith(name string, entries []Entry) (*Patch, error) {
+	patch := &Patch{
+		Name: name, BaseID: digest.FromBytes(b.rawConfig), Entries: entries, config: b.rawConfig,
+		Volumes: slices.Sorted(maps.Keys(b.config.Config.Volumes)),
+	}
+	if len(entries) > 0 {
+		var err error
+		patch.layer, err = Archive(entries)
+		if err != nil {
+			return nil, err
+		}
+		patch.config, err = b.configWith(digest.FromBytes(patch.layer))
+		if err != nil {
+			return nil, err
+		}
+	}
+	patch.ID = digest.FromBytes(patch.config)
+	return patch, nil
+}
+
+// Files counts the paths that the patch writes or removes.
+func (p *Patch) Files() (count int) {
+	for _, entry := range p.Entries {
+		if entry.Action != Keep {
+			count++
+		}
+	}
+	return count
+}

@@ -1,0 +1,139 @@
+package patchbuild
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"path"
+	"path/filepath"
+	"time"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/devload/devload/internal/base/sleep"
+)
+
+// wholeBuild is what the cache keeps of an image's last whole build, beside a stamp for each file that it could read.
+type wholeBuild struct {
+	EngineID digest.Digest   `json:"engineID"`
+	DiffIDs  []digest.Digest `json:"diffIDs"`
+	Size     int64           `json:"size"`
+	Settings settings        `json:"settings"`
+	// Refusal is why this build cannot be patched, whatever changes.
+	Refusal string `json:"refusal,omitempty"`
+}
+
+type record struct {
+	wholeBuild
+	*table
+}
+
+func openRecord(path string) (*record, error) {
+	files, err := openTable(path)
+	if err != nil {
+		return nil, err
+	}
+	r := &record{table: files}
+	if err := json.Unmarshal(files.get(headerKey), &r.wholeBuild); err != nil {
+		files.close()
+		return nil, err
+	}
+	return r, nil
+}
+
+// recordDraft is the record of a build that is under way.
+type recordDraft struct {
+	*tableWriter
+	job     *job
+	folders map[string]stamp // By their place on the disk.
+	refusal string
+}
+
+func (j *job) startRecord(ctx context.Context) (*recordDraft, error) {
+	writer, err := newTableWriter(j.cache)
+	if err != nil {
+		return nil, err
+	}
+	draft := &recordDraft{tableWriter: writer, job: j, folders: map[string]stamp{}}
+	if err := draft.scan(ctx); err != nil {
+		draft.discard()
+		return nil, err
+	}
+	return draft, nil
+}
+
+func (d *recordDraft) scan(ctx context.Context) error {
+	files := d.job.files
+	top, err := filepath.EvalSymlinks(files.folder)
+	if err != nil {
+		return err
+	}
+	d.folders[top], err = stampOf(top)
+	if err != nil {
+		return err
+	}
+	settled := d.folders[top].settlesAt()
+	err = files.walk(ctx, root, func(name string, found stamp) error {
+		switch {
+		case found.kind == folderKind:
+			d.folders[files.onDisk(name)] = found
+		case found.kind == linkKind && d.job.plan.follows(partsOf(name)):
+			d.refuse(name + " is a link that the build follows")
+		}
+		// A time far ahead says nothing of when the file was last written.
+		if at := found.settlesAt(); at.After(settled) && time.Until(at) <= longestSettling {
+			settled = at
+		}
+		return d.put(name, found.encode())
+	})
+	if err != nil {
+		return err
+	}
+	if err := d.checkSpelling(); err != nil {
+		return err
+	}
+	return sleep.For(ctx, min(time.Until(settled), longestSettling))
+}
+
+const longestSettling = 2 * time.Second
+
+// checkSpelling is for a file system that ignores case, on which BuildKit may find a source that the scan has not.
+func (d *recordDraft) checkSpelling() error {
+	for _, each := range d.job.plan.sources() {
+		folder := node{path: root, stamp: stamp{kind: folderKind}}
+		for _, part := range each.upToWildcard() {
+			next, err := d.job.files.child(folder, part)
+			if err != nil {
+				return err
+			}
+			if next.stamp.kind != absentKind && !d.job.files.lists(folder, part) {
+				d.refuse(fmt.Sprintf("the Dockerfile spells %s otherwise than the disk", path.Join(folder.path, part)))
+			}
+			folder = next
+		}
+	}
+	return nil
+}
+
+func (d *recordDraft) refuse(reason string) { d.refusal = cmp.Or(d.refusal, reason) }
+
+func (d *recordDraft) commit(ctx context.Context, id digest.Digest) error {
+	// A file that is changed shows in its stamp. One that has come and gone may be in the image, and shows only here.
+	for folder, before := range d.folders {
+		if now, _ := stampOf(folder); now != before {
+			d.refuse("files came or went during the last whole build")
+		}
+	}
+	stored, err := d.job.docker.Image(ctx, id.String())
+	if err != nil {
+		return err
+	}
+	header, err := json.Marshal(wholeBuild{
+		EngineID: id, DiffIDs: stored.DiffIDs, Size: stored.Size, Settings: d.job.settings, Refusal: d.refusal,
+	})
+	if err != nil {
+		return err
+	}
+	return d.tableWriter.commit(d.job.cache.NotePath(d.job.key), header)
+}

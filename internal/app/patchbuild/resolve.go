@@ -1,0 +1,253 @@
+package patchbuild
+
+import (
+	"archive/tar"
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+	"time"
+)
+
+// resolver works out what BuildKit would now have at each path of the image that a change has touched.
+type resolver struct {
+	files  *buildContext
+	base   *base
+	levels []*level
+
+	touched map[string]*touch // By the path in the image.
+	entries map[string]Entry
+	size    int64
+}
+
+// touch is the changes that lead to one path of the image.
+type touch struct {
+	source string // The first of them.
+	// levels are those whose COPY takes one of them there.
+	levels []int
+	// isEdit tells that each is a file that was there before, so that what lies below it cannot matter.
+	isEdit bool
+}
+
+func resolve(ctx context.Context, p plan, files *buildContext, b *base, changes []change) ([]Entry, error) {
+	if len(changes) == 0 {
+		return nil, nil
+	}
+	levels, err := levelsOf(p.tail, b.config)
+	if err != nil {
+		return nil, err
+	}
+	r := &resolver{files: files, base: b, levels: levels, touched: map[string]*touch{}, entries: map[string]Entry{}}
+	for _, each := range changes {
+		if err := r.follow(ctx, each); err != nil {
+			return nil, err
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(r.touched)) {
+		if r.isInRemovedFolder(name) {
+			continue
+		}
+		if err := r.decide(ctx, name, r.touched[name]); err != nil {
+			return nil, err
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(r.entries)) {
+		if err := r.keepFoldersAbove(ctx, name); err != nil {
+			return nil, err
+		}
+	}
+	return slices.SortedFunc(maps.Values(r.entries), func(a, b Entry) int { return strings.Compare(a.Path, b.Path) }), nil
+}
+
+// follow notes each path of the image to which a COPY takes a change.
+func (r *resolver) follow(ctx context.Context, c change) error {
+	parts := partsOf(c.path)
+	for index, each := range r.levels {
+		if each.step == nil {
+			continue
+		}
+		for _, from := range each.step.sources {
+			if !from.covers(parts) {
+				continue
+			}
+			dest, err := r.destOf(ctx, index, from, c)
+			if err != nil {
+				return err
+			}
+			if r.touched[dest] == nil {
+				r.touched[dest] = &touch{source: c.path, isEdit: true}
+			}
+			found := r.touched[dest]
+			found.levels = append(found.levels, index)
+			found.isEdit = found.isEdit && c.before.kind != absentKind && c.now.kind != absentKind && !c.now.isFolder()
+		}
+	}
+	return nil
+}
+
+func (r *resolver) destOf(ctx context.Context, index int, from source, c change) (string, error) {
+	if err := r.checkKind(c); err != nil {
+		return "", err
+	}
+	current, parts := r.levels[index], partsOf(c.path)
+	matches, err := r.matchesOf(current)
+	if err != nil {
+		return "", err
+	}
+	hasMatch := slices.ContainsFunc(matches, func(match node) bool { return from.covers(partsOf(match.path)) })
+	isMatch := len(parts) == len(from)
+	if !hasMatch || isMatch && (c.before.isFolder() || c.now.isFolder()) {
+		return "", fmt.Errorf("%s is itself a source of the COPY on line %d", c.path, current.step.line)
+	}
+	if isMatch {
+		return r.destOfFile(ctx, index, c.path)
+	}
+	folder, err := r.seenAt(ctx, index, current.step.dest)
+	if err == nil && !folder.isFolder() {
+		err = fmt.Errorf("%s is copied on line %d through a link", c.path, current.step.line)
+	}
+	return path.Join(current.step.dest, path.Join(parts[len(from):]...)), err
+}
+
+// checkKind refuses the changes whose effect goes beyond their own path.
+func (r *resolver) checkKind(c change) error {
+	comesOrGoes := c.before.kind == absentKind || c.now.kind == absentKind
+	switch {
+	case c.before.kind == otherKind || c.now.kind == otherKind:
+		return fmt.Errorf("%s is neither a file, a folder nor a link", c.path)
+	case c.now.isLinked || c.before.isLinked && c.now.kind != absentKind:
+		return fmt.Errorf("%s has hard links", c.path)
+	case !comesOrGoes && c.before.isFolder() != c.now.isFolder():
+		return fmt.Errorf("%s has changed between a file and a folder", c.path)
+	case strings.HasPrefix(path.Base(c.path), whiteoutPrefix):
+		return fmt.Errorf("%s has a name that layers reserve", c.path)
+	case c.before.kind == passageKind || c.now.kind == passageKind:
+		return fmt.Errorf("%s is ignored, but holds files that are not", c.path)
+	case !comesOrGoes:
+		return nil
+	}
+	parent, err := r.files.find(path.Dir(c.path))
+	wasPassage := decodeStamp(r.base.last.get(path.Dir(c.path))).kind == passageKind
+	if err == nil && (parent.stamp.kind == passageKind || wasPassage) {
+		err = fmt.Errorf("%s has come or gone in a folder that is ignored but for some files", c.path)
+	}
+	return err
+}
+
+func (r *resolver) isInRemovedFolder(name string) bool {
+	for folder := path.Dir(name); folder != "/"; folder = path.Dir(folder) {
+		if r.entries[folder].Action == Remove {
+			return true
+		}
+	}
+	return false
+}
+
+// offer is what one level has for a path of the image.
+type offer struct {
+	level    int
+	isFolder bool
+	provider node // Its kind is absent where the level is a layer that the Dockerfile does not explain.
+}
+
+// offers lists what each level now has at a path, from the top. For an edit, the first is enough.
+func (r *resolver) offers(ctx context.Context, name string, t *touch) (all []offer, _ error) {
+	for index, each := range r.levels {
+		var provider node
+		var err error
+		if each.step != nil {
+			provider, err = r.providerIn(ctx, index, name)
+		}
+		stored, storedErr := r.base.lookUp(ctx, each.position, name)
+		switch {
+		case err != nil || storedErr != nil:
+			return nil, cmp.Or(err, storedErr)
+		case provider.stamp.kind != absentKind:
+			all = append(all, offer{level: index, isFolder: provider.stamp.isFolder(), provider: provider})
+		case stored.What == aWhiteout:
+			return all, nil
+		case stored.What != nothing && !slices.Contains(t.levels, index):
+			all = append(all, offer{level: index, isFolder: stored.isFolder()})
+		}
+		if t.isEdit && len(all) > 0 {
+			break
+		}
+	}
+	return all, nil
+}
+
+func (r *resolver) decide(ctx context.Context, name string, t *touch) error {
+	offers, err := r.offers(ctx, name, t)
+	if err != nil {
+		return err
+	}
+	if err := r.checkOffers(name, t, offers); err != nil {
+		return err
+	}
+	before, err := r.seenAt(ctx, 0, name)
+	if err != nil {
+		return err
+	}
+	if len(offers) == 0 {
+		r.entries[name] = Entry{Path: name, Action: Remove, Source: t.source, IsFolder: before.isFolder()}
+		return nil
+	}
+	top := offers[0]
+	switch {
+	case top.level < slices.Min(t.levels) && !top.isFolder:
+		return nil // A later instruction puts its own file there, which is as it was.
+	case top.provider.stamp.kind == absentKind:
+		return fmt.Errorf("%s comes to %s, where the image has something of its own", t.source, name)
+	}
+	if t.isEdit && before.What != aFile {
+		return fmt.Errorf("%s is not at %s in the last whole build", t.source, name)
+	}
+	entry, err := r.read(ctx, r.levels[top.level], top.provider)
+	entry.Path, entry.Source, entry.IsNew = name, t.source, before.What == nothing
+	entry.IsFolder = top.isFolder
+	r.entries[name] = entry
+	return err
+}
+
+func (r *resolver) checkOffers(name string, t *touch, offers []offer) error {
+	if slices.ContainsFunc(offers, func(each offer) bool { return each.isFolder != offers[0].isFolder }) {
+		return fmt.Errorf("%s comes to %s, which is both a file and a folder in the image's layers", t.source, name)
+	}
+	for _, each := range r.levels {
+		if each.step == nil {
+			continue
+		}
+		// A COPY makes its destination if that is missing, with a mode and an owner of its own choice.
+		rest, isAbove := below(name, each.step.dest)
+		if isAbove && (rest != "" || len(offers) == 0 || offers[0].isFolder) {
+			return fmt.Errorf("%s comes to %s, which the COPY on line %d copies into", t.source, name, each.step.line)
+		}
+	}
+	if (name == "/etc/passwd" || name == "/etc/group") && slices.ContainsFunc(r.base.plan.tail, step.hasOwner) {
+		return fmt.Errorf("%s comes to %s, which --chown reads", t.source, name)
+	}
+	return nil
+}
+
+func (r *resolver) keepFoldersAbove(ctx context.Context, name string) error {
+	for folder := path.Dir(name); folder != "/"; folder = path.Dir(folder) {
+		if own, isListed := r.entries[folder]; isListed && own.Header.Typeflag == tar.TypeDir {
+			return nil
+		}
+		stored, err := r.seenAt(ctx, 0, folder)
+		if err != nil {
+			return err
+		}
+		if _, isListed := r.entries[folder]; isListed || stored.What != aFolder {
+			return fmt.Errorf("%s comes to %s, and %s is no plain folder in the image", r.entries[name].Source, name, folder)
+		}
+		r.entries[folder] = Entry{Path: folder, Action: Keep, IsFolder: true, Header: tar.Header{
+			Typeflag: tar.TypeDir, Mode: stored.Mode, Uid: int(stored.UID), Gid: int(stored.GID),
+			ModTime: time.Unix(stored.Modified, 0),
+		}}
+	}
+	return nil
+}

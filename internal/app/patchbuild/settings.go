@@ -1,0 +1,116 @@
+package patchbuild
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/devload/devload/internal/driver/engine"
+)
+
+// settings are all that decides an image, but for the files of its context. Each is a digest, since an argument
+// may be a secret. The key says what has changed if the value has.
+type settings map[string]digest.Digest
+
+func (s settings) add(what, format string, values ...any) {
+	s[what] = digest.FromString(fmt.Sprintf(format, values...))
+}
+
+func (s settings) compare(before settings) error {
+	for _, what := range slices.Sorted(maps.Keys(s)) {
+		if before[what] != "" && before[what] != s[what] {
+			return errors.New(what + " has changed")
+		}
+	}
+	if !maps.Equal(s, before) {
+		return errors.New("its settings have changed")
+	}
+	return nil
+}
+
+// checkSettings refuses what asks for more than the files of the context.
+func checkSettings(build engine.Build) error {
+	switch {
+	case engine.IsRemote(build.Context):
+		return errors.New("its context is a URL")
+	case len(build.Platforms) > 1:
+		return errors.New("it is for several platforms")
+	case build.Args["BUILDKIT_SYNTAX"] != "" || build.Contexts["context"] != "":
+		return errors.New("its settings replace the Dockerfile's syntax or its context")
+	}
+	for _, flag := range build.Flags {
+		if slices.Contains([]string{"no-cache", "no-cache-filter", "pull", "squash", "tag"}, flag.Name) &&
+			flag.Value != "false" {
+			return fmt.Errorf("it is built with the flag %s", flag.Name)
+		}
+	}
+	return nil
+}
+
+func (j *job) readSettings(ctx context.Context) error {
+	build := j.build
+	dockerfile, err := os.ReadFile(build.Dockerfile)
+	if err != nil {
+		return err
+	}
+	j.settings = settings{}
+	j.settings.add("the Dockerfile", "%s", dockerfile)
+	j.settings.add("a build argument", "%q %q", build.Args, os.Getenv("SOURCE_DATE_EPOCH"))
+	j.settings.add("the target stage", "%q", build.Target)
+	j.settings.add("the platform", "%v", build.Platforms)
+	j.settings.add("a flag or a named context", "%q %q", build.Flags, build.Contexts)
+	j.plan, err = readPlan(dockerfile, build, func(name string) (engine.Image, bool) {
+		stored, err := j.docker.Image(ctx, name)
+		j.settings.add("the image "+name, "%s", stored.ID)
+		return stored, err == nil
+	})
+	if err != nil {
+		return err
+	}
+	ignored, err := readIgnoreFile(build.Dockerfile+".dockerignore", filepath.Join(build.Context, ".dockerignore"))
+	if err != nil {
+		return err
+	}
+	j.settings.add(".dockerignore", "%q", ignored)
+	j.files, err = newBuildContext(build.Context, ignored, j.plan.sources())
+	if err != nil {
+		return err
+	}
+	return j.addNamedContexts(ctx)
+}
+
+// addNamedContexts takes each as a whole. Only the files of the main context are patched.
+func (j *job) addNamedContexts(ctx context.Context) error {
+	for name, place := range j.build.Contexts {
+		if _, isImage := imageIn(place); isImage {
+			continue
+		}
+		if engine.IsRemote(place) {
+			return fmt.Errorf("its context %s is a URL", name)
+		}
+		ignored, err := readIgnoreFile(filepath.Join(place, ".dockerignore"))
+		if err != nil {
+			return err
+		}
+		files, err := newBuildContext(place, ignored, []source{everything})
+		if err != nil {
+			return err
+		}
+		hash := digest.SHA256.Digester()
+		err = files.walk(ctx, root, func(path string, found stamp) error {
+			_, err := fmt.Fprintf(hash.Hash(), "%q %v\n", path, found)
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		j.settings["a file of the context "+name] = hash.Digest()
+	}
+	return nil
+}

@@ -1,0 +1,46 @@
+package skaffoldfile
+
+import (
+	"fmt"
+	"path"
+	"strings"
+
+	"github.com/devload/devload/internal/app/project/spec"
+	"github.com/devload/devload/internal/base/yamlfile"
+)
+
+type syncKeys struct {
+	Manual []struct {
+		Src   string `yaml:"src"`
+		Dest  string `yaml:"dest"`
+		Strip string `yaml:"strip"`
+	} `yaml:"manual"`
+	Infer []string `yaml:"infer"`
+	Auto  *bool    `yaml:"auto"`
+}
+
+// syncOf returns nil for an artifact that is not to be synced. With no rule, as in `sync: {}`, every file is.
+func syncOf(section yamlfile.Document) (_ *spec.Sync, warnings []string) {
+	keys, err := yamlfile.Decode[syncKeys](section)
+	rules := &spec.Sync{Patterns: keys.Infer}
+	for _, each := range keys.Manual {
+		rules.Patterns = append(rules.Patterns, each.Src)
+		rules.Places = append(rules.Places,
+			spec.SyncPlace{Pattern: each.Src, Strip: strings.TrimPrefix(each.Strip, "./"), Dest: path.Clean(each.Dest)})
+	}
+	if err == nil {
+		err = rules.Check()
+	}
+	switch {
+	case err != nil:
+		return nil, []string{fmt.Sprintf("%s: this artifact is not synced: %s", section.Place(section.Root), err)}
+	case section.IsEmpty() || rules.Patterns == nil && keys.Auto != nil && !*keys.Auto:
+		return nil, nil
+	case len(yamlfile.UnknownKeys[syncKeys](section.Root)) > 0:
+		// The program may count on a hook to take the files up.
+		key := yamlfile.UnknownKeys[syncKeys](section.Root)[0]
+		return nil, []string{fmt.Sprintf("%s: devload does not honour %s of sync, so it rolls this artifact out instead",
+			section.Place(key), key.Value)}
+	}
+	return rules, nil
+}
