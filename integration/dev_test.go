@@ -45,7 +45,7 @@ func (p *project) dev(flags ...string) *devLoop {
 func (d *devLoop) await(pattern string) []string {
 	d.t.Helper()
 	wanted := regexp.MustCompile("(?m)" + pattern)
-	for deadline := time.Now().Add(2 * time.Minute); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
+	for deadline := time.Now().Add(90 * time.Second); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
 		unread := readFile(d.t, d.log)[d.seen:]
 		if at := wanted.FindStringIndex(unread); at != nil {
 			d.seen += at[1]

@@ -70,7 +70,7 @@ func (d drawing) dockerfile() string {
 		text += "FROM " + d.base + " AS other\nCOPY src/x.js /made/\nCOPY <<END /made/y.js\nmade\nEND\n" +
 			"FROM first\n" + d.steps(1) + "COPY --from=other /made " + d.oneOf("/app", "/srv", "/app/src") + "\n"
 	case 2:
-		text += "FROM first AS unused\nRUN false\nFROM " + d.oneOf("scratch", "first") +
+		text += "FROM first AS unused\nRUN false\nFROM " + d.oneOf("scratch", "first", lab.BaseImage) +
 			"\nCOPY . /app\nCOPY " + d.oneOf("src /app", "lib /app/src/lib", "x.js /app/y.js") + "\n"
 	}
 	return text
@@ -84,7 +84,7 @@ func (d drawing) steps(most int) string {
 		text.WriteString(d.rarely(12,
 			"RUN find /app /srv /opt /home /mine -type f -exec md5sum {} + 2>&1 | sort >/sums\n",
 			"RUN --mount=source=lib,target=/in find /in -type f -exec md5sum {} + | sort >/mounted\n",
-			"COPY <<END /app/x.js\nwritten\nEND\n", "ADD lib /app/added\n"))
+			"COPY <<END /app/x.js\nwritten\nEND\n", "ADD lib /app/added\n", "WORKDIR /app/a\nWORKDIR /\n"))
 	}
 	return text.String()
 }

@@ -81,6 +81,7 @@ var replicaSuites = []replicaSuite{
 		product: replica.K3d, ways: []way{byExec}, moreWays: []way{byPod},
 		tests: map[string]func(*testing.T, *replica.Replica){
 			"as-it-ships": testK3dAsItShips, "cluster-flag": testK3dByName, "dev": testDevOnRecreatedCluster,
+			"sync": testSyncWithCtr,
 		},
 	},
 	{

@@ -53,6 +53,7 @@ func gatherParts(ctx context.Context, cache parts.Cache, flavour Flavour) (Parts
 		crane     string
 		compose   string
 		deployers string
+		node      string
 	)
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.Go(func() (err error) {
@@ -70,6 +71,7 @@ func gatherParts(ctx context.Context, cache parts.Cache, flavour Flavour) (Parts
 		group.Go(func() (err error) { compose, err = cache.Compose(groupCtx); return err })
 		group.Go(func() (err error) { crane, err = cache.Crane(groupCtx); return err })
 		group.Go(func() (err error) { deployers, err = cache.Deployers(groupCtx); return err })
+		group.Go(func() (err error) { node, err = cache.Node(groupCtx); return err })
 	}
 	err := group.Wait()
 	if err != nil {
@@ -99,7 +101,7 @@ func gatherParts(ctx context.Context, cache parts.Cache, flavour Flavour) (Parts
 		found.Programs = append(found.Programs, filepath.Join(packaged.Conda, name))
 	}
 	if tilt != "" {
-		found.Programs = append(found.Programs, tilt, ko, crane, compose,
+		found.Programs = append(found.Programs, tilt, ko, crane, compose, node,
 			filepath.Join(deployers, "helm"), filepath.Join(deployers, "kustomize"))
 	}
 	found.BaseImage, err = cache.BaseImageArchive(ctx, packaged)

@@ -50,8 +50,8 @@ func (r *rig) dev(ctx context.Context) error {
 	// If the loop ends, so does this context, with what the loop printed.
 	ctx = r.inBackground(ctx, func(ctx context.Context) *exec.Cmd { return ours.command(ctx, r.devload, "dev") })
 	return r.compare(ctx, trial{situation: "A Go file saved, to a ready pod", targets: []target{timesAsFast(5)}},
-		ours.saving("`devload dev`", 0, func(context.Context) error { return nil }),
-		theirs.saving("`docker build`, `kind load`, `kubectl rollout`", importLag, theirs.deployByHand))
+		r.saving("`devload dev`", ours.deployed(0), func(context.Context) error { return nil }),
+		r.saving("`docker build`, `kind load`, `kubectl rollout`", theirs.deployed(importLag), theirs.deployByHand))
 }
 
 func (r *rig) newService(ctx context.Context, name string) (service, error) {
@@ -59,37 +59,64 @@ func (r *rig) newService(ctx context.Context, name string) (service, error) {
 	if err != nil {
 		return service{}, err
 	}
-	r.afterCase(func(ctx context.Context) error {
-		remove := r.lab.Cluster.Kubectl(ctx, "delete", "deployment", name, "--ignore-not-found", "--cascade=foreground")
-		return process.Run(remove)
-	})
+	return service{project, name}, r.deploy(ctx, name, fmt.Sprintf(deploymentManifest, name, project.image))
+}
+
+// deploy applies a Deployment, which lasts until the case ends.
+func (r *rig) deploy(ctx context.Context, name, manifest string) error {
+	r.afterCase(func(ctx context.Context) error { return r.undeploy(ctx, name) })
 	apply := r.lab.Cluster.Kubectl(ctx, "apply", "--filename=-")
-	apply.Stdin = strings.NewReader(fmt.Sprintf(deploymentManifest, name, project.image))
-	return service{project, name}, process.Run(apply)
+	apply.Stdin = strings.NewReader(manifest)
+	return process.Run(apply)
+}
+
+func (r *rig) undeploy(ctx context.Context, name string) error {
+	remove := r.lab.Cluster.Kubectl(ctx, "delete", "deployment", name, "--ignore-not-found", "--cascade=foreground")
+	return process.Run(remove)
+}
+
+// deployed is a project with a Deployment of one pod.
+type deployed struct {
+	name string
+	// save makes an edit, and returns what a pod of it prints.
+	save       func() (mark string, _ error)
+	checkNodes func(ctx context.Context) error
+}
+
+func (s service) deployed(lag time.Duration) deployed {
+	return deployed{
+		name: s.name,
+		save: func() (string, error) {
+			err := s.edit()
+			return s.mark, err
+		},
+		checkNodes: func(ctx context.Context) error { return s.checkNodes(ctx, lag) },
+	}
 }
 
 // saving is the side that saves an edit and then calls deploy. Its clock is stopped by the cluster, not by the tool.
-func (s service) saving(title string, lag time.Duration, deploy func(ctx context.Context) error) side {
-	cluster := s.rig.lab.Cluster
+func (r *rig) saving(title string, app deployed, deploy func(ctx context.Context) error) side {
+	cluster := r.lab.Cluster
 	return side{
 		title:   title,
 		prepare: func(context.Context) error { return nil },
 		run: func(ctx context.Context) (sample, error) {
-			pods, err := watchPods(ctx, cluster, s.name)
+			pods, err := watchPods(ctx, cluster, app.name)
 			if err != nil {
 				return sample{}, err
 			}
 			defer pods.stop()
 			saved := time.Now()
-			if err := errors.Join(s.edit(), deploy(ctx)); err != nil {
+			mark, err := app.save()
+			if err := errors.Join(err, deploy(ctx)); err != nil {
 				return sample{}, err
 			}
-			ready, err := pods.awaitPrinting(ctx, s.mark)
+			ready, err := pods.awaitPrinting(ctx, mark)
 			return sample{elapsed: ready.Sub(saved)}, err
 		},
 		check: func(ctx context.Context) error {
 			// The next run must not pay for stopping this one's old pod.
-			return errors.Join(s.checkNodes(ctx, lag), awaitOnePod(ctx, cluster, s.name))
+			return errors.Join(app.checkNodes(ctx), awaitOnePod(ctx, cluster, app.name))
 		},
 	}
 }

@@ -39,8 +39,10 @@ type tree struct {
 }
 
 // newTree makes a copy, which lasts until the case ends.
-func (r *rig) newTree(ctx context.Context) (tree, error) {
-	t := tree{workload: r.workload, folder: filepath.Join(r.workload.dir, "tree")}
+func (r *rig) newTree(ctx context.Context) (tree, error) { return r.newTreeIn(ctx, "tree") }
+
+func (r *rig) newTreeIn(ctx context.Context, name string) (tree, error) {
+	t := tree{workload: r.workload, folder: filepath.Join(r.user.Home, name)}
 	r.afterCase(func(context.Context) error { return os.RemoveAll(t.folder) })
 	const script = `cp -RL "$0" "$1" && rm -r "$1/bin" "$1/pkg"`
 	if err := process.Run(exec.CommandContext(ctx, "sh", "-c", script, t.goroot, t.folder)); err != nil {

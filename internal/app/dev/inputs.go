@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/devload/devload/internal/base/hostpath"
 	"github.com/devload/devload/pkg/build"
 )
 
@@ -84,7 +85,7 @@ func (in inputs) has(path string, isFolder bool) bool {
 		return true
 	}
 	isInATree := slices.ContainsFunc(in.trees, func(tree string) bool { return within(tree, path) })
-	if !isInATree || isScratchFile(path) {
+	if !isInATree || hostpath.IsScratch(path) {
 		return false
 	}
 	return in.skips == nil || !in.skips(path, isFolder)
@@ -93,13 +94,4 @@ func (in inputs) has(path string, isFolder bool) bool {
 func within(tree, path string) bool {
 	const separator = string(filepath.Separator)
 	return path == tree || strings.HasPrefix(path, strings.TrimSuffix(tree, separator)+separator)
-}
-
-// isScratchFile recognises git's folder, and the files that editors and file managers keep beside the real ones.
-func isScratchFile(path string) bool {
-	name := filepath.Base(path)
-	isVims := name == "4913" || slices.Contains([]string{".swp", ".swx", ".swo"}, filepath.Ext(name))
-	isEmacs := strings.HasPrefix(name, ".#") || strings.HasSuffix(name, "~")
-	isJetBrains := strings.Contains(name, "___jb_")
-	return name == ".git" || name == ".DS_Store" || isVims || isEmacs || isJetBrains
 }

@@ -136,6 +136,9 @@ func (w *watcher) isChange(event fsnotify.Event) bool {
 	if _, isRoot := w.roots[event.Name]; isRoot && event.Has(fsnotify.Remove|fsnotify.Rename) {
 		w.roots[event.Name] = nil // A new folder may get the same number on the disk, and so pass for the old one.
 	}
+	if event.Has(fsnotify.Rename) && w.modes[maphash.String(w.seed, event.Name)].IsDir() {
+		w.dropWatchesIn(event.Name)
+	}
 	info, err := os.Lstat(event.Name)
 	if err != nil {
 		delete(w.modes, maphash.String(w.seed, event.Name))
@@ -143,6 +146,15 @@ func (w *watcher) isChange(event fsnotify.Event) bool {
 	}
 	hasNewMode := w.rememberMode(event.Name, info)
 	return event.Op != fsnotify.Chmod || hasNewMode
+}
+
+// dropWatchesIn is for a folder that was moved. The watches in it would go on under their old paths.
+func (w *watcher) dropWatchesIn(folder string) {
+	for _, watched := range w.WatchList() {
+		if within(folder, watched) {
+			_ = w.Remove(watched) // It may have ended by itself.
+		}
+	}
 }
 
 // affects reports whether a change is one of the inputs, and watches a folder that is new or has become readable.

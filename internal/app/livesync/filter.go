@@ -7,9 +7,11 @@ import (
 	"strings"
 
 	"github.com/moby/patternmatcher"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/devload/devload/internal/app/patchbuild"
 	"github.com/devload/devload/internal/app/project/spec"
+	"github.com/devload/devload/internal/base/hostpath"
 )
 
 // checkRules refuses a save that has a file which the project does not want synced.
@@ -23,7 +25,8 @@ func checkRules(rules *spec.Sync, entries []patchbuild.Entry, warn func(string))
 	}
 	for _, entry := range entries {
 		// A pattern such as src/**/*.js is not meant to keep out a new folder, or the removal of one with its files.
-		if entry.IsFolder {
+		// Nor is an editor's or git's own file a reason to roll out.
+		if entry.IsFolder || slices.ContainsFunc(strings.Split(entry.Source, "/"), hostpath.IsScratch) {
 			continue
 		}
 		if matches, _ := wanted.MatchesOrParentMatches(entry.Source); !matches { // The project's reader has tried them.
@@ -51,6 +54,17 @@ func warnOfOtherPlace(places []spec.SyncPlace, entry patchbuild.Entry, warn func
 	if len(written) > 0 {
 		warn(fmt.Sprintf("%s is synced to %s, where the Dockerfile puts it, and not to %s",
 			entry.Source, entry.Path, written[0]))
+	}
+}
+
+// warnOfInitContainers is for one that may have copied the image's files to a volume.
+func warnOfInitContainers(synced update, warn func(string)) {
+	for _, each := range synced.pod.Spec.InitContainers {
+		writes := slices.ContainsFunc(each.VolumeMounts, func(mount corev1.VolumeMount) bool { return !mount.ReadOnly })
+		if each.Image == synced.container.Image && each.RestartPolicy == nil && writes {
+			warn(fmt.Sprintf("init container %s does not run again after a sync, so what it wrote to a volume stays",
+				each.Name))
+		}
 	}
 }
 

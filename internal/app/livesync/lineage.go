@@ -159,8 +159,10 @@ func difference(has, wanted *files, patch *patchbuild.Patch) (entries []patchbui
 	}
 	for _, name := range slices.Sorted(maps.Keys(has.paths)) {
 		before := has.paths[name]
-		_, isListed := wanted.paths[name]
+		now, isListed := wanted.paths[name]
 		switch {
+		case isListed && before.action == patchbuild.Remove && before.isFolder && now.action != patchbuild.Remove:
+			return nil, fmt.Errorf("%s has come back, and a patch holds only those of its files that differ", before.source)
 		case isListed || before.action == patchbuild.Keep || isRemovedWith(name, entries):
 		case before.isNew:
 			entries = append(entries, patchbuild.Entry{
@@ -174,9 +176,10 @@ func difference(has, wanted *files, patch *patchbuild.Patch) (entries []patchbui
 	return entries, nil
 }
 
+// isRemovedWith also counts a file or link that takes a folder's place. A removal must not follow such a link.
 func isRemovedWith(name string, entries []patchbuild.Entry) bool {
 	return slices.ContainsFunc(entries, func(entry patchbuild.Entry) bool {
-		return entry.Action == patchbuild.Remove && isWithin(entry.Path, name)
+		return (entry.Action == patchbuild.Remove || !entry.IsFolder) && isWithin(entry.Path, name)
 	})
 }
 

@@ -162,6 +162,7 @@ func (s *Syncer) plan(name image.Name, request Request) (updates []update) {
 			refusals = append(refusals, fmt.Sprintf("%s is rolled out, since %s", name.Short(), err))
 			continue
 		}
+		warnOfInitContainers(each, s.observer.OnStandingWarning)
 		each.isFirst = known.containers[each.containerID()] == nil
 		known.containers[each.containerID()] = wanted
 		updates = append(updates, each)

@@ -22,6 +22,7 @@ type change struct {
 type Changes struct {
 	mu     sync.Mutex
 	images map[digest.Digest]*suspects // By the key of the image's record.
+	gits   map[digest.Digest]stamp     // How each image's build last found git's folder.
 }
 
 type suspects struct {
@@ -73,11 +74,30 @@ func (c *Changes) since(key, wholeBuild digest.Digest) (paths []string, isKnown 
 	return slices.Collect(maps.Keys(known.paths)), true
 }
 
+func (c *Changes) hasNewStamp(key digest.Digest, git stamp) bool {
+	if c == nil {
+		return false
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.gits == nil {
+		c.gits = map[digest.Digest]stamp{}
+	}
+	before := c.gits[key]
+	c.gits[key] = git
+	return before != git
+}
+
 // findChanges returns them in the order of their paths.
 func (j *job) findChanges(ctx context.Context, last *record) ([]change, error) {
 	places, isKnown := j.Changes.since(j.key, last.EngineID)
 	if !isKnown {
 		places = []string{j.files.folder}
+	}
+	// No watcher looks into git's folder. Git renames a file into it with each commit or checkout.
+	git := j.files.onDisk(".git")
+	if gitNow, _ := stampOf(git); j.Changes.hasNewStamp(j.key, gitNow) {
+		places = append(places, git)
 	}
 	found := map[string]change{}
 	for _, place := range places {

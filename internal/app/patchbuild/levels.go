@@ -11,10 +11,10 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 )
 
-// noLayer is the position of a COPY that changed nothing, and so left no layer.
+// noLayer is the position of an instruction that left no layer.
 const noLayer = -1
 
-// level is one layer of the whole build, or a COPY without one.
+// level is one layer of the whole build, or an instruction without one.
 type level struct {
 	position int
 	// step is set where the Dockerfile tells what the layer holds. Its dest is absolute.
@@ -25,40 +25,61 @@ type level struct {
 
 var errOtherHistory = errors.New("the history of its last whole build does not fit the Dockerfile")
 
+// fromDockerfile is the comment on each entry of a history that stands for an instruction.
+const fromDockerfile = "buildkit.dockerfile.v0"
+
 // levelsOf pairs the last instructions with their layers, by the image's history. The top one comes first.
 // That BuildKit has expanded each COPY as devload has is also the proof that devload has read the Dockerfile rightly.
 func levelsOf(tail []step, config ocispec.Image) ([]*level, error) {
+	history := config.History
+	// For each layer of a base that has no history, BuildKit adds an entry at the end, not in its place.
+	for len(history) > 0 && history[len(history)-1].Comment != fromDockerfile {
+		history = history[:len(history)-1]
+	}
 	var levels []*level
 	position := len(config.RootFS.DiffIDs)
-	for _, entry := range slices.Backward(config.History) {
+	for _, entry := range slices.Backward(history) {
+		if len(tail) == 0 {
+			break
+		}
 		current := &level{position: noLayer}
 		if !entry.EmptyLayer {
 			position--
 			current.position = position
 		}
 		keyword, _, _ := strings.Cut(entry.CreatedBy, " ")
-		if len(tail) > 0 && (keyword == "COPY" || keyword == "ADD" || keyword == "RUN") {
-			last := tail[len(tail)-1]
+		if keyword == "RUN" || position < 0 {
+			return nil, errOtherHistory
+		}
+		if keyword == "COPY" || keyword == "ADD" {
+			if err := current.take(tail[len(tail)-1], entry, config); err != nil {
+				return nil, err
+			}
 			tail = tail[:len(tail)-1]
-			isPlain := len(last.sources) > 0
-			if keyword == "RUN" || isPlain && !strings.HasSuffix(entry.CreatedBy, " "+last.written+" # buildkit") {
-				return nil, errOtherHistory
-			}
-			if isPlain && !path.IsAbs(last.dest) {
-				last.dest = path.Join("/", config.Config.WorkingDir, last.dest)
-			}
-			if isPlain {
-				current.step = &last
-			}
 		}
-		if current.position != noLayer || current.step != nil {
-			levels = append(levels, current)
-		}
+		levels = append(levels, current)
 	}
-	if len(tail) > 0 || position != 0 {
+	if len(tail) > 0 {
 		return nil, errOtherHistory
 	}
+	for ; position > 0; position-- {
+		levels = append(levels, &level{position: position - 1})
+	}
 	return levels, nil
+}
+
+func (l *level) take(made step, entry ocispec.History, config ocispec.Image) error {
+	if len(made.sources) == 0 {
+		return nil
+	}
+	if !strings.HasSuffix(entry.CreatedBy, " "+made.written+" # buildkit") {
+		return errOtherHistory
+	}
+	if !path.IsAbs(made.dest) {
+		made.dest = path.Join("/", config.Config.WorkingDir, made.dest)
+	}
+	l.step = &made
+	return nil
 }
 
 // seenAt returns what the whole build had at a path once the level at that index was made.

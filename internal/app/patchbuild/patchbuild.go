@@ -43,6 +43,7 @@ type job struct {
 	plan     plan
 	files    *buildContext
 	settings settings
+	pulled   []image.Name // The tags that the build reads and that the engine lacks.
 }
 
 // Build implements engine.Shortcut.
@@ -97,15 +98,15 @@ func (j *job) buildWhole(ctx context.Context, whole engine.WholeBuild) (digest.D
 		return whole(j.build.Log)
 	}
 	defer draft.discard()
-	var triggers triggerWatch
-	id, err := whole(io.MultiWriter(j.build.Log, &triggers))
+	log := &buildLog{digests: map[image.Name]digest.Digest{}}
+	id, err := whole(io.MultiWriter(j.build.Log, log))
 	if err != nil {
 		return "", err
 	}
-	if triggers.hasSeen {
+	if log.hasTriggers {
 		draft.refuse("a base image has ONBUILD instructions, which may read any file")
 	}
-	if draft.commit(ctx, id) == nil {
+	if draft.commit(ctx, id, log.digests) == nil {
 		j.Changes.reset(j.key, id, nil)
 	}
 	return id, nil
@@ -123,6 +124,12 @@ func (j *job) patch(ctx context.Context) (digest.Digest, error) {
 	}
 	if last.Refusal != "" {
 		return "", errors.New(last.Refusal)
+	}
+	// A loop asks the registries only when it looks at every file too, so that no save waits for the network.
+	if _, isWatched := j.Changes.since(j.key, last.EngineID); !isWatched {
+		if err := j.checkPulledImages(ctx, last.Pulled); err != nil {
+			return "", err
+		}
 	}
 	changes, err := j.findChanges(ctx, last)
 	if err != nil {

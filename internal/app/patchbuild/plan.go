@@ -2,7 +2,6 @@ package patchbuild
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 )
 
@@ -24,6 +23,8 @@ type step struct {
 	written string // The sources and the destination, as the image's history has them.
 	chown   string
 	chmod   string
+	// workdirs are those of the WORKDIR instructions that follow, which make a folder that is missing.
+	workdirs []string
 }
 
 // reader is a use of the context whose result only a build can tell.
@@ -61,37 +62,4 @@ func (p plan) checkReaders(changes []change) error {
 // follows reports whether the build would follow a link at this path. It copies the links within a source as they are.
 func (p plan) follows(parts []string) bool {
 	return slices.ContainsFunc(p.sources(), func(s source) bool { return len(parts) <= len(s) && s.touches(parts) })
-}
-
-// triggerWatch finds ONBUILD instructions in BuildKit's output, which alone shows those of a base in a registry.
-type triggerWatch struct {
-	line    []byte
-	hasSeen bool
-}
-
-var stepHeading = regexp.MustCompile(`^#\d+ \[(?:.* )?(\d+)/(\d+)\] (\w+)`)
-
-func (w *triggerWatch) Write(data []byte) (int, error) {
-	const longestHeading = 256
-	for _, each := range data {
-		switch {
-		case each == '\n':
-			w.look()
-			w.line = w.line[:0]
-		case len(w.line) < longestHeading:
-			w.line = append(w.line, each)
-		}
-	}
-	return len(data), nil
-}
-
-func (w *triggerWatch) look() {
-	heading := stepHeading.FindStringSubmatch(string(w.line))
-	if heading == nil {
-		return
-	}
-	number, total, keyword := heading[1], heading[2], heading[3]
-	// An older BuildKit does not name them, but leaves them out of a stage's total.
-	isBeyondTotal := len(number) > len(total) || len(number) == len(total) && number > total
-	w.hasSeen = w.hasSeen || keyword == "ONBUILD" || isBeyondTotal
 }

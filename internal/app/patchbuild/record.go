@@ -12,6 +12,7 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"github.com/devload/devload/internal/base/sleep"
+	"github.com/devload/devload/pkg/image"
 )
 
 // wholeBuild is what the cache keeps of an image's last whole build, beside a stamp for each file that it could read.
@@ -20,6 +21,8 @@ type wholeBuild struct {
 	DiffIDs  []digest.Digest `json:"diffIDs"`
 	Size     int64           `json:"size"`
 	Settings settings        `json:"settings"`
+	// Pulled is what each tag that the build read stood for.
+	Pulled map[image.Name]digest.Digest `json:"pulled,omitempty"`
 	// Refusal is why this build cannot be patched, whatever changes.
 	Refusal string `json:"refusal,omitempty"`
 }
@@ -118,7 +121,7 @@ func (d *recordDraft) checkSpelling() error {
 
 func (d *recordDraft) refuse(reason string) { d.refusal = cmp.Or(d.refusal, reason) }
 
-func (d *recordDraft) commit(ctx context.Context, id digest.Digest) error {
+func (d *recordDraft) commit(ctx context.Context, id digest.Digest, pulled map[image.Name]digest.Digest) error {
 	// A file that is changed shows in its stamp. One that has come and gone may be in the image, and shows only here.
 	for folder, before := range d.folders {
 		if now, _ := stampOf(folder); now != before {
@@ -130,7 +133,8 @@ func (d *recordDraft) commit(ctx context.Context, id digest.Digest) error {
 		return err
 	}
 	header, err := json.Marshal(wholeBuild{
-		EngineID: id, DiffIDs: stored.DiffIDs, Size: stored.Size, Settings: d.job.settings, Refusal: d.refusal,
+		EngineID: id, DiffIDs: stored.DiffIDs, Size: stored.Size, Settings: d.job.settings,
+		Pulled: pulled, Refusal: d.refusal,
 	})
 	if err != nil {
 		return err

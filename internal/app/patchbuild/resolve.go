@@ -197,19 +197,30 @@ func (r *resolver) decide(ctx context.Context, name string, t *touch) error {
 	}
 	top := offers[0]
 	switch {
+	case t.isEdit && !r.isInALayerOfCopy(ctx, name, slices.Min(t.levels)):
+		return fmt.Errorf("%s is not at %s in the last whole build", t.source, name)
 	case top.level < slices.Min(t.levels) && !top.isFolder:
 		return nil // A later instruction puts its own file there, which is as it was.
 	case top.provider.stamp.kind == absentKind:
 		return fmt.Errorf("%s comes to %s, where the image has something of its own", t.source, name)
-	}
-	if t.isEdit && before.What != aFile {
-		return fmt.Errorf("%s is not at %s in the last whole build", t.source, name)
 	}
 	entry, err := r.read(ctx, r.levels[top.level], top.provider)
 	entry.Path, entry.Source, entry.IsNew = name, t.source, before.What == nothing
 	entry.IsFolder = top.isFolder
 	r.entries[name] = entry
 	return err
+}
+
+// isInALayerOfCopy checks the reading of the Dockerfile against the image. It looks from a level down,
+// since a layer leaves out a file that an earlier COPY has brought already.
+func (r *resolver) isInALayerOfCopy(ctx context.Context, name string, from int) bool {
+	return slices.ContainsFunc(r.levels[from:], func(each *level) bool {
+		if each.step == nil {
+			return false
+		}
+		stored, _ := r.base.lookUp(ctx, each.position, name)
+		return stored.What == aFile
+	})
 }
 
 func (r *resolver) checkOffers(name string, t *touch, offers []offer) error {
@@ -224,6 +235,15 @@ func (r *resolver) checkOffers(name string, t *touch, offers []offer) error {
 		rest, isAbove := below(name, each.step.dest)
 		if isAbove && (rest != "" || len(offers) == 0 || offers[0].isFolder) {
 			return fmt.Errorf("%s comes to %s, which the COPY on line %d copies into", t.source, name, each.step.line)
+		}
+	}
+	workdirs := []string{path.Clean("/" + r.base.config.Config.WorkingDir)}
+	for _, each := range r.base.plan.tail {
+		workdirs = append(workdirs, each.workdirs...)
+	}
+	for _, folder := range workdirs {
+		if _, isAbove := below(name, folder); isAbove && len(offers) == 0 {
+			return fmt.Errorf("%s has gone, and a WORKDIR needs it", t.source)
 		}
 	}
 	if (name == "/etc/passwd" || name == "/etc/group") && slices.ContainsFunc(r.base.plan.tail, step.hasOwner) {

@@ -12,6 +12,7 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"github.com/devload/devload/internal/driver/engine"
+	"github.com/devload/devload/pkg/image"
 )
 
 // settings are all that decides an image, but for the files of its context. Each is a digest, since an argument
@@ -68,6 +69,9 @@ func (j *job) readSettings(ctx context.Context) error {
 	j.plan, err = readPlan(dockerfile, build, func(name string) (engine.Image, bool) {
 		stored, err := j.docker.Image(ctx, name)
 		j.settings.add("the image "+name, "%s", stored.ID)
+		if tagged, _ := image.ParseName(name); err != nil && tagged.Tag() != "" {
+			j.pulled = append(j.pulled, tagged)
+		}
 		return stored, err == nil
 	})
 	if err != nil {

@@ -74,6 +74,10 @@ func (d *dockerfile) followWorkdir(s *stage, written string) {
 		s.workdir = ""
 	}
 	s.hasWorkdir = true
+	if len(s.tail) > 0 && s.workdir != "" {
+		last := &s.tail[len(s.tail)-1]
+		last.workdirs = append(slices.Clone(last.workdirs), s.workdir)
+	}
 }
 
 func toUnknownPlace(line int) string {
@@ -83,8 +87,15 @@ func toUnknownPlace(line int) string {
 func (d *dockerfile) followRun(s *stage, run *instructions.RunCommand, line int) error {
 	d.addReaders(s.copied(), fmt.Sprintf("is copied before the RUN on line %d", line))
 	s.tail = nil
-	words := s.variables.expansion()
-	if err := run.Expand(words.expand); err != nil {
+	// Most of a mount's settings do not matter here, so only its source has to be known.
+	const unknown = "\x00"
+	err := run.Expand(func(word string) (string, error) {
+		if expanded, isKnown := s.variables.expand(word); isKnown {
+			return expanded, nil
+		}
+		return unknown, nil
+	})
+	if err != nil {
 		return fmt.Errorf("line %d of its Dockerfile cannot be read: %w", line, err)
 	}
 	for _, mount := range instructions.GetMounts(run) {
@@ -93,8 +104,8 @@ func (d *dockerfile) followRun(s *stage, run *instructions.RunCommand, line int)
 			if err := d.readFrom(mount.From, line); err != nil {
 				return err
 			}
-		case mount.Type == instructions.MountTypeBind || words.isUnsure:
-			d.addReaders(widely([]string{mount.Source}, words.isUnsure),
+		case mount.Type == instructions.MountTypeBind:
+			d.addReaders(widely([]string{mount.Source}, mount.Source == unknown),
 				fmt.Sprintf("is mounted by the RUN on line %d", line))
 		}
 	}

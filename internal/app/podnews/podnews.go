@@ -166,13 +166,16 @@ func reasonsInStatus(pod corev1.Pod) (reasons []reason) {
 	return reasons
 }
 
-// inStatus are the reasons of those events that only repeat the pod's status.
-var inStatus = []string{"BackOff", "Failed", "FailedScheduling", "ErrImageNeverPull", "InspectFailed"}
+// noNews are the reasons of those events that only repeat the pod's status, or that hold no pod up.
+var noNews = []string{
+	"BackOff", "Failed", "FailedScheduling", "ErrImageNeverPull", "InspectFailed",
+	"MissingClusterDNS", "DNSConfigForming",
+}
 
 // reasonsInEvents finds what no status holds, such as why a probe or a mount fails. The newest comes first.
 func reasonsInEvents(ctx context.Context, api *kube.Client, pod corev1.Pod) (reasons []reason) {
 	for _, event := range slices.Backward(api.EventsOf(ctx, pod)) {
-		if event.Type != corev1.EventTypeWarning || slices.Contains(inStatus, event.Reason) || isPast(event, pod) {
+		if event.Type != corev1.EventTypeWarning || slices.Contains(noNews, event.Reason) || isPast(event, pod) {
 			continue
 		}
 		firstWord, _, _ := strings.Cut(event.Message, " ") // It tells the kinds of probe apart.

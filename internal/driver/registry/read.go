@@ -70,6 +70,23 @@ func (r *Repository) Manifest(ctx context.Context, reference string) (manifest [
 	return manifest, r.failure("read a manifest of", err)
 }
 
+// DigestOf asks what a tag stands for, which costs nothing of a registry's rate limit.
+// It is empty if the registry does not tell.
+func (r *Repository) DigestOf(ctx context.Context, tag string) (found digest.Digest, err error) {
+	err = r.retry(ctx, func() error {
+		response, err := r.request(ctx, http.MethodHead, "manifests/"+tag, 0)
+		if err != nil {
+			return err
+		}
+		found, _ = digest.Parse(response.Header.Get("Docker-Content-Digest"))
+		return response.Body.Close()
+	})
+	if found.Validate() != nil {
+		found = ""
+	}
+	return found, r.failure("ask for a manifest of", err)
+}
+
 // Size returns a blob's length, or fs.ErrNotExist. The length is -1 if the registry does not tell it.
 func (r *Repository) Size(ctx context.Context, blob digest.Digest) (size int64, err error) {
 	err = r.retry(ctx, func() error {

@@ -95,6 +95,12 @@ func (c Cache) Deployers(ctx context.Context) (string, error) {
 	return c.condaPackages(ctx, "deployers", "kubernetes-helm=4.2.0", "kustomize=5.8.1")
 }
 
+// Node returns the program that the example of live sync runs on.
+func (c Cache) Node(ctx context.Context) (string, error) {
+	dir, err := c.condaPackages(ctx, "node", "nodejs=24.16.0")
+	return filepath.Join(dir, "node"), err
+}
+
 // Compiled builds whatever the cache lacks. It goes one module at a time, so
 // that each finds the packages they share already compiled.
 func (c Cache) Compiled(ctx context.Context) (found Compiled, err error) {

@@ -1,0 +1,5 @@
+FROM node:24-slim
+WORKDIR /app
+COPY src src
+USER 1000
+CMD ["node", "src/server.js"]

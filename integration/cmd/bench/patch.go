@@ -1,0 +1,148 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/devload/devload/integration/lab/process"
+)
+
+// The cases of this file are about patch builds, so they time the build too.
+
+// treeProject is a tree with a Dockerfile, whose container prints the last line of the edited file.
+type treeProject struct {
+	tree
+	rig         *rig
+	name, image string
+	lastLine    string
+}
+
+// newTreeProject shares the tree's files, so each side has a Dockerfile of its own beside them.
+func (r *rig) newTreeProject(edited tree, name string) (*treeProject, error) {
+	p := &treeProject{tree: edited, rig: r, name: name, image: "docker.io/bench/" + name + ":dev"}
+	dockerfile := treeDockerfile + `CMD ["sh", "-c", "tail -n1 /app/` + editedFile + `; exec sleep 9999"]` + "\n"
+	project := fmt.Sprintf("images: [{name: %q, dockerfile: {context: %q, file: %q}}]", p.image, p.folder, p.dockerfile())
+	return p, errors.Join(
+		os.WriteFile(p.dockerfile(), []byte(dockerfile), 0o644), os.WriteFile(p.file(), []byte(project), 0o644))
+}
+
+func (p *treeProject) dockerfile() string {
+	return filepath.Join(p.rig.user.Home, p.name+".Dockerfile")
+}
+func (p *treeProject) file() string { return filepath.Join(p.rig.user.Home, p.name+".yaml") }
+
+func (p *treeProject) save() (err error) {
+	p.lastLine, err = p.edit()
+	return err
+}
+
+func (p *treeProject) runAll(ctx context.Context, commands ...[]string) error {
+	for _, words := range commands {
+		if err := process.Run(p.rig.asUser(ctx, words[0], words[1:]...)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *treeProject) buildAndLoadByHand(ctx context.Context) error {
+	return p.runAll(ctx, []string{"docker", "build", "--tag", p.image, "--file", p.dockerfile(), p.folder},
+		[]string{"kind", "load", "docker-image", "--name", p.rig.lab.Cluster.Name, p.image})
+}
+
+func (p *treeProject) checkNodes(ctx context.Context, lag time.Duration) error {
+	built, err := p.inspect(ctx, p.image)
+	if err != nil {
+		return err
+	}
+	built.lastLine = p.lastLine
+	return onEach(p.rig.lab.Cluster.Nodes, func(node string) error {
+		return within(ctx, lag, func() error { return p.rig.checkNode(ctx, node, []image{built}) })
+	})
+}
+
+func (p *treeProject) building(title string, lag time.Duration, work func(context.Context) error) side {
+	return side{
+		title:   title,
+		prepare: func(context.Context) error { return p.save() },
+		run:     func(ctx context.Context) (sample, error) { return timed(func() error { return work(ctx) }) },
+		check:   func(ctx context.Context) error { return p.checkNodes(ctx, lag) },
+	}
+}
+
+// twoTreeProjects gives each side a tree of its own, since a watcher would take the peer's edits for saves.
+func (r *rig) twoTreeProjects(ctx context.Context) (ours, theirs *treeProject, _ error) {
+	var projects []*treeProject
+	for _, name := range []string{"tree-devload", "tree-kind"} {
+		edited, err := r.newTreeIn(ctx, name)
+		if err != nil {
+			return nil, nil, err
+		}
+		project, err := r.newTreeProject(edited, name)
+		if err != nil {
+			return nil, nil, err
+		}
+		projects = append(projects, project)
+	}
+	return projects[0], projects[1], nil
+}
+
+func (r *rig) treePatch(ctx context.Context) error {
+	ours, theirs, err := r.twoTreeProjects(ctx)
+	if err != nil {
+		return err
+	}
+	patchAndLoad := func(ctx context.Context) error {
+		return ours.runAll(ctx,
+			[]string{r.devload, "build", "--patch", "-f", ours.file()}, []string{r.devload, "load", "-f", ours.file()})
+	}
+	t := trial{situation: oneLineChanged + ", built and loaded", maxRounds: fewRounds, targets: []target{timesAsFast(30)}}
+	return r.compare(ctx, t,
+		ours.building("`devload build --patch && devload load`", 0, patchAndLoad),
+		theirs.building("`docker build`, `kind load`", importLag, theirs.buildAndLoadByHand))
+}
+
+func (r *rig) treeDev(ctx context.Context) error {
+	ours, theirs, err := r.twoTreeProjects(ctx)
+	if err != nil {
+		return err
+	}
+	for _, each := range []*treeProject{ours, theirs} {
+		manifest := strings.Replace(fmt.Sprintf(deploymentManifest, each.name, each.image), `, args: [":8080"]`, "", 1)
+		if err := r.deploy(ctx, each.name, manifest); err != nil {
+			return err
+		}
+	}
+	ctx = r.inBackground(ctx, func(ctx context.Context) *exec.Cmd {
+		return r.asUser(ctx, r.devload, "dev", "-f", ours.file())
+	})
+	byHand := func(ctx context.Context) error {
+		if err := theirs.buildAndLoadByHand(ctx); err != nil {
+			return err
+		}
+		return theirs.runAll(ctx, []string{"kubectl", "rollout", "restart", "deployment", theirs.name})
+	}
+	t := trial{situation: oneLineChanged + ", to a ready pod", maxRounds: fewRounds, targets: []target{timesAsFast(15)}}
+	return r.compare(ctx, t,
+		r.saving("`devload dev`", ours.deployed(0), func(context.Context) error { return nil }),
+		r.saving("`docker build`, `kind load`, `kubectl rollout`", theirs.deployed(importLag), byHand))
+}
+
+func (p *treeProject) deployed(lag time.Duration) deployed {
+	return deployed{
+		name: p.name,
+		save: func() (string, error) {
+			err := p.save()
+			return p.lastLine, err
+		},
+		checkNodes: func(ctx context.Context) error { return p.checkNodes(ctx, lag) },
+	}
+}

@@ -1,0 +1,299 @@
+//go:build integration
+
+package integration
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/devload/devload/integration/lab"
+	"github.com/devload/devload/integration/lab/process"
+	"github.com/devload/devload/integration/lab/replica"
+)
+
+// makeNodeImage gives the engine the example's base: the real Node with its libraries, and no shell.
+func makeNodeImage(t *testing.T) {
+	t.Helper()
+	p := emptyProject(t)
+	p.write("Dockerfile", "FROM scratch\nCOPY root /\n")
+	p.shell(`node=$(readlink -f "$(command -v node)"); mkdir -p root/usr/local/bin
+		for file in "$node" $(ldd "$node" | grep -o '/[^ ]*'); do install -D "$file" "root/$(realpath -s "$file")"; done
+		ln -s "$node" root/usr/local/bin/node; docker build --quiet --tag node:24-slim .`).wantStatus(0)
+}
+
+func (p *project) containers() string {
+	p.t.Helper()
+	return p.shell("kubectl get pods --output=jsonpath={..containerStatuses[*].containerID}").wantStatus(0).stdout
+}
+
+func awaitPage(t *testing.T, port, wanted string) {
+	t.Helper()
+	eventually(t, func() error {
+		page, err := fetchPage(t.Context(), port)
+		if err == nil && page != wanted {
+			err = fmt.Errorf("the page is %q, want %q", page, wanted)
+		}
+		return err
+	})
+}
+
+// awaitOnePod waits until the pods that a rollout has replaced are gone.
+func (p *project) awaitOnePod() {
+	p.t.Helper()
+	eventually(p.t, func() error {
+		if all := p.shell("kubectl get pods --output=name").stdout; len(strings.Fields(all)) != 1 {
+			return fmt.Errorf("the pods are %s", all)
+		}
+		return nil
+	})
+}
+
+func TestLiveSyncExample(t *testing.T) {
+	t.Parallel()
+	makeNodeImage(t)
+	p, port := exampleProject(t, "live-sync").inNamespace(newNamespace(t, "")), freePort(t)
+	p.write("devload.yaml", strings.Replace(readFile(t, p.path("devload.yaml")), "8080", port, 1))
+	p.write("deployment.yaml", readFile(t, p.path("deployment.yaml"))+"      nodeName: "+worker()+"\n")
+	p.shell("kubectl apply -f deployment.yaml").wantStatus(0)
+	d := p.dev("--nodes", worker())
+	d.await(`  ready `)
+	awaitPage(t, port, "Hello")
+	p.awaitOnePod()
+	before := p.containers()
+	p.shell("kubectl exec deployment/live -- sh -c true").wantStatus(1, `"sh"`)
+
+	var greeting string
+	for save := range 10 {
+		greeting = fmt.Sprint("Save ", save)
+		p.saveByRename("src/greeting.js", fmt.Sprintf("exports.greeting = %q;\n", greeting))
+		d.await(`^live:dev  synced 1 file into 1 container  `)
+		awaitPage(t, port, greeting)
+		d.await(`  ready `)
+	}
+	wantEqual(t, "the container", p.containers(), before)
+	d.interrupt()
+	for _, command := range [][]string{{"doctor", "--nodes", worker()}, {"load", "--nodes", worker()}} {
+		said := p.try(command...)
+		if text := said.stdout + said.stderr; strings.Contains(text, "another build of live") || strings.Contains(text, "old build") {
+			t.Errorf("%s calls the synced container stale:\n%s", command[0], text)
+		}
+	}
+
+	p.shell("kubectl delete pods --all; kubectl rollout status deployment/live").wantStatus(0)
+	const ask = `kubectl exec deployment/live -- node -e 'fetch("http://127.0.0.1:3000").then(r => r.text()).then(console.log)'`
+	eventually(t, func() error {
+		if got := p.shell(ask); strings.TrimSpace(got.stdout) != greeting {
+			return fmt.Errorf("the new pod says %s%s", got.stdout, got.stderr)
+		}
+		return nil
+	})
+}
+
+// synced is a Deployment whose container only sleeps, under `dev --sync`.
+type synced struct {
+	*project
+	loop      *devLoop
+	node      string
+	container string // The node's.
+}
+
+const syncedDockerfile = "FROM " + lab.BaseImage + `
+COPY slow /slow
+RUN sleep $(cat /slow) && mkdir -p /app/data && chown -R 1000 /app
+COPY --chown=1000:1000 app /app
+CMD ["sh", "-c", "trap exit TERM; sleep 9999 & wait"]
+`
+
+// startSynced takes more lines of the pod's spec.
+func startSynced(p *project, node, podSpec string) *synced {
+	p.t.Helper()
+	p.write("Dockerfile", syncedDockerfile)
+	p.write("slow", "0")
+	p.write("app/page", "first")
+	p.write("app/old/page", "old")
+	p.write("../app.yaml", fmt.Sprintf(`
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: app}
+spec:
+  selector: {matchLabels: {app: app}}
+  template:
+    metadata: {labels: {app: app}}
+    spec:
+      nodeName: %s
+      terminationGracePeriodSeconds: 0
+      automountServiceAccountToken: false
+      volumes: [{name: data, emptyDir: {}}]
+      initContainers: [{name: before, image: %[2]q, command: ["true"]}]
+      containers: [{name: main, image: %[2]q, volumeMounts: [{name: data, mountPath: /app/data}]}]
+      %s
+`, node, p.image(), podSpec))
+	p.shell("kubectl apply -f ../app.yaml").wantStatus(0)
+	s := &synced{project: p, node: node, container: node}
+	s.startLoop()
+	return s
+}
+
+func (s *synced) startLoop() {
+	s.t.Helper()
+	s.loop = s.dev("--sync", "--nodes", s.node)
+	s.loop.await(`  ready `)
+	s.awaitOnePod()
+}
+
+const listApp = `cd /app && find . ! -path './data*' | sort | while read -r each; do ` +
+	`stat -c '%N %a %u' "$each"; [ -L "$each" ] || [ -d "$each" ] || cat "$each"; done`
+
+// wantAllOnLastSave compares the container, a new container on the node, and the engine's image with the folder.
+func (s *synced) wantAllOnLastSave() {
+	s.t.Helper()
+	const inNewContainer = "ctr -n k8s.io run --rm %s %s sh -c \"$0\""
+	reference := s.image() + "-reference"
+	docker(s.t, "build", "--quiet", "--tag", reference, s.dir)
+	want := docker(s.t, "run", "--rm", "--network=none", reference, "sh", "-c", listApp)
+	for place, command := range map[string][]string{
+		"the container": {"kubectl", "exec", "deployment/app", "-c", "main", "--", "sh", "-c", listApp},
+		"the engine":    {"docker", "run", "--rm", "--network=none", s.image(), "sh", "-c", listApp},
+		"the node":      {"docker", "exec", s.container, "sh", "-c", fmt.Sprintf(inNewContainer, s.fullName(), unique("c")), listApp},
+	} {
+		eventually(s.t, func() error {
+			got, err := process.Output(s.program(command[0], command[1:]...))
+			if err == nil && got != want {
+				err = fmt.Errorf("%s has\n%s\nwant\n%s\n%s", place, got, want, readFile(s.t, s.loop.log))
+			}
+			return err
+		})
+	}
+}
+
+func (s *synced) inContainer(script string) string {
+	s.t.Helper()
+	return output(s.t, s.program("kubectl", "exec", "deployment/app", "-c", "main", "--", "sh", "-c", script))
+}
+
+// editEveryWay makes each kind of change, and expects no new container.
+func (s *synced) editEveryWay() {
+	s.t.Helper()
+	before := s.containers()
+	for _, script := range []string{
+		"echo second >app/page",
+		"mkdir -p ../new/deep; echo \"it's new\" >\"../new/deep/it's a page\"; ln -s ../page ../new/link; mv ../new app/",
+		"chmod 755 app/page; chmod 775 app/new",
+		"mv app/old app/renamed",
+		"mv app/new app/moved",
+		"echo third >\"app/moved/deep/it's a page\"",
+		"rm -r app/moved",
+	} {
+		s.shell(script).wantStatus(0)
+		s.loop.await(`  synced \d+ files? into 1 container`)
+		s.loop.await(`  ready `)
+	}
+	s.wantAllOnLastSave()
+	wantEqual(s.t, "the containers", s.containers(), before)
+}
+
+// wantNoEscape has the container put a link to a folder of the node's where a saved file goes.
+func (s *synced) wantNoEscape(onNode func(script string) string) {
+	s.t.Helper()
+	outside := "/var/" + unique("outside")
+	onNode("mkdir " + outside + " && echo safe >" + outside + "/page")
+	s.inContainer("rm -r /app/renamed && ln -s " + outside + " /app/renamed")
+	s.saveByRename("app/renamed/page", "escaped")
+	s.loop.await(`  ready `)
+	wantEqual(s.t, "the node's file", onNode("cat "+outside+"/*"), "safe")
+}
+
+func TestSyncThroughTheRuntime(t *testing.T) {
+	t.Parallel()
+	s := startSynced(emptyProject(t).inNamespace(newNamespace(t, "")), worker(), "securityContext: {runAsUser: 2000}")
+	s.editEveryWay()
+	s.write("app/data/hidden", "hidden")
+	s.loop.await(`container main does not see /app/data/hidden, since the volume data hides it`)
+	s.loop.await(`  ready `)
+	s.wantNoEscape(func(script string) string { return onNode(t, worker(), script) })
+	s.loop.interrupt()
+}
+
+// testSyncWithCtr is for a node that has only ctr and a shell.
+func testSyncWithCtr(t *testing.T, r *replica.Replica) {
+	t.Helper()
+	namespace := unique("test")
+	kubectl(t, r, "create", "namespace", namespace)
+	p := emptyProject(t).reconfigured(r, "set-context", "--current", "--namespace", namespace)
+	s := startSynced(p, r.Nodes[0].Name, "")
+	s.container = r.Nodes[0].Container
+	s.editEveryWay()
+	if said := readFile(t, s.loop.log); strings.Contains(said, "its own tar") {
+		t.Errorf("the node's shell was not enough:\n%s", said)
+	}
+	s.wantNoEscape(func(script string) string { return asRoot(t, r.Nodes[0], script) })
+	s.loop.interrupt()
+}
+
+func TestSyncFallsBack(t *testing.T) {
+	t.Parallel()
+	class := unique("class")
+	apply(t, theLab.Cluster, "{apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: "+class+"}, handler: runc}")
+	s := startSynced(emptyProject(t).inNamespace(newNamespace(t, "")), worker(), "runtimeClassName: "+class)
+	s.editEveryWay()
+	wantText(t, readFile(t, s.loop.log), "is synced with its own tar, since its RuntimeClass")
+
+	s.inContainer("rm /bin/tar")
+	s.saveByRename("app/page", "rolled out")
+	s.loop.await(`is rolled out, since it cannot be synced: .*tar in the container fails`)
+	s.loop.await(`  ready `)
+	s.wantAllOnLastSave()
+
+	s.write("devload.yaml", "images: [{name: "+s.name+", sync: ['app/*.css']}]\n")
+	s.loop.await(`  ready `)
+	s.saveByRename("app/page", "not a style")
+	s.loop.await(`is rolled out, since app/page is not among the files to sync`)
+	s.loop.await(`  ready `)
+	s.wantAllOnLastSave()
+	s.loop.interrupt()
+}
+
+func TestSyncEndsOnTheLastSave(t *testing.T) {
+	t.Parallel()
+	s := startSynced(emptyProject(t).inNamespace(newNamespace(t, "")), worker(), "")
+	burst := func(name string, midway func()) {
+		for save := range 30 {
+			s.saveByRename("app/page", fmt.Sprint(name, save))
+			s.saveByRename(fmt.Sprint("app/", name, save%3), "more")
+			if save == 15 {
+				midway()
+			}
+			time.Sleep(time.Duration(save%6) * 25 * time.Millisecond)
+		}
+	}
+	t.Log("A burst of saves.")
+	before := s.containers()
+	burst("burst", func() { check(t, os.Remove(s.path("app/old/page"))) })
+	s.wantAllOnLastSave()
+	wantEqual(t, "the containers", s.containers(), before)
+
+	t.Log("A container that restarts amid them.")
+	burst("restart", func() { s.inContainer("kill 1") })
+	s.wantAllOnLastSave()
+
+	t.Log("A save during a whole build.")
+	s.saveByRename("slow", "2")
+	s.loop.await(`gets a whole build: slow is copied before the RUN on line 3$`)
+	time.Sleep(time.Second)
+	s.saveByRename("app/page", "during the build")
+	s.wantAllOnLastSave()
+
+	t.Log("A killed dev, after which the files are again those that the container started with.")
+	s.awaitOnePod()
+	s.loop.seen = len(readFile(t, s.loop.log))
+	s.saveByRename("app/extra", "extra")
+	s.loop.await(`  synced `)
+	check(t, s.loop.cmd.Process.Kill())
+	check(t, os.Remove(s.path("app/extra")))
+	s.startLoop()
+	s.wantAllOnLastSave()
+	s.loop.interrupt()
+}

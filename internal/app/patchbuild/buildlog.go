@@ -1,0 +1,81 @@
+package patchbuild
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+	"time"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/devload/devload/internal/base/notice"
+	"github.com/devload/devload/internal/driver/registry"
+	"github.com/devload/devload/pkg/image"
+)
+
+// buildLog reads from BuildKit's output what only that tells of the images which it takes from a registry.
+type buildLog struct {
+	line        []byte
+	hasTriggers bool
+	digests     map[image.Name]digest.Digest // What each tag stood for.
+}
+
+var (
+	stepHeading = regexp.MustCompile(`^#\d+ \[(?:.* )?(\d+)/(\d+)\] (\w+)`)
+	fromHeading = regexp.MustCompile(`^#\d+ (?:\[.*\] )?FROM (\S+)@(sha256:[0-9a-f]{64})$`)
+)
+
+func (l *buildLog) Write(data []byte) (int, error) {
+	const longestHeading = 1024
+	for _, each := range data {
+		switch {
+		case each == '\n':
+			l.read(string(l.line))
+			l.line = l.line[:0]
+		case len(l.line) < longestHeading:
+			l.line = append(l.line, each)
+		}
+	}
+	return len(data), nil
+}
+
+func (l *buildLog) read(line string) {
+	if from := fromHeading.FindStringSubmatch(line); from != nil {
+		name, _ := image.ParseName(from[1])
+		l.digests[name] = digest.Digest(from[2])
+	}
+	heading := stepHeading.FindStringSubmatch(line)
+	if heading == nil {
+		return
+	}
+	number, total, keyword := heading[1], heading[2], heading[3]
+	// An older BuildKit does not name ONBUILD instructions, but leaves them out of a stage's total.
+	isBeyondTotal := len(number) > len(total) || len(number) == len(total) && number > total
+	l.hasTriggers = l.hasTriggers || keyword == "ONBUILD" || isBeyondTotal
+}
+
+// registryTimeout is how long a patch build waits to learn whether a base has moved. Offline, it goes on without.
+const registryTimeout = 2 * time.Second
+
+// checkPulledImages refuses a base whose tag now stands for another image in its registry.
+func (j *job) checkPulledImages(ctx context.Context, before map[image.Name]digest.Digest) error {
+	ctx, cancel := context.WithTimeout(notice.Mute(ctx), registryTimeout)
+	defer cancel()
+	options := registry.Options{CA: j.Sources.RegistryCA, PlainHTTP: j.Sources.RegistryPlainHTTP}
+	for name, then := range before {
+		if !slices.Contains(j.pulled, name) {
+			continue
+		}
+		repository, err := registry.Open(ctx, name.Repository(), registry.Pull, options)
+		if err != nil {
+			continue
+		}
+		now, _ := repository.DigestOf(ctx, name.Tag())
+		repository.Close()
+		if now != "" && now != then {
+			return fmt.Errorf("the image %s has changed in its registry", name.Short())
+		}
+	}
+	return nil
+}

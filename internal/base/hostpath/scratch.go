@@ -1,0 +1,16 @@
+package hostpath
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// IsScratch recognises git's folder, and the files that editors and file managers keep beside the real ones.
+func IsScratch(path string) bool {
+	name := filepath.Base(path)
+	isVims := name == "4913" || slices.Contains([]string{".swp", ".swx", ".swo"}, filepath.Ext(name))
+	isEmacs := strings.HasPrefix(name, ".#") || strings.HasSuffix(name, "~")
+	isJetBrains := strings.Contains(name, "___jb_")
+	return name == ".git" || name == ".DS_Store" || isVims || isEmacs || isJetBrains
+}
