@@ -7,17 +7,62 @@ inputs:
   working-directory:
     description: The project's folder.
     default: .
+  cache-images:
+    description: Whether to keep the images that devload fetches from registries between runs.
+    default: "true"
 runs:
   using: composite
   steps:
-    - name: Install devload
+    - name: Look at the runner
+      id: runner
+      shell: bash
+      working-directory: ${{ github.action_path }}
+      # hashFiles reads only the workspace, and an action's files are outside it.
+      run: |
+        checksum() { if command -v sha256sum >/dev/null; then sha256sum; else shasum -a 256; fi | cut -c 1-32; }
+        sources() { find ./*.go go.mod go.sum cmd internal pkg -type f | LC_ALL=C sort | tr '\n' '\0' | xargs -0 cat; }
+        case $RUNNER_OS in
+        macOS) cache=$HOME/Library/Caches ;;
+        Windows) cache=$LOCALAPPDATA ;;
+        *) cache=${XDG_CACHE_HOME:-$HOME/.cache} ;;
+        esac
+        {
+          echo "sources=$(sources | checksum)"
+          echo "go=$(command -v go || true)"
+          echo "images=$cache/devload/pulled-v1"
+          echo "week=$(date -u +%G-%V)"
+        } >>"$GITHUB_OUTPUT"
+    - name: Keep devload between runs
+      id: program
+      uses: actions/cache@v4
+      with:
+        path: ${{ runner.temp }}/devload
+        key: devload-program-${{ runner.os }}-${{ runner.arch }}-${{ steps.runner.outputs.sources }}
+    - name: Set Go up
+      if: steps.program.outputs.cache-hit != 'true' && steps.runner.outputs.go == ''
+      uses: actions/setup-go@v5
+      with:
+        go-version-file: ${{ github.action_path }}/go.mod
+        cache: false
+    - name: Compile devload
+      if: steps.program.outputs.cache-hit != 'true'
       shell: bash
       working-directory: ${{ github.action_path }}
       # The runner's go fetches the release that go.mod asks for, and the job's own Go is left alone.
       run: |
         unset GOFLAGS GOOS GOARCH
-        GOWORK=off GOTOOLCHAIN=auto CGO_ENABLED=0 go build -o "$RUNNER_TEMP/devload/devload" ./cmd/devload
-        echo "$RUNNER_TEMP/devload" >>"$GITHUB_PATH"
+        GOWORK=off GOTOOLCHAIN=auto CGO_ENABLED=0 go build -o "$RUNNER_TEMP/devload/" ./cmd/devload
+    - name: Put devload on PATH
+      shell: bash
+      run: echo "$RUNNER_TEMP/devload" >>"$GITHUB_PATH"
+    - name: Keep fetched images between runs
+      if: inputs.cache-images == 'true'
+      uses: actions/cache@v4
+      with:
+        path: ${{ steps.runner.outputs.images }}
+        # An entry never changes, so a new one is saved for each devload.yaml, and each week for the tags that move.
+        key: devload-images-${{ runner.os }}-${{ runner.arch }}-${{ github.job }}-${{ steps.runner.outputs.week }}-${{ hashFiles('**/devload.yaml') }}
+        restore-keys: devload-images-${{ runner.os }}-${{ runner.arch }}-${{ github.job }}-
     - name: Run devload
       if: inputs.args != ''
       shell: bash

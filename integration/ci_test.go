@@ -3,66 +3,10 @@
 package integration
 
 import (
-	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 )
-
-type workflowStep struct {
-	Uses, Run string
-	With, Env map[string]string
-	Folder    string `yaml:"working-directory"`
-}
-
-// runAction does a runner's part: it fills in the expressions, runs each step, and extends the PATH.
-func (p *project) runAction(with map[string]string) *project {
-	p.t.Helper()
-	root, err := filepath.Abs("..")
-	check(p.t, err)
-	action := readYAML[struct {
-		Inputs map[string]struct{ Default string }
-		Runs   struct{ Steps []workflowStep }
-	}](p.t, filepath.Join(root, "action.yml"))
-	pairs := []string{"${{ github.action_path }}", root}
-	for name, value := range with {
-		pairs = append(pairs, "${{ inputs."+name+" }}", value)
-	}
-	for name, input := range action.Inputs { // The first pair that matches wins.
-		pairs = append(pairs, "${{ inputs."+name+" }}", input.Default)
-	}
-	expand, temporary := strings.NewReplacer(pairs...).Replace, p.t.TempDir()
-	pathFile := filepath.Join(temporary, "path")
-	for _, step := range action.Runs.Steps {
-		// A job's settings for its own Go code must not reach devload's.
-		runner := p.with("RUNNER_TEMP="+temporary, "GITHUB_PATH="+pathFile, "GOFLAGS=-mod=vendor", "GOOS=windows")
-		for name, value := range step.Env {
-			runner = runner.with(name + "=" + expand(value))
-		}
-		runner.dir = expand(step.Folder)
-		if !filepath.IsAbs(runner.dir) {
-			runner.dir = p.path(runner.dir)
-		}
-		if said := runner.shell(step.Run).wantStatus(0); strings.ContainsAny(said.stdout+said.stderr, "\x1b\r") {
-			p.t.Errorf("a log holds terminal codes: %q", said.stdout+said.stderr)
-		}
-	}
-	return p.with("PATH=" + strings.TrimSpace(readFile(p.t, pathFile)) + ":" + os.Getenv("PATH"))
-}
-
-func TestWorkflowExample(t *testing.T) {
-	t.Parallel()
-	p, namespace := exampleProject(t, "ci"), newNamespace(t, "")
-	p, message := p.inNamespace(namespace), p.greet()
-	steps := readYAML[struct {
-		Jobs map[string]struct{ Steps []workflowStep }
-	}](t, p.path("workflow.yaml")).Jobs["test"].Steps
-	// The steps before the action make the checkout and the cluster.
-	at := slices.IndexFunc(steps, func(step workflowStep) bool { return strings.HasPrefix(step.Uses, "devload/") })
-	p.runAction(steps[at].With).shell(steps[at+1].Run).wantStatus(0)
-	wantLivePodsToPrint(t, theLab.Cluster, namespace, 1, message)
-}
 
 // inNamespace gives the user a kubeconfig of their own, whose context has that namespace.
 func (p *project) inNamespace(namespace string) *project {

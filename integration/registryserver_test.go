@@ -37,6 +37,9 @@ func hostAddress(t *testing.T) string {
 type registryServer struct {
 	host string // As both the host and the nodes can name it.
 	ca   string // The file of its self-signed certificate, if it has one.
+	// backend is Distribution's own address on loopback, to which Docker pushes without TLS.
+	backend string
+	stop    func()
 
 	mu       sync.Mutex
 	requests []string
@@ -50,9 +53,9 @@ type registryOptions struct {
 
 func startRegistry(t *testing.T, options registryOptions) *registryServer {
 	t.Helper()
-	backend := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: runDistribution(t, options.env)})
+	s := &registryServer{backend: runDistribution(t, options.env)}
+	backend := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: s.backend})
 	backend.ErrorLog = log.New(io.Discard, "", 0)
-	s := &registryServer{}
 	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		s.mu.Lock()
 		s.requests = append(s.requests, r.Method+" "+r.URL.Path)
@@ -73,6 +76,7 @@ func startRegistry(t *testing.T, options registryOptions) *registryServer {
 	} else {
 		server.Start()
 	}
+	s.stop = server.Close
 	t.Cleanup(server.Close)
 	return s
 }

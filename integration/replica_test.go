@@ -4,6 +4,7 @@ package integration
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -115,6 +116,14 @@ func testK3dByName(t *testing.T, r *replica.Replica) {
 	listed := output(t, r.Nodes[0].Command(t.Context(), replica.Root, "crictl", "images", "--quiet"))
 	wantText(t, listed, loaded.Images[0].ID)
 	p.try("detect", "--cluster", "k3d/absent").wantStatus(1, "k3d/"+r.Name)
+
+	linked := newProject(t, "by k3d's command line").linked("k3d").with("KUBECONFIG=absent")
+	linked.shell(fmt.Sprintf("docker build -t %s . && k3d image import %[1]s -c %s --mode direct", linked.image(), r.Name)).
+		wantStatus(0)
+	for _, node := range r.Nodes {
+		output(t, node.Command(t.Context(), replica.Root, "crictl", "inspecti", linked.image()))
+	}
+	linked.shell("k3d image import "+linked.image()).wantStatus(1, "k3s-default")
 }
 
 func testCordonedNode(t *testing.T, r *replica.Replica) {

@@ -48,6 +48,9 @@ func DescribeCluster(name string, workers int, kubeconfig string) Cluster {
 	return Cluster{Name: name, Context: "kind-" + name, Kubeconfig: kubeconfig, Nodes: nodes}
 }
 
+// KindConfig is kind's configuration for a cluster of one node, which needs NodeImage.
+func KindConfig() string { return clusterConfig + "  - {role: control-plane}\n" }
+
 func (c Cluster) create(ctx context.Context, from Parts) error {
 	mounts := ""
 	if from.Crun != "" {

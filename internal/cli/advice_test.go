@@ -35,6 +35,7 @@ var printedBy = map[string][]string{
 	"internal/cli/load.go":                onlyLoad,
 	"internal/cli/loadflags.go":           reachingNodes,
 	"internal/cli/sources.go":             onlyLoad,
+	"internal/cli/standinhelp.go":         {}, // These flags are other tools'.
 	"internal/app/project":                building,
 	"internal/app/doctor":                 {"doctor"},
 	"internal/app/manifests":              onlyLoad,
@@ -44,6 +45,7 @@ var printedBy = map[string][]string{
 	"internal/driver/krustlet":            reachingNodes,
 	"internal/app/ownregistry":            {"registry up"},
 	"internal/driver/shell":               reachingNodes,
+	"internal/driver/pulled":              loadingCommands,
 	"internal/driver/registry":            loadingCommands,
 	"internal/app/rollout":                loadingCommands,
 	"internal/app/skaffold":               onlyLoad,

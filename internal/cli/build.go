@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -94,7 +95,7 @@ func optionalBool(flags *pflag.FlagSet, value **bool, name, usage string) {
 // refuseLoadFlags returns the error for a flag that was given, though only a load has any use for it.
 func refuseLoadFlags(onlyWithLoad *pflag.FlagSet) (err error) {
 	onlyWithLoad.VisitAll(func(flag *pflag.Flag) {
-		servesBaseImages := flag.Name == "registry-ca" || flag.Name == "registry-plain-http"
+		servesBaseImages := slices.Contains([]string{"registry-ca", "registry-plain-http", "offline"}, flag.Name)
 		if flag.Changed && !servesBaseImages {
 			err = problem.Usage.Errorf("--%s concerns the load; add --load, or leave it out", flag.Name)
 		}

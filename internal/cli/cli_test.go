@@ -10,6 +10,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
+	"github.com/devload/devload/internal/app/standin"
 	"github.com/devload/devload/internal/driver/kube"
 	"github.com/devload/devload/pkg/loaders"
 )
@@ -38,10 +39,15 @@ func TestScripts(t *testing.T) {
 }
 
 func TestMain(m *testing.M) {
-	testscript.Main(m, map[string]func(){"devload-main": func() {
-		status := Run(context.Background(), os.Args[1:], Streams{os.Stdin, os.Stdout, os.Stderr})
+	main := func() {
+		status := Run(context.Background(), Arguments(os.Args), Streams{os.Stdin, os.Stdout, os.Stderr})
 		os.Exit(status) //nolint:forbidigo // This is the program's main.
-	}})
+	}
+	// testscript would put a command of this name on PATH, where it would pass for the real tool.
+	if _, isLink := standin.LinkedAs(os.Args[0]); isLink {
+		main()
+	}
+	testscript.Main(m, map[string]func(){"devload-main": main})
 }
 
 func TestInterruptHasItsOwnStatus(t *testing.T) {

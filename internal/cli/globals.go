@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/devload/devload/internal/app/skaffold"
+	"github.com/devload/devload/internal/app/userconfig"
 	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/pkg/detect"
 )
@@ -29,6 +30,7 @@ type globals struct {
 	quiet           bool
 	verbose         bool
 	timeout         time.Duration
+	cacheSize       *int64
 }
 
 func (g *globals) register(flags *pflag.FlagSet) {
@@ -53,6 +55,14 @@ func (g *globals) register(flags *pflag.FlagSet) {
 	flags.BoolVarP(&g.quiet, "quiet", "q", false, "print only errors, warnings and what -o asks for")
 	flags.BoolVarP(&g.verbose, "verbose", "v", false, "print the builders' output and the time of each step")
 	flags.DurationVar(&g.timeout, "timeout", 0, "give up after this `DURATION`, such as 90s (default: never)")
+	flags.Func("cache-size", "keep at most this `SIZE` of images fetched from registries, or with 0 none "+
+		"(default: the user's configuration, or "+userconfig.UsualCacheSize+")", g.setCacheSize)
+}
+
+func (g *globals) setCacheSize(text string) error {
+	size, err := userconfig.ParseSize(text)
+	g.cacheSize = &size
+	return err
 }
 
 // complete fills in the flags from the environment, and refuses empty values:

@@ -31,7 +31,8 @@ func (a *app) loadCommand() *cobra.Command {
 			"A SOURCE is an image in the engine (name, ID or digest), " +
 			"a Docker or OCI archive (plain, gzip or zstd),\n" +
 			"an OCI layout folder, a .wasm file, - for an archive on standard input, or registry://NAME.\n" +
-			"With no SOURCE, load takes what `devload build` last made in this project.",
+			"With no SOURCE, load takes what `devload build` last made in this project,\n" +
+			"and the images under `preload:` in devload.yaml.",
 		Example: "  devload load --rollout\n  devload load api:dev worker:dev\n" +
 			"  devload load build/app.tar --as app:dev --nodes dev-worker\n" +
 			"  helm template ./chart | devload load --from-manifests -",

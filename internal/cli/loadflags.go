@@ -29,6 +29,7 @@ type loadFlags struct {
 	rollout rollout.Mode
 	prunes  bool
 	keep    int
+	offline bool
 }
 
 // registerAccess adds the flags that the routes advise when they fail, so every command that reaches nodes needs them.
@@ -92,6 +93,7 @@ func (f *loadFlags) register(flags *pflag.FlagSet) {
 		"package wasm as `FORMAT` (image, cncf or krustlet), also for nodes with no wasm runtime", f.setWasmFormat)
 	flags.Func("rollout", "point workloads at the new image and wait for them; =restart keeps their tag", f.setRollout)
 	flags.Lookup("rollout").NoOptDefVal = string(rollout.SetImage)
+	flags.BoolVar(&f.offline, "offline", false, "take registry:// sources and preloads from the cache alone")
 	flags.BoolVar(&f.DryRun, "dry-run", false, "show what would be sent, and write nothing to the nodes")
 }
 

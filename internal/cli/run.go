@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/devload/devload/internal/app/standin"
 	"github.com/devload/devload/internal/base/notice"
 	"github.com/devload/devload/internal/base/problem"
 )
@@ -48,8 +49,18 @@ func Run(ctx context.Context, args []string, streams Streams) int {
 	logrus.SetOutput(io.Discard)
 	a := &app{cancel: func() {}}
 	a.console = newConsole(streams, &a.globals)
+	if len(args) > 0 {
+		if tool, isTool := standin.Named(args[0]); isTool {
+			return a.runAs(ctx, tool, args)
+		}
+	}
+	err := a.execute(ctx, joinWait(args))
+	return statusOf(a.finish(withToolsWords(args, err)))
+}
+
+func (a *app) execute(ctx context.Context, args []string) error {
 	root := a.rootCommand()
-	root.SetArgs(joinWait(args))
+	root.SetArgs(args)
 	command, err := root.ExecuteContextC(notice.Listen(ctx, a.showNotice))
 	a.cancel()
 	switch {
@@ -59,13 +70,18 @@ func Run(ctx context.Context, args []string, streams Streams) int {
 	case !a.started:
 		a.output = outputIn(args)
 		if problem.CodeOf(err) == problem.Failed {
-			complaint := withoutLogins(strings.Join(strings.Fields(err.Error()), " "))
-			err = problem.Usage.Errorf("%s; see `%s --help`", complaint, command.CommandPath())
+			err = problem.Usage.Errorf("%s; see `%s --help`", withoutLogins(inOneLine(err)), command.CommandPath())
 		}
 	case errors.Is(command.Context().Err(), context.DeadlineExceeded):
 		err = context.Cause(command.Context())
 	}
-	return statusOf(a.finish(err))
+	return err
+}
+
+// inOneLine is for cobra's complaints, which list their suggestions one to a line.
+func inOneLine(complaint error) string {
+	text := strings.NewReplacer("?\n\t", "? ", "\n\t", " or ").Replace(complaint.Error())
+	return strings.Join(strings.Fields(text), " ")
 }
 
 var login = regexp.MustCompile(`[^\s"/]+:[^\s"]+@`)
@@ -118,7 +134,10 @@ func (a *app) rootCommand() *cobra.Command {
 	a.register(root.PersistentFlags())
 	root.AddCommand(a.detectCommand(), a.buildCommand(), a.loadCommand(), a.devCommand(),
 		a.doctorCommand(), a.imagesCommand(), a.pruneCommand(),
-		a.registryCommand(), a.allowCommand(), a.initCommand(), a.versionCommand())
+		a.registryCommand(), a.allowCommand(), a.initCommand(), a.linkCommand(), a.versionCommand())
+	for _, tool := range standin.Tools() {
+		root.AddCommand(a.standInCommand(tool))
+	}
 	a.registerCompletions(root)
 	return root
 }

@@ -28,6 +28,8 @@ func (a *app) sessionOptions(flags loadFlags) session.Options {
 		EarlierFiles:    a.file[:max(0, len(a.file)-1)],
 		Profiles:        a.profiles,
 		Stdin:           a.stdin(),
+		CacheSize:       a.cacheSize,
+		Offline:         flags.offline,
 		Load:            load,
 		Rollout:         flags.rollout,
 		Prune:           flags.prunes,

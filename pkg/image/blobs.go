@@ -20,7 +20,7 @@ const maxDocumentSize = 8 << 20
 // blobStore holds blobs by digest. One that it lacks gives fs.ErrNotExist, at the latest on reading.
 type blobStore interface {
 	Size(ctx context.Context, blob digest.Digest) (int64, error)
-	Open(ctx context.Context, blob digest.Digest) (io.ReadCloser, error)
+	Open(ctx context.Context, blob ocispec.Descriptor) (io.ReadCloser, error)
 }
 
 func checkDescriptor(blob ocispec.Descriptor) error {
@@ -34,7 +34,7 @@ func openVerified(ctx context.Context, store blobStore, blob ocispec.Descriptor)
 	if err := checkDescriptor(blob); err != nil {
 		return nil, err
 	}
-	stream, err := store.Open(ctx, blob.Digest)
+	stream, err := store.Open(ctx, blob)
 	if err != nil {
 		return nil, err
 	}
@@ -162,10 +162,10 @@ func (s sections) Size(_ context.Context, blob digest.Digest) (int64, error) {
 	return s[blob].Size(), nil
 }
 
-func (s sections) Open(ctx context.Context, blob digest.Digest) (io.ReadCloser, error) {
-	size, err := s.Size(ctx, blob)
+func (s sections) Open(ctx context.Context, blob ocispec.Descriptor) (io.ReadCloser, error) {
+	size, err := s.Size(ctx, blob.Digest)
 	if err != nil {
 		return nil, err
 	}
-	return io.NopCloser(io.NewSectionReader(s[blob], 0, size)), nil
+	return io.NopCloser(io.NewSectionReader(s[blob.Digest], 0, size)), nil
 }

@@ -117,6 +117,6 @@ func (n namedFiles) Size(ctx context.Context, blob digest.Digest) (int64, error)
 	return n.layout(blob).Size(ctx, blob)
 }
 
-func (n namedFiles) Open(ctx context.Context, blob digest.Digest) (io.ReadCloser, error) {
-	return n.layout(blob).Open(ctx, blob)
+func (n namedFiles) Open(ctx context.Context, blob ocispec.Descriptor) (io.ReadCloser, error) {
+	return n.layout(blob.Digest).Open(ctx, blob)
 }

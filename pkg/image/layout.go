@@ -41,8 +41,8 @@ func (l layout) Size(_ context.Context, blob digest.Digest) (int64, error) {
 	return opened.Size(), nil
 }
 
-func (l layout) Open(_ context.Context, blob digest.Digest) (io.ReadCloser, error) {
-	return l(ociarchive.BlobPath(blob))
+func (l layout) Open(_ context.Context, blob ocispec.Descriptor) (io.ReadCloser, error) {
+	return l(ociarchive.BlobPath(blob.Digest))
 }
 
 func (l layout) compressionOf(blob digest.Digest) ociarchive.Compression {

@@ -15,6 +15,7 @@ import (
 	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/internal/driver/clients"
 	"github.com/devload/devload/internal/driver/engine"
+	"github.com/devload/devload/internal/driver/pulled"
 )
 
 // Options are the settings of Open.
@@ -32,6 +33,13 @@ type Options struct {
 	RegistryPlainHTTP bool   // Allows it beyond loopback.
 	// Platforms, if set, is asked which of an index's platforms are worth fetching.
 	Platforms func() []ocispec.Platform
+	// CacheSize is the most bytes of fetched images to keep in the user's cache folder. Zero means no cache.
+	CacheSize int64
+	// FillCache fetches all layers for Platforms at once, so that Offline works later.
+	// Otherwise a layer is fetched and cached when it is read.
+	FillCache bool
+	// Offline takes the images from the cache alone.
+	Offline bool
 }
 
 // Set is open images. They can be read until Close.
@@ -40,6 +48,7 @@ type Set struct {
 
 	options Options
 	engine  func() (engine.Local, error)
+	pulled  *pulled.Cache
 
 	mu      sync.Mutex
 	closers []io.Closer
@@ -52,6 +61,8 @@ const openAtOnce = 8
 func Open(ctx context.Context, options Options, sources ...Source) (*Set, error) {
 	set := &Set{options: options}
 	set.engine = sync.OnceValues(func() (engine.Local, error) { return set.connect(ctx) })
+	set.pulled = pulled.New(pulled.Options{Limit: options.CacheSize, Offline: options.Offline, Warn: options.OnWarning})
+	set.onClose(closer(set.pulled.Close))
 	opened := make([][]*Image, len(sources))
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.SetLimit(openAtOnce)

@@ -172,7 +172,7 @@ func (l moduleLayer) Size(_ context.Context, blob digest.Digest) (int64, error) 
 	return l.layer.Size, nil
 }
 
-func (l moduleLayer) Open(ctx context.Context, _ digest.Digest) (io.ReadCloser, error) {
+func (l moduleLayer) Open(ctx context.Context, _ ocispec.Descriptor) (io.ReadCloser, error) {
 	reader, writer := io.Pipe()
 	go func() { _ = writer.CloseWithError(l.writeLayer(ctx, writer)) }()
 	return reader, nil

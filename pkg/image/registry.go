@@ -7,12 +7,12 @@ import (
 	"io"
 	"io/fs"
 	"slices"
-	"strings"
 
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/devload/devload/internal/base/problem"
+	"github.com/devload/devload/internal/driver/pulled"
 	"github.com/devload/devload/internal/driver/registry"
 )
 
@@ -21,21 +21,15 @@ const RegistryPrefix = "registry://"
 
 // remoteBlobs is a repository as a blobStore.
 type remoteBlobs struct {
-	*registry.Repository
+	*pulled.Image
 	name string // With its host.
 }
 
 // remoteManifests is a repository as the store of its manifests, which a registry keeps apart from its blobs.
-type remoteManifests struct {
-	*registry.Repository
-	root []byte // The manifest or index that was asked for by name, so that it is read only once.
-}
+type remoteManifests struct{ *pulled.Image }
 
-func (m remoteManifests) Open(ctx context.Context, manifest digest.Digest) (io.ReadCloser, error) {
-	if manifest == digest.FromBytes(m.root) {
-		return io.NopCloser(bytes.NewReader(m.root)), nil
-	}
-	data, err := m.Manifest(ctx, manifest.String())
+func (m remoteManifests) Open(ctx context.Context, manifest ocispec.Descriptor) (io.ReadCloser, error) {
+	data, err := m.Manifest(ctx, manifest.Digest)
 	return io.NopCloser(bytes.NewReader(data)), err
 }
 
@@ -50,32 +44,68 @@ func (s *Set) fromRegistry(ctx context.Context, typed string) ([]found, error) {
 	if err != nil {
 		return nil, err
 	}
-	options := registry.Options{CA: s.options.RegistryCA, PlainHTTP: s.options.RegistryPlainHTTP}
-	repository, err := registry.Open(ctx, name.Repository(), registry.Pull, options)
-	if err != nil {
-		return nil, err
-	}
-	s.onClose(closer(repository.Close))
 	reference := string(name[len(name.Repository())+1:])
-	manifest, err := repository.Manifest(ctx, reference)
+	remote, err := s.pulled.Open(ctx,
+		pulled.Name{Repository: name.Repository(), Reference: reference, Short: name.Short()},
+		registry.Options{CA: s.options.RegistryCA, PlainHTTP: s.options.RegistryPlainHTTP})
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, problem.ImageNotFound.Errorf("the registry has no image %s; check its name and tag", name)
 	}
 	if err != nil {
 		return nil, err
 	}
-	root := ocispec.Descriptor{Digest: digest.FromBytes(manifest), Size: int64(len(manifest))}
-	if strings.Contains(reference, ":") {
+	s.onClose(closer(remote.Close))
+	root := ocispec.Descriptor{Digest: digest.FromBytes(remote.Root()), Size: int64(len(remote.Root()))}
+	if name.Tag() == "" {
 		root.Digest = digest.Digest(reference) // Reading it then checks it.
 	}
-	w := newWalk(remoteBlobs{repository, name.Repository()})
-	w.manifests = remoteManifests{repository, manifest}
+	w := newWalk(remoteBlobs{remote, name.Repository()})
+	w.manifests = remoteManifests{remote}
 	w.choose = s.wantedPlatforms
 	variants, err := w.collect(ctx, root)
-	if err == nil && len(variants) == 0 {
-		err = errNotRunnable
+	if err != nil {
+		return nil, err
 	}
-	return []found{{typed, variants}}, err
+	if len(variants) == 0 {
+		return nil, errNotRunnable
+	}
+	return []found{{typed, variants}}, s.fillCache(ctx, remote, &Image{Variants: variants})
+}
+
+// fillCache gets all that a later run will need offline. Until then, the tag keeps its earlier answer.
+func (s *Set) fillCache(ctx context.Context, remote *pulled.Image, image *Image) error {
+	if !s.options.FillCache || s.options.Platforms == nil {
+		remote.RememberIfFirst()
+		return nil
+	}
+	var layers []ocispec.Descriptor
+	for _, variant := range image.forEach(s.options.Platforms()) {
+		content, err := variant.Fetch(ctx, nil)
+		if err != nil {
+			return err
+		}
+		layers = append(layers, content.Layers...)
+	}
+	// A layer that the registry lacks may be on the nodes. If not, the load names it.
+	if err := remote.Fill(ctx, layers); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	remote.Remember()
+	return nil
+}
+
+// forEach returns the variants with layers that nodes of these platforms would take.
+func (i *Image) forEach(platforms []ocispec.Platform) (variants []*Variant) {
+	candidates := []*Variant{i.Wasm()}
+	for _, platform := range platforms {
+		candidates = append(candidates, i.closestTo(platform))
+	}
+	for _, variant := range candidates {
+		if variant != nil && variant.fetch != nil && !slices.Contains(variants, variant) {
+			variants = append(variants, variant)
+		}
+	}
+	return variants
 }
 
 // wantedPlatforms spares the requests for the others, each of which counts against a registry's rate limit.

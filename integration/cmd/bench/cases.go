@@ -22,6 +22,7 @@ type benchCase struct {
 var cases = []benchCase{
 	{"tree", (*rig).tree, true},
 	{"changed", (*rig).changed, true},
+	{"link", (*rig).link, false},
 	{"changed-registry", (*rig).changedRegistry, true},
 	{"changed-classic", (*rig).changedClassic, true},
 	{"unchanged-registry", (*rig).unchangedRegistry, true},
@@ -35,6 +36,7 @@ var cases = []benchCase{
 	{"go", goOn(lowerImage), false},
 	{"go-busybox", goOn(lab.BaseImage), false},
 	{"first", (*rig).first, true},
+	{"preload", (*rig).preload, true},
 	{"tree-first", (*rig).treeFirst, false},
 	{"tree-renewed", (*rig).treeRenewed, false},
 	{"tree-large", (*rig).treeLarge, false},

@@ -81,10 +81,13 @@ func (r *rig) kindLoader() loader {
 	return loader{
 		title: "`kind load docker-image`", prefix: "bench/kind", nodes: r.lab.Cluster.Nodes, lag: importLag,
 		load: func(ctx context.Context, names ...string) (sample, error) {
-			args := append([]string{"load", "docker-image", "--name", r.lab.Cluster.Name}, names...)
-			return timeProcess(r.asUser(ctx, "kind", args...))
+			return timeProcess(r.asUser(ctx, "kind", r.kindArguments(names)...))
 		},
 	}
+}
+
+func (r *rig) kindArguments(names []string) []string {
+	return append([]string{"load", "docker-image", "--name", r.lab.Cluster.Name}, names...)
 }
 
 // loading is the side that loads images. It sees what prepare changes in them.

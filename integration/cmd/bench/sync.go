@@ -187,10 +187,12 @@ func (r *rig) sync(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if ctx, err = ours.startDevload(ctx); err != nil {
+	ctx, err = ours.startDevload(ctx)
+	if err != nil {
 		return err
 	}
-	if ctx, err = theirs.startTilt(ctx); err != nil {
+	ctx, err = theirs.startTilt(ctx)
+	if err != nil {
 		return err
 	}
 	t := trial{situation: "A save, to the new text being served", targets: []target{noSlower}}

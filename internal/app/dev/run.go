@@ -76,6 +76,7 @@ type runner struct {
 	follower *follower
 	pruner   *pruner
 	ports    *ports
+	preload  *preloader
 	changes  patchbuild.Changes
 	syncer   *livesync.Syncer
 }
@@ -118,6 +119,8 @@ func Run(ctx context.Context, options Options) error {
 		cluster: r.follower, namespace: cmp.Or(r.Session.Namespace, api.Namespace), observer: r.Observer,
 	}
 	defer r.ports.close()
+	r.preload = newPreloader(r.Session, r.Observer)
+	background.Go(func() { r.preload.run(ctx) })
 	background.Go(func() { watchCluster(ctx, r.Session.Target, identity, r.onRecreated) })
 	background.Go(func() { r.link.keep(ctx, r.nodes.follow) })
 	background.Go(func() { r.link.keep(ctx, r.follower.follow) })
@@ -163,6 +166,7 @@ func (r *runner) onNodeJoined(name string) {
 }
 
 func (r *runner) askForEverything() {
+	r.preload.again()
 	select {
 	case r.everything <- struct{}{}:
 	default: // A round of all images is due already.
@@ -187,6 +191,7 @@ func (r *runner) readProject(ctx context.Context) ([]build.Target, []string, err
 	}
 	isFirst := r.Request.Project == nil
 	r.Request.Project = read
+	r.preload.set(read.Preload)
 	r.syncer.SetRules(r.syncRules(selected))
 	if err := r.ports.open(ctx, r.Forwards, read.Forwards); err != nil {
 		if isFirst {

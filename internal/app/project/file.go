@@ -21,6 +21,7 @@ type projectFile struct {
 	Version int         `yaml:"version"`
 	Images  []imageKeys `yaml:"images"`
 	Forward []string    `yaml:"forward"`
+	Preload []string    `yaml:"preload"`
 }
 
 // misspeltFileName is found too, so that its owner learns why it does not count.
@@ -73,7 +74,7 @@ func readOwnFile(ctx context.Context, path string, options spec.Options) (spec.P
 	if err != nil {
 		return spec.Project{}, err
 	}
-	if len(file.Images) == 0 {
+	if len(file.Images) == 0 && len(file.Preload) == 0 && len(file.Forward) == 0 {
 		return spec.Project{}, problem.Config.Errorf(
 			"%s lists no images; add them under `images:`, each with a name", path)
 	}
@@ -89,7 +90,11 @@ func readOwnFile(ctx context.Context, path string, options spec.Options) (spec.P
 		return spec.Project{}, err
 	}
 	forwards, err := ownForwards(file.Forward, documents[0].Child("forward"))
-	return spec.Project{Images: images, Forwards: forwards, Files: []string{absolute}}, err
+	if err != nil {
+		return spec.Project{}, err
+	}
+	preload, err := ownPreload(file.Preload, documents[0].Child("preload"))
+	return spec.Project{Images: images, Forwards: forwards, Preload: preload, Files: []string{absolute}}, err
 }
 
 func ownForwards(entries []string, list yamlfile.Document) (rules []forward.Rule, _ error) {

@@ -99,6 +99,10 @@ func (d description) String() string {
 	return filepath.Base(d.path)
 }
 
+func (d description) read(ctx context.Context, folder string, options Options) (spec.Project, error) {
+	return d.kind.readFound(ctx, hostpath.Shorten(d.path), options.forReader(folder))
+}
+
 func descriptionsIn(folder string) []description {
 	var found []description
 	for _, each := range kinds {

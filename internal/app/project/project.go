@@ -11,7 +11,6 @@ import (
 	"strings"
 
 	"github.com/devload/devload/internal/app/project/spec"
-	"github.com/devload/devload/internal/base/hostpath"
 	"github.com/devload/devload/internal/base/problem"
 )
 
@@ -113,11 +112,20 @@ func Load(ctx context.Context, options Options) (*Project, error) {
 // loadFolder reads the first of the folder's descriptions.
 func loadFolder(ctx context.Context, folder string, options Options) (*Project, error) {
 	found := descriptionsIn(folder)
-	first := found[0]
-	read, err := first.kind.readFound(ctx, hostpath.Shorten(first.path), options.forReader(folder))
+	read, err := found[0].read(ctx, folder, options)
+	// A devload.yaml with no images only adds its settings to the next description.
+	if settings := read; err == nil && found[0].kind == ownKind && len(settings.Images) == 0 && len(found) > 1 {
+		found = found[1:]
+		read, err = found[0].read(ctx, folder, options)
+		read.Preload = settings.Preload
+		if len(settings.Forwards) > 0 {
+			read.Forwards = settings.Forwards
+		}
+	}
 	if err != nil {
 		return nil, err
 	}
+	first := found[0]
 	project := first.kind.finish(read, options)
 	var others []string
 	for _, later := range found[1:] {

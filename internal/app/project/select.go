@@ -39,7 +39,7 @@ func (p *Project) Select(names []string) ([]spec.Image, error) {
 
 func (p *Project) usual() ([]spec.Image, error) {
 	usual := slices.DeleteFunc(slices.Clone(p.Images), func(each spec.Image) bool { return each.OnDemand })
-	if len(usual) == 0 {
+	if len(usual) == 0 && len(p.Images) > 0 {
 		return nil, problem.Usage.Errorf("the project builds its images only on request; "+
 			"turn a profile on, or name one of them: %s", strings.Join(p.Names(), ", "))
 	}

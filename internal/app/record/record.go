@@ -160,6 +160,10 @@ func newestOfEach(paths []string) []string {
 	return slices.Sorted(maps.Values(newest))
 }
 
+// ErrNoBuilds is the failure of Builds for a project that was never built.
+var ErrNoBuilds = problem.NothingBuilt.Errorf("nothing has been built in this project yet; " +
+	"run `devload build` first, or name an image, as in `devload load app:dev`")
+
 // Builds returns the builds in the project's order.
 func (r Record) Builds() ([]Build, error) { return readBuilds(newestOfEach(r.files())) }
 
@@ -181,8 +185,7 @@ func readBuilds(paths []string) ([]Build, error) {
 		builds = append(builds, build)
 	}
 	if len(builds) == 0 {
-		return nil, problem.NothingBuilt.Errorf("nothing has been built in this project yet; " +
-			"run `devload build` first, or name an image, as in `devload load app:dev`")
+		return nil, ErrNoBuilds
 	}
 	slices.SortFunc(builds, func(a, b Build) int { return cmp.Compare(a.Order, b.Order) })
 	return builds, nil

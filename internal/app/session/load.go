@@ -3,7 +3,10 @@ package session
 import (
 	"cmp"
 	"context"
+	"errors"
+	"math"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
@@ -11,6 +14,7 @@ import (
 	"github.com/devload/devload/internal/app/local"
 	"github.com/devload/devload/internal/app/project"
 	"github.com/devload/devload/internal/app/record"
+	"github.com/devload/devload/internal/app/userconfig"
 	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/pkg/detect"
 	"github.com/devload/devload/pkg/image"
@@ -21,10 +25,17 @@ func (s *Session) Load(ctx context.Context, sources []image.Source) (Result, err
 	return s.loadSources(ctx, s.resolveAll(ctx, s.resolver(), sources), Matching{})
 }
 
-// LoadLastBuilds is Load for what was last built in the project. as, if set, renames the only image.
+// LoadLastBuilds is Load for what was last built in the project, and for what the project preloads.
+// as, if set, renames the only build.
 func (s *Session) LoadLastBuilds(ctx context.Context, as string) (Result, error) {
-	builds, err := s.lastBuilds()
+	preload, err := s.preloadOfProject(as)
 	if err != nil {
+		return Result{}, err
+	}
+	builds, err := s.lastBuilds()
+	if errors.Is(err, record.ErrNoBuilds) && len(preload) > 0 {
+		s.warnOfUnbuilt(ctx)
+	} else if err != nil {
 		return Result{}, err
 	}
 	var sources []image.Source
@@ -38,9 +49,10 @@ func (s *Session) LoadLastBuilds(ctx context.Context, as string) (Result, error)
 		}
 		sources[0].As = as
 	}
-	return s.openAndLoad(ctx, Matching{}, func(options image.Options) (*image.Set, error) {
-		images, err := s.open(ctx, options, sources...)
-		if problem.CodeOf(err) == problem.ImageNotFound {
+	match := Matching{preloaded: namesOf(preload)}
+	return s.openAndLoad(ctx, match, func(options image.Options) (*image.Set, error) {
+		images, err := s.open(ctx, options, slices.Concat(sources, inRegistries(preload))...)
+		if problem.CodeOf(err) == problem.ImageNotFound && !s.canOpen(ctx, sources) {
 			return nil, problem.ImageNotFound.Errorf(
 				"the last build is gone, or is in another engine; run `devload build` again")
 		}
@@ -49,6 +61,17 @@ func (s *Session) LoadLastBuilds(ctx context.Context, as string) (Result, error)
 		}
 		return images, err
 	})
+}
+
+// canOpen tells whether a failure was that of other sources.
+func (s *Session) canOpen(ctx context.Context, sources []image.Source) bool {
+	options := s.imageOptions()
+	options.IDsOnly = true
+	images, err := image.Open(ctx, options, sources...)
+	if err == nil {
+		images.Close()
+	}
+	return err == nil
 }
 
 // warnOfMovedTags speaks up when something else has built a name in the engine since.
@@ -89,8 +112,12 @@ func (s *Session) openAndLoad(
 	})
 
 	options := s.imageOptions()
+	// The registry route may not need the layers at all, since a registry can share them among its repositories.
+	options.FillCache = !s.options.Load.DryRun && s.options.Load.Via != detect.ViaRegistry
+	var lacksCluster atomic.Bool
 	options.Platforms = func() []ocispec.Platform {
 		cluster, err := found.result()
+		lacksCluster.Store(err != nil)
 		if err != nil || len(s.options.Load.Platforms) > 0 {
 			return s.options.Load.Platforms
 		}
@@ -100,6 +127,9 @@ func (s *Session) openAndLoad(
 	if err != nil {
 		stop()
 		connected.join()
+		if lacksCluster.Load() {
+			_, err = found.result() // The images were opened for no platform, so their failure may mean nothing.
+		}
 		return Result{}, err
 	}
 	defer images.Close()
@@ -121,7 +151,20 @@ func (s *Session) imageOptions() image.Options {
 		OnWarning:         s.observer.OnStandingWarning,
 		RegistryCA:        s.options.Load.Registry.CA,
 		RegistryPlainHTTP: s.options.Load.Registry.PlainHTTP,
+		CacheSize:         s.cacheSize(),
+		Offline:           s.options.Offline,
 	}
+}
+
+func (s *Session) cacheSize() int64 {
+	if s.options.CacheSize != nil {
+		return *s.options.CacheSize
+	}
+	user, err := userconfig.Load()
+	if err != nil {
+		return math.MaxInt64 // A load reports the broken file. Meanwhile nothing is trimmed on a guess.
+	}
+	return user.CacheLimit()
 }
 
 func (s *Session) open(ctx context.Context, options image.Options, sources ...image.Source) (*image.Set, error) {

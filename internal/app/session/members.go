@@ -70,6 +70,10 @@ func (r BuildRequest) selectImages() ([]member, error) {
 	if err != nil {
 		return nil, err
 	}
+	if len(selected) == 0 {
+		return nil, problem.Config.Errorf("there is nothing to build, since %s has no `images:` and the folder "+
+			"has no Dockerfile; `devload load` brings the images under `preload:`", project.FileName)
+	}
 	if r.AsChoosesImage {
 		selected = imagesMeantBy(r.As, selected)
 	}

@@ -110,7 +110,7 @@ func (f *search) add(ctx context.Context, use manifests.Use) error {
 		return nil
 	}
 	if use.Name.Tag() == "" {
-		f.passOver(use, "it is pinned by digest, and left to its registry")
+		f.addPinned(ctx, use)
 		return nil
 	}
 	f.warnOfMissingTag(use)
@@ -123,6 +123,15 @@ func (f *search) add(ctx context.Context, use manifests.Use) error {
 	}
 	f.sources = append(f.sources, choice.Source)
 	return nil
+}
+
+// addPinned never asks the engine, whose copy may have lost the manifest that the digest names.
+func (f *search) addPinned(ctx context.Context, use manifests.Use) {
+	if f.request.Missing == PullMissing && f.session.nodesTakeDigests(ctx) {
+		f.sources = append(f.sources, image.InRegistry(use.Typed))
+		return
+	}
+	f.passOver(use, "it is pinned by digest, and left to its registry")
 }
 
 // addGuess takes a text for an image's name if this machine has an image of just that name.

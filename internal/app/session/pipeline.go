@@ -1,13 +1,16 @@
 package session
 
 import (
+	"cmp"
 	"context"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/devload/devload/internal/app/project"
 	"github.com/devload/devload/internal/app/rollout"
 	"github.com/devload/devload/internal/driver/kube"
+	"github.com/devload/devload/pkg/image"
 	"github.com/devload/devload/pkg/loaders"
 )
 
@@ -45,9 +48,11 @@ func (s *Session) deliver(ctx context.Context, match Matching, load func() (Resu
 	if err != nil {
 		return result, err
 	}
-	images := result.Report.Images
+	images := slices.DeleteFunc(slices.Clone(result.Report.Images), match.isPreloaded)
 	switch {
 	case !hasWorkloads:
+	case len(images) == 0:
+		s.warnOfNoRollout()
 	case s.options.Rollout == "":
 		listed, _ := workloads.result() // A user who may not list them goes without the warning.
 		for _, warning := range rollout.Outdated(listed, images, s.RolloutOptions(ctx, api, match)) {
@@ -68,6 +73,13 @@ type Matching struct {
 	Project *project.Project
 	// ExactTags keeps a rollout to the very names that were loaded, since manifests also name third parties' images.
 	ExactTags bool
+
+	// preloaded are loaded, but no workload is moved to them: a database must not restart with each build.
+	preloaded []image.Name
+}
+
+func (m Matching) isPreloaded(report loaders.ImageReport) bool {
+	return slices.Contains(m.preloaded, cmp.Or(report.Source, report.Name))
 }
 
 // rollOut points the workloads at the images, and waits for their pods.

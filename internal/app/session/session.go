@@ -34,6 +34,10 @@ type Options struct {
 	Profiles        []string  // Those of skaffold's or compose's file.
 	Stdin           io.Reader // What the source "-" reads.
 
+	// CacheSize is the most bytes of fetched images to keep. Nil leaves it to the user's configuration.
+	CacheSize *int64
+	Offline   bool // Takes registries' images from the cache alone.
+
 	// Load says how to reach and load the nodes. The session fills in Allowed, Clients, Namespace, OnEvent
 	// and SSH.Targets.
 	Load    loaders.Options

@@ -3,12 +3,18 @@
 package userconfig
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/dustin/go-humanize"
 
 	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/internal/base/yamlfile"
@@ -18,6 +24,8 @@ const (
 	// formatVersion is that of the file. A file that states none has version 1.
 	formatVersion = 1
 	maxFileSize   = 1 << 20
+	// UsualCacheSize holds a few dozen databases and the like.
+	UsualCacheSize = "10GB"
 )
 
 // User is the content of the user's file.
@@ -28,6 +36,23 @@ type User struct {
 		User    string            `yaml:"user"`
 		Targets map[string]string `yaml:"targets"`
 	} `yaml:"ssh"`
+	CacheSize string `yaml:"cacheSize"`
+}
+
+// CacheLimit is the most bytes of fetched images to keep.
+func (u User) CacheLimit() int64 {
+	limit, _ := ParseSize(cmp.Or(u.CacheSize, UsualCacheSize)) // Load has checked it.
+	return limit
+}
+
+// ParseSize reads a size as people type it. It needs a unit, since a bare 20 is hardly meant as bytes.
+func ParseSize(text string) (int64, error) {
+	size, err := humanize.ParseBytes(text)
+	lacksUnit := size > 0 && !strings.ContainsFunc(text, unicode.IsLetter)
+	if err != nil || lacksUnit || strings.Contains(text, ",") || size > math.MaxInt64 {
+		return 0, errors.New("it must be a size with a unit, such as 500MB or 2.5GB, or 0 for no cache")
+	}
+	return int64(size), nil
 }
 
 // Allowance is an allowed cluster. Only its identity counts; the rest reminds the user which it is.
@@ -87,5 +112,12 @@ func decode(documents []yamlfile.Document) (User, error) {
 		return User{}, document.Errorf(version,
 			"this devload reads version %d, not %s; upgrade devload", formatVersion, version.Value)
 	}
-	return yamlfile.DecodeStrict[User](document)
+	user, err := yamlfile.DecodeStrict[User](document)
+	if err != nil || user.CacheSize == "" {
+		return user, err
+	}
+	if _, err := ParseSize(user.CacheSize); err != nil {
+		return User{}, document.Errorf(yamlfile.Child(document.Root, "cacheSize"), "cacheSize: %s", err)
+	}
+	return user, nil
 }

@@ -78,3 +78,25 @@ func FuzzUser(f *testing.F) {
 		}
 	})
 }
+
+func TestCacheSizeAsPeopleTypeIt(t *testing.T) {
+	t.Setenv("XDG_CONFIG_HOME", t.TempDir())
+	path, _ := userFile()
+	const refused = -1
+	for typed, want := range map[string]int64{
+		"": 10e9, "0": 0, "500MB": 500e6, "2.5 GB": 2.5e9, "2g": 2e9, "1Gi": 1 << 30, "'1GiB'": 1 << 30,
+		"20": refused, "1,5GB": refused, "-1GB": refused, "lots": refused, "99EB": refused,
+	} {
+		if err := atomicfile.Write(path, []byte("cacheSize: "+typed+"\n"), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		user, err := Load()
+		got := user.CacheLimit()
+		if strings.Contains(fmt.Sprint(err), "config.yaml:1: cacheSize: it must be a size") {
+			got = refused
+		}
+		if got != want {
+			t.Errorf("%q gives %d and %v, want %d", typed, got, err, want)
+		}
+	}
+}

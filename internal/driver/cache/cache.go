@@ -1,4 +1,4 @@
-// Package cache is devload's own store of built images, by digest.
+// Package cache is devload's own store of images, by digest. One cache holds builds, and another fetched images.
 //
 // A blob appears by rename once it is whole, so runs need no lock, and a killed
 // one leaves at most a draft, which a later one removes.
@@ -166,6 +166,17 @@ func (c Cache) Trim(limit int64, keep func(digest.Digest) bool, dryRun bool) (fr
 		freed += file.Size()
 	}
 	return freed
+}
+
+// Shrink is Trim for a cache whose readers hold their files open, so that no blob needs sparing.
+func (c Cache) Shrink(limit int64) {
+	files, total := c.oldestFirst()
+	for _, file := range files {
+		isExcess := total > limit && !isDraft(file)
+		if (isExcess || isAbandonedDraft(file)) && os.Remove(filepath.Join(c.blobs(), file.Name())) == nil {
+			total -= file.Size()
+		}
+	}
 }
 
 // oldestFirst lists the cache's files by their last use, and adds up their sizes.

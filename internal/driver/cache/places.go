@@ -71,22 +71,37 @@ func (p Place) Join(parts ...string) string {
 // Cache is the place's store of images. The folder's name holds the format's version.
 func (p Place) Cache() Cache { return Cache{p.Join("images-v1")} }
 
+// pulled is the place's store of what was fetched from registries.
+func (p Place) pulled() Cache { return Cache{p.Join("pulled-v1")} }
+
 // Writable returns the user's cache, or if that cannot be written, the spare one, and tells warn so.
 func Writable(warn func(message string)) (Cache, error) {
+	return writable("the build cache", Place.Cache, warn)
+}
+
+// Pulled is Writable for the cache of fetched images. One that exists serves even if it can only be read.
+func Pulled(warn func(message string)) (Cache, error) {
+	if usual, err := Usual(); err == nil && hostpath.IsFolder(usual.pulled().blobs()) {
+		return usual.pulled(), nil
+	}
+	return writable("the cache of fetched images", Place.pulled, warn)
+}
+
+func writable(what string, cacheIn func(Place) Cache, warn func(message string)) (Cache, error) {
 	usual, usualErr := Usual()
 	if usualErr == nil {
-		usualErr = CheckWritable(usual.Cache().blobs())
+		usualErr = CheckWritable(cacheIn(usual).blobs())
 	}
 	if usualErr == nil {
-		return usual.Cache(), nil
+		return cacheIn(usual), nil
 	}
 	spare, err := Spare()
 	if err != nil {
-		return Cache{}, fmt.Errorf("find a folder for the build cache: %w, and %w; point %s at a writable one",
-			usualErr, err, hostpath.CacheVariable())
+		return Cache{}, fmt.Errorf("find a folder for %s: %w, and %w; point %s at a writable one",
+			what, usualErr, err, hostpath.CacheVariable())
 	}
-	warn(spare.Warning("the build cache", usualErr))
-	return spare.Cache(), nil
+	warn(spare.Warning(what, usualErr))
+	return cacheIn(spare), nil
 }
 
 // Warning says that something is kept in this spare place, and why.

@@ -11,6 +11,7 @@ import (
 
 	contentapi "github.com/containerd/containerd/api/services/content/v1"
 	"github.com/opencontainers/go-digest"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/connectivity"
@@ -106,7 +107,8 @@ func (c *Content) Size(ctx context.Context, blob digest.Digest) (int64, error) {
 }
 
 // Open streams a blob. A missing one gives fs.ErrNotExist at the first read.
-func (c *Content) Open(ctx context.Context, blob digest.Digest) (io.ReadCloser, error) {
+func (c *Content) Open(ctx context.Context, wanted ocispec.Descriptor) (io.ReadCloser, error) {
+	blob := wanted.Digest
 	ctx, cancel := c.engine.supervised(ctx)
 	stream, err := c.api.Read(ctx, &contentapi.ReadContentRequest{Digest: blob.String()})
 	if err != nil {

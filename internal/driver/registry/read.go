@@ -21,7 +21,8 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 )
 
-const maxManifestSize = 4 << 20
+// MaxManifestSize is the limit that registries have for a manifest or an index.
+const MaxManifestSize = 4 << 20
 
 var acceptedTypes = strings.Join([]string{
 	ocispec.MediaTypeImageIndex, ocispec.MediaTypeImageManifest,
@@ -60,12 +61,12 @@ func (r *Repository) Manifest(ctx context.Context, reference string) (manifest [
 			return err
 		}
 		defer response.Body.Close()
-		manifest, err = io.ReadAll(io.LimitReader(response.Body, maxManifestSize+1))
+		manifest, err = io.ReadAll(io.LimitReader(response.Body, MaxManifestSize+1))
 		return err
 	})
-	if len(manifest) > maxManifestSize {
+	if len(manifest) > MaxManifestSize {
 		return nil, fmt.Errorf("the manifest of %s is larger than %d MiB, the limit for one",
-			r.name, maxManifestSize>>20)
+			r.name, MaxManifestSize>>20)
 	}
 	return manifest, r.failure("read a manifest of", err)
 }

@@ -20,6 +20,8 @@ type Project struct {
 	Warnings []string
 	// Forwards are the ports that dev opens.
 	Forwards []forward.Rule
+	// Preload are third parties' images, which come from their registries.
+	Preload []string
 	// Jobs is the most builds at once that the file allows. Zero means that it sets no limit.
 	Jobs int
 	// Partial tells that another read, with other names or profiles, may find other images.

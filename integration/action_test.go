@@ -1,0 +1,191 @@
+//go:build integration
+
+package integration
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+)
+
+type workflowStep struct {
+	ID, If, Uses, Run string
+	With, Env         map[string]string
+	Folder            string `yaml:"working-directory"`
+}
+
+// job does the part of GitHub's runner, and of the two actions that devload's own uses, as their manuals describe them.
+// Its PATH has no go until a step sets that up.
+type job struct {
+	*project
+	store  string            // What actions/cache keeps between jobs, in a folder for each key.
+	values map[string]string // Of the expressions.
+	search string            // Its PATH.
+	toSave map[string]string // The folder of each key that was not found.
+	used   []string          // The actions.
+}
+
+func (p *project) newJob(store string) *job {
+	p.t.Helper()
+	root, err := filepath.Abs("..")
+	check(p.t, err)
+	return &job{
+		project: p, store: store, search: pathWithoutGo(p.t), toSave: map[string]string{},
+		values: map[string]string{
+			"github.action_path": root, "github.job": "test", "hashFiles('**/devload.yaml')": "1",
+			"runner.os": "Linux", "runner.arch": "X64", "runner.temp": p.t.TempDir(),
+		},
+	}
+}
+
+// pathWithoutGo is one folder with a link to every other program.
+func pathWithoutGo(t *testing.T) string {
+	t.Helper()
+	links := t.TempDir()
+	for _, folder := range filepath.SplitList(os.Getenv("PATH")) {
+		programs, _ := filepath.Glob(folder + "/*")
+		for _, program := range programs {
+			_ = os.Symlink(program, filepath.Join(links, filepath.Base(program))) // The first of a name wins.
+		}
+	}
+	check(t, os.Remove(filepath.Join(links, "go")))
+	return links
+}
+
+var (
+	expression = regexp.MustCompile(`\$\{\{ (.*?) \}\}`)
+	comparison = regexp.MustCompile(`^(\S+) ([=!])= '(.*)'$`)
+)
+
+func (j *job) expand(text string) string {
+	return expression.ReplaceAllStringFunc(text, func(found string) string {
+		value, isKnown := j.values[expression.FindStringSubmatch(found)[1]]
+		if !isKnown {
+			j.t.Fatalf("%s has no value", found)
+		}
+		return value
+	})
+}
+
+func (j *job) holds(condition string) bool {
+	return condition == "" || !slices.ContainsFunc(strings.Split(condition, " && "), func(part string) bool {
+		words := comparison.FindStringSubmatch(part)
+		isEqual := j.expand("${{ "+words[1]+" }}") == words[3]
+		return isEqual != (words[2] == "=")
+	})
+}
+
+// runAction returns the project as the job's later steps have it.
+func (j *job) runAction(with map[string]string) *project {
+	j.t.Helper()
+	action := readYAML[struct {
+		Inputs map[string]struct{ Default string }
+		Runs   struct{ Steps []workflowStep }
+	}](j.t, filepath.Join("..", "action.yml"))
+	for name, input := range action.Inputs {
+		j.values["inputs."+name] = input.Default
+	}
+	for name, value := range with {
+		j.values["inputs."+name] = value
+	}
+	for _, step := range action.Runs.Steps {
+		if j.holds(step.If) {
+			j.runStep(step)
+		}
+	}
+	return j.with("PATH=" + j.search)
+}
+
+func (j *job) runStep(step workflowStep) {
+	j.t.Helper()
+	action, _, _ := strings.Cut(step.Uses, "@")
+	j.used = append(j.used, action)
+	switch action {
+	case "":
+		j.runScript(step)
+	case "actions/cache":
+		j.restore(step)
+	case "actions/setup-go":
+		wantText(j.t, readFile(j.t, j.expand(step.With["go-version-file"])), "\ngo 1.")
+		program, err := exec.LookPath("go")
+		check(j.t, err)
+		j.search += ":" + filepath.Dir(program)
+	default:
+		j.t.Fatalf("the test does not know %s", step.Uses)
+	}
+}
+
+func (j *job) runScript(step workflowStep) {
+	j.t.Helper()
+	paths, outputs := filepath.Join(j.t.TempDir(), "paths"), filepath.Join(j.t.TempDir(), "outputs")
+	writeFile(j.t, paths, "")
+	writeFile(j.t, outputs, "")
+	// A job's settings for its own Go code must not reach devload's.
+	runner := j.with("PATH="+j.search, "RUNNER_OS=Linux", "RUNNER_TEMP="+j.values["runner.temp"],
+		"GITHUB_PATH="+paths, "GITHUB_OUTPUT="+outputs, "GOFLAGS=-mod=vendor", "GOOS=windows")
+	for name, value := range step.Env {
+		runner = runner.with(name + "=" + j.expand(value))
+	}
+	runner.dir = j.expand(step.Folder)
+	if !filepath.IsAbs(runner.dir) {
+		runner.dir = j.path(runner.dir)
+	}
+	if said := runner.shell(step.Run).wantStatus(0); strings.ContainsAny(said.stdout+said.stderr, "\x1b\r") {
+		j.t.Errorf("a log holds terminal codes: %q", said.stdout+said.stderr)
+	}
+	for folder := range strings.FieldsSeq(readFile(j.t, paths)) {
+		j.search = folder + ":" + j.search
+	}
+	for line := range strings.Lines(readFile(j.t, outputs)) {
+		name, value, _ := strings.Cut(strings.TrimSpace(line), "=")
+		j.values["steps."+step.ID+".outputs."+name] = value
+	}
+}
+
+func (j *job) restore(step workflowStep) {
+	j.t.Helper()
+	kept, folder := filepath.Join(j.store, j.expand(step.With["key"])), j.expand(step.With["path"])
+	hit := "steps." + step.ID + ".outputs.cache-hit"
+	j.values[hit] = ""
+	if _, err := os.Stat(kept); err != nil {
+		j.toSave[kept] = folder
+		return
+	}
+	check(j.t, os.CopyFS(folder, os.DirFS(kept)))
+	j.values[hit] = "true"
+}
+
+func (j *job) end() {
+	j.t.Helper()
+	for kept, folder := range j.toSave {
+		check(j.t, os.CopyFS(kept, os.DirFS(folder)))
+	}
+}
+
+func TestWorkflowExample(t *testing.T) {
+	t.Parallel()
+	p, namespace, store := exampleProject(t, "ci"), newNamespace(t, ""), t.TempDir()
+	p, message := p.inNamespace(namespace), p.greet()
+	steps := readYAML[struct {
+		Jobs map[string]struct{ Steps []workflowStep }
+	}](t, p.path("workflow.yaml")).Jobs["test"].Steps
+	// The steps before the action make the checkout and the cluster.
+	at := slices.IndexFunc(steps, func(step workflowStep) bool { return strings.HasPrefix(step.Uses, "devload/") })
+	first := p.newJob(store)
+	later := first.runAction(steps[at].With)
+	later.shell(steps[at+1].Run).wantStatus(0)
+	wantLivePodsToPrint(t, theLab.Cluster, namespace, 1, message)
+	wantEqual(t, "whether the first job set Go up", slices.Contains(first.used, "actions/setup-go"), true)
+	source := "registry://" + startRegistry(t, registryOptions{}).publish(newProject(t, "third party"))
+	later.shell("devload load --registry-plain-http " + source).wantStatus(0)
+	first.end()
+
+	// The next job has another machine, with no Go and an empty home.
+	second := emptyProject(t).newJob(store)
+	second.runAction(map[string]string{"args": "load --offline " + source})
+	wantEqual(t, "whether the second job set Go up", slices.Contains(second.used, "actions/setup-go"), false)
+}

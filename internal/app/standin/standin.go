@@ -1,0 +1,97 @@
+// Package standin lets devload take the place of kind, k3d and minikube on a command line.
+// It does their loads, and leaves everything else to the real tool.
+package standin
+
+import (
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/devload/devload/pkg/detect"
+	"github.com/devload/devload/pkg/image"
+)
+
+// Tool is a program that devload can stand in for.
+type Tool string
+
+// The tools.
+const (
+	Kind     Tool = "kind"
+	K3d      Tool = "k3d"
+	Minikube Tool = "minikube"
+)
+
+// Tools returns them all.
+func Tools() []Tool { return []Tool{Kind, K3d, Minikube} }
+
+// Named returns the tool of this name, if there is one.
+func Named(name string) (Tool, bool) { return Tool(name), slices.Contains(Tools(), Tool(name)) }
+
+// LinkedAs returns the tool whose name a program was started under, if any.
+func LinkedAs(program string) (Tool, bool) {
+	return Named(strings.TrimSuffix(strings.ToLower(filepath.Base(program)), ".exe"))
+}
+
+// Load is what a tool's command line asks for.
+type Load struct {
+	Clusters []detect.Options
+	Nodes    []string
+	Sources  []image.Source
+	// EngineOrRegistry are names that are fetched only if the engine lacks them.
+	EngineOrRegistry []string
+	Quiet, Verbose   bool
+	// Notes name the flags that devload has no use for.
+	Notes []string
+}
+
+// Parse returns false for a command line that is the real tool's to run.
+func (t Tool) Parse(args []string) (Load, bool) {
+	flags := pflag.NewFlagSet(string(t), pflag.ContinueOnError)
+	flags.SetOutput(io.Discard)
+	switch t {
+	case Kind:
+		return parseKind(flags, args)
+	case K3d:
+		return parseK3d(flags, args)
+	case Minikube:
+		return parseMinikube(flags, args)
+	}
+	return Load{}, false
+}
+
+// CanRepeat is false where an attempt may have used up a pipe.
+func (l Load) CanRepeat() bool {
+	return !slices.ContainsFunc(l.Sources, func(source image.Source) bool {
+		info, err := os.Stat(source.From)
+		return source.Kind() == image.StdinSource || err == nil && !info.Mode().IsRegular()
+	})
+}
+
+// operands returns what follows a command of two words, each of which may have several spellings.
+func operands(flags *pflag.FlagSet, first, second []string) []string {
+	if flags.NArg() < 3 || !slices.Contains(first, flags.Arg(0)) || !slices.Contains(second, flags.Arg(1)) {
+		return nil
+	}
+	if slices.Contains(flags.Args(), "") {
+		return nil // The real tool has its own words for a variable that was not set.
+	}
+	return flags.Args()[2:]
+}
+
+// inFile keeps a path from passing for an image's name.
+func inFile(path string) image.Source {
+	if path == "-" || filepath.IsAbs(path) || strings.HasPrefix(path, ".") {
+		return image.Source{From: path}
+	}
+	return image.Source{From: "." + string(filepath.Separator) + path}
+}
+
+// isFile is how k3d and minikube tell an archive from a name. A folder, such as the image's own project, is none.
+func isFile(operand string) bool {
+	info, err := os.Stat(operand)
+	return operand == "-" || err == nil && !info.IsDir()
+}

@@ -1,0 +1,93 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"path/filepath"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/devload/devload/internal/app/standin"
+	"github.com/devload/devload/internal/base/problem"
+)
+
+func (a *app) linkCommand() *cobra.Command {
+	var removes bool
+	command := &cobra.Command{
+		Use:   "link FOLDER [kind|k3d|minikube...]",
+		Short: "Make links that let devload do the loads of kind, k3d and minikube",
+		Long: "Make links that let devload do the loads of kind, k3d and minikube.\n\n" +
+			"Put FOLDER first on PATH. With no tool named, each one that is installed gets a link.\n" +
+			"No file but a link to devload is ever replaced or removed.",
+		Example: "  devload link ~/.devload/bin\n  devload link ~/.devload/bin --remove",
+		Args:    cobra.MinimumNArgs(1),
+		RunE: func(_ *cobra.Command, args []string) error {
+			folder, tools, err := readLinkArguments(args)
+			switch {
+			case err != nil:
+				return err
+			case removes:
+				return a.unlink(folder, tools)
+			}
+			return a.link(folder, tools)
+		},
+	}
+	command.Flags().BoolVar(&removes, "remove", false, "remove the links")
+	return command
+}
+
+func readLinkArguments(args []string) (folder string, tools []standin.Tool, err error) {
+	if _, isTool := standin.Named(args[0]); isTool || args[0] == "" {
+		return "", nil, problem.Usage.Errorf("name the folder first, as in `devload link ~/.devload/bin kind`")
+	}
+	for _, name := range args[1:] {
+		tool, isTool := standin.Named(name)
+		if !isTool {
+			return "", nil, problem.Usage.Errorf("devload cannot stand in for %q; name kind, k3d or minikube", name)
+		}
+		tools = append(tools, tool)
+	}
+	folder, err = filepath.Abs(args[0])
+	return folder, tools, err
+}
+
+func (a *app) link(folder string, tools []standin.Tool) error {
+	if len(tools) == 0 {
+		tools = standin.Installed()
+	}
+	if len(tools) == 0 {
+		return problem.Usage.Errorf("none of kind, k3d and minikube is on PATH; name one after the folder")
+	}
+	made, err := standin.Link(folder, tools)
+	a.showLinks("Linked", made)
+	isPassedOver := func(tool standin.Tool) bool { return !tool.IsFirstOnPath() }
+	if err == nil && slices.ContainsFunc(tools, isPassedOver) {
+		a.OnNote(fmt.Sprintf("The links take effect once %s is first on PATH", folder))
+	}
+	return err
+}
+
+func (a *app) unlink(folder string, tools []standin.Tool) error {
+	if len(tools) == 0 {
+		tools = standin.Tools()
+	}
+	removed, spared, err := standin.Unlink(folder, tools)
+	for _, path := range spared {
+		a.warn("%s stays, since it is not a link to devload", path)
+	}
+	if len(removed) == 0 && err == nil {
+		a.OnNote("There is no link to devload in " + folder)
+	}
+	a.showLinks("Removed", removed)
+	return err
+}
+
+func (a *app) showLinks(verb string, paths []string) {
+	a.document = map[string][]string{"links": append([]string{}, paths...)}
+	a.result(func(to io.Writer) {
+		for _, path := range paths {
+			fmt.Fprintln(to, verb, path)
+		}
+	})
+}

@@ -1,0 +1,143 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/devload/devload/internal/app/manifests"
+	"github.com/devload/devload/internal/app/session"
+	"github.com/devload/devload/internal/app/standin"
+	"github.com/devload/devload/internal/base/problem"
+	"github.com/devload/devload/pkg/detect"
+	"github.com/devload/devload/pkg/image"
+	"github.com/devload/devload/pkg/loaders"
+)
+
+// statusNotFound is a shell's exit status for a program that is not installed.
+const statusNotFound = 127
+
+// Arguments returns the command line for Run. A link named kind means `devload kind`.
+func Arguments(process []string) []string {
+	if tool, isLink := standin.LinkedAs(process[0]); isLink {
+		return append([]string{string(tool)}, process[1:]...)
+	}
+	return process[1:]
+}
+
+func (a *app) standInCommand(tool standin.Tool) *cobra.Command {
+	line := loadLines[tool]
+	return &cobra.Command{
+		Use:   fmt.Sprintf("%s %s", tool, line.use),
+		Short: fmt.Sprintf("Load images with %s's own command line", tool),
+		Long: fmt.Sprintf("Load images with %s's own command line.\n\nIt takes %s.\n"+
+			"Any other command or flag goes to the real %[1]s on PATH. Set devload's own flags by their variables.",
+			tool, line.flags),
+		Example:               fmt.Sprintf("  devload %s %s", tool, line.example),
+		DisableFlagParsing:    true,
+		DisableFlagsInUseLine: true,
+		RunE: func(command *cobra.Command, args []string) error {
+			load, isLoad := tool.Parse(args)
+			if !isLoad {
+				return problem.Usage.Errorf(
+					"%s must be the first word after devload; set devload's own flags by their variables", tool)
+			}
+			return a.standIn(command.Context(), load)
+		},
+	}
+}
+
+// runAs runs a tool's command line, whose first word is the tool.
+func (a *app) runAs(ctx context.Context, tool standin.Tool, args []string) int {
+	load, isLoad := tool.Parse(args[1:])
+	var failure error
+	if isLoad {
+		failure = a.execute(ctx, args)
+		if !isBeyondDevload(failure) || !load.CanRepeat() {
+			return statusOf(a.finish(failure))
+		}
+	}
+	program, isInstalled := tool.FindReal(args[1:])
+	switch {
+	case !isInstalled && isLoad:
+		return statusOf(a.finish(failure))
+	case !isInstalled:
+		a.OnError(fmt.Errorf("there is no real %s on PATH, and devload stands in only for `%[1]s %s`; "+
+			"install %[1]s, or see `devload help %[1]s`", tool, loadLines[tool].use))
+		return statusNotFound
+	case isLoad:
+		a.stopBars()
+		a.warn("%s does this load, since devload cannot: %s", program.Path, failure)
+	}
+	status, err := program.Run()
+	if err != nil {
+		a.OnError(fmt.Errorf("run %s: %w; install it again, or take it off PATH", program.Path, err))
+		return statusFailed
+	}
+	return status
+}
+
+// isBeyondDevload is true of a setup that the real tool may well know, so that a link breaks nothing that worked.
+func isBeyondDevload(err error) bool {
+	codes := []problem.Code{problem.Usage, problem.Config, problem.EngineUnreachable, problem.NoAccess}
+	return err != nil && slices.Contains(codes, problem.CodeOf(err))
+}
+
+// standIn goes on after a cluster has failed, as k3d does.
+func (a *app) standIn(ctx context.Context, load standin.Load) error {
+	a.document = &loaders.Report{Images: []loaders.ImageReport{}}
+	a.quiet = a.quiet || load.Quiet
+	a.verbose = a.verbose || load.Verbose
+	for _, note := range load.Notes {
+		a.warn("%s", note)
+	}
+	var failures []error
+	for _, cluster := range load.Clusters {
+		failures = append(failures, a.loadInto(ctx, cluster, load))
+	}
+	return errors.Join(failures...)
+}
+
+func (a *app) loadInto(ctx context.Context, cluster detect.Options, load standin.Load) error {
+	a.target.Cluster, a.target.Context = cluster.Cluster, cluster.Context
+	if cluster.Cluster != "" {
+		a.target.Kubeconfig = ""
+	}
+	s := a.newSession(loadFlags{Options: loaders.Options{Nodes: load.Nodes, StallTimeout: usualStallTimeout}})
+	defer s.Close()
+	request := session.NamedRequest{Sources: load.Sources, Missing: session.PullMissing}
+	for _, typed := range load.EngineOrRegistry {
+		name, err := image.ParseName(typed)
+		if err != nil {
+			return err
+		}
+		if name.Tag() == "" {
+			request.Sources = append(request.Sources, image.InRegistry(typed))
+		} else {
+			request.Uses = append(request.Uses, manifests.Use{Typed: typed, Name: name, Place: "the command line"})
+		}
+	}
+	_, err := s.LoadNamed(ctx, request)
+	return err
+}
+
+// withToolsWords explains the failure of a line in which only the tool's name was changed to devload.
+// It waits for that failure, since an image may be called docker-image.
+func withToolsWords(args []string, failure error) error {
+	code := problem.CodeOf(failure)
+	if failure == nil || len(args) < 2 ||
+		!slices.Contains([]problem.Code{problem.Usage, problem.ImageNotFound, problem.EngineUnreachable}, code) {
+		return failure
+	}
+	for _, tool := range []standin.Tool{standin.Kind, standin.Minikube, standin.K3d} {
+		if _, isLoad := tool.Parse(args); isLoad {
+			return problem.Usage.Errorf("`%s %s` is a command of %s; type `devload %[3]s %s`, or `devload load IMAGE`",
+				args[0], args[1], tool, withoutLogins(strings.Join(args, " ")))
+		}
+	}
+	return failure
+}
