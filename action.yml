@@ -16,8 +16,9 @@ runs:
     - name: Look at the runner
       id: runner
       shell: bash
-      working-directory: ${{ github.action_path }}
-      # hashFiles reads only the workspace, and an action's files are outside it.
+      working-directory: ${{ inputs.working-directory }}
+      # hashFiles cannot read an action's own files. The folder is a variable, since the step that saves a cache
+      # has no outputs where another action uses this one.
       run: |
         checksum() { if command -v sha256sum >/dev/null; then sha256sum; else shasum -a 256; fi | cut -c 1-32; }
         sources() { find ./*.go go.mod go.sum cmd internal pkg -type f | LC_ALL=C sort | tr '\n' '\0' | xargs -0 cat; }
@@ -27,11 +28,12 @@ runs:
         *) cache=${XDG_CACHE_HOME:-$HOME/.cache} ;;
         esac
         {
-          echo "sources=$(sources | checksum)"
+          echo "sources=$(cd "$GITHUB_ACTION_PATH" && sources | checksum)"
           echo "go=$(command -v go || true)"
-          echo "images=$cache/devload/pulled-v1"
+          echo "project=$( (cat devload.yaml 2>/dev/null || true) | checksum)"
           echo "week=$(date -u +%G-%V)"
         } >>"$GITHUB_OUTPUT"
+        echo "IMAGES_OF_DEVLOAD=$cache/devload/pulled-v1" >>"$GITHUB_ENV"
     - name: Keep devload between runs
       id: program
       uses: actions/cache@v4
@@ -59,9 +61,9 @@ runs:
       if: inputs.cache-images == 'true'
       uses: actions/cache@v4
       with:
-        path: ${{ steps.runner.outputs.images }}
+        path: ${{ env.IMAGES_OF_DEVLOAD }}
         # An entry never changes, so a new one is saved for each devload.yaml, and each week for the tags that move.
-        key: devload-images-${{ runner.os }}-${{ runner.arch }}-${{ github.job }}-${{ steps.runner.outputs.week }}-${{ hashFiles('**/devload.yaml') }}
+        key: devload-images-${{ runner.os }}-${{ runner.arch }}-${{ github.job }}-${{ steps.runner.outputs.week }}-${{ steps.runner.outputs.project }}
         restore-keys: devload-images-${{ runner.os }}-${{ runner.arch }}-${{ github.job }}-
     - name: Run devload
       if: inputs.args != ''

@@ -36,7 +36,7 @@ func (p *project) newJob(store string) *job {
 	return &job{
 		project: p, store: store, search: pathWithoutGo(p.t), toSave: map[string]string{},
 		values: map[string]string{
-			"github.action_path": root, "github.job": "test", "hashFiles('**/devload.yaml')": "1",
+			"github.action_path": root, "github.job": "test",
 			"runner.os": "Linux", "runner.arch": "X64", "runner.temp": p.t.TempDir(),
 		},
 	}
@@ -121,12 +121,16 @@ func (j *job) runStep(step workflowStep) {
 
 func (j *job) runScript(step workflowStep) {
 	j.t.Helper()
-	paths, outputs := filepath.Join(j.t.TempDir(), "paths"), filepath.Join(j.t.TempDir(), "outputs")
-	writeFile(j.t, paths, "")
-	writeFile(j.t, outputs, "")
+	emptyFile := func() string {
+		path := filepath.Join(j.t.TempDir(), "file")
+		writeFile(j.t, path, "")
+		return path
+	}
+	paths, outputs, variables := emptyFile(), emptyFile(), emptyFile()
 	// A job's settings for its own Go code must not reach devload's.
 	runner := j.with("PATH="+j.search, "RUNNER_OS=Linux", "RUNNER_TEMP="+j.values["runner.temp"],
-		"GITHUB_PATH="+paths, "GITHUB_OUTPUT="+outputs, "GOFLAGS=-mod=vendor", "GOOS=windows")
+		"GITHUB_PATH="+paths, "GITHUB_OUTPUT="+outputs, "GITHUB_ENV="+variables,
+		"GITHUB_ACTION_PATH="+j.values["github.action_path"], "GOFLAGS=-mod=vendor", "GOOS=windows")
 	for name, value := range step.Env {
 		runner = runner.with(name + "=" + j.expand(value))
 	}
@@ -140,9 +144,11 @@ func (j *job) runScript(step workflowStep) {
 	for folder := range strings.FieldsSeq(readFile(j.t, paths)) {
 		j.search = folder + ":" + j.search
 	}
-	for line := range strings.Lines(readFile(j.t, outputs)) {
-		name, value, _ := strings.Cut(strings.TrimSpace(line), "=")
-		j.values["steps."+step.ID+".outputs."+name] = value
+	for prefix, file := range map[string]string{"steps." + step.ID + ".outputs.": outputs, "env.": variables} {
+		for line := range strings.Lines(readFile(j.t, file)) {
+			name, value, _ := strings.Cut(strings.TrimSpace(line), "=")
+			j.values[prefix+name] = value
+		}
 	}
 }
 
@@ -150,13 +156,18 @@ func (j *job) restore(step workflowStep) {
 	j.t.Helper()
 	kept, folder := filepath.Join(j.store, j.expand(step.With["key"])), j.expand(step.With["path"])
 	hit := "steps." + step.ID + ".outputs.cache-hit"
-	j.values[hit] = ""
-	if _, err := os.Stat(kept); err != nil {
-		j.toSave[kept] = folder
+	j.values[hit] = "true"
+	if _, err := os.Stat(kept); err == nil {
+		check(j.t, os.CopyFS(folder, os.DirFS(kept)))
 		return
 	}
-	check(j.t, os.CopyFS(folder, os.DirFS(kept)))
-	j.values[hit] = "true"
+	j.values[hit], j.toSave[kept] = "", folder
+	if prefix := j.expand(step.With["restore-keys"]); prefix != "" {
+		similar, _ := filepath.Glob(filepath.Join(j.store, prefix+"*"))
+		for _, other := range similar {
+			check(j.t, os.CopyFS(folder, os.DirFS(other)))
+		}
+	}
 }
 
 func (j *job) end() {

@@ -29,10 +29,15 @@ type devLoop struct {
 
 func (p *project) dev(flags ...string) *devLoop {
 	p.t.Helper()
+	return p.follow(p.command(append([]string{"dev"}, flags...)...))
+}
+
+func (p *project) follow(cmd *exec.Cmd) *devLoop {
+	p.t.Helper()
 	log, err := os.Create(filepath.Join(p.t.TempDir(), "log"))
 	check(p.t, err)
 	defer log.Close()
-	d := &devLoop{t: p.t, cmd: p.command(append([]string{"dev"}, flags...)...), log: log.Name()}
+	d := &devLoop{t: p.t, cmd: cmd, log: log.Name()}
 	d.cmd.Stdout, d.cmd.Stderr = log, log
 	d.keys, err = d.cmd.StdinPipe()
 	check(p.t, err)

@@ -107,6 +107,9 @@ func TestPreloadBesideABuild(t *testing.T) {
 	wantEqual(t, "the images of a plain load", len(p.load("load", "--offline", "--nodes", worker()).Images), 2)
 	wantEqual(t, "the images of a named load", len(p.load("load", p.image(), "--nodes", worker()).Images), 1)
 
+	p.try("build", "--load", "--offline", "--nodes", theLab.Cluster.Nodes[0]).wantStatus(0, "Preloaded "+database)
+	wantPodsToPrint(t, theLab.Cluster, database, "database", theLab.Cluster.Nodes[0])
+
 	// A rollout concerns the build, so it must not miss a workload for the database.
 	failed := p.try("load", "--offline", "--rollout").wantStatus(1, p.image())
 	wantEqual(t, "whether the failure names the database", strings.Contains(failed.stderr, database), false)

@@ -208,8 +208,11 @@ func (s *synced) wantNoEscape(onNode func(script string) string) {
 
 func TestSyncThroughTheRuntime(t *testing.T) {
 	t.Parallel()
-	s := startSynced(emptyProject(t).inNamespace(newNamespace(t, "")), worker(), "securityContext: {runAsUser: 2000}")
+	s := startSynced(emptyProject(t).inNamespace(newNamespace(t, "")), worker(), "securityContext: {runAsUser: 1000}")
 	s.editEveryWay()
+	if said := readFile(t, s.loop.log); strings.Contains(said, "its own tar") {
+		t.Errorf("containerd's API was not enough:\n%s", said)
+	}
 	s.write("app/data/hidden", "hidden")
 	s.loop.await(`container main does not see /app/data/hidden, since the volume data hides it`)
 	s.loop.await(`  ready `)

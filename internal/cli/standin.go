@@ -61,7 +61,7 @@ func (a *app) runAs(ctx context.Context, tool standin.Tool, args []string) int {
 			return statusOf(a.finish(failure))
 		}
 	}
-	program, isInstalled := tool.FindReal(args[1:])
+	program, isInstalled := tool.FindReal()
 	switch {
 	case !isInstalled && isLoad:
 		return statusOf(a.finish(failure))
@@ -73,7 +73,7 @@ func (a *app) runAs(ctx context.Context, tool standin.Tool, args []string) int {
 		a.stopBars()
 		a.warn("%s does this load, since devload cannot: %s", program.Path, failure)
 	}
-	status, err := program.Run()
+	status, err := program.Run(args[1:])
 	if err != nil {
 		a.OnError(fmt.Errorf("run %s: %w; install it again, or take it off PATH", program.Path, err))
 		return statusFailed
@@ -83,7 +83,10 @@ func (a *app) runAs(ctx context.Context, tool standin.Tool, args []string) int {
 
 // isBeyondDevload is true of a setup that the real tool may well know, so that a link breaks nothing that worked.
 func isBeyondDevload(err error) bool {
-	codes := []problem.Code{problem.Usage, problem.Config, problem.EngineUnreachable, problem.NoAccess}
+	codes := []problem.Code{
+		problem.Usage, problem.Config, problem.EngineUnreachable, problem.ClusterUnreachable, problem.NoAccess,
+		problem.PlatformMismatch, // The nodes may emulate that platform.
+	}
 	return err != nil && slices.Contains(codes, problem.CodeOf(err))
 }
 
@@ -109,6 +112,9 @@ func (a *app) loadInto(ctx context.Context, cluster detect.Options, load standin
 	}
 	s := a.newSession(loadFlags{Options: loaders.Options{Nodes: load.Nodes, StallTimeout: usualStallTimeout}})
 	defer s.Close()
+	if err := a.checkProfile(ctx, s, load); err != nil {
+		return err
+	}
 	request := session.NamedRequest{Sources: load.Sources, Missing: session.PullMissing}
 	for _, typed := range load.EngineOrRegistry {
 		name, err := image.ParseName(typed)
@@ -123,6 +129,23 @@ func (a *app) loadInto(ctx context.Context, cluster detect.Options, load standin
 	}
 	_, err := s.LoadNamed(ctx, request)
 	return err
+}
+
+// checkProfile keeps a minikube profile from passing for another cluster whose context has its name.
+func (a *app) checkProfile(ctx context.Context, s *session.Session, load standin.Load) error {
+	if load.Tool != standin.Minikube {
+		return nil
+	}
+	cluster, err := s.Cluster(ctx)
+	if err != nil || cluster.Type == detect.Minikube {
+		return err
+	}
+	mismatch := problem.Config.Errorf("the context %s is a %s cluster, and not minikube's", a.target.Context, cluster.Type)
+	if _, isInstalled := load.Tool.FindReal(); isInstalled {
+		return mismatch
+	}
+	a.warn("%s; it is loaded, since there is no minikube here that the profile could belong to", mismatch)
+	return nil
 }
 
 // withToolsWords explains the failure of a line in which only the tool's name was changed to devload.

@@ -220,6 +220,43 @@ func TestLastAnswerServesOnlyWhenTheRegistryGivesNone(t *testing.T) {
 	u.wantImage(u.online(image), image, "may be outdated")
 }
 
+func TestSlowRegistryIsWaitedFor(t *testing.T) {
+	u := startUpstream(t)
+	first := u.publish("db:1")
+	u.wantImage(u.online(first), first, "")
+	moved := u.publish("db:1")
+	u.answerWith(func(w http.ResponseWriter, request *http.Request) bool {
+		isManifest := strings.Contains(request.URL.Path, "/manifests/")
+		if isManifest {
+			u.intercept.Store(nil)
+			w.Header().Set("Retry-After", "6")
+			w.WriteHeader(http.StatusTooManyRequests)
+		}
+		return isManifest
+	})
+	u.wantImage(u.online(moved), moved, "")
+}
+
+func TestTagMovesOnlyWithItsLayers(t *testing.T) {
+	u := startUpstream(t)
+	first := u.publish("db:1")
+	u.wantImage(u.online(first), first, "")
+	moved := u.publish("db:1")
+	withNoCluster := Options{CacheSize: roomyCache, FillCache: true, Platforms: func() []ocispec.Platform { return nil }}
+	set, err := Open(t.Context(), withNoCluster, InRegistry(moved.name))
+	u.must(err)
+	defer set.Close()
+	u.wantImage(u.offline(first), first, "")
+
+	// A build reads its base in this way.
+	content, err := set.Images[0].Variants[0].FetchAll(t.Context())
+	u.must(err)
+	for position := range content.Layers {
+		u.must(content.Copy(t.Context(), io.Discard, position))
+	}
+	u.wantImage(u.offline(first), moved, "")
+}
+
 func TestTagKeepsItsLastWholeImageWhenAFetchFails(t *testing.T) {
 	u := startUpstream(t)
 	first := u.publish("db:1")

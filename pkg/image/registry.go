@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"slices"
 
+	"github.com/containerd/containerd/v2/core/images"
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
@@ -23,6 +24,14 @@ const RegistryPrefix = "registry://"
 type remoteBlobs struct {
 	*pulled.Image
 	name string // With its host.
+}
+
+// Open takes an image whose layers are read for the one in use, which a dry run's is not.
+func (b remoteBlobs) Open(ctx context.Context, blob ocispec.Descriptor) (io.ReadCloser, error) {
+	if images.IsLayerType(blob.MediaType) {
+		b.Remember()
+	}
+	return b.Image.Open(ctx, blob)
 }
 
 // remoteManifests is a repository as the store of its manifests, which a registry keeps apart from its blobs.
@@ -74,12 +83,16 @@ func (s *Set) fromRegistry(ctx context.Context, typed string) ([]found, error) {
 
 // fillCache gets all that a later run will need offline. Until then, the tag keeps its earlier answer.
 func (s *Set) fillCache(ctx context.Context, remote *pulled.Image, image *Image) error {
-	if !s.options.FillCache || s.options.Platforms == nil {
+	var needed []*Variant
+	if s.options.FillCache && s.options.Platforms != nil {
+		needed = image.forEach(s.options.Platforms())
+	}
+	if len(needed) == 0 {
 		remote.RememberIfFirst()
 		return nil
 	}
 	var layers []ocispec.Descriptor
-	for _, variant := range image.forEach(s.options.Platforms()) {
+	for _, variant := range needed {
 		content, err := variant.Fetch(ctx, nil)
 		if err != nil {
 			return err

@@ -2,13 +2,10 @@ package dev
 
 import (
 	"context"
-	"fmt"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/devload/devload/internal/app/session"
-	"github.com/devload/devload/pkg/loaders"
 )
 
 // preloader brings third parties' images beside the rounds, so that no save waits for a registry.
@@ -22,8 +19,6 @@ type preloader struct {
 }
 
 func newPreloader(options session.Options, observer Observer) *preloader {
-	options.Rollout, options.Prune = "", false
-	options.Observer = onlyWarnings{observer: observer}
 	return &preloader{options: options, observer: observer, due: make(chan struct{}, 1)}
 }
 
@@ -59,28 +54,7 @@ func (p *preloader) load(ctx context.Context) {
 	p.mu.Lock()
 	names := p.names
 	p.mu.Unlock()
-	own := session.New(p.options)
-	defer own.Close()
-	result, err := own.Preload(ctx, names)
-	switch {
-	case ctx.Err() != nil, result.NothingToLoad:
-	case err != nil:
-		p.observer.OnError(fmt.Errorf("preload: %w", err))
-	default:
-		p.observer.OnNote("Preloaded " + strings.Join(names, ", "))
-	}
-}
-
-// onlyWarnings keeps a load's bars and table off the screen, which belongs to the rounds.
-type onlyWarnings struct {
-	session.Silent
-	observer session.Observer
-}
-
-func (o onlyWarnings) OnStandingWarning(message string) { o.observer.OnStandingWarning(message) }
-
-func (o onlyWarnings) OnEvent(event loaders.Event) {
-	if event.Kind == loaders.Warning {
-		o.observer.OnEvent(event)
+	if err := session.Preload(ctx, p.options, p.observer, names); err != nil && ctx.Err() == nil {
+		p.observer.OnError(err)
 	}
 }

@@ -66,6 +66,9 @@ func (s *Session) Build(ctx context.Context, request BuildRequest) (Result, erro
 		if err == nil && request.FileOutput != "" {
 			err = batch.writeSkaffoldBuilds(request.FileOutput, askedFor(builds))
 		}
+		if err == nil {
+			err = s.preloadBesideBuilds(ctx, batch.request)
+		}
 		return result, err
 	}
 	if !request.Load {

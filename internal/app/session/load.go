@@ -28,7 +28,7 @@ func (s *Session) Load(ctx context.Context, sources []image.Source) (Result, err
 // LoadLastBuilds is Load for what was last built in the project, and for what the project preloads.
 // as, if set, renames the only build.
 func (s *Session) LoadLastBuilds(ctx context.Context, as string) (Result, error) {
-	preload, err := s.preloadOfProject(as)
+	preload, err := s.preloadOfProject(ctx, as)
 	if err != nil {
 		return Result{}, err
 	}

@@ -2,24 +2,58 @@ package session
 
 import (
 	"context"
+	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/devload/devload/internal/app/project"
 	"github.com/devload/devload/pkg/detect"
 	"github.com/devload/devload/pkg/image"
+	"github.com/devload/devload/pkg/loaders"
 )
 
-// Preload loads third parties' images from their registries, through the cache. It moves no workload.
-func (s *Session) Preload(ctx context.Context, names []string) (Result, error) {
-	names = s.worthPreloading(names)
+// Preload loads third parties' images in a session of its own, beside builds whose output it must not disturb.
+// It moves no workload, and the observer gets only its warnings and one note.
+func Preload(ctx context.Context, options Options, observer Observer, names []string) error {
+	options.Rollout, options.Prune = "", false
+	options.Observer = onlyWarnings{observer: observer}
+	s := New(options)
+	defer s.Close()
+	names = s.worthPreloading(ctx, names)
 	if len(names) == 0 {
-		return Result{NothingToLoad: true}, nil
+		return nil
 	}
-	return s.loadSources(ctx, inRegistries(names), Matching{preloaded: namesOf(names)})
+	if _, err := s.loadSources(ctx, inRegistries(names), Matching{preloaded: namesOf(names)}); err != nil {
+		return fmt.Errorf("preload: %w", err)
+	}
+	observer.OnNote("Preloaded " + strings.Join(names, ", "))
+	return nil
+}
+
+type onlyWarnings struct {
+	Silent
+	observer Observer
+}
+
+func (o onlyWarnings) OnStandingWarning(message string) { o.observer.OnStandingWarning(message) }
+
+func (o onlyWarnings) OnEvent(event loaders.Event) {
+	if event.Kind == loaders.Warning {
+		o.observer.OnEvent(event)
+	}
+}
+
+// preloadBesideBuilds makes `build --load` of a whole project bring what `build` and then `load` would.
+func (s *Session) preloadBesideBuilds(ctx context.Context, request BuildRequest) error {
+	isWholeProject := len(request.Names) == 0 && request.As == "" && request.Skaffold == nil
+	if !request.Load || !isWholeProject || s.options.Load.DryRun {
+		return nil
+	}
+	return Preload(ctx, s.options, s.observer, request.Project.Preload)
 }
 
 // preloadOfProject returns nothing for a load that renames, which is about one image.
-func (s *Session) preloadOfProject(as string) ([]string, error) {
+func (s *Session) preloadOfProject(ctx context.Context, as string) ([]string, error) {
 	if as != "" {
 		return nil, nil
 	}
@@ -27,15 +61,21 @@ func (s *Session) preloadOfProject(as string) ([]string, error) {
 	if warning != "" {
 		s.warn("%s", warning)
 	}
-	return s.worthPreloading(names), err
+	return s.worthPreloading(ctx, names), err
 }
 
-func (s *Session) worthPreloading(names []string) []string {
+func (s *Session) worthPreloading(ctx context.Context, names []string) []string {
 	if len(names) > 0 && s.options.Load.Via == detect.ViaRegistry {
 		s.observer.OnStandingWarning("nothing is preloaded, since the registry route would change the images' names")
 		return nil
 	}
-	return names
+	return slices.DeleteFunc(slices.Clone(names), func(name string) bool {
+		isRefused := strings.Contains(name, "@") && !s.nodesTakeDigests(ctx)
+		if isRefused {
+			s.observer.OnStandingWarning(name + " is not preloaded, since only containerd takes a name with a digest")
+		}
+		return isRefused
+	})
 }
 
 // warnOfUnbuilt keeps a load of the preloads alone from passing for a load of the project's own images.

@@ -16,7 +16,7 @@ import (
 // Installed returns the tools that are on PATH themselves. A link for another would only mislead `command -v`.
 func Installed() []Tool {
 	return slices.DeleteFunc(Tools(), func(tool Tool) bool {
-		_, isThere := tool.FindReal(nil)
+		_, isThere := tool.FindReal()
 		return !isThere
 	})
 }

@@ -5,9 +5,11 @@ import (
 	"encoding/json"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/spf13/pflag"
 
+	"github.com/devload/devload/internal/driver/registry"
 	"github.com/devload/devload/pkg/detect"
 	"github.com/devload/devload/pkg/image"
 )
@@ -25,6 +27,8 @@ func parseMinikube(flags *pflag.FlagSet, args []string) (load Load, _ bool) {
 	names := operands(flags, []string{"image"}, []string{"load"})
 	for _, operand := range names {
 		switch {
+		case *pulls && isOnLoopback(operand):
+			return load, false // minikube has the node pull, whose localhost is not this machine.
 		case *pulls, *fromRemote && !*fromDaemon:
 			load.Sources = append(load.Sources, image.InRegistry(operand))
 		case *fromDaemon && !*fromRemote:
@@ -38,6 +42,11 @@ func parseMinikube(flags *pflag.FlagSet, args []string) (load Load, _ bool) {
 	context := cmp.Or(*profile, os.Getenv("MINIKUBE_PROFILE"), activeProfile(), "minikube")
 	load.Clusters = []detect.Options{{Context: context}}
 	return load, len(names) > 0
+}
+
+func isOnLoopback(name string) bool {
+	host, _, hasHost := strings.Cut(name, "/")
+	return hasHost && registry.IsLoopback(host)
 }
 
 // activeProfile is the one that `minikube profile NAME` has chosen, if any.

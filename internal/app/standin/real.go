@@ -1,40 +1,43 @@
 package standin
 
 import (
-	"fmt"
+	"debug/buildinfo"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
-
-	"github.com/opencontainers/go-digest"
 )
 
-// triedVariable lists the programs that one command line has been handed to, after a digest of that line.
-// A script or another copy of devload may hand it straight back, and must then be passed over.
-const triedVariable = "DEVLOAD_HANDED_TO"
+const (
+	// triedVariable lists the programs that this process's ancestors have handed a command line to.
+	// A script may hand it straight back, and must then be passed over.
+	triedVariable = "DEVLOAD_HANDED_TO"
+	// maxHandOvers ends a loop of scripts that have no real tool behind them.
+	maxHandOvers = 8
+	mainPackage  = "github.com/devload/devload/cmd/devload"
+)
 
 // Real is the program that a command line belongs to.
 type Real struct {
 	Path  string
-	args  []string
 	tried []string
 }
 
-// FindReal returns the first program of the tool's name on PATH that is not devload.
-func (t Tool) FindReal(args []string) (Real, bool) {
-	line := digest.FromString(fmt.Sprintf("%s %q", t, args)).Encoded()
+// FindReal returns the first program of the tool's name on PATH that is not devload, and has not called devload.
+// If all have, it returns the last, since a tool may run itself.
+func (t Tool) FindReal() (Real, bool) {
 	tried := filepath.SplitList(os.Getenv(triedVariable))
-	if len(tried) == 0 || tried[0] != line {
-		tried = []string{line}
+	programs := slices.DeleteFunc(t.onPath(), isDevload)
+	if len(programs) == 0 || len(tried) >= maxHandOvers {
+		return Real{}, false
 	}
-	for _, path := range t.onPath() {
-		if !isDevload(path) && !slices.Contains(tried, path) {
-			return Real{Path: path, args: args, tried: append(tried, path)}, true
-		}
+	path := programs[len(programs)-1]
+	untried := slices.IndexFunc(programs, func(each string) bool { return !slices.Contains(tried, each) })
+	if untried >= 0 {
+		path = programs[untried]
 	}
-	return Real{}, false
+	return Real{Path: path, tried: append(tried, path)}, true
 }
 
 // onPath returns every program of the tool's name, in the order in which a shell would find them.
@@ -56,10 +59,13 @@ func (r Real) environment() []string {
 	return append(others, triedVariable+"="+strings.Join(r.tried, string(filepath.ListSeparator)))
 }
 
-// isDevload is true of this very program, and of a link to any devload, even one that is gone.
+// isDevload is true of any release of devload, and of a link to one, even to one that is gone.
 func isDevload(path string) bool {
 	target, err := os.Readlink(path)
 	if err == nil && strings.TrimSuffix(filepath.Base(target), ".exe") == "devload" {
+		return true
+	}
+	if build, err := buildinfo.ReadFile(path); err == nil && build.Path == mainPackage {
 		return true
 	}
 	self, err := os.Executable()

@@ -5,6 +5,6 @@ package standin
 import "syscall"
 
 // Run replaces this process, so the tool has its streams, its signals and its exit status. It returns only on failure.
-func (r Real) Run() (status int, _ error) {
-	return 0, syscall.Exec(r.Path, append([]string{r.Path}, r.args...), r.environment())
+func (r Real) Run(args []string) (status int, _ error) {
+	return 0, syscall.Exec(r.Path, append([]string{r.Path}, args...), r.environment())
 }

@@ -9,10 +9,10 @@ import (
 )
 
 // Run starts the tool on this process's streams, and returns its exit status.
-func (r Real) Run() (status int, _ error) {
+func (r Real) Run(args []string) (status int, _ error) {
 	// The console sends Ctrl-C to the tool too, and this process must live to pass its status on.
 	signal.Notify(make(chan os.Signal, 1), os.Interrupt)
-	command := exec.CommandContext(context.Background(), r.Path, r.args...)
+	command := exec.CommandContext(context.Background(), r.Path, args...)
 	command.Env = r.environment()
 	command.Stdin, command.Stdout, command.Stderr = os.Stdin, os.Stdout, os.Stderr
 	err := command.Run()

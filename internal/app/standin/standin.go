@@ -38,6 +38,7 @@ func LinkedAs(program string) (Tool, bool) {
 
 // Load is what a tool's command line asks for.
 type Load struct {
+	Tool     Tool
 	Clusters []detect.Options
 	Nodes    []string
 	Sources  []image.Source
@@ -49,18 +50,19 @@ type Load struct {
 }
 
 // Parse returns false for a command line that is the real tool's to run.
-func (t Tool) Parse(args []string) (Load, bool) {
+func (t Tool) Parse(args []string) (load Load, isLoad bool) {
 	flags := pflag.NewFlagSet(string(t), pflag.ContinueOnError)
 	flags.SetOutput(io.Discard)
 	switch t {
 	case Kind:
-		return parseKind(flags, args)
+		load, isLoad = parseKind(flags, args)
 	case K3d:
-		return parseK3d(flags, args)
+		load, isLoad = parseK3d(flags, args)
 	case Minikube:
-		return parseMinikube(flags, args)
+		load, isLoad = parseMinikube(flags, args)
 	}
-	return Load{}, false
+	load.Tool = t
+	return load, isLoad
 }
 
 // CanRepeat is false where an attempt may have used up a pipe.

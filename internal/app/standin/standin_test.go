@@ -97,6 +97,7 @@ func TestLinesThatStayTheRealTools(t *testing.T) {
 		"kind load docker-image a --help", "kind load docker-image a --novel", "kind load docker-image a --name=",
 		"kind load docker-image ", "kind get docker-image a",
 		"k3d cluster create", "k3d image import a --mode novel", "k3d image import - -c x -c y",
+		"minikube image load --pull localhost:5000/a",
 		"minikube image ls", "minikube image load a --overwrite=false", "minikube image load a --alsologtostderr",
 	} {
 		t.Run(line, func(t *testing.T) {

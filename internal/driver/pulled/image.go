@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http/httptrace"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/opencontainers/go-digest"
@@ -15,7 +17,7 @@ import (
 	"github.com/devload/devload/internal/driver/registry"
 )
 
-// patience is how long a registry may take to say what a tag stands for, where the cache has an earlier answer.
+// patience is how long a registry may be silent, where the cache has an earlier answer.
 const patience = 5 * time.Second
 
 // Image is one tag or digest of a repository. Its registry is reached only when the cache will not do.
@@ -118,7 +120,7 @@ func (i *Image) resolveTag(ctx context.Context) ([]byte, error) {
 	if i.cache.options.Offline {
 		return earlier, nil
 	}
-	limited, cancel := context.WithTimeout(ctx, patience)
+	limited, cancel := untilSilent(ctx)
 	defer cancel()
 	current, err := i.askForDigest(limited)
 	switch {
@@ -135,6 +137,23 @@ func (i *Image) resolveTag(ctx context.Context) ([]byte, error) {
 	i.remote, i.unreachable = nil, err
 	i.cache.warn(fmt.Sprintf("%s is taken from the cache, and may be outdated: %s", i.name.Short, err))
 	return earlier, nil
+}
+
+// untilSilent ends if the first request has no answer in time. A registry that answers slowly is waited for,
+// and so is a credential helper, since the last answer may be an older image.
+func untilSilent(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(ctx)
+	var hasAnswered atomic.Bool
+	giveUp := func() {
+		if !hasAnswered.Load() {
+			cancel()
+		}
+	}
+	startClock := sync.OnceFunc(func() { time.AfterFunc(patience, giveUp) })
+	return httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
+		GetConn:              func(string) { startClock() },
+		GotFirstResponseByte: func() { hasAnswered.Store(true) },
+	}), cancel
 }
 
 // askForDigest reads the manifest itself only from a registry that does not tell its digest otherwise.

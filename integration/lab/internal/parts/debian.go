@@ -29,6 +29,7 @@ const (
 func (c Cache) InstallHostPackages(ctx context.Context) error {
 	var missing []string
 	for _, need := range []struct{ program, pkg string }{
+		{"curl", "curl"},
 		{"ip", "iproute2"},
 		{"iptables", "iptables"},
 		{"mmdebstrap", "mmdebstrap"},
