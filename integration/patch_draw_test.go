@@ -108,7 +108,8 @@ func (d drawing) copy() string {
 func (d drawing) existing(wantsFolder bool) string {
 	var names []string
 	check(d.t, fs.WalkDir(os.DirFS(d.dir), ".", func(name string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.IsDir() == wantsFolder && !slices.Contains([]string{".", "Dockerfile", ".dockerignore"}, name) {
+		isSpared := slices.Contains([]string{".", "Dockerfile", ".dockerignore"}, name)
+		if err == nil && entry.IsDir() == wantsFolder && !isSpared {
 			names = append(names, name)
 		}
 		return err
@@ -121,18 +122,18 @@ func (d drawing) edit() string {
 	file, folder, fresh := d.existing(false), d.existing(true), d.newPath()
 	freshFolder := path.Join(d.oneOf(drawnFolders...), d.oneOf("new", "lib", "a", "y.js"))
 	link := d.oneOf("x.js", "../src", "/etc/passwd", "nowhere")
-	text := []byte(fmt.Sprint(d.Int()))
+	text := fmt.Append(nil, d.Int())
 	mode := []fs.FileMode{0o600, 0o755, 0o664, 0o750 | fs.ModeSetgid}[d.IntN(4)]
 	isPlain := func(name string) bool {
 		resolved, err := filepath.EvalSymlinks(d.path(name))
 		return err == nil && resolved == d.path(name)
 	}
-	create := func(name string, make func(string) error) error {
+	create := func(name string, write func(string) error) error {
 		if !isPlain(path.Dir(name)) {
 			return fs.ErrInvalid // Nothing may be written through a link.
 		}
 		_ = os.Remove(d.path(name))
-		return make(d.path(name))
+		return write(d.path(name))
 	}
 	writeAt := func(at string) error { return os.WriteFile(at, text, 0o644) }
 	var what string
@@ -150,7 +151,8 @@ func (d drawing) edit() string {
 	case choice < 13:
 		what, err = "delete "+folder, os.RemoveAll(d.path(folder))
 	case choice < 14:
-		what, err = "rename "+file+" to "+fresh, create(fresh, func(at string) error { return os.Rename(d.path(file), at) })
+		what = "rename " + file + " to " + fresh
+		err = create(fresh, func(at string) error { return os.Rename(d.path(file), at) })
 	case choice < 15:
 		what = "rename " + folder + " to " + freshFolder
 		err = create(freshFolder, func(at string) error { return os.Rename(d.path(folder), at) })

@@ -58,7 +58,8 @@ func TestPatchBuildEqualsBuildKits(t *testing.T) {
 			story := readFile(t, d.path("Dockerfile")) + "\n" + readFile(t, d.path(".dockerignore"))
 			d.try("build", "--platform=linux/amd64")
 			for range editsForEachDockerfile {
-				for range 1 + d.IntN(2) {
+				story += "\n" + d.edit()
+				if d.IntN(2) == 1 {
 					story += "\n" + d.edit()
 				}
 				built := d.try("build", "--patch", "--platform=linux/amd64")
@@ -96,7 +97,8 @@ func (p *project) compareWithBuildKit(wasBuilt bool, story string) {
 		return strings.Join(slices.DeleteFunc(slices.Clone(lines), isShared), "\n")
 	}
 	if !slices.Equal(got, want) {
-		p.t.Fatalf("only the patch build has\n%s\nand only BuildKit's\n%s\n\n%s", without(got, want), without(want, got), story)
+		p.t.Fatalf("only the patch build has\n%s\nand only BuildKit's\n%s\n\n%s",
+			without(got, want), without(want, got), story)
 	}
 }
 
@@ -104,7 +106,9 @@ func (p *project) compareWithBuildKit(wasBuilt bool, story string) {
 func unpackArchive(t *testing.T, file string) []string {
 	t.Helper()
 	members := map[string][]byte{}
-	eachMember(t, []byte(readFile(t, file)), func(header *tar.Header, content []byte) { members[header.Name] = content })
+	eachMember(t, []byte(readFile(t, file)), func(header *tar.Header, content []byte) {
+		members[header.Name] = content
+	})
 	var manifests []struct {
 		Config string
 		Layers []string

@@ -3,6 +3,7 @@
 package integration
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -74,7 +75,7 @@ func TestPatchBuildOnABaseInARegistry(t *testing.T) {
 	publish := func(lines string) {
 		base := emptyProject(t)
 		base.write("Dockerfile", "FROM "+lab.BaseImage+"\n"+lines)
-		base.shell("docker build --quiet --tag " + name + " . && docker push " + name + " && docker rmi " + name).wantStatus(0)
+		base.shell(fmt.Sprintf("docker build -q -t %s . && docker push %[1]s && docker rmi %[1]s", name)).wantStatus(0)
 	}
 	publish("WORKDIR /srv\n")
 	p := emptyProject(t)
@@ -83,7 +84,8 @@ func TestPatchBuildOnABaseInARegistry(t *testing.T) {
 	p.run("build")
 	p.say("patched")
 	p.wantPatch("1 file")
-	wantEqual(t, "the file", docker(t, "run", "--rm", "--network=none", p.image(), "cat", "/srv/message.txt"), "patched")
+	message := docker(t, "run", "--rm", "--network=none", p.image(), "cat", "/srv/message.txt")
+	wantEqual(t, "the file", message, "patched")
 
 	publish("ONBUILD COPY message.txt /\nONBUILD RUN cp /message.txt /seen\n")
 	p.wantWholeBuild("the image " + name + " has changed in its registry")
@@ -94,7 +96,8 @@ func TestPatchBuildOnABaseInARegistry(t *testing.T) {
 func TestPatchBuildInOtherEngines(t *testing.T) {
 	t.Parallel()
 	for _, options := range []lab.EngineOptions{
-		{Version: lab.Docker20, Store: lab.Classic}, {Version: lab.Docker29, Store: lab.Classic},
+		{Version: lab.Docker20, Store: lab.Classic},
+		{Version: lab.Docker29, Store: lab.Classic},
 		{Version: lab.Docker26, Store: lab.Containerd},
 	} {
 		t.Run(string(options.Version), func(t *testing.T) {

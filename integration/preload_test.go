@@ -72,7 +72,8 @@ func TestCacheOfFetchedImages(t *testing.T) {
 	third := newProject(t, "one")
 	name := server.publish(third)
 	loadTo := func(node string, flags ...string) outcome {
-		return p.try(append([]string{"load", "registry://" + name, "--registry-plain-http", "--nodes", node}, flags...)...)
+		load := []string{"load", "registry://" + name, "--registry-plain-http", "--nodes", node}
+		return p.try(append(load, flags...)...)
 	}
 	loadTo(nodes[0], "--offline").wantStatus(1, "is not in the cache", "without --offline")
 	server.take("GET", "")

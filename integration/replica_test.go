@@ -118,8 +118,8 @@ func testK3dByName(t *testing.T, r *replica.Replica) {
 	p.try("detect", "--cluster", "k3d/absent").wantStatus(1, "k3d/"+r.Name)
 
 	linked := newProject(t, "by k3d's command line").linked("k3d").with("KUBECONFIG=absent")
-	linked.shell(fmt.Sprintf("docker build -t %s . && k3d image import %[1]s -c %s --mode direct", linked.image(), r.Name)).
-		wantStatus(0)
+	line := fmt.Sprintf("docker build -t %s . && k3d image import %[1]s -c %s --mode direct", linked.image(), r.Name)
+	linked.shell(line).wantStatus(0)
 	for _, node := range r.Nodes {
 		output(t, node.Command(t.Context(), replica.Root, "crictl", "inspecti", linked.image()))
 	}

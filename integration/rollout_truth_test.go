@@ -3,7 +3,6 @@
 package integration
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -14,111 +13,6 @@ import (
 	"github.com/devload/devload/integration/lab"
 	"github.com/devload/devload/integration/lab/process"
 )
-
-// deployed is a service with a namespace of its own, whose first build is on the worker.
-type deployed struct {
-	*project
-	namespace string
-}
-
-func newDeployed(t *testing.T) deployed {
-	t.Helper()
-	t.Parallel()
-	namespace := newNamespace(t, "")
-	s := deployed{newService(t).inNamespace(namespace), namespace}
-	s.ship("first").wantStatus(0)
-	return s
-}
-
-// workload is one called app. Its fields are parts of YAML in flow style, each ending in a comma.
-type workload struct {
-	kind       string
-	metadata   string
-	spec       string
-	pod        string
-	containers string // Empty means one that runs the service.
-}
-
-func (s deployed) podSpec(w workload) string {
-	return fmt.Sprintf(`{%s nodeSelector: {kubernetes.io/hostname: %s}, terminationGracePeriodSeconds: 0,
-		automountServiceAccountToken: false, containers: [%s]}`,
-		w.pod, worker(), cmp.Or(w.containers, fmt.Sprintf("{name: main, image: %q}", s.image())))
-}
-
-func (s deployed) manifest(w workload) string {
-	version, spec := "apps/v1", fmt.Sprintf(`{%s selector: {matchLabels: {app: app}},
-		template: {metadata: {labels: {app: app}}, spec: %s}}`, w.spec, s.podSpec(w))
-	switch w.kind {
-	case "Pod":
-		version, spec = "v1", s.podSpec(w)
-	case "Job":
-		version, spec = "batch/v1", fmt.Sprintf("{template: {spec: %s}}", s.podSpec(w))
-	case "CronJob":
-		version = "batch/v1"
-		spec = fmt.Sprintf("{schedule: '0 0 1 1 *', jobTemplate: {spec: {template: {spec: %s}}}}", s.podSpec(w))
-	}
-	return strings.ReplaceAll(
-		fmt.Sprintf("{apiVersion: %s, kind: %s, metadata: {%s name: app, namespace: %s}, spec: %s}",
-			version, w.kind, w.metadata, s.namespace, spec),
-		"\t",
-		" ",
-	)
-}
-
-func (s deployed) add(w workload) {
-	s.t.Helper()
-	apply(s.t, theLab.Cluster, "---\n"+s.manifest(w))
-}
-
-// start adds a workload, and waits for that many ready pods.
-func (s deployed) start(w workload, pods int) {
-	s.t.Helper()
-	s.add(w)
-	s.awaitPods(`{.items[*].status.conditions[?(@.type=="Ready")].status}`, strings.Repeat("True ", pods))
-}
-
-func (s deployed) awaitPods(path, wanted string) {
-	s.t.Helper()
-	eventually(s.t, func() error {
-		if got := s.kubectl("get", "pods", "--output=jsonpath="+path); got != strings.TrimSpace(wanted) {
-			return fmt.Errorf("the pods have %q, want %q", got, wanted)
-		}
-		return nil
-	})
-}
-
-func (s deployed) kubectl(args ...string) string {
-	s.t.Helper()
-	return kubectl(s.t, theLab.Cluster, append([]string{"-n", s.namespace}, args...)...)
-}
-
-func (s deployed) uid(object string) string {
-	s.t.Helper()
-	return s.kubectl("get", object, "--output=jsonpath={.metadata.uid}")
-}
-
-func (s deployed) wantPodToPrint(message string) {
-	s.t.Helper()
-	wantLivePodsToPrint(s.t, theLab.Cluster, s.namespace, 1, message)
-}
-
-// ownedByWidget makes a custom resource, and returns the metadata of an object that it controls.
-func (s deployed) ownedByWidget() string {
-	s.t.Helper()
-	group := s.namespace + ".test"
-	apply(s.t, theLab.Cluster, fmt.Sprintf(`---
-{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: widgets.%[1]s},
- spec: {group: %[1]s, scope: Namespaced, names: {plural: widgets, kind: Widget}, versions: [{name: v1, served: true,
-  storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`, group))
-	s.write(
-		"../widget.yaml",
-		fmt.Sprintf("apiVersion: %s/v1\nkind: Widget\nmetadata: {name: shop}\nspec: {image: %q}\n",
-			group, s.image()),
-	)
-	eventually(s.t, func() error { return process.Run(s.program("kubectl", "apply", "-f", "../widget.yaml")) })
-	return fmt.Sprintf("ownerReferences: [{apiVersion: %s/v1, kind: Widget, name: shop, controller: true, uid: %s}],",
-		group, s.uid("widgets."+group+"/shop"))
-}
 
 func TestRolloutThatAnOperatorReverts(t *testing.T) {
 	s := newDeployed(t)
@@ -170,7 +64,8 @@ func TestRolloutThatNeedsTheUser(t *testing.T) {
 		wantComplaints string
 	}{
 		"paused": {
-			workload: workload{kind: "Deployment"}, hold: "kubectl rollout pause deployment/app", wantComplaints: "paused",
+			workload: workload{kind: "Deployment"}, hold: "kubectl rollout pause deployment/app",
+			wantComplaints: "paused",
 			follow: "kubectl rollout resume deployment/app; kubectl rollout status deployment/app\n" +
 				"kubectl rollout pause deployment/app",
 		},

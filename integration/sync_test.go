@@ -14,84 +14,6 @@ import (
 	"github.com/devload/devload/integration/lab/replica"
 )
 
-// makeNodeImage gives the engine the example's base: the real Node with its libraries, and no shell.
-func makeNodeImage(t *testing.T) {
-	t.Helper()
-	p := emptyProject(t)
-	p.write("Dockerfile", "FROM scratch\nCOPY root /\n")
-	p.shell(`node=$(readlink -f "$(command -v node)"); mkdir -p root/usr/local/bin
-		for file in "$node" $(ldd "$node" | grep -o '/[^ ]*'); do install -D "$file" "root/$(realpath -s "$file")"; done
-		ln -s "$node" root/usr/local/bin/node; docker build --quiet --tag node:24-slim .`).wantStatus(0)
-}
-
-func (p *project) containers() string {
-	p.t.Helper()
-	return p.shell("kubectl get pods --output=jsonpath={..containerStatuses[*].containerID}").wantStatus(0).stdout
-}
-
-func awaitPage(t *testing.T, port, wanted string) {
-	t.Helper()
-	eventually(t, func() error {
-		page, err := fetchPage(t.Context(), port)
-		if err == nil && page != wanted {
-			err = fmt.Errorf("the page is %q, want %q", page, wanted)
-		}
-		return err
-	})
-}
-
-// awaitOnePod waits until the pods that a rollout has replaced are gone.
-func (p *project) awaitOnePod() {
-	p.t.Helper()
-	eventually(p.t, func() error {
-		if all := p.shell("kubectl get pods --output=name").stdout; len(strings.Fields(all)) != 1 {
-			return fmt.Errorf("the pods are %s", all)
-		}
-		return nil
-	})
-}
-
-func TestLiveSyncExample(t *testing.T) {
-	t.Parallel()
-	makeNodeImage(t)
-	p, port := exampleProject(t, "live-sync").inNamespace(newNamespace(t, "")), freePort(t)
-	p.write("devload.yaml", strings.Replace(readFile(t, p.path("devload.yaml")), "8080", port, 1))
-	p.write("deployment.yaml", readFile(t, p.path("deployment.yaml"))+"      nodeName: "+worker()+"\n")
-	p.shell("kubectl apply -f deployment.yaml").wantStatus(0)
-	d := p.dev("--nodes", worker())
-	d.await(`  ready `)
-	awaitPage(t, port, "Hello")
-	p.awaitOnePod()
-	before := p.containers()
-	p.shell("kubectl exec deployment/live -- sh -c true").wantStatus(1, `"sh"`)
-
-	var greeting string
-	for save := range 10 {
-		greeting = fmt.Sprint("Save ", save)
-		p.saveByRename("src/greeting.js", fmt.Sprintf("exports.greeting = %q;\n", greeting))
-		d.await(`^live:dev  synced 1 file into 1 container  `)
-		awaitPage(t, port, greeting)
-		d.await(`  ready `)
-	}
-	wantEqual(t, "the container", p.containers(), before)
-	d.interrupt()
-	for _, command := range [][]string{{"doctor", "--nodes", worker()}, {"load", "--nodes", worker()}} {
-		said := p.try(command...)
-		if text := said.stdout + said.stderr; strings.Contains(text, "another build of live") || strings.Contains(text, "old build") {
-			t.Errorf("%s calls the synced container stale:\n%s", command[0], text)
-		}
-	}
-
-	p.shell("kubectl delete pods --all; kubectl rollout status deployment/live").wantStatus(0)
-	const ask = `kubectl exec deployment/live -- node -e 'fetch("http://127.0.0.1:3000").then(r => r.text()).then(console.log)'`
-	eventually(t, func() error {
-		if got := p.shell(ask); strings.TrimSpace(got.stdout) != greeting {
-			return fmt.Errorf("the new pod says %s%s", got.stdout, got.stderr)
-		}
-		return nil
-	})
-}
-
 // synced is a Deployment whose container only sleeps, under `dev --sync`.
 type synced struct {
 	*project
@@ -150,14 +72,14 @@ const listApp = `cd /app && find . ! -path './data*' | sort | while read -r each
 // wantAllOnLastSave compares the container, a new container on the node, and the engine's image with the folder.
 func (s *synced) wantAllOnLastSave() {
 	s.t.Helper()
-	const inNewContainer = "ctr -n k8s.io run --rm %s %s sh -c \"$0\""
+	inNewContainer := fmt.Sprintf(`ctr -n k8s.io run --rm %s %s sh -c "$0"`, s.fullName(), unique("c"))
 	reference := s.image() + "-reference"
 	docker(s.t, "build", "--quiet", "--tag", reference, s.dir)
 	want := docker(s.t, "run", "--rm", "--network=none", reference, "sh", "-c", listApp)
 	for place, command := range map[string][]string{
 		"the container": {"kubectl", "exec", "deployment/app", "-c", "main", "--", "sh", "-c", listApp},
 		"the engine":    {"docker", "run", "--rm", "--network=none", s.image(), "sh", "-c", listApp},
-		"the node":      {"docker", "exec", s.container, "sh", "-c", fmt.Sprintf(inNewContainer, s.fullName(), unique("c")), listApp},
+		"the node":      {"docker", "exec", s.container, "sh", "-c", inNewContainer, listApp},
 	} {
 		eventually(s.t, func() error {
 			got, err := process.Output(s.program(command[0], command[1:]...))
@@ -169,9 +91,9 @@ func (s *synced) wantAllOnLastSave() {
 	}
 }
 
-func (s *synced) inContainer(script string) string {
+func (s *synced) inContainer(script string) {
 	s.t.Helper()
-	return output(s.t, s.program("kubectl", "exec", "deployment/app", "-c", "main", "--", "sh", "-c", script))
+	output(s.t, s.program("kubectl", "exec", "deployment/app", "-c", "main", "--", "sh", "-c", script))
 }
 
 // editEveryWay makes each kind of change, and expects no new container.
@@ -180,7 +102,8 @@ func (s *synced) editEveryWay() {
 	before := s.containers()
 	for _, script := range []string{
 		"echo second >app/page",
-		"mkdir -p ../new/deep; echo \"it's new\" >\"../new/deep/it's a page\"; ln -s ../page ../new/link; mv ../new app/",
+		"mkdir -p ../new/deep; echo \"it's new\" >\"../new/deep/it's a page\"; " +
+			"ln -s ../page ../new/link; mv ../new app/",
 		"chmod 755 app/page; chmod 775 app/new",
 		"mv app/old app/renamed",
 		"mv app/new app/moved",
@@ -239,7 +162,8 @@ func testSyncWithCtr(t *testing.T, r *replica.Replica) {
 func TestSyncFallsBack(t *testing.T) {
 	t.Parallel()
 	class := unique("class")
-	apply(t, theLab.Cluster, "{apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: "+class+"}, handler: runc}")
+	apply(t, theLab.Cluster,
+		"{apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: "+class+"}, handler: runc}")
 	s := startSynced(emptyProject(t).inNamespace(newNamespace(t, "")), worker(), "runtimeClassName: "+class)
 	s.editEveryWay()
 	wantText(t, readFile(t, s.loop.log), "is synced with its own tar, since its RuntimeClass")

@@ -140,7 +140,8 @@ func (a *app) checkProfile(ctx context.Context, s *session.Session, load standin
 	if err != nil || cluster.Type == detect.Minikube {
 		return err
 	}
-	mismatch := problem.Config.Errorf("the context %s is a %s cluster, and not minikube's", a.target.Context, cluster.Type)
+	mismatch := problem.Config.Errorf("the context %s is a %s cluster, and not minikube's",
+		a.target.Context, cluster.Type)
 	if _, isInstalled := load.Tool.FindReal(); isInstalled {
 		return mismatch
 	}

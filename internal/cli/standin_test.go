@@ -19,7 +19,8 @@ func TestRealToolGetsTheSignals(t *testing.T) {
 		t.Fatal(err)
 	}
 	t.Setenv("PATH", folder+":"+os.Getenv("PATH"))
-	for signal, want := range map[os.Signal]string{syscall.SIGTERM: "exit status 42", syscall.SIGKILL: "signal: killed"} {
+	ends := map[os.Signal]string{syscall.SIGTERM: "exit status 42", syscall.SIGKILL: "signal: killed"}
+	for signal, want := range ends {
 		command := exec.CommandContext(t.Context(), "devload-main", "kind", "create", "cluster")
 		output, err := command.StdoutPipe()
 		if err == nil {

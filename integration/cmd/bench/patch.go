@@ -29,7 +29,8 @@ type treeProject struct {
 func (r *rig) newTreeProject(edited tree, name string) (*treeProject, error) {
 	p := &treeProject{tree: edited, rig: r, name: name, image: "docker.io/bench/" + name + ":dev"}
 	dockerfile := treeDockerfile + `CMD ["sh", "-c", "tail -n1 /app/` + editedFile + `; exec sleep 9999"]` + "\n"
-	project := fmt.Sprintf("images: [{name: %q, dockerfile: {context: %q, file: %q}}]", p.image, p.folder, p.dockerfile())
+	project := fmt.Sprintf("images: [{name: %q, dockerfile: {context: %q, file: %q}}]",
+		p.image, p.folder, p.dockerfile())
 	return p, errors.Join(
 		os.WriteFile(p.dockerfile(), []byte(dockerfile), 0o644), os.WriteFile(p.file(), []byte(project), 0o644))
 }
@@ -104,7 +105,9 @@ func (r *rig) treePatch(ctx context.Context) error {
 		return ours.runAll(ctx,
 			[]string{r.devload, "build", "--patch", "-f", ours.file()}, []string{r.devload, "load", "-f", ours.file()})
 	}
-	t := trial{situation: oneLineChanged + ", built and loaded", maxRounds: fewRounds, targets: []target{timesAsFast(30)}}
+	t := trial{
+		situation: oneLineChanged + ", built and loaded", maxRounds: fewRounds, targets: []target{timesAsFast(30)},
+	}
 	return r.compare(ctx, t,
 		ours.building("`devload build --patch && devload load`", 0, patchAndLoad),
 		theirs.building("`docker build`, `kind load`", importLag, theirs.buildAndLoadByHand))

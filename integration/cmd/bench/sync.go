@@ -68,7 +68,8 @@ func (r *rig) newSite(ctx context.Context, name string, port, files int) (*site,
 	s.manifest = fmt.Sprintf(siteManifest, name, s.image, node, port)
 	r.afterCase(func(context.Context) error { return os.RemoveAll(s.folder) })
 	for number := range files {
-		if err := s.write(fmt.Sprintf("www/%d/%d/%d.txt", number/1000, number/10%100, number%10), rand.Text()); err != nil {
+		name := fmt.Sprintf("www/%d/%d/%d.txt", number/1000, number/10%100, number%10)
+		if err := s.write(name, rand.Text()); err != nil {
 			return nil, err
 		}
 	}
@@ -103,7 +104,8 @@ func (s *site) startDevload(ctx context.Context) (context.Context, error) {
 
 func (s *site) startTilt(ctx context.Context) (context.Context, error) {
 	s.rig.afterCase(func(ctx context.Context) error { return s.rig.undeploy(ctx, s.name) })
-	tiltfile := fmt.Sprintf("docker_build('bench/%s', '.', live_update=[sync('www', '/app')])\nk8s_yaml('app.yaml')\n", s.name)
+	tiltfile := fmt.Sprintf("docker_build('bench/%s', '.', live_update=[sync('www', '/app')])\nk8s_yaml('app.yaml')\n",
+		s.name)
 	if err := errors.Join(s.write("Tiltfile", tiltfile), s.write("app.yaml", s.manifest)); err != nil {
 		return ctx, err
 	}

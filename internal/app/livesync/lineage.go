@@ -162,7 +162,8 @@ func difference(has, wanted *files, patch *patchbuild.Patch) (entries []patchbui
 		now, isListed := wanted.paths[name]
 		switch {
 		case isListed && before.action == patchbuild.Remove && before.isFolder && now.action != patchbuild.Remove:
-			return nil, fmt.Errorf("%s has come back, and a patch holds only those of its files that differ", before.source)
+			return nil, fmt.Errorf("%s has come back, and a patch holds only those of its files that differ",
+				before.source)
 		case isListed || before.action == patchbuild.Keep || isRemovedWith(name, entries):
 		case before.isNew:
 			entries = append(entries, patchbuild.Entry{

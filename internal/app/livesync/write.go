@@ -38,7 +38,8 @@ func (s *Syncer) write(ctx context.Context, request Request, u update) error {
 	if err := writeWithTar(ctx, request.API, u); err != nil {
 		return fmt.Errorf("%w, and tar in the container fails: %w", runtimeErr, err)
 	}
-	s.observer.OnStandingWarning(fmt.Sprintf("container %s is synced with its own tar, since %s", u.container.Name, runtimeErr))
+	warning := fmt.Sprintf("container %s is synced with its own tar, since %s", u.container.Name, runtimeErr)
+	s.observer.OnStandingWarning(warning)
 	return nil
 }
 
@@ -76,7 +77,8 @@ func writeWithTar(ctx context.Context, api *kube.Client, u update) error {
 		}
 	}
 	if len(removed) > 0 {
-		if err := api.Exec(ctx, u.pod, u.container.Name, nil, append([]string{"rm", "-rf", "--"}, removed...)...); err != nil {
+		remove := append([]string{"rm", "-rf", "--"}, removed...)
+		if err := api.Exec(ctx, u.pod, u.container.Name, nil, remove...); err != nil {
 			return err
 		}
 	}

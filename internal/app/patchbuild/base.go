@@ -41,7 +41,8 @@ func (j *job) openBase(ctx context.Context, last *record) (*base, error) {
 		if err != nil || len(stored.DiffIDs) < count || !slices.Equal(stored.DiffIDs[:count], last.DiffIDs) {
 			continue
 		}
-		set, err := image.Open(ctx, j.Sources, image.Source{From: image.EnginePrefix + stored.ID.String(), As: j.build.Name})
+		source := image.Source{From: image.EnginePrefix + stored.ID.String(), As: j.build.Name}
+		set, err := image.Open(ctx, j.Sources, source)
 		if err != nil {
 			return nil, err
 		}

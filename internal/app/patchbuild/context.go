@@ -57,7 +57,8 @@ func newBuildContext(folder string, ignored []string, sources []source) (*buildC
 			continue
 		}
 		found := exception{start: partsOf(filepath.ToSlash(pattern.String()))}
-		if at := slices.IndexFunc(found.start, func(part string) bool { return strings.Contains(part, "**") }); at >= 0 {
+		at := slices.IndexFunc(found.start, func(part string) bool { return strings.Contains(part, "**") })
+		if at >= 0 {
 			found = exception{start: found.start[:at], isOpen: true}
 		}
 		c.exceptions = append(c.exceptions, found)
@@ -182,7 +183,8 @@ func (c *buildContext) matches(s source) ([]node, error) {
 			if err != nil {
 				return nil, err
 			}
-			next = append(next, slices.DeleteFunc(children, func(n node) bool { return !s.touches(partsOf(n.path)) })...)
+			touched := slices.DeleteFunc(children, func(n node) bool { return !s.touches(partsOf(n.path)) })
+			next = append(next, touched...)
 		}
 		found = next
 	}

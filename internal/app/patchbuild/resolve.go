@@ -59,7 +59,8 @@ func resolve(ctx context.Context, p plan, files *buildContext, b *base, changes 
 			return nil, err
 		}
 	}
-	return slices.SortedFunc(maps.Values(r.entries), func(a, b Entry) int { return strings.Compare(a.Path, b.Path) }), nil
+	byPath := func(a, b Entry) int { return strings.Compare(a.Path, b.Path) }
+	return slices.SortedFunc(maps.Values(r.entries), byPath), nil
 }
 
 // follow notes each path of the image to which a COPY takes a change.
@@ -262,7 +263,8 @@ func (r *resolver) keepFoldersAbove(ctx context.Context, name string) error {
 			return err
 		}
 		if _, isListed := r.entries[folder]; isListed || stored.What != aFolder {
-			return fmt.Errorf("%s comes to %s, and %s is no plain folder in the image", r.entries[name].Source, name, folder)
+			return fmt.Errorf("%s comes to %s, and %s is no plain folder in the image",
+				r.entries[name].Source, name, folder)
 		}
 		r.entries[folder] = Entry{Path: folder, Action: Keep, IsFolder: true, Header: tar.Header{
 			Typeflag: tar.TypeDir, Mode: stored.Mode, Uid: int(stored.UID), Gid: int(stored.GID),

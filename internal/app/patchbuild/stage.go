@@ -143,7 +143,8 @@ func (d *dockerfile) followCopy(s *stage, command *instructions.CopyCommand, lin
 	}
 	switch {
 	case isUnsure:
-		d.addReaders(widely(sources, true), fmt.Sprintf("may be copied on line %d, which only the build can tell", line))
+		reason := fmt.Sprintf("may be copied on line %d, which only the build can tell", line)
+		d.addReaders(widely(sources, true), reason)
 	case command.Parents || len(command.ExcludePatterns) > 0 || len(command.SourceContents) > 0:
 		d.addReaders(widely(sources, false),
 			fmt.Sprintf("is copied on line %d with --parents, with --exclude or beside a here-document", line))

@@ -30,8 +30,8 @@ func TestFaultStopsALoadOnlyInAFileThatPreloads(t *testing.T) {
 	_, _, err := Preload("")
 	wantText(t, fmt.Sprint(err), FileName+":4: ", "Redis")
 
-	inFolder(t, "shop", map[string]string{FileName: "images: [{nmae: web}]\n"})
+	inFolder(t, "shop", map[string]string{FileName: "images: [{title: web}]\n"})
 	_, warning, err := Preload("")
 	want(t, "the error", err, nil)
-	wantText(t, warning, "nothing is preloaded", "nmae")
+	wantText(t, warning, "nothing is preloaded", "title")
 }

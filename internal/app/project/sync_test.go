@@ -46,8 +46,13 @@ func TestSyncInSkaffoldsFile(t *testing.T) {
 	}
 	want(t, "the rules", rules, []*spec.Sync{
 		{Patterns: []string{"**/*.js"}},
-		{Patterns: []string{"static/*.css"}, Places: []spec.SyncPlace{{Pattern: "static/*.css", Strip: "static/", Dest: "/www"}}},
-		{}, nil, nil,
+		{
+			Patterns: []string{"static/*.css"},
+			Places:   []spec.SyncPlace{{Pattern: "static/*.css", Strip: "static/", Dest: "/www"}},
+		},
+		{},
+		nil,
+		nil,
 	})
 	want(t, "the warnings of hooks", len(images[3].SyncWarnings), 1)
 }

@@ -68,7 +68,8 @@ func (b *batch) patchOf(name string) *int {
 	files, wasTried := b.patches[name]
 	b.mu.Unlock()
 	if wanted := b.request.Patching.Wanted; wanted != nil && *wanted && !wasTried {
-		b.session.observer.OnStandingWarning(name + " gets whole builds, since only a Dockerfile's image can be patched")
+		warning := name + " gets whole builds, since only a Dockerfile's image can be patched"
+		b.session.observer.OnStandingWarning(warning)
 	}
 	return files
 }

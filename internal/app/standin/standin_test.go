@@ -70,10 +70,11 @@ func TestLoadsOfEachTool(t *testing.T) {
 		"KIND_CLUSTER_NAME=x kind load docker-image a -n y":          "[kind/y] [engine://a] []",
 		"KIND_EXPERIMENTAL_PROVIDER=podman kind load docker-image a": "[kind-kind] [engine://a] []",
 
-		"k3d image import a saved chosen":            "[k3d/k3s-default] [engine://a ./saved engine://chosen] []",
-		"k3d images load -c x --cluster y a":         "[k3d/x k3d/y] [engine://a] []",
-		"k3d --trace image import a -m direct -k -t": "[k3d/k3s-default] [engine://a] [verbose --keep-tarball --keep-tools]",
-		"k3d image import -":                         "[k3d/k3s-default] [-] []",
+		"k3d image import a saved chosen":      "[k3d/k3s-default] [engine://a ./saved engine://chosen] []",
+		"k3d images load -c x --cluster y a":   "[k3d/x k3d/y] [engine://a] []",
+		"k3d --trace image import a -m direct": "[k3d/k3s-default] [engine://a] [verbose]",
+		"k3d image import a -k -t":             "[k3d/k3s-default] [engine://a] [--keep-tarball --keep-tools]",
+		"k3d image import -":                   "[k3d/k3s-default] [-] []",
 
 		"minikube image load a saved":                "[minikube] [./saved either:a] []",
 		"minikube -p x image load --daemon saved":    "[x] [engine://saved] []",

@@ -30,7 +30,8 @@ func (a *API) WriteInto(ctx context.Context, container string, layer []byte) err
 				return err
 			}
 		}
-		root := &types.Mount{Type: "bind", Source: path.Join(a.stateFolder, rootOfTask(container)), Options: []string{"bind"}}
+		folder := path.Join(a.stateFolder, rootOfTask(container))
+		root := &types.Mount{Type: "bind", Source: folder, Options: []string{"bind"}}
 		// A lease would cost two more writes to the node's disk. The collector seldom runs just now, and then takes
 		// nothing that cannot be sent again.
 		for range 3 {

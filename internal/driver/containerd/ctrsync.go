@@ -15,7 +15,7 @@ import (
 	"github.com/devload/devload/internal/driver/store"
 )
 
-// ctr cannot unpack into a container, and the node's tar would follow a link of the container's to the node's own files.
+// ctr cannot unpack into a container, and the node's tar would follow the container's links to the node's own files.
 // So the files are unpacked in a temporary folder, under numbers, and moved into place one by one. Each step first
 // enters its folder and proves that no link has led there. From then on it uses only the last part of the path.
 const syncPrologue = `enter() { cd -P "$root$1" && [ "$(pwd -P)" = "$root$1" ] || ` +
@@ -38,7 +38,8 @@ func (c *Ctr) WriteInto(ctx context.Context, container string, layer []byte) err
 	script := shell.Script(`(stage=$(mktemp -d) || { `+string(readExactly(len(staged)))+` >/dev/null; exit 1; }; `) +
 		`trap 'rm -rf "$stage"' EXIT; ` + readExactly(len(staged)) + ` >"$stage/all" && ` +
 		`tar -xpf "$stage/all" -C "$stage" --numeric-owner || exit; ` +
-		`root=$(` + shell.Command("grep", "-m1", "-o", " /[^ ]*/"+rootOfTask(container), "/proc/self/mountinfo") + `) || ` +
+		`root=$(` + shell.Command("grep", "-m1", "-o", " /[^ ]*/"+rootOfTask(container), "/proc/self/mountinfo") +
+		`) || ` +
 		`{ echo "its files are not mounted" >&2; exit 1; }; root=${root# }; ` +
 		syncPrologue + inTurn(steps) + ")"
 	_, err = c.shell.Feed(ctx, script, func(to io.Writer) error {

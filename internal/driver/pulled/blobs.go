@@ -84,7 +84,8 @@ func (i *Image) Fill(ctx context.Context, layers []ocispec.Descriptor) error {
 		held := i.cache.hold(layer.Digest)
 		return !i.cache.takes(layer.Digest) || held != nil && held.size == layer.Size
 	})
-	if len(missing) == 0 || i.cache.options.Offline || i.unreachable != nil {
+	isOffline := i.cache.options.Offline || i.unreachable != nil
+	if len(missing) == 0 || isOffline {
 		return nil // A layer that the nodes lack too fails when it is asked for.
 	}
 	if size := totalSize(layers); size > i.cache.options.Limit {

@@ -102,7 +102,7 @@ func (i *Image) errOffline(lack error) error {
 	const fix = "load it once without Options.Offline"
 	switch {
 	case i.cache.options.Limit <= 0:
-		return problem.Usage.Errorf("Options.Offline needs the cache, which Options.CacheSize turns off; give it a size")
+		return problem.Usage.Errorf("Options.Offline needs the cache, which Options.CacheSize turns off; set a size")
 	case errors.Is(lack, errDamaged):
 		return problem.BadArchive.Errorf("%s cannot be loaded offline, since %w; %s", i.name.Short, lack, fix)
 	case i.root == nil:

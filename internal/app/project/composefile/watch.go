@@ -34,8 +34,8 @@ func syncOf(service types.ServiceConfig, place string) (_ *spec.Sync, warnings [
 			}
 		}
 		if trigger.Action == types.WatchActionSyncExec {
-			warnings = append(warnings, fmt.Sprintf("%s: devload runs no command after a sync, so it rolls %s out instead",
-				place, folder))
+			warnings = append(warnings, fmt.Sprintf(
+				"%s: devload runs no command after a sync, so it rolls %s out instead", place, folder))
 		}
 	}
 	if rules.Patterns == nil {

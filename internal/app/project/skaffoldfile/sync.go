@@ -39,8 +39,10 @@ func syncOf(section yamlfile.Document) (_ *spec.Sync, warnings []string) {
 	case len(yamlfile.UnknownKeys[syncKeys](section.Root)) > 0:
 		// The program may count on a hook to take the files up.
 		key := yamlfile.UnknownKeys[syncKeys](section.Root)[0]
-		return nil, []string{fmt.Sprintf("%s: devload does not honour %s of sync, so it rolls this artifact out instead",
-			section.Place(key), key.Value)}
+		return nil, []string{fmt.Sprintf(
+			"%s: devload does not honour %s of sync, so it rolls this artifact out instead",
+			section.Place(key), key.Value,
+		)}
 	}
 	return rules, nil
 }
