@@ -18,16 +18,14 @@ func TestSnippetsAreTheExamples(t *testing.T) {
 		}
 		return string(data)
 	}
-	for _, page := range []string{"inner-loop.md", "skaffold.md", "ci.md"} {
+	for _, page := range []string{"inner-loop.md", "switching.md", "ci.md"} {
 		text := read(page)
 		found := snippet.FindAllStringSubmatch(text, -1)
 		if len(found) == 0 || 2*len(found) != strings.Count(text, "```") {
 			t.Errorf("%s has no snippet, or one that follows no link to its file", page)
 		}
 		for _, each := range found {
-			file, shown := read(each[1]), each[2]
-			isExcerpt := strings.HasSuffix(each[1], ".go") && strings.HasSuffix(file, shown)
-			if file != shown && !isExcerpt {
+			if read(each[1]) != each[2] {
 				t.Errorf("%s does not show %s as it is", page, each[1])
 			}
 		}

@@ -4,7 +4,17 @@
 // packages, in namespaces with no route out. docs/testing.md describes it.
 //
 // Outside the lab, [Host] starts, enters and removes one. Inside, [Current]
-// describes it and adds engines and clusters.
+// describes it and adds engines and clusters. Tests are compiled outside and run inside, as root.
+// Package replica adds clusters of other products, and package krustlet a krustlet node.
+//
+// The flavour current has Docker 29, kind 0.33 and containerd 2.4, compiled once from Go modules. It serves the tests
+// and the benchmark. The flavour prebuilt has Docker 26.1, kind 0.31 and containerd 1.7 from packages, for the demo.
+//
+// A lab differs from a user's machine:
+//   - Nothing can be pulled. [BaseImage] is Debian's static busybox, and [RegistryImage] is Debian's registry 2.8.
+//   - The node image is not kind's own: a shell script does the work of systemd.
+//   - Clusters have no DNS and no volumes. kube-proxy runs beside the kubelet, and not in a pod.
+//   - A pod's address follows from its node's, and not from the Node's podCIDR.
 package lab
 
 import (

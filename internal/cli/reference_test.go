@@ -61,15 +61,11 @@ func visible(command *cobra.Command) []*cobra.Command {
 func reference(root *cobra.Command) string {
 	var page strings.Builder
 	fmt.Fprint(&page, "# Commands\n\n<!-- `make docs` writes this page from the help texts in internal/cli. -->\n\n")
-	fmt.Fprintf(&page, "%s\n\n| Command | What it does |\n|---|---|\n", prose(root.Long))
 	commands := visible(root)[1:]
-	for _, command := range commands {
-		path := command.CommandPath()
-		fmt.Fprintf(&page, "| [`%s`](#%s) | %s |\n",
-			path, strings.ReplaceAll(path, " ", "-"), cell(prose(command.Short)))
+	for _, command := range root.Commands() {
+		fmt.Fprintf(&page, "[%s](#devload-%[1]s), ", command.Name())
 	}
-	fmt.Fprint(&page,
-		"| [`devload completion`](installing.md#shell-completion) | Print a shell's completion script |\n")
+	fmt.Fprint(&page, "[completion](installing.md#shell-completion)\n")
 	fmt.Fprintf(&page, "\n## Global flags\n%s", flagTable(flagRows(root.PersistentFlags())))
 	shared := sharedRows(commands)
 	fmt.Fprintf(&page, "\n## Loading flags\n\nThese commands share them: `%s`.\n%s",
@@ -90,11 +86,22 @@ func reference(root *cobra.Command) string {
 		rows := flagRows(command.LocalFlags())
 		if slices.Contains(loadingCommands, command.Name()) {
 			fmt.Fprint(&page, "\nIt takes the [loading flags](#loading-flags) too.\n")
-			rows = slices.DeleteFunc(rows, func(row string) bool { return slices.Contains(shared, row) })
+		} else if names := flagsInBoth(rows, shared); len(names) > 0 {
+			fmt.Fprintf(&page, "\nIt takes %s too.\n", strings.Join(names, ", "))
 		}
+		rows = slices.DeleteFunc(rows, func(row string) bool { return slices.Contains(shared, row) })
 		fmt.Fprint(&page, flagTable(rows))
 	}
 	return page.String()
+}
+
+func flagsInBoth(rows, others []string) (names []string) {
+	for _, row := range rows {
+		if slices.Contains(others, row) {
+			names = append(names, "`"+advisedFlag.FindString(row)+"`")
+		}
+	}
+	return names
 }
 
 var loadingCommands = []string{"build", "dev", "load"}

@@ -2,7 +2,14 @@
 
 // Package replica starts clusters of other products than kind in the lab: real
 // kubelets and containerds in containers, with a product's marks, paths,
-// permissions and programs. docs/testing.md says what is imitated.
+// permissions and programs.
+//
+// Unlike the genuine products, replicas run no system pods, and their control planes are plain processes. Their k3s,
+// k0s and microk8s are shell scripts, so k3s's real ctr may start more slowly. The k3d node has a C library and all of
+// busybox's programs. Only the kubeadm cluster is made by its own installer.
+//
+// `bin/lab run -replica kubeadm,1.6,2.4/native bash` starts one whose nodes have those containerds and snapshotters.
+// With `-as USER`, the command runs on the first node.
 package replica
 
 import (
