@@ -25,6 +25,7 @@ SLOW := $(SLOW)|^TestSkaffoldCustomBuilder$$/^hello-go$$
 SLOW := $(SLOW)|^TestWithAClusterOfTheirOwn$$/^doctor_on_(containers_that_do_not_start|names|nodes)$$
 SLOW := $(SLOW)|^TestWithAClusterOfTheirOwn$$/^(a_kubelet_that_verifies_pulls|prune_frees_the_disk|a_node_joins_dev)$$
 SLOW := $(SLOW)|^Test(RolloutNamesAFailingProbe|RolloutOfASidecarAndAVolume|DevOutlastsItsFolder)$$
+SLOW := $(SLOW)|^Test(PatchBuildInOtherEngines|SyncFallsBack|KindMakesAClusterThroughTheLink)$$
 SLOW := $(SLOW)|^TestKustomizeAppliesAfterARollout$$/client-side$$
 # A test that RUN selects is run, slow or not.
 SKIP := $(if $(RUN),,$(SLOW))

@@ -43,7 +43,7 @@ func TestPatchBuildEqualsBuildKits(t *testing.T) {
 	base.run("build")
 	var patched, empty, failed atomic.Int64
 	t.Cleanup(func() {
-		t.Logf("%d cases: %d patches with files, %d with none, %d that BuildKit refuses too, and the rest whole builds",
+		t.Logf("of %d cases, %d were patches with files, %d patches with none, and %d refused by BuildKit too",
 			*patchCases, patched.Load(), empty.Load(), failed.Load())
 		if patched.Load()*5 < int64(*patchCases) {
 			t.Error("fewer than a fifth were patches with files, so this has compared too little")
@@ -71,6 +71,8 @@ func TestPatchBuildEqualsBuildKits(t *testing.T) {
 					empty.Add(1)
 				case strings.Contains(built.stdout, patchMark):
 					patched.Add(1)
+				case strings.Contains(story, "\nchmod") && !slices.Equal(d.filesOfLastBuild(), d.filesWithNoCache()):
+					t.Skip("BuildKit's cache has made this whole build wrong, and a patch would keep that")
 				default:
 					continue
 				}
@@ -80,18 +82,40 @@ func TestPatchBuildEqualsBuildKits(t *testing.T) {
 	}
 }
 
+// buildReference has BuildKit alone build a folder.
+func (p *project) buildReference(folder string, flags ...string) outcome {
+	p.t.Helper()
+	args := []string{"build", "--quiet", "--provenance=false", "--output=type=docker,dest=../reference.tar", folder}
+	return p.start(p.program("docker-buildx", append(args, flags...)...))()
+}
+
+// filesWithNoCache is the reference where BuildKit's cache has missed an edit, as it does a folder's new mode.
+func (p *project) filesWithNoCache() []string {
+	p.t.Helper()
+	p.buildReference(".", "--no-cache").wantStatus(0)
+	return unpackArchive(p.t, p.path("../reference.tar"))
+}
+
+func (p *project) filesOfLastBuild() []string {
+	p.t.Helper()
+	docker(p.t, "save", "--output", p.path("../last.tar"), p.image())
+	return unpackArchive(p.t, p.path("../last.tar"))
+}
+
 func (p *project) compareWithBuildKit(wasBuilt bool, story string) {
 	p.t.Helper()
-	reference := p.start(p.program("docker-buildx", "build", "--quiet", "--provenance=false",
-		"--output=type=docker,dest=../reference.tar", "."))()
+	reference := p.buildReference(".")
 	if wasBuilt != (reference.status == 0) {
 		p.t.Fatalf("BuildKit ended with status %d and %s\n%s", reference.status, reference.stderr, story)
 	}
 	if !wasBuilt {
 		return
 	}
-	docker(p.t, "save", "--output", p.path("../patched.tar"), p.image())
-	got, want := unpackArchive(p.t, p.path("../patched.tar")), unpackArchive(p.t, p.path("../reference.tar"))
+	got, want := p.filesOfLastBuild(), unpackArchive(p.t, p.path("../reference.tar"))
+	if !slices.Equal(got, want) {
+		p.t.Log("the reference is built again, with no cache")
+		want = p.filesWithNoCache()
+	}
 	without := func(lines, others []string) string {
 		isShared := func(line string) bool { return slices.Contains(others, line) }
 		return strings.Join(slices.DeleteFunc(slices.Clone(lines), isShared), "\n")

@@ -35,7 +35,7 @@ func (a *app) standInCommand(tool standin.Tool) *cobra.Command {
 		Use:   fmt.Sprintf("%s %s", tool, line.use),
 		Short: fmt.Sprintf("Load images with %s's own command line", tool),
 		Long: fmt.Sprintf("Load images with %s's own command line.\n\nIt takes %s.\n"+
-			"Any other command or flag goes to the real %[1]s on PATH. Set devload's own flags by their variables.",
+			"Any other command or flag goes to the real %[1]s on PATH. Set devload's global flags by their variables.",
 			tool, line.flags),
 		Example:               fmt.Sprintf("  devload %s %s", tool, line.example),
 		DisableFlagParsing:    true,
@@ -44,7 +44,7 @@ func (a *app) standInCommand(tool standin.Tool) *cobra.Command {
 			load, isLoad := tool.Parse(args)
 			if !isLoad {
 				return problem.Usage.Errorf(
-					"%s must be the first word after devload; set devload's own flags by their variables", tool)
+					"%s must be the first word after devload; set devload's global flags by their variables", tool)
 			}
 			return a.standIn(command.Context(), load)
 		},
