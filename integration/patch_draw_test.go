@@ -54,11 +54,11 @@ func (d drawing) fill() {
 	for _, name := range []string{"x.js", "src/x.js", "lib/y.js"} {
 		d.write(name, name)
 	}
-	for age := range time.Duration(12) {
+	for number := range int64(12) {
 		name := d.newPath()
 		d.write(name, fmt.Sprint(d.Int()))
 		// BuildKit takes two files of one size and time for the same, and the clock ticks slower than this loop.
-		check(d.t, os.Chtimes(d.path(name), time.Time{}, time.Now().Add(-(age+1)*time.Second)))
+		check(d.t, os.Chtimes(d.path(name), time.Time{}, time.Unix(time.Now().Unix()-100*(number+1), 0)))
 	}
 	d.write(".dockerignore", "Dockerfile\n"+d.rarely(2, "**/*.log\n", "*.log\n", "a\n", "src/lib\n")+
 		d.rarely(4, "a\n!a/a/*.js\n", "**/*.txt\n!src/*.txt\n", "*\n!src\n!lib\n!*.js\n", "**/*.md\n!**/a\n"))

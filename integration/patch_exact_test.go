@@ -55,15 +55,17 @@ func TestPatchBuildEqualsBuildKits(t *testing.T) {
 			t.Parallel()
 			d := drawing{Rand: rand.New(rand.NewPCG(seed, 0)), project: emptyProject(t), base: base.image()}
 			d.fill()
-			story := readFile(t, d.path("Dockerfile")) + "\n" + readFile(t, d.path(".dockerignore"))
+			var story strings.Builder
+			fmt.Fprintf(&story, "%s\n%s\n", readFile(t, d.path("Dockerfile")), readFile(t, d.path(".dockerignore")))
 			d.try("build", "--platform=linux/amd64")
 			for range editsForEachDockerfile {
-				story += "\n" + d.edit()
+				fmt.Fprintln(&story, d.edit())
 				if d.IntN(2) == 1 {
-					story += "\n" + d.edit()
+					fmt.Fprintln(&story, d.edit())
 				}
 				built := d.try("build", "--patch", "--platform=linux/amd64")
-				story += "\n=> " + built.stdout + strings.SplitAfter(built.stderr, "\n")[0]
+				fmt.Fprintln(&story, "=>", built.stdout+strings.SplitAfter(built.stderr, "\n")[0])
+				hasChmod := strings.Contains(story.String(), "\nchmod")
 				switch {
 				case built.status != 0:
 					failed.Add(1)
@@ -71,12 +73,12 @@ func TestPatchBuildEqualsBuildKits(t *testing.T) {
 					empty.Add(1)
 				case strings.Contains(built.stdout, patchMark):
 					patched.Add(1)
-				case strings.Contains(story, "\nchmod") && !slices.Equal(d.filesOfLastBuild(), d.filesWithNoCache()):
+				case hasChmod && !slices.Equal(d.filesOfLastBuild(), d.filesWithNoCache()):
 					t.Skip("BuildKit's cache has made this whole build wrong, and a patch would keep that")
 				default:
 					continue
 				}
-				d.compareWithBuildKit(built.status == 0, story)
+				d.compareWithBuildKit(built.status == 0, story.String())
 			}
 		})
 	}
