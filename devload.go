@@ -68,7 +68,7 @@ func run(ctx context.Context, options Options, do operation) (*Report, error) {
 	log := &logger{to: cmp.Or(options.Log, io.Discard)}
 	s := session.New(options.forSession(log))
 	defer s.Close()
-	result, err := do(notice.Listen(ctx, func(news notice.Notice) { log.OnNote(news.Text) }), s)
+	result, err := do(notice.ListenForText(ctx, log.OnNote), s)
 	if err != nil && ctx.Err() != nil {
 		// Whatever step was running has blamed its own subject.
 		err = codeOfEnded(ctx.Err()).Errorf("%w", context.Cause(ctx))

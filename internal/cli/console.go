@@ -15,7 +15,6 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/devload/devload/internal/base/notice"
 	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/pkg/image"
 )
@@ -80,15 +79,15 @@ func (c *console) warn(format string, args ...any) {
 const noticeInterval = 30 * time.Second
 
 // showNotice says on standard error what the command is waiting for.
-func (c *console) showNotice(news notice.Notice) {
+func (c *console) showNotice(text string) {
 	c.mu.Lock()
-	due := time.Since(c.noticed[news.Text]) >= noticeInterval
+	due := time.Since(c.noticed[text]) >= noticeInterval
 	if due {
-		c.noticed[news.Text] = time.Now()
+		c.noticed[text] = time.Now()
 	}
 	c.mu.Unlock()
 	if due && !c.flags.quiet {
-		c.note("%s", c.rewrite(news.Text))
+		c.note("%s", c.rewrite(text))
 	}
 }
 

@@ -12,7 +12,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/devload/devload/internal/app/dev"
-	"github.com/devload/devload/internal/base/notice"
 	"github.com/devload/devload/pkg/loaders"
 )
 
@@ -109,7 +108,7 @@ func TestEveryPathRewritesALibraryMessage(t *testing.T) {
 		"once":    printed(outputText, func(c *console) { c.OnStandingWarning(text) }),
 		"note":    printed(outputText, func(c *console) { c.OnNote(text) }),
 		"detail":  printed(outputText, func(c *console) { c.OnDetail(text) }),
-		"notice":  printed(outputText, func(c *console) { c.showNotice(notice.Notice{Text: text}) }),
+		"notice":  printed(outputText, func(c *console) { c.showNotice(text) }),
 		"round":   printed(outputText, func(c *console) { c.OnRound(dev.Summary{RolloutErr: failure}) }),
 		"report":  printed(outputText, func(c *console) { c.showReport(report, 0) }),
 		"JSON":    printed(outputJSON, func(c *console) { c.write(c.encode(failure, report)) }),

@@ -7,6 +7,7 @@ import (
 	"io"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
@@ -34,10 +35,8 @@ type Options struct {
 	// Platforms, if set, is asked which of an index's platforms are worth fetching.
 	Platforms func() []ocispec.Platform
 	// CacheSize is the most bytes of fetched images to keep in the user's cache folder. Zero means no cache.
+	// A layer is cached when it is read, or by Set.FillCache.
 	CacheSize int64
-	// FillCache fetches all layers for Platforms at once, so that Offline works later.
-	// Otherwise a layer is fetched and cached when it is read.
-	FillCache bool
 	// Offline takes the images from the cache alone.
 	Offline bool
 }
@@ -50,7 +49,10 @@ type Set struct {
 	engine  func() (engine.Local, error)
 	pulled  *pulled.Cache
 
+	isFilling atomic.Bool
+
 	mu      sync.Mutex
+	remotes []remoteImage
 	closers []io.Closer
 }
 

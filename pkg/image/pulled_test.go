@@ -12,10 +12,12 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/devload/devload/internal/base/notice"
 	"github.com/devload/devload/internal/base/problem"
 )
 
@@ -80,14 +82,47 @@ func TestSlowRegistryIsWaitedFor(t *testing.T) {
 	u.wantImage(u.online(moved), moved, "")
 }
 
+// A node that waits for a layer would otherwise count as stalled.
+func TestLongDownloadIsAnnouncedAsAPause(t *testing.T) {
+	u := startUpstream(t)
+	image := u.publish("db:1")
+	announced := make(chan struct{})
+	announce := sync.OnceFunc(func() { close(announced) })
+	ctx := notice.Listen(t.Context(), func(news notice.Notice) {
+		if news.Pause > 0 {
+			announce()
+		}
+	})
+	u.answerWith(func(_ http.ResponseWriter, request *http.Request) bool {
+		if isBlobGet(request) && strings.HasSuffix(request.URL.Path, image.manifest.Layers[0].Digest.Hex) {
+			select {
+			case <-announced:
+			case <-time.After(10 * time.Second):
+				t.Error("no pause was announced")
+			}
+		}
+		return false
+	})
+	u.wantImage(fetchWhole(ctx, image.name, Options{CacheSize: roomyCache}), image, "")
+}
+
+func TestFillBringsLayersThatNobodyReads(t *testing.T) {
+	u := startUpstream(t)
+	image := u.publish("db:1")
+	platforms := func() []ocispec.Platform { return []ocispec.Platform{{OS: "linux", Architecture: "amd64"}} }
+	set, err := Open(t.Context(), Options{CacheSize: roomyCache, Platforms: platforms}, InRegistry(image.name))
+	u.must(err)
+	defer set.Close()
+	u.must(set.FillCache(t.Context())())
+	u.wantImage(u.offline(image), image, "")
+}
+
 func TestTagMovesOnlyWithItsLayers(t *testing.T) {
 	u := startUpstream(t)
 	first := u.publish("db:1")
 	u.wantImage(u.online(first), first, "")
 	moved := u.publish("db:1")
-	withNoCluster := Options{CacheSize: roomyCache, FillCache: true}
-	withNoCluster.Platforms = func() []ocispec.Platform { return nil }
-	set, err := Open(t.Context(), withNoCluster, InRegistry(moved.name))
+	set, err := Open(t.Context(), Options{CacheSize: roomyCache}, InRegistry(moved.name))
 	u.must(err)
 	defer set.Close()
 	u.wantImage(u.offline(first), first, "")
@@ -179,7 +214,7 @@ func TestKilledFetchHoldsUpNoOther(t *testing.T) {
 	<-halfSent
 	u.must(victim.Process.Kill())
 	_ = victim.Wait()
-	u.wantFailure(u.offline(image), problem.ImageNotFound, "is not in the cache")
+	u.wantFailure(u.offline(image), problem.ImageNotFound, "the cache lacks a part")
 	u.wantImage(u.online(image), image, "")
 	u.wantImage(u.offline(image), image, "")
 }

@@ -24,11 +24,13 @@ const RegistryPrefix = "registry://"
 type remoteBlobs struct {
 	*pulled.Image
 	name string // With its host.
+	set  *Set
 }
 
 // Open takes an image whose layers are read for the one in use, which a dry run's is not.
+// FillCache does that itself, once the image is whole.
 func (b remoteBlobs) Open(ctx context.Context, blob ocispec.Descriptor) (io.ReadCloser, error) {
-	if images.IsLayerType(blob.MediaType) {
+	if images.IsLayerType(blob.MediaType) && !b.set.isFilling.Load() {
 		b.Remember()
 	}
 	return b.Image.Open(ctx, blob)
@@ -68,7 +70,7 @@ func (s *Set) fromRegistry(ctx context.Context, typed string) ([]found, error) {
 	if name.Tag() == "" {
 		root.Digest = digest.Digest(reference) // Reading it then checks it.
 	}
-	w := newWalk(remoteBlobs{remote, name.Repository()})
+	w := newWalk(remoteBlobs{remote, name.Repository(), s})
 	w.manifests = remoteManifests{remote}
 	w.choose = s.wantedPlatforms
 	variants, err := w.collect(ctx, root)
@@ -78,47 +80,11 @@ func (s *Set) fromRegistry(ctx context.Context, typed string) ([]found, error) {
 	if len(variants) == 0 {
 		return nil, errNotRunnable
 	}
-	return []found{{typed, variants}}, s.fillCache(ctx, remote, &Image{Variants: variants})
-}
-
-// fillCache gets all that a later run will need offline. Until then, the tag keeps its earlier answer.
-func (s *Set) fillCache(ctx context.Context, remote *pulled.Image, image *Image) error {
-	var needed []*Variant
-	if s.options.FillCache && s.options.Platforms != nil {
-		needed = image.forEach(s.options.Platforms())
-	}
-	if len(needed) == 0 {
-		remote.RememberIfFirst()
-		return nil
-	}
-	var layers []ocispec.Descriptor
-	for _, variant := range needed {
-		content, err := variant.Fetch(ctx, nil)
-		if err != nil {
-			return err
-		}
-		layers = append(layers, content.Layers...)
-	}
-	// A layer that the registry lacks may be on the nodes. If not, the load names it.
-	if err := remote.Fill(ctx, layers); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	remote.Remember()
-	return nil
-}
-
-// forEach returns the variants with layers that nodes of these platforms would take.
-func (i *Image) forEach(platforms []ocispec.Platform) (variants []*Variant) {
-	candidates := []*Variant{i.Wasm()}
-	for _, platform := range platforms {
-		candidates = append(candidates, i.closestTo(platform))
-	}
-	for _, variant := range candidates {
-		if variant != nil && variant.fetch != nil && !slices.Contains(variants, variant) {
-			variants = append(variants, variant)
-		}
-	}
-	return variants
+	remote.RememberIfFirst()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.remotes = append(s.remotes, remoteImage{remote, &Image{Variants: variants}})
+	return []found{{typed, variants}}, nil
 }
 
 // wantedPlatforms spares the requests for the others, each of which counts against a registry's rate limit.

@@ -3,6 +3,7 @@
 package image
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -118,7 +119,6 @@ func fetchWhole(ctx context.Context, image string, options Options) (result fetc
 		defer mu.Unlock()
 		result.warnings += message + "\n"
 	}
-	options.FillCache = true
 	options.Platforms = func() []ocispec.Platform { return []ocispec.Platform{{OS: "linux", Architecture: "amd64"}} }
 	set, err := Open(ctx, options, InRegistry(image))
 	if err != nil {
@@ -126,12 +126,13 @@ func fetchWhole(ctx context.Context, image string, options Options) (result fetc
 		return result
 	}
 	defer set.Close()
+	filled := set.FillCache(ctx)
 	result.id = set.Images[0].ID()
 	content, err := set.Images[0].Variants[0].FetchAll(ctx)
 	for position := 0; err == nil && position < len(content.Layers); position++ {
 		err = content.Copy(ctx, io.Discard, position)
 	}
-	result.err = err
+	result.err = cmp.Or(err, filled())
 	return result
 }
 

@@ -18,6 +18,7 @@ import (
 	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/pkg/detect"
 	"github.com/devload/devload/pkg/image"
+	"github.com/devload/devload/pkg/loaders"
 )
 
 // Load puts images on the nodes, and then rolls out and prunes as the options ask.
@@ -112,8 +113,6 @@ func (s *Session) openAndLoad(
 	})
 
 	options := s.imageOptions()
-	// The registry route may not need the layers at all, since a registry can share them among its repositories.
-	options.FillCache = !s.options.Load.DryRun && s.options.Load.Via != detect.ViaRegistry
 	var lacksCluster atomic.Bool
 	options.Platforms = func() []ocispec.Platform {
 		cluster, err := found.result()
@@ -137,11 +136,30 @@ func (s *Session) openAndLoad(
 		return Result{}, err
 	}
 	return s.deliver(ctx, match, func() (Result, error) {
-		report, err := s.loader.Load(ctx, images.Images)
+		report, err := s.loadAndFillCache(ctx, images)
 		result := Result{Report: report, Loaded: true, LoadTook: time.Since(began)}
 		s.observer.OnResult(result)
 		return result, err
 	})
+}
+
+// loadAndFillCache does both at once, so that no node waits for layers that it has already.
+func (s *Session) loadAndFillCache(ctx context.Context, images *image.Set) (*loaders.Report, error) {
+	// The registry route may not need the layers at all, since a registry can share them among its repositories.
+	if s.options.Load.DryRun || s.options.Load.Via == detect.ViaRegistry {
+		return s.loader.Load(ctx, images.Images)
+	}
+	filling, stop := context.WithCancel(ctx)
+	defer stop()
+	wait := images.FillCache(filling)
+	report, err := s.loader.Load(ctx, images.Images)
+	if err != nil {
+		stop()
+	}
+	if fillErr := wait(); fillErr != nil && filling.Err() == nil {
+		s.warn("%s", fillErr)
+	}
+	return report, err
 }
 
 func (s *Session) imageOptions() image.Options {

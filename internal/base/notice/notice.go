@@ -10,8 +10,8 @@ import (
 
 // Notice is news for the user about work that goes on.
 type Notice struct {
-	Text string
-	// Pause is how long the work will now wait because a server asked for that. Such a wait is not a stall.
+	Text string // It is empty for a pause that the user need not hear of.
+	// Pause is how long the work will now wait for a server. Such a wait is not a stall.
 	Pause time.Duration
 }
 
@@ -23,6 +23,15 @@ func Listen(ctx context.Context, listener func(Notice)) context.Context {
 	return context.WithValue(ctx, listenersKey{}, func(news Notice) {
 		listener(news)
 		Send(ctx, news)
+	})
+}
+
+// ListenForText is Listen for those who show notices to the user.
+func ListenForText(ctx context.Context, show func(text string)) context.Context {
+	return Listen(ctx, func(news Notice) {
+		if news.Text != "" {
+			show(news.Text)
+		}
 	})
 }
 

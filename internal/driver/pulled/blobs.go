@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"time"
 
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/devload/devload/internal/base/notice"
 	"github.com/devload/devload/internal/base/problem"
+	"github.com/devload/devload/internal/base/sleep"
 )
 
 // fetchesAtOnce is as many layers as Docker and containerd download side by side.
@@ -33,7 +35,9 @@ func (i *Image) Size(ctx context.Context, blob digest.Digest) (int64, error) {
 
 // Open streams a config or a layer. The caller checks it against its digest.
 func (i *Image) Open(ctx context.Context, blob ocispec.Descriptor) (io.ReadCloser, error) {
+	stop := announcePauses(ctx)
 	held, err := i.obtain(ctx, blob)
+	stop()
 	if err == nil {
 		return io.NopCloser(held.reader()), nil
 	}
@@ -45,6 +49,19 @@ func (i *Image) Open(ctx context.Context, blob ocispec.Descriptor) (io.ReadClose
 		return nil, err
 	}
 	return remote.Open(ctx, blob.Digest)
+}
+
+// announcePauses keeps the nodes that wait for a long download from counting as stalled.
+// The connection to the registry has a limit of its own.
+func announcePauses(ctx context.Context) (stop func()) {
+	const every = 250 * time.Millisecond
+	ctx, stop = context.WithCancel(ctx)
+	go func() {
+		for sleep.For(ctx, every) == nil {
+			notice.Send(ctx, notice.Notice{Pause: every})
+		}
+	}()
+	return stop
 }
 
 func (i *Image) obtain(ctx context.Context, blob ocispec.Descriptor) (*heldBlob, error) {

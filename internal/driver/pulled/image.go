@@ -59,6 +59,9 @@ func (c *Cache) Open(ctx context.Context, name Name, options registry.Options) (
 	return image, nil
 }
 
+// Name returns the image's name as messages spell it.
+func (i *Image) Name() string { return i.name.Short }
+
 // Root returns the manifest or index that the name stands for.
 func (i *Image) Root() []byte { return i.root }
 
