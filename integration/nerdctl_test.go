@@ -151,9 +151,9 @@ func (r nerdctlRig) testGoBase(t *testing.T) {
 func (r nerdctlRig) testDev(t *testing.T) {
 	p := r.native(newProject(t, "one"))
 	d := p.dev("--nodes", worker())
-	d.await("no workload$")
+	d.await("  no workload  total ")
 	p.say(p.name)
-	d.await("no workload$")
+	d.await("  no workload  total ")
 	d.interrupt()
 	wantPodsToPrint(t, theLab.Cluster, p.image(), p.name, worker())
 }

@@ -89,9 +89,9 @@ func TestGoWithNoWritableHome(t *testing.T) {
 	p.load("load", "--nodes", worker()).want(t, "loaded", 1)
 
 	d := p.with("HOME=/nonexistent").dev("--nodes", worker())
-	d.await("no workload$")
+	d.await("  no workload  total ")
 	p.edit("main.go", "one", p.name)
-	d.await("no workload$")
+	d.await("  no workload  total ")
 	d.interrupt()
 	wantPodsToPrint(t, theLab.Cluster, p.image(), p.name, worker())
 }

@@ -59,7 +59,7 @@ func (s *soak) startHeldPrune(args ...string) (resume, wait func()) {
 	resume = sync.OnceFunc(func() { close(resumed) })
 	proxy := apiProxy(s.t, theLab.Cluster.Kubeconfig)
 	held := s.behind(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
-		if strings.HasSuffix(request.URL.Path, "/cronjobs") {
+		if request.URL.Path == "/apis/batch/v1/cronjobs" { // Only a prune asks for all namespaces.
 			tellListed()
 			<-resumed
 		}
