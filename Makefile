@@ -24,8 +24,12 @@ SLOW := ^Test(InnerLoopLeaksNothing|InstallWithGo|InstallFromDeb|RegistryWithARa
 SLOW := $(SLOW)|^TestSkaffoldCustomBuilder$$/^hello-go$$
 SLOW := $(SLOW)|^TestWithAClusterOfTheirOwn$$/^doctor_on_(containers_that_do_not_start|names|nodes)$$
 SLOW := $(SLOW)|^TestWithAClusterOfTheirOwn$$/^(a_kubelet_that_verifies_pulls|prune_frees_the_disk|a_node_joins_dev)$$
+SLOW := $(SLOW)|^TestWithAClusterOfTheirOwn$$/^a_patched_image_lasts$$/^ctr$$
+SLOW := $(SLOW)|^TestReplicas$$/^kubeadm$$/^exact-patches$$/^2.4-native
+SLOW := $(SLOW)|^TestUnusualMachines$$/^two_containerds$$|^TestPodmanWithNoDocker$$/^rootful$$
 SLOW := $(SLOW)|^Test(RolloutNamesAFailingProbe|RolloutOfASidecarAndAVolume|DevOutlastsItsFolder)$$
 SLOW := $(SLOW)|^Test(PatchBuildInOtherEngines|SyncFallsBack|KindMakesAClusterThroughTheLink)$$
+SLOW := $(SLOW)|^Test(RefillARecreatedClusterOffline|SkaffoldsKoArtifactOnABaseInTheEngine)$$
 SLOW := $(SLOW)|^TestKustomizeAppliesAfterARollout$$/client-side$$
 # A test that RUN selects is run, slow or not.
 SKIP := $(if $(RUN),,$(SLOW))

@@ -3,6 +3,7 @@
 package integration
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -85,13 +86,21 @@ func TestFlakyAPIServerDuringDev(t *testing.T) {
 	p.deploy(namespace, "Deployment", "Never")
 	loop := p.dev("--nodes", worker(), "-n", namespace)
 	loop.await(`load \S+ ?\S*  ready`)
-	name := loop.await(`^(\S+) \| first$`)[1]
+	// The pod that was waiting for the image may have started too, and is on its way out.
+	name := livePods(t, theLab.Cluster, namespace)[0]
+	first := name + " | first"
+	eventually(t, func() error {
+		if !strings.Contains(readFile(t, loop.log), first) {
+			return errors.New("the first line is not shown")
+		}
+		return nil
+	})
 
 	api.cutStreams()
 	kubectl(t, theLab.Cluster, "-n", namespace, "exec", name, "--", "sh", "-c", "echo second >/proc/1/fd/1")
 	loop.await(`\| second$`)
 	loop.interrupt()
-	wantEqual(t, "how often the first line was shown", strings.Count(readFile(t, loop.log), "| first"), 1)
+	wantEqual(t, "how often the first line was shown", strings.Count(readFile(t, loop.log), first), 1)
 }
 
 func TestFlakyAPIServerDuringAPortForward(t *testing.T) {

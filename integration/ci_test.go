@@ -33,8 +33,8 @@ func TestWaitForACluster(t *testing.T) {
 	wantText(t, wait().wantStatus(0).stdout, worker())
 }
 
+// TestCompletion is not parallel, since an engine that other tests keep busy can be too slow for a minute on end.
 func TestCompletion(t *testing.T) {
-	t.Parallel()
 	p := exampleProject(t, "ci")
 	for want, words := range map[string][]string{
 		theLab.Cluster.Context: {"load", "--context", ""},
