@@ -105,9 +105,7 @@ func (r *rig) treePatch(ctx context.Context) error {
 		return ours.runAll(ctx,
 			[]string{r.devload, "build", "--patch", "-f", ours.file()}, []string{r.devload, "load", "-f", ours.file()})
 	}
-	t := trial{
-		situation: oneLineChanged + ", built and loaded", maxRounds: fewRounds, targets: []target{timesAsFast(30)},
-	}
+	t := trial{situation: oneLineChanged + ", built and loaded", targets: []target{timesAsFast(30)}}
 	return r.compare(ctx, t,
 		ours.building("`devload build --patch && devload load`", 0, patchAndLoad),
 		theirs.building("`docker build`, `kind load`", importLag, theirs.buildAndLoadByHand))
@@ -133,7 +131,7 @@ func (r *rig) treeDev(ctx context.Context) error {
 		}
 		return theirs.runAll(ctx, []string{"kubectl", "rollout", "restart", "deployment", theirs.name})
 	}
-	t := trial{situation: oneLineChanged + ", to a ready pod", maxRounds: fewRounds, targets: []target{timesAsFast(15)}}
+	t := trial{situation: oneLineChanged + ", to a ready pod", targets: []target{timesAsFast(15)}}
 	return r.compare(ctx, t,
 		r.saving("`devload dev`", ours.deployed(0), func(context.Context) error { return nil }),
 		r.saving("`docker build`, `kind load`, `kubectl rollout`", theirs.deployed(importLag), byHand))

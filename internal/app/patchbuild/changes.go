@@ -125,10 +125,9 @@ func (j *job) compare(ctx context.Context, last *record, start string, found map
 		}
 	}
 	present := map[string]bool{}
-	err := j.files.walk(ctx, start, func(name string, now stamp) error {
+	err := j.files.walkAtOnce(ctx, start, func(name string, now stamp) {
 		present[name] = true
 		note(name, decodeStamp(last.get(name)), now)
-		return nil
 	})
 	noteIfGone := func(name string, before []byte) {
 		if !present[name] {

@@ -1,7 +1,6 @@
 package patchbuild
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -10,16 +9,18 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 
 	"github.com/moby/patternmatcher"
 	"github.com/moby/patternmatcher/ignorefile"
 )
 
-// buildContext is the files that a build can read, as they are now. It is for one goroutine.
+// buildContext is the files that a build can read, as they are now.
 type buildContext struct {
-	folder  string
-	ignored *patternmatcher.PatternMatcher
+	folder   string
+	matching sync.Mutex // The matcher compiles each pattern at its first use.
+	ignored  *patternmatcher.PatternMatcher
 	// exceptions are the ignore file's patterns that start with !, up to a ** if they have one.
 	exceptions []exception
 	sources    []source
@@ -84,7 +85,9 @@ func (c *buildContext) child(parent node, name string) (node, error) {
 	if !parent.stamp.isFolder() || !slices.ContainsFunc(c.sources, func(s source) bool { return s.touches(parts) }) {
 		return found, nil
 	}
+	c.matching.Lock()
 	isIgnored, matched, err := c.ignored.MatchesUsingParentResults(found.path, parent.matched)
+	c.matching.Unlock()
 	if err != nil || isIgnored && !c.mayHoldException(parts) {
 		return found, err
 	}
@@ -140,33 +143,6 @@ func (c *buildContext) children(parent node) ([]node, error) {
 		}
 	}
 	return all, nil
-}
-
-// walk visits a path and all below it. It does not visit the root itself, which no COPY takes.
-func (c *buildContext) walk(ctx context.Context, name string, visit func(path string, found stamp) error) error {
-	start, err := c.find(name)
-	if err != nil || start.stamp.kind == absentKind {
-		return err
-	}
-	return c.walkFrom(ctx, start, visit)
-}
-
-func (c *buildContext) walkFrom(ctx context.Context, from node, visit func(path string, found stamp) error) error {
-	if from.path != root {
-		if err := visit(from.path, from.stamp); err != nil {
-			return err
-		}
-	}
-	children, err := c.children(from)
-	for _, each := range children {
-		if err == nil {
-			err = c.walkFrom(ctx, each, visit)
-		}
-	}
-	if err == nil && len(children) > 0 {
-		return context.Cause(ctx)
-	}
-	return err
 }
 
 // matches returns what a source stands for now.

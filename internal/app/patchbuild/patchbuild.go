@@ -5,12 +5,14 @@
 package patchbuild
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 
 	"github.com/opencontainers/go-digest"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/devload/devload/internal/driver/cache"
 	"github.com/devload/devload/internal/driver/engine"
@@ -131,18 +133,21 @@ func (j *job) patch(ctx context.Context) (digest.Digest, error) {
 			return "", err
 		}
 	}
+	// The one waits for the engine, and the other for the disk.
+	var base *base
+	var opening errgroup.Group
+	opening.Go(func() (err error) {
+		base, err = j.openBase(ctx, last)
+		return err
+	})
 	changes, err := j.findChanges(ctx, last)
-	if err != nil {
+	baseErr := opening.Wait()
+	if baseErr == nil {
+		defer base.close()
+	}
+	if err := cmp.Or(err, j.plan.checkReaders(changes), baseErr); err != nil {
 		return "", err
 	}
-	if err := j.plan.checkReaders(changes); err != nil {
-		return "", err
-	}
-	base, err := j.openBase(ctx, last)
-	if err != nil {
-		return "", err
-	}
-	defer base.close()
 	entries, err := resolve(ctx, j.plan, j.files, base, changes)
 	if err != nil {
 		return "", err
