@@ -86,9 +86,11 @@ func TestRegistryWithARateLimit(t *testing.T) {
 	})
 	load := []string{"load", "registry://" + source, "--registry-plain-http", "--nodes", worker()}
 	p.run(append(load, "--stall-timeout=8s")...).wantStatus(0, "has a rate limit")
-	wantEqual(t, "the refused pulls", limit.refusals(), 1)
+	const layers = 3 // They are fetched side by side, and each waits as it is told to.
+	wantEqual(t, "the refused pulls", limit.refusals(), layers)
 	wantPodsToPrint(t, theLab.Cluster, source, "pulled", worker())
 
 	limit.set(6*time.Hour, func(request *http.Request) bool { return request.URL.Path == "/v2/" })
-	p.try(load...).wantStatus(1, "has a rate limit", "try again in", "docker login")
+	p.run(load...).wantStatus(0, "is taken from the cache", "has a rate limit")
+	p.try(append(load, "--cache-size=0")...).wantStatus(1, "has a rate limit", "try again in", "docker login")
 }

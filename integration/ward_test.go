@@ -59,7 +59,8 @@ func (w ward) use(p *project) *project {
 // It returns once the kubelet's own account of its settings holds the proof.
 func (w ward) configureKubelet(t *testing.T, prefix, lines, proof string) {
 	t.Helper()
-	const script = `sed -i "/^$1/d" "$0" && echo "$2" >>"$0" && kill $(pidof kubelet)`
+	// A setting's value may go on in indented lines.
+	const script = `sed -i "/^$1/,/^[^ ]/{/^$1/d;/^ /d}" "$0" && echo "$2" >>"$0" && kill $(pidof kubelet)`
 	output(t, w.OnNode(t.Context(), w.node, "sh", "-c", script, kubeletConfig, prefix, lines))
 	w.awaitKubelet(t, proof)
 }
