@@ -9,14 +9,12 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"github.com/devload/devload/internal/base/problem"
+	"github.com/devload/devload/internal/driver/store"
 )
 
 // Name is an image's name in the full form that a node stores, such as
 // docker.io/library/app:dev. It has a tag or a digest, never both.
 type Name string
-
-// refTagPrefix starts the tag of a content reference.
-const refTagPrefix = "devload-"
 
 // maxNameSize is above the longest host, repository, tag and digest together.
 const maxNameSize = 1024
@@ -91,11 +89,12 @@ func (n Name) Short() string {
 	return short
 }
 
-var refTag = regexp.MustCompile(`^` + refTagPrefix + `[0-9a-f]{12}$`)
-
 // IsRef reports whether the name is a content reference.
-func (n Name) IsRef() bool { return refTag.MatchString(n.Tag()) }
+func (n Name) IsRef() bool { return store.IsRef(string(n)) }
+
+// IsRefOf reports whether the name is a content reference, in either spelling, of the image with this ID.
+func (n Name) IsRefOf(id digest.Digest) bool { return n.IsRef() && n.contentReference(id) == n }
 
 func (n Name) contentReference(id digest.Digest) Name {
-	return Name(n.Repository() + ":" + refTagPrefix + id.Encoded()[:12])
+	return Name(n.Repository() + ":" + store.RefTag(n.Tag(), id))
 }

@@ -60,7 +60,7 @@ func TestNameProperties(t *testing.T) {
 		}
 		ref := name.contentReference(digest.FromString(string(name)))
 		again, _ := ParseName(string(ref))
-		if again != ref || ref.Repository() != name.Repository() || !strings.HasPrefix(ref.Tag(), "devload-") {
+		if again != ref || ref.Repository() != name.Repository() || !ref.IsRef() || ref.Tag() <= name.Tag() {
 			t.Fatalf("%q has the reference %q", name, ref)
 		}
 	})

@@ -176,7 +176,7 @@ func (s *Store) List(ctx context.Context) ([]store.Record, error) {
 	for _, image := range images {
 		for _, name := range fullNames(image) {
 			records = append(records, store.Record{
-				Name: name, ID: image.ID, Size: image.Size, Loaded: image.Tagged, Ours: store.LooksOurs(name),
+				Name: name, ID: image.ID, Size: image.Size, Loaded: image.Tagged, Ours: store.IsRef(name),
 			})
 		}
 	}

@@ -176,7 +176,7 @@ func (s *Store) List(ctx context.Context) ([]store.Record, error) {
 			continue
 		}
 		isListed[name] = true
-		records = append(records, store.Record{Name: name, ID: held[folder], Ours: store.LooksOurs(name)})
+		records = append(records, store.Record{Name: name, ID: held[folder], Ours: store.IsRef(name)})
 	}
 	return records, store.Failed("read krustlet's store", err)
 }
