@@ -20,6 +20,7 @@ import (
 type runtimeSettings struct {
 	Type           string   `json:"runtimeType"    toml:"runtime_type"`
 	PodAnnotations []string `json:"PodAnnotations" toml:"pod_annotations"`
+	Snapshotter    string
 	Options        struct{ BinaryName string }
 }
 
@@ -49,15 +50,19 @@ func versionBehind(ctx context.Context, sh shell.Runner, program string) []byte 
 
 // Handlers implements store.Store.
 func (a *API) Handlers(ctx context.Context) ([]store.Handler, error) {
-	var settings criSettings
-	err := a.call(ctx, settingsStep, func(ctx context.Context, c *connection) error {
+	settings, err := a.criSettings(ctx)
+	return settings.handlers(func(program string) []byte { return a.versionOf(ctx, program) }), err
+}
+
+func (a *API) criSettings(ctx context.Context) (settings criSettings, err error) {
+	err = a.call(ctx, settingsStep, func(ctx context.Context, c *connection) error {
 		status, err := c.criRuntime.Status(ctx, &cri.StatusRequest{Verbose: true})
 		if err != nil {
 			return err
 		}
 		return json.Unmarshal([]byte(cmp.Or(status.GetInfo()["config"], "{}")), &settings)
 	})
-	return settings.handlers(func(program string) []byte { return a.versionOf(ctx, program) }), err
+	return settings, err
 }
 
 // Handlers implements store.Store.
