@@ -5,11 +5,13 @@ package integration
 import (
 	"crypto/rand"
 	"fmt"
+	"runtime"
 	"strings"
 	"testing"
 
 	"github.com/devload/devload/integration/lab"
 	"github.com/devload/devload/integration/lab/process"
+	"github.com/devload/devload/internal/testkit/imagetest"
 )
 
 // writeSources fills a folder with enough files for a patch to pay.
@@ -73,20 +75,41 @@ func TestDeltaFromEverySource(t *testing.T) {
 			p.shell(source.script).wantStatus(0).report().wantPatched(t, 0)
 
 			p.say("two")
-			p.shell("rm -r sources/package1").wantStatus(0)
+			p.write("sources/package1/added", "added")
 			loaded := p.shell(source.script).wantStatus(0).report().wantPatched(t, 1)
 			if sent := loaded.Images[0].Nodes[0].BytesSent; sent > 2000 {
-				t.Errorf("one line and a deletion cost %d bytes", sent)
+				t.Errorf("one line and a new file cost %d bytes", sent)
 			}
-			show := []string{"sh", "-c", "cat /message.txt; ls /sources | wc -l"}
+			show := []string{"sh", "-c", "cat /message.txt; ls /sources/package1 | wc -l"}
 			started := pod{node: worker(), image: p.image(), command: show}.start(t, theLab.Cluster)
 			eventually(t, func() error {
 				return process.Run(theLab.Cluster.Kubectl(t.Context(),
 					"wait", "pod", started, "--for=jsonpath={.status.phase}=Succeeded"))
 			})
-			wantEqual(t, "the message, and the folders left", logsOf(t, theLab.Cluster, started), "two\n19")
+			wantEqual(t, "the message, and the count of files", logsOf(t, theLab.Cluster, started), "two\n21")
 		})
 	}
+}
+
+// TestLayerWithNoFolderEntriesAfterARemoval would meet a patch's whiteout, where containerd looks for the folder.
+func TestLayerWithNoFolderEntriesAfterARemoval(t *testing.T) {
+	t.Parallel()
+	p := emptyProject(t)
+	load := func(layers ...[]byte) report {
+		files := imagetest.Files{}
+		files.Layout(imagetest.Named(p.fullName(), files.ImageOfTars(runtime.GOARCH, layers...)))
+		p.write("image.tar", string(files.Tar()))
+		return p.load("load", p.path("image.tar"), "--nodes", worker())
+	}
+	bottom := imagetest.Layer(p.name)
+	app := imagetest.Files{"ballast": []byte(noise(2 << 20)), "app/": nil, "app/lib/": nil, "app/lib/old": nil}
+	load(bottom, app.Tar())
+	delete(app, "app/lib/")
+	delete(app, "app/lib/old")
+	afterRemoval := load(bottom, app.Tar())
+
+	load(bottom, app.Tar(), imagetest.Files{"app/lib/x/seed": nil}.Tar()).want(t, "loaded", 1)
+	afterRemoval.wantPatched(t, 0)
 }
 
 // patchedImageLasts follows a patched image through all that may happen to it, with each of containerd's drivers.

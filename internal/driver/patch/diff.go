@@ -2,37 +2,36 @@ package patch
 
 import (
 	"archive/tar"
-	"errors"
 	"strings"
 	"unique"
 )
 
-// ErrNeedsLowerLayers means that the changes depend on what the layers below those compared hold.
-var ErrNeedsLowerLayers = errors.New("the changes may uncover files of a lower layer")
-
-// Changes turn one tree into another.
+// Changes turn one tree into another by adding and changing entries. They never remove one.
 type Changes struct {
-	Files  int // The entries that are written or removed, without the folders.
+	Files  int // The entries that are written, without the folders.
 	Weight Weight
 	list   []change // Parents come first.
 }
 
 type change struct {
 	path  string
-	entry *entry // Nil removes the path.
+	entry *entry
 }
 
-// Depth tells whether there are layers below those that are compared.
-type Depth bool
-
-// The depths of a comparison.
-const (
-	UpperLayers Depth = false // Both sides lie on the same lower layers, which are not given.
-	AllLayers   Depth = true
-)
-
-// Diff returns the changes that turn the tree of one stack of layers into that of another. Both are bottom first.
-func Diff(from, to []*Layer, depth Depth) (*Changes, error) {
+// Diff returns the changes that turn the tree of one stack of layers into that of another. The stacks are equally
+// high, bottom first, and lie on the same lower layers, which are not given.
+//
+// A removal gives a Doubt. The removed file would stay on the node, in the snapshot below the patch, and the patch
+// would need a whiteout, which can keep containerd from unpacking a later layer.
+func Diff(from, to []*Layer) (*Changes, error) {
+	if len(from) > 1 {
+		// A removal counts even if another of these layers hides it.
+		for i := range from {
+			if _, err := diffTrees(from[i].root, to[i].root); err != nil {
+				return nil, err
+			}
+		}
+	}
 	before, err := flatten(from)
 	if err != nil {
 		return nil, err
@@ -41,67 +40,65 @@ func Diff(from, to []*Layer, depth Depth) (*Changes, error) {
 	if err != nil {
 		return nil, err
 	}
-	changes := &Changes{}
-	if _, err := changes.addEntries(".", before.folder, after.folder, depth); err != nil {
+	changes, err := diffTrees(before, after)
+	if err != nil {
 		return nil, err
 	}
-	return changes, changes.finish()
+	if err := changes.finish(); err != nil {
+		return nil, err
+	}
+	return changes, checkImpliedFolders(from, to, changes)
 }
 
-// addEntries compares the entries of a folder. depth is AllLayers wherever no lower layer can show through.
-// It reports whether the patch needs the folder.
-func (c *Changes) addEntries(at string, before, after *folder, depth Depth) (isNeeded bool, _ error) {
-	count := len(c.list)
+func diffTrees(before, after *entry) (*Changes, error) {
+	changes := &Changes{}
+	return changes, changes.addEntries(".", before.folder, after.folder)
+}
+
+// addEntries compares the entries of a folder.
+func (c *Changes) addEntries(at string, before, after *folder) error {
 	for old, wanted := range pairs(before.entries, after.entries) {
 		if old == wanted {
 			continue
 		}
-		if err := c.add(pathOfPair(at, old, wanted), old, wanted, depth); err != nil {
-			return false, err
+		if err := c.add(pathOfPair(at, old, wanted), old, wanted); err != nil {
+			return err
 		}
-		// overlayfs lists a whiteout as a broken file, unless a second layer has its folder.
-		isNeeded = isNeeded || old.isWhiteout() && wanted == nil
-	}
-	return isNeeded || len(c.list) > count, nil
-}
-
-func (c *Changes) add(at string, old, wanted *entry, depth Depth) error {
-	switch {
-	case depth == UpperLayers && (wanted == nil || wanted.isWhiteout() && old == nil):
-		return ErrNeedsLowerLayers
-	case wanted.isFolder():
-		return c.addFolder(at, old, wanted, depth)
-	case wanted.exists() && !wanted.sameAs(old):
-		c.list = append(c.list, change{at, wanted})
-	case !wanted.exists() && old.exists():
-		c.list = append(c.list, change{at, nil})
 	}
 	return nil
 }
 
-func (c *Changes) addFolder(at string, old, wanted *entry, depth Depth) error {
-	// before is the folder as it will be once the patch has listed it.
-	var before *folder
+func (c *Changes) add(at string, old, wanted *entry) error {
 	switch {
-	case old == nil:
-		before = &folder{cover: transparent}
-	case !old.isFolder():
-		before = &folder{cover: replacing}
-	case hasXattrsBeyond(old, wanted):
-		return doubtf("the folder %q has other extended attributes than before", at)
-	default:
+	case old.isWhiteout() && !wanted.isWhiteout():
+		return doubtf("it no longer removes %q", at)
+	case wanted == nil || wanted.isWhiteout() && !old.isWhiteout():
+		return doubtf("%q has been removed", at)
+	case old != nil && old.fileType() != wanted.fileType():
+		return doubtf("%q has been replaced by another type of file", at)
+	case wanted.isFolder():
+		return c.addFolder(at, old, wanted)
+	case !wanted.sameAs(old):
+		c.list = append(c.list, change{at, wanted})
+	}
+	return nil
+}
+
+func (c *Changes) addFolder(at string, old, wanted *entry) error {
+	before := &folder{}
+	if old != nil {
+		if hasXattrsBeyond(old, wanted) {
+			return doubtf("the folder %q has other extended attributes than before", at)
+		}
 		before = old.folder
 	}
-	if depth == UpperLayers && before.cover != wanted.folder.cover {
-		return ErrNeedsLowerLayers
-	}
-	if before.cover != transparent {
-		depth = AllLayers
+	if before.cover != wanted.folder.cover {
+		return doubtf("the folder %q replaces that of a lower layer in only one of the builds", at)
 	}
 	position := len(c.list)
 	c.list = append(c.list, change{at, wanted})
-	isNeeded, err := c.addEntries(at, before, wanted.folder, depth)
-	if !isNeeded && wanted.sameAs(old) {
+	err := c.addEntries(at, before, wanted.folder)
+	if len(c.list) == position+1 && wanted.sameAs(old) {
 		c.list = c.list[:position]
 	}
 	return err
@@ -114,9 +111,6 @@ func (c *Changes) finish() error {
 		c.Weight += entryWeight
 		if !each.entry.isFolder() {
 			c.Files++
-		}
-		if each.entry == nil {
-			continue
 		}
 		described := each.entry.attributes.Value()
 		if described.Type == tar.TypeChar || described.Type == tar.TypeBlock {
@@ -135,7 +129,7 @@ func (c *Changes) finish() error {
 		linksLeft[each.entry.attributes]--
 	}
 	for _, each := range c.list {
-		if each.entry != nil && linksLeft[each.entry.attributes] != 0 {
+		if linksLeft[each.entry.attributes] != 0 {
 			return doubtf("%q has hard links that lie in other layers", each.path)
 		}
 	}

@@ -74,7 +74,7 @@ func whiteoutOf(at string) (*entry, error) {
 	return &entry{name: strings.Clone(name), attributes: unique.Make(attributes{Type: typeWhiteout})}, nil
 }
 
-// header describes an entry that exists.
+// header describes an entry that is no whiteout.
 func (e *entry) header(at string) (*tar.Header, error) {
 	described := e.attributes.Value()
 	xattrs, err := url.ParseQuery(described.Xattrs)
@@ -102,8 +102,4 @@ func (e *entry) header(at string) (*tar.Header, error) {
 		header.Name += "/"
 	}
 	return header, nil
-}
-
-func whiteoutHeader(at string) *tar.Header {
-	return &tar.Header{Name: path.Join(path.Dir(at), whiteoutPrefix+path.Base(at)), Typeflag: tar.TypeReg}
 }

@@ -1,5 +1,5 @@
 // Package patch lists the files of image layers, compares such lists, and writes the difference as a patch:
-// a small layer of changed files and whiteouts.
+// a small layer of added and changed files. A patch never removes or hides anything.
 //
 // containerd unpacks a layer in one way for overlayfs and in another for other snapshotters. The package accepts only
 // layers that mean the same in both, and it returns a Doubt wherever a patch might not give the very same tree.
@@ -107,11 +107,9 @@ func newRoot() *entry {
 	return &entry{attributes: unique.Make(attributes{Type: tar.TypeDir}), folder: &folder{}}
 }
 
+func (e *entry) fileType() byte   { return e.attributes.Value().Type }
 func (e *entry) isFolder() bool   { return e != nil && e.folder != nil }
-func (e *entry) isWhiteout() bool { return e != nil && e.attributes.Value().Type == typeWhiteout }
-
-// exists is false for a whiteout, and for nil, which stands for a path that the layers do not mention.
-func (e *entry) exists() bool { return e != nil && !e.isWhiteout() }
+func (e *entry) isWhiteout() bool { return e != nil && e.fileType() == typeWhiteout }
 
 // sameAs compares all but the entries of a folder.
 func (e *entry) sameAs(other *entry) bool {

@@ -1,6 +1,9 @@
 package patch
 
-import "path"
+import (
+	"cmp"
+	"path"
+)
 
 // flatten returns the root of what layers give together, bottom first. Whiteouts stay, for the layers below those.
 func flatten(layers []*Layer) (root *entry, err error) {
@@ -52,9 +55,8 @@ func hasXattrsBeyond(existing, later *entry) bool {
 	return xattrs != "" && xattrs != later.attributes.Value().Xattrs
 }
 
+func nameOfPair(one, other *entry) string { return cmp.Or(one, other).name }
+
 func pathOfPair(parent string, one, other *entry) string {
-	if one != nil {
-		return path.Join(parent, one.name)
-	}
-	return path.Join(parent, other.name)
+	return path.Join(parent, nameOfPair(one, other))
 }

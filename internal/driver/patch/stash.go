@@ -61,7 +61,7 @@ type Paths map[string]bool
 func (s *Stash) Missing(changes *Changes, in *Layer) Paths {
 	needed := map[sum]bool{}
 	for _, each := range changes.list {
-		if each.entry != nil && s.lacks(each.entry) {
+		if s.lacks(each.entry) {
 			needed[each.entry.sum] = true
 		}
 	}

@@ -79,9 +79,6 @@ type patchWriter struct {
 }
 
 func (w *patchWriter) add(next change) error {
-	if next.entry == nil {
-		return w.WriteHeader(whiteoutHeader(next.path))
-	}
 	header, err := next.entry.header(next.path)
 	if err != nil {
 		return err

@@ -64,27 +64,13 @@ func (c *comparison) run(ctx context.Context) (*patch.Patch, error) {
 	if changes.Weight > c.limit {
 		return nil, patch.ErrTooDifferent
 	}
-	if err := c.checkLayersAbove(ctx); err != nil {
-		return nil, err
-	}
 	if err := c.collect(ctx, changes); err != nil {
 		return nil, err
 	}
 	return patch.Write(changes, &c.stash)
 }
 
-// checkLayersAbove makes sure that each has entries for its folders, as a layer that can be listed has.
-// For a missing one, overlayfs's unpacker would search the base, where it may meet what the patch has removed.
-func (c *comparison) checkLayersAbove(ctx context.Context) error {
-	for position := len(c.base); position < len(c.variant.DiffIDs); position++ {
-		if _, err := c.listOf(ctx, position); err != nil {
-			return fmt.Errorf("it lies below layer %d: %w", position+1, err)
-		}
-	}
-	return nil
-}
-
-// diff leaves out the lower layers that both sides share, unless a deletion may uncover their files.
+// diff leaves out the lower layers that both sides share.
 func (c *comparison) diff(ctx context.Context) (*patch.Changes, error) {
 	shared := c.base.sharedWith(c.variant.DiffIDs)
 	// After a new FROM, this spares reading the upper layers in vain.
@@ -94,36 +80,19 @@ func (c *comparison) diff(ctx context.Context) (*patch.Changes, error) {
 			return nil, fmt.Errorf("layer %d has changed too, and %w", position+1, errNotListed)
 		}
 	}
-	c.lowest = len(c.base)
-	if err := c.listDownTo(ctx, shared); err != nil {
-		return nil, err
-	}
-	if shared > 0 {
-		changes, err := patch.Diff(c.from, c.to, patch.UpperLayers)
-		if !errors.Is(err, patch.ErrNeedsLowerLayers) {
-			return changes, err
-		}
-	}
-	if err := c.listDownTo(ctx, 0); err != nil {
-		return nil, err
-	}
-	return patch.Diff(c.from, c.to, patch.AllLayers)
-}
-
-func (c *comparison) listDownTo(ctx context.Context, lowest int) error {
-	for c.lowest > lowest {
-		c.lowest--
-		before, after, err := c.listBoth(ctx, c.lowest)
-		if err != nil && c.lowest != c.base.Position() {
-			return fmt.Errorf("it depends on layer %d: %w", c.lowest+1, err)
+	c.lowest = shared
+	for position := c.base.Position(); position >= shared; position-- {
+		before, after, err := c.listBoth(ctx, position)
+		if err != nil && position != c.base.Position() {
+			return nil, fmt.Errorf("it depends on layer %d: %w", position+1, err)
 		}
 		if err != nil {
-			return err
+			return nil, err
 		}
 		c.from = slices.Insert(c.from, 0, before)
 		c.to = slices.Insert(c.to, 0, after)
 	}
-	return nil
+	return patch.Diff(c.from, c.to)
 }
 
 // listBoth returns the lists of the base's and the image's layer at a position.
@@ -145,7 +114,7 @@ func (c *comparison) listBoth(ctx context.Context, position int) (before, after 
 	return before, after, err
 }
 
-// collect reads the content that the comparison has not stashed, such as that of a lower layer's uncovered file.
+// collect reads the content that the comparison has not stashed, such as a large file that kept its size and time.
 func (c *comparison) collect(ctx context.Context, changes *patch.Changes) error {
 	for i, layer := range slices.Backward(c.to) {
 		paths := c.stash.Missing(changes, layer)

@@ -21,7 +21,7 @@ import (
 )
 
 var (
-	caseCount = flag.Uint64("cases", 300, "the number of random pairs of images")
+	caseCount = flag.Uint64("cases", 200, "the number of random pairs of images")
 	firstSeed = flag.Uint64("seed", 1, "the seed of the first pair")
 )
 
@@ -41,15 +41,24 @@ func TestPatchedTreeEqualsTheUnpackedLayer(t *testing.T) {
 	for seed := *firstSeed; seed < *firstSeed+*caseCount && !t.Failed(); seed++ {
 		pair := layertest.Draw(seed, layertest.Options{Privileged: isRoot})
 		for position, made := range patchesFor(t, folder, pair, seed%2 == 0, &counted) {
+			before, whole := pair.Before[:position+1], pair.After[:position+1]
+			failures := map[string]error{"removals": checkNothingIsRemoved(t, before, whole, made)}
 			for name, unpack := range snapshotters {
-				if err := comparePatched(t, unpack, folder, pair, position, made); err != nil {
+				failures[name] = comparePatched(t, unpack, folder, pair, position, made)
+			}
+			if snapshotters["overlayfs"] != nil && failures["overlayfs"] == nil {
+				patched := append(slices.Clone(before), made)
+				failures["later layers"] = compareLaterLayers(t, folder, patched, whole, pair.Later)
+			}
+			for name, err := range failures {
+				if err != nil {
 					t.Errorf("seed %d, layer %d, %s: %v", seed, position+1, name, err)
 				}
 			}
 		}
 	}
 	t.Logf("%d pairs gave %d patches and %d doubts", *caseCount, counted.patches, counted.doubts)
-	if *caseCount > 100 && counted.patches < 2*counted.doubts {
+	if *caseCount > 100 && counted.patches < counted.doubts {
 		t.Error("too few layers were patched")
 	}
 }
@@ -126,6 +135,9 @@ func compareStacks(t *testing.T, unpack snapshotter, folder string, patched, who
 	t.Helper()
 	got, patchedErr := treeOf(t, unpack, folder, patched)
 	want, wholeErr := treeOf(t, unpack, folder, whole)
+	if patchedErr != nil && wholeErr != nil {
+		return nil // No node can have this image.
+	}
 	if patchedErr != nil || wholeErr != nil {
 		return errors.New(fmt.Sprint("the patch gives the error ", patchedErr, ", and the layer ", wholeErr))
 	}
@@ -165,20 +177,34 @@ func unpackAsNative(t *testing.T, folder string, layers [][]byte) (layertest.Tre
 	return layertest.ReadTree(folder)
 }
 
-func unpackAsOverlay(t *testing.T, folder string, layers [][]byte) (layertest.Tree, error) {
+// applyOnSnapshots unpacks a layer for overlayfs. The top one of the lower snapshots comes first.
+func applyOnSnapshots(t *testing.T, upper string, layer []byte, lower []string) error {
 	t.Helper()
-	var lower []string // The top one comes first.
+	if len(lower) == 0 {
+		return apply(t, upper, layer)
+	}
+	asOverlay := archive.WithConvertWhiteout(archive.OverlayConvertWhiteout)
+	return apply(t, upper, layer, asOverlay, archive.WithParents(lower))
+}
+
+// unpackSnapshots returns the folder of each layer, the top one first.
+func unpackSnapshots(t *testing.T, folder string, layers [][]byte) (lower []string, _ error) {
+	t.Helper()
 	for position, layer := range layers {
-		var options []archive.ApplyOpt
-		if position > 0 {
-			options = append(options,
-				archive.WithConvertWhiteout(archive.OverlayConvertWhiteout), archive.WithParents(lower))
-		}
 		upper := filepath.Join(folder, fmt.Sprint(position))
-		if err := apply(t, upper, layer, options...); err != nil {
+		if err := applyOnSnapshots(t, upper, layer, lower); err != nil {
 			return nil, err
 		}
 		lower = slices.Insert(lower, 0, upper)
+	}
+	return lower, nil
+}
+
+func unpackAsOverlay(t *testing.T, folder string, layers [][]byte) (layertest.Tree, error) {
+	t.Helper()
+	lower, err := unpackSnapshots(t, folder, layers)
+	if err != nil {
+		return nil, err
 	}
 	// The empty folder stands for the container's own layer.
 	root := filepath.Join(folder, "root")

@@ -17,7 +17,7 @@ const (
 )
 
 // Learn lists a layer that is on its way to a node. A small one is kept only if there are layers above it,
-// since a patch for one of those has to know what lies below.
+// since a patch for one of those has to know what has changed below.
 func (x *Index) Learn(blob patch.Blob, isTop bool) error {
 	layer, err := patch.List(blob)
 	if err != nil {

@@ -47,16 +47,15 @@ func namesIn(t *testing.T, made *patch.Patch) []string {
 }
 
 func TestPatchHoldsOnlyWhatHasChanged(t *testing.T) {
-	lower := imagetest.Files{"file2": []byte("uncovered")}.Tar()
+	lower := imagetest.Files{"file2": []byte("hidden")}.Tar()
 	files := manyFiles()
 	before := [][]byte{lower, files.Tar()}
 	files["file1"] = []byte("content X") // It keeps its size and its time.
-	delete(files, "file2")
-	delete(files, "file3")
+	files["new"] = nil
 
 	made, err := patchFor(t, indexOf(t, before[1]), before, [][]byte{lower, files.Tar()})
 	check(t, err)
-	want := []string{"file1", "file2", ".wh.file3"}
+	want := []string{"file1", "new"}
 	if got := namesIn(t, made); !slices.Equal(got, want) || made.Files != len(want) {
 		t.Errorf("the patch has %d files, %q, want %q", made.Files, got, want)
 	}
@@ -173,14 +172,14 @@ func TestLayerWithNoEndMarkerIsListed(t *testing.T) {
 }
 
 func TestLayerThatCannotBeListedIsReadOnce(t *testing.T) {
-	lower := imagetest.Files{"folder/with/no/entry": nil}.Tar()
+	bottom, lower := imagetest.Layer("one"), imagetest.Files{"folder/with/no/entry": nil}.Tar()
 	files := manyFiles()
-	before := [][]byte{lower, files.Tar()}
-	delete(files, "file1")
-	index := indexOf(t, before[1])
+	before := [][]byte{bottom, lower, files.Tar()}
+	index := indexOf(t, before[2])
+	check(t, index.Learn(blobOf(bottom), false))
 	var reads [2]bytes.Buffer
 	for i := range reads {
-		patcher, closeImage := newPatcher(t, index, t.TempDir(), [][]byte{lower, files.Tar()})
+		patcher, closeImage := newPatcher(t, index, t.TempDir(), [][]byte{imagetest.Layer("two"), lower, before[2]})
 		_, err := patcher.Patch(t.Context(), diffIDsOf(before), &reads[i])
 		if err == nil || !strings.Contains(err.Error(), "comes without its folder") {
 			t.Errorf("got %v, want a doubt about the lower layer", err)

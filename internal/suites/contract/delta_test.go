@@ -103,7 +103,6 @@ func TestChangedLayersBelowOthersArePatched(t *testing.T) {
 	t.Parallel()
 	c, app, upper := startCluster(t, detect.ViaVM, "node-a"), newLargeApp(), newLargeApp()
 	unchanged := imagetest.Files{"settings": nil}.Tar()
-	assets := upper.dependencies.Tar()
 	upper.dependencies["style"] = []byte("plain")
 	c.mustPatch(t, app.build("one", upper.dependencies.Tar(), unchanged), 0, 4)
 
@@ -113,24 +112,33 @@ func TestChangedLayersBelowOthersArePatched(t *testing.T) {
 	c.wantOutput(t, app.name, "two")
 
 	t.Log("both large layers change")
+	upper.dependencies["script"] = nil
+	assets := upper.dependencies.Tar()
 	c.mustPatch(t, app.build("three", assets, unchanged), 2, 0)
 	c.onOneConnection(t, "prune")
 	c.collectGarbage(t)
 	c.wantOutput(t, app.name, "three")
-	if _, _, err := c.nodes[0].ReadFile(t.Context(), app.name, "style"); err == nil {
-		t.Error("the deleted file is still there")
+	if _, _, err := c.nodes[0].ReadFile(t.Context(), app.name, "script"); err != nil {
+		t.Error("the added file is missing:", err)
 	}
 	c.mustLoad(t, app.build("three", assets, unchanged), loaders.Present, 0)
 }
 
-func TestDeletionUncoversALowerFile(t *testing.T) {
+func TestRemovedFileLeavesTheNodeWithAPrune(t *testing.T) {
 	t.Parallel()
 	c, app := startCluster(t, detect.ViaVM, "node-a"), newLargeApp()
+	app.dependencies[".env"] = []byte("a secret")
+	withSecret := chainOf(app.layers("one"))
 	c.mustPatch(t, app.build("one"), 0, 2)
 
-	app.dependencies["other"] = nil
-	c.mustPatch(t, app.of(imagetest.Layer(baseLayer), app.dependencies.Tar()), 1, 0)
-	c.wantOutput(t, app.name, baseLayer)
+	delete(app.dependencies, ".env")
+	c.mustSendWhole(t, app.build("one"), `".env" has been removed`)
+	c.mustPatch(t, app.build("two"), 1, 0)
+	c.onOneConnection(t, "prune")
+	if _, isKept := c.nodes[0].parents(t)[withSecret]; isKept {
+		t.Error("the snapshot with the secret is still on the node")
+	}
+	c.wantOutput(t, app.name, "two")
 }
 
 func TestOneOffTagsShareTheirBases(t *testing.T) {
@@ -156,13 +164,14 @@ func TestTwoProgramsOfOneRepositoryKeepTheirBases(t *testing.T) {
 	c.mustPatch(t, worker.build("two"), 1, 0)
 }
 
-func TestLayerBelowOneWithNoFolderEntriesGoesWhole(t *testing.T) {
+func TestLayerBelowOneWithNoFolderEntriesIsPatched(t *testing.T) {
 	t.Parallel()
 	c, app := startCluster(t, detect.ViaVM, "node-a"), newLargeApp()
 	above := imagetest.Files{"static/js/main.js": nil}.Tar()
 	c.mustPatch(t, app.build("one", above), 0, 3)
 
-	c.mustSendWhole(t, app.build("two", above), `it lies below layer 3: "static/js/main.js" comes without its folder`)
+	c.mustPatch(t, app.build("two", above), 1, 0)
+	c.wantOutput(t, app.name, "two")
 }
 
 func TestEachNodeGetsWhatItCanUse(t *testing.T) {

@@ -3,6 +3,7 @@ package layertest
 import (
 	"archive/tar"
 	"maps"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -55,7 +56,7 @@ func (d *drawer) node(depth int) *node {
 		return &node{isWhiteout: true}
 	case chance < 96:
 		drawn.header.Typeflag = tar.TypeSymlink
-		drawn.header.Linkname = pick(d, "a", "b", "/c", "../a/b")
+		drawn.header.Linkname = d.target()
 	case chance < 99 || !d.Privileged:
 		drawn.header.Typeflag = tar.TypeFifo
 	default:
@@ -77,6 +78,8 @@ func (d *drawer) folder(depth int) *node {
 	}
 	return drawn
 }
+
+func (d *drawer) target() string { return pick(d, "a", "b", "/c", "../a/b") }
 
 // content is often as long as another, since a file that keeps its size and time is the hardest to tell.
 func (d *drawer) content() string {
@@ -126,26 +129,45 @@ func (d *drawer) xattrs(typeflag byte) map[string]string {
 }
 
 // edit makes one change somewhere below a folder.
-func (d *drawer) edit(folder *node, depth int) {
+func (d *drawer) edit(folder *node, at string, depth int) {
 	name := pick(d, names...)
+	at = path.Join(at, name)
 	edited := folder.children[name]
 	if edited != nil && edited.children != nil && !d.oneIn(3) {
-		d.edit(edited, depth+1)
+		d.edit(edited, at, depth+1)
 		return
 	}
+	d.edited = append(d.edited, at)
+	mayRemove := !d.onlyAdds
 	switch chance := d.IntN(100); {
-	case edited == nil || chance < 25:
+	case edited == nil || mayRemove && chance < 25:
 		folder.children[name] = d.node(depth + 1)
-	case chance < 50 || edited.isWhiteout:
+		if d.onlyAdds {
+			folder.children[name].dropRemovals()
+		}
+	case mayRemove && (chance < 50 || edited.isWhiteout):
 		delete(folder.children, name)
+	case edited.header.Typeflag == tar.TypeSymlink && d.oneIn(2):
+		edited.header.Linkname = d.target()
 	case chance < 75:
 		d.drawAttribute(edited, d.IntN(attributeCount))
-	case edited.children != nil:
+	case mayRemove && edited.children != nil:
 		edited.isOpaque = !edited.isOpaque
 	case chance < 92:
 		edited.content = d.content()
 	default:
 		edited.isLink = !edited.isLink
+	}
+}
+
+// dropRemovals turns each whiteout into an empty file, and each opaque folder into a plain one.
+func (n *node) dropRemovals() {
+	if n.isWhiteout {
+		n.header = tar.Header{Typeflag: tar.TypeReg, Mode: 0o644, ModTime: time.Unix(1, 0)}
+	}
+	n.isWhiteout, n.isOpaque = false, false
+	for _, child := range n.children {
+		child.dropRemovals()
 	}
 }
 

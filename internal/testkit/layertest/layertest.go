@@ -7,7 +7,11 @@ import (
 )
 
 // Pair is two builds of one image. Each has the tars of its layers, bottom first, and both have as many.
-type Pair struct{ Before, After [][]byte }
+type Pair struct {
+	Before, After [][]byte
+	// Later are layers that lack the entries for their folders. Any one of them may be put on top of either build.
+	Later [][]byte
+}
 
 // Options adapt the layers to where they are unpacked.
 type Options struct {
@@ -25,6 +29,7 @@ const (
 // Draw returns the same pair for the same seed and options. At least one of its layers has been edited.
 func Draw(seed uint64, options Options) Pair {
 	d := &drawer{Rand: rand.New(rand.NewPCG(seed, seed)), Options: options}
+	d.onlyAdds = !d.oneIn(4)
 	count := 1 + d.IntN(mostLayers)
 	surelyEdited := d.IntN(count)
 	var pair Pair
@@ -34,17 +39,21 @@ func Draw(seed uint64, options Options) Pair {
 		pair.Before = append(pair.Before, d.pack(root, style))
 		if position == surelyEdited || d.oneIn(4) {
 			for range 1 + d.IntN(mostEdits) {
-				d.edit(root, 0)
+				d.edit(root, "", 0)
 			}
 		}
 		pair.After = append(pair.After, d.pack(root, style))
 	}
+	pair.Later = d.laterLayers()
 	return pair
 }
 
 type drawer struct {
 	*rand.Rand
 	Options
+	// onlyAdds keeps the edits to those that a patch can hold.
+	onlyAdds bool
+	edited   []string // The paths.
 }
 
 func (d *drawer) oneIn(n int) bool { return d.IntN(n) == 0 }
