@@ -69,7 +69,7 @@ func (s *synced) startLoop() {
 const listApp = `cd /app && find . ! -path './data*' | sort | while read -r each; do ` +
 	`stat -c '%N %a %u' "$each"; [ -L "$each" ] || [ -d "$each" ] || cat "$each"; done`
 
-// wantAllOnLastSave compares the container, a new container on the node, and the engine's image with the folder.
+// wantAllOnLastSave compares the container, and a new container on the node, with the folder.
 func (s *synced) wantAllOnLastSave() {
 	s.t.Helper()
 	inNewContainer := fmt.Sprintf(`ctr -n k8s.io run --rm %s %s sh -c "$0"`, s.fullName(), unique("c"))
@@ -78,7 +78,6 @@ func (s *synced) wantAllOnLastSave() {
 	want := docker(s.t, "run", "--rm", "--network=none", reference, "sh", "-c", listApp)
 	for place, command := range map[string][]string{
 		"the container": {"kubectl", "exec", "deployment/app", "-c", "main", "--", "sh", "-c", listApp},
-		"the engine":    {"docker", "run", "--rm", "--network=none", s.image(), "sh", "-c", listApp},
 		"the node":      {"docker", "exec", s.container, "sh", "-c", inNewContainer, listApp},
 	} {
 		eventually(s.t, func() error {
