@@ -169,9 +169,14 @@ type stageWalk struct {
 	images   map[string]bool
 }
 
-// stageNamed looks among the first stages, and returns -1 if none has the name.
+// stageNamed looks among the first stages, and returns -1 if none has the name. As in BuildKit, the last one wins.
 func (w stageWalk) stageNamed(name string, among int) int {
-	return slices.IndexFunc(w.stages[:among], func(each stage) bool { return strings.EqualFold(each.name, name) })
+	for i, each := range slices.Backward(w.stages[:among]) {
+		if strings.EqualFold(each.name, name) {
+			return i
+		}
+	}
+	return -1
 }
 
 func (w stageWalk) visitStage(index int) {
