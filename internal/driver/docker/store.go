@@ -13,6 +13,7 @@ import (
 	"github.com/distribution/reference"
 
 	"github.com/devload/devload/internal/driver/engine"
+	"github.com/devload/devload/internal/driver/ociarchive"
 	"github.com/devload/devload/internal/driver/store"
 )
 
@@ -103,6 +104,12 @@ func (s *Store) Begin(before store.State) store.Transaction { return store.Begin
 
 // Import implements store.Importer.
 func (s *Store) Import(ctx context.Context, batch store.Batch) error {
+	// The user may push any name in their own engine.
+	for _, image := range batch.Images {
+		if err := ociarchive.RefusePatchBuild(image.Config); err != nil && s.isUsers {
+			return fmt.Errorf("put %s in your engine: %w", image.Ref, err)
+		}
+	}
 	archive := batch.Archive()
 	err := s.client.Load(ctx, archive.DockerSize(), archive.WriteDocker)
 	if isMissingBlob(err) {

@@ -2,6 +2,7 @@ package publish
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"slices"
 	"strings"
@@ -11,6 +12,7 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/devload/devload/internal/driver/ociarchive"
 	"github.com/devload/devload/internal/driver/registry"
 	"github.com/devload/devload/pkg/image"
 )
@@ -25,6 +27,9 @@ func (u *uploader) pushBlobs(ctx context.Context, variant *image.Variant) (*imag
 	described, err := variant.Fetch(ctx, nil)
 	if err != nil {
 		return nil, err
+	}
+	if err := ociarchive.RefusePatchBuild(described.Config); err != nil {
+		return nil, fmt.Errorf("push to %s: %w", u.repository, err)
 	}
 	u.rememberSource(described)
 	layers, missing, err := u.findLayers(ctx, described.Layers, variant.DiffIDs)
