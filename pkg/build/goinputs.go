@@ -37,6 +37,7 @@ func (g *Go) inputsFor(ctx context.Context, platform ocispec.Platform, afterFail
 type goPackage struct {
 	Dir        string
 	ImportPath string
+	Name       string
 	EmbedFiles []string
 	Module     *struct {
 		Dir     string
@@ -60,7 +61,7 @@ func (g *Go) listPackages(ctx context.Context, platform ocispec.Platform) []goPa
 }
 
 func (g *Go) list(ctx context.Context, platform ocispec.Platform, flags []string) []goPackage {
-	args := []string{"list", "-e", "-buildvcs=false", "-json=Dir,ImportPath,Module,EmbedFiles"}
+	args := []string{"list", "-e", "-buildvcs=false", "-json=Dir,ImportPath,Name,Module,EmbedFiles"}
 	args = append(args, flags...)
 	args = append(args, "--", g.mainPackage())
 	list := exec.CommandContext(ctx, "go", args...)

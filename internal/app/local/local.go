@@ -127,7 +127,7 @@ func (l *Images) candidates(ctx context.Context, name image.Name) []image.Source
 		if tagged.Repository() != name.Repository() || l.Find(ctx, tagged) == nil {
 			continue
 		}
-		if l.Find(ctx, tagged).Ref() == name || hasDigest && l.Matches(ctx, tagged, digest) {
+		if name.IsRefOf(l.Find(ctx, tagged).ID()) || hasDigest && l.Matches(ctx, tagged, digest) {
 			return []image.Source{{From: l.sources[tagged].From, As: name.Short()}}
 		}
 	}
@@ -165,7 +165,9 @@ func (l *Images) Matches(ctx context.Context, name image.Name, id string, refs .
 			return true
 		}
 	}
-	return slices.Contains(refs, here.Ref())
+	return slices.ContainsFunc(refs, func(ref image.Name) bool {
+		return ref.Repository() == here.Name.Repository() && ref.IsRefOf(here.ID())
+	})
 }
 
 // Close frees the images.

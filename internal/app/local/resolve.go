@@ -82,7 +82,7 @@ func (r *Resolver) Resolve(ctx context.Context, typed string) Choice {
 		}
 		return recorded
 	}
-	if isCopyOf(rival, name, build) {
+	if isCopyOf(rival, build) {
 		return recorded
 	}
 	named := namedAt(rival)
@@ -160,9 +160,8 @@ func isCachedAs(build record.Build, name image.Name) bool {
 }
 
 // isCopyOf recognises a build that devload itself put into the engine, for skaffold or for a cluster that shares it.
-func isCopyOf(stored engine.Image, name image.Name, build record.Build) bool {
-	byID := image.Image{Name: name, Variants: []*image.Variant{{ID: stored.ID}}}
-	if string(byID.Ref()) == build.Ref {
+func isCopyOf(stored engine.Image, build record.Build) bool {
+	if image.Name(build.Ref).IsRefOf(stored.ID) {
 		return true
 	}
 	return slices.ContainsFunc(stored.Tags, func(tag string) bool {

@@ -37,6 +37,8 @@ type Build struct {
 	Name    string `json:"name"`          // The name that it was built under.
 	Source  string `json:"source"`        // What opens exactly this build.
 	Ref     string `json:"ref,omitempty"` // Its content reference.
+	// Profiles are those that were asked for, with commas between them.
+	Profiles string `json:"profiles,omitempty"`
 }
 
 // ImageSource opens exactly this build, under the name that it was built with.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -150,11 +151,12 @@ func (b *batch) recordAndLoad(ctx context.Context, result build.Result) ([]Build
 	defer images.Close()
 	built := images.Images[0]
 	entry := record.Build{
-		Image:  cmp.Or(own.Key, own.Alias),
-		Order:  slices.Index(b.request.Project.Names(), own.Alias),
-		Name:   own.Name,
-		Source: result.Source.From,
-		Ref:    string(built.Ref()),
+		Image:    cmp.Or(own.Key, own.Alias),
+		Order:    slices.Index(b.request.Project.Names(), own.Alias),
+		Name:     own.Name,
+		Source:   result.Source.From,
+		Ref:      string(built.Ref()),
+		Profiles: strings.Join(b.session.options.Profiles, ","),
 	}
 	// The record comes last, so that skaffold's copy in the engine does not pass for a newer build.
 	var handErr error

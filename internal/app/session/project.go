@@ -1,0 +1,47 @@
+package session
+
+import (
+	"cmp"
+	"context"
+	"strings"
+
+	"github.com/devload/devload/internal/app/project"
+	"github.com/devload/devload/internal/app/project/spec"
+	"github.com/devload/devload/internal/driver/kube"
+)
+
+// Project says how to read the session's project, without building it.
+func (o Options) Project() project.Options {
+	return project.Options{
+		File:         o.File,
+		EarlierFiles: o.EarlierFiles,
+		Profiles:     o.Profiles,
+		KubeContext: func() string {
+			if o.Target.Cluster != "" {
+				return strings.Replace(o.Target.Cluster, "/", "-", 1) // kind and k3d name their contexts so.
+			}
+			return cmp.Or(o.Target.Context, kube.CurrentContext(o.Target.Kubeconfig))
+		},
+	}
+}
+
+// ReadProject reads the project for a request, and passes on what there is to say of it.
+func (s *Session) ReadProject(
+	ctx context.Context, request BuildRequest, purpose spec.Purpose,
+) (*project.Project, error) {
+	options := s.options.Project()
+	options.Context = request.Context
+	options.Names = request.Names
+	options.Purpose = purpose
+	read, err := project.Load(ctx, options)
+	if err != nil {
+		return nil, err
+	}
+	for _, note := range read.Notes {
+		s.observer.OnNote(note)
+	}
+	for _, warning := range read.Warnings {
+		s.observer.OnStandingWarning(warning)
+	}
+	return read, nil
+}
