@@ -39,20 +39,10 @@ type follower struct {
 	images  map[image.Name]loaders.ImageReport // The newest build of each.
 	options rollout.Options
 	// isSyncing tells that containers may be ahead of the images, until the round has loaded those.
-	isSyncing bool
-	lastPods  []corev1.Pod
-	running   map[types.UID]*attempt // By workload.
-}
-
-// attempt is one rollout under way. Its outcome may be read once ended is closed.
-type attempt struct {
-	*rollout.Rollout
-	cancel context.CancelFunc
-	ended  chan struct{}
-
-	result      rollout.Result
-	err         error
-	wasReplaced bool
+	isSyncing   bool
+	lastPods    []corev1.Pod
+	running     map[types.UID]*attempt // By workload.
+	endDelivery map[image.Name]context.CancelFunc
 }
 
 // delivery is the images of one round, once they are on the nodes.
@@ -69,11 +59,12 @@ func newFollower(
 ) *follower {
 	return &follower{
 		ctx: ctx, link: link, namespace: namespace, observer: observer, background: background,
-		pods:      newPodView(ctx, link, observer, background),
-		delivered: make(chan struct{}, 1),
-		workloads: map[types.UID]*history{},
-		images:    map[image.Name]loaders.ImageReport{},
-		running:   map[types.UID]*attempt{},
+		pods:        newPodView(ctx, link, observer, background),
+		delivered:   make(chan struct{}, 1),
+		workloads:   map[types.UID]*history{},
+		images:      map[image.Name]loaders.ImageReport{},
+		running:     map[types.UID]*attempt{},
+		endDelivery: map[image.Name]context.CancelFunc{},
 	}
 }
 
@@ -128,6 +119,7 @@ func (f *follower) newest() ([]loaders.ImageReport, rollout.Options) {
 // deliver returns once the rollouts have started. The round's summary follows when they have ended.
 func (f *follower) deliver(d delivery) {
 	began := time.Now()
+	ctx, done := f.supersede(d.images)
 	plan, attempts, err := f.startRollouts(d)
 	f.pods.expectNews()
 	if len(f.delivered) == 0 {
@@ -135,9 +127,10 @@ func (f *follower) deliver(d delivery) {
 	}
 	f.background.Go(func() {
 		defer d.afterwards()
-		done := f.observer.OnWait("waiting for pods")
-		summary, isCurrent := f.conclude(d, plan, attempts, err)
-		done()
+		defer done()
+		endWait := f.observer.OnWait("waiting for pods")
+		summary, isCurrent := f.conclude(ctx, d, plan, attempts, err)
+		endWait()
 		if f.ctx.Err() != nil {
 			return
 		}
@@ -154,6 +147,20 @@ func (f *follower) deliver(d delivery) {
 		}
 		f.observer.OnDetail(fmt.Sprintf("%d goroutines", runtime.NumGoroutine()))
 	})
+}
+
+// supersede ends the last deliveries of these images, and returns a context that their next delivery ends.
+func (f *follower) supersede(images []loaders.ImageReport) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(f.ctx)
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, each := range images {
+		if end := f.endDelivery[each.Name]; end != nil {
+			end()
+		}
+		f.endDelivery[each.Name] = cancel
+	}
+	return ctx, cancel
 }
 
 func (f *follower) startRollouts(d delivery) (plan rollout.Plan, attempts []*attempt, _ error) {
@@ -185,7 +192,9 @@ func (f *follower) startRollouts(d delivery) (plan rollout.Plan, attempts []*att
 }
 
 // conclude waits for the rollouts. isCurrent is false if a newer one has taken the place of any.
-func (f *follower) conclude(d delivery, plan rollout.Plan, attempts []*attempt, err error) (_ Summary, isCurrent bool) {
+func (f *follower) conclude(
+	ctx context.Context, d delivery, plan rollout.Plan, attempts []*attempt, err error,
+) (_ Summary, isCurrent bool) {
 	summary := d.summary
 	switch {
 	case err != nil:
@@ -205,66 +214,9 @@ func (f *follower) conclude(d delivery, plan rollout.Plan, attempts []*attempt, 
 		summary.Results = append(summary.Results, each.result)
 		summary.RolloutErr = errors.Join(summary.RolloutErr, each.err)
 	}
+	if isCurrent && summary.RolloutErr == nil {
+		summary.RolloutErr = plan.AwaitOthers(ctx)
+		isCurrent = summary.RolloutErr == nil || ctx.Err() == nil
+	}
 	return summary, isCurrent
-}
-
-// start needs the planning lock.
-func (f *follower) start(r *rollout.Rollout) *attempt {
-	ctx, cancel := context.WithCancel(f.ctx)
-	own := &attempt{Rollout: r, cancel: cancel, ended: make(chan struct{})}
-	f.mu.Lock()
-	if earlier := f.running[r.Workload.UID]; earlier != nil {
-		earlier.cancel() // It is for another image, and the workload has gained this one since.
-	}
-	f.running[r.Workload.UID] = own
-	f.mu.Unlock()
-	f.background.Go(func() {
-		defer cancel()
-		own.result, own.err = r.Run(ctx)
-		own.wasReplaced = ctx.Err() != nil
-		close(own.ended)
-		if !own.wasReplaced {
-			f.retire(own)
-		}
-	})
-	return own
-}
-
-func (f *follower) retire(own *attempt) {
-	f.planning.Lock()
-	defer f.planning.Unlock()
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	uid := own.Workload.UID
-	if f.running[uid] != own {
-		return
-	}
-	delete(f.running, uid)
-	if past := f.workloads[uid]; past != nil {
-		past.record(own)
-	}
-}
-
-// interrupt ends the rollouts of these images, so that no change of theirs can arrive after a newer one.
-// They stay among the running ones until release, so that connections go on waiting.
-func (f *follower) interrupt(images []loaders.ImageReport) (release func()) {
-	f.mu.Lock()
-	outdated := maps.Clone(f.running)
-	f.mu.Unlock()
-	maps.DeleteFunc(outdated, func(_ types.UID, each *attempt) bool { return !usesAny(each.Rollout, images) })
-	for _, each := range outdated {
-		each.cancel()
-	}
-	for _, each := range outdated {
-		<-each.ended
-	}
-	return func() {
-		f.mu.Lock()
-		defer f.mu.Unlock()
-		maps.DeleteFunc(f.running, func(uid types.UID, each *attempt) bool { return outdated[uid] == each })
-	}
-}
-
-func usesAny(r *rollout.Rollout, images []loaders.ImageReport) bool {
-	return slices.ContainsFunc(images, func(each loaders.ImageReport) bool { return r.Uses(each.Name) })
 }

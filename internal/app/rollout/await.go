@@ -8,7 +8,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -31,9 +30,7 @@ const (
 
 // wait is the second half of a rollout, in which the cluster replaces the pods.
 type wait struct {
-	*Rollout
-	wanted []use
-	change kube.Change
+	intent
 	began  time.Time
 	result *Result
 
@@ -47,12 +44,12 @@ type wait struct {
 	wasRefused bool            // The API server refused its last try to create a pod.
 }
 
-func newWait(r *Rollout, wanted []use, change kube.Change, began time.Time, result *Result) *wait {
+func newWait(decided intent, began time.Time, result *Result) *wait {
 	w := &wait{
-		Rollout: r, wanted: wanted, change: change, began: began, result: result,
+		intent: decided, began: began, result: result,
 		reporters: map[types.UID]*podnews.Reporter{}, deleted: map[string]bool{},
 	}
-	for _, pod := range r.earlier {
+	for _, pod := range w.earlier {
 		w.reporterOf(pod).Skip(pod)
 	}
 	return w
@@ -65,12 +62,17 @@ func (w *wait) reporterOf(pod corev1.Pod) *podnews.Reporter {
 	return w.reporters[pod.UID]
 }
 
+// deadlineOf is when a wait that begins now gives up.
+func deadlineOf(ctx context.Context) time.Time {
+	if deadline, isBounded := ctx.Deadline(); isBounded {
+		return deadline.Add(-timeToExplain)
+	}
+	return time.Now().Add(defaultTimeout)
+}
+
 // run returns nil once the pods run the images, and have done so for long enough to be trusted.
 func (w *wait) run(ctx context.Context) error {
-	w.deadline = time.Now().Add(defaultTimeout)
-	if deadline, isBounded := ctx.Deadline(); isBounded {
-		w.deadline = deadline.Add(-timeToExplain)
-	}
+	w.deadline = deadlineOf(ctx)
 	changes := kube.Wait{On: w.Workload.Subjects(), Alarm: w.deadline}
 	check := func() (bool, error) { return w.check(ctx) }
 	for {
@@ -129,6 +131,10 @@ func (w *wait) check(ctx context.Context) (isDone bool, _ error) {
 	if err := w.revert(); err != nil {
 		return false, err
 	}
+	if w.current.Kind == kube.KindCronJob {
+		w.result.Note = "runs this image from its next Job on"
+		return true, nil
+	}
 	isLate := !time.Now().Before(w.deadline)
 	if w.current.Kind != kube.KindPod && w.current.Status.ObservedGeneration < w.current.Generation {
 		if isLate {
@@ -153,14 +159,7 @@ func (w *wait) check(ctx context.Context) (isDone bool, _ error) {
 }
 
 func (w *wait) read(ctx context.Context) error {
-	current, err := w.api.Workload(ctx, w.Workload.Kind, w.Workload.Namespace, w.Workload.Name)
-	if apierrors.IsNotFound(err) || err == nil && (current.UID != w.Workload.UID || current.DeletionTimestamp != nil) {
-		return errors.New("it was deleted meanwhile")
-	}
-	if err != nil {
-		return err
-	}
-	pods, err := w.api.PodsOf(ctx, current)
+	current, pods, err := w.readWorkload(ctx)
 	if err != nil {
 		return err
 	}
@@ -214,7 +213,7 @@ func (w *wait) newPods() []corev1.Pod {
 		isOld := func(u use) bool { return differs(idKey(u.field)) }
 		_, existed := w.before(pod)
 		isReplaced := existed && w.result.Changed && w.current.Kind != kube.KindPod
-		return isReplaced || differs(restartedAt) || slices.ContainsFunc(w.wanted, isOld) || w.awaitsRestart(pod)
+		return isReplaced || differs(restartKey(w.current)) || slices.ContainsFunc(w.wanted, isOld) || w.awaitsRestart(pod)
 	})
 	if len(pods) == 0 {
 		return nil

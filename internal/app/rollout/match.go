@@ -19,10 +19,14 @@ type use struct {
 }
 
 func (o Options) usesOf(w kube.Workload, images []loaders.ImageReport) (uses []use) {
+	_, isReconciled := w.Reconciler()
 	for _, field := range kube.ImageFields(w.Spec.Template.Spec) {
 		remembered := image.Name(w.Annotations[nameKey(field)])
 		if meant := o.meantBy(parsed(field.Image), remembered, images); len(meant) > 0 {
-			uses = append(uses, o.useOf(field, meant[0]))
+			found := o.useOf(field, meant[0])
+			// Flux and Argo CD would undo any other name.
+			found.keepsTag = found.keepsTag || isReconciled && parsed(field.Image) == found.image.Name
+			uses = append(uses, found)
 		}
 	}
 	return uses

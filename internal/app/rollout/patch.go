@@ -14,7 +14,13 @@ import (
 	"github.com/devload/devload/pkg/image"
 )
 
-const restartedAt = "kubectl.kubernetes.io/restartedAt"
+// restartKey is the pods' annotation that replaces them. Manifests in Git may have kubectl's, and then set it back.
+func restartKey(w kube.Workload) string {
+	if _, isReconciled := w.Reconciler(); isReconciled {
+		return "devload.dev/restartedAt"
+	}
+	return "kubectl.kubernetes.io/restartedAt"
+}
 
 // nameKey is the workload's annotation that remembers which name a content reference stands for.
 func nameKey(field kube.ImageField) string { return annotationKey("image.devload.dev", field) }
@@ -44,7 +50,9 @@ func (r *Rollout) isUpToDate() bool {
 // Unlike isUpToDate, it is content with pods that the workload has been told to replace.
 func (r *Rollout) HasStrayed() bool {
 	for _, u := range r.uses {
-		isTold := r.Workload.Spec.Template.Annotations[idKey(u.field)] == u.image.ID.String() ||
+		// A bare pod that no rollout has seen was made after the load, so its volume has this build.
+		isLateVolume := r.Workload.Kind == kube.KindPod && u.field.Role == kube.RoleVolume
+		isTold := isLateVolume || r.Workload.Spec.Template.Annotations[idKey(u.field)] == u.image.ID.String() ||
 			parsed(u.field.Image) == u.image.Ref
 		if !u.leadsToImage(u.field) || !isTold && r.hasOldPods([]use{u}) {
 			return true
@@ -60,15 +68,12 @@ func (r *Rollout) hasOldPods(uses []use) bool {
 }
 
 // wantedUses returns the uses with the names and policies that the workload is to have.
-func (r *Rollout) wantedUses() ([]use, error) {
-	if r.Workload.Kind == kube.KindPod {
-		return r.wantedInPod()
-	}
+func (r *Rollout) wantedUses() []use {
 	// Where a change would be undone or would not reach the pods, a needless one would turn success into failure.
 	isOwned := metav1.GetControllerOf(&r.Workload) != nil
 	holdsAPod := slices.ContainsFunc(r.earlier, func(pod corev1.Pod) bool { return holdOn(r.Workload, pod) != "" })
 	if (isOwned || holdsAPod) && r.isUpToDate() {
-		return r.uses, nil
+		return r.uses
 	}
 	wanted := slices.Clone(r.uses)
 	for i, u := range wanted {
@@ -79,7 +84,7 @@ func (r *Rollout) wantedUses() ([]use, error) {
 		wanted[i].field.Image = spelt(name, u.field.Image)
 		wanted[i].field.Policy = u.workablePolicy(u.field.Policy)
 	}
-	return wanted, nil
+	return wanted
 }
 
 // spelt keeps the way in which a workload writes a name, if it has that name.
@@ -92,7 +97,8 @@ func spelt(name image.Name, written string) string {
 
 // wantedInPod changes only what the kubelet acts on: the image of a container that runs.
 // That restarts the container within the pod, so devload never has to make a user's pod anew.
-func (r *Rollout) wantedInPod() (wanted []use, _ error) {
+// leftOld covers the other uses that are not known to have this build.
+func (r *Rollout) wantedInPod() (wanted []use, leftOld error) {
 	const remake = "make the pod anew, as with `kubectl replace --force -f FILE`"
 	var fixed []error
 	for _, u := range r.uses {
@@ -105,8 +111,8 @@ func (r *Rollout) wantedInPod() (wanted []use, _ error) {
 				"its %s has the pull policy %s, which a pod cannot change; set %s in its manifest, and %s",
 				u.field, u.field.Policy, corev1.PullIfNotPresent, remake)
 		case u.field.Role == kube.RoleVolume && u.leadsToImage(u.field) && !u.hasMoved():
-			r.warn("%s does not tell which build its %s has; if it is older than the last load, %s",
-				r.Workload, u.field, remake)
+			fixed = append(fixed, fmt.Errorf("it does not show which build its %s has; name %s there, and %s",
+				u.field, u.image.Ref.Short(), remake))
 		case u.field.Role == kube.RoleVolume, u.field.Role == kube.RoleInitContainer && state.isOld():
 			fixed = append(fixed, fmt.Errorf("its %s keeps the image that it started with; %s", u.field, remake))
 		default:
@@ -114,13 +120,7 @@ func (r *Rollout) wantedInPod() (wanted []use, _ error) {
 			wanted = append(wanted, u)
 		}
 	}
-	if len(fixed) == len(r.uses) {
-		return nil, errors.Join(fixed...)
-	}
-	for _, err := range fixed {
-		r.warn("%s: %s", r.Workload, err)
-	}
-	return wanted, nil
+	return wanted, errors.Join(fixed...)
 }
 
 // nameToRestartUnder differs from what a bare pod's container names, since only that makes the kubelet restart it.
@@ -154,7 +154,7 @@ func (r *Rollout) changeFor(wanted []use) (change kube.Change, isNeeded bool) {
 		change.PodAnnotations[idKey(u.field)] = u.image.ID.String()
 	}
 	if mustRestart {
-		change.PodAnnotations[restartedAt] = time.Now().Format(time.RFC3339Nano)
+		change.PodAnnotations[restartKey(r.Workload)] = time.Now().Format(time.RFC3339Nano)
 	}
 	return change, true
 }

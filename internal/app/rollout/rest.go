@@ -16,7 +16,7 @@ import (
 // bystander uses one of the images, but devload cannot roll it out.
 type bystander struct {
 	advice string // A sentence that names it, and says what to do.
-	isOld  bool   // It is not known to run this build.
+	isOld  bool   // It is a task that is not known to run this build. AwaitOthers sees to the lasting pods.
 }
 
 // isBare tells a pod that the user has made without a workload.
@@ -24,7 +24,7 @@ func isBare(pod corev1.Pod) bool {
 	return metav1.GetControllerOfNoCopy(&pod) == nil && pod.Labels[kube.ManagedBy] != kube.Manager
 }
 
-// WarnOfTheRest names what runs an older build and is not among the Rollouts,
+// WarnOfTheRest names the tasks that run an older build and cannot be changed,
 // and a workload that seems to be meant for an image which nothing uses.
 func (p Plan) WarnOfTheRest(ctx context.Context) {
 	for _, each := range p.bystanders(ctx) {
@@ -65,7 +65,7 @@ func (p Plan) bystanders(ctx context.Context) (all []bystander) {
 			})
 		case metav1.GetControllerOfNoCopy(&pod) != nil && !kube.HasEnded(pod):
 			advice := p.adviceOnOwner(ctx, pod, uses[0].image)
-			all = append(all, bystander{advice: advice, isOld: buildIn(pod, uses).isOld()})
+			all = append(all, bystander{advice: advice, isOld: !p.isOthers(pod) && buildIn(pod, uses).isOld()})
 		}
 	}
 	return slices.Compact(all)
@@ -118,7 +118,7 @@ func Outdated(contents kube.Contents, images []loaders.ImageReport, options Opti
 
 func (r *Rollout) describeOutdated(u use) string {
 	current := parsed(u.field.Image)
-	if current.IsRef() && current.Tag() != u.image.Ref.Tag() {
+	if current.IsRef() && current.Tag() != u.image.Ref.Tag() && !current.IsRefOf(u.image.ID) {
 		return fmt.Sprintf("%s still names the older build %s", r.Workload, current.Short())
 	}
 	var old int

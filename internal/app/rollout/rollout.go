@@ -91,7 +91,7 @@ func NewPlan(api *kube.Client, contents kube.Contents, images []loaders.ImageRep
 			continue
 		}
 		plan.Rollouts = append(plan.Rollouts, &Rollout{
-			Workload: w, api: api, options: options, uses: uses, earlier: w.PodsAmong(contents.Pods),
+			Workload: w, api: api, images: images, options: options, uses: uses, earlier: w.PodsAmong(contents.Pods),
 		})
 	}
 	return plan
@@ -132,7 +132,10 @@ func Run(ctx context.Context, api *kube.Client, images []loaders.ImageReport, op
 		running.Go(func() { results[i], failures[i] = each.Run(ctx) })
 	}
 	running.Wait()
-	return results, errors.Join(failures...)
+	if err := errors.Join(failures...); err != nil {
+		return results, err
+	}
+	return results, plan.AwaitOthers(ctx)
 }
 
 // Rollout is the work on one workload. Its methods may be called while it runs.
@@ -140,6 +143,7 @@ type Rollout struct {
 	Workload kube.Workload // As it was found.
 
 	api     *kube.Client
+	images  []loaders.ImageReport
 	options Options
 	uses    []use
 	earlier []corev1.Pod // Its pods when it was found.
@@ -167,29 +171,12 @@ func (r *Rollout) Run(ctx context.Context) (Result, error) {
 
 func (r *Rollout) run(ctx context.Context, result *Result) error {
 	began := time.Now()
-	wanted, err := r.wantedUses()
+	decided, err := r.apply(ctx)
 	if err != nil {
 		return err
 	}
-	change, isNeeded := r.changeFor(wanted)
-	w := r.Workload
-	if isNeeded {
-		r.warnOfNextApply(wanted)
-		// A change that was not disowned would break the next server-side apply, so an interrupt waits for both.
-		w.ObjectMeta, err = r.api.Change(context.WithoutCancel(ctx), w, change)
-		if err != nil {
-			return err
-		}
-		result.Changed = true
-	}
-	if err := r.api.Disown(context.WithoutCancel(ctx), w); err != nil {
-		r.warn("devload still manages fields of %s, so a server-side apply may need --force-conflicts: %s", w, err)
-	}
-	if w.Kind == kube.KindCronJob {
-		result.Note = "runs this image from its next Job on"
-		return nil
-	}
-	return newWait(r, wanted, change, began, result).run(ctx)
+	result.Changed = decided.isNeeded
+	return errors.Join(newWait(decided, began, result).run(ctx), decided.leftOld)
 }
 
 func (r *Rollout) warn(format string, args ...any) {

@@ -23,7 +23,8 @@ type Change struct {
 // objectPatch is a strategic merge for a workload, for a template within it, or for a pod.
 type objectPatch struct {
 	Metadata struct {
-		Annotations map[string]string `json:"annotations,omitempty"`
+		ResourceVersion string            `json:"resourceVersion,omitempty"`
+		Annotations     map[string]string `json:"annotations,omitempty"`
 	} `json:"metadata,omitzero"`
 	Spec struct {
 		JobTemplate    *objectPatch     `json:"jobTemplate,omitempty"`
@@ -75,9 +76,26 @@ func (c Change) podPatch() *objectPatch {
 	return pod
 }
 
+// IsIn reports whether a workload has the images and the template that the change would give it.
+func (c Change) IsIn(w Workload) bool {
+	for key, value := range c.PodAnnotations {
+		if w.Kind != KindPod && w.Spec.Template.Annotations[key] != value {
+			return false
+		}
+	}
+	return !slices.ContainsFunc(c.Images, func(f ImageField) bool { return f.In(w.Spec.Template.Spec) != f })
+}
+
 // Change patches a workload, and returns its new metadata. Disown should follow.
+//
+// A change to its spec fails with a conflict unless the workload is still exactly w. Otherwise the merge could
+// overwrite another's image, or bring back a container that has been renamed.
 func (c *Client) Change(ctx context.Context, w Workload, change Change) (metav1.ObjectMeta, error) {
-	body, err := json.Marshal(change.patchFor(w.Kind))
+	patch := change.patchFor(w.Kind)
+	if len(change.Images) > 0 || len(change.PodAnnotations) > 0 {
+		patch.Metadata.ResourceVersion = w.ResourceVersion
+	}
+	body, err := json.Marshal(patch)
 	if err != nil {
 		return w.ObjectMeta, err
 	}

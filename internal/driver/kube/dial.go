@@ -54,27 +54,11 @@ func (c *Client) DialPod(ctx context.Context, pod corev1.Pod, port int32) (*PodS
 func dialWithin(ctx context.Context, dialer httpstream.Dialer) (httpstream.Connection, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, answerTimeout, timeoutError{answerTimeout})
 	defer cancel()
-	opened, failed := make(chan httpstream.Connection), make(chan error, 1)
-	go func() {
+	dial := func() (httpstream.Connection, error) {
 		tunnel, _, err := dialer.Dial(portforward.PortForwardProtocolV1Name)
-		if err != nil {
-			failed <- err
-			return
-		}
-		select {
-		case opened <- tunnel:
-		case <-ctx.Done():
-			_ = tunnel.Close()
-		}
-	}()
-	select {
-	case tunnel := <-opened:
-		return tunnel, nil
-	case err := <-failed:
-		return nil, err
-	case <-ctx.Done():
-		return nil, context.Cause(ctx)
+		return tunnel, err
 	}
+	return abandon(ctx, dial, func(late httpstream.Connection) { _ = late.Close() })
 }
 
 func openPodStream(tunnel httpstream.Connection, port int32) (*PodStream, error) {

@@ -55,7 +55,11 @@ func newRESTClient(shared *rest.Config) (*rest.RESTClient, error) {
 	config.QPS = -1
 	// The warnings are about devload's short-lived pods, or about parts of a workload that it does not change.
 	config.WarningHandlerWithContext = rest.NoWarnings{}
-	return rest.UnversionedRESTClientFor(config)
+	transport, err := rest.TransportFor(config)
+	if err != nil {
+		return nil, err
+	}
+	return rest.UnversionedRESTClientForConfigAndClient(config, &http.Client{Transport: abandoningTransport{transport}})
 }
 
 // withoutLogging keeps client-go from logging the errors that it also returns, or that a deliberate close causes.

@@ -26,7 +26,7 @@ func (c *Client) retryUpgrade(ctx context.Context, connect func(*rest.Config) er
 		var last lastUpgrade
 		config := rest.CopyConfig(c.config)
 		config.Wrap(func(next http.RoundTripper) http.RoundTripper { return upgradeRecorder{next: next, last: &last} })
-		outcome = connect(config)
+		_, outcome = abandon(ctx, func() (struct{}, error) { return struct{}{}, connect(config) }, func(struct{}) {})
 		if outcome == nil {
 			return nil
 		}

@@ -173,6 +173,9 @@ func (w Workload) podSelector() Selector {
 
 // Subjects are the workload and its pods, to wait on.
 func (w Workload) Subjects() []Subject {
+	if w.Kind == KindCronJob {
+		return []Subject{w.Kind.Named(w.Namespace, w.Name)} // Its pods belong to its Jobs.
+	}
 	return []Subject{w.Kind.Named(w.Namespace, w.Name), Pods.Matching(w.Namespace, w.podSelector())}
 }
 
