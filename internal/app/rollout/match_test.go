@@ -1,8 +1,10 @@
 package rollout
 
 import (
+	"strings"
 	"testing"
 
+	"github.com/opencontainers/go-digest"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/devload/devload/internal/driver/kube"
@@ -72,9 +74,11 @@ func TestWhichImageAContainerMeans(t *testing.T) {
 func TestOnlyAnotherBuildIsCalledOlder(t *testing.T) {
 	pushed := loaders.ImageReport{
 		Source: "docker.io/library/app:dev", Name: "localhost:5151/app:dev",
-		Ref: "localhost:5151/app:devload-aaaaaaaaaaaa",
+		Ref: "localhost:5151/app:devload-aaaaaaaaaaaa", ID: digest.Digest("sha256:" + strings.Repeat("a", 64)),
 	}
-	for name, want := range map[string]int{"app:devload-aaaaaaaaaaaa": 0, "app:devload-bbbbbbbbbbbb": 1, "app:dev": 0} {
+	for name, want := range map[string]int{
+		"app:devload-aaaaaaaaaaaa": 0, "app:z-devload-aaaaaaaaaaaa": 0, "app:devload-bbbbbbbbbbbb": 1, "app:dev": 0,
+	} {
 		var w kube.Workload
 		w.Spec.Template.Spec.Containers = []corev1.Container{{Image: name}}
 		contents := kube.Contents{Workloads: []kube.Workload{w}}

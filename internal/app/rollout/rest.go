@@ -118,7 +118,7 @@ func Outdated(contents kube.Contents, images []loaders.ImageReport, options Opti
 
 func (r *Rollout) describeOutdated(u use) string {
 	current := parsed(u.field.Image)
-	if current.IsRef() && current.Tag() != u.image.Ref.Tag() && !current.IsRefOf(u.image.ID) {
+	if current.IsRef() && !current.IsRefOf(u.image.ID) {
 		return fmt.Sprintf("%s still names the older build %s", r.Workload, current.Short())
 	}
 	var old int
