@@ -14,10 +14,10 @@ import (
 )
 
 // Options are the settings of a call. The zero value means the project in the current folder,
-// and every node of the kubeconfig's current context.
+// and every node of its context.
 type Options struct {
 	Kubeconfig string // Empty means KUBECONFIG, or ~/.kube/config.
-	Context    string // Empty means the current one.
+	Context    string // Empty means the one that the project's file names, or else the current one.
 	// Cluster, such as "kind/dev" or "k3d/dev", finds the nodes through the engine. It excludes the two above.
 	Cluster string
 	// NodeEngine is the address or Docker context of the engine that runs the nodes. Empty means the images' engine.
@@ -36,6 +36,12 @@ type Options struct {
 	// Platforms replace the nodes' own.
 	Platforms []ocispec.Platform
 
+	// Offline takes registry:// sources and preloads from what is on this machine, and asks no registry.
+	Offline bool
+	// CacheSize is the most bytes of fetched images to keep, and zero turns that cache off.
+	// Nil leaves it to the user's configuration.
+	CacheSize *int64
+
 	Nodes    []string   // Empty means all.
 	Via      detect.Via // Empty means the first route that works.
 	Pin      bool       // Shields the images from the kubelet's collector.
@@ -49,7 +55,7 @@ type Options struct {
 
 	// Rollout moves the workloads to the loaded images and waits for their pods. Empty leaves them alone.
 	Rollout       Rollout
-	Namespace     string // That of the workloads and of short-lived pods. Empty means the context's.
+	Namespace     string // That of the workloads and of short-lived pods. Empty means the project's or the context's.
 	AllNamespaces bool   // Takes the workloads from every namespace.
 
 	// Log gets the builders' output and the warnings. Writes never overlap. Nil drops them.
@@ -86,6 +92,8 @@ func (o Options) forSession(observer session.Observer) session.Options {
 		AllNamespaces:   o.AllNamespaces,
 		File:            o.File,
 		Profiles:        o.Profiles,
+		Offline:         o.Offline,
+		CacheSize:       o.CacheSize,
 		Load: loaders.Options{
 			Nodes:        o.Nodes,
 			Via:          o.Via,

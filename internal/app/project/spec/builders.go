@@ -68,6 +68,9 @@ func (c Copy) Needs(context.Context, build.Options) []build.Need { return []buil
 // Build tags the original, so that the engine knows both names.
 func (c Copy) Build(ctx context.Context, request build.Request) (image.Source, error) {
 	original := request.Built[c.Of].Source
+	if original.Kind() != image.EngineSource {
+		return original, nil // A patch build of dev stays out of the engine.
+	}
 	local, err := request.Options.Clients.ImageEngine(ctx)
 	if err != nil {
 		return image.Source{}, err
