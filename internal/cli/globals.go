@@ -36,7 +36,8 @@ type globals struct {
 func (g *globals) register(flags *pflag.FlagSet) {
 	flags.StringVar(&g.target.Kubeconfig, "kubeconfig", "",
 		"the kubeconfig `FILE` (default: KUBECONFIG, or ~/.kube/config)")
-	flags.StringVar(&g.target.Context, "context", "", "the kubeconfig's context `NAME` (default: the current one)")
+	flags.StringVar(&g.target.Context, "context", "",
+		"the kubeconfig's context `NAME` (default: skaffold's deploy.kubeContext, or the current one)")
 	flags.StringVar(&g.target.Cluster, "cluster", "",
 		"find the nodes of `kind/NAME` or k3d/NAME through the engine, with no kubeconfig")
 	flags.StringVar(&g.target.NodeEngine, "node-engine", "",
@@ -45,7 +46,7 @@ func (g *globals) register(flags *pflag.FlagSet) {
 		"let this run write to the cluster of context `NAME`, though it is not on this machine")
 	flags.StringVar(&g.sshUser, "ssh-user", "", "log in to nodes as `USER`")
 	flags.StringVarP(&g.namespace, "namespace", "n", "",
-		"the `NAMESPACE` of workloads and short-lived pods (default: the context's)")
+		"the `NAMESPACE` of workloads and short-lived pods (default: skaffold's, or the context's)")
 	flags.BoolVarP(&g.allNamespaces, "all-namespaces", "A", false, "take workloads and pods from every namespace")
 	flags.DurationVar(&g.wait, "wait", 0, "wait up to this `DURATION` for a cluster that is still starting")
 	flags.Lookup("wait").NoOptDefVal = defaultWait.String()

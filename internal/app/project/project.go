@@ -40,6 +40,7 @@ type Options struct {
 	Purpose     spec.Purpose
 	Profiles    []string
 	Names       []string
+	Args        map[string]string // The build arguments that win over the project's.
 	KubeContext func() string
 }
 

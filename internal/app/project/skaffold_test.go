@@ -203,7 +203,7 @@ func TestSkaffoldsKeyThatIsNotHonouredGetsAWarningWithItsLine(t *testing.T) {
     - image: b
       kaniko:
         ignorePaths: [/var]
-  tagPolicy: {sha256: {}}
+  local: {push: false}
 profiles:
   - name: patched
     patches:

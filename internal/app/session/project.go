@@ -20,20 +20,29 @@ func (o Options) Project() project.Options {
 			if o.Target.Cluster != "" {
 				return strings.Replace(o.Target.Cluster, "/", "-", 1) // kind and k3d name their contexts so.
 			}
+			if o.followed != nil && o.followed.setContext {
+				return o.followed.currentContext
+			}
 			return cmp.Or(o.Target.Context, kube.CurrentContext(o.Target.Kubeconfig))
 		},
 	}
 }
 
+func (o Options) projectFor(request BuildRequest, purpose spec.Purpose) project.Options {
+	options := o.Project()
+	options.Context = request.Context
+	options.Names = request.Names
+	options.Args = request.Args
+	options.Purpose = purpose
+	return options
+}
+
 // ReadProject reads the project for a request, and passes on what there is to say of it.
+// The session then goes where the project deploys to.
 func (s *Session) ReadProject(
 	ctx context.Context, request BuildRequest, purpose spec.Purpose,
 ) (*project.Project, error) {
-	options := s.options.Project()
-	options.Context = request.Context
-	options.Names = request.Names
-	options.Purpose = purpose
-	read, err := project.Load(ctx, options)
+	read, err := project.Load(ctx, s.options.projectFor(request, purpose))
 	if err != nil {
 		return nil, err
 	}
@@ -43,5 +52,5 @@ func (s *Session) ReadProject(
 	for _, warning := range read.Warnings {
 		s.observer.OnStandingWarning(warning)
 	}
-	return read, nil
+	return read, s.follow(read.Destination, request.Load || purpose == spec.ToDevelop)
 }

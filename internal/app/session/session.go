@@ -47,6 +47,9 @@ type Options struct {
 	Keep  int
 
 	Observer Observer // Nil means Silent.
+
+	// followed is set once the project has had its say on the context and the namespace.
+	followed *followed
 }
 
 // Session is one cluster, the user's engines and the connections to the nodes. Each is opened on first need.
@@ -170,7 +173,9 @@ func (s *Session) loadOptions(platforms []ocispec.Platform) (loaders.Options, er
 	options := s.options.Load
 	options.Clients = s.clients
 	options.Platforms = platforms
-	options.Namespace = s.options.Namespace
+	if s.options.followed == nil || !s.options.followed.setNamespace {
+		options.Namespace = s.options.Namespace // The project's may not exist until its first deploy.
+	}
 	options.OnEvent = s.observer.OnEvent
 	options.SSH = loaders.SSH{User: cmp.Or(options.SSH.User, user.SSH.User), Targets: user.SSH.Targets}
 	options.Allowed = func(ctx context.Context, cluster *detect.Cluster) bool {

@@ -116,7 +116,7 @@ func (d Document) checkKeys(mapping *yaml.Node, shape reflect.Type, place string
 			err = d.checkShape(value, shape.Elem(), key.Value)
 		case slices.Contains(keys, key.Value):
 			err = d.checkShape(value, fields[slices.Index(keys, key.Value)], key.Value)
-		case !strings.HasPrefix(key.Value, "x-"):
+		case !isExtension(key):
 			err = d.Errorf(key, "unknown key %q in %s; %s", key.Value, place, suggest(key.Value, keys))
 		}
 		if err != nil {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/devload/devload/internal/app/project/spec"
@@ -14,11 +13,14 @@ import (
 )
 
 type buildKeys struct {
-	Hooks     hookKeys `yaml:"hooks"`
-	Platforms []string `yaml:"platforms"`
-	Local     struct {
-		Concurrency *int `yaml:"concurrency"`
-	} `yaml:"local"`
+	Hooks     hookKeys  `yaml:"hooks"`
+	Platforms []string  `yaml:"platforms"`
+	Local     localKeys `yaml:"local"`
+}
+
+type localKeys struct {
+	Concurrency *int `yaml:"concurrency"`
+	Push        bool `yaml:"push"`
 }
 
 type artifactKeys struct {
@@ -36,17 +38,6 @@ type artifactKeys struct {
 	Custom *customKeys `yaml:"custom"`
 }
 
-// notHonoured warns of each key that devload does not read, unless it leaves the image as it is.
-func notHonoured[Keys any](mapping yamlfile.Document, harmless ...string) []string {
-	var warnings []string
-	for _, key := range yamlfile.UnknownKeys[Keys](mapping.Root) {
-		if !slices.Contains(harmless, key.Value) {
-			warnings = append(warnings, mapping.NotHonoured(key)...)
-		}
-	}
-	return warnings
-}
-
 func (r *reader) addBuild(own config) error {
 	section := own.Child("build")
 	keys, err := yamlfile.Decode[buildKeys](section)
@@ -57,7 +48,7 @@ func (r *reader) addBuild(own config) error {
 	if err != nil {
 		return err
 	}
-	warnings := notHonoured[buildKeys](section, "artifacts", "tagPolicy", "insecureRegistries")
+	warnings := keys.warnings(section)
 	shared := r.newHooks(keys.Hooks, section, own)
 	for _, entry := range entries {
 		if len(r.project.Images) == spec.MaxImages {
@@ -128,7 +119,7 @@ func (r *reader) readArtifact(entry yamlfile.Document, own config) (spec.Image, 
 		Labels:    []string{keys.Image},
 		Place:     builder.place,
 		Platforms: keys.Platforms,
-		Warnings:  artifactWarnings(entry),
+		Warnings:  notHonoured[artifactKeys](entry),
 	}
 	found.Sync, found.SyncWarnings = syncOf(entry.Child("sync"))
 	if err := found.Check(); err != nil {
@@ -144,17 +135,8 @@ func (r *reader) readArtifact(entry yamlfile.Document, own config) (spec.Image, 
 	return found, nil
 }
 
-var foreignBuilders = []string{"jib", "bazel", "buildpacks"}
-
-func artifactWarnings(entry yamlfile.Document) []string {
-	return slices.Concat(
-		notHonoured[artifactKeys](entry, append([]string{"sync", "runtimeType"}, foreignBuilders...)...),
-		notHonoured[dockerKeys](entry.Child("docker")),
-		notHonoured[kanikoKeys](entry.Child("kaniko"), harmlessKanikoKeys...),
-		notHonoured[koKeys](entry.Child("ko"), "dependencies"),
-		notHonoured[customKeys](entry.Child("custom")),
-	)
-}
+// foreignBuilders includes the spellings of skaffold's older versions.
+var foreignBuilders = []string{"bazel", "buildpack", "buildpacks", "jib", "jibGradle", "jibMaven"}
 
 // fallBackToFolderOf serves a file that was named from another folder, and whose paths make sense only from its own.
 func (a *artifact) fallBackToFolderOf(file string) (warnings []string) {

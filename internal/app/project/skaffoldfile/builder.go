@@ -89,9 +89,9 @@ func (a *artifact) Needs(ctx context.Context, options build.Options) []build.Nee
 	return needs
 }
 
-// Inputs are those of the builder. A hook may write to them.
+// Inputs are those of the builder, and the dependencies. A hook may write to them.
 func (a *artifact) Inputs(ctx context.Context, afterFailure bool) build.Inputs {
-	inputs := a.plain(a.templates(a.name), nil).Inputs(ctx, afterFailure)
+	inputs := a.withDependencies(ctx, a.plain(a.templates(a.name), nil).Inputs(ctx, afterFailure))
 	inputs.WrittenByBuild = inputs.WrittenByBuild || !a.hooks.isEmpty()
 	return inputs
 }
@@ -167,6 +167,9 @@ func (a *artifact) Unwrap() (plain build.Builder, lost []string) {
 	}
 	if !a.hooks.isEmpty() {
 		lost = append(lost, "its hooks")
+	}
+	if !a.dependencies().isEmpty() {
+		lost = append(lost, "its dependencies")
 	}
 	return plain, lost
 }

@@ -11,20 +11,14 @@ import (
 	"github.com/containerd/platforms"
 
 	"github.com/devload/devload/internal/app/project/spec"
-	"github.com/devload/devload/internal/base/hostpath"
 	"github.com/devload/devload/internal/driver/buildtool"
 	"github.com/devload/devload/pkg/build"
 	"github.com/devload/devload/pkg/image"
 )
 
 type customKeys struct {
-	BuildCommand string `yaml:"buildCommand"`
-	Dependencies struct {
-		Paths      []string `yaml:"paths"`
-		Dockerfile struct {
-			Path string `yaml:"path"`
-		} `yaml:"dockerfile"`
-	} `yaml:"dependencies"`
+	BuildCommand string         `yaml:"buildCommand"`
+	Dependencies dependencyKeys `yaml:"dependencies"`
 }
 
 func (k customKeys) isDevload() bool {
@@ -100,32 +94,18 @@ func (c *command) variables(request build.Request) map[string]string {
 	return variables
 }
 
-// Inputs are the listed paths, each up to its first wildcard, or else the whole context.
+// Inputs are a Dockerfile's, if the dependencies name one, or with no dependencies, the whole context.
+// The artifact adds the listed ones.
 func (c *command) Inputs(ctx context.Context, afterFailure bool) build.Inputs {
-	context := c.artifact.context
-	dependencies := c.artifact.keys.Custom.Dependencies
-	inputs := build.Inputs{Trees: []string{context}}
+	folder := c.artifact.context
+	keys := c.artifact.keys.Custom.Dependencies
+	var inputs build.Inputs
 	switch {
-	case dependencies.Dockerfile.Path != "":
-		inputs = (&build.Dockerfile{Context: context, File: dependencies.Dockerfile.Path}).Inputs(ctx, afterFailure)
-	case len(dependencies.Paths) > 0:
-		inputs.Trees = nil
-		for _, pattern := range dependencies.Paths {
-			path := hostpath.Resolve(context, withoutWildcards(pattern))
-			if hostpath.IsFolder(path) {
-				inputs.Trees = append(inputs.Trees, path)
-			} else {
-				inputs.Files = append(inputs.Files, path)
-			}
-		}
+	case keys.Dockerfile.Path != "":
+		inputs = (&build.Dockerfile{Context: folder, File: keys.Dockerfile.Path}).Inputs(ctx, afterFailure)
+	case keys.Command == "" && len(keys.Paths) == 0:
+		inputs.Trees = []string{folder}
 	}
 	inputs.WrittenByBuild = true
 	return inputs
-}
-
-func withoutWildcards(pattern string) string {
-	for strings.ContainsAny(pattern, "*?[") {
-		pattern = filepath.Dir(pattern)
-	}
-	return pattern
 }

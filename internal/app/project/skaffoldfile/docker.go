@@ -112,13 +112,6 @@ type kanikoKeys struct {
 	ContextSubPath string             `yaml:"contextSubPath"`
 }
 
-// harmlessKanikoKeys concern kaniko's own pod, its cache, its logs or its pushes.
-var harmlessKanikoKeys = []string{
-	"buildContext", "buildContextCompressionLevel", "cache", "cleanup", "copyMaxRetries", "copyTimeout", "force",
-	"image", "imageFSExtractRetry", "imagePullSecret", "initImage", "insecure", "logFormat", "logTimestamp",
-	"pushRetry", "skipTLS", "skipUnusedStages", "snapshotMode", "useNewRun", "verbosity",
-}
-
 func (a *artifact) kaniko(t *templates, aliases map[string]string) *build.Dockerfile {
 	keys := a.keys.Kaniko
 	builder := a.dockerfile(filepath.Join(a.context, keys.ContextSubPath), keys.Dockerfile, aliases)

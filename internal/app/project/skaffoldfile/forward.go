@@ -3,9 +3,10 @@ package skaffoldfile
 import (
 	"cmp"
 	"fmt"
-	"net/netip"
+	"slices"
 
 	"github.com/devload/devload/internal/app/forward"
+	"github.com/devload/devload/internal/app/project/spec"
 	"github.com/devload/devload/internal/base/yamlfile"
 )
 
@@ -18,32 +19,37 @@ type forwardKeys struct {
 	LocalPort    string `yaml:"localPort"`
 }
 
-// addForwards reads portForward. An entry that devload cannot forward costs only a warning.
-func (r *reader) addForwards(own config) error {
+// addForwards reads portForward. An entry that devload cannot forward costs only a warning, which only dev gives.
+func (r *reader) addForwards(own config) {
+	var warnings []string
 	entries, err := own.Child("portForward").Entries("portForward")
 	if err != nil {
-		return err
+		warnings = append(warnings, fmt.Sprintf("%s, so no port is forwarded", err))
 	}
 	for _, entry := range entries {
-		keys, err := yamlfile.Decode[forwardKeys](entry)
-		if err != nil {
-			return err
-		}
-		place := entry.Place(entry.Root)
-		rule, err := keys.rule(&templates{env: r.env, entry: entry})
-		if err != nil {
-			r.warn(fmt.Sprintf("%s: this port is not forwarded: %s", place, err))
-			continue
-		}
-		if address, err := netip.ParseAddr(keys.Address); err == nil && !address.IsLoopback() {
-			r.warn(fmt.Sprintf("%s: devload forwards only on loopback, and not on %s", place, address))
-		}
-		for _, key := range yamlfile.UnknownKeys[forwardKeys](entry.Root) {
-			r.warn(entry.NotHonoured(key)...)
-		}
-		r.project.Forwards = append(r.project.Forwards, rule)
+		warnings = append(warnings, r.addForward(entry)...)
 	}
-	return nil
+	if r.options.Purpose == spec.ToDevelop {
+		r.warn(warnings...)
+	}
+}
+
+func (r *reader) addForward(entry yamlfile.Document) (warnings []string) {
+	place := entry.Place(entry.Root)
+	keys, err := yamlfile.Decode[forwardKeys](entry)
+	var rule forward.Rule
+	if err == nil {
+		rule, err = keys.rule(&templates{env: r.env, entry: entry})
+	}
+	if err != nil {
+		return []string{fmt.Sprintf("%s: this port is not forwarded: %s", place, err)}
+	}
+	r.project.Forwards = append(r.project.Forwards, rule)
+	if !slices.Contains([]string{"", "localhost", "127.0.0.1", "::1"}, keys.Address) {
+		warnings = append(warnings,
+			fmt.Sprintf("%s: devload forwards only on loopback, and not on the address %s", place, keys.Address))
+	}
+	return append(warnings, notHonoured[forwardKeys](entry)...)
 }
 
 func (k forwardKeys) rule(values *templates) (forward.Rule, error) {

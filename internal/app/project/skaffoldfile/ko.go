@@ -20,6 +20,8 @@ type koKeys struct {
 	Flags     []string           `yaml:"flags"`
 	Ldflags   []string           `yaml:"ldflags"`
 	Labels    map[string]*string `yaml:"labels"`
+
+	Dependencies dependencyKeys `yaml:"dependencies"`
 }
 
 // replacesKosFile reports whether skaffold would use these settings in place of the builds of .ko.yaml.

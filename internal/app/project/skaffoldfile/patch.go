@@ -26,35 +26,53 @@ const (
 	opTest    operation = "test"
 )
 
-// applyPatch passes over a patch of anything but the builds, since skaffold's other sections change between versions.
-func applyPatch(root *yaml.Node, patch yamlfile.Document) (*yaml.Node, error) {
-	written := patch.Child("path").Root.Value
-	path := splitPointer(written)
-	if path[0] != "build" && path[0] != "requires" {
-		return root, nil
+type patchKeys struct {
+	Op   operation `yaml:"op"`
+	Path string    `yaml:"path"`
+	From string    `yaml:"from"`
+}
+
+// OtherKeys has the value, which stays a node.
+func (patchKeys) OtherKeys() []string { return []string{"value"} }
+
+// applyPatch passes over a patch that fails, unless it concerns something that devload reads. skaffold upgrades an old
+// file before it patches it, so the other sections may have paths that the file as it is written lacks.
+func applyPatch(root *yaml.Node, entry yamlfile.Document) (*yaml.Node, error) {
+	keys, err := yamlfile.Decode[patchKeys](entry)
+	if err != nil {
+		return nil, err
 	}
-	value := patch.Child("value").Root
-	op := operation(cmp.Or(patch.Child("op").Root.Value, string(opReplace)))
+	patched, err := keys.apply(root, entry.Child("value").Root)
+	path := splitPointer(keys.Path)
+	isRead := slices.Contains([]string{"build", "portForward", "requires"}, path[0]) ||
+		slices.Contains([]string{"defaultNamespace", "kubeContext", "namespace"}, path[len(path)-1])
+	if err != nil && !isRead {
+		return root, nil //nolint:nilerr // skaffold judges that patch.
+	}
+	return patched, err
+}
+
+func (k patchKeys) apply(root, value *yaml.Node) (*yaml.Node, error) {
+	op := cmp.Or(k.Op, opReplace)
 	switch op {
 	case opAdd, opReplace, opRemove:
 	case opTest:
 		return root, nil
 	case opCopy, opMove:
-		from := patch.Child("from").Root.Value
-		value = nodeAt(root, splitPointer(from))
+		value = nodeAt(root, splitPointer(k.From))
 		if value == nil {
-			return nil, fmt.Errorf("the config has no %s; check the path", from)
+			return nil, fmt.Errorf("the config has no %s; check the path", k.From)
 		}
 		if op == opMove {
-			root = edit(root, splitPointer(from), opRemove, nil)
+			root = edit(root, splitPointer(k.From), opRemove, nil)
 		}
 		op = opAdd
 	default:
 		return nil, fmt.Errorf("there is no op %q; use add, replace, remove, copy or move", op)
 	}
-	patched := edit(root, path, op, value)
+	patched := edit(root, splitPointer(k.Path), op, value)
 	if patched == nil {
-		return nil, fmt.Errorf("the config has no %s; check the path", written)
+		return nil, fmt.Errorf("the config has no %s; check the path", k.Path)
 	}
 	return patched, nil
 }

@@ -16,8 +16,19 @@ type profile struct {
 	Name        string      `yaml:"name"`
 	Activation  []condition `yaml:"activation"`
 	RequiresAll bool        `yaml:"requiresAllActivations"`
+	Patches     []patchKeys `yaml:"patches"`
 
 	entry yamlfile.Document
+	// byContext is true if the profile is active only in some contexts, and the present one is among them.
+	byContext bool
+}
+
+// OtherKeys are checked once they have been laid over the config.
+func (profile) OtherKeys() []string { return pipelineKeys }
+
+// pipelineKeys are the sections of a config that a profile may have too.
+var pipelineKeys = []string{
+	"build", "customActions", "deploy", "manifests", "portForward", "resourceSelector", "test", "verify",
 }
 
 type condition struct {
@@ -29,23 +40,24 @@ type condition struct {
 // applyProfiles applies those that activate themselves, and then the named ones. A name -NAME turns one off.
 func (r *reader) applyProfiles(
 	document yamlfile.Document, named []string,
-) (applied yamlfile.Document, active []string, err error) {
+) (applied yamlfile.Document, active []profile, err error) {
 	profiles, active, err := r.readProfiles(document)
 	if err != nil {
 		return document, nil, err
 	}
-	for _, name := range named {
-		unwanted, isOff := strings.CutPrefix(name, "-")
-		_, exists := profiles[name]
+	for _, written := range named {
+		name, isOff := strings.CutPrefix(written, "-")
+		hasName := func(each profile) bool { return each.Name == name }
+		found, exists := profiles[name]
 		switch {
 		case isOff:
-			active = slices.DeleteFunc(active, func(each string) bool { return each == unwanted })
-		case exists && !slices.Contains(active, name):
-			active = append(active, name)
+			active = slices.DeleteFunc(active, hasName)
+		case exists && !slices.ContainsFunc(active, hasName):
+			active = append(active, found)
 		}
 	}
-	for _, name := range active {
-		document, err = profiles[name].applyTo(document)
+	for _, each := range active {
+		document, err = each.applyTo(document)
 		if err != nil {
 			return document, nil, err
 		}
@@ -53,8 +65,8 @@ func (r *reader) applyProfiles(
 	return document, active, nil
 }
 
-// readProfiles also returns the names of those that activate themselves.
-func (r *reader) readProfiles(document yamlfile.Document) (byName map[string]profile, active []string, err error) {
+// readProfiles also returns those that activate themselves.
+func (r *reader) readProfiles(document yamlfile.Document) (byName map[string]profile, active []profile, err error) {
 	entries, err := document.Child("profiles").Entries("profiles")
 	if err != nil {
 		return nil, nil, err
@@ -70,28 +82,36 @@ func (r *reader) readProfiles(document yamlfile.Document) (byName map[string]pro
 		if !slices.Contains(r.profiles, read.Name) {
 			r.profiles = append(r.profiles, read.Name)
 		}
-		isActive, err := r.activates(read)
+		met, err := r.conditionsThatActivate(read)
 		if err != nil {
 			return nil, nil, err
 		}
-		if isActive {
-			active = append(active, read.Name)
+		if len(met) > 0 {
+			read.byContext = slices.ContainsFunc(met, func(each condition) bool { return each.KubeContext != "" })
+			active = append(active, read)
 		}
 	}
 	return byName, active, nil
 }
 
-func (r *reader) activates(p profile) (bool, error) {
-	met := 0
+// conditionsThatActivate returns none for a profile that does not activate itself.
+func (r *reader) conditionsThatActivate(p profile) ([]condition, error) {
+	var met []condition
 	for _, each := range p.Activation {
 		if each.Env != "" && !strings.Contains(each.Env, "=") {
-			return false, p.entry.Errorf(p.entry.Child("activation").Root, "write env as KEY=VALUE, not %s", each.Env)
+			return nil, p.entry.Errorf(p.entry.Child("activation").Root, "write env as KEY=VALUE, not %s", each.Env)
 		}
 		if r.holds(each) {
-			met++
+			met = append(met, each)
 		}
 	}
-	return met > 0 && (!p.RequiresAll || met == len(p.Activation)), nil
+	switch {
+	case !p.RequiresAll:
+		return met[:min(1, len(met))], nil
+	case len(met) < len(p.Activation):
+		return nil, nil
+	}
+	return met, nil
 }
 
 func (r *reader) holds(c condition) bool {
@@ -103,12 +123,16 @@ func (r *reader) holds(c condition) bool {
 		return false
 	case c.Env != "" && !matches(pattern, r.env.get(key)):
 		return false
-	case c.KubeContext == "":
-		return true
-	case r.options.KubeContext == nil:
-		return matches(c.KubeContext, "")
 	}
-	return matches(c.KubeContext, r.options.KubeContext())
+	return c.KubeContext == "" || matches(c.KubeContext, r.kubeContext())
+}
+
+// kubeContext is the one in use before the file has its say.
+func (r *reader) kubeContext() string {
+	if r.options.KubeContext == nil {
+		return ""
+	}
+	return r.options.KubeContext()
 }
 
 // mode is the command of skaffold's that devload's stands for.
@@ -122,7 +146,7 @@ func matches(pattern, value string) bool {
 }
 
 func (p profile) applyTo(document yamlfile.Document) (yamlfile.Document, error) {
-	root := withChild(document.Root, "build", overlayBuild(document.Child("build"), p.entry.Child("build")))
+	root := overlay(document, p.entry, pipelineKeys)
 	patches, err := p.entry.Child("patches").Entries("patches")
 	if err != nil {
 		return document, err
@@ -137,24 +161,34 @@ func (p profile) applyTo(document yamlfile.Document) (yamlfile.Document, error) 
 	return patched, patched.CheckSize()
 }
 
-// buildPlaces are the keys that say where skaffold builds. A config has one of them at most.
-var buildPlaces = []string{"local", "cluster", "googleCloudBuild"}
+var (
+	// buildPlaces are the keys that say where skaffold builds. A config has one of them at most.
+	buildPlaces = []string{"local", "cluster", "googleCloudBuild"}
+	// mergedSections are overlaid key by key. Any other value of a profile's replaces the config's as a whole.
+	mergedSections = []string{"build", "deploy", "hooks", "logs", "manifests", "resourceSelector"}
+)
 
-// overlayBuild takes each value of the profile's that is not empty.
-func overlayBuild(own, profiles yamlfile.Document) *yaml.Node {
+// overlay takes each value of the profile's that is not empty. only, if set, lists the keys to take.
+func overlay(own, profiles yamlfile.Document, only []string) *yaml.Node {
 	merged := own.Root
 	for key, value := range yamlfile.Pairs(profiles.Root) {
 		switch {
-		case profiles.At(value).IsEmpty(), value.Kind == yaml.SequenceNode && len(value.Content) == 0:
+		case isBlank(value), only != nil && !slices.Contains(only, key.Value):
 			continue
-		case key.Value == "hooks":
-			value = overlayBuild(own.Child("hooks"), profiles.At(value))
+		case slices.Contains(mergedSections, key.Value) && value.Kind == yaml.MappingNode:
+			value = overlay(own.Child(key.Value), profiles.At(value), nil)
 		case slices.Contains(buildPlaces, key.Value):
 			for _, other := range buildPlaces {
 				merged = withChild(merged, other, nil)
 			}
 		}
-		merged = withChild(merged, key.Value, value)
+		merged = withChild(merged, key.Value, nil)
+		merged.Content = append(merged.Content, key, value)
 	}
 	return merged
+}
+
+// isBlank is true of no value, an empty text and an empty list.
+func isBlank(value *yaml.Node) bool {
+	return value.Tag == "!!null" || value.Kind != yaml.MappingNode && value.Value == "" && len(value.Content) == 0
 }

@@ -71,6 +71,7 @@ func Read(ctx context.Context, path string, options spec.Options) (spec.Project,
 		return spec.Project{}, cmp.Or(r.project.Unread, r.nothingToBuild(path))
 	}
 	r.checkRequires()
+	r.applyDestinationVariables()
 	return r.project, nil
 }
 
@@ -127,9 +128,13 @@ func (r *reader) warn(warnings ...string) {
 }
 
 func (r *reader) addConfig(ctx context.Context, document yamlfile.Document, absolute string, file inclusion) error {
-	applied, active, err := r.applyProfiles(document, file.profiles)
+	applied, profiles, err := r.applyProfiles(document, file.profiles)
 	if err != nil {
 		return err
+	}
+	var active []string
+	for _, each := range profiles {
+		active = append(active, each.Name)
 	}
 	slices.Sort(active)
 	place := fmt.Sprint(absolute, ":", document.Root.Line)
@@ -153,10 +158,10 @@ func (r *reader) addConfig(ctx context.Context, document yamlfile.Document, abso
 			return err
 		}
 	}
-	if r.options.Purpose == spec.ToDevelop {
-		if err := r.addForwards(own); err != nil {
-			return err
-		}
+	r.warnOfUnread(own)
+	r.addForwards(own)
+	if err := r.addDestination(own, profiles); err != nil {
+		return err
 	}
 	return r.addBuild(own)
 }
@@ -187,6 +192,9 @@ func (r *reader) addRequired(ctx context.Context, entry yamlfile.Document, from 
 	keys, err := yamlfile.Decode[requirementKeys](entry)
 	if err != nil {
 		return err
+	}
+	if len(yamlfile.UnknownKeys[requirementKeys](entry.Root)) == 0 { // Otherwise locate refuses the entry.
+		r.warn(notHonoured[requirementKeys](entry)...)
 	}
 	required := from
 	required.configs = keys.Configs

@@ -22,12 +22,16 @@ type syncKeys struct {
 // syncOf returns nil for an artifact that is not to be synced. With no rule, as in `sync: {}`, every file is.
 func syncOf(section yamlfile.Document) (_ *spec.Sync, warnings []string) {
 	keys, err := yamlfile.Decode[syncKeys](section)
-	rules := &spec.Sync{Patterns: keys.Infer}
+	rules := &spec.Sync{Patterns: expandBraces(keys.Infer...)}
 	for _, each := range keys.Manual {
-		rules.Patterns = append(rules.Patterns, each.Src)
-		rules.Places = append(rules.Places,
-			spec.SyncPlace{Pattern: each.Src, Strip: strings.TrimPrefix(each.Strip, "./"), Dest: path.Clean(each.Dest)})
+		for _, pattern := range expandBraces(each.Src) {
+			rules.Patterns = append(rules.Patterns, pattern)
+			rules.Places = append(rules.Places, spec.SyncPlace{
+				Pattern: pattern, Strip: strings.TrimPrefix(each.Strip, "./"), Dest: path.Clean(each.Dest),
+			})
+		}
 	}
+	unread := yamlfile.Unread[syncKeys](section)
 	if err == nil {
 		err = rules.Check()
 	}
@@ -36,12 +40,11 @@ func syncOf(section yamlfile.Document) (_ *spec.Sync, warnings []string) {
 		return nil, []string{fmt.Sprintf("%s: this artifact is not synced: %s", section.Place(section.Root), err)}
 	case section.IsEmpty() || rules.Patterns == nil && keys.Auto != nil && !*keys.Auto:
 		return nil, nil
-	case len(yamlfile.UnknownKeys[syncKeys](section.Root)) > 0:
+	case len(unread) > 0:
 		// The program may count on a hook to take the files up.
-		key := yamlfile.UnknownKeys[syncKeys](section.Root)[0]
 		return nil, []string{fmt.Sprintf(
 			"%s: devload does not honour %s of sync, so it rolls this artifact out instead",
-			section.Place(key), key.Value,
+			section.Place(unread[0]), unread[0].Value,
 		)}
 	}
 	return rules, nil

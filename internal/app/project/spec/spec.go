@@ -20,6 +20,8 @@ type Project struct {
 	Warnings []string
 	// Forwards are the ports that dev opens.
 	Forwards []forward.Rule
+	// Destination is where the project's own tool would deploy it.
+	Destination Destination
 	// Preload are third parties' images, which come from their registries.
 	Preload []string
 	// Jobs is the most builds at once that the file allows. Zero means that it sets no limit.
@@ -29,6 +31,12 @@ type Project struct {
 	// Unread is why some of the project could not be read. It matters only to one who asks for what may be there.
 	Unread error
 }
+
+// Destination holds what each of a project's deployments asks for. The one that matters most comes first.
+type Destination struct{ Contexts, Namespaces []Choice }
+
+// Choice is a setting and where it is written. An empty Value leaves the matter to the kubeconfig.
+type Choice struct{ Value, Place string }
 
 // Image is one of a project's images.
 type Image struct {

@@ -1,0 +1,56 @@
+package project
+
+import (
+	"cmp"
+	"context"
+	"os"
+	"regexp"
+	"slices"
+
+	"github.com/devload/devload/internal/app/project/skaffoldfile"
+	"github.com/devload/devload/internal/app/project/spec"
+	"github.com/devload/devload/internal/base/yamlfile"
+	"github.com/devload/devload/pkg/image"
+)
+
+// signOfADestination matches a key or a flag that says where skaffold deploys to.
+var signOfADestination = regexp.MustCompile(`(?i)kube-?context|--context|namespace`)
+
+// LoadIfItDeploys is Load for a caller that needs only the destination. Only skaffold's file has one,
+// so for any other project the result is empty. So it is for a faulty file that seems to name none.
+func LoadIfItDeploys(ctx context.Context, options Options) (*Project, error) {
+	path := skaffoldFileOf(options.File)
+	if path == "" {
+		return &Project{}, nil
+	}
+	read, err := Load(ctx, options)
+	if err == nil {
+		return read, nil
+	}
+	if text, _ := yamlfile.ReadProjectText(path); signOfADestination.Match(text) {
+		return nil, err
+	}
+	return &Project{}, nil
+}
+
+// skaffoldFileOf returns the named file if it is skaffold's, or with no name, the one in the project's folder.
+func skaffoldFileOf(named string) string {
+	if named == "" {
+		here, _ := os.Getwd() // The command reports a failure.
+		return skaffoldfile.Find(cmp.Or(findProjectFolder(here), here))
+	}
+	if !isRegularFile(named) || IsDockerfile(named) {
+		return ""
+	}
+	if found, _ := kindOf(named); found != skaffoldKind && found != nil {
+		return ""
+	}
+	return named
+}
+
+// Builds reports whether the project has an image of that repository, under whichever tag.
+func (p *Project) Builds(name image.Name) bool {
+	return name != "" && slices.ContainsFunc(p.Images, func(each spec.Image) bool {
+		return parsed(each.Name).Repository() == name.Repository()
+	})
+}
