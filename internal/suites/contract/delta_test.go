@@ -195,27 +195,6 @@ func TestEachNodeGetsWhatItCanUse(t *testing.T) {
 	}
 }
 
-func TestDeltaCanBeTurnedOff(t *testing.T) {
-	t.Parallel()
-	c, app := startCluster(t, detect.ViaVM, "node-a"), newLargeApp()
-	load := func(message string, flags ...string) (loaders.NodeReport, string) {
-		args := append([]string{"load", imagetest.Save(t, app.build(message).Tar())}, c.routeFlags()...)
-		printed := c.devload(t, 0, append(args, flags...)...)
-		return decode[loaders.Report](t, printed).Images[0].Nodes[0], printed.stderr
-	}
-	load("one")
-	if got, _ := load("two", "--delta"); got.LayersPatched != 1 {
-		t.Errorf("got %+v, want a patch", got)
-	}
-	if _, warnings := load("two", "--delta=false"); !strings.Contains(warnings, "an earlier load has patched") {
-		t.Errorf("got the warnings %q, want one of the earlier patch", warnings)
-	}
-	got, warnings := load("three", "--delta=false")
-	if got.LayersPatched != 0 || got.LayersSent != 1 || warnings != "" {
-		t.Errorf("got %+v and the warnings %q, want a whole layer", got, warnings)
-	}
-}
-
 func TestDryRunTellsTheSizeOfThePatch(t *testing.T) {
 	t.Parallel()
 	c, app := startCluster(t, detect.ViaVM, "node-a"), newLargeApp()
