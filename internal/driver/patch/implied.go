@@ -2,6 +2,7 @@ package patch
 
 import (
 	"archive/tar"
+	"fmt"
 	"path"
 	"slices"
 	"strings"
@@ -104,10 +105,7 @@ func (s search) enter(name string) (next search, tookLink bool) {
 func (s search) key() string {
 	var key strings.Builder
 	for _, each := range s {
-		if each.fails {
-			key.WriteByte('!')
-		}
-		key.WriteString(each.path + "\x00")
+		fmt.Fprintf(&key, "%p %t %q ", each.found, each.fails, each.path)
 	}
 	return key.String()
 }
@@ -117,7 +115,7 @@ type place struct {
 	root  *entry
 	found *entry // Nil if there is nothing.
 	path  string // Where found is, with no link on the way.
-	fails bool   // A file is on the way, or links loop.
+	fails bool   // Links loop, or found is a file that lies on the way.
 }
 
 // mostLinks is the number of links after which containerd gives up.
@@ -133,8 +131,10 @@ func (p place) entries() []*entry {
 func (p place) enter(name string, linksLeft *int) place {
 	child := p.found.child(name)
 	switch {
+	case p.fails || p.found != nil && !p.found.isFolder():
+		return place{found: p.found, fails: true}
 	case child == nil:
-		return place{fails: p.fails || p.found != nil && !p.found.isFolder()}
+		return place{}
 	case child.fileType() != tar.TypeSymlink:
 		return place{root: p.root, found: child, path: path.Join(p.path, name)}
 	case *linksLeft == 0:
@@ -156,17 +156,22 @@ func (p place) enter(name string, linksLeft *int) place {
 type outcome struct {
 	fails, isFound bool
 	folder         attributes // Zero if what was found is no folder.
+	// whiteoutIn counts the layers up to the one whose whiteout was found. A whiteout is not like any other file,
+	// since the snapshot of an image's bottom layer has none.
+	whiteoutIn int
 }
 
 func outcomeOf(bottomFirst []place) outcome {
-	for _, each := range slices.Backward(bottomFirst) {
+	for i, each := range slices.Backward(bottomFirst) {
+		ended := outcome{fails: each.fails, isFound: each.found != nil}
 		switch {
-		case each.fails:
-			return outcome{fails: true}
 		case each.found.isFolder():
-			return outcome{isFound: true, folder: each.found.attributes.Value()}
-		case each.found != nil:
-			return outcome{isFound: true}
+			ended.folder = each.found.attributes.Value()
+		case each.found.isWhiteout():
+			ended.whiteoutIn = i + 1
+		}
+		if ended != (outcome{}) {
+			return ended
 		}
 	}
 	return outcome{}

@@ -47,6 +47,7 @@ func TestPatchOnlyAddsAndChanges(t *testing.T) {
 		{"", "a/ a/.wh..wh..opq", "in only one of the builds"},
 		{"a/ | .wh.a", "a/ a/new/ | .wh.a", ""},
 		{"a/ | a/ a/.wh..wh..opq", "a/ a/new/ | a/ a/.wh..wh..opq", `could be unpacked differently in "a/new"`},
+		{".wh.a | | a/", ".wh.a b | a | a/", `could be unpacked differently in "a"`},
 		{"a/ link>a", "a/ a/new/ link>a", `could be unpacked differently in "link/new"`},
 		{"a b link>a", "a b link>b", ""},
 		{"loop>. self>self", "loop>. self>self outside>/usr/bin/sh", ""},
