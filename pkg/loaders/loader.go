@@ -6,7 +6,6 @@ package loaders
 
 import (
 	"context"
-	"sync/atomic"
 	"time"
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
@@ -28,7 +27,8 @@ type Options struct {
 	Platforms []ocispec.Platform
 	Pin       bool // Shields the names from the kubelet's collector. A pin stays with its name.
 	DryRun    bool // Probe and plan, but write nothing.
-	// NoDelta sends whole layers. Otherwise a node with an earlier version of a layer gets only the changed files.
+	// NoDelta gives each node every blob that it lacks, so that it can export the image. Otherwise it gets
+	// nothing of a layer that it has unpacked, and only the changed files of one that it has an earlier version of.
 	NoDelta bool
 	// Allowed is asked before a cluster that is not on this machine is written to, and again
 	// only if it was cancelled. Nil means no.
@@ -95,7 +95,6 @@ func (o Options) internal() load.Options {
 // Loader keeps the connections to a cluster's nodes.
 type Loader struct {
 	loader *load.Loader
-	listed atomic.Pointer[[]access.Inventory] // By the last Inventories, for Remove.
 }
 
 // Load puts images on the cluster's nodes. With a nil error, a pod can start from

@@ -1,7 +1,6 @@
 package compat
 
-// This file compiles and passes at 7608ead, and must keep doing so unchanged. It covers what apidiff
-// cannot see: JSON, and behaviour.
+// This file holds the report's JSON to what commit 7608ead printed.
 
 import (
 	"bytes"
