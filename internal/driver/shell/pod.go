@@ -68,6 +68,10 @@ func imageOn(ctx context.Context, api *kube.Client, name string) (string, error)
 	pods, _ := kube.Pods.List(ctx, api, "", runningThere) // Without them, an image from the node's list will do.
 	for _, running := range pods {
 		fallback = running.Spec.Containers[0].Image
+		// A kubelet that verifies pulls refuses an image to a pod that lacks the secret which it was pulled with.
+		if len(running.Spec.ImagePullSecrets) == 0 {
+			break
+		}
 	}
 	if fallback == "" {
 		return "", fmt.Errorf("it reports no image to start a pod from; run any pod on %s first", name)
@@ -111,6 +115,8 @@ func shellContainer(image string) corev1.Container {
 			RunAsUser:                new(int64(0)),
 			RunAsGroup:               new(int64(0)),
 			AllowPrivilegeEscalation: new(false),
+			// SELinux keeps a container of the usual type from the runtime's socket.
+			SELinuxOptions: &corev1.SELinuxOptions{Type: "spc_t"},
 			Capabilities: &corev1.Capabilities{
 				Drop: []corev1.Capability{"ALL"},
 				Add:  []corev1.Capability{"SYS_CHROOT"},
