@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/devload/devload/integration/lab"
+	"github.com/devload/devload/integration/lab/replica"
 )
 
 // linked changes nothing but PATH.
@@ -22,7 +23,7 @@ func (p *project) linked(tools ...string) *project {
 // wantLoadedByDevload finds the content reference, which no other loader makes.
 func wantLoadedByDevload(t *testing.T, node, repository string) {
 	t.Helper()
-	wantText(t, onNode(t, node, "ctr -n k8s.io images ls -q"), repository+":devload-")
+	wantText(t, onNode(t, node, "ctr -n k8s.io images ls -q | grep -F "+repository+":"), "devload-")
 }
 
 func TestTiltThroughTheLink(t *testing.T) {
@@ -88,4 +89,36 @@ func TestMinikubesCommandLine(t *testing.T) {
 	wantPodsToPrint(t, theLab.Cluster, p.image(), "from the engine", worker())
 	wantPodsToPrint(t, theLab.Cluster, remote, "from a registry", worker())
 	p.shell("minikube status").wantStatus(127, "no real minikube")
+}
+
+func TestMinikubeBehindItsLink(t *testing.T) {
+	t.Parallel()
+	r := startReplica(t, replica.Options{Product: replica.Minikube, Nodes: []replica.NodeOptions{{}}})
+	node := r.Nodes[0].Name
+
+	t.Run("an export gets the blobs that a delta left out", func(t *testing.T) {
+		p := newLargeProject(t, "one").with("KUBECONFIG=" + r.Kubeconfig)
+		// minikube's pkg/minikube/cruntime/containerd.go saves an image with ctr.
+		export := fmt.Sprintf(`[ "$2" = save ] && exec docker exec %s ctr -n k8s.io images export --local - %s`,
+			node, p.fullName())
+		p = p.withPrograms(os.Getenv("PATH"), map[string]string{"minikube": export})
+		save := fmt.Sprintf(`"$%s" minikube image save -p %s %s - | tar -t`, lab.BinaryVariable, r.Context, p.image())
+		afterADelta(p, node)
+		wantText(t, p.shell(save).wantStatus(0).stdout, "index.json")
+
+		t.Log("a newer build stays off the node")
+		p.say("three")
+		p.run("build")
+		p.shell(save).wantStatus(0)
+		wantPodsToPrint(t, r, p.image(), "two", node)
+	})
+	t.Run("a remote node is the real tool's to load", func(t *testing.T) {
+		profiles := fmt.Sprintf(`{"valid":[{"Name":%q,"Config":{"Driver":"ssh"}}]}`, r.Name)
+		p := emptyProject(t).with("KUBECONFIG="+r.Kubeconfig, "DEVLOAD_NODE_ENGINE=unix:///nonexistent")
+		p = p.withPrograms(os.Getenv("PATH"), map[string]string{
+			"minikube": `[ "$1 $2" != 'profile list' ] || exec echo '` + profiles + "'\n" + `[ "$2" = load ] && echo real`,
+		})
+		loaded := p.run("minikube", "image", "load", "-p", r.Context, p.freshArchive())
+		wantText(t, loaded.stdout, "real\n")
+	})
 }

@@ -6,48 +6,114 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/devload/devload/internal/driver/containerd"
+	"github.com/devload/devload/internal/driver/kubelet"
 )
 
 // withVerifiedPulls turns on in the lab's kubelet the feature gate that is on by default from Kubernetes 1.35.
 func (w ward) withVerifiedPulls(t *testing.T) {
-	verifyPulls := func(on bool) {
+	setGate := func(on bool) {
 		w.configureKubelet(t, "featureGates", fmt.Sprintf("featureGates: {KubeletEnsureSecretPulledImages: %t}", on),
 			fmt.Sprintf(`"KubeletEnsureSecretPulledImages":%t`, on))
 	}
-	p := w.use(emptyProject(t))
-	wantQuietLoad := func(args ...string) {
-		t.Helper()
-		said := p.run(append([]string{"load", "--quiet"}, args...)...).stderr
-		wantEqual(t, "the warnings of a load of "+strings.Join(args, " "), said, "")
-	}
-	verifyPulls(true)
+	setGate(true)
+	defer setGate(false)
+	server := startRegistry(t, registryOptions{})
+	t.Run("load", func(t *testing.T) { w.loadPulledImage(t, server) })
+	t.Run("link", func(t *testing.T) { w.linkPulledImage(t, server) })
+	t.Run("doctor", func(t *testing.T) { w.doctorOnPulledImage(t, server) })
+	t.Run("strict policy", w.loadUnderStrictPolicy)
+}
 
-	ordinary := p.buildFrom("ordinary", startedCommand)
-	wantQuietLoad(ordinary)
-	wantQuietLoad(ordinary, "--as", p.name+"-pinned@"+docker(t, "inspect", "--format={{.Id}}", ordinary))
-	wantQuietLoad(ordinary, "--as", p.name+"-second:dev")
-	wantPodsToPrint(t, w, p.name+"-second:dev", "started", w.node)
-
-	// The route through a registry has the kubelet pull the image.
-	name, server := p.buildFrom("pulled", startedCommand), startRegistry(t, registryOptions{})
+// pull builds an image, and has the worker's kubelet pull it. It returns its own name, and that in the registry.
+func (w ward) pull(p *project, server *registryServer) (name, pulled string) {
+	p.t.Helper()
+	name = p.buildFrom("pulled", startedCommand)
 	p.run("load", name, "--via=registry", "--registry="+server.host, "--registry-plain-http", "--nodes", w.node)
-	repository := server.host + "/" + strings.TrimSuffix(name, ":dev")
-	for _, status := range []string{"loaded", "present"} {
-		result := p.try("load", name, "-o", "json").wantStatus(0, "pods on "+w.node+" may be refused "+name, repository)
-		result.report().want(t, status, anyLayers)
-		wantEqual(t, "the number of warnings", strings.Count(result.stderr, "may be refused"), 1)
-	}
-	wantQuietLoad(name, "--as", repository+":another-tag")
-	wantPodsToPrint(t, w, repository+":another-tag", "started", w.node)
+	return name, server.host + "/" + name
+}
 
-	var pods []stuckPod
-	for _, policy := range []string{"Never", "IfNotPresent"} {
-		refused := pod{node: w.node, image: name, policy: policy}.start(t, w)
-		pods = append(pods, stuckPod{refused, "image-pulled-under-other-name", []string{repository}})
-	}
-	w.cureAll(p, pods)
-
-	verifyPulls(false)
-	wantQuietLoad(name)
+func (w ward) loadPulledImage(t *testing.T, server *registryServer) { //nolint:thelper // It is the test itself.
+	p := w.use(emptyProject(t))
+	name, pulled := w.pull(p, server)
+	first := p.try("load", name, "-o", "json").wantStatus(0)
 	wantPodsToPrint(t, w, name, "started", w.node)
+	image := first.report().Images[0]
+	wantPodsToPrint(t, w, image.Ref, "started", w.node)
+	derived := image.Nodes[1].ID
+	wantEqual(t, "the ID on the node that pulled nothing", image.Nodes[0].ID, image.ID)
+	wantEqual(t, "the layers sent for the derived ID", image.Nodes[1].LayersSent, 0)
+	wantText(t, first.stderr, "on "+w.node, derived[:19], server.host)
+	wantText(t, onNode(t, w.node, "crictl inspecti "+name), `"id": "`+derived+`"`)
+
+	again := p.load("load", name).want(t, "present", 0).Images[0]
+	wantEqual(t, "the ID after a second load", again.Nodes[1].ID, derived)
+	sameRepository := p.load("load", name, "--as", strings.TrimSuffix(pulled, "dev")+"another").Images[0]
+	wantEqual(t, "the ID under the repository of the pull", sameRepository.Nodes[1].ID, image.ID)
+	wantPodsToPrint(t, w, sameRepository.Name, "started", w.node)
+
+	t.Log("a user who may only open containerd's socket reads the same record")
+	socket := "/proc/" + docker(t, "inspect", "--format={{.State.Pid}}", w.node) + "/root/run/containerd/containerd.sock"
+	api, err := containerd.OpenSocket(t.Context(), socket, containerd.Options{})
+	check(t, err)
+	defer api.Close()
+	files, err := api.ReadFolder(t.Context(), kubelet.PlaceOf(socket).Records())
+	check(t, err)
+	wantEqual(t, "where it was pulled from",
+		strings.Join(kubelet.FromRecords(files).PulledFrom(digest.Digest(image.ID)), " ")+":dev", pulled)
+
+	t.Log("a rollout, doctor and prune know both IDs")
+	apply(t, w, fmt.Sprintf(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: %[1]s}, spec: {
+  revisionHistoryLimit: 0, selector: {matchLabels: {app: %[1]s}}, template: {metadata: {labels: {app: %[1]s}},
+  spec: {nodeName: %s, terminationGracePeriodSeconds: 0, containers: [{name: main, image: %q}]}}}}`,
+		p.name, w.node, name))
+	wantText(t, p.run("load", name, "--rollout", "--timeout=1m").stdout, "1 of 1 pod on this image")
+	p.wantHealth()
+	p.buildFrom("pulled", "ENV NEWER=1\n"+startedCommand, "--load")
+	p.run("prune", name)
+	wantText(t, onNode(t, w.node, "crictl images --quiet"), derived)
+	kubectl(t, w, "delete", "deployment/"+p.name, "--cascade=foreground")
+	kubectl(t, w, "delete", "pods", "--field-selector=spec.nodeName="+w.node)
+	p.run("prune", name)
+	if strings.Contains(onNode(t, w.node, "ctr -n k8s.io images ls -q"), derived) {
+		t.Errorf("a prune left the derived ID %s", derived)
+	}
+}
+
+// linkPulledImage has no API server to ask, no name in containerd that shows the pull, and no perl.
+func (w ward) linkPulledImage(t *testing.T, server *registryServer) { //nolint:thelper // It is the test itself.
+	p := w.use(emptyProject(t))
+	name, pulled := w.pull(p, server)
+	onNode(t, w.node, "crictl rmi "+pulled)
+	hidePerl(t, w.node)
+	p.linked("kind").with("KUBECONFIG=absent").shell("kind load docker-image " + name + " -n " + w.Name).wantStatus(0)
+	wantPodsToPrint(t, w, name, "started", w.node)
+}
+
+func (w ward) doctorOnPulledImage(t *testing.T, server *registryServer) { //nolint:thelper // It is the test itself.
+	p := w.use(emptyProject(t))
+	name, pulled := w.pull(p, server)
+	onNode(t, w.node, "crictl rmi "+pulled)
+	p.shell("kind load docker-image " + name + " -n " + w.Name + " --nodes " + w.node).wantStatus(0)
+	onNode(t, w.node, "ctr -n k8s.io images ls -q | grep import- | xargs -r ctr -n k8s.io images rm")
+	refused := pod{node: w.node, image: name}.start(t, w)
+	w.cureAll(p, []stuckPod{{refused, "image-pulled-under-other-name", []string{server.host}}})
+}
+
+func (w ward) loadUnderStrictPolicy(t *testing.T) { //nolint:thelper // It is the test itself.
+	p := w.use(emptyProject(t))
+	name := p.buildFrom("strict", startedCommand)
+	const key = "imagePullCredentialsVerificationPolicy"
+	w.configureKubelet(t, key, key+": NeverVerifyAllowlistedImages\n"+
+		"preloadedImagesVerificationAllowlist: [listed.example/*]", "NeverVerifyAllowlistedImages")
+	// The kubelet takes these settings only beside the feature gate, and reads them when that is turned off.
+	defer onNode(t, w.node, "sed -i '/^"+key+"/d; /^preloadedImages/d' "+kubeletConfig)
+
+	p.try("load", name).wantStatus(1, w.node, "NeverVerifyAllowlistedImages", "--via registry")
+	p.linked("kind").shell("kind load docker-image "+name+" -n "+w.Name).wantStatus(1, "--via registry")
+	p.run("load", name, "--as", "listed.example/"+name)
+	wantPodsToPrint(t, w, "listed.example/"+name, "started", w.node)
 }

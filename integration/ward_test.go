@@ -39,6 +39,7 @@ func TestWithAClusterOfTheirOwn(t *testing.T) {
 	t.Run("doctor on containers that do not start", w.doctorOnContainersThatDoNotStart)
 	t.Run("doctor on names", w.doctorOnNames)
 	t.Run("a kubelet that verifies pulls", w.withVerifiedPulls)
+	t.Run("a runtime with its own snapshotter", w.blobsForAnotherSnapshotter)
 	t.Run("advised flags", w.advisedFlags)
 	t.Run("krustlet", w.withKrustlet)
 	t.Run("doctor on nodes", w.doctorOnNodes)

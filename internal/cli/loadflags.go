@@ -79,7 +79,7 @@ func (f *loadFlags) register(flags *pflag.FlagSet) {
 	f.registerKeep(flags, "prune as well, keeping the `N` newest superseded builds of each image")
 	flags.BoolVar(&f.Pin, "pin", false, "shield the image from the kubelet's collector; the pin moves with the tag")
 	delta := flags.VarPF((*deltaFlag)(&f.NoDelta), "delta", "",
-		"send only a layer's changed files where that is exact and pays; =false sends whole layers")
+		"send only a layer's changed files where that is exact and pays; =false gives each node every blob")
 	delta.NoOptDefVal = "true"
 	flags.Func("registry", "the registry to push to, as `HOST[/PREFIX]`, or auto for the cluster's; "+
 		"it also lets --via auto fall back to it", f.setRegistry)

@@ -55,7 +55,11 @@ func (a *app) standInCommand(tool standin.Tool) *cobra.Command {
 func (a *app) runAs(ctx context.Context, tool standin.Tool, args []string) int {
 	load, isLoad := tool.Parse(args[1:])
 	var failure error
-	if isLoad {
+	switch {
+	case load.ForExport:
+		isLoad = false
+		_ = a.execute(ctx, args) // If a blob is still missing, the real tool says so.
+	case isLoad:
 		failure = a.execute(ctx, args)
 		if !isBeyondDevload(failure) || !load.CanRepeat() {
 			return statusOf(a.finish(failure))
@@ -86,6 +90,7 @@ func isBeyondDevload(err error) bool {
 	codes := []problem.Code{
 		problem.Usage, problem.Config, problem.EngineUnreachable, problem.ClusterUnreachable, problem.NoAccess,
 		problem.PlatformMismatch, // The nodes may emulate that platform.
+		problem.NotAllowed,       // The real tool loads only a cluster that it has made, wherever that runs.
 	}
 	return err != nil && slices.Contains(codes, problem.CodeOf(err))
 }
@@ -110,16 +115,47 @@ func (a *app) loadInto(ctx context.Context, cluster detect.Options, load standin
 	if cluster.Cluster != "" {
 		a.target.Kubeconfig = ""
 	}
-	s := a.newSession(loadFlags{Options: loaders.Options{Nodes: load.Nodes, StallTimeout: usualStallTimeout}})
-	defer s.Close()
-	if err := a.checkProfile(ctx, s, load); err != nil {
+	options := loaders.Options{Nodes: load.Nodes, StallTimeout: usualStallTimeout}
+	if !load.ForExport {
+		_, err := a.loadAs(ctx, load, options)
 		return err
 	}
+	// An export must not move the tag, so this goes on only if the nodes have this machine's image already.
+	options.DryRun = true
+	planned, err := a.loadAs(ctx, load, options)
+	if err != nil || planned.NothingToLoad || !isEverywhere(planned.Report) {
+		return err
+	}
+	options.DryRun, options.NoDelta = false, true
+	_, err = a.loadAs(ctx, load, options)
+	return err
+}
+
+func isEverywhere(report *loaders.Report) bool {
+	lacksIt := func(node loaders.NodeReport) bool { return node.Status != loaders.Present }
+	return !slices.ContainsFunc(report.Images, func(each loaders.ImageReport) bool {
+		return slices.ContainsFunc(each.Nodes, lacksIt)
+	})
+}
+
+func (a *app) loadAs(ctx context.Context, load standin.Load, options loaders.Options) (session.Result, error) {
+	settings := a.sessionOptions(loadFlags{Options: options})
+	if load.ForExport {
+		settings.Observer = session.Silent{} // The real tool may write its archive to standard output.
+	}
+	s := session.New(settings)
+	defer s.Close()
+	if err := a.checkProfile(ctx, s, load); err != nil {
+		return session.Result{}, err
+	}
 	request := session.NamedRequest{Sources: load.Sources, Missing: session.PullMissing}
+	if load.ForExport {
+		request.Missing = session.SkipMissing
+	}
 	for _, typed := range load.EngineOrRegistry {
 		name, err := image.ParseName(typed)
 		if err != nil {
-			return err
+			return session.Result{}, err
 		}
 		if name.Tag() == "" {
 			request.Sources = append(request.Sources, image.InRegistry(typed))
@@ -127,8 +163,7 @@ func (a *app) loadInto(ctx context.Context, cluster detect.Options, load standin
 			request.Uses = append(request.Uses, manifests.Use{Typed: typed, Name: name, Place: "the command line"})
 		}
 	}
-	_, err := s.LoadNamed(ctx, request)
-	return err
+	return s.LoadNamed(ctx, request)
 }
 
 // checkProfile keeps a minikube profile from passing for another cluster whose context has its name.

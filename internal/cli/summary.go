@@ -34,6 +34,9 @@ func (c *console) showReport(report *loaders.Report, took time.Duration) {
 				if each.Source == "" {
 					sent += node.BytesSent
 				}
+				if node.RefUsable && node.Reason != "" {
+					fmt.Fprintf(to, "  \t\t%s\n", node.Reason)
+				}
 				usable = usable || node.RefUsable
 			}
 			if usable {

@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -8,9 +9,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/devload/devload/internal/driver/kube"
+	"github.com/devload/devload/internal/driver/kubelet"
 	"github.com/devload/devload/internal/driver/store"
-	"github.com/devload/devload/pkg/image"
 )
 
 // The checks in this file concern an image that the pod's node lists under the pod's name.
@@ -50,37 +50,41 @@ func (e *exam) policyIsAlways(c podCase, stored store.Record) Finding {
 	return c.finding(PullPolicyAlways, cause, e.stopPulling(c), fact)
 }
 
-// pulledUnderOtherName explains a kubelet that keeps an image for the repositories that it has pulled it from.
+// pulledUnderOtherName explains a kubelet that verifies pulls, and so refuses an image that the node has.
 func (e *exam) pulledUnderOtherName(ctx context.Context, c podCase) (Finding, bool) {
-	stored, has := find(e.nodeOf(c), string(c.name))
+	node := e.nodeOf(c)
+	stored, has := find(node, string(c.name))
 	if !has || stored.ID == "" || c.reason == "ImageInspectError" {
 		return Finding{}, false
 	}
-	var aliases []string
-	for _, each := range e.nodeOf(c).Images {
-		if each.ID == stored.ID && !each.Ours {
-			aliases = append(aliases, each.Name)
-		}
-	}
-	pulled := image.Name(store.PulledElsewhere(string(c.name), aliases))
-	if pulled == "" || e.pullVerification(ctx, c) == kube.NeverVerify {
+	switch node.Pulls.Judge(stored.ID, c.name.Repository()) {
+	case kubelet.IDRefused:
+		return e.idIsRefused(ctx, c, stored), true
+	case kubelet.PullRequired:
+		cause := fmt.Sprintf("%s is on the node, but the kubelet's imagePullCredentialsVerificationPolicy is %s, "+
+			"so it refuses an image that it has not pulled", c.name.Short(), node.Pulls.Verification.Policy)
+		fix := "# change that policy in the kubelet's configuration, or have the node pull the image:\n" +
+			e.load(c.name, "--via", "registry", "--rollout", "-n", c.pod.Namespace)
+		return c.finding(NotStarted, cause, fix), true
+	default:
 		return Finding{}, false
 	}
-	cause := fmt.Sprintf("%s is on the node, but the kubelet once pulled the same image from %s, "+
-		"and lets pods use it only under that repository", c.name.Short(), pulled.Repository())
-	fix := "# any change to the image ends this, since the kubelet goes by the image's ID;\n" +
-		"# or name the image as it was pulled, with the pull secret that it needed, if any:\n" + e.useImage(c, pulled)
-	fact := fmt.Sprintf("%s has %.19s as %s too", c.pod.Spec.NodeName, stored.ID, pulled.Short())
-	return c.finding(PulledUnderOtherName, cause, fix, fact), true
 }
 
-func (e *exam) pullVerification(ctx context.Context, c podCase) kube.PullVerification {
-	node := e.detected(c.pod.Spec.NodeName)
-	return e.API.PullVerificationOf(ctx, node.Name, node.KubeletVersion)
+func (e *exam) idIsRefused(ctx context.Context, c podCase, stored store.Record) Finding {
+	sources := strings.Join(e.nodeOf(c).Pulls.PulledFrom(stored.ID), " and ")
+	cause := fmt.Sprintf("%s is on the node, but the kubelet once pulled the same image from %s, and keeps its ID "+
+		"for pods that could pull it from there", c.name.Short(), cmp.Or(sources, "a registry"))
+	fix := "# this machine lacks it; in the image's project:\n" + e.build(c)
+	if e.Local.Find(ctx, c.name) != nil {
+		fix = "# a load stores it under a derived ID, which the kubelet accepts:\n" + e.load(c.name)
+	}
+	fact := fmt.Sprintf("the kubelet of %s has a pull record for %.19s", c.pod.Spec.NodeName, stored.ID)
+	return c.finding(PulledUnderOtherName, cause, fix, fact)
 }
 
 // presentButUnused is what is left to say of an image that the node has and the kubelet did not take.
-func (e *exam) presentButUnused(ctx context.Context, c podCase) (Finding, bool) {
+func (e *exam) presentButUnused(_ context.Context, c podCase) (Finding, bool) {
 	stored, has := find(e.nodeOf(c), string(c.name))
 	if !has {
 		return Finding{}, false
@@ -90,12 +94,5 @@ func (e *exam) presentButUnused(ctx context.Context, c podCase) (Finding, bool) 
 	}
 	cause := fmt.Sprintf("%s is on the node now, but the kubelet did not get it at its last try", c.name.Short())
 	fix := "# if it has only just been loaded, the kubelet's next try will find it; to try now:\n" + e.restart(c)
-	policy := e.pullVerification(ctx, c)
-	if policy == kube.NeverVerify {
-		return c.finding(NotStarted, cause, fix), true
-	}
-	fact := fmt.Sprintf("the kubelet's imagePullCredentialsVerificationPolicy is %s, "+
-		"under which it can refuse an image that the pod could not pull", policy)
-	fix += "\n# if that does not help, set that policy to NeverVerify in the kubelet's configuration"
-	return c.finding(NotStarted, cause, fix, fact), true
+	return c.finding(NotStarted, cause, fix), true
 }

@@ -24,6 +24,12 @@ func parseMinikube(flags *pflag.FlagSet, args []string) (load Load, _ bool) {
 	if flags.Parse(args) != nil || !*overwrites {
 		return load, false
 	}
+	context := cmp.Or(*profile, os.Getenv("MINIKUBE_PROFILE"), activeProfile(), "minikube")
+	load.Clusters = []detect.Options{{Context: context}}
+	if exported := operands(flags, []string{"image"}, []string{"save", "push"}); len(exported) > 0 {
+		load.EngineOrRegistry, load.ForExport = exported[:1], true
+		return load, true
+	}
 	names := operands(flags, []string{"image"}, []string{"load"})
 	for _, operand := range names {
 		switch {
@@ -39,8 +45,6 @@ func parseMinikube(flags *pflag.FlagSet, args []string) (load Load, _ bool) {
 			load.EngineOrRegistry = append(load.EngineOrRegistry, operand)
 		}
 	}
-	context := cmp.Or(*profile, os.Getenv("MINIKUBE_PROFILE"), activeProfile(), "minikube")
-	load.Clusters = []detect.Options{{Context: context}}
 	return load, len(names) > 0
 }
 

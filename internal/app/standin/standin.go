@@ -45,6 +45,9 @@ type Load struct {
 	// EngineOrRegistry are names that are fetched only if the engine lacks them.
 	EngineOrRegistry []string
 	Quiet, Verbose   bool
+	// ForExport marks a command of the real tool that reads the image back from the node. devload only sends
+	// the blobs that its own load has left out, if the node has that very image, and then hands over.
+	ForExport bool
 	// Notes name the flags that devload has no use for.
 	Notes []string
 }

@@ -27,6 +27,9 @@ func describe(load Load) string {
 	if load.Verbose {
 		rest = append(rest, "verbose")
 	}
+	if load.ForExport {
+		rest = append(rest, "export")
+	}
 	for _, note := range load.Notes {
 		rest = append(rest, strings.Fields(note)[0])
 	}
@@ -78,6 +81,8 @@ func TestLoadsOfEachTool(t *testing.T) {
 
 		"minikube image load a saved":                "[minikube] [./saved either:a] []",
 		"minikube -p x image load --daemon saved":    "[x] [engine://saved] []",
+		"minikube image save a a.tar -p x":           "[x] [either:a] [export]",
+		"minikube image push a":                      "[minikube] [either:a] [export]",
 		"minikube image load --remote a":             "[minikube] [registry://a] []",
 		"minikube image load --pull a --overwrite":   "[minikube] [registry://a] []",
 		"MINIKUBE_PROFILE=x minikube image load -":   "[x] [-] []",

@@ -29,7 +29,9 @@ type transaction struct {
 }
 
 // Begin implements store.Store.
-func (a *API) Begin(store.State) store.Transaction {
+func (a *API) Begin(store.State) store.Transaction { return a.begin() }
+
+func (a *API) begin() *transaction {
 	return &transaction{api: a, lease: a.leftLease, committed: store.Digests{}}
 }
 

@@ -43,7 +43,8 @@ func (a *API) List(ctx context.Context) ([]store.Record, error) {
 		for _, image := range listed.GetImages() {
 			target := digest.Digest(image.GetTarget().GetDigest())
 			record := recordOf(image.GetName(), image.GetLabels())
-			record.ID = configs[target]
+			record.ID, record.Manifest = configs[target], target
+			record.Snapshot = topSnapshot(blobs[record.ID], a.snapshotter)
 			record.Size = summaries[target].size
 			record.Platforms = summaries[target].platforms
 			record.Ours = image.GetTarget().GetAnnotations()[ociarchive.FormatAnnotation] == ociarchive.Format

@@ -48,10 +48,11 @@ func (c *Ctr) managedNames(ctx context.Context) (map[string]digest.Digest, error
 	if err != nil {
 		return nil, err
 	}
-	configs, err := c.configs(ctx)
+	blobs, err := c.blobLabels(ctx)
 	if err != nil {
 		return nil, err
 	}
+	configs := configsByTarget(blobs)
 	names := map[string]digest.Digest{}
 	for _, row := range rows {
 		id := configs[row.target]

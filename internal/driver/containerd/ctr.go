@@ -121,11 +121,15 @@ func (c *Ctr) List(ctx context.Context) ([]store.Record, error) {
 	if err != nil {
 		return nil, err
 	}
-	configs, err := c.configs(ctx)
+	blobs, err := c.blobLabels(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return recordsOf(rows, strings.Fields(ours), configs), nil
+	records := recordsOf(rows, strings.Fields(ours), configsByTarget(blobs))
+	for i, record := range records {
+		records[i].Snapshot = topSnapshot(blobs[record.ID], c.snapshotter)
+	}
+	return records, nil
 }
 
 func (c *Ctr) imageRows(ctx context.Context) ([]imageRow, error) {
@@ -133,9 +137,9 @@ func (c *Ctr) imageRows(ctx context.Context) ([]imageRow, error) {
 	return parseImageRows(table), err
 }
 
-func (c *Ctr) configs(ctx context.Context) (map[digest.Digest]digest.Digest, error) {
+func (c *Ctr) blobLabels(ctx context.Context) (map[digest.Digest]labels, error) {
 	table, err := c.run(ctx, "list the stored manifests", c.script("content", "ls"))
-	return configsByTarget(parseBlobs(table)), err
+	return parseBlobs(table), err
 }
 
 // Remove implements store.Store.

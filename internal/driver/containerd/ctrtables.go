@@ -80,7 +80,7 @@ func recordsOf(rows []imageRow, ours []string, configs map[digest.Digest]digest.
 	var records []store.Record
 	for _, row := range rows {
 		record := recordOf(row.name, row.labels)
-		record.ID = configs[row.target]
+		record.ID, record.Manifest = configs[row.target], row.target
 		record.Size = row.size
 		record.Platforms = row.platforms
 		record.Ours = slices.Contains(ours, row.name)

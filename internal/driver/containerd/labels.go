@@ -91,3 +91,8 @@ func configsByTarget(blobs map[digest.Digest]labels) map[digest.Digest]digest.Di
 	}
 	return configs
 }
+
+// topSnapshot follows a config's labels to the image's top layer.
+func topSnapshot(config labels, snapshotter string) digest.Digest {
+	return digest.Digest(config[snapshotReference+snapshotter])
+}

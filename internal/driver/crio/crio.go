@@ -10,14 +10,21 @@ import (
 	"github.com/devload/devload/internal/driver/shell"
 )
 
+// Store is the images of root's podman on a node that runs CRI-O.
+type Store struct {
+	*docker.Store
+	shell   shell.Runner
+	machine machine.Machine
+}
+
 // Open returns the store of the CRI-O behind a shell.
-func Open(sh shell.Runner, on machine.Machine) (*docker.Store, error) {
+func Open(sh shell.Runner, on machine.Machine) (*Store, error) {
 	// Any other user's podman has images of its own, which CRI-O does not read.
 	podman := on.RootProgram("podman")
 	if podman == nil {
 		return nil, docker.NoProgram("podman")
 	}
-	return docker.OfPodman(sh, podman, "cri-o"), nil
+	return &Store{Store: docker.OfPodman(sh, podman, "cri-o"), shell: sh, machine: on}, nil
 }
 
 // TrustAdvice says how to make CRI-O trust a registry, which devload leaves to the user.

@@ -22,19 +22,20 @@ func (c *Client) RuntimeSocket(ctx context.Context, node string) string {
 	return socket
 }
 
-// kubeletSettings is the part of a running kubelet's configuration that devload reads.
-type kubeletSettings struct {
+// KubeletSettings is the part of a kubelet's configuration that devload reads.
+type KubeletSettings struct {
 	ContainerRuntimeEndpoint               string
 	ImageGCHighThresholdPercent            int
-	ImagePullCredentialsVerificationPolicy PullVerification
+	ImagePullCredentialsVerificationPolicy string
+	PreloadedImagesVerificationAllowlist   []string
 	FeatureGates                           map[string]bool
 }
 
-func (c *Client) kubeletSettings(ctx context.Context, node string) (kubeletSettings, error) {
+func (c *Client) kubeletSettings(ctx context.Context, node string) (KubeletSettings, error) {
 	ctx, cancel := context.WithTimeout(notice.Mute(ctx), kubeletTimeout)
 	defer cancel()
 	request := Nodes.object(c, http.MethodGet, "", node).SubResource("proxy", "configz")
-	answer, err := send[struct{ KubeletConfig kubeletSettings }](ctx, request)
+	answer, err := send[struct{ KubeletConfig KubeletSettings }](ctx, request)
 	return answer.KubeletConfig, err
 }
 

@@ -3,20 +3,39 @@ package kube
 import (
 	"cmp"
 	"context"
+	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/util/version"
 )
 
-// PullVerification is a kubelet's imagePullCredentialsVerificationPolicy. It says which of
-// the images on the node a pod may use only if it could also have pulled them.
-type PullVerification string
+// PullVerification says which of the images on a node its kubelet lets a pod use only if that pod could have
+// pulled them. The zero value verifies none.
+type PullVerification struct {
+	Policy    string // The kubelet's imagePullCredentialsVerificationPolicy.
+	Allowlist []string
+}
 
+// The policies.
 const (
-	// NeverVerify lets every pod use every image on the node.
-	NeverVerify PullVerification = "NeverVerify"
+	neverVerify = "NeverVerify"
 	// verifyPulled, the default, concerns only the images that the kubelet has pulled itself.
-	verifyPulled PullVerification = "NeverVerifyPreloadedImages"
+	verifyPulled   = "NeverVerifyPreloadedImages"
+	verifyUnlisted = "NeverVerifyAllowlistedImages"
+	alwaysVerify   = "AlwaysVerify"
 )
+
+// IsOn reports whether any image is verified.
+func (v PullVerification) IsOn() bool { return v.Policy != "" && v.Policy != neverVerify }
+
+// RequiresPull reports whether the kubelet refuses every image of a repository that it has not pulled itself.
+func (v PullVerification) RequiresPull(repository string) bool {
+	isListed := slices.ContainsFunc(v.Allowlist, func(pattern string) bool {
+		prefix, isWildcard := strings.CutSuffix(pattern, "*")
+		return pattern == repository || isWildcard && strings.HasPrefix(repository, prefix)
+	})
+	return v.Policy == alwaysVerify || v.Policy == verifyUnlisted && !isListed
+}
 
 // The feature gate KubeletEnsureSecretPulledImages came with the first of these releases, and is on from the second.
 var (
@@ -24,19 +43,36 @@ var (
 	verificationByDefault = version.MajorMinor(1, 35)
 )
 
+// VerifiesPullsByDefault reports whether a kubelet of this version has the feature gate on.
+func VerifiesPullsByDefault(kubeletVersion string) bool {
+	return isAtLeast(kubeletVersion, verificationByDefault)
+}
+
+func isAtLeast(kubeletVersion string, least *version.Version) bool {
+	release, err := version.ParseGeneric(kubeletVersion)
+	return err == nil && release.AtLeast(least)
+}
+
 // PullVerificationOf asks a node's kubelet for its policy. If it cannot be asked, its version's default is assumed.
 func (c *Client) PullVerificationOf(ctx context.Context, node, kubeletVersion string) PullVerification {
-	release, err := version.ParseGeneric(kubeletVersion)
-	if err != nil || release.LessThan(verificationOffered) {
-		return NeverVerify
+	var settings KubeletSettings
+	if isAtLeast(kubeletVersion, verificationOffered) {
+		settings, _ = c.kubeletSettings(ctx, node) // Without them, the defaults apply.
 	}
-	settings, _ := c.kubeletSettings(ctx, node) // Without them, the defaults apply.
-	enabled, isSet := settings.FeatureGates["KubeletEnsureSecretPulledImages"]
+	return settings.PullVerification(VerifiesPullsByDefault(kubeletVersion))
+}
+
+// PullVerification is what these settings come to. onByDefault is the feature gate's value where they leave it out.
+func (s KubeletSettings) PullVerification(onByDefault bool) PullVerification {
+	enabled, isSet := s.FeatureGates["KubeletEnsureSecretPulledImages"]
 	if !isSet {
-		enabled = release.AtLeast(verificationByDefault)
+		enabled = onByDefault
 	}
 	if !enabled {
-		return NeverVerify
+		return PullVerification{Policy: neverVerify}
 	}
-	return cmp.Or(settings.ImagePullCredentialsVerificationPolicy, verifyPulled)
+	return PullVerification{
+		Policy:    cmp.Or(s.ImagePullCredentialsVerificationPolicy, verifyPulled),
+		Allowlist: s.PreloadedImagesVerificationAllowlist,
+	}
 }

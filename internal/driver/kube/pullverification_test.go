@@ -12,14 +12,14 @@ func TestPullVerificationOf(t *testing.T) {
 	for _, each := range []struct {
 		version  string
 		settings string // Empty if the user may not read them.
-		want     PullVerification
+		want     string
 	}{
-		{"v1.34.3", "", NeverVerify},
+		{"v1.34.3", "", neverVerify},
 		{"v1.35.0+k3s1", "", verifyPulled},
 		{"v1.34.3", fmt.Sprintf(gate, true), verifyPulled},
-		{"v1.35.0", fmt.Sprintf(gate, false), NeverVerify},
-		{"v1.36.1", `"imagePullCredentialsVerificationPolicy": "NeverVerify"`, NeverVerify},
-		{"", "", NeverVerify},
+		{"v1.35.0", fmt.Sprintf(gate, false), neverVerify},
+		{"v1.36.1", `"imagePullCredentialsVerificationPolicy": "NeverVerify"`, neverVerify},
+		{"", "", neverVerify},
 	} {
 		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			if each.settings == "" || r.URL.Path != "/api/v1/nodes/n/proxy/configz" {
@@ -31,7 +31,7 @@ func TestPullVerificationOf(t *testing.T) {
 		}))
 		t.Cleanup(server.Close)
 		client := clientOf(t, server.URL)
-		got := client.PullVerificationOf(t.Context(), "n", each.version)
+		got := client.PullVerificationOf(t.Context(), "n", each.version).Policy
 		if got != each.want {
 			t.Errorf("%s with {%s}: got %s, want %s", each.version, each.settings, got, each.want)
 		}

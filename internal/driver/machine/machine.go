@@ -40,6 +40,7 @@ type Machine struct {
 	Authorities []byte   // The contents of its AuthorityFiles.
 	Sockets     []string // Those of the runtime's possible sockets that exist.
 	Socket      string   // The one to use, which is the first until the caller knows better.
+	Found       []string // Those of the paths that Inspect was to look for that exist.
 
 	isRoot    bool
 	needsSudo bool              // The shell's own user may not use the runtime, and sudo works.
@@ -48,8 +49,9 @@ type Machine struct {
 }
 
 // Inspect looks for the runtime, as root through sudo if the shell's own user may not use it.
-func Inspect(run shell.Run, sockets []string) (Machine, error) {
-	script := inspection(sockets)
+// It also looks whether the paths exist, which costs nothing more.
+func Inspect(run shell.Run, sockets []string, paths ...string) (Machine, error) {
+	script := inspection(sockets, paths)
 	answer, err := run(script)
 	found := parse(answer)
 	mayUseAll := found.writable > 0 && found.writable == len(found.Sockets)
@@ -72,13 +74,14 @@ func Inspect(run shell.Run, sockets []string) (Machine, error) {
 }
 
 // inspection starts only one program, since each costs as much as all the rest.
-func inspection(sockets []string) shell.Script {
+func inspection(sockets, paths []string) shell.Script {
 	return `PATH=$PATH:` + searchPath + `; ` +
 		`read -r name </proc/sys/kernel/hostname; echo "hostname $name"; ` +
 		`while read -r key _ effective _; do [ "$key$effective" != Uid:0 ] || echo root; done </proc/self/status; ` +
 		`for name in ` + programsToFind + `; do printf 'program '; command -v $name || echo; done; ` +
 		`for name in ` + shell.Command(sockets...) + `; do ` +
 		`[ -S "$name" ] || continue; echo "socket $name"; [ ! -w "$name" ] || echo writable; done; ` +
+		`for name in ` + shell.Command(paths...) + `; do [ ! -e "$name" ] || echo "found $name"; done; ` +
 		`echo authorities; cat ` + shell.Command(AuthorityFiles()...) + ` 2>/dev/null; true`
 }
 
@@ -95,6 +98,8 @@ func parse(answer []byte) Machine {
 		case "socket":
 			found.Sockets = append(found.Sockets, value)
 			found.Socket = found.Sockets[0]
+		case "found":
+			found.Found = append(found.Found, value)
 		case "writable":
 			found.writable++
 		case "program":
@@ -117,6 +122,9 @@ var sudo = []string{"sudo", "-n"}
 func throughSudo(script shell.Script) shell.Script {
 	return shell.Command(slices.Concat(sudo, []string{"sh", "-c", string(script)})...)
 }
+
+// IsRoot reports whether Privileged scripts run as root.
+func (m Machine) IsRoot() bool { return m.isRoot || m.needsSudo }
 
 // Privileged is a script run with the rights that the runtime needs.
 func (m Machine) Privileged(script shell.Script) shell.Script {

@@ -20,6 +20,8 @@ type Wanted struct {
 	Bases []digest.Digest
 	// Packed marks an artifact whose layers are no file systems, and must not be unpacked.
 	Packed bool
+	// Typed is the name as the user wrote it, which is most likely how pods write it.
+	Typed string
 	// Spellings are the other ways in which a pod may write the repository.
 	Spellings []string
 	// EngineID is what the user's engine calls the image, if that is its source.

@@ -47,6 +47,18 @@ type Store interface {
 	Close()
 }
 
+// BlobKeeper is a Store that keeps a layer's blob apart from the unpacked layer, and runs pods without the blob.
+type BlobKeeper interface {
+	// BlobReader names a handler that unpacks images from their blobs for itself. It is empty if there is none.
+	BlobReader(ctx context.Context) (string, error)
+}
+
+// Confirmer is a Store that is written through another program than the runtime which the kubelet asks.
+type Confirmer interface {
+	// Confirm fails if the runtime does not find a stored image under the names that pods would use.
+	Confirm(ctx context.Context, image Wanted) error
+}
+
 // Capabilities is what a Store can do, beyond what all can.
 type Capabilities struct {
 	// LoadTimes means that it keeps the time at which each build was last loaded.
@@ -74,6 +86,8 @@ type Transaction interface {
 type Record struct {
 	Name      string
 	ID        digest.Digest // Empty if the name stands for several platforms.
+	Manifest  digest.Digest // What the name points at, which may be an index. Only containerd gives it.
+	Snapshot  digest.Digest // The chain ID of its top layer. Only containerd gives it.
 	Platforms string
 	Size      int64     // Of its layers as they were packed.
 	Loaded    time.Time // Known for content references.

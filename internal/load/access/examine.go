@@ -5,14 +5,19 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/opencontainers/go-digest"
+
 	"github.com/devload/devload/internal/driver/containerd"
+	"github.com/devload/devload/internal/driver/kubelet"
 	"github.com/devload/devload/internal/driver/shell"
+	"github.com/devload/devload/internal/driver/store"
 	"github.com/devload/devload/pkg/detect"
 )
 
 // Examination is what can be learnt of a node without changing it.
 type Examination struct {
 	Inventory
+	Pulls kubelet.Pulls
 	// The rest is known only for containerd.
 	containerd.Diagnosis
 	Trust map[string]Trust // By registry.
@@ -57,10 +62,26 @@ func (n *Node) examine(ctx context.Context, registries []string) Examination {
 	if found.Err == nil {
 		found.Images, found.Err = n.list(ctx)
 	}
+	if found.Err == nil {
+		found.Pulls, found.Err = n.examinePulls(ctx, found.Images)
+	}
 	if found.Err == nil && n.Runtime == detect.Containerd {
 		found.Err = n.examineContainerd(ctx, registries, &found)
 	}
 	return found
+}
+
+func (n *Node) examinePulls(ctx context.Context, images []store.Record) (kubelet.Pulls, error) {
+	conn, err := n.Acquire(ctx)
+	if err != nil {
+		return kubelet.Pulls{}, err
+	}
+	defer conn.Release()
+	names := map[string]digest.Digest{}
+	for _, each := range images {
+		names[each.Name] = each.ID
+	}
+	return n.ReadPulls(ctx, conn, names)
 }
 
 func (n *Node) examineContainerd(ctx context.Context, registries []string, found *Examination) error {

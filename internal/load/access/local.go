@@ -132,7 +132,7 @@ func (n *Node) openSocket(ctx context.Context, socket string) (*Conn, error) {
 		return nil, err
 	}
 	n.Note("using containerd's API, since you may open %s", socket)
-	return &Conn{Store: api}, nil
+	return &Conn{Store: api, socket: socket}, nil
 }
 
 // thisMachine has what the proof of identity needs.

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/devload/devload/internal/driver/kube"
 	"github.com/devload/devload/internal/load/event"
 	"github.com/devload/devload/internal/load/watchdog"
 	"github.com/devload/devload/pkg/detect"
@@ -26,6 +27,8 @@ type Node struct {
 
 	isNear  atomic.Bool // It has been proved to be on this machine, or in its engine or VM.
 	editing sync.Mutex  // Held by EditFiles.
+
+	verification atomic.Pointer[kube.PullVerification] // Nil until the kubelet has been asked.
 }
 
 func newNode(cluster *Cluster, detected detect.Node) *Node {

@@ -14,10 +14,13 @@ const connectionsPerNode = 4
 type Conn struct {
 	Store store.Store
 
-	route detect.Route
-	shell *nodeShell // Nil on a route that needs none.
-	pool  *pool
+	route  detect.Route
+	shell  *nodeShell // Nil on a route that needs none.
+	socket string     // Set where the runtime's socket was opened with no shell.
+	pool   *pool
 }
+
+func (c *Conn) isRoot() bool { return c.shell != nil && c.shell.machine.IsRoot() }
 
 // Release gives the connection back to its node, which keeps it open.
 func (c *Conn) Release() { c.pool.idle <- c }

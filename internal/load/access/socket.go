@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/devload/devload/internal/driver/kubelet"
 	"github.com/devload/devload/internal/driver/machine"
 	"github.com/devload/devload/internal/driver/shell"
 	"github.com/devload/devload/pkg/detect"
@@ -15,7 +16,7 @@ import (
 
 // admit proves that a new shell is on the node, unless that is known already, and finds the runtime's socket.
 func (n *Node) admit(ctx context.Context, run shell.Run, known proof) (machine.Machine, error) {
-	reached, err := machine.Inspect(run, n.Sockets)
+	reached, err := machine.Inspect(run, n.Sockets, telltales()...)
 	if err != nil {
 		return reached, err
 	}
@@ -25,7 +26,7 @@ func (n *Node) admit(ctx context.Context, run shell.Run, known proof) (machine.M
 		named = n.kubeletSocket(ctx)
 	}
 	if named != "" && !slices.Contains(n.Sockets, named) {
-		reached, err = machine.Inspect(run, append([]string{named}, n.Sockets...))
+		reached, err = machine.Inspect(run, append([]string{named}, n.Sockets...), telltales()...)
 		if err != nil {
 			return reached, err
 		}
@@ -48,6 +49,9 @@ func (n *Node) admit(ctx context.Context, run shell.Run, known proof) (machine.M
 	}
 	return reached, nil
 }
+
+// telltales are the paths whose presence on a node changes how it is loaded.
+func telltales() []string { return append(kubelet.Folders(), spegelKeys...) }
 
 // askForPods asks the runtime at a socket whether it runs one of the pods.
 type askForPods func(socket string, uids []string) machine.PodAnswer

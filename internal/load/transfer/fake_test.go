@@ -142,8 +142,8 @@ func senderTo(t *testing.T, stores ...*fakeStore) *Sender {
 	}
 	t.Cleanup(cluster.Close)
 	sender := NewSender(cluster, Options{})
-	sender.acquire = func(_ context.Context, node *access.Node) (store.Store, func(), error) {
-		return stores[slices.Index(cluster.Nodes, node)], func() {}, nil
+	sender.acquire = func(_ context.Context, node *access.Node) (*access.Conn, func(), error) {
+		return &access.Conn{Store: stores[slices.Index(cluster.Nodes, node)]}, func() {}, nil
 	}
 	return sender
 }

@@ -1,6 +1,7 @@
 package transfer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -28,7 +29,8 @@ type job struct {
 	claims  *claims
 	traffic *traffic
 
-	store        store.Store // Nil if the node was not reached.
+	conn         *access.Conn
+	store        store.Store // The connection's. It is nil if the node was not reached.
 	releaseStore func()
 	claim        *claim
 
@@ -36,6 +38,8 @@ type job struct {
 	before  store.State   // What the node held when the plan was made.
 	blobs   store.Digests // The layers that it held packed then.
 	retries int
+	// needsBlobs means that the node must hold every layer packed too, since something reads them back.
+	needsBlobs bool
 	// patchFailed makes the remaining tries send whole layers.
 	patchFailed bool
 }
@@ -46,6 +50,8 @@ type item struct {
 	wanted  store.Wanted
 	action  action
 	content *image.Content // Set once the layers of its action have been fetched.
+	// derivedConfig replaces the image's config on a node that stores it under a derived ID.
+	derivedConfig []byte
 
 	bases   []delta.Base       // Those of its repository, the likeliest first.
 	patches map[int]layerPatch // By the position of the layer that each stands in for.
@@ -60,16 +66,11 @@ func newItem(t *target.Target) *item {
 		ID:        t.Outcome.ID,
 		Chains:    slices.Concat(store.ChainIDs(t.Variant.DiffIDs), t.Variant.Blobs),
 		Packed:    len(t.Variant.Blobs) > 0,
+		Typed:     cmp.Or(t.Image.Typed, string(t.Image.Name)),
 		Spellings: []string{image.Name(t.Image.Name.Short()).Repository(), image.Name(t.Image.Typed).Repository()},
 		EngineID:  t.Variant.EngineID,
 	}
 	return &item{Target: t, wanted: wanted}
-}
-
-func (it *item) storeImage() store.Image {
-	return store.Image{
-		Wanted: it.wanted, MediaType: it.content.MediaType, Manifest: it.content.Manifest, Config: it.content.Config,
-	}
 }
 
 // pending returns the items that have no outcome yet.
@@ -94,13 +95,14 @@ func (j *job) failPending(err error) {
 // start reaches the node and makes the plan. The targets that the node has already are done after it.
 func (j *job) start(ctx context.Context, acquire acquireStore, index *delta.Index, targets []*target.Target) {
 	var err error
-	j.store, j.releaseStore, err = acquire(ctx, j.node)
+	j.conn, j.releaseStore, err = acquire(ctx, j.node)
 	if err != nil {
 		for _, each := range targets {
 			each.Fail(err)
 		}
 		return
 	}
+	j.store = j.conn.Store
 	defer j.node.Step("probe")()
 	for _, each := range targets {
 		each.Package(ctx, j.options.Wasm, j.store)
@@ -130,7 +132,7 @@ func (j *job) attempt(ctx context.Context, layers *layerStream) (again bool) {
 	isPatchFailure := errors.Is(err, store.ErrPatchFailed) && problem.CodeOf(err) != problem.Stalled
 	canMend := isLoss(err) || isPatchFailure
 	if !canMend || j.retries == maxRetries || ctx.Err() != nil {
-		j.failPending(err)
+		j.failPending(j.explainOldDelta(ctx, err))
 		return false
 	}
 	j.node.Note("loading again: %s", err)
@@ -207,8 +209,9 @@ func (j *job) finish(ctx context.Context) {
 	defer j.releaseStore()
 	j.claim.release()
 	succeeded := slices.DeleteFunc(slices.Clone(j.items), func(it *item) bool { return !it.HasSucceeded() })
-	j.warnOfEarlierPulls(ctx, succeeded)
-	j.warnOfEarlierPatches(succeeded)
+	j.confirm(ctx, succeeded)
+	succeeded = slices.DeleteFunc(succeeded, func(it *item) bool { return !it.HasSucceeded() })
+	j.announceDerivedIDs(succeeded)
 	j.pin(ctx, succeeded)
 }
 

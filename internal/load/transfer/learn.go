@@ -32,7 +32,7 @@ func (s *Sender) lessonsOf(jobs []*job, streams []*layerStream) []lesson {
 	var lessons []lesson
 	hasUse := false
 	for i, stream := range streams {
-		if !jobs[i].options.Delta || !jobs[i].store.Capabilities().Patches {
+		if !jobs[i].takesPatches() {
 			continue
 		}
 		for _, each := range stream.layers {
@@ -109,7 +109,7 @@ func (s *Sender) learn(ctx context.Context, lessons []lesson, receiver *fanout.R
 func (s *Sender) rememberBases(jobs []*job) {
 	byName := map[image.Name][]delta.Base{}
 	for _, j := range jobs {
-		if !j.options.Delta || !j.store.Capabilities().Patches {
+		if !j.takesPatches() {
 			continue
 		}
 		for _, it := range j.items {

@@ -18,9 +18,9 @@ type layerPatch struct {
 	base delta.Base
 }
 
-// takesPatches is false for the rest of a job once a patch has failed.
+// takesPatches reports whether the node can get patches, in this load or a later one.
 func (j *job) takesPatches() bool {
-	return j.options.Delta && j.store.Capabilities().Patches && !j.patchFailed
+	return j.options.Delta && j.store.Capabilities().Patches && !j.needsBlobs
 }
 
 // findBases has the probes ask for the earlier layers of each item's repository.
@@ -61,7 +61,7 @@ func (s *Sender) makePatches(ctx context.Context, jobs []*job) (free func()) {
 func (j *job) choosePatches(ctx context.Context, it *item, patcher *delta.Patcher) {
 	it.patches = map[int]layerPatch{}
 	it.unfitBases = map[int]bool{}
-	if !j.options.Delta || it.wanted.Packed {
+	if !j.options.Delta || j.needsBlobs || it.wanted.Packed {
 		return
 	}
 	// A patch needs the lists of the layers above it, and those that have changed are then compared already.
@@ -127,23 +127,6 @@ func (it *item) countPatches() {
 		it.Outcome.LayersPatched++
 		it.Outcome.FilesPatched += made.Files
 		it.Outcome.LayersPresent--
-	}
-}
-
-// warnOfEarlierPatches speaks up if patches are turned off, but an image rests on one from an earlier load.
-func (j *job) warnOfEarlierPatches(items []*item) {
-	if j.options.Delta {
-		return
-	}
-	for _, it := range items {
-		for position := range it.Variant.DiffIDs {
-			if it.wasPatched(position, j.before) {
-				j.node.Cluster().Events.Warn("on %s, layer %d of %s is one that an earlier load has patched; "+
-					"remove the images that have it from the node, and load again",
-					j.node.Name, position+1, it.Image.Name.Short())
-				break
-			}
-		}
 	}
 }
 

@@ -37,7 +37,7 @@ func (j *job) probeAndPlan(ctx context.Context) error {
 	}
 	j.assign(actions)
 	needsLayers := func(planned action) bool { return len(planned.layers) > 0 }
-	if j.before.WholeImages || !slices.ContainsFunc(actions, needsLayers) {
+	if j.needsBlobs || j.before.WholeImages || !slices.ContainsFunc(actions, needsLayers) {
 		return nil
 	}
 	ctx, watch := j.node.Watch(ctx)
@@ -50,13 +50,19 @@ func (j *job) probeAndPlan(ctx context.Context) error {
 // If there is such a load, it waits for that and plans again, so that a shared layer is sent once.
 func (j *job) claimPlan(ctx context.Context) ([]action, error) {
 	j.claim.release()
-	wanted := wantedOf(j.pending())
 	for {
 		version := j.claims.currentVersion()
 		if err := j.probeAndRenew(ctx); err != nil {
 			return nil, err
 		}
+		if err := j.findBlobReaders(ctx); err != nil {
+			return nil, err
+		}
+		wanted := wantedOf(j.pending())
 		actions := plan(wanted, j.before)
+		if err := j.planBlobs(ctx, actions); err != nil {
+			return nil, err
+		}
 		if j.options.DryRun {
 			return actions, nil
 		}
@@ -77,6 +83,9 @@ func (j *job) claimPlan(ctx context.Context) ([]action, error) {
 // one-off tag that is all that a load writes, so the node is then probed again.
 func (j *job) probeAndRenew(ctx context.Context) (err error) {
 	j.before, err = j.probeAfterPrunes(ctx)
+	if err == nil {
+		err = j.chooseIDs(ctx)
+	}
 	if err != nil || j.options.DryRun || !j.store.Capabilities().LoadTimes {
 		return err
 	}
@@ -124,7 +133,7 @@ func (j *job) assign(actions []action) {
 	for i, it := range j.pending() {
 		it.action = actions[i]
 		it.Outcome.LayersPresent = len(it.wanted.Chains) // Each layer that is sent or patched takes one off.
-		it.Outcome.Digests = j.before.DigestsOf(it.wanted.ID)
+		it.Outcome.Digests = it.digestsOn(j.before)
 		switch {
 		case it.action.isNeeded():
 		case j.retries > 0:

@@ -10,7 +10,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/devload/devload/internal/driver/store"
 	"github.com/devload/devload/internal/load/access"
 	"github.com/devload/devload/internal/load/delta"
 	"github.com/devload/devload/internal/load/target"
@@ -20,7 +19,9 @@ import (
 type Options struct {
 	Pin    bool
 	DryRun bool // Probe and plan, but write nothing.
-	Delta  bool // Send patches in the place of layers, where that is exact and pays.
+	// Delta sends patches in the place of layers, where that is exact and pays, and nothing of a layer that
+	// a node has unpacked. Without it, each node gets every blob that it lacks.
+	Delta bool
 	Wasm   target.WasmOptions
 }
 
@@ -34,15 +35,15 @@ type Sender struct {
 	index   *delta.Index
 }
 
-// acquireStore lends a node's store to one caller.
-type acquireStore func(context.Context, *access.Node) (_ store.Store, release func(), _ error)
+// acquireStore lends a connection to a node's store to one caller.
+type acquireStore func(context.Context, *access.Node) (_ *access.Conn, release func(), _ error)
 
-func acquireConn(ctx context.Context, node *access.Node) (store.Store, func(), error) {
+func acquireConn(ctx context.Context, node *access.Node) (*access.Conn, func(), error) {
 	conn, err := node.Acquire(ctx)
 	if err != nil {
 		return nil, nil, err
 	}
-	return conn.Store, conn.Release, nil
+	return conn, conn.Release, nil
 }
 
 // NewSender returns a Sender for the cluster's nodes.

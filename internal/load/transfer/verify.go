@@ -33,6 +33,9 @@ func (j *job) verify(ctx context.Context) error {
 	if err := j.awaitPrunes(ctx); err != nil {
 		return err
 	}
+	if err := j.checkBlobs(ctx); err != nil {
+		return err
+	}
 	deadline := time.Now().Add(min(criTimeout, j.node.Cluster().Watchdogs.Timeout))
 	for pause := firstRecheck; ; pause = min(pause*3/2, time.Second) {
 		state, err := j.probe(ctx)
@@ -57,7 +60,7 @@ func (j *job) verify(ctx context.Context) error {
 // judge gives an item its outcome, unless CRI may still come to list it, or it has to be sent again.
 func (j *job) judge(it *item, state store.State, isOverdue bool) {
 	image := it.wanted
-	it.Outcome.Digests = state.DigestsOf(image.ID)
+	it.Outcome.Digests = it.digestsOn(state)
 	if state.CanRun(image) {
 		it.Succeed(target.Loaded)
 		return
@@ -104,6 +107,22 @@ func (j *job) checkNothingLost(ctx context.Context, state store.State) error {
 		return fmt.Errorf("%s was %w; load again", removed[0], errRemoved)
 	}
 	return err
+}
+
+// confirm has the last word on a node whose runtime may not see what its store holds.
+func (j *job) confirm(ctx context.Context, items []*item) {
+	runtime, canConfirm := j.store.(store.Confirmer)
+	if !canConfirm {
+		return
+	}
+	ctx, watch := j.node.Watch(ctx)
+	defer watch.Stop()
+	for _, it := range items {
+		if err := runtime.Confirm(ctx, it.wanted); err != nil {
+			it.Outcome.RefUsable = false
+			it.Fail(err)
+		}
+	}
 }
 
 // notStored returns those of the names that the runtime itself does not have, whatever CRI says.
