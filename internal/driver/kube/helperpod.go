@@ -10,6 +10,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/devload/devload/internal/base/grace"
 )
 
 const (
@@ -19,7 +21,6 @@ const (
 	staleAfter = time.Minute
 	// helperLifetime bounds a helper that runs one command. A helper that is a shell ends with its connection instead.
 	helperLifetime = 30 * time.Minute
-	cleanupTimeout = 5 * time.Second
 )
 
 // Helper is a short-lived pod on one node.
@@ -52,12 +53,8 @@ func (c *Client) StartHelper(ctx context.Context, namespace, node string, spec c
 
 func (h *Helper) create(ctx context.Context, spec corev1.PodSpec) error {
 	// A request that an interrupt cut short could still make the pod after its removal, so it gets time to finish.
-	creating, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
-	defer cancel(nil)
-	stop := context.AfterFunc(ctx, func() {
-		time.AfterFunc(cleanupTimeout, func() { cancel(context.Cause(ctx)) })
-	})
-	defer stop()
+	creating, done := grace.After(ctx)
+	defer done()
 	labels := map[string]string{ManagedBy: Manager, helperLabel: helperValue, "sidecar.istio.io/inject": "false"}
 	pod := corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: h.Name, Labels: labels}, Spec: spec}
 	_, err := Pods.Create(creating, h.client, h.Namespace, pod)
@@ -120,7 +117,7 @@ func (h *Helper) Await(ctx context.Context, done func(corev1.Pod) (bool, error))
 
 // Remove deletes the pod, also after an interrupt. If that fails, a later run deletes it.
 func (h *Helper) Remove(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), grace.Period)
 	defer cancel()
 	_ = Pods.Delete(ctx, h.client, h.Namespace, h.Name)
 }

@@ -72,18 +72,20 @@ func (n *Node) readPullRecords(ctx context.Context, conn *Conn) (kubelet.Pulls, 
 	})
 }
 
-// pullVerification asks the kubelet through the API server, once. With no API server, it assumes the default policy.
+// pullVerification asks the kubelet through the API server, once.
+// For a node that was found without the API server, it assumes the default policy.
 func (n *Node) pullVerification(ctx context.Context) kube.PullVerification {
 	if known := n.verification.Load(); known != nil {
 		return *known
 	}
 	const onByDefault = true
-	if n.cluster.Detected.Context == "" {
-		return kube.KubeletSettings{}.PullVerification(onByDefault)
+	assumed := kube.KubeletSettings{}.PullVerification(onByDefault)
+	if n.KubeletVersion == "" {
+		return assumed
 	}
 	api, err := n.cluster.Clients.API()
 	if err != nil {
-		return kube.KubeletSettings{}.PullVerification(onByDefault)
+		return assumed
 	}
 	answer := api.PullVerificationOf(ctx, n.Name, n.KubeletVersion)
 	if ctx.Err() == nil {

@@ -64,8 +64,7 @@ func (j *job) choosePatches(ctx context.Context, it *item, patcher *delta.Patche
 	if !j.options.Delta || j.needsBlobs || it.wanted.Packed {
 		return
 	}
-	// A patch needs the lists of the layers above it, and those that have changed are then compared already.
-	for _, position := range slices.Backward(it.action.layers) {
+	for _, position := range it.action.layers {
 		if it.content.Layers[position].Size < delta.SmallestBlob {
 			continue
 		}

@@ -96,8 +96,8 @@ func (j *job) probeAndRenew(ctx context.Context) (err error) {
 	renewErr := j.renew(ctx, earlier)
 	j.before, err = j.probeAfterPrunes(ctx)
 	wasPruned := func(image store.Wanted) bool { return j.before.Names[image.Ref] == "" }
-	if renewErr != nil && !slices.ContainsFunc(earlier, wasPruned) {
-		j.node.Cluster().Events.Warn("on %s, a prune may take this build for an older one: %s", j.node.Name, renewErr)
+	if err == nil && !slices.ContainsFunc(earlier, wasPruned) {
+		return renewErr // A prune would take the build for an older one, and remove it.
 	}
 	return err
 }
