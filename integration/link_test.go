@@ -114,11 +114,17 @@ func TestMinikubeBehindItsLink(t *testing.T) {
 	})
 	t.Run("a remote node is the real tool's to load", func(t *testing.T) {
 		profiles := fmt.Sprintf(`{"valid":[{"Name":%q,"Config":{"Driver":"ssh"}}]}`, r.Name)
-		p := emptyProject(t).with("KUBECONFIG="+r.Kubeconfig, "DEVLOAD_NODE_ENGINE=unix:///nonexistent")
+		// The node is not in this engine, and only minikube's shell leads to it.
+		other, err := theLab.StartEngine(t.Context(), lab.EngineOptions{})
+		check(t, err)
+		t.Cleanup(func() { check(t, other.Stop()) })
+		p := emptyProject(t).with("KUBECONFIG="+r.Kubeconfig, "DEVLOAD_NODE_ENGINE="+other.Host)
 		p = p.withPrograms(os.Getenv("PATH"), map[string]string{
-			"minikube": `[ "$1 $2" != 'profile list' ] || exec echo '` + profiles + "'\n" + `[ "$2" = load ] && echo real`,
+			"minikube": `[ "$1 $2" != 'profile list' ] || exec echo '` + profiles + "'\n" +
+				`[ "$1 $2" != 'image load' ] || exec echo real` + "\n" + vmStandIn(r, minikubeSSH(r)),
 		})
 		loaded := p.run("minikube", "image", "load", "-p", r.Context, p.freshArchive())
 		wantText(t, loaded.stdout, "real\n")
+		wantText(t, loaded.stderr, "may be production")
 	})
 }
