@@ -12,7 +12,7 @@ CASES ?=
 ROUNDS ?= 5
 # Where it draws its chart: by default, only a run of every row replaces the manual's.
 CHART ?= $(if $(CASES)$(BASELINE),,docs/benchmarks.svg)
-# Another build of devload, which then takes the place of kind as the peer.
+# Another build of devload, which then takes the place of the peer in the main cases.
 BASELINE ?=
 BENCH_FLAGS = -cases '$(CASES)' -rounds '$(ROUNDS)' -chart '$(CHART)' -baseline '$(BASELINE)'
 

@@ -63,14 +63,21 @@ func (r *rig) kindOrBaseline(t trial) (loader, trial) {
 	if r.baseline == "" {
 		return r.kindLoader(), t
 	}
+	return r.baselineLoader(), t.besideBaseline(littleMemory)
+}
+
+const baselineTitle = "The baseline"
+
+// besideBaseline is the trial with another build of devload as its peer.
+func (t trial) besideBaseline(more ...target) trial {
 	t.maxRounds = 0 // A difference of a few percent needs many rounds.
-	t.targets = []target{timesAsLong(1.05), littleMemory}
-	return r.baselineLoader(), t
+	t.targets = append([]target{timesAsLong(1.05)}, more...)
+	return t
 }
 
 func (r *rig) baselineLoader() loader {
 	return loader{
-		title: "The baseline", prefix: "bench/baseline", nodes: r.lab.Cluster.Nodes,
+		title: baselineTitle, prefix: "bench/baseline", nodes: r.lab.Cluster.Nodes,
 		load: func(ctx context.Context, names ...string) (sample, error) {
 			return timeProcess(r.asUser(ctx, r.baseline, append([]string{"load"}, names...)...))
 		},

@@ -21,7 +21,7 @@ func main() {
 	names := flag.String("cases", "", "the rows to measure, separated by commas; all by default")
 	rounds := flag.Int("rounds", 5, "timed runs of each side of a row")
 	chartFile := flag.String("chart", "", "an SVG file to draw the main rows in")
-	baseline := flag.String("baseline", "", "another build of devload, to take the place of kind as the peer")
+	baseline := flag.String("baseline", "", "another build of devload, to take the place of the peer in the main cases")
 	checkOnly := flag.Bool("check", false, "only check the other flags, which needs no lab")
 	flag.Parse()
 	progress := log.New(os.Stderr, "bench: ", 0)

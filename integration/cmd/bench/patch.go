@@ -101,14 +101,18 @@ func (r *rig) treePatch(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	patchAndLoad := func(ctx context.Context) error {
-		return ours.runAll(ctx,
-			[]string{r.devload, "build", "--patch", "-f", ours.file()}, []string{r.devload, "load", "-f", ours.file()})
-	}
 	t := trial{situation: oneLineChanged + ", built and loaded", targets: []target{timesAsFast(30)}}
-	return r.compare(ctx, t,
-		ours.building("`devload build --patch && devload load`", 0, patchAndLoad),
-		theirs.building("`docker build`, `kind load`", importLag, theirs.buildAndLoadByHand))
+	peer := theirs.building("`docker build`, `kind load`", importLag, theirs.buildAndLoadByHand)
+	if r.baseline != "" {
+		t, peer = t.besideBaseline(), theirs.patching(baselineTitle, r.baseline)
+	}
+	return r.compare(ctx, t, ours.patching("`devload build --patch && devload load`", r.devload), peer)
+}
+
+func (p *treeProject) patching(title, devload string) side {
+	return p.building(title, 0, func(ctx context.Context) error {
+		return p.runAll(ctx, []string{devload, "build", "--patch", "-f", p.file()}, []string{devload, "load", "-f", p.file()})
+	})
 }
 
 func (r *rig) treeDev(ctx context.Context) error {

@@ -95,11 +95,11 @@ func (s *site) start(ctx context.Context, program string, args ...string) (conte
 	return ctx, s.awaitText(ctx, "first", time.Second)
 }
 
-func (s *site) startDevload(ctx context.Context) (context.Context, error) {
+func (s *site) startDevload(ctx context.Context, devload string) (context.Context, error) {
 	if err := s.rig.deploy(ctx, s.name, s.manifest); err != nil {
 		return ctx, err
 	}
-	return s.start(ctx, s.rig.devload, "dev", "--sync", "--nodes", s.rig.lab.Cluster.Nodes[1])
+	return s.start(ctx, devload, "dev", "--sync", "--nodes", s.rig.lab.Cluster.Nodes[1])
 }
 
 func (s *site) startTilt(ctx context.Context) (context.Context, error) {
@@ -189,16 +189,22 @@ func (r *rig) sync(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	ctx, err = ours.startDevload(ctx)
-	if err != nil {
-		return err
-	}
-	ctx, err = theirs.startTilt(ctx)
+	ctx, err = ours.startDevload(ctx, r.devload)
 	if err != nil {
 		return err
 	}
 	t := trial{situation: "A save, to the new text being served", targets: []target{noSlower}}
-	return r.compare(ctx, t, ours.syncing("`devload dev --sync`"), theirs.syncing("Tilt's `live_update`"))
+	peer := "Tilt's `live_update`"
+	if r.baseline == "" {
+		ctx, err = theirs.startTilt(ctx)
+	} else {
+		t, peer = t.besideBaseline(), baselineTitle
+		ctx, err = theirs.startDevload(ctx, r.baseline)
+	}
+	if err != nil {
+		return err
+	}
+	return r.compare(ctx, t, ours.syncing("`devload dev --sync`"), theirs.syncing(peer))
 }
 
 func (r *rig) syncLarge(ctx context.Context) error {
@@ -208,7 +214,7 @@ func (r *rig) syncLarge(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		ctx, err = each.startDevload(ctx) //nolint:fatcontext // Either tool's end must end the case.
+		ctx, err = each.startDevload(ctx, r.devload) //nolint:fatcontext // Either tool's end must end the case.
 		if err != nil {
 			return err
 		}

@@ -24,6 +24,9 @@ func (r *rig) tree(ctx context.Context) error {
 		return err
 	}
 	t := trial{situation: oneLineChanged, targets: []target{timesAsFast(5), fewBytesSent, littleNodeDisk, littleMemory}}
+	if r.baseline != "" {
+		return r.onTree(ctx, t.besideBaseline(littleMemory), r.devloadLoader(), r.baselineLoader())
+	}
 	return r.onTree(ctx, t, r.withNodeDisk(r.devloadLoader()), r.registryLoader(&r.lab.Engine))
 }
 
