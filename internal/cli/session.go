@@ -71,7 +71,17 @@ func (c *console) OnWait(task string) (done func()) {
 
 // OnPassedOver adds the images to the JSON document.
 func (c *console) OnPassedOver(images []session.PassedOver) {
-	c.extra = map[string][]session.PassedOver{"passedOver": images}
+	c.addToDocument("passedOver", images)
+}
+
+// addToDocument gives the JSON document another field, and keeps those that were added before.
+func (c *console) addToDocument(key string, value any) {
+	fields, _ := c.extra.(map[string]any)
+	if fields == nil {
+		fields = map[string]any{}
+	}
+	fields[key] = value
+	c.extra = fields
 }
 
 // OnResult prints what was built and loaded.
@@ -97,7 +107,7 @@ func (c *console) OnResult(result session.Result) {
 
 // OnRollout prints the workloads that are ready. The error tells of the others.
 func (c *console) OnRollout(results []rollout.Result) {
-	c.extra = map[string][]rollout.Result{"rollout": append([]rollout.Result{}, results...)}
+	c.addToDocument("rollout", append([]rollout.Result{}, results...))
 	c.result(func(to io.Writer) {
 		for _, result := range results {
 			if result.Ready {
