@@ -1,5 +1,5 @@
-// Package registry talks to an OCI registry from this process, so that no setting of the engine applies.
-// go-containerregistry logs in, uploads and mounts. read.go and retry.go say why they do without it.
+// Package registry talks to an OCI registry from this process, with Docker's and podman's logins and certificates.
+// go-containerregistry logs in, uploads and mounts. read.go, retry.go and credentials.go say why they do without it.
 package registry
 
 import (
@@ -19,14 +19,21 @@ import (
 type Options struct {
 	CA        []byte // More CAs, as PEM.
 	PlainHTTP bool   // Allows it for any host.
+
+	anonymous bool   // No login and no client certificate is sent.
+	isMirror  bool   // Another server can take this one's place, so a failure is not worth waiting out.
+	root      string // The path under which a mirror serves /v2/.
 }
 
-// Repository is one repository, logged in to with the user's Docker credentials. It is safe for concurrent use.
+// Repository is one repository, logged in to with the user's credentials. It is safe for concurrent use.
 type Repository struct {
 	name        name.Repository
 	link        *link
 	credentials authn.Authenticator
 	loggedIn    http.RoundTripper
+	isMirror    bool
+	// loginTrouble is why the user's login could not be read. It matters only if the registry then refuses.
+	loginTrouble error
 
 	mu          sync.Mutex
 	mountLogins map[string]http.RoundTripper // By the path of the other repository that each may read.
@@ -47,27 +54,33 @@ func Open(ctx context.Context, repository string, access Access, options Options
 	if err != nil {
 		return nil, err
 	}
-	link, err := newLink(options)
+	link, err := newLink(parsed.RegistryStr(), options)
 	if err != nil {
 		return nil, err
 	}
-	credentials, err := authn.Resolve(ctx, authn.DefaultKeychain, parsed)
-	if err != nil {
-		host, _, _ := strings.Cut(repository, "/")
-		// A helper's own message is left out, since it may quote what it failed to parse.
-		return nil, problem.RegistryAuth.Errorf(
-			"cannot read the credentials for %s from the Docker configuration or its helper; run `docker login %[1]s`",
-			host)
+	r := &Repository{name: parsed, link: link, credentials: authn.Anonymous, isMirror: options.isMirror}
+	if !options.anonymous {
+		r.credentials = lazyLogin(sync.OnceValue(func() (login authn.AuthConfig) {
+			login, r.loginTrouble = findLogin(ctx, parsed)
+			link.hide(login)
+			return login
+		}))
 	}
-	link.hide(ctx, credentials)
-	r := &Repository{name: parsed, link: link, credentials: credentials}
 	r.loggedIn, err = r.logIn(ctx, parsed.Scope(string(access)))
+	if err == nil {
+		// Without a token service, the library would ask only at the first request, when ctx may have ended.
+		_, _ = r.credentials.Authorization()
+		err = context.Cause(ctx)
+	}
 	if err != nil {
 		r.Close()
 		return nil, r.failure("reach", err)
 	}
 	return r, nil
 }
+
+// isAnonymous reports whether no credentials of any kind were at work: no login, client certificate or proxy's login.
+func (r *Repository) isAnonymous() bool { return !r.link.hasCredentials.Load() }
 
 func parseRepository(repository string, options Options) (name.Repository, error) {
 	host, path, _ := strings.Cut(repository, "/")

@@ -1,10 +1,12 @@
 package registry
 
 import (
+	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"fmt"
 	"io/fs"
+	"net"
 	"net/http"
 	"net/url"
 	"strings"
@@ -32,11 +34,61 @@ func withoutURL(err error) error {
 	return err
 }
 
+// outageError is a failure in which the registry has said nothing about the image or the user.
+type outageError struct{ error }
+
+func (e outageError) Unwrap() error { return e.error }
+
+// IsOutage reports whether a registry could not be reached, was out of order, or had a rate limit.
+// Any other failure is a refusal, or may be one.
+func IsOutage(err error) bool {
+	_, isOutage := errors.AsType[outageError](err)
+	return isOutage
+}
+
+func causesOutage(err error) bool {
+	_, isUntrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	refusal, refused := errors.AsType[*transport.Error](err)
+	byProxy, proxied := errors.AsType[*netfault.ProxyError](err)
+	timeout, isOfNetwork := errors.AsType[net.Error](err)
+	switch {
+	case isUntrusted || netfault.IsTLSAlert(err):
+		return false
+	case refused:
+		return isTemporary(refusal.StatusCode)
+	case proxied && byProxy.IsGatewayFailure(), isOfNetwork && timeout.Timeout():
+		return true
+	}
+	return errors.Is(err, errSilent) || netfault.IsUnconnected(err) || netfault.IsBroken(err)
+}
+
+// isTemporary reports whether a status is about the server's state, and not about the request.
+func isTemporary(status int) bool {
+	switch status {
+	case http.StatusRequestTimeout, http.StatusTooManyRequests:
+		return true
+	case http.StatusNotImplemented, http.StatusHTTPVersionNotSupported, http.StatusNetworkAuthenticationRequired:
+		return false
+	}
+	return status >= http.StatusInternalServerError
+}
+
 // failure names the cause and the fix, and holds no credential.
 func (r *Repository) failure(step string, err error) error {
 	if err == nil || problem.CodeOf(err) != problem.Failed {
 		return err
 	}
+	described := r.describe(step, err)
+	switch {
+	case causesOutage(err):
+		return outageError{described}
+	case r.link.certificateTrouble != nil:
+		return fmt.Errorf("%w; also, %s", described, r.link.certificateTrouble.Error())
+	}
+	return described
+}
+
+func (r *Repository) describe(step string, err error) error {
 	host := r.name.RegistryStr()
 	cause := r.link.redact(err.Error())
 	busy, isBusy := errors.AsType[*busyError](err)
@@ -47,13 +99,13 @@ func (r *Repository) failure(step string, err error) error {
 	case isBusy:
 		return problem.RegistryUnreachable.Errorf("%s %s: the registry %s (%s); %s",
 			step, r.name, busy.state(), r.link.redact(busy.Error()), fixForBusy(busy, host))
-	case refused:
-		return r.refused(step, refusal.StatusCode, cause)
 	case untrusted:
 		return problem.RegistryUntrusted.Errorf(
 			"the certificate of %s is signed by an unknown authority; "+
 				"pass that CA with Options.Registry.CA = PEM", host)
-	case strings.Contains(cause, SpeaksPlainHTTP):
+	case refused:
+		return r.refused(step, refusal.StatusCode, cause)
+	case strings.Contains(cause, SpeaksPlainHTTP) && !r.link.plainAllowed && !IsLoopback(host):
 		return problem.RegistryPlainHTTP.Errorf(
 			"%s speaks plain HTTP and is not on loopback; "+
 				"if you trust the network to it, pass Options.Registry.PlainHTTP", host)
@@ -74,19 +126,29 @@ func (r *Repository) refused(step string, status int, cause string) error {
 	switch {
 	case status == http.StatusNotFound:
 		return fmt.Errorf("%s %s: %s: %w", step, r.name, cause, fs.ErrNotExist)
-	case status == http.StatusUnauthorized || status == http.StatusForbidden:
+	case isDenial(status) && r.loginTrouble != nil:
+		return problem.RegistryAuth.Errorf(
+			"%s refuses access to %s (%s), and your login could not be read: %s; mend that, or run `docker login %[1]s`",
+			r.name.RegistryStr(), r.name.RepositoryStr(), http.StatusText(status), r.loginTrouble.Error())
+	case isDenial(status):
 		return problem.RegistryAuth.Errorf(
 			"%s refuses access to %s (%s); run `docker login %[1]s`, and check the repository's name",
 			r.name.RegistryStr(), r.name.RepositoryStr(), http.StatusText(status))
 	case status == http.StatusRequestEntityTooLarge:
 		fix = "that is too large for the registry, or for a reverse proxy before it; " +
 			"raise its limit on a request's size, or make the image's layers smaller"
+	case status == http.StatusGone:
+		fix = "the registry has removed that for good; check the image's name and tag"
 	case status == http.StatusMethodNotAllowed:
 		fix = "the registry does not allow that; check that it is not read-only or a pull-through cache"
 	case status < http.StatusInternalServerError:
 		fix = "the registry rejects the request; check the repository's name, and that it takes this kind of image"
 	}
 	return problem.RegistryUnreachable.Errorf("%s %s: %s; %s", step, r.name, cause, fix)
+}
+
+func isDenial(status int) bool {
+	return status == http.StatusUnauthorized || status == http.StatusForbidden
 }
 
 func fixForBusy(busy *busyError, host string) string {

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -30,23 +31,35 @@ const (
 // link is the transport under a login. It refuses plain HTTP where that was not allowed.
 type link struct {
 	*http.Transport
+	host, root   string // A mirror's API may be below a path.
 	plainAllowed bool
-	plain        atomic.Bool
-	secrets      sync.Map // Of strings.
+	// certificateTrouble is a file in certs.d that could not be used.
+	certificateTrouble error
+
+	plain          atomic.Bool
+	hasCredentials atomic.Bool
+	secrets        sync.Map // Of strings.
 }
 
-func newLink(options Options) (*link, error) {
+func newLink(host string, options Options) (*link, error) {
+	if len(options.CA) > 0 && !x509.NewCertPool().AppendCertsFromPEM(options.CA) {
+		return nil, problem.Usage.Errorf("Options.Registry.CA holds no certificate; give it a PEM file")
+	}
+	stored := certificatesFor(host)
 	settings := &tls.Config{MinVersion: tls.VersionTLS12}
-	if len(options.CA) > 0 {
+	if authorities := slices.Concat(stored.authorities, options.CA); len(authorities) > 0 {
 		settings.RootCAs, _ = x509.SystemCertPool() // A system without CAs still gets the user's.
 		if settings.RootCAs == nil {
 			settings.RootCAs = x509.NewCertPool()
 		}
-		if !settings.RootCAs.AppendCertsFromPEM(options.CA) {
-			return nil, problem.Usage.Errorf("Options.Registry.CA holds no certificate; give it a PEM file")
-		}
+		settings.RootCAs.AppendCertsFromPEM(authorities)
 	}
-	return &link{plainAllowed: options.PlainHTTP, Transport: &http.Transport{
+	if !options.anonymous {
+		settings.Certificates = stored.client
+	}
+	l := &link{host: host, root: options.root, plainAllowed: options.PlainHTTP, certificateTrouble: stored.trouble}
+	l.hasCredentials.Store(len(settings.Certificates) > 0)
+	l.Transport = &http.Transport{
 		Proxy:               http.ProxyFromEnvironment,
 		DialContext:         dial,
 		TLSClientConfig:     settings,
@@ -56,7 +69,8 @@ func newLink(options Options) (*link, error) {
 		DisableCompression:  true,
 		// After a long rest, a request must not take up a connection just as that is found silent.
 		IdleConnTimeout: silence / 2,
-	}}, nil
+	}
+	return l, nil
 }
 
 func (l *link) RoundTrip(request *http.Request) (*http.Response, error) {
@@ -70,6 +84,10 @@ func (l *link) RoundTrip(request *http.Request) (*http.Response, error) {
 	}
 	if _, secret, ok := strings.Cut(request.Header.Get("Authorization"), " "); ok {
 		l.secrets.Store(secret, true)
+	}
+	if l.root != "" && request.URL.Host == l.host && strings.HasPrefix(request.URL.Path, "/v2/") {
+		request = request.Clone(request.Context())
+		request.URL.Path = l.root + request.URL.Path
 	}
 	response, err := l.Transport.RoundTrip(request)
 	response, err = l.proxyFor(request).Blame(request, response, err)
@@ -100,15 +118,18 @@ func (l *link) proxyFor(request *http.Request) *netfault.Proxy {
 	if err != nil || proxy == nil {
 		return nil
 	}
+	if proxy.User != nil {
+		l.hasCredentials.Store(true)
+	}
 	return netfault.EnvironmentProxy(proxy, request.URL)
 }
 
-// hide makes the credentials known to redact.
-func (l *link) hide(ctx context.Context, credentials authn.Authenticator) {
-	config, err := authn.Authorization(ctx, credentials)
-	if err != nil {
+// hide makes a login known to redact.
+func (l *link) hide(config authn.AuthConfig) {
+	if config == (authn.AuthConfig{}) {
 		return
 	}
+	l.hasCredentials.Store(true)
 	basic := base64.StdEncoding.EncodeToString([]byte(config.Username + ":" + config.Password))
 	for _, secret := range []string{config.Password, config.IdentityToken, config.RegistryToken, basic} {
 		l.secrets.Store(secret, true)
@@ -164,9 +185,11 @@ func (c watchedConn) Write(p []byte) (int, error) {
 	return stalled(c.Conn.Write(p))
 }
 
+var errSilent = fmt.Errorf("the connection was silent for %s", silence)
+
 func stalled(n int, err error) (int, error) {
 	if timeout, ok := errors.AsType[net.Error](err); ok && timeout.Timeout() {
-		err = fmt.Errorf("the connection was silent for %s", silence)
+		err = errSilent
 	}
 	return n, err
 }

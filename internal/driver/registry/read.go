@@ -7,12 +7,14 @@ package registry
 //   - It refuses a redirect to a private address, which is how a registry serves blobs from a local object store.
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
@@ -29,16 +31,17 @@ var acceptedTypes = strings.Join([]string{
 	string(types.DockerManifestList), string(types.DockerManifestSchema2), "*/*",
 }, ", ")
 
-// request asks for a path in the repository, from an offset on. The caller must close the response.
-func (r *Repository) request(ctx context.Context, method, path string, offset int64) (*http.Response, error) {
+// request asks for a path in the repository, and for a range of bytes unless that is empty.
+// The caller must close the response.
+func (r *Repository) request(ctx context.Context, method, path, byteRange string) (*http.Response, error) {
 	address := fmt.Sprintf("%s://%s/v2/%s/%s", r.name.Scheme(), r.name.RegistryStr(), r.name.RepositoryStr(), path)
 	request, err := http.NewRequestWithContext(ctx, method, address, nil)
 	if err != nil {
 		return nil, err
 	}
 	request.Header.Set("Accept", acceptedTypes)
-	if offset > 0 {
-		request.Header.Set("Range", fmt.Sprintf("bytes=%d-", offset))
+	if byteRange != "" {
+		request.Header.Set("Range", "bytes="+byteRange)
 	}
 	client := http.Client{Transport: r.loggedIn}
 	response, err := client.Do(request)
@@ -56,7 +59,7 @@ func (r *Repository) request(ctx context.Context, method, path string, offset in
 // since not every registry sends Docker-Content-Digest.
 func (r *Repository) Manifest(ctx context.Context, reference string) (manifest []byte, err error) {
 	err = r.retry(ctx, func() error {
-		response, err := r.request(ctx, http.MethodGet, "manifests/"+reference, 0)
+		response, err := r.request(ctx, http.MethodGet, "manifests/"+reference, "")
 		if err != nil {
 			return err
 		}
@@ -71,11 +74,14 @@ func (r *Repository) Manifest(ctx context.Context, reference string) (manifest [
 	return manifest, r.failure("read a manifest of", err)
 }
 
-// DigestOf asks what a tag stands for, which costs nothing of a registry's rate limit.
-// It is empty if the registry does not tell.
-func (r *Repository) DigestOf(ctx context.Context, tag string) (found digest.Digest, err error) {
+// DigestOf asks what a tag or a digest stands for, which costs nothing of a registry's rate limit.
+// It is empty if the registry does not say, as one that cannot handle a HEAD request.
+func (r *Repository) DigestOf(ctx context.Context, reference string) (found digest.Digest, err error) {
 	err = r.retry(ctx, func() error {
-		response, err := r.request(ctx, http.MethodHead, "manifests/"+tag, 0)
+		response, err := r.request(ctx, http.MethodHead, "manifests/"+reference, "")
+		if mayConcernOnlyHead(err) {
+			return nil
+		}
 		if err != nil {
 			return err
 		}
@@ -88,10 +94,16 @@ func (r *Repository) DigestOf(ctx context.Context, tag string) (found digest.Dig
 	return found, r.failure("ask for a manifest of", err)
 }
 
+func mayConcernOnlyHead(err error) bool {
+	refusal, refused := errors.AsType[*transport.Error](err)
+	headless := []int{http.StatusMethodNotAllowed, http.StatusInternalServerError, http.StatusNotImplemented}
+	return refused && slices.Contains(headless, refusal.StatusCode)
+}
+
 // Size returns a blob's length, or fs.ErrNotExist. The length is -1 if the registry does not tell it.
 func (r *Repository) Size(ctx context.Context, blob digest.Digest) (size int64, err error) {
 	err = r.retry(ctx, func() error {
-		response, err := r.request(ctx, http.MethodHead, "blobs/"+blob.String(), 0)
+		response, err := r.request(ctx, http.MethodHead, "blobs/"+blob.String(), "")
 		if err != nil {
 			return err
 		}
@@ -110,6 +122,17 @@ func (r *Repository) Has(ctx context.Context, blob digest.Digest) (size int64, h
 	return size, err == nil, err
 }
 
+// Serves reports whether the registry hands out a blob that begins with these bytes. It tries once.
+func (r *Repository) Serves(ctx context.Context, blob digest.Digest, start []byte) bool {
+	response, err := r.request(ctx, http.MethodGet, "blobs/"+blob.String(), fmt.Sprintf("0-%d", max(0, len(start)-1)))
+	if err != nil {
+		return false
+	}
+	defer response.Body.Close()
+	served, err := io.ReadAll(io.LimitReader(response.Body, int64(len(start))))
+	return err == nil && bytes.Equal(served, start)
+}
+
 // Open streams a blob, and goes on from where it was if the connection breaks.
 func (r *Repository) Open(ctx context.Context, blob digest.Digest) (io.ReadCloser, error) {
 	openAt := func(offset int64) (io.ReadCloser, error) { return r.openAt(ctx, blob, offset) }
@@ -121,9 +144,12 @@ func (r *Repository) Open(ctx context.Context, blob digest.Digest) (io.ReadClose
 }
 
 func (r *Repository) openAt(ctx context.Context, blob digest.Digest, offset int64) (body io.ReadCloser, err error) {
-	path := "blobs/" + blob.String()
+	path, rest := "blobs/"+blob.String(), ""
+	if offset > 0 {
+		rest = fmt.Sprintf("%d-", offset)
+	}
 	err = r.retry(ctx, func() error {
-		response, err := r.request(ctx, http.MethodGet, path, offset) //nolint:bodyclose // It is returned.
+		response, err := r.request(ctx, http.MethodGet, path, rest) //nolint:bodyclose // It is returned.
 		if err != nil {
 			return err
 		}

@@ -18,6 +18,8 @@ import (
 
 const (
 	attempts = 5
+	// attemptsAtMirror is lower, since the registry itself is asked next.
+	attemptsAtMirror = 2
 	// longestWait bounds the waiting that a registry may ask of one request. It covers a limit by the minute,
 	// while a quota by the hour fails at once.
 	longestWait = 2 * time.Minute
@@ -30,14 +32,14 @@ func (r *Repository) retry(ctx context.Context, attempt func() error) error {
 	backoff := 200 * time.Millisecond
 	for try := 1; ; try++ {
 		err := attempt()
-		if try == attempts || !isTransient(err, try) {
+		if try == attempts || r.isMirror && try == attemptsAtMirror || !isTransient(err, try) {
 			return err
 		}
 		pause := backoff
 		busy, isBusy := errors.AsType[*busyError](err)
 		if isBusy {
 			pause = max(backoff, busy.retryAfter)
-			if pause > longestWait-waited {
+			if r.isMirror || pause > longestWait-waited {
 				return err
 			}
 			waited += pause
@@ -56,7 +58,7 @@ func isTransient(err error, try int) bool {
 	byProxy, proxied := errors.AsType[*netfault.ProxyError](err)
 	switch {
 	case refused:
-		return refusal.StatusCode == http.StatusTooManyRequests || refusal.StatusCode >= http.StatusInternalServerError
+		return isTemporary(refusal.StatusCode)
 	case proxied && byProxy.IsGatewayFailure():
 		return true
 	case errors.Is(err, syscall.ECONNREFUSED):

@@ -57,7 +57,7 @@ func repositoryAt(t *testing.T, handler http.HandlerFunc) *Repository {
 	})}
 	go func() { _ = server.Serve(pipeListener{accepted, sync.OnceFunc(func() { close(accepted) })}) }()
 	t.Cleanup(func() { _ = server.Close() })
-	link, err := newLink(Options{})
+	link, err := newLink("localhost:5000", Options{})
 	if err != nil {
 		t.Fatal(err)
 	}
