@@ -4,9 +4,12 @@ package integration
 
 import (
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 )
 
@@ -93,8 +96,42 @@ func TestCacheOfFetchedImages(t *testing.T) {
 	wantEqual(t, "the blobs fetched for the damage", server.take("GET", "/blobs/"), 1)
 
 	server.stop()
-	loadTo(nodes[2]).wantStatus(0, "is taken from the cache, and may be outdated")
+	loadTo(nodes[2]).wantStatus(1, "--offline")
+	p.write("devload.yaml", "preload: ["+name+"]")
+	p.try("load", "--registry-plain-http", "--nodes", nodes[2]).
+		wantStatus(0, "is taken from the cache, and may be outdated")
 	wantPodsToPrint(t, theLab.Cluster, name, "two", nodes[1:]...)
+}
+
+func TestPreloadTakesTheEnginesCopyInAnOutage(t *testing.T) {
+	t.Parallel()
+	var status atomic.Int32
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Retry-After", "21600")
+		w.WriteHeader(int(status.Load()))
+	}))
+	t.Cleanup(server.Close)
+	third, p := newProject(t, "pulled"), emptyProject(t)
+	name := server.Listener.Addr().String() + "/" + third.name + ":1"
+	third.shell("docker build -q -t " + name + " .").wantStatus(0)
+	p.write("devload.yaml", "preload: ["+name+"]")
+	load := func(args ...string) outcome {
+		return p.try(append([]string{"load", "--nodes", worker(), "-o", "json"}, args...)...)
+	}
+
+	status.Store(http.StatusForbidden)
+	load().wantStatus(1, "refuses access")
+	status.Store(http.StatusTooManyRequests)
+	load("registry://"+name).wantStatus(1, "has a rate limit")
+	load("registry://"+name, "--offline").wantStatus(1, "is not in the cache")
+	wantText(t, load().wantStatus(0, "is taken from the engine").stdout, `"cached": true`)
+	wantText(t, load("--offline").wantStatus(0).stdout, `"cached": true`)
+	wantPodsToPrint(t, theLab.Cluster, name, "pulled", worker())
+
+	// The engine may have needed a login for it, and CI saves a part of this cache.
+	kept, err := filepath.Glob(p.path("../cache/devload/pulled-*/blobs/sha256/*"))
+	check(t, err)
+	wantEqual(t, "the files in the cache of fetched images", len(kept), 0)
 }
 
 func TestPreloadBesideABuild(t *testing.T) {

@@ -91,6 +91,5 @@ func TestRegistryWithARateLimit(t *testing.T) {
 	wantPodsToPrint(t, theLab.Cluster, source, "pulled", worker())
 
 	limit.set(6*time.Hour, func(request *http.Request) bool { return request.URL.Path == "/v2/" })
-	p.run(load...).wantStatus(0, "is taken from the cache", "has a rate limit")
-	p.try(append(load, "--cache-size=0")...).wantStatus(1, "has a rate limit", "try again in", "docker login")
+	p.try(load...).wantStatus(1, "has a rate limit", "try again in", "docker login", "--offline")
 }

@@ -7,15 +7,7 @@ import (
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"golang.org/x/sync/errgroup"
-
-	"github.com/devload/devload/internal/driver/pulled"
 )
-
-// remoteImage is an open image of a registry.
-type remoteImage struct {
-	source *pulled.Image
-	image  *Image
-}
 
 // FillCache starts to fetch all layers that the registry:// sources have for Options.Platforms, so that
 // Options.Offline works later. The images can be read meanwhile. The caller must call wait before Close.
@@ -27,6 +19,9 @@ func (s *Set) FillCache(ctx context.Context) (wait func() error) {
 	s.isFilling.Store(true)
 	turns := make(chan struct{}, openAtOnce)
 	for _, remote := range s.remotes {
+		if remote.source == nil {
+			continue // The engine's copy never enters the cache.
+		}
 		group.Go(func() error {
 			turns <- struct{}{}
 			defer func() { <-turns }()
@@ -40,18 +35,10 @@ func (s *Set) FillCache(ctx context.Context) (wait func() error) {
 }
 
 // fill leaves the tag with its earlier answer until the image is whole.
-func (r remoteImage) fill(ctx context.Context, platforms []ocispec.Platform) error {
-	var layers []ocispec.Descriptor
-	needed := r.image.forEach(platforms)
-	for _, variant := range needed {
-		content, err := variant.Fetch(ctx, nil)
-		if err != nil {
-			return err
-		}
-		layers = append(layers, content.Layers...)
-	}
-	if len(needed) == 0 {
-		return nil
+func (r *remoteImage) fill(ctx context.Context, platforms []ocispec.Platform) error {
+	layers, hasAny, err := r.layersFor(ctx, platforms)
+	if err != nil || !hasAny {
+		return err
 	}
 	if err := r.source.Fill(ctx, layers); err != nil {
 		return err
@@ -59,6 +46,23 @@ func (r remoteImage) fill(ctx context.Context, platforms []ocispec.Platform) err
 	r.source.Remember()
 	return nil
 }
+
+// layersFor lists the layers that nodes of these platforms would take. hasAny is false if they would take no variant.
+func (r *remoteImage) layersFor(
+	ctx context.Context, platforms []ocispec.Platform,
+) (layers []ocispec.Descriptor, hasAny bool, _ error) {
+	needed := r.image().forEach(platforms)
+	for _, variant := range needed {
+		content, err := variant.Fetch(ctx, nil)
+		if err != nil {
+			return nil, false, err
+		}
+		layers = append(layers, content.Layers...)
+	}
+	return layers, len(needed) > 0, nil
+}
+
+func (r *remoteImage) image() *Image { return &Image{Name: r.name, Variants: r.variants} }
 
 // forEach returns the variants with layers that nodes of these platforms would take.
 func (i *Image) forEach(platforms []ocispec.Platform) (variants []*Variant) {

@@ -37,7 +37,7 @@ type Options struct {
 	// CacheSize is the most bytes of fetched images to keep in the user's cache folder. Zero means no cache.
 	// A layer is cached when it is read, or by Set.FillCache.
 	CacheSize int64
-	// Offline takes the images from the cache alone.
+	// Offline asks no registry. Images come from the cache, or a ThirdParty one from the engine.
 	Offline bool
 }
 
@@ -47,12 +47,13 @@ type Set struct {
 
 	options Options
 	engine  func() (engine.Local, error)
+	mirrors func() []string
 	pulled  *pulled.Cache
 
 	isFilling atomic.Bool
 
 	mu      sync.Mutex
-	remotes []remoteImage
+	remotes []*remoteImage
 	closers []io.Closer
 }
 
@@ -64,7 +65,8 @@ func Open(ctx context.Context, options Options, sources ...Source) (*Set, error)
 	set := &Set{options: options}
 	set.engine = sync.OnceValues(func() (engine.Local, error) { return set.connect(ctx) })
 	set.pulled = pulled.New(pulled.Options{Limit: options.CacheSize, Offline: options.Offline, Warn: options.OnWarning})
-	set.onClose(closer(set.pulled.Close))
+	set.mirrors = sync.OnceValue(func() []string { return options.mirrors(ctx) })
+	set.onClose(closer(func() { set.pulled.Close(ctx) }))
 	opened := make([][]*Image, len(sources))
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.SetLimit(openAtOnce)
@@ -121,7 +123,7 @@ func (s *Set) open(ctx context.Context, source Source) ([]*Image, error) {
 	if where.kind == StdinSource {
 		source.From = stdinName // For the messages about names.
 	}
-	images, err := s.find(ctx, where)
+	images, err := s.find(ctx, source, where)
 	if err != nil {
 		return nil, err
 	}
@@ -129,12 +131,12 @@ func (s *Set) open(ctx context.Context, source Source) ([]*Image, error) {
 	return named(source, images)
 }
 
-func (s *Set) find(ctx context.Context, where location) ([]found, error) {
+func (s *Set) find(ctx context.Context, source Source, where location) ([]found, error) {
 	switch where.kind {
 	case StdinSource:
 		return s.fromStdin(ctx)
 	case RegistrySource:
-		return s.fromRegistry(ctx, where.reference)
+		return s.fromRegistry(ctx, where.reference, source.mayFallBack)
 	case CacheSource:
 		return s.fromCache(ctx, digest.Digest(where.reference))
 	case PathSource:

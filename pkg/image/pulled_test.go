@@ -39,30 +39,24 @@ func TestTagIsAskedEachTimeAndNoBlobTwice(t *testing.T) {
 	u.wantImage(u.offline(first), moved, "")
 }
 
-func TestLastAnswerServesOnlyWhenTheRegistryGivesNone(t *testing.T) {
+func TestSilentRegistryIsGivenUpOnlyForACopy(t *testing.T) {
 	u := startUpstream(t)
 	image := u.publish("db:1")
 	u.wantImage(u.online(image), image, "")
-	refusals := map[int]problem.Code{
-		http.StatusNotFound: problem.ImageNotFound, http.StatusForbidden: problem.RegistryAuth,
-	}
-	for status, code := range refusals {
-		u.answerWith(func(w http.ResponseWriter, request *http.Request) bool {
-			isManifest := strings.Contains(request.URL.Path, "/manifests/")
-			if isManifest {
-				w.WriteHeader(status)
-			}
-			return isManifest
-		})
-		u.wantFailure(u.online(image), code, "")
-	}
+	moved := u.publish("db:1")
+	answers := make(chan struct{})
 	u.answerWith(func(_ http.ResponseWriter, request *http.Request) bool {
-		<-request.Context().Done()
-		return true
+		select {
+		case <-answers:
+		case <-request.Context().Done():
+		}
+		return false
 	})
-	u.wantImage(u.online(image), image, "gave no answer")
-	u.Close()
-	u.wantImage(u.online(image), image, "may be outdated")
+	var named sync.WaitGroup
+	named.Go(func() { u.wantImage(u.online(moved), moved, "") })
+	u.wantImage(u.thirdParty(image), image, "gave no answer")
+	close(answers)
+	named.Wait()
 }
 
 func TestSlowRegistryIsWaitedFor(t *testing.T) {
@@ -79,7 +73,7 @@ func TestSlowRegistryIsWaitedFor(t *testing.T) {
 		}
 		return isManifest
 	})
-	u.wantImage(u.online(moved), moved, "")
+	u.wantImage(u.thirdParty(moved), moved, "")
 }
 
 // A node that waits for a layer would otherwise count as stalled.

@@ -6,13 +6,16 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"net/url"
 	"slices"
+	"time"
 
 	"github.com/containerd/containerd/v2/core/images"
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/devload/devload/internal/base/problem"
+	"github.com/devload/devload/internal/driver/clients"
 	"github.com/devload/devload/internal/driver/pulled"
 	"github.com/devload/devload/internal/driver/registry"
 )
@@ -50,28 +53,73 @@ func (c *Content) Repository() string {
 	return blobs.name
 }
 
-func (s *Set) fromRegistry(ctx context.Context, typed string) ([]found, error) {
+// remoteImage is an open registry:// source.
+type remoteImage struct {
+	name        Name
+	mayFallBack bool
+	variants    []*Variant
+	// source is nil for the engine's copy.
+	source *pulled.Image
+}
+
+func (s *Set) fromRegistry(ctx context.Context, typed string, mayFallBack bool) ([]found, error) {
 	name, err := ParseName(typed)
 	if err != nil {
 		return nil, err
 	}
-	reference := string(name[len(name.Repository())+1:])
-	remote, err := s.pulled.Open(ctx,
-		pulled.Name{Repository: name.Repository(), Reference: reference, Short: name.Short()},
-		registry.Options{CA: s.options.RegistryCA, PlainHTTP: s.options.RegistryPlainHTTP})
+	remote, err := s.openCurrent(ctx, name, mayFallBack)
+	switch {
+	case ctx.Err() != nil:
+	case s.options.Offline && mayFallBack && (err != nil || !s.isWhole(ctx, remote)):
+		if inEngine := s.enginesCopy(ctx, name); inEngine != nil {
+			remote, err = inEngine, nil
+		}
+	case registry.IsOutage(err):
+		remote, err = s.inOutage(ctx, name, mayFallBack, err)
+	}
+	if err != nil {
+		return nil, err
+	}
+	remote.mayFallBack = mayFallBack
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.remotes = append(s.remotes, remote)
+	return []found{{name: typed, variants: remote.variants}}, nil
+}
+
+// openCurrent opens what the registry has now, or offline, what the cache has.
+func (s *Set) openCurrent(ctx context.Context, name Name, mayFallBack bool) (*remoteImage, error) {
+	options := s.options.reader(s.mirrors)
+	if mayFallBack {
+		options.HasSubstitute = func() bool { return s.hasCopy(ctx, name) }
+	}
+	source, err := s.pulled.Open(ctx, pulledName(name), options)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, problem.ImageNotFound.Errorf("the registry has no image %s; check its name and tag", name)
 	}
 	if err != nil {
 		return nil, err
 	}
-	s.onClose(closer(remote.Close))
-	root := ocispec.Descriptor{Digest: digest.FromBytes(remote.Root()), Size: int64(len(remote.Root()))}
-	if name.Tag() == "" {
-		root.Digest = digest.Digest(reference) // Reading it then checks it.
+	remote, err := s.describe(ctx, name, source)
+	if err == nil {
+		source.RememberIfFirst()
 	}
-	w := newWalk(remoteBlobs{remote, name.Repository(), s})
-	w.manifests = remoteManifests{remote}
+	return remote, err
+}
+
+func pulledName(name Name) pulled.Name {
+	reference := string(name[len(name.Repository())+1:])
+	return pulled.Name{Repository: name.Repository(), Reference: reference, Short: name.Short()}
+}
+
+// describe reads the manifests and configs of the wanted platforms.
+func (s *Set) describe(ctx context.Context, name Name, source *pulled.Image) (*remoteImage, error) {
+	root := ocispec.Descriptor{Digest: digest.FromBytes(source.Root()), Size: int64(len(source.Root()))}
+	if name.Tag() == "" {
+		root.Digest = digest.Digest(pulledName(name).Reference) // Reading it then checks it.
+	}
+	w := newWalk(remoteBlobs{source, name.Repository(), s})
+	w.manifests = remoteManifests{source}
 	w.choose = s.wantedPlatforms
 	variants, err := w.collect(ctx, root)
 	if err != nil {
@@ -80,11 +128,42 @@ func (s *Set) fromRegistry(ctx context.Context, typed string) ([]found, error) {
 	if len(variants) == 0 {
 		return nil, errNotRunnable
 	}
-	remote.RememberIfFirst()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.remotes = append(s.remotes, remoteImage{remote, &Image{Variants: variants}})
-	return []found{{typed, variants}}, nil
+	return &remoteImage{name: name, variants: variants, source: source}, nil
+}
+
+// DigestInRegistry asks what a tag stands for now, where Docker would ask: at the engine's mirrors, and then at the
+// registry. It fetches nothing, and is empty if the registry does not say.
+func DigestInRegistry(ctx context.Context, options Options, name Name) (digest.Digest, error) {
+	reader := registry.NewReader(name.Repository(), options.reader(func() []string { return options.mirrors(ctx) }))
+	defer reader.Close()
+	return reader.DigestOf(ctx, pulledName(name).Reference)
+}
+
+func (o Options) reader(mirrors func() []string) registry.ReaderOptions {
+	access := registry.Options{CA: o.RegistryCA, PlainHTTP: o.RegistryPlainHTTP}
+	return registry.ReaderOptions{Options: access, Mirrors: mirrors}
+}
+
+// mirrors returns none if no engine answers soon, since a registry can be read without one.
+func (o Options) mirrors(ctx context.Context) []string {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	shared, release := clients.OrNew(o.Clients, clients.Target{})
+	defer release()
+	docker, err := shared.Engine(ctx)
+	if err != nil {
+		return nil
+	}
+	mirrors := docker.Mirrors(ctx)
+	if docker.OnThisMachine() || isOnLoopback(docker.Host()) {
+		return mirrors
+	}
+	return slices.DeleteFunc(mirrors, isOnLoopback) // That would be another machine's loopback.
+}
+
+func isOnLoopback(address string) bool {
+	parsed, err := url.Parse(address)
+	return err == nil && registry.IsLoopback(parsed.Host)
 }
 
 // wantedPlatforms spares the requests for the others, each of which counts against a registry's rate limit.

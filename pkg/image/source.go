@@ -16,6 +16,8 @@ type Source struct {
 	From string
 	// As replaces the name that the source gives the image. The source must then hold only one.
 	As string
+
+	mayFallBack bool // See ThirdParty.
 }
 
 // SourceKind is the kind of place that holds an image.
@@ -71,8 +73,12 @@ func (s Source) parse() location {
 // InEngine is the engine's image with this name, ID or digest, even if a file has the same name.
 func InEngine(reference string) Source { return Source{From: EnginePrefix + reference} }
 
-// InRegistry is the image of this name in its registry.
+// InRegistry is the image that its registry has now under this name.
 func InRegistry(name string) Source { return Source{From: RegistryPrefix + name} }
+
+// ThirdParty is InRegistry for an image of which an older copy is better than none. In an outage or a rate limit,
+// the cache's or the engine's copy takes its place. That never happens when the registry refuses.
+func ThirdParty(name string) Source { return Source{From: RegistryPrefix + name, mayFallBack: true} }
 
 // isImagePath tells a source that is a file from one that is a name. A file or
 // folder that merely shares an image's name does not shadow the image.

@@ -51,11 +51,12 @@ func startUpstream(t *testing.T) *upstream {
 	t.Helper()
 	t.Setenv("XDG_CACHE_HOME", t.TempDir())
 	t.Setenv("DOCKER_CONFIG", t.TempDir())
+	t.Setenv("DOCKER_HOST", "unix://"+t.TempDir()+"/no.sock")
 	u := &upstream{t: t, cache: filepath.Join(os.Getenv("XDG_CACHE_HOME"), "devload/pulled-v1/blobs/sha256")}
 	genuine := registry.New(registry.Logger(log.New(io.Discard, "", 0)))
 	u.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		u.requests.Add(1)
-		if isBlobGet(request) {
+		if isBlobGet(request) && request.Header.Get("Range") == "" {
 			u.blobGets.Add(1)
 		}
 		if intercept := u.intercept.Load(); intercept == nil || !(*intercept)(w, request) {
@@ -112,7 +113,11 @@ type fetched struct {
 }
 
 // fetchWhole reads an image as a load into empty nodes does.
-func fetchWhole(ctx context.Context, image string, options Options) (result fetched) {
+func fetchWhole(ctx context.Context, image string, options Options) fetched {
+	return fetchSource(ctx, InRegistry(image), options)
+}
+
+func fetchSource(ctx context.Context, source Source, options Options) (result fetched) {
 	var mu sync.Mutex
 	options.OnWarning = func(message string) {
 		mu.Lock()
@@ -120,7 +125,7 @@ func fetchWhole(ctx context.Context, image string, options Options) (result fetc
 		result.warnings += message + "\n"
 	}
 	options.Platforms = func() []ocispec.Platform { return []ocispec.Platform{{OS: "linux", Architecture: "amd64"}} }
-	set, err := Open(ctx, options, InRegistry(image))
+	set, err := Open(ctx, options, source)
 	if err != nil {
 		result.err = err
 		return result
@@ -138,6 +143,10 @@ func fetchWhole(ctx context.Context, image string, options Options) (result fetc
 
 func (u *upstream) online(image published) fetched {
 	return fetchWhole(u.t.Context(), image.name, Options{CacheSize: roomyCache})
+}
+
+func (u *upstream) thirdParty(image published) fetched {
+	return fetchSource(u.t.Context(), ThirdParty(image.name), Options{CacheSize: roomyCache})
 }
 
 func (u *upstream) offline(image published) fetched {

@@ -41,6 +41,8 @@ type ImageReport struct {
 	Name image.Name    `json:"name"`
 	ID   digest.Digest `json:"id"`
 	Ref  image.Name    `json:"ref"`
+	// Cached is true of a third party's image that came from this machine without its registry's word.
+	Cached bool `json:"cached,omitempty"`
 	// Source is the name that the image had, if the registry route gave it another.
 	Source image.Name `json:"source,omitempty"`
 	// BytesPushed went to the registry, once for all nodes. Each node's BytesSent repeats it.

@@ -23,12 +23,18 @@ import (
 
 // Load puts images on the nodes, and then rolls out and prunes as the options ask.
 func (s *Session) Load(ctx context.Context, sources []image.Source) (Result, error) {
+	if err := s.followProject(ctx, namesIn(sources, nil)); err != nil {
+		return Result{}, err
+	}
 	return s.loadSources(ctx, s.resolveAll(ctx, s.resolver(), sources), Matching{})
 }
 
 // LoadLastBuilds is Load for what was last built in the project, and for what the project preloads.
 // as, if set, renames the only build.
 func (s *Session) LoadLastBuilds(ctx context.Context, as string) (Result, error) {
+	if err := s.followLastBuilds(ctx); err != nil {
+		return Result{}, err
+	}
 	preload, err := s.preloadOfProject(ctx, as)
 	if err != nil {
 		return Result{}, err
@@ -52,7 +58,7 @@ func (s *Session) LoadLastBuilds(ctx context.Context, as string) (Result, error)
 	}
 	match := Matching{preloaded: namesOf(preload)}
 	return s.openAndLoad(ctx, match, func(options image.Options) (*image.Set, error) {
-		images, err := s.open(ctx, options, slices.Concat(sources, inRegistries(preload))...)
+		images, err := s.open(ctx, options, slices.Concat(sources, thirdParties(preload))...)
 		if problem.CodeOf(err) == problem.ImageNotFound && !s.canOpen(ctx, sources) {
 			return nil, problem.ImageNotFound.Errorf(
 				"the last build is gone, or is in another engine; run `devload build` again")
@@ -64,7 +70,7 @@ func (s *Session) LoadLastBuilds(ctx context.Context, as string) (Result, error)
 	})
 }
 
-// canOpen tells whether a failure was that of other sources.
+// canOpen reports whether these sources open by themselves, so that a failure can be blamed on the right ones.
 func (s *Session) canOpen(ctx context.Context, sources []image.Source) bool {
 	options := s.imageOptions()
 	options.IDsOnly = true
@@ -117,10 +123,7 @@ func (s *Session) openAndLoad(
 	options.Platforms = func() []ocispec.Platform {
 		cluster, err := found.result()
 		lacksCluster.Store(err != nil)
-		if err != nil || len(s.options.Load.Platforms) > 0 {
-			return s.options.Load.Platforms
-		}
-		return cluster.Platforms()
+		return s.platformsToFetch(cluster)
 	}
 	images, err := open(options)
 	if err != nil {
@@ -136,11 +139,33 @@ func (s *Session) openAndLoad(
 		return Result{}, err
 	}
 	return s.deliver(ctx, match, func() (Result, error) {
-		report, err := s.loadAndFillCache(ctx, images)
+		report, err := s.loadOpened(ctx, images)
 		result := Result{Report: report, Loaded: true, LoadTook: time.Since(began)}
 		s.observer.OnResult(result)
 		return result, err
 	})
+}
+
+// platformsToFetch takes nil for a cluster that was not found.
+func (s *Session) platformsToFetch(cluster *detect.Cluster) []ocispec.Platform {
+	if cluster == nil || len(s.options.Load.Platforms) > 0 {
+		return s.options.Load.Platforms
+	}
+	return cluster.Platforms()
+}
+
+// loadOpened loads the images again if an outage cuts off the layers of one that has a copy on this machine.
+func (s *Session) loadOpened(ctx context.Context, images *image.Set) (*loaders.Report, error) {
+	report, err := s.loadAndFillCache(ctx, images)
+	for err != nil && ctx.Err() == nil && images.FallBack(ctx) {
+		report, err = s.loadAndFillCache(ctx, images)
+	}
+	for i, loaded := range report.Images {
+		report.Images[i].Cached = slices.ContainsFunc(images.Images, func(each *image.Image) bool {
+			return each.Name == loaded.OwnName() && images.IsCached(each)
+		})
+	}
+	return report, err
 }
 
 // loadAndFillCache does both at once, so that no node waits for layers that it has already.

@@ -32,7 +32,9 @@ type NamedRequest struct {
 	Uses    []manifests.Use
 	Sources []image.Source // These are loaded too.
 	Missing MissingPolicy
-	// ExactTags is that of Matching.
+	// MustBeCurrent forbids an older copy in place of an image that PullMissing cannot fetch.
+	MustBeCurrent bool
+	// ExactTags keeps a rollout to the very names that were loaded.
 	ExactTags bool
 	// InHook tells that skaffold runs this load before a deploy, which may be to any cluster.
 	InHook bool
@@ -46,6 +48,9 @@ type PassedOver struct {
 
 // LoadNamed is Load for those of the named images that this machine has. With none, it leaves the cluster alone.
 func (s *Session) LoadNamed(ctx context.Context, request NamedRequest) (Result, error) {
+	if err := s.followProject(ctx, namesIn(request.Sources, request.Uses)); err != nil {
+		return Result{}, err
+	}
 	sources, err := s.findNamed(ctx, request)
 	if err != nil {
 		return Result{}, err
@@ -128,10 +133,17 @@ func (f *search) add(ctx context.Context, use manifests.Use) error {
 // addPinned never asks the engine, whose copy may have lost the manifest that the digest names.
 func (f *search) addPinned(ctx context.Context, use manifests.Use) {
 	if f.request.Missing == PullMissing && f.session.nodesTakeDigests(ctx) {
-		f.sources = append(f.sources, image.InRegistry(use.Typed))
+		f.sources = append(f.sources, f.pulled(use))
 		return
 	}
 	f.passOver(use, "it is pinned by digest, and left to its registry")
+}
+
+func (f *search) pulled(use manifests.Use) image.Source {
+	if f.request.MustBeCurrent {
+		return image.InRegistry(use.Typed)
+	}
+	return image.ThirdParty(use.Typed)
 }
 
 // addGuess takes a text for an image's name if this machine has an image of just that name.
@@ -187,7 +199,7 @@ func (f *search) addMissing(use manifests.Use, why error) error {
 	built := skaffold.Built(use.Name)
 	switch {
 	case policy == PullMissing && !built && (absent || f.resolver.LacksEngine()):
-		f.sources = append(f.sources, image.InRegistry(use.Typed))
+		f.sources = append(f.sources, f.pulled(use))
 	case !absent && (built || policy != SkipMissing || !f.request.InHook):
 		return why
 	case !absent:

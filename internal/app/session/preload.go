@@ -6,14 +6,17 @@ import (
 	"slices"
 	"strings"
 
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
 	"github.com/devload/devload/internal/app/project"
+	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/pkg/detect"
 	"github.com/devload/devload/pkg/image"
 	"github.com/devload/devload/pkg/loaders"
 )
 
 // Preload loads third parties' images in a session of its own, beside builds whose output it must not disturb.
-// It moves no workload, and the observer gets only its warnings and one note.
+// The options must name the context. It moves no workload, and the observer gets only its warnings and one note.
 func Preload(ctx context.Context, options Options, observer Observer, names []string) error {
 	options.Rollout, options.Prune = "", false
 	options.Observer = onlyWarnings{observer: observer}
@@ -23,7 +26,7 @@ func Preload(ctx context.Context, options Options, observer Observer, names []st
 	if len(names) == 0 {
 		return nil
 	}
-	if _, err := s.loadSources(ctx, inRegistries(names), Matching{preloaded: namesOf(names)}); err != nil {
+	if _, err := s.loadSources(ctx, thirdParties(names), Matching{preloaded: namesOf(names)}); err != nil {
 		return fmt.Errorf("preload: %w", err)
 	}
 	observer.OnNote("Preloaded " + strings.Join(names, ", "))
@@ -43,13 +46,45 @@ func (o onlyWarnings) OnEvent(event loaders.Event) {
 	}
 }
 
-// preloadBesideBuilds makes `build --load` of a whole project bring what `build` and then `load` would.
+// preloadBesideBuilds is preloadInto for a caller that keeps no report.
 func (s *Session) preloadBesideBuilds(ctx context.Context, request BuildRequest) error {
+	return s.preloadInto(ctx, &loaders.Report{}, s.preloadOfBuild(ctx, request))
+}
+
+// preloadOfBuild makes `build --load` of a whole project bring what `build` and then `load` would.
+func (s *Session) preloadOfBuild(ctx context.Context, request BuildRequest) []string {
 	isWholeProject := len(request.Names) == 0 && request.As == "" && request.Skaffold == nil
 	if !request.Load || !isWholeProject || s.options.Load.DryRun {
 		return nil
 	}
-	return Preload(ctx, s.options, s.observer, request.Project.Preload)
+	return s.worthPreloading(ctx, request.Project.Preload)
+}
+
+// preloadInto loads over the connections that the builds have used, and so into their cluster.
+// It adds the images to the builds' report.
+func (s *Session) preloadInto(ctx context.Context, report *loaders.Report, names []string) error {
+	if len(names) == 0 {
+		return nil
+	}
+	for _, built := range report.Images {
+		if slices.Contains(namesOf(names), built.Name) {
+			return problem.Config.Errorf("%s is both built and under `preload:`; leave it out there", built.Name.Short())
+		}
+	}
+	options := s.imageOptions()
+	options.Platforms = func() []ocispec.Platform { return s.platformsToFetch(s.cluster) }
+	images, err := s.open(ctx, options, thirdParties(names)...)
+	if err != nil {
+		return fmt.Errorf("preload: %w", err)
+	}
+	defer images.Close()
+	preloaded, err := s.loadOpened(ctx, images)
+	report.Images = append(report.Images, preloaded.Images...)
+	if err != nil {
+		return fmt.Errorf("preload: %w", err)
+	}
+	s.observer.OnNote("Preloaded " + strings.Join(names, ", "))
+	return nil
 }
 
 // preloadOfProject returns nothing for a load that renames, which is about one image.
@@ -105,9 +140,9 @@ func (s *Session) nodesTakeDigests(ctx context.Context) bool {
 	return s.options.Load.Via != detect.ViaRegistry && !slices.ContainsFunc(cluster.Nodes, refuses)
 }
 
-func inRegistries(names []string) (sources []image.Source) {
+func thirdParties(names []string) (sources []image.Source) {
 	for _, name := range names {
-		sources = append(sources, image.InRegistry(name))
+		sources = append(sources, image.ThirdParty(name))
 	}
 	return sources
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/devload/devload/internal/base/notice"
 	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/internal/base/sleep"
+	"github.com/devload/devload/internal/driver/registry"
 )
 
 // fetchesAtOnce is as many layers as Docker and containerd download side by side.
@@ -26,11 +27,12 @@ func (i *Image) Size(ctx context.Context, blob digest.Digest) (int64, error) {
 	if lack == nil {
 		return held.size, nil
 	}
-	remote, err := i.connect(ctx, lack)
+	remote, err := i.reader(lack)
 	if err != nil {
 		return 0, err
 	}
-	return remote.Size(ctx, blob)
+	size, err := remote.Size(ctx, blob)
+	return size, i.noteFailure(ctx, err)
 }
 
 // Open streams a config or a layer. The caller checks it against its digest.
@@ -44,11 +46,61 @@ func (i *Image) Open(ctx context.Context, blob ocispec.Descriptor) (io.ReadClose
 	if !errors.Is(err, errNotKept) {
 		return nil, err
 	}
-	remote, err := i.connect(ctx, nil)
+	return i.download(ctx, blob.Digest)
+}
+
+func (i *Image) download(ctx context.Context, blob digest.Digest) (io.ReadCloser, error) {
+	remote, err := i.reader(nil)
 	if err != nil {
 		return nil, err
 	}
-	return remote.Open(ctx, blob.Digest)
+	body, err := remote.Open(ctx, blob)
+	if err != nil {
+		return nil, i.noteFailure(ctx, err)
+	}
+	return watchedBody{body, func(err error) error { return i.noteFailure(ctx, err) }}, nil
+}
+
+// watchedBody reports a download that breaks off.
+type watchedBody struct {
+	io.ReadCloser
+	noteFailure func(error) error
+}
+
+func (b watchedBody) Read(p []byte) (int, error) {
+	n, err := b.ReadCloser.Read(p)
+	if err != nil && !errors.Is(err, io.EOF) {
+		err = b.noteFailure(err)
+	}
+	return n, err
+}
+
+// noteFailure returns err. Among several failures, a refusal is the one that is kept.
+func (i *Image) noteFailure(ctx context.Context, err error) error {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	if err != nil && ctx.Err() == nil && (i.failure == nil || registry.IsOutage(i.failure)) {
+		i.failure = err
+	}
+	return err
+}
+
+// Outage returns the outage that kept a blob from being read. It is nil if the registry has refused any.
+func (i *Image) Outage() error {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	if !registry.IsOutage(i.failure) {
+		return nil
+	}
+	return i.failure
+}
+
+// Holds reports whether all these layers are in the cache. It does not read them.
+func (i *Image) Holds(layers []ocispec.Descriptor) bool { return !slices.ContainsFunc(layers, i.lacks) }
+
+func (i *Image) lacks(layer ocispec.Descriptor) bool {
+	held := i.cache.hold(layer.Digest)
+	return held == nil || held.size != layer.Size
 }
 
 // announcePauses keeps the nodes that wait for a long download from counting as stalled.
@@ -65,6 +117,7 @@ func announcePauses(ctx context.Context) (stop func()) {
 }
 
 func (i *Image) obtain(ctx context.Context, blob ocispec.Descriptor) (*heldBlob, error) {
+	i.noteUse(i.blobs, blob.Digest)
 	held, lack := i.cache.whole(blob.Digest)
 	if lack == nil {
 		return held, nil
@@ -72,12 +125,13 @@ func (i *Image) obtain(ctx context.Context, blob ocispec.Descriptor) (*heldBlob,
 	if !i.cache.takes(blob.Digest) || blob.Size > i.cache.options.Limit {
 		return nil, errNotKept
 	}
-	remote, err := i.connect(ctx, lack)
-	if err != nil {
+	if _, err := i.reader(lack); err != nil {
 		return nil, err
 	}
-	return i.cache.obtain(ctx, blob.Digest, func(to io.Writer) error {
-		body, err := remote.Open(ctx, blob.Digest)
+	isFetched := false // Another run may fetch it first, from another repository.
+	held, err := i.cache.obtain(ctx, blob.Digest, func(to io.Writer) error {
+		isFetched = true
+		body, err := i.download(ctx, blob.Digest)
 		if err != nil {
 			return err
 		}
@@ -92,15 +146,22 @@ func (i *Image) obtain(ctx context.Context, blob ocispec.Descriptor) (*heldBlob,
 		}
 		return nil
 	})
+	if err == nil && isFetched {
+		i.noteFetched(blob.Digest)
+	}
+	return held, err
 }
 
 // Fill fetches the layers that the cache lacks, even if the nodes have them, since a later cluster will not.
 // It does not read those that are there, which would slow every load.
 func (i *Image) Fill(ctx context.Context, layers []ocispec.Descriptor) error {
-	missing := slices.DeleteFunc(slices.Clone(layers), func(layer ocispec.Descriptor) bool {
-		held := i.cache.hold(layer.Digest)
-		return !i.cache.takes(layer.Digest) || held != nil && held.size == layer.Size
-	})
+	var missing []ocispec.Descriptor
+	for _, layer := range layers {
+		i.noteUse(i.blobs, layer.Digest)
+		if i.cache.takes(layer.Digest) && i.lacks(layer) {
+			missing = append(missing, layer)
+		}
+	}
 	isOffline := i.cache.options.Offline || i.unreachable != nil
 	if len(missing) == 0 || isOffline {
 		return nil // A layer that the nodes lack too fails when it is asked for.

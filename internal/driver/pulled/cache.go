@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"sync"
@@ -40,6 +41,7 @@ type Cache struct {
 	// held are the blobs that this run relies on. They stay open, so that another run's trimming cannot take them.
 	held   map[digest.Digest]*heldBlob
 	warned map[string]bool
+	images []*Image // Those that may have reached their registry.
 }
 
 type heldBlob struct {
@@ -64,7 +66,9 @@ func (c *Cache) findStore() cache.Cache {
 	store, err := cache.Pulled(c.warn)
 	if err != nil {
 		c.warn("fetched images are not cached: " + err.Error())
+		return cache.Cache{}
 	}
+	adoptPublic(store)
 	return store
 }
 
@@ -79,14 +83,26 @@ func (c *Cache) warn(message string) {
 	}
 }
 
-// Close trims the cache to its limit, if this run has used it.
-func (c *Cache) Close() {
+// Close finds out which of the fetched images are public, and ends their connections.
+// It trims the cache to its limit, if this run has used it.
+func (c *Cache) Close(ctx context.Context) {
+	var closing sync.WaitGroup
+	for _, image := range c.images {
+		closing.Go(func() {
+			image.share(ctx)
+			image.remote.Close()
+		})
+	}
+	closing.Wait()
+	c.mu.Lock()
+	held := maps.Clone(c.held)
+	c.mu.Unlock()
 	var used int64
-	for _, blob := range c.held {
+	for _, blob := range held {
 		used += blob.size
 		_ = blob.file.Close() // It was only read.
 	}
-	if len(c.held) == 0 {
+	if len(held) == 0 {
 		return
 	}
 	if used > c.options.Limit {
@@ -94,6 +110,7 @@ func (c *Cache) Close() {
 			formatSize(c.options.Limit), formatSize(used)))
 	}
 	c.store().Shrink(c.options.Limit)
+	trimPublic(c.store())
 }
 
 func formatSize(bytes int64) string { return humanize.Bytes(uint64(max(0, bytes))) }
@@ -238,12 +255,15 @@ func (c *Cache) lastAnswer(name string) digest.Digest {
 	return answer
 }
 
-func (c *Cache) rememberAnswer(name string, answer digest.Digest) {
+// rememberAnswer reports whether that has changed the cache.
+func (c *Cache) rememberAnswer(name string, answer digest.Digest) bool {
 	if c.store().Folder == "" || c.lastAnswer(name) == answer {
-		return
+		return false
 	}
-	if err := c.store().Remember(digest.FromString(name), []byte(answer)); err != nil {
-		c.warn(fmt.Sprintf("the cache cannot note what %s stands for, so it may serve an older image offline: %s",
+	err := c.store().Remember(digest.FromString(name), []byte(answer))
+	if err != nil {
+		c.warn(fmt.Sprintf("the cache cannot note what %s stands for, so an offline load will not find this image: %s",
 			name, err))
 	}
+	return err == nil
 }

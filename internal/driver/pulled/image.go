@@ -4,12 +4,8 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"io"
-	"net/http/httptrace"
 	"sync"
-	"sync/atomic"
-	"time"
 
 	"github.com/opencontainers/go-digest"
 
@@ -17,20 +13,23 @@ import (
 	"github.com/devload/devload/internal/driver/registry"
 )
 
-// patience is how long a registry may be silent, where the cache has an earlier answer.
-const patience = 5 * time.Second
-
 // Image is one tag or digest of a repository. Its registry is reached only when the cache will not do.
 type Image struct {
 	cache *Cache
 	name  Name
 	root  []byte // The manifest or index that the name stands for.
+	// isCached is true if the root came from the cache without a word from the registry.
+	isCached bool
 
-	options registry.Options
-	mu      sync.Mutex
-	remote  *registry.Repository
-	// unreachable is why the registry is asked nothing more.
+	remote *registry.Reader
+	// unreachable is why the registry is asked nothing.
 	unreachable error
+
+	mu        sync.Mutex
+	manifests map[digest.Digest]bool // Those that were read or fetched.
+	blobs     map[digest.Digest]bool // Likewise, the configs and layers.
+	hasNews   bool                   // The cache has learnt something about this image.
+	failure   error                  // Of a request for a blob.
 }
 
 // Name says which image to open.
@@ -42,21 +41,57 @@ type Name struct {
 
 func (n Name) withTag() string { return n.Repository + ":" + n.Reference }
 
-// Open finds what a name stands for. One that its registry lacks gives fs.ErrNotExist.
-// The caller must Close the image.
-func (c *Cache) Open(ctx context.Context, name Name, options registry.Options) (*Image, error) {
-	image := &Image{cache: c, name: name, options: options}
-	pinned, err := digest.Parse(name.Reference)
-	if err == nil {
-		image.root, err = image.Manifest(ctx, pinned)
-	} else {
+// pinned is empty for a name with a tag.
+func (n Name) pinned() digest.Digest {
+	pinned, err := digest.Parse(n.Reference)
+	if err != nil {
+		return ""
+	}
+	return pinned
+}
+
+// Open finds what a name stands for in its registry now, or offline, what it stood for last.
+// A digest can stand for only one image, so the cache alone may answer for it.
+// A name that its registry lacks gives fs.ErrNotExist. The image can be read until the cache is closed.
+func (c *Cache) Open(ctx context.Context, name Name, options registry.ReaderOptions) (*Image, error) {
+	image := c.newImage(name)
+	image.remote = registry.NewReader(name.Repository, options)
+	c.mu.Lock()
+	c.images = append(c.images, image)
+	c.mu.Unlock()
+	known := name.pinned()
+	if known == "" {
+		known = c.lastAnswer(name.withTag())
+	}
+	earlier, err := c.document(known)
+	switch {
+	case err != nil:
+		image.root, err = image.fetchManifest(ctx, name.Reference, err)
+	case c.options.Offline || name.pinned() != "":
+		image.root, image.isCached = earlier, true
+	default:
 		image.root, err = image.resolveTag(ctx)
 	}
 	if err != nil {
-		image.Close()
 		return nil, err
 	}
 	return image, nil
+}
+
+// Earlier returns what a tag stood for when it was last fetched, or nil. It asks no registry:
+// a part that the cache lacks fails with the error why.
+func (c *Cache) Earlier(name Name, why error) *Image {
+	root, err := c.document(c.lastAnswer(name.withTag()))
+	if err != nil {
+		return nil
+	}
+	image := c.newImage(name)
+	image.root, image.isCached, image.unreachable = root, true, why
+	return image
+}
+
+func (c *Cache) newImage(name Name) *Image {
+	return &Image{cache: c, name: name, manifests: map[digest.Digest]bool{}, blobs: map[digest.Digest]bool{}}
 }
 
 // Name returns the image's name as messages spell it.
@@ -65,10 +100,13 @@ func (i *Image) Name() string { return i.name.Short }
 // Root returns the manifest or index that the name stands for.
 func (i *Image) Root() []byte { return i.root }
 
+// IsCached reports whether the image came from the cache without a word from its registry.
+func (i *Image) IsCached() bool { return i.isCached }
+
 // Remember makes this image the one that its tag stands for offline.
 func (i *Image) Remember() {
-	if _, err := digest.Parse(i.name.Reference); err != nil && !i.cache.options.Offline {
-		i.cache.rememberAnswer(i.name.withTag(), digest.FromBytes(i.root))
+	if i.name.pinned() == "" && !i.isCached && i.cache.rememberAnswer(i.name.withTag(), digest.FromBytes(i.root)) {
+		i.noteNews()
 	}
 }
 
@@ -79,26 +117,12 @@ func (i *Image) RememberIfFirst() {
 	}
 }
 
-// Close ends the connections.
-func (i *Image) Close() {
-	if i.remote != nil {
-		i.remote.Close()
-	}
-}
-
-// connect logs in once. lack is why the cache does not have what is wanted.
-func (i *Image) connect(ctx context.Context, lack error) (*registry.Repository, error) {
+// reader fails if the registry must not be asked. lack is why the cache does not have what is wanted.
+func (i *Image) reader(lack error) (*registry.Reader, error) {
 	if i.cache.options.Offline {
 		return nil, i.errOffline(lack)
 	}
-	i.mu.Lock()
-	defer i.mu.Unlock()
-	if i.remote != nil || i.unreachable != nil {
-		return i.remote, i.unreachable
-	}
-	var err error
-	i.remote, err = registry.Open(ctx, i.name.Repository, registry.Pull, i.options)
-	return i.remote, err
+	return i.remote, i.unreachable
 }
 
 func (i *Image) errOffline(lack error) error {
@@ -114,66 +138,34 @@ func (i *Image) errOffline(lack error) error {
 	return problem.ImageNotFound.Errorf("the cache lacks a part of %s that these nodes need; %s", i.name.Short, fix)
 }
 
-// resolveTag asks the registry, and falls back on its last answer.
+// resolveTag asks for the digest first, since the cache may have the manifest, and reading one counts as a pull.
 func (i *Image) resolveTag(ctx context.Context) ([]byte, error) {
-	earlier, lack := i.cache.document(i.cache.lastAnswer(i.name.withTag()))
-	if lack != nil {
-		return i.fetchManifest(ctx, i.name.Reference, lack)
+	current, headErr := i.remote.DigestOf(ctx, i.name.Reference)
+	if current != "" {
+		return i.rootWithDigest(ctx, current)
 	}
-	if i.cache.options.Offline {
-		return earlier, nil
+	if registry.IsOutage(headErr) {
+		return nil, headErr
 	}
-	limited, cancel := untilSilent(ctx)
-	defer cancel()
-	current, err := i.askForDigest(limited)
-	switch {
-	case err == nil:
-		return i.Manifest(ctx, current)
-	case ctx.Err() != nil:
-		return nil, context.Cause(ctx)
-	case limited.Err() != nil:
-		err = problem.RegistryUnreachable.Errorf("the registry of %s gave no answer within %s", i.name.Short, patience)
-	case problem.CodeOf(err) != problem.RegistryUnreachable:
-		return nil, err // A registry that refuses the user, or has dropped the tag, has answered.
+	root, err := i.fetchManifest(ctx, i.name.Reference, nil)
+	if headErr != nil && registry.IsOutage(err) {
+		return nil, headErr // An outage does not take a refusal back.
 	}
-	i.Close()
-	i.remote, i.unreachable = nil, err
-	i.cache.warn(fmt.Sprintf("%s is taken from the cache, and may be outdated: %s", i.name.Short, err))
-	return earlier, nil
+	return root, err
 }
 
-// untilSilent ends if the first request has no answer in time. A registry that answers slowly is waited for,
-// and so is a credential helper, since the last answer may be an older image.
-func untilSilent(ctx context.Context) (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithCancel(ctx)
-	var hasAnswered atomic.Bool
-	giveUp := func() {
-		if !hasAnswered.Load() {
-			cancel()
-		}
+func (i *Image) rootWithDigest(ctx context.Context, current digest.Digest) ([]byte, error) {
+	root, err := i.Manifest(ctx, current)
+	if err == nil && current.Algorithm().FromBytes(root) != current {
+		return nil, problem.BadArchive.Errorf("the manifest of %s is corrupt: "+
+			"the registry's bytes do not match its digest; try again, or push the image again", i.name.Short)
 	}
-	startClock := sync.OnceFunc(func() { time.AfterFunc(patience, giveUp) })
-	return httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
-		GetConn:              func(string) { startClock() },
-		GotFirstResponseByte: func() { hasAnswered.Store(true) },
-	}), cancel
-}
-
-// askForDigest reads the manifest itself only from a registry that does not tell its digest otherwise.
-func (i *Image) askForDigest(ctx context.Context) (digest.Digest, error) {
-	remote, err := i.connect(ctx, nil)
-	if err != nil {
-		return "", err
-	}
-	if told, _ := remote.DigestOf(ctx, i.name.Reference); told != "" {
-		return told, nil
-	}
-	manifest, err := i.fetchManifest(ctx, i.name.Reference, nil)
-	return digest.FromBytes(manifest), err
+	return root, err
 }
 
 // Manifest reads a manifest or an index. The caller checks it against its digest.
 func (i *Image) Manifest(ctx context.Context, manifest digest.Digest) ([]byte, error) {
+	i.noteUse(i.manifests, manifest)
 	if i.root != nil && manifest == digest.FromBytes(i.root) {
 		return i.root, nil
 	}
@@ -185,7 +177,7 @@ func (i *Image) Manifest(ctx context.Context, manifest digest.Digest) ([]byte, e
 }
 
 func (i *Image) fetchManifest(ctx context.Context, reference string, lack error) ([]byte, error) {
-	remote, err := i.connect(ctx, lack)
+	remote, err := i.reader(lack)
 	if err != nil {
 		return nil, err
 	}
@@ -195,10 +187,13 @@ func (i *Image) fetchManifest(ctx context.Context, reference string, lack error)
 	}
 	if own := digest.FromBytes(data); i.cache.takes(own) {
 		// A cache that cannot take it has warned of that.
-		_, _ = i.cache.obtain(ctx, own, func(to io.Writer) error {
+		_, err := i.cache.obtain(ctx, own, func(to io.Writer) error {
 			_, err := io.Copy(to, bytes.NewReader(data))
 			return err
 		})
+		if err == nil {
+			i.noteFetched(own)
+		}
 	}
 	return data, nil
 }
