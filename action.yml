@@ -8,7 +8,7 @@ inputs:
     description: The project's folder.
     default: .
   cache-images:
-    description: Whether to keep the images that devload fetches from registries between runs.
+    description: Whether to keep the public images that devload fetches between runs. Those that need a login are never kept.
     default: "true"
 runs:
   using: composite
@@ -17,6 +17,9 @@ runs:
       id: runner
       shell: bash
       working-directory: ${{ inputs.working-directory }}
+      env:
+        # What sets this job apart from others of its name, which may fetch other images.
+        VARIANT: ${{ toJSON(matrix) }} ${{ inputs.working-directory }}
       # hashFiles cannot read an action's own files. The folder is a variable, since the step that saves a cache
       # has no outputs where another action uses this one.
       run: |
@@ -31,9 +34,10 @@ runs:
           echo "sources=$(cd "$GITHUB_ACTION_PATH" && sources | checksum)"
           echo "go=$(command -v go || true)"
           echo "project=$( (cat devload.yaml 2>/dev/null || true) | checksum)"
+          echo "variant=$(echo "${GITHUB_WORKFLOW:-} $VARIANT" | checksum)"
           echo "week=$(date -u +%G-%V)"
         } >>"$GITHUB_OUTPUT"
-        echo "IMAGES_OF_DEVLOAD=$cache/devload/pulled-v1" >>"$GITHUB_ENV"
+        echo "IMAGES_OF_DEVLOAD=$cache/devload/pulled-public-v1" >>"$GITHUB_ENV"
     - name: Keep devload between runs
       id: program
       uses: actions/cache@v4
@@ -57,14 +61,15 @@ runs:
     - name: Put devload on PATH
       shell: bash
       run: echo "$RUNNER_TEMP/devload" >>"$GITHUB_PATH"
-    - name: Keep fetched images between runs
+    # A fork's pull request can read what is saved here. devload puts in this folder only what anybody could fetch.
+    - name: Keep public images between runs
       if: inputs.cache-images == 'true'
       uses: actions/cache@v4
       with:
         path: ${{ env.IMAGES_OF_DEVLOAD }}
         # An entry never changes, so a new one is saved for each devload.yaml, and each week for the tags that move.
-        key: devload-images-${{ runner.os }}-${{ runner.arch }}-${{ github.job }}-${{ steps.runner.outputs.week }}-${{ steps.runner.outputs.project }}
-        restore-keys: devload-images-${{ runner.os }}-${{ runner.arch }}-${{ github.job }}-
+        key: devload-public-images-${{ runner.os }}-${{ runner.arch }}-${{ github.job }}-${{ steps.runner.outputs.variant }}-${{ steps.runner.outputs.week }}-${{ steps.runner.outputs.project }}
+        restore-keys: devload-public-images-${{ runner.os }}-${{ runner.arch }}-${{ github.job }}-${{ steps.runner.outputs.variant }}-
     - name: Run devload
       if: inputs.args != ''
       shell: bash

@@ -36,7 +36,7 @@ func (p *project) newJob(store string) *job {
 	return &job{
 		project: p, store: store, search: pathWithoutGo(p.t), toSave: map[string]string{},
 		values: map[string]string{
-			"github.action_path": root, "github.job": "test",
+			"github.action_path": root, "github.job": "test", "toJSON(matrix)": "null",
 			"runner.os": "Linux", "runner.arch": "X64", "runner.temp": p.t.TempDir(),
 		},
 	}
@@ -199,4 +199,11 @@ func TestWorkflowExample(t *testing.T) {
 	second := emptyProject(t).newJob(store)
 	second.runAction(map[string]string{"args": "load --offline " + source})
 	wantEqual(t, "whether the second job set Go up", slices.Contains(second.used, "actions/setup-go"), false)
+	wantEqual(t, "the caches that the second job would save", len(second.toSave), 0)
+
+	// An entry cannot change, so a job that shared the first one's key could never save its own images.
+	other := emptyProject(t).newJob(store)
+	other.values["toJSON(matrix)"] = "{\n  \"database\": \"it's $(other)\"\n}"
+	other.runAction(map[string]string{"args": ""})
+	wantEqual(t, "the caches that another job of a matrix would save", len(other.toSave), 1)
 }
