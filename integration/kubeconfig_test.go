@@ -2,12 +2,7 @@
 
 package integration
 
-import (
-	"fmt"
-	"testing"
-
-	"github.com/devload/devload/integration/lab/process"
-)
+import "testing"
 
 func TestKubeconfigOfARestrictedUser(t *testing.T) {
 	t.Parallel()
@@ -26,19 +21,8 @@ func TestKubeconfigOfARestrictedUser(t *testing.T) {
 	}
 
 	load().wantStatus(2, "no current context", "--context", "kind-lab, restricted")
-	load("--context=restricted").wantStatus(1, `"restricted" may not list nodes`, "--cluster kind/lab")
-	load("--cluster=kind/lab").wantStatus(0).report().want(t, "loaded", 1)
-
-	apply(t, theLab.Cluster, fmt.Sprintf(`
----
-{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: %[1]s}, `+
-		`rules: [{apiGroups: [""], resources: [nodes], verbs: [list]}]}
----
-{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: %[1]s},
- roleRef: {kind: ClusterRole, name: %[1]s}, subjects: [{kind: ServiceAccount, namespace: default, name: %[1]s}]}`,
-		p.name))
-	eventually(t, func() error {
-		return process.Run(p.program("kubectl", "--context=restricted", "auth", "can-i", "list", "nodes"))
-	})
 	load("--context=restricted").wantStatus(0).report().want(t, "loaded", 1)
+	load("--context=restricted", "--node-engine=unix://"+p.path("no.sock")).
+		wantStatus(1, `"restricted" may not list nodes`, "--cluster kind/lab")
+	load("--cluster=kind/lab").wantStatus(0).report().want(t, "loaded", 1)
 }

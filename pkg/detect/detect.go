@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/internal/driver/clients"
@@ -65,6 +66,13 @@ func Detect(ctx context.Context, options Options) (*Cluster, error) {
 		return nil, err
 	}
 	nodes, err := api.ListNodes(ctx)
+	if apierrors.IsForbidden(err) {
+		cluster, engineErr := fromEngineFor(ctx, api, connections, options)
+		if engineErr == nil {
+			return cluster, nil
+		}
+		err = fmt.Errorf("%w\nThe engine does not lead to its nodes either: %w", err, engineErr)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("%w\n%s", err, suggestion(api))
 	}

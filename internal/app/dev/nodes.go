@@ -5,6 +5,8 @@ import (
 	"slices"
 	"sync"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
 	"github.com/devload/devload/internal/driver/kube"
 	"github.com/devload/devload/pkg/detect"
 )
@@ -36,8 +38,13 @@ func (w *nodeWatch) know(nodes []detect.Node) {
 
 func (w *nodeWatch) follow(ctx context.Context, api *kube.Client) {
 	wait := kube.Wait{On: []kube.Subject{kube.Nodes.Matching("", kube.Selector{})}, Background: true}
-	api.Follow(ctx, wait, func() error {
+	watching, stop := context.WithCancel(ctx)
+	defer stop()
+	api.Follow(watching, wait, func() error {
 		nodes, err := kube.Nodes.List(ctx, api, "", kube.Selector{})
+		if apierrors.IsForbidden(err) {
+			stop()
+		}
 		for _, node := range nodes {
 			isChosen := len(w.only) == 0 || slices.Contains(w.only, node.Name)
 			if isChosen && kube.NodeIsReady(node) && w.isNew(node.Name, string(node.UID)) {
@@ -46,6 +53,7 @@ func (w *nodeWatch) follow(ctx context.Context, api *kube.Client) {
 		}
 		return err
 	})
+	<-ctx.Done() // A user who may not list nodes is not asked again until the client changes.
 }
 
 // isNew is true only once for a node.

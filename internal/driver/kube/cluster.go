@@ -2,9 +2,7 @@ package kube
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"os"
 	"slices"
 
 	"github.com/opencontainers/go-digest"
@@ -27,31 +25,6 @@ func (c *Client) ListNodes(ctx context.Context) ([]corev1.Node, error) {
 	return nodes, nil
 }
 
-// Authorities returns, as PEM, the CA that signed the API server's certificate:
-// the kubeconfig's, or where that names none, the one that the cluster publishes.
-func (c *Client) Authorities(ctx context.Context) ([]byte, error) {
-	if len(c.config.CAData) > 0 {
-		return c.config.CAData, nil
-	}
-	if c.config.CAFile != "" {
-		return os.ReadFile(c.config.CAFile)
-	}
-	return c.PublishedAuthorities(ctx)
-}
-
-// PublishedAuthorities returns, as PEM, the CA that the cluster gives its pods.
-// It differs from the kubeconfig's when a proxy stands before the API server.
-func (c *Client) PublishedAuthorities(ctx context.Context) ([]byte, error) {
-	published, err := ConfigMaps.Get(ctx, c, "kube-public", "kube-root-ca.crt")
-	if err != nil {
-		return nil, fmt.Errorf("read the cluster's CA: %w", err)
-	}
-	if published.Data["ca.crt"] == "" {
-		return nil, errors.New("the cluster publishes no CA")
-	}
-	return []byte(published.Data["ca.crt"]), nil
-}
-
 // Identity returns an ID that no other cluster has, not even one that is made anew at the same address.
 func (c *Client) Identity(ctx context.Context) (string, error) {
 	system, err := Namespaces.Get(ctx, c, "", "kube-system")
@@ -62,7 +35,7 @@ func (c *Client) Identity(ctx context.Context) (string, error) {
 		return "", fmt.Errorf("read the cluster's identity: %w", c.explain(err))
 	}
 	// The CA alone would not do: the clusters behind one proxy share it.
-	authorities, err := c.Authorities(ctx)
+	authorities, err := c.authorities(ctx)
 	return digest.FromString(c.Server() + "\n" + string(authorities)).String(), err
 }
 

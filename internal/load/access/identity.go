@@ -2,9 +2,7 @@ package access
 
 import (
 	"context"
-	"encoding/pem"
 	"fmt"
-	"slices"
 
 	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/internal/driver/machine"
@@ -46,14 +44,7 @@ func (n *Node) prove(ctx context.Context, reached machine.Machine, runsAnyPod fu
 
 func (c *Cluster) isOwnAuthority(ctx context.Context, held []byte) bool {
 	api, err := c.Clients.API()
-	if err != nil {
-		return false
-	}
-	if trusted, err := api.Authorities(ctx); err == nil && shareCertificate(held, trusted) {
-		return true
-	}
-	published, err := api.PublishedAuthorities(ctx)
-	return err == nil && shareCertificate(held, published)
+	return err == nil && api.HasAuthority(ctx, held)
 }
 
 // podUIDs returns none if they cannot be read, which proves nothing.
@@ -67,24 +58,4 @@ func (n *Node) podUIDs(ctx context.Context) []string {
 	}
 	uids, _ := api.PodUIDs(ctx, n.Name)
 	return uids
-}
-
-// shareCertificate reports whether two PEM bundles have a certificate in common.
-func shareCertificate(these, those []byte) bool {
-	theirs := certificatesIn(those)
-	return slices.ContainsFunc(certificatesIn(these), func(one string) bool { return slices.Contains(theirs, one) })
-}
-
-func certificatesIn(bundle []byte) []string {
-	var certificates []string
-	for {
-		block, rest := pem.Decode(bundle)
-		if block == nil {
-			return certificates
-		}
-		if len(block.Bytes) > 0 {
-			certificates = append(certificates, string(block.Bytes))
-		}
-		bundle = rest
-	}
 }
