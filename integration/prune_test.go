@@ -31,8 +31,11 @@ func (w ward) pruneFreesTheDisk(t *testing.T) {
 		}
 	}
 	grown := diskUse()
-	p.run("prune")
+	freed := decode[struct{ NodeBytesFreed int }](p.run("prune", "--nodes", w.node, "-o", "json")).NodeBytesFreed >> 10
 	after := diskUse()
+	if fell := grown - after; max(freed-fell, fell-freed) > fell/10 {
+		t.Errorf("the prune says that it freed %d kB, and the disk's use fell by %d kB", freed, fell)
+	}
 	t.Logf("the node held %d kB after the first load, %d kB after %d more, and %d kB after the prune",
 		first, grown, rounds, after)
 	if grown < first+rounds*kilobytes || after > first+min(first/10, kilobytes) {

@@ -24,6 +24,8 @@ type pruner struct {
 	due     map[image.Name]loaders.ImageReport // The builds whose predecessors may still be there.
 	pruned  map[image.Name]image.Name          // Each image's build at its last whole prune.
 	current *prune
+	// isResting is true for a while after a prune that had to search many custom resources.
+	isResting bool
 }
 
 type prune struct {
@@ -76,7 +78,7 @@ func (p *pruner) stop() {
 
 // startIfDue needs the lock.
 func (p *pruner) startIfDue() {
-	if p.session == nil || p.current != nil || len(p.due) == 0 || p.ctx.Err() != nil {
+	if p.session == nil || p.current != nil || p.isResting || len(p.due) == 0 || p.ctx.Err() != nil {
 		return
 	}
 	ctx, cancel := context.WithCancel(p.ctx)
@@ -88,9 +90,25 @@ func (p *pruner) startIfDue() {
 	s, images := p.session, slices.Collect(maps.Values(p.due))
 	go func() {
 		defer cancel()
-		s.PruneAfterLoad(ctx, images, yielded)
+		p.rest(s.PruneAfterLoad(ctx, images, yielded))
 		p.finish(images, yielded)
 	}()
+}
+
+// rest puts the next prune off. That one then takes the builds of all the rounds in between.
+func (p *pruner) rest(pause time.Duration) {
+	if pause == 0 {
+		return
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.isResting = true
+	time.AfterFunc(pause, func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.isResting = false
+		p.startIfDue()
+	})
 }
 
 func (p *pruner) finish(images []loaders.ImageReport, yielded <-chan struct{}) {

@@ -33,10 +33,15 @@ func ours(name, build string) store.Record {
 	return store.Record{Name: name, ID: idOf(build), Ours: true}
 }
 
+func naming(name string) (use Use) {
+	use.Spare(image.Name(name))
+	return use
+}
+
 func TestChoose(t *testing.T) {
 	current, skaffolds := ours("r.io/app:dev", "4"), "r.io/app:"+strings.Repeat("a", 64)
-	spared := Use{named: map[image.Name]bool{}}
-	spared.Spare(image.Name(refOf("1")))
+	otherSpelling := "r.io/app:z-devload-111111111111"
+	spared := naming(refOf("1"))
 	whole := func(builds ...string) (names []string) {
 		for _, build := range builds {
 			names = append(names, refOf(build), idOf(build).String())
@@ -58,11 +63,11 @@ func TestChoose(t *testing.T) {
 		},
 		"a container uses it": {
 			node: node(current),
-			use:  Use{running: map[running]bool{{"n", idOf("2").String()}: true, {"other", idOf("1").String()}: true}},
+			use:  Use{running: map[running]string{{"n", idOf("2").String()}: "a", {"other", idOf("1").String()}: "b"}},
 			want: whole("1", "3"),
 		},
 		"a workload names it": {
-			node: node(current), use: Use{named: map[image.Name]bool{image.Name(refOf("1")): true}},
+			node: node(current), use: naming(refOf("1")),
 			want: whole("2", "3"),
 		},
 		"one-off tags": {
@@ -71,18 +76,24 @@ func TestChoose(t *testing.T) {
 		},
 		"a one-off tag is named": {
 			node: node(ours(skaffolds, "3"), current),
-			use:  Use{named: map[image.Name]bool{image.Name(skaffolds): true}}, want: whole("1", "2"),
+			use:  naming(skaffolds), want: whole("1", "2"),
 		},
 		"the load wants it again": {node: node(ours(skaffolds, "1"), current), use: spared, want: whole("2", "3")},
 		"someone else's names": {
 			node: node(current, store.Record{Name: "r.io/mine:v1", ID: idOf("1")},
 				store.Record{Name: skaffolds, ID: idOf("2")}), want: append(whole("3"), refOf("1"), refOf("2")),
 		},
+		"both spellings of a reference": {
+			node: node(current, ours(otherSpelling, "1")), want: append(whole("1", "2", "3"), otherSpelling),
+		},
+		"the other spelling is named": {
+			node: node(current, ours(otherSpelling, "1")), use: naming(otherSpelling), want: whole("2", "3"),
+		},
 		"someone else's look-alike": {
 			node: node(current, store.Record{Name: refOf("5"), ID: idOf("5")}), want: whole("1", "2", "3"),
 		},
 	} {
-		_, got := Choose(c.node, c.use, c.keep, Filter{})
+		got := Choose(c.node, &c.use, Policy{Keep: c.keep}).Names
 		slices.Sort(got)
 		if !slices.Equal(got, slices.Sorted(slices.Values(c.want))) {
 			t.Errorf("%s: removes %v, want %v", name, got, c.want)
@@ -93,7 +104,7 @@ func TestChoose(t *testing.T) {
 func TestOneOffTagHoldsItsBuildWhereNoLoadIsNoted(t *testing.T) {
 	inventory := node(store.Record{Name: "r.io/app:tilt-build-17", ID: idOf("1")}, ours("r.io/app:dev", "4"))
 	inventory.Runtime = detect.Docker
-	_, names := Choose(inventory, Use{}, 0, Filter{})
+	names := Choose(inventory, &Use{}, Policy{}).Names
 	if slices.Contains(names, refOf("1")) || !slices.Contains(names, refOf("2")) {
 		t.Errorf("removes %v", names)
 	}
@@ -101,9 +112,45 @@ func TestOneOffTagHoldsItsBuildWhereNoLoadIsNoted(t *testing.T) {
 
 func TestOnlyWhatIsSeenToBeGoneCountsAsRemoved(t *testing.T) {
 	kept, gone := image.Name(refOf("1")), image.Name(refOf("5"))
-	chosen := []Build{{Node: "n", Ref: kept}, {Node: "n", Ref: gone}, {Node: "silent", Ref: gone}}
-	got := Gone(chosen, []access.Inventory{node(), {Node: "silent", Err: io.EOF}})
-	if len(got) != 1 || got[0].Node != "n" || got[0].Ref != gone {
+	chosen := Choice{Removed: []Build{{Ref: kept}, {Ref: gone}}, Names: []string{string(kept), string(gone)}}
+	got := chosen.Confirmed(node())
+	if len(got.Removed) != 1 || got.Removed[0].Ref != gone || !slices.Equal(got.Names, []string{string(gone)}) {
 		t.Errorf("got %+v", got)
+	}
+	if got := chosen.Confirmed(access.Inventory{Err: io.EOF}); len(got.Removed)+len(got.Names) > 0 {
+		t.Errorf("on a silent node, got %+v", got)
+	}
+}
+
+func TestAllTakesTheTagsThatWereAskedForAndAreDevloads(t *testing.T) {
+	const dev, v2 = "r.io/app:dev", "r.io/app:v2"
+	inDocker := node(store.Record{Name: dev, ID: idOf("4")})
+	inDocker.Runtime = detect.Docker
+	inUsersEngine := inDocker
+	inUsersEngine.IsUsersEngine = true
+	for name, c := range map[string]struct {
+		node               access.Inventory
+		use                Use
+		asked              string
+		takesRef, takesTag bool
+	}{
+		"the repository":        {node: node(ours(dev, "4")), asked: "r.io/app", takesRef: true, takesTag: true},
+		"the tag":               {node: node(ours(dev, "4")), asked: dev, takesRef: true, takesTag: true},
+		"the reference":         {node: node(ours(dev, "4")), asked: refOf("4"), takesRef: true, takesTag: true},
+		"one of its two tags":   {node: node(ours(dev, "4"), ours(v2, "4")), asked: dev},
+		"a tag that is named":   {node: node(ours(dev, "4")), use: naming(dev), asked: dev},
+		"another tool's tag":    {node: node(store.Record{Name: dev, ID: idOf("4")}), asked: dev, takesRef: true},
+		"a node's own Docker":   {node: inDocker, asked: dev, takesRef: true, takesTag: true},
+		"the user's own Docker": {node: inUsersEngine, asked: dev, takesRef: true},
+	} {
+		filter, err := ParseFilter([]string{c.asked})
+		if err != nil {
+			t.Fatal(err)
+		}
+		got := Choose(c.node, &c.use, Policy{Filter: filter, All: true})
+		isRight := slices.Contains(got.Names, refOf("4")) == c.takesRef && slices.Contains(got.Names, dev) == c.takesTag
+		if !isRight || (len(got.Kept) == 0) != c.takesRef {
+			t.Errorf("%s: removes %v, and keeps %+v", name, got.Names, got.Kept)
+		}
 	}
 }

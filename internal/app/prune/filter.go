@@ -15,7 +15,10 @@ import (
 type Filter struct{ names []wanted }
 
 // wanted is one name. Without a tag, it stands for its whole repository.
-type wanted struct{ typed, repository, tag string }
+type wanted struct {
+	typed, repository, tag string
+	isUnresolved           bool // No node has a build of it.
+}
 
 // ParseFilter takes names as a user types them.
 func ParseFilter(typed []string) (Filter, error) {
@@ -44,6 +47,21 @@ func (f Filter) Takes(build Build) bool {
 	return len(f.names) == 0 || slices.ContainsFunc(f.names, func(each wanted) bool { return each.takes(build) })
 }
 
+// TakesName reports whether a name, which need not be on any node, is one of those asked for.
+func (f Filter) TakesName(name image.Name) bool {
+	return slices.ContainsFunc(f.names, func(each wanted) bool {
+		isRepository := each.repository == name.Repository() || each.isUnresolved && each.isLastPartOf(name.Repository())
+		return isRepository && (each.tag == "" || each.tag == name.Tag())
+	})
+}
+
+// takesRef reports whether a build was asked for by its content reference.
+func (f Filter) takesRef(build Build) bool { return slices.ContainsFunc(build.refs, f.TakesName) }
+
+func (w wanted) isLastPartOf(repository string) bool {
+	return !strings.Contains(w.typed, "/") && path.Base(repository) == path.Base(w.repository)
+}
+
 func (w wanted) takes(build Build) bool {
 	name := image.Name(w.repository + ":" + w.tag)
 	switch {
@@ -52,7 +70,7 @@ func (w wanted) takes(build Build) bool {
 	case w.tag == "":
 		return true
 	case name.IsRef():
-		return build.Ref == name
+		return slices.Contains(build.refs, name)
 	}
 	// A node does not keep which tag a build had before that moved on, so such a build counts for every tag.
 	return len(build.Names) == 0 || slices.Contains(build.Names, name)
@@ -74,6 +92,7 @@ func (f Filter) Resolve(nodes []access.Inventory) (resolved Filter, warnings []s
 		meant := each.among(known)
 		if len(meant) == 0 {
 			warnings = append(warnings, each.unknown(known))
+			each.isUnresolved = true
 			meant = []wanted{each}
 		}
 		resolved.names = append(resolved.names, meant...)
@@ -86,7 +105,7 @@ func (w wanted) among(repositories []string) (meant []wanted) {
 		return []wanted{w}
 	}
 	for _, repository := range repositories {
-		if !strings.Contains(w.typed, "/") && path.Base(repository) == path.Base(w.repository) {
+		if w.isLastPartOf(repository) {
 			meant = append(meant, wanted{typed: w.typed, repository: repository, tag: w.tag})
 		}
 	}

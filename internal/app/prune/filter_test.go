@@ -23,7 +23,7 @@ func TestWhichBuildsANameTakes(t *testing.T) {
 		}
 		filter, warnings := filter.Resolve([]access.Inventory{inventory})
 		var builds strings.Builder
-		for _, build := range Builds(inventory, Use{}) {
+		for _, build := range Builds(inventory, &Use{}) {
 			if filter.Takes(build) {
 				builds.WriteString(build.ID.Encoded()[:1])
 			}

@@ -3,7 +3,8 @@ package prune
 import (
 	"cmp"
 	"context"
-	"fmt"
+	"encoding/json"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -11,43 +12,62 @@ import (
 	"github.com/devload/devload/pkg/image"
 )
 
-// Use is what the cluster's pods and workloads need. The zero value needs nothing.
+// Use is what the cluster needs, as far as that has been read. The zero value needs nothing.
 type Use struct {
-	named   map[image.Name]bool
-	running map[running]bool
+	mentions mentions
+	running  map[running]string // Each value is a pod.
 }
 
 // running is an image, as a container's status gives it, on a node.
 type running struct{ node, imageID string }
 
-// ReadUse looks at every namespace, since all share the nodes. ReplicaSets are left
-// out: the old ones would keep every build, and the current ones have pods.
-func ReadUse(ctx context.Context, api *kube.Client) (Use, error) {
-	contents, err := api.Contents(ctx, "")
-	err = cmp.Or(err, contents.Forbidden)
-	if err != nil {
-		return Use{}, fmt.Errorf("find out which images are in use, in all namespaces: %w", err)
-	}
-	use := Use{named: map[image.Name]bool{}, running: map[running]bool{}}
-	for _, pod := range contents.Pods {
-		use.add(pod.Spec)
-		for _, status := range append(kube.ContainerStatuses(pod), pod.Status.EphemeralContainerStatuses...) {
-			use.running[running{pod.Spec.NodeName, kube.ImageID(status)}] = true
-		}
-	}
-	for _, w := range contents.Workloads {
-		use.add(w.Spec.Template.Spec)
-	}
-	return use, nil
+// ReadWorkloads adds what pods run, and what they, workloads and their earlier revisions name.
+// An empty namespace means all.
+func (u *Use) ReadWorkloads(ctx context.Context, api *kube.Client, namespace string) error {
+	objects, err := api.Objects(ctx, namespace, kube.PodSources())
+	return cmp.Or(u.add(objects), err)
 }
 
-// Spare counts a name as needed. The Use must come from ReadUse.
-func (u Use) Spare(name image.Name) { u.named[name] = true }
+// ReadTheRest adds what ConfigMaps and custom resources name. That costs a request for each of customKinds.
+func (u *Use) ReadTheRest(ctx context.Context, api *kube.Client, namespace string) (customKinds int, _ error) {
+	custom, discoveryErr := api.CustomKinds(ctx)
+	objects, err := api.Objects(ctx, namespace, slices.Concat(kube.Settings(), custom))
+	return len(custom), cmp.Or(u.add(objects), discoveryErr, err)
+}
 
-func (u Use) add(spec corev1.PodSpec) {
-	for _, field := range kube.ImageFields(spec) {
-		if name, err := image.ParseName(field.Image); err == nil {
-			u.named[name] = true
+// Spare counts a name as needed.
+func (u *Use) Spare(name image.Name) { u.mentions.addName(string(name), "the last load") }
+
+// UserOf returns an object that names the image, or nothing.
+func (u *Use) UserOf(name image.Name) string { return u.mentions.find(name) }
+
+func (u *Use) add(objects []kube.Object) error {
+	for _, object := range objects {
+		var fields map[string]any
+		if err := json.Unmarshal(object.JSON, &fields); err != nil {
+			return err
 		}
+		if object.Kind == kube.KindPod {
+			delete(fields, "status") // What a pod runs is needed only on its own node.
+			if err := u.addRunning(object); err != nil {
+				return err
+			}
+		}
+		u.mentions.addObject(fields, object.String())
 	}
+	return nil
+}
+
+func (u *Use) addRunning(object kube.Object) error {
+	var pod corev1.Pod
+	if err := json.Unmarshal(object.JSON, &pod); err != nil {
+		return err
+	}
+	if u.running == nil {
+		u.running = map[running]string{}
+	}
+	for _, status := range append(kube.ContainerStatuses(pod), pod.Status.EphemeralContainerStatuses...) {
+		u.running[running{pod.Spec.NodeName, kube.ImageID(status)}] = object.String()
+	}
+	return nil
 }

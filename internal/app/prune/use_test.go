@@ -31,9 +31,10 @@ func TestEveryKindOfContainerUsesItsImage(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	use, err := ReadUse(t.Context(), api)
+	var use Use
+	err = use.ReadWorkloads(t.Context(), api, "")
 	for _, id := range []string{"main", "init", "debug"} {
-		if !use.running[running{"n", id}] {
+		if use.running[running{"n", id}] == "" {
 			t.Errorf("%s is not in use: %v", id, err)
 		}
 	}

@@ -2,6 +2,7 @@ package rollout
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"path"
 	"regexp"
@@ -56,8 +57,12 @@ func (p Plan) adviceOnBystanders(ctx context.Context) string {
 		return strings.Join(lines, "\n")
 	}
 	// A custom resource may have no pods now. Its fields are unknown, so any text in it may be the image.
-	for _, object := range p.api.CustomObjects(ctx, p.options.Namespace) {
-		for _, match := range quotedWord.FindAllSubmatch(object.Spec, -1) {
+	kinds, _ := p.api.CustomKinds(ctx) // What cannot be read only makes the advice less exact.
+	objects, _ := p.api.Objects(ctx, p.options.Namespace, kinds)
+	for _, object := range objects {
+		var fields struct{ Spec json.RawMessage }
+		_ = json.Unmarshal(object.JSON, &fields) // It has been decoded before.
+		for _, match := range quotedWord.FindAllSubmatch(fields.Spec, -1) {
 			word := string(match[1])
 			meant := p.options.meantBy(parsed(word), "", p.images)
 			if len(meant) > 0 && strings.ContainsAny(word, ":/") {

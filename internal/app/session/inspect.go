@@ -1,9 +1,12 @@
 package session
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/devload/devload/internal/app/doctor"
 	"github.com/devload/devload/internal/app/local"
@@ -63,16 +66,30 @@ func (s *Session) Images(ctx context.Context, names []string) (*Listing, error) 
 	return listing, err
 }
 
-func (s *Session) imagesInUse(ctx context.Context) (prune.Use, error) {
+// imagesInUse makes do with one namespace for a user who may not see all.
+func (s *Session) imagesInUse(ctx context.Context) (*prune.Use, error) {
+	use := &prune.Use{}
 	api, err := s.optionalAPI()
 	if err != nil {
-		return prune.Use{}, err
+		return nil, err
 	}
 	if api == nil {
 		s.warn("without the API server, no image shows as in use")
-		return prune.Use{}, nil
+		return use, nil
 	}
-	return prune.ReadUse(ctx, api)
+	var namespace string
+	workloadsErr := use.ReadWorkloads(ctx, api, namespace)
+	if apierrors.IsForbidden(workloadsErr) {
+		namespace = cmp.Or(s.options.Namespace, api.Namespace)
+		_ = use.ReadWorkloads(ctx, api, namespace) // The warning below covers this too.
+	} else if workloadsErr != nil {
+		return nil, fmt.Errorf("find out which images are in use: %w", workloadsErr)
+	}
+	_, restErr := use.ReadTheRest(ctx, api, namespace)
+	if err := cmp.Or(workloadsErr, restErr); err != nil && ctx.Err() == nil {
+		s.warn("more images may be in use than show as such: %s", err)
+	}
+	return use, nil
 }
 
 func (s *Session) localImages(ctx context.Context) *local.Images {

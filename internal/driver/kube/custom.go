@@ -2,57 +2,72 @@ package kube
 
 import (
 	"context"
-	"encoding/json"
+	"fmt"
 	"slices"
 	"strings"
 
 	"golang.org/x/sync/errgroup"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// CustomObject is an object of a kind that a CustomResourceDefinition has added.
-type CustomObject struct {
-	Kind              string
-	metav1.ObjectMeta `json:"metadata"`
-	Spec              json.RawMessage
+// ownGroups are Kubernetes' own, without their ending .k8s.io. Some custom groups have that ending too.
+var ownGroups = []string{
+	"admissionregistration", "apiextensions", "apiregistration", "authentication", "authorization", "certificates",
+	"coordination", "custom.metrics", "discovery", "events", "external.metrics", "flowcontrol.apiserver",
+	"internal.apiserver", "metrics", "networking", "node", "rbac.authorization", "resource", "scheduling", "storage",
+	"storagemigration",
 }
 
-func (o CustomObject) String() string {
-	return strings.ToLower(o.Kind) + "/" + o.Namespace + "/" + o.Name
+func isCustom(group string) bool {
+	return strings.Contains(group, ".") && !slices.Contains(ownGroups, strings.TrimSuffix(group, ".k8s.io"))
 }
 
-type definition struct {
-	Spec struct {
-		Group    string
-		Scope    string
-		Names    struct{ Plural string }
-		Versions []struct {
-			Name    string
-			Storage bool
-		}
+// CustomKinds lists the kinds that have been added to the cluster.
+// It asks the discovery API, which every user may read, and whose answers are far smaller than the definitions.
+func (c *Client) CustomKinds(ctx context.Context) ([]Collection, error) {
+	listed, err := send[metav1.APIGroupList](ctx, c.rest.Get().AbsPath("apis"))
+	if err != nil {
+		return nil, fmt.Errorf("list the API groups: %w", err)
 	}
+	groups := slices.DeleteFunc(listed.Groups, func(group metav1.APIGroup) bool { return !isCustom(group.Name) })
+	kinds := make([][]Collection, len(groups))
+	var asking errgroup.Group
+	asking.SetLimit(listsAtOnce)
+	for i, group := range groups {
+		asking.Go(func() (err error) {
+			kinds[i], err = c.kindsIn(ctx, group)
+			return err
+		})
+	}
+	err = asking.Wait()
+	return slices.Concat(kinds...), err
 }
 
-// CustomObjects lists those of a namespace that the user may see. It costs a request for each kind.
-func (c *Client) CustomObjects(ctx context.Context, namespace string) []CustomObject {
-	const listsAtOnce = 8
-	definitions := Resource[definition]{"apis/apiextensions.k8s.io/v1", "customresourcedefinitions"}
-	kinds, _ := definitions.List(ctx, c, "", Selector{}) // Without them, none is found.
-	lists := make([][]CustomObject, len(kinds))
-	var listing errgroup.Group
-	listing.SetLimit(listsAtOnce)
-	for i, kind := range kinds {
-		for _, version := range kind.Spec.Versions {
-			if !version.Storage || kind.Spec.Scope != "Namespaced" {
+// kindsIn looks at every version, since a kind need not be served in the preferred one.
+func (c *Client) kindsIn(ctx context.Context, group metav1.APIGroup) (kinds []Collection, _ error) {
+	for _, version := range group.Versions {
+		root := "apis/" + version.GroupVersion
+		served, err := send[metav1.APIResourceList](ctx, c.rest.Get().AbsPath(root))
+		if apierrors.IsNotFound(err) || apierrors.IsServiceUnavailable(err) {
+			continue // It has just been deleted, or it belongs to an extension server that is gone.
+		}
+		if err != nil {
+			return nil, fmt.Errorf("list the kinds of %s: %w", version.GroupVersion, err)
+		}
+		for _, resource := range served.APIResources {
+			// What cannot be watched is computed on request, as metrics are, so no controller acts on it.
+			if !slices.Contains(resource.Verbs, "list") || !slices.Contains(resource.Verbs, "watch") {
 				continue
 			}
-			resource := Resource[CustomObject]{"apis/" + kind.Spec.Group + "/" + version.Name, kind.Spec.Names.Plural}
-			listing.Go(func() (err error) {
-				lists[i], err = resource.List(ctx, c, namespace, Selector{})
-				return err
-			})
+			at := slices.IndexFunc(kinds, func(known Collection) bool { return known.plural == resource.Name })
+			if at < 0 {
+				at = len(kinds)
+				kind := Kind(strings.ToLower(resource.Kind))
+				kinds = append(kinds, Collection{kind: kind, plural: resource.Name, isClusterWide: !resource.Namespaced})
+			}
+			kinds[at].roots = append(kinds[at].roots, root)
 		}
 	}
-	_ = listing.Wait() // The other kinds are still worth having.
-	return slices.Concat(lists...)
+	return kinds, nil
 }

@@ -2,7 +2,6 @@ package contract
 
 import (
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -109,14 +108,13 @@ func TestRolloutFailsWhenTheNewPodCrashes(t *testing.T) {
 	c.AddDeployment("app", appName)
 	c.loadCommand(t, 0, "one", "--rollout")
 
-	printed := c.loadCommand(t, 1, crash, "--rollout", "--timeout=6s")
+	status, printed := c.rollOut(t.Context(), t, crash, "--timeout=6s")
+	if status != 1 {
+		t.Fatalf("got the status %d", status)
+	}
 	printed.wantCode(t, problem.RolloutFailed)
 	wantRollout(t, printed, true, false)
-	for _, want := range []string{"keeps crashing", crash} {
-		if !strings.Contains(printed.stderr, want) {
-			t.Errorf("got %q, want it to have %q", printed.stderr, want)
-		}
-	}
+	printed.wantComplaint(t, "keeps crashing", crash)
 
 	t.Log("a good build ends the failed rollout")
 	printed = c.loadCommand(t, 0, "two", "--rollout")

@@ -31,6 +31,7 @@ func (c *Cluster) handler() http.Handler {
 	serveReads(mux, c, "/apis/batch/v1", "jobs", none)
 	serveReads(mux, c, "/apis/batch/v1", "cronjobs", none)
 
+	mux.HandleFunc("GET /apis", func(w http.ResponseWriter, _ *http.Request) { respond(w, metav1.APIGroupList{}) })
 	mux.HandleFunc("POST "+pods, c.createPod)
 	mux.HandleFunc("DELETE "+pods+"/{name}", c.deletePod)
 	mux.HandleFunc("GET "+pods+"/{name}/log", c.readLog)
@@ -38,14 +39,29 @@ func (c *Cluster) handler() http.Handler {
 	mux.HandleFunc("/", notFound)
 
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		c.mu.Lock()
 		if r.Method != http.MethodGet {
-			c.mu.Lock()
 			c.writes = append(c.writes, r.Method+" "+r.URL.Path)
-			c.mu.Unlock()
 		}
+		intercept := c.intercept
+		c.mu.Unlock()
 		w.Header().Set("Content-Type", "application/json")
-		mux.ServeHTTP(w, r)
+		if intercept == nil {
+			mux.ServeHTTP(w, r)
+		} else {
+			intercept(w, r, mux)
+		}
 	})
+}
+
+// Interceptor answers a request itself, or passes it on to the API server.
+type Interceptor func(w http.ResponseWriter, r *http.Request, server http.Handler)
+
+// Intercept gives all later requests to a test, for faults and for kinds that the cluster does not have.
+func (c *Cluster) Intercept(intercept Interceptor) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.intercept = intercept
 }
 
 func (c *Cluster) createPod(w http.ResponseWriter, r *http.Request) {
@@ -107,6 +123,10 @@ func (c *Cluster) patchDeployment(w http.ResponseWriter, r *http.Request) {
 	deployment := c.deployments[requestedKey(r)]
 	if deployment == nil {
 		notFound(w, r)
+		return
+	}
+	if patch.ResourceVersion != "" && patch.ResourceVersion != deployment.ResourceVersion {
+		fail(w, http.StatusConflict, metav1.StatusReasonConflict, "the object has been modified")
 		return
 	}
 	merged, err := mergePatch(deployment, &patch)

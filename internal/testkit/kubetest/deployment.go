@@ -34,6 +34,23 @@ func (c *Cluster) AddDeployment(name, image string) {
 	})
 }
 
+// Deployment returns a Deployment as it is now.
+func (c *Cluster) Deployment(name string) *appsv1.Deployment {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.deployments[keyOf(Namespace, name)]
+}
+
+// EditDeployment changes a Deployment as another client would. Its replicas may be 0 or 1.
+func (c *Cluster) EditDeployment(name string, edit func(*appsv1.Deployment)) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	edited := c.deployments[keyOf(Namespace, name)].DeepCopy()
+	edit(edited)
+	edited.Generation++
+	put(c, c.deployments, edited)
+}
+
 // mergePatch is a strategic merge of the annotations, and of the containers' images and pull policies.
 // The package strategicpatch would merge every field, but it brings 35 more packages to compile.
 func mergePatch(deployment, patch *appsv1.Deployment) (*appsv1.Deployment, error) {
@@ -75,17 +92,18 @@ func (c *Cluster) syncDeployments() {
 func (c *Cluster) syncDeployment(deployment *appsv1.Deployment) {
 	wanted := podOf(deployment, c.nodes.sorted()[0].Name)
 	key := keyOf(wanted.Namespace, wanted.Name)
-	if c.pods[key] == nil {
+	replicas := *deployment.Spec.Replicas
+	if c.pods[key] == nil && replicas > 0 {
 		put(c, c.pods, wanted)
 	}
 	current := c.pods[key]
 
-	status := appsv1.DeploymentStatus{ObservedGeneration: deployment.Generation, UpdatedReplicas: 1}
+	status := appsv1.DeploymentStatus{ObservedGeneration: deployment.Generation, UpdatedReplicas: replicas}
 	for _, pod := range c.pods.sorted() {
 		if pod.Labels["app"] != deployment.Name {
 			continue
 		}
-		if pod != current && isReady(current) {
+		if replicas == 0 || pod != current && isReady(current) {
 			remove(c, c.pods, pod)
 			continue
 		}

@@ -52,6 +52,7 @@ type Cluster struct {
 	kubelets    map[string]*kubelet // By node name.
 	logs        map[types.UID]string
 	writes      []string
+	intercept   Interceptor
 }
 
 // Start returns a cluster without nodes, which stops when the test ends.
@@ -127,6 +128,21 @@ func (c *Cluster) SetStartDelay(delay time.Duration) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.startDelay = delay
+}
+
+// AddPod adds a pod in Namespace, which its node then starts.
+func (c *Cluster) AddPod(pod corev1.Pod) {
+	pod.Namespace, pod.Status = Namespace, corev1.PodStatus{Phase: corev1.PodPending}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	put(c, c.pods, &pod)
+}
+
+// RemovePod deletes a pod in Namespace at once.
+func (c *Cluster) RemovePod(name string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	remove(c, c.pods, c.pods[keyOf(Namespace, name)])
 }
 
 // Pods lists the pods in Namespace.

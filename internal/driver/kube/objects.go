@@ -1,0 +1,101 @@
+package kube
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+)
+
+const listsAtOnce = 8
+
+// Object is an object of any kind, for a caller that searches it.
+type Object struct {
+	Kind            Kind
+	Namespace, Name string
+	JSON            json.RawMessage
+}
+
+func (o Object) String() string {
+	if o.Namespace == "" {
+		return string(o.Kind) + "/" + o.Name
+	}
+	return string(o.Kind) + "/" + o.Namespace + "/" + o.Name
+}
+
+// UnmarshalJSON leaves Kind empty, since the items of a list need not have one.
+func (o *Object) UnmarshalJSON(data []byte) error {
+	var header struct {
+		Metadata struct{ Namespace, Name string }
+	}
+	err := json.Unmarshal(data, &header)
+	o.Namespace, o.Name, o.JSON = header.Metadata.Namespace, header.Metadata.Name, slices.Clone(data)
+	return err
+}
+
+// Collection is all objects of one kind.
+type Collection struct {
+	kind          Kind
+	plural        string
+	roots         []string // One for each version that is served, the preferred one first.
+	isClusterWide bool
+}
+
+func builtIn(root string, kind Kind) Collection {
+	return Collection{kind: kind, plural: string(kind) + "s", roots: []string{root}}
+}
+
+// PodSources are the pods, and the built-in kinds that make pods or keep earlier templates for a rollback.
+func PodSources() []Collection {
+	var all []Collection
+	for _, kind := range slices.Concat(listedKinds, []Kind{KindPod, KindReplicaSet}) {
+		all = append(all, builtIn(kind.resource().root, kind))
+	}
+	return append(all, builtIn(appsGroup, "controllerrevision"), builtIn(coreGroup, "replicationcontroller"))
+}
+
+// Settings are the built-in kinds from which other programs may take an image's name.
+func Settings() []Collection {
+	return []Collection{builtIn(coreGroup, "configmap"), builtIn(coreGroup, "podtemplate")}
+}
+
+// Objects lists collections in a namespace, or in the whole cluster if that is empty.
+// With an error, it still returns the objects of the collections that could be listed.
+func (c *Client) Objects(ctx context.Context, namespace string, collections []Collection) ([]Object, error) {
+	lists := make([][]Object, len(collections))
+	failures := make([]error, len(collections))
+	var listing errgroup.Group
+	listing.SetLimit(listsAtOnce)
+	for i, each := range collections {
+		listing.Go(func() error {
+			lists[i], failures[i] = each.list(ctx, c, namespace)
+			return nil
+		})
+	}
+	_ = listing.Wait() // Each failure is kept, so that the same one comes first each time.
+	return slices.Concat(lists...), cmp.Or(failures...)
+}
+
+// list tries each version, since only the stored one can be read while a conversion webhook is down.
+func (k Collection) list(ctx context.Context, c *Client, namespace string) (objects []Object, err error) {
+	if k.isClusterWide && namespace != "" {
+		return nil, nil
+	}
+	for _, root := range k.roots {
+		objects, err = Resource[Object]{root, k.plural}.List(ctx, c, namespace, Selector{})
+		if err == nil || apierrors.IsForbidden(err) {
+			break
+		}
+	}
+	if err != nil && !apierrors.IsNotFound(err) { // A kind that is not found has just been deleted.
+		return nil, fmt.Errorf("list the %s: %w", k.plural, err)
+	}
+	for i := range objects {
+		objects[i].Kind = k.kind
+	}
+	return objects, nil
+}
