@@ -174,10 +174,10 @@ func TestInnerLoopLeaksNothing(t *testing.T) {
 			t.Errorf("%s grew: %v", what, counts)
 		}
 	}
-	// The builds of the pods that were still stopping at the last prune stay.
+	// The ten old ReplicaSets keep their builds, and so do the pods that were still stopping at the last prune.
 	eventually(t, func() error {
 		builds := strings.Count(onNode(t, worker(), "ctr -n k8s.io images ls --quiet"), p.name+":devload-")
-		if builds < 1 || builds > 3 {
+		if builds < 1 || builds > 13 {
 			return fmt.Errorf("the node has %d builds", builds)
 		}
 		return nil

@@ -34,6 +34,7 @@ var printedBy = map[string][]string{
 	"internal/cli/doctor.go":              {"doctor"},
 	"internal/cli/load.go":                onlyLoad,
 	"internal/cli/loadflags.go":           reachingNodes,
+	"internal/cli/prune.go":               {"prune"},
 	"internal/cli/sources.go":             onlyLoad,
 	"internal/cli/standinhelp.go":         {}, // These flags are other tools'.
 	"internal/app/project":                building,

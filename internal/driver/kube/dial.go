@@ -43,7 +43,8 @@ func (c *Client) DialPod(ctx context.Context, pod corev1.Pod, port int32) (*PodS
 	if err != nil {
 		return nil, errors.Join(refusal.failure(), err)
 	}
-	stream, err := openPodStream(tunnel, port)
+	open := func() (*PodStream, error) { return openPodStream(tunnel, port) }
+	stream, err := abandon(ctx, open, (*PodStream).Close)
 	if err != nil {
 		_ = tunnel.Close()
 	}
