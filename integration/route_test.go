@@ -88,6 +88,7 @@ var replicaSuites = []replicaSuite{
 		product: replica.RancherDesktop, ways: []way{byVM}, onlyInMatrix: true,
 		tests: map[string]func(*testing.T, *replica.Replica){
 			"wsl":   testRdctlInWSL,
+			"sync":  testSyncWithCtr, // Its user is not root.
 			"trust": testTrustGoesWhereContainerdLooks,
 		},
 	},

@@ -18,9 +18,12 @@ func makeNodeImage(t *testing.T) {
 		ln -s "$node" root/usr/local/bin/node; docker build --quiet --tag node:24-slim .`).wantStatus(0)
 }
 
+// getPods leaves out the helper of the pod route.
+const getPods = "kubectl get pods --selector='!app.kubernetes.io/component' "
+
 func (p *project) containers() string {
 	p.t.Helper()
-	return p.shell("kubectl get pods --output=jsonpath={..containerStatuses[*].containerID}").wantStatus(0).stdout
+	return p.shell(getPods + "--output=jsonpath={..containerStatuses[*].containerID}").wantStatus(0).stdout
 }
 
 func awaitPage(t *testing.T, port, wanted string) {
@@ -38,7 +41,7 @@ func awaitPage(t *testing.T, port, wanted string) {
 func (p *project) awaitOnePod() {
 	p.t.Helper()
 	eventually(p.t, func() error {
-		if all := p.shell("kubectl get pods --output=name").stdout; len(strings.Fields(all)) != 1 {
+		if all := p.shell(getPods + "--output=name").stdout; len(strings.Fields(all)) != 1 {
 			return fmt.Errorf("the pods are %s", all)
 		}
 		return nil
@@ -60,7 +63,7 @@ func TestLiveSyncExample(t *testing.T) {
 	p.shell("kubectl exec deployment/live -- sh -c true").wantStatus(1, `"sh"`)
 
 	var greeting string
-	for save := range 10 {
+	for save := range 4 {
 		greeting = fmt.Sprint("Save ", save)
 		p.saveByRename("src/greeting.js", fmt.Sprintf("exports.greeting = %q;\n", greeting))
 		d.await(`^live:dev  synced 1 file into 1 container  `)

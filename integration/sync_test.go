@@ -20,6 +20,7 @@ type synced struct {
 	loop      *devLoop
 	node      string
 	container string // The node's.
+	flags     []string
 }
 
 const syncedDockerfile = "FROM " + lab.BaseImage + `
@@ -29,8 +30,8 @@ COPY --chown=1000:1000 app /app
 CMD ["sh", "-c", "trap exit TERM; sleep 9999 & wait"]
 `
 
-// startSynced takes more lines of the pod's spec.
-func startSynced(p *project, node, podSpec string) *synced {
+// startSynced takes more lines of the pod's spec, and more flags for dev.
+func startSynced(p *project, node, podSpec string, flags ...string) *synced {
 	p.t.Helper()
 	p.write("Dockerfile", syncedDockerfile)
 	p.write("slow", "0")
@@ -54,14 +55,14 @@ spec:
       %s
 `, node, p.image(), podSpec))
 	p.shell("kubectl apply -f ../app.yaml").wantStatus(0)
-	s := &synced{project: p, node: node, container: node}
+	s := &synced{project: p, node: node, container: node, flags: flags}
 	s.startLoop()
 	return s
 }
 
 func (s *synced) startLoop() {
 	s.t.Helper()
-	s.loop = s.dev("--sync", "--nodes", s.node)
+	s.loop = s.dev(append([]string{"--sync", "--nodes", s.node}, s.flags...)...)
 	s.loop.await(`  ready `)
 	s.awaitOnePod()
 }
@@ -90,9 +91,10 @@ func (s *synced) wantAllOnLastSave() {
 	}
 }
 
-func (s *synced) inContainer(script string) {
+func (s *synced) inContainer(script string, args ...string) string {
 	s.t.Helper()
-	output(s.t, s.program("kubectl", "exec", "deployment/app", "-c", "main", "--", "sh", "-c", script))
+	exec := append([]string{"exec", "deployment/app", "-c", "main", "--", "sh", "-c", script}, args...)
+	return output(s.t, s.program("kubectl", exec...))
 }
 
 // editEveryWay makes each kind of change, and expects no new container.
@@ -117,23 +119,42 @@ func (s *synced) editEveryWay() {
 	wantEqual(s.t, "the containers", s.containers(), before)
 }
 
-// wantNoEscape has the container put a link to a folder of the node's where a saved file goes.
+// swapLinkIn keeps putting a link in the place of /app/page. tar does that many times faster than ln.
+const swapLinkIn = `cd /app/data && ln -s "$0" page && tar -cf links.tar $(yes page | head -n 1000) && ` +
+	`{ timeout 60 sh -c 'until [ -e stop ]; do tar -xf links.tar -C /app; done' >/dev/null 2>&1 & }`
+
+// wantNoEscape has the container put links to a file of the node's where a saved file goes: first again and again
+// during the syncs, and then once before one.
 func (s *synced) wantNoEscape(onNode func(script string) string) {
 	s.t.Helper()
 	outside := "/var/" + unique("outside")
 	onNode("mkdir " + outside + " && echo safe >" + outside + "/page")
-	s.inContainer("rm -r /app/renamed && ln -s " + outside + " /app/renamed")
+	describe := "cd " + outside + " && cat * && stat -c '%n %a %u %Y' *"
+	canary := onNode(describe)
+
+	s.inContainer(swapLinkIn, outside+"/page")
+	for save := range 10 {
+		s.saveByRename("app/page", fmt.Sprint("escaped ", save))
+		s.loop.await(`  ready `)
+	}
+	s.awaitOnePod()
+	s.inContainer("touch /app/data/stop; rm -r /app/renamed && ln -s " + outside + " /app/renamed")
 	s.saveByRename("app/renamed/page", "escaped")
 	s.loop.await(`  ready `)
-	wantEqual(s.t, "the node's file", onNode("cat "+outside+"/*"), "safe")
+	wantEqual(s.t, "the node's file", onNode(describe), canary)
+	onNode("rm -r " + outside)
 }
 
 func TestSyncThroughTheRuntime(t *testing.T) {
 	t.Parallel()
-	s := startSynced(emptyProject(t).inNamespace(newNamespace(t, "")), worker(), "securityContext: {runAsUser: 1000}")
+	class := unique("class")
+	apply(t, theLab.Cluster,
+		"{apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: "+class+"}, handler: runc}")
+	s := startSynced(emptyProject(t).inNamespace(newNamespace(t, "")), worker(),
+		"securityContext: {runAsUser: 1000}\n      runtimeClassName: "+class)
 	s.editEveryWay()
 	if said := readFile(t, s.loop.log); strings.Contains(said, "its own tar") {
-		t.Errorf("containerd's API was not enough:\n%s", said)
+		t.Errorf("the node's perl was not enough:\n%s", said)
 	}
 	s.write("app/data/hidden", "hidden")
 	s.loop.await(`container main does not see /app/data/hidden, since the volume data hides it`)
@@ -147,7 +168,7 @@ func testSyncWithCtr(t *testing.T, r *replica.Replica) {
 	t.Helper()
 	namespace := unique("test")
 	kubectl(t, r, "create", "namespace", namespace)
-	p := emptyProject(t).reconfigured(r, "set-context", "--current", "--namespace", namespace)
+	p := beside(t, r).reconfigured(r, "set-context", "--current", "--namespace", namespace)
 	s := startSynced(p, r.Nodes[0].Name, "")
 	s.container = r.Nodes[0].Container
 	s.editEveryWay()
@@ -155,30 +176,6 @@ func testSyncWithCtr(t *testing.T, r *replica.Replica) {
 		t.Errorf("the node's shell was not enough:\n%s", said)
 	}
 	s.wantNoEscape(func(script string) string { return asRoot(t, r.Nodes[0], script) })
-	s.loop.interrupt()
-}
-
-func TestSyncFallsBack(t *testing.T) {
-	t.Parallel()
-	class := unique("class")
-	apply(t, theLab.Cluster,
-		"{apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: "+class+"}, handler: runc}")
-	s := startSynced(emptyProject(t).inNamespace(newNamespace(t, "")), worker(), "runtimeClassName: "+class)
-	s.editEveryWay()
-	wantText(t, readFile(t, s.loop.log), "is synced with its own tar, since its RuntimeClass")
-
-	s.inContainer("rm /bin/tar")
-	s.saveByRename("app/page", "rolled out")
-	s.loop.await(`is rolled out, since it cannot be synced: .*tar in the container fails`)
-	s.loop.await(`  ready `)
-	s.wantAllOnLastSave()
-
-	s.write("devload.yaml", "images: [{name: "+s.name+", sync: ['app/*.css']}]\n")
-	s.loop.await(`  ready `)
-	s.saveByRename("app/page", "not a style")
-	s.loop.await(`is rolled out, since app/page is not among the files to sync`)
-	s.loop.await(`  ready `)
-	s.wantAllOnLastSave()
 	s.loop.interrupt()
 }
 

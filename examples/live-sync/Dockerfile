@@ -2,4 +2,4 @@ FROM node:24-slim
 WORKDIR /app
 COPY src src
 USER 1000
-CMD ["node", "src/server.js"]
+CMD ["node", "--watch", "src/server.js"]

@@ -93,8 +93,8 @@ func withoutHidden(
 		switch {
 		case hiding != "":
 			warn(fmt.Sprintf("container %s does not see %s, since %s hides it", to.container.Name, entry.Path, hiding))
-		case holdsMount && entry.Action == patchbuild.Remove:
-			return nil, fmt.Errorf("%s has gone, and a volume is mounted in it", entry.Path)
+		case holdsMount && (entry.Action == patchbuild.Remove || !entry.IsFolder):
+			return nil, fmt.Errorf("the folder %s has gone, and a volume is mounted in it", entry.Path)
 		case slices.ContainsFunc(imageVolumes, func(volume string) bool { return isWithin(volume, entry.Path) }):
 			return nil, fmt.Errorf("%s is in a VOLUME, which a container fills only when it starts", entry.Path)
 		default:

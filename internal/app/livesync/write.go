@@ -1,6 +1,7 @@
 package livesync
 
 import (
+	"archive/tar"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/devload/devload/internal/app/patchbuild"
 	"github.com/devload/devload/internal/driver/kube"
+	"github.com/devload/devload/internal/driver/store"
 )
 
 // writeTimeout bounds each way into a container. After that, a new pod is the quicker one.
@@ -49,8 +51,6 @@ func writeThroughRuntime(ctx context.Context, nodes Nodes, u update) error {
 	switch {
 	case !isContainerd:
 		return errors.New("its runtime is not containerd")
-	case spec.RuntimeClassName != nil:
-		return errors.New("its RuntimeClass may keep a copy of its files")
 	case spec.HostUsers != nil && !*spec.HostUsers:
 		return errors.New("it has its own user IDs")
 	}
@@ -63,31 +63,46 @@ func writeThroughRuntime(ctx context.Context, nodes Nodes, u update) error {
 	return nodes.WriteInto(ctx, spec.NodeName, container, layer)
 }
 
-// writeWithTar needs rm for removals, and the right to write. It runs as the container's user.
+// tarScript unpacks its input over the container's files. Each argument is a word, a colon and a path.
+// With --overwrite, tar writes into whatever a path leads to. So all else is taken out of its way first: links,
+// files with other names, and files that a program may be running from.
+const tarScript = `command -v tar >/dev/null || { echo "it has no tar" >&2; exit 1; }
+has_one_name() { ls -ldn "$1" | { read -r _ names _ && [ "$names" = 1 ]; }; }
+for each; do
+	at=${each#*:}
+	case $each in
+	remove:*) rm -rf "$at" ;;
+	folder:*) [ -d "$at" ] || rm -f "$at" ;;
+	overwrite:*) [ -f "$at" ] && [ ! -L "$at" ] && [ -w "$at" ] && has_one_name "$at" || rm -f "$at" ;;
+	*) rm -f "$at" ;;
+	esac || exit
+done
+exec tar --overwrite -xpf - -C /`
+
+// writeWithTar needs a shell too, and the right to write. It runs in the container, as its user.
 func writeWithTar(ctx context.Context, api *kube.Client, u update) error {
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
-	var removed []string
+	command := []string{"sh", "-c", tarScript, "sh"}
 	var written []patchbuild.Entry
 	for _, entry := range u.entries {
-		if entry.Action == patchbuild.Remove {
-			removed = append(removed, entry.Path)
-		} else {
+		word := "replace"
+		switch {
+		case entry.Action == patchbuild.Remove:
+			word = "remove"
+		case entry.IsFolder:
+			word = "folder"
+		case entry.Header.Typeflag == tar.TypeReg && store.MayOverwrite(entry.Path, entry.Content):
+			word = "overwrite"
+		}
+		command = append(command, word+":"+entry.Path)
+		if entry.Action != patchbuild.Remove {
 			written = append(written, entry)
 		}
-	}
-	if len(removed) > 0 {
-		remove := append([]string{"rm", "-rf", "--"}, removed...)
-		if err := api.Exec(ctx, u.pod, u.container.Name, nil, remove...); err != nil {
-			return err
-		}
-	}
-	if len(written) == 0 {
-		return nil
 	}
 	archive, err := patchbuild.Archive(written)
 	if err != nil {
 		return err
 	}
-	return api.Exec(ctx, u.pod, u.container.Name, archive, "tar", "-xpf", "-", "-C", "/")
+	return api.Exec(ctx, u.pod, u.container.Name, archive, command...)
 }

@@ -31,10 +31,12 @@ type API struct {
 	dial      func(context.Context) (net.Conn, error)
 	versionOf func(ctx context.Context, program string) []byte
 	platform  ocispec.Platform
+	shell     *shell.Shell // Nil for a socket on this machine.
+	machine   machine.Machine
 
 	connection  *connection
 	snapshotter string
-	stateFolder string // Empty until a sync needs it.
+	sync        syncer
 	// leftLease is a lease that a broken link kept from being deleted. The next transaction takes it over.
 	leftLease string
 	// summaries holds what the last List read of each manifest or index.
@@ -43,7 +45,7 @@ type API struct {
 
 // OpenSocket connects to a containerd on this machine.
 func OpenSocket(ctx context.Context, path string, options Options) (*API, error) {
-	api := &API{platform: options.Platform}
+	api := &API{platform: options.Platform, machine: machine.Machine{Socket: path}}
 	api.dial = func(ctx context.Context) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, "unix", path)
 	}
@@ -59,7 +61,7 @@ func openTunnel(ctx context.Context, sh *shell.Shell, on machine.Machine, option
 	if perl == nil {
 		return nil, errors.New("the node has no perl")
 	}
-	api := &API{platform: options.Platform}
+	api := &API{platform: options.Platform, shell: sh, machine: on}
 	api.dial = func(ctx context.Context) (net.Conn, error) { return sh.Dial(ctx, perl, on.Socket) }
 	api.versionOf = func(ctx context.Context, program string) []byte { return versionBehind(ctx, sh, program) }
 	return api.open(ctx)

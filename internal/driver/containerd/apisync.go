@@ -1,36 +1,102 @@
 package containerd
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"path"
 
+	containersapi "github.com/containerd/containerd/api/services/containers/v1"
 	diffapi "github.com/containerd/containerd/api/services/diff/v1"
 	"github.com/containerd/containerd/api/types"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"github.com/devload/devload/internal/driver/machine"
+	"github.com/devload/devload/internal/driver/shell"
+	"github.com/devload/devload/internal/driver/store"
 )
 
-const syncStep = "write into the container"
-
-// rootOfTask is where containerd mounts a running container's files, below its state folder.
-func rootOfTask(container string) string {
-	return path.Join("io.containerd.runtime.v2.task", Namespace, container, "rootfs")
+// WriteInto implements store.Store.
+func (a *API) WriteInto(ctx context.Context, container string, layer []byte) error {
+	record, err := a.sync.admit(container, func() (containerRecord, error) { return a.readContainer(ctx, container) })
+	if err != nil {
+		return err
+	}
+	sh := a.shell
+	if sh == nil {
+		sh = shell.New(shell.Program("sh"), a.inspectThisMachine)
+		defer sh.Close()
+		if err := sh.Connect(ctx); err != nil {
+			return store.Failed(syncStep, err)
+		}
+	} else {
+		a.Close() // A script ends the tunnel.
+	}
+	err = a.sync.writeAsRoot(ctx, sh, a.machine, container, layer)
+	// containerd's unpacker resolves a path first and uses it afterwards, so a container that swaps in a link meanwhile
+	// could lead it to the node's own files.
+	if !errors.Is(err, errNotRoot) || !record.cannotChangeItsFiles() {
+		return err
+	}
+	if err := checkNoWatchFlag(ctx, sh, container); err != nil {
+		return err
+	}
+	return a.unpackInto(ctx, container, layer)
 }
 
-// WriteInto implements store.Store. containerd unpacks the layer itself, and resolves each link within the container.
-func (a *API) WriteInto(ctx context.Context, container string, layer []byte) error {
-	return a.call(ctx, syncStep, func(ctx context.Context, c *connection) (err error) {
-		if a.stateFolder == "" {
-			a.stateFolder, err = c.findStateFolder(ctx)
-			if err != nil {
-				return err
-			}
+func (a *API) inspectThisMachine(_ context.Context, run shell.Run) error {
+	if a.machine.Hostname != "" {
+		return nil
+	}
+	found, err := machine.Inspect(run, []string{a.machine.Socket})
+	if err == nil {
+		a.machine = found
+	}
+	return err
+}
+
+func (a *API) readContainer(ctx context.Context, id string) (record containerRecord, err error) {
+	err = a.call(ctx, syncStep, func(ctx context.Context, c *connection) error {
+		answer, err := c.containers.Get(ctx, &containersapi.GetContainerRequest{ID: id})
+		if err != nil {
+			return err
 		}
-		folder := path.Join(a.stateFolder, rootOfTask(container))
+		runtime := answer.GetContainer().GetRuntime()
+		record.Runtime.Name, record.Runtime.Options.Value = runtime.GetName(), runtime.GetOptions().GetValue()
+		return json.Unmarshal(answer.GetContainer().GetSpec().GetValue(), &record.Spec)
+	})
+	return record, err
+}
+
+// checkNoWatchFlag looks for `node --watch` and its like among a container's processes. containerd can only replace
+// a file, after which such a program no longer sees it.
+func checkNoWatchFlag(ctx context.Context, sh shell.Runner, container string) error {
+	commands, err := sh.Run(ctx, `for each in $(`+shell.Command("grep", "-lsF", container)+` /proc/[0-9]*/cgroup); `+
+		`do cat "${each%cgroup}cmdline"; done; true`)
+	switch {
+	case err != nil:
+		return store.Failed(syncStep, err)
+	case len(commands) == 0:
+		return fmt.Errorf("%w, nor see the container's processes", errNotRoot)
+	case bytes.Contains(commands, []byte("--watch")):
+		return fmt.Errorf("%w, and --watch would miss a file that containerd replaces", errNotRoot)
+	}
+	return nil
+}
+
+// unpackInto has containerd apply a layer to a running container's files.
+func (a *API) unpackInto(ctx context.Context, container string, layer []byte) error {
+	return a.call(ctx, syncStep, func(ctx context.Context, c *connection) error {
+		stateFolder, err := c.findStateFolder(ctx)
+		if err != nil {
+			return err
+		}
+		folder := path.Join(stateFolder, rootOfTask(container))
 		root := &types.Mount{Type: "bind", Source: folder, Options: []string{"bind"}}
 		// A lease would cost two more writes to the node's disk. The collector seldom runs just now, and then takes
 		// nothing that cannot be sent again.

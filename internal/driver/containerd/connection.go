@@ -6,6 +6,7 @@ import (
 	"net"
 	"sync/atomic"
 
+	containersapi "github.com/containerd/containerd/api/services/containers/v1"
 	contentapi "github.com/containerd/containerd/api/services/content/v1"
 	diffapi "github.com/containerd/containerd/api/services/diff/v1"
 	imagesapi "github.com/containerd/containerd/api/services/images/v1"
@@ -36,6 +37,7 @@ type connection struct {
 	link   *watchedLink
 	client *grpc.ClientConn
 
+	containers    containersapi.ContainersClient
 	content       contentapi.ContentClient
 	diff          diffapi.DiffClient
 	images        imagesapi.ImagesClient
@@ -94,6 +96,7 @@ func newConnection(over net.Conn) (*connection, error) {
 	return &connection{
 		link:          link,
 		client:        client,
+		containers:    containersapi.NewContainersClient(client),
 		content:       contentapi.NewContentClient(client),
 		diff:          diffapi.NewDiffClient(client),
 		images:        imagesapi.NewImagesClient(client),

@@ -21,6 +21,7 @@ type Ctr struct {
 	version     string          // Empty until it is needed.
 	crictl      machine.Program // Nil if the node has no crictl that answers.
 	snapshotter string
+	sync        syncer
 }
 
 // Capabilities implements store.Store.

@@ -1,0 +1,18 @@
+package store
+
+import (
+	"bytes"
+	"path"
+	"regexp"
+)
+
+var shellScript = regexp.MustCompile(`^#![^\n]*\b(ba|da|a|k|z)?sh\b`)
+
+// MayOverwrite reports whether a sync should write a file in place, rather than put a new file under its name.
+//
+// A watcher of a single file, such as `node --watch`, sees only writes in place. But a running program may have mapped
+// a binary file, and a shell reads its script while it runs, so both must keep the file that they have opened.
+func MayOverwrite(name string, content []byte) bool {
+	start := content[:min(len(content), 512)]
+	return !bytes.Contains(start, []byte{0}) && !shellScript.Match(start) && path.Ext(name) != ".sh"
+}
