@@ -146,3 +146,12 @@ func TestPruneMeasuresAlikeThroughTheAPIAndCtr(t *testing.T) {
 		t.Errorf("the API counts %d bytes and ctr %d, for a layer of %d beside a shared one", byAPI, byCtr, size)
 	}
 }
+
+func TestRolloutOfABarePodWhoseInitContainerStaysOld(t *testing.T) {
+	s := newDeployed(t)
+	s.start(workload{
+		kind: "Pod", pod: fmt.Sprintf("initContainers: [{name: init, image: %q, command: ['true']}],", s.image()),
+	}, 1)
+	s.ship("second", "--rollout").wantStatus(1, "its init container init keeps the image that it started with")
+	s.wantPodToPrint("second")
+}

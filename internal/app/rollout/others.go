@@ -66,7 +66,7 @@ func (p Plan) isOthers(pod corev1.Pod) bool {
 func (p Plan) AwaitOthers(ctx context.Context) error {
 	before := p.otherPods(p.contents.Pods)
 	if !slices.ContainsFunc(before, func(pod otherPod) bool { return buildIn(pod.Pod, pod.uses).isOld() }) {
-		return nil
+		return p.onlyOldTasks()
 	}
 	deadline := deadlineOf(ctx)
 	patience := time.Now().Add(min(timeToFollow, time.Until(deadline)))
@@ -99,6 +99,26 @@ func (p Plan) AwaitOthers(ctx context.Context) error {
 		return len(old)+len(starting) == 0, nil
 	})
 	return problem.RolloutFailed.Default(err)
+}
+
+// onlyOldTasks returns an error if no workload has replicas, and the images run only in tasks, on older builds.
+func (p Plan) onlyOldTasks() (err error) {
+	if slices.ContainsFunc(p.Rollouts, func(r *Rollout) bool { return replicasOf(r.Workload) > 0 }) {
+		return nil
+	}
+	for _, pod := range p.contents.Pods {
+		uses := p.options.usesOf(kube.AsWorkload(pod), p.images)
+		wasAwaited := slices.ContainsFunc(p.Rollouts, func(r *Rollout) bool { return r.Workload.Owns(pod) })
+		switch {
+		case len(uses) == 0 || pod.DeletionTimestamp != nil || kube.HasEnded(pod) || wasAwaited:
+		case !buildIn(pod, uses).isOld():
+			return nil
+		default:
+			err = problem.RolloutFailed.Errorf("pod %s runs an older build, and no pod runs this one; "+
+				"start that task again, or scale %s up", pod.Name, p.Rollouts[0].Workload)
+		}
+	}
+	return err
 }
 
 func (o otherPod) isSame(other otherPod) bool { return o.UID == other.UID }

@@ -147,11 +147,16 @@ func TestRolloutDecidesAnewAfterAnotherWrite(t *testing.T) {
 // addOthersPod adds a pod of a controller that devload does not change.
 func (c *cluster) addOthersPod(t *testing.T, name, image string) {
 	t.Helper()
+	c.addOwnedPod(t, name, image, corev1.RestartPolicyAlways)
+}
+
+func (c *cluster) addOwnedPod(t *testing.T, name, image string, restarts corev1.RestartPolicy) {
+	t.Helper()
 	owner := metav1.OwnerReference{Kind: "Rollout", Name: "web", Controller: new(true)}
 	c.AddPod(corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{Name: name, OwnerReferences: []metav1.OwnerReference{owner}},
 		Spec: corev1.PodSpec{
-			NodeName: "node-a", RestartPolicy: corev1.RestartPolicyAlways,
+			NodeName: "node-a", RestartPolicy: restarts,
 			Containers: []corev1.Container{{Name: "app", Image: image, ImagePullPolicy: corev1.PullIfNotPresent}},
 		},
 	})
@@ -180,6 +185,13 @@ func TestRolloutAnswersForThePodsOfOtherControllers(t *testing.T) {
 		c := deployedCluster(t)
 		c.addOthersPod(t, "web-old", appName)
 		wantFailure(t, c)
+	})
+	t.Run("a task may end on its build, unless nothing else runs", func(t *testing.T) {
+		c := deployedCluster(t)
+		c.addOwnedPod(t, "task", appName, corev1.RestartPolicyNever)
+		c.loadCommand(t, 0, "two", "--rollout").wantComplaint(t, "rollout/default/web uses the image")
+		c.EditDeployment("app", scaleToZero)
+		c.loadCommand(t, 1, "three", "--rollout").wantComplaint(t, "pod task runs an older build")
 	})
 	t.Run("they ask for another version", func(t *testing.T) {
 		c := deployedCluster(t)
