@@ -128,6 +128,7 @@ func newHome(t *testing.T) string {
 	t.Helper()
 	home := t.TempDir()
 	t.Setenv("HOME", home)
+	t.Setenv("DOCKER_CONFIG", filepath.Join(home, ".docker"))
 	t.Setenv("XDG_RUNTIME_DIR", filepath.Join(home, "run"))
 	return home
 }
