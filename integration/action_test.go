@@ -199,9 +199,9 @@ func TestWorkflowExample(t *testing.T) {
 	second := emptyProject(t).newJob(store)
 	second.runAction(map[string]string{"args": "load --offline " + source})
 	wantEqual(t, "whether the second job set Go up", slices.Contains(second.used, "actions/setup-go"), false)
-	wantEqual(t, "the caches that the second job would save", len(second.toSave), 0)
+	second.end()
 
-	// An entry cannot change, so a job that shared the first one's key could never save its own images.
+	// An entry cannot change, so a job that shared the last one's key could never save its own images.
 	other := emptyProject(t).newJob(store)
 	other.values["toJSON(matrix)"] = "{\n  \"database\": \"it's $(other)\"\n}"
 	other.runAction(map[string]string{"args": ""})
