@@ -223,7 +223,6 @@ func TestCacheDropsWhatWasUsedLongestAgo(t *testing.T) {
 			t.Errorf("after %s the cache has %d bytes", image.name, size)
 		}
 	}
-	// A link in the public folder would keep the room taken, and bring the blob back.
 	u.wantImage(u.offline(used), used, "")
 	u.wantImage(u.offline(newest), newest, "")
 	u.wantFailure(u.offline(unused), problem.ImageNotFound, "cache")

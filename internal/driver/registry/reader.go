@@ -117,6 +117,7 @@ func (r *Reader) Open(ctx context.Context, blob digest.Digest) (io.ReadCloser, e
 }
 
 // read fails with the error of the registry itself, since a mirror may simply lack an image.
+// But where the registry is out of reach, a mirror's denial stands in for its own.
 func read[Value any](ctx context.Context, r *Reader, ask func(*Repository) (Value, error)) (Value, error) {
 	try := func(s *server) (value Value, _ error) {
 		repository, err := r.connect(ctx, s)
@@ -132,13 +133,19 @@ func read[Value any](ctx context.Context, r *Reader, ask func(*Repository) (Valu
 			r.usedMirror.Store(true)
 			return value, nil
 		}
-		mirrorErr = err
+		if problem.CodeOf(mirrorErr) != problem.RegistryAuth {
+			mirrorErr = err
+		}
 		if IsOutage(err) && ctx.Err() == nil {
 			mirror.lose(err)
 		}
 	}
 	value, err := try(r.origin)
-	if err != nil && mirrorErr != nil {
+	switch {
+	case err == nil || mirrorErr == nil:
+	case IsOutage(err) && problem.CodeOf(mirrorErr) == problem.RegistryAuth:
+		err = fmt.Errorf("%w; Docker Hub failed too: %s", mirrorErr, err.Error())
+	default:
 		err = fmt.Errorf("%w; Docker's mirror failed too: %s", err, mirrorErr.Error())
 	}
 	return value, err
