@@ -73,30 +73,14 @@ func TestPatchBuildEqualsBuildKits(t *testing.T) {
 					empty.Add(1)
 				case strings.Contains(built.stdout, patchMark):
 					patched.Add(1)
-				case hasChmod && !slices.Equal(d.filesOfLastBuild(), d.filesWithNoCache()):
-					fmt.Fprintln(&story, "BuildKit's cache has made that whole build wrong, so it gets a new base")
-					d.buildOnNewBase()
+				case hasChmod:
+					// BuildKit's cache would miss a folder's new mode, so this whole build is compared too.
 				default:
 					continue
 				}
 				d.compareWithBuildKit(built.status == 0, story.String())
 			}
 		})
-	}
-}
-
-// buildOnNewBase makes a whole build that owes nothing to BuildKit's cache, since a patch would keep its faults.
-func (d *drawing) buildOnNewBase() {
-	d.t.Helper()
-	d.t.Log("the whole build is made again, on a new base")
-	renewed := emptyProject(d.t)
-	renewed.write("Dockerfile", "FROM "+d.base+"\nCOPY Dockerfile /"+renewed.name+"\n")
-	renewed.run("build")
-	d.write("Dockerfile", strings.ReplaceAll(readFile(d.t, d.path("Dockerfile")), d.base, renewed.image()))
-	d.base = renewed.image()
-	d.run("build", "--platform=linux/amd64")
-	if !slices.Equal(d.filesOfLastBuild(), d.filesWithNoCache()) {
-		d.t.Fatal("the whole build on a new base is wrong too")
 	}
 }
 

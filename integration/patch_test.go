@@ -4,7 +4,12 @@ package integration
 
 import (
 	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/devload/devload/integration/lab"
@@ -69,15 +74,18 @@ func TestPatchBuild(t *testing.T) {
 	p.wantWholeBuild("the engine no longer has")
 }
 
+// publishBase leaves an image only in its registry.
+func publishBase(t *testing.T, name, lines string) {
+	t.Helper()
+	base := emptyProject(t)
+	base.write("Dockerfile", "FROM "+lab.BaseImage+"\n"+lines)
+	base.shell(fmt.Sprintf("docker build -q -t %s . && docker push %[1]s && docker rmi %[1]s", name)).wantStatus(0)
+}
+
 func TestPatchBuildOnABaseInARegistry(t *testing.T) {
 	t.Parallel()
 	name := runDistribution(t, nil) + "/" + unique("base") + ":v1"
-	publish := func(lines string) {
-		base := emptyProject(t)
-		base.write("Dockerfile", "FROM "+lab.BaseImage+"\n"+lines)
-		base.shell(fmt.Sprintf("docker build -q -t %s . && docker push %[1]s && docker rmi %[1]s", name)).wantStatus(0)
-	}
-	publish("WORKDIR /srv\n")
+	publishBase(t, name, "WORKDIR /srv\n")
 	p := emptyProject(t)
 	p.write("Dockerfile", "FROM "+name+"\nRUN --mount=type=cache,target=$HOME/.cache true\nCOPY message.txt .\n")
 	p.say("whole")
@@ -87,10 +95,41 @@ func TestPatchBuildOnABaseInARegistry(t *testing.T) {
 	message := docker(t, "run", "--rm", "--network=none", p.image(), "cat", "/srv/message.txt")
 	wantEqual(t, "the file", message, "patched")
 
-	publish("ONBUILD COPY message.txt /\nONBUILD RUN cp /message.txt /seen\n")
+	publishBase(t, name, "ONBUILD COPY message.txt /\nONBUILD RUN cp /message.txt /seen\n")
 	p.wantWholeBuild("the image " + name + " has changed in its registry")
 	p.say("again")
 	p.wantWholeBuild("a base image has ONBUILD instructions")
+}
+
+func TestPatchBuildChecksABaseInANamedContext(t *testing.T) {
+	t.Parallel()
+	var isDown atomic.Bool
+	backend := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: runDistribution(t, nil)})
+	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		// Only devload's question fails, so that the whole build can still succeed.
+		if isDown.Load() && strings.Contains(r.UserAgent(), "devload") {
+			w.WriteHeader(http.StatusBadRequest)
+			return
+		}
+		backend.ServeHTTP(w, r)
+	}))
+	t.Cleanup(front.Close)
+	name := front.Listener.Addr().String() + "/" + unique("base") + ":v1"
+	publishBase(t, name, "ENV V=1\n")
+	p := emptyProject(t)
+	p.write("devload.yaml", "images: [{name: "+p.name+", dockerfile: {contexts: {base: 'docker-image://"+name+"'}}}]")
+	p.write("Dockerfile", "FROM base\nCOPY message.txt /\n")
+	p.say("whole")
+	p.run("build")
+	p.say("patched")
+	p.wantPatch("1 file")
+
+	publishBase(t, name, "ENV V=2\n")
+	p.wantWholeBuild("the image " + name + " has changed in its registry")
+	p.say("again")
+	isDown.Store(true)
+	p.wantPatch("1 file", "--offline")
+	p.wantWholeBuild("the registry does not say whether " + name + " has changed, and only --offline patches")
 }
 
 func TestPatchBuildInOtherEngines(t *testing.T) {

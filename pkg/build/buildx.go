@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
@@ -20,7 +19,6 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/devload/devload/internal/driver/buildtool"
-	"github.com/devload/devload/internal/driver/cache"
 	"github.com/devload/devload/internal/driver/engine"
 )
 
@@ -92,10 +90,14 @@ func runBuildx(
 	// Provenance holds the time of the build, which would give each build a new ID in the engine.
 	args := []string{"buildx", "build", "--load", "--provenance=false", "--progress=plain"}
 	args = append(args, "--metadata-file="+metadata)
+	variables, err := prepareBuildx(folder, &request, options)
+	if err != nil {
+		return "", err
+	}
 	args = append(args, buildArguments(request)...)
 	cmd := buildtool.Command(ctx, "docker", args...)
 	cmd.Dir = request.Dir
-	cmd.Env = append(os.Environ(), buildxWithoutHome(folder, options)...)
+	cmd.Env = append(os.Environ(), variables...)
 	if err := buildtool.Run(cmd, request.Log); err != nil {
 		return "", err
 	}
@@ -129,28 +131,6 @@ func builtID(ctx context.Context, docker *engine.Engine, metadata, name string) 
 	}
 	stored, err := docker.Image(ctx, name)
 	return stored.ID, err
-}
-
-// buildxWithoutHome returns the variables that let buildx work in a temporary folder, if it cannot write to its own.
-func buildxWithoutHome(temporary string, options Options) []string {
-	state := buildxFolder()
-	why := errors.New("there is no home folder")
-	// With no home, Docker's folder is a relative one, which would land in the build's context.
-	if filepath.IsAbs(state) || os.Getenv("BUILDX_CONFIG") != "" || os.Getenv(config.EnvOverrideConfigDir) != "" {
-		why = cache.CheckWritable(state)
-	}
-	if why == nil {
-		return nil
-	}
-	message := fmt.Sprintf("buildx's state is not kept, since its folder cannot be written: %s", why)
-	// The copy holds the user's builders, and which of them is chosen.
-	copied := filepath.Join(temporary, "buildx")
-	if err := os.CopyFS(copied, os.DirFS(state)); errors.Is(err, fs.ErrPermission) {
-		message += "; nor can all of it be read, so buildx may take its default builder"
-	}
-	options.warn(message)
-	// To fetch a registry's tokens itself, buildx would keep a seed in Docker's folder.
-	return []string{"BUILDX_CONFIG=" + copied, "BUILDKIT_NO_CLIENT_TOKEN=true"}
 }
 
 // buildArguments are those that buildx, podman and nerdctl share.

@@ -49,7 +49,7 @@ type SSH struct {
 // buildForEachPlatform is the advice for an engine that holds an image for only one platform.
 const buildForEachPlatform = "build for each with its own Options.Platforms and Options.Nodes"
 
-// Build returns a source whose From is the engine's ID of the image.
+// Build returns a source whose From is the engine's ID of the image, unless Options.Shortcut keeps it elsewhere.
 func (d *Dockerfile) Build(ctx context.Context, request Request) (image.Source, error) {
 	build := d.settings(request.Options)
 	build.Name = request.Name
@@ -73,21 +73,18 @@ func (d *Dockerfile) Build(ctx context.Context, request Request) (image.Source, 
 	if err != nil {
 		return image.Source{}, setupError{err}
 	}
-	whole := func(log io.Writer) (digest.Digest, error) {
-		logged := build
-		logged.Log = log
-		return tools.buildWith(ctx, local, logged, request)
+	whole := func(log io.Writer, contextKey string) (digest.Digest, error) {
+		keyed := build
+		keyed.Log, keyed.ContextKey = log, contextKey
+		return tools.buildWith(ctx, local, keyed, request)
 	}
-	var id digest.Digest
 	if shortcut := request.Options.Shortcut; shortcut != nil {
-		id, err = shortcut.Build(ctx, local, withLinks(build, request.Built), whole)
-	} else {
-		id, err = whole(build.Log)
+		source, err := shortcut.Build(ctx, local, withLinks(build, request.Built), whole)
+		return image.Source{From: source}, err
 	}
-	if err != nil {
-		return image.Source{}, err
-	}
-	return image.Source{From: id.String()}, nil
+	// Nothing says what BuildKit has of the context, so it must read every file.
+	id, err := whole(build.Log, engine.NewContextKey())
+	return image.Source{From: id.String()}, err
 }
 
 // writeFiles gives the builder a file for an inline Dockerfile, and for each secret that only Env has.

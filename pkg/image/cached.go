@@ -47,5 +47,8 @@ func (s *Set) fromCache(ctx context.Context, root digest.Digest) (_ []found, err
 	if err == nil && len(variants) == 0 {
 		err = errNotRunnable
 	}
+	if err == nil {
+		err = s.joinWithBase(ctx, variants[0])
+	}
 	return []found{{variants: variants}}, err
 }

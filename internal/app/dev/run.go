@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"os"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -15,10 +14,8 @@ import (
 	"github.com/devload/devload/internal/app/project/spec"
 	"github.com/devload/devload/internal/app/rollout"
 	"github.com/devload/devload/internal/app/session"
-	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/pkg/build"
 	"github.com/devload/devload/pkg/image"
-	"github.com/devload/devload/pkg/loaders"
 )
 
 // Options are the settings of Run.
@@ -79,11 +76,17 @@ type runner struct {
 	preload  *preloader
 	changes  patchbuild.Changes
 	syncer   *livesync.Syncer
+	lag      engineLag
 }
 
 // Run builds, loads and rolls out the requested images on each save, until ctx ends.
 func Run(ctx context.Context, options Options) error {
 	options.Session.Observer = options.Observer
+	followed, err := options.Session.ForProject(ctx, options.Request, spec.ToDevelop)
+	if err != nil {
+		return err
+	}
+	options.Session = followed
 	options.Session.Prune = true
 	options.Session.Rollout = cmp.Or(options.Session.Rollout, rollout.SetImage)
 	r := &runner{
@@ -106,6 +109,7 @@ func Run(ctx context.Context, options Options) error {
 	r.Session.Target.Context = api.Context
 	identity, _ := api.Identity(ctx) // On a failure, the first identity that is seen later counts.
 
+	defer r.lag.report(r.Observer)
 	var background sync.WaitGroup
 	defer background.Wait()
 	ctx, stop := context.WithCancel(ctx)
@@ -223,77 +227,4 @@ func (r *runner) renewSession() {
 	r.pruner.stop()
 	r.session.Close()
 	r.session = session.New(r.Session)
-}
-
-// round ends when the images are on the nodes. Their rollout goes on beside the loop, so that no save waits for a pod.
-func (r *runner) round(ctx context.Context, work Work) error {
-	r.returnToFolder()
-	r.pruner.pause()
-	r.noteChanges(work)
-	defer r.follower.endSync()
-	if r.stale.Swap(false) || r.session.IsOutdated() {
-		r.renewSession()
-	}
-	builds, err := r.buildAndLoad(ctx, work)
-	code := problem.CodeOf(err)
-	if err != nil && ctx.Err() == nil && code != problem.BuildFailed && code != problem.Config {
-		// The nodes or the engine may have restarted, so the round gets a second try with new connections.
-		r.renewSession()
-		builds, err = r.buildAndLoad(ctx, work)
-	}
-	r.Observer.OnLoaded()
-	if ctx.Err() != nil {
-		return context.Cause(ctx)
-	}
-	if err != nil {
-		r.fail(err)
-	}
-	builds = slices.DeleteFunc(builds, func(each session.Build) bool { return !each.Usable() })
-	if len(builds) > 0 {
-		r.pruner.resume(r.session)
-		r.rollOut(ctx, work, builds)
-	}
-	return err
-}
-
-func (r *runner) buildAndLoad(ctx context.Context, work Work) ([]session.Build, error) {
-	// Looking for the cluster comes first, since it may take long, and a save must be able to cancel it.
-	cluster, err := r.session.Cluster(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if err := r.connect(r.session); err != nil {
-		return nil, err
-	}
-	api, err := r.session.API("dev")
-	if err != nil {
-		return nil, err
-	}
-	r.nodes.know(cluster.Nodes)
-	r.link.set(api)
-	request := r.Request
-	request.Patching.ByDefault, request.Patching.Changes = true, &r.changes
-	request.Patching.OnPatch = func(ctx context.Context, patch *patchbuild.Patch) { r.onPatch(ctx, work, patch) }
-	for _, target := range work.Targets {
-		request.Only = append(request.Only, target.Name)
-	}
-	return r.session.BuildAndLoad(ctx, request)
-}
-
-func (r *runner) rollOut(ctx context.Context, work Work, builds []session.Build) {
-	var summary Summary
-	var images []loaders.ImageReport
-	for _, each := range builds {
-		r.syncer.Learn(each.ImageReport)
-		images = append(images, each.ImageReport)
-		summary.Images = append(summary.Images, each.Name)
-		summary.Build = max(summary.Build, each.Took)
-		summary.Load = max(summary.Load, each.LoadTook)
-	}
-	options := r.session.RolloutOptions(ctx, r.link.current(), session.Matching{Project: r.Request.Project})
-	options.InLoop, options.Sync = true, r.syncer
-	r.follower.deliver(delivery{
-		images: images, options: options, summary: summary, since: work.Since,
-		afterwards: func() { r.pruner.add(images) },
-	})
 }

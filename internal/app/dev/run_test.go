@@ -22,7 +22,7 @@ func TestInterruptEndsARoundsWaitForTheCluster(t *testing.T) {
 	target := detect.Options{Kubeconfig: filepath.Join(t.TempDir(), "absent")}
 	r := &runner{session: session.New(session.Options{Target: target, Wait: 2 * time.Second})}
 	defer r.session.Close()
-	if _, err := r.buildAndLoad(ctx, Work{}); !errors.Is(err, context.Canceled) {
+	if _, err := r.buildAndLoad(ctx, session.BuildRequest{}, nil); !errors.Is(err, context.Canceled) {
 		t.Errorf("it ended with %v", err)
 	}
 }
@@ -65,7 +65,7 @@ func TestARoundBuildsTheLastGoodProjectWhileItsFileIsBroken(t *testing.T) {
 		t.Fatal("the broken file was read")
 	}
 	// The load fails, since the node is out of reach.
-	if builds, err := r.buildAndLoad(t.Context(), Work{Targets: targets}); len(builds) != 1 {
+	if builds, err := r.buildAndLoad(t.Context(), r.request(Work{Targets: targets}), nil); len(builds) != 1 {
 		t.Errorf("nothing was built: %v", err)
 	}
 }

@@ -2,12 +2,12 @@ package dev
 
 import (
 	"cmp"
-	"context"
 	"time"
 
 	"github.com/devload/devload/internal/app/livesync"
 	"github.com/devload/devload/internal/app/patchbuild"
 	"github.com/devload/devload/internal/app/project/spec"
+	"github.com/devload/devload/internal/base/grace"
 	"github.com/devload/devload/pkg/build"
 	"github.com/devload/devload/pkg/image"
 )
@@ -49,9 +49,13 @@ func (r *runner) noteChanges(work Work) {
 	}
 }
 
-// onPatch runs before the engine and the nodes get the build, since the user waits only for the containers.
-func (r *runner) onPatch(ctx context.Context, work Work, patch *patchbuild.Patch) {
-	if len(work.Targets) == 1 && work.Targets[0].Name == patch.Name {
+// onPatch runs before the nodes get the build, since the user waits only for the containers.
+func (r *runner) onPatch(work Work, patch *patchbuild.Patch) {
+	if patch.Files() > 0 {
+		r.lag.set(patch.Name, true)
+	}
+	isLastStep := !patch.WholeFollows && patch.Deleted() == ""
+	if isLastStep && len(work.Targets) == 1 && work.Targets[0].Name == patch.Name {
 		work.Finish() // To cancel the short rest would cost more than it saves, since it closes the connections.
 	}
 	name, err := image.ParseName(patch.Name)
@@ -59,7 +63,10 @@ func (r *runner) onPatch(ctx context.Context, work Work, patch *patchbuild.Patch
 		return
 	}
 	// A container that is cut off halfway could only be replaced, so a newer save waits for this.
-	r.syncer.Sync(context.WithoutCancel(ctx), livesync.Request{
+	// An interrupt gives it only a moment.
+	syncing, done := grace.After(r.follower.ctx)
+	defer done()
+	r.syncer.Sync(syncing, livesync.Request{
 		Patch: patch, Pods: r.follower.beginSync(), API: r.link.current(), Nodes: r.session,
 		OnSynced: func(files, containers int) { r.Observer.OnSynced(name, files, containers, time.Since(work.Since)) },
 	})

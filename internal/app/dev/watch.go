@@ -166,5 +166,6 @@ func (w *watcher) affects(event fsnotify.Event, in inputs) (bool, error) {
 	if !event.Has(fsnotify.Create | fsnotify.Chmod) {
 		return false, nil
 	}
-	return w.watchTree(event.Name, in)
+	holdsInput, err := w.watchTree(event.Name, in)
+	return holdsInput || event.Has(fsnotify.Chmod) && in.has(event.Name, true), err
 }

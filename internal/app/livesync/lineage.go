@@ -1,6 +1,7 @@
 package livesync
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"path"
@@ -19,7 +20,9 @@ import (
 // files are those of one build, as they differ from the whole build below it.
 type files struct {
 	id, base digest.Digest
-	paths    map[string]version
+	// origin is the base, or if that has replaced a patch build with the same files, the origin of that one.
+	origin digest.Digest
+	paths  map[string]version
 }
 
 // version is an entry of a patch, without its content.
@@ -77,7 +80,7 @@ func (l *lineage) build(id digest.Digest) *files {
 		case each.id:
 			return each
 		case each.base:
-			return &files{id: id, base: id}
+			return &files{id: id, base: id, origin: each.origin}
 		}
 	}
 	return nil
@@ -85,6 +88,14 @@ func (l *lineage) build(id digest.Digest) *files {
 
 // add also forgets the builds and containers that are gone.
 func (l *lineage) add(patch *patchbuild.Patch, pods []corev1.Pod) *files {
+	origin := patch.BaseID
+	if known := l.build(cmp.Or(patch.Replaces, patch.BaseID)); known != nil {
+		origin = known.origin
+		// An init container may have run from that base, and it must stay known after its patches are forgotten.
+		if patch.Replaces != "" {
+			l.builds = append(l.builds, &files{id: known.base, base: known.base, origin: origin})
+		}
+	}
 	inUse, alive := map[digest.Digest]bool{}, map[string]bool{}
 	for _, pod := range pods {
 		for _, status := range kube.ContainerStatuses(pod) {
@@ -99,7 +110,7 @@ func (l *lineage) add(patch *patchbuild.Patch, pods []corev1.Pod) *files {
 	maps.DeleteFunc(l.aliases, func(_, id digest.Digest) bool { return !inUse[id] })
 	maps.DeleteFunc(l.containers, func(id string, _ *files) bool { return !alive[id] })
 
-	l.latest = &files{id: patch.ID, base: patch.BaseID, paths: map[string]version{}}
+	l.latest = &files{id: patch.ID, base: patch.BaseID, origin: origin, paths: map[string]version{}}
 	for _, entry := range patch.Entries {
 		l.latest.paths[entry.Path] = versionOf(entry)
 	}
@@ -142,7 +153,8 @@ func (l *lineage) hasSynced(pod corev1.Pod, field kube.ImageField, id digest.Dig
 	if field.Role == kube.RoleInitContainer && status.State.Terminated != nil {
 		// It has done its work. To run it again would make every save a rollout.
 		has := l.build(kube.ImageDigest(status))
-		return has != nil && l.latest != nil && has.base == l.latest.base && len(l.containersIn([]corev1.Pod{pod})) > 0
+		return has != nil && l.latest != nil && has.origin == l.latest.origin &&
+			len(l.containersIn([]corev1.Pod{pod})) > 0
 	}
 	has := l.containers[status.ContainerID]
 	return has != nil && status.State.Running != nil && (has.id == id || l.latest != nil && has.id == l.latest.id)

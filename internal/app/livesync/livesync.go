@@ -148,6 +148,9 @@ func (s *Syncer) plan(name image.Name, request Request) (updates []update) {
 	var refusals []string
 	for _, each := range known.containersIn(request.Pods) {
 		has := known.filesOf(each.pod, each.container.Name)
+		if has != nil && has.id == request.Patch.Replaces {
+			has = &files{id: has.id, base: wanted.base} // It has the new whole build's files already.
+		}
 		if has == nil || has.base != wanted.base || has.id == wanted.id {
 			continue
 		}

@@ -56,8 +56,8 @@ func (c Choice) Explain(verb string) string {
 
 // Resolve returns the newest build of a name. Every command that takes a name asks here.
 //
-// Go and wasm builds are kept in devload's cache, so the engine can have another image of the same name.
-// Only then is the engine asked.
+// Go and wasm builds, and the patch builds of dev, are kept in devload's cache, so the engine can have another image
+// of the same name. Only then is the engine asked.
 func (r *Resolver) Resolve(ctx context.Context, typed string) Choice {
 	inEngine := Choice{Source: image.InEngine(typed), name: typed}
 	name, err := image.ParseName(typed)
@@ -87,6 +87,11 @@ func (r *Resolver) Resolve(ctx context.Context, typed string) Choice {
 	}
 	named := namedAt(rival)
 	switch {
+	case build.Base.ID != "" && isStillBase(rival, build.Base):
+		recorded.reason = "`devload dev` has patched the engine's image of that name"
+	case build.Base.ID != "":
+		inEngine.reason = "it was built after `devload dev` last ran"
+		return inEngine
 	case named.IsZero():
 		recorded.reason = "the engine does not tell how old its image of that name is"
 	case named.After(r.savedAt(build)):
@@ -168,6 +173,12 @@ func isCopyOf(stored engine.Image, build record.Build) bool {
 		tagged, err := image.ParseName(tag)
 		return err == nil && string(tagged) == build.Ref
 	})
+}
+
+// isStillBase is false once the name has been built again, even if that gave the same image.
+// A further tag also renews an image's time, and is no new build.
+func isStillBase(stored engine.Image, base record.Base) bool {
+	return stored.ID == base.ID && (stored.Tagged.UnixNano() == base.Tagged || len(stored.Tags) > 1)
 }
 
 // firstRealYear is before any image was built. Reproducible builds claim a fixed earlier date, such as 1970 or 1980.

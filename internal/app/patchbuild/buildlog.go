@@ -1,16 +1,10 @@
 package patchbuild
 
 import (
-	"context"
-	"fmt"
 	"regexp"
-	"slices"
-	"time"
 
 	"github.com/opencontainers/go-digest"
 
-	"github.com/devload/devload/internal/base/notice"
-	"github.com/devload/devload/internal/driver/registry"
 	"github.com/devload/devload/pkg/image"
 )
 
@@ -53,29 +47,4 @@ func (l *buildLog) read(line string) {
 	// An older BuildKit does not name ONBUILD instructions, but leaves them out of a stage's total.
 	isBeyondTotal := len(number) > len(total) || len(number) == len(total) && number > total
 	l.hasTriggers = l.hasTriggers || keyword == "ONBUILD" || isBeyondTotal
-}
-
-// registryTimeout is how long a patch build waits to learn whether a base has moved. Offline, it goes on without.
-const registryTimeout = 2 * time.Second
-
-// checkPulledImages refuses a base whose tag now stands for another image in its registry.
-func (j *job) checkPulledImages(ctx context.Context, before map[image.Name]digest.Digest) error {
-	ctx, cancel := context.WithTimeout(notice.Mute(ctx), registryTimeout)
-	defer cancel()
-	options := registry.Options{CA: j.Sources.RegistryCA, PlainHTTP: j.Sources.RegistryPlainHTTP}
-	for name, then := range before {
-		if !slices.Contains(j.pulled, name) {
-			continue
-		}
-		repository, err := registry.Open(ctx, name.Repository(), registry.Pull, options)
-		if err != nil {
-			continue
-		}
-		now, _ := repository.DigestOf(ctx, name.Tag())
-		repository.Close()
-		if now != "" && now != then {
-			return fmt.Errorf("the image %s has changed in its registry", name.Short())
-		}
-	}
-	return nil
 }

@@ -73,11 +73,15 @@ func (b *base) ownerIn(ctx context.Context, position int) (*owner, error) {
 	return header.Owner, err
 }
 
+func listingKey(diffID digest.Digest) digest.Digest {
+	return digest.FromString(fmt.Sprintf("layer %d\n%s", formatVersion, diffID))
+}
+
 func (b *base) listing(ctx context.Context, position int) (*table, error) {
 	if b.listings[position] != nil {
 		return b.listings[position], nil
 	}
-	file := b.cache.NotePath(digest.FromString(fmt.Sprintf("layer %d\n%s", formatVersion, b.last.DiffIDs[position])))
+	file := b.cache.NotePath(listingKey(b.last.DiffIDs[position]))
 	listing, err := openTable(file)
 	if err != nil {
 		if err := b.writeListing(ctx, position, file); err != nil {

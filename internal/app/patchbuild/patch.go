@@ -20,6 +20,11 @@ type Patch struct {
 	Entries []Entry
 	// Volumes are the folders that the image declares as such.
 	Volumes []string
+	// WholeFollows is true if the patch will not become an image, since a whole build is made in its place.
+	WholeFollows bool
+	// Replaces is set on the empty patch that stands for such a whole build, if that has come out with the same files.
+	// It is the ID of the patch that went ahead.
+	Replaces digest.Digest
 
 	config []byte
 	layer  []byte // Nil if there are no entries.
@@ -101,4 +106,13 @@ func (p *Patch) Files() (count int) {
 		}
 	}
 	return count
+}
+
+// Deleted returns a path of the context that the patch hides, and that stays in the layers below it. It may be empty.
+func (p *Patch) Deleted() string {
+	at := slices.IndexFunc(p.Entries, func(entry Entry) bool { return entry.Action == Remove })
+	if at < 0 {
+		return ""
+	}
+	return p.Entries[at].Source
 }

@@ -2,6 +2,7 @@
 // COPY. The result is the last whole build with one more layer, which holds all changes since.
 //
 // A patch is exact or is not made. Whatever the package cannot vouch for is a refusal, and BuildKit then builds.
+// The same view of the files also keeps BuildKit from missing an edit in a whole build.
 package patchbuild
 
 import (
@@ -9,7 +10,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 
 	"github.com/opencontainers/go-digest"
 	"golang.org/x/sync/errgroup"
@@ -20,16 +20,34 @@ import (
 )
 
 // Patcher implements engine.Shortcut. It records every whole build, so that a later run can patch it.
+// Calls of its functions may overlap.
 type Patcher struct {
-	// Image tells how the project knows the image that is built under a name, and whether to try a patch.
+	// Image says how the project knows the image that is built under a name, and whether to try a patch.
 	Image func(name string) (key string, mayPatch bool)
+	// InCache keeps patch builds in devload's cache, so that the engine's name stays on the whole build.
+	InCache bool
 	// Changes, if set, spares the search for changed files.
 	Changes *Changes
 	Sources image.Options
-	// OnPatch is called before the engine gets the image. Calls may overlap.
+	// Refuse says why a patch must not become the image, if there is a reason. A whole build then follows OnPatch.
+	Refuse func(ctx context.Context, patch *Patch) error
+	// OnPatch is called as soon as a patch's files are known.
 	OnPatch func(ctx context.Context, patch *Patch)
 	// OnWhole says why an image that may be patched is not. isNews is false if there was nothing to patch.
 	OnWhole func(name, reason string, isNews bool)
+	// OnBuilt is called for each image that Docker has built, or that was patched.
+	OnBuilt func(Outcome)
+}
+
+// Outcome is how an image was made.
+type Outcome struct {
+	Name   string
+	Source string // What opens the image.
+	Patch  *Patch // Nil for a whole build.
+	// Base is set for a patch build in the cache. It is the engine's image that holds the lower layers.
+	Base *engine.Image
+	// Notes is the key under which the cache describes the image's files. Forget takes it.
+	Notes digest.Digest
 }
 
 var errNoWholeBuild = errors.New("there is no earlier whole build to patch")
@@ -43,97 +61,80 @@ type job struct {
 	key    digest.Digest // That of its record in the cache.
 
 	plan     plan
-	files    *buildContext
+	files    *buildContext // Nil if the build's settings rule out a patch.
 	settings settings
 	pulled   []image.Name // The tags that the build reads and that the engine lacks.
+	ahead    *patchAhead  // Set if a whole build follows a patch.
 }
 
 // Build implements engine.Shortcut.
 func (p *Patcher) Build(
 	ctx context.Context, local engine.Local, build engine.Build, whole engine.WholeBuild,
-) (digest.Digest, error) {
+) (source string, _ error) {
 	key, mayPatch := p.Image(build.Name)
-	j, err := p.newJob(ctx, local, build, key)
+	j, err := p.newJob(local, build, key)
 	if err != nil {
 		if mayPatch {
 			p.OnWhole(build.Name, err.Error(), true)
 		}
-		return whole(build.Log)
+		// Nothing says what BuildKit has of the context, so it must read every file.
+		id, err := whole(build.Log, engine.NewContextKey())
+		return id.String(), err
 	}
-	if mayPatch {
-		id, err := j.patch(ctx)
-		if err == nil {
-			return id, nil
-		}
-		if ctx.Err() != nil {
-			return "", context.Cause(ctx)
-		}
-		p.OnWhole(build.Name, err.Error(), !errors.Is(err, errNoWholeBuild))
+	outcome, err := j.run(ctx, mayPatch, whole)
+	if err != nil {
+		return "", err
 	}
-	return j.buildWhole(ctx, whole)
+	outcome.Name, outcome.Notes = build.Name, j.key
+	p.OnBuilt(outcome)
+	return outcome.Source, nil
 }
 
-func (p *Patcher) newJob(ctx context.Context, local engine.Local, build engine.Build, key string) (*job, error) {
+func (p *Patcher) newJob(local engine.Local, build engine.Build, key string) (*job, error) {
 	docker, isDocker := local.(*engine.Engine)
 	if !isDocker || docker.FoundByPodman() {
 		return nil, errors.New("only Docker's builds can be patched")
-	}
-	if err := checkSettings(build); err != nil {
-		return nil, err
 	}
 	store, err := cache.Writable(func(string) {}) // The build record gives this warning.
 	if err != nil {
 		return nil, err
 	}
-	j := &job{
+	return &job{
 		Patcher: p, docker: docker, build: build, cache: store,
 		key: digest.FromString(fmt.Sprintf("whole build %d\n%s\n%s", formatVersion, build.Context, key)),
-	}
-	return j, j.readSettings(ctx)
+	}, nil
 }
 
-// buildWhole notes the files before BuildKit reads them, so that any later change shows. A failure to note them only
-// makes the next build a whole one too.
-func (j *job) buildWhole(ctx context.Context, whole engine.WholeBuild) (digest.Digest, error) {
-	draft, err := j.startRecord(ctx)
-	if err != nil {
-		return whole(j.build.Log)
-	}
-	defer draft.discard()
-	log := &buildLog{digests: map[image.Name]digest.Digest{}}
-	id, err := whole(io.MultiWriter(j.build.Log, log))
-	if err != nil {
-		return "", err
-	}
-	if log.hasTriggers {
-		draft.refuse("a base image has ONBUILD instructions, which may read any file")
-	}
-	if draft.commit(ctx, id, log.digests) == nil {
-		j.Changes.reset(j.key, id, nil)
-	}
-	return id, nil
-}
-
-// patch returns the engine's ID of the patch build, or why there is none.
-func (j *job) patch(ctx context.Context) (digest.Digest, error) {
-	last, err := openRecord(j.cache.NotePath(j.key))
-	if err != nil {
-		return "", errNoWholeBuild
-	}
-	defer last.close()
-	if err := j.settings.compare(last.Settings); err != nil {
-		return "", err
-	}
-	if last.Refusal != "" {
-		return "", errors.New(last.Refusal)
-	}
-	// A loop asks the registries only when it looks at every file too, so that no save waits for the network.
-	if _, isWatched := j.Changes.since(j.key, last.EngineID); !isWatched {
-		if err := j.checkPulledImages(ctx, last.Pulled); err != nil {
-			return "", err
+func (j *job) run(ctx context.Context, mayPatch bool, whole engine.WholeBuild) (Outcome, error) {
+	refusal := j.readSettings(ctx)
+	if mayPatch && refusal == nil {
+		var patched Outcome
+		patched, refusal = j.patch(ctx)
+		if refusal == nil {
+			return patched, nil
 		}
 	}
-	// The one waits for the engine, and the other for the disk.
+	if ctx.Err() != nil {
+		return Outcome{}, context.Cause(ctx)
+	}
+	if mayPatch {
+		j.OnWhole(j.build.Name, refusal.Error(), !errors.Is(refusal, errNoWholeBuild))
+	}
+	id, err := j.buildWhole(ctx, whole)
+	return Outcome{Source: id.String()}, err
+}
+
+// patch makes the patch build, or says why there is none.
+func (j *job) patch(ctx context.Context) (Outcome, error) {
+	last, err := openRecord(j.cache.NotePath(j.key))
+	if err != nil {
+		return Outcome{}, errNoWholeBuild
+	}
+	defer last.close()
+	if err := j.checkRecord(ctx, last); err != nil {
+		return Outcome{}, err
+	}
+	// Open the base while the context is scanned: one waits for the engine, the other for the disk.
 	var base *base
 	var opening errgroup.Group
 	opening.Go(func() (err error) {
@@ -146,16 +147,44 @@ func (j *job) patch(ctx context.Context) (digest.Digest, error) {
 		defer base.close()
 	}
 	if err := cmp.Or(err, j.plan.checkReaders(changes), baseErr); err != nil {
-		return "", err
+		return Outcome{}, err
 	}
 	entries, err := resolve(ctx, j.plan, j.files, base, changes)
 	if err != nil {
-		return "", err
+		return Outcome{}, err
 	}
 	patch, err := base.patchWith(j.build.Name, entries)
 	if err != nil {
-		return "", err
+		return Outcome{}, err
 	}
+	var refusal error
+	if patch.layer != nil {
+		refusal = j.Refuse(ctx, patch)
+	}
+	patch.WholeFollows = refusal != nil
 	j.OnPatch(ctx, patch)
-	return base.load(ctx, patch)
+	if refusal != nil {
+		j.ahead = base.aheadWith(patch, changes)
+		return Outcome{}, refusal
+	}
+	if j.InCache {
+		return base.putInCache(ctx, patch)
+	}
+	id, err := base.load(ctx, patch)
+	return Outcome{Source: id.String(), Patch: patch}, err
+}
+
+// checkRecord refuses a whole build that differs from a new one in more than the files of the context.
+func (j *job) checkRecord(ctx context.Context, last *record) error {
+	if err := j.settings.compare(last.Settings); err != nil {
+		return err
+	}
+	if last.Refusal != "" {
+		return errors.New(last.Refusal)
+	}
+	// A loop asks the registries only when it looks at every file too, so that no save waits for the network.
+	if _, isWatched := j.Changes.since(j.key, last.EngineID); isWatched {
+		return nil
+	}
+	return j.checkPulledImages(ctx, last.Pulled)
 }

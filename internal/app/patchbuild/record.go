@@ -51,6 +51,8 @@ type recordDraft struct {
 	job     *job
 	folders map[string]stamp // By their place on the disk.
 	refusal string
+	// followsLink is true if the build may read files that no source names.
+	followsLink bool
 }
 
 func (j *job) startRecord(ctx context.Context) (*recordDraft, error) {
@@ -82,6 +84,7 @@ func (d *recordDraft) scan(ctx context.Context) error {
 		case found.kind == folderKind:
 			d.folders[files.onDisk(name)] = found
 		case found.kind == linkKind && d.job.plan.follows(partsOf(name)):
+			d.followsLink = true
 			d.refuse(name + " is a link that the build follows")
 		}
 		// A time far ahead says nothing of when the file was last written.
@@ -121,7 +124,9 @@ func (d *recordDraft) checkSpelling() error {
 
 func (d *recordDraft) refuse(reason string) { d.refusal = cmp.Or(d.refusal, reason) }
 
-func (d *recordDraft) commit(ctx context.Context, id digest.Digest, pulled map[image.Name]digest.Digest) error {
+func (d *recordDraft) commit(
+	ctx context.Context, id digest.Digest, pulled map[image.Name]digest.Digest,
+) (wholeBuild, error) {
 	// A file that is changed shows in its stamp. One that has come and gone may be in the image, and shows only here.
 	for folder, before := range d.folders {
 		if now, _ := stampOf(folder); now != before {
@@ -130,14 +135,15 @@ func (d *recordDraft) commit(ctx context.Context, id digest.Digest, pulled map[i
 	}
 	stored, err := d.job.docker.Image(ctx, id.String())
 	if err != nil {
-		return err
+		return wholeBuild{}, err
 	}
-	header, err := json.Marshal(wholeBuild{
+	made := wholeBuild{
 		EngineID: id, DiffIDs: stored.DiffIDs, Size: stored.Size, Settings: d.job.settings,
 		Pulled: pulled, Refusal: d.refusal,
-	})
-	if err != nil {
-		return err
 	}
-	return d.tableWriter.commit(d.job.cache.NotePath(d.job.key), header)
+	header, err := json.Marshal(made)
+	if err != nil {
+		return made, err
+	}
+	return made, d.tableWriter.commit(d.job.cache.NotePath(d.job.key), header)
 }

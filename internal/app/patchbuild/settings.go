@@ -54,8 +54,12 @@ func checkSettings(build engine.Build) error {
 	return nil
 }
 
+// readSettings says why no build with these settings can be patched, or else sets j.files.
 func (j *job) readSettings(ctx context.Context) error {
 	build := j.build
+	if err := checkSettings(build); err != nil {
+		return err
+	}
 	dockerfile, err := os.ReadFile(build.Dockerfile)
 	if err != nil {
 		return err
@@ -69,7 +73,7 @@ func (j *job) readSettings(ctx context.Context) error {
 	j.plan, err = readPlan(dockerfile, build, func(name string) (engine.Image, bool) {
 		stored, err := j.docker.Image(ctx, name)
 		j.settings.add("the image "+name, "%s", stored.ID)
-		if tagged, _ := image.ParseName(name); err != nil && tagged.Tag() != "" {
+		if tagged, _ := image.ParseName(name); err != nil && tagged.Tag() != "" && name != "scratch" {
 			j.pulled = append(j.pulled, tagged)
 		}
 		return stored, err == nil
@@ -77,37 +81,64 @@ func (j *job) readSettings(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	ignored, err := readIgnoreFile(build.Dockerfile+".dockerignore", filepath.Join(build.Context, ".dockerignore"))
+	ignored, err := j.ignorePatterns()
 	if err != nil {
 		return err
 	}
 	j.settings.add(".dockerignore", "%q", ignored)
-	j.files, err = newBuildContext(build.Context, ignored, j.plan.sources())
-	if err != nil {
+	if err := j.addNamedContexts(ctx); err != nil {
 		return err
 	}
-	return j.addNamedContexts(ctx)
+	j.files, err = newBuildContext(build.Context, ignored, j.plan.sources())
+	return err
+}
+
+// ignorePatterns are those of the Dockerfile's own ignore file, or else of the context's.
+func (j *job) ignorePatterns() ([]string, error) {
+	own, shared := j.build.Dockerfile+".dockerignore", filepath.Join(j.build.Context, ".dockerignore")
+	// A frontend that runs in a container takes an empty file for a missing one, and the built-in one does not.
+	if info, err := os.Stat(own); err == nil && info.Size() == 0 {
+		if patterns, _ := readIgnoreFile(shared); len(patterns) > 0 {
+			return nil, fmt.Errorf("%s is empty, so only the build can tell whether .dockerignore applies; "+
+				"remove it, or write a comment in it", filepath.Base(own))
+		}
+	}
+	return readIgnoreFile(own, shared)
+}
+
+// namedContexts returns those that are folders, each with all its files.
+func (j *job) namedContexts() (map[string]*buildContext, error) {
+	contexts := map[string]*buildContext{}
+	for name, place := range j.build.Contexts {
+		if engine.IsRemote(place) {
+			continue
+		}
+		ignored, err := readIgnoreFile(filepath.Join(place, ".dockerignore"))
+		if err != nil {
+			return nil, err
+		}
+		contexts[name], err = newBuildContext(place, ignored, []source{everything})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return contexts, nil
 }
 
 // addNamedContexts takes each as a whole. Only the files of the main context are patched.
 func (j *job) addNamedContexts(ctx context.Context) error {
 	for name, place := range j.build.Contexts {
-		if _, isImage := imageIn(place); isImage {
-			continue
-		}
-		if engine.IsRemote(place) {
+		if _, isImage := imageIn(place); !isImage && engine.IsRemote(place) {
 			return fmt.Errorf("its context %s is a URL", name)
 		}
-		ignored, err := readIgnoreFile(filepath.Join(place, ".dockerignore"))
-		if err != nil {
-			return err
-		}
-		files, err := newBuildContext(place, ignored, []source{everything})
-		if err != nil {
-			return err
-		}
+	}
+	contexts, err := j.namedContexts()
+	if err != nil {
+		return err
+	}
+	for name, files := range contexts {
 		hash := digest.SHA256.Digester()
-		err = files.walk(ctx, root, func(path string, found stamp) error {
+		err := files.walk(ctx, root, func(path string, found stamp) error {
 			_, err := fmt.Fprintf(hash.Hash(), "%q %v\n", path, found)
 			return err
 		})

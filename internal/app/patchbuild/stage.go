@@ -118,7 +118,7 @@ func (d *dockerfile) followAdd(s *stage, add *instructions.AddCommand, line int)
 		return fmt.Errorf("line %d of its Dockerfile cannot be read: %w", line, err)
 	}
 	if slices.ContainsFunc(add.SourcePaths, engine.IsRemote) && add.Checksum == "" {
-		return fmt.Errorf("the ADD on line %d fetches a URL", line)
+		return fmt.Errorf("the ADD on line %d fetches a URL, and has no --checksum", line)
 	}
 	d.addReaders(widely(add.SourcePaths, words.isUnsure), fmt.Sprintf("is taken by ADD on line %d, not by COPY", line))
 	s.tail = append(s.tail, step{line: line})

@@ -109,6 +109,22 @@ func (w *tableWriter) flush() error {
 	})
 }
 
+// fillFrom adds the paths of another table that this one lacks.
+func (w *tableWriter) fillFrom(other *table) error {
+	if err := w.flush(); err != nil {
+		return err
+	}
+	return w.db.Update(func(tx *bbolt.Tx) error {
+		bucket := tx.Bucket(bucketName)
+		return other.bucket.ForEach(func(path, value []byte) error {
+			if bucket.Get(path) != nil {
+				return nil
+			}
+			return bucket.Put(path, value)
+		})
+	})
+}
+
 func (w *tableWriter) commit(path string, header []byte) error {
 	if err := errors.Join(w.put(headerKey, header), w.flush(), w.db.Sync(), w.db.Close()); err != nil {
 		return err

@@ -39,6 +39,25 @@ type Build struct {
 	Ref     string `json:"ref,omitempty"` // Its content reference.
 	// Profiles are those that were asked for, with commas between them.
 	Profiles string `json:"profiles,omitempty"`
+	// Base is set for a patch build in the cache.
+	Base Base `json:"base,omitzero"`
+	// Notes is the key under which the cache describes the files of a Dockerfile's build.
+	Notes digest.Digest `json:"notes,omitempty"`
+}
+
+// Base is the whole build below a patch build. The engine has it under the build's name.
+type Base struct {
+	ID digest.Digest `json:"id"`
+	// Tagged is when the engine last gave it a name, in nanoseconds of the engine's own clock.
+	Tagged int64 `json:"tagged"`
+}
+
+// EngineID is the engine's image that holds the build, or its lower layers. It is empty if the build needs none.
+func (b Build) EngineID() digest.Digest {
+	if digest.Digest(b.Source).Validate() == nil {
+		return digest.Digest(b.Source)
+	}
+	return b.Base.ID
 }
 
 // ImageSource opens exactly this build, under the name that it was built with.

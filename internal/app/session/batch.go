@@ -13,6 +13,7 @@ import (
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/devload/devload/internal/app/patchbuild"
 	"github.com/devload/devload/internal/app/project/spec"
 	"github.com/devload/devload/internal/app/record"
 	"github.com/devload/devload/internal/base/problem"
@@ -27,18 +28,24 @@ type batch struct {
 	record  record.Record
 	members []member
 	options build.Options
+	earlier []record.Build // The record from before the batch.
 
-	mu       sync.Mutex
-	logs     map[string]BuildLog // Of the builds that have not succeeded yet.
-	patches  map[string]*int     // Of the builds that might have been patched; nil for a whole one.
-	builds   []Build
-	failures []error
+	mu   sync.Mutex
+	logs map[string]BuildLog // Of the builds that have not succeeded yet.
+	// hasDockerfile and outcomes are what the patcher has said, by the names that are built.
+	hasDockerfile map[string]bool
+	outcomes      map[string]patchbuild.Outcome
+	builds        []Build
+	failures      []error
 }
 
 func (s *Session) newBatch(
 	ctx context.Context, request BuildRequest, selected []member, platforms []ocispec.Platform,
 ) (*batch, error) {
-	b := &batch{session: s, request: request, logs: map[string]BuildLog{}, patches: map[string]*int{}}
+	b := &batch{
+		session: s, request: request,
+		logs: map[string]BuildLog{}, hasDockerfile: map[string]bool{}, outcomes: map[string]patchbuild.Outcome{},
+	}
 	b.options = build.Options{
 		Platforms: platforms,
 		Args:      request.Args,
@@ -77,7 +84,7 @@ func (b *batch) run(ctx context.Context) ([]Build, error) {
 	for _, each := range b.members {
 		targets = append(targets, each.Target)
 	}
-	earlier, _ := b.record.Builds() // There may be none.
+	b.earlier, _ = b.record.Builds() // There may be none.
 	options := b.options
 	options.OnBuilt = func(result build.Result) { b.onBuilt(ctx, result) }
 	_, err := build.Run(ctx, targets, options)
@@ -91,7 +98,7 @@ func (b *batch) run(ctx context.Context) ([]Build, error) {
 	}
 	// Another tool that names the image also builds its children itself.
 	if err == nil && !b.request.AsChoosesImage {
-		b.warnOfChildrenLeftBehind(ctx, earlier)
+		b.warnOfChildrenLeftBehind(ctx)
 	}
 	slices.SortStableFunc(b.builds, func(x, y Build) int { return x.entry.Order - y.entry.Order })
 	return b.builds, errors.Join(append([]error{err}, b.failures...)...)
@@ -149,7 +156,7 @@ func (b *batch) recordAndLoad(ctx context.Context, result build.Result) ([]Build
 		return nil, err
 	}
 	defer images.Close()
-	built := images.Images[0]
+	built, outcome := images.Images[0], b.outcomeOf(own)
 	entry := record.Build{
 		Image:    cmp.Or(own.Key, own.Alias),
 		Order:    slices.Index(b.request.Project.Names(), own.Alias),
@@ -157,6 +164,10 @@ func (b *batch) recordAndLoad(ctx context.Context, result build.Result) ([]Build
 		Source:   result.Source.From,
 		Ref:      string(built.Ref()),
 		Profiles: strings.Join(b.session.options.Profiles, ","),
+		Notes:    outcome.Notes,
+	}
+	if outcome.Base != nil {
+		entry.Base = record.Base{ID: outcome.Base.ID, Tagged: outcome.Base.Tagged.UnixNano()}
 	}
 	// The record comes last, so that skaffold's copy in the engine does not pass for a newer build.
 	var handErr error
@@ -168,6 +179,12 @@ func (b *batch) recordAndLoad(ctx context.Context, result build.Result) ([]Build
 		return nil, errors.Join(saveErr, handErr)
 	}
 
+	var dropping sync.WaitGroup
+	defer dropping.Wait()
+	if at := slices.IndexFunc(b.earlier, func(each record.Build) bool { return each.Image == entry.Image }); at >= 0 {
+		dropping.Go(func() { b.session.dropReplaced(ctx, b.earlier[at], entry) })
+	}
+
 	began := time.Now()
 	report := &loaders.Report{Images: []loaders.ImageReport{{Name: built.Name, ID: built.ID(), Ref: built.Ref()}}}
 	if b.request.Load && !own.onlyNeeded {
@@ -175,15 +192,18 @@ func (b *batch) recordAndLoad(ctx context.Context, result build.Result) ([]Build
 	}
 	var builds []Build
 	for _, each := range report.Images {
-		builds = append(builds, Build{
+		made := Build{
 			ImageReport: each,
 			Took:        result.Took,
 			LoadTook:    time.Since(began),
 			OnlyNeeded:  own.onlyNeeded,
-			Patched:     b.patchOf(own.Name),
 			cluster:     report.Cluster,
 			entry:       entry,
-		})
+		}
+		if outcome.Patch != nil {
+			made.Patched, made.Deleted = new(outcome.Patch.Files()), outcome.Patch.Deleted()
+		}
+		builds = append(builds, made)
 	}
 	return builds, err
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/devload/devload/internal/app/skaffold"
 	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/pkg/detect"
+	"github.com/devload/devload/pkg/image"
 	"github.com/devload/devload/pkg/loaders"
 )
 
@@ -47,10 +48,18 @@ type Build struct {
 	OnlyNeeded bool
 	// Patched counts the files of a patch build. It is nil for a whole build.
 	Patched *int
+	// Deleted names a file that a patch build only hides, if there is one.
+	Deleted string
 
 	cluster loaders.ClusterReport
 	entry   record.Build
 }
+
+// BuiltAs is the image's name as the request or the project spells it. A load through a registry reports another.
+func (b Build) BuiltAs() string { return b.entry.Name }
+
+// InEngine reports whether the engine holds this very build.
+func (b Build) InEngine() bool { return b.entry.EngineID() != "" && b.entry.Base.ID == "" }
 
 // Build builds the images side by side. If the request asks for a load, each is loaded as soon as it is built,
 // and the session then rolls out and prunes as its options ask.
@@ -59,6 +68,7 @@ func (s *Session) Build(ctx context.Context, request BuildRequest) (Result, erro
 	if err != nil {
 		return Result{}, err
 	}
+	preload := s.preloadOfBuild(ctx, batch.request)
 	run := func() (Result, error) {
 		builds, err := batch.run(ctx)
 		result := resultOf(builds, request.Load)
@@ -67,14 +77,14 @@ func (s *Session) Build(ctx context.Context, request BuildRequest) (Result, erro
 			err = batch.writeSkaffoldBuilds(request.FileOutput, askedFor(builds))
 		}
 		if err == nil {
-			err = s.preloadBesideBuilds(ctx, batch.request)
+			err = s.preloadInto(ctx, result.Report, preload)
 		}
 		return result, err
 	}
 	if !request.Load {
 		return run()
 	}
-	return s.deliver(ctx, Matching{Project: batch.request.Project}, run)
+	return s.deliver(ctx, Matching{Project: batch.request.Project, preloaded: namesOf(preload)}, run)
 }
 
 // BuildAndLoad is the first stage of Build, for a caller that decides itself when to roll out and prune.
@@ -87,6 +97,29 @@ func (s *Session) BuildAndLoad(ctx context.Context, request BuildRequest) ([]Bui
 	}
 	builds, err := batch.run(ctx)
 	return askedFor(builds), err
+}
+
+// LoadAgain loads builds whose load has failed, and returns them with their new reports. The session must be connected.
+func (s *Session) LoadAgain(ctx context.Context, builds []Build) ([]Build, error) {
+	var sources []image.Source
+	for _, each := range builds {
+		sources = append(sources, each.entry.ImageSource())
+	}
+	images, err := s.open(ctx, s.imageOptions(), sources...)
+	if err != nil {
+		return nil, err
+	}
+	defer images.Close()
+	began := time.Now()
+	report, err := s.loader.Load(ctx, images.Images)
+	var loaded []Build
+	for _, each := range report.Images {
+		isIt := func(before Build) bool { return isSameName(before.entry.Name, each.OwnName()) }
+		again := builds[slices.IndexFunc(builds, isIt)]
+		again.ImageReport, again.cluster, again.LoadTook = each, report.Cluster, time.Since(began)
+		loaded = append(loaded, again)
+	}
+	return loaded, err
 }
 
 func askedFor(builds []Build) []Build {

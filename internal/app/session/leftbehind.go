@@ -8,15 +8,14 @@ import (
 	"slices"
 
 	"github.com/devload/devload/internal/app/project/spec"
-	"github.com/devload/devload/internal/app/record"
 )
 
 // warnOfChildrenLeftBehind names each image that was not built now, though one that it needs has changed.
-// A plain load would send that image as it was. earlier is the record from before the batch.
-func (b *batch) warnOfChildrenLeftBehind(ctx context.Context, earlier []record.Build) {
+// A plain load would send that image as it was.
+func (b *batch) warnOfChildrenLeftBehind(ctx context.Context) {
 	hasChanged := map[string]bool{}
 	wasBuilt := map[string]bool{}
-	for _, before := range earlier {
+	for _, before := range b.earlier {
 		wasBuilt[before.Image] = true
 		hasChanged[before.Name] = slices.ContainsFunc(b.builds, func(now Build) bool {
 			return now.entry.Name == before.Name && now.entry.Ref != before.Ref

@@ -27,6 +27,8 @@ import (
 const (
 	// Prefix starts the source that names an image in the cache by its digest.
 	Prefix = "cache://"
+	// BaseAnnotation is on the manifest of a patch build. It is the engine's ID of the image with the lower layers.
+	BaseAnnotation = "dev.devload.base"
 	// Limit is the size to which each build trims the cache.
 	Limit = 2 << 30
 	// inUse is how long a blob counts as needed by a run that may still be going.
@@ -147,6 +149,15 @@ func (c Cache) Remember(key digest.Digest, fact []byte) error {
 func (c Cache) Recall(key digest.Digest) []byte {
 	fact, _ := os.ReadFile(c.NotePath(key))
 	return fact
+}
+
+// Remove deletes a blob or a note. It returns the bytes freed, or in a dry run, to be freed.
+func Remove(path string, dryRun bool) (freed int64) {
+	info, err := os.Stat(path)
+	if err != nil || !dryRun && os.Remove(path) != nil {
+		return 0
+	}
+	return info.Size()
 }
 
 // Trim removes the least recently used blobs until the cache is within the limit,

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 
 	"github.com/moby/buildkit/session"
@@ -38,14 +40,20 @@ type Build struct {
 	Contexts map[string]string // The named contexts.
 	Flags    []Flag            // More flags of `docker build`.
 	Dir      string            // Where the paths in Flags start.
+	// ContextKey, if set, names BuildKit's copy of the contexts. With a new key, BuildKit reads every file.
+	ContextKey string
 }
 
+// NewContextKey returns a key that no build has used.
+func NewContextKey() string { return strings.ToLower(rand.Text()) }
+
 // WholeBuild runs the builder, with its output going to log. It returns the engine's ID of the image.
-type WholeBuild func(log io.Writer) (digest.Digest, error)
+type WholeBuild func(log io.Writer, contextKey string) (digest.Digest, error)
 
 // Shortcut may make a build's image without the builder. Otherwise it calls whole.
+// It returns what opens the image: the engine's ID of it, or a source in devload's cache.
 type Shortcut interface {
-	Build(ctx context.Context, local Local, build Build, whole WholeBuild) (digest.Digest, error)
+	Build(ctx context.Context, local Local, build Build, whole WholeBuild) (source string, _ error)
 }
 
 // Secret is a file or an environment variable that RUN --mount=type=secret may read.
@@ -98,7 +106,8 @@ func (e *Engine) dialBuildSession(ctx context.Context, protocol string, meta map
 func (e *Engine) newBuildSession(ctx context.Context, request Build) (*session.Session, error) {
 	// With the same key as last time, BuildKit asks only for the files that changed.
 	host, _ := os.Hostname()
-	services, err := session.NewSession(ctx, digest.FromString(host+"\x00"+request.Context).Encoded())
+	key := digest.FromString(host + "\x00" + request.Context + request.ContextKey)
+	services, err := session.NewSession(ctx, key.Encoded())
 	if err != nil {
 		return nil, err
 	}

@@ -33,6 +33,7 @@ type Image struct {
 	ID       digest.Digest
 	Store    Store
 	Tags     []string
+	Digests  []string // The references by which it was pulled or pushed.
 	Platform ocispec.Platform
 	DiffIDs  []digest.Digest
 	Size     int64
@@ -43,6 +44,9 @@ type Image struct {
 	WorkingDir   string
 	Env, OnBuild []string
 }
+
+// HasName reports whether a tag or a digest reference leads to the image.
+func (i Image) HasName() bool { return len(i.Tags)+len(i.Digests) > 0 }
 
 // Image looks up a name, an ID or a digest reference.
 func (e *Engine) Image(ctx context.Context, reference string) (Image, error) {
@@ -65,6 +69,7 @@ func (e *Engine) Image(ctx context.Context, reference string) (Image, error) {
 		ID:       digest.Digest(inspected.ID),
 		Store:    store,
 		Tags:     inspected.RepoTags,
+		Digests:  inspected.RepoDigests,
 		Size:     inspected.Size,
 		Tagged:   inspected.Metadata.LastTagTime,
 		Platform: ocispec.Platform{OS: inspected.Os, Architecture: inspected.Architecture, Variant: inspected.Variant},

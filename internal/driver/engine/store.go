@@ -9,6 +9,7 @@ import (
 
 	"github.com/moby/moby/api/types/jsonstream"
 	"github.com/moby/moby/client"
+	"github.com/opencontainers/go-digest"
 )
 
 // UnpackFailure starts the line with which `docker load` reports a broken image, though it then exits with 0.
@@ -56,6 +57,16 @@ func (e *Engine) Untag(ctx context.Context, name string) error {
 	defer done()
 	if _, err := e.api.ImageRemove(ctx, name, client.ImageRemoveOptions{PruneChildren: true}); err != nil {
 		return e.failure("remove "+name, err)
+	}
+	return nil
+}
+
+// RemoveUnnamed removes an image that has no name, and none of its parents. It fails if a container uses the image.
+func (e *Engine) RemoveUnnamed(ctx context.Context, id digest.Digest) error {
+	ctx, done := e.supervised(ctx)
+	defer done()
+	if _, err := e.api.ImageRemove(ctx, id.String(), client.ImageRemoveOptions{}); err != nil {
+		return e.failure("remove "+id.String(), err)
 	}
 	return nil
 }
