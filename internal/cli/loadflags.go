@@ -93,7 +93,8 @@ func (f *loadFlags) register(flags *pflag.FlagSet) {
 		"package wasm as `FORMAT` (image, cncf or krustlet), also for nodes with no wasm runtime", f.setWasmFormat)
 	flags.Func("rollout", "point workloads at the new image and wait for them; =restart keeps their tag", f.setRollout)
 	flags.Lookup("rollout").NoOptDefVal = string(rollout.SetImage)
-	flags.BoolVar(&f.offline, "offline", false, "take registry:// sources and preloads from the cache alone")
+	flags.BoolVar(&f.offline, "offline", false,
+		"ask no registry: take registry:// sources from the cache, and preloads also from the engine")
 	flags.BoolVar(&f.DryRun, "dry-run", false, "show what would be sent, and write nothing to the nodes")
 }
 

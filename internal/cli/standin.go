@@ -148,7 +148,7 @@ func (a *app) loadAs(ctx context.Context, load standin.Load, options loaders.Opt
 	if err := a.checkProfile(ctx, s, load); err != nil {
 		return session.Result{}, err
 	}
-	request := session.NamedRequest{Sources: load.Sources, Missing: session.PullMissing}
+	request := session.NamedRequest{Sources: load.Sources, Missing: session.PullMissing, MustBeCurrent: true}
 	if load.ForExport {
 		request.Missing = session.SkipMissing
 	}

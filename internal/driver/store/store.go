@@ -39,7 +39,8 @@ type Store interface {
 	// Handlers lists what a RuntimeClass can choose on this node. It needs Capabilities.Handlers.
 	Handlers(ctx context.Context) ([]Handler, error)
 
-	// WriteInto applies a layer to the files of a running container. No link there leads a write out of it.
+	// WriteInto applies a layer to the files of a running container. Nothing that the container does leads a write
+	// out of it. It writes a file in place where that is safe.
 	// A runtime that cannot do that gives errors.ErrUnsupported.
 	WriteInto(ctx context.Context, container string, layer []byte) error
 
