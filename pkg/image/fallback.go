@@ -69,7 +69,8 @@ func (s *Set) warnOfCopy(substitute *remoteImage, why error) {
 	if substitute.source == nil {
 		place = "the engine"
 	}
-	s.options.OnWarning(fmt.Sprintf("%s is taken from %s, and may be outdated: %s", substitute.name.Short(), place, why))
+	name := substitute.name.Short()
+	s.options.OnWarning(fmt.Sprintf("%s is taken from %s, and may be outdated: %s", name, place, why))
 }
 
 // copyOf returns the best copy on this machine, or nil. The cache's comes first, since it is known to be from the

@@ -15,7 +15,7 @@ import (
 	"github.com/devload/devload/pkg/loaders"
 )
 
-// Preload loads third parties' images in a session of its own, beside builds whose output it must not disturb.
+// Preload loads third parties' images in a session of its own, beside dev's rounds, whose output it must not disturb.
 // The options must name the context. It moves no workload, and the observer gets only its warnings and one note.
 func Preload(ctx context.Context, options Options, observer Observer, names []string) error {
 	options.Rollout, options.Prune = "", false
@@ -46,11 +46,6 @@ func (o onlyWarnings) OnEvent(event loaders.Event) {
 	}
 }
 
-// preloadBesideBuilds is preloadInto for a caller that keeps no report.
-func (s *Session) preloadBesideBuilds(ctx context.Context, request BuildRequest) error {
-	return s.preloadInto(ctx, &loaders.Report{}, s.preloadOfBuild(ctx, request))
-}
-
 // preloadOfBuild makes `build --load` of a whole project bring what `build` and then `load` would.
 func (s *Session) preloadOfBuild(ctx context.Context, request BuildRequest) []string {
 	isWholeProject := len(request.Names) == 0 && request.As == "" && request.Skaffold == nil
@@ -68,7 +63,8 @@ func (s *Session) preloadInto(ctx context.Context, report *loaders.Report, names
 	}
 	for _, built := range report.Images {
 		if slices.Contains(namesOf(names), built.Name) {
-			return problem.Config.Errorf("%s is both built and under `preload:`; leave it out there", built.Name.Short())
+			return problem.Config.Errorf(
+				"%s is both built and under `preload:`; leave it out there", built.Name.Short())
 		}
 	}
 	options := s.imageOptions()

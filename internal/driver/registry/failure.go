@@ -128,7 +128,8 @@ func (r *Repository) refused(step string, status int, cause string) error {
 		return fmt.Errorf("%s %s: %s: %w", step, r.name, cause, fs.ErrNotExist)
 	case isDenial(status) && r.loginTrouble != nil:
 		return problem.RegistryAuth.Errorf(
-			"%s refuses access to %s (%s), and your login could not be read: %s; mend that, or run `docker login %[1]s`",
+			"%s refuses access to %s (%s), and your login could not be read: %s; "+
+				"mend that, or run `docker login %[1]s`",
 			r.name.RegistryStr(), r.name.RepositoryStr(), http.StatusText(status), r.loginTrouble.Error())
 	case isDenial(status):
 		return problem.RegistryAuth.Errorf(

@@ -61,7 +61,7 @@ type helperRun struct{ command *exec.Cmd }
 func (h helperRun) Input(in io.Reader) { h.command.Stdin = in }
 
 func (h helperRun) Output() ([]byte, error) {
-	// The helper may prompt there. It gets a pipe, so that a child that it leaves cannot hold devload's own stream open.
+	// The helper may prompt there. It gets a pipe, so that a child it leaves behind cannot hold our own stream open.
 	h.command.Stderr = struct{ io.Writer }{os.Stderr}
 	h.command.WaitDelay = 500 * time.Millisecond
 	output, err := h.command.Output()

@@ -169,7 +169,8 @@ func (r *Reader) connect(ctx context.Context, s *server) (*Repository, error) {
 	repository, err := Open(limited, s.repository, Pull, s.options)
 	if err != nil && ctx.Err() == nil && limited.Err() != nil {
 		host, _, _ := strings.Cut(s.repository, "/")
-		err = outageError{problem.RegistryUnreachable.Errorf("the registry %s gave no answer within %s", host, patience)}
+		silent := problem.RegistryUnreachable.Errorf("the registry %s gave no answer within %s", host, patience)
+		err = outageError{silent}
 	}
 	if err != nil {
 		return nil, err

@@ -66,10 +66,10 @@ func TestPodmansLoginsApplyBesideDockers(t *testing.T) {
 	c, u := startCluster(t, detect.ViaLocal, "node"), startUpstream(t)
 	image := u.publish(t, "team/db")
 	u.requireLogin(pathHas("/"))
-	wrong := loginFor(u.host()+"/other", "wrong") + ","
+	wrong, ofTeam := loginFor(u.host()+"/other", "wrong")+",", loginFor(u.host()+"/team", upstreamPassword)
 	for file, logins := range map[string]string{
 		"run/containers/auth.json":     wrong + loginFor(u.host(), upstreamPassword),
-		".config/containers/auth.json": loginFor(u.host(), "wrong") + "," + loginFor(u.host()+"/team", upstreamPassword),
+		".config/containers/auth.json": loginFor(u.host(), "wrong") + "," + ofTeam,
 		".docker/config.json":          wrong + loginFor("https://"+u.host()+"/v1/", upstreamPassword),
 	} {
 		home := newHome(t)

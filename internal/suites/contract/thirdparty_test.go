@@ -26,7 +26,8 @@ type fetchedDocument struct {
 func (o outcome) wantLastImage(t *testing.T, want published, isCached bool) {
 	t.Helper()
 	images := decode[fetchedDocument](t, o).Images
-	if len(images) == 0 || images[len(images)-1].ID != want.config.String() || images[len(images)-1].Cached != isCached {
+	last := len(images) - 1
+	if last < 0 || images[last].ID != want.config.String() || images[last].Cached != isCached {
 		t.Errorf("got %+v, want %s with cached = %t\n%s", images, want.config, isCached, o.stderr)
 	}
 }
@@ -107,7 +108,8 @@ func TestOnlyPreloadsFallBackInAnOutage(t *testing.T) {
 			t.Parallel()
 			u := startUpstream(t)
 			first := u.publish(t, "db")
-			startCluster(t, detect.ViaLocal, "node").devload(t, 0, preloading(t, first)...).wantLastImage(t, first, false)
+			earlier := startCluster(t, detect.ViaLocal, "node")
+			earlier.devload(t, 0, preloading(t, first)...).wantLastImage(t, first, false)
 			breakDown(u, u.publish(t, "db"))
 
 			c := startCluster(t, detect.ViaLocal, "node")
@@ -117,6 +119,7 @@ func TestOnlyPreloadsFallBackInAnOutage(t *testing.T) {
 			printed.wantLastImage(t, first, true)
 			printed.wantSaid(t, "is taken from the cache, and may be outdated")
 			c.wantOutput(t, first.name, first.message)
+			c.devload(t, 0, pullingMissing(t, first)...).wantLastImage(t, first, true)
 			c.devload(t, 0, append(named(first), "--offline")...).wantLastImage(t, first, true)
 		})
 	}
@@ -144,6 +147,16 @@ func buildingAndPreloading(t *testing.T, command string, image published) []stri
 	file := writeIn(t, folder, "devload.yaml",
 		fmt.Sprintf("images: [{name: app, wasm: {file: app.wasm, command: %q}}]\npreload: [%s]", command, image.name))
 	return []string{"build", "--load", "--wasm-format", "image", "-f", file}
+}
+
+func TestBuildListsItsPreloads(t *testing.T) {
+	t.Parallel()
+	c, u := startCluster(t, detect.ViaLocal, "node"), startUpstream(t)
+	image := u.publish(t, "db")
+	command := buildingAndPreloading(t, ":", image)
+	c.devload(t, 0, command...).wantLastImage(t, image, false)
+	u.Close()
+	c.devload(t, 0, command...).wantLastImage(t, image, true)
 }
 
 func TestPreloadsGoToTheClusterOfTheBuilds(t *testing.T) {
