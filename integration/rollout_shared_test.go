@@ -43,6 +43,7 @@ func TestRolloutUndoAfterDev(t *testing.T) {
 	s.wantPodToPrint("third")
 
 	wantText(t, s.run("prune", s.name, "--all", "--nodes", worker()).stdout, "Removed 0 builds", "Kept "+s.name)
+	wantText(t, docker(t, "images", s.name), s.name)
 	s.kubectl("delete", "deployment/app", "--cascade=foreground")
 	wantText(t, s.run("prune", s.name, "--all", "--nodes", worker()).stdout, "Removed 3 builds", "Freed ")
 	wantEqual(t, "whether the node has a name of it",
@@ -144,6 +145,20 @@ func TestPruneMeasuresAlikeThroughTheAPIAndCtr(t *testing.T) {
 	byAPI, byCtr := freed("--dry-run"), freed("--via=kind")
 	if byAPI < size || byAPI > 2*size+size/4 || max(byAPI-byCtr, byCtr-byAPI) > size/100 {
 		t.Errorf("the API counts %d bytes and ctr %d, for a layer of %d beside a shared one", byAPI, byCtr, size)
+	}
+
+	t.Log("in the engine, another project has the large layer too")
+	other := newProject(t, "other")
+	other.write("dependencies", readFile(t, p.path("dependencies")))
+	other.run("build")
+	for _, each := range []struct {
+		project     *project
+		least, most int
+	}{{p, 1, size / 4}, {other, size, 3 * size}} {
+		printed := each.project.run("prune", each.project.name, "--all", "--nodes", worker(), "-o", "json")
+		if got := decode[struct{ EngineBytesFreed int }](printed).EngineBytesFreed; got < each.least || got > each.most {
+			t.Errorf("the engine has freed %d bytes, want %d to %d", got, each.least, each.most)
+		}
 	}
 }
 

@@ -38,6 +38,7 @@ var printedBy = map[string][]string{
 	"internal/cli/sources.go":             onlyLoad,
 	"internal/cli/standinhelp.go":         {}, // These flags are other tools'.
 	"internal/app/project":                building,
+	"internal/app/patchbuild":             building,
 	"internal/app/doctor":                 {"doctor"},
 	"internal/app/manifests":              onlyLoad,
 	"internal/driver/containerd":          reachingNodes,

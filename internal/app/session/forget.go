@@ -18,7 +18,7 @@ import (
 // forgotten is what forgetBuilds has removed, or in a dry run, would remove.
 type forgotten struct {
 	Images []string // The names that have gone from the engine.
-	// Engine and Cache are bytes. The engine's count includes the layers that other images share.
+	// Engine and Cache are bytes. Neither counts the layers that other images still have.
 	Engine, Cache int64
 }
 
@@ -87,14 +87,14 @@ func (s *Session) removeFromEngine(
 		return removed, err
 	case slices.ContainsFunc(stored.Tags, isOwnName):
 		removed.Tags = []string{built.Name}
-		if len(stored.Tags) == 1 {
-			removed.ID, removed.Size = id, stored.Size
+		if len(stored.Tags) == 1 && isDocker {
+			removed.ID, removed.Size = id, docker.OwnSize(ctx, id)
 		}
 		if remover, canRemove := local.(untagger); canRemove && !dryRun {
 			err = remover.Untag(ctx, built.Name)
 		}
 	case isDocker && !stored.HasName() && !usesImage(kept, id):
-		removed.ID, removed.Size = id, stored.Size
+		removed.ID, removed.Size = id, docker.OwnSize(ctx, id)
 		if !dryRun {
 			err = docker.RemoveUnnamed(ctx, id)
 		}

@@ -56,6 +56,11 @@ func (s *Session) Prune(ctx context.Context, names []string, all bool) (*Pruned,
 	if err == nil {
 		err = s.carryOut(ctx, &plan, pruned)
 	}
+	if all && err == nil {
+		var freed forgotten
+		freed, err = s.forgetBuilds(ctx, plan.isFinished, pruned.DryRun)
+		pruned.RemovedFromEngine, pruned.EngineFreed, pruned.CacheFreed = freed.Images, freed.Engine, freed.Cache
+	}
 	if store, cacheErr := cache.Default(); cacheErr == nil && len(names) == 0 {
 		pruned.CacheFreed = store.Trim(0, record.CachedBlobs(store), pruned.DryRun)
 	}
