@@ -85,7 +85,7 @@ sed -i s/%s/elsewhere/ "$KUBECONFIG"`, s.kubectl("create", "token", "default"), 
 	wantEqual(t, "the warnings", s.ship("second", "--rollout").wantStatus(0).stderr, "")
 	s.wantPodToPrint("second")
 	d := s.dev("--nodes", worker())
-	d.await(`  ready \S+  total `)
+	d.awaitAll(`  ready \S+  total `, `older builds are not pruned`)
 	s.saveAndAwait(d, "third")
 	d.interrupt()
 	wantEqual(t, "the warnings of dev", strings.Count(readFile(t, d.log), "older builds are not pruned"), 1)
