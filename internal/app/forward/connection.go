@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"regexp"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -24,27 +25,28 @@ const (
 	retryPause = 100 * time.Millisecond
 	// replayLimit is how much of a client's first bytes is kept, in case the pod does not listen yet.
 	replayLimit = 1 << 20
-	// drainTime is how long a client may go on sending to a pod that is on its way out.
-	drainTime = 2 * time.Second
 	// watchDelay spares the short connections, which are most, a watch on their pod.
 	watchDelay = 200 * time.Millisecond
-	// lull is the silence after which an answer is taken to be complete.
-	lull = 200 * time.Millisecond
 )
 
-var errWaitedTooLong = fmt.Errorf("no pod took it within %s", longestWait)
+var (
+	errWaitedTooLong = fmt.Errorf("no pod took it within %s", longestWait)
+	errMovedOn       = errors.New("the next request is for a newer pod")
+)
+
+// requestLine starts a request of HTTP/1. It leaves out CONNECT, after which anything may follow.
+var requestLine = regexp.MustCompile(`^(GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS) \S+ HTTP/1\.[01]\r\n`)
 
 // connection is one client's, across its tries to reach a pod.
 type connection struct {
 	client  net.Conn
 	pending chan []byte // What the client sends. It is closed when the client has no more.
 	// replay is all that has been taken from pending, until that is too much or the pod has answered.
-	replay      []byte
-	isCommitted bool
-	// lastAnswer is when the pod last sent something, or nil if the client has sent something since.
-	lastAnswer  atomic.Pointer[time.Time]
-	hasAnswered atomic.Bool
-	sends       atomic.Int64 // How many pieces the client has sent.
+	replay       []byte
+	isCommitted  bool
+	hasAnswered  atomic.Bool // The present pod has sent something.
+	podSpokeLast atomic.Bool
+	isHTTP       bool // The client began with a request of HTTP/1.
 }
 
 func (p *Port) serve(ctx context.Context, client net.Conn) {
@@ -56,6 +58,10 @@ func (p *Port) serve(ctx context.Context, client net.Conn) {
 	defer stopClosing()
 
 	err := p.connect(ctx, c)
+	for errors.Is(err, errMovedOn) {
+		c.hasAnswered.Store(false)
+		err = p.connect(ctx, c)
+	}
 	if err != nil && ctx.Err() == nil {
 		p.note("failed: " + err.Error())
 	}
@@ -65,7 +71,7 @@ func (p *Port) serve(ctx context.Context, client net.Conn) {
 }
 
 // connect tries again for as long as it is certain that no program has seen the client's bytes.
-// A pod with no readiness probe is ready before its program listens.
+// A pod runs before its program listens.
 func (p *Port) connect(ctx context.Context, c *connection) error {
 	began := time.Now()
 	waiting, cancel := context.WithTimeoutCause(ctx, longestWait, errWaitedTooLong)
@@ -78,8 +84,11 @@ func (p *Port) connect(ctx context.Context, c *connection) error {
 		stream, err := found.api.DialPod(waiting, found.pod, found.port)
 		mayRetry := !apierrors.IsForbidden(err)
 		if err == nil {
-			err = c.relay(ctx, found, stream)
+			err = p.relay(ctx, c, found, stream)
 			mayRetry = errors.Is(err, kube.ErrNotListening) && !c.isCommitted
+		}
+		if errors.Is(err, errMovedOn) {
+			return err
 		}
 		if c.hasAnswered.Load() {
 			p.note("")
@@ -119,47 +128,71 @@ func (c *connection) readClient(ctx context.Context, onBroken func()) {
 	}
 }
 
-// relay returns when the pod has no more to send.
-func (c *connection) relay(ctx context.Context, to target, stream *kube.PodStream) error {
-	ctx, cancel := context.WithCancel(ctx)
+// relay returns when the pod has no more to send, or with errMovedOn. It never cuts an answer short.
+func (p *Port) relay(ctx context.Context, c *connection, to target, stream *kube.PodStream) error {
+	relaying, end := context.WithCancel(ctx)
+	var isDeleted atomic.Bool
+	isLeaving := func() bool { return isDeleted.Load() || p.cluster.Outgoing()(to.pod) }
 	var helpers sync.WaitGroup
-	defer helpers.Wait()
-	defer cancel()
 	helpers.Go(func() {
-		<-ctx.Done()
+		<-relaying.Done()
 		stream.Close()
 	})
-	helpers.Go(func() { c.send(ctx, stream) })
+	helpers.Go(func() { isDeleted.Store(to.awaitDeletion(relaying)) })
+	var hasMovedOn bool
 	helpers.Go(func() {
-		c.awaitDeparture(ctx, to)
-		cancel()
+		hasMovedOn = c.send(relaying, stream, isLeaving)
+		if hasMovedOn {
+			end()
+		}
 	})
 	_, _ = io.Copy(answerWriter{c}, stream) // The node tells why a stream has ended.
-	if c.hasAnswered.Load() {
-		return nil
+	var err error
+	if !c.hasAnswered.Load() {
+		err = stream.Failure(relaying)
 	}
-	return stream.Failure(ctx)
+	end()
+	helpers.Wait()
+	if hasMovedOn {
+		return errMovedOn
+	}
+	return err
 }
 
-func (c *connection) send(ctx context.Context, stream *kube.PodStream) {
+// podWriter is the client's direction of a stream to a pod.
+type podWriter interface {
+	io.Writer
+	CloseWrite()
+}
+
+// send passes the client's bytes on, until a request comes that is for the next pod. That is left in replay.
+//
+// A pod may take half a minute to stop, and a browser that keeps its connection would get old pages for that long.
+// A new request of HTTP/1 proves that the last answer is complete. Any other conversation stays with its pod.
+func (c *connection) send(ctx context.Context, to podWriter, isLeaving func() bool) (hasMovedOn bool) {
 	for next := c.replay; ; {
 		if len(next) > 0 {
-			if _, err := stream.Write(next); err != nil {
-				return
+			if _, err := to.Write(next); err != nil {
+				return false
 			}
 		}
 		var isOpen bool
 		select {
 		case next, isOpen = <-c.pending:
 		case <-ctx.Done():
-			return
+			return false
 		}
 		if !isOpen {
-			stream.CloseWrite()
-			return
+			to.CloseWrite()
+			return false
 		}
-		c.lastAnswer.Store(nil)
-		c.sends.Add(1)
+		if c.replay == nil && !c.isCommitted {
+			c.isHTTP = requestLine.Match(next)
+		}
+		if c.podSpokeLast.Swap(false) && c.isHTTP && requestLine.Match(next) && isLeaving() {
+			c.replay, c.isCommitted = next, false
+			return true
+		}
 		c.replay = append(c.replay, next...)
 		if c.isCommitted || c.hasAnswered.Load() || len(c.replay) > replayLimit {
 			c.replay, c.isCommitted = nil, true
@@ -172,37 +205,23 @@ type answerWriter struct{ *connection }
 
 func (w answerWriter) Write(data []byte) (int, error) {
 	w.hasAnswered.Store(true)
-	w.lastAnswer.Store(nil) // A slow client is no silence.
-	size, err := w.client.Write(data)
-	w.lastAnswer.Store(new(time.Now()))
-	return size, err
+	w.podSpokeLast.Store(true)
+	return w.client.Write(data)
 }
 
-// awaitDeparture returns when the pod is being deleted and has finished its answer, or when ctx ends.
-// A pod may take half a minute to stop, and a browser that keeps its connection would get old pages for that long.
-func (c *connection) awaitDeparture(ctx context.Context, from target) {
+// awaitDeletion reports whether the pod is being deleted before ctx ends.
+func (t target) awaitDeletion(ctx context.Context) bool {
 	if sleep.For(ctx, watchDelay) != nil {
-		return
+		return false
 	}
-	namespace, name := from.pod.Namespace, from.pod.Name
+	namespace, name := t.pod.Namespace, t.pod.Name
 	wait := kube.Wait{On: []kube.Subject{kube.Pods.Named(namespace, name)}, Background: true}
-	err := from.api.Until(ctx, wait, func() (bool, error) {
-		pod, err := kube.Pods.Get(ctx, from.api, namespace, name)
+	err := t.api.Until(ctx, wait, func() (bool, error) {
+		pod, err := kube.Pods.Get(ctx, t.api, namespace, name)
 		if apierrors.IsNotFound(err) {
 			return true, nil
 		}
-		return pod.UID != from.pod.UID || pod.DeletionTimestamp != nil, err
+		return pod.UID != t.pod.UID || pod.DeletionTimestamp != nil, err
 	})
-	if err != nil {
-		<-ctx.Done() // The connection ends with the pod all the same.
-		return
-	}
-	left, sends := time.Now(), c.sends.Load()
-	for sleep.For(ctx, lull/10) == nil {
-		last := c.lastAnswer.Load()
-		isQuiet := last != nil && time.Since(*last) >= lull
-		if isQuiet || c.sends.Load() > sends && time.Since(left) >= drainTime {
-			return
-		}
-	}
+	return err == nil
 }

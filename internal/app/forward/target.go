@@ -22,7 +22,7 @@ type target struct {
 	port int32
 }
 
-// awaitTarget returns once a pod is ready that no rollout is about to replace.
+// awaitTarget returns once a pod runs that no rollout is about to replace.
 func (p *Port) awaitTarget(ctx context.Context, since time.Time) (target, error) {
 	select {
 	case p.searching <- struct{}{}:
@@ -61,15 +61,43 @@ func (p *Port) findTarget(ctx context.Context, api *kube.Client) (_ target, obst
 	if err != nil {
 		return target{}, "", err
 	}
-	pods = slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return !kube.IsReady(pod) || isOutgoing(pod) })
-	if len(pods) == 0 {
-		return target{}, "no new pod of " + name + " is ready", nil
+	best, exists := choosePod(slices.DeleteFunc(pods, isOutgoing))
+	if !exists {
+		return target{}, "no new pod of " + name + " is running", nil
 	}
-	newest := slices.MaxFunc(pods, func(a, b corev1.Pod) int {
-		return a.CreationTimestamp.Compare(b.CreationTimestamp.Time)
+	number, err := portIn(best, port)
+	return target{api: api, pod: best, port: number}, "", err
+}
+
+// choosePod needs only a running pod, as kubectl does: one that waits for a debugger is never ready.
+// It takes the newest images, unless their pods keep crashing, and among those pods a ready one.
+func choosePod(pods []corev1.Pod) (_ corev1.Pod, exists bool) {
+	pods = slices.DeleteFunc(slices.Clone(pods), func(pod corev1.Pod) bool {
+		return pod.Status.Phase != corev1.PodRunning || pod.DeletionTimestamp != nil
 	})
-	number, err := portIn(newest, port)
-	return target{api: api, pod: newest, port: number}, "", err
+	if len(pods) == 0 {
+		return corev1.Pod{}, false
+	}
+	slices.SortFunc(pods, func(a, b corev1.Pod) int { return b.CreationTimestamp.Compare(a.CreationTimestamp.Time) })
+	newest := pods[max(0, slices.IndexFunc(pods, runsAllContainers))]
+	for _, pod := range pods {
+		if kube.IsReady(pod) && slices.Equal(imagesOf(pod), imagesOf(newest)) {
+			return pod, true
+		}
+	}
+	return newest, true
+}
+
+func runsAllContainers(pod corev1.Pod) bool {
+	isStopped := func(status corev1.ContainerStatus) bool { return status.State.Running == nil }
+	return !slices.ContainsFunc(pod.Status.ContainerStatuses, isStopped)
+}
+
+func imagesOf(pod corev1.Pod) (ids []string) {
+	for _, status := range pod.Status.ContainerStatuses {
+		ids = append(ids, status.ImageID)
+	}
+	return ids
 }
 
 // podsAndPort returns the port as the pods know it.
