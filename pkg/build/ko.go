@@ -21,7 +21,7 @@ import (
 // Ko makes of a Go program the image that ko would, by ko's paths and its .ko.yaml. It needs neither ko nor an engine.
 type Ko struct {
 	Dir     string // Where .ko.yaml is and the go command runs; empty means the current folder.
-	Package string // A relative path, an import path or a file; empty means ".".
+	Package string // A path, an import path, a file, or a pattern with one main package; empty means ".".
 	// Base is an image's name, which wins over ko's settings. The engine's image is taken before the registry's.
 	Base string
 	// Settings, if set, take the place of the program's entry among the builds of .ko.yaml.
@@ -61,11 +61,13 @@ func (k *Ko) plan(ctx context.Context) (koPlan, error) {
 	}
 	plan := koPlan{config: config, program: k.goProgram()}
 	found := plan.program.list(ctx, defaultPlatform(), nil)
-	if len(found) != 1 || found[0].Dir == "" {
-		return plan, problem.Config.Errorf("go finds no one package at %s in %s; "+
-			"check the path and go.mod, and that Go is installed", plan.program.mainPackage(), plan.program.Dir)
+	plan.main, err = mainAmong(found, plan.program)
+	if err != nil {
+		return plan, err
 	}
-	plan.main = found[0]
+	if strings.Contains(plan.program.Package, "...") {
+		plan.program.Package = plan.main.ImportPath
+	}
 	plan.base = cmp.Or(k.Base, config.BaseOf(plan.main.ImportPath))
 	plan.entry = config.BuildOf(plan.main.Dir)
 	if k.Settings != nil {
@@ -84,6 +86,22 @@ func (k *Ko) plan(ctx context.Context) (koPlan, error) {
 	return plan, nil
 }
 
+// mainAmong takes the one program of the packages that a pattern such as ./... stands for.
+func mainAmong(found []goPackage, program *Go) (goPackage, error) {
+	if len(found) > 1 {
+		found = slices.DeleteFunc(found, func(each goPackage) bool { return each.Name != "main" })
+	}
+	switch {
+	case len(found) > 1:
+		return goPackage{}, problem.Config.Errorf("%s has several main packages, such as %s and %s; name one",
+			program.mainPackage(), found[0].ImportPath, found[1].ImportPath)
+	case len(found) == 0 || found[0].Dir == "":
+		return goPackage{}, problem.Config.Errorf("go finds no main package at %s in %s; "+
+			"check the path and go.mod, and that Go is installed", program.mainPackage(), program.Dir)
+	}
+	return found[0], nil
+}
+
 func firstFilled(own, usual []string) []string {
 	if len(own) > 0 {
 		return own
@@ -97,9 +115,10 @@ func (k *Ko) variable(name string) string {
 
 func (k *Ko) goProgram() *Go {
 	program := &Go{Dir: absolute(k.Dir), Package: k.Package, Env: map[string]string{}}
+	folder := strings.TrimSuffix(k.Package, "...")
 	if strings.HasSuffix(k.Package, ".go") {
 		program.Package = "./" + path.Dir(k.Package)
-	} else if k.Package != "" && !filepath.IsAbs(k.Package) && exists(filepath.Join(program.Dir, k.Package)) {
+	} else if k.Package != "" && !filepath.IsAbs(k.Package) && exists(filepath.Join(program.Dir, folder)) {
 		program.Package = "./" + path.Clean(k.Package)
 	}
 	// ko lets the environment turn cgo on.
