@@ -46,7 +46,7 @@ type Options struct {
 	Via      detect.Via // Empty means the first route that works.
 	Pin      bool       // Shields the images from the kubelet's collector.
 	DryRun   bool       // Reports what would be sent, and writes nothing to the nodes.
-	NoDelta  bool       // Sends whole layers, and never only their changed files.
+	NoDelta  bool       // Gives each node every blob, so that it can export the image.
 	SSH      SSH
 	Registry loaders.Registry
 	Wasm     loaders.Wasm

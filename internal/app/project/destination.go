@@ -39,13 +39,18 @@ func skaffoldFileOf(named string) string {
 		here, _ := os.Getwd() // The command reports a failure.
 		return skaffoldfile.Find(cmp.Or(findProjectFolder(here), here))
 	}
-	if !isRegularFile(named) || IsDockerfile(named) {
-		return ""
-	}
-	if found, _ := kindOf(named); found != skaffoldKind && found != nil {
+	if !isSkaffolds(named) {
 		return ""
 	}
 	return named
+}
+
+func isSkaffolds(file string) bool {
+	if !isRegularFile(file) || IsDockerfile(file) {
+		return false
+	}
+	named, _ := kindOf(file) // A build reports a failure.
+	return named == skaffoldKind
 }
 
 // Builds reports whether the project has an image of that repository, under whichever tag.

@@ -20,8 +20,8 @@ const formatVersion = 1
 type projectFile struct {
 	Version int         `yaml:"version"`
 	Images  []imageKeys `yaml:"images"`
-	Forward []string    `yaml:"forward"`
-	Preload []string    `yaml:"preload"`
+	Forward []string    `yaml:"forward,omitempty"`
+	Preload []string    `yaml:"preload,omitempty"`
 }
 
 // misspeltFileName is found too, so that its owner learns why it does not count.

@@ -12,6 +12,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/devload/devload/internal/app/forward"
 	"github.com/devload/devload/internal/app/project/spec"
 	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/pkg/build"
@@ -101,7 +102,37 @@ func describe(ctx context.Context, found *Project, folder base) (projectFile, Wr
 	for i, each := range described {
 		file.Images[i].Needs = hiddenNeeds(ctx, each, written.Names)
 	}
+	var lost []string
+	file.Forward, lost = forwardEntries(found.Forwards)
+	written.Warnings = slices.Concat(written.Warnings, lost, lostDestination(found.Destination))
 	return file, written
+}
+
+// forwardEntries spells the ports as devload.yaml does, which has no word for a namespace or for any free port.
+func forwardEntries(rules []forward.Rule) (entries, lost []string) {
+	var kept []forward.Rule
+	for _, rule := range rules {
+		if rule.Namespace != "" || rule.LocalPort == 0 || forward.CheckFree(rule, kept) != nil {
+			lost = append(lost, "the port forward to "+rule.Target()+" is left out; add it under `forward:`")
+			continue
+		}
+		kept = append(kept, rule)
+		entries = append(entries, fmt.Sprintf("%d:%s", rule.LocalPort, rule.Target()))
+	}
+	return entries, lost
+}
+
+func lostDestination(to spec.Destination) (lost []string) {
+	add := func(choices []spec.Choice, what, advice string) {
+		for _, each := range slices.Compact(slices.Clone(choices)) {
+			if each.Value != "" {
+				lost = append(lost, fmt.Sprintf("%s: the %s %s is left out; %s", each.Place, what, each.Value, advice))
+			}
+		}
+	}
+	add(to.Contexts, "context", "choose with Options.Context")
+	add(to.Namespaces, "namespace", "choose with Options.Namespace")
+	return lost
 }
 
 // hiddenNeeds are those among the names that the image's plain builder would not find itself.

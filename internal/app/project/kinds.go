@@ -43,14 +43,19 @@ var (
 		find: composefile.Find, readFound: composefile.ReadFound, readMerged: composefile.Read, hasProfiles: true,
 	}
 
-	// kinds are in the order in which they win.
+	// kinds are in the order in which they win. readBest has the one exception.
 	kinds = []*kind{ownKind, skaffoldKind, dockerfileKind, goKind, composeKind, bakeKind}
 )
 
 // isList is true of a file that lists images.
 func (k *kind) isList() bool { return k != dockerfileKind && k != goKind }
 
-func (k *kind) finish(read spec.Project, options Options) *Project {
+func (k *kind) finish(ctx context.Context, read spec.Project, options Options) *Project {
+	for i, each := range read.Images {
+		if options.Purpose != spec.ToLook {
+			read.Images[i].Warnings = append(each.Warnings, uncopied(ctx, each, options.Args)...)
+		}
+	}
 	if len(options.Profiles) > 0 && !k.hasProfiles {
 		read.Warnings = append(read.Warnings, fmt.Sprintf("the profile %s has no effect, "+
 			"since only skaffold's and compose's files have profiles", options.Profiles[0]))

@@ -25,7 +25,7 @@ func ownPreload(entries []string, list yamlfile.Document) (names []string, _ err
 // Preload reads only that key of a project's file, since a load needs nothing else of the project.
 // A fault in a file that seems not to have the key is only a warning.
 func Preload(file string) (names []string, warning string, _ error) {
-	path, err := Home(file)
+	path, err := settingsFileOf(file)
 	if err != nil || !isRegularFile(path) {
 		return nil, "", err
 	}
@@ -38,6 +38,8 @@ func Preload(file string) (names []string, warning string, _ error) {
 		read, err = decodeVersioned[projectFile](documents)
 	}
 	switch {
+	case err == nil && len(read.Images) > 0 && isSkaffolds(file):
+		return nil, "", nil // That is another project.
 	case err == nil:
 		names, err = ownPreload(read.Preload, documents[0].Child("preload"))
 		return names, "", err

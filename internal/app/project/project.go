@@ -34,7 +34,7 @@ type Options struct {
 	// EarlierFiles were named before File. Only compose's and bake's are merged.
 	EarlierFiles []string
 	// Context is the folder of a Dockerfile's build, as on Docker's command line, or that of a Go program.
-	// With ".", it only keeps the search for a project from going up.
+	// With ".", the search for a project does not go up, and WantsDockerfile is implied.
 	Context string
 
 	Purpose     spec.Purpose
@@ -42,6 +42,8 @@ type Options struct {
 	Names       []string
 	Args        map[string]string // The build arguments that win over the project's.
 	KubeContext func() string
+	// WantsDockerfile lets a bare Dockerfile win over a compose or bake file that builds it.
+	WantsDockerfile bool
 }
 
 func (o Options) forReader(folder string) spec.Options {
@@ -84,7 +86,7 @@ func Load(ctx context.Context, options Options) (*Project, error) {
 	}
 	staysHere := options.Context != "" && filepath.Clean(options.Context) == "."
 	if staysHere {
-		options.Context = ""
+		options.Context, options.WantsDockerfile = "", true
 	}
 	if options.File != "" || options.Context != "" {
 		return loadNamed(ctx, here, options)
@@ -110,27 +112,23 @@ func Load(ctx context.Context, options Options) (*Project, error) {
 	return project, nil
 }
 
-// loadFolder reads the first of the folder's descriptions.
+// loadFolder reads the best of the folder's descriptions.
 func loadFolder(ctx context.Context, folder string, options Options) (*Project, error) {
 	found := descriptionsIn(folder)
-	read, err := found[0].read(ctx, folder, options)
+	first, read, err := readBest(ctx, found, folder, options)
 	// A devload.yaml with no images only adds its settings to the next description.
-	if settings := read; err == nil && found[0].kind == ownKind && len(settings.Images) == 0 && len(found) > 1 {
+	if settings := read; err == nil && first.kind == ownKind && len(settings.Images) == 0 && len(found) > 1 {
 		found = found[1:]
-		read, err = found[0].read(ctx, folder, options)
-		read.Preload = settings.Preload
-		if len(settings.Forwards) > 0 {
-			read.Forwards = settings.Forwards
-		}
+		first, read, err = readBest(ctx, found, folder, options)
+		addSettings(&read, settings)
 	}
 	if err != nil {
 		return nil, err
 	}
-	first := found[0]
-	project := first.kind.finish(read, options)
+	project := first.kind.finish(ctx, read, options)
 	var others []string
-	for _, later := range found[1:] {
-		if !project.passesOver(later, first) {
+	for _, later := range found {
+		if later == first || !project.passesOver(later, first) {
 			continue
 		}
 		others = append(others, later.String())
@@ -146,29 +144,32 @@ func loadFolder(ctx context.Context, folder string, options Options) (*Project, 
 }
 
 func loadNamed(ctx context.Context, here string, options Options) (*Project, error) {
-	if options.Context != "" || IsDockerfile(options.File) {
-		read, err := readNamedSource(options.File, cmp.Or(options.Context, here), here)
-		if err != nil {
-			return nil, err
-		}
-		read.Warnings = settingsPassedOver(ctx, read.Images, findProjectFolder(here))
-		return dockerfileKind.finish(read, options), nil
+	named, read, err := readNamed(ctx, here, options)
+	if err == nil && named != ownKind {
+		err = addSettingsBeside(ctx, &read, named, options.File)
 	}
-	named, err := kindOf(options.File)
 	if err != nil {
 		return nil, err
 	}
-	var read spec.Project
-	if named.readMerged != nil {
+	return named.finish(ctx, read, options), nil
+}
+
+func readNamed(ctx context.Context, here string, options Options) (named *kind, read spec.Project, err error) {
+	if options.Context != "" || IsDockerfile(options.File) {
+		read, err = readNamedSource(options.File, cmp.Or(options.Context, here), here)
+		read.Warnings = settingsPassedOver(ctx, read.Images, findProjectFolder(here))
+		return dockerfileKind, read, err
+	}
+	named, err = kindOf(options.File)
+	switch {
+	case err != nil:
+	case named.readMerged != nil:
 		files := append(slices.Clone(options.EarlierFiles), options.File)
 		read, err = named.readMerged(ctx, files, options.forReader(here))
-	} else {
+	default:
 		read, err = named.readNamed(ctx, options.File, options.forReader(here))
 	}
-	if err != nil {
-		return nil, err
-	}
-	return named.finish(read, options), nil
+	return named, read, err
 }
 
 func nothingToBuild(folder string) error {

@@ -11,7 +11,6 @@ import (
 
 	"github.com/devload/devload/internal/app/manifests"
 	"github.com/devload/devload/internal/app/project/spec"
-	"github.com/devload/devload/internal/base/hostpath"
 	"github.com/devload/devload/pkg/build"
 	"github.com/devload/devload/pkg/image"
 )
@@ -27,17 +26,19 @@ func survey(ctx context.Context, options Options) (*Project, error) {
 	}
 	options.Purpose = spec.ToBuild
 	found := slices.DeleteFunc(descriptionsIn(folder), func(each description) bool { return each.kind == ownKind })
-	lists := slices.DeleteFunc(slices.Clone(found), func(each description) bool { return !each.kind.isList() })
-	if len(lists) > 0 && lists[0] == found[0] {
-		first := lists[0]
-		read, err := first.kind.readFound(ctx, hostpath.Shorten(first.path), options.forReader(folder))
-		read.Warnings = append(read.Warnings, fmt.Sprintf("%s now takes the place of %s, "+
-			"with the values that its variables and profiles have today; check it for secrets", options.File, first))
-		return first.kind.finish(read, options), err
-	}
 	var warnings []string
-	for _, each := range lists {
-		warnings = append(warnings, fmt.Sprintf("%s is passed over, as by a build", each))
+	if len(found) > 0 {
+		best, read, err := readBest(ctx, found, folder, options)
+		if best.kind.isList() || err != nil {
+			read.Warnings = append(read.Warnings, fmt.Sprintf("%s now takes the place of %s, "+
+				"with the values that its variables and profiles have today; check it for secrets", options.File, best))
+			return best.kind.finish(ctx, read, options), err
+		}
+	}
+	for _, each := range found {
+		if each.kind.isList() {
+			warnings = append(warnings, fmt.Sprintf("%s is passed over, as by a build", each))
+		}
 	}
 	images := append(imagesIn(folder, true), imagesBelow(folder)...)
 	if len(images) == 0 {
@@ -45,7 +46,7 @@ func survey(ctx context.Context, options Options) (*Project, error) {
 	}
 	nameAfterManifests(ctx, images, folder)
 	makeNamesUnique(images)
-	return dockerfileKind.finish(spec.Project{Images: images, Warnings: warnings}, options), nil
+	return dockerfileKind.finish(ctx, spec.Project{Images: images, Warnings: warnings}, options), nil
 }
 
 // imagesBelow finds the images of the subfolders, except those of dependencies.

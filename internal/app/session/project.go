@@ -34,6 +34,7 @@ func (o Options) projectFor(request BuildRequest, purpose spec.Purpose) project.
 	options.Names = request.Names
 	options.Args = request.Args
 	options.Purpose = purpose
+	options.WantsDockerfile = request.AsChoosesImage // Tilt's or skaffold's file describes the image.
 	return options
 }
 

@@ -83,7 +83,7 @@ func read(ctx context.Context, paths []string, options spec.Options) (spec.Proje
 		}
 	}
 	project.Images = all.images()
-	project.Warnings = all.passedOver()
+	project.Warnings = append(all.passedOver(), all.unknownKeys(paths)...)
 	switch {
 	case len(project.Images) > spec.MaxImages:
 		return project, problem.Config.Errorf("%s has more than %d images", paths[0], spec.MaxImages)
@@ -92,8 +92,9 @@ func read(ctx context.Context, paths []string, options spec.Options) (spec.Proje
 	case usualErr != nil && !errors.Is(usualErr, errNoTarget):
 		return project, usualErr
 	}
-	return project, problem.Config.Errorf("%s has no target or group called %s; name one, as in `devload build api`",
-		paths[0], strings.Join(append(slices.Clone(options.Names), "default"), " or "))
+	return project, problem.Config.Errorf(
+		"%s has no target or group called %s, so %w; name one, as in `devload build api`",
+		paths[0], strings.Join(append(slices.Clone(options.Names), "default"), " or "), spec.ErrNoImages)
 }
 
 var errNoTarget = errors.New("there is no such target")
@@ -118,7 +119,7 @@ func resolve(ctx context.Context, paths []string, folder, name string) (resolved
 		return resolved, errNoTarget
 	case ctx.Err() == nil && !buildtool.HasBuildx(ctx):
 		return resolved, problem.Config.Errorf(
-			"%s can be read only by `docker buildx bake`; install Docker's buildx plugin", paths[0])
+			"%s can be read only by `docker buildx bake`; %w", paths[0], spec.ErrNoTool)
 	}
 	return resolved, problem.Config.Errorf("read %s with `docker buildx bake --print`: %w", paths[0], err)
 }

@@ -109,11 +109,13 @@ func (k keys) names() (names []string) {
 	return names
 }
 
-// outputsNotHonoured are what the outputs of an image ask for, beyond its name and a push.
+// outputsNotHonoured are what the outputs of an image ask for, beyond its name.
 func (k keys) outputsNotHonoured() (settings []string) {
 	for _, output := range k.Outputs {
 		rest := maps.Clone(output)
-		maps.DeleteFunc(rest, func(key, _ string) bool { return key == "type" || key == "name" || key == "push" })
+		maps.DeleteFunc(rest, func(key, value string) bool {
+			return key == "name" || key == "type" && value != "registry" || key == "push" && value == "false"
+		})
 		if k.makesAnImage() && (len(rest) > 0 || !isImage(output)) {
 			settings = append(settings, "the output "+output.String())
 		}

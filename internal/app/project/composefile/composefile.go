@@ -114,12 +114,16 @@ func read(ctx context.Context, paths []string, known types.Mapping, options spec
 		active = strings.FieldsFunc(env[consts.ComposeProfiles], func(r rune) bool { return r == ',' || r == ' ' })
 	}
 	project := spec.Project{Files: append(text.paths, filepath.Join(folder, ".env"))}
-	project.Warnings = append(unknownProfiles(model, active), text.unsetWarnings(model)...)
+	project.Warnings = slices.Concat(
+		unknownProfiles(model, active), text.unsetWarnings(model), text.unknownElsewhere(model))
+	if options.Purpose == spec.ToDevelop {
+		project.Warnings = append(project.Warnings, unbuiltButWatched(model, text, active)...)
+	}
 	project.Images = images(model, text, active)
 	switch {
 	case len(project.Images) == 0:
 		return project, problem.Config.Errorf(
-			"%s has no service with a `build`, so there is nothing to build", paths[0])
+			"%s has no service with a `build`, so %w", paths[0], spec.ErrNoImages)
 	case len(project.Images) > spec.MaxImages:
 		return project, problem.Config.Errorf("%s has more than %d images", paths[0], spec.MaxImages)
 	}

@@ -15,14 +15,10 @@ import (
 	"github.com/devload/devload/pkg/build"
 )
 
-var honouredKeys = []string{
-	"additional_contexts", "args", "cache_from", "context", "dockerfile", "dockerfile_inline", "extra_hosts", "labels",
-	"network", "no_cache", "platforms", "pull", "secrets", "shm_size", "ssh", "tags", "target", "ulimits",
-}
-
 // images are those of the services that have a build, in the order of the services' names.
 func images(model *types.Project, text *sources, active []string) []spec.Image {
 	var all []spec.Image
+	rules := map[int][]rule{} // By the image's position.
 	for _, name := range slices.Sorted(maps.Keys(model.Services)) {
 		service := model.Services[name]
 		if service.Build == nil {
@@ -37,21 +33,44 @@ func images(model *types.Project, text *sources, active []string) []spec.Image {
 		for _, each := range spec.WithCopies(found, tags) {
 			all = addOnce(all, each)
 		}
+		at := positionOf(found, all)
+		rules[at] = append(rules[at], rulesOf(service, text)...)
+	}
+	for at, own := range rules {
+		applyRules(&all[at], own)
 	}
 	return all
 }
 
+func positionOf(wanted spec.Image, all []spec.Image) int {
+	return slices.IndexFunc(all, func(each spec.Image) bool {
+		return each.Name == wanted.Name && reflect.DeepEqual(each.Builder, wanted.Builder)
+	})
+}
+
 // addOnce lets several services share one image.
 func addOnce(all []spec.Image, added spec.Image) []spec.Image {
-	at := slices.IndexFunc(all, func(each spec.Image) bool {
-		return each.Name == added.Name && reflect.DeepEqual(each.Builder, added.Builder)
-	})
+	at := positionOf(added, all)
 	if at < 0 {
 		return append(all, added)
 	}
 	all[at].Labels = slices.Concat(all[at].Labels, added.Labels)
+	all[at].Warnings = slices.Concat(all[at].Warnings, added.Warnings)
+	all[at].Deliveries = slices.Concat(all[at].Deliveries, added.Deliveries)
 	all[at].OnDemand = all[at].OnDemand && added.OnDemand
 	return all
+}
+
+// unbuiltButWatched warns of the rules of services that run someone else's image.
+func unbuiltButWatched(model *types.Project, text *sources, active []string) (warnings []string) {
+	for _, name := range slices.Sorted(maps.Keys(model.Services)) {
+		service := model.Services[name]
+		if service.Build == nil && service.Develop != nil && service.HasProfile(active) {
+			warnings = append(warnings, fmt.Sprintf("%s: devload does not honour develop, since %s has no build",
+				text.locate("services", name, "develop"), name))
+		}
+	}
+	return warnings
 }
 
 func nameOf(model *types.Project, service types.ServiceConfig) string {
@@ -70,9 +89,9 @@ func imageOf(model *types.Project, service types.ServiceConfig, text *sources) s
 		found.Platforms = []string{service.Platform}
 	}
 	for _, name := range text.extended(service.Name) {
-		found.Warnings = append(found.Warnings, text.notHonoured(name, honouredKeys)...)
+		found.Warnings = append(found.Warnings, text.notHonoured(name)...)
 	}
-	found.Sync, found.SyncWarnings = syncOf(service, found.Place)
+	found.Deliveries = mountsOf(model, service, text)
 	builder, err := builderOf(model, service.Build)
 	found.Builder = builder
 	if err == nil {

@@ -173,21 +173,6 @@ func (s *sources) withPlace(err error) error {
 	return problem.Config.Errorf("%s: %s", place, text)
 }
 
-// notHonoured warns of a service's unknown keys, and of each key of its build that is not among the honoured ones.
-func (s *sources) notHonoured(service string, honoured []string) (warnings []string) {
-	for _, document := range s.documents {
-		for _, key := range yamlfile.UnknownKeys[types.ServiceConfig](document.Child("services", service).Root) {
-			warnings = append(warnings, document.NotHonoured(key)...)
-		}
-		for key := range yamlfile.Pairs(document.Child("services", service, "build").Root) {
-			if !slices.Contains(honoured, key.Value) {
-				warnings = append(warnings, document.NotHonoured(key)...)
-			}
-		}
-	}
-	return warnings
-}
-
 // extended lists a service, and those that it extends, from the nearest on.
 func (s *sources) extended(service string) []string {
 	names := []string{service}

@@ -1,98 +1,217 @@
 package composefile
 
 import (
+	"cmp"
+	"context"
 	"fmt"
 	"path"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/compose-spec/compose-go/v2/types"
 
 	"github.com/devload/devload/internal/app/project/spec"
+	"github.com/devload/devload/pkg/build"
 )
 
-// syncOf reads develop.watch. A path with any other action than sync is rolled out, which rebuilds and restarts.
-func syncOf(service types.ServiceConfig, place string) (_ *spec.Sync, warnings []string) {
+// rule is one entry of develop.watch.
+type rule struct {
+	types.Trigger
+	place              string
+	included, ignoring *spec.Patterns
+}
+
+func rulesOf(service types.ServiceConfig, text *sources) (rules []rule) {
 	if service.Develop == nil {
-		return nil, nil
+		return nil
 	}
-	rules := &spec.Sync{}
-	var rolledOut []string
+	place := text.locate("services", service.Name, "develop", "watch")
 	for _, trigger := range service.Develop.Watch {
-		folder, err := relativeToContext(service.Build.Context, trigger.Path)
-		switch {
-		case err != nil:
-			warnings = append(warnings, fmt.Sprintf("%s: %s is not watched, since it is outside the build's context",
-				place, trigger.Path))
-		case trigger.Action == types.WatchActionSync:
-			rules.Patterns = append(rules.Patterns, patternsOf(folder, trigger)...)
-			rules.Places = append(rules.Places, placeOf(folder, trigger))
-		default:
-			// A rule for the whole context is a fallback, and would otherwise undo every sync.
-			if folder != "." || len(trigger.Include) > 0 {
-				rolledOut = append(rolledOut, included(folder, trigger)...)
-			}
-		}
-		if trigger.Action == types.WatchActionSyncExec {
-			warnings = append(warnings, fmt.Sprintf(
-				"%s: devload runs no command after a sync, so it rolls %s out instead", place, folder))
-		}
+		trigger.Path = spelledFrom(service.Build.Context, trigger.Path)
+		rules = append(rules, rule{
+			Trigger: trigger, place: place,
+			included: spec.NewPatterns(trigger.Path, trigger.Include),
+			ignoring: spec.NewPatterns(trigger.Path, trigger.Ignore),
+		})
 	}
-	if rules.Patterns == nil {
-		return nil, warnings
-	}
-	for _, pattern := range rolledOut {
-		rules.Patterns = append(rules.Patterns, "!"+pattern)
-	}
-	if err := rules.Check(); err != nil {
-		return nil, append(warnings, fmt.Sprintf("%s: this service is not synced: %s", place, err))
-	}
-	return rules, warnings
+	return rules
 }
 
-// relativeToContext follows links, as Compose has done for the watched path.
-func relativeToContext(context, watched string) (string, error) {
+// spelledFrom undoes what Compose does to a watched path: it follows the links in that, but not those in the context.
+func spelledFrom(context, watched string) string {
 	resolved, err := filepath.EvalSymlinks(context)
-	for _, folder := range []string{context, resolved} {
-		relative, _ := filepath.Rel(folder, watched)
-		if filepath.IsLocal(relative) {
-			return filepath.ToSlash(relative), nil
+	if err != nil || !spec.IsWithin(resolved, watched) && !spec.IsWithin(watched, resolved) {
+		return watched
+	}
+	relative, _ := filepath.Rel(resolved, watched) // One of them lies in the other.
+	return filepath.Join(context, relative)
+}
+
+// takes reports whether Compose would act on a change of a file.
+func (r rule) takes(file string) bool {
+	isIncluded := len(r.Include) == 0 || r.included.Matches(file)
+	return spec.IsWithin(r.Path, file) && isIncluded && !r.ignoring.Matches(file)
+}
+
+func (r rule) copiesFiles() bool { return strings.HasPrefix(string(r.Action), "sync") }
+
+// applyRules gives an image the rules of all services that run it.
+func applyRules(to *spec.Image, rules []rule) {
+	builder, isBuildable := to.Builder.(*build.Dockerfile)
+	if !isBuildable {
+		return
+	}
+	var inContext []rule
+	for _, each := range rules {
+		if each.copiesFiles() {
+			to.Deliveries = append(to.Deliveries,
+				spec.Delivery{Path: each.Path, Place: each.place, How: "rule to sync", Takes: each.takes})
+		}
+		to.SyncWarnings = append(to.SyncWarnings, each.warnings(builder)...)
+		if each.overlaps(builder.Context) {
+			inContext = append(inContext, each)
 		}
 	}
-	if relative, _ := filepath.Rel(watched, context); err == nil && filepath.IsLocal(relative) {
-		return ".", nil
+	to.Sync = syncOf(inContext, builder.Context)
+	if to.Sync != nil && to.Sync.Check() != nil {
+		to.SyncWarnings = append(to.SyncWarnings,
+			fmt.Sprintf("%s: this service is not synced: %s", to.Place, to.Sync.Check()))
+		to.Sync = nil
 	}
-	return "", fmt.Errorf("%s is not in %s", watched, context)
+	if slices.ContainsFunc(rules, func(each rule) bool { return len(each.Ignore) > 0 }) {
+		to.Builder = withIgnored{Dockerfile: builder, rules: rules}
+	}
 }
 
-func placeOf(folder string, trigger types.Trigger) spec.SyncPlace {
-	if folder == "." {
-		return spec.SyncPlace{Pattern: everythingIn(folder), Dest: trigger.Target}
-	}
-	return spec.SyncPlace{Pattern: folder, Strip: folder, Dest: trigger.Target}
+func (r rule) overlaps(folder string) bool {
+	return spec.IsWithin(folder, r.Path) || spec.IsWithin(r.Path, folder)
 }
 
-func everythingIn(folder string) string {
-	if folder == "." {
-		return "**"
+func (r rule) warnings(builder *build.Dockerfile) (warnings []string) {
+	isWatched := r.overlaps(builder.Context)
+	for _, named := range builder.Contexts {
+		isWatched = isWatched || r.overlaps(named)
 	}
-	return folder
+	if !isWatched {
+		warnings = append(warnings,
+			fmt.Sprintf("%s: %s is not watched, since it is outside the build's context", r.place, r.Path))
+	}
+	if r.Action == types.WatchActionSyncExec || len(r.Exec.Command) > 0 {
+		warnings = append(warnings,
+			fmt.Sprintf("%s: devload does not honour exec, so it rolls %s out instead", r.place, r.Path))
+	}
+	return warnings
 }
 
-func included(folder string, trigger types.Trigger) (patterns []string) {
-	for _, each := range trigger.Include {
-		patterns = append(patterns, path.Join(folder, each))
+// syncOf lists what is synced. A path with any other action than sync is rolled out, which rebuilds and restarts.
+func syncOf(rules []rule, context string) *spec.Sync {
+	// A later pattern wins, so a rule for a folder comes after one that ignores that folder.
+	rules = slices.Clone(rules)
+	slices.SortStableFunc(rules, func(a, b rule) int {
+		return cmp.Or(len(a.Path)-len(b.Path), len(b.Ignore)-len(a.Ignore))
+	})
+	var synced spec.Sync
+	var rolledOut []string
+	for _, each := range rules {
+		switch {
+		case each.Action == types.WatchActionSync && len(each.Exec.Command) == 0:
+			synced.Patterns = append(synced.Patterns, each.patterns(context)...)
+			synced.Places = append(synced.Places, each.placeIn(context))
+		case spec.IsWithin(each.Path, context) && len(each.Include) == 0:
+			// A rule for the whole context is a fallback, and would otherwise undo every sync.
+		default:
+			rolledOut = append(rolledOut, inverted(each.patterns(context))...)
+		}
 	}
-	if patterns == nil {
-		return []string{everythingIn(folder)}
+	if synced.Patterns == nil {
+		return nil
+	}
+	synced.Patterns = append(synced.Patterns, rolledOut...)
+	return &synced
+}
+
+// patterns match what the rule takes. They start at the context.
+func (r rule) patterns(context string) []string {
+	included := r.Include
+	if len(included) == 0 {
+		included = []string{"."}
+	}
+	var patterns []string
+	for _, written := range slices.Concat(included, inverted(r.Ignore)) {
+		rest, isException := strings.CutPrefix(written, "!")
+		pattern := startingAt(context, r.Path, rest)
+		if pattern != "" && isException {
+			pattern = "!" + pattern
+		}
+		if pattern != "" {
+			patterns = append(patterns, pattern)
+		}
 	}
 	return patterns
 }
 
-func patternsOf(folder string, trigger types.Trigger) []string {
-	var ignored []string
-	for _, each := range trigger.Ignore {
-		ignored = append(ignored, "!"+path.Join(folder, each))
+func inverted(patterns []string) (opposite []string) {
+	for _, each := range patterns {
+		rest, isException := strings.CutPrefix(strings.TrimSpace(each), "!")
+		if !isException {
+			rest = "!" + rest
+		}
+		opposite = append(opposite, rest)
 	}
-	return slices.Concat(included(folder, trigger), ignored)
+	return opposite
+}
+
+// startingAt rewrites a pattern that starts at a folder so that it starts at the context.
+// It returns nothing for one that can match nothing there.
+func startingAt(context, folder, pattern string) string {
+	if !filepath.IsAbs(pattern) {
+		pattern = filepath.Join(folder, pattern)
+	}
+	parts := strings.Split(filepath.ToSlash(filepath.Clean(pattern)), "/")
+	for step := range strings.SplitSeq(filepath.ToSlash(context), "/") {
+		if len(parts) == 0 || parts[0] == "**" {
+			break
+		}
+		if matches, _ := path.Match(parts[0], step); !matches && parts[0] != step {
+			return ""
+		}
+		parts = parts[1:]
+	}
+	return cmp.Or(strings.Join(parts, "/"), "**")
+}
+
+func (r rule) placeIn(context string) spec.SyncPlace {
+	if below, _ := filepath.Rel(r.Path, context); filepath.IsLocal(below) {
+		return spec.SyncPlace{Pattern: "**", Dest: path.Join(r.Target, filepath.ToSlash(below))}
+	}
+	folder := startingAt(context, r.Path, ".")
+	return spec.SyncPlace{Pattern: folder, Strip: folder, Dest: r.Target}
+}
+
+// withIgnored keeps dev from acting on what a rule ignores, unless another rule takes it.
+type withIgnored struct {
+	*build.Dockerfile
+	rules []rule
+}
+
+func (w withIgnored) Inputs(ctx context.Context, afterFailure bool) build.Inputs {
+	return spec.Without(w.Dockerfile.Inputs(ctx, afterFailure), w.isIgnored)
+}
+
+func (w withIgnored) isIgnored(path string, isFolder bool) bool {
+	isIgnored := false
+	for _, each := range w.rules {
+		switch {
+		case spec.IsWithin(each.Path, path) && each.ignoring.Covers(path, isFolder):
+			isIgnored = true
+		case isFolder && each.overlaps(path), !isFolder && each.takes(path):
+			return false
+		}
+	}
+	return isIgnored
+}
+
+func (w withIgnored) Unwrap() (build.Builder, []string) {
+	return w.Dockerfile, []string{"what its watch rules ignore, which you can list in .dockerignore"}
 }

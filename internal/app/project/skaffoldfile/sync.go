@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/devload/devload/internal/app/project/spec"
+	"github.com/devload/devload/internal/base/hostpath"
 	"github.com/devload/devload/internal/base/yamlfile"
 )
 
@@ -48,4 +49,20 @@ func syncOf(section yamlfile.Document) (_ *spec.Sync, warnings []string) {
 		)}
 	}
 	return rules, nil
+}
+
+// deliveriesOf returns the manual rules. The others take only what the Dockerfile copies.
+func deliveriesOf(rules *spec.Sync, context, place string) (deliveries []spec.Delivery) {
+	if rules == nil {
+		return nil
+	}
+	for _, each := range rules.Places {
+		deliveries = append(deliveries, spec.Delivery{
+			Path:  hostpath.Resolve(context, spec.WithoutWildcards(each.Pattern)),
+			Place: place,
+			How:   "rule to sync",
+			Takes: spec.NewPatterns(context, []string{each.Pattern}).Matches,
+		})
+	}
+	return deliveries
 }

@@ -11,7 +11,7 @@ import (
 )
 
 // A key that no struct has a field for gets a warning, unless this file lists it. The lists include the keys of
-// skaffold's older versions. ../testdata/skaffold.keys gives the reason for each key that is passed over.
+// skaffold's older versions. ../testdata/skaffold.irrelevant gives the reason for each key that is passed over.
 
 // notHonoured warns of each key that devload does not read, at any depth.
 func notHonoured[Keys any](part yamlfile.Document) []string {
@@ -53,7 +53,7 @@ func (k buildKeys) warnings(section yamlfile.Document) []string {
 			warnings = append(warnings, fmt.Sprintf("%s: devload does not honour %s", part.Place(part.Root), text))
 		}
 	}
-	warn(section.Child("tagPolicy"), "tagPolicy; the tag is dev, unless BuildRequest.Tag gives another")
+	warn(section.Child("tagPolicy"), "tagPolicy; an image with no tag of its own gets the tag dev")
 	warn(section.Child("insecureRegistries"), "insecureRegistries; list them in your engine's settings")
 	if k.Local.Push {
 		warn(section.Child("local", "push"), "push; it puts the images on the nodes instead")

@@ -3,6 +3,7 @@ package spec
 
 import (
 	"context"
+	"errors"
 	"io"
 
 	"github.com/devload/devload/internal/app/forward"
@@ -11,6 +12,12 @@ import (
 
 // MaxImages is the most that a project may have.
 const MaxImages = 1000
+
+// These end the message of a reader's error, for a caller that has another description to fall back on.
+var (
+	ErrNoImages = errors.New("there is nothing to build")
+	ErrNoTool   = errors.New("install Docker's buildx plugin")
+)
 
 // Project is the images that one file describes. Its paths are absolute.
 type Project struct {
@@ -59,10 +66,20 @@ type Image struct {
 	Sync *Sync
 	// SyncWarnings are shown by dev alone.
 	SyncWarnings []string
+	// Deliveries serve for a warning, if the image lacks their files.
+	Deliveries []Delivery
 	// OnDemand tells that the image is built only if it is named or needed.
 	OnDemand bool
 	// Intermediate tells that the image only serves other builds, and that its name is devload's invention.
 	Intermediate bool
+}
+
+// Delivery is a path that the project's own tool puts into containers, whatever the Dockerfile says.
+type Delivery struct {
+	Path  string
+	Place string
+	How   string                 // The kind of setting, as a message calls it.
+	Takes func(file string) bool // Chooses among the files in Path.
 }
 
 // Hooks are commands that surround the builds of several images. They are compared with ==.
