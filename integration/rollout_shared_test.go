@@ -56,7 +56,8 @@ func TestFluxLeavesARolloutAlone(t *testing.T) {
 	s := newDeployed(t)
 	const labels = "labels: {kustomize.toolkit.fluxcd.io/name: shop, kustomize.toolkit.fluxcd.io/namespace: flux},"
 	reconcile := func(containers string) (generation string) {
-		s.write("../app.yaml", "---\n"+s.manifest(workload{kind: "Deployment", metadata: labels, containers: containers}))
+		inGit := workload{kind: "Deployment", metadata: labels, containers: containers}
+		s.write("../app.yaml", "---\n"+s.manifest(inGit))
 		s.shell("kubectl apply --server-side --force-conflicts --field-manager=kustomize-controller -f ../app.yaml").
 			wantStatus(0)
 		return generations(t, s.namespace)
@@ -68,6 +69,14 @@ func TestFluxLeavesARolloutAlone(t *testing.T) {
 
 	reconcile(fmt.Sprintf("{name: main, image: %q, imagePullPolicy: Always}", s.image()))
 	s.ship("third", "--rollout").wantStatus(1, "Flux's Kustomization shop would set the pull policy", "flux suspend")
+
+	t.Log("the same policy, but as the server's default for the tag latest")
+	s.kubectl("delete", "deployment/app", "--cascade=foreground")
+	latest := fmt.Sprintf("{name: main, image: %q}", s.name)
+	reconcile(latest)
+	s.ship("fourth", "--rollout", "--tag", "latest").wantStatus(0)
+	wantEqual(t, "the generation after Flux's turn", generations(t, s.namespace), reconcile(latest))
+	s.wantPodToPrint("fourth")
 }
 
 func TestAsTheAdminOfANamespace(t *testing.T) {
@@ -156,7 +165,8 @@ func TestPruneMeasuresAlikeThroughTheAPIAndCtr(t *testing.T) {
 		least, most int
 	}{{p, 1, size / 4}, {other, size, 3 * size}} {
 		printed := each.project.run("prune", each.project.name, "--all", "--nodes", worker(), "-o", "json")
-		if got := decode[struct{ EngineBytesFreed int }](printed).EngineBytesFreed; got < each.least || got > each.most {
+		got := decode[struct{ EngineBytesFreed int }](printed).EngineBytesFreed
+		if got < each.least || got > each.most {
 			t.Errorf("the engine has freed %d bytes, want %d to %d", got, each.least, each.most)
 		}
 	}

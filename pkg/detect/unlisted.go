@@ -41,7 +41,8 @@ func fromEngineFor(
 	case ctx.Err() != nil:
 		return nil, context.Cause(ctx)
 	case len(proved) == 0:
-		return nil, fmt.Errorf("no kind or k3d cluster in the engine at %s has its CA and its pods' nodes", docker.Host())
+		return nil, fmt.Errorf("no kind or k3d cluster in the engine at %s has its CA and its pods' nodes",
+			docker.Host())
 	case len(proved) > 1:
 		return nil, fmt.Errorf("the clusters %s and %s both have its CA, and no pod shows which is meant",
 			proved[0].Name, proved[1].Name)

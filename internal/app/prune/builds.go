@@ -23,7 +23,7 @@ type Build struct {
 	Size       int64         `json:"size"`
 	Loaded     time.Time     `json:"loaded,omitzero"`
 	Pinned     bool          `json:"pinned"`
-	InUse      bool          `json:"inUse"`            // A container runs from it, or an object of the cluster names it.
+	InUse      bool          `json:"inUse"`            // A container runs it, or an object names it.
 	UsedBy     string        `json:"usedBy,omitempty"` // One such object.
 	Superseded bool          `json:"superseded"`
 

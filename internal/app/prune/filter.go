@@ -50,7 +50,8 @@ func (f Filter) Takes(build Build) bool {
 // TakesName reports whether a name, which need not be on any node, is one of those asked for.
 func (f Filter) TakesName(name image.Name) bool {
 	return slices.ContainsFunc(f.names, func(each wanted) bool {
-		isRepository := each.repository == name.Repository() || each.isUnresolved && each.isLastPartOf(name.Repository())
+		repository := name.Repository()
+		isRepository := each.repository == repository || each.isUnresolved && each.isLastPartOf(repository)
 		return isRepository && (each.tag == "" || each.tag == name.Tag())
 	})
 }

@@ -213,7 +213,8 @@ func (w *wait) newPods() []corev1.Pod {
 		isOld := func(u use) bool { return differs(idKey(u.field)) }
 		_, existed := w.before(pod)
 		isReplaced := existed && w.result.Changed && w.current.Kind != kube.KindPod
-		return isReplaced || differs(restartKey(w.current)) || slices.ContainsFunc(w.wanted, isOld) || w.awaitsRestart(pod)
+		return isReplaced || differs(restartKey(w.current)) ||
+			slices.ContainsFunc(w.wanted, isOld) || w.awaitsRestart(pod)
 	})
 	if len(pods) == 0 {
 		return nil

@@ -34,7 +34,8 @@ func (r *Rollout) refuseIfReverted(ctx context.Context, change kube.Change) erro
 		if !r.api.Reverts(ctx, reconciler) {
 			return nil
 		}
-		return fmt.Errorf("%s would set %s, so it was not changed; %s, or %s", reconciler, what, fix, pauses[reconciler.Kind])
+		return fmt.Errorf("%s would set %s, so it was not changed; %s, or %s",
+			reconciler, what, fix, pauses[reconciler.Kind])
 	}
 	return nil
 }

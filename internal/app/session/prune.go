@@ -136,7 +136,7 @@ type prunePlan struct {
 	customKinds int // How many were searched.
 }
 
-// choose returns the choices and the names to delete, by node. Only the nodes that have such names are among the latter.
+// choose returns the choices and the names to delete, by node. names leaves out the nodes that have none.
 func (p *prunePlan) choose() (choices map[string]prune.Choice, names map[string][]string) {
 	choices, names = map[string]prune.Choice{}, map[string][]string{}
 	for _, node := range p.nodes {
@@ -176,8 +176,8 @@ func (s *Session) readUse(ctx context.Context, plan *prunePlan) error {
 	}
 	switch {
 	case apierrors.IsForbidden(err):
-		return fmt.Errorf("context %q cannot see all that may name a build, so run `devload prune` with one that can: %w",
-			api.Context, err)
+		return fmt.Errorf("context %q cannot see all that may name a build, "+
+			"so run `devload prune` with one that can: %w", api.Context, err)
 	case err != nil:
 		return fmt.Errorf("find out which images are in use, in all namespaces: %w", err)
 	}

@@ -63,8 +63,11 @@ func (c *Client) kindsIn(ctx context.Context, group metav1.APIGroup) (kinds []Co
 			at := slices.IndexFunc(kinds, func(known Collection) bool { return known.plural == resource.Name })
 			if at < 0 {
 				at = len(kinds)
-				kind := Kind(strings.ToLower(resource.Kind))
-				kinds = append(kinds, Collection{kind: kind, plural: resource.Name, isClusterWide: !resource.Namespaced})
+				kinds = append(kinds, Collection{
+					kind:          Kind(strings.ToLower(resource.Kind)),
+					plural:        resource.Name,
+					isClusterWide: !resource.Namespaced,
+				})
 			}
 			kinds[at].roots = append(kinds[at].roots, root)
 		}

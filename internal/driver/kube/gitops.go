@@ -68,13 +68,17 @@ func (w Workload) argoApplication() (_ Reconciler, isManaged bool) {
 
 // MayDeclarePullPolicy is false only if the workload's applied manifest is known to leave pull policies to the default.
 func (w Workload) MayDeclarePullPolicy() bool {
-	applied := w.Annotations[corev1.LastAppliedConfigAnnotation]
+	var applied []string
+	if manifest := w.Annotations[corev1.LastAppliedConfigAnnotation]; manifest != "" {
+		applied = append(applied, manifest)
+	}
 	for _, entry := range w.ManagedFields {
 		if entry.Operation == metav1.ManagedFieldsOperationApply && entry.FieldsV1 != nil {
-			applied += entry.FieldsV1.String()
+			applied = append(applied, entry.FieldsV1.String())
 		}
 	}
-	return applied == "" || strings.Contains(strings.ToLower(applied), "pullpolicy")
+	hasPolicy := func(fields string) bool { return strings.Contains(strings.ToLower(fields), "pullpolicy") }
+	return len(applied) == 0 || slices.ContainsFunc(applied, hasPolicy)
 }
 
 // reconcilerObject holds the settings, of all three kinds, that say whether a change by hand is undone.

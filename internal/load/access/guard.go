@@ -91,7 +91,7 @@ func (c *Cluster) isAllowed(ctx context.Context) bool {
 
 func (c *Cluster) refusal(reasons routeFailures) error {
 	refusal := problem.NotAllowed.Errorf("the cluster of context %q is not on this machine, so it may be production; "+
-		"if it is for development, run `devload allow` with Options.Context %[1]s, or pass Options.AllowedContexts %[1]s",
-		c.Detected.Context)
+		"if it is for development, run `devload allow` with Options.Context %[1]s, "+
+		"or pass Options.AllowedContexts %[1]s", c.Detected.Context)
 	return refusedError{refusal: refusal, reasons: reasons}
 }

@@ -72,7 +72,7 @@ func TestPruneSparesWhateverTheClusterNames(t *testing.T) {
 		"/apis/apps/v1/controllerrevisions": `{"data": ` + template + `}`,
 		"/api/v1/replicationcontrollers":    template,
 		"/api/v1/configmaps":                `{"data": {"settings.yaml": "sidecar: REF\n"}}`,
-		"/apis/apps/v1/daemonsets":          `{"spec": {"template": {"spec": {"containers": [{"args": ["-agent=REF"]}]}}}}`,
+		"/apis/apps/v1/daemonsets":          strings.Replace(template, `"image": "REF"`, `"args": ["-a=REF"]`, 1),
 		widgets:                             `{"spec": {"values": {"image": {"repository": "app", "tag": "TAG"}}}}`,
 		gadgets:                             `{"spec": {"runs": "REF"}}`,
 	}
