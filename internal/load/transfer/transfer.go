@@ -22,7 +22,7 @@ type Options struct {
 	// Delta sends patches in the place of layers, where that is exact and pays, and nothing of a layer that
 	// a node has unpacked. Without it, each node gets every blob that it lacks.
 	Delta bool
-	Wasm   target.WasmOptions
+	Wasm  target.WasmOptions
 }
 
 // Sender transfers images to one cluster. Its calls may overlap.
