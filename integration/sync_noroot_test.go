@@ -26,7 +26,7 @@ func TestSyncFallsBack(t *testing.T) {
 	s.loop.await(`  ready `)
 	wantEqual(t, "the two names", s.inContainer("cat /app/page; echo; cat /other"), "replaced\nin place")
 
-	s.inContainer("rm /bin/tar")
+	s.inContainer("rm /bin/sh")
 	s.saveByRename("app/page", "rolled out")
 	s.loop.await(`is rolled out, since it cannot be synced: .*tar in the container fails`)
 	s.loop.await(`  ready `)
