@@ -73,7 +73,8 @@ const listApp = `cd /app && find . ! -path './data*' | sort | while read -r each
 // wantAllOnLastSave compares the container, and a new container on the node, with the folder.
 func (s *synced) wantAllOnLastSave() {
 	s.t.Helper()
-	inNewContainer := fmt.Sprintf(`ctr -n k8s.io run --rm %s %s sh -c "$0"`, s.fullName(), unique("c"))
+	inNewContainer := fmt.Sprintf(`$(command -v ctr || echo k3s ctr) -n k8s.io run --rm %s %s sh -c "$0"`,
+		s.fullName(), unique("c"))
 	reference := s.image() + "-reference"
 	docker(s.t, "build", "--quiet", "--tag", reference, s.dir)
 	want := docker(s.t, "run", "--rm", "--network=none", reference, "sh", "-c", listApp)
@@ -147,11 +148,7 @@ func (s *synced) wantNoEscape(onNode func(script string) string) {
 
 func TestSyncThroughTheRuntime(t *testing.T) {
 	t.Parallel()
-	class := unique("class")
-	apply(t, theLab.Cluster,
-		"{apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: "+class+"}, handler: runc}")
-	s := startSynced(emptyProject(t).inNamespace(newNamespace(t, "")), worker(),
-		"securityContext: {runAsUser: 1000}\n      runtimeClassName: "+class)
+	s := startSynced(emptyProject(t).inNamespace(newNamespace(t, "")), worker(), "securityContext: {runAsUser: 1000}")
 	s.editEveryWay()
 	if said := readFile(t, s.loop.log); strings.Contains(said, "its own tar") {
 		t.Errorf("the node's perl was not enough:\n%s", said)
@@ -181,7 +178,10 @@ func testSyncWithCtr(t *testing.T, r *replica.Replica) {
 
 func TestSyncEndsOnTheLastSave(t *testing.T) {
 	t.Parallel()
-	s := startSynced(emptyProject(t).inNamespace(newNamespace(t, "")), worker(), "")
+	class := unique("class")
+	apply(t, theLab.Cluster,
+		"{apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: "+class+"}, handler: runc}")
+	s := startSynced(emptyProject(t).inNamespace(newNamespace(t, "")), worker(), "runtimeClassName: "+class)
 	burst := func(name string, midway func()) {
 		for save := range 30 {
 			s.saveByRename("app/page", fmt.Sprint(name, save))
@@ -197,6 +197,10 @@ func TestSyncEndsOnTheLastSave(t *testing.T) {
 	burst("burst", func() { check(t, os.Remove(s.path("app/old/page"))) })
 	s.wantAllOnLastSave()
 	wantEqual(t, "the containers", s.containers(), before)
+
+	if said := readFile(t, s.loop.log); strings.Contains(said, "its own tar") {
+		t.Errorf("a RuntimeClass that chooses runc should need no tar:\n%s", said)
+	}
 
 	t.Log("A container that restarts amid them.")
 	burst("restart", func() { s.inContainer("kill 1") })
