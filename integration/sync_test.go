@@ -5,6 +5,7 @@ package integration
 import (
 	"fmt"
 	"os"
+	"os/exec"
 	"strings"
 	"testing"
 	"time"
@@ -94,8 +95,8 @@ func (s *synced) wantAllOnLastSave() {
 
 func (s *synced) inContainer(script string, args ...string) string {
 	s.t.Helper()
-	exec := append([]string{"exec", "deployment/app", "-c", "main", "--", "sh", "-c", script}, args...)
-	return output(s.t, s.program("kubectl", exec...))
+	words := append([]string{"exec", "deployment/app", "-c", "main", "--", "sh", "-c", script}, args...)
+	return output(s.t, s.program("kubectl", words...))
 }
 
 // editEveryWay makes each kind of change, and expects no new container.
@@ -120,11 +121,7 @@ func (s *synced) editEveryWay() {
 	wantEqual(s.t, "the containers", s.containers(), before)
 }
 
-// swapLinkIn keeps putting a link in the place of /app/page. tar does that many times faster than ln.
-const swapLinkIn = `cd /app/data && ln -s "$0" page && tar -cf links.tar $(yes page | head -n 1000) && ` +
-	`{ timeout 60 sh -c 'until [ -e stop ]; do tar -xf links.tar -C /app; done' >/dev/null 2>&1 & }`
-
-// wantNoEscape has the container put links to a file of the node's where a saved file goes: first again and again
+// wantNoEscape has the container put a link to a folder of the node's where saved files go: first again and again
 // during the syncs, and then once before one.
 func (s *synced) wantNoEscape(onNode func(script string) string) {
 	s.t.Helper()
@@ -133,16 +130,23 @@ func (s *synced) wantNoEscape(onNode func(script string) string) {
 	describe := "cd " + outside + " && cat * && stat -c '%n %a %u %Y' *"
 	canary := onNode(describe)
 
-	s.inContainer(swapLinkIn, outside+"/page")
-	for save := range 10 {
-		s.saveByRename("app/page", fmt.Sprint("escaped ", save))
+	build := exec.CommandContext(s.t.Context(), "go", "build", "-o", s.path("../swap"), "./testdata/swap")
+	build.Env = append(os.Environ(), "CGO_ENABLED=0")
+	output(s.t, build)
+	// containerd cuts the input off once no process holds the output, so the shell must outlive cat.
+	s.shell(`kubectl exec -i deployment/app -c main -- sh -c 'cd /app/data; cat >swap; chmod +x swap' <../swap`).
+		wantStatus(0)
+	const start = `cd /app && ln -s "$0" spare && { data/swap renamed spare 2>/dev/null & } | head -n 1`
+	wantText(s.t, s.inContainer(start, outside), "the error <nil>")
+	for save := range 3 {
+		s.shell(fmt.Sprintf("echo escaped %d | tee app/renamed/page $(seq -f app/renamed/%%g 100)", save)).wantStatus(0)
 		s.loop.await(`  ready `)
 	}
 	s.awaitOnePod()
-	s.inContainer("touch /app/data/stop; rm -r /app/renamed && ln -s " + outside + " /app/renamed")
+	s.inContainer(`cd /app; kill $(pidof swap); sleep 0.1; rm -r renamed && ln -s "$0" renamed`, outside)
 	s.saveByRename("app/renamed/page", "escaped")
 	s.loop.await(`  ready `)
-	wantEqual(s.t, "the node's file", onNode(describe), canary)
+	wantEqual(s.t, "the node's files", onNode(describe), canary)
 	onNode("rm -r " + outside)
 }
 
