@@ -6,7 +6,10 @@ import (
 	"errors"
 	"io"
 	"strings"
+	"sync"
+	"time"
 
+	"github.com/containerd/errdefs"
 	"github.com/moby/moby/api/types/jsonstream"
 	"github.com/moby/moby/client"
 	"github.com/opencontainers/go-digest"
@@ -62,13 +65,32 @@ func (e *Engine) Untag(ctx context.Context, name string) error {
 }
 
 // RemoveUnnamed removes an image that has no name, and none of its parents. It fails if a container uses the image.
+//
+// It returns as soon as the image is gone. The containerd store answers only after it has collected all its garbage,
+// which takes a good part of a patch build's time, and which goes on without a caller.
 func (e *Engine) RemoveUnnamed(ctx context.Context, id digest.Digest) error {
 	ctx, done := e.supervised(ctx)
+	var removing sync.WaitGroup
+	defer removing.Wait()
 	defer done()
-	if _, err := e.api.ImageRemove(ctx, id.String(), client.ImageRemoveOptions{}); err != nil {
-		return e.failure("remove "+id.String(), err)
+	answer := make(chan error, 1)
+	removing.Go(func() {
+		_, err := e.api.ImageRemove(ctx, id.String(), client.ImageRemoveOptions{})
+		answer <- err
+	})
+	for pause := 5 * time.Millisecond; ; pause += pause / 2 {
+		select {
+		case err := <-answer:
+			if err != nil {
+				return e.failure("remove "+id.String(), err)
+			}
+			return nil
+		case <-time.After(pause):
+			if _, err := e.api.ImageInspect(ctx, id.String()); errdefs.IsNotFound(err) {
+				return nil
+			}
+		}
 	}
-	return nil
 }
 
 // Tags lists the names of all images.
