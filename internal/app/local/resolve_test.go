@@ -45,6 +45,29 @@ func TestANameIsNeverTakenForAnID(t *testing.T) {
 	}
 }
 
+func TestAPatchBuildWinsUntilTheEngineBuildsAgain(t *testing.T) {
+	whole, tagged := digest.FromString("whole"), time.Now().Add(time.Hour) // The engine's clock is ahead.
+	built := record.Build{
+		Name: "app:dev", Source: cache.Prefix + digest.FromString("patch").String(),
+		Base: record.Base{ID: whole, Tagged: tagged.UnixNano()},
+	}
+	later := tagged.Add(time.Second)
+	for name, c := range map[string]struct {
+		inEngine engine.Image
+		recorded bool
+	}{
+		"its base":                    {engine.Image{ID: whole, Tagged: tagged}, true},
+		"its base, with one more tag": {engine.Image{ID: whole, Tagged: later, Tags: []string{"app:dev", "b"}}, true},
+		"its base, built again":       {engine.Image{ID: whole, Tagged: later, Tags: []string{"app:dev"}}, false},
+		"another build":               {engine.Image{ID: digest.FromString("other")}, false},
+	} {
+		resolver := &Resolver{builds: []record.Build{built}, engine: engineHolding{"app:dev": c.inEngine}}
+		if choice := resolver.Resolve(t.Context(), "app:dev"); choice.Recorded != c.recorded {
+			t.Errorf("beside %s, the choice is %+v", name, choice)
+		}
+	}
+}
+
 func TestResolveAndListAgreeOnTheNewestBuild(t *testing.T) {
 	id := digest.FromString("cached")
 	cached := image.Image{Name: "docker.io/library/app:dev", Variants: []*image.Variant{{ID: id}}}

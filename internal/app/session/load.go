@@ -85,11 +85,11 @@ func (s *Session) canOpen(ctx context.Context, sources []image.Source) bool {
 func (s *Session) warnOfMovedTags(ctx context.Context, builds []record.Build) {
 	resolver := s.resolver()
 	for _, each := range builds {
-		if each.ImageSource().Kind() != image.EngineSource {
+		if each.EngineID() == "" {
 			continue
 		}
 		current, err := resolver.Inspect(ctx, each.Name)
-		if err == nil && current.ID.String() != each.Source {
+		if err == nil && current.ID != each.EngineID() {
 			s.warn("the engine's %s is not what `devload build` last made; "+
 				"that build is loaded, and `devload load %[1]s` loads the engine's", each.Name)
 		}
