@@ -84,18 +84,14 @@ func TestPatchBuildEqualsBuildKits(t *testing.T) {
 	}
 }
 
-// buildReference has BuildKit alone build a folder.
-func (p *project) buildReference(folder string, flags ...string) outcome {
+// buildReference has BuildKit alone build the folder. A link with a new name makes it read every file,
+// since it would otherwise miss a folder's new mode, and spoil its cache for the next build too.
+func (p *project) buildReference() outcome {
 	p.t.Helper()
-	args := []string{"build", "--quiet", "--provenance=false", "--output=type=docker,dest=../reference.tar", folder}
-	return p.start(p.program("docker-buildx", append(args, flags...)...))()
-}
-
-// filesWithNoCache is the reference where BuildKit's cache has missed an edit, as it does a folder's new mode.
-func (p *project) filesWithNoCache() []string {
-	p.t.Helper()
-	p.buildReference(".", "--no-cache").wantStatus(0)
-	return unpackArchive(p.t, p.path("../reference.tar"))
+	link := p.path("../" + unique("context"))
+	check(p.t, os.Symlink(p.dir, link))
+	return p.start(p.program("docker-buildx",
+		"build", "--quiet", "--provenance=false", "--output=type=docker,dest=../reference.tar", link))()
 }
 
 func (p *project) filesOfLastBuild() []string {
@@ -106,7 +102,7 @@ func (p *project) filesOfLastBuild() []string {
 
 func (p *project) compareWithBuildKit(wasBuilt bool, story string) {
 	p.t.Helper()
-	reference := p.buildReference(".")
+	reference := p.buildReference()
 	if wasBuilt != (reference.status == 0) {
 		p.t.Fatalf("BuildKit ended with status %d and %s\n%s", reference.status, reference.stderr, story)
 	}
@@ -114,10 +110,6 @@ func (p *project) compareWithBuildKit(wasBuilt bool, story string) {
 		return
 	}
 	got, want := p.filesOfLastBuild(), unpackArchive(p.t, p.path("../reference.tar"))
-	if !slices.Equal(got, want) {
-		p.t.Log("the reference is built again, with no cache")
-		want = p.filesWithNoCache()
-	}
 	without := func(lines, others []string) string {
 		isShared := func(line string) bool { return slices.Contains(others, line) }
 		return strings.Join(slices.DeleteFunc(slices.Clone(lines), isShared), "\n")
