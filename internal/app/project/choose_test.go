@@ -70,3 +70,9 @@ func TestMisspeltKeyOfABakeFile(t *testing.T) {
 	want(t, "the warnings", mustLoad(t, Options{}).Warnings,
 		[]string{"docker-bake.hcl:4: devload does not honour secrets, and builds without it"})
 }
+
+func TestNamedFileThatIsEmptyIsNotTakenForDevloads(t *testing.T) {
+	inFolder(t, "shop", map[string]string{"compose.yaml": "# To do.\n"})
+	_, err := Load(t.Context(), Options{File: "compose.yaml"})
+	wantText(t, fmt.Sprint(err), "compose.yaml is empty")
+}

@@ -33,6 +33,9 @@ func LoadIfItDeploys(ctx context.Context, options Options) (*Project, error) {
 	return &Project{}, nil
 }
 
+// MayDeploy is a quick test for a project's file, or with none, for the current folder's project.
+func MayDeploy(file string) bool { return skaffoldFileOf(file) != "" }
+
 // skaffoldFileOf returns the named file if it is skaffold's, or with no name, the one in the project's folder.
 func skaffoldFileOf(named string) string {
 	if named == "" {

@@ -74,6 +74,9 @@ func readOwnFile(ctx context.Context, path string, options spec.Options) (spec.P
 	if err != nil {
 		return spec.Project{}, err
 	}
+	if len(documents) == 0 && filepath.Base(path) != FileName {
+		return spec.Project{}, problem.Config.Errorf("%s is empty; name the project's file, or fill this one", path)
+	}
 	if len(file.Images) == 0 && len(file.Preload) == 0 && len(file.Forward) == 0 {
 		return spec.Project{}, problem.Config.Errorf(
 			"%s lists no images; add them under `images:`, each with a name", path)

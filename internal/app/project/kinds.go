@@ -70,7 +70,7 @@ func (k *kind) finish(ctx context.Context, read spec.Project, options Options) *
 
 // kindOf goes by a file's content, since these tools take any name.
 func kindOf(path string) (*kind, error) {
-	if filepath.Ext(path) == ".hcl" {
+	if filepath.Ext(path) == ".hcl" || bakefile.HasUsualName(path) {
 		return bakeKind, nil
 	}
 	documents, err := yamlfile.ReadProjectFile(path)

@@ -90,9 +90,9 @@ func (c copiedFiles) lacking(delivery spec.Delivery, path string) (paths []strin
 	switch {
 	case isIgnored && isRoot:
 		return []string{path}
-	case all, isIgnored, !isRoot && isBesideTheProgram(path):
+	case all, isIgnored, !isRoot && (isBesideTheProgram(path) || !delivery.Takes(path, isFolder)):
 		return nil
-	case !some && isRoot, !isFolder && delivery.Takes(path):
+	case !some && isRoot, !isFolder:
 		return []string{path}
 	}
 	entries, _ := os.ReadDir(path) // What cannot be read cannot be delivered.

@@ -82,6 +82,9 @@ func namesIn(sources []image.Source, uses []manifests.Use) (names []image.Name) 
 
 // readAsLastBuilt turns on the profiles of the newest build, since a load has no flag for them.
 func (s *Session) readAsLastBuilt(ctx context.Context) (*project.Project, error) {
+	if !project.MayDeploy(s.options.File) {
+		return &project.Project{}, nil
+	}
 	options := s.options.Project()
 	recorded, _ := s.record() // The load reports a record that cannot be read.
 	builds, _ := recorded.Builds()

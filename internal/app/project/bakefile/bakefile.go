@@ -28,6 +28,9 @@ var usualNames = []string{
 // Find returns the first of the folder's files, or nothing.
 func Find(folder string) string { return spec.FirstFile(folder, usualNames...) }
 
+// HasUsualName reports whether buildx would read a file of that name without being told.
+func HasUsualName(path string) bool { return slices.Contains(usualNames, filepath.Base(path)) }
+
 // Recognises reports whether a JSON file is bake's.
 func Recognises(document yamlfile.Document) bool { return document.Child("target").Root.Kind != 0 }
 

@@ -18,7 +18,7 @@ func mountsOf(model *types.Project, service types.ServiceConfig, text *sources) 
 				Path:  filepath.Clean(volume.Source),
 				Place: text.locate("services", service.Name, "volumes"),
 				How:   "bind mount in volumes",
-				Takes: func(string) bool { return true },
+				Takes: func(string, bool) bool { return true },
 			})
 		}
 	}

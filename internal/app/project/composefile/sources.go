@@ -160,6 +160,10 @@ var (
 // withPlace puts the file and the line before one of the library's errors.
 func (s *sources) withPlace(err error) error {
 	text := strings.Join(strings.Fields(validatedFile.ReplaceAllString(err.Error(), "")), " ")
+	// The library names some keys twice.
+	if key, rest, _ := strings.Cut(text, " "); strings.HasPrefix(rest, key+" ") {
+		text = rest
+	}
 	isSeparator := func(r rune) bool { return strings.ContainsRune(".[] ", r) }
 	path := strings.FieldsFunc(keyPath.FindString(text), isSeparator)
 	match := extendedService.FindStringSubmatch(text)

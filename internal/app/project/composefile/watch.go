@@ -48,10 +48,17 @@ func spelledFrom(context, watched string) string {
 	return filepath.Join(context, relative)
 }
 
-// takes reports whether Compose would act on a change of a file.
-func (r rule) takes(file string) bool {
-	isIncluded := len(r.Include) == 0 || r.included.Matches(file)
-	return spec.IsWithin(r.Path, file) && isIncluded && !r.ignoring.Matches(file)
+// takes reports whether Compose would act on a change of a file, or on some change in a folder.
+func (r rule) takes(path string, isFolder bool) bool {
+	if isFolder {
+		return r.overlaps(path) && !r.ignores(path, true)
+	}
+	isIncluded := len(r.Include) == 0 || r.included.Matches(path)
+	return spec.IsWithin(r.Path, path) && isIncluded && !r.ignores(path, false)
+}
+
+func (r rule) ignores(path string, isFolder bool) bool {
+	return spec.IsWithin(r.Path, path) && r.ignoring.Covers(path, isFolder)
 }
 
 func (r rule) copiesFiles() bool { return strings.HasPrefix(string(r.Action), "sync") }
@@ -200,16 +207,8 @@ func (w withIgnored) Inputs(ctx context.Context, afterFailure bool) build.Inputs
 }
 
 func (w withIgnored) isIgnored(path string, isFolder bool) bool {
-	isIgnored := false
-	for _, each := range w.rules {
-		switch {
-		case spec.IsWithin(each.Path, path) && each.ignoring.Covers(path, isFolder):
-			isIgnored = true
-		case isFolder && each.overlaps(path), !isFolder && each.takes(path):
-			return false
-		}
-	}
-	return isIgnored
+	return slices.ContainsFunc(w.rules, func(each rule) bool { return each.ignores(path, isFolder) }) &&
+		!slices.ContainsFunc(w.rules, func(each rule) bool { return each.takes(path, isFolder) })
 }
 
 func (w withIgnored) Unwrap() (build.Builder, []string) {

@@ -57,11 +57,12 @@ func deliveriesOf(rules *spec.Sync, context, place string) (deliveries []spec.De
 		return nil
 	}
 	for _, each := range rules.Places {
+		files := spec.NewPatterns(context, []string{each.Pattern})
 		deliveries = append(deliveries, spec.Delivery{
 			Path:  hostpath.Resolve(context, spec.WithoutWildcards(each.Pattern)),
 			Place: place,
 			How:   "rule to sync",
-			Takes: spec.NewPatterns(context, []string{each.Pattern}).Matches,
+			Takes: func(path string, isFolder bool) bool { return isFolder || files.Matches(path) },
 		})
 	}
 	return deliveries

@@ -78,8 +78,9 @@ type Image struct {
 type Delivery struct {
 	Path  string
 	Place string
-	How   string                 // The kind of setting, as a message calls it.
-	Takes func(file string) bool // Chooses among the files in Path.
+	How   string // The kind of setting, as a message calls it.
+	// Takes chooses among the files in Path. For a folder, it reports whether that may hold one.
+	Takes func(path string, isFolder bool) bool
 }
 
 // Hooks are commands that surround the builds of several images. They are compared with ==.
