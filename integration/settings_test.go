@@ -138,7 +138,7 @@ func (k keptConnection) ask(path string) io.ReadCloser {
 	k.t.Helper()
 	_, err := fmt.Fprintf(k.conn, "GET %s HTTP/1.1\r\nHost: web\r\n\r\n", path)
 	check(k.t, err)
-	answer, err := http.ReadResponse(k.answers, nil) //nolint:bodyclose // read closes it.
+	answer, err := http.ReadResponse(k.answers, nil)
 	check(k.t, err)
 	return answer.Body
 }

@@ -11,7 +11,7 @@ func TestFileThatBuildsTheDockerfileWinsOverIt(t *testing.T) {
 	useBuildxStandIn(t)
 	const bake = `{"group": {"default": {"targets": ["web"]}}, "target": {"web": {"tags": ["baked"], %s}}}`
 	for _, c := range []struct{ file, text, name, image, stage string }{
-		{"compose.yaml", "services: {web: {image: 'site:dev', build: {context: ., target: dev}}}", "", "site:dev", "dev"},
+		{"compose.yaml", "services: {web: {image: 'site:dev', build: {target: dev}}}", "", "site:dev", "dev"},
 		{"compose.yaml", "services: {web: {build: {dockerfile: Dockerfile.dev}}}", "", "shop:dev", ""},
 		{"compose.yaml", "services: {db: {image: postgres}} # build: .", "", "shop:dev", ""},
 		{"compose.yaml", "services: {web: {build: ., profiles: [all]}}", "", "shop:dev", ""},

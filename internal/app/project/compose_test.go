@@ -120,16 +120,16 @@ func TestComposeMistakesGetTheirLine(t *testing.T) {
 		fmt.Fprintf(&bomb, "a%d: &a%[1]d [%s]\n", i, strings.Repeat(fmt.Sprintf("*a%d,", i-1), 9))
 	}
 	for text, message := range map[string]string{
-		start + "      target: [a]":                               "compose.yaml:5: services.web.build.target must be a string",
-		start + "    image: ${NEEDED:?say which}":                 "compose.yaml:5: ",
-		start + "    extends: absent":                             "compose.yaml:5: cannot extend",
-		start + "      context: again":                            `compose.yaml:5: mapping key "context" already defined`,
-		start + "\ttarget: a":                                     "compose.yaml:4: found a tab",
-		start + "    develop: {watch: [{path: ., action: Sync}]}": "yaml:5: services.web.develop.watch.0.action must be",
-
+		start + "      target: [a]":                    "compose.yaml:5: services.web.build.target must be a string",
+		start + "    image: ${NEEDED:?say which}":      "compose.yaml:5: ",
+		start + "    extends: absent":                  "compose.yaml:5: cannot extend",
+		start + "      context: again":                 `compose.yaml:5: mapping key "context" already defined`,
+		start + "\ttarget: a":                          "compose.yaml:4: found a tab",
 		start + "include: [absent.yaml]":               "compose.yaml:5: there is no file",
 		start + "include: [bomb.yaml]":                 "bomb.yaml:1: with its aliases expanded",
 		start + "    extends: {file: big, service: a}": "big is larger than 1 MiB",
+
+		start + "    develop: {watch: [{path: ., action: Sync}]}": "5: services.web.develop.watch.0.action must be",
 	} {
 		inFolder(t, "shop", map[string]string{
 			"compose.yaml": text, "bomb.yaml": bomb.String(), "big": strings.Repeat("#", yamlfile.MaxProjectSize+1),

@@ -66,7 +66,8 @@ profiles:
 	} {
 		project := mustLoad(t, Options{Profiles: []string{profile}, Purpose: spec.ToDevelop})
 		to := project.Destination
-		want(t, profile, fmt.Sprint(valuesOf(to.Contexts), " ", valuesOf(to.Namespaces), " ", forwardsOf(project)), wanted)
+		got := fmt.Sprint(valuesOf(to.Contexts), " ", valuesOf(to.Namespaces), " ", forwardsOf(project))
+		want(t, profile, got, wanted)
 	}
 	_, err := Load(t.Context(), Options{Profiles: []string{"mistaken"}})
 	wantText(t, fmt.Sprint(err), "the config has no /deploy/helm/releases/0/namespace")

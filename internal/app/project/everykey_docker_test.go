@@ -135,7 +135,7 @@ var bakeSurroundings = map[string]string{
 	"": "{group: {default: {targets: [web]}}, target: {web: {context: .}, other: {target: other}}}",
 
 	"function":            "{function: {web: {params: [], result: own}}, target: {web: {target: '${web()}'}}}",
-	"group":               "{group: {default: {targets: [web]}, web: {targets: [first]}}, target: {first: {context: .}}}",
+	"group":               "{group: {web: {targets: [first]}}, target: {first: {context: .}}}",
 	"target.*.cache-from": "target: {web: {cache-from: [{type: registry, ref: example.test/own}]}}",
 	"target.*.matrix":     "target: {web: {matrix: {stage: [own]}, name: 'web-${stage}'}}",
 	"target.*.name":       "target: {web: {matrix: {stage: [own]}, name: 'web-${stage}'}}",

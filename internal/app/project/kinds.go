@@ -53,7 +53,7 @@ func (k *kind) isList() bool { return k != dockerfileKind && k != goKind }
 func (k *kind) finish(ctx context.Context, read spec.Project, options Options) *Project {
 	for i, each := range read.Images {
 		if options.Purpose != spec.ToLook {
-			read.Images[i].Warnings = append(each.Warnings, uncopied(ctx, each, options.Args)...)
+			read.Images[i].Warnings = slices.Concat(each.Warnings, uncopied(ctx, each, options.Args))
 		}
 	}
 	if len(options.Profiles) > 0 && !k.hasProfiles {

@@ -38,7 +38,7 @@ func addSettingsBeside(ctx context.Context, to *spec.Project, named *kind, file 
 	return nil
 }
 
-// settingsFileOf returns the file whose `preload:` and `forward:` go with a named file, or with none. It need not exist.
+// settingsFileOf returns the file whose `preload:` and `forward:` go with a named file, or with none.
 func settingsFileOf(file string) (string, error) {
 	path, err := Home(file)
 	if isSkaffolds(file) {

@@ -55,7 +55,8 @@ func TestWhatComposesWatchRulesMean(t *testing.T) {
 		"{action: sync, path: web/src/gen, target: /g}, {action: sync, path: web/src, target: /a, ignore: [gen, " +
 			"tmp]}": "web/src/gen/a=synced web/src/tmp/a=ignored",
 		"{action: sync, path: web, target: /a, ignore: [package.json, node_modules]}, " +
-			"{action: rebuild, path: web/package.json}": "web/package.json=built web/node_modules/a=ignored web/a=synced",
+			"{action: rebuild, path: web/package.json}": "web/package.json=built " +
+			"web/node_modules/a=ignored web/a=synced",
 		"{action: rebuild, path: web/src, ignore: [static]}, {action: sync, path: web/src/static, target: /s}": "" +
 			"web/src/static/a=synced web/src/a=built",
 		"{action: rebuild, path: web, ignore: [docs]}": "web/docs/a=ignored web/a=built",
@@ -87,7 +88,8 @@ func TestSkaffoldsPatternsHaveAlternatives(t *testing.T) {
     - {image: a, sync: {infer: ["{src,lib/{a,b}}/**/*.{js,ts}"]}}
     - {image: b, sync: {manual: [{src: "*.{css,html}", dest: /a}]}}`)})
 	images := mustLoad(t, Options{Purpose: spec.ToDevelop}).Images
-	wantFates(t, "infer", images[0], "src/x/a.js=synced src/a.ts=synced lib/b/a.ts=synced lib/c/a.ts=built src/a.css=built")
+	wantFates(t, "infer", images[0],
+		"src/x/a.js=synced src/a.ts=synced lib/b/a.ts=synced lib/c/a.ts=built src/a.css=built")
 	wantFates(t, "manual", images[1], "a.css=synced a.html=synced a.js=built")
 }
 

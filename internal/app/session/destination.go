@@ -96,7 +96,7 @@ func (s *Session) readAsLastBuilt(ctx context.Context) (*project.Project, error)
 	}
 	read, err := project.LoadIfItDeploys(ctx, options)
 	if err != nil && s.options.Target.Context+s.options.Target.Cluster != "" && s.options.Rollout == "" {
-		return &project.Project{}, nil //nolint:nilerr // This load needs nothing of the project.
+		return &project.Project{}, nil // This load needs nothing of the project.
 	}
 	return read, err
 }

@@ -104,7 +104,8 @@ func (s *shape) unknown(node *yaml.Node) (keys []*yaml.Node) {
 	for _, choice := range s.OneOf {
 		keys = append(keys, choice.unknown(node)...)
 	}
-	if node = yamlfile.Resolve(node); node.Kind == yaml.SequenceNode {
+	node = yamlfile.Resolve(node)
+	if node.Kind == yaml.SequenceNode {
 		for _, element := range node.Content {
 			keys = append(keys, s.Items.unknown(element)...)
 		}

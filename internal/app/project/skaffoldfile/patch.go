@@ -47,7 +47,7 @@ func applyPatch(root *yaml.Node, entry yamlfile.Document) (*yaml.Node, error) {
 	isRead := slices.Contains([]string{"build", "portForward", "requires"}, path[0]) ||
 		slices.Contains([]string{"defaultNamespace", "kubeContext", "namespace"}, path[len(path)-1])
 	if err != nil && !isRead {
-		return root, nil //nolint:nilerr // skaffold judges that patch.
+		return root, nil
 	}
 	return patched, err
 }
