@@ -137,7 +137,8 @@ func testDevKeepsPatchBuilds(t *testing.T, p *project, token string) {
 	wantEqual(t, "the uploads", server.take("POST", "/uploads/"), 0)
 
 	t.Log("A later build of Docker's own wins again.")
-	p.shell("rm added; echo whole >message.txt; docker build --provenance=false -q -t " + p.image() + " .").wantStatus(0)
+	p.shell("rm added; echo whole >message.txt").wantStatus(0)
+	p.docker("build", "--provenance=false", "--quiet", "--tag", p.image(), ".")
 	p.run("load", p.image(), "--nodes", other)
 	wantPodsToPrint(t, theLab.Cluster, p.image(), "whole", other)
 }

@@ -53,6 +53,7 @@ func (a *app) buildCommand() *cobra.Command {
 		Long: "Build the project's images side by side, for the platform of the cluster's nodes.\n\n" +
 			"The project is the first of: devload.yaml, skaffold's file, a Dockerfile or Containerfile, " +
 			"Go main packages,\ncompose's file and bake's file, here or in a folder above. " +
+			"A compose or bake file wins over a Dockerfile that it builds.\n" +
 			"An image is built after those that it needs.\n\n" +
 			"A target stage, secrets and Docker's other flags go in devload.yaml, which `devload init` writes.",
 		Example:           "  devload build\n  devload build api --build-arg MODE=debug\n  devload build --load",
