@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -11,6 +12,9 @@ import (
 	"path/filepath"
 	"strings"
 	"time"
+
+	"github.com/opencontainers/go-digest"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/devload/devload/integration/lab/process"
 )
@@ -23,6 +27,7 @@ type treeProject struct {
 	rig         *rig
 	name, image string
 	lastLine    string
+	isUnderDev  bool
 }
 
 // newTreeProject shares the tree's files, so each side has a Dockerfile of its own beside them.
@@ -60,7 +65,11 @@ func (p *treeProject) buildAndLoadByHand(ctx context.Context) error {
 }
 
 func (p *treeProject) checkNodes(ctx context.Context, lag time.Duration) error {
-	built, err := p.inspect(ctx, p.image)
+	inspect := p.inspect
+	if p.isUnderDev {
+		inspect = p.inspectOnNode
+	}
+	built, err := inspect(ctx, p.image)
 	if err != nil {
 		return err
 	}
@@ -68,6 +77,21 @@ func (p *treeProject) checkNodes(ctx context.Context, lag time.Duration) error {
 	return onEach(p.rig.lab.Cluster.Nodes, func(node string) error {
 		return within(ctx, lag, func() error { return p.rig.checkNode(ctx, node, []image{built}) })
 	})
+}
+
+// inspectOnNode is for dev's patch builds, which the engine does not get.
+func (p *treeProject) inspectOnNode(ctx context.Context, name string) (image, error) {
+	lab := p.rig.lab
+	text, err := process.Output(lab.Engine.Docker(ctx, "exec", lab.Cluster.Nodes[0], "crictl", "inspecti", name))
+	if err != nil {
+		return image{}, err
+	}
+	var inspected struct {
+		Status struct{ ID digest.Digest }
+		Info   struct{ ImageSpec ocispec.Image }
+	}
+	err = json.Unmarshal([]byte(text), &inspected)
+	return image{name: name, id: inspected.Status.ID, diffIDs: inspected.Info.ImageSpec.RootFS.DiffIDs}, err
 }
 
 func (p *treeProject) building(title string, lag time.Duration, work func(context.Context) error) side {
@@ -126,6 +150,7 @@ func (r *rig) treeDev(ctx context.Context) error {
 			return err
 		}
 	}
+	ours.isUnderDev = true
 	ctx = r.inBackground(ctx, func(ctx context.Context) *exec.Cmd {
 		return r.asUser(ctx, r.devload, "dev", "-f", ours.file())
 	})
