@@ -19,18 +19,19 @@ import (
 
 // globals are the flags of every command.
 type globals struct {
-	target          detect.Options
-	allowedContexts []string
-	sshUser         string
-	namespace       string
-	allNamespaces   bool
-	wait            time.Duration
-	file            fileFlag
-	output          outputFormat
-	quiet           bool
-	verbose         bool
-	timeout         time.Duration
-	cacheSize       *int64
+	contextIsFromHook bool
+	target            detect.Options
+	allowedContexts   []string
+	sshUser           string
+	namespace         string
+	allNamespaces     bool
+	wait              time.Duration
+	file              fileFlag
+	output            outputFormat
+	quiet             bool
+	verbose           bool
+	timeout           time.Duration
+	cacheSize         *int64
 }
 
 func (g *globals) register(flags *pflag.FlagSet) {
@@ -113,6 +114,7 @@ func (g *globals) readEnvironment(flags *pflag.FlagSet) (err error) {
 	})
 	if g.target.Cluster == "" && g.target.Context == "" {
 		g.target.Context = os.Getenv(skaffold.ContextVariable)
+		g.contextIsFromHook = g.target.Context != ""
 	}
 	return err
 }

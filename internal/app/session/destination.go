@@ -1,9 +1,9 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 
@@ -11,7 +11,6 @@ import (
 	"github.com/devload/devload/internal/app/project"
 	"github.com/devload/devload/internal/app/project/spec"
 	"github.com/devload/devload/internal/app/record"
-	"github.com/devload/devload/internal/app/skaffold"
 	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/internal/driver/kube"
 	"github.com/devload/devload/pkg/image"
@@ -124,19 +123,14 @@ func (s *Session) followContext(choices []spec.Choice, willLoad bool) error {
 	}
 	named, current := choices[at], kube.CurrentContext(s.options.Target.Kubeconfig)
 	if s.options.Target.Context != "" {
-		s.warnOfHooksContext(named, current)
-		return nil
+		return s.checkHooksContext(named, current)
 	}
 	for _, other := range choices {
-		switch {
-		case !willLoad || other.Value == named.Value:
-		case other.Value != "":
+		otherContext := cmp.Or(other.Value, current)
+		if willLoad && otherContext != named.Value {
 			return problem.Config.Errorf("%s is for the context %s, but %s for %s; "+
 				"devload serves one cluster at a time, so choose with Options.Context",
-				named.Place, named.Value, other.Place, other.Value)
-		case current != named.Value:
-			s.warn("%s deploys to the current context, which gets nothing; to load that one too, "+
-				"run again with Options.Context %s", other.Place, current)
+				named.Place, named.Value, other.Place, otherContext)
 		}
 	}
 	if named.Value != current {
@@ -148,14 +142,14 @@ func (s *Session) followContext(choices []spec.Choice, willLoad bool) error {
 	return nil
 }
 
-// warnOfHooksContext is for a hook under `manifests`. skaffold gives such a hook the current context even when it
+// checkHooksContext is for a hook under `manifests`. skaffold gives such a hook the current context even when it
 // deploys to the file's, and the hook cannot distinguish that from a --kube-context that names the current one.
-func (s *Session) warnOfHooksContext(named spec.Choice, current string) {
-	isFromSkaffold := s.options.Target.Context == os.Getenv(skaffold.ContextVariable)
-	if isFromSkaffold && s.options.Target.Context == current && current != named.Value {
-		s.warn("%s names the context %s, but %s has %s, which wins; in a hook, add Options.Context %[2]s",
-			named.Place, named.Value, skaffold.ContextVariable, current)
+func (s *Session) checkHooksContext(named spec.Choice, current string) error {
+	if !s.options.ContextIsFromHook || s.options.Target.Context != current || current == named.Value {
+		return nil
 	}
+	return problem.Config.Errorf("%s names the context %s, but skaffold has told its hook %s, and may deploy to either; "+
+		"add Options.Context to the hook's command", named.Place, named.Value, current)
 }
 
 func (s *Session) followNamespace(choices []spec.Choice) {

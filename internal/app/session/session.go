@@ -24,6 +24,8 @@ import (
 // Options are the settings of a session.
 type Options struct {
 	Target detect.Options
+	// ContextIsFromHook means that Target.Context is the one that skaffold gave its hook, and not the user's choice.
+	ContextIsFromHook bool
 	// Wait is how long to wait for a cluster that is still starting.
 	Wait            time.Duration
 	AllowedContexts []string

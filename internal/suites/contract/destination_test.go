@@ -134,6 +134,7 @@ func TestProjectWithNoOneContextIsRefused(t *testing.T) {
 	for rest, complaint := range map[string]string{
 		pins + "---\ndeploy: {kubeContext: current}":                       "one cluster at a time",
 		pins + "profiles: [{name: p, activation: [{kubeContext: ^curr}]}]": "one cluster at a time",
+		pins + "---\ndeploy: {kubectl: {}}":                                "one cluster at a time",
 		pins + "requires: [{path: gone}]":                                  "the required file",
 		"deploy: {kubeContext: gone}":                                      `there is no context "gone"`,
 	} {
@@ -143,4 +144,15 @@ func TestProjectWithNoOneContextIsRefused(t *testing.T) {
 		two.current.wantNoWrites(t)
 		two.run(t, 0, "load", "--context=pinned")
 	}
+}
+
+func TestHookThatCannotKnowItsClusterIsRefused(t *testing.T) {
+	t.Setenv("SKAFFOLD_KUBE_CONTEXT", "current")
+	two := newTwoClusters(t, detect.ViaVM, "deploy: {kubeContext: pinned}", "")
+	wantPrinted(t, two.run(t, 2, "load"), "add --context to the hook's command")
+	two.pinned.wantNoWrites(t)
+	two.current.wantNoWrites(t)
+
+	two.run(t, 0, "load", "--context=current")
+	two.current.wantOutput(t, appName, "built")
 }
