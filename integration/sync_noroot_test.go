@@ -21,10 +21,8 @@ func TestSyncFallsBack(t *testing.T) {
 	opened := "/proc/" + s.inContainer("sleep 999 </app/page >/dev/null 2>&1 & echo $!") + "/fd/0"
 	s.saveByRename("app/page", "in place")
 	s.loop.await(`  ready `)
-	wantEqual(t, "the open file", s.inContainer("cat "+opened+"; ln /app/page /other"), "in place")
-	s.saveByRename("app/page", "replaced")
-	s.loop.await(`  ready `)
-	wantEqual(t, "the two names", s.inContainer("cat /app/page; echo; cat /other"), "replaced\nin place")
+	wantEqual(t, "the open file", s.inContainer("cat "+opened), "in place")
+	s.wantHardLinksKept()
 
 	s.inContainer("rm /bin/sh")
 	s.saveByRename("app/page", "rolled out")
@@ -53,7 +51,7 @@ func TestSyncIntoAReadOnlyContainerWithoutRoot(t *testing.T) {
 	s.loop.await(`  ready `)
 	wantEqual(t, "the page", s.inContainer("cat /app/page"), "synced")
 
-	s.inContainer(`sh -c 'sleep 999; true' --watch >/dev/null 2>&1 &`)
+	s.inContainer(startWatcher)
 	s.saveByRename("app/page", "rolled out")
 	s.loop.await(`is rolled out, since it cannot be synced: .*--watch would miss`)
 	s.loop.await(`  ready `)

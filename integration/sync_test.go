@@ -136,7 +136,9 @@ func (s *synced) wantNoEscape(onNode func(script string) string) {
 	// containerd cuts the input off once no process holds the output, so the shell must outlive cat.
 	s.shell(`kubectl exec -i deployment/app -c main -- sh -c 'cd /app/data; cat >swap; chmod +x swap' <../swap`).
 		wantStatus(0)
-	const start = `cd /app && ln -s "$0" spare && { data/swap renamed spare 2>/dev/null & } | head -n 1`
+	// overlayfs renames only a folder that the container has made.
+	const start = `cd /app && rm -r renamed && mkdir renamed && ln -s "$0" spare && ` +
+		`{ data/swap renamed spare 2>/dev/null & } | head -n 1`
 	wantText(s.t, s.inContainer(start, outside), "the error <nil>")
 	for save := range 3 {
 		s.shell(fmt.Sprintf("echo escaped %d | tee app/renamed/page $(seq -f app/renamed/%%g 100)", save)).wantStatus(0)
@@ -150,6 +152,25 @@ func (s *synced) wantNoEscape(onNode func(script string) string) {
 	onNode("rm -r " + outside)
 }
 
+// wantHardLinksKept gives a saved file a second name, first with no watcher in the container, and then with one.
+func (s *synced) wantHardLinksKept() {
+	s.t.Helper()
+	s.awaitOnePod()
+	old := s.inContainer("ln /app/page /app/other && cat /app/other")
+	s.saveByRename("app/page", "replaced")
+	s.loop.await(`  synced 1 file into 1 container`)
+	s.loop.await(`  ready `)
+	wantEqual(s.t, "the two names", s.inContainer("cat /app/page; echo; cat /app/other"), "replaced\n"+old)
+
+	s.inContainer("ln -f /app/page /app/other; " + startWatcher)
+	s.saveByRename("app/page", "watched")
+	s.loop.await(`is rolled out, since it cannot be synced: .*watch.* would miss`)
+	s.loop.await(`  ready `)
+	s.awaitOnePod()
+}
+
+const startWatcher = `sh -c 'sleep 999; true' --watch >/dev/null 2>&1 &`
+
 func TestSyncThroughTheRuntime(t *testing.T) {
 	t.Parallel()
 	s := startSynced(emptyProject(t).inNamespace(newNamespace(t, "")), worker(), "securityContext: {runAsUser: 1000}")
@@ -157,6 +178,7 @@ func TestSyncThroughTheRuntime(t *testing.T) {
 	if said := readFile(t, s.loop.log); strings.Contains(said, "its own tar") {
 		t.Errorf("the node's perl was not enough:\n%s", said)
 	}
+	s.wantHardLinksKept()
 	s.write("app/data/hidden", "hidden")
 	s.loop.await(`container main does not see /app/data/hidden, since the volume data hides it`)
 	s.loop.await(`  ready `)

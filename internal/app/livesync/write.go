@@ -34,8 +34,8 @@ func (s *Syncer) write(ctx context.Context, request Request, u update) error {
 		return nil
 	}
 	runtimeErr := writeThroughRuntime(ctx, request.Nodes, u)
-	if runtimeErr == nil {
-		return nil
+	if runtimeErr == nil || errors.Is(runtimeErr, store.ErrWatcherLost) {
+		return runtimeErr
 	}
 	if err := writeWithTar(ctx, request.API, u); err != nil {
 		return fmt.Errorf("%w, and tar in the container fails: %w", runtimeErr, err)
@@ -68,12 +68,18 @@ func writeThroughRuntime(ctx context.Context, nodes Nodes, u update) error {
 // files with other names, and files that a program may be running from.
 const tarScript = `command -v tar >/dev/null || { echo "it has no tar" >&2; exit 1; }
 has_one_name() { ls -ldn "$1" | { read -r _ names _ && [ "$names" = 1 ]; }; }
+is_unwatched() {
+	! grep -qse '--wat[c]h' /proc/[0-9]*/cmdline || { echo "a watcher would miss $at once it is replaced" >&2; false; }
+}
 for each; do
 	at=${each#*:}
 	case $each in
 	remove:*) rm -rf "$at" ;;
 	folder:*) [ -d "$at" ] || rm -f "$at" ;;
-	overwrite:*) [ -f "$at" ] && [ ! -L "$at" ] && [ -w "$at" ] && has_one_name "$at" || rm -f "$at" ;;
+	overwrite:*)
+		if [ ! -f "$at" ] || [ -L "$at" ]; then rm -f "$at"
+		else [ -w "$at" ] && has_one_name "$at" || { is_unwatched && rm -f "$at"; }
+		fi ;;
 	*) rm -f "$at" ;;
 	esac || exit
 done

@@ -1,7 +1,6 @@
 package containerd
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -43,8 +42,8 @@ func (a *API) WriteInto(ctx context.Context, container string, layer []byte) err
 	if !errors.Is(err, errNotRoot) || !record.cannotChangeItsFiles() {
 		return err
 	}
-	if err := checkNoWatchFlag(ctx, sh, container); err != nil {
-		return err
+	if err := checkNoWatchFlag(ctx, sh, container); err != nil { // The unpacker replaces every file.
+		return fmt.Errorf("%w, and %w", errNotRoot, err)
 	}
 	return a.unpackInto(ctx, container, layer)
 }
@@ -71,22 +70,6 @@ func (a *API) readContainer(ctx context.Context, id string) (record containerRec
 		return json.Unmarshal(answer.GetContainer().GetSpec().GetValue(), &record.Spec)
 	})
 	return record, err
-}
-
-// checkNoWatchFlag looks for `node --watch` and its like among a container's processes. containerd can only replace
-// a file, after which such a program no longer sees it.
-func checkNoWatchFlag(ctx context.Context, sh shell.Runner, container string) error {
-	commands, err := sh.Run(ctx, `for each in $(`+shell.Command("grep", "-lsF", container)+` /proc/[0-9]*/cgroup); `+
-		`do cat "${each%cgroup}cmdline"; done; true`)
-	switch {
-	case err != nil:
-		return store.Failed(syncStep, err)
-	case len(commands) == 0:
-		return fmt.Errorf("%w, nor see the container's processes", errNotRoot)
-	case bytes.Contains(commands, []byte("--watch")):
-		return fmt.Errorf("%w, and --watch would miss a file that containerd replaces", errNotRoot)
-	}
-	return nil
 }
 
 // unpackInto has containerd apply a layer to a running container's files.

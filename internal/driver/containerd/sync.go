@@ -82,11 +82,24 @@ func (s *syncer) writeAsRoot(ctx context.Context, sh shell.Runner, on machine.Ma
 	if err != nil {
 		return store.Failed(syncStep, err)
 	}
-	_, err = sh.Feed(ctx, script, func(to io.Writer) error {
+	replaced, err := sh.Feed(ctx, script, func(to io.Writer) error {
 		_, err := to.Write(input)
 		return err
 	})
-	return store.Failed(syncStep, shell.LastLine(err))
+	if err != nil || len(replaced) == 0 {
+		return store.Failed(syncStep, shell.LastLine(err))
+	}
+	return checkNoWatchFlag(ctx, sh, id)
+}
+
+// checkNoWatchFlag gives store.ErrWatcherLost unless it can rule out `node --watch` among a container's processes.
+func checkNoWatchFlag(ctx context.Context, sh shell.Runner, container string) error {
+	commands, err := sh.Run(ctx, `for each in $(`+shell.Command("grep", "-lsF", container)+` /proc/[0-9]*/cgroup); `+
+		`do cat "${each%cgroup}cmdline"; done; true`)
+	if err != nil || len(commands) == 0 || bytes.Contains(commands, []byte("--watch")) {
+		return errors.Join(store.ErrWatcherLost, err)
+	}
+	return nil
 }
 
 // edit is one entry of a synced layer.
@@ -105,7 +118,7 @@ const (
 	putFolder action = "put_folder"
 	putLink   action = "put_link"
 	putFile   action = "put_file"
-	overwrite action = "overwrite" // It falls back to putFile.
+	overwrite action = "overwrite" // If it has to replace a file after all, it prints a line.
 )
 
 func editsOf(layer []byte) (edits []edit, _ error) {

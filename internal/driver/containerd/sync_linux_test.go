@@ -4,6 +4,7 @@ import (
 	"archive/tar"
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -18,6 +19,7 @@ import (
 
 	"github.com/devload/devload/internal/driver/machine"
 	"github.com/devload/devload/internal/driver/shell"
+	"github.com/devload/devload/internal/driver/store"
 	"github.com/devload/devload/internal/testkit/layertest"
 )
 
@@ -149,7 +151,13 @@ func TestSyncLeavesOtherNamesAndRunningCodeAlone(t *testing.T) {
 			defer opened.Close()
 			inUse = append(inUse, opened)
 		}
-		c.check(c.sync("lower=1", "upper=2", "link=3", "library=\x7fELF\x00", "run.sh=4", "script=#!/bin/bash -e"))
+		c.check(c.sync("link=3", "library=\x7fELF\x00", "run.sh=4", "script=#!/bin/bash -e"))
+		// This container has no processes, so a watcher among them cannot be ruled out.
+		for _, linked := range []string{"lower=1", "upper=2"} {
+			if err := c.sync(linked); !errors.Is(err, store.ErrWatcherLost) {
+				c.Errorf("%s gives %v, want %v", linked, err, store.ErrWatcherLost)
+			}
+		}
 
 		c.want("cat lower2 upper2 target lower upper link run.sh", "old\nold\nold\n1234")
 		for _, opened := range inUse {
@@ -186,7 +194,10 @@ func TestReaderNeverSeesHalfASync(t *testing.T) {
 			time.Sleep(100 * time.Microsecond)
 		})()
 		for i := range 15 {
-			c.check(c.sync("page=" + saves[i%len(saves)]))
+			// On a busy machine, the reader may keep the file open for so long that it is replaced.
+			if err := c.sync("page=" + saves[i%len(saves)]); !errors.Is(err, store.ErrWatcherLost) {
+				c.check(err)
+			}
 		}
 	})
 }

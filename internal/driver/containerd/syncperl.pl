@@ -77,9 +77,12 @@ sub has_to_itself {
 # The open file is tested again, since the container may have put a device there, which no root folder confines.
 # A file with hard links is replaced, so that its other names keep their content.
 sub overwrite {
-	lstat($path) && -f _ && (stat _)[3] == 1 or return put_file();
-	sysopen(my $file, $path, $O_WRONLY | $O_NOCTTY | $O_NONBLOCK) or return put_file();
-	-f $file && has_to_itself($file) ? fill($file) : put_file();
+	lstat($path) && -f _ or return put_file();
+	my $file;
+	(stat _)[3] == 1 && sysopen($file, $path, $O_WRONLY | $O_NOCTTY | $O_NONBLOCK) && -f $file && has_to_itself($file)
+		and return fill($file);
+	put_file();
+	print "replaced\n";
 }
 
 my $input = "";

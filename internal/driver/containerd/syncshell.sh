@@ -1,4 +1,4 @@
-# shellcheck shell=sh disable=SC2154,SC2012
+# shellcheck shell=sh disable=SC2154,SC2012,SC2015
 # The functions with which a node that has no perl applies a sync's edits. $task, $stage and $draft_name are given.
 #
 # A shell cannot change its root and go on running the node's programs. So each folder and file is opened first, and
@@ -77,5 +77,6 @@ has_one_name() {
 }
 
 overwrite() {
-	[ -f "./$1" ] && [ ! -L "./$1" ] && has_one_name "$1" && fill "$@" 2>/dev/null 3<"./$1" || put_file "$@"
+	[ -f "./$1" ] && [ ! -L "./$1" ] || { put_file "$@"; return; }
+	has_one_name "$1" && fill "$@" 2>/dev/null 3<"./$1" || { put_file "$@" && echo replaced; }
 }

@@ -2,9 +2,14 @@ package store
 
 import (
 	"bytes"
+	"errors"
 	"path"
 	"regexp"
 )
+
+// ErrWatcherLost means that a sync has replaced a file which it should have overwritten, and that only a new container
+// will see the later saves.
+var ErrWatcherLost = errors.New("a file could not be written in place, so --watch would miss its later saves")
 
 var shellScript = regexp.MustCompile(`^#![^\n]*\b(ba|da|a|k|z)?sh\b`)
 

@@ -136,7 +136,7 @@ func compareStacks(t *testing.T, unpack snapshotter, folder string, patched, who
 	got, patchedErr := treeOf(t, unpack, folder, patched)
 	want, wholeErr := treeOf(t, unpack, folder, whole)
 	if patchedErr != nil && wholeErr != nil {
-		return nil // No node can have this image.
+		return nil //nolint:nilerr // No node can have this image.
 	}
 	if patchedErr != nil || wholeErr != nil {
 		return errors.New(fmt.Sprint("the patch gives the error ", patchedErr, ", and the layer ", wholeErr))
