@@ -57,15 +57,16 @@ func warnOfOtherPlace(places []spec.SyncPlace, entry patchbuild.Entry, warn func
 	}
 }
 
-// warnOfInitContainers is for one that may have copied the image's files to a volume.
-func warnOfInitContainers(synced update, warn func(string)) {
+// checkInitContainers refuses a pod that may serve a copy of the image's files, since only a new pod makes another.
+func checkInitContainers(synced update) error {
 	for _, each := range synced.pod.Spec.InitContainers {
-		writes := slices.ContainsFunc(each.VolumeMounts, func(mount corev1.VolumeMount) bool { return !mount.ReadOnly })
-		if each.Image == synced.container.Image && each.RestartPolicy == nil && writes {
-			warn(fmt.Sprintf("init container %s does not run again after a sync, so what it wrote to a volume stays",
-				each.Name))
+		at := slices.IndexFunc(each.VolumeMounts, func(mount corev1.VolumeMount) bool { return !mount.ReadOnly })
+		if each.Image == synced.container.Image && each.RestartPolicy == nil && at >= 0 {
+			return fmt.Errorf("init container %s may have copied its files to the volume %s",
+				each.Name, each.VolumeMounts[at].Name)
 		}
 	}
+	return nil
 }
 
 // runtimeMounts are what a runtime puts over every container's files.

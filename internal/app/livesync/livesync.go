@@ -159,13 +159,15 @@ func (s *Syncer) plan(name image.Name, request Request) (updates []update) {
 			err = checkRules(rules, entries, s.observer.OnStandingWarning)
 		}
 		if err == nil {
+			err = checkInitContainers(each)
+		}
+		if err == nil {
 			each.entries, err = withoutHidden(entries, each, request.Patch.Volumes, s.observer.OnStandingWarning)
 		}
 		if err != nil {
 			refusals = append(refusals, fmt.Sprintf("%s is rolled out, since %s", name.Short(), err))
 			continue
 		}
-		warnOfInitContainers(each, s.observer.OnStandingWarning)
 		each.isFirst = known.containers[each.containerID()] == nil
 		known.containers[each.containerID()] = wanted
 		updates = append(updates, each)
