@@ -249,6 +249,19 @@ func TestWhatMayBePushedGetsAWholeBuild(t *testing.T) {
 	})
 }
 
+func TestPodmansIgnoreFileKeepsASecretOutOfDockersImage(t *testing.T) {
+	t.Parallel()
+	for builder, env := range map[string]string{"buildx": "UNUSED=", "engine": "PATH=/nonexistent"} {
+		p, token := newSecretProject(t)
+		p.write(".containerignore", ".env\n")
+		p.with(env).run("build")
+		p.write(".env", token+" again")
+		p.say("patched")
+		p.with(env).wantPatch("1 file")
+		wantEqual(t, "whether the image of "+builder+" has the token", p.layersHold(p.image(), token), false)
+	}
+}
+
 func TestDevDoesNotBuildAgainWhenALoadFails(t *testing.T) {
 	t.Parallel()
 	p := newProject(t, "once").inNamespace(newNamespace(t, ""))

@@ -1,6 +1,7 @@
 package build
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -87,22 +88,34 @@ func (d *Dockerfile) Build(ctx context.Context, request Request) (image.Source, 
 	return image.Source{From: id.String()}, err
 }
 
-// writeFiles gives the builder a file for an inline Dockerfile, and for each secret that only Env has.
+// writeFiles gives the builder a file for an inline Dockerfile, for each secret that only Env has,
+// and for ignore patterns that it would not find.
 func (d *Dockerfile) writeFiles(build *engine.Build) (remove func(), err error) {
 	type file struct {
 		path *string
+		name string
 		text string
 	}
 	var files []file
-	if d.Inline != "" {
-		files = append(files, file{&build.Dockerfile, d.Inline})
+	text := []byte(d.Inline)
+	// Docker does not read podman's ignore file, but it does read one that lies beside the Dockerfile.
+	patterns := onlyPodmansPatterns(*build)
+	if patterns != "" && d.Inline == "" {
+		text, _ = os.ReadFile(build.Dockerfile) // The build reports a missing file.
+	}
+	if len(text) > 0 {
+		name := filepath.Base(cmp.Or(build.Dockerfile, "Dockerfile"))
+		files = append(files, file{&build.Dockerfile, name, string(text)})
+		if patterns != "" {
+			files = append(files, file{new(string), name + ".dockerignore", patterns})
+		}
 	}
 	for i, secret := range build.Secrets {
 		_, isExported := os.LookupEnv(secret.Env)
 		value, isKnown := d.Env[secret.Env]
 		if isKnown && !isExported {
 			build.Secrets[i].Env = ""
-			files = append(files, file{&build.Secrets[i].File, value})
+			files = append(files, file{&build.Secrets[i].File, fmt.Sprint("secret", i), value})
 		}
 	}
 	if len(files) == 0 {
@@ -113,8 +126,8 @@ func (d *Dockerfile) writeFiles(build *engine.Build) (remove func(), err error) 
 		return nil, err
 	}
 	remove = func() { _ = os.RemoveAll(folder) }
-	for i, each := range files {
-		*each.path = filepath.Join(folder, fmt.Sprint("file", i))
+	for _, each := range files {
+		*each.path = filepath.Join(folder, each.name)
 		if err := os.WriteFile(*each.path, []byte(each.text), 0o600); err != nil {
 			remove()
 			return nil, err
@@ -173,12 +186,10 @@ func (t *dockerTools) buildInEngine(
 ) (id digest.Digest, err error) {
 	switch {
 	case !docker.FoundByPodman() && t.hasBuildx():
-		warnOfPodmansIgnoreFile(build, request.Options)
 		id, err = runFittingBuildx(ctx, docker, withLinks(build, request.Built), request)
 	case docker.IsPodman(ctx):
 		id, err = runPodman(ctx, withLinks(build, request.Built))
 	default:
-		warnOfPodmansIgnoreFile(build, request.Options)
 		id, err = buildThroughAPI(ctx, docker, build, request)
 	}
 	if err != nil && len(build.Platforms) > 1 && refusesSeveralPlatforms(err) {
@@ -200,13 +211,6 @@ func buildThroughAPI(
 		}
 	}
 	return docker.Build(ctx, build)
-}
-
-func warnOfPodmansIgnoreFile(build engine.Build, options Options) {
-	podmans := filepath.Join(build.Context, podmanIgnoreFile)
-	if exists(podmans) && !exists(filepath.Join(build.Context, ".dockerignore")) {
-		options.warn(fmt.Sprintf("Docker does not read %s; rename it .dockerignore, which podman reads too", podmans))
-	}
 }
 
 // refusesSeveralPlatforms goes by the words of the error, which has no code.

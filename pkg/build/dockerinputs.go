@@ -47,6 +47,16 @@ func (d *Dockerfile) Inputs(context.Context, bool) Inputs {
 	}
 }
 
+// onlyPodmansPatterns returns the text of podman's ignore file, if the build has none that Docker would read.
+func onlyPodmansPatterns(build engine.Build) string {
+	hasDockers := exists(filepath.Join(build.Context, ".dockerignore")) || exists(build.Dockerfile+".dockerignore")
+	if hasDockers || engine.IsRemote(build.Context) {
+		return ""
+	}
+	text, _ := os.ReadFile(filepath.Join(build.Context, podmanIgnoreFile)) // Most contexts have none.
+	return string(text)
+}
+
 // skipper returns an Inputs.Skips for a context, by the first of the ignore files that exists.
 func skipper(folder string, ignoreFiles ...string) func(path string, isFolder bool) bool {
 	ignored, err := patternmatcher.New(ignorePatterns(ignoreFiles))
