@@ -108,7 +108,7 @@ func TestLayerWithNoFolderEntriesAfterARemoval(t *testing.T) {
 	delete(app, "app/lib/old")
 	afterRemoval := load(bottom, app.Tar())
 
-	load(bottom, app.Tar(), imagetest.Files{"app/lib/x/seed": nil}.Tar()).want(t, "loaded", 1)
+	load(bottom, app.Tar(), imagetest.Files{"app/lib/x/seed": []byte(p.name)}.Tar()).want(t, "loaded", 1)
 	afterRemoval.wantPatched(t, 0)
 }
 
