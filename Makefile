@@ -23,7 +23,8 @@ export RAPID_SEED ?= 1
 SLOW := ^Test(InnerLoopLeaksNothing|InstallWithGo|InstallFromDeb|RegistryWithARateLimit)$$
 SLOW := $(SLOW)|^TestSkaffoldCustomBuilder$$/^hello-go$$
 SLOW := $(SLOW)|^TestWithAClusterOfTheirOwn$$/^doctor_on_(containers_that_do_not_start|names|nodes)$$
-SLOW := $(SLOW)|^TestWithAClusterOfTheirOwn$$/^(a_kubelet_that_verifies_pulls|prune_frees_the_disk|a_node_joins_dev)$$
+SLOW := $(SLOW)|^TestWithAClusterOfTheirOwn$$/^(prune_frees_the_disk|a_node_joins_dev)$$
+SLOW := $(SLOW)|^TestWithAClusterOfTheirOwn$$/^a_kubelet_that_verifies_pulls$$/^(doctor|strict_policy)$$
 SLOW := $(SLOW)|^TestWithAClusterOfTheirOwn$$/^a_patched_image_lasts$$/^ctr$$
 SLOW := $(SLOW)|^TestReplicas$$/^kubeadm$$/^exact-patches$$/^2.4-native
 SLOW := $(SLOW)|^TestUnusualMachines$$/^two_containerds$$|^TestPodmanWithNoDocker$$/^rootful$$
@@ -31,6 +32,11 @@ SLOW := $(SLOW)|^Test(RolloutNamesAFailingProbe|RolloutOfASidecarAndAVolume|DevO
 SLOW := $(SLOW)|^Test(PatchBuildInOtherEngines|SyncFallsBack|KindMakesAClusterThroughTheLink)$$
 SLOW := $(SLOW)|^Test(RefillARecreatedClusterOffline|SkaffoldsKoArtifactOnABaseInTheEngine)$$
 SLOW := $(SLOW)|^TestKustomizeAppliesAfterARollout$$/client-side$$
+SLOW := $(SLOW)|^Test(VerifiedPullsOnEveryRoute|MinikubeBehindItsLink|SyncIntoAReadOnlyContainerWithoutRoot)$$
+SLOW := $(SLOW)|^Test(DevSearchesManyCustomKindsSeldom|PruneMeasuresAlikeThroughTheAPIAndCtr)$$
+SLOW := $(SLOW)|^Test(RolloutOfABarePodWhoseInitContainerStaysOld|DevBuildsWholeWhereTheClusterRunsInTheEngine)$$
+SLOW := $(SLOW)|^Test(WhatMayBePushedGetsAWholeBuild|DevBuildsAnEditThatKeepsSizeAndTime)$$
+SLOW := $(SLOW)|^Test(PatchBuildChecksABaseInANamedContext|PatchBuildsOnTheClassicStore)$$
 # A test that RUN selects is run, slow or not.
 SKIP := $(if $(RUN),,$(SLOW))
 
