@@ -12,6 +12,7 @@ import (
 	"github.com/devload/devload/internal/app/patchbuild"
 	"github.com/devload/devload/internal/app/project/spec"
 	"github.com/devload/devload/internal/base/hostpath"
+	"github.com/devload/devload/pkg/image"
 )
 
 // checkRules refuses a save that has a file which the project does not want synced.
@@ -59,9 +60,11 @@ func warnOfOtherPlace(places []spec.SyncPlace, entry patchbuild.Entry, warn func
 
 // checkInitContainers refuses a pod that may serve a copy of the image's files, since only a new pod makes another.
 func checkInitContainers(synced update) error {
+	name, _ := image.ParseName(synced.container.Image) // The container was chosen by this name.
 	for _, each := range synced.pod.Spec.InitContainers {
+		itsName, _ := image.ParseName(each.Image)
 		at := slices.IndexFunc(each.VolumeMounts, func(mount corev1.VolumeMount) bool { return !mount.ReadOnly })
-		if each.Image == synced.container.Image && each.RestartPolicy == nil && at >= 0 {
+		if itsName == name && each.RestartPolicy == nil && at >= 0 {
 			return fmt.Errorf("init container %s may have copied its files to the volume %s",
 				each.Name, each.VolumeMounts[at].Name)
 		}

@@ -25,6 +25,7 @@ func TestWhatIsRolledOutForAVolume(t *testing.T) {
 		save, reason string
 	}{
 		{name, shared, "/a=1", "init container copy may have copied its files to the volume shared"},
+		{"app:dev", shared, "/a=1", "init container copy may have copied its files to the volume shared"},
 		{name, readOnly, "/a=1", ""},
 		{"other", shared, "/a=1", ""},
 		{"other", shared, "/srv=file", "a volume is mounted in it"},

@@ -20,7 +20,7 @@ import (
 // files are those of one build, as they differ from the whole build below it.
 type files struct {
 	id, base digest.Digest
-	// origin is the base, or if that has replaced a patch build with the same files, the origin of that one.
+	// origin is the last whole build that was not made only to replace a patch build with the same files.
 	origin digest.Digest
 	paths  map[string]version
 }
@@ -56,11 +56,15 @@ type lineage struct {
 	builds     []*files   // The newest comes last.
 	latest     *files     // Nil after a whole build.
 	aliases    map[digest.Digest]digest.Digest
-	containers map[string]*files // By the container's ID.
+	containers map[string]*files   // By the container's ID.
+	removed    map[string]removals // By the container's ID.
 }
 
 func newLineage(tag image.Name) *lineage {
-	return &lineage{tag: tag, aliases: map[digest.Digest]digest.Digest{}, containers: map[string]*files{}}
+	return &lineage{
+		tag: tag, aliases: map[digest.Digest]digest.Digest{},
+		containers: map[string]*files{}, removed: map[string]removals{},
+	}
 }
 
 func (l *lineage) learn(loaded loaders.ImageReport) {
@@ -109,6 +113,7 @@ func (l *lineage) add(patch *patchbuild.Patch, pods []corev1.Pod) *files {
 	l.builds = slices.DeleteFunc(l.builds, func(each *files) bool { return !inUse[each.id] })
 	maps.DeleteFunc(l.aliases, func(_, id digest.Digest) bool { return !inUse[id] })
 	maps.DeleteFunc(l.containers, func(id string, _ *files) bool { return !alive[id] })
+	maps.DeleteFunc(l.removed, func(id string, _ removals) bool { return !alive[id] })
 
 	l.latest = &files{id: patch.ID, base: patch.BaseID, origin: origin, paths: map[string]version{}}
 	for _, entry := range patch.Entries {

@@ -164,12 +164,16 @@ func (s *Syncer) plan(name image.Name, request Request) (updates []update) {
 		if err == nil {
 			each.entries, err = withoutHidden(entries, each, request.Patch.Volumes, s.observer.OnStandingWarning)
 		}
+		if err == nil {
+			err = checkWatcher(each.entries, known.removed[each.containerID()])
+		}
 		if err != nil {
 			refusals = append(refusals, fmt.Sprintf("%s is rolled out, since %s", name.Short(), err))
 			continue
 		}
 		each.isFirst = known.containers[each.containerID()] == nil
 		known.containers[each.containerID()] = wanted
+		known.removed[each.containerID()] = known.removed[each.containerID()].with(each.entries)
 		updates = append(updates, each)
 	}
 	for _, each := range slices.Compact(refusals) {
