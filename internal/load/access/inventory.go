@@ -24,8 +24,7 @@ func (c *Cluster) Inventories(ctx context.Context) []Inventory {
 	all := make([]Inventory, len(c.Nodes))
 	c.EachNode(func(i int, n *Node) {
 		images, err := n.list(ctx)
-		all[i] = Inventory{Node: n.Name, Runtime: n.Runtime, Images: images, Err: err}
-		all[i].IsUsersEngine = n.IsConnected() && n.pool.Load().proved.Via == detect.ViaEngine
+		all[i] = Inventory{Node: n.Name, Runtime: n.Runtime, Images: images, Err: err, IsUsersEngine: n.UsesOwnEngine()}
 	})
 	return all
 }
