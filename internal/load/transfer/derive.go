@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -16,28 +17,34 @@ import (
 	"github.com/devload/devload/pkg/image"
 )
 
-// A node knows some things by an image's ID alone, and they can make that ID useless under a new name.
-// The image is then stored under a derived ID. Its config gets a line break at the end, which changes the config's
-// digest and nothing that it says. The layers stay the same, so none travels for this.
+// An image is stored under a derived ID in two cases: the kubelet has a pull record for its own ID and would refuse
+// it, or that ID has an older content reference, which pods would report in place of their tag.
+// The config then gets a line break at the end, which changes its digest and none of its settings.
+// The layers stay the same, so none is sent for this.
 
 // chooseIDs gives each pending item an ID that pods can use, or fails it if the kubelet would accept none.
 func (j *job) chooseIDs(ctx context.Context) error {
+	if j.node.Runtime == detect.KrustletRuntime {
+		return nil
+	}
 	pulls, err := j.node.ReadPulls(ctx, j.conn, j.before.Names)
 	if err != nil {
 		return err
 	}
-	for _, it := range j.pending() {
-		if err := j.chooseID(ctx, it, pulls); err != nil {
+	// Only a name that sorts first can hide another, so in this order each item sees where those names will point.
+	names := maps.Clone(j.before.Names)
+	byName := func(a, b *item) int { return strings.Compare(a.wanted.Name, b.wanted.Name) }
+	for _, it := range slices.SortedFunc(slices.Values(j.pending()), byName) {
+		if err := j.chooseID(ctx, it, pulls, names); err != nil {
 			it.Fail(err)
+			continue
 		}
+		names[it.wanted.Name] = it.wanted.ID
 	}
 	return nil
 }
 
-func (j *job) chooseID(ctx context.Context, it *item, pulls kubelet.Pulls) error {
-	if j.node.Runtime == detect.KrustletRuntime {
-		return nil
-	}
+func (j *job) chooseID(ctx context.Context, it *item, pulls kubelet.Pulls, names map[string]digest.Digest) error {
 	own, repository := it.Variant.ID, it.Image.Name.Repository()
 	it.takeID(own, nil, "")
 	if pulls.Judge(own, repository) == kubelet.PullRequired {
@@ -45,8 +52,8 @@ func (j *job) chooseID(ctx context.Context, it *item, pulls kubelet.Pulls) error
 			"that it has not pulled; load with Options.Via = ViaRegistry, or change that policy",
 			pulls.Verification.Policy, repository)
 	}
-	why := j.whyUnusable(it, own, pulls)
-	// A build keeps its derived ID, or the ID that it left would hold its layers on the node for ever.
+	why := j.whyUnusable(it, own, pulls, names)
+	// A build that has a derived ID keeps it. Otherwise that ID would lose its names, and no prune would find it.
 	stored := j.before.Names[it.wanted.Ref]
 	mayBeDerived := j.node.Runtime == detect.Containerd && stored != "" && stored != own
 	if why == "" && !mayBeDerived {
@@ -57,7 +64,7 @@ func (j *job) chooseID(ctx context.Context, it *item, pulls kubelet.Pulls) error
 		return err
 	}
 	config := derive(content.Config)
-	for j.whyUnusable(it, digest.FromBytes(config), pulls) != "" {
+	for j.whyUnusable(it, digest.FromBytes(config), pulls, names) != "" {
 		config = derive(config)
 	}
 	if why == "" && digest.FromBytes(config) != stored {
@@ -73,12 +80,12 @@ func (j *job) chooseID(ctx context.Context, it *item, pulls kubelet.Pulls) error
 func derive(config []byte) []byte { return slices.Concat(config, []byte("\n")) }
 
 // whyUnusable says what keeps pods from using an ID under the item's name, if anything does.
-func (j *job) whyUnusable(it *item, id digest.Digest, pulls kubelet.Pulls) string {
+func (j *job) whyUnusable(it *item, id digest.Digest, pulls kubelet.Pulls, names map[string]digest.Digest) string {
 	repository := it.Image.Name.Repository()
 	if pulls.Judge(id, repository) == kubelet.IDRefused {
 		sources := pulls.PulledFrom(id)
 		if len(sources) == 0 || slices.Contains(sources, repository) {
-			return "the kubelet once pulled this image, and may ask pods for the credentials that it took"
+			return "the kubelet once pulled this image, and may refuse its own ID to a pod without the same pull secret"
 		}
 		return "the kubelet once pulled this image from " + strings.Join(sources, " and ") +
 			", and refuses its own ID under any other name"
@@ -88,7 +95,7 @@ func (j *job) whyUnusable(it *item, id digest.Digest, pulls kubelet.Pulls) strin
 	}
 	// An older content reference would take the place of the tag in the status of pods.
 	reported := it.Image.Name
-	for name, named := range j.before.Names {
+	for name, named := range names {
 		if named == id && image.Name(name).Tag() != "" {
 			reported = min(reported, image.Name(name))
 		}
@@ -136,7 +143,7 @@ func (it *item) digestsOn(node store.State) []digest.Digest {
 	return digests
 }
 
-// announceDerivedIDs explains, when it is written, why an image's ID on the node is not the one in its source.
+// announceDerivedIDs explains each derived ID that this load has stored.
 func (j *job) announceDerivedIDs(items []*item) {
 	for _, it := range items {
 		if it.derivedConfig != nil && it.action.writeRef {
