@@ -27,8 +27,8 @@ type Options struct {
 	Platforms []ocispec.Platform
 	Pin       bool // Shields the names from the kubelet's collector. A pin stays with its name.
 	DryRun    bool // Probe and plan, but write nothing.
-	// NoDelta gives each node every blob that it lacks, so that it can export the image. Otherwise it gets
-	// nothing of a layer that it has unpacked, and only the changed files of one that it has an earlier version of.
+	// NoDelta gives each node every blob that it lacks, so that it can export the image. By default a node gets
+	// only the layers that it has not unpacked, or only their changed files.
 	NoDelta bool
 	// Allowed is asked before a cluster that is not on this machine is written to, and again
 	// only if it was cancelled. Nil means no.

@@ -66,7 +66,7 @@ func (i ImageReport) Usable() bool {
 type NodeReport struct {
 	Name   string        `json:"name"`
 	Status Status        `json:"status"`
-	ID     digest.Digest `json:"id,omitempty"` // That of the node's platform.
+	ID     digest.Digest `json:"id,omitempty"` // For the node's platform. If it is a derived ID, Reason says why.
 	// RefUsable tells that a pod can start from the content reference, even if the name could not be kept.
 	RefUsable bool `json:"refUsable"`
 	// BytesSent counts layers and patches, as they travelled. One that images share counts for the first.
@@ -76,7 +76,7 @@ type NodeReport struct {
 	BytesToSend   int64 `json:"bytesToSend,omitempty"` // Only in a dry run.
 	// LayersPatched were made on the node from a patch, and are not among LayersSent.
 	LayersPatched int `json:"layersPatched"`
-	FilesPatched  int `json:"filesPatched,omitempty"` // Those that the patches have written or removed.
+	FilesPatched  int `json:"filesPatched,omitempty"` // Those that the patches have added or changed.
 	// Pod is the lines of YAML that a pod needs to run a wasm image on this node.
 	Pod    string `json:"pod,omitempty"`
 	Reason string `json:"reason,omitempty"`

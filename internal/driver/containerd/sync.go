@@ -92,7 +92,7 @@ func (s *syncer) writeAsRoot(ctx context.Context, sh shell.Runner, on machine.Ma
 	return checkNoWatchFlag(ctx, sh, id)
 }
 
-// checkNoWatchFlag gives store.ErrWatcherLost unless it can rule out `node --watch` among a container's processes.
+// checkNoWatchFlag gives store.ErrWatcherLost if a container's process has --watch, or if none can be read.
 func checkNoWatchFlag(ctx context.Context, sh shell.Runner, container string) error {
 	commands, err := sh.Run(ctx, `for each in $(`+shell.Command("grep", "-lsF", container)+` /proc/[0-9]*/cgroup); `+
 		`do cat "${each%cgroup}cmdline"; done; true`)

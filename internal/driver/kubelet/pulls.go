@@ -1,7 +1,7 @@
 // Package kubelet reads what a node's kubelet has recorded of its own pulls.
 //
 // From Kubernetes 1.35, a kubelet keeps a record for each image ID that it has pulled, also after the image is gone.
-// It lets a pod use that ID only under a repository that it was pulled from, and with the credentials that it took.
+// It lets a pod use that ID only under a repository that it was pulled from, and with the same credentials.
 // This package follows pkg/kubelet/images/pullmanager in Kubernetes.
 package kubelet
 

@@ -14,8 +14,8 @@ import (
 	"github.com/devload/devload/pkg/detect"
 )
 
-// ReadPulls returns what the node's kubelet has recorded of its pulls by now. names are those that the node holds,
-// from which the records are estimated if they cannot be read. On a kubelet that keeps none, this costs nothing.
+// ReadPulls returns the kubelet's current pull records. If they cannot be read, it estimates them from the names of
+// the node's images. On a kubelet that keeps no records, it reads nothing.
 func (n *Node) ReadPulls(ctx context.Context, conn *Conn, names map[string]digest.Digest) (kubelet.Pulls, error) {
 	if n.Runtime == detect.KrustletRuntime || !n.mayVerifyPulls(ctx, conn) {
 		return kubelet.Pulls{}, nil
@@ -44,7 +44,8 @@ func (n *Node) mayVerifyPulls(ctx context.Context, conn *Conn) bool {
 	if conn.shell != nil && slices.Contains(conn.shell.machine.Found, n.kubeletPlace(conn).Folder()) {
 		return true
 	}
-	// Root would have seen the folder, unless the kubelet has a root folder of its own.
+	// Root would have found the folder in its usual place. Only a kubelet that verifies by default is worth asking,
+	// in case it keeps its files elsewhere.
 	if conn.isRoot() && !kube.VerifiesPullsByDefault(n.KubeletVersion) {
 		return false
 	}

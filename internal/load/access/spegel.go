@@ -16,7 +16,7 @@ var (
 )
 
 // RunsSpegel reports whether the node offers its blobs to the other nodes through Spegel.
-// names are those that the node holds, among which Spegel's own image shows an installation by its chart.
+// If Spegel was installed from its chart, its own image is among the node's names.
 func (n *Node) RunsSpegel(conn *Conn, names map[string]digest.Digest) bool {
 	for name := range names {
 		if strings.Contains(name, "/spegel-org/spegel") {

@@ -38,8 +38,8 @@ func (j *job) findBlobReaders(ctx context.Context) error {
 	return err
 }
 
-// planBlobs turns the action of each pending item that lacks a blob, or that needs anything else, into a whole commit.
-// That names the image with a manifest of its real blobs. Those that the node has are still not sent.
+// planBlobs commits an item again unless the node has all its blobs, and its names point at a manifest that lists
+// those blobs. The commit sends only the blobs that the node lacks.
 func (j *job) planBlobs(ctx context.Context, actions []action) error {
 	if !j.needsBlobs {
 		return nil

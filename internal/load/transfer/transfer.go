@@ -19,8 +19,8 @@ import (
 type Options struct {
 	Pin    bool
 	DryRun bool // Probe and plan, but write nothing.
-	// Delta sends patches in the place of layers, where that is exact and pays, and nothing of a layer that
-	// a node has unpacked. Without it, each node gets every blob that it lacks.
+	// Delta skips the layers that a node has unpacked, and sends patches for others where that is exact and pays.
+	// Without it, each node gets every blob that it lacks.
 	Delta bool
 	Wasm  target.WasmOptions
 }
