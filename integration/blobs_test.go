@@ -48,7 +48,9 @@ func (w ward) blobsForAnotherSnapshotter(t *testing.T) {
 
 	restart := func(script string) {
 		onNode(t, w.node, script+" && kill -KILL $(pidof containerd)")
-		eventually(t, func() error { return process.Run(w.OnNode(t.Context(), w.node, "crictl", "inspecti", p.image())) })
+		eventually(t, func() error {
+			return process.Run(w.OnNode(t.Context(), w.node, "crictl", "inspecti", p.image()))
+		})
 	}
 	const config = "/etc/containerd/config.toml"
 	restart(`cp ` + config + ` /config.kept && printf '%s\n' ` +

@@ -12,7 +12,8 @@ func TestPodReportsTheTagThatItNames(t *testing.T) {
 		started := pod{node: worker(), image: name}.start(t, theLab.Cluster)
 		wantEqual(t, "the output", logsOf(t, theLab.Cluster, started), message)
 		kubectl(t, theLab.Cluster, "wait", "pod", started, "--for=jsonpath={.status.phase}=Succeeded")
-		reported := kubectl(t, theLab.Cluster, "get", "pod", started, "-o=jsonpath={.status.containerStatuses[0].image}")
+		reported := kubectl(t, theLab.Cluster, "get", "pod", started,
+			"-o=jsonpath={.status.containerStatuses[0].image}")
 		wantEqual(t, "the image in the pod's status", reported, "docker.io/library/"+name)
 	}
 	ref := p.load("build", "--as", p.name+":v1", "--load", "--nodes", worker()).Images[0].Ref
@@ -25,6 +26,6 @@ func TestPodReportsTheTagThatItNames(t *testing.T) {
 	docker(t, "tag", p.image(), p.name+":e2e")
 	p.say("three")
 	p.run("build", "--load", "--nodes", worker())
-	p.shell("kind load docker-image " + p.name + ":e2e -n " + theLab.Cluster.Name + " --nodes " + worker()).wantStatus(0)
+	p.shell("kind load docker-image " + p.name + ":e2e -n " + theLab.Cluster.Name).wantStatus(0)
 	wantReported(p.name+":e2e", "two")
 }

@@ -7,10 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/opencontainers/go-digest"
-
-	"github.com/devload/devload/internal/driver/containerd"
-	"github.com/devload/devload/internal/driver/kubelet"
+	"github.com/devload/devload/integration/lab/process"
+	"github.com/devload/devload/integration/lab/replica"
 )
 
 // withVerifiedPulls turns on in the lab's kubelet the feature gate that is on by default from Kubernetes 1.35.
@@ -55,16 +53,6 @@ func (w ward) loadPulledImage(t *testing.T, server *registryServer) { //nolint:t
 	wantEqual(t, "the ID under the repository of the pull", sameRepository.Nodes[1].ID, image.ID)
 	wantPodsToPrint(t, w, sameRepository.Name, "started", w.node)
 
-	t.Log("a user who may only open containerd's socket reads the same record")
-	socket := "/proc/" + docker(t, "inspect", "--format={{.State.Pid}}", w.node) + "/root/run/containerd/containerd.sock"
-	api, err := containerd.OpenSocket(t.Context(), socket, containerd.Options{})
-	check(t, err)
-	defer api.Close()
-	files, err := api.ReadFolder(t.Context(), kubelet.PlaceOf(socket).Records())
-	check(t, err)
-	wantEqual(t, "where it was pulled from",
-		strings.Join(kubelet.FromRecords(files).PulledFrom(digest.Digest(image.ID)), " ")+":dev", pulled)
-
 	t.Log("a rollout, doctor and prune know both IDs")
 	apply(t, w, fmt.Sprintf(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: %[1]s}, spec: {
   revisionHistoryLimit: 0, selector: {matchLabels: {app: %[1]s}}, template: {metadata: {labels: {app: %[1]s}},
@@ -103,7 +91,7 @@ func (w ward) doctorOnPulledImage(t *testing.T, server *registryServer) { //noli
 	w.cureAll(p, []stuckPod{{refused, "image-pulled-under-other-name", []string{server.host}}})
 }
 
-func (w ward) loadUnderStrictPolicy(t *testing.T) { //nolint:thelper // It is the test itself.
+func (w ward) loadUnderStrictPolicy(t *testing.T) {
 	p := w.use(emptyProject(t))
 	name := p.buildFrom("strict", startedCommand)
 	const key = "imagePullCredentialsVerificationPolicy"
@@ -116,4 +104,42 @@ func (w ward) loadUnderStrictPolicy(t *testing.T) { //nolint:thelper // It is th
 	p.linked("kind").shell("kind load docker-image "+name+" -n "+w.Name).wantStatus(1, "--via registry")
 	p.run("load", name, "--as", "listed.example/"+name)
 	wantPodsToPrint(t, w, "listed.example/"+name, "started", w.node)
+}
+
+// TestVerifiedPullsOnEveryRoute takes MicroK8s, whose usual user may open containerd's socket and is not root.
+func TestVerifiedPullsOnEveryRoute(t *testing.T) {
+	t.Parallel()
+	options := replica.Options{Product: replica.MicroK8s, Nodes: []replica.NodeOptions{{Runtime: replica.Containerd17}}}
+	r := startReplica(t, options)
+	addVMShell(t, r)
+	node := r.Nodes[0]
+	asRoot := func(script string) { output(t, node.Command(t.Context(), replica.Root, "sh", "-ec", script)) }
+	asRoot("echo 'featureGates: {KubeletEnsureSecretPulledImages: true}' >>/run/kubelet.yaml; kill $(pidof kubelet)")
+	eventually(t, func() error {
+		configz := r.Kubectl(t.Context(), "get", "--raw", "/api/v1/nodes/"+node.Name+"/proxy/configz")
+		settings, err := process.Output(configz)
+		if err == nil && !strings.Contains(settings, `"KubeletEnsureSecretPulledImages":true`) {
+			return fmt.Errorf("the kubelet still has %s", settings)
+		}
+		return err
+	})
+	p, server := beside(t, r), startRegistry(t, registryOptions{})
+	name := p.buildFrom("pulled", startedCommand)
+	p.run("load", name, "--via=registry", "--registry="+server.host, "--registry-plain-http",
+		"--allow-context", r.Context)
+	asRoot(`ctr() { /snap/microk8s/current/bin/ctr -a /var/snap/microk8s/common/run/containerd.sock -n k8s.io "$@"; }
+ctr images rm $(ctr images ls -q | grep -F ` + server.host + `)`)
+	archive := r.Shared + "/" + p.name + ".tar"
+	p.shell("docker save " + name + " >" + archive).wantStatus(0)
+
+	for _, w := range []way{byGroup, bySocket, bySudo, byVM, bySSH, bySSHInGroup, byPod} {
+		t.Run(w.name, func(t *testing.T) {
+			user := beside(t, r)
+			if w.via == "local" {
+				user = loggedIn(t, r, node, w.user)
+			}
+			user.try(append(w.flags(r), "load", archive, "--as", user.image())...).wantStatus(0, "derived ID")
+			wantPodsToPrint(t, r, user.image(), "started", node.Name)
+		})
+	}
 }

@@ -30,12 +30,9 @@ func (c *console) showReport(report *loaders.Report, took time.Duration) {
 			usable := false
 			sent += each.BytesPushed
 			for _, node := range each.Nodes {
-				fmt.Fprintf(to, "  %s\t%s\t%s\n", node.Name, node.Status, describeOutcome(node))
+				printNode(to, node)
 				if each.Source == "" {
 					sent += node.BytesSent
-				}
-				if node.RefUsable && node.Reason != "" {
-					fmt.Fprintf(to, "  \t\t%s\n", node.Reason)
 				}
 				usable = usable || node.RefUsable
 			}
@@ -47,6 +44,13 @@ func (c *console) showReport(report *loaders.Report, took time.Duration) {
 		fmt.Fprintf(to, "Sent %s to %s in %s\n",
 			formatSize(sent), describeCluster(report.Cluster), formatDuration(took))
 	})
+}
+
+func printNode(to io.Writer, node loaders.NodeReport) {
+	fmt.Fprintf(to, "  %s\t%s\t%s\n", node.Name, node.Status, describeOutcome(node))
+	if node.RefUsable && node.Reason != "" {
+		fmt.Fprintf(to, "  \t\t%s\n", node.Reason)
+	}
 }
 
 // wouldLoad tells what a dry run leaves out from what does not suit the node.

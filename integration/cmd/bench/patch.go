@@ -135,7 +135,8 @@ func (r *rig) treePatch(ctx context.Context) error {
 
 func (p *treeProject) patching(title, devload string) side {
 	return p.building(title, 0, func(ctx context.Context) error {
-		return p.runAll(ctx, []string{devload, "build", "--patch", "-f", p.file()}, []string{devload, "load", "-f", p.file()})
+		return p.runAll(ctx,
+			[]string{devload, "build", "--patch", "-f", p.file()}, []string{devload, "load", "-f", p.file()})
 	})
 }
 

@@ -194,7 +194,7 @@ func (n *Node) writeFiles() error {
 		"version_suffix": n.versionSuffix, "images": strings.Join(images, " "), "password": Password,
 		"containerd": from.Containerd[string(n.Runtime)], "kubernetes": from.Kubernetes, "cni": from.CNI,
 		"etcd": from.Etcd, "podman": from.Podman, "keys": n.replica.sshDir(),
-		"engine_group": strconv.Itoa(lab.EngineGroup),
+		"engine_group": strconv.Itoa(lab.EngineGroup), "kubelet_root": n.kubeletRoot,
 	} {
 		fmt.Fprintf(&settings, "%s='%s'\n", name, strings.ReplaceAll(value, "'", `'\''`))
 	}

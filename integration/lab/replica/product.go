@@ -40,6 +40,7 @@ type layout struct {
 
 	socket, root, state, config string // containerd's.
 	hostsFolder                 string // containerd's config_path. Empty leaves its default.
+	kubeletRoot                 string
 	pause                       string
 	ca                          string
 	ctr, crictl                 string // Where the programs are; empty if the node lacks one.
@@ -56,16 +57,17 @@ func layoutOf(product Product, cluster string, number int) (layout, error) {
 	l := layout{
 		node: fmt.Sprintf("%s-node%d", cluster, number),
 		// Unlike the node's, so that only the products that run in an engine can be found there.
-		container: fmt.Sprintf("machine-%d-of-%s", number, cluster),
-		context:   cluster,
-		socket:    usualSocket,
-		root:      "/var/lib/containerd",
-		state:     "/run/containerd",
-		config:    "/etc/containerd/config.toml",
-		pause:     "registry.k8s.io/pause:3.10.1",
-		ca:        "/etc/kubernetes/pki/ca.crt",
-		ctr:       "/usr/bin/ctr",
-		crictl:    "/usr/bin/crictl",
+		container:   fmt.Sprintf("machine-%d-of-%s", number, cluster),
+		context:     cluster,
+		socket:      usualSocket,
+		root:        "/var/lib/containerd",
+		state:       "/run/containerd",
+		config:      "/etc/containerd/config.toml",
+		kubeletRoot: "/var/lib/kubelet",
+		pause:       "registry.k8s.io/pause:3.10.1",
+		ca:          "/etc/kubernetes/pki/ca.crt",
+		ctr:         "/usr/bin/ctr",
+		crictl:      "/usr/bin/crictl",
 	}
 	switch product {
 	case Unbranded:
@@ -123,6 +125,7 @@ func (l *layout) asMicroK8s(number int) {
 	// The files kubelet, containerd and containerd-template.toml in microk8s-resources/default-args.
 	l.labels = map[string]string{"microk8s.io/cluster": "true", "node.kubernetes.io/" + role: role}
 	l.socket, l.state, l.root = common+"run/containerd.sock", common+"run/containerd", common+"var/lib/containerd"
+	l.kubeletRoot = common + "var/lib/kubelet"
 	l.config, l.hostsFolder = current+"args/containerd.toml", current+"args/certs.d"
 	// microk8s-resources/wrappers/microk8s-ctr.wrapper; the snap has no crictl.
 	l.ctr, l.crictl = "/snap/microk8s/current/bin/ctr", ""

@@ -26,7 +26,7 @@ authentication: {x509: {clientCAFile: /lab/ca.crt}}
 EOF
 		version=$("$kubernetes/kubelet" --version)
 		supervise kubelet "$kubernetes/kubelet" --config /run/kubelet.yaml --kubeconfig /lab/kubeconfig \
-			"--version=${version#Kubernetes }$version_suffix" &
+			--root-dir "$kubelet_root" "--version=${version#Kubernetes }$version_suffix" &
 		if has_iptables; then
 			supervise kube-proxy run_kube_proxy "$kubernetes/kube-proxy" /lab/kubeconfig &
 		fi
