@@ -143,7 +143,7 @@ func TestADigestReachesADockerNodeAsAContentReference(t *testing.T) {
 	pod := waiting("ErrImageNeverPull", "not present")
 	pod.Spec.Containers[0].Image = "app:dev@sha256:" + hex
 	fix := findingFor(t, e, pod).Fix
-	const ref = "app:devload-0123456789ab"
+	const ref = "app:z-devload-0123456789ab"
 	if !strings.Contains(fix, "--as "+ref) || !strings.Contains(fix, `"image":"`+ref+`"`) {
 		t.Errorf("the fix is %q", fix)
 	}

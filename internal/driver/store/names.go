@@ -27,12 +27,13 @@ func IsRef(name string) bool { return strings.Contains(name, ":") && refTag.Matc
 //
 // A pod's status reports the image's name that sorts first, whichever the pod asked for. So the reference
 // must sort after the tag: it is devload-ID beside dev or 1.0, and z-devload-ID beside v1 or latest.
+// A name with a digest has no tag. It gets the late spelling, since the node may have the image under a tag too.
 func RefTag(tag string, id digest.Digest) string {
 	short := id.Encoded()[:refIDLength]
 	if refTag.MatchString(tag) {
 		return tag[:len(tag)-refIDLength] + short
 	}
-	if tag < refTagPrefix {
+	if tag != "" && tag < refTagPrefix {
 		return refTagPrefix + short
 	}
 	leading := len(tag) - len(strings.TrimLeft(tag, "z"))
