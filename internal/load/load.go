@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
@@ -40,6 +41,8 @@ type Loader struct {
 	sender    *transfer.Sender
 	publisher *publish.Publisher
 	turns     turns
+
+	warnedOfLatest sync.Map // Its keys are names. dev would otherwise repeat the warning for every save.
 }
 
 // Connect checks the options and starts to reach the nodes, as access.Connect does.
@@ -94,7 +97,10 @@ func (l *Loader) Load(ctx context.Context, images []*image.Image) ([]Entry, erro
 }
 
 func (l *Loader) warnOfLatest(source *image.Image) {
-	if source.Name.Tag() == "latest" && l.options.Access.Via != detect.ViaRegistry {
+	if source.Name.Tag() != "latest" || l.options.Access.Via == detect.ViaRegistry {
+		return
+	}
+	if _, hasWarned := l.warnedOfLatest.LoadOrStore(source.Name, true); !hasWarned {
 		l.Cluster.Events.Warn("pods that name %s pull it from a registry anyway, "+
 			"unless they set imagePullPolicy: IfNotPresent; name %s instead", source.Name.Short(), source.Ref().Short())
 	}
