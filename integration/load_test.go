@@ -128,7 +128,7 @@ func TestLatestWarns(t *testing.T) {
 	t.Parallel()
 	p := newProject(t, "latest")
 	p.run("build")
-	p.run("load", "--as", p.name, "--nodes", worker()).wantStatus(0, "warning", "pull", p.name+":devload-")
+	p.run("load", "--as", p.name, "--nodes", worker()).wantStatus(0, "warning", "pull", p.name+":z-devload-")
 }
 
 func TestViaKind(t *testing.T) {

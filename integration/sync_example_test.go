@@ -72,11 +72,12 @@ func TestLiveSyncExample(t *testing.T) {
 	}
 	wantEqual(t, "the container", p.containers(), before)
 	d.interrupt()
-	for _, command := range [][]string{{"doctor", "--nodes", worker()}, {"load", "--nodes", worker()}} {
+	for _, command := range [][]string{{"doctor"}, {"load", "--nodes", worker()}} {
 		said := p.try(command...)
 		text := said.stdout + said.stderr
-		if strings.Contains(text, "another build of live") || strings.Contains(text, "old build") {
-			t.Errorf("%s calls the synced container stale:\n%s", command[0], text)
+		isStale := strings.Contains(text, "another build of live") || strings.Contains(text, "old build")
+		if isStale || said.status > 1 {
+			t.Errorf("%s does not run, or calls the synced container stale:\n%s", command[0], text)
 		}
 	}
 

@@ -229,7 +229,9 @@ func TestSyncEndsOnTheLastSave(t *testing.T) {
 	}
 
 	t.Log("A container that restarts amid them.")
-	burst("restart", func() { s.inContainer("kill 1") })
+	// The container's end may kill the command before it has exited.
+	const stop = "kubectl exec deployment/app -c main -- sh -c 'kill 1' || [ $? = 137 ]"
+	burst("restart", func() { s.shell(stop).wantStatus(0) })
 	s.wantAllOnLastSave()
 
 	t.Log("A save during a whole build.")
