@@ -28,7 +28,8 @@ func (n node) Run(_ context.Context, script shell.Script) ([]byte, error) {
 	case n.ids[last] != "":
 		return []byte(`{"status": {"id": "` + n.ids[last] + `"}}`), nil
 	}
-	return nil, &shell.ExitError{Status: 1, Stderr: "short name mode is enforcing, but image name returns ambiguous list"}
+	const refusal = "short name mode is enforcing, but image name returns ambiguous list"
+	return nil, &shell.ExitError{Status: 1, Stderr: refusal}
 }
 
 func TestConfirm(t *testing.T) {
@@ -41,14 +42,17 @@ func TestConfirm(t *testing.T) {
 		t.Fatal(err)
 	}
 	onlyFull := map[string]string{full: id.Encoded()}
+	withShort := func(shortID string) node {
+		return node{ids: map[string]string{full: id.Encoded(), "app:dev": shortID}}
+	}
 	for name, each := range map[string]struct {
 		node        node
 		typed, want string
 	}{
-		"both names resolve":     {node{ids: map[string]string{full: id.Encoded(), "app:dev": id.Encoded()}}, "app:dev", ""},
+		"both names resolve":     {withShort(id.Encoded()), "app:dev", ""},
 		"typed in full":          {node{ids: onlyFull}, full, ""},
 		"an ambiguous name":      {node{ids: onlyFull}, "app:dev", "write " + full + " in pods"},
-		"an alias to another":    {node{ids: map[string]string{full: id.Encoded(), "app:dev": "0123"}}, "app:dev", "0123"},
+		"an alias to another":    {withShort("0123"), "app:dev", "0123"},
 		"a storage of its own":   {node{}, full, "storage root"},
 		"crictl does not answer": {node{isDown: true}, "app:dev", ""},
 	} {

@@ -48,8 +48,8 @@ func (j *job) chooseID(ctx context.Context, it *item, pulls kubelet.Pulls, names
 	own, repository := it.Variant.ID, it.Image.Name.Repository()
 	it.takeID(own, nil, "")
 	if pulls.Judge(own, repository) == kubelet.PullRequired {
-		return fmt.Errorf("its kubelet has the imagePullCredentialsVerificationPolicy %s, and refuses every image of %s "+
-			"that it has not pulled; load with Options.Via = ViaRegistry, or change that policy",
+		return fmt.Errorf("its kubelet has the imagePullCredentialsVerificationPolicy %s, and refuses every image "+
+			"of %s that it has not pulled; load with Options.Via = ViaRegistry, or change that policy",
 			pulls.Verification.Policy, repository)
 	}
 	why := j.whyUnusable(it, own, pulls, names)
