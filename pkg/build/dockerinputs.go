@@ -34,7 +34,7 @@ func (d *Dockerfile) Inputs(context.Context, bool) Inputs {
 	ownIgnoreFile := build.Dockerfile + ".dockerignore"
 	dockers := filepath.Join(build.Context, ".dockerignore")
 	podmans := filepath.Join(build.Context, podmanIgnoreFile)
-	dockerSkips := skipper(build.Context, ownIgnoreFile, dockers)
+	dockerSkips := skipper(build.Context, ownIgnoreFile, dockers, podmans)
 	podmanSkips := skipper(build.Context, ownIgnoreFile, podmans, dockers)
 	return Inputs{
 		Files: []string{build.Dockerfile, ownIgnoreFile, dockers, podmans},
