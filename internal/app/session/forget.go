@@ -39,9 +39,13 @@ func (s *Session) forgetBuilds(
 	counted := map[digest.Digest]bool{}
 	for _, each := range gone {
 		removed, err := s.removeFromEngine(ctx, each, kept, dryRun)
+		if errdefs.IsConflict(err) {
+			s.warn("the engine keeps %s, since a container uses it", each.Name)
+		} else {
+			failures = append(failures, err)
+		}
 		if err != nil {
-			// The record stays, so that a later prune can finish the work.
-			failures, kept = append(failures, err), append(kept, each)
+			kept = append(kept, each) // The record stays, so that a later prune can finish the work.
 			continue
 		}
 		if len(removed.Tags) > 0 && !slices.Contains(freed.Images, each.Name) {
@@ -98,10 +102,6 @@ func (s *Session) removeFromEngine(
 		if !dryRun {
 			err = docker.RemoveUnnamed(ctx, id)
 		}
-	}
-	if errdefs.IsConflict(err) {
-		s.warn("the engine keeps %s, since a container uses it", built.Name)
-		return engine.Image{}, nil
 	}
 	return removed, err
 }
