@@ -135,7 +135,10 @@ func builtID(ctx context.Context, docker *engine.Engine, metadata, name string) 
 
 // buildArguments are those that buildx, podman and nerdctl share.
 func buildArguments(request engine.Build) []string {
-	args := []string{"--tag=" + request.Name}
+	var args []string
+	if request.Name != "" {
+		args = append(args, "--tag="+request.Name)
+	}
 	if request.Dockerfile != "" {
 		args = append(args, "--file="+request.Dockerfile)
 	}

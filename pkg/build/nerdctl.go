@@ -37,11 +37,14 @@ func runNerdctl(ctx context.Context, nerdctl *engine.Nerdctl, request engine.Bui
 	words := nerdctl.Command("build", args...)
 	cmd := buildtool.Command(ctx, words[0], words[1:]...)
 	cmd.Dir = request.Dir
-	if err := buildtool.Run(cmd, request.Log); err != nil {
-		if strings.Contains(err.Error(), "no such file") && !nerdctl.SeesEnvironment() {
+	err := inOwnCopy(ctx, nerdctl, request, func() error { return buildtool.Run(cmd, request.Log) })
+	if err != nil {
+		if isMissingFile(err) && !nerdctl.SeesEnvironment() {
 			return "", fmt.Errorf("%w; if %s runs in a virtual machine, share that folder with it", err, nerdctl.Name())
 		}
 		return "", err
 	}
 	return nerdctl.BuiltAs(ctx, privateName)
 }
+
+func isMissingFile(err error) bool { return strings.Contains(err.Error(), "no such file") }

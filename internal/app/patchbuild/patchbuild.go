@@ -50,12 +50,15 @@ type Outcome struct {
 	Notes digest.Digest
 }
 
-var errNoWholeBuild = errors.New("there is no earlier whole build to patch")
+var (
+	errNoWholeBuild = errors.New("there is no earlier whole build to patch")
+	errNotDocker    = errors.New("only Docker's builds can be patched")
+)
 
 // job is one build.
 type job struct {
 	*Patcher
-	docker *engine.Engine
+	docker *engine.Engine // Nil for nerdctl, which makes only whole builds.
 	build  engine.Build
 	cache  cache.Cache
 	key    digest.Digest // That of its record in the cache.
@@ -92,8 +95,8 @@ func (p *Patcher) Build(
 
 func (p *Patcher) newJob(local engine.Local, build engine.Build, key string) (*job, error) {
 	docker, isDocker := local.(*engine.Engine)
-	if !isDocker || docker.FoundByPodman() {
-		return nil, errors.New("only Docker's builds can be patched")
+	if isDocker && docker.FoundByPodman() {
+		return nil, errNotDocker
 	}
 	store, err := cache.Writable(func(string) {}) // The build record gives this warning.
 	if err != nil {

@@ -43,7 +43,7 @@ func (j *job) runBuildKit(
 		return whole(log, engine.NewContextKey())
 	}
 	if sent.missed != "" {
-		fmt.Fprintf(log, "BuildKit reads the whole context, since it would miss the change to %s\n", sent.missed)
+		fmt.Fprintf(log, "BuildKit reads the whole context, since it could miss a change to %s\n", sent.missed)
 	}
 	id, err := whole(log, sent.Key)
 	if err == nil && sent.wasBackdated() {
@@ -59,7 +59,9 @@ type sending struct {
 	writer  *tableWriter
 	shared  int              // Counts the paths that the earlier table has too.
 	edited  map[string]stamp // By their place on the disk.
-	missed  string           // A path whose change calls for a new key.
+	missed  string           // A path that calls for a new key.
+	// isShared is true for nerdctl, whose one copy any plain build may have filled from another folder.
+	isShared bool
 }
 
 // noteSent chooses the key. It stores the table before the build, which sends files even if it then fails.
@@ -69,7 +71,7 @@ func (j *job) noteSent(ctx context.Context, known *buildContext) (*sending, erro
 		return nil, err
 	}
 	file := j.cache.NotePath(sentKey(j.key))
-	s := &sending{sentHeader: sentHeader{IsWide: known == nil}, edited: map[string]stamp{}}
+	s := &sending{sentHeader: sentHeader{IsWide: known == nil}, edited: map[string]stamp{}, isShared: j.docker == nil}
 	s.writer, err = newTableWriter(j.cache)
 	if err != nil {
 		return nil, err
@@ -128,6 +130,10 @@ func (s *sending) scan(ctx context.Context, file string, contexts map[string]*bu
 
 func (s *sending) note(key, onDisk string, now stamp) error {
 	s.Paths++
+	// Archives give whole seconds, so another folder may well have such a file with the same time.
+	if s.isShared && now.kind == fileKind && now.modified%int64(time.Second) == 0 {
+		s.missed = onDisk
+	}
 	if s.earlier != nil && s.earlier.get(key) != nil {
 		s.shared++
 		before := decodeStamp(s.earlier.get(key))

@@ -1,6 +1,7 @@
 package patchbuild
 
 import (
+	"errors"
 	"io"
 	"os"
 	"path/filepath"
@@ -24,7 +25,7 @@ func newFolderJob(t *testing.T) folderJob {
 	t.Helper()
 	folder, store := t.TempDir(), cache.Cache{Folder: t.TempDir()}
 	f := folderJob{t: t, job: &job{
-		Patcher: &Patcher{}, cache: store, key: digest.FromString("key"),
+		Patcher: &Patcher{}, docker: &engine.Engine{}, cache: store, key: digest.FromString("key"),
 		build: engine.Build{Context: folder, Dockerfile: filepath.Join(folder, "Dockerfile")},
 	}}
 	f.must(os.MkdirAll(filepath.Dir(store.DraftPath()), 0o700))
@@ -123,4 +124,21 @@ func TestAnEmptyIgnoreFileOfTheDockerfileIsInDoubt(t *testing.T) {
 	}
 	f.write("Dockerfile.dockerignore", "# Nothing.\n", time.Time{})
 	f.must(f.readSettings(t.Context()))
+}
+
+func TestAWholeBuildThatMayLackAnEditIsNotPatched(t *testing.T) {
+	f := newFolderJob(t)
+	for _, variable := range []string{"HOME", "XDG_CACHE_HOME", "LocalAppData"} {
+		t.Setenv(variable, t.TempDir())
+	}
+	j, err := f.newJob(f.docker, f.build, "app:dev")
+	f.must(err)
+	writer, err := newTableWriter(j.cache)
+	f.must(err)
+	defer writer.discard()
+	firstVersion := digest.FromString("whole build 1\n" + f.build.Context + "\napp:dev")
+	f.must(writer.commit(j.cache.NotePath(firstVersion), []byte(`{"refusal": "it has been read"}`)))
+	if _, err := j.patch(t.Context()); !errors.Is(err, errNoWholeBuild) {
+		t.Errorf("got %v, want %v", err, errNoWholeBuild)
+	}
 }

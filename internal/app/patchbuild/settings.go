@@ -56,6 +56,9 @@ func checkSettings(build engine.Build) error {
 
 // readSettings says why no build with these settings can be patched, or else sets j.files.
 func (j *job) readSettings(ctx context.Context) error {
+	if j.docker == nil {
+		return errNotDocker
+	}
 	build := j.build
 	if err := checkSettings(build); err != nil {
 		return err

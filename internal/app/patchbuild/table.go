@@ -13,7 +13,8 @@ import (
 )
 
 // formatVersion is part of the name of each file that this package keeps in the cache.
-const formatVersion = 1
+// A whole build of version 1 may lack an edit that BuildKit missed, so it is never patched.
+const formatVersion = 2
 
 // headerKey holds what a table says of itself. No path has this byte.
 const headerKey = "\x00"
