@@ -198,16 +198,23 @@ func TestPatchBuildsOnTheClassicStore(t *testing.T) {
 	testDevKeepsPatchBuilds(t, p.with(inEngine...), token)
 }
 
-func TestDevBuildsWholeWhereTheClusterRunsInTheEngine(t *testing.T) {
-	t.Parallel()
+// startClusterInEngine returns an engine that runs a cluster's pods, and the variables that choose both.
+func startClusterInEngine(t *testing.T) (_ *lab.Engine, env []string) {
+	t.Helper()
 	engine, err := theLab.StartEngine(t.Context(), lab.EngineOptions{})
 	check(t, err)
 	t.Cleanup(func() { check(t, engine.Stop()) })
 	r := startReplica(t, replica.Options{
 		Product: replica.DockerDesktop, Nodes: []replica.NodeOptions{{Runtime: replica.Docker, Engine: engine}},
 	})
+	return engine, []string{"KUBECONFIG=" + r.Kubeconfig, "DOCKER_HOST=" + desktopEngine(t, engine, "desktop")}
+}
+
+func TestDevBuildsWholeWhereTheClusterRunsInTheEngine(t *testing.T) {
+	t.Parallel()
+	_, desktop := startClusterInEngine(t)
 	p, token := newSecretProject(t)
-	p = p.with("KUBECONFIG="+r.Kubeconfig, "DOCKER_HOST="+desktopEngine(t, engine, "desktop"))
+	p = p.with(desktop...)
 	d := p.dev()
 	d.await(`  build .*  load `)
 	p.saveByRename(".env", "public")

@@ -178,7 +178,7 @@ func isCopyOf(stored engine.Image, build record.Build) bool {
 // isStillBase is false once the name has been built again, even if that gave the same image.
 // A further tag also renews an image's time, and is no new build.
 func isStillBase(stored engine.Image, base record.Base) bool {
-	return stored.ID == base.ID && (stored.Tagged.UnixNano() == base.Tagged || len(stored.Tags) > 1)
+	return stored.ID == base.ID && (stored.Tagged.UnixNano() == base.Tagged || len(stored.Tags) > base.Names)
 }
 
 // firstRealYear is before any image was built. Reproducible builds claim a fixed earlier date, such as 1970 or 1980.

@@ -49,7 +49,7 @@ func TestAPatchBuildWinsUntilTheEngineBuildsAgain(t *testing.T) {
 	whole, tagged := digest.FromString("whole"), time.Now().Add(time.Hour) // The engine's clock is ahead.
 	built := record.Build{
 		Name: "app:dev", Source: cache.Prefix + digest.FromString("patch").String(),
-		Base: record.Base{ID: whole, Tagged: tagged.UnixNano()},
+		Base: record.Base{ID: whole, Tagged: tagged.UnixNano(), Names: 2},
 	}
 	later := tagged.Add(time.Second)
 	for name, c := range map[string]struct {
@@ -57,8 +57,8 @@ func TestAPatchBuildWinsUntilTheEngineBuildsAgain(t *testing.T) {
 		recorded bool
 	}{
 		"its base":                    {engine.Image{ID: whole, Tagged: tagged}, true},
-		"its base, with one more tag": {engine.Image{ID: whole, Tagged: later, Tags: []string{"app:dev", "b"}}, true},
-		"its base, built again":       {engine.Image{ID: whole, Tagged: later, Tags: []string{"app:dev"}}, false},
+		"its base, with one more tag": {engine.Image{ID: whole, Tagged: later, Tags: []string{"a", "b", "c"}}, true},
+		"its base, built again":       {engine.Image{ID: whole, Tagged: later, Tags: []string{"a", "b"}}, false},
 		"another build":               {engine.Image{ID: digest.FromString("other")}, false},
 	} {
 		resolver := &Resolver{builds: []record.Build{built}, engine: engineHolding{"app:dev": c.inEngine}}

@@ -50,6 +50,7 @@ type Base struct {
 	ID digest.Digest `json:"id"`
 	// Tagged is when the engine last gave it a name, in nanoseconds of the engine's own clock.
 	Tagged int64 `json:"tagged"`
+	Names  int   `json:"names"` // How many it had then.
 }
 
 // EngineID is the engine's image that holds the build, or its lower layers. It is empty if the build needs none.
@@ -68,6 +69,9 @@ type Record struct{ project string }
 
 // Of returns the record of the project with this absolute path.
 func Of(project string) Record { return Record{shortHash(project)} }
+
+// Intermediates is the record of the project's images that only serve other builds. No load takes them.
+func (r Record) Intermediates() Record { return Of(r.project + " intermediates") }
 
 func shortHash(text string) string { return digest.FromString(text).Encoded()[:32] }
 

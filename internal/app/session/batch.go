@@ -147,6 +147,7 @@ func (b *batch) onBuilt(ctx context.Context, result build.Result) {
 func (b *batch) recordAndLoad(ctx context.Context, result build.Result) ([]Build, error) {
 	own := b.memberCalled(result.Target.Name)
 	if own.Intermediate {
+		b.replaceIntermediate(ctx, own, result.Source)
 		return nil, nil
 	}
 	options := b.session.imageOptions()
@@ -166,8 +167,8 @@ func (b *batch) recordAndLoad(ctx context.Context, result build.Result) ([]Build
 		Profiles: strings.Join(b.session.options.Profiles, ","),
 		Notes:    outcome.Notes,
 	}
-	if outcome.Base != nil {
-		entry.Base = record.Base{ID: outcome.Base.ID, Tagged: outcome.Base.Tagged.UnixNano()}
+	if base := outcome.Base; base != nil {
+		entry.Base = record.Base{ID: base.ID, Tagged: base.Tagged.UnixNano(), Names: len(base.Tags)}
 	}
 	// The record comes last, so that skaffold's copy in the engine does not pass for a newer build.
 	var handErr error
@@ -181,9 +182,7 @@ func (b *batch) recordAndLoad(ctx context.Context, result build.Result) ([]Build
 
 	var dropping sync.WaitGroup
 	defer dropping.Wait()
-	if at := slices.IndexFunc(b.earlier, func(each record.Build) bool { return each.Image == entry.Image }); at >= 0 {
-		dropping.Go(func() { b.session.dropReplaced(ctx, b.earlier[at], entry) })
-	}
+	dropping.Go(func() { b.session.dropReplaced(ctx, b.earlier, entry) })
 
 	began := time.Now()
 	report := &loaders.Report{Images: []loaders.ImageReport{{Name: built.Name, ID: built.ID(), Ref: built.Ref()}}}

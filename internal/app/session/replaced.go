@@ -8,14 +8,17 @@ import (
 
 	"github.com/devload/devload/internal/app/record"
 	"github.com/devload/devload/internal/driver/engine"
+	"github.com/devload/devload/pkg/image"
 )
 
 // dropReplaced removes the build that a new one has replaced, unless a name, a container or a record still has it.
 // A failure costs only disk space.
-func (s *Session) dropReplaced(ctx context.Context, before, now record.Build) {
-	if before.Source == "" || before.Source == now.Source {
+func (s *Session) dropReplaced(ctx context.Context, earlier []record.Build, now record.Build) {
+	at := slices.IndexFunc(earlier, func(each record.Build) bool { return each.Image == now.Image })
+	if at < 0 || earlier[at].Source == now.Source {
 		return
 	}
+	before := earlier[at]
 	kept := append(record.All(), now)
 	if before.Base.ID != "" {
 		record.DropBlobs([]record.Build{before}, kept, false)
@@ -37,6 +40,15 @@ func (s *Session) dropReplaced(ctx context.Context, before, now record.Build) {
 	if err := docker.RemoveUnnamed(ctx, id); err != nil {
 		s.observer.OnDetail("the engine keeps the earlier build: " + err.Error())
 	}
+}
+
+// replaceIntermediate records an image that no load takes, only so that its next build can remove it.
+func (b *batch) replaceIntermediate(ctx context.Context, own member, source image.Source) {
+	recorded := b.record.Intermediates()
+	earlier, _ := recorded.Builds() // There may be none.
+	now := record.Build{Image: own.Key, Name: own.Name, Source: source.From, Notes: b.outcomeOf(own).Notes}
+	_ = recorded.Save(now, func(string) {}) // The record of the image that needs it reports any fault.
+	b.session.dropReplaced(ctx, earlier, now)
 }
 
 func usesImage(builds []record.Build, id digest.Digest) bool {
