@@ -79,8 +79,8 @@ func Open(ctx context.Context, repository string, access Access, options Options
 	return r, nil
 }
 
-// isAnonymous reports whether no credentials of any kind were at work: no login, client certificate or proxy's login.
-func (r *Repository) isAnonymous() bool { return !r.link.hasCredentials.Load() }
+// isAnonymous is false if a login, a client certificate, a proxy's login or a private network was at work.
+func (r *Repository) isAnonymous() bool { return !r.link.isPrivileged.Load() }
 
 func parseRepository(repository string, options Options) (name.Repository, error) {
 	host, path, _ := strings.Cut(repository, "/")

@@ -9,6 +9,8 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"net/http/httptrace"
+	"net/netip"
 	"slices"
 	"strings"
 	"sync"
@@ -36,9 +38,10 @@ type link struct {
 	// certificateTrouble is a file in certs.d that could not be used.
 	certificateTrouble error
 
-	plain          atomic.Bool
-	hasCredentials atomic.Bool
-	secrets        sync.Map // Of strings.
+	plain atomic.Bool
+	// isPrivileged is true once a request has had credentials, or has gone to a private network.
+	isPrivileged atomic.Bool
+	secrets      sync.Map // Of strings.
 }
 
 func newLink(host string, options Options) (*link, error) {
@@ -58,7 +61,7 @@ func newLink(host string, options Options) (*link, error) {
 		settings.Certificates = stored.client
 	}
 	l := &link{host: host, root: options.root, plainAllowed: options.PlainHTTP, certificateTrouble: stored.trouble}
-	l.hasCredentials.Store(len(settings.Certificates) > 0)
+	l.isPrivileged.Store(len(settings.Certificates) > 0)
 	l.Transport = &http.Transport{
 		Proxy:               http.ProxyFromEnvironment,
 		DialContext:         dial,
@@ -89,7 +92,8 @@ func (l *link) RoundTrip(request *http.Request) (*http.Response, error) {
 		request = request.Clone(request.Context())
 		request.URL.Path = l.root + request.URL.Path
 	}
-	response, err := l.Transport.RoundTrip(request)
+	traced := httptrace.WithClientTrace(request.Context(), &httptrace.ClientTrace{GotConn: l.notePeer})
+	response, err := l.Transport.RoundTrip(request.WithContext(traced))
 	response, err = l.proxyFor(request).Blame(request, response, err)
 	if err != nil {
 		return nil, err
@@ -102,6 +106,18 @@ func (l *link) RoundTrip(request *http.Request) (*http.Response, error) {
 		l.plain.Store(plain)
 	}
 	return response, nil
+}
+
+// sharedAddresses are those of RFC 6598, which VPNs such as Tailscale use.
+var sharedAddresses = netip.MustParsePrefix("100.64.0.0/10")
+
+// notePeer counts another machine's private address as a credential, since it may be all that protects a registry.
+func (l *link) notePeer(got httptrace.GotConnInfo) {
+	peer, _ := netip.ParseAddrPort(got.Conn.RemoteAddr().String())
+	own, _ := netip.ParseAddrPort(got.Conn.LocalAddr().String())
+	if peer.Addr() != own.Addr() && (peer.Addr().IsPrivate() || sharedAddresses.Contains(peer.Addr())) {
+		l.isPrivileged.Store(true)
+	}
 }
 
 func redirectsBefore(request *http.Request) (count int) {
@@ -119,7 +135,7 @@ func (l *link) proxyFor(request *http.Request) *netfault.Proxy {
 		return nil
 	}
 	if proxy.User != nil {
-		l.hasCredentials.Store(true)
+		l.isPrivileged.Store(true)
 	}
 	return netfault.EnvironmentProxy(proxy, request.URL)
 }
@@ -129,7 +145,7 @@ func (l *link) hide(config authn.AuthConfig) {
 	if config == (authn.AuthConfig{}) {
 		return
 	}
-	l.hasCredentials.Store(true)
+	l.isPrivileged.Store(true)
 	basic := base64.StdEncoding.EncodeToString([]byte(config.Username + ":" + config.Password))
 	for _, secret := range []string{config.Password, config.IdentityToken, config.RegistryToken, basic} {
 		l.secrets.Store(secret, true)
