@@ -31,7 +31,7 @@ func (r *Rollout) refuseIfReverted(ctx context.Context, change kube.Change) erro
 		default:
 			continue
 		}
-		if !r.api.Reverts(ctx, reconciler) {
+		if !r.api.Reverts(ctx, reconciler, r.Workload) {
 			return nil
 		}
 		return fmt.Errorf("%s would set %s, so it was not changed; %s, or %s",

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
@@ -49,13 +50,23 @@ func (w Workload) Reconciler() (_ Reconciler, isManaged bool) {
 	return w.argoApplication()
 }
 
+// fieldManagers are the names under which each kind of reconciler writes.
+var fieldManagers = map[ReconcilerKind][]string{
+	FluxKustomization: {"kustomize-controller"},
+	FluxHelmRelease:   {"helm-controller"},
+	ArgoApplication:   {"argocd-controller", "argocd-application-controller"},
+}
+
+func (w Workload) isWrittenBy(kind ReconcilerKind) bool {
+	return slices.ContainsFunc(w.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
+		return slices.Contains(fieldManagers[kind], entry.Manager)
+	})
+}
+
 func (w Workload) argoApplication() (_ Reconciler, isManaged bool) {
 	tracked, _, _ := strings.Cut(w.Annotations["argocd.argoproj.io/tracking-id"], ":")
 	name := cmp.Or(tracked, w.Labels["argocd.argoproj.io/instance"])
-	isWrittenByArgo := slices.ContainsFunc(w.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
-		return entry.Manager == "argocd-controller" || entry.Manager == "argocd-application-controller"
-	})
-	if name == "" && !isWrittenByArgo {
+	if name == "" && !w.isWrittenBy(ArgoApplication) {
 		return Reconciler{}, false
 	}
 	// Before version 3, Argo CD marks its objects with this label, which most Helm charts set too.
@@ -95,15 +106,19 @@ type reconcilerObject struct {
 	}
 }
 
-// Reverts reports whether a reconciler undoes changes by hand. One that cannot be read is taken to do so.
-func (c *Client) Reverts(ctx context.Context, r Reconciler) bool {
+// Reverts reports whether a workload's reconciler undoes changes by hand. One that cannot be read is taken to do so.
+func (c *Client) Reverts(ctx context.Context, r Reconciler, w Workload) bool {
 	resource := map[ReconcilerKind]Resource[reconcilerObject]{
 		FluxKustomization: {"apis/kustomize.toolkit.fluxcd.io/v1", "kustomizations"},
 		FluxHelmRelease:   {"apis/helm.toolkit.fluxcd.io/v2", "helmreleases"},
 		ArgoApplication:   {"apis/argoproj.io/v1alpha1", "applications"},
 	}[r.Kind]
 	found, err := resource.List(ctx, c, r.Namespace, Selector{Fields: "metadata.name=" + r.Name})
-	return err != nil || len(found) == 0 || slices.ContainsFunc(found, func(object reconcilerObject) bool {
+	if apierrors.IsNotFound(err) || err == nil && len(found) == 0 {
+		// Either the tool runs in another cluster, or its marks were only copied, as from `flux build`.
+		return w.isWrittenBy(r.Kind)
+	}
+	return err != nil || slices.ContainsFunc(found, func(object reconcilerObject) bool {
 		spec, automated := object.Spec, object.Spec.SyncPolicy.Automated
 		switch r.Kind {
 		case ArgoApplication:

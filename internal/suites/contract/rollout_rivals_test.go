@@ -222,21 +222,24 @@ func TestRolloutAnswersForThePodsOfOtherControllers(t *testing.T) {
 
 // gitOpsTools are the marks of each tool, and the settings with which its object does and does not undo changes.
 var gitOpsTools = map[string]struct {
-	marks            metav1.ObjectMeta
-	reverts, permits string
+	marks                     metav1.ObjectMeta
+	manager, reverts, permits string
 }{
 	"kustomizations": {
 		marks:   metav1.ObjectMeta{Labels: map[string]string{"kustomize.toolkit.fluxcd.io/name": "shop"}},
+		manager: "kustomize-controller",
 		reverts: `{}`, permits: `{"suspend": true}`,
 	},
 	"helmreleases": {
 		marks:   metav1.ObjectMeta{Labels: map[string]string{"helm.toolkit.fluxcd.io/name": "shop"}},
+		manager: "helm-controller",
 		reverts: `{"driftDetection": {"mode": "enabled"}}`, permits: `{}`,
 	},
 	"applications": {
 		marks: metav1.ObjectMeta{
 			Annotations: map[string]string{"argocd.argoproj.io/tracking-id": "shop:apps/Deployment:default/app"},
 		},
+		manager: "argocd-controller",
 		reverts: `{"syncPolicy": {"automated": {"selfHeal": true}}}`, permits: `{"syncPolicy": {"automated": {}}}`,
 	},
 }
@@ -248,6 +251,7 @@ func TestRolloutChangesNothingThatGitOpsWouldUndo(t *testing.T) {
 			c := deployedCluster(t)
 			c.EditDeployment("app", func(d *appsv1.Deployment) {
 				d.Labels, d.Annotations = tool.marks.Labels, tool.marks.Annotations
+				d.ManagedFields = []metav1.ManagedFieldsEntry{{Manager: tool.manager}}
 			})
 			c.loadCommand(t, 0, "two", "--rollout")
 			c.wantOnlyPod(t, appName, "two")
