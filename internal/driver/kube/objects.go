@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/rest"
 )
 
 const listsAtOnce = 8
@@ -80,17 +81,11 @@ func (c *Client) Objects(ctx context.Context, namespace string, collections []Co
 	return slices.Concat(lists...), cmp.Or(failures...)
 }
 
-// list tries each version, since only the stored one can be read while a conversion webhook is down.
-func (k Collection) list(ctx context.Context, c *Client, namespace string) (objects []Object, err error) {
+func (k Collection) list(ctx context.Context, c *Client, namespace string) ([]Object, error) {
 	if k.isClusterWide && namespace != "" {
 		return nil, nil
 	}
-	for _, root := range k.roots {
-		objects, err = Resource[Object]{root, k.plural}.List(ctx, c, namespace, Selector{})
-		if err == nil || apierrors.IsForbidden(err) {
-			break
-		}
-	}
+	objects, err := k.listAnyVersion(ctx, c, namespace)
 	if err != nil && !apierrors.IsNotFound(err) { // A kind that is not found has just been deleted.
 		return nil, fmt.Errorf("list the %s: %w", k.plural, err)
 	}
@@ -98,4 +93,23 @@ func (k Collection) list(ctx context.Context, c *Client, namespace string) (obje
 		objects[i].Kind = k.kind
 	}
 	return objects, nil
+}
+
+// listAnyVersion tries each version before it repeats any. While a conversion webhook is down, only the stored version
+// can be read, and the server asks for ever longer pauses at the others.
+func (k Collection) listAnyVersion(ctx context.Context, c *Client, namespace string) ([]Object, error) {
+	type objectList struct{ Items []Object }
+	var err error
+	for _, sender := range []func(context.Context, *rest.Request) (objectList, error){
+		sendOnce[objectList], send[objectList],
+	} {
+		for _, root := range k.roots {
+			var list objectList
+			list, err = sender(ctx, Resource[Object]{root, k.plural}.selection(c, namespace, Selector{}))
+			if err == nil || apierrors.IsForbidden(err) {
+				return list.Items, err
+			}
+		}
+	}
+	return nil, err
 }

@@ -90,11 +90,23 @@ func (r Resource[Object]) selection(c *Client, namespace string, selector Select
 // send decodes the answer to a request. A refusal comes back as an apierrors.StatusError.
 // The request may reach the server more than once, so it must be safe to repeat.
 func send[Answer any](ctx context.Context, request *rest.Request) (Answer, error) {
+	return sendWith[Answer](ctx, request, retry)
+}
+
+// sendOnce is send for a caller that has something better to try than the same request.
+func sendOnce[Answer any](ctx context.Context, request *rest.Request) (Answer, error) {
+	once := func(_ context.Context, attempt func() error) error { return attempt() }
+	return sendWith[Answer](ctx, request.MaxRetries(0), once)
+}
+
+func sendWith[Answer any](
+	ctx context.Context, request *rest.Request, try func(context.Context, func() error) error,
+) (Answer, error) {
 	ctx, cancel := context.WithTimeoutCause(withoutLogging(ctx), requestTimeout, timeoutError{requestTimeout})
 	defer cancel()
 	var answer Answer
 	var body []byte
-	err := retry(ctx, func() error {
+	err := try(ctx, func() error {
 		result := request.Do(ctx)
 		body, _ = result.Raw() // Error gives the same failure, with the server's own words.
 		return plainCause(ctx, result.Error())

@@ -108,6 +108,36 @@ func TestPruneRemovesNothingWhileAKindCannotBeRead(t *testing.T) {
 	c.wantOutput(t, string(old.Ref), "one")
 }
 
+// While a conversion webhook is down, the server answers 429 for each version but the stored one.
+func TestPruneDoesNotWaitForAVersionThatCannotBeServed(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, detect.ViaVM, "node-a")
+	named := c.mustLoad(t, build("one"), loaders.Loaded, 2).Ref
+	c.mustLoad(t, build("two"), loaders.Loaded, 1)
+	const kinds = `{"resources": [{"name": "widgets", "kind": "Widget", "verbs": ["list", "watch"]}]}`
+	var refusals atomic.Int32
+	c.Intercept(func(w http.ResponseWriter, r *http.Request, server http.Handler) {
+		switch r.URL.Path {
+		case "/apis":
+			fmt.Fprint(w, `{"groups": [{"name": "example.com",
+				"versions": [{"groupVersion": "example.com/v2"}, {"groupVersion": "example.com/v1"}]}]}`)
+		case "/apis/example.com/v2", "/apis/example.com/v1":
+			fmt.Fprint(w, kinds)
+		case "/apis/example.com/v2/widgets":
+			refusals.Add(1)
+			w.Header().Set("Retry-After", "1")
+			w.WriteHeader(http.StatusTooManyRequests)
+		case widgets:
+			fmt.Fprintf(w, `{"items": [{"image": %q}]}`, named)
+		default:
+			server.ServeHTTP(w, r)
+		}
+	})
+	if removed := c.prune(t).Removed; len(removed) > 0 || refusals.Load() != 1 {
+		t.Errorf("removed %+v after %d refusals, want nothing after one", removed, refusals.Load())
+	}
+}
+
 func TestPruneSearchesCustomKindsOnlyBeforeARemoval(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, detect.ViaVM, "node-a")
@@ -136,10 +166,11 @@ func TestPruneAllRemovesAFinishedProjectAndCountsSharedLayersOut(t *testing.T) {
 		}
 		return text.String()
 	}
+	// The tests share one cache, from which --all removes every project's builds of a name. So these names are its own.
 	shared := noise()
-	c.mustLoad(t, imagetest.Archive("other:dev", shared, "other"), loaders.Loaded, 2)
-	c.mustLoad(t, imagetest.Archive(appName, shared, "old"), loaders.Loaded, 1)
-	c.mustLoad(t, imagetest.Archive(appName, shared, noise()), loaders.Loaded, 1)
+	c.mustLoad(t, imagetest.Archive("sharer:dev", shared, "other"), loaders.Loaded, 2)
+	c.mustLoad(t, imagetest.Archive("done:dev", shared, "old"), loaders.Loaded, 1)
+	c.mustLoad(t, imagetest.Archive("done:dev", shared, noise()), loaders.Loaded, 1)
 	wantFreed := func(got pruneDocument, builds int, least, most int64) {
 		t.Helper()
 		isInRange := got.NodeBytesFreed >= least && got.NodeBytesFreed <= most
@@ -148,21 +179,21 @@ func TestPruneAllRemovesAFinishedProjectAndCountsSharedLayersOut(t *testing.T) {
 		}
 	}
 
-	c.serveLists(map[string]string{widgets: `{"metadata": {"namespace": "a", "name": "shop"}, "image": "app:dev"}`})
-	spared := c.prune(t, "app", "--all")
+	c.serveLists(map[string]string{widgets: `{"metadata": {"namespace": "a", "name": "shop"}, "image": "done:dev"}`})
+	spared := c.prune(t, "done", "--all")
 	wantFreed(spared, 1, 1, size/4)
 	if len(spared.Kept) != 1 || spared.Kept[0].UsedBy != "widget/a/shop" {
 		t.Errorf("kept %+v, want the build that the widget names", spared.Kept)
 	}
 
 	c.serveLists(nil)
-	planned := c.prune(t, "app", "--all", "--dry-run")
+	planned := c.prune(t, "done", "--all", "--dry-run")
 	wantFreed(planned, 1, size*3/2, 2*size)
-	wantFreed(c.prune(t, "app", "--all"), 1, planned.NodeBytesFreed, planned.NodeBytesFreed)
-	c.wantOutput(t, "other:dev", "other")
+	wantFreed(c.prune(t, "done", "--all"), 1, planned.NodeBytesFreed, planned.NodeBytesFreed)
+	c.wantOutput(t, "sharer:dev", "other")
 	c.collectGarbage(t)
 
-	wantFreed(c.prune(t, "other", "--all"), 1, size*3/2, 2*size)
+	wantFreed(c.prune(t, "sharer", "--all"), 1, size*3/2, 2*size)
 	if records, err := c.nodes[0].Images(t.Context()); err != nil || len(records) > 0 {
 		t.Errorf("got the names %+v and the error %v, want none", records, err)
 	}
