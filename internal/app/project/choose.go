@@ -26,6 +26,8 @@ func readBest(
 		}
 		listed, err := later.read(ctx, folder, options)
 		switch {
+		case err == nil && fits(read, options) && !fits(listed, options):
+			// The command can only mean the Dockerfile's image.
 		case err == nil && buildsDockerfile(listed, first.path, options.Names):
 			return later, listed, nil
 		case errors.Is(err, spec.ErrNoTool):
@@ -40,11 +42,17 @@ func readBest(
 	return first, read, nil
 }
 
-// buildsDockerfile looks only at the images that are asked for, or with no names, at the usual ones.
+// fits reports whether a project has the images that a command names, and no more than it can take.
+func fits(read spec.Project, options Options) bool {
+	selected, err := (&Project{Project: read}).Select(options.Names)
+	return (err == nil || len(options.Names) == 0) && (len(selected) < 2 || !options.WantsOneImage)
+}
+
+// buildsDockerfile looks only at the usual images, and at those that are asked for.
 func buildsDockerfile(listed spec.Project, dockerfile string, names []string) bool {
 	project := &Project{Project: listed}
 	candidates, _ := project.Select(nil) // With none that is usual, the Dockerfile wins.
-	named, _ := project.Select(names)    // A name that the file lacks may be the Dockerfile's.
+	named, _ := project.Select(names)    // The command reports a name that the file lacks.
 	return slices.ContainsFunc(append(candidates, named...), func(each spec.Image) bool {
 		// What an image that cannot be built would have built is unknown, and its fault must not be hidden.
 		_, isRefused := each.Builder.(spec.Refusal)

@@ -16,6 +16,8 @@ func TestFileThatBuildsTheDockerfileWinsOverIt(t *testing.T) {
 		{"compose.yaml", "services: {db: {image: postgres}} # build: .", "", "shop:dev", ""},
 		{"compose.yaml", "services: {web: {build: ., profiles: [all]}}", "", "shop:dev", ""},
 		{"compose.yaml", "services: {web: {build: ., profiles: [all]}}", "web", "shop-web:latest", ""},
+		{"compose.yaml", "services: {web: {build: .}}", "shop", "shop:dev", ""},
+		{"compose.yaml", "services: {shop: {build: .}}", "shop", "shop-shop:latest", ""},
 		{"docker-bake.json", fmt.Sprintf(bake, `"target": "dev"`), "", "baked:latest", "dev"},
 		{"docker-bake.json", fmt.Sprintf(bake, `"output": ["type=local,dest=bin"]`), "", "shop:dev", ""},
 		{"docker-bake.json", `{"target": {}}`, "", "shop:dev", ""},
@@ -46,6 +48,15 @@ func TestDockerfileBesideAComposeFileCanStillBeChosen(t *testing.T) {
 	files[FileName] = "preload: [redis:7]"
 	inFolder(t, "shop", files)
 	want(t, "the image beside settings", namesOf(mustLoad(t, Options{}).Images), "shop-web:latest")
+}
+
+func TestOneNameForSeveralServicesMeansTheDockerfile(t *testing.T) {
+	for services, image := range map[string]string{
+		"web: {build: .}": "shop-web:latest", "web: {build: .}, worker: {build: .}": "shop:dev",
+	} {
+		inFolder(t, "shop", map[string]string{"Dockerfile": "", "compose.yaml": "services: {" + services + "}"})
+		want(t, services, namesOf(mustLoad(t, Options{WantsOneImage: true}).Images), image)
+	}
 }
 
 func TestFileBesideTheDockerfileThatCannotBeRead(t *testing.T) {

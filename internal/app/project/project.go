@@ -44,6 +44,8 @@ type Options struct {
 	KubeContext func() string
 	// WantsDockerfile lets a bare Dockerfile win over a compose or bake file that builds it.
 	WantsDockerfile bool
+	// WantsOneImage does the same where that file has several images.
+	WantsOneImage bool
 }
 
 func (o Options) forReader(folder string) spec.Options {

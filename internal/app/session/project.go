@@ -35,6 +35,7 @@ func (o Options) projectFor(request BuildRequest, purpose spec.Purpose) project.
 	options.Args = request.Args
 	options.Purpose = purpose
 	options.WantsDockerfile = request.AsChoosesImage // Tilt's or skaffold's file describes the image.
+	options.WantsOneImage = request.As != ""
 	return options
 }
 
