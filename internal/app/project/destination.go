@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"os"
+	"path"
 	"regexp"
 	"slices"
 
@@ -13,24 +14,35 @@ import (
 	"github.com/devload/devload/pkg/image"
 )
 
-// signOfADestination matches a key or a flag that says where skaffold deploys to.
-var signOfADestination = regexp.MustCompile(`(?i)kube-?context|--context|namespace`)
+// These match a key or a flag that says where skaffold deploys to.
+var (
+	signOfAContext     = regexp.MustCompile(`(?i)kube-?context|--context`)
+	signOfADestination = regexp.MustCompile(signOfAContext.String() + `|namespace`)
+)
 
 // LoadIfItDeploys is Load for a caller that needs only the destination. Only skaffold's file has one,
 // so for any other project the result is empty. So it is for a faulty file that seems to name none.
 func LoadIfItDeploys(ctx context.Context, options Options) (*Project, error) {
-	path := skaffoldFileOf(options.File)
-	if path == "" {
+	file := skaffoldFileOf(options.File)
+	if file == "" {
 		return &Project{}, nil
 	}
 	read, err := Load(ctx, options)
 	if err == nil {
 		return read, nil
 	}
-	if text, _ := yamlfile.ReadProjectText(path); signOfADestination.Match(text) {
+	if text, _ := yamlfile.ReadProjectText(file); signOfADestination.Match(text) {
 		return nil, err
 	}
 	return &Project{}, nil
+}
+
+// MayPinContextOf guesses from the text of a faulty skaffold file whether it sends one of these images to a context.
+func MayPinContextOf(file string, names []image.Name) bool {
+	text, _ := yamlfile.ReadProjectText(skaffoldFileOf(file))
+	return signOfAContext.Match(text) && slices.ContainsFunc(names, func(name image.Name) bool {
+		return regexp.MustCompile(`\b` + regexp.QuoteMeta(path.Base(name.Repository())) + `\b`).Match(text)
+	})
 }
 
 // MayDeploy is a quick test for a project's file, or with none, for the current folder's project.

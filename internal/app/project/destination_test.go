@@ -87,6 +87,15 @@ func TestSkaffoldsVariablesWinOverItsFile(t *testing.T) {
 	want(t, "the destination", valuesOf(to.Contexts)+valuesOf(to.Namespaces), "<mine><exported>")
 }
 
+func TestNamespaceThatNeedsACommandIsNotGuessed(t *testing.T) {
+	inFolder(t, "shop", map[string]string{
+		"skaffold.yaml": artifacts("[{image: a}]") + `deploy: {kubectl: {defaultNamespace: 'dev{{cmd "whoami"}}'}}`,
+	})
+	project := mustLoad(t, Options{})
+	want(t, "the namespace", valuesOf(project.Destination.Namespaces), "<>")
+	wantText(t, fmt.Sprint(project.Warnings), "cannot be filled in")
+}
+
 func TestOnlyDevWarnsOfWhatFollowsABuild(t *testing.T) {
 	inFolder(t, "shop", map[string]string{
 		"skaffold.yaml": artifacts("[{image: a}]") + "test: [{image: a}]\ndeploy: {kubecontext: a}",

@@ -54,14 +54,38 @@ func (s *Session) followProject(ctx context.Context, names []image.Name) error {
 		return nil
 	}
 	read, err := s.readAsLastBuilt(ctx)
+	switch {
+	case err == nil && slices.ContainsFunc(names, read.Builds):
+		return s.follow(read.Destination, true)
+	case err != nil && s.options.Target.Context == "" && project.MayPinContextOf(s.options.File, names):
+		return problem.Config.Errorf(
+			"%w\nThat file may name the context to load into; mend it, or choose with Options.Context", err)
+	case err != nil && s.options.Rollout != "" && s.options.Namespace == "" && !s.options.AllNamespaces:
+		s.warn("the project's namespace does not apply, since its file has a fault: %s", err)
+	}
+	return nil
+}
+
+// followToLook is for a command that looks at what loads have left. It takes only the context, and only if no image
+// is named, or one of the project's.
+func (s *Session) followToLook(ctx context.Context, typed []string) error {
+	if s.options.Target.Context+s.options.Target.Cluster != "" {
+		return nil
+	}
+	read, err := s.readAsLastBuilt(ctx)
 	if err != nil {
-		s.warn("the project's context and namespace do not apply, since its file has a fault: %s", err)
+		s.warn("the current context is taken, since the project's file has a fault: %s", err)
 		return nil
 	}
-	if !slices.ContainsFunc(names, read.Builds) {
+	isOwn := func(text string) bool {
+		name, _ := image.ParseName(text)
+		_, err := read.Select([]string{text})
+		return err == nil || read.Builds(name)
+	}
+	if len(typed) > 0 && !slices.ContainsFunc(typed, isOwn) {
 		return nil
 	}
-	return s.follow(read.Destination, true)
+	return s.follow(read.Destination, false)
 }
 
 // namesIn returns the names that a load gives or takes.

@@ -43,6 +43,9 @@ func (s *Session) Images(ctx context.Context, names []string) (*Listing, error) 
 	if err != nil {
 		return nil, err
 	}
+	if err := s.followToLook(ctx, names); err != nil {
+		return nil, err
+	}
 	if err := s.Connect(ctx); err != nil {
 		return nil, err
 	}
@@ -117,6 +120,9 @@ func compareLocal(ctx context.Context, here *local.Images, onNode prune.Build) L
 // Diagnose explains why images will not start. pod, if set, limits it to that one.
 // accessFlags are repeated in the commands that the findings advise.
 func (s *Session) Diagnose(ctx context.Context, pod *string, accessFlags []string) ([]doctor.Finding, error) {
+	if err := s.followToLook(ctx, nil); err != nil {
+		return nil, err
+	}
 	err := s.Connect(ctx)
 	if code := problem.CodeOf(err); code == problem.ClusterUnreachable || code == problem.EngineUnreachable {
 		return []doctor.Finding{doctor.Unreachable("cluster", doctor.Error, err)}, nil

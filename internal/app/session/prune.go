@@ -45,6 +45,9 @@ func (s *Session) Prune(ctx context.Context, names []string, all bool) (*Pruned,
 	if err != nil {
 		return nil, err
 	}
+	if err := s.followToLook(ctx, names); err != nil {
+		return nil, err
+	}
 	if err := s.Connect(ctx); err != nil {
 		return nil, err
 	}

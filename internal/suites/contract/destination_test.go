@@ -156,3 +156,26 @@ func TestHookThatCannotKnowItsClusterIsRefused(t *testing.T) {
 	two.run(t, 0, "load", "--context=current")
 	two.current.wantOutput(t, appName, "built")
 }
+
+func TestCommandsThatLookAtTheNodesGoWhereTheProjectDeploys(t *testing.T) {
+	t.Parallel()
+	two := newTwoClusters(t, detect.ViaVM, "deploy: {kubeContext: pinned}", "")
+	two.run(t, 0, "load")
+	two.run(t, 0, "load", imagetest.Save(t, imagetest.Archive("tool:1", "other").Tar()))
+	wantPrinted(t, two.run(t, 0, "images"), "node-b")
+	wantPrinted(t, two.run(t, 0, "images", "tool"), "node-a")
+	wantPrinted(t, two.run(t, 0, "doctor"), "Taking the context pinned from")
+	wantPrinted(t, two.run(t, 0, "prune", "app", "--all", "--dry-run"), "node-b", "Would remove 1 build")
+}
+
+func TestFaultyFileSendsNoLoadToTheWrongCluster(t *testing.T) {
+	t.Parallel()
+	two := newTwoClusters(t, detect.ViaVM, "deploy: {kubeContext: pinned}\nrequires: [{path: gone}]", "")
+	own := []string{"load", save(t, "built"), "--as", appName}
+	wantPrinted(t, two.run(t, 2, own...), "the required file", "--context")
+	two.current.wantNoWrites(t)
+
+	two.run(t, 0, append(own, "--context=pinned")...)
+	two.run(t, 0, "load", save(t, "other"), "--as", "tool:1")
+	two.current.wantOutput(t, "tool:1", "other")
+}

@@ -2,6 +2,7 @@ package skaffoldfile
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -163,10 +164,12 @@ func (c config) choice(value string) spec.Choice {
 func (r *reader) namespaceChoice(own config, written string) spec.Choice {
 	found := own.choice(written)
 	values := &templates{env: r.env, entry: own.Document}
+	// A load reads the namespace too, and may run none of the project's commands.
+	values.run = func(string, ...string) (string, error) { return "", errors.ErrUnsupported }
 	found.Value = values.expand("the namespace", written)
 	if values.err != nil || len(values.missing) > 0 || written != "" && found.Value == "" {
 		r.warn(fmt.Sprintf("%s: the namespace %s cannot be filled in, so devload takes the context's; "+
-			"set its variables, or choose with Options.Namespace", found.Place, written))
+			"set its variables if it has any, or choose with Options.Namespace", found.Place, written))
 		found.Value = ""
 	}
 	return found
