@@ -172,8 +172,8 @@ func (s *Session) checkHooksContext(named spec.Choice, current string) error {
 	if !s.options.ContextIsFromHook || s.options.Target.Context != current || current == named.Value {
 		return nil
 	}
-	return problem.Config.Errorf("%s names the context %s, but skaffold has told its hook %s, and may deploy to either; "+
-		"add Options.Context to the hook's command", named.Place, named.Value, current)
+	return problem.Config.Errorf("%s names the context %s, but skaffold has told its hook %s, "+
+		"and may deploy to either; add Options.Context to the hook's command", named.Place, named.Value, current)
 }
 
 func (s *Session) followNamespace(choices []spec.Choice) {
