@@ -87,3 +87,22 @@ func TestPruneAllRemovesAProjectFromTheEngine(t *testing.T) {
 	wantEqual(t, "the files in the cache", p.shell("find ../cache/devload/images-v1 -type f").stdout, "")
 	wantText(t, p.try("load").stderr, "nothing has been built")
 }
+
+func TestASecretBelowAnotherFileLeavesTheEngine(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct{ copies, edit string }{
+		"deleted above it": {"COPY public /app/.env\nCOPY . /app\n", "rm .env"},
+		"deleted below it": {"COPY . /app\nCOPY public /app/.env\n", "rm .env"},
+		"edited below it":  {"COPY . /app\nCOPY public /app/.env\n", "echo none >.env"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			p, token := newSecretProject(t)
+			p.write("Dockerfile", "FROM "+lab.BaseImage+"\n"+c.copies)
+			p.write("public", "public")
+			p.run("build")
+			p.shell(c.edit).wantStatus(0)
+			p.run("build", "--patch")
+			wantEqual(t, "whether the engine's image has the token", p.layersHold(p.image(), token), false)
+		})
+	}
+}

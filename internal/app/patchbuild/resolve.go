@@ -30,6 +30,8 @@ type touch struct {
 	levels []int
 	// isEdit tells that each is a file that was there before, so that what lies below it cannot matter.
 	isEdit bool
+	// hasDeletion is true if one of them is a file that has gone.
+	hasDeletion bool
 }
 
 func resolve(ctx context.Context, p plan, files *buildContext, b *base, changes []change) ([]Entry, error) {
@@ -84,6 +86,7 @@ func (r *resolver) follow(ctx context.Context, c change) error {
 			found := r.touched[dest]
 			found.levels = append(found.levels, index)
 			found.isEdit = found.isEdit && c.before.kind != absentKind && c.now.kind != absentKind && !c.now.isFolder()
+			found.hasDeletion = found.hasDeletion || c.before.kind == fileKind && c.now.kind == absentKind
 		}
 	}
 	return nil
@@ -200,8 +203,9 @@ func (r *resolver) decide(ctx context.Context, name string, t *touch) error {
 	switch {
 	case t.isEdit && !r.isInALayerOfCopy(ctx, name, slices.Min(t.levels)):
 		return fmt.Errorf("%s is not at %s in the last whole build", t.source, name)
-	case top.level < slices.Min(t.levels) && !top.isFolder:
-		return nil // A later instruction puts its own file there, which is as it was.
+	case t.hasDeletion || top.level < slices.Min(t.levels) && !top.isFolder:
+		// No entry would show that the whole build still holds the earlier content, which may be a secret.
+		return fmt.Errorf("%s comes to %s, where another instruction puts a file too", t.source, name)
 	case top.provider.stamp.kind == absentKind:
 		return fmt.Errorf("%s comes to %s, where the image has something of its own", t.source, name)
 	}
