@@ -75,11 +75,13 @@ func emptyCopy(ctx context.Context, nerdctl *engine.Nerdctl, request engine.Buil
 	}
 	fmt.Fprintln(request.Log, "devload empties BuildKit's copy of the context, so that no edit is missed")
 	// A virtual machine may not see the temporary folder, while the wrappers on Windows take "-" for a file's name.
-	for _, empty.Dockerfile = range []string{path, "-"} {
+	for _, file := range []string{path, "-"} {
+		empty.Dockerfile = file
 		words := nerdctl.Command("build", slices.Concat([]string{"--output=type=tar"}, buildArguments(empty))...)
 		cmd := buildtool.Command(ctx, words[0], words[1:]...)
 		cmd.Stdin, cmd.Stdout = strings.NewReader(text), io.Discard
-		if err = buildtool.Run(cmd, io.Discard); err == nil || !isMissingFile(err) {
+		err = buildtool.Run(cmd, io.Discard)
+		if err == nil || !isMissingFile(err) {
 			break
 		}
 	}
