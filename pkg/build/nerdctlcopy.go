@@ -56,14 +56,15 @@ func inOwnCopy(ctx context.Context, nerdctl *engine.Nerdctl, request engine.Buil
 // emptyCopy builds a Dockerfile that takes no file, and makes no image. BuildKit keeps only what a build takes.
 func emptyCopy(ctx context.Context, nerdctl *engine.Nerdctl, request engine.Build) error {
 	const noFile = ".devload-no-such-file*"
-	text := "FROM scratch\nCOPY " + noFile + " /\n"
+	lines := []string{"FROM scratch", "COPY " + noFile + " /"}
 	empty := engine.Build{Context: request.Context, Contexts: map[string]string{}}
 	for _, name := range slices.Sorted(maps.Keys(request.Contexts)) {
 		if !engine.IsRemote(request.Contexts[name]) {
 			empty.Contexts[name] = request.Contexts[name]
-			text += "COPY --from=" + name + " " + noFile + " /\n"
+			lines = append(lines, "COPY --from="+name+" "+noFile+" /")
 		}
 	}
+	text := strings.Join(lines, "\n")
 	folder, err := buildtool.TemporaryFolder()
 	if err != nil {
 		return err
