@@ -49,7 +49,7 @@ func TestALoadPutsNoPatchBuildInTheUsersEngine(t *testing.T) {
 	p.saveByRename("message.txt", "patched")
 	p.awaitOnWorker("patched")
 	d.interrupt()
-	onDesktop.try("load").wantStatus(2, "in your engine", "is a patch build", "make a whole build first")
+	onDesktop.try("load").wantStatus(2, "in your engine", "is a patch build", wholeBuildAdvice)
 	wantEqual(t, "the engine's output", enginesOutput(), "whole")
 	wantEqual(t, "the images in the engine", onKind.imagesInEngine(), 1)
 

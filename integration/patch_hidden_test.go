@@ -22,6 +22,9 @@ import (
 
 // The tests of this file are about where a patch build may go, since its lower layers keep what was changed or deleted.
 
+// wholeBuildAdvice has the flag, since a project with `patch: true` would otherwise get a patch build again.
+const wholeBuildAdvice = "run `devload build --patch=false` first"
+
 // newSecretProject copies its whole folder, which has a token in .env, and prints its message.
 func newSecretProject(t *testing.T) (p *project, token string) {
 	t.Helper()
@@ -118,7 +121,7 @@ func testDevKeepsPatchBuilds(t *testing.T, p *project, token string) {
 		p.awaitOnWorker(fmt.Sprint("save ", save))
 	}
 	d.interrupt()
-	d.await(`^.*the engine's image is behind your last save for ` + p.image() + `; run .devload build.`)
+	d.await(`^.*the engine's image is behind your last save for ` + p.image() + `; .*` + wholeBuildAdvice)
 	wantEqual(t, "the engine's image", engineID(), whole)
 	wantEqual(t, "the images in the engine", p.imagesInEngine(), 1)
 	if size := p.cacheSize(); size > 3*addedSize {
@@ -132,7 +135,7 @@ func testDevKeepsPatchBuilds(t *testing.T, p *project, token string) {
 	wantEqual(t, "the image of its name", p.load("load", p.image(), "--nodes", other).Images[0].ID, patched)
 	server := startRegistry(t, registryOptions{})
 	refused := p.try(server.flags("load")...)
-	wantText(t, refused.stderr, "is a patch build", "make a whole build first")
+	wantText(t, refused.stderr, "is a patch build", wholeBuildAdvice)
 	wantEqual(t, "whether the push failed", refused.status != 0, true)
 	wantEqual(t, "the uploads", server.take("POST", "/uploads/"), 0)
 
@@ -171,7 +174,7 @@ func testPatchBuildsDoNotPileUp(t *testing.T, p *project) {
 	p.run("build")
 	for save := range 3 {
 		p.say(fmt.Sprint("save ", save))
-		p.run("build", "--patch").wantStatus(0, p.image()+" is a patch build, and not for pushing")
+		p.run("build", "--patch").wantStatus(0, p.image()+" is a patch build, and not for pushing", wholeBuildAdvice)
 		wantEqual(t, "the images in the engine", p.imagesInEngine(), 1)
 	}
 	wantEqual(t, "the engine's output", p.docker("run", "--rm", "--network=none", p.image()), "save 2")

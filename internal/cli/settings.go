@@ -46,6 +46,7 @@ var flagFor = []string{
 	"as from `helm template .`", "as in `helm template . | devload load --from-manifests -`",
 
 	// These phrases stand for a whole command, or for a flag with its value.
+	"make a whole build first", "run `devload build --patch=false` first",
 	"give it one with Source.As", "give it one with --as NAME",
 	"or set Options.File to", "or pass -f",
 	"or set Options.File", "or pass -f FILE",

@@ -86,6 +86,6 @@ func (e *engineLag) report(observer Observer) {
 	maps.DeleteFunc(e.isBehind, func(_ string, isBehind bool) bool { return !isBehind })
 	if names := slices.Sorted(maps.Keys(e.isBehind)); len(names) > 0 {
 		observer.OnStandingWarning(fmt.Sprintf("the engine's image is behind your last save for %s; "+
-			"run `devload build` before you run or push it with docker", strings.Join(names, ", ")))
+			"to run or push it with docker, make a whole build first", strings.Join(names, ", ")))
 	}
 }

@@ -21,5 +21,5 @@ func RefusePatchBuild(config []byte) error {
 		return nil
 	}
 	return problem.Usage.Errorf("the image is a patch build or rests on one, so its lower layers keep the files " +
-		"that were changed or deleted; make a whole build first, with `devload build`")
+		"that were changed or deleted; make a whole build first")
 }
