@@ -37,6 +37,7 @@ SLOW := $(SLOW)|^Test(DevSearchesManyCustomKindsSeldom|PruneMeasuresAlikeThrough
 SLOW := $(SLOW)|^Test(RolloutOfABarePodWhoseInitContainerStaysOld|DevBuildsWholeWhereTheClusterRunsInTheEngine)$$
 SLOW := $(SLOW)|^Test(WhatMayBePushedGetsAWholeBuild|DevBuildsAnEditThatKeepsSizeAndTime)$$
 SLOW := $(SLOW)|^Test(PatchBuildChecksABaseInANamedContext|PatchBuildsOnTheClassicStore)$$
+SLOW := $(SLOW)|^Test(BakesIntermediateImagesDoNotPileUp|ALoadPutsNoPatchBuildInTheUsersEngine|PodmanMissesNoEdit)$$
 # A test that RUN selects is run, slow or not.
 SKIP := $(if $(RUN),,$(SLOW))
 

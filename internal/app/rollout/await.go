@@ -19,8 +19,9 @@ import (
 const (
 	// defaultTimeout applies where the caller sets no deadline.
 	defaultTimeout = 3 * time.Minute
-	// timeToExplain is kept back from a deadline, to find out why the workload is not ready.
-	timeToExplain = time.Second
+	// A tenth of the time until a deadline, within these bounds, is kept back to find out why the workload is not
+	// ready. That takes several requests, which are slow on a busy machine.
+	leastTimeToExplain, mostTimeToExplain = time.Second, 5 * time.Second
 	// timeToCrash is how long a container with no readiness probe must stay up. It counts as ready from its start,
 	// and the kubelet looks for exits once a second.
 	timeToCrash = 1500 * time.Millisecond
@@ -65,7 +66,7 @@ func (w *wait) reporterOf(pod corev1.Pod) *podnews.Reporter {
 // deadlineOf is when a wait that begins now gives up.
 func deadlineOf(ctx context.Context) time.Time {
 	if deadline, isBounded := ctx.Deadline(); isBounded {
-		return deadline.Add(-timeToExplain)
+		return deadline.Add(-min(max(time.Until(deadline)/10, leastTimeToExplain), mostTimeToExplain))
 	}
 	return time.Now().Add(defaultTimeout)
 }
