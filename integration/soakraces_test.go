@@ -88,6 +88,8 @@ func slowBase(s *soak, load *exec.Cmd) (strike, mend func()) {
 		has, _ := process.Output(theLab.Cluster.OnNode(s.t.Context(), s.container, "crictl", "inspecti", s.fullName()))
 		return strings.Contains(has, id)
 	}
+	// An earlier round has left the base in the cache, from where it would come at once.
+	output(s.t, s.program("sh", "-ec", `rm -rf "$XDG_CACHE_HOME"/devload/pulled-*`))
 	var base string
 	front := func(w http.ResponseWriter, request *http.Request, next http.Handler) {
 		if request.Method == http.MethodGet && strings.HasSuffix(request.URL.Path, "/blobs/"+base) {
