@@ -40,14 +40,13 @@ linters:
     - wastedassign
 
   settings:
-    # A folder tells its floor, and imports only point down. docs/architecture.md shows the floors.
+    # Imports only point down the floors that docs/architecture.md shows. Each rule lists its own floor and those below.
     depguard:
       rules:
         cmd:
           list-mode: lax
           files: ["**/cmd/devload/**"]
-          allow:
-            - github.com/devload/devload/internal/cli
+          allow: [github.com/devload/devload/internal/cli]
           deny: &the-rest
             - pkg: github.com/devload/devload
               desc: imports only point down; see the floors in docs/architecture.md
@@ -55,64 +54,131 @@ linters:
           list-mode: lax
           files: ["${config-path}/*.go", "**/internal/cli/**", "!$test"]
           allow:
-            - github.com/devload/devload/internal/app/
-            - github.com/devload/devload/internal/load
-            - github.com/devload/devload/pkg/
+            - github.com/devload/devload/internal/cli/
+            - github.com/devload/devload/internal/dev
+            - github.com/devload/devload/internal/session
+            - github.com/devload/devload/internal/project
+            - github.com/devload/devload/internal/workload/
+            - github.com/devload/devload/internal/store
+            - github.com/devload/devload/internal/cache
             - github.com/devload/devload/internal/driver/
+            - github.com/devload/devload/internal/format/
             - github.com/devload/devload/internal/base/
+            - github.com/devload/devload/pkg/
           deny: *the-rest
-        app:
+        dev:
           list-mode: lax
-          files: ["**/internal/app/**", "!$test"]
+          files: ["**/internal/dev/**", "!$test"]
           allow:
-            - github.com/devload/devload/internal/app/
-            - github.com/devload/devload/internal/load
-            - github.com/devload/devload/pkg/
+            - github.com/devload/devload/internal/dev
+            - github.com/devload/devload/internal/session
+            - github.com/devload/devload/internal/project
+            - github.com/devload/devload/internal/workload/
+            - github.com/devload/devload/internal/store
+            - github.com/devload/devload/internal/cache
             - github.com/devload/devload/internal/driver/
+            - github.com/devload/devload/internal/format/
             - github.com/devload/devload/internal/base/
+            - github.com/devload/devload/pkg/
           deny: *the-rest
-        front:
+        session:
           list-mode: lax
-          files: ["**/pkg/loaders/**", "!$test"]
+          files: ["**/internal/session/**", "!$test"]
           allow:
-            - github.com/devload/devload/internal/load
-            - github.com/devload/devload/pkg/
+            - github.com/devload/devload/internal/session
+            - github.com/devload/devload/internal/project
+            - github.com/devload/devload/internal/workload/
+            - github.com/devload/devload/internal/store
+            - github.com/devload/devload/internal/cache
             - github.com/devload/devload/internal/driver/
+            - github.com/devload/devload/internal/format/
             - github.com/devload/devload/internal/base/
+            - github.com/devload/devload/pkg/
           deny: *the-rest
-        load:
+        project:
           list-mode: lax
-          files: ["**/internal/load/**", "!$test"]
+          files: ["**/internal/project/**", "!$test"]
           allow:
-            - github.com/devload/devload/internal/load/
-            - github.com/devload/devload/pkg/
+            - github.com/devload/devload/internal/project
+            - github.com/devload/devload/internal/workload/
+            - github.com/devload/devload/internal/store
+            - github.com/devload/devload/internal/cache
             - github.com/devload/devload/internal/driver/
+            - github.com/devload/devload/internal/format/
             - github.com/devload/devload/internal/base/
-          deny: &the-front-and-the-rest
-            - pkg: github.com/devload/devload/pkg/loaders
-              desc: pkg/loaders is the front of internal/load, and lies above it
-            - pkg: github.com/devload/devload
-              desc: imports only point down; see the floors in docs/architecture.md
-        pkg:
+            - github.com/devload/devload/pkg/
+          deny: *the-rest
+        workload:
           list-mode: lax
-          files: ["**/pkg/**", "!**/pkg/loaders/**", "!$test"]
+          files: ["**/internal/workload/**", "!$test"]
           allow:
-            - github.com/devload/devload/pkg/
+            - github.com/devload/devload/internal/workload/
+            - github.com/devload/devload/internal/store
+            - github.com/devload/devload/internal/cache
             - github.com/devload/devload/internal/driver/
+            - github.com/devload/devload/internal/format/
             - github.com/devload/devload/internal/base/
-          deny: *the-front-and-the-rest
+            - github.com/devload/devload/pkg/
+          deny: *the-rest
+        loaders-and-build:
+          list-mode: lax
+          files: ["**/pkg/loaders/**", "**/pkg/build/**", "!$test"]
+          allow:
+            - github.com/devload/devload/internal/store
+            - github.com/devload/devload/internal/cache
+            - github.com/devload/devload/internal/driver/
+            - github.com/devload/devload/internal/format/
+            - github.com/devload/devload/internal/base/
+            - github.com/devload/devload/pkg/
+          deny: *the-rest
+        detect-and-image:
+          list-mode: lax
+          files: ["**/pkg/detect/**", "**/pkg/image/**", "**/pkg/clients/**", "!$test"]
+          allow:
+            - github.com/devload/devload/pkg/detect
+            - github.com/devload/devload/pkg/image
+            - github.com/devload/devload/pkg/clients
+            - github.com/devload/devload/internal/store
+            - github.com/devload/devload/internal/cache
+            - github.com/devload/devload/internal/driver/
+            - github.com/devload/devload/internal/format/
+            - github.com/devload/devload/internal/base/
+            - github.com/devload/devload/pkg/event
+          deny: *the-rest
+        store-and-cache:
+          list-mode: lax
+          files: ["**/internal/store/**", "**/internal/cache/**", "!$test"]
+          allow:
+            - github.com/devload/devload/internal/store
+            - github.com/devload/devload/internal/cache
+            - github.com/devload/devload/internal/driver/
+            - github.com/devload/devload/internal/format/
+            - github.com/devload/devload/internal/base/
+            - github.com/devload/devload/pkg/event
+          deny: *the-rest
         driver:
           list-mode: lax
           files: ["**/internal/driver/**", "!$test"]
           allow:
             - github.com/devload/devload/internal/driver/
+            - github.com/devload/devload/internal/format/
             - github.com/devload/devload/internal/base/
+            - github.com/devload/devload/pkg/event
+          deny: *the-rest
+        format:
+          list-mode: lax
+          files: ["**/internal/format/**", "!$test"]
+          allow:
+            - github.com/devload/devload/internal/format/
+            - github.com/devload/devload/internal/base/
+            - github.com/devload/devload/pkg/event
           deny: *the-rest
         base:
           list-mode: lax
-          files: ["**/internal/base/**", "!$test"]
+          files: ["**/internal/base/**", "**/pkg/event/**", "!$test"]
           allow:
             - github.com/devload/devload/internal/base/
+            - github.com/devload/devload/pkg/event
           deny: *the-rest
         integration:
           list-mode: lax
@@ -121,6 +187,8 @@ linters:
             - github.com/devload/devload/integration/
             - github.com/devload/devload/internal/testkit/
             - github.com/devload/devload/internal/driver/
+            - github.com/devload/devload/internal/format/
+            - github.com/devload/devload/internal/store
           deny: *the-rest
     errcheck:
       check-type-assertions: true

@@ -10,8 +10,8 @@ import (
 	"context"
 	"io"
 
-	"github.com/devload/devload/internal/app/session"
-	"github.com/devload/devload/internal/base/notice"
+	"github.com/devload/devload/internal/session"
+	"github.com/devload/devload/pkg/event"
 	"github.com/devload/devload/pkg/image"
 	"github.com/devload/devload/pkg/loaders"
 )
@@ -68,7 +68,7 @@ func run(ctx context.Context, options Options, do operation) (*Report, error) {
 	log := &logger{to: cmp.Or(options.Log, io.Discard)}
 	s := session.New(options.forSession(log))
 	defer s.Close()
-	result, err := do(notice.ListenForText(ctx, log.OnNote), s)
+	result, err := do(event.Listen(ctx, log.OnEvent), s)
 	if err != nil && ctx.Err() != nil {
 		// Whatever step was running has blamed its own subject.
 		err = codeOfEnded(ctx.Err()).Errorf("%w", context.Cause(ctx))

@@ -5,8 +5,8 @@ import (
 	"io"
 	"sync"
 
-	"github.com/devload/devload/internal/app/session"
-	"github.com/devload/devload/pkg/loaders"
+	"github.com/devload/devload/internal/session"
+	"github.com/devload/devload/pkg/event"
 )
 
 // logger writes a session's warnings and its builders' output to Options.Log.
@@ -32,9 +32,14 @@ func (l *logger) OnNote(message string) { fmt.Fprintln(l, message) }
 
 func (l *logger) OnPodNews(pod, news string) { l.OnNote("pod " + pod + ": " + news) }
 
-func (l *logger) OnEvent(event loaders.Event) {
-	if event.Kind == loaders.Warning {
-		l.OnNote("warning: " + event.Text)
+func (l *logger) OnEvent(e event.Event) {
+	switch {
+	case e.Kind == event.Warning && e.Once:
+		l.OnStandingWarning(e.Text)
+	case e.Kind == event.Warning:
+		l.OnNote("warning: " + e.Text)
+	case e.Kind == event.Note, e.Kind == event.Waiting && e.Text != "":
+		l.OnNote(e.Text)
 	}
 }
 

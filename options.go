@@ -6,9 +6,9 @@ import (
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/devload/devload/internal/app/rollout"
-	"github.com/devload/devload/internal/app/session"
 	"github.com/devload/devload/internal/base/problem"
+	"github.com/devload/devload/internal/session"
+	"github.com/devload/devload/internal/workload/rollout"
 	"github.com/devload/devload/pkg/detect"
 	"github.com/devload/devload/pkg/loaders"
 )

@@ -29,39 +29,39 @@ var (
 // printedBy names the commands that can print the messages of a folder or a file. The longest path counts.
 // The messages of a file that is not covered here may advise only what every command takes.
 var printedBy = map[string][]string{
-	"internal/cli/build.go":               {"build"},
-	"internal/cli/dev.go":                 {"dev"},
-	"internal/cli/doctor.go":              {"doctor"},
-	"internal/cli/load.go":                onlyLoad,
-	"internal/cli/loadflags.go":           reachingNodes,
-	"internal/cli/prune.go":               {"prune"},
-	"internal/cli/sources.go":             onlyLoad,
-	"internal/cli/standinhelp.go":         {}, // These flags are other tools'.
-	"internal/app/project":                building,
-	"internal/app/patchbuild":             building,
-	"internal/app/doctor":                 {"doctor"},
-	"internal/app/manifests":              onlyLoad,
-	"internal/driver/containerd":          reachingNodes,
-	"internal/driver/docker":              reachingNodes,
-	"internal/driver/kind":                reachingNodes,
-	"internal/driver/krustlet":            reachingNodes,
-	"internal/app/ownregistry":            {"registry up"},
-	"internal/driver/shell":               reachingNodes,
-	"internal/driver/pulled":              loadingCommands,
-	"internal/driver/registry":            loadingCommands,
-	"internal/app/rollout":                loadingCommands,
-	"internal/app/skaffold":               onlyLoad,
-	"internal/app/session/batch.go":       {"build"},
-	"internal/app/session/members.go":     {"build"}, // dev renames nothing.
-	"internal/app/session/custombuild.go": {"build"},
-	"internal/app/session/load.go":        onlyLoad,
-	"pkg/build":                           building,
-	"pkg/detect/registry.go":              {"build", "dev", "load", "registry up", "registry status"},
-	"pkg/image":                           loadingCommands,
-	"pkg/image/open.go":                   onlyLoad, // A build always has a name.
-	"internal/load":                       reachingNodes,
-	"internal/load/publish":               loadingCommands,
-	"internal/load/target":                loadingCommands,
+	"internal/cli/build.go":           {"build"},
+	"internal/cli/dev.go":             {"dev"},
+	"internal/cli/doctor.go":          {"doctor"},
+	"internal/cli/load.go":            onlyLoad,
+	"internal/cli/loadflags.go":       reachingNodes,
+	"internal/cli/prune.go":           {"prune"},
+	"internal/cli/sources.go":         onlyLoad,
+	"internal/cli/standinhelp.go":     {}, // These flags are other tools'.
+	"internal/project":                building,
+	"pkg/build/patchbuild":            building,
+	"internal/workload/doctor":        {"doctor"},
+	"internal/project/manifests":      onlyLoad,
+	"internal/store/containerd":       reachingNodes,
+	"internal/store/docker":           reachingNodes,
+	"internal/store/kind":             reachingNodes,
+	"internal/store/krustlet":         reachingNodes,
+	"internal/workload/ownregistry":   {"registry up"},
+	"internal/driver/shell":           reachingNodes,
+	"internal/cache/pulled":           loadingCommands,
+	"internal/driver/registry":        loadingCommands,
+	"internal/workload/rollout":       loadingCommands,
+	"internal/project/skaffold":       onlyLoad,
+	"internal/session/batch.go":       {"build"},
+	"internal/session/members.go":     {"build"}, // dev renames nothing.
+	"internal/session/custombuild.go": {"build"},
+	"internal/session/load.go":        onlyLoad,
+	"pkg/build":                       building,
+	"pkg/detect/registry.go":          {"build", "dev", "load", "registry up", "registry status"},
+	"pkg/image":                       loadingCommands,
+	"pkg/image/open.go":               onlyLoad, // A build always has a name.
+	"pkg/loaders/internal/load":       reachingNodes,
+	"pkg/loaders/publish":             loadingCommands,
+	"pkg/loaders/target":              loadingCommands,
 }
 
 // answers matches the words with which a message names a flag that the user has passed, which is no advice.
@@ -171,19 +171,15 @@ func commandsThatPrint(file string) []string {
 // message is a string literal of several words.
 type message struct {
 	position token.Position
-	text     string // As the command prints it.
-	written  string // As it is in the source.
+	text     string
 }
-
-// tableOfFlags is checked through the messages that it rewrites.
-const tableOfFlags = "internal/cli/settings.go"
 
 func messagesInSource(t *testing.T) (messages []message) {
 	t.Helper()
 	module := os.DirFS("../..")
 	for _, folder := range []string{"internal", "pkg"} {
 		err := fs.WalkDir(module, folder, func(file string, _ fs.DirEntry, err error) error {
-			if err != nil || path.Ext(file) != ".go" || strings.HasSuffix(file, "_test.go") || file == tableOfFlags {
+			if err != nil || path.Ext(file) != ".go" || strings.HasSuffix(file, "_test.go") {
 				return err
 			}
 			source, err := fs.ReadFile(module, file)
@@ -208,7 +204,7 @@ func messagesInFile(t *testing.T, file string, source []byte) (messages []messag
 		literal, isLiteral := node.(*ast.BasicLit)
 		if isLiteral && literal.Kind == token.STRING && strings.Contains(literal.Value, " ") {
 			text, _ := strconv.Unquote(literal.Value) // The parser has accepted it.
-			messages = append(messages, message{positions.Position(literal.Pos()), withFlags(text), text})
+			messages = append(messages, message{positions.Position(literal.Pos()), text})
 		}
 		return !isHelp(node)
 	})

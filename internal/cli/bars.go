@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"os"
 	"sync"
 	"sync/atomic"
@@ -10,7 +9,7 @@ import (
 	"github.com/vbauerster/mpb/v8"
 	"github.com/vbauerster/mpb/v8/decor"
 
-	"github.com/devload/devload/pkg/loaders"
+	"github.com/devload/devload/pkg/event"
 )
 
 // bars is the animated part of a terminal. It uses no colour.
@@ -70,36 +69,50 @@ func (c *console) dropBars() {
 }
 
 // notePrompt keeps the bars from drawing over a password prompt, from a node's Prompt to its next Step.
-func (c *console) notePrompt(event loaders.Event) {
+func (c *console) notePrompt(e event.Event) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if event.Kind == loaders.Prompt {
-		c.prompting = event.Node
-	} else if event.Node == c.prompting {
+	if e.Kind == event.Prompt {
+		c.prompting = e.Node
+	} else if e.Node == c.prompting {
 		c.prompting = ""
 	}
 }
 
-// OnEvent renders steps, warnings and progress.
-func (c *console) OnEvent(event loaders.Event) {
-	switch event.Kind {
-	case loaders.Warning:
-		c.warn("%s", event.Text)
-	case loaders.Prompt:
-		c.notePrompt(event)
+// OnEvent renders an event.
+func (c *console) OnEvent(e event.Event) {
+	switch e.Kind {
+	case event.Warning:
+		if e.Once {
+			c.OnStandingWarning(e.Text)
+		} else {
+			c.warn("%s", e.Text)
+		}
+	case event.Note:
+		c.OnNote(e.Text)
+	case event.Detail:
+		if e.Node == "" {
+			c.detail("%s", e.Text)
+		} else {
+			c.detail("%-16s  %s: %s", "note", e.Node, e.Text)
+		}
+	case event.Waiting:
+		if e.Text != "" {
+			c.showNotice(e.Text)
+		}
+	case event.Prompt:
+		c.notePrompt(e)
 		c.stopBars()
-	case loaders.Step:
-		c.notePrompt(event)
-		c.detail("%-8s %7s  %s", event.Text, formatDuration(event.Took), event.Node)
-	case loaders.Note:
-		c.detail("%-16s  %s: %s", "note", cmp.Or(event.Node, "all nodes"), c.rewrite(event.Text))
-	case loaders.Progress:
-		c.animate(func(b *bars) { b.showTransfer(event) })
+	case event.Step:
+		c.notePrompt(e)
+		c.detail("%-8s %7s  %s", e.Text, formatDuration(e.Duration), e.Node)
+	case event.Progress:
+		c.animate(func(b *bars) { b.showTransfer(e) })
 	}
 }
 
-func (b *bars) showTransfer(event loaders.Event) {
-	bar := b.byNode[event.Node]
+func (b *bars) showTransfer(e event.Event) {
+	bar := b.byNode[e.Node]
 	if bar == nil {
 		state := decor.Any(func(s decor.Statistics) string {
 			if s.Current == s.Total {
@@ -107,12 +120,12 @@ func (b *bars) showTransfer(event loaders.Event) {
 			}
 			return formatSize(s.Current) + " of " + formatSize(s.Total)
 		})
-		name := decor.Name(printable(event.Node), decor.WCSyncSpaceR)
+		name := decor.Name(printable(e.Node), decor.WCSyncSpaceR)
 		bar = b.AddBar(0, mpb.PrependDecorators(name), mpb.AppendDecorators(state))
-		b.byNode[event.Node], b.all = bar, append(b.all, bar)
+		b.byNode[e.Node], b.all = bar, append(b.all, bar)
 	}
-	bar.SetTotal(event.Total, false)
-	bar.SetCurrent(event.Sent)
+	bar.SetTotal(e.Total, false)
+	bar.SetCurrent(e.Sent)
 }
 
 // spin shows a task's latest status on one line, until done.

@@ -12,12 +12,12 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/devload/devload/internal/app/project"
-	"github.com/devload/devload/internal/app/project/spec"
-	"github.com/devload/devload/internal/app/session"
-	"github.com/devload/devload/internal/app/skaffold"
 	"github.com/devload/devload/internal/base/hostpath"
 	"github.com/devload/devload/internal/base/problem"
+	"github.com/devload/devload/internal/project"
+	"github.com/devload/devload/internal/project/skaffold"
+	"github.com/devload/devload/internal/project/spec"
+	"github.com/devload/devload/internal/session"
 	"github.com/devload/devload/pkg/loaders"
 )
 

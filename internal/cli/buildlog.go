@@ -5,7 +5,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/devload/devload/internal/app/session"
+	"github.com/devload/devload/internal/session"
 )
 
 // keptLines of a quiet build are shown if it fails.

@@ -10,7 +10,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/devload/devload/internal/app/standin"
+	"github.com/devload/devload/internal/cli/standin"
 	"github.com/devload/devload/internal/driver/kube"
 	"github.com/devload/devload/pkg/loaders"
 )

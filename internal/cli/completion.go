@@ -7,9 +7,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/devload/devload/internal/app/project"
 	"github.com/devload/devload/internal/driver/engine"
 	"github.com/devload/devload/internal/driver/kube"
+	"github.com/devload/devload/internal/project"
 	"github.com/devload/devload/pkg/detect"
 )
 

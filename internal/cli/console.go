@@ -35,7 +35,6 @@ type console struct {
 	failure   error  // The first failure to write a result.
 
 	noticed map[string]time.Time // When each notice was last shown.
-	quoted  []string             // Pods' own words in the results, which are never rewritten.
 }
 
 func newConsole(streams Streams, flags *globals) *console {
@@ -72,7 +71,7 @@ func (c *console) note(format string, args ...any) {
 }
 
 func (c *console) warn(format string, args ...any) {
-	c.note("warning: %s", c.rewrite(fmt.Sprintf(format, args...)))
+	c.note("warning: %s", fmt.Sprintf(format, args...))
 }
 
 // noticeInterval keeps the many requests that wait for one server from each saying so.
@@ -87,7 +86,7 @@ func (c *console) showNotice(text string) {
 	}
 	c.mu.Unlock()
 	if due && !c.flags.quiet {
-		c.note("%s", c.rewrite(text))
+		c.note("%s", text)
 	}
 }
 
@@ -127,7 +126,7 @@ func (c *console) result(write func(to io.Writer)) {
 	var text, aligned bytes.Buffer
 	write(&text)
 	table := tabwriter.NewWriter(&aligned, 0, 0, 2, ' ', 0)
-	fmt.Fprint(table, c.rewrite(text.String()))
+	fmt.Fprint(table, text.String())
 	_ = table.Flush() // A Buffer cannot fail.
 	c.write(printable(aligned.String()))
 }
@@ -162,7 +161,7 @@ func (c *console) finish(err error) error {
 
 // OnError prints an error, whether or not it ends the command.
 func (c *console) OnError(err error) {
-	c.note("devload: %s", strings.ReplaceAll(c.rewrite(err.Error()), "\n", "\n  "))
+	c.note("devload: %s", strings.ReplaceAll(err.Error(), "\n", "\n  "))
 }
 
 // encode adds the error's fields to the document's own.
@@ -184,7 +183,7 @@ func (c *console) encode(failure error, documents ...any) string {
 	_ = json.Indent(&indented, joined, "", "  ") // It was just marshalled.
 	// JSON escapes the control codes below the space, but not these.
 	var escaped strings.Builder
-	for _, r := range c.rewriteJSON(indented.String()) {
+	for _, r := range indented.String() {
 		if r >= 0x7f && (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)) {
 			fmt.Fprintf(&escaped, `\u%04x`, r)
 		} else {

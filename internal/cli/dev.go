@@ -9,10 +9,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/devload/devload/internal/app/dev"
-	"github.com/devload/devload/internal/app/forward"
-	"github.com/devload/devload/internal/app/rollout"
 	"github.com/devload/devload/internal/base/problem"
+	"github.com/devload/devload/internal/dev"
+	"github.com/devload/devload/internal/workload/forward"
+	"github.com/devload/devload/internal/workload/rollout"
 	"github.com/devload/devload/pkg/image"
 )
 

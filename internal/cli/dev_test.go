@@ -5,8 +5,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/devload/devload/internal/app/prune"
-	"github.com/devload/devload/internal/app/session"
+	"github.com/devload/devload/internal/session"
+	"github.com/devload/devload/internal/workload/prune"
 	"github.com/devload/devload/pkg/image"
 )
 

@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/devload/devload/internal/app/doctor"
 	"github.com/devload/devload/internal/base/problem"
+	"github.com/devload/devload/internal/workload/doctor"
 	"github.com/devload/devload/pkg/detect"
 )
 
@@ -45,7 +45,6 @@ func (a *app) runDoctor(ctx context.Context, flags loadFlags, args []string) err
 	}
 	errorCount := 0
 	for _, finding := range findings {
-		a.keepVerbatim(finding.Quoted)
 		if finding.Severity == doctor.Error {
 			errorCount++
 		}

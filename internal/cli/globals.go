@@ -11,9 +11,9 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/devload/devload/internal/app/skaffold"
-	"github.com/devload/devload/internal/app/userconfig"
 	"github.com/devload/devload/internal/base/problem"
+	"github.com/devload/devload/internal/project/skaffold"
+	"github.com/devload/devload/internal/session/userconfig"
 	"github.com/devload/devload/pkg/detect"
 )
 

@@ -7,7 +7,7 @@ import (
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/devload/devload/internal/app/project"
+	"github.com/devload/devload/internal/project"
 	"github.com/devload/devload/internal/testkit/imagetest"
 	"github.com/devload/devload/pkg/build"
 	"github.com/devload/devload/pkg/image"
@@ -46,7 +46,7 @@ func TestMessagesOfImagesAndProjectsGetTheirFlags(t *testing.T) {
 		{nothingToBuild, "or pass -f FILE"},
 		{unknownBuilder, "and use `devload load --from-build`"},
 	} {
-		if each.err == nil || !strings.Contains(withFlags(each.err.Error()), each.want) {
+		if each.err == nil || !strings.Contains(each.err.Error(), each.want) {
 			t.Errorf("%v does not become %q", each.err, each.want)
 		}
 	}

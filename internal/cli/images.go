@@ -11,7 +11,7 @@ import (
 	"github.com/docker/go-units"
 	"github.com/spf13/cobra"
 
-	"github.com/devload/devload/internal/app/session"
+	"github.com/devload/devload/internal/session"
 	"github.com/devload/devload/pkg/image"
 )
 

@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/devload/devload/internal/app/project"
+	"github.com/devload/devload/internal/project"
 )
 
 func (a *app) initCommand() *cobra.Command {

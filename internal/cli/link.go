@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/devload/devload/internal/app/standin"
 	"github.com/devload/devload/internal/base/problem"
+	"github.com/devload/devload/internal/cli/standin"
 )
 
 func (a *app) linkCommand() *cobra.Command {

@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/devload/devload/internal/app/session"
 	"github.com/devload/devload/internal/base/problem"
+	"github.com/devload/devload/internal/session"
 )
 
 func (a *app) pruneCommand() *cobra.Command {

@@ -14,9 +14,9 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/devload/devload/internal/app/standin"
-	"github.com/devload/devload/internal/base/notice"
 	"github.com/devload/devload/internal/base/problem"
+	"github.com/devload/devload/internal/cli/standin"
+	"github.com/devload/devload/pkg/event"
 )
 
 // Streams are a process's standard streams.
@@ -61,7 +61,7 @@ func Run(ctx context.Context, args []string, streams Streams) int {
 func (a *app) execute(ctx context.Context, args []string) error {
 	root := a.rootCommand()
 	root.SetArgs(args)
-	command, err := root.ExecuteContextC(notice.ListenForText(ctx, a.showNotice))
+	command, err := root.ExecuteContextC(event.Listen(ctx, a.OnEvent))
 	a.cancel()
 	switch {
 	case err == nil:

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/devload/devload/internal/app/rollout"
-	"github.com/devload/devload/internal/app/session"
+	"github.com/devload/devload/internal/session"
+	"github.com/devload/devload/internal/workload/rollout"
 	"github.com/devload/devload/pkg/loaders"
 )
 
@@ -50,14 +50,14 @@ func (c *console) OnStandingWarning(message string) {
 // OnNote prints news, unless -q asks for none.
 func (c *console) OnNote(message string) {
 	if !c.flags.quiet {
-		c.note("%s", c.rewrite(message))
+		c.note("%s", message)
 	}
 }
 
 // OnDetail prints only with -v.
-func (c *console) OnDetail(message string) { c.detail("%s", c.rewrite(message)) }
+func (c *console) OnDetail(message string) { c.detail("%s", message) }
 
-// OnPodNews says why a pod is not ready. The cluster's words are not rewritten.
+// OnPodNews says why a pod is not ready.
 func (c *console) OnPodNews(pod, news string) {
 	if !c.flags.quiet {
 		c.note("pod %s: %s", pod, news)

@@ -8,10 +8,10 @@ import (
 	"os"
 	"strings"
 
-	"github.com/devload/devload/internal/app/manifests"
-	"github.com/devload/devload/internal/app/session"
-	"github.com/devload/devload/internal/app/skaffold"
 	"github.com/devload/devload/internal/base/problem"
+	"github.com/devload/devload/internal/project/manifests"
+	"github.com/devload/devload/internal/project/skaffold"
+	"github.com/devload/devload/internal/session"
 	"github.com/devload/devload/pkg/image"
 )
 

@@ -9,10 +9,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/devload/devload/internal/app/manifests"
-	"github.com/devload/devload/internal/app/session"
-	"github.com/devload/devload/internal/app/standin"
 	"github.com/devload/devload/internal/base/problem"
+	"github.com/devload/devload/internal/cli/standin"
+	"github.com/devload/devload/internal/project/manifests"
+	"github.com/devload/devload/internal/session"
 	"github.com/devload/devload/pkg/detect"
 	"github.com/devload/devload/pkg/image"
 	"github.com/devload/devload/pkg/loaders"

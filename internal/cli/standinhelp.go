@@ -1,6 +1,6 @@
 package cli
 
-import "github.com/devload/devload/internal/app/standin"
+import "github.com/devload/devload/internal/cli/standin"
 
 // loadLines are the commands that devload takes from each tool, and the flags that they may have.
 var loadLines = map[standin.Tool]struct{ use, flags, example string }{

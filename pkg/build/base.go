@@ -10,8 +10,8 @@ import (
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/devload/devload/internal/driver/cache"
-	"github.com/devload/devload/internal/driver/ociarchive"
+	"github.com/devload/devload/internal/cache"
+	"github.com/devload/devload/internal/format/ociarchive"
 	"github.com/devload/devload/pkg/image"
 )
 

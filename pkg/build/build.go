@@ -12,9 +12,9 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/devload/devload/internal/base/problem"
-	"github.com/devload/devload/internal/driver/cache"
-	"github.com/devload/devload/internal/driver/clients"
+	"github.com/devload/devload/internal/cache"
 	"github.com/devload/devload/internal/driver/engine"
+	"github.com/devload/devload/pkg/clients"
 	"github.com/devload/devload/pkg/image"
 )
 

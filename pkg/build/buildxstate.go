@@ -10,7 +10,7 @@ import (
 	"github.com/docker/cli/cli/config"
 
 	"github.com/devload/devload/internal/base/atomicfile"
-	"github.com/devload/devload/internal/driver/cache"
+	"github.com/devload/devload/internal/cache"
 	"github.com/devload/devload/internal/driver/engine"
 )
 

@@ -15,8 +15,8 @@ import (
 
 	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/internal/driver/buildtool"
-	"github.com/devload/devload/internal/driver/clients"
 	"github.com/devload/devload/internal/driver/engine"
+	"github.com/devload/devload/pkg/clients"
 	"github.com/devload/devload/pkg/image"
 )
 
@@ -48,7 +48,7 @@ type SSH struct {
 }
 
 // buildForEachPlatform is the advice for an engine that holds an image for only one platform.
-const buildForEachPlatform = "build for each with its own Options.Platforms and Options.Nodes"
+const buildForEachPlatform = "build for each with `devload build --load --platform OS/ARCH --nodes A,B`"
 
 // Build returns a source whose From is the engine's ID of the image, unless Options.Shortcut keeps it elsewhere.
 func (d *Dockerfile) Build(ctx context.Context, request Request) (image.Source, error) {

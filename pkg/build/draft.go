@@ -9,7 +9,7 @@ import (
 	"github.com/opencontainers/image-spec/specs-go"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/devload/devload/internal/driver/cache"
+	"github.com/devload/devload/internal/cache"
 	"github.com/devload/devload/pkg/image"
 )
 

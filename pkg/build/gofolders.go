@@ -11,8 +11,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/devload/devload/internal/cache"
 	"github.com/devload/devload/internal/driver/buildtool"
-	"github.com/devload/devload/internal/driver/cache"
 )
 
 // goFolder is a folder that the go command writes to, by default in the user's home.

@@ -13,8 +13,8 @@ import (
 	"strings"
 
 	"github.com/devload/devload/internal/base/problem"
-	"github.com/devload/devload/internal/driver/cache"
-	"github.com/devload/devload/internal/driver/koconfig"
+	"github.com/devload/devload/internal/cache"
+	"github.com/devload/devload/internal/format/koconfig"
 	"github.com/devload/devload/pkg/image"
 )
 

@@ -14,8 +14,8 @@ import (
 	"github.com/gofrs/flock"
 	"github.com/opencontainers/go-digest"
 
+	"github.com/devload/devload/internal/cache"
 	"github.com/devload/devload/internal/driver/buildtool"
-	"github.com/devload/devload/internal/driver/cache"
 	"github.com/devload/devload/internal/driver/engine"
 )
 

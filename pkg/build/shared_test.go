@@ -10,7 +10,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/devload/devload/internal/driver/clients"
+	"github.com/devload/devload/pkg/clients"
 )
 
 func TestBuildsAndTheirBasesShareOneEngine(t *testing.T) {

@@ -3,7 +3,7 @@ package build
 import (
 	"context"
 
-	"github.com/devload/devload/internal/driver/clients"
+	"github.com/devload/devload/pkg/clients"
 	"github.com/devload/devload/pkg/image"
 	"github.com/devload/devload/pkg/internal/enginecopy"
 )

@@ -16,9 +16,9 @@ import (
 
 	"github.com/devload/devload/internal/base/hostpath"
 	"github.com/devload/devload/internal/base/problem"
+	"github.com/devload/devload/internal/cache"
 	"github.com/devload/devload/internal/driver/buildtool"
-	"github.com/devload/devload/internal/driver/cache"
-	"github.com/devload/devload/internal/driver/wasm"
+	"github.com/devload/devload/internal/format/wasm"
 	"github.com/devload/devload/pkg/image"
 )
 

@@ -5,7 +5,7 @@ import (
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/devload/devload/internal/driver/clients"
+	"github.com/devload/devload/pkg/clients"
 )
 
 // Type is a kind of cluster.

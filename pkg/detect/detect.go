@@ -12,7 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/devload/devload/internal/base/problem"
-	"github.com/devload/devload/internal/driver/clients"
+	"github.com/devload/devload/pkg/clients"
 )
 
 // Options choose the cluster. The zero value means kubectl's current context.
@@ -56,8 +56,8 @@ func Detect(ctx context.Context, options Options) (*Cluster, error) {
 	defer release()
 	if options.Cluster != "" {
 		if options.Context != "" || options.Kubeconfig != "" {
-			return nil, problem.Usage.Errorf("Options.Cluster finds the nodes without a kubeconfig; " +
-				"leave out either it, or Options.Context and Options.Kubeconfig")
+			return nil, problem.Usage.Errorf("--cluster finds the nodes without a kubeconfig; " +
+				"leave out either it, or --context and --kubeconfig")
 		}
 		return fromEngine(ctx, connections, options)
 	}

@@ -9,8 +9,8 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/devload/devload/internal/base/problem"
-	"github.com/devload/devload/internal/driver/clients"
 	"github.com/devload/devload/internal/driver/engine"
+	"github.com/devload/devload/pkg/clients"
 )
 
 // containerProduct is a product whose nodes can be found by their containers' labels.
@@ -33,7 +33,7 @@ func fromEngine(ctx context.Context, connections *clients.Clients, options Optio
 	cluster := &Cluster{Type: Type(typeName), Name: name, NodeEngine: options.NodeEngine}
 	product, known := containerProducts()[cluster.Type]
 	if !known || name == "" {
-		return nil, problem.Usage.Errorf("Options.Cluster %q names no cluster; write it as kind/NAME or k3d/NAME",
+		return nil, problem.Usage.Errorf("--cluster %q names no cluster; write it as kind/NAME or k3d/NAME",
 			options.Cluster)
 	}
 	docker, err := connections.NodeEngine(ctx)

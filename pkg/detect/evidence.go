@@ -4,9 +4,9 @@ import (
 	"context"
 	"sync"
 
-	"github.com/devload/devload/internal/driver/clients"
 	"github.com/devload/devload/internal/driver/engine"
 	"github.com/devload/devload/internal/driver/kube"
+	"github.com/devload/devload/pkg/clients"
 )
 
 // evidence is what a recogniser may need beyond the Node objects. Each part is fetched once, and only on demand.

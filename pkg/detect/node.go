@@ -10,7 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/devload/devload/internal/driver/kube"
-	"github.com/devload/devload/internal/driver/wasm"
+	"github.com/devload/devload/internal/format/wasm"
 )
 
 // add appends a node. The first node that is recognised gives the cluster its type. A krustlet node never does,

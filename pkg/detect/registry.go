@@ -11,9 +11,9 @@ import (
 
 	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/internal/base/yamlfile"
-	"github.com/devload/devload/internal/driver/clients"
 	"github.com/devload/devload/internal/driver/kube"
 	"github.com/devload/devload/internal/driver/registry"
+	"github.com/devload/devload/pkg/clients"
 )
 
 // Registry is a registry that a cluster pulls from. Its addresses are HOST[:PORT][/PREFIX].
@@ -30,7 +30,7 @@ type Registry struct {
 func FindRegistry(ctx context.Context, cluster *Cluster) (*Registry, error) {
 	if cluster.Context == "" {
 		return nil, problem.Usage.Errorf("a registry is found and checked through the API server, " +
-			"which Options.Cluster does without; use Options.Context")
+			"which --cluster does without; use --context")
 	}
 	target := clients.Target{Kubeconfig: cluster.Kubeconfig, Context: cluster.Context, NodeEngine: cluster.NodeEngine}
 	connections, release := clients.OrNew(cluster.shared, target)
@@ -52,7 +52,7 @@ func FindRegistry(ctx context.Context, cluster *Cluster) (*Registry, error) {
 	service, serviceErr := ifVisible(kube.Services.Get(ctx, api, "container-registry", "registry"))
 	if err := cmp.Or(ownErr, hostingErr, serviceErr); err != nil {
 		return nil, problem.ClusterUnreachable.Errorf("look for the cluster's registry: %w; "+
-			"try again, or name one with `Options.Registry.Push = HOST`", err)
+			"try again, or name one with `devload load --registry HOST`", err)
 	}
 	advertised := advertisedRegistry(hosting)
 	addOn := microK8sRegistry(service)
@@ -64,7 +64,7 @@ func FindRegistry(ctx context.Context, cluster *Cluster) (*Registry, error) {
 	}
 	if advertised == nil {
 		missing := problem.NoRegistry.Errorf("cluster %s has no registry that devload can find; "+
-			"run `devload registry up`, or name one with `Options.Registry.Push = HOST`", cluster.Name)
+			"run `devload registry up`, or name one with `devload load --registry HOST`", cluster.Name)
 		return nil, cmp.Or(context.Cause(ctx), missing)
 	}
 	return advertised, nil

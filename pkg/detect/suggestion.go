@@ -13,7 +13,7 @@ func suggestion(api *kube.Client) string {
 		for _, product := range []Type{Kind, K3d} {
 			if cluster, ok := strings.CutPrefix(name, string(product)+"-"); ok {
 				return fmt.Sprintf("The kubeconfig alone suggests %s cluster %s; "+
-					"`Options.Cluster = %[1]s/%[2]s` reaches its nodes without the API server.", product, cluster)
+					"`devload load --cluster %[1]s/%[2]s` reaches its nodes without the API server.", product, cluster)
 			}
 		}
 		for _, product := range []Type{MicroK8s, Minikube, DockerDesktop, RancherDesktop, Colima, OrbStack, K0s} {

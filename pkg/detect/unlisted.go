@@ -9,11 +9,11 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/devload/devload/internal/driver/clients"
 	"github.com/devload/devload/internal/driver/engine"
 	"github.com/devload/devload/internal/driver/kube"
 	"github.com/devload/devload/internal/driver/machine"
 	"github.com/devload/devload/internal/driver/shell"
+	"github.com/devload/devload/pkg/clients"
 )
 
 // fromEngineFor finds the nodes for a user who may not list them, such as a namespace's admin.

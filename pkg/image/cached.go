@@ -10,9 +10,9 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/devload/devload/internal/base/problem"
-	"github.com/devload/devload/internal/driver/cache"
-	"github.com/devload/devload/internal/driver/ociarchive"
-	"github.com/devload/devload/internal/driver/wasm"
+	"github.com/devload/devload/internal/cache"
+	"github.com/devload/devload/internal/format/ociarchive"
+	"github.com/devload/devload/internal/format/wasm"
 )
 
 // fromCache opens what one of devload's own builders made: a manifest, an index or a wasm binary.

@@ -11,8 +11,8 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/devload/devload/internal/driver/engine"
-	"github.com/devload/devload/internal/driver/ociarchive"
-	"github.com/devload/devload/internal/driver/receiver"
+	"github.com/devload/devload/internal/format/ociarchive"
+	"github.com/devload/devload/pkg/image/internal/receiver"
 )
 
 // classic gets layers out of an engine that keeps them only unpacked. Saving

@@ -10,8 +10,8 @@ import (
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/devload/devload/internal/driver/clients"
 	"github.com/devload/devload/internal/driver/engine"
+	"github.com/devload/devload/pkg/clients"
 )
 
 func (s *Set) fromEngine(ctx context.Context, reference string) ([]found, error) {

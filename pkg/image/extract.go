@@ -13,7 +13,7 @@ import (
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/devload/devload/internal/driver/ociarchive"
+	"github.com/devload/devload/internal/format/ociarchive"
 )
 
 // markWasm lets a container image for a wasm platform be converted, should a node need its binary alone.

@@ -23,7 +23,7 @@ func (r *remoteImage) isSourceOf(image *Image) bool { return r.variants[0] == im
 func (s *Set) inOutage(ctx context.Context, name Name, mayFallBack bool, why error) (*remoteImage, error) {
 	if !mayFallBack {
 		if s.cachesCopy(ctx, name, why) != nil {
-			why = fmt.Errorf("%w; or use Options.Offline to take the copy that was fetched earlier", why)
+			why = fmt.Errorf("%w; or use --offline to take the copy that was fetched earlier", why)
 		}
 		return nil, why
 	}

@@ -13,8 +13,8 @@ import (
 
 	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/internal/base/spool"
-	"github.com/devload/devload/internal/driver/ociarchive"
-	"github.com/devload/devload/internal/driver/wasm"
+	"github.com/devload/devload/internal/format/ociarchive"
+	"github.com/devload/devload/internal/format/wasm"
 )
 
 // fromPath opens an archive or a layout folder.
@@ -49,7 +49,7 @@ const stdinName = "standard input"
 
 func (s *Set) fromStdin(ctx context.Context) ([]found, error) {
 	if s.options.Stdin == nil {
-		return nil, problem.Usage.Errorf("there is no standard input to read; name an archive's file instead")
+		return nil, problem.Usage.Errorf("there is no standard input to read; pipe an archive in, as in `docker save IMAGE | devload load -`")
 	}
 	images, err := s.fromStream(ctx, s.options.Stdin)
 	return images, unreadable(ctx, stdinName, err)

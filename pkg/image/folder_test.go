@@ -13,7 +13,7 @@ import (
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/devload/devload/internal/driver/ociarchive"
+	"github.com/devload/devload/internal/format/ociarchive"
 	"github.com/devload/devload/internal/testkit/imagetest"
 )
 

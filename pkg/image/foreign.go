@@ -9,7 +9,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/devload/devload/internal/base/problem"
-	"github.com/devload/devload/internal/driver/ociarchive"
+	"github.com/devload/devload/internal/format/ociarchive"
 )
 
 // foreignError tells what a file is that devload cannot read as an image, and what to do about it.
@@ -87,7 +87,7 @@ func identify(start []byte) foreignError {
 	case isText(start):
 		return foreignError{
 			what: "text, not a tar archive",
-			fix:  saveAnImage + "; for Kubernetes manifests, load the images that they name",
+			fix:  saveAnImage + "; for Kubernetes manifests, use `devload load --from-manifests`",
 		}
 	}
 	return foreignError{"not a tar archive, nor in any format that devload knows", saveAnImage}

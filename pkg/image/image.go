@@ -14,7 +14,7 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/devload/devload/internal/base/problem"
-	"github.com/devload/devload/internal/driver/ociarchive"
+	"github.com/devload/devload/internal/format/ociarchive"
 )
 
 // Image is one name and what it stands for.
@@ -84,7 +84,7 @@ func (i *Image) For(wanted ...ocispec.Platform) (*Variant, error) {
 			i.Name.Short(), platforms.Format(wanted[0]))
 	}
 	return nil, problem.PlatformMismatch.Errorf("%s is for %s, not for %s; "+
-		"build it with `Options.Platforms = %s`, or if the node emulates, load it with `Options.Platforms = %s`",
+		"run `devload build --platform %s`, or if the node emulates, `devload load --platform %s`",
 		i.Name.Short(), formatPlatforms(has), formatPlatforms(wanted),
 		platforms.Format(wanted[0]), platforms.Format(has[0]))
 }

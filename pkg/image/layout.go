@@ -12,7 +12,7 @@ import (
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/devload/devload/internal/driver/ociarchive"
+	"github.com/devload/devload/internal/format/ociarchive"
 )
 
 // found is an image as its source has it. An empty name means none.

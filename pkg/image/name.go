@@ -9,7 +9,7 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"github.com/devload/devload/internal/base/problem"
-	"github.com/devload/devload/internal/driver/store"
+	"github.com/devload/devload/internal/store"
 )
 
 // Name is an image's name in the full form that a node stores, such as

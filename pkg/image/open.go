@@ -14,9 +14,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/devload/devload/internal/base/problem"
-	"github.com/devload/devload/internal/driver/clients"
+	"github.com/devload/devload/internal/cache/pulled"
 	"github.com/devload/devload/internal/driver/engine"
-	"github.com/devload/devload/internal/driver/pulled"
+	"github.com/devload/devload/pkg/clients"
 )
 
 // Options are the settings of Open.
@@ -157,12 +157,12 @@ func named(source Source, images []found) ([]*Image, error) {
 	for _, each := range images {
 		typed := cmp.Or(source.As, each.name)
 		if typed == "" {
-			return nil, problem.Usage.Errorf("the image in %s has no name; give it one with Source.As", source.From)
+			return nil, problem.Usage.Errorf("the image in %s has no name; give it one with --as NAME", source.From)
 		}
 		name, err := ParseName(typed)
 		if err != nil {
 			return nil, problem.Usage.Errorf(
-				"the image in %s needs another name, which Source.As gives: %w", source.From, err)
+				"the image in %s needs another name, which --as gives: %w", source.From, err)
 		}
 		result = append(result, &Image{Name: name, Typed: typed, Variants: each.variants})
 	}
@@ -178,12 +178,12 @@ func named(source Source, images []found) ([]*Image, error) {
 func checkRenamed(source Source, images []*Image) error {
 	for _, each := range images {
 		if each.ID() != images[0].ID() {
-			return problem.Usage.Errorf("%s holds several images, and Source.As names one; "+
-				"save each by itself, or leave Source.As out", source.From)
+			return problem.Usage.Errorf("%s holds several images, and --as names one; "+
+				"save each by itself, or leave --as out", source.From)
 		}
 		if each.Name.IsRef() && each.Name != each.Ref() {
 			return problem.Usage.Errorf("%s is the content reference of another image, and this one's is %s; "+
-				"give Source.As an ordinary tag", each.Name.Short(), each.Ref().Short())
+				"give --as an ordinary tag", each.Name.Short(), each.Ref().Short())
 		}
 	}
 	return nil
@@ -200,7 +200,7 @@ func distinct(images []*Image) ([]*Image, error) {
 			result = append(result, next)
 		case earlier.ID() != next.ID():
 			return nil, problem.Usage.Errorf("two different images are both called %s; "+
-				"load one of them by itself, with Source.As", next.Name.Short())
+				"load one of them by itself, with --as", next.Name.Short())
 		}
 	}
 	return result, nil

@@ -12,7 +12,7 @@ import (
 	"github.com/opencontainers/image-spec/specs-go"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/devload/devload/internal/driver/wasm"
+	"github.com/devload/devload/internal/format/wasm"
 )
 
 // WasmFormat is a way to package a wasm binary.

@@ -11,9 +11,9 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/devload/devload/internal/base/problem"
-	"github.com/devload/devload/internal/driver/cache"
+	"github.com/devload/devload/internal/cache"
 	"github.com/devload/devload/internal/driver/engine"
-	"github.com/devload/devload/internal/driver/ociarchive"
+	"github.com/devload/devload/internal/format/ociarchive"
 )
 
 // patchBuild is an image whose top layer is in the cache, while the others are those of an image in the engine.

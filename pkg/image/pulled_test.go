@@ -17,8 +17,8 @@ import (
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/devload/devload/internal/base/notice"
 	"github.com/devload/devload/internal/base/problem"
+	"github.com/devload/devload/pkg/event"
 )
 
 func TestTagIsAskedEachTimeAndNoBlobTwice(t *testing.T) {
@@ -82,8 +82,8 @@ func TestLongDownloadIsAnnouncedAsAPause(t *testing.T) {
 	image := u.publish("db:1")
 	announced := make(chan struct{})
 	announce := sync.OnceFunc(func() { close(announced) })
-	ctx := notice.Listen(t.Context(), func(news notice.Notice) {
-		if news.Pause > 0 {
+	ctx := event.Listen(t.Context(), func(news event.Event) {
+		if news.Duration > 0 {
 			announce()
 		}
 	})
@@ -237,7 +237,7 @@ func TestImageLoadsThoughTheCacheCannotKeepIt(t *testing.T) {
 	}
 	u.wantFailure(fetchWhole(t.Context(), image.name, Options{Offline: true}), problem.Usage, "needs the cache")
 	for _, limit := range []int64{remoteLayerSize / 2, remoteLayerSize * 3 / 2} {
-		u.wantImage(fetchWhole(t.Context(), image.name, Options{CacheSize: limit}), image, "raise Options.CacheSize")
+		u.wantImage(fetchWhole(t.Context(), image.name, Options{CacheSize: limit}), image, "raise --cache-size")
 		if size := u.cacheSize(); size > limit {
 			t.Errorf("a cache of %d bytes has %d", limit, size)
 		}

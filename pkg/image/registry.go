@@ -15,9 +15,9 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/devload/devload/internal/base/problem"
-	"github.com/devload/devload/internal/driver/clients"
-	"github.com/devload/devload/internal/driver/pulled"
+	"github.com/devload/devload/internal/cache/pulled"
 	"github.com/devload/devload/internal/driver/registry"
+	"github.com/devload/devload/pkg/clients"
 )
 
 // RegistryPrefix starts a source that is fetched from a registry.

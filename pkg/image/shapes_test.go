@@ -16,7 +16,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/devload/devload/internal/base/problem"
-	"github.com/devload/devload/internal/driver/ociarchive"
+	"github.com/devload/devload/internal/format/ociarchive"
 	"github.com/devload/devload/internal/testkit/imagetest"
 )
 

@@ -21,9 +21,9 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/devload/devload/internal/base/problem"
-	"github.com/devload/devload/internal/driver/clients"
-	"github.com/devload/devload/internal/driver/ociarchive"
+	"github.com/devload/devload/internal/format/ociarchive"
 	"github.com/devload/devload/internal/testkit/imagetest"
+	"github.com/devload/devload/pkg/clients"
 )
 
 // contentEngine is a Docker with the containerd image store, which holds one image and can be restarted.

@@ -5,8 +5,8 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/devload/devload/internal/driver/cache"
-	"github.com/devload/devload/internal/driver/ociarchive"
+	"github.com/devload/devload/internal/cache"
+	"github.com/devload/devload/internal/format/ociarchive"
 )
 
 // Source says where an image is, and what to call it.

@@ -13,7 +13,7 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/devload/devload/internal/base/problem"
-	"github.com/devload/devload/internal/driver/wasm"
+	"github.com/devload/devload/internal/format/wasm"
 )
 
 // Wasm is what makes a variant WebAssembly.

@@ -4,9 +4,9 @@ import (
 	"context"
 
 	"github.com/devload/devload/internal/driver/engine"
-	"github.com/devload/devload/internal/load/publish"
 	"github.com/devload/devload/pkg/image"
 	"github.com/devload/devload/pkg/internal/enginecopy"
+	"github.com/devload/devload/pkg/loaders/publish"
 )
 
 // Push sends an image to the registry that its name has. No cluster takes part, so no pull is proved.

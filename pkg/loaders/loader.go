@@ -10,13 +10,13 @@ import (
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/devload/devload/internal/driver/clients"
-	"github.com/devload/devload/internal/load"
-	"github.com/devload/devload/internal/load/access"
-	"github.com/devload/devload/internal/load/publish"
-	"github.com/devload/devload/internal/load/target"
+	"github.com/devload/devload/pkg/clients"
 	"github.com/devload/devload/pkg/detect"
 	"github.com/devload/devload/pkg/image"
+	"github.com/devload/devload/pkg/loaders/access"
+	"github.com/devload/devload/pkg/loaders/internal/load"
+	"github.com/devload/devload/pkg/loaders/publish"
+	"github.com/devload/devload/pkg/loaders/target"
 )
 
 // Options are the settings of a load. The zero value loads every node by its best route.
@@ -40,7 +40,6 @@ type Options struct {
 	MayPrompt bool   // Lets sudo and ssh ask on the terminal.
 	// StallTimeout is how long a node may make no progress; zero means a minute.
 	StallTimeout time.Duration
-	OnEvent      func(Event) // Optional; calls never overlap.
 	// Clients are the connections that a session of devload shares. Other callers leave it nil.
 	Clients *clients.Clients
 }
@@ -81,7 +80,6 @@ func (o Options) internal() load.Options {
 			Namespace:       o.Namespace,
 			MayPrompt:       o.MayPrompt,
 			StallTimeout:    o.StallTimeout,
-			OnEvent:         o.emit,
 		},
 		Platforms: o.Platforms,
 		Pin:       o.Pin,

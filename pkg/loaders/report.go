@@ -6,10 +6,10 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
-	"github.com/devload/devload/internal/load"
-	"github.com/devload/devload/internal/load/target"
 	"github.com/devload/devload/pkg/detect"
 	"github.com/devload/devload/pkg/image"
+	"github.com/devload/devload/pkg/loaders/internal/load"
+	"github.com/devload/devload/pkg/loaders/target"
 )
 
 // Status is how an image fared on a node.

@@ -30,7 +30,7 @@ func endpoint(settings *configfile.ConfigFile, choice string) (host string, opti
 	// No engine takes a password this way, and every later message would repeat it.
 	if passwordInAddress.MatchString(chosen.Host) {
 		return "", nil, errors.New("the engine's address cannot hold a password; " +
-			"take it out of DOCKER_HOST, Options.NodeEngine or the Docker context")
+			"take it out of DOCKER_HOST, --node-engine or the Docker context")
 	}
 	options, err = chosen.ClientOpts()
 	if err != nil {

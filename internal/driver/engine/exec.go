@@ -39,7 +39,7 @@ func (e *Engine) execFailure(name string, err error) error {
 	switch message := err.Error(); {
 	case strings.Contains(message, "No such container"):
 		return fmt.Errorf("the engine at %s has no container %s; "+
-			"name the engine that runs this cluster with Options.NodeEngine", e.host, name)
+			"name the engine that runs this cluster with --node-engine", e.host, name)
 	case strings.Contains(message, "is paused"):
 		paused := problem.NodeFailed.Errorf("its container is paused; run `docker unpause %s`", name)
 		return problem.WithRemedy(paused, "docker", "unpause", name)

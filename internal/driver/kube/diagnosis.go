@@ -9,7 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/devload/devload/internal/base/notice"
+	"github.com/devload/devload/pkg/event"
 )
 
 // kubeletTimeout bounds what goes through the API server to a kubelet, which may be down.
@@ -52,7 +52,7 @@ func (c *Client) LastLines(ctx context.Context, pod corev1.Pod, container string
 
 // LogText returns a short part of a container's log, or nothing if that cannot be read at once.
 func (c *Client) LogText(ctx context.Context, pod corev1.Pod, options LogOptions) string {
-	ctx, cancel := context.WithTimeout(notice.Mute(ctx), kubeletTimeout)
+	ctx, cancel := context.WithTimeout(event.Drop(ctx, event.Waiting), kubeletTimeout)
 	defer cancel()
 	stream, err := c.Logs(ctx, pod, options)
 	if err != nil {

@@ -31,7 +31,7 @@ func (c *Client) explain(err error) error {
 	if byProxy {
 		return unreachable // The proxy's error has its own fix.
 	}
-	return fmt.Errorf("%w; %s, or choose another cluster with Options.Context", unreachable, fixFor(err))
+	return fmt.Errorf("%w; %s, or choose another cluster with --context", unreachable, fixFor(err))
 }
 
 const fetchKubeconfig = "fetch the cluster's kubeconfig again"

@@ -36,7 +36,7 @@ func Open(path, name string) (*Client, error) {
 	rules := loadingRules(path)
 	merged, err := rules.Load()
 	if err != nil {
-		return nil, problem.Config.Errorf("read the kubeconfig: %w; check Options.Kubeconfig and KUBECONFIG", err)
+		return nil, problem.Config.Errorf("read the kubeconfig: %w; check --kubeconfig and KUBECONFIG", err)
 	}
 	if name == "" {
 		name = merged.CurrentContext
@@ -112,11 +112,11 @@ func noSuchContext(name string, merged *clientcmdapi.Config, rules *clientcmd.Cl
 	switch {
 	case known == "":
 		return problem.Config.Errorf("no cluster is configured in %s; "+
-			"create one, set KUBECONFIG, or do without one, as in `Options.Cluster = kind/NAME`", files)
+			"create one, set KUBECONFIG, or do without one, as in `devload load --cluster kind/NAME`", files)
 	case name == "":
-		return problem.Config.Errorf("no current context is set in %s; set Options.Context to one of: %s", files, known)
+		return problem.Config.Errorf("no current context is set in %s; pass --context with one of: %s", files, known)
 	}
-	return problem.Config.Errorf("there is no context %q in %s; set Options.Context to one of: %s", name, files, known)
+	return problem.Config.Errorf("there is no context %q in %s; pass --context with one of: %s", name, files, known)
 }
 
 // Server is the API server's address, without any credentials in it.

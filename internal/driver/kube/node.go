@@ -9,7 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/devload/devload/internal/base/notice"
+	"github.com/devload/devload/pkg/event"
 )
 
 // RuntimeSocket asks a node's kubelet where its runtime listens. It returns nothing if the kubelet does not say.
@@ -32,7 +32,7 @@ type KubeletSettings struct {
 }
 
 func (c *Client) kubeletSettings(ctx context.Context, node string) (KubeletSettings, error) {
-	ctx, cancel := context.WithTimeout(notice.Mute(ctx), kubeletTimeout)
+	ctx, cancel := context.WithTimeout(event.Drop(ctx, event.Waiting), kubeletTimeout)
 	defer cancel()
 	request := Nodes.object(c, http.MethodGet, "", node).SubResource("proxy", "configz")
 	answer, err := send[struct{ KubeletConfig KubeletSettings }](ctx, request)

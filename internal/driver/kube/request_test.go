@@ -16,8 +16,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/devload/devload/internal/base/notice"
 	"github.com/devload/devload/internal/base/problem"
+	"github.com/devload/devload/pkg/event"
 )
 
 func TestOneFailedRequestFailsNothing(t *testing.T) {
@@ -139,7 +139,7 @@ func TestAServerThatNeverShakesHandsGetsAMinuteAndANotice(t *testing.T) {
 		})
 		start := time.Now()
 		noticed := make(chan time.Duration, maxTries)
-		ctx := notice.Listen(t.Context(), func(notice.Notice) { noticed <- time.Since(start) })
+		ctx := event.Listen(t.Context(), func(event.Event) { noticed <- time.Since(start) })
 		_, err := client.ListNodes(ctx)
 		wantError(t, err, "handshake timeout", "not paused")
 		if waited := time.Since(start); waited < 50*time.Second || waited > answerTimeout {

@@ -11,7 +11,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/devload/devload/internal/base/netfault"
-	"github.com/devload/devload/internal/base/notice"
+	"github.com/devload/devload/pkg/event"
 )
 
 const (
@@ -60,7 +60,7 @@ func (t reportingTransport) tell(ctx context.Context, state string) {
 	if t.proxy != nil {
 		subject += fmt.Sprintf(", behind %s,", t.proxy)
 	}
-	notice.Send(ctx, notice.Notice{Text: subject + " " + state})
+	event.Emit(ctx, event.Event{Kind: event.Waiting, Text: subject + " " + state})
 }
 
 // proxyBefore returns the proxy that client-go chooses for the server, or nil.

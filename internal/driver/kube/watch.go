@@ -9,8 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/rest"
 
-	"github.com/devload/devload/internal/base/notice"
 	"github.com/devload/devload/internal/base/sleep"
+	"github.com/devload/devload/pkg/event"
 )
 
 const (
@@ -81,7 +81,7 @@ func (c *Client) Until(ctx context.Context, wait Wait, check func() (done bool, 
 		case time.Since(lastAnswer) >= outageLimit:
 			return fmt.Errorf("gave up after %s: %w", outageLimit, c.explain(err))
 		default:
-			notice.Send(ctx, notice.Notice{Text: "The API server at " + c.Server() + " is failing; still waiting"})
+			event.Emit(ctx, event.Event{Kind: event.Waiting, Text: "The API server at " + c.Server() + " is failing; still waiting"})
 		}
 		select {
 		case <-changed:
@@ -104,7 +104,7 @@ func (c *Client) Follow(ctx context.Context, wait Wait, check func() error) {
 
 // watchAll signals on one channel for all subjects. Changes that come during a check count as one.
 func (c *Client) watchAll(ctx context.Context, subjects []Subject) (changed <-chan struct{}, stop func()) {
-	ctx, cancel := context.WithCancel(notice.Mute(withoutLogging(ctx)))
+	ctx, cancel := context.WithCancel(event.Drop(withoutLogging(ctx), event.Waiting))
 	signals := make(chan struct{}, 1)
 	signal := func() {
 		select {

@@ -102,13 +102,13 @@ func (r *Repository) describe(step string, err error) error {
 	case untrusted:
 		return problem.RegistryUntrusted.Errorf(
 			"the certificate of %s is signed by an unknown authority; "+
-				"pass that CA with Options.Registry.CA = PEM", host)
+				"pass that CA with --registry-ca FILE", host)
 	case refused:
 		return r.refused(step, refusal.StatusCode, cause)
 	case strings.Contains(cause, SpeaksPlainHTTP) && !r.link.plainAllowed && !IsLoopback(host):
 		return problem.RegistryPlainHTTP.Errorf(
 			"%s speaks plain HTTP and is not on loopback; "+
-				"if you trust the network to it, pass Options.Registry.PlainHTTP", host)
+				"if you trust the network to it, pass --registry-plain-http", host)
 	case strings.Contains(cause, refusedPrivateUpload):
 		return problem.RegistryUnreachable.Errorf(
 			"%s %s: %s; name the registry by that address, or have it answer with relative URLs", step, r.name, cause)

@@ -13,7 +13,7 @@ import (
 	"github.com/docker/docker-credential-helpers/client"
 	"github.com/docker/docker-credential-helpers/credentials"
 
-	"github.com/devload/devload/internal/base/notice"
+	"github.com/devload/devload/pkg/event"
 )
 
 const (
@@ -31,8 +31,8 @@ func askHelper(ctx context.Context, helper, server string) (types.AuthConfig, er
 	program := "docker-credential-" + helper
 	ctx, cancel := context.WithTimeout(ctx, helperLimit)
 	defer cancel()
-	waiting := notice.Notice{Text: "Waiting for " + program, Pause: helperLimit}
-	defer time.AfterFunc(helperIsSlow, func() { notice.Send(ctx, waiting) }).Stop()
+	waiting := event.Event{Kind: event.Waiting, Text: "Waiting for " + program, Duration: helperLimit}
+	defer time.AfterFunc(helperIsSlow, func() { event.Emit(ctx, waiting) }).Stop()
 	select {
 	case helperTurn <- struct{}{}:
 		defer func() { <-helperTurn }()

@@ -46,7 +46,7 @@ type link struct {
 
 func newLink(host string, options Options) (*link, error) {
 	if len(options.CA) > 0 && !x509.NewCertPool().AppendCertsFromPEM(options.CA) {
-		return nil, problem.Usage.Errorf("Options.Registry.CA holds no certificate; give it a PEM file")
+		return nil, problem.Usage.Errorf("--registry-ca holds no certificate; give it a PEM file")
 	}
 	stored := certificatesFor(host)
 	settings := &tls.Config{MinVersion: tls.VersionTLS12}
@@ -79,7 +79,7 @@ func newLink(host string, options Options) (*link, error) {
 func (l *link) RoundTrip(request *http.Request) (*http.Response, error) {
 	plain := request.URL.Scheme == "http"
 	if plain && !l.plainAllowed && !IsLoopback(request.URL.Host) {
-		return nil, fmt.Errorf("%s would be reached by plain HTTP, which needs Options.Registry.PlainHTTP",
+		return nil, fmt.Errorf("%s would be reached by plain HTTP, which needs --registry-plain-http",
 			request.URL.Host)
 	}
 	if redirectsBefore(request) >= maxRedirects {

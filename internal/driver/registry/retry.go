@@ -12,8 +12,8 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 
 	"github.com/devload/devload/internal/base/netfault"
-	"github.com/devload/devload/internal/base/notice"
 	"github.com/devload/devload/internal/base/sleep"
+	"github.com/devload/devload/pkg/event"
 )
 
 const (
@@ -44,7 +44,7 @@ func (r *Repository) retry(ctx context.Context, attempt func() error) error {
 			}
 			waited += pause
 			text := fmt.Sprintf("The registry %s %s; trying again in %s", r.name.RegistryStr(), busy.state(), pause)
-			notice.Send(ctx, notice.Notice{Text: text, Pause: pause})
+			event.Emit(ctx, event.Event{Kind: event.Waiting, Text: text, Duration: pause})
 		}
 		if err := sleep.For(ctx, pause); err != nil {
 			return err

@@ -35,7 +35,7 @@ func Pod(api *kube.Client, options PodOptions) Starter {
 		}
 		helper, err := api.StartHelper(ctx, options.Namespace, options.Node, podSpec(image, options.Borrowed))
 		if apierrors.IsForbidden(err) {
-			return nil, fmt.Errorf("%w; choose with Options.Namespace a namespace "+
+			return nil, fmt.Errorf("%w; choose with -n a namespace "+
 				"where you may run pods with hostPath volumes, such as kube-system", err)
 		}
 		if err != nil {

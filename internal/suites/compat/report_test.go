@@ -5,10 +5,8 @@ package compat
 import (
 	"bytes"
 	"encoding/json"
-	"fmt"
 	"reflect"
 	"testing"
-	"time"
 
 	"github.com/opencontainers/go-digest"
 
@@ -16,15 +14,6 @@ import (
 	"github.com/devload/devload/pkg/image"
 	"github.com/devload/devload/pkg/loaders"
 )
-
-// Programs may compare these types, and key maps by them.
-var (
-	_ map[loaders.ClusterReport]bool
-	_ map[loaders.NodeReport]bool
-	_ map[loaders.Event]bool
-)
-
-var _ func(loaders.ImageReport) bool = loaders.ImageReport.Usable
 
 // fullReport sets every field. Each value has a declared type, since a constant would also fit another.
 func fullReport() loaders.Report {
@@ -80,38 +69,6 @@ func TestReportJSON(t *testing.T) {
 	}
 	if !reflect.DeepEqual(decoded, fullReport()) {
 		t.Errorf("the JSON decodes as %+v, want %+v", decoded, fullReport())
-	}
-}
-
-func TestEventJSON(t *testing.T) {
-	event := loaders.Event{
-		Kind:  loaders.EventKind(2),
-		Node:  string("worker"),
-		Sent:  int64(3),
-		Total: int64(4),
-		Text:  string("send"),
-		Took:  time.Duration(5),
-	}
-	wantJSON(t, event, `{"Kind": 2, "Node": "worker", "Sent": 3, "Total": 4, "Text": "send", "Took": 5}`)
-}
-
-func TestConstants(t *testing.T) {
-	// Only a constant can be assigned to a constant.
-	const loaded, present, skipped, failed = loaders.Loaded, loaders.Present, loaders.Skipped, loaders.Failed
-	const progress, step, warning, prompt = loaders.Progress, loaders.Step, loaders.Warning, loaders.Prompt
-
-	// With the element type any, a constant that had lost its type would differ.
-	got := []any{loaded, present, skipped, failed, progress, step, warning, prompt}
-	want := []any{
-		loaders.Status("loaded"), loaders.Status("present"), loaders.Status("skipped"), loaders.Status("failed"),
-		loaders.EventKind(1), loaders.EventKind(2), loaders.EventKind(3), loaders.EventKind(4),
-	}
-	if !reflect.DeepEqual(got, want) {
-		t.Errorf("the constants are %#v, want %#v", got, want)
-	}
-	kinds := fmt.Sprint(reflect.TypeFor[loaders.Status]().Kind(), reflect.TypeFor[loaders.EventKind]().Kind())
-	if kinds != "string int" {
-		t.Errorf("Status and EventKind are of the kinds %s, want string and int", kinds)
 	}
 }
 

@@ -3,6 +3,7 @@ package contract
 import (
 	"archive/tar"
 	"bytes"
+	"context"
 	"crypto/rand"
 	"fmt"
 	"maps"
@@ -14,8 +15,9 @@ import (
 	"github.com/opencontainers/go-digest"
 	"github.com/opencontainers/image-spec/identity"
 
-	"github.com/devload/devload/internal/driver/cache"
+	"github.com/devload/devload/internal/cache"
 	"github.com/devload/devload/internal/testkit/imagetest"
+	"github.com/devload/devload/pkg/event"
 	"github.com/devload/devload/pkg/loaders"
 )
 
@@ -119,19 +121,22 @@ func (n node) parents(t *testing.T) map[string]string {
 // notes collects what -v would print, and the warnings.
 type notes struct{ strings.Builder }
 
-func (n *notes) add(event loaders.Event) {
-	if event.Kind == loaders.Note || event.Kind == loaders.Warning {
-		n.WriteString(event.Text + "\n")
-	}
+// listen returns a context whose events are collected.
+func (n *notes) listen(ctx context.Context) context.Context {
+	return event.Listen(ctx, func(e event.Event) {
+		if e.Kind == event.Detail || e.Kind == event.Warning {
+			n.WriteString(e.Text + "\n")
+		}
+	})
 }
 
 // mustSendWhole loads an image whose large layer has changed, and checks that it goes whole for this reason.
 func (c *cluster) mustSendWhole(t *testing.T, files imagetest.Files, reason string) {
 	t.Helper()
 	var said notes
-	report, err := c.load(t, files, loaders.Options{OnEvent: said.add})
+	report, err := loaders.Load(said.listen(t.Context()), c.detected, open(t, files), loaders.Options{})
 	check(t, err)
-	got := report.Nodes[0]
+	got := report.Images[0].Nodes[0]
 	if got.LayersPatched != 0 || got.LayersSent == 0 || !strings.Contains(said.String(), reason) {
 		t.Errorf("got %+v and these notes, want a whole layer because of %q:\n%s", got, reason, &said)
 	}

@@ -10,9 +10,9 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"github.com/devload/devload/internal/app/project"
-	"github.com/devload/devload/internal/app/record"
 	"github.com/devload/devload/internal/cli"
+	"github.com/devload/devload/internal/project"
+	"github.com/devload/devload/internal/session/record"
 	"github.com/devload/devload/internal/testkit/imagetest"
 	"github.com/devload/devload/internal/testkit/kubetest"
 	"github.com/devload/devload/pkg/detect"

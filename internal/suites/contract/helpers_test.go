@@ -12,7 +12,7 @@ import (
 
 	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/internal/cli"
-	"github.com/devload/devload/internal/driver/ociarchive"
+	"github.com/devload/devload/internal/format/ociarchive"
 	"github.com/devload/devload/internal/testkit/imagetest"
 	"github.com/devload/devload/pkg/image"
 	"github.com/devload/devload/pkg/loaders"

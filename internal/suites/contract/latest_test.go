@@ -13,9 +13,9 @@ import (
 func TestLoaderWarnsOfLatestOnce(t *testing.T) {
 	t.Parallel()
 	var said notes
-	loader := startCluster(t, detect.ViaVM, "node-a").connect(t, loaders.Options{OnEvent: said.add})
+	loader := startCluster(t, detect.ViaVM, "node-a").connect(t, loaders.Options{})
 	for _, message := range []string{"one", "two"} {
-		_, err := loader.Load(t.Context(), open(t, imagetest.Archive("app:latest", baseLayer, message)))
+		_, err := loader.Load(said.listen(t.Context()), open(t, imagetest.Archive("app:latest", baseLayer, message)))
 		check(t, err)
 	}
 	if got := strings.Count(said.String(), "pull it from a registry anyway"); got != 1 {

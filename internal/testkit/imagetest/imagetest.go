@@ -16,7 +16,7 @@ import (
 	"github.com/opencontainers/image-spec/specs-go"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/devload/devload/internal/driver/ociarchive"
+	"github.com/devload/devload/internal/format/ociarchive"
 )
 
 // Files are the contents of an archive, by path.

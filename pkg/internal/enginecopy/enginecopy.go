@@ -8,10 +8,10 @@ import (
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/devload/devload/internal/driver/docker"
 	"github.com/devload/devload/internal/driver/engine"
-	"github.com/devload/devload/internal/driver/ociarchive"
-	"github.com/devload/devload/internal/driver/store"
+	"github.com/devload/devload/internal/format/ociarchive"
+	"github.com/devload/devload/internal/store"
+	"github.com/devload/devload/internal/store/docker"
 	"github.com/devload/devload/pkg/image"
 )
 

@@ -1,0 +1,269 @@
+// Package pulled reads images from registries through a cache on disk, so that no blob is fetched twice
+// and a cluster can be filled with no network.
+//
+// Nothing in the cache is trusted: a blob is checked against its digest before any of it is used.
+package pulled
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/gofrs/flock"
+	"github.com/opencontainers/go-digest"
+
+	"github.com/devload/devload/internal/cache"
+)
+
+// Options are the settings of a Cache.
+type Options struct {
+	// Limit is the most bytes to keep. With none, the cache is neither read nor written.
+	Limit   int64
+	Offline bool // No registry is asked.
+	Warn    func(message string)
+}
+
+// Cache is one run's use of the cache. It is safe for concurrent use, also beside other processes.
+type Cache struct {
+	options Options
+	// store has no folder if the cache is turned off, or has nowhere to be.
+	store func() cache.Cache
+
+	mu sync.Mutex
+	// held are the blobs that this run relies on. They stay open, so that another run's trimming cannot take them.
+	held   map[digest.Digest]*heldBlob
+	warned map[string]bool
+	images []*Image // Those that may have reached their registry.
+}
+
+type heldBlob struct {
+	file    *os.File
+	size    int64
+	isWhole func() bool
+}
+
+func (b *heldBlob) reader() io.Reader { return io.NewSectionReader(b.file, 0, b.size) }
+
+// New touches no file yet. The caller must Close the cache.
+func New(options Options) *Cache {
+	c := &Cache{options: options, held: map[digest.Digest]*heldBlob{}, warned: map[string]bool{}}
+	c.store = sync.OnceValue(c.findStore)
+	return c
+}
+
+func (c *Cache) findStore() cache.Cache {
+	if c.options.Limit <= 0 {
+		return cache.Cache{}
+	}
+	store, err := cache.Pulled(c.warn)
+	if err != nil {
+		c.warn("fetched images are not cached: " + err.Error())
+		return cache.Cache{}
+	}
+	adoptPublic(store)
+	return store
+}
+
+// warn says each thing once, though every layer may have the same trouble.
+func (c *Cache) warn(message string) {
+	c.mu.Lock()
+	isNew := !c.warned[message]
+	c.warned[message] = true
+	c.mu.Unlock()
+	if isNew && c.options.Warn != nil {
+		c.options.Warn(message)
+	}
+}
+
+// Close finds out which of the fetched images are public, and ends their connections.
+// It trims the cache to its limit, if this run has used it.
+func (c *Cache) Close(ctx context.Context) {
+	var closing sync.WaitGroup
+	for _, image := range c.images {
+		closing.Go(func() {
+			image.share(ctx)
+			image.remote.Close()
+		})
+	}
+	closing.Wait()
+	c.mu.Lock()
+	held := maps.Clone(c.held)
+	c.mu.Unlock()
+	var used int64
+	for _, blob := range held {
+		used += blob.size
+		_ = blob.file.Close() // It was only read.
+	}
+	if len(held) == 0 {
+		return
+	}
+	if used > c.options.Limit {
+		c.warn(fmt.Sprintf("the cache keeps only %s of these images' %s; raise --cache-size to load them offline",
+			formatSize(c.options.Limit), formatSize(used)))
+	}
+	c.store().Shrink(c.options.Limit)
+	trimPublic(c.store())
+}
+
+func formatSize(bytes int64) string { return humanize.Bytes(uint64(max(0, bytes))) }
+
+// takes reports whether a blob of this name can be in the cache.
+func (c *Cache) takes(blob digest.Digest) bool {
+	return c.store().Folder != "" && blob.Validate() == nil && blob.Algorithm() == digest.SHA256
+}
+
+// hold returns nil for a blob that is not in the cache. It reads none of the blob.
+func (c *Cache) hold(blob digest.Digest) *heldBlob {
+	if !c.takes(blob) {
+		return nil
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if held := c.held[blob]; held != nil {
+		return held
+	}
+	path := c.store().Path(blob)
+	file, err := os.Open(path)
+	if err != nil {
+		return nil
+	}
+	held := &heldBlob{file: file}
+	if info, err := file.Stat(); err == nil {
+		held.size = info.Size()
+	}
+	held.isWhole = sync.OnceValue(func() bool {
+		found, err := digest.FromReader(held.reader())
+		return err == nil && found == blob
+	})
+	markUsed(path)
+	c.held[blob] = held
+	return held
+}
+
+func markUsed(path string) {
+	_ = os.Chtimes(path, time.Time{}, time.Now()) // A cache that is only read is never trimmed either.
+}
+
+// errDamaged is the reason why a blob is no longer in the cache.
+var errDamaged = errors.New("its copy in the cache is damaged")
+
+// whole returns a blob that matches its digest. The error is fs.ErrNotExist or errDamaged.
+func (c *Cache) whole(blob digest.Digest) (*heldBlob, error) {
+	held := c.hold(blob)
+	if held == nil {
+		return nil, fs.ErrNotExist
+	}
+	if !held.isWhole() {
+		return nil, errDamaged
+	}
+	return held, nil
+}
+
+// release forgets a damaged blob, so that a new copy can take its place.
+func (c *Cache) release(blob digest.Digest) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if held := c.held[blob]; held != nil {
+		_ = held.file.Close() // Windows cannot replace a file that is open.
+		delete(c.held, blob)
+	}
+}
+
+// errNotKept tells that the cache cannot take a blob, which can still be read from its registry.
+var errNotKept = errors.New("the cache cannot be written")
+
+// obtain returns a whole blob, and has fetch write it to the cache if need be.
+// Runs that want the same blob take turns, so that only the first of them fetches it.
+func (c *Cache) obtain(ctx context.Context, blob digest.Digest, fetch func(io.Writer) error) (*heldBlob, error) {
+	if held, err := c.whole(blob); err == nil {
+		return held, nil
+	}
+	unlock, err := c.lock(ctx, blob)
+	if err != nil {
+		return nil, err
+	}
+	defer unlock()
+	held, err := c.whole(blob)
+	if errors.Is(err, errDamaged) {
+		// The file that this run holds may be one that another has replaced since.
+		c.release(blob)
+		held, err = c.whole(blob)
+	}
+	if err == nil {
+		return held, nil
+	}
+	if errors.Is(err, errDamaged) {
+		c.warn(fmt.Sprintf("%s was damaged in the cache, and is fetched again", blob))
+		c.release(blob)
+		_ = os.Remove(c.store().Path(blob)) // The new copy would replace it anyway.
+	}
+	return c.put(blob, fetch)
+}
+
+func (c *Cache) put(blob digest.Digest, fetch func(io.Writer) error) (*heldBlob, error) {
+	_, err := c.store().Put("", fetch)
+	if unwritable, isOfDisk := errors.AsType[*fs.PathError](err); isOfDisk {
+		c.warn("fetched images are not cached: " + cache.WithoutDraft(unwritable).Error())
+		return nil, errNotKept
+	}
+	if err != nil {
+		return nil, err
+	}
+	held := c.hold(blob)
+	if held == nil {
+		return nil, errNotKept // Another run has trimmed it already.
+	}
+	return held, nil
+}
+
+// lock shares a file among the blobs whose digests start alike, so that lock files need no removing.
+// The system frees a lock when its process dies.
+func (c *Cache) lock(ctx context.Context, blob digest.Digest) (unlock func(), _ error) {
+	const tryEvery = 20 * time.Millisecond
+	folder := filepath.Join(c.store().Folder, "locks")
+	_ = os.MkdirAll(folder, 0o750) // The lock then fails.
+	lock := flock.New(filepath.Join(folder, blob.Encoded()[:2]))
+	// Where there are no locks, a blob may be fetched twice, but still appears whole or not at all.
+	_, _ = lock.TryLockContext(ctx, tryEvery)
+	unlock = func() { _ = lock.Close() }
+	if ctx.Err() != nil {
+		unlock()
+		return nil, context.Cause(ctx)
+	}
+	return unlock, nil
+}
+
+// lastAnswer returns what a tag stood for when its image was last fetched, or nothing.
+func (c *Cache) lastAnswer(name string) digest.Digest {
+	if c.store().Folder == "" {
+		return ""
+	}
+	key := digest.FromString(name)
+	answer := digest.Digest(c.store().Recall(key))
+	if answer.Validate() != nil {
+		return ""
+	}
+	markUsed(c.store().NotePath(key))
+	return answer
+}
+
+// rememberAnswer reports whether that has changed the cache.
+func (c *Cache) rememberAnswer(name string, answer digest.Digest) bool {
+	if c.store().Folder == "" || c.lastAnswer(name) == answer {
+		return false
+	}
+	err := c.store().Remember(digest.FromString(name), []byte(answer))
+	if err != nil {
+		c.warn(fmt.Sprintf("the cache cannot note what %s stands for, so an offline load will not find this image: %s",
+			name, err))
+	}
+	return err == nil
+}

@@ -1,0 +1,216 @@
+package composefile
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/compose-spec/compose-go/v2/types"
+
+	"github.com/devload/devload/internal/project/spec"
+	"github.com/devload/devload/pkg/build"
+)
+
+// rule is one entry of develop.watch.
+type rule struct {
+	types.Trigger
+	place              string
+	included, ignoring *spec.Patterns
+}
+
+func rulesOf(service types.ServiceConfig, text *sources) (rules []rule) {
+	if service.Develop == nil {
+		return nil
+	}
+	place := text.locate("services", service.Name, "develop", "watch")
+	for _, trigger := range service.Develop.Watch {
+		trigger.Path = spelledFrom(service.Build.Context, trigger.Path)
+		rules = append(rules, rule{
+			Trigger: trigger, place: place,
+			included: spec.NewPatterns(trigger.Path, trigger.Include),
+			ignoring: spec.NewPatterns(trigger.Path, trigger.Ignore),
+		})
+	}
+	return rules
+}
+
+// spelledFrom undoes what Compose does to a watched path: it follows the links in that, but not those in the context.
+func spelledFrom(context, watched string) string {
+	resolved, err := filepath.EvalSymlinks(context)
+	if err != nil || !spec.IsWithin(resolved, watched) && !spec.IsWithin(watched, resolved) {
+		return watched
+	}
+	relative, _ := filepath.Rel(resolved, watched) // One of them lies in the other.
+	return filepath.Join(context, relative)
+}
+
+// takes reports whether Compose would act on a change of a file, or on some change in a folder.
+func (r rule) takes(path string, isFolder bool) bool {
+	if isFolder {
+		return r.overlaps(path) && !r.ignores(path, true)
+	}
+	isIncluded := len(r.Include) == 0 || r.included.Matches(path)
+	return spec.IsWithin(r.Path, path) && isIncluded && !r.ignores(path, false)
+}
+
+func (r rule) ignores(path string, isFolder bool) bool {
+	return spec.IsWithin(r.Path, path) && r.ignoring.Covers(path, isFolder)
+}
+
+func (r rule) copiesFiles() bool { return strings.HasPrefix(string(r.Action), "sync") }
+
+// applyRules gives an image the rules of all services that run it.
+func applyRules(to *spec.Image, rules []rule) {
+	builder, isBuildable := to.Builder.(*build.Dockerfile)
+	if !isBuildable {
+		return
+	}
+	var inContext []rule
+	for _, each := range rules {
+		if each.copiesFiles() {
+			to.Deliveries = append(to.Deliveries,
+				spec.Delivery{Path: each.Path, Place: each.place, How: "rule to sync", Takes: each.takes})
+		}
+		to.SyncWarnings = append(to.SyncWarnings, each.warnings(builder)...)
+		if each.overlaps(builder.Context) {
+			inContext = append(inContext, each)
+		}
+	}
+	to.Sync = syncOf(inContext, builder.Context)
+	if to.Sync != nil && to.Sync.Check() != nil {
+		to.SyncWarnings = append(to.SyncWarnings,
+			fmt.Sprintf("%s: this service is not synced: %s", to.Place, to.Sync.Check()))
+		to.Sync = nil
+	}
+	if slices.ContainsFunc(rules, func(each rule) bool { return len(each.Ignore) > 0 }) {
+		to.Builder = withIgnored{Dockerfile: builder, rules: rules}
+	}
+}
+
+func (r rule) overlaps(folder string) bool {
+	return spec.IsWithin(folder, r.Path) || spec.IsWithin(r.Path, folder)
+}
+
+func (r rule) warnings(builder *build.Dockerfile) (warnings []string) {
+	isWatched := r.overlaps(builder.Context)
+	for _, named := range builder.Contexts {
+		isWatched = isWatched || r.overlaps(named)
+	}
+	if !isWatched {
+		warnings = append(warnings,
+			fmt.Sprintf("%s: %s is not watched, since it is outside the build's context", r.place, r.Path))
+	}
+	if r.Action == types.WatchActionSyncExec || len(r.Exec.Command) > 0 {
+		warnings = append(warnings,
+			fmt.Sprintf("%s: devload does not honour exec, so it rolls %s out instead", r.place, r.Path))
+	}
+	return warnings
+}
+
+// syncOf lists what is synced. A path with any other action than sync is rolled out, which rebuilds and restarts.
+func syncOf(rules []rule, context string) *spec.Sync {
+	// A later pattern wins, so a rule for a folder comes after one that ignores that folder.
+	rules = slices.Clone(rules)
+	slices.SortStableFunc(rules, func(a, b rule) int {
+		return cmp.Or(len(a.Path)-len(b.Path), len(b.Ignore)-len(a.Ignore))
+	})
+	var synced spec.Sync
+	var rolledOut []string
+	for _, each := range rules {
+		switch {
+		case each.Action == types.WatchActionSync && len(each.Exec.Command) == 0:
+			synced.Patterns = append(synced.Patterns, each.patterns(context)...)
+			synced.Places = append(synced.Places, each.placeIn(context))
+		case spec.IsWithin(each.Path, context) && len(each.Include) == 0:
+			// A rule for the whole context is a fallback, and would otherwise undo every sync.
+		default:
+			rolledOut = append(rolledOut, inverted(each.patterns(context))...)
+		}
+	}
+	if synced.Patterns == nil {
+		return nil
+	}
+	synced.Patterns = append(synced.Patterns, rolledOut...)
+	return &synced
+}
+
+// patterns match what the rule takes. They start at the context.
+func (r rule) patterns(context string) []string {
+	included := r.Include
+	if len(included) == 0 {
+		included = []string{"."}
+	}
+	var patterns []string
+	for _, written := range slices.Concat(included, inverted(r.Ignore)) {
+		rest, isException := strings.CutPrefix(written, "!")
+		pattern := startingAt(context, r.Path, rest)
+		if pattern != "" && isException {
+			pattern = "!" + pattern
+		}
+		if pattern != "" {
+			patterns = append(patterns, pattern)
+		}
+	}
+	return patterns
+}
+
+func inverted(patterns []string) (opposite []string) {
+	for _, each := range patterns {
+		rest, isException := strings.CutPrefix(strings.TrimSpace(each), "!")
+		if !isException {
+			rest = "!" + rest
+		}
+		opposite = append(opposite, rest)
+	}
+	return opposite
+}
+
+// startingAt rewrites a pattern that starts at a folder so that it starts at the context.
+// It returns nothing for one that can match nothing there.
+func startingAt(context, folder, pattern string) string {
+	if !filepath.IsAbs(pattern) {
+		pattern = filepath.Join(folder, pattern)
+	}
+	parts := strings.Split(filepath.ToSlash(filepath.Clean(pattern)), "/")
+	for step := range strings.SplitSeq(filepath.ToSlash(context), "/") {
+		if len(parts) == 0 || parts[0] == "**" {
+			break
+		}
+		if matches, _ := path.Match(parts[0], step); !matches && parts[0] != step {
+			return ""
+		}
+		parts = parts[1:]
+	}
+	return cmp.Or(strings.Join(parts, "/"), "**")
+}
+
+func (r rule) placeIn(context string) spec.SyncPlace {
+	if below, _ := filepath.Rel(r.Path, context); filepath.IsLocal(below) {
+		return spec.SyncPlace{Pattern: "**", Dest: path.Join(r.Target, filepath.ToSlash(below))}
+	}
+	folder := startingAt(context, r.Path, ".")
+	return spec.SyncPlace{Pattern: folder, Strip: folder, Dest: r.Target}
+}
+
+// withIgnored keeps dev from acting on what a rule ignores, unless another rule takes it.
+type withIgnored struct {
+	*build.Dockerfile
+	rules []rule
+}
+
+func (w withIgnored) Inputs(ctx context.Context, afterFailure bool) build.Inputs {
+	return spec.Without(w.Dockerfile.Inputs(ctx, afterFailure), w.isIgnored)
+}
+
+func (w withIgnored) isIgnored(path string, isFolder bool) bool {
+	return slices.ContainsFunc(w.rules, func(each rule) bool { return each.ignores(path, isFolder) }) &&
+		!slices.ContainsFunc(w.rules, func(each rule) bool { return each.takes(path, isFolder) })
+}
+
+func (w withIgnored) Unwrap() (build.Builder, []string) {
+	return w.Dockerfile, []string{"what its watch rules ignore, which you can list in .dockerignore"}
+}

@@ -1,0 +1,76 @@
+package project
+
+import (
+	"cmp"
+	"context"
+	"os"
+	"path"
+	"regexp"
+	"slices"
+
+	"github.com/devload/devload/internal/base/yamlfile"
+	"github.com/devload/devload/internal/project/skaffoldfile"
+	"github.com/devload/devload/internal/project/spec"
+	"github.com/devload/devload/pkg/image"
+)
+
+// These match a key or a flag that says where skaffold deploys to.
+var (
+	signOfAContext     = regexp.MustCompile(`(?i)kube-?context|--context`)
+	signOfADestination = regexp.MustCompile(signOfAContext.String() + `|namespace`)
+)
+
+// LoadIfItDeploys is Load for a caller that needs only the destination. Only skaffold's file has one,
+// so for any other project the result is empty. So it is for a faulty file that seems to name none.
+func LoadIfItDeploys(ctx context.Context, options Options) (*Project, error) {
+	file := skaffoldFileOf(options.File)
+	if file == "" {
+		return &Project{}, nil
+	}
+	read, err := Load(ctx, options)
+	if err == nil {
+		return read, nil
+	}
+	if text, _ := yamlfile.ReadProjectText(file); signOfADestination.Match(text) {
+		return nil, err
+	}
+	return &Project{}, nil
+}
+
+// MayPinContextOf guesses from the text of a faulty skaffold file whether it sends one of these images to a context.
+func MayPinContextOf(file string, names []image.Name) bool {
+	text, _ := yamlfile.ReadProjectText(skaffoldFileOf(file))
+	return signOfAContext.Match(text) && slices.ContainsFunc(names, func(name image.Name) bool {
+		return regexp.MustCompile(`\b` + regexp.QuoteMeta(path.Base(name.Repository())) + `\b`).Match(text)
+	})
+}
+
+// MayDeploy is a quick test for a project's file, or with none, for the current folder's project.
+func MayDeploy(file string) bool { return skaffoldFileOf(file) != "" }
+
+// skaffoldFileOf returns the named file if it is skaffold's, or with no name, the one in the project's folder.
+func skaffoldFileOf(named string) string {
+	if named == "" {
+		here, _ := os.Getwd() // The command reports a failure.
+		return skaffoldfile.Find(cmp.Or(findProjectFolder(here), here))
+	}
+	if !isSkaffolds(named) {
+		return ""
+	}
+	return named
+}
+
+func isSkaffolds(file string) bool {
+	if !isRegularFile(file) || IsDockerfile(file) {
+		return false
+	}
+	named, _ := kindOf(file) // A build reports a failure.
+	return named == skaffoldKind
+}
+
+// Builds reports whether the project has an image of that repository, under whichever tag.
+func (p *Project) Builds(name image.Name) bool {
+	return name != "" && slices.ContainsFunc(p.Images, func(each spec.Image) bool {
+		return parsed(each.Name).Repository() == name.Repository()
+	})
+}

@@ -1,0 +1,148 @@
+package project
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/devload/devload/internal/base/problem"
+	"github.com/devload/devload/internal/project/spec"
+	"github.com/devload/devload/internal/workload/forward"
+	"github.com/devload/devload/pkg/build"
+)
+
+const schemaURL = "https://raw.githubusercontent.com/devload/devload/main/devload.schema.json"
+
+const initHeader = `# yaml-language-server: $schema=` + schemaURL + `
+#
+# The images that ` + "`devload build`" + ` makes. Give each the name that your manifests use, and one builder:
+#
+#   dockerfile: {context: ./api, file: Dockerfile, target: dev, args: {MODE: debug}}
+#   go: {package: ./cmd/worker, base: scratch}
+#   wasm: {go: ./cmd/hello}      # or {cargo: ./hello}, or {file: out.wasm, command: make out.wasm}
+`
+
+// Written is what Init has put in the file.
+type Written struct {
+	Names []string
+	// Warnings tell what the file lacks of the one that it was made from.
+	Warnings []string
+}
+
+// Init describes the current folder's images in the new file that the options name. It never overwrites.
+func Init(ctx context.Context, options Options) (Written, error) {
+	path := options.File
+	if spec.MayExist(path) {
+		return Written{}, problem.Usage.Errorf(
+			"%s exists already, and is left as it is; edit it, or remove it first", path)
+	}
+	found, err := survey(ctx, options)
+	if err != nil {
+		return Written{}, err
+	}
+	folder, err := filepath.Abs(filepath.Dir(path))
+	if err != nil {
+		return Written{}, err
+	}
+	file, written := describe(ctx, found, base(folder))
+	if len(file.Images) == 0 {
+		return written, problem.Config.Errorf("%s could describe none of the images: %s",
+			path, strings.Join(written.Warnings, "; "))
+	}
+	text := bytes.NewBufferString(initHeader)
+	encoder := yaml.NewEncoder(text)
+	encoder.SetIndent(2)
+	if err := errors.Join(encoder.Encode(file), encoder.Close()); err != nil {
+		return written, err
+	}
+	created, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
+	if err != nil {
+		return written, err
+	}
+	_, err = created.Write(text.Bytes())
+	return written, errors.Join(err, created.Close())
+}
+
+// describe puts the images in devload.yaml's terms.
+func describe(ctx context.Context, found *Project, folder base) (projectFile, Written) {
+	file := projectFile{Version: formatVersion}
+	written := Written{Warnings: found.Warnings}
+	if found.Unread != nil {
+		written.Warnings = append(written.Warnings, found.Unread.Error())
+	}
+	usual, _ := found.Select(nil)
+	needed, _ := found.NeededBy(ctx, usual, build.Options{})
+	var described []spec.Image
+	for _, each := range append(needed, usual...) {
+		entry, lost := folder.entryFor(each)
+		if entry == nil {
+			written.Warnings = append(written.Warnings, fmt.Sprintf("%s is left out: %s", each.Name, lost[0]))
+			continue
+		}
+		for _, what := range lost {
+			written.Warnings = append(written.Warnings, fmt.Sprintf("%s is written without %s", each.Name, what))
+		}
+		written.Warnings = append(written.Warnings, each.Warnings...)
+		written.Names = append(written.Names, each.Name)
+		file.Images = append(file.Images, *entry)
+		described = append(described, each)
+	}
+	for _, each := range found.Images {
+		if each.OnDemand && !slices.Contains(written.Names, each.Name) {
+			written.Warnings = append(written.Warnings, each.Name+" is left out: it is built only on request")
+		}
+	}
+	for i, each := range described {
+		file.Images[i].Needs = hiddenNeeds(ctx, each, written.Names)
+	}
+	var lost []string
+	file.Forward, lost = forwardEntries(found.Forwards)
+	written.Warnings = slices.Concat(written.Warnings, lost, lostDestination(found.Destination))
+	return file, written
+}
+
+// forwardEntries spells the ports as devload.yaml does, which has no word for a namespace or for any free port.
+func forwardEntries(rules []forward.Rule) (entries, lost []string) {
+	var kept []forward.Rule
+	for _, rule := range rules {
+		if rule.Namespace != "" || rule.LocalPort == 0 || forward.CheckFree(rule, kept) != nil {
+			lost = append(lost, "the port forward to "+rule.Target()+" is left out; add it under `forward:`")
+			continue
+		}
+		kept = append(kept, rule)
+		entries = append(entries, fmt.Sprintf("%d:%s", rule.LocalPort, rule.Target()))
+	}
+	return entries, lost
+}
+
+func lostDestination(to spec.Destination) (lost []string) {
+	add := func(choices []spec.Choice, what, advice string) {
+		for _, each := range slices.Compact(slices.Clone(choices)) {
+			if each.Value != "" {
+				lost = append(lost, fmt.Sprintf("%s: the %s %s is left out; %s", each.Place, what, each.Value, advice))
+			}
+		}
+	}
+	add(to.Contexts, "context", "choose with --context")
+	add(to.Namespaces, "namespace", "choose with -n")
+	return lost
+}
+
+// hiddenNeeds are those among the names that the image's plain builder would not find itself.
+func hiddenNeeds(ctx context.Context, each spec.Image, names []string) (hidden []string) {
+	plain, _ := spec.Unwrap(each.Builder)
+	shown := build.Target{Builder: plain}.Needs(ctx, build.Options{})
+	for _, need := range each.Needs(ctx, build.Options{}) {
+		if !slices.Contains(shown, need) && slices.Contains(names, need.Name) {
+			hidden = append(hidden, need.Name)
+		}
+	}
+	return hidden
+}

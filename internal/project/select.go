@@ -1,0 +1,212 @@
+package project
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/devload/devload/internal/base/problem"
+	"github.com/devload/devload/internal/project/spec"
+	"github.com/devload/devload/pkg/build"
+	"github.com/devload/devload/pkg/image"
+)
+
+// Select returns the images that the names mean, in the project's order. No names means all but those on demand.
+func (p *Project) Select(names []string) ([]spec.Image, error) {
+	if len(names) == 0 {
+		return p.usual()
+	}
+	isMeant := map[int]bool{}
+	for _, name := range names {
+		meant, err := p.meantBy(name)
+		if err != nil {
+			return nil, err
+		}
+		for _, at := range meant {
+			isMeant[at] = true
+		}
+	}
+	var selected []spec.Image
+	for at, each := range p.Images {
+		if isMeant[at] {
+			selected = append(selected, each)
+		}
+	}
+	return selected, nil
+}
+
+func (p *Project) usual() ([]spec.Image, error) {
+	usual := slices.DeleteFunc(slices.Clone(p.Images), func(each spec.Image) bool { return each.OnDemand })
+	if len(usual) == 0 && len(p.Images) > 0 {
+		return nil, problem.Usage.Errorf("the project builds its images only on request; "+
+			"turn a profile on, or name one of them: %s", strings.Join(p.Names(), ", "))
+	}
+	return usual, p.Unread
+}
+
+// meantBy tries a name as a label, as an image's whole name, and as the end of one.
+func (p *Project) meantBy(name string) ([]int, error) {
+	meant := p.where(func(each spec.Image) bool { return slices.Contains(each.Labels, name) })
+	if len(meant) == 0 {
+		meant = p.where(func(each spec.Image) bool { return isCalled(each, name) })
+		// Of two builds of one name, a profile that is off does not count.
+		meant = slices.DeleteFunc(meant, func(at int) bool { return p.hasUsualTwin(p.Images[at]) })
+	}
+	if len(meant) > 0 {
+		return meant, nil
+	}
+	meant = p.where(func(each spec.Image) bool {
+		return strings.HasSuffix(each.Name, "/"+name) || strings.HasSuffix(spec.Repository(each.Name), "/"+name)
+	})
+	var repositories []string
+	for _, at := range meant {
+		repositories = append(repositories, spec.Repository(p.Images[at].Name))
+	}
+	slices.Sort(repositories)
+	repositories = slices.Compact(repositories)
+	switch len(repositories) {
+	case 0:
+		return nil, cmp.Or(p.Unread, problem.Usage.Errorf("the project has no image %q; it has %s (%s)",
+			name, strings.Join(p.Names(), ", "), p.adviceFor(name)))
+	case 1:
+		return meant, nil
+	}
+	return nil, problem.Usage.Errorf(
+		"%q could mean %s; give more of the name", name, strings.Join(repositories, " or "))
+}
+
+// adviceFor guesses what was meant by a name that the project lacks.
+func (p *Project) adviceFor(name string) string {
+	switch {
+	case spec.DockerfileIn(name) != "":
+		return "to build that folder, write ./" + name
+	case p.otherFile != "":
+		return "name one of those, or pass -f " + p.otherFile
+	}
+	return "`devload build --as NAME` gives a build another name"
+}
+
+func (p *Project) hasUsualTwin(image spec.Image) bool {
+	isTwin := func(other spec.Image) bool { return !other.OnDemand && other.Name == image.Name }
+	return image.OnDemand && slices.ContainsFunc(p.Images, isTwin)
+}
+
+func (p *Project) where(holds func(spec.Image) bool) (positions []int) {
+	for at, each := range p.Images {
+		if holds(each) {
+			positions = append(positions, at)
+		}
+	}
+	return positions
+}
+
+// isCalled takes a name without a tag for any tag.
+func isCalled(each spec.Image, asked string) bool {
+	wanted := parsed(asked)
+	if wanted != "" && spec.Repository(asked) == asked {
+		return parsed(each.Name).Repository() == wanted.Repository()
+	}
+	return wanted != "" && parsed(each.Name) == wanted
+}
+
+// parsed is empty for text that is no image's name.
+func parsed(name string) image.Name {
+	full, _ := image.ParseName(name)
+	return full
+}
+
+// Names are those of all images, in the project's order.
+func (p *Project) Names() []string {
+	var names []string
+	for _, each := range p.Images {
+		names = append(names, each.Name)
+	}
+	return names
+}
+
+// Keys are what the record of builds knows the images by.
+func (p *Project) Keys() []string {
+	var keys []string
+	for _, each := range p.Images {
+		keys = append(keys, cmp.Or(each.Key, each.Name))
+	}
+	return keys
+}
+
+// HasSeveralIn reports whether the project has more than one program in a repository, given in its full form.
+func (p *Project) HasSeveralIn(repository string) bool {
+	return len(p.where(func(each spec.Image) bool {
+		_, isCopy := each.Builder.(spec.Copy)
+		return !isCopy && parsed(each.Name).Repository() == repository
+	})) > 1
+}
+
+// NeededBy returns the project's other images that these need, directly or through others.
+// The warnings tell of a need that just misses one of the project's names.
+func (p *Project) NeededBy(
+	ctx context.Context, asked []spec.Image, options build.Options,
+) (needed []spec.Image, warnings []string) {
+	return p.NeededUnderTag(ctx, asked, "", options)
+}
+
+// NeededUnderTag is NeededBy for a build that gives every image the tag, by which a need may then name it too.
+func (p *Project) NeededUnderTag(
+	ctx context.Context, asked []spec.Image, tag string, options build.Options,
+) (needed []spec.Image, warnings []string) {
+	if len(p.Images) == 1 {
+		return nil, nil
+	}
+	byName := p.byName(tag)
+	isTaken := map[image.Name]bool{}
+	for _, each := range asked {
+		isTaken[parsed(each.Name)] = true
+	}
+	for queue := slices.Clone(asked); len(queue) > 0; queue = queue[1:] {
+		for _, need := range queue[0].Needs(ctx, options) {
+			base, isOwn := byName[parsed(need.Name)]
+			name := parsed(base.Name)
+			switch {
+			case !isOwn:
+				warnings = append(warnings, p.nearMisses(queue[0], need.Name)...)
+			case !isTaken[name]:
+				isTaken[name] = true
+				needed = append(needed, base)
+				queue = append(queue, base)
+			}
+		}
+	}
+	return needed, warnings
+}
+
+// byName has each image under its own name, and under the tag where that name is free.
+func (p *Project) byName(tag string) map[image.Name]spec.Image {
+	images := map[image.Name]spec.Image{}
+	for _, each := range slices.DeleteFunc(slices.Clone(p.Images), p.hasUsualTwin) {
+		images[parsed(each.Name)] = each
+		retagged := parsed(spec.WithTag(each.Name, tag))
+		if _, isTaken := images[retagged]; !isTaken && tag != "" {
+			images[retagged] = each
+		}
+	}
+	delete(images, "")
+	return images
+}
+
+// nearMisses finds a base that is named without its tag, or as podman stores it.
+// Any other tag is taken to mean a published image.
+func (p *Project) nearMisses(child spec.Image, needed string) (warnings []string) {
+	short := strings.TrimPrefix(needed, "localhost/")
+	if parsed(short).Tag() == "latest" {
+		short = spec.Repository(short)
+	}
+	for _, each := range p.Images {
+		// An image often starts from the public one of its own name, as nginx:dev does from nginx.
+		if isCalled(each, short) && !isCalled(child, short) {
+			warnings = append(warnings, fmt.Sprintf("%s reads %s, which is not the project's %s; "+
+				"if it should be, give both the same name", child.Name, needed, each.Name))
+		}
+	}
+	return warnings
+}

@@ -1,0 +1,115 @@
+package skaffoldfile
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/devload/devload/internal/base/hostpath"
+	"github.com/devload/devload/internal/project/spec"
+	"github.com/devload/devload/pkg/build"
+	"github.com/devload/devload/pkg/event"
+)
+
+// dependencyKeys say which files dev watches for a custom command or for ko.
+type dependencyKeys struct {
+	Paths      []string             `yaml:"paths"`
+	Ignore     []string             `yaml:"ignore"`
+	Command    string               `yaml:"command"`
+	Dockerfile dockerfileDependency `yaml:"dockerfile"`
+}
+
+type dockerfileDependency struct {
+	Path string `yaml:"path"`
+}
+
+func (k dependencyKeys) isEmpty() bool { return len(k.Paths)+len(k.Ignore) == 0 && k.Command == "" }
+
+func (a *artifact) dependencies() dependencyKeys {
+	switch {
+	case a.keys.Ko != nil:
+		return a.keys.Ko.Dependencies
+	case a.keys.Custom != nil:
+		return a.keys.Custom.Dependencies
+	}
+	return dependencyKeys{}
+}
+
+// withDependencies adds the listed files to a builder's own inputs, and takes the ignored ones out.
+func (a *artifact) withDependencies(ctx context.Context, own build.Inputs) build.Inputs {
+	keys := a.dependencies()
+	if keys.isEmpty() {
+		return own
+	}
+	inputs := union(own, a.matching(expandBraces(keys.Paths...)))
+	if keys.Command != "" && a.mode == spec.ToDevelop {
+		inputs = union(inputs, a.listedBy(ctx, keys.Command))
+	}
+	ignored := spec.NewPatterns(a.context, expandBraces(keys.Ignore...))
+	return spec.Without(inputs, ignored.Covers)
+}
+
+// matching watches each pattern's folder up to its first wildcard.
+func (a *artifact) matching(patterns []string) build.Inputs {
+	var roots []string
+	for _, pattern := range patterns {
+		roots = append(roots, spec.WithoutWildcards(pattern))
+	}
+	inputs := a.atPaths(roots)
+	wanted := spec.NewPatterns(a.context, patterns)
+	inputs.Skips = func(path string, isFolder bool) bool {
+		// A folder that has been removed can no longer be told from a file.
+		mayBeFolder := isFolder || filepath.Ext(path) == "" && !spec.MayExist(path)
+		return !mayBeFolder && !wanted.Matches(path)
+	}
+	return inputs
+}
+
+// listedBy runs a command that prints a JSON list of paths. If that fails, the whole context is watched.
+func (a *artifact) listedBy(ctx context.Context, line string) build.Inputs {
+	words := strings.Split(line, " ") // skaffold runs it with no shell.
+	printed, err := commandRunner(ctx, a.context, a.env)(words[0], words[1:]...)
+	var paths []string
+	if err == nil {
+		err = json.Unmarshal([]byte(printed), &paths)
+	}
+	if err != nil {
+		event.Emit(ctx, event.Event{Kind: event.Waiting, Text: fmt.Sprintf("%s: only the context is watched, "+
+			"since the command of its dependencies gave no JSON list of paths: %s", a.place, err)})
+		return build.Inputs{Trees: []string{a.context}}
+	}
+	return a.atPaths(paths)
+}
+
+func (a *artifact) atPaths(paths []string) build.Inputs {
+	var inputs build.Inputs
+	for _, each := range paths {
+		path := hostpath.Resolve(a.context, each)
+		if hostpath.IsFolder(path) {
+			inputs.Trees = append(inputs.Trees, path)
+		} else {
+			inputs.Files = append(inputs.Files, path)
+		}
+	}
+	return inputs
+}
+
+// union has each file that either of the two has.
+func union(first, second build.Inputs) build.Inputs {
+	return build.Inputs{
+		Files: slices.Concat(first.Files, second.Files),
+		Trees: slices.Concat(first.Trees, second.Trees),
+		Skips: func(path string, isFolder bool) bool {
+			return !hasInTrees(first, path, isFolder) && !hasInTrees(second, path, isFolder)
+		},
+		WrittenByBuild: first.WrittenByBuild || second.WrittenByBuild,
+	}
+}
+
+func hasInTrees(inputs build.Inputs, path string, isFolder bool) bool {
+	isInATree := slices.ContainsFunc(inputs.Trees, func(tree string) bool { return spec.IsWithin(tree, path) })
+	return isInATree && (inputs.Skips == nil || !inputs.Skips(path, isFolder))
+}

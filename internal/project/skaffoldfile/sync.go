@@ -1,0 +1,69 @@
+package skaffoldfile
+
+import (
+	"fmt"
+	"path"
+	"strings"
+
+	"github.com/devload/devload/internal/base/hostpath"
+	"github.com/devload/devload/internal/base/yamlfile"
+	"github.com/devload/devload/internal/project/spec"
+)
+
+type syncKeys struct {
+	Manual []struct {
+		Src   string `yaml:"src"`
+		Dest  string `yaml:"dest"`
+		Strip string `yaml:"strip"`
+	} `yaml:"manual"`
+	Infer []string `yaml:"infer"`
+	Auto  *bool    `yaml:"auto"`
+}
+
+// syncOf returns nil for an artifact that is not to be synced. With no rule, as in `sync: {}`, every file is.
+func syncOf(section yamlfile.Document) (_ *spec.Sync, warnings []string) {
+	keys, err := yamlfile.Decode[syncKeys](section)
+	rules := &spec.Sync{Patterns: expandBraces(keys.Infer...)}
+	for _, each := range keys.Manual {
+		for _, pattern := range expandBraces(each.Src) {
+			rules.Patterns = append(rules.Patterns, pattern)
+			rules.Places = append(rules.Places, spec.SyncPlace{
+				Pattern: pattern, Strip: strings.TrimPrefix(each.Strip, "./"), Dest: path.Clean(each.Dest),
+			})
+		}
+	}
+	unread := yamlfile.Unread[syncKeys](section)
+	if err == nil {
+		err = rules.Check()
+	}
+	switch {
+	case err != nil:
+		return nil, []string{fmt.Sprintf("%s: this artifact is not synced: %s", section.Place(section.Root), err)}
+	case section.IsEmpty() || rules.Patterns == nil && keys.Auto != nil && !*keys.Auto:
+		return nil, nil
+	case len(unread) > 0:
+		// The program may count on a hook to take the files up.
+		return nil, []string{fmt.Sprintf(
+			"%s: devload does not honour %s of sync, so it rolls this artifact out instead",
+			section.Place(unread[0]), unread[0].Value,
+		)}
+	}
+	return rules, nil
+}
+
+// deliveriesOf returns the manual rules. The others take only what the Dockerfile copies.
+func deliveriesOf(rules *spec.Sync, context, place string) (deliveries []spec.Delivery) {
+	if rules == nil {
+		return nil
+	}
+	for _, each := range rules.Places {
+		files := spec.NewPatterns(context, []string{each.Pattern})
+		deliveries = append(deliveries, spec.Delivery{
+			Path:  hostpath.Resolve(context, spec.WithoutWildcards(each.Pattern)),
+			Place: place,
+			How:   "rule to sync",
+			Takes: func(path string, isFolder bool) bool { return isFolder || files.Matches(path) },
+		})
+	}
+	return deliveries
+}

@@ -1,0 +1,90 @@
+package spec
+
+import (
+	"errors"
+	gobuild "go/build"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/devload/devload/internal/base/hostpath"
+	"github.com/devload/devload/internal/format/koconfig"
+	"github.com/devload/devload/pkg/build"
+)
+
+// MayExist is also true of a path that cannot be examined, so that reading it reports why.
+func MayExist(path string) bool {
+	_, err := os.Stat(path)
+	return !errors.Is(err, fs.ErrNotExist)
+}
+
+// FirstFile returns the path of the first of the files that the folder has, or nothing.
+func FirstFile(folder string, names ...string) string {
+	for _, name := range names {
+		path := filepath.Join(folder, name)
+		if MayExist(path) && !hostpath.IsFolder(path) {
+			return path
+		}
+	}
+	return ""
+}
+
+// DockerfileIn looks for the names that Docker and podman take without being told.
+func DockerfileIn(folder string) string {
+	return FirstFile(folder, "Dockerfile", "Containerfile", "dockerfile")
+}
+
+// KoFileIn returns the path of the folder's settings for ko, or nothing.
+func KoFileIn(folder string) string { return FirstFile(folder, koconfig.FileName, ".ko.yml") }
+
+// GoProgram is a main package.
+type GoProgram struct {
+	Dir     string
+	Package string // Relative to Dir.
+}
+
+// GoPrograms finds the main package in the folder, or else those under its cmd, and then those that .ko.yaml lists.
+func GoPrograms(folder string) []GoProgram {
+	packages := []string{"."}
+	if !IsGoProgram(folder) {
+		commands, _ := os.ReadDir(filepath.Join(folder, "cmd")) // The folder need not exist.
+		for _, command := range commands {
+			packages = append(packages, "./cmd/"+command.Name())
+		}
+	}
+	kos, _ := koconfig.Read(folder, func(string) string { return "" }) // A build reports a failure.
+	for _, listed := range kos.Builds {
+		relative, err := filepath.Rel(folder, listed.Folder)
+		if err == nil && relative != "." {
+			packages = append(packages, "./"+filepath.ToSlash(relative))
+		}
+	}
+	var programs []GoProgram
+	for _, each := range packages {
+		program := GoProgram{Dir: folder, Package: each}
+		if !slices.Contains(programs, program) && IsGoProgram(program.Folder()) {
+			programs = append(programs, program)
+		}
+	}
+	return programs
+}
+
+// IsGoProgram reports whether the folder has a main package for Linux.
+func IsGoProgram(folder string) bool {
+	forNodes := gobuild.Default
+	forNodes.GOOS = "linux"
+	found, err := forNodes.ImportDir(folder, 0)
+	return err == nil && found.IsCommand()
+}
+
+// Folder is that of the package.
+func (p GoProgram) Folder() string { return filepath.Join(p.Dir, p.Package) }
+
+// Builder is ko's for a program that has ko's files.
+func (p GoProgram) Builder() build.Builder {
+	if KoFileIn(p.Dir) != "" || hostpath.IsFolder(filepath.Join(p.Folder(), "kodata")) {
+		return &build.Ko{Dir: p.Dir, Package: p.Package}
+	}
+	return &build.Go{Dir: p.Dir, Package: p.Package}
+}

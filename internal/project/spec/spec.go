@@ -1,0 +1,112 @@
+// Package spec is what every reader of a project's file produces, whichever tool the file is for.
+package spec
+
+import (
+	"context"
+	"errors"
+	"io"
+
+	"github.com/devload/devload/internal/workload/forward"
+	"github.com/devload/devload/pkg/build"
+)
+
+// MaxImages is the most that a project may have.
+const MaxImages = 1000
+
+// These end the message of a reader's error, for a caller that has another description to fall back on.
+var (
+	ErrNoImages = errors.New("there is nothing to build")
+	ErrNoTool   = errors.New("install Docker's buildx plugin")
+)
+
+// Project is the images that one file describes. Its paths are absolute.
+type Project struct {
+	Images []Image
+	Files  []string // Those that describe it. They need not exist.
+	// Warnings concern the whole project, and not one image.
+	Warnings []string
+	// Forwards are the ports that dev opens.
+	Forwards []forward.Rule
+	// Destination is where the project's own tool would deploy it.
+	Destination Destination
+	// Preload are third parties' images, which come from their registries.
+	Preload []string
+	// Jobs is the most builds at once that the file allows. Zero means that it sets no limit.
+	Jobs int
+	// Partial tells that another read, with other names or profiles, may find other images.
+	Partial bool
+	// Unread is why some of the project could not be read. It matters only to one who asks for what may be there.
+	Unread error
+}
+
+// Destination holds what each of a project's deployments asks for. The one that matters most comes first.
+type Destination struct{ Contexts, Namespaces []Choice }
+
+// Choice is a setting and where it is written. An empty Value leaves the matter to the kubeconfig.
+type Choice struct{ Value, Place string }
+
+// Image is one of a project's images.
+type Image struct {
+	build.Target
+	// Key, if set, identifies an image whose name may change with a variable, so that a build replaces the last.
+	Key string
+	// Labels are other words that select the image, such as the name of its compose service.
+	Labels []string
+	// Place is where the image is described, as FILE:LINE where there is a line.
+	Place string
+	// Warnings are shown when the image is built.
+	Warnings []string
+	// Platforms are those that the file lists. The nodes decide, so they only serve for a warning.
+	Platforms []string
+	// Hooks, if set, run once around all images that share them.
+	Hooks Hooks
+	// Patch says whether a build may be a patch build. Nil leaves that to the command.
+	Patch *bool
+	// Sync, if set, has dev write saves into the running containers.
+	Sync *Sync
+	// SyncWarnings are shown by dev alone.
+	SyncWarnings []string
+	// Deliveries serve for a warning, if the image lacks their files.
+	Deliveries []Delivery
+	// OnDemand tells that the image is built only if it is named or needed.
+	OnDemand bool
+	// Intermediate tells that the image only serves other builds, and that its name is devload's invention.
+	Intermediate bool
+}
+
+// Delivery is a path that the project's own tool puts into containers, whatever the Dockerfile says.
+type Delivery struct {
+	Path  string
+	Place string
+	How   string // The kind of setting, as a message calls it.
+	// Takes chooses among the files in Path. For a folder, it reports whether that may hold one.
+	Takes func(path string, isFolder bool) bool
+}
+
+// Hooks are commands that surround the builds of several images. They are compared with ==.
+type Hooks interface {
+	Before(ctx context.Context, log io.Writer) error
+	After(ctx context.Context, log io.Writer) error
+}
+
+// Purpose is the command for which a project is read.
+type Purpose string
+
+// The purposes. Only one that is not ToLook may download a part of the project.
+const (
+	ToLook    Purpose = ""
+	ToBuild   Purpose = "build"
+	ToDevelop Purpose = "dev"
+)
+
+// Options are what a reader must know besides the file.
+type Options struct {
+	// Folder is where the file's own tool would be run.
+	Folder   string
+	Purpose  Purpose
+	Profiles []string
+	// Names are the images that were asked for, for a reader that cannot list them all.
+	Names []string
+	// KubeContext gives the name of the context in use, or nothing. It may be nil.
+	KubeContext func() string
+}

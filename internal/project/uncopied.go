@@ -1,0 +1,130 @@
+package project
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"github.com/devload/devload/internal/base/hostpath"
+	"github.com/devload/devload/internal/driver/engine"
+	"github.com/devload/devload/internal/project/spec"
+	"github.com/devload/devload/pkg/build"
+	"github.com/devload/devload/pkg/build/patchbuild"
+)
+
+// mostNamed is how many of the files that an image lacks are named in a warning.
+const mostNamed = 5
+
+// notSource matches the names of files that lie beside a program and are no part of it.
+var notSource = regexp.MustCompile(
+	`(?i)^(\.|(docker-)?compose\b|docker-bake\.|skaffold\.|devload\.|readme|licen[cs]e|changelog|contributing)`)
+
+// uncopied warns of the files that the project's own tool would put into containers, and that the image lacks.
+// Pods get only the image.
+func uncopied(ctx context.Context, image spec.Image, args map[string]string) (warnings []string) {
+	if len(image.Deliveries) == 0 {
+		return nil
+	}
+	plain, _ := spec.Unwrap(image.Builder)
+	builder, isDockerfile := plain.(*build.Dockerfile)
+	if !isDockerfile {
+		return nil
+	}
+	text := []byte(builder.Inline)
+	if builder.Inline == "" {
+		text, _ = os.ReadFile(dockerfileOf(image)) // Without it, devload cannot tell what is copied.
+	}
+	settings := engine.Build{Target: builder.Target, Args: map[string]string{}, Contexts: builder.Contexts}
+	maps.Copy(settings.Args, builder.Args)
+	maps.Copy(settings.Args, args)
+	reads, err := patchbuild.ReadsOf(text, settings)
+	copied := copiedFiles{builder: builder, reads: reads, skips: builder.Inputs(ctx, false).Skips}
+	for _, each := range image.Deliveries {
+		start := fmt.Sprintf("%s: devload does not honour this %s", each.Place, each.How)
+		if err != nil || engine.IsRemote(builder.Context) {
+			warnings = append(warnings, fmt.Sprintf("%s, so %s has only what its Dockerfile copies of %s",
+				start, image.Name, spell(each.Path)))
+		} else if lacking := copied.lacking(each, each.Path); len(lacking) > 0 {
+			warnings = append(warnings, fmt.Sprintf("%s, and the Dockerfile does not copy %s into %s; "+
+				"add a COPY for what its pods need", start, listSome(lacking), image.Name))
+		}
+	}
+	return warnings
+}
+
+func listSome(paths []string) string {
+	var names []string
+	for _, each := range paths[:min(len(paths), mostNamed)] {
+		names = append(names, spell(each))
+	}
+	if len(paths) > mostNamed {
+		return fmt.Sprintf("%s or %d more", strings.Join(names, ", "), len(paths)-mostNamed)
+	}
+	return strings.Join(names, ", ")
+}
+
+// spell shortens a path, unless that would leave only a dot, which is easy to miss in a sentence.
+func spell(path string) string {
+	if short := hostpath.Shorten(path); short != "." {
+		return short
+	}
+	return path
+}
+
+// copiedFiles are those that a Dockerfile takes from this machine.
+type copiedFiles struct {
+	builder *build.Dockerfile
+	reads   patchbuild.Reads
+	skips   func(path string, isFolder bool) bool // What .dockerignore keeps out.
+}
+
+// lacking returns the topmost paths of a delivery, at or below path, of which the image has nothing.
+func (c copiedFiles) lacking(delivery spec.Delivery, path string) (paths []string) {
+	isRoot, isFolder := path == delivery.Path, hostpath.IsFolder(path)
+	all, some := c.takes(path)
+	isIgnored := spec.IsWithin(c.builder.Context, path) && c.skips(path, isFolder)
+	switch {
+	case isIgnored && isRoot:
+		return []string{path}
+	case all, isIgnored, !isRoot && (isBesideTheProgram(path) || !delivery.Takes(path, isFolder)):
+		return nil
+	case !some && isRoot, !isFolder:
+		return []string{path}
+	}
+	entries, _ := os.ReadDir(path) // What cannot be read cannot be delivered.
+	for _, entry := range entries {
+		if entry.Type()&os.ModeSymlink == 0 {
+			paths = append(paths, c.lacking(delivery, filepath.Join(path, entry.Name()))...)
+		}
+		if !some && len(paths) > 0 {
+			return []string{path}
+		}
+	}
+	return paths
+}
+
+// takes reports whether the build reads all of a path, and whether it reads any of it. A named context counts as read.
+func (c copiedFiles) takes(path string) (all, some bool) {
+	if spec.IsWithin(c.builder.Context, path) {
+		relative, _ := filepath.Rel(c.builder.Context, path)
+		all, some = c.reads.All(filepath.ToSlash(relative)), c.reads.Some(filepath.ToSlash(relative))
+	} else {
+		some = spec.IsWithin(path, c.builder.Context)
+	}
+	for _, named := range c.builder.Contexts {
+		if !engine.IsRemote(named) {
+			folder := hostpath.Resolve(c.builder.Dir, named)
+			all, some = all || spec.IsWithin(folder, path), some || spec.IsWithin(path, folder)
+		}
+	}
+	return all, some || all
+}
+
+func isBesideTheProgram(path string) bool {
+	_, isDockerfile := dockerfileVariant(filepath.Base(path))
+	return isDockerfile || notSource.MatchString(filepath.Base(path))
+}

@@ -1,0 +1,39 @@
+package session
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/devload/devload/internal/project/spec"
+)
+
+// warnOfChildrenLeftBehind names each image that was not built now, though one that it needs has changed.
+// A plain load would send that image as it was.
+func (b *batch) warnOfChildrenLeftBehind(ctx context.Context) {
+	hasChanged := map[string]bool{}
+	wasBuilt := map[string]bool{}
+	for _, before := range b.earlier {
+		wasBuilt[before.Image] = true
+		hasChanged[before.Name] = slices.ContainsFunc(b.builds, func(now Build) bool {
+			return now.entry.Name == before.Name && now.entry.Ref != before.Ref
+		})
+	}
+	if !slices.Contains(slices.Collect(maps.Values(hasChanged)), true) {
+		return // Finding an image's needs reads its files, and may run go.
+	}
+	for _, child := range b.request.Project.Images {
+		isMember := slices.ContainsFunc(b.members, func(each member) bool { return each.Alias == child.Name })
+		if isMember || !wasBuilt[cmp.Or(child.Key, child.Name)] {
+			continue
+		}
+		needed, _ := b.request.Project.NeededBy(ctx, []spec.Image{child}, b.options)
+		at := slices.IndexFunc(needed, func(base spec.Image) bool { return hasChanged[base.Name] })
+		if at >= 0 {
+			b.options.OnWarning(fmt.Sprintf("%s still has the earlier %s; `devload build %[1]s` brings it up to date",
+				child.Name, needed[at].Name))
+		}
+	}
+}

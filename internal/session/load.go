@@ -1,0 +1,265 @@
+package session
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"math"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/devload/devload/internal/base/problem"
+	"github.com/devload/devload/internal/project"
+	"github.com/devload/devload/internal/session/local"
+	"github.com/devload/devload/internal/session/record"
+	"github.com/devload/devload/internal/session/userconfig"
+	"github.com/devload/devload/pkg/detect"
+	"github.com/devload/devload/pkg/image"
+	"github.com/devload/devload/pkg/loaders"
+)
+
+// Load puts images on the nodes, and then rolls out and prunes as the options ask.
+func (s *Session) Load(ctx context.Context, sources []image.Source) (Result, error) {
+	if err := s.followProject(ctx, namesIn(sources, nil)); err != nil {
+		return Result{}, err
+	}
+	return s.loadSources(ctx, s.resolveAll(ctx, s.resolver(), sources), Matching{})
+}
+
+// LoadLastBuilds is Load for what was last built in the project, and for what the project preloads.
+// as, if set, renames the only build.
+func (s *Session) LoadLastBuilds(ctx context.Context, as string) (Result, error) {
+	if err := s.followLastBuilds(ctx); err != nil {
+		return Result{}, err
+	}
+	preload, err := s.preloadOfProject(ctx, as)
+	if err != nil {
+		return Result{}, err
+	}
+	builds, err := s.lastBuilds()
+	if errors.Is(err, record.ErrNoBuilds) && len(preload) > 0 {
+		s.warnOfUnbuilt(ctx)
+	} else if err != nil {
+		return Result{}, err
+	}
+	var sources []image.Source
+	for _, each := range builds {
+		sources = append(sources, each.ImageSource())
+	}
+	if as != "" {
+		if len(sources) > 1 {
+			return Result{}, problem.Usage.Errorf(
+				"--as names one image, and this project has built %d; name the one to load", len(sources))
+		}
+		sources[0].As = as
+	}
+	match := Matching{preloaded: namesOf(preload)}
+	return s.openAndLoad(ctx, match, func(options image.Options) (*image.Set, error) {
+		images, err := s.open(ctx, options, slices.Concat(sources, thirdParties(preload))...)
+		if problem.CodeOf(err) == problem.ImageNotFound && !s.canOpen(ctx, sources) {
+			return nil, problem.ImageNotFound.Errorf(
+				"the last build is gone, or is in another engine; run `devload build` again")
+		}
+		if err == nil {
+			s.warnOfMovedTags(ctx, builds)
+		}
+		return images, err
+	})
+}
+
+// canOpen reports whether these sources open by themselves, so that a failure can be blamed on the right ones.
+func (s *Session) canOpen(ctx context.Context, sources []image.Source) bool {
+	options := s.imageOptions()
+	options.IDsOnly = true
+	images, err := image.Open(ctx, options, sources...)
+	if err == nil {
+		images.Close()
+	}
+	return err == nil
+}
+
+// warnOfMovedTags speaks up when something else has built a name in the engine since.
+func (s *Session) warnOfMovedTags(ctx context.Context, builds []record.Build) {
+	resolver := s.resolver()
+	for _, each := range builds {
+		if each.EngineID() == "" {
+			continue
+		}
+		current, err := resolver.Inspect(ctx, each.Name)
+		if err == nil && current.ID != each.EngineID() {
+			s.warn("the engine's %s is not what `devload build` last made; "+
+				"that build is loaded, and `devload load %[1]s` loads the engine's", each.Name)
+		}
+	}
+}
+
+func (s *Session) loadSources(ctx context.Context, sources []image.Source, match Matching) (Result, error) {
+	return s.openAndLoad(ctx, match, func(options image.Options) (*image.Set, error) {
+		return s.open(ctx, options, sources...)
+	})
+}
+
+// openAndLoad finds the cluster and reaches its nodes while the images open.
+func (s *Session) openAndLoad(
+	ctx context.Context, match Matching, open func(image.Options) (*image.Set, error),
+) (Result, error) {
+	began := time.Now()
+	connecting, stop := context.WithCancel(ctx)
+	s.stops = append(s.stops, stop)
+	found := start(func() (*detect.Cluster, error) { return s.Cluster(connecting) })
+	connected := start(func() (*detect.Cluster, error) {
+		cluster, err := found.result()
+		if err != nil {
+			return nil, err
+		}
+		return cluster, s.Connect(connecting)
+	})
+
+	options := s.imageOptions()
+	var lacksCluster atomic.Bool
+	options.Platforms = func() []ocispec.Platform {
+		cluster, err := found.result()
+		lacksCluster.Store(err != nil)
+		return s.platformsToFetch(cluster)
+	}
+	images, err := open(options)
+	if err != nil {
+		stop()
+		connected.join()
+		if lacksCluster.Load() {
+			_, err = found.result() // The images were opened for no platform, so their failure may mean nothing.
+		}
+		return Result{}, err
+	}
+	defer images.Close()
+	if _, err := connected.result(); err != nil {
+		return Result{}, err
+	}
+	return s.deliver(ctx, match, func() (Result, error) {
+		report, err := s.loadOpened(ctx, images)
+		result := Result{Report: report, Loaded: true, LoadTook: time.Since(began)}
+		s.observer.OnResult(result)
+		return result, err
+	})
+}
+
+// platformsToFetch takes nil for a cluster that was not found.
+func (s *Session) platformsToFetch(cluster *detect.Cluster) []ocispec.Platform {
+	if cluster == nil || len(s.options.Load.Platforms) > 0 {
+		return s.options.Load.Platforms
+	}
+	return cluster.Platforms()
+}
+
+// loadOpened loads the images again if an outage cuts off the layers of one that has a copy on this machine.
+func (s *Session) loadOpened(ctx context.Context, images *image.Set) (*loaders.Report, error) {
+	report, err := s.loadAndFillCache(ctx, images)
+	for err != nil && ctx.Err() == nil && images.FallBack(ctx) {
+		report, err = s.loadAndFillCache(ctx, images)
+	}
+	for i, loaded := range report.Images {
+		report.Images[i].Cached = slices.ContainsFunc(images.Images, func(each *image.Image) bool {
+			return each.Name == loaded.OwnName() && images.IsCached(each)
+		})
+	}
+	return report, err
+}
+
+// loadAndFillCache does both at once, so that no node waits for layers that it has already.
+func (s *Session) loadAndFillCache(ctx context.Context, images *image.Set) (*loaders.Report, error) {
+	// The registry route may not need the layers at all, since a registry can share them among its repositories.
+	if s.options.Load.DryRun || s.options.Load.Via == detect.ViaRegistry {
+		return s.loader.Load(ctx, images.Images)
+	}
+	filling, stop := context.WithCancel(ctx)
+	defer stop()
+	wait := images.FillCache(filling)
+	report, err := s.loader.Load(ctx, images.Images)
+	if err != nil {
+		stop()
+	}
+	if fillErr := wait(); fillErr != nil && filling.Err() == nil {
+		s.warn("%s", fillErr)
+	}
+	return report, err
+}
+
+func (s *Session) imageOptions() image.Options {
+	return image.Options{
+		Clients:           s.engines,
+		Stdin:             s.options.Stdin,
+		OnWarning:         s.observer.OnStandingWarning,
+		RegistryCA:        s.options.Load.Registry.CA,
+		RegistryPlainHTTP: s.options.Load.Registry.PlainHTTP,
+		CacheSize:         s.cacheSize(),
+		Offline:           s.options.Offline,
+	}
+}
+
+func (s *Session) cacheSize() int64 {
+	if s.options.CacheSize != nil {
+		return *s.options.CacheSize
+	}
+	user, err := userconfig.Load()
+	if err != nil {
+		return math.MaxInt64 // A load reports the broken file. Meanwhile nothing is trimmed on a guess.
+	}
+	return user.CacheLimit()
+}
+
+func (s *Session) open(ctx context.Context, options image.Options, sources ...image.Source) (*image.Set, error) {
+	defer s.startStep("open")()
+	return image.Open(ctx, options, sources...)
+}
+
+// resolveAll replaces each name that stands for one of the project's builds with that build.
+func (s *Session) resolveAll(ctx context.Context, resolver *local.Resolver, sources []image.Source) []image.Source {
+	resolved := slices.Clone(sources)
+	for i, source := range sources {
+		if source.Kind() != image.EngineSource {
+			continue
+		}
+		choice := s.resolve(ctx, resolver, source.From)
+		if choice.Recorded {
+			resolved[i] = image.Source{From: choice.Source.From, As: cmp.Or(source.As, choice.Source.As)}
+		}
+	}
+	return resolved
+}
+
+func (s *Session) resolve(ctx context.Context, resolver *local.Resolver, name string) local.Choice {
+	choice := resolver.Resolve(ctx, name)
+	s.explain(choice)
+	return choice
+}
+
+// explain tells the user if a name could have meant another image.
+func (s *Session) explain(choice local.Choice) {
+	if explanation := choice.Explain("loaded"); explanation != "" {
+		s.observer.OnStandingWarning(explanation)
+	}
+}
+
+func (s *Session) resolver() *local.Resolver {
+	recorded, _ := s.record() // The zero Record has no builds, so every name is then the engine's.
+	return local.NewResolver(s.engines, recorded)
+}
+
+func (s *Session) lastBuilds() ([]record.Build, error) {
+	recorded, err := s.record()
+	if err != nil {
+		return nil, err
+	}
+	return recorded.Builds()
+}
+
+func (s *Session) record() (record.Record, error) {
+	home, err := project.Home(s.options.File)
+	if err != nil {
+		return record.Record{}, err
+	}
+	return record.Of(home), nil
+}

@@ -1,0 +1,157 @@
+package session
+
+import (
+	"context"
+	"fmt"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/containerd/platforms"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/devload/devload/internal/base/problem"
+	"github.com/devload/devload/internal/project"
+	"github.com/devload/devload/internal/project/spec"
+	"github.com/devload/devload/pkg/build"
+)
+
+// member is an image of a batch. Its Name is the one that it is built under, and its Alias the project's.
+type member struct {
+	spec.Image
+	onlyNeeded bool
+}
+
+// selectImages returns the images that the request asks for, under the names that it gives them.
+func (r BuildRequest) selectImages() ([]member, error) {
+	if strings.ContainsAny(r.Tag, ":/") {
+		return nil, problem.Usage.Errorf("--tag takes only a tag, such as v2; "+
+			"give the whole name %s with --as", r.Tag)
+	}
+	selected, err := r.Project.Select(r.Names)
+	if err != nil {
+		return nil, err
+	}
+	if len(selected) == 0 {
+		return nil, problem.Config.Errorf("there is nothing to build, since %s has no `images:` and the folder "+
+			"has no Dockerfile; `devload load` brings the images under `preload:`", project.FileName)
+	}
+	if r.AsChoosesImage {
+		selected = imagesMeantBy(r.As, selected)
+	}
+	if len(r.Only) > 0 {
+		isLeftOut := func(each spec.Image) bool { return !slices.Contains(r.Only, each.Name) }
+		selected = slices.DeleteFunc(selected, isLeftOut)
+	}
+	selected = r.withoutNeedlessCopies(selected)
+	if r.As != "" && len(selected) > 1 {
+		return nil, problem.Usage.Errorf("--as names one image, and %d would be built; "+
+			"name the one to build, or use --tag", len(selected))
+	}
+	var members []member
+	for _, each := range selected {
+		// No build is worth its time in a run that must fail.
+		if refusal, isRefused := each.Builder.(spec.Refusal); isRefused && len(selected) == 1 {
+			return nil, refusal.Why
+		}
+		members = append(members, member{Image: r.rename(each, r.As)})
+	}
+	return members, r.checkNamesDiffer(members)
+}
+
+// withoutNeedlessCopies drops each second name of an image that the request would make the same as an earlier one.
+func (r BuildRequest) withoutNeedlessCopies(images []spec.Image) (kept []spec.Image) {
+	isTaken := map[string]bool{}
+	for _, each := range images {
+		_, isCopy := each.Builder.(spec.Copy)
+		name := r.rename(each, r.As).Name
+		if !isCopy || !isTaken[name] {
+			kept = append(kept, each)
+		}
+		isTaken[name] = true
+	}
+	return kept
+}
+
+// withNeeded puts the images that the selected ones need before them.
+func (r BuildRequest) withNeeded(ctx context.Context, selected []member, options build.Options) ([]member, error) {
+	var asked []spec.Image
+	for _, each := range selected {
+		each.Name = each.Alias
+		asked = append(asked, each.Image)
+	}
+	needed, warnings := r.Project.NeededUnderTag(ctx, asked, r.Tag, options)
+	for _, warning := range warnings {
+		options.OnWarning(warning)
+	}
+	var members []member
+	for _, each := range needed {
+		renamed := r.rename(each, "")
+		// Two stages of one repository cannot both take the new tag.
+		isRival := func(other member) bool { return other.Name == renamed.Name }
+		if slices.ContainsFunc(slices.Concat(members, selected), isRival) {
+			renamed.Name = renamed.Alias
+		}
+		members = append(members, member{Image: renamed, onlyNeeded: true})
+	}
+	members = append(members, selected...)
+	return members, r.checkNamesDiffer(members)
+}
+
+// rename gives the image that name, if there is one, and then the request's tag.
+func (r BuildRequest) rename(image spec.Image, name string) spec.Image {
+	image.Alias = image.Name
+	if name != "" {
+		image.Name = spec.WithDefaultTag(name)
+	}
+	if r.Tag != "" {
+		image.Name = spec.WithTag(image.Name, r.Tag)
+	}
+	return image
+}
+
+func (r BuildRequest) checkNamesDiffer(members []member) error {
+	named := map[string]member{}
+	for _, each := range members {
+		rival, isTaken := named[each.Name]
+		switch {
+		case !isTaken:
+			named[each.Name] = each
+		case rival.Alias == each.Alias:
+			return listedTwice(rival.Image, each.Image)
+		case r.As != "":
+			return problem.Usage.Errorf(
+				"%s needs %s, so --as cannot give it that name", each.Alias, rival.Alias)
+		default:
+			return problem.Usage.Errorf(
+				"--tag would call two images %s; build each by itself", each.Name)
+		}
+	}
+	return nil
+}
+
+func listedTwice(first, second spec.Image) error {
+	where := ""
+	if first.Place != "" {
+		where = fmt.Sprintf(", at %s and %s", first.Place, second.Place)
+	}
+	return problem.Usage.Errorf("the project lists %s twice%s; give each image its own name", first.Alias, where)
+}
+
+// platformWarnings tell that an image is built for a platform that its file does not list.
+func platformWarnings(image spec.Image, built []ocispec.Platform) (warnings []string) {
+	if len(built) == 0 {
+		built = []ocispec.Platform{{OS: "linux", Architecture: runtime.GOARCH}}
+	}
+	for _, platform := range built {
+		isListed := slices.ContainsFunc(image.Platforms, func(written string) bool {
+			listed, err := platforms.Parse(written)
+			return err != nil || listed.Architecture == platform.Architecture
+		})
+		if len(image.Platforms) > 0 && !isListed {
+			warnings = append(warnings, fmt.Sprintf("%s: %s is built for %s, and not for %s as listed there",
+				image.Place, image.Name, platforms.Format(platform), strings.Join(image.Platforms, ", ")))
+		}
+	}
+	return warnings
+}

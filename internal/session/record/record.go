@@ -1,0 +1,217 @@
+// Package record remembers what each project built last, for a load with no source.
+//
+// Each image has a file of its own in the user's cache folder, so builds that
+// run at once need no lock, and nothing lands in a build's context.
+package record
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/devload/devload/internal/base/atomicfile"
+	"github.com/devload/devload/internal/base/hostpath"
+	"github.com/devload/devload/internal/base/problem"
+	"github.com/devload/devload/internal/cache"
+	"github.com/devload/devload/pkg/image"
+)
+
+const (
+	formatVersion = 1
+	buildsFolder  = "builds"
+)
+
+// Build is the latest build of one of a project's images.
+type Build struct {
+	Version int    `json:"version"`
+	Image   string `json:"image"`         // Its name in the project.
+	Order   int    `json:"order"`         // Its place in the project.
+	Name    string `json:"name"`          // The name that it was built under.
+	Source  string `json:"source"`        // What opens exactly this build.
+	Ref     string `json:"ref,omitempty"` // Its content reference.
+	// Profiles are those that were asked for, with commas between them.
+	Profiles string `json:"profiles,omitempty"`
+	// Base is set for a patch build in the cache.
+	Base Base `json:"base,omitzero"`
+	// Notes is the key under which the cache describes the files of a Dockerfile's build.
+	Notes digest.Digest `json:"notes,omitempty"`
+}
+
+// Base is the whole build below a patch build. The engine has it under the build's name.
+type Base struct {
+	ID digest.Digest `json:"id"`
+	// Tagged is when the engine last gave it a name, in nanoseconds of the engine's own clock.
+	Tagged int64 `json:"tagged"`
+	Names  int   `json:"names"` // How many it had then.
+}
+
+// EngineID is the engine's image that holds the build, or its lower layers. It is empty if the build needs none.
+func (b Build) EngineID() digest.Digest {
+	if digest.Digest(b.Source).Validate() == nil {
+		return digest.Digest(b.Source)
+	}
+	return b.Base.ID
+}
+
+// ImageSource opens exactly this build, under the name that it was built with.
+func (b Build) ImageSource() image.Source { return image.Source{From: b.Source, As: b.Name} }
+
+// Record is the builds of one project. The zero value has none.
+type Record struct{ project string }
+
+// Of returns the record of the project with this absolute path.
+func Of(project string) Record { return Record{shortHash(project)} }
+
+// Intermediates is the record of the project's images that only serve other builds. No load takes them.
+func (r Record) Intermediates() Record { return Of(r.project + " intermediates") }
+
+func shortHash(text string) string { return digest.FromString(text).Encoded()[:32] }
+
+func fileName(image string) string { return shortHash(image) + ".json" }
+
+func (r Record) path(place cache.Place, image string) string {
+	return place.Join(buildsFolder, r.project, fileName(image))
+}
+
+// Save replaces the image's earlier build. If it has to use the spare place, it tells warn so.
+func (r Record) Save(build Build, warn func(message string)) error {
+	build.Version = formatVersion
+	data, err := json.Marshal(build)
+	if err != nil {
+		return err
+	}
+	writeIn := func(find func() (cache.Place, error)) (cache.Place, error) {
+		place, err := find()
+		if err != nil {
+			return place, err
+		}
+		return place, cache.WithoutDraft(atomicfile.Write(r.path(place, build.Image), data, 0o600))
+	}
+	_, usualErr := writeIn(cache.Usual)
+	if usualErr == nil {
+		return nil
+	}
+	// A load with another temporary folder would not see the spare place, and would take the earlier build.
+	if r.isInUsualPlace(build.Image) {
+		return fmt.Errorf("record the build of %s in place of the earlier one: %w; "+
+			"make that folder writable, or point %s elsewhere", build.Name, usualErr, hostpath.CacheVariable())
+	}
+	spare, err := writeIn(cache.Spare)
+	if err != nil {
+		return fmt.Errorf("record the build of %s: %w, and %w; point %s at a writable folder",
+			build.Name, usualErr, err, hostpath.CacheVariable())
+	}
+	warn(spare.Warning("the build record", usualErr))
+	return nil
+}
+
+func (r Record) isInUsualPlace(image string) bool {
+	usual, err := cache.Usual()
+	if err != nil {
+		return false
+	}
+	_, err = os.Stat(r.path(usual, image))
+	return err == nil
+}
+
+// KeepOnly forgets the images that the project has dropped.
+func (r Record) KeepOnly(images []string) error {
+	var failures error
+	for _, path := range r.files() {
+		if !slices.ContainsFunc(images, func(name string) bool { return fileName(name) == filepath.Base(path) }) {
+			if err := os.Remove(path); !errors.Is(err, os.ErrNotExist) {
+				failures = errors.Join(failures, err)
+			}
+		}
+	}
+	return failures
+}
+
+// files are those of all places.
+func (r Record) files() []string {
+	var paths []string
+	for _, place := range cache.Places() {
+		paths = append(paths, filesIn(place.Join(buildsFolder, r.project))...)
+	}
+	return paths
+}
+
+func filesIn(folder string) (paths []string) {
+	entries, _ := os.ReadDir(folder) // No folder means no builds.
+	for _, entry := range entries {
+		if filepath.Ext(entry.Name()) == ".json" {
+			paths = append(paths, filepath.Join(folder, entry.Name()))
+		}
+	}
+	return paths
+}
+
+// SavedAt is when a build was recorded, which is the time of its file. It is zero if there is no such file.
+func (r Record) SavedAt(build Build) time.Time {
+	var newest time.Time
+	for _, place := range cache.Places() {
+		if saved := written(r.path(place, build.Image)); saved.After(newest) {
+			newest = saved
+		}
+	}
+	return newest
+}
+
+func written(path string) time.Time {
+	info, err := os.Stat(path)
+	if err != nil {
+		return time.Time{}
+	}
+	return info.ModTime()
+}
+
+// newestOfEach keeps one file for each image. Runs with and without a home leave one in each place.
+func newestOfEach(paths []string) []string {
+	newest := map[string]string{}
+	for _, path := range paths {
+		rival, hasRival := newest[filepath.Base(path)]
+		if !hasRival || written(path).After(written(rival)) {
+			newest[filepath.Base(path)] = path
+		}
+	}
+	return slices.Sorted(maps.Values(newest))
+}
+
+// ErrNoBuilds is the failure of Builds for a project that was never built.
+var ErrNoBuilds = problem.NothingBuilt.Errorf("nothing has been built in this project yet; " +
+	"run `devload build` first, or name an image, as in `devload load app:dev`")
+
+// Builds returns the builds in the project's order.
+func (r Record) Builds() ([]Build, error) { return readBuilds(newestOfEach(r.files())) }
+
+func readBuilds(paths []string) ([]Build, error) {
+	var builds []Build
+	for _, path := range paths {
+		var build Build
+		data, err := os.ReadFile(path)
+		if err == nil {
+			err = json.Unmarshal(data, &build)
+		}
+		if err == nil && build.Version != formatVersion {
+			err = fmt.Errorf("it has version %d, and this devload reads version %d", build.Version, formatVersion)
+		}
+		if err != nil {
+			return nil, problem.NothingBuilt.Errorf(
+				"read the build record %s: %w; run `devload build` again", path, err)
+		}
+		builds = append(builds, build)
+	}
+	if len(builds) == 0 {
+		return nil, ErrNoBuilds
+	}
+	slices.SortFunc(builds, func(a, b Build) int { return cmp.Compare(a.Order, b.Order) })
+	return builds, nil
+}

@@ -1,0 +1,158 @@
+package containerd
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/opencontainers/go-digest"
+	"github.com/opencontainers/image-spec/identity"
+	"github.com/opencontainers/image-spec/specs-go"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/devload/devload/internal/driver/shell"
+	"github.com/devload/devload/internal/format/ociarchive"
+	"github.com/devload/devload/internal/store"
+)
+
+// ctr cannot apply a blob to a snapshot. So a patch travels as the top layer of a short-lived image, its carrier.
+// An empty snapshot on top of that is then committed under the wanted chain ID.
+
+// rootLabel keeps a snapshot from the garbage collector for ever. ctr puts it on each that it makes.
+const rootLabel = "containerd.io/gc.root"
+
+// ctrTransaction adds patches to a transaction that imports.
+type ctrTransaction struct {
+	store.Transaction
+	ctr *Ctr
+
+	carrierNames []string
+	hasPatched   bool
+}
+
+// Commit implements store.Transaction.
+func (t *ctrTransaction) Commit(ctx context.Context, batch store.Batch) error {
+	if len(batch.Patches) > 0 {
+		if err := t.applyPatches(ctx, batch.Patches); err != nil {
+			return fmt.Errorf("%w: %w", store.ErrPatchFailed, err)
+		}
+		t.hasPatched = true
+	}
+	return t.Transaction.Commit(ctx, batch)
+}
+
+func (t *ctrTransaction) applyPatches(ctx context.Context, patches []store.Patch) error {
+	c := t.ctr
+	var archive ociarchive.Archive
+	var scripts []shell.Script
+	for _, patch := range patches {
+		carrier, err := carrierOf(patch)
+		if err != nil {
+			return err
+		}
+		archive.Images = append(archive.Images, carrier)
+		archive.Layers = append(archive.Layers, patch.Blob)
+		scripts = append(scripts, c.commitPatch(patch, carrier.Name)...)
+		// CRI adds a name that is the image's ID.
+		t.carrierNames = append(t.carrierNames, carrier.Name, digest.FromBytes(carrier.Config).String())
+	}
+	if err := c.importArchive(ctx, patchStep, archive, "--snapshotter", c.snapshotter); err != nil {
+		return err
+	}
+	// It is one script, so that it ends with no root label even if devload is killed.
+	_, err := c.run(ctx, patchStep, inTurn(scripts))
+	return err
+}
+
+// commitPatch makes the patch's snapshot. The carrier keeps that until the wanted image does.
+func (c *Ctr) commitPatch(patch store.Patch, carrier string) []shell.Script {
+	chain := patch.Chain.String()
+	carrierTop := identity.ChainID(carrierLayers(patch)).String()
+	relabel := []string{"label", chain, rootLabel + "="}
+	for key, value := range patchLabels(patch, c.snapshotter) {
+		relabel = append(relabel, key+"="+value)
+	}
+	return []shell.Script{
+		c.script("images", "label", carrier, snapshotReference+c.snapshotter+"="+chain),
+		c.snapshots("prepare", draftKey(carrier), carrierTop),
+		c.snapshots("commit", chain, draftKey(carrier)),
+		c.snapshots(relabel...),
+	}
+}
+
+// End implements store.Transaction. If the node is out of reach, a prune removes the carriers.
+func (t *ctrTransaction) End(ctx context.Context) {
+	t.Transaction.End(ctx)
+	switch {
+	case len(t.carrierNames) == 0:
+	case t.hasPatched:
+		args := append([]string{"images", "rm", "--"}, t.carrierNames...)
+		_, _ = t.ctr.run(ctx, removeStep, t.ctr.script(args...))
+	default:
+		_ = t.ctr.Remove(ctx, t.carrierNames)
+	}
+}
+
+// releaseSnapshots takes away the root labels that a failed commitPatch may have left for the carriers among the names.
+func (c *Ctr) releaseSnapshots(ctx context.Context, names []string) error {
+	for _, name := range names {
+		if !store.IsPatchCarrier(name) {
+			continue
+		}
+		// At most one of the two snapshots exists.
+		script := c.snapshots("rm", draftKey(name)) + " || " + c.snapshots("label", chainOf(name), rootLabel+"=")
+		_, err := c.run(ctx, removeStep, script+" || true")
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// carrierName tells the chain ID, so that a later prune knows which snapshots a killed load may have left.
+func carrierName(chain digest.Digest) string {
+	return store.PatchCarrierPrefix + chain.Encoded() + "-" + rand.Text()
+}
+
+func chainOf(carrier string) string {
+	encoded, _, _ := strings.Cut(strings.TrimPrefix(carrier, store.PatchCarrierPrefix), "-")
+	return digest.NewDigestFromEncoded(digest.SHA256, encoded).String()
+}
+
+// draftKey names the snapshot until it is committed.
+func draftKey(carrier string) string {
+	return "devload-patch-" + strings.TrimPrefix(carrier, store.PatchCarrierPrefix)
+}
+
+func carrierLayers(patch store.Patch) []digest.Digest {
+	return append(slices.Clone(patch.Base), patch.DiffID)
+}
+
+func carrierOf(patch store.Patch) (ociarchive.Image, error) {
+	name := carrierName(patch.Chain)
+	config, configErr := json.Marshal(ocispec.Image{
+		Author:   name, // Two loads of one patch must not share an image ID.
+		Platform: ocispec.Platform{OS: "linux", Architecture: "unknown"},
+		RootFS:   ocispec.RootFS{Type: "layers", DiffIDs: carrierLayers(patch)},
+	})
+	manifest := ocispec.Manifest{
+		Versioned: specs.Versioned{SchemaVersion: 2},
+		MediaType: ocispec.MediaTypeImageManifest,
+		Config: ocispec.Descriptor{
+			MediaType: ocispec.MediaTypeImageConfig, Digest: digest.FromBytes(config), Size: int64(len(config)),
+		},
+	}
+	// The node has these layers unpacked, so it never looks for their blobs.
+	for _, diffID := range patch.Base {
+		placeholder := ocispec.Descriptor{MediaType: ocispec.MediaTypeImageLayer, Digest: diffID}
+		manifest.Layers = append(manifest.Layers, placeholder)
+	}
+	manifest.Layers = append(manifest.Layers, patch.Descriptor())
+	encoded, manifestErr := json.Marshal(manifest)
+	carrier := ociarchive.Image{Name: name, MediaType: manifest.MediaType, Manifest: encoded, Config: config}
+	return carrier, errors.Join(configErr, manifestErr)
+}

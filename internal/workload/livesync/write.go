@@ -1,0 +1,114 @@
+package livesync
+
+import (
+	"archive/tar"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/devload/devload/internal/driver/kube"
+	"github.com/devload/devload/internal/store"
+	"github.com/devload/devload/pkg/build/patchbuild"
+)
+
+// writeTimeout bounds each way into a container. After that, a new pod is the quicker one.
+const writeTimeout = 15 * time.Second
+
+// Nodes reaches the runtimes.
+type Nodes interface {
+	// WriteInto applies a layer to the files of a running container. It takes the container's ID without a scheme.
+	WriteInto(ctx context.Context, node, container string, layer []byte) error
+}
+
+// write tries the node's runtime, and then the container's own programs.
+func (s *Syncer) write(ctx context.Context, request Request, u update) error {
+	// The mark comes first, so that no later run trusts a container which a killed one has half written.
+	if u.isFirst {
+		if err := request.API.MarkSynced(ctx, u.pod, u.container.Name, ""); err != nil {
+			return fmt.Errorf("mark it: %w", err)
+		}
+	}
+	if len(u.entries) == 0 {
+		return nil
+	}
+	runtimeErr := writeThroughRuntime(ctx, request.Nodes, u)
+	if runtimeErr == nil || errors.Is(runtimeErr, store.ErrWatcherLost) {
+		return runtimeErr
+	}
+	if err := writeWithTar(ctx, request.API, u); err != nil {
+		return fmt.Errorf("%w, and tar in the container fails: %w", runtimeErr, err)
+	}
+	warning := fmt.Sprintf("container %s is synced with its own tar, since %s", u.container.Name, runtimeErr)
+	s.observer.OnStandingWarning(warning)
+	return nil
+}
+
+func writeThroughRuntime(ctx context.Context, nodes Nodes, u update) error {
+	container, isContainerd := strings.CutPrefix(u.containerID(), "containerd://")
+	spec := u.pod.Spec
+	switch {
+	case !isContainerd:
+		return errors.New("its runtime is not containerd")
+	case spec.HostUsers != nil && !*spec.HostUsers:
+		return errors.New("it has its own user IDs")
+	}
+	layer, err := patchbuild.Archive(u.entries)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
+	defer cancel()
+	return nodes.WriteInto(ctx, spec.NodeName, container, layer)
+}
+
+// tarScript unpacks its input over the container's files. Each argument is a word, a colon and a path.
+// With --overwrite, tar writes into whatever a path leads to. So all else is taken out of its way first: links,
+// files with other names, and files that a program may be running from.
+const tarScript = `command -v tar >/dev/null || { echo "it has no tar" >&2; exit 1; }
+has_one_name() { ls -ldn "$1" | { read -r _ names _ && [ "$names" = 1 ]; }; }
+is_unwatched() {
+	! grep -qse '--wat[c]h' /proc/[0-9]*/cmdline || { echo "a watcher would miss $at once it is replaced" >&2; false; }
+}
+for each; do
+	at=${each#*:}
+	case $each in
+	remove:*) rm -rf "$at" ;;
+	folder:*) [ -d "$at" ] || rm -f "$at" ;;
+	overwrite:*)
+		if [ ! -f "$at" ] || [ -L "$at" ]; then rm -f "$at"
+		else [ -w "$at" ] && has_one_name "$at" || { is_unwatched && rm -f "$at"; }
+		fi ;;
+	*) rm -f "$at" ;;
+	esac || exit
+done
+exec tar --overwrite -xpf - -C /`
+
+// writeWithTar needs a shell too, and the right to write. It runs in the container, as its user.
+func writeWithTar(ctx context.Context, api *kube.Client, u update) error {
+	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
+	defer cancel()
+	command := []string{"sh", "-c", tarScript, "sh"}
+	var written []patchbuild.Entry
+	for _, entry := range u.entries {
+		word := "replace"
+		switch {
+		case entry.Action == patchbuild.Remove:
+			word = "remove"
+		case entry.IsFolder:
+			word = "folder"
+		case entry.Header.Typeflag == tar.TypeReg && store.MayOverwrite(entry.Path, entry.Content):
+			word = "overwrite"
+		}
+		command = append(command, word+":"+entry.Path)
+		if entry.Action != patchbuild.Remove {
+			written = append(written, entry)
+		}
+	}
+	archive, err := patchbuild.Archive(written)
+	if err != nil {
+		return err
+	}
+	return api.Exec(ctx, u.pod, u.container.Name, archive, command...)
+}

@@ -1,0 +1,200 @@
+// Package podnews tells why a pod is not ready, as that happens: each exit of a container, and each reason to wait.
+package podnews
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/devload/devload/internal/driver/kube"
+	"github.com/devload/devload/pkg/event"
+)
+
+// startTime is how long a pod may be unready before its events are news. A first probe often comes too early.
+const startTime = 3 * time.Second
+
+// Reporter follows one pod. It is for one goroutine.
+type Reporter struct {
+	API *kube.Client
+	// QuotesLog adds a container's last line to the news of its exit, for a user who does not see its log.
+	QuotesLog bool
+
+	exits        map[string]bool // The IDs of the containers whose exit is no news any more.
+	reasons      map[string]bool // Those that were told since the pod was last ready.
+	last         corev1.Pod
+	unreadySince time.Time
+}
+
+// Skip takes the pod's past exits as known.
+func (r *Reporter) Skip(pod corev1.Pod) {
+	r.remember(pod)
+	for _, status := range kube.ContainerStatuses(pod) {
+		for _, exit := range exitsOf(status) {
+			r.exits[exit.ContainerID] = true
+		}
+	}
+}
+
+func (r *Reporter) remember(pod corev1.Pod) {
+	if r.exits == nil {
+		r.exits, r.reasons = map[string]bool{}, map[string]bool{}
+	}
+	// The kubelet stops a container whose image has been changed, and that exit is no fault.
+	for _, before := range kube.ImageFields(r.last.Spec) {
+		if before.In(pod.Spec).Image != before.Image {
+			r.exits[kube.StatusOf(r.last, before.Name).ContainerID] = true
+		}
+	}
+	r.last = pod
+}
+
+// Look returns what is new about the pod.
+func (r *Reporter) Look(ctx context.Context, pod corev1.Pod) []string {
+	r.remember(pod)
+	news := r.newExits(ctx, pod)
+	if kube.IsReady(pod) || kube.HasEnded(pod) {
+		r.unreadySince = time.Time{}
+		clear(r.reasons)
+		return news
+	}
+	if r.unreadySince.IsZero() {
+		r.unreadySince = time.Now()
+	}
+	reasons := reasonsInStatus(pod)
+	if time.Since(r.unreadySince) >= startTime {
+		reasons = append(reasons, reasonsInEvents(event.Drop(ctx, event.Waiting), r.API, pod)...)
+	}
+	for _, each := range reasons {
+		if !r.reasons[each.subject] {
+			r.reasons[each.subject] = true
+			news = append(news, each.text)
+		}
+	}
+	return news
+}
+
+func (r *Reporter) newExits(ctx context.Context, pod corev1.Pod) (news []string) {
+	for _, status := range kube.ContainerStatuses(pod) {
+		for _, exit := range exitsOf(status) {
+			if r.exits[exit.ContainerID] || isInOrder(pod, status.Name, exit) {
+				continue
+			}
+			r.exits[exit.ContainerID] = true
+			text := "container " + status.Name + " " + DescribeExit(exit)
+			if r.QuotesLog {
+				text += r.lastWords(ctx, pod, status)
+			}
+			news = append(news, text)
+		}
+	}
+	return news
+}
+
+func (r *Reporter) lastWords(ctx context.Context, pod corev1.Pod, status corev1.ContainerStatus) string {
+	options := kube.LogOptions{Container: status.Name, Lines: 1, Previous: status.State.Running != nil}
+	line := r.API.LogText(ctx, pod, options)
+	if line == "" {
+		return ""
+	}
+	return fmt.Sprintf(", after printing %.200q", line)
+}
+
+// exitsOf lists the exits that a status still shows, the earlier first.
+func exitsOf(status corev1.ContainerStatus) []*corev1.ContainerStateTerminated {
+	exits := []*corev1.ContainerStateTerminated{status.LastTerminationState.Terminated, status.State.Terminated}
+	return slices.DeleteFunc(exits, func(exit *corev1.ContainerStateTerminated) bool { return exit == nil })
+}
+
+// isInOrder tells a container that was meant to end.
+func isInOrder(pod corev1.Pod, container string, exit *corev1.ContainerStateTerminated) bool {
+	isInit := slices.ContainsFunc(pod.Spec.InitContainers, func(c corev1.Container) bool { return c.Name == container })
+	return exit.ExitCode == 0 && (isInit || pod.Spec.RestartPolicy != corev1.RestartPolicyAlways)
+}
+
+// DescribeExit continues a sentence that a container's name starts.
+func DescribeExit(exit *corev1.ContainerStateTerminated) string {
+	text := fmt.Sprintf("exited with status %d", exit.ExitCode)
+	if !slices.Contains([]string{"", "Error", "Completed"}, exit.Reason) {
+		text += " (" + exit.Reason + ")"
+	}
+	if exit.Message != "" {
+		text += ": " + oneLine(exit.Message)
+	}
+	return text
+}
+
+// reason is why a pod waits. Its subject stays the same while details of its text, such as a time, change.
+type reason struct{ subject, text string }
+
+// Why says what a pod waits for now, or nothing if the cluster does not tell.
+func Why(ctx context.Context, api *kube.Client, pod corev1.Pod) string {
+	reasons := reasonsInStatus(pod)
+	if len(reasons) == 0 {
+		reasons = reasonsInEvents(ctx, api, pod)
+	}
+	if len(reasons) == 0 {
+		return ""
+	}
+	return reasons[0].text
+}
+
+// usualWaits are part of every start, or follow an exit that has been told.
+var usualWaits = []string{"ContainerCreating", "PodInitializing", "CrashLoopBackOff", "RunContainerError"}
+
+func reasonsInStatus(pod corev1.Pod) (reasons []reason) {
+	for _, condition := range pod.Status.Conditions {
+		if condition.Type == corev1.PodScheduled && condition.Status == corev1.ConditionFalse {
+			text := "no node takes it yet: " + cmp.Or(condition.Message, condition.Reason)
+			reasons = append(reasons, reason{subject: "node", text: text})
+		}
+	}
+	for _, status := range kube.ContainerStatuses(pod) {
+		waiting := status.State.Waiting
+		if waiting == nil || slices.Contains(usualWaits, waiting.Reason) {
+			continue
+		}
+		reasons = append(reasons, reason{
+			subject: status.Name + " " + strings.Replace(waiting.Reason, "ImagePullBackOff", "ErrImagePull", 1),
+			text:    fmt.Sprintf("container %s waits: %s: %s", status.Name, waiting.Reason, oneLine(waiting.Message)),
+		})
+	}
+	return reasons
+}
+
+// noNews are the reasons of those events that only repeat the pod's status, or that hold no pod up.
+var noNews = []string{
+	"BackOff", "Failed", "FailedScheduling", "ErrImageNeverPull", "InspectFailed",
+	"MissingClusterDNS", "DNSConfigForming",
+}
+
+// reasonsInEvents finds what no status holds, such as why a probe or a mount fails. The newest comes first.
+func reasonsInEvents(ctx context.Context, api *kube.Client, pod corev1.Pod) (reasons []reason) {
+	for _, event := range slices.Backward(api.EventsOf(ctx, pod)) {
+		if event.Type != corev1.EventTypeWarning || slices.Contains(noNews, event.Reason) || isPast(event, pod) {
+			continue
+		}
+		firstWord, _, _ := strings.Cut(event.Message, " ") // It tells the kinds of probe apart.
+		reasons = append(reasons, reason{
+			subject: event.InvolvedObject.FieldPath + " " + event.Reason + " " + firstWord,
+			text:    strings.TrimSuffix(oneLine(event.Message), ":"),
+		})
+	}
+	return reasons
+}
+
+// isPast tells an event from before a container's present run, and a probe of a container that has exited.
+func isPast(event corev1.Event, pod corev1.Pod) bool {
+	_, container, isOfContainer := strings.Cut(strings.TrimSuffix(event.InvolvedObject.FieldPath, "}"), "{")
+	if !isOfContainer {
+		return pod.Status.Phase != corev1.PodPending
+	}
+	running := kube.StatusOf(pod, container).State.Running
+	return running == nil || event.LastTimestamp.Before(&running.StartedAt)
+}
+
+func oneLine(text string) string { return strings.Join(strings.Fields(text), " ") }

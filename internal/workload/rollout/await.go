@@ -1,0 +1,243 @@
+package rollout
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/devload/devload/internal/base/sleep"
+	"github.com/devload/devload/internal/driver/kube"
+	"github.com/devload/devload/internal/workload/podnews"
+)
+
+const (
+	// defaultTimeout applies where the caller sets no deadline.
+	defaultTimeout = 3 * time.Minute
+	// A tenth of the time until a deadline, within these bounds, is kept back to find out why the workload is not
+	// ready. That takes several requests, which are slow on a busy machine.
+	leastTimeToExplain, mostTimeToExplain = time.Second, 5 * time.Second
+	// timeToCrash is how long a container with no readiness probe must stay up. It counts as ready from its start,
+	// and the kubelet looks for exits once a second.
+	timeToCrash = 1500 * time.Millisecond
+	// timeToRevert is how long after a change an operator may take to undo it.
+	timeToRevert = 3 * time.Second
+)
+
+// wait is the second half of a rollout, in which the cluster replaces the pods.
+type wait struct {
+	intent
+	began  time.Time
+	result *Result
+
+	deadline time.Time
+	// current and pods are as last seen. No pod among them has ended, unless it is the workload.
+	current    kube.Workload
+	pods       []corev1.Pod
+	hasWaited  bool
+	reporters  map[types.UID]*podnews.Reporter
+	deleted    map[string]bool // By name, since a StatefulSet's pod comes back under the same one.
+	wasRefused bool            // The API server refused its last try to create a pod.
+}
+
+func newWait(decided intent, began time.Time, result *Result) *wait {
+	w := &wait{
+		intent: decided, began: began, result: result,
+		reporters: map[types.UID]*podnews.Reporter{}, deleted: map[string]bool{},
+	}
+	for _, pod := range w.earlier {
+		w.reporterOf(pod).Skip(pod)
+	}
+	return w
+}
+
+func (w *wait) reporterOf(pod corev1.Pod) *podnews.Reporter {
+	if w.reporters[pod.UID] == nil {
+		w.reporters[pod.UID] = &podnews.Reporter{API: w.api, QuotesLog: true}
+	}
+	return w.reporters[pod.UID]
+}
+
+// deadlineOf is when a wait that begins now gives up.
+func deadlineOf(ctx context.Context) time.Time {
+	if deadline, isBounded := ctx.Deadline(); isBounded {
+		return deadline.Add(-min(max(time.Until(deadline)/10, leastTimeToExplain), mostTimeToExplain))
+	}
+	return time.Now().Add(defaultTimeout)
+}
+
+// run returns nil once the pods run the images, and have done so for long enough to be trusted.
+func (w *wait) run(ctx context.Context) error {
+	w.deadline = deadlineOf(ctx)
+	changes := kube.Wait{On: w.Workload.Subjects(), Alarm: w.deadline}
+	check := func() (bool, error) { return w.check(ctx) }
+	for {
+		if err := w.api.Until(ctx, changes, check); err != nil {
+			return err
+		}
+		w.result.Took = time.Since(w.began)
+		doubt := min(w.doubt(), time.Until(w.deadline))
+		if doubt <= 0 {
+			return nil
+		}
+		restarts := w.restarts()
+		if err := sleep.For(ctx, doubt); err != nil {
+			return err
+		}
+		isDone, err := check()
+		if isDone && err == nil && w.restarts() == restarts {
+			return nil
+		}
+	}
+}
+
+// doubt is how much longer ready pods have to stay so.
+func (w *wait) doubt() time.Duration {
+	var doubt time.Duration
+	if w.result.Changed && metav1.GetControllerOf(&w.current) != nil {
+		doubt = timeToRevert - time.Since(w.began)
+	}
+	spec := w.current.Spec.Template.Spec
+	sidecars := slices.DeleteFunc(slices.Clone(spec.InitContainers), func(c corev1.Container) bool {
+		return c.RestartPolicy == nil
+	})
+	isUnprobed := slices.ContainsFunc(slices.Concat(spec.Containers, sidecars), func(c corev1.Container) bool {
+		return c.ReadinessProbe == nil && c.StartupProbe == nil
+	})
+	mayBeYoung := w.result.Changed || w.hasWaited || w.restarts() > 0
+	if isUnprobed && mayBeYoung && len(w.pods) > 0 && !w.options.InLoop {
+		doubt = max(doubt, timeToCrash)
+	}
+	return doubt
+}
+
+func (w *wait) restarts() (count int32) {
+	for _, pod := range w.pods {
+		for _, status := range kube.ContainerStatuses(pod) {
+			count += status.RestartCount
+		}
+	}
+	return count
+}
+
+func (w *wait) check(ctx context.Context) (isDone bool, _ error) {
+	if err := w.read(ctx); err != nil {
+		return false, err
+	}
+	if err := w.revert(); err != nil {
+		return false, err
+	}
+	if w.current.Kind == kube.KindCronJob {
+		w.result.Note = "runs this image from its next Job on"
+		return true, nil
+	}
+	isLate := !time.Now().Before(w.deadline)
+	if w.current.Kind != kube.KindPod && w.current.Status.ObservedGeneration < w.current.Generation {
+		if isLate {
+			return false, errors.New("its controller has not seen the change; check kube-controller-manager")
+		}
+		return false, nil
+	}
+	w.tellNews(ctx)
+	w.deleteStuckPods(ctx)
+	isDone, err := w.count()
+	if isDone || err != nil {
+		return isDone, err
+	}
+	w.hasWaited = true
+	if err := w.deadEnd(ctx); err != nil {
+		return false, err
+	}
+	if isLate {
+		return false, w.whyLate(ctx)
+	}
+	return false, nil
+}
+
+func (w *wait) read(ctx context.Context) error {
+	current, pods, err := w.readWorkload(ctx)
+	if err != nil {
+		return err
+	}
+	if current.Kind != kube.KindPod {
+		pods = slices.DeleteFunc(pods, kube.HasEnded) // An evicted pod stays until it is collected.
+	}
+	w.current, w.pods = current, pods
+	return nil
+}
+
+func (w *wait) tellNews(ctx context.Context) {
+	refusal := w.condition("ReplicaFailure", "True")
+	if refusal != "" && !w.wasRefused {
+		w.options.Observer.OnNote(fmt.Sprintf("%s cannot create a pod yet: %s", w.current, refusal))
+	}
+	w.wasRefused = refusal != ""
+	if w.options.InLoop {
+		return
+	}
+	for _, pod := range w.newPods() {
+		for _, news := range w.reporterOf(pod).Look(ctx, pod) {
+			w.options.Observer.OnPodNews(pod.Name, news)
+		}
+	}
+}
+
+// condition returns the message of the workload's condition, if that has the status.
+func (w *wait) condition(name, status string) string {
+	for _, condition := range w.current.Status.Conditions {
+		if condition.Type == name && condition.Status == status {
+			return condition.Message
+		}
+	}
+	return ""
+}
+
+// before returns the pod as it was when the rollout began, if it existed then.
+func (w *wait) before(pod corev1.Pod) (earlier corev1.Pod, existed bool) {
+	at := slices.IndexFunc(w.earlier, func(each corev1.Pod) bool { return each.UID == pod.UID })
+	if at < 0 {
+		return corev1.Pod{}, false
+	}
+	return w.earlier[at], true
+}
+
+// newPods are those of the present template, whose troubles are the rollout's.
+func (w *wait) newPods() []corev1.Pod {
+	template := w.current.Spec.Template
+	pods := slices.DeleteFunc(slices.Clone(w.pods), func(pod corev1.Pod) bool {
+		differs := func(key string) bool { return pod.Annotations[key] != template.Annotations[key] }
+		isOld := func(u use) bool { return differs(idKey(u.field)) }
+		_, existed := w.before(pod)
+		isReplaced := existed && w.result.Changed && w.current.Kind != kube.KindPod
+		return isReplaced || differs(restartKey(w.current)) ||
+			slices.ContainsFunc(w.wanted, isOld) || w.awaitsRestart(pod)
+	})
+	if len(pods) == 0 {
+		return nil
+	}
+	// Someone else may have changed the template too, as to mend a pod's settings.
+	newest := slices.MaxFunc(pods, func(a, b corev1.Pod) int {
+		return a.CreationTimestamp.Compare(b.CreationTimestamp.Time)
+	})
+	return slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return revisionOf(pod) != revisionOf(newest) })
+}
+
+func revisionOf(pod corev1.Pod) string {
+	return pod.Labels["pod-template-hash"] + pod.Labels["controller-revision-hash"]
+}
+
+// awaitsRestart tells a bare pod whose status is still that of the containers which the change will replace.
+func (w *wait) awaitsRestart(pod corev1.Pod) bool {
+	if w.current.Kind != kube.KindPod {
+		return false
+	}
+	return slices.ContainsFunc(w.change.Images, func(field kube.ImageField) bool {
+		then, now := kube.StatusOf(w.earlier[0], field.Name), kube.StatusOf(pod, field.Name)
+		return now.ContainerID == then.ContainerID && now.Image == then.Image && now.RestartCount == then.RestartCount
+	})
+}

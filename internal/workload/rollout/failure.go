@@ -1,0 +1,197 @@
+package rollout
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/devload/devload/internal/driver/kube"
+	"github.com/devload/devload/internal/workload/podnews"
+	"github.com/devload/devload/pkg/loaders"
+)
+
+const logLines = 20
+
+// ErrReverted marks a rollout whose change someone else has undone.
+var ErrReverted = errors.New("the change was undone")
+
+// revert returns an error if the workload no longer has what the rollout wants.
+func (w *wait) revert() error {
+	template := w.current.Spec.Template
+	for _, u := range w.wanted {
+		now := u.field.In(template.Spec)
+		id, wasSet := w.change.PodAnnotations[idKey(u.field)]
+		lostRestart := wasSet && w.current.Kind != kube.KindPod && template.Annotations[idKey(u.field)] != id
+		isAsWanted := now == u.field && (!lostRestart || !u.keepsTag)
+		// An apply of the user's brings the tag back, but keeps the annotation, so the new pods still get this build.
+		isReapplied := w.options.InLoop && template.Annotations[idKey(u.field)] == u.image.ID.String() &&
+			u.leadsToImage(now)
+		if isAsWanted || isReapplied {
+			continue
+		}
+		what := fmt.Sprintf("its %s names %s", u.field, cmp.Or(parsed(now.Image).Short(), "no image"))
+		if now.Image == u.field.Image {
+			what = "its pods' template is as before"
+		}
+		if owner := metav1.GetControllerOf(&w.current); owner != nil {
+			return fmt.Errorf("%w, and %s: it belongs to %s/%s, so give that the image %s", ErrReverted, what,
+				strings.ToLower(owner.Kind), owner.Name, u.image.Ref.Short())
+		}
+		return fmt.Errorf("%w%s, and %s; if an operator or a GitOps tool manages it, give that the image %s",
+			ErrReverted, lastWriter(w.current), what, u.image.Ref.Short())
+	}
+	return nil
+}
+
+// lastWriter continues a sentence with the program that last wrote the workload's spec, if the server has kept that.
+func lastWriter(w kube.Workload) string {
+	var name string
+	var latest time.Time
+	for _, entry := range w.ManagedFields {
+		isOthers := entry.Manager != kube.Manager && entry.Subresource == "" && entry.Time != nil
+		if isOthers && !entry.Time.Time.Before(latest) {
+			name, latest = " by "+entry.Manager, entry.Time.Time
+		}
+	}
+	return name
+}
+
+// lastingRefusal matches the reasons for which the API server will refuse a pod again. A quota may come free.
+var lastingRefusal = regexp.MustCompile(`violates PodSecurity|denied (the )?request|is invalid`)
+
+// deadEnd returns why the workload cannot become ready unless someone changes something, or nil.
+func (w *wait) deadEnd(ctx context.Context) error {
+	if refusal := w.condition("ReplicaFailure", "True"); lastingRefusal.MatchString(refusal) {
+		return fmt.Errorf("it cannot create a pod: %s", refusal)
+	}
+	for _, pod := range w.newPods() {
+		if reason := w.deadEndOf(ctx, pod); reason != "" {
+			return fmt.Errorf("pod %s %s", pod.Name, reason)
+		}
+	}
+	return nil
+}
+
+func (w *wait) deadEndOf(ctx context.Context, pod corev1.Pod) string {
+	for _, u := range w.wanted {
+		status := kube.StatusOf(pod, u.field.Name)
+		if u.field.Role != kube.RoleVolume && status.State.Running != nil && u.buildIn(pod) == otherBuild {
+			return fmt.Sprintf("runs image %.19s on node %s, and not this build; "+
+				"load the image on that node, with no other load of its name at the same time",
+				kube.ImageDigest(status), pod.Spec.NodeName)
+		}
+	}
+	for _, status := range kube.ContainerStatuses(pod) {
+		exit := lastExit(status)
+		switch {
+		case w.isNewExit(pod, status) && (cannotRun(exit) || pod.Status.Phase == corev1.PodFailed):
+			return fmt.Sprintf("cannot run container %s, which %s; see `devload doctor`%s",
+				status.Name, podnews.DescribeExit(exit), w.quoteLog(ctx, pod, status.Name))
+		case status.State.Waiting != nil && w.waitsForGood(pod, status):
+			return fmt.Sprintf("cannot start container %s: %s: %s; see `devload doctor`",
+				status.Name, status.State.Waiting.Reason, status.State.Waiting.Message)
+		}
+	}
+	if pod.Status.Phase == corev1.PodFailed {
+		return "has failed: " + cmp.Or(pod.Status.Message, pod.Status.Reason)
+	}
+	return ""
+}
+
+// isNewExit reports whether a container is down, and not since a run of the image that a bare pod had before.
+func (w *wait) isNewExit(pod corev1.Pod, status corev1.ContainerStatus) bool {
+	exit := lastExit(status)
+	if exit == nil || status.State.Running != nil {
+		return false
+	}
+	earlier, existed := w.before(pod)
+	return !existed || !w.result.Changed || exit.ContainerID != kube.StatusOf(earlier, status.Name).ContainerID
+}
+
+func lastExit(status corev1.ContainerStatus) *corev1.ContainerStateTerminated {
+	return cmp.Or(status.State.Terminated, status.LastTerminationState.Terminated)
+}
+
+// cannotRun tells a program that is missing or may not be executed, in the words of a runtime or of a shell.
+func cannotRun(exit *corev1.ContainerStateTerminated) bool {
+	const notExecutable, notFound = 126, 127
+	neverStarted := exit.Reason == "StartError" || exit.Reason == "ContainerCannotRun"
+	isRefused := neverStarted && noProgram.MatchString(exit.Message)
+	return isRefused || exit.ExitCode == notExecutable || exit.ExitCode == notFound
+}
+
+var noProgram = regexp.MustCompile(`(?i)exec|no such file|permission denied|not a directory`)
+
+// faultOfImage matches the kubelet's refusals that only another image or template can mend.
+var faultOfImage = regexp.MustCompile(`runAsNonRoot|no command specified|no users found|no groups found`)
+
+func (w *wait) waitsForGood(pod corev1.Pod, status corev1.ContainerStatus) bool {
+	waiting := status.State.Waiting
+	if !lacksImage(status) {
+		return faultOfImage.MatchString(waiting.Message)
+	}
+	at := slices.IndexFunc(w.wanted, func(u use) bool { return u.field.Name == status.Name })
+	if at < 0 || w.wanted[at].image.Source != "" {
+		return waiting.Reason == "ErrImageNeverPull" || waiting.Reason == "InvalidImageName" // A pull is tried again.
+	}
+	// A pod from before the load shows its old reason until the kubelet looks again.
+	_, existed := w.before(pod)
+	return !existed || !slices.ContainsFunc(w.wanted[at].image.Nodes, func(node loaders.NodeReport) bool {
+		return node.Name == pod.Spec.NodeName && node.RefUsable
+	})
+}
+
+// whyLate names the first pod that is not ready. An old one may be what the new ones wait for.
+func (w *wait) whyLate(ctx context.Context) error {
+	state := fmt.Sprintf("%d of its %s run the new image after %s",
+		w.result.Running, countPods(w.result.Replicas), time.Since(w.began).Round(time.Second))
+	for _, pod := range slices.Concat(w.newPods(), w.pods) {
+		if reason := w.whyUnready(ctx, pod); reason != "" {
+			return fmt.Errorf("%s: pod %s %s", state, pod.Name, reason)
+		}
+	}
+	return fmt.Errorf("%s: %s", state,
+		cmp.Or(w.condition("ReplicaFailure", "True"), "see `kubectl describe`, or raise --timeout"))
+}
+
+func (w *wait) whyUnready(ctx context.Context, pod corev1.Pod) string {
+	if kube.IsReady(pod) {
+		return ""
+	}
+	var log string
+	for _, status := range kube.ContainerStatuses(pod) {
+		exit := lastExit(status)
+		switch {
+		case status.Ready:
+		case exit != nil && status.State.Running == nil:
+			return fmt.Sprintf("keeps crashing: container %s %s (CrashLoopBackOff)%s",
+				status.Name, podnews.DescribeExit(exit), w.quoteLog(ctx, pod, status.Name))
+		case status.State.Running != nil && log == "":
+			log = w.quoteLog(ctx, pod, status.Name)
+		}
+	}
+	if why := podnews.Why(ctx, w.api, pod); why != "" {
+		return "is not ready: " + why + log
+	}
+	return "is not ready" + log
+}
+
+// quoteLog is the end of a container's output, to follow a message.
+func (w *wait) quoteLog(ctx context.Context, pod corev1.Pod, container string) string {
+	if w.options.InLoop {
+		return ""
+	}
+	text := w.api.LastLines(ctx, pod, container, logLines)
+	if text == "" {
+		return ""
+	}
+	return strings.ReplaceAll("\n"+text, "\n", "\n| ")
+}

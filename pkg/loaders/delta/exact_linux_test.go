@@ -1,0 +1,225 @@
+package delta
+
+import (
+	"bytes"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/containerd/containerd/v2/pkg/archive"
+	"golang.org/x/sys/unix"
+
+	"github.com/devload/devload/internal/format/layertar"
+	"github.com/devload/devload/internal/testkit/imagetest"
+	"github.com/devload/devload/internal/testkit/layertest"
+)
+
+var (
+	caseCount = flag.Uint64("cases", 200, "the number of random pairs of images")
+	firstSeed = flag.Uint64("seed", 1, "the seed of the first pair")
+)
+
+var isRoot = os.Geteuid() == 0
+
+// TestPatchedTreeEqualsTheUnpackedLayer has containerd's own code unpack both sides.
+func TestPatchedTreeEqualsTheUnpackedLayer(t *testing.T) {
+	emptyIndex(t)
+	snapshotters := map[string]snapshotter{"native": unpackAsNative}
+	if err := tryOverlay(t); err == nil {
+		snapshotters["overlayfs"] = unpackAsOverlay
+	} else {
+		t.Log("overlayfs is left out:", err)
+	}
+	var counted tally
+	folder := t.TempDir()
+	for seed := *firstSeed; seed < *firstSeed+*caseCount && !t.Failed(); seed++ {
+		pair := layertest.Draw(seed, layertest.Options{Privileged: isRoot})
+		for position, made := range patchesFor(t, folder, pair, seed%2 == 0, &counted) {
+			before, whole := pair.Before[:position+1], pair.After[:position+1]
+			failures := map[string]error{"removals": checkNothingIsRemoved(t, before, whole, made)}
+			for name, unpack := range snapshotters {
+				failures[name] = comparePatched(t, unpack, folder, pair, position, made)
+			}
+			if snapshotters["overlayfs"] != nil && failures["overlayfs"] == nil {
+				patched := append(slices.Clone(before), made)
+				failures["later layers"] = compareLaterLayers(t, folder, patched, whole, pair.Later)
+			}
+			for name, err := range failures {
+				if err != nil {
+					t.Errorf("seed %d, layer %d, %s: %v", seed, position+1, name, err)
+				}
+			}
+		}
+	}
+	t.Logf("%d pairs gave %d patches and %d doubts", *caseCount, counted.patches, counted.doubts)
+	if *caseCount > 100 && counted.patches < counted.doubts {
+		t.Error("too few layers were patched")
+	}
+}
+
+type tally struct{ patches, doubts int }
+
+// patchesFor returns the tar of a patch for each snapshot that differs, by position. It ignores whether they pay.
+func patchesFor(t *testing.T, folder string, pair layertest.Pair, knowsShared bool, counted *tally) map[int][]byte {
+	t.Helper()
+	patcher, closeImage := newPatcher(t, &Index{ReadOnly: true}, folder, pair.After)
+	defer closeImage()
+	defer patcher.Rest()
+	for position, layer := range pair.Before {
+		if knowsShared || !bytes.Equal(layer, pair.After[position]) {
+			addList(t, patcher, layer)
+		}
+	}
+	patches := map[int][]byte{}
+	for position := range pair.Before {
+		base := Base(diffIDsOf(pair.Before[:position+1]))
+		if slices.Equal(base, diffIDsOf(pair.After[:position+1])) {
+			continue
+		}
+		c := &comparison{Patcher: patcher, base: base, limit: 1 << 30, progress: io.Discard}
+		made, err := c.run(t.Context())
+		_, isDoubt := errors.AsType[layertar.Doubt](err)
+		if isDoubt || errors.Is(err, errNotListed) {
+			counted.doubts++
+			continue
+		}
+		check(t, err)
+		counted.patches++
+		patches[position] = tarOf(t, made)
+		made.Close()
+	}
+	return patches
+}
+
+// addList gives the patcher what the index would, unless the layer is one that cannot be listed.
+func addList(t *testing.T, to *Patcher, layer []byte) {
+	t.Helper()
+	listed, err := layertar.List(blobOf(layer))
+	if _, isDoubt := errors.AsType[layertar.Doubt](err); isDoubt {
+		return
+	}
+	check(t, err)
+	encoded, err := listed.Encode()
+	check(t, err)
+	to.lists[listed.DiffID], err = layertar.Decode(listed.DiffID, encoded)
+	check(t, err)
+}
+
+// comparePatched compares the patched snapshot with the unpacked one, and then both with the next layer on top.
+func comparePatched(
+	t *testing.T, unpack snapshotter, folder string, pair layertest.Pair, position int, made []byte,
+) error {
+	t.Helper()
+	patched := append(slices.Clone(pair.Before[:position+1]), made)
+	whole := slices.Clone(pair.After[:position+1])
+	if err := compareStacks(t, unpack, folder, patched, whole); err != nil {
+		if _, baseErr := treeOf(t, unpack, folder, pair.Before[:position+1]); baseErr != nil {
+			return nil //nolint:nilerr // No node can have this base.
+		}
+		return err
+	}
+	if position+1 == len(pair.After) {
+		return nil
+	}
+	next := pair.After[position+1]
+	return compareStacks(t, unpack, folder, append(patched, next), append(whole, next))
+}
+
+func compareStacks(t *testing.T, unpack snapshotter, folder string, patched, whole [][]byte) error {
+	t.Helper()
+	got, patchedErr := treeOf(t, unpack, folder, patched)
+	want, wholeErr := treeOf(t, unpack, folder, whole)
+	if patchedErr != nil && wholeErr != nil {
+		return nil //nolint:nilerr // No node can have this image.
+	}
+	if patchedErr != nil || wholeErr != nil {
+		return errors.New(fmt.Sprint("the patch gives the error ", patchedErr, ", and the layer ", wholeErr))
+	}
+	if differences := got.Differences(want); differences != "" {
+		return errors.New("the trees differ:\n" + differences)
+	}
+	return nil
+}
+
+func treeOf(t *testing.T, unpack snapshotter, folder string, layers [][]byte) (layertest.Tree, error) {
+	t.Helper()
+	stack := filepath.Join(folder, "stack")
+	defer func() { check(t, os.RemoveAll(stack)) }()
+	return unpack(t, stack, layers)
+}
+
+// snapshotter unpacks layers in a new folder, as core/diff/apply of containerd does for that snapshotter.
+type snapshotter func(t *testing.T, folder string, layers [][]byte) (layertest.Tree, error)
+
+func apply(t *testing.T, folder string, layer []byte, options ...archive.ApplyOpt) error {
+	t.Helper()
+	check(t, os.MkdirAll(folder, 0o755))
+	if !isRoot {
+		options = append(options, archive.WithNoSameOwner())
+	}
+	_, err := archive.Apply(t.Context(), folder, bytes.NewReader(layer), options...)
+	return err
+}
+
+func unpackAsNative(t *testing.T, folder string, layers [][]byte) (layertest.Tree, error) {
+	t.Helper()
+	for _, layer := range layers {
+		if err := apply(t, folder, layer); err != nil {
+			return nil, err
+		}
+	}
+	return layertest.ReadTree(folder)
+}
+
+// applyOnSnapshots unpacks a layer for overlayfs. The top one of the lower snapshots comes first.
+func applyOnSnapshots(t *testing.T, upper string, layer []byte, lower []string) error {
+	t.Helper()
+	if len(lower) == 0 {
+		return apply(t, upper, layer)
+	}
+	asOverlay := archive.WithConvertWhiteout(archive.OverlayConvertWhiteout)
+	return apply(t, upper, layer, asOverlay, archive.WithParents(lower))
+}
+
+// unpackSnapshots returns the folder of each layer, the top one first.
+func unpackSnapshots(t *testing.T, folder string, layers [][]byte) (lower []string, _ error) {
+	t.Helper()
+	for position, layer := range layers {
+		upper := filepath.Join(folder, fmt.Sprint(position))
+		if err := applyOnSnapshots(t, upper, layer, lower); err != nil {
+			return nil, err
+		}
+		lower = slices.Insert(lower, 0, upper)
+	}
+	return lower, nil
+}
+
+func unpackAsOverlay(t *testing.T, folder string, layers [][]byte) (layertest.Tree, error) {
+	t.Helper()
+	lower, err := unpackSnapshots(t, folder, layers)
+	if err != nil {
+		return nil, err
+	}
+	// The empty folder stands for the container's own layer.
+	root := filepath.Join(folder, "root")
+	check(t, os.Mkdir(root, 0o755))
+	if err := unix.Mount("overlay", root, "overlay", 0, "lowerdir="+root+":"+strings.Join(lower, ":")); err != nil {
+		return nil, err
+	}
+	defer func() { check(t, unix.Unmount(root, 0)) }()
+	return layertest.ReadTree(root)
+}
+
+// tryOverlay fails without root, and in a temporary folder that is on overlayfs itself.
+func tryOverlay(t *testing.T) error {
+	t.Helper()
+	layers := [][]byte{imagetest.Layer("hidden"), imagetest.Files{".wh.file": nil}.Tar()}
+	_, err := unpackAsOverlay(t, t.TempDir(), layers)
+	return err
+}

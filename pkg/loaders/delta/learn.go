@@ -1,0 +1,55 @@
+package delta
+
+import (
+	"encoding/json"
+	"regexp"
+
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/devload/devload/internal/format/layertar"
+)
+
+const (
+	// SmallestBlob is the packed size below which a layer is never patched.
+	SmallestBlob = 32 << 10
+	// smallestWeight is that of the lightest layer for which a patch pays: a megabyte, or 256 empty files.
+	smallestWeight layertar.Weight = 1 << 20
+)
+
+// Learn lists a layer that is on its way to a node. A small one is kept only if there are layers above it,
+// since a patch for one of those has to know what has changed below.
+func (x *Index) Learn(blob layertar.Blob, isTop bool) error {
+	layer, err := layertar.List(blob)
+	if err != nil {
+		return err
+	}
+	if isTop && layer.Weight < smallestWeight {
+		return nil
+	}
+	return x.keepList(layer)
+}
+
+// copyStep matches COPY and ADD in an image's history, as BuildKit, Docker's older builder and Buildah write them.
+var copyStep = regexp.MustCompile(`^(?:/bin/sh -c #\(nop\) +)?(COPY|ADD) `)
+
+// SystemLayers counts the layers that lie below the first one that a Dockerfile has copied files into.
+// Those hold an operating system and its packages, which an edit does not change.
+func SystemLayers(config []byte) int {
+	var described struct{ History []ocispec.History }
+	if json.Unmarshal(config, &described) != nil {
+		return 0
+	}
+	position := 0
+	for _, step := range described.History {
+		if step.EmptyLayer {
+			continue
+		}
+		match := copyStep.FindStringSubmatch(step.CreatedBy)
+		// A distribution's own archive comes by ADD.
+		if match != nil && (position > 0 || match[1] == "COPY") {
+			return position
+		}
+		position++
+	}
+	return 0
+}
