@@ -64,3 +64,9 @@ func StartStep(ctx context.Context, node, name string) (end func()) {
 	start := time.Now()
 	return func() { Emit(ctx, Event{Kind: Step, Node: node, Text: name, Duration: time.Since(start)}) }
 }
+
+// StartTask emits TaskStarted, and returns the function that emits TaskEnded.
+func StartTask(ctx context.Context, task string) (end func()) {
+	Emit(ctx, Event{Kind: TaskStarted, Text: task})
+	return func() { Emit(ctx, Event{Kind: TaskEnded, Text: task}) }
+}

@@ -6,16 +6,23 @@ package event
 
 import "time"
 
-// Event is one piece of news. Its Kind says which other fields are set.
+// Event is one piece of news. Its Kind says which other fields are set. Listeners get it as it happens.
 type Event struct {
-	Kind Kind
-	Node string // It is empty if the event is not about one node.
-	Text string
+	Kind  Kind
+	Image string // It is empty if the event is not about one image.
+	Node  string // It is empty if the event is not about one node.
+	Pod   string
+	Text  string
+	Err   error
 
 	// Once marks a warning that every image and every round may repeat. Showing it once is enough.
-	Once        bool
-	Sent, Total int64
-	Duration    time.Duration
+	Once              bool
+	Ref               string // The name by which a pod gets exactly this build of Image.
+	Sent, Total       int64
+	Files, Containers int
+	Duration          time.Duration
+	Workload          *Workload
+	Round             *Round
 }
 
 // Kind says what an Event is about. More kinds may be added.
@@ -29,6 +36,9 @@ const (
 	// Waiting says why the work is slow. If Duration is set, the work now pauses that long for a server,
 	// which is not a stall. Text is empty for a pause that the user need not hear of.
 	Waiting Kind = "waiting"
+	PodNews Kind = "pod-news" // Text says why Pod is not ready.
+	// Log is a line that Pod has written. Pod is POD/CONTAINER unless the line is from the pod's only container.
+	Log Kind = "log"
 )
 
 // The kinds of progress.
@@ -36,4 +46,52 @@ const (
 	Progress Kind = "progress" // Sent of Total bytes of layers have reached Node.
 	Step     Kind = "step"     // The step that Text names has ended, after Duration.
 	Prompt   Kind = "prompt"   // sudo or ssh may now ask on the terminal, until Node's next Step.
+
+	TaskStarted Kind = "task-started" // Text names a task that is awaited and has no progress to show.
+	TaskEnded   Kind = "task-ended"
+
+	// BuildStarted announces a builder's output. Image is "hooks" for the commands that surround all builds.
+	BuildStarted Kind = "build-started"
+	BuildOutput  Kind = "build-output" // Text is one line, without its newline.
+	BuildEnded   Kind = "build-ended"  // Err is set if the builder has failed.
 )
+
+// The kinds of result.
+const (
+	Built      Kind = "built"       // Image was built as Ref, in Duration.
+	Loaded     Kind = "loaded"      // Pods can start from Image, as Ref. That took Sent bytes and Duration.
+	PassedOver Kind = "passed-over" // A manifest names Image, which is not loaded. Text says why.
+	Ready      Kind = "ready"       // Workload runs the images that were loaded.
+)
+
+// The kinds that only `devload dev` emits.
+const (
+	Synced     Kind = "synced"      // Containers have got Files of Image, Duration after the save.
+	LoadsEnded Kind = "loads-ended" // A round has stopped building and loading, however that went.
+	// RoundEnded sums up a Round, Duration after the save. Err is set if a rollout has failed.
+	// A round that a newer one replaces has none.
+	RoundEnded Kind = "round-ended"
+	Failed     Kind = "failed"   // Err is a failure that the loop survives.
+	Watching   Kind = "watching" // After a failure, nothing more happens until the user acts.
+)
+
+// Workload is how one workload fared in a rollout.
+type Workload struct {
+	Name    string `json:"workload"`
+	Changed bool   `json:"changed"`
+	Ready   bool   `json:"ready"`
+	// Running counts the pods that are ready and run the image, of the Replicas that the workload should have.
+	Running  int `json:"running"`
+	Replicas int `json:"replicas"`
+	// Note says why a workload that is Ready has no pods, or has some that run an older image.
+	Note string `json:"note,omitempty"`
+
+	Took time.Duration `json:"-"` // How long its pods took to become ready.
+}
+
+// Round is what `devload dev` did about one save.
+type Round struct {
+	Images               []string
+	Build, Load, Rollout time.Duration
+	Workloads            []Workload
+}
