@@ -191,7 +191,6 @@ func (s *Session) imageOptions() image.Options {
 	return image.Options{
 		Clients:           s.engines,
 		Stdin:             s.options.Stdin,
-		OnWarning:         s.observer.OnStandingWarning,
 		RegistryCA:        s.options.Load.Registry.CA,
 		RegistryPlainHTTP: s.options.Load.Registry.PlainHTTP,
 		CacheSize:         s.cacheSize(),
@@ -219,7 +218,8 @@ func (s *Session) open(ctx context.Context, options image.Options, sources ...im
 func (s *Session) resolveAll(ctx context.Context, resolver *local.Resolver, sources []image.Source) []image.Source {
 	resolved := slices.Clone(sources)
 	for i, source := range sources {
-		if source.Kind() != image.EngineSource {
+		resolved[i] = source.Resolve()
+		if resolved[i].Kind() != image.EngineSource {
 			continue
 		}
 		choice := s.resolve(ctx, resolver, source.From)

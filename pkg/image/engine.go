@@ -12,6 +12,7 @@ import (
 
 	"github.com/devload/devload/internal/driver/engine"
 	"github.com/devload/devload/pkg/clients"
+	"github.com/devload/devload/pkg/event"
 )
 
 func (s *Set) fromEngine(ctx context.Context, reference string) ([]found, error) {
@@ -67,8 +68,8 @@ func (s *Set) connect(ctx context.Context) (engine.Local, error) {
 		return nil, err
 	}
 	nerdctl, isNerdctl := local.(*engine.Nerdctl)
-	if isNerdctl && nerdctl.FallbackWarning() != "" && s.options.OnWarning != nil {
-		s.options.OnWarning(nerdctl.FallbackWarning())
+	if isNerdctl && nerdctl.FallbackWarning() != "" {
+		event.WarnOncef(ctx, "%s", nerdctl.FallbackWarning())
 	}
 	return local, nil
 }

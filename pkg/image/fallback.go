@@ -7,6 +7,8 @@ import (
 	"slices"
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/devload/devload/pkg/event"
 )
 
 // IsCached reports whether one of the set's images stands in for a registry's, without that registry's word.
@@ -31,7 +33,7 @@ func (s *Set) inOutage(ctx context.Context, name Name, mayFallBack bool, why err
 	if substitute == nil {
 		return nil, why
 	}
-	s.warnOfCopy(substitute, why)
+	warnOfCopy(ctx, substitute, why)
 	return substitute, nil
 }
 
@@ -51,7 +53,7 @@ func (s *Set) FallBack(ctx context.Context) (hasReplaced bool) {
 		if substitute == nil || !s.isWhole(ctx, substitute) {
 			continue
 		}
-		s.warnOfCopy(substitute, why)
+		warnOfCopy(ctx, substitute, why)
 		s.markWasm([]found{{variants: substitute.variants}})
 		substitute.mayFallBack = true
 		s.remotes[position] = substitute
@@ -61,16 +63,12 @@ func (s *Set) FallBack(ctx context.Context) (hasReplaced bool) {
 	return hasReplaced
 }
 
-func (s *Set) warnOfCopy(substitute *remoteImage, why error) {
-	if s.options.OnWarning == nil {
-		return
-	}
+func warnOfCopy(ctx context.Context, substitute *remoteImage, why error) {
 	place := "the cache"
 	if substitute.source == nil {
 		place = "the engine"
 	}
-	name := substitute.name.Short()
-	s.options.OnWarning(fmt.Sprintf("%s is taken from %s, and may be outdated: %s", name, place, why))
+	event.WarnOncef(ctx, "%s is taken from %s, and may be outdated: %s", substitute.name.Short(), place, why)
 }
 
 // copyOf returns the best copy on this machine, or nil. The cache's comes first, since it is known to be from the

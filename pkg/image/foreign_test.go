@@ -66,7 +66,7 @@ func TestForeignPackingIsNamed(t *testing.T) {
 func TestFileThatIsNoImageIsNamed(t *testing.T) {
 	inEmptyFolder(t)
 	for what, data := range map[string]string{
-		"load the images that they name": "apiVersion: v1\nkind: Pod\n",
+		"use `devload load --from-manifests`": "apiVersion: v1\nkind: Pod\n",
 		"a program":                      "\x7fELF\x02\x01\x01",
 		"PowerShell":                     "\xff\xfeb\x00l\x00",
 		"nor in any format":              strings.Repeat("\x01\x00\xfe", 400),

@@ -3,7 +3,6 @@ package image
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"io"
 	"slices"
 	"sync"
@@ -22,8 +21,6 @@ import (
 // Options are the settings of Open.
 type Options struct {
 	Stdin io.Reader // What "-" reads.
-	// OnWarning, if set, is told of a doubt about where an image came from.
-	OnWarning func(message string)
 	// IDsOnly promises that only names, IDs and platforms will be read, which spares some sources an export.
 	IDsOnly bool
 	// Clients are the connections that a session of devload shares. Other callers leave it nil.
@@ -64,7 +61,7 @@ const openAtOnce = 8
 func Open(ctx context.Context, options Options, sources ...Source) (*Set, error) {
 	set := &Set{options: options}
 	set.engine = sync.OnceValues(func() (engine.Local, error) { return set.connect(ctx) })
-	set.pulled = pulled.New(pulled.Options{Limit: options.CacheSize, Offline: options.Offline, Warn: options.OnWarning})
+	set.pulled = pulled.New(ctx, pulled.Options{Limit: options.CacheSize, Offline: options.Offline})
 	set.mirrors = sync.OnceValue(func() []string { return options.mirrors(ctx) })
 	set.onClose(closer(func() { set.pulled.Close(ctx) }))
 	opened := make([][]*Image, len(sources))
@@ -119,36 +116,35 @@ func (s *Set) open(ctx context.Context, source Source) ([]*Image, error) {
 			return nil, err
 		}
 	}
-	where := source.parse()
-	if where.kind == StdinSource {
-		source.From = stdinName // For the messages about names.
-	}
-	images, err := s.find(ctx, source, where)
+	images, err := s.find(ctx, source.Resolve())
 	if err != nil {
 		return nil, err
+	}
+	if source.From == "-" {
+		source.From = stdinName // For the messages about names.
 	}
 	s.markWasm(images)
 	return named(source, images)
 }
 
-func (s *Set) find(ctx context.Context, source Source, where location) ([]found, error) {
-	switch where.kind {
+func (s *Set) find(ctx context.Context, source Source) ([]found, error) {
+	_, reference := source.stated()
+	switch source.Kind() {
 	case StdinSource:
 		return s.fromStdin(ctx)
 	case RegistrySource:
-		return s.fromRegistry(ctx, where.reference, source.mayFallBack)
+		return s.fromRegistry(ctx, reference, source.mayFallBack)
 	case CacheSource:
-		return s.fromCache(ctx, digest.Digest(where.reference))
+		return s.fromCache(ctx, digest.Digest(reference))
 	case PathSource:
-		return s.fromPath(ctx, where.reference)
-	case EngineSource:
-		images, err := s.fromEngine(ctx, where.reference)
-		if where.isGuess {
-			err = mentionFile(where.reference, err)
+		return s.fromPath(ctx, reference)
+	default:
+		images, err := s.fromEngine(ctx, reference)
+		if source.guessed != "" {
+			err = mentionFile(reference, err) // The user may have meant a path.
 		}
 		return images, err
 	}
-	return nil, fmt.Errorf("there is no source of the kind %q", where.kind)
 }
 
 // named gives the images of a source their final names.

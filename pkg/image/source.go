@@ -1,6 +1,7 @@
 package image
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
 	"strings"
@@ -17,7 +18,8 @@ type Source struct {
 	// As replaces the name that the source gives the image. The source must then hold only one.
 	As string
 
-	mayFallBack bool // See ThirdParty.
+	mayFallBack bool       // See ThirdParty.
+	guessed     SourceKind // What Resolve took a From without a prefix for.
 }
 
 // SourceKind is the kind of place that holds an image.
@@ -35,16 +37,23 @@ const (
 // EnginePrefix may start a source, to insist that it is a name in the engine and not a path.
 const EnginePrefix = "engine://"
 
-// Kind tells where the image is. For a From that could be a path or a name, it looks at the disk.
-func (s Source) Kind() SourceKind { return s.parse().kind }
+// Resolve looks at the disk to decide whether a From without a prefix is a path or a name in the engine.
+// The source that it returns keeps that decision, so Kind and Open agree and do not look again.
+func (s Source) Resolve() Source {
+	if kind, _ := s.stated(); kind != "" || s.guessed != "" {
+		return s
+	}
+	s.guessed = EngineSource
+	if isImagePath(s.From) {
+		s.guessed = PathSource
+	}
+	return s
+}
 
-// location is a parsed From.
-type location struct {
-	kind SourceKind
-	// reference is the name, digest or path, without its prefix.
-	reference string
-	// isGuess tells that From has no prefix, so the user may have meant another kind.
-	isGuess bool
+// Kind returns where the image is.
+func (s Source) Kind() SourceKind {
+	kind, _ := s.stated()
+	return cmp.Or(kind, s.Resolve().guessed)
 }
 
 // prefixes are the starts of a From that state its kind.
@@ -54,20 +63,17 @@ var prefixes = map[string]SourceKind{
 	cache.Prefix:   CacheSource,
 }
 
-// parse is the only function that tells the kinds apart by their spelling.
-func (s Source) parse() location {
+// stated returns the kind that the spelling of From states, if any, and From without its prefix.
+func (s Source) stated() (kind SourceKind, reference string) {
 	if s.From == "-" {
-		return location{kind: StdinSource}
+		return StdinSource, ""
 	}
 	for prefix, kind := range prefixes {
 		if reference, hasPrefix := strings.CutPrefix(s.From, prefix); hasPrefix {
-			return location{kind: kind, reference: reference}
+			return kind, reference
 		}
 	}
-	if isImagePath(s.From) {
-		return location{kind: PathSource, reference: s.From, isGuess: true}
-	}
-	return location{kind: EngineSource, reference: s.From, isGuess: true}
+	return "", s.From
 }
 
 // InEngine is the engine's image with this name, ID or digest, even if a file has the same name.

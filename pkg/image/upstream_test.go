@@ -13,7 +13,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -27,6 +26,7 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/devload/devload/internal/base/problem"
+	"github.com/devload/devload/pkg/event"
 )
 
 const (
@@ -118,12 +118,11 @@ func fetchWhole(ctx context.Context, image string, options Options) fetched {
 }
 
 func fetchSource(ctx context.Context, source Source, options Options) (result fetched) {
-	var mu sync.Mutex
-	options.OnWarning = func(message string) {
-		mu.Lock()
-		defer mu.Unlock()
-		result.warnings += message + "\n"
-	}
+	ctx = event.Listen(ctx, func(news event.Event) {
+		if news.Kind == event.Warning {
+			result.warnings += news.Text + "\n"
+		}
+	})
 	options.Platforms = func() []ocispec.Platform { return []ocispec.Platform{{OS: "linux", Architecture: "amd64"}} }
 	set, err := Open(ctx, options, source)
 	if err != nil {

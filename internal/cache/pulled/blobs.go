@@ -167,11 +167,12 @@ func (i *Image) Fill(ctx context.Context, layers []ocispec.Descriptor) error {
 		return nil // A layer that the nodes lack too fails when it is asked for.
 	}
 	if size := totalSize(layers); size > i.cache.options.Limit {
-		i.cache.warn(fmt.Sprintf("%s has %s, which is more than the cache keeps; "+
-			"raise --cache-size to load it offline", i.name.Short, formatSize(size)))
+		i.cache.warnf("%s has %s, which is more than the cache keeps; "+
+			"raise --cache-size to load it offline", i.name.Short, formatSize(size))
 		return nil
 	}
-	event.Emit(ctx, event.Event{Kind: event.Waiting, Text: fmt.Sprintf("Fetching %s (%s)", i.name.Short, formatSize(totalSize(missing)))})
+	text := fmt.Sprintf("Fetching %s (%s)", i.name.Short, formatSize(totalSize(missing)))
+	event.Emit(ctx, event.Event{Kind: event.Waiting, Text: text})
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(fetchesAtOnce)
 	for _, layer := range missing {

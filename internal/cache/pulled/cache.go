@@ -7,7 +7,6 @@ package pulled
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"maps"
@@ -21,6 +20,7 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"github.com/devload/devload/internal/cache"
+	"github.com/devload/devload/pkg/event"
 )
 
 // Options are the settings of a Cache.
@@ -28,19 +28,19 @@ type Options struct {
 	// Limit is the most bytes to keep. With none, the cache is neither read nor written.
 	Limit   int64
 	Offline bool // No registry is asked.
-	Warn    func(message string)
 }
 
 // Cache is one run's use of the cache. It is safe for concurrent use, also beside other processes.
 type Cache struct {
 	options Options
+	// warnf emits a warning that is shown once, though every layer may have the same trouble.
+	warnf func(format string, args ...any)
 	// store has no folder if the cache is turned off, or has nowhere to be.
 	store func() cache.Cache
 
 	mu sync.Mutex
 	// held are the blobs that this run relies on. They stay open, so that another run's trimming cannot take them.
 	held   map[digest.Digest]*heldBlob
-	warned map[string]bool
 	images []*Image // Those that may have reached their registry.
 }
 
@@ -52,35 +52,25 @@ type heldBlob struct {
 
 func (b *heldBlob) reader() io.Reader { return io.NewSectionReader(b.file, 0, b.size) }
 
-// New touches no file yet. The caller must Close the cache.
-func New(options Options) *Cache {
-	c := &Cache{options: options, held: map[digest.Digest]*heldBlob{}, warned: map[string]bool{}}
-	c.store = sync.OnceValue(c.findStore)
+// New touches no file yet. The cache's warnings go to the listeners of ctx. The caller must Close the cache.
+func New(ctx context.Context, options Options) *Cache {
+	c := &Cache{options: options, held: map[digest.Digest]*heldBlob{}}
+	c.warnf = func(format string, args ...any) { event.WarnOncef(ctx, format, args...) }
+	c.store = sync.OnceValue(func() cache.Cache { return c.findStore(ctx) })
 	return c
 }
 
-func (c *Cache) findStore() cache.Cache {
+func (c *Cache) findStore(ctx context.Context) cache.Cache {
 	if c.options.Limit <= 0 {
 		return cache.Cache{}
 	}
-	store, err := cache.Pulled(c.warn)
+	store, err := cache.Pulled(func(message string) { event.WarnOncef(ctx, "%s", message) })
 	if err != nil {
-		c.warn("fetched images are not cached: " + err.Error())
+		c.warnf("fetched images are not cached: %s", err)
 		return cache.Cache{}
 	}
 	adoptPublic(store)
 	return store
-}
-
-// warn says each thing once, though every layer may have the same trouble.
-func (c *Cache) warn(message string) {
-	c.mu.Lock()
-	isNew := !c.warned[message]
-	c.warned[message] = true
-	c.mu.Unlock()
-	if isNew && c.options.Warn != nil {
-		c.options.Warn(message)
-	}
 }
 
 // Close finds out which of the fetched images are public, and ends their connections.
@@ -106,8 +96,8 @@ func (c *Cache) Close(ctx context.Context) {
 		return
 	}
 	if used > c.options.Limit {
-		c.warn(fmt.Sprintf("the cache keeps only %s of these images' %s; raise --cache-size to load them offline",
-			formatSize(c.options.Limit), formatSize(used)))
+		c.warnf("the cache keeps only %s of these images' %s; raise --cache-size to load them offline",
+			formatSize(c.options.Limit), formatSize(used))
 	}
 	c.store().Shrink(c.options.Limit)
 	trimPublic(c.store())
@@ -201,7 +191,7 @@ func (c *Cache) obtain(ctx context.Context, blob digest.Digest, fetch func(io.Wr
 		return held, nil
 	}
 	if errors.Is(err, errDamaged) {
-		c.warn(fmt.Sprintf("%s was damaged in the cache, and is fetched again", blob))
+		c.warnf("%s was damaged in the cache, and is fetched again", blob)
 		c.release(blob)
 		_ = os.Remove(c.store().Path(blob)) // The new copy would replace it anyway.
 	}
@@ -211,7 +201,7 @@ func (c *Cache) obtain(ctx context.Context, blob digest.Digest, fetch func(io.Wr
 func (c *Cache) put(blob digest.Digest, fetch func(io.Writer) error) (*heldBlob, error) {
 	_, err := c.store().Put("", fetch)
 	if unwritable, isOfDisk := errors.AsType[*fs.PathError](err); isOfDisk {
-		c.warn("fetched images are not cached: " + cache.WithoutDraft(unwritable).Error())
+		c.warnf("fetched images are not cached: %s", cache.WithoutDraft(unwritable))
 		return nil, errNotKept
 	}
 	if err != nil {
@@ -262,8 +252,8 @@ func (c *Cache) rememberAnswer(name string, answer digest.Digest) bool {
 	}
 	err := c.store().Remember(digest.FromString(name), []byte(answer))
 	if err != nil {
-		c.warn(fmt.Sprintf("the cache cannot note what %s stands for, so an offline load will not find this image: %s",
-			name, err))
+		c.warnf("the cache cannot note what %s stands for, so an offline load will not find this image: %s",
+			name, err)
 	}
 	return err == nil
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/devload/devload/pkg/event"
 	"github.com/devload/devload/pkg/image"
 )
 
@@ -91,7 +92,8 @@ func (l *Images) Find(ctx context.Context, name image.Name) *image.Image {
 		return found.image
 	}
 	for _, source := range l.candidates(ctx, name) {
-		set, err := image.Open(ctx, image.Options{IDsOnly: true, Clients: l.resolver.clients}, source)
+		quiet := event.Drop(ctx, event.Warning) // The warnings are about loading the image.
+		set, err := image.Open(quiet, image.Options{IDsOnly: true, Clients: l.resolver.clients}, source)
 		if err == nil {
 			l.sets = append(l.sets, set)
 			found = lookup{image: set.Images[0], source: source}
