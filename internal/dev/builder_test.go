@@ -20,12 +20,13 @@ type pageBuilder struct {
 	folder string
 }
 
-func (b pageBuilder) Build(context.Context, build.Request) (image.Source, error) {
+func (b pageBuilder) Build(context.Context, build.Request) (build.Result, error) {
 	page, err := os.ReadFile(filepath.Join(b.folder, "index.html"))
 	if err != nil {
-		return image.Source{}, err
+		return build.Result{}, err
 	}
-	return image.Source{From: imagetest.Save(b.t, imagetest.Archive("unnamed:dev", string(page)).Tar())}, nil
+	archive := imagetest.Save(b.t, imagetest.Archive("unnamed:dev", string(page)).Tar())
+	return build.Result{Source: image.Source{From: archive}}, nil
 }
 
 func (b pageBuilder) Inputs(context.Context, bool) build.Inputs {

@@ -6,7 +6,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/devload/devload/internal/base/hostpath"
 	"github.com/devload/devload/pkg/build"
@@ -84,14 +83,9 @@ func (in inputs) has(path string, isFolder bool) bool {
 	if slices.Contains(in.files, path) {
 		return true
 	}
-	isInATree := slices.ContainsFunc(in.trees, func(tree string) bool { return within(tree, path) })
+	isInATree := slices.ContainsFunc(in.trees, func(tree string) bool { return hostpath.IsWithin(tree, path) })
 	if !isInATree || hostpath.IsScratch(path) {
 		return false
 	}
 	return in.skips == nil || !in.skips(path, isFolder)
-}
-
-func within(tree, path string) bool {
-	const separator = string(filepath.Separator)
-	return path == tree || strings.HasPrefix(path, strings.TrimSuffix(tree, separator)+separator)
 }

@@ -48,7 +48,7 @@ func TestGoInputs(t *testing.T) {
 		"lib/go.mod":               "module lib\ngo 1.24\n",
 		"lib/lib.go":               "package lib\n",
 	})
-	target := build.Target{Go: &build.Go{Dir: filepath.Join(dir, "app"), Package: "./cmd/api"}}
+	target := build.Target{Builder: &build.Go{Dir: filepath.Join(dir, "app"), Package: "./cmd/api"}}
 	wantInputs(t, inputsOf(t.Context(), target, false), dir,
 		"app/go.mod app/go.sum app/cmd/api/main.go app/cmd/api/new.go app/web/web.go app/web "+
 			"app/web/static/page.html app/web/static/new.css lib/lib.go",
@@ -56,7 +56,7 @@ func TestGoInputs(t *testing.T) {
 			"app/.git/ app/node_modules/ elsewhere.go")
 	// After a failure, the package that was missing may be anywhere.
 	wantInputs(t, inputsOf(t.Context(), target, true), dir, "app/unused/unused.go app/new/new.go", "app/README.md")
-	wasm := build.Target{Wasm: &build.Wasm{Dir: target.Go.Dir, Go: "./cmd/api"}}
+	wasm := build.Target{Builder: &build.Wasm{Dir: filepath.Join(dir, "app"), Go: "./cmd/api"}}
 	wantInputs(t, inputsOf(t.Context(), wasm, false), dir, "app/unused/unused.go", "app/new/new.go")
 }
 

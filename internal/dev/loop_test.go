@@ -39,9 +39,9 @@ func startLoopWith(t *testing.T, dir string, a build.Wasm, changes ...func(*Loop
 		everything: make(chan struct{}),
 	}
 	a.Dir = filepath.Join(dir, a.Dir)
-	targets := []build.Target{{Name: "a", Wasm: &a}}
+	targets := []build.Target{{Name: "a", Builder: &a}}
 	for _, name := range []string{"b", "c"} {
-		targets = append(targets, build.Target{Name: name, Wasm: &build.Wasm{Dir: r.dir, File: name}})
+		targets = append(targets, build.Target{Name: name, Builder: &build.Wasm{Dir: r.dir, File: name}})
 	}
 	loop := &Loop{
 		Project: func() ([]build.Target, []string, error) { return targets, nil, nil },
@@ -140,7 +140,7 @@ func TestSaveInABaseBuildsWhatNeedsIt(t *testing.T) {
 		if target.Name == "c" {
 			return nil
 		}
-		return []build.Target{{Name: "base", Wasm: &build.Wasm{Dir: dir, File: "base"}}}
+		return []build.Target{{Name: "base", Builder: &build.Wasm{Dir: dir, File: "base"}}}
 	}
 	r := startLoopWith(t, dir, build.Wasm{File: "a"}, func(loop *Loop) { loop.Bases = bases })
 	r.save("base")()

@@ -13,8 +13,8 @@ import (
 )
 
 // syncRules are those of the images that are synced.
-func (r *runner) syncRules(images []spec.Image) map[image.Name]*spec.Sync {
-	rules := map[image.Name]*spec.Sync{}
+func (r *runner) syncRules(images []spec.Image) map[image.Name]*livesync.Rules {
+	rules := map[image.Name]*livesync.Rules{}
 	if r.Sync != nil && !*r.Sync {
 		return rules
 	}
@@ -34,7 +34,7 @@ func (r *runner) syncRules(images []spec.Image) map[image.Name]*spec.Sync {
 		case !*cmp.Or(r.Request.Patching.Wanted, each.Patch, new(true)):
 			r.Observer.OnStandingWarning(each.Name + " is not synced, since its patch builds are turned off")
 		default:
-			rules[name] = cmp.Or(each.Sync, &spec.Sync{})
+			rules[name] = cmp.Or(each.Sync, &livesync.Rules{})
 		}
 	}
 	return rules

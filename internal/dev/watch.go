@@ -10,6 +10,8 @@ import (
 	"syscall"
 
 	"github.com/fsnotify/fsnotify"
+
+	"github.com/devload/devload/internal/base/hostpath"
 )
 
 // usualMode is that of most files, and so is not stored.
@@ -151,7 +153,7 @@ func (w *watcher) isChange(event fsnotify.Event) bool {
 // dropWatchesIn is for a folder that was moved. The watches in it would go on under their old paths.
 func (w *watcher) dropWatchesIn(folder string) {
 	for _, watched := range w.WatchList() {
-		if within(folder, watched) {
+		if hostpath.IsWithin(folder, watched) {
 			_ = w.Remove(watched) // It may have ended by itself.
 		}
 	}

@@ -13,6 +13,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/devload/devload/internal/base/hostpath"
 	"github.com/devload/devload/internal/project/spec"
 	"github.com/devload/devload/pkg/build"
 	"github.com/devload/devload/pkg/clients"
@@ -208,7 +209,7 @@ func (f *format) effectsOf(t *testing.T, image spec.Image) []any {
 	if _, isWrapper := image.Builder.(spec.Wrapper); isWrapper && plain == nil && image.Key == "" {
 		engines := clients.New(clients.Target{})
 		defer engines.Close()
-		options := build.Options{Clients: engines, OnWarning: func(string) {}}
+		options := build.Options{Clients: engines}
 		_, err := image.Builder.Build(t.Context(), build.Request{Name: image.Name, Options: options, Log: &log})
 		hookFailures = append(hookFailures, err)
 	}
@@ -216,7 +217,7 @@ func (f *format) effectsOf(t *testing.T, image spec.Image) []any {
 	var watched []string
 	for _, name := range slices.Sorted(maps.Keys(projectFiles)) {
 		path := filepath.Join(f.folder, name)
-		isInATree := slices.ContainsFunc(inputs.Trees, func(tree string) bool { return spec.IsWithin(tree, path) })
+		isInATree := slices.ContainsFunc(inputs.Trees, func(tree string) bool { return hostpath.IsWithin(tree, path) })
 		if slices.Contains(inputs.Files, path) || isInATree && (inputs.Skips == nil || !inputs.Skips(path, false)) {
 			watched = append(watched, name)
 		}

@@ -130,7 +130,7 @@ func (p *Project) Names() []string {
 func (p *Project) Keys() []string {
 	var keys []string
 	for _, each := range p.Images {
-		keys = append(keys, cmp.Or(each.Key, each.Name))
+		keys = append(keys, each.Identity())
 	}
 	return keys
 }

@@ -8,6 +8,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/devload/devload/internal/project/spec"
+	"github.com/devload/devload/internal/workload/livesync"
 )
 
 // syncKey is true, false or a list of patterns.
@@ -50,7 +51,7 @@ func (k imageKeys) applyLiveKeys(to *spec.Image) error {
 	case !isSynced:
 		return nil
 	}
-	to.Sync = &spec.Sync{}
+	to.Sync = &livesync.Rules{}
 	for _, pattern := range k.Sync.patterns {
 		to.Sync.Patterns = append(to.Sync.Patterns, asInIgnoreFile(pattern))
 	}

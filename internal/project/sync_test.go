@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/devload/devload/internal/project/spec"
+	"github.com/devload/devload/internal/workload/livesync"
 )
 
 func TestPatchAndSyncInDevloadsFile(t *testing.T) {
@@ -14,8 +14,8 @@ func TestPatchAndSyncInDevloadsFile(t *testing.T) {
 		inFolder(t, "shop", map[string]string{FileName: saved})
 		images := mustLoad(t, Options{}).Images
 		want(t, form, []*bool{images[0].Patch, images[1].Patch, images[2].Patch}, []*bool{new(true), nil, new(false)})
-		want(t, form, []*spec.Sync{images[0].Sync, images[1].Sync, images[2].Sync},
-			[]*spec.Sync{{}, {Patterns: []string{"src", "!src/gen"}}, nil})
+		want(t, form, []*livesync.Rules{images[0].Sync, images[1].Sync, images[2].Sync},
+			[]*livesync.Rules{{}, {Patterns: []string{"src", "!src/gen"}}, nil})
 	}
 	for entry, complaint := range map[string]string{
 		"{name: d, sync: src}":                "true, false or a list",
@@ -39,16 +39,16 @@ func TestSyncInSkaffoldsFile(t *testing.T) {
     - {image: c, sync: {}}
     - {image: d, sync: {infer: ["*"], hooks: {after: []}}}
     - {image: e}`)})
-	var rules []*spec.Sync
+	var rules []*livesync.Rules
 	images := mustLoad(t, Options{}).Images
 	for _, each := range images {
 		rules = append(rules, each.Sync)
 	}
-	want(t, "the rules", rules, []*spec.Sync{
+	want(t, "the rules", rules, []*livesync.Rules{
 		{Patterns: []string{"**/*.js"}},
 		{
 			Patterns: []string{"static/*.css"},
-			Places:   []spec.SyncPlace{{Pattern: "static/*.css", Strip: "static/", Dest: "/www"}},
+			Places:   []livesync.Place{{Pattern: "static/*.css", Strip: "static/", Dest: "/www"}},
 		},
 		{},
 		nil,
@@ -70,9 +70,9 @@ services:
         - {action: sync, path: ./elsewhere, target: /x}
 `})
 	found := mustLoad(t, Options{}).Images[0]
-	want(t, "the rules", found.Sync, &spec.Sync{
+	want(t, "the rules", found.Sync, &livesync.Rules{
 		Patterns: []string{"src", "!src/gen", "!src/config.js"},
-		Places:   []spec.SyncPlace{{Pattern: "src", Strip: "src", Dest: "/app/src"}},
+		Places:   []livesync.Place{{Pattern: "src", Strip: "src", Dest: "/app/src"}},
 	})
 	want(t, "the warnings", len(found.SyncWarnings), 1)
 }

@@ -86,7 +86,7 @@ type copiedFiles struct {
 func (c copiedFiles) lacking(delivery spec.Delivery, path string) (paths []string) {
 	isRoot, isFolder := path == delivery.Path, hostpath.IsFolder(path)
 	all, some := c.takes(path)
-	isIgnored := spec.IsWithin(c.builder.Context, path) && c.skips(path, isFolder)
+	isIgnored := hostpath.IsWithin(c.builder.Context, path) && c.skips(path, isFolder)
 	switch {
 	case isIgnored && isRoot:
 		return []string{path}
@@ -109,16 +109,16 @@ func (c copiedFiles) lacking(delivery spec.Delivery, path string) (paths []strin
 
 // takes reports whether the build reads all of a path, and whether it reads any of it. A named context counts as read.
 func (c copiedFiles) takes(path string) (all, some bool) {
-	if spec.IsWithin(c.builder.Context, path) {
+	if hostpath.IsWithin(c.builder.Context, path) {
 		relative, _ := filepath.Rel(c.builder.Context, path)
 		all, some = c.reads.All(filepath.ToSlash(relative)), c.reads.Some(filepath.ToSlash(relative))
 	} else {
-		some = spec.IsWithin(path, c.builder.Context)
+		some = hostpath.IsWithin(path, c.builder.Context)
 	}
 	for _, named := range c.builder.Contexts {
 		if !engine.IsRemote(named) {
 			folder := hostpath.Resolve(c.builder.Dir, named)
-			all, some = all || spec.IsWithin(folder, path), some || spec.IsWithin(path, folder)
+			all, some = all || hostpath.IsWithin(folder, path), some || hostpath.IsWithin(path, folder)
 		}
 	}
 	return all, some || all

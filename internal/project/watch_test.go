@@ -9,6 +9,7 @@ import (
 
 	"github.com/moby/patternmatcher"
 
+	"github.com/devload/devload/internal/base/hostpath"
 	"github.com/devload/devload/internal/project/spec"
 )
 
@@ -17,7 +18,7 @@ func fateOf(t *testing.T, image spec.Image, path string) string {
 	t.Helper()
 	full, _ := filepath.Abs(path)
 	inputs := image.Inputs(t.Context(), false)
-	at := slices.IndexFunc(inputs.Trees, func(tree string) bool { return spec.IsWithin(tree, full) })
+	at := slices.IndexFunc(inputs.Trees, func(tree string) bool { return hostpath.IsWithin(tree, full) })
 	isWatched := at >= 0
 	// dev does not look into a folder that is skipped.
 	for part := full; isWatched && part != inputs.Trees[at]; part = filepath.Dir(part) {

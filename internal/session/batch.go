@@ -52,7 +52,6 @@ func (s *Session) newBatch(
 		Jobs:      cmp.Or(request.Jobs, request.Project.Jobs),
 		Sources:   s.imageOptions(),
 		Clients:   s.engines,
-		OnWarning: s.observer.OnStandingWarning,
 		Log:       b.startLog,
 		Shortcut:  b.patcher(),
 	}
@@ -159,7 +158,7 @@ func (b *batch) recordAndLoad(ctx context.Context, result build.Result) ([]Build
 	defer images.Close()
 	built, outcome := images.Images[0], b.outcomeOf(own)
 	entry := record.Build{
-		Image:    cmp.Or(own.Key, own.Alias),
+		Image:    own.Identity(),
 		Order:    slices.Index(b.request.Project.Names(), own.Alias),
 		Name:     own.Name,
 		Source:   result.Source.From,

@@ -1,13 +1,12 @@
 package session
 
 import (
-	"cmp"
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 
 	"github.com/devload/devload/internal/project/spec"
+	"github.com/devload/devload/pkg/event"
 )
 
 // warnOfChildrenLeftBehind names each image that was not built now, though one that it needs has changed.
@@ -26,14 +25,14 @@ func (b *batch) warnOfChildrenLeftBehind(ctx context.Context) {
 	}
 	for _, child := range b.request.Project.Images {
 		isMember := slices.ContainsFunc(b.members, func(each member) bool { return each.Alias == child.Name })
-		if isMember || !wasBuilt[cmp.Or(child.Key, child.Name)] {
+		if isMember || !wasBuilt[child.Identity()] {
 			continue
 		}
 		needed, _ := b.request.Project.NeededBy(ctx, []spec.Image{child}, b.options)
 		at := slices.IndexFunc(needed, func(base spec.Image) bool { return hasChanged[base.Name] })
 		if at >= 0 {
-			b.options.OnWarning(fmt.Sprintf("%s still has the earlier %s; `devload build %[1]s` brings it up to date",
-				child.Name, needed[at].Name))
+			event.WarnOncef(ctx, "%s still has the earlier %s; `devload build %[1]s` brings it up to date",
+				child.Name, needed[at].Name)
 		}
 	}
 }

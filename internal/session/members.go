@@ -14,6 +14,7 @@ import (
 	"github.com/devload/devload/internal/project"
 	"github.com/devload/devload/internal/project/spec"
 	"github.com/devload/devload/pkg/build"
+	"github.com/devload/devload/pkg/event"
 )
 
 // member is an image of a batch. Its Name is the one that it is built under, and its Alias the project's.
@@ -82,7 +83,7 @@ func (r BuildRequest) withNeeded(ctx context.Context, selected []member, options
 	}
 	needed, warnings := r.Project.NeededUnderTag(ctx, asked, r.Tag, options)
 	for _, warning := range warnings {
-		options.OnWarning(warning)
+		event.WarnOncef(ctx, "%s", warning)
 	}
 	var members []member
 	for _, each := range needed {

@@ -14,6 +14,7 @@ import (
 	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/internal/cache"
 	"github.com/devload/devload/internal/driver/engine"
+	"github.com/devload/devload/pkg/build/patchbuild"
 	"github.com/devload/devload/pkg/clients"
 	"github.com/devload/devload/pkg/image"
 )
@@ -29,18 +30,10 @@ type Options struct {
 	Log func(Target) io.Writer
 	// OnBuilt is called as soon as a target is built. Calls may overlap.
 	OnBuilt func(Result)
-	// OnWarning, if set, is told of a setting or a file that was not honoured. Calls may overlap, and may repeat.
-	OnWarning func(message string)
 	// Clients are the connections that a session of devload shares. Other callers leave it nil.
 	Clients *clients.Clients
 	// Shortcut is how a session of devload makes patch builds. Other callers leave it nil.
 	Shortcut engine.Shortcut
-}
-
-func (o Options) warn(message string) {
-	if o.OnWarning != nil {
-		o.OnWarning(message)
-	}
 }
 
 // Result is a built image.
@@ -49,6 +42,8 @@ type Result struct {
 	// Source opens exactly this build, even after its name has moved on.
 	Source image.Source
 	Took   time.Duration
+	// Replacement is set for a whole build that has the very files of a refused patch build.
+	Replacement *patchbuild.Patch
 }
 
 // Run builds the targets side by side, each after those that it needs. One that fails stops only the targets

@@ -6,15 +6,13 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-
-	"github.com/devload/devload/pkg/image"
 )
 
 // Builder makes one image. [Dockerfile], [Go], [Ko] and [Wasm] are builders, and a [Target] takes any other too.
 type Builder interface {
 	// Build returns a source that opens exactly the image that it made, even after a later build.
 	// Run gives that source the target's name.
-	Build(ctx context.Context, request Request) (image.Source, error)
+	Build(ctx context.Context, request Request) (Result, error)
 	// Inputs tells which files a build reads. A build that has failed may have lacked a file
 	// that nothing names yet, so after a failure the answer may be wider.
 	Inputs(ctx context.Context, afterFailure bool) Inputs

@@ -20,6 +20,7 @@ import (
 
 	"github.com/devload/devload/internal/driver/buildtool"
 	"github.com/devload/devload/internal/driver/engine"
+	"github.com/devload/devload/pkg/event"
 )
 
 // runFittingBuildx turns to the engine's own builder if the build reads an image from the engine. A builder in
@@ -30,11 +31,11 @@ func runFittingBuildx(
 	inOwnBuilder := func() (digest.Digest, error) {
 		chosen := cmp.Or(namedBuilder(build), selectedBuilder(), docker.OwnBuilder())
 		if chosen != docker.OwnBuilder() {
-			request.Options.warn(fmt.Sprintf("%s is built by the engine's own builder, "+
-				"since the builder %s cannot see its base in the engine", request.Name, chosen))
+			event.WarnOncef(ctx, "%s is built by the engine's own builder, "+
+				"since the builder %s cannot see its base in the engine", request.Name, chosen)
 		}
 		build.Flags = append(slices.Clone(build.Flags), engine.Flag{Name: "builder", Value: docker.OwnBuilder()})
-		return runBuildx(ctx, docker, build, request.Options)
+		return runBuildx(ctx, docker, build)
 	}
 	if len(request.Built) > 0 {
 		return inOwnBuilder()
@@ -46,7 +47,7 @@ func runFittingBuildx(
 	if readsEngine && namedBuilder(build) == "" && isNative(ctx, docker, build.Platforms) {
 		return inOwnBuilder()
 	}
-	id, err := runBuildx(ctx, docker, build, request.Options)
+	id, err := runBuildx(ctx, docker, build)
 	if readsEngine && err != nil && strings.Contains(err.Error(), "failed to resolve source metadata") {
 		return inOwnBuilder()
 	}
@@ -78,9 +79,7 @@ func isNative(ctx context.Context, docker *engine.Engine, wanted []ocispec.Platf
 }
 
 // runBuildx uses the user's own program, so that their builder, cache and credentials apply.
-func runBuildx(
-	ctx context.Context, docker *engine.Engine, request engine.Build, options Options,
-) (digest.Digest, error) {
+func runBuildx(ctx context.Context, docker *engine.Engine, request engine.Build) (digest.Digest, error) {
 	folder, err := buildtool.TemporaryFolder()
 	if err != nil {
 		return "", err
@@ -90,7 +89,7 @@ func runBuildx(
 	// Provenance holds the time of the build, which would give each build a new ID in the engine.
 	args := []string{"buildx", "build", "--load", "--provenance=false", "--progress=plain"}
 	args = append(args, "--metadata-file="+metadata)
-	variables, err := prepareBuildx(folder, &request, options)
+	variables, err := prepareBuildx(ctx, folder, &request)
 	if err != nil {
 		return "", err
 	}

@@ -1,6 +1,7 @@
 package build
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -12,13 +13,14 @@ import (
 	"github.com/devload/devload/internal/base/atomicfile"
 	"github.com/devload/devload/internal/cache"
 	"github.com/devload/devload/internal/driver/engine"
+	"github.com/devload/devload/pkg/event"
 )
 
 // prepareBuildx makes buildx use the build's context key, and returns the variables that it needs.
 //
 // buildx has no flag for that. It names BuildKit's copy of a context by the folder's last name, and by an ID in its
 // own folder. So it gets a link that is named after the key, or where no link can be made, a folder with that ID.
-func prepareBuildx(temporary string, build *engine.Build, options Options) (variables []string, _ error) {
+func prepareBuildx(ctx context.Context, temporary string, build *engine.Build) (variables []string, _ error) {
 	isKeyed := build.ContextKey == ""
 	if !isKeyed && !engine.IsRemote(build.Context) {
 		link := filepath.Join(temporary, build.ContextKey)
@@ -38,7 +40,7 @@ func prepareBuildx(temporary string, build *engine.Build, options Options) (vari
 		if errors.Is(copyErr, fs.ErrPermission) {
 			message += "; nor can all of it be read, so buildx may take its default builder"
 		}
-		options.warn(message)
+		event.WarnOncef(ctx, "%s", message)
 		// To fetch a registry's tokens itself, buildx would keep a seed in Docker's folder.
 		variables = append(variables, "BUILDKIT_NO_CLIENT_TOKEN=true")
 	} else if copyErr != nil {

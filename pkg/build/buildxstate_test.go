@@ -23,7 +23,7 @@ func TestAContextKeyWithoutALinkKeepsTheUsersBuilders(t *testing.T) {
 	}
 	// No link can stand for a URL, though the build's named contexts may be folders.
 	build := engine.Build{Context: "https://example.test/app.git", ContextKey: "key"}
-	variables, err := prepareBuildx(t.TempDir(), &build, Options{})
+	variables, err := prepareBuildx(t.Context(), t.TempDir(), &build)
 	if err != nil || len(variables) != 1 {
 		t.Fatalf("got %q and %v", variables, err)
 	}

@@ -1,26 +1,28 @@
 package build
 
 import (
+	"context"
 	"encoding/json"
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/devload/devload/internal/cache"
+	"github.com/devload/devload/pkg/event"
 	"github.com/devload/devload/pkg/image"
 )
 
 // writableCache is where a builder that needs no engine puts its image.
-func (r Request) writableCache() (cache.Cache, error) {
-	store, err := cache.Writable(r.Options.warn)
+func writableCache(ctx context.Context) (cache.Cache, error) {
+	store, err := cache.Writable(func(message string) { event.WarnOncef(ctx, "%s", message) })
 	if err != nil {
 		return cache.Cache{}, setupError{err}
 	}
 	return store, nil
 }
 
-// inCache is the source that opens an index or a wasm binary in the cache.
-func inCache(root ocispec.Descriptor) image.Source {
-	return image.Source{From: cache.Prefix + root.Digest.String()}
+// inCache is the result of a build that has put an index or a wasm binary in the cache.
+func inCache(root ocispec.Descriptor) Result {
+	return Result{Source: image.Source{From: cache.Prefix + root.Digest.String()}}
 }
 
 func putJSON[Document any](store cache.Cache, mediaType string, document Document) (ocispec.Descriptor, error) {

@@ -17,6 +17,7 @@ import (
 	"github.com/devload/devload/internal/driver/buildtool"
 	"github.com/devload/devload/internal/driver/engine"
 	"github.com/devload/devload/pkg/clients"
+	"github.com/devload/devload/pkg/event"
 	"github.com/devload/devload/pkg/image"
 )
 
@@ -51,18 +52,18 @@ type SSH struct {
 const buildForEachPlatform = "build for each with `devload build --load --platform OS/ARCH --nodes A,B`"
 
 // Build returns a source whose From is the engine's ID of the image, unless Options.Shortcut keeps it elsewhere.
-func (d *Dockerfile) Build(ctx context.Context, request Request) (image.Source, error) {
+func (d *Dockerfile) Build(ctx context.Context, request Request) (Result, error) {
 	build := d.settings(request.Options)
 	build.Name = request.Name
 	build.Log = request.log()
-	build.Flags = slices.DeleteFunc(build.Flags, request.dropsFlag)
+	build.Flags = slices.DeleteFunc(build.Flags, func(flag engine.Flag) bool { return request.dropsFlag(ctx, flag) })
 	removeFiles, err := d.writeFiles(&build)
 	if err != nil {
-		return image.Source{}, err
+		return Result{}, err
 	}
 	defer removeFiles()
 	if err := checkPresent(build); err != nil {
-		return image.Source{}, setupError{err}
+		return Result{}, setupError{err}
 	}
 	tools := request.tools
 	if tools == nil {
@@ -72,7 +73,7 @@ func (d *Dockerfile) Build(ctx context.Context, request Request) (image.Source, 
 	}
 	local, err := tools.engine()
 	if err != nil {
-		return image.Source{}, setupError{err}
+		return Result{}, setupError{err}
 	}
 	whole := func(log io.Writer, contextKey string) (digest.Digest, error) {
 		keyed := build
@@ -81,11 +82,11 @@ func (d *Dockerfile) Build(ctx context.Context, request Request) (image.Source, 
 	}
 	if shortcut := request.Options.Shortcut; shortcut != nil {
 		source, err := shortcut.Build(ctx, local, withLinks(build, request.Built), whole)
-		return image.Source{From: source}, err
+		return Result{Source: image.Source{From: source}}, err
 	}
 	// Nothing says what BuildKit has of the context, so it must read every file.
 	id, err := whole(build.Log, engine.NewContextKey())
-	return image.Source{From: id.String()}, err
+	return Result{Source: image.Source{From: id.String()}}, err
 }
 
 // writeFiles gives the builder a file for an inline Dockerfile, for each secret that only Env has,
@@ -204,8 +205,8 @@ func buildThroughAPI(
 	ctx context.Context, docker *engine.Engine, build engine.Build, request Request,
 ) (digest.Digest, error) {
 	for needed, built := range renamedBases(request.Built) {
-		request.Options.warn(fmt.Sprintf(
-			"%s is also tagged %s, since without buildx the images that need it know no other name", built, needed))
+		event.WarnOncef(ctx,
+			"%s is also tagged %s, since without buildx the images that need it know no other name", built, needed)
 		if err := docker.Tag(ctx, built, needed); err != nil {
 			return "", err
 		}

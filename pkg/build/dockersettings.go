@@ -2,7 +2,7 @@ package build
 
 import (
 	"cmp"
-	"fmt"
+	"context"
 	"maps"
 	"os"
 	"path/filepath"
@@ -11,6 +11,7 @@ import (
 
 	"github.com/devload/devload/internal/base/hostpath"
 	"github.com/devload/devload/internal/driver/engine"
+	"github.com/devload/devload/pkg/event"
 )
 
 // settings puts the builder's settings in the engine's terms. It folds in the flags that decide what is read.
@@ -126,7 +127,7 @@ func flagValue(flags []engine.Flag, name string) string {
 }
 
 // dropsFlag reports whether a flag would undo devload's own, and warns of one that was meant to have an effect.
-func (r Request) dropsFlag(flag engine.Flag) bool {
+func (r Request) dropsFlag(ctx context.Context, flag engine.Flag) bool {
 	var why string
 	switch flag.Name {
 	case "load", "progress", "quiet":
@@ -143,6 +144,6 @@ func (r Request) dropsFlag(flag engine.Flag) bool {
 	default:
 		return false
 	}
-	r.Options.warn(fmt.Sprintf("%s is built without its flag %s, since %s", r.Name, flag.Name, why))
+	event.WarnOncef(ctx, "%s is built without its flag %s, since %s", r.Name, flag.Name, why)
 	return true
 }

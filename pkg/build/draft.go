@@ -10,7 +10,6 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/devload/devload/internal/cache"
-	"github.com/devload/devload/pkg/image"
 )
 
 // draft is one platform's image while a builder adds to its base.
@@ -28,27 +27,27 @@ func (d *draft) setEntrypoint(program string) {
 // extend puts an index in the cache. For each platform it has the base, with what add makes of it.
 func (b base) extend(
 	ctx context.Context, store cache.Cache, platforms []ocispec.Platform, add func(*draft) error,
-) (image.Source, error) {
+) (Result, error) {
 	index := ocispec.Index{Versioned: specs.Versioned{SchemaVersion: 2}, MediaType: ocispec.MediaTypeImageIndex}
 	for _, platform := range platforms {
 		below, err := b.forPlatform(ctx, store, platform)
 		if err != nil {
-			return image.Source{}, err
+			return Result{}, err
 		}
 		made := &draft{platform: platform, config: below.Config}
 		if err := add(made); err != nil {
-			return image.Source{}, err
+			return Result{}, err
 		}
 		manifest, err := made.put(store, below.Layers)
 		if err != nil {
-			return image.Source{}, err
+			return Result{}, err
 		}
 		manifest.Platform = &platform
 		index.Manifests = append(index.Manifests, manifest)
 	}
 	root, err := putJSON(store, index.MediaType, index)
 	if err != nil {
-		return image.Source{}, err
+		return Result{}, err
 	}
 	return inCache(root), nil
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/devload/devload/internal/cache"
 	"github.com/devload/devload/internal/driver/buildtool"
+	"github.com/devload/devload/pkg/event"
 )
 
 // goFolder is a folder that the go command writes to, by default in the user's home.
@@ -61,7 +62,7 @@ func runGo(ctx context.Context, request Request, dir string, env []string, args 
 		if spareErr != nil {
 			return err
 		}
-		request.Options.warn(spare.Warning(folder.what, why))
+		event.WarnOncef(ctx, "%s", spare.Warning(folder.what, why))
 		env = append(env, folder.moved(spare)...)
 	}
 }

@@ -14,6 +14,7 @@ import (
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/devload/devload/internal/base/hostpath"
 	"github.com/devload/devload/internal/cache"
 	"github.com/devload/devload/internal/driver/buildtool"
 	"github.com/devload/devload/pkg/image"
@@ -50,18 +51,18 @@ func (g *Go) mainPackage() string { return cmp.Or(g.Package, ".") }
 func (g *Go) Needs(context.Context, Options) []Need { return baseNeeds(g.Base) }
 
 // Build puts an index in devload's cache, with an image for each platform.
-func (g *Go) Build(ctx context.Context, request Request) (image.Source, error) {
+func (g *Go) Build(ctx context.Context, request Request) (Result, error) {
 	name, err := image.ParseName(request.Name)
 	if err != nil {
-		return image.Source{}, err
+		return Result{}, err
 	}
-	store, err := request.writableCache()
+	store, err := writableCache(ctx)
 	if err != nil {
-		return image.Source{}, err
+		return Result{}, err
 	}
 	below, err := openBase(ctx, g.Base, request)
 	if err != nil {
-		return image.Source{}, err
+		return Result{}, err
 	}
 	defer below.close()
 
@@ -81,7 +82,7 @@ func (g *Go) inModule() *Go {
 		return g
 	}
 	main := filepath.Join(dir, g.mainPackage())
-	for root := main; !isWithin(root, dir) && root != filepath.Dir(root); root = filepath.Dir(root) {
+	for root := main; !hostpath.IsWithin(root, dir) && root != filepath.Dir(root); root = filepath.Dir(root) {
 		if exists(filepath.Join(root, "go.mod")) {
 			moved := *g
 			moved.Dir = root

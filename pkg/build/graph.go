@@ -2,11 +2,11 @@ package build
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/devload/devload/internal/base/problem"
+	"github.com/devload/devload/pkg/event"
 	"github.com/devload/devload/pkg/image"
 )
 
@@ -54,8 +54,8 @@ func link(ctx context.Context, targets []Target, options Options) ([]*job, error
 				each.bases = append(each.bases, edge{need, base})
 				base.inEngine = base.inEngine || need.InEngine
 			case parsed(need.Name) == parsed(each.target.Name):
-				options.warn(fmt.Sprintf("%s starts from its own name, so each build starts from the one before; "+
-					"give it another name", each.target.Name))
+				event.WarnOncef(ctx, "%s starts from its own name, so each build starts from the one before; "+
+					"give it another name", each.target.Name)
 			}
 		}
 	}

@@ -41,7 +41,7 @@ func (s step) Needs(context.Context, Options) (needs []Need) {
 	return needs
 }
 
-func (s step) Build(_ context.Context, request Request) (image.Source, error) {
+func (s step) Build(_ context.Context, request Request) (Result, error) {
 	s.mu.Lock()
 	s.active++
 	s.most = max(s.most, s.active)
@@ -51,7 +51,7 @@ func (s step) Build(_ context.Context, request Request) (image.Source, error) {
 	defer s.mu.Unlock()
 	s.active--
 	if s.fails {
-		return image.Source{}, errors.New("it broke")
+		return Result{}, errors.New("it broke")
 	}
 	parts := []string{request.Name}
 	for _, name := range s.needs {
@@ -59,7 +59,7 @@ func (s step) Build(_ context.Context, request Request) (image.Source, error) {
 	}
 	made := strings.Join(parts, "")
 	s.built = append(s.built, made)
-	return image.Source{From: made}, nil
+	return Result{Source: image.Source{From: made}}, nil
 }
 
 func runInBubble(t *testing.T, options Options, targets ...Target) (err error) {

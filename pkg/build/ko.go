@@ -12,9 +12,11 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/devload/devload/internal/base/hostpath"
 	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/internal/cache"
 	"github.com/devload/devload/internal/format/koconfig"
+	"github.com/devload/devload/pkg/event"
 	"github.com/devload/devload/pkg/image"
 )
 
@@ -156,26 +158,28 @@ func (k *Ko) Inputs(ctx context.Context, afterFailure bool) Inputs {
 	inputs.Files = append(inputs.Files, plan.config.Path)
 	data := filepath.Join(cmp.Or(plan.main.Dir, program.Dir), "kodata")
 	skips := inputs.Skips
-	inputs.Skips = func(path string, isFolder bool) bool { return !isWithin(data, path) && skips(path, isFolder) }
+	inputs.Skips = func(path string, isFolder bool) bool {
+		return !hostpath.IsWithin(data, path) && skips(path, isFolder)
+	}
 	return inputs
 }
 
 // Build puts an index in devload's cache, with an image for each platform.
-func (k *Ko) Build(ctx context.Context, request Request) (image.Source, error) {
+func (k *Ko) Build(ctx context.Context, request Request) (Result, error) {
 	plan, err := k.plan(ctx)
 	if err != nil {
-		return image.Source{}, err
+		return Result{}, err
 	}
 	for _, warning := range slices.Concat(plan.config.Warnings, plan.entry.Warnings) {
-		request.Options.warn(warning)
+		event.WarnOncef(ctx, "%s", warning)
 	}
-	store, err := request.writableCache()
+	store, err := writableCache(ctx)
 	if err != nil {
-		return image.Source{}, err
+		return Result{}, err
 	}
 	below, err := openKoBase(ctx, plan.base, request)
 	if err != nil {
-		return image.Source{}, err
+		return Result{}, err
 	}
 	defer below.close()
 	return below.extend(ctx, store, request.platforms(), func(draft *draft) error {

@@ -77,10 +77,7 @@ func (s schedule) build(ctx context.Context, j *job) (Result, error) {
 		return Result{}, context.Cause(ctx)
 	}
 	target := j.target
-	builder, err := target.builder()
-	if err != nil {
-		return Result{}, err
-	}
+	var err error
 	request := Request{Name: target.Name, Options: s.options, Log: io.Discard, tools: s.tools}
 	request.Built, err = j.builtBases()
 	if err != nil {
@@ -91,20 +88,21 @@ func (s schedule) build(ctx context.Context, j *job) (Result, error) {
 		request.Log = s.options.Log(target)
 	}
 	start := time.Now()
-	source, err := builder.Build(ctx, request)
+	result, err := target.builder().Build(ctx, request)
 	if setup, isSetup := errors.AsType[setupError](err); isSetup {
 		return Result{}, setup.error
 	}
 	if err != nil {
 		return Result{}, fmt.Errorf("build %s: %w", target.Name, err)
 	}
-	source.As = target.Name
+	result.Source.As = target.Name
 	if j.inEngine {
-		if err := ToEngine(ctx, source, s.options); err != nil {
+		if err := ToEngine(ctx, result.Source, s.options); err != nil {
 			return Result{}, fmt.Errorf("put %s in the engine, for the images that need it: %w", target.Name, err)
 		}
 	}
-	return Result{Target: target, Source: source, Took: time.Since(start)}, nil
+	result.Target, result.Took = target, time.Since(start)
+	return result, nil
 }
 
 func (j *job) wasSkipped() bool {

@@ -34,7 +34,7 @@ func TestBuildsAndTheirBasesShareOneEngine(t *testing.T) {
 	}
 	targets := []Target{
 		{Name: "api:dev", Dockerfile: &Dockerfile{Context: folder}},
-		{Name: "worker:dev", Go: &Go{Dir: folder, Base: "base:dev"}},
+		{Name: "worker:dev", Builder: &Go{Dir: folder, Base: "base:dev"}},
 	}
 	shared := clients.New(clients.Target{})
 	defer shared.Close()

@@ -1,43 +1,34 @@
 package build
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/pkg/image"
 )
 
-// Target is one image to build. Exactly one of its four builders must be set.
+// Target is one image to build.
 type Target struct {
-	Name       string
-	Dockerfile *Dockerfile
-	Go         *Go
-	Wasm       *Wasm
-	// Builder may be any builder, including one of the three above.
+	Name    string
 	Builder Builder
+	// Dockerfile is the builder if Builder is nil.
+	Dockerfile *Dockerfile
+
 	// Alias is the name by which other targets need this one, if it is built under another.
 	Alias string
+	// Key, if set, identifies an image whose name may change with a variable, so that a build replaces the last.
+	Key string
 }
 
-// builder is the only function that reads the four fields.
-func (t Target) builder() (Builder, error) {
-	var set []Builder
-	if t.Dockerfile != nil {
-		set = append(set, t.Dockerfile)
+// Identity is what the records of earlier builds know the image by, whatever name it is built under.
+func (t Target) Identity() string { return cmp.Or(t.Key, t.Alias, t.Name) }
+
+func (t Target) builder() Builder {
+	if t.Builder == nil && t.Dockerfile != nil {
+		return t.Dockerfile
 	}
-	if t.Go != nil {
-		set = append(set, t.Go)
-	}
-	if t.Wasm != nil {
-		set = append(set, t.Wasm)
-	}
-	if t.Builder != nil {
-		set = append(set, t.Builder)
-	}
-	if len(set) != 1 {
-		return nil, problem.Usage.Errorf("%s needs exactly one builder: Dockerfile, Go, Wasm or Builder", t.Name)
-	}
-	return set[0], nil
+	return t.Builder
 }
 
 // checker is a builder whose settings can contradict each other.
@@ -50,11 +41,10 @@ func (t Target) Check() error {
 	if err := checkName(t.Name); err != nil {
 		return err
 	}
-	builder, err := t.builder()
-	if err != nil {
-		return err
+	if (t.Builder == nil) == (t.Dockerfile == nil) {
+		return problem.Usage.Errorf("%s needs exactly one builder", t.Name)
 	}
-	if settings, canCheck := builder.(checker); canCheck {
+	if settings, canCheck := t.Builder.(checker); canCheck {
 		return settings.check(t.Name)
 	}
 	return nil
@@ -76,19 +66,14 @@ func checkName(typed string) error {
 
 // Needs are those of the target's builder, if that is a [Dependent].
 func (t Target) Needs(ctx context.Context, options Options) []Need {
-	builder, _ := t.builder()
-	dependent, isDependent := builder.(Dependent)
+	dependent, isDependent := t.builder().(Dependent)
 	if !isDependent {
 		return nil
 	}
 	return dependent.Needs(ctx, options)
 }
 
-// Inputs are those of the target's builder. A target without exactly one builder has none.
+// Inputs are the files that the target's builder reads.
 func (t Target) Inputs(ctx context.Context, afterFailure bool) Inputs {
-	builder, err := t.builder()
-	if err != nil {
-		return Inputs{}
-	}
-	return builder.Inputs(ctx, afterFailure)
+	return t.builder().Inputs(ctx, afterFailure)
 }

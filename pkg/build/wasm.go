@@ -19,7 +19,6 @@ import (
 	"github.com/devload/devload/internal/cache"
 	"github.com/devload/devload/internal/driver/buildtool"
 	"github.com/devload/devload/internal/format/wasm"
-	"github.com/devload/devload/pkg/image"
 )
 
 // Wasm makes a WebAssembly binary, with no engine. Exactly one of Go, Cargo and File must be set.
@@ -67,15 +66,15 @@ func (w *Wasm) Inputs(ctx context.Context, afterFailure bool) Inputs {
 func (w *Wasm) goProgram() *Go { return &Go{Dir: w.Dir, Package: w.Go} }
 
 // Build puts the bare binary in devload's cache. A load packages it as each node needs.
-func (w *Wasm) Build(ctx context.Context, request Request) (image.Source, error) {
-	store, err := request.writableCache()
+func (w *Wasm) Build(ctx context.Context, request Request) (Result, error) {
+	store, err := writableCache(ctx)
 	if err != nil {
-		return image.Source{}, err
+		return Result{}, err
 	}
 	put := func(binary *os.File) (ocispec.Descriptor, error) { return putModule(store, binary) }
 	blob, err := w.compile(ctx, request, put)
 	if err != nil {
-		return image.Source{}, err
+		return Result{}, err
 	}
 	return inCache(blob), nil
 }

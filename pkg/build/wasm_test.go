@@ -36,7 +36,7 @@ func TestCargoNamesItsOwnOutput(t *testing.T) {
 				t.Fatal(err)
 			}
 		}
-		target := Target{Name: "app:dev", Wasm: &Wasm{Dir: folder, Cargo: ".", Target: "wasm32-wasip2"}}
+		target := Target{Name: "app:dev", Builder: &Wasm{Dir: folder, Cargo: ".", Target: "wasm32-wasip2"}}
 		built, err := Run(t.Context(), []Target{target}, Options{})
 		isAsWanted := err == nil && built[0].Source.From == "cache://"+digest.FromString(emptyModule).String()
 		if failure != "" {
@@ -51,14 +51,11 @@ func TestCargoNamesItsOwnOutput(t *testing.T) {
 func TestTargetNeedsExactlyOneBuilder(t *testing.T) {
 	for _, target := range []Target{
 		{},
-		{Go: &Go{}, Dockerfile: &Dockerfile{}},
-		{Go: &Go{}, Dockerfile: &Dockerfile{}, Wasm: &Wasm{Go: "."}},
-		{Go: &Go{}, Builder: &Go{}},
-		{Wasm: &Wasm{}},
+		{Builder: &Go{}, Dockerfile: &Dockerfile{}},
 		{Builder: &Wasm{}},
-		{Wasm: &Wasm{Go: ".", Target: "wasm32-wasip2"}},
-		{Wasm: &Wasm{Go: ".", File: "a.wasm"}},
-		{Wasm: &Wasm{Go: ".", Command: "make"}},
+		{Builder: &Wasm{Go: ".", Target: "wasm32-wasip2"}},
+		{Builder: &Wasm{Go: ".", File: "a.wasm"}},
+		{Builder: &Wasm{Go: ".", Command: "make"}},
 	} {
 		target.Name = "app:dev"
 		if problem.CodeOf(target.Check()) != problem.Usage {
@@ -75,7 +72,7 @@ func TestBuilderMayLeaveADaemonWithItsOutput(t *testing.T) {
 		t.Fatal(err)
 	}
 	const daemon = "while [ -e out.wasm ]; do sleep 1; done & echo Finished"
-	target := Target{Name: "app:dev", Wasm: &Wasm{Dir: folder, File: "out.wasm", Command: daemon}}
+	target := Target{Name: "app:dev", Builder: &Wasm{Dir: folder, File: "out.wasm", Command: daemon}}
 	if _, err := Run(t.Context(), []Target{target}, Options{}); err != nil {
 		t.Error(err)
 	}

@@ -96,8 +96,7 @@ func (t targets) images() []spec.Image {
 	for _, name := range slices.Sorted(maps.Keys(t.byName)) {
 		each := t.byName[name]
 		found := spec.Image{
-			Target:       build.Target{Name: t.nameOf(name), Builder: t.builderOf(each.keys)},
-			Key:          "target " + name,
+			Target:       build.Target{Name: t.nameOf(name), Builder: t.builderOf(each.keys), Key: "target " + name},
 			Labels:       each.labels,
 			Place:        fmt.Sprintf("%s, target %s", t.file, name),
 			Platforms:    each.Platforms,

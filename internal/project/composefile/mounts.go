@@ -5,14 +5,15 @@ import (
 
 	"github.com/compose-spec/compose-go/v2/types"
 
+	"github.com/devload/devload/internal/base/hostpath"
 	"github.com/devload/devload/internal/project/spec"
 )
 
 // mountsOf returns the bind mounts of the project's own files. Any other, such as Docker's socket, is no source code.
 func mountsOf(model *types.Project, service types.ServiceConfig, text *sources) (mounts []spec.Delivery) {
 	for _, volume := range service.Volumes {
-		isOwn := spec.IsWithin(repositoryOf(model.WorkingDir), volume.Source) ||
-			spec.IsWithin(service.Build.Context, volume.Source)
+		isOwn := hostpath.IsWithin(repositoryOf(model.WorkingDir), volume.Source) ||
+			hostpath.IsWithin(service.Build.Context, volume.Source)
 		if volume.Type == types.VolumeTypeBind && isOwn {
 			mounts = append(mounts, spec.Delivery{
 				Path:  filepath.Clean(volume.Source),

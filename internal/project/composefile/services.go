@@ -79,8 +79,7 @@ func nameOf(model *types.Project, service types.ServiceConfig) string {
 
 func imageOf(model *types.Project, service types.ServiceConfig, text *sources) spec.Image {
 	found := spec.Image{
-		Target:    build.Target{Name: nameOf(model, service)},
-		Key:       "service " + service.Name,
+		Target:    build.Target{Name: nameOf(model, service), Key: "service " + service.Name},
 		Labels:    []string{service.Name},
 		Place:     text.locate("services", service.Name),
 		Platforms: service.Build.Platforms,

@@ -11,7 +11,9 @@ import (
 
 	"github.com/compose-spec/compose-go/v2/types"
 
+	"github.com/devload/devload/internal/base/hostpath"
 	"github.com/devload/devload/internal/project/spec"
+	"github.com/devload/devload/internal/workload/livesync"
 	"github.com/devload/devload/pkg/build"
 )
 
@@ -41,7 +43,7 @@ func rulesOf(service types.ServiceConfig, text *sources) (rules []rule) {
 // spelledFrom undoes what Compose does to a watched path: it follows the links in that, but not those in the context.
 func spelledFrom(context, watched string) string {
 	resolved, err := filepath.EvalSymlinks(context)
-	if err != nil || !spec.IsWithin(resolved, watched) && !spec.IsWithin(watched, resolved) {
+	if err != nil || !hostpath.IsWithin(resolved, watched) && !hostpath.IsWithin(watched, resolved) {
 		return watched
 	}
 	relative, _ := filepath.Rel(resolved, watched) // One of them lies in the other.
@@ -54,11 +56,11 @@ func (r rule) takes(path string, isFolder bool) bool {
 		return r.overlaps(path) && !r.ignores(path, true)
 	}
 	isIncluded := len(r.Include) == 0 || r.included.Matches(path)
-	return spec.IsWithin(r.Path, path) && isIncluded && !r.ignores(path, false)
+	return hostpath.IsWithin(r.Path, path) && isIncluded && !r.ignores(path, false)
 }
 
 func (r rule) ignores(path string, isFolder bool) bool {
-	return spec.IsWithin(r.Path, path) && r.ignoring.Covers(path, isFolder)
+	return hostpath.IsWithin(r.Path, path) && r.ignoring.Covers(path, isFolder)
 }
 
 func (r rule) copiesFiles() bool { return strings.HasPrefix(string(r.Action), "sync") }
@@ -92,7 +94,7 @@ func applyRules(to *spec.Image, rules []rule) {
 }
 
 func (r rule) overlaps(folder string) bool {
-	return spec.IsWithin(folder, r.Path) || spec.IsWithin(r.Path, folder)
+	return hostpath.IsWithin(folder, r.Path) || hostpath.IsWithin(r.Path, folder)
 }
 
 func (r rule) warnings(builder *build.Dockerfile) (warnings []string) {
@@ -112,20 +114,20 @@ func (r rule) warnings(builder *build.Dockerfile) (warnings []string) {
 }
 
 // syncOf lists what is synced. A path with any other action than sync is rolled out, which rebuilds and restarts.
-func syncOf(rules []rule, context string) *spec.Sync {
+func syncOf(rules []rule, context string) *livesync.Rules {
 	// A later pattern wins, so a rule for a folder comes after one that ignores that folder.
 	rules = slices.Clone(rules)
 	slices.SortStableFunc(rules, func(a, b rule) int {
 		return cmp.Or(len(a.Path)-len(b.Path), len(b.Ignore)-len(a.Ignore))
 	})
-	var synced spec.Sync
+	var synced livesync.Rules
 	var rolledOut []string
 	for _, each := range rules {
 		switch {
 		case each.Action == types.WatchActionSync && len(each.Exec.Command) == 0:
 			synced.Patterns = append(synced.Patterns, each.patterns(context)...)
 			synced.Places = append(synced.Places, each.placeIn(context))
-		case spec.IsWithin(each.Path, context) && len(each.Include) == 0:
+		case hostpath.IsWithin(each.Path, context) && len(each.Include) == 0:
 			// A rule for the whole context is a fallback, and would otherwise undo every sync.
 		default:
 			rolledOut = append(rolledOut, inverted(each.patterns(context))...)
@@ -188,12 +190,12 @@ func startingAt(context, folder, pattern string) string {
 	return cmp.Or(strings.Join(parts, "/"), "**")
 }
 
-func (r rule) placeIn(context string) spec.SyncPlace {
+func (r rule) placeIn(context string) livesync.Place {
 	if below, _ := filepath.Rel(r.Path, context); filepath.IsLocal(below) {
-		return spec.SyncPlace{Pattern: "**", Dest: path.Join(r.Target, filepath.ToSlash(below))}
+		return livesync.Place{Pattern: "**", Dest: path.Join(r.Target, filepath.ToSlash(below))}
 	}
 	folder := startingAt(context, r.Path, ".")
-	return spec.SyncPlace{Pattern: folder, Strip: folder, Dest: r.Target}
+	return livesync.Place{Pattern: folder, Strip: folder, Dest: r.Target}
 }
 
 // withIgnored keeps dev from acting on what a rule ignores, unless another rule takes it.

@@ -13,6 +13,7 @@ import (
 	"github.com/devload/devload/internal/project/skaffold"
 	"github.com/devload/devload/internal/project/spec"
 	"github.com/devload/devload/pkg/build"
+	"github.com/devload/devload/pkg/event"
 	"github.com/devload/devload/pkg/image"
 )
 
@@ -97,39 +98,39 @@ func (a *artifact) Inputs(ctx context.Context, afterFailure bool) build.Inputs {
 }
 
 // Build runs the hooks and the builder.
-func (a *artifact) Build(ctx context.Context, request build.Request) (image.Source, error) {
+func (a *artifact) Build(ctx context.Context, request build.Request) (build.Result, error) {
 	if err := a.hooks.run(ctx, a.hooks.keys.Before, a.hookVariables(request.Name), request.Log); err != nil {
-		return image.Source{}, err
+		return build.Result{}, err
 	}
 	t := a.templates(request.Name)
 	t.run = commandRunner(ctx, a.workDir, a.env)
 	builder := a.plain(t, request.Built)
 	if t.err != nil {
-		return image.Source{}, t.err
+		return build.Result{}, t.err
 	}
 	for _, what := range t.missing {
-		request.Options.OnWarning(what + " names a variable that is not set, so it holds <no value>, as with skaffold")
+		event.WarnOncef(ctx, "%s names a variable that is not set, so it holds <no value>, as with skaffold", what)
 	}
-	source, err := builder.Build(ctx, request)
+	built, err := builder.Build(ctx, request)
 	if err != nil || len(a.hooks.keys.After) == 0 {
-		return source, err
+		return built, err
 	}
-	source.As = request.Name
-	return source, a.runAfterHooks(ctx, source, request)
+	built.Source.As = request.Name
+	return built, a.runAfterHooks(ctx, built.Source, request)
 }
 
 // runAfterHooks first puts the image in the engine, where skaffold leaves it.
 func (a *artifact) runAfterHooks(ctx context.Context, source image.Source, request build.Request) error {
 	if err := build.ToEngine(ctx, source, request.Options); err != nil {
-		request.Options.OnWarning(fmt.Sprintf("the hooks of %s will not find it in the engine: %s", request.Name, err))
+		event.WarnOncef(ctx, "the hooks of %s will not find it in the engine: %s", request.Name, err)
 	}
 	built := idInEngine(ctx, request)
 	if err := a.hooks.run(ctx, a.hooks.keys.After, a.hookVariables(request.Name), request.Log); err != nil {
 		return err
 	}
 	if idInEngine(ctx, request) != built {
-		request.Options.OnWarning(fmt.Sprintf("%s: a hook has replaced %s in the engine, but as with skaffold, "+
-			"the image from before the hook counts; to change it, use a custom command", a.hooks.place, request.Name))
+		event.WarnOncef(ctx, "%s: a hook has replaced %s in the engine, but as with skaffold, "+
+			"the image from before the hook counts; to change it, use a custom command", a.hooks.place, request.Name)
 	}
 	return nil
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/devload/devload/internal/driver/buildtool"
 	"github.com/devload/devload/internal/project/spec"
 	"github.com/devload/devload/pkg/build"
+	"github.com/devload/devload/pkg/event"
 	"github.com/devload/devload/pkg/image"
 )
 
@@ -46,34 +47,34 @@ type command struct {
 	aliases  map[string]string
 }
 
-func (c *command) Build(ctx context.Context, request build.Request) (image.Source, error) {
+func (c *command) Build(ctx context.Context, request build.Request) (build.Result, error) {
 	if strings.TrimSpace(c.line) == "" {
-		return image.Source{}, c.artifact.errorf("its buildCommand is empty; give one that builds $IMAGE")
+		return build.Result{}, c.artifact.errorf("its buildCommand is empty; give one that builds $IMAGE")
 	}
 	local, err := request.Options.Clients.ImageEngine(ctx)
 	if err != nil {
-		return image.Source{}, err
+		return build.Result{}, err
 	}
 	if len(request.Options.Args) > 0 {
-		request.Options.OnWarning(request.Name + " is built by a custom command, which takes no build arguments")
+		event.WarnOncef(ctx, "%s is built by a custom command, which takes no build arguments", request.Name)
 	}
 	before, _ := local.Image(ctx, request.Name) // There may be none yet.
 	cmd := buildtool.Shell(ctx, c.line)
 	cmd.Dir = c.artifact.context
 	cmd.Env = c.artifact.env.forCommand(c.variables(request))
 	if err := buildtool.Run(cmd, request.Log); err != nil {
-		return image.Source{}, fmt.Errorf("its buildCommand failed: %w", err)
+		return build.Result{}, fmt.Errorf("its buildCommand failed: %w", err)
 	}
 	after, err := local.Image(ctx, request.Name)
 	if err != nil {
-		return image.Source{}, c.artifact.errorf(
+		return build.Result{}, c.artifact.errorf(
 			"its buildCommand left no %s in the engine (%s); it must tag the image as $IMAGE", request.Name, err)
 	}
 	if after.ID == before.ID && !after.Tagged.IsZero() && after.Tagged.Equal(before.Tagged) {
-		request.Options.OnWarning(fmt.Sprintf("%s: its buildCommand left %s as it was; "+
-			"if that is an old image, make the command tag the new one as $IMAGE", c.artifact.place, request.Name))
+		event.WarnOncef(ctx, "%s: its buildCommand left %s as it was; "+
+			"if that is an old image, make the command tag the new one as $IMAGE", c.artifact.place, request.Name)
 	}
-	return image.Source{From: after.ID.String()}, nil
+	return build.Result{Source: image.Source{From: after.ID.String()}}, nil
 }
 
 func (c *command) variables(request build.Request) map[string]string {

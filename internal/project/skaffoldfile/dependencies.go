@@ -110,6 +110,6 @@ func union(first, second build.Inputs) build.Inputs {
 }
 
 func hasInTrees(inputs build.Inputs, path string, isFolder bool) bool {
-	isInATree := slices.ContainsFunc(inputs.Trees, func(tree string) bool { return spec.IsWithin(tree, path) })
+	isInATree := slices.ContainsFunc(inputs.Trees, func(tree string) bool { return hostpath.IsWithin(tree, path) })
 	return isInATree && (inputs.Skips == nil || !inputs.Skips(path, isFolder))
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/devload/devload/internal/base/hostpath"
 	"github.com/devload/devload/internal/base/yamlfile"
 	"github.com/devload/devload/internal/project/spec"
+	"github.com/devload/devload/internal/workload/livesync"
 )
 
 type syncKeys struct {
@@ -21,13 +22,13 @@ type syncKeys struct {
 }
 
 // syncOf returns nil for an artifact that is not to be synced. With no rule, as in `sync: {}`, every file is.
-func syncOf(section yamlfile.Document) (_ *spec.Sync, warnings []string) {
+func syncOf(section yamlfile.Document) (_ *livesync.Rules, warnings []string) {
 	keys, err := yamlfile.Decode[syncKeys](section)
-	rules := &spec.Sync{Patterns: expandBraces(keys.Infer...)}
+	rules := &livesync.Rules{Patterns: expandBraces(keys.Infer...)}
 	for _, each := range keys.Manual {
 		for _, pattern := range expandBraces(each.Src) {
 			rules.Patterns = append(rules.Patterns, pattern)
-			rules.Places = append(rules.Places, spec.SyncPlace{
+			rules.Places = append(rules.Places, livesync.Place{
 				Pattern: pattern, Strip: strings.TrimPrefix(each.Strip, "./"), Dest: path.Clean(each.Dest),
 			})
 		}
@@ -52,7 +53,7 @@ func syncOf(section yamlfile.Document) (_ *spec.Sync, warnings []string) {
 }
 
 // deliveriesOf returns the manual rules. The others take only what the Dockerfile copies.
-func deliveriesOf(rules *spec.Sync, context, place string) (deliveries []spec.Delivery) {
+func deliveriesOf(rules *livesync.Rules, context, place string) (deliveries []spec.Delivery) {
 	if rules == nil {
 		return nil
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/devload/devload/internal/base/hostpath"
 	"github.com/devload/devload/internal/driver/engine"
 	"github.com/devload/devload/pkg/build"
+	"github.com/devload/devload/pkg/event"
 	"github.com/devload/devload/pkg/image"
 )
 
@@ -31,8 +32,8 @@ func Unwrap(builder build.Builder) (plain build.Builder, lost []string) {
 type Refusal struct{ Why error }
 
 // Build fails.
-func (r Refusal) Build(context.Context, build.Request) (image.Source, error) {
-	return image.Source{}, r.Why
+func (r Refusal) Build(context.Context, build.Request) (build.Result, error) {
+	return build.Result{}, r.Why
 }
 
 // Inputs are none.
@@ -51,9 +52,9 @@ func WithCopies(original Image, names []string) []Image {
 		if name == original.Name {
 			continue
 		}
+		key := fmt.Sprint(original.Key, ", tag ", i)
 		images = append(images, Image{
-			Target:   build.Target{Name: name, Builder: Copy{Of: original.Name}},
-			Key:      fmt.Sprint(original.Key, ", tag ", i),
+			Target:   build.Target{Name: name, Builder: Copy{Of: original.Name}, Key: key},
 			Labels:   original.Labels,
 			Place:    original.Place,
 			OnDemand: original.OnDemand,
@@ -66,21 +67,22 @@ func WithCopies(original Image, names []string) []Image {
 func (c Copy) Needs(context.Context, build.Options) []build.Need { return []build.Need{{Name: c.Of}} }
 
 // Build tags the original, so that the engine knows both names.
-func (c Copy) Build(ctx context.Context, request build.Request) (image.Source, error) {
-	original := request.Built[c.Of].Source
-	if original.Kind() != image.EngineSource {
+func (c Copy) Build(ctx context.Context, request build.Request) (build.Result, error) {
+	original := request.Built[c.Of]
+	original.Replacement = nil // The original's own result reports it.
+	if original.Source.Kind() != image.EngineSource {
 		return original, nil // A patch build of dev stays out of the engine.
 	}
 	local, err := request.Options.Clients.ImageEngine(ctx)
 	if err != nil {
-		return image.Source{}, err
+		return build.Result{}, err
 	}
 	docker, canTag := local.(*engine.Engine)
 	if !canTag {
-		request.Options.OnWarning(request.Name + " can be loaded, but nerdctl knows the image only as " + c.Of)
+		event.WarnOncef(ctx, "%s can be loaded, but nerdctl knows the image only as %s", request.Name, c.Of)
 		return original, nil
 	}
-	return original, docker.Tag(ctx, original.From, request.Name)
+	return original, docker.Tag(ctx, original.Source.From, request.Name)
 }
 
 // Inputs are none, beyond those of what it needs.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/moby/patternmatcher"
 
+	"github.com/devload/devload/internal/base/hostpath"
 	"github.com/devload/devload/pkg/build"
 )
 
@@ -70,7 +71,7 @@ func (p *Patterns) Matches(path string) bool {
 func (p *Patterns) Covers(path string, isFolder bool) bool {
 	mayApply := func(exception string) bool {
 		root := filepath.Join(p.folder, WithoutWildcards(exception))
-		return IsWithin(root, path) || IsWithin(path, root)
+		return hostpath.IsWithin(root, path) || hostpath.IsWithin(path, root)
 	}
 	return p.Matches(path) && (!isFolder || !slices.ContainsFunc(p.exceptions, mayApply))
 }
@@ -81,12 +82,6 @@ func WithoutWildcards(pattern string) string {
 		pattern = filepath.Dir(pattern)
 	}
 	return pattern
-}
-
-// IsWithin reports whether a path is the folder, or lies in it.
-func IsWithin(folder, path string) bool {
-	relative, err := filepath.Rel(folder, path)
-	return err == nil && filepath.IsLocal(relative)
 }
 
 // Without takes the paths for which isIgnored is true out of the trees of some inputs.

@@ -7,6 +7,7 @@ import (
 	"io"
 
 	"github.com/devload/devload/internal/workload/forward"
+	"github.com/devload/devload/internal/workload/livesync"
 	"github.com/devload/devload/pkg/build"
 )
 
@@ -48,8 +49,6 @@ type Choice struct{ Value, Place string }
 // Image is one of a project's images.
 type Image struct {
 	build.Target
-	// Key, if set, identifies an image whose name may change with a variable, so that a build replaces the last.
-	Key string
 	// Labels are other words that select the image, such as the name of its compose service.
 	Labels []string
 	// Place is where the image is described, as FILE:LINE where there is a line.
@@ -63,7 +62,7 @@ type Image struct {
 	// Patch says whether a build may be a patch build. Nil leaves that to the command.
 	Patch *bool
 	// Sync, if set, has dev write saves into the running containers.
-	Sync *Sync
+	Sync *livesync.Rules
 	// SyncWarnings are shown by dev alone.
 	SyncWarnings []string
 	// Deliveries serve for a warning, if the image lacks their files.

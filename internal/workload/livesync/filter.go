@@ -10,13 +10,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/devload/devload/internal/base/hostpath"
-	"github.com/devload/devload/internal/project/spec"
 	"github.com/devload/devload/pkg/build/patchbuild"
 	"github.com/devload/devload/pkg/image"
 )
 
 // checkRules refuses a save that has a file which the project does not want synced.
-func checkRules(rules *spec.Sync, entries []patchbuild.Entry, warn func(string)) error {
+func checkRules(rules *Rules, entries []patchbuild.Entry, warn func(string)) error {
 	if rules.Patterns == nil {
 		return nil
 	}
@@ -39,7 +38,7 @@ func checkRules(rules *spec.Sync, entries []patchbuild.Entry, warn func(string))
 }
 
 // warnOfOtherPlace speaks up where another tool's rule and the Dockerfile disagree.
-func warnOfOtherPlace(places []spec.SyncPlace, entry patchbuild.Entry, warn func(string)) {
+func warnOfOtherPlace(places []Place, entry patchbuild.Entry, warn func(string)) {
 	var written []string
 	for _, place := range places {
 		if matches, _ := patternmatcher.MatchesOrParentMatches(entry.Source, []string{place.Pattern}); !matches {

@@ -6,7 +6,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/devload/devload/internal/project/spec"
 	"github.com/devload/devload/pkg/image"
 )
 
@@ -45,7 +44,7 @@ func TestWhatIsRolledOutForAVolume(t *testing.T) {
 		}}
 		var said notes
 		syncer := New(&said)
-		syncer.SetRules(map[image.Name]*spec.Sync{name: {}})
+		syncer.SetRules(map[image.Name]*Rules{name: {}})
 
 		updates := syncer.plan(name, Request{Patch: patch, Pods: []corev1.Pod{pod}})
 		if (len(updates) == 1) != (test.reason == "") || !strings.Contains(said.String(), test.reason) {

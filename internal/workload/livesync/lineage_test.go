@@ -7,7 +7,6 @@ import (
 	"github.com/opencontainers/go-digest"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/devload/devload/internal/project/spec"
 	"github.com/devload/devload/pkg/build/patchbuild"
 )
 
@@ -74,9 +73,9 @@ func TestMountsAreLeftAlone(t *testing.T) {
 }
 
 func TestPatternsAndOtherToolsPlaces(t *testing.T) {
-	rules := &spec.Sync{
+	rules := &Rules{
 		Patterns: []string{"src/**/*.js", "!src/gen"},
-		Places:   []spec.SyncPlace{{Pattern: "src/moved", Strip: "src/", Dest: "/srv"}},
+		Places:   []Place{{Pattern: "src/moved", Strip: "src/", Dest: "/srv"}},
 	}
 	for entries, want := range map[string]string{
 		"+/src/new/ +/src/new/a.js=1 +/src/.a.js.swp=1": "",

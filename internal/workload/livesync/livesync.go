@@ -13,7 +13,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/devload/devload/internal/driver/kube"
-	"github.com/devload/devload/internal/project/spec"
 	"github.com/devload/devload/pkg/build/patchbuild"
 	"github.com/devload/devload/pkg/image"
 	"github.com/devload/devload/pkg/loaders"
@@ -30,7 +29,7 @@ type Syncer struct {
 	observer Observer
 
 	mu       sync.Mutex
-	rules    map[image.Name]*spec.Sync // Of the images that are synced.
+	rules    map[image.Name]*Rules // Of the images that are synced.
 	lineages map[image.Name]*lineage
 }
 
@@ -40,7 +39,7 @@ func New(observer Observer) *Syncer {
 }
 
 // SetRules says which images are synced.
-func (s *Syncer) SetRules(rules map[image.Name]*spec.Sync) {
+func (s *Syncer) SetRules(rules map[image.Name]*Rules) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.rules = rules

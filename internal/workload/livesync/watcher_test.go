@@ -6,7 +6,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/devload/devload/internal/project/spec"
 	"github.com/devload/devload/pkg/image"
 )
 
@@ -31,7 +30,7 @@ func TestWhatNodesWatcherWouldLoseIsRolledOut(t *testing.T) {
 		}}
 		var said notes
 		syncer := New(&said)
-		syncer.SetRules(map[image.Name]*spec.Sync{name: {}})
+		syncer.SetRules(map[image.Name]*Rules{name: {}})
 		var updates []update
 		for _, save := range test.saves {
 			patch := patchOf(save)

@@ -1,4 +1,4 @@
-package spec
+package livesync
 
 import (
 	"fmt"
@@ -6,20 +6,20 @@ import (
 	"github.com/moby/patternmatcher"
 )
 
-// Sync says which saves go into an image's running containers.
-type Sync struct {
+// Rules say which saves go into an image's running containers.
+type Rules struct {
 	// Patterns are paths of the context, written as in .dockerignore. Nil means all.
 	Patterns []string
 	// Places are where another tool's file says that the files go. The Dockerfile decides, so they serve for a warning.
-	Places []SyncPlace
+	Places []Place
 }
 
-// SyncPlace puts the files that match Pattern in Dest, under their paths less the prefix Strip.
-type SyncPlace struct{ Pattern, Strip, Dest string }
+// Place puts the files that match Pattern in Dest, under their paths less the prefix Strip.
+type Place struct{ Pattern, Strip, Dest string }
 
 // Check finds a pattern that cannot be read.
-func (s Sync) Check() error {
-	for _, pattern := range s.Patterns {
+func (r Rules) Check() error {
+	for _, pattern := range r.Patterns {
 		if _, err := patternmatcher.MatchesOrParentMatches("file", []string{pattern}); err != nil {
 			return fmt.Errorf("the pattern %q cannot be read: %w; write it as in .dockerignore", pattern, err)
 		}
