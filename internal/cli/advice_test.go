@@ -59,7 +59,7 @@ var printedBy = map[string][]string{
 	"pkg/detect/registry.go":          {"build", "dev", "load", "registry up", "registry status"},
 	"pkg/image":                       loadingCommands,
 	"pkg/image/open.go":               onlyLoad, // A build always has a name.
-	"pkg/loaders/internal/load":       reachingNodes,
+	"pkg/loaders":                     reachingNodes,
 	"pkg/loaders/publish":             loadingCommands,
 	"pkg/loaders/target":              loadingCommands,
 }

@@ -63,7 +63,7 @@ func TestFileBesideTheDockerfileThatCannotBeRead(t *testing.T) {
 	inFolder(t, "shop", map[string]string{"Dockerfile": "", "compose.yaml": "services: {web: {build: {target: [a]}}}"})
 	_, err := Load(t.Context(), Options{})
 	want(t, "the code", problem.CodeOf(err), problem.Config)
-	wantText(t, fmt.Sprint(err), "compose.yaml:1: ", "set Options.File to Dockerfile")
+	wantText(t, fmt.Sprint(err), "compose.yaml:1: ", "pass -f Dockerfile")
 
 	inFolder(t, "shop", map[string]string{"Dockerfile": "", "docker-bake.hcl": `target "default" {}`})
 	t.Setenv("PATH", t.TempDir())

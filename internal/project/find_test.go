@@ -205,7 +205,7 @@ func TestNamedFolder(t *testing.T) {
 	})
 	want(t, "a Go program", plainTargets(mustLoad(t, Options{Context: "./cmd/api"})),
 		[]build.Target{{Name: "api:dev", Builder: &build.Ko{Dir: root, Package: "./cmd/api"}}})
-	for name, advice := range map[string]string{"svc": "write ./svc", "web": "set Options.File to compose.yaml"} {
+	for name, advice := range map[string]string{"svc": "write ./svc", "web": "pass -f compose.yaml"} {
 		_, err := mustLoad(t, Options{Context: "."}).Select([]string{name})
 		wantText(t, fmt.Sprint(err), advice)
 	}
