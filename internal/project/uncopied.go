@@ -3,7 +3,6 @@ package project
 import (
 	"context"
 	"fmt"
-	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -13,7 +12,7 @@ import (
 	"github.com/devload/devload/internal/driver/engine"
 	"github.com/devload/devload/internal/project/spec"
 	"github.com/devload/devload/pkg/build"
-	"github.com/devload/devload/pkg/build/patchbuild"
+	"github.com/devload/devload/pkg/build/dockerfile"
 )
 
 // mostNamed is how many of the files that an image lacks are named in a warning.
@@ -34,18 +33,11 @@ func uncopied(ctx context.Context, image spec.Image, args map[string]string) (wa
 	if !isDockerfile {
 		return nil
 	}
-	text := []byte(builder.Inline)
-	if builder.Inline == "" {
-		text, _ = os.ReadFile(dockerfileOf(image)) // Without it, devload cannot tell what is copied.
-	}
-	settings := engine.Build{Target: builder.Target, Args: map[string]string{}, Contexts: builder.Contexts}
-	maps.Copy(settings.Args, builder.Args)
-	maps.Copy(settings.Args, args)
-	reads, err := patchbuild.ReadsOf(text, settings)
-	copied := copiedFiles{builder: builder, reads: reads, skips: builder.Inputs(ctx, false).Skips}
+	reading := builder.Read(args)
+	copied := copiedFiles{builder: builder, sources: reading.Sources(), skips: builder.Inputs(ctx, false).Skips}
 	for _, each := range image.Deliveries {
 		start := fmt.Sprintf("%s: devload does not honour this %s", each.Place, each.How)
-		if err != nil || engine.IsRemote(builder.Context) {
+		if reading.Incomplete != nil || engine.IsRemote(builder.Context) {
 			warnings = append(warnings, fmt.Sprintf("%s, so %s has only what its Dockerfile copies of %s",
 				start, image.Name, spell(each.Path)))
 		} else if lacking := copied.lacking(each, each.Path); len(lacking) > 0 {
@@ -78,7 +70,7 @@ func spell(path string) string {
 // copiedFiles are those that a Dockerfile takes from this machine.
 type copiedFiles struct {
 	builder *build.Dockerfile
-	reads   patchbuild.Reads
+	sources dockerfile.Sources
 	skips   func(path string, isFolder bool) bool // What .dockerignore keeps out.
 }
 
@@ -111,7 +103,7 @@ func (c copiedFiles) lacking(delivery spec.Delivery, path string) (paths []strin
 func (c copiedFiles) takes(path string) (all, some bool) {
 	if hostpath.IsWithin(c.builder.Context, path) {
 		relative, _ := filepath.Rel(c.builder.Context, path)
-		all, some = c.reads.All(filepath.ToSlash(relative)), c.reads.Some(filepath.ToSlash(relative))
+		all, some = c.sources.Covers(filepath.ToSlash(relative)), c.sources.Touches(filepath.ToSlash(relative))
 	} else {
 		some = hostpath.IsWithin(path, c.builder.Context)
 	}

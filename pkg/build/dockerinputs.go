@@ -8,10 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/moby/patternmatcher"
-	"github.com/moby/patternmatcher/ignorefile"
-
 	"github.com/devload/devload/internal/driver/engine"
+	"github.com/devload/devload/pkg/build/dockerfile"
 )
 
 const (
@@ -59,44 +57,12 @@ func onlyPodmansPatterns(build engine.Build) string {
 
 // skipper returns an Inputs.Skips for a context, by the first of the ignore files that exists.
 func skipper(folder string, ignoreFiles ...string) func(path string, isFolder bool) bool {
-	ignored, err := patternmatcher.New(ignorePatterns(ignoreFiles))
+	patterns, _ := dockerfile.ReadIgnoreFile(ignoreFiles...) // The build reports a bad file.
+	ignore, err := dockerfile.NewIgnore(patterns)
 	return func(path string, isFolder bool) bool {
 		relative, _ := filepath.Rel(folder, path) // Both are absolute.
-		if err != nil || relative == "." {
-			return false // The build reports a bad pattern.
-		}
-		matches, _ := ignored.MatchesOrParentMatches(relative)
-		return matches && (!isFolder || !mayHoldException(ignored, relative))
+		return err == nil && filepath.IsLocal(relative) && ignore.Skips(filepath.ToSlash(relative), isFolder)
 	}
-}
-
-// ignorePatterns reads the first of the files that exists, as BuildKit does.
-func ignorePatterns(paths []string) []string {
-	for _, path := range paths {
-		file, err := os.Open(path)
-		if err != nil {
-			continue
-		}
-		patterns, _ := ignorefile.ReadAll(file) // The build reports a bad file.
-		_ = file.Close()
-		return patterns
-	}
-	return nil
-}
-
-// mayHoldException reports whether a pattern that starts with ! could match something in an ignored folder.
-func mayHoldException(ignored *patternmatcher.PatternMatcher, folder string) bool {
-	for _, pattern := range ignored.Patterns() {
-		if !pattern.Exclusion() {
-			continue
-		}
-		first, _, isNested := strings.Cut(pattern.String(), separator)
-		startsWithWildcard := isNested && strings.ContainsAny(first, "*?[")
-		if startsWithWildcard || isWithin(folder, pattern.String()) || isWithin(first, folder) {
-			return true
-		}
-	}
-	return false
 }
 
 // isWithin reports whether a path is the folder, or lies in it.

@@ -8,63 +8,29 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
-	"strings"
-	"sync"
 	"syscall"
 
-	"github.com/moby/patternmatcher"
-	"github.com/moby/patternmatcher/ignorefile"
+	"github.com/devload/devload/pkg/build/dockerfile"
 )
+
+const root = dockerfile.Root
 
 // buildContext is the files that a build can read, as they are now.
 type buildContext struct {
-	folder   string
-	matching sync.Mutex // The matcher compiles each pattern at its first use.
-	ignored  *patternmatcher.PatternMatcher
-	// exceptions are the ignore file's patterns that start with !, up to a ** if they have one.
-	exceptions []exception
-	sources    []source
+	folder  string
+	ignore  *dockerfile.Ignore
+	sources dockerfile.Sources
 }
 
-type exception struct {
-	start  source
-	isOpen bool // It goes on with **, so it may match at any depth.
-}
+// everything is the sources of a build that may read any file.
+var everything = dockerfile.Sources{dockerfile.Everything}
 
-// readIgnoreFile reads the first of the files that exists, as BuildKit does.
-func readIgnoreFile(paths ...string) ([]string, error) {
-	for _, each := range paths {
-		file, err := os.Open(each)
-		if errors.Is(err, fs.ErrNotExist) {
-			continue
-		}
-		if err != nil {
-			return nil, err
-		}
-		patterns, err := ignorefile.ReadAll(file)
-		return patterns, errors.Join(err, file.Close())
-	}
-	return nil, nil
-}
-
-func newBuildContext(folder string, ignored []string, sources []source) (*buildContext, error) {
-	matcher, err := patternmatcher.New(ignored)
+func newBuildContext(folder string, ignored []string, sources dockerfile.Sources) (*buildContext, error) {
+	ignore, err := dockerfile.NewIgnore(ignored)
 	if err != nil {
 		return nil, fmt.Errorf("its ignore file cannot be read: %w", err)
 	}
-	c := &buildContext{folder: folder, ignored: matcher, sources: sources}
-	for _, pattern := range matcher.Patterns() {
-		if !pattern.Exclusion() {
-			continue
-		}
-		found := exception{start: partsOf(filepath.ToSlash(pattern.String()))}
-		at := slices.IndexFunc(found.start, func(part string) bool { return strings.Contains(part, "**") })
-		if at >= 0 {
-			found = exception{start: found.start[:at], isOpen: true}
-		}
-		c.exceptions = append(c.exceptions, found)
-	}
-	return c, nil
+	return &buildContext{folder: folder, ignore: ignore, sources: sources}, nil
 }
 
 func (c *buildContext) onDisk(name string) string {
@@ -75,45 +41,36 @@ func (c *buildContext) onDisk(name string) string {
 type node struct {
 	path    string
 	stamp   stamp
-	matched patternmatcher.MatchInfo
+	verdict dockerfile.Verdict
 }
 
 // child returns a node of absentKind for a path that is missing, is ignored, or is of no use to any instruction.
 func (c *buildContext) child(parent node, name string) (node, error) {
 	found := node{path: path.Join(parent.path, name)}
-	parts := strings.Split(found.path, "/")
-	if !parent.stamp.isFolder() || !slices.ContainsFunc(c.sources, func(s source) bool { return s.touches(parts) }) {
+	if !parent.stamp.isFolder() || !c.sources.Touches(found.path) {
 		return found, nil
 	}
-	c.matching.Lock()
-	isIgnored, matched, err := c.ignored.MatchesUsingParentResults(found.path, parent.matched)
-	c.matching.Unlock()
-	if err != nil || isIgnored && !c.mayHoldException(parts) {
+	verdict, err := c.ignore.Judge(found.path, parent.verdict)
+	if err != nil || verdict.IsIgnored && !verdict.MayHoldException {
 		return found, err
 	}
-	found.matched = matched
+	found.verdict = verdict
 	found.stamp, err = stampOf(c.onDisk(found.path))
 	switch {
 	case errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR):
 		return found, nil
-	case isIgnored && found.stamp.kind == folderKind:
+	case verdict.IsIgnored && found.stamp.kind == folderKind:
 		found.stamp.kind = passageKind
-	case isIgnored:
+	case verdict.IsIgnored:
 		found.stamp = stamp{}
 	}
 	return found, err
 }
 
-func (c *buildContext) mayHoldException(folder []string) bool {
-	return slices.ContainsFunc(c.exceptions, func(each exception) bool {
-		return each.start.touches(folder) && (each.isOpen || len(each.start) > len(folder))
-	})
-}
-
 // find goes down from the root, so that no link on the way is followed.
 func (c *buildContext) find(name string) (node, error) {
 	found := node{path: root, stamp: stamp{kind: folderKind}}
-	for _, part := range partsOf(name) {
+	for _, part := range dockerfile.Split(name) {
 		var err error
 		found, err = c.child(found, part)
 		if err != nil {
@@ -123,7 +80,7 @@ func (c *buildContext) find(name string) (node, error) {
 	return found, nil
 }
 
-// children are in the order of their names, which is the one in which BuildKit copies.
+// children returns what the build can read in a folder. They are sorted by name, as BuildKit copies them.
 func (c *buildContext) children(parent node) ([]node, error) {
 	if !parent.stamp.isFolder() {
 		return nil, nil
@@ -146,20 +103,20 @@ func (c *buildContext) children(parent node) ([]node, error) {
 }
 
 // matches returns what a source stands for now.
-func (c *buildContext) matches(s source) ([]node, error) {
-	start, err := c.find(path.Join(s.upToWildcard()...))
+func (c *buildContext) matches(s dockerfile.Source) ([]node, error) {
+	start, err := c.find(path.Join(s.UpToWildcard()...))
 	if err != nil || start.stamp.kind == absentKind {
 		return nil, err
 	}
 	found := []node{start}
-	for range s[len(s.upToWildcard()):] {
+	for range s[len(s.UpToWildcard()):] {
 		var next []node
 		for _, parent := range found {
 			children, err := c.children(parent)
 			if err != nil {
 				return nil, err
 			}
-			touched := slices.DeleteFunc(children, func(n node) bool { return !s.touches(partsOf(n.path)) })
+			touched := slices.DeleteFunc(children, func(n node) bool { return !s.Touches(n.path) })
 			next = append(next, touched...)
 		}
 		found = next

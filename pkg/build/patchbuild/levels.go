@@ -69,14 +69,14 @@ func levelsOf(tail []step, config ocispec.Image) ([]*level, error) {
 }
 
 func (l *level) take(made step, entry ocispec.History, config ocispec.Image) error {
-	if len(made.sources) == 0 {
+	if len(made.Sources) == 0 {
 		return nil
 	}
-	if !strings.HasSuffix(entry.CreatedBy, " "+made.written+" # buildkit") {
+	if !strings.HasSuffix(entry.CreatedBy, " "+made.Paths+" # buildkit") {
 		return errOtherHistory
 	}
-	if !path.IsAbs(made.dest) {
-		made.dest = path.Join("/", config.Config.WorkingDir, made.dest)
+	if !path.IsAbs(made.Dest) {
+		made.Dest = path.Join("/", config.Config.WorkingDir, made.Dest)
 	}
 	l.step = &made
 	return nil
@@ -103,7 +103,7 @@ func (r *resolver) matchesOf(l *level) ([]node, error) {
 	if l.matches != nil {
 		return l.matches, nil
 	}
-	for _, each := range l.step.sources {
+	for _, each := range l.step.Sources {
 		found, err := r.files.matches(each)
 		if err != nil {
 			return nil, err
@@ -116,25 +116,25 @@ func (r *resolver) matchesOf(l *level) ([]node, error) {
 // destOfFile is where a COPY puts a source that is a file. That depends on whether its destination is a folder.
 func (r *resolver) destOfFile(ctx context.Context, index int, name string) (string, error) {
 	step := r.levels[index].step
-	dest, err := r.seenAt(ctx, index, step.dest)
+	dest, err := r.seenAt(ctx, index, step.Dest)
 	if err != nil {
 		return "", err
 	}
 	if dest.isFolder() {
-		return path.Join(step.dest, path.Base(name)), nil
+		return path.Join(step.Dest, path.Base(name)), nil
 	}
 	// If the layer lacks the destination, BuildKit may have followed a link there.
-	own, err := r.base.lookUp(ctx, r.levels[index].position, step.dest)
-	if err == nil && (own.What != aFile || len(step.sources) > 1 || step.sources[0].hasWildcard()) {
-		err = fmt.Errorf("%s is copied on line %d to a place that only a build can tell", name, step.line)
+	own, err := r.base.lookUp(ctx, r.levels[index].position, step.Dest)
+	if err == nil && (own.What != aFile || len(step.Sources) > 1 || step.Sources[0].HasWildcard()) {
+		err = fmt.Errorf("%s is copied on line %d to a place that only a build can tell", name, step.Line)
 	}
-	return step.dest, err
+	return step.Dest, err
 }
 
 // providerIn returns the path of the context that a COPY now puts at a path of the image. Its kind is absent if none.
 func (r *resolver) providerIn(ctx context.Context, index int, name string) (node, error) {
 	current := r.levels[index]
-	rest, isInside := below(current.step.dest, name)
+	rest, isInside := below(current.step.Dest, name)
 	if !isInside {
 		return node{}, nil
 	}

@@ -2,64 +2,142 @@ package patchbuild
 
 import (
 	"fmt"
+	"path"
 	"slices"
+
+	"github.com/devload/devload/internal/driver/engine"
+	"github.com/devload/devload/pkg/build/dockerfile"
 )
 
-// plan is what a Dockerfile does with the files of its context.
+// plan sorts a Dockerfile's uses of its context into those that a patch build can repeat, and all others.
 type plan struct {
 	// tail is the COPY and ADD instructions of the image itself that come after its last RUN.
 	tail []step
 	// readers are all other uses of the context.
 	readers []reader
+	// sources cover all that the build can read of the context.
+	sources dockerfile.Sources
 }
 
-// step is one COPY or ADD.
+// step is one COPY or ADD. It keeps its Sources only if it is a plain COPY from the context to a known place.
 type step struct {
-	line int
-	// sources are set only for a plain COPY from the context, which is the kind that can be patched.
-	sources []source
-	// dest is absolute, unless it starts at the working folder of a base image that only the build could read.
-	dest    string
-	written string // The sources and the destination, as the image's history has them.
-	chown   string
-	chmod   string
-	// workdirs are those of the WORKDIR instructions that follow, which make a folder that is missing.
+	dockerfile.Step
+	// workdirs are the folders of the WORKDIR instructions that follow. A WORKDIR makes its folder if that is missing.
 	workdirs []string
 }
 
-// reader is a use of the context whose result only a build can tell.
+// reader is a use of the context whose result only a build can find.
 type reader struct {
-	source source
-	what   string // It continues a sentence that a file's name starts.
+	sources dockerfile.Sources
+	what    string // It continues a sentence that starts with a file's name.
 }
 
-// sources are all that the build can read of the context.
-func (p plan) sources() (all []source) {
-	for _, each := range p.tail {
-		all = append(all, each.sources...)
+// readPlan calls inEngine for each image that the build reads, so that the caller can notice when one changes.
+func readPlan(text []byte, build engine.Build, inEngine func(string) (engine.Image, bool)) (plan, error) {
+	options := dockerfile.Options{Target: build.Target, Args: build.Args, Contexts: build.Contexts}
+	if len(build.Platforms) > 0 {
+		options.Platform = &build.Platforms[0]
 	}
-	for _, each := range p.readers {
-		all = append(all, each.source)
+	options.Inspect = func(name string) *dockerfile.Config {
+		stored, exists := inEngine(name)
+		if !exists {
+			return nil
+		}
+		return &dockerfile.Config{Env: stored.Env, WorkingDir: stored.WorkingDir, OnBuild: stored.OnBuild}
 	}
-	return all
+	reading := dockerfile.Read(text, options)
+	if reading.Incomplete != nil {
+		return plan{}, reading.Incomplete
+	}
+	p := plan{sources: reading.Sources()}
+	tails := map[*dockerfile.Stage][]step{}
+	for _, stage := range reading.Stages {
+		p.tail = slices.Clone(tails[stage.Base.Stage])
+		for _, each := range stage.Steps {
+			if each.FetchesUnpinned {
+				return plan{}, fmt.Errorf("the ADD on line %d fetches a URL, and has no --checksum", each.Line)
+			}
+			p.add(each)
+			for _, from := range each.From {
+				// What was copied into that stage can have any effect on this one.
+				p.addReaders(tails[from.Stage], "is copied into stage %s, which line %d reads", from.Name, each.Line)
+			}
+		}
+		tails[stage] = p.tail
+	}
+	return p, nil // The target is the last of the stages, so its tail remains.
+}
+
+const toUnknownPlace = "is copied on line %d to a place that depends on the base image"
+
+// add takes the next step of a stage.
+func (p *plan) add(next dockerfile.Step) {
+	var obstacle string
+	switch {
+	case next.Kind == dockerfile.Workdir:
+		p.addWorkdir(next.Dest)
+		return
+	case next.Kind == dockerfile.Run:
+		p.addReaders(p.tail, "is copied before the RUN on line %d", next.Line)
+		p.addReader(next.Sources, "is mounted by the RUN on line %d", next.Line)
+		p.tail = nil
+		return
+	case next.Kind == dockerfile.Add:
+		obstacle = "is taken by ADD on line %d, not by COPY"
+	case next.IsGuess:
+		obstacle = "may be copied on line %d, which only the build can tell"
+	case next.HasExtras:
+		obstacle = "is copied on line %d with --parents, with --exclude or beside a here-document"
+	case next.Dest == "":
+		obstacle = toUnknownPlace
+	}
+	if obstacle != "" {
+		p.addReader(next.Sources, obstacle, next.Line)
+	}
+	if obstacle != "" || len(next.Sources) == 0 {
+		next = dockerfile.Step{Kind: next.Kind, Line: next.Line}
+	}
+	p.tail = append(p.tail, step{Step: next})
+}
+
+// addWorkdir takes an empty folder if only the build can find it.
+func (p *plan) addWorkdir(folder string) {
+	// A relative destination starts at the base's working folder, which the image's config shows only if no WORKDIR
+	// has replaced it.
+	for i, each := range p.tail {
+		if !path.IsAbs(each.Dest) {
+			p.addReader(each.Sources, toUnknownPlace, each.Line)
+			p.tail[i].Sources = nil
+		}
+	}
+	if len(p.tail) > 0 && folder != "" {
+		last := &p.tail[len(p.tail)-1]
+		last.workdirs = append(slices.Clone(last.workdirs), folder)
+	}
+}
+
+func (p *plan) addReaders(steps []step, format string, values ...any) {
+	for _, each := range steps {
+		p.addReader(each.Sources, format, values...)
+	}
+}
+
+func (p *plan) addReader(sources dockerfile.Sources, format string, values ...any) {
+	if len(sources) > 0 {
+		p.readers = append(p.readers, reader{sources: sources, what: fmt.Sprintf(format, values...)})
+	}
 }
 
 // checkReaders refuses a change that a reader can have seen.
-func (p plan) checkReaders(changes []change) error {
+func (p *plan) checkReaders(changes []change) error {
 	for _, each := range changes {
-		parts := partsOf(each.path)
-		at := slices.IndexFunc(p.readers, func(r reader) bool { return r.source.covers(parts) })
+		at := slices.IndexFunc(p.readers, func(r reader) bool { return r.sources.Covers(each.path) })
 		if at >= 0 {
 			return fmt.Errorf("%s %s", each.path, p.readers[at].what)
 		}
-		if each.now.kind == linkKind && p.follows(parts) {
+		if each.now.kind == linkKind && p.sources.FollowsLink(each.path) {
 			return fmt.Errorf("%s is a link that the build follows", each.path)
 		}
 	}
 	return nil
-}
-
-// follows reports whether the build would follow a link at this path. It copies the links within a source as they are.
-func (p plan) follows(parts []string) bool {
-	return slices.ContainsFunc(p.sources(), func(s source) bool { return len(parts) <= len(s) && s.touches(parts) })
 }

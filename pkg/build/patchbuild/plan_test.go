@@ -9,11 +9,12 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/devload/devload/internal/driver/engine"
+	"github.com/devload/devload/pkg/build/dockerfile"
 	"github.com/devload/devload/pkg/image"
 )
 
 // fate is where the last COPY that takes src/a.js copies to, or why the file cannot be patched.
-func fate(dockerfile string, build engine.Build) string {
+func fate(text string, build engine.Build) string {
 	inEngine := func(name string) (engine.Image, bool) {
 		known := map[string]engine.Image{
 			"local": {WorkingDir: "/home", Env: []string{"PLACE=/from-base"}}, "triggers": {OnBuild: []string{"RUN x"}},
@@ -21,7 +22,7 @@ func fate(dockerfile string, build engine.Build) string {
 		found, isKnown := known[name]
 		return found, isKnown
 	}
-	read, err := readPlan([]byte(strings.ReplaceAll(dockerfile, "; ", "\n")), build, inEngine)
+	read, err := readPlan([]byte(strings.ReplaceAll(text, "; ", "\n")), build, inEngine)
 	if err == nil {
 		err = read.checkReaders([]change{{path: "src/a.js"}})
 	}
@@ -30,9 +31,9 @@ func fate(dockerfile string, build engine.Build) string {
 	}
 	dest := "unused"
 	for _, each := range read.tail {
-		for _, from := range each.sources {
-			if from.covers(partsOf("src/a.js")) {
-				dest = each.dest
+		for _, from := range each.Sources {
+			if from.Covers("src/a.js") {
+				dest = each.Dest
 			}
 		}
 	}
@@ -40,7 +41,7 @@ func fate(dockerfile string, build engine.Build) string {
 }
 
 func TestWhereAFileGoes(t *testing.T) {
-	for dockerfile, want := range map[string]string{
+	for text, want := range map[string]string{
 		"FROM node; WORKDIR /a; WORKDIR b; COPY *.json .; RUN npm ci; COPY . .":   "/a/b",
 		"FROM local; COPY s?c/*.js here/":                                         "/home/here",
 		"FROM local; ARG SUB=x; COPY src $PLACE/$SUB":                             "/from-base/given",
@@ -66,9 +67,9 @@ func TestWhereAFileGoes(t *testing.T) {
 		"# syntax=example.test/other; FROM node; COPY . /app":                         "has the syntax",
 		"# syntax=docker/dockerfile:1; FROM node AS a; COPY --from=a / /; COPY . /ap": "a stage that it cannot have",
 	} {
-		got := fate(dockerfile, engine.Build{Args: map[string]string{"SUB": "given"}})
+		got := fate(text, engine.Build{Args: map[string]string{"SUB": "given"}})
 		if got != want && (strings.HasPrefix(want, "/") || !strings.Contains(got, want)) {
-			t.Errorf("%s: got %q, want %q", dockerfile, got, want)
+			t.Errorf("%s: got %q, want %q", text, got, want)
 		}
 	}
 	const twoStages = "FROM node AS dev; COPY . /dev; FROM dev; RUN make"
@@ -86,7 +87,10 @@ func TestLayersOfABaseWithNoHistory(t *testing.T) {
 		{Comment: "buildkit.exporter.image.v0"},
 		{Comment: "buildkit.exporter.image.v0"},
 	}
-	levels, err := levelsOf([]step{{sources: []source{everything}, dest: "/app", written: ". /app"}}, config)
+	copyTo := func(dest string) []step {
+		return []step{{Step: dockerfile.Step{Sources: everything, Dest: dest, Paths: ". " + dest}}}
+	}
+	levels, err := levelsOf(copyTo("/app"), config)
 	var got []string
 	for _, each := range levels {
 		got = append(got, fmt.Sprint(each.position, each.step != nil))
@@ -94,8 +98,8 @@ func TestLayersOfABaseWithNoHistory(t *testing.T) {
 	if want := "-1 false,2 true,1 false,0 false"; strings.Join(got, ",") != want {
 		t.Errorf("got %q and %v, want %q", got, err, want)
 	}
-	if _, err := levelsOf([]step{{sources: []source{everything}, written: ". /other"}}, config); err == nil {
-		t.Error("another COPY passes for that of the history")
+	if _, err := levelsOf(copyTo("/other"), config); err == nil {
+		t.Error("another COPY passes for the COPY in the history")
 	}
 }
 

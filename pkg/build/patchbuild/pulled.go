@@ -9,6 +9,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/devload/devload/pkg/build/dockerfile"
 	"github.com/devload/devload/pkg/event"
 	"github.com/devload/devload/pkg/image"
 )
@@ -52,7 +53,7 @@ func (j *job) checkPulledImages(ctx context.Context, before map[image.Name]diges
 func (j *job) askForNamedContexts(ctx context.Context) map[image.Name]digest.Digest {
 	digests := map[image.Name]digest.Digest{}
 	for _, place := range j.build.Contexts {
-		typed, isImage := imageIn(place)
+		typed, isImage := dockerfile.ImageIn(place)
 		name, _ := image.ParseName(typed)
 		if !isImage || !slices.Contains(j.pulled, name) || j.Sources.Offline {
 			continue

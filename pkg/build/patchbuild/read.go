@@ -22,7 +22,7 @@ const (
 	headerSize    = 512
 )
 
-func (s step) hasOwner() bool { return s.chown != "" }
+func (s step) hasOwner() bool { return s.Chown != "" }
 
 // read returns a path of the context as a COPY would put it in the image.
 func (r *resolver) read(ctx context.Context, by *level, from node) (entry Entry, err error) {
@@ -75,7 +75,7 @@ func (r *resolver) headerOf(ctx context.Context, by *level, from node) (tar.Head
 		return header, err
 	}
 	if found == nil {
-		return header, fmt.Errorf("%s is the first file of the COPY --chown on line %d", from.path, by.step.line)
+		return header, fmt.Errorf("%s is the first file of the COPY --chown on line %d", from.path, by.step.Line)
 	}
 	header.Uid, header.Gid = found.UID, found.GID
 	return header, nil
@@ -83,12 +83,12 @@ func (r *resolver) headerOf(ctx context.Context, by *level, from node) (tar.Head
 
 // modeOf returns the mode in a tar header's bits.
 func (s step) modeOf(file stamp) (int64, error) {
-	if octal, err := strconv.ParseInt(s.chmod, 8, 64); err == nil {
+	if octal, err := strconv.ParseInt(s.Chmod, 8, 64); err == nil {
 		return octal, nil
 	}
 	mode := file.mode
-	if s.chmod != "" {
-		changes, err := symbolic.ParseWithUmask(s.chmod, 0)
+	if s.Chmod != "" {
+		changes, err := symbolic.ParseWithUmask(s.Chmod, 0)
 		if err != nil {
 			return 0, err
 		}

@@ -83,7 +83,7 @@ func (d *recordDraft) scan(ctx context.Context) error {
 		switch {
 		case found.kind == folderKind:
 			d.folders[files.onDisk(name)] = found
-		case found.kind == linkKind && d.job.plan.follows(partsOf(name)):
+		case found.kind == linkKind && d.job.plan.sources.FollowsLink(name):
 			d.followsLink = true
 			d.refuse(name + " is a link that the build follows")
 		}
@@ -106,9 +106,9 @@ const longestSettling = 2 * time.Second
 
 // checkSpelling is for a file system that ignores case, on which BuildKit may find a source that the scan has not.
 func (d *recordDraft) checkSpelling() error {
-	for _, each := range d.job.plan.sources() {
+	for _, each := range d.job.plan.sources {
 		folder := node{path: root, stamp: stamp{kind: folderKind}}
-		for _, part := range each.upToWildcard() {
+		for _, part := range each.UpToWildcard() {
 			next, err := d.job.files.child(folder, part)
 			if err != nil {
 				return err

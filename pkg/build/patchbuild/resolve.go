@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/devload/devload/pkg/build/dockerfile"
 )
 
 // resolver works out what BuildKit would now have at each path of the image that a change has touched.
@@ -67,13 +69,12 @@ func resolve(ctx context.Context, p plan, files *buildContext, b *base, changes 
 
 // follow notes each path of the image to which a COPY takes a change.
 func (r *resolver) follow(ctx context.Context, c change) error {
-	parts := partsOf(c.path)
 	for index, each := range r.levels {
 		if each.step == nil {
 			continue
 		}
-		for _, from := range each.step.sources {
-			if !from.covers(parts) {
+		for _, from := range each.step.Sources {
+			if !from.Covers(c.path) {
 				continue
 			}
 			dest, err := r.destOf(ctx, index, from, c)
@@ -92,28 +93,28 @@ func (r *resolver) follow(ctx context.Context, c change) error {
 	return nil
 }
 
-func (r *resolver) destOf(ctx context.Context, index int, from source, c change) (string, error) {
+func (r *resolver) destOf(ctx context.Context, index int, from dockerfile.Source, c change) (string, error) {
 	if err := r.checkKind(c); err != nil {
 		return "", err
 	}
-	current, parts := r.levels[index], partsOf(c.path)
+	current, parts := r.levels[index], dockerfile.Split(c.path)
 	matches, err := r.matchesOf(current)
 	if err != nil {
 		return "", err
 	}
-	hasMatch := slices.ContainsFunc(matches, func(match node) bool { return from.covers(partsOf(match.path)) })
+	hasMatch := slices.ContainsFunc(matches, func(match node) bool { return from.Covers(match.path) })
 	isMatch := len(parts) == len(from)
 	if !hasMatch || isMatch && (c.before.isFolder() || c.now.isFolder()) {
-		return "", fmt.Errorf("%s is itself a source of the COPY on line %d", c.path, current.step.line)
+		return "", fmt.Errorf("%s is itself a source of the COPY on line %d", c.path, current.step.Line)
 	}
 	if isMatch {
 		return r.destOfFile(ctx, index, c.path)
 	}
-	folder, err := r.seenAt(ctx, index, current.step.dest)
+	folder, err := r.seenAt(ctx, index, current.step.Dest)
 	if err == nil && !folder.isFolder() {
-		err = fmt.Errorf("%s is copied on line %d through a link", c.path, current.step.line)
+		err = fmt.Errorf("%s is copied on line %d through a link", c.path, current.step.Line)
 	}
-	return path.Join(current.step.dest, path.Join(parts[len(from):]...)), err
+	return path.Join(current.step.Dest, path.Join(parts[len(from):]...)), err
 }
 
 // checkKind refuses the changes whose effect goes beyond their own path.
@@ -237,9 +238,9 @@ func (r *resolver) checkOffers(name string, t *touch, offers []offer) error {
 			continue
 		}
 		// A COPY makes its destination if that is missing, with a mode and an owner of its own choice.
-		rest, isAbove := below(name, each.step.dest)
+		rest, isAbove := below(name, each.step.Dest)
 		if isAbove && (rest != "" || len(offers) == 0 || offers[0].isFolder) {
-			return fmt.Errorf("%s comes to %s, which the COPY on line %d copies into", t.source, name, each.step.line)
+			return fmt.Errorf("%s comes to %s, which the COPY on line %d copies into", t.source, name, each.step.Line)
 		}
 	}
 	workdirs := []string{path.Clean("/" + r.base.config.Config.WorkingDir)}
@@ -276,4 +277,12 @@ func (r *resolver) keepFoldersAbove(ctx context.Context, name string) error {
 		}}
 	}
 	return nil
+}
+
+// below returns the rest of a path in a folder of the image. It is empty for the folder itself.
+func below(folder, name string) (rest string, isInside bool) {
+	if name == folder {
+		return "", true
+	}
+	return strings.CutPrefix(name, strings.TrimSuffix(folder, "/")+"/")
 }

@@ -95,7 +95,7 @@ func (j *job) localContexts(known *buildContext) (map[string]*buildContext, erro
 	}
 	if known == nil {
 		ignored, _ := j.ignorePatterns() // In doubt, every file counts.
-		known, err = newBuildContext(j.build.Context, ignored, []source{everything})
+		known, err = newBuildContext(j.build.Context, ignored, everything)
 	}
 	contexts[""] = known
 	return contexts, err

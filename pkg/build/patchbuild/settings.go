@@ -12,6 +12,7 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"github.com/devload/devload/internal/driver/engine"
+	"github.com/devload/devload/pkg/build/dockerfile"
 	"github.com/devload/devload/pkg/image"
 )
 
@@ -63,17 +64,17 @@ func (j *job) readSettings(ctx context.Context) error {
 	if err := checkSettings(build); err != nil {
 		return err
 	}
-	dockerfile, err := os.ReadFile(build.Dockerfile)
+	text, err := os.ReadFile(build.Dockerfile)
 	if err != nil {
 		return err
 	}
 	j.settings = settings{}
-	j.settings.add("the Dockerfile", "%s", dockerfile)
+	j.settings.add("the Dockerfile", "%s", text)
 	j.settings.add("a build argument", "%q %q", build.Args, os.Getenv("SOURCE_DATE_EPOCH"))
 	j.settings.add("the target stage", "%q", build.Target)
 	j.settings.add("the platform", "%v", build.Platforms)
 	j.settings.add("a flag or a named context", "%q %q", build.Flags, build.Contexts)
-	j.plan, err = readPlan(dockerfile, build, func(name string) (engine.Image, bool) {
+	j.plan, err = readPlan(text, build, func(name string) (engine.Image, bool) {
 		stored, err := j.docker.Image(ctx, name)
 		j.settings.add("the image "+name, "%s", stored.ID)
 		if tagged, _ := image.ParseName(name); err != nil && tagged.Tag() != "" && name != "scratch" {
@@ -92,7 +93,7 @@ func (j *job) readSettings(ctx context.Context) error {
 	if err := j.addNamedContexts(ctx); err != nil {
 		return err
 	}
-	j.files, err = newBuildContext(build.Context, ignored, j.plan.sources())
+	j.files, err = newBuildContext(build.Context, ignored, j.plan.sources)
 	return err
 }
 
@@ -101,12 +102,12 @@ func (j *job) ignorePatterns() ([]string, error) {
 	own, shared := j.build.Dockerfile+".dockerignore", filepath.Join(j.build.Context, ".dockerignore")
 	// A frontend that runs in a container takes an empty file for a missing one, and the built-in one does not.
 	if info, err := os.Stat(own); err == nil && info.Size() == 0 {
-		if patterns, _ := readIgnoreFile(shared); len(patterns) > 0 {
+		if patterns, _ := dockerfile.ReadIgnoreFile(shared); len(patterns) > 0 {
 			return nil, fmt.Errorf("%s is empty, so only the build can tell whether .dockerignore applies; "+
 				"remove it, or write a comment in it", filepath.Base(own))
 		}
 	}
-	return readIgnoreFile(own, shared)
+	return dockerfile.ReadIgnoreFile(own, shared)
 }
 
 // namedContexts returns those that are folders, each with all its files.
@@ -116,11 +117,11 @@ func (j *job) namedContexts() (map[string]*buildContext, error) {
 		if engine.IsRemote(place) {
 			continue
 		}
-		ignored, err := readIgnoreFile(filepath.Join(place, ".dockerignore"))
+		ignored, err := dockerfile.ReadIgnoreFile(filepath.Join(place, ".dockerignore"))
 		if err != nil {
 			return nil, err
 		}
-		contexts[name], err = newBuildContext(place, ignored, []source{everything})
+		contexts[name], err = newBuildContext(place, ignored, everything)
 		if err != nil {
 			return nil, err
 		}
@@ -131,7 +132,7 @@ func (j *job) namedContexts() (map[string]*buildContext, error) {
 // addNamedContexts takes each as a whole. Only the files of the main context are patched.
 func (j *job) addNamedContexts(ctx context.Context) error {
 	for name, place := range j.build.Contexts {
-		if _, isImage := imageIn(place); !isImage && engine.IsRemote(place) {
+		if _, isImage := dockerfile.ImageIn(place); !isImage && engine.IsRemote(place) {
 			return fmt.Errorf("its context %s is a URL", name)
 		}
 	}

@@ -1,6 +1,7 @@
-package patchbuild
+package dockerfile
 
 import (
+	"cmp"
 	"maps"
 	"runtime"
 	"slices"
@@ -9,22 +10,20 @@ import (
 	"github.com/containerd/platforms"
 	"github.com/moby/buildkit/frontend/dockerfile/instructions"
 	"github.com/moby/buildkit/frontend/dockerfile/shell"
-
-	"github.com/devload/devload/internal/driver/engine"
 )
 
 // variables are a stage's arguments and environment, as far as they can be known without building.
 type variables struct {
 	lexer  *shell.Lex
 	values map[string]variable
-	// isPartial tells that the base image, which is not at hand, may set others.
+	// isPartial is true if the base image is not at hand, and so may set other variables.
 	isPartial bool
 }
 
 type variable struct {
 	value    string
 	isEnv    bool
-	isUnsure bool
+	isUnsure bool // The value is a guess.
 }
 
 func newVariables(lexer *shell.Lex, env []string) variables {
@@ -36,27 +35,29 @@ func newVariables(lexer *shell.Lex, env []string) variables {
 	return v
 }
 
-// automaticArguments are those that BuildKit declares before the first line.
-func automaticArguments(lexer *shell.Lex, build engine.Build) variables {
+// automaticArguments returns the arguments that BuildKit declares before the first line.
+func automaticArguments(lexer *shell.Lex, options Options) variables {
 	v := newVariables(lexer, nil)
-	target := platforms.Platform{OS: "linux", Architecture: runtime.GOARCH}
-	if len(build.Platforms) > 0 {
-		target = build.Platforms[0]
-	}
-	for suffix, value := range map[string]string{
-		"PLATFORM": platforms.Format(target), "OS": target.OS, "ARCH": target.Architecture, "VARIANT": target.Variant,
-	} {
-		// Only the builder knows its own platform, which is also the target's if the build names none.
-		v.values["TARGET"+suffix] = variable{value: value, isUnsure: len(build.Platforms) == 0}
-		v.values["BUILD"+suffix] = variable{isUnsure: true}
-	}
-	v.values["TARGETSTAGE"] = variable{value: build.Target, isUnsure: build.Target == ""}
+	// Only the builder knows its own platform, which is also the target's if the build names none.
+	builder := platforms.Platform{OS: "linux", Architecture: runtime.GOARCH}
+	v.setPlatform("BUILD", builder, true)
+	v.setPlatform("TARGET", *cmp.Or(options.Platform, &builder), options.Platform == nil)
+	v.values["TARGETSTAGE"] = variable{value: options.Target, isUnsure: options.Target == ""}
 	for key := range v.values {
-		if value, isGiven := build.Args[key]; isGiven {
+		if value, isGiven := options.Args[key]; isGiven {
 			v.values[key] = variable{value: value}
 		}
 	}
 	return v
+}
+
+func (v variables) setPlatform(prefix string, platform platforms.Platform, isUnsure bool) {
+	for suffix, value := range map[string]string{
+		"PLATFORM": platforms.Format(platform),
+		"OS":       platform.OS, "ARCH": platform.Architecture, "VARIANT": platform.Variant,
+	} {
+		v.values[prefix+suffix] = variable{value: value, isUnsure: isUnsure}
+	}
 }
 
 func (v variables) clone() variables {
@@ -64,7 +65,7 @@ func (v variables) clone() variables {
 	return v
 }
 
-// declare follows an ARG. An argument with no value takes that of the one before the first FROM, among outer.
+// declare follows an ARG. An argument with no value takes it from outer, the arguments before the first FROM.
 func (v variables) declare(args []instructions.KeyValuePairOptional, given map[string]string, outer variables) {
 	for _, arg := range args {
 		declared, isSet := outer.values[arg.Key]
@@ -94,6 +95,7 @@ func (v variables) set(pairs instructions.KeyValuePairs) {
 	}
 }
 
+// expand returns its best guess if the word is not known.
 func (v variables) expand(word string) (_ string, isKnown bool) {
 	words := v.expansion()
 	expanded, err := words.expand(word)
