@@ -19,38 +19,16 @@ BENCH_FLAGS = -cases '$(CASES)' -rounds '$(ROUNDS)' -chart '$(CHART)' -baseline 
 # Property tests draw the same cases each time. Zero draws new ones.
 export RAPID_SEED ?= 1
 
-# The integration tests that cost most for what they add. `make slow` runs them, and `make test` all the others.
-SLOW := ^Test(InnerLoopLeaksNothing|InstallWithGo|InstallFromDeb|RegistryWithARateLimit)$$
-SLOW := $(SLOW)|^TestSkaffoldCustomBuilder$$/^hello-go$$
-SLOW := $(SLOW)|^TestWithAClusterOfTheirOwn$$/^doctor_on_(containers_that_do_not_start|names|nodes)$$
-SLOW := $(SLOW)|^TestWithAClusterOfTheirOwn$$/^(prune_frees_the_disk|a_node_joins_dev)$$
-SLOW := $(SLOW)|^TestWithAClusterOfTheirOwn$$/^a_kubelet_that_verifies_pulls$$/^(doctor|strict_policy)$$
-SLOW := $(SLOW)|^TestWithAClusterOfTheirOwn$$/^a_patched_image_lasts$$/^ctr$$
-SLOW := $(SLOW)|^TestReplicas$$/^kubeadm$$/^exact-patches$$/^2.4-native
-SLOW := $(SLOW)|^TestUnusualMachines$$/^two_containerds$$|^TestPodmanWithNoDocker$$/^rootful$$
-SLOW := $(SLOW)|^Test(RolloutNamesAFailingProbe|RolloutOfASidecarAndAVolume|DevOutlastsItsFolder)$$
-SLOW := $(SLOW)|^Test(PatchBuildInOtherEngines|SyncFallsBack|KindMakesAClusterThroughTheLink)$$
-SLOW := $(SLOW)|^Test(RefillARecreatedClusterOffline|SkaffoldsKoArtifactOnABaseInTheEngine)$$
-SLOW := $(SLOW)|^TestKustomizeAppliesAfterARollout$$/client-side$$
-SLOW := $(SLOW)|^Test(VerifiedPullsOnEveryRoute|MinikubeBehindItsLink|SyncIntoAReadOnlyContainerWithoutRoot)$$
-SLOW := $(SLOW)|^Test(DevSearchesManyCustomKindsSeldom|PruneMeasuresAlikeThroughTheAPIAndCtr)$$
-SLOW := $(SLOW)|^Test(RolloutOfABarePodWhoseInitContainerStaysOld|DevBuildsWholeWhereTheClusterRunsInTheEngine)$$
-SLOW := $(SLOW)|^Test(WhatMayBePushedGetsAWholeBuild|DevBuildsAnEditThatKeepsSizeAndTime)$$
-SLOW := $(SLOW)|^Test(PatchBuildChecksABaseInANamedContext|PatchBuildsOnTheClassicStore)$$
-SLOW := $(SLOW)|^Test(BakesIntermediateImagesDoNotPileUp|ALoadPutsNoPatchBuildInTheUsersEngine|PodmanMissesNoEdit)$$
-# A test that RUN selects is run, slow or not.
-SKIP := $(if $(RUN),,$(SLOW))
-
 GO := go
 
 .DEFAULT_GOAL := build
 # Go knows best whether a program is up to date.
-.PHONY: build unit test integration own-docker slow matrix soak patches race fuzz contract nerdctl conformance windows lint docs dist demo bench bin/lab bin/owndocker bin/demo bin/bench
+.PHONY: build unit test suites integration own-docker slow matrix soak patches race fuzz contract nerdctl conformance windows lint docs dist demo bench bin/lab bin/suites bin/owndocker bin/demo bin/bench
 
 build:
 	$(GO) build $(GO_FLAGS) -o bin/devload ./cmd/devload
 
-bin/lab bin/owndocker bin/demo bin/bench:
+bin/lab bin/suites bin/owndocker bin/demo bin/bench:
 	go build -o $@ ./integration/cmd/$(@F)
 
 unit:
@@ -59,14 +37,18 @@ unit:
 test: unit
 	@$(MAKE) --no-print-directory integration
 
-# The tests are compiled out here: inside the lab, no module can be downloaded.
+SUITES = bin/suites -run "$$RUN" $(SUITE_FLAGS)
+
+# The suites are compiled out here: inside the lab, no module can be downloaded.
+suites: bin/suites
+	@set -e; packages=$$($(SUITES) list); \
+	go test -c -ldflags=-s -tags integration$(MORE_TAGS) -o bin/tests/ $$packages
+
 integration: build bin/lab
 	@set -e; \
 	if reason=$$(bin/lab check 2>&1); then \
-		$(GO) test $(GO_FLAGS) -c -tags integration$(MORE_TAGS) -o bin/integration.test ./integration; \
-		cd integration; \
-		exec ../bin/lab run -devload ../bin/devload ../bin/integration.test -test.v \
-			-test.timeout 75m -test.parallel 3 -test.run "$$RUN" -test.skip '$(SKIP)' $(TEST_FLAGS); \
+		$(MAKE) --no-print-directory suites; \
+		exec bin/lab run -devload bin/devload $(SUITES) run bin/tests -test.timeout 75m $(TEST_FLAGS); \
 	fi; \
 	echo "Left out the tests that need the lab: $${reason#lab: }." >&2; \
 	if [ "$$CI" = true ]; then echo "With CI=true, that is a failure." >&2; exit 1; fi; \
@@ -75,24 +57,21 @@ integration: build bin/lab
 	echo "Left out the tests that can run on your own Docker: $${reason#owndocker: }" >&2
 
 # The tests that need only an engine and a kind cluster, with no lab and no root.
-own-docker: build bin/owndocker
+own-docker: build bin/owndocker suites
 	@bin/owndocker check
-	$(GO) test $(GO_FLAGS) -c -tags integration -o bin/integration.test ./integration
-	@cd integration; \
-	exec ../bin/owndocker run ../bin/devload ../bin/integration.test -test.v \
-		-test.timeout 30m -test.parallel 3 -test.run "$$RUN"
+	@exec bin/owndocker run bin/devload $(SUITES) run bin/tests -test.timeout 30m
 
 slow:
-	@CI=true $(MAKE) --no-print-directory integration RUN='$(SLOW)'
+	@CI=true $(MAKE) --no-print-directory integration SUITE_FLAGS=-slow
 
 # One cluster at a time, since each has six kubelets.
 matrix:
-	@CI=true $(MAKE) --no-print-directory integration RUN=TestReplicas TEST_FLAGS='-matrix -test.parallel 1 -test.timeout 90m'
+	@CI=true $(MAKE) --no-print-directory integration RUN=TestReplicas SUITE_FLAGS='-parallel 1' TEST_FLAGS='-matrix -test.timeout 90m'
 
 # Outside the lab, with the user's own engine and kubeconfig.
 contract: build
 	@: "$${DEVLOAD_TEST_CONTEXT:?name the context of a development cluster}"
-	DEVLOAD_BIN='$(CURDIR)/bin/devload' go test -count=1 -v -tags integration -run '^TestContractOnContext$$' ./integration
+	DEVLOAD_BIN='$(CURDIR)/bin/devload' go test -count=1 -v -tags integration -run '^TestContractOnContext$$' ./integration/suites/routes
 
 # The real nerdctl and BuildKit are source and builder. They take minutes to compile, so `make test` leaves them out.
 nerdctl:
@@ -131,9 +110,9 @@ patches:
 	@$(MAKE) --no-print-directory integration CI=true RUN=TestPatchBuildEqualsBuildKits \
 		TEST_FLAGS="-test.timeout 0 -patch-cases $(PATCH_CASES) -patch-seed $(PATCH_SEED)"
 
-# The detector needs cgo. The lab's own programs do without it, and so stay in Go's cache.
+# The detector needs cgo. The lab and the suites do without it, and so stay in Go's cache.
 race:
-	@GORACE=halt_on_error=1 $(MAKE) --no-print-directory test CI=true GO='CGO_ENABLED=1 go' GO_FLAGS=-race SKIP= TEST_FLAGS='-test.timeout 90m'
+	@GORACE=halt_on_error=1 $(MAKE) --no-print-directory test CI=true GO='CGO_ENABLED=1 go' GO_FLAGS=-race TEST_FLAGS='-test.timeout 90m'
 
 FUZZ_TIME ?= 5m
 

@@ -1,0 +1,145 @@
+//go:build integration
+
+package routes
+
+import (
+	"crypto/rand"
+	"fmt"
+	"runtime"
+	"strings"
+	"testing"
+
+	"github.com/opencontainers/go-digest"
+	"github.com/opencontainers/image-spec/identity"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/devload/devload/integration/harness"
+	"github.com/devload/devload/integration/lab/replica"
+	"github.com/devload/devload/internal/testkit/imagetest"
+	"github.com/devload/devload/internal/testkit/layertest"
+)
+
+// testDeltasAreExact has each node unpack random images by itself, and compares those with the patched ones.
+func testDeltasAreExact(t *testing.T, r *replica.Replica) {
+	t.Helper()
+	count, nodes := 6, r.Nodes[:1]
+	if *matrix {
+		count, nodes = 20, r.Nodes
+	}
+	seed := uint64(harness.EnvNumber(t, "RAPID_SEED", 1)) << 32
+	for _, node := range nodes {
+		for _, driver := range []string{"API", "ctr"} {
+			t.Run(fmt.Sprint(node.Runtime, "-", node.Snapshotter, "-", driver), func(t *testing.T) {
+				pairs := drawPairs(seed, count)
+				seed += uint64(count)
+				p := loggedIn(t, r, node, replica.Root)
+				pairs.write(p)
+				patched := pairs.load(p, r, node, driver)
+				pairs.compare(p, node)
+				t.Logf("%d of %d images were patched", patched, count)
+				if patched < count/3 {
+					t.Error("that is too few")
+				}
+			})
+		}
+	}
+}
+
+// randomPairs are images by the names of their repositories.
+type randomPairs map[string]layertest.Pair
+
+func drawPairs(firstSeed uint64, count int) randomPairs {
+	// A patch pays only for a layer that is large, also when it is compressed.
+	ballast := make([]byte, 1<<20)
+	_, _ = rand.Read(ballast[:40_000]) // It never fails.
+	pairs := randomPairs{}
+	for seed := firstSeed; seed < firstSeed+uint64(count); seed++ {
+		options := layertest.Options{Privileged: true, Ballast: ballast}
+		pairs[fmt.Sprint("example.com/seed-", seed)] = layertest.Draw(seed, options)
+	}
+	return pairs
+}
+
+func (pairs randomPairs) write(p *harness.Project) {
+	before, after := imagetest.Files{}, imagetest.Files{}
+	var beforeImages, afterImages []ocispec.Descriptor
+	for repository, pair := range pairs {
+		name := repository + ":dev"
+		beforeImages = append(beforeImages, imagetest.Named(name, before.ImageOfTars(runtime.GOARCH, pair.Before...)))
+		afterImages = append(afterImages, imagetest.Named(name, after.ImageOfTars(runtime.GOARCH, pair.After...)))
+	}
+	p.Write("before.tar", string(before.Layout(beforeImages...).Tar()))
+	p.Write("after.tar", string(after.Layout(afterImages...).Tar()))
+}
+
+// load loads both archives, and counts the images that got a patch.
+func (pairs randomPairs) load(p *harness.Project, r *replica.Replica, node *replica.Node, driver string) (patched int) {
+	user, flags := p, harness.BySocket.Flags(r)
+	if driver == "ctr" {
+		user, flags = beside(p.T, r), harness.BySSH.Flags(r)
+		if !node.WithoutPerl {
+			harness.HidePerl(p.T, node.Container)
+		}
+	}
+	flags = append(flags, "--nodes", node.Name, "-v", "-o", "json")
+	user.Run(append([]string{"load", p.Path("before.tar")}, flags...)...)
+	loaded := user.Run(append([]string{"load", p.Path("after.tar")}, flags...)...)
+	usesCtr := strings.Contains(loaded.Stderr, "using ctr")
+	if usesCtr != (driver == "ctr") || strings.Contains(loaded.Stderr, "loading again") {
+		p.T.Errorf("the load should use %s, and need one try:\n%s", driver, loaded.Stderr)
+	}
+	for _, image := range loaded.Report().Images {
+		if image.Nodes[0].LayersPatched > 0 {
+			patched++
+		}
+	}
+	return patched
+}
+
+// mountBoth mounts a container's root twice for each chain ID: as devload has made it, and as containerd has
+// in another namespace.
+const mountBoth = `
+snapshotter=$1; shift
+for chain; do for namespace in k8s.io whole; do
+	mkdir -p "$0/$chain/$namespace"
+	snapshots="ctr -n $namespace snapshots --snapshotter $snapshotter"
+	$snapshots prepare "root-$chain" "$chain"
+	$snapshots mounts "$0/$chain/$namespace" "root-$chain" | sh -e
+done; done`
+
+func (pairs randomPairs) compare(p *harness.Project, node *replica.Node) {
+	t := p.T
+	snapshotter := string(node.Snapshotter)
+	unpack := []string{"-n", "whole", "images", "import", "--snapshotter", snapshotter}
+	if node.Runtime == replica.Containerd2 {
+		unpack = append(unpack, "--local") // The transfer service unpacks only for overlayfs.
+	}
+	harness.Output(t, p.Program("ctr", append(unpack, "after.tar")...))
+
+	repositories := map[string]string{} // By the chain ID of each snapshot.
+	mounts := "/run/" + harness.Unique("mounts")
+	args := []string{"-ec", mountBoth, mounts, snapshotter}
+	for repository, pair := range pairs {
+		var diffIDs []digest.Digest
+		for _, layer := range pair.After {
+			diffIDs = append(diffIDs, digest.FromBytes(layer))
+		}
+		top := identity.ChainID(diffIDs).String()
+		if repositories[top] == "" {
+			args = append(args, top)
+		}
+		repositories[top] = repository
+	}
+	harness.Output(t, p.Program("sh", args...))
+
+	root := "/proc/" + harness.Docker(t, "inspect", "--format={{.State.Pid}}", node.Container) + "/root" + mounts
+	for top, repository := range repositories {
+		got, err := layertest.ReadTree(root + "/" + top + "/k8s.io")
+		harness.Check(t, err)
+		want, err := layertest.ReadTree(root + "/" + top + "/whole")
+		harness.Check(t, err)
+		if differences := got.Differences(want); differences != "" || len(want) == 0 {
+			t.Errorf("the tree of %s has %d entries, and these differ:\n%s", repository, len(want), differences)
+		}
+	}
+}
