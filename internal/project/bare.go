@@ -1,7 +1,6 @@
 package project
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"os"
@@ -10,13 +9,12 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/moby/buildkit/frontend/dockerfile/parser"
-
 	"github.com/devload/devload/internal/base/hostpath"
 	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/internal/base/yamlfile"
 	"github.com/devload/devload/internal/project/spec"
 	"github.com/devload/devload/pkg/build"
+	"github.com/devload/devload/pkg/build/dockerfile"
 	"github.com/devload/devload/pkg/image"
 )
 
@@ -110,8 +108,7 @@ func IsDockerfile(path string) bool {
 		return false
 	}
 	text, _ := yamlfile.ReadProjectText(path) // The reader of the other kinds reports a failure.
-	tree, err := parser.Parse(bytes.NewReader(text))
-	return err == nil && slices.Contains([]string{"FROM", "ARG"}, strings.ToUpper(tree.AST.Children[0].Value))
+	return dockerfile.Recognises(text)
 }
 
 func isRegularFile(path string) bool {

@@ -11,7 +11,7 @@ import (
 )
 
 // isJSON reports whether text is a JSON object, with any number of values after it, as jq prints them.
-// YAML may start with a brace too, so only the parser can tell.
+// YAML may start with a brace too, so the whole text must be parsed to know.
 func isJSON(text []byte) bool {
 	if !bytes.HasPrefix(bytes.TrimSpace(text), []byte("{")) {
 		return false
@@ -25,8 +25,10 @@ func isJSON(text []byte) bool {
 	}
 }
 
-// jsonParser makes YAML's nodes of the tokens of encoding/json. The YAML parser refuses some JSON: values in a row,
-// the escape \/ and surrogate pairs. Kubernetes' YAMLOrJSONDecoder takes those, but keeps no line for a message.
+// jsonParser turns the tokens of encoding/json into YAML nodes, since no one library call reads all that kubectl does
+// and also keeps lines. go-yaml v3 and v4 refuse objects in a row, which jq prints, and surrogate pairs, which Python
+// writes for an emoji. v3 also refuses the escape \/. Kubernetes' YAMLOrJSONDecoder takes all three, but it keeps no
+// lines, not even for YAML.
 type jsonParser struct {
 	decoder *json.Decoder
 	text    []byte

@@ -121,20 +121,6 @@ func (d Document) Errorf(node *yaml.Node, format string, args ...any) error {
 // Place is FILE:LINE.
 func (d Document) Place(node *yaml.Node) string { return fmt.Sprintf("%s:%d", d.File, node.Line) }
 
-// NotHonoured returns the warnings for keys of another tool's file that devload passes over. An extension gets none.
-func (d Document) NotHonoured(keys ...*yaml.Node) (warnings []string) {
-	for _, key := range keys {
-		if !isExtension(key) {
-			warnings = append(warnings,
-				fmt.Sprintf("%s: devload does not honour %s, and builds without it", d.Place(key), key.Value))
-		}
-	}
-	return warnings
-}
-
-// isExtension is true of a key that starts with x-. Such keys are free for anchors and for other tools.
-func isExtension(key *yaml.Node) bool { return strings.HasPrefix(key.Value, "x-") }
-
 var (
 	linePrefix  = regexp.MustCompile(`^line (\d+): `)
 	syntaxError = regexp.MustCompile(

@@ -16,8 +16,11 @@ import (
 	"github.com/devload/devload/internal/base/yamlfile"
 )
 
-// FileName is that of ko's settings.
-const FileName = ".ko.yaml"
+// FileName and OtherFileName are the names that ko's settings may have.
+const (
+	FileName      = ".ko.yaml"
+	OtherFileName = ".ko.yml"
+)
 
 const defaultBase = "cgr.dev/chainguard/static:latest"
 
@@ -71,7 +74,7 @@ func find(folder, override string) string {
 			return folder
 		}
 	}
-	other := filepath.Join(folder, ".ko.yml")
+	other := filepath.Join(folder, OtherFileName)
 	if _, err := os.Stat(other); err == nil {
 		return other
 	}

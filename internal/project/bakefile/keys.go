@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -36,10 +37,13 @@ type keys struct {
 	Call          string             `json:"call"`
 }
 
-var honouredKeys = []string{
-	"args", "cache-from", "call", "context", "contexts", "description", "dockerfile", "dockerfile-inline",
-	"extra-hosts", "labels", "network", "no-cache", "no-cache-filter", "output", "platforms", "pull", "secret",
-	"shm-size", "ssh", "tags", "target", "ulimits",
+// honouredKeys returns the keys that devload reads of a target, and description, which has no effect on a build.
+func honouredKeys() []string {
+	names := []string{"description"}
+	for field := range reflect.TypeFor[keys]().Fields() {
+		names = append(names, field.Tag.Get("json"))
+	}
+	return names
 }
 
 // attributes are the value of a flag, such as id=token,env=TOKEN. Since version 0.20, buildx prints an object.
@@ -127,41 +131,30 @@ func (k keys) outputsNotHonoured() (settings []string) {
 var unescape = strings.NewReplacer("$${", "${", "%%{", "%{").Replace
 
 func (k keys) flags() []string {
-	var flags []string
+	var flags spec.Flags
 	for key, value := range k.Labels {
 		if value != nil {
-			flags = append(flags, "--label="+key+"="+unescape(*value))
+			flags.Add("label", key+"="+unescape(*value))
 		}
 	}
 	for host, address := range k.ExtraHosts {
-		flags = append(flags, "--add-host="+host+"="+address)
+		flags.Add("add-host", host+"="+address)
 	}
 	slices.Sort(flags)
 	for _, secret := range k.Secrets {
-		flags = append(flags, "--secret="+secret.String())
+		flags.Add("secret", secret.String())
 	}
 	for _, from := range k.CacheFrom {
-		flags = append(flags, "--cache-from="+from.String())
+		flags.Add("cache-from", from.String())
 	}
-	flags = appendEach(flags, "--ssh=", k.SSH...)
-	flags = appendEach(flags, "--no-cache-filter=", k.NoCacheFilter...)
-	flags = appendEach(flags, "--ulimit=", k.Ulimits...)
-	flags = appendEach(flags, "--network=", k.Network)
-	flags = appendEach(flags, "--shm-size=", k.ShmSize)
-	if k.NoCache {
-		flags = append(flags, "--no-cache")
+	for _, agent := range k.SSH {
+		flags.Add("ssh", string(agent))
 	}
-	if k.Pull {
-		flags = append(flags, "--pull")
-	}
-	return flags
-}
-
-func appendEach[Value ~string](flags []string, start string, values ...Value) []string {
-	for _, value := range values {
-		if value != "" {
-			flags = append(flags, start+string(value))
-		}
-	}
+	flags.Add("no-cache-filter", k.NoCacheFilter...)
+	flags.Add("ulimit", k.Ulimits...)
+	flags.Add("network", k.Network)
+	flags.Add("shm-size", k.ShmSize)
+	flags.AddIf("no-cache", k.NoCache)
+	flags.AddIf("pull", k.Pull)
 	return flags
 }

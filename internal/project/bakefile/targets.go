@@ -11,9 +11,11 @@ import (
 
 	"github.com/devload/devload/internal/base/hostpath"
 	"github.com/devload/devload/internal/base/problem"
+	"github.com/devload/devload/internal/base/yamlfile"
 	"github.com/devload/devload/internal/driver/engine"
 	"github.com/devload/devload/internal/project/spec"
 	"github.com/devload/devload/pkg/build"
+	"github.com/devload/devload/pkg/build/dockerfile"
 	"github.com/devload/devload/pkg/image"
 )
 
@@ -104,8 +106,7 @@ func (t targets) images() []spec.Image {
 			Intermediate: t.isIntermediate(name),
 		}
 		for _, key := range append(each.outputsNotHonoured(), each.unread...) {
-			found.Warnings = append(found.Warnings,
-				fmt.Sprintf("%s: devload does not honour %s, and builds without it", found.Place, key))
+			found.Warnings = append(found.Warnings, yamlfile.NotHonouredAt(found.Place, key))
 		}
 		err := found.Check()
 		if err == nil && !each.makesAnImage() && !t.isLinkedTo(name) {
@@ -151,7 +152,7 @@ func (t targets) builderOf(k keys) *build.Dockerfile {
 	for name, place := range k.Contexts {
 		linked, isTarget := strings.CutPrefix(place, "target:")
 		if isTarget {
-			place = "docker-image://" + t.nameOf(linked)
+			place = dockerfile.ImageScheme + t.nameOf(linked)
 		}
 		builder.Contexts[name] = place
 	}
@@ -164,7 +165,7 @@ func decodeKeys(printed json.RawMessage) (read keys, unread []string, err error)
 		return read, nil, err
 	}
 	for _, key := range slices.Sorted(maps.Keys(present)) {
-		if !slices.Contains(honouredKeys, key) {
+		if !slices.Contains(honouredKeys(), key) {
 			unread = append(unread, key)
 		}
 	}

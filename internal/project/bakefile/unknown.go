@@ -17,7 +17,7 @@ import (
 // A target's that devload does not honour get their warning once bake has printed them.
 var knownKeys = map[string][]string{
 	"group":  {"description", "targets"},
-	"target": append([]string{"annotations", "attest", "cache-to", "inherits", "matrix", "name"}, honouredKeys...),
+	"target": append([]string{"annotations", "attest", "cache-to", "inherits", "matrix", "name"}, honouredKeys()...),
 }
 
 var fileSchema = &hcl.BodySchema{Blocks: []hcl.BlockHeaderSchema{
@@ -37,8 +37,8 @@ func (t targets) unknownKeys(paths []string) (warnings []string) {
 			attributes, _ := block.Body.JustAttributes()
 			for name, each := range attributes {
 				if !slices.Contains(knownKeys[block.Type], name) && !slices.Contains(printed, name) {
-					warnings = append(warnings, fmt.Sprintf("%s:%d: devload does not honour %s, and builds without it",
-						hostpath.Shorten(path), each.NameRange.Start.Line, name))
+					place := fmt.Sprintf("%s:%d", hostpath.Shorten(path), each.NameRange.Start.Line)
+					warnings = append(warnings, yamlfile.NotHonouredAt(place, name))
 				}
 			}
 		}

@@ -13,6 +13,7 @@ import (
 	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/internal/project/spec"
 	"github.com/devload/devload/pkg/build"
+	"github.com/devload/devload/pkg/build/dockerfile"
 )
 
 // images are those of the services that have a build, in the order of the services' names.
@@ -126,7 +127,7 @@ func builderOf(model *types.Project, keys *types.BuildConfig) (*build.Dockerfile
 				"its context %s is the service %s, which builds nothing; check the name", name, other)
 		}
 		if isService {
-			place = "docker-image://" + nameOf(model, model.Services[other])
+			place = dockerfile.ImageScheme + nameOf(model, model.Services[other])
 		}
 		builder.Contexts[name] = place
 	}
@@ -145,32 +146,22 @@ func builderOf(model *types.Project, keys *types.BuildConfig) (*build.Dockerfile
 }
 
 func flagsOf(keys *types.BuildConfig) []string {
-	var flags []string
+	var flags spec.Flags
 	for key, value := range keys.Labels {
-		flags = append(flags, "--label="+key+"="+value)
+		flags.Add("label", key+"="+value)
 	}
-	for _, host := range keys.ExtraHosts.AsList("=") {
-		flags = append(flags, "--add-host="+host)
-	}
+	flags.Add("add-host", keys.ExtraHosts.AsList("=")...)
 	for name, limit := range keys.Ulimits {
 		soft, hard := cmp.Or(limit.Single, limit.Soft), cmp.Or(limit.Single, limit.Hard)
-		flags = append(flags, fmt.Sprintf("--ulimit=%s=%d:%d", name, soft, hard))
+		flags.Add("ulimit", fmt.Sprintf("%s=%d:%d", name, soft, hard))
 	}
 	slices.Sort(flags)
-	for _, from := range keys.CacheFrom {
-		flags = append(flags, "--cache-from="+from)
-	}
-	if keys.Network != "" {
-		flags = append(flags, "--network="+keys.Network)
-	}
+	flags.Add("cache-from", keys.CacheFrom...)
+	flags.Add("network", keys.Network)
 	if keys.ShmSize > 0 {
-		flags = append(flags, fmt.Sprint("--shm-size=", int64(keys.ShmSize)))
+		flags.Add("shm-size", fmt.Sprint(int64(keys.ShmSize)))
 	}
-	if keys.NoCache {
-		flags = append(flags, "--no-cache")
-	}
-	if keys.Pull {
-		flags = append(flags, "--pull")
-	}
+	flags.AddIf("no-cache", keys.NoCache)
+	flags.AddIf("pull", keys.Pull)
 	return flags
 }

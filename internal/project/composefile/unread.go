@@ -42,7 +42,7 @@ func (s *sources) notHonoured(service string) (warnings []string) {
 		keys = append(keys, yamlfile.Unread[[]secretUse](written.Child("build", "secrets"))...)
 		slices.SortStableFunc(keys, func(a, b *yaml.Node) int { return a.Line - b.Line })
 		for i, key := range keys {
-			if slices.Index(keys, key) == i {
+			if slices.Index(keys, key) == i { // An unknown key of the build is in the list twice.
 				warnings = append(warnings, document.NotHonoured(key)...)
 			}
 		}

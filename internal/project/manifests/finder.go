@@ -106,9 +106,7 @@ func textsOf(mapping yamlfile.Document) func(key string) string {
 
 func speaksOfImage(key string) bool { return strings.Contains(strings.ToLower(key), "image") }
 
-func hasTagOrDigest(name string) bool {
-	return strings.LastIndexByte(name, ':') > strings.LastIndexByte(name, '/')
-}
+func hasTagOrDigest(name string) bool { return image.Name(name).Repository() != name }
 
 // joinName leaves a repository as it is if that is a whole name already.
 func joinName(registry, repository, tag string) string {

@@ -47,24 +47,15 @@ func (a *artifact) docker(t *templates, aliases map[string]string) *build.Docker
 }
 
 func (k dockerKeys) flags() []string {
-	var flags []string
-	for _, host := range k.AddHost {
-		flags = append(flags, "--add-host="+host)
-	}
-	for _, from := range k.CacheFrom {
-		flags = append(flags, "--cache-from="+from)
-	}
+	var flags spec.Flags
+	flags.Add("add-host", k.AddHost...)
+	flags.Add("cache-from", k.CacheFrom...)
 	// BuildKit has no network called bridge: that is its default.
-	network := strings.ToLower(k.Network)
-	if network != "" && network != "bridge" {
-		flags = append(flags, "--network="+network)
+	if network := strings.ToLower(k.Network); network != "bridge" {
+		flags.Add("network", network)
 	}
-	if k.NoCache {
-		flags = append(flags, "--no-cache")
-	}
-	if k.PullParent {
-		flags = append(flags, "--pull")
-	}
+	flags.AddIf("no-cache", k.NoCache)
+	flags.AddIf("pull", k.PullParent)
 	return flags
 }
 

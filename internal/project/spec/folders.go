@@ -11,6 +11,7 @@ import (
 	"github.com/devload/devload/internal/base/hostpath"
 	"github.com/devload/devload/internal/format/koconfig"
 	"github.com/devload/devload/pkg/build"
+	"github.com/devload/devload/pkg/build/dockerfile"
 )
 
 // MayExist is also true of a path that cannot be examined, so that reading it reports why.
@@ -31,12 +32,12 @@ func FirstFile(folder string, names ...string) string {
 }
 
 // DockerfileIn looks for the names that Docker and podman take without being told.
-func DockerfileIn(folder string) string {
-	return FirstFile(folder, "Dockerfile", "Containerfile", "dockerfile")
-}
+func DockerfileIn(folder string) string { return FirstFile(folder, dockerfile.Names...) }
 
 // KoFileIn returns the path of the folder's settings for ko, or nothing.
-func KoFileIn(folder string) string { return FirstFile(folder, koconfig.FileName, ".ko.yml") }
+func KoFileIn(folder string) string {
+	return FirstFile(folder, koconfig.FileName, koconfig.OtherFileName)
+}
 
 // GoProgram is a main package.
 type GoProgram struct {

@@ -1,6 +1,6 @@
 package spec
 
-import "strings"
+import "github.com/devload/devload/pkg/image"
 
 // defaultTag is not latest, which would make pods pull.
 const defaultTag = "dev"
@@ -21,11 +21,5 @@ func withTagIfNone(name, tag string) string {
 // WithTag replaces a name's tag and keeps its spelling.
 func WithTag(name, tag string) string { return Repository(name) + ":" + tag }
 
-// Repository is a name without its tag, as it was spelt.
-func Repository(name string) string {
-	colon := strings.LastIndexByte(name, ':')
-	if colon > strings.LastIndexByte(name, '/') {
-		return name[:colon]
-	}
-	return name
-}
+// Repository returns a name without its tag or digest, and keeps its spelling.
+func Repository(name string) string { return image.Name(name).Repository() }

@@ -9,6 +9,9 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 )
 
+// Names are the file names that Docker and podman look for, in order, if a build names none.
+var Names = []string{"Dockerfile", "Containerfile", "dockerfile"}
+
 // ImageScheme starts a named context that is an image.
 const ImageScheme = "docker-image://"
 

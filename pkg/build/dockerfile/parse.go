@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/moby/buildkit/frontend/dockerfile/instructions"
@@ -61,6 +62,12 @@ func (r *reader) parse(text []byte) bool {
 		}
 	}
 	return true
+}
+
+// Recognises reports whether a text starts as a Dockerfile must.
+func Recognises(text []byte) bool {
+	tree, err := parser.Parse(bytes.NewReader(text))
+	return err == nil && slices.Contains([]string{"FROM", "ARG"}, strings.ToUpper(tree.AST.Children[0].Value))
 }
 
 // sectionAt reads FROM BASE [AS NAME].
