@@ -6,16 +6,13 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
+	"github.com/devload/devload/internal/base/hostpath"
 	"github.com/devload/devload/internal/driver/engine"
 	"github.com/devload/devload/pkg/build/dockerfile"
 )
 
-const (
-	separator        = string(filepath.Separator)
-	podmanIgnoreFile = ".containerignore"
-)
+const podmanIgnoreFile = ".containerignore"
 
 // Inputs are the Dockerfile, its ignore files, what those leave of the context, and the named contexts.
 func (d *Dockerfile) Inputs(context.Context, bool) Inputs {
@@ -38,7 +35,7 @@ func (d *Dockerfile) Inputs(context.Context, bool) Inputs {
 		Files: []string{build.Dockerfile, ownIgnoreFile, dockers, podmans},
 		Trees: append([]string{build.Context}, named...),
 		Skips: func(path string, isFolder bool) bool {
-			isNamed := slices.ContainsFunc(named, func(tree string) bool { return isWithin(tree, path) })
+			isNamed := slices.ContainsFunc(named, func(tree string) bool { return hostpath.IsWithin(tree, path) })
 			// Either engine may build, so a file counts unless both ignore it.
 			return !isNamed && dockerSkips(path, isFolder) && podmanSkips(path, isFolder)
 		},
@@ -63,9 +60,4 @@ func skipper(folder string, ignoreFiles ...string) func(path string, isFolder bo
 		relative, _ := filepath.Rel(folder, path) // Both are absolute.
 		return err == nil && filepath.IsLocal(relative) && ignore.Skips(filepath.ToSlash(relative), isFolder)
 	}
-}
-
-// isWithin reports whether a path is the folder, or lies in it.
-func isWithin(folder, path string) bool {
-	return path == folder || strings.HasPrefix(path, folder+separator)
 }

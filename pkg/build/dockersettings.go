@@ -11,6 +11,7 @@ import (
 
 	"github.com/devload/devload/internal/base/hostpath"
 	"github.com/devload/devload/internal/driver/engine"
+	"github.com/devload/devload/pkg/build/dockerfile"
 	"github.com/devload/devload/pkg/event"
 )
 
@@ -85,7 +86,7 @@ func findDockerfile(context, file string) string {
 	if file != "" && file != usual {
 		return hostpath.Resolve(context, file)
 	}
-	for _, name := range []string{usual, "Containerfile", "dockerfile"} {
+	for _, name := range dockerfile.Names {
 		if exists(filepath.Join(context, name)) {
 			return filepath.Join(context, name)
 		}

@@ -129,7 +129,7 @@ func (g *Go) goBuild(
 	defer func() { _ = os.RemoveAll(folder) }()
 	args := append([]string{"build"}, g.Flags...)
 	// With a folder as its output, go refuses a package that is not a program.
-	args = append(args, "-o", folder+separator, "--", g.mainPackage())
+	args = append(args, "-o", folder+string(filepath.Separator), "--", g.mainPackage())
 	if err := runGo(ctx, request, g.Dir, g.environment(platform), args...); err != nil {
 		return ocispec.Descriptor{}, err
 	}
