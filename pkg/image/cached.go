@@ -43,10 +43,7 @@ func (s *Set) fromCache(ctx context.Context, root digest.Digest) (_ []found, err
 		binary := module{blob: blob, kind: kind, store: sections{root: opened.SectionReader}}
 		return []found{{variants: []*Variant{moduleVariant(binary)}}}, nil
 	}
-	variants, err := variantsOf(ctx, files, blob)
-	if err == nil && len(variants) == 0 {
-		err = errNotRunnable
-	}
+	variants, err := newWalk(files).runnable(ctx, blob)
 	if err == nil {
 		err = s.joinWithBase(ctx, variants[0])
 	}

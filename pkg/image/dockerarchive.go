@@ -71,13 +71,14 @@ func (l layout) dockerVariant(entry ociarchive.DockerEntry, spent *quota) (*Vari
 	}
 	variant.fetch = func(_ context.Context, wanted []int) (*Content, error) {
 		layers := slices.Clone(described)
-		blobs := namedFiles{files: l, paths: map[digest.Digest]string{}}
+		paths := map[string]string{} // By the path that each layer would have in an OCI layout.
 		for _, position := range wanted {
 			if err := l.describeLayer(entry.Layers[position], &layers[position]); err != nil {
 				return nil, err
 			}
-			blobs.paths[layers[position].Digest] = entry.Layers[position]
+			paths[ociarchive.BlobPath(layers[position].Digest)] = entry.Layers[position]
 		}
+		blobs := layout(func(path string) (file, error) { return l(paths[path]) })
 		return newContent(rawConfig, layers, blobs)
 	}
 	return variant, nil
@@ -101,22 +102,4 @@ func (l layout) describeLayer(path string, layer *ocispec.Descriptor) error {
 		layer.Digest, err = digest.FromReader(io.NewSectionReader(opened, 0, opened.Size()))
 	}
 	return err
-}
-
-// namedFiles is a blobStore of files that are not named by their digests.
-type namedFiles struct {
-	files layout
-	paths map[digest.Digest]string
-}
-
-func (n namedFiles) layout(blob digest.Digest) layout {
-	return func(string) (file, error) { return n.files(n.paths[blob]) }
-}
-
-func (n namedFiles) Size(ctx context.Context, blob digest.Digest) (int64, error) {
-	return n.layout(blob).Size(ctx, blob)
-}
-
-func (n namedFiles) Open(ctx context.Context, blob ocispec.Descriptor) (io.ReadCloser, error) {
-	return n.layout(blob.Digest).Open(ctx, blob)
 }

@@ -59,11 +59,9 @@ func namesOf(stored engine.Image, reference string) []string {
 	return stored.Tags
 }
 
-// connect returns the user's engine. It closes with the set, unless it is that of Options.Clients.
-func (s *Set) connect(ctx context.Context) (engine.Local, error) {
-	shared, release := clients.OrNew(s.options.Clients, clients.Target{})
-	s.onClose(closer(release))
-	local, err := shared.ImageEngine(ctx)
+// connect returns the engine that holds the user's images.
+func connect(ctx context.Context, connections *clients.Clients) (engine.Local, error) {
+	local, err := connections.ImageEngine(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -97,11 +95,7 @@ func (s *Set) contentVariants(ctx context.Context, docker *engine.Engine, id dig
 	if err != nil {
 		return s.savedVariants(ctx, docker, id)
 	}
-	variants, err := variantsOf(ctx, content, ocispec.Descriptor{Digest: id, Size: size})
-	if err == nil && len(variants) == 0 {
-		err = errNotRunnable
-	}
-	return variants, err
+	return newWalk(content).runnable(ctx, ocispec.Descriptor{Digest: id, Size: size})
 }
 
 func (s *Set) savedVariants(ctx context.Context, docker *engine.Engine, id digest.Digest) ([]*Variant, error) {

@@ -49,7 +49,8 @@ const stdinName = "standard input"
 
 func (s *Set) fromStdin(ctx context.Context) ([]found, error) {
 	if s.options.Stdin == nil {
-		return nil, problem.Usage.Errorf("there is no standard input to read; pipe an archive in, as in `docker save IMAGE | devload load -`")
+		return nil, problem.Usage.Errorf(
+			"there is no standard input to read; pipe an archive in, as in `docker save IMAGE | devload load -`")
 	}
 	images, err := s.fromStream(ctx, s.options.Stdin)
 	return images, unreadable(ctx, stdinName, err)
@@ -91,7 +92,7 @@ func fromTar(ctx context.Context, data *io.SectionReader) ([]found, error) {
 		section, err := archive.Open(name)
 		return file{SectionReader: section, Closer: io.NopCloser(nil)}, err
 	})
-	return files.images(ctx)
+	return files.images(ctx, files)
 }
 
 // fromStream spools what can be read only once, or only from its start.

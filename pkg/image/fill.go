@@ -25,8 +25,8 @@ func (s *Set) FillCache(ctx context.Context) (wait func() error) {
 		group.Go(func() error {
 			turns <- struct{}{}
 			defer func() { <-turns }()
-			if err := remote.fill(ctx, s.options.Platforms()); err != nil {
-				return fmt.Errorf("%s is not in the cache for an offline load: %w", remote.source.Name(), err)
+			if err := remote.fill(ctx, s.platforms()); err != nil {
+				return fmt.Errorf("%s is not in the cache for an offline load: %w", remote.name.Short(), err)
 			}
 			return nil
 		})

@@ -2,7 +2,6 @@ package image
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -20,11 +19,7 @@ func (s *Set) fromFolder(ctx context.Context, path string) ([]found, error) {
 	if err != nil {
 		return nil, err
 	}
-	images, err := followingLinks(confined, path).indexedImages(ctx)
-	if errors.Is(err, errNoIndex) {
-		return confined.dockerImages()
-	}
-	return images, err
+	return followingLinks(confined, path).images(ctx, confined)
 }
 
 // openFolder reads through os.Root, so that no path or link in the layout leads out of it.

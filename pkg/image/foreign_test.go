@@ -67,11 +67,11 @@ func TestFileThatIsNoImageIsNamed(t *testing.T) {
 	inEmptyFolder(t)
 	for what, data := range map[string]string{
 		"use `devload load --from-manifests`": "apiVersion: v1\nkind: Pod\n",
-		"a program":                      "\x7fELF\x02\x01\x01",
-		"PowerShell":                     "\xff\xfeb\x00l\x00",
-		"nor in any format":              strings.Repeat("\x01\x00\xfe", 400),
-		"empty":                          "",
-		"is text, not a tar":             strings.Repeat("é", 400),
+		"a program":                           "\x7fELF\x02\x01\x01",
+		"PowerShell":                          "\xff\xfeb\x00l\x00",
+		"nor in any format":                   strings.Repeat("\x01\x00\xfe", 400),
+		"empty":                               "",
+		"is text, not a tar":                  strings.Repeat("é", 400),
 	} {
 		wantRefusal(t, "./app", []byte(data), problem.BadArchive, what)
 		wantRefusal(t, "app.tar.br", []byte(data), problem.BadArchive, what)

@@ -63,24 +63,14 @@ func readFile[Document any](files layout, path string) (document Document, raw [
 	return decodeDocument[Document](opened, path)
 }
 
-// images reads index.json, or where that lists nothing, Docker's manifest.json.
-func (l layout) images(ctx context.Context) ([]found, error) {
-	images, err := l.indexedImages(ctx)
-	if errors.Is(err, errNoIndex) {
-		return l.dockerImages()
-	}
-	return images, err
-}
-
-var errNoIndex = errors.New("index.json is absent or lists nothing")
-
-func (l layout) indexedImages(ctx context.Context) ([]found, error) {
+// images reads index.json. If that is absent or lists nothing, it reads Docker's manifest.json from dockerFiles.
+func (l layout) images(ctx context.Context, dockerFiles layout) ([]found, error) {
 	index, _, err := readFile[ocispec.Index](l, ocispec.ImageIndexFile)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
 	if len(index.Manifests) == 0 {
-		return nil, errNoIndex
+		return dockerFiles.dockerImages()
 	}
 	if len(index.Manifests) > maxManifests {
 		return nil, fmt.Errorf("it lists more than %d manifests", maxManifests)

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"slices"
 
+	"github.com/containerd/containerd/v2/core/images"
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 )
@@ -16,8 +17,6 @@ const (
 	maxManifests  = 1000
 	maxLayers     = 1000
 
-	dockerManifestType = "application/vnd.docker.distribution.manifest.v2+json"
-	dockerConfigType   = "application/vnd.docker.container.image.v1+json"
 	// attestationMark is on BuildKit's entries for provenance and SBOMs.
 	attestationMark = "vnd.docker.reference.type"
 )
@@ -46,11 +45,6 @@ type walk struct {
 	absent           error // The last listed blob that was not there.
 }
 
-// variantsOf passes over attestations, and platforms that an index lists but the store lacks.
-func variantsOf(ctx context.Context, store blobStore, root ocispec.Descriptor) ([]*Variant, error) {
-	return newWalk(store).collect(ctx, root)
-}
-
 func newWalk(store blobStore) *walk {
 	return &walk{
 		store:     store,
@@ -61,6 +55,16 @@ func newWalk(store blobStore) *walk {
 	}
 }
 
+// runnable is like collect, but fails if it finds no variant.
+func (w *walk) runnable(ctx context.Context, root ocispec.Descriptor) ([]*Variant, error) {
+	variants, err := w.collect(ctx, root)
+	if err == nil && len(variants) == 0 {
+		err = errNotRunnable
+	}
+	return variants, err
+}
+
+// collect skips attestations, and platforms that an index lists but the store lacks.
 func (w *walk) collect(ctx context.Context, root ocispec.Descriptor) ([]*Variant, error) {
 	if err := w.visit(ctx, root, 0); err != nil {
 		return nil, err
@@ -132,7 +136,7 @@ func (w *walk) addVariant(ctx context.Context, manifest manifestOrIndex, raw []b
 
 // containerVariant returns nil for a signature, a chart or another artifact.
 func (w *walk) containerVariant(ctx context.Context, manifest manifestOrIndex, raw []byte) (*Variant, error) {
-	if manifest.Config.MediaType != ocispec.MediaTypeImageConfig && manifest.Config.MediaType != dockerConfigType {
+	if !images.IsConfigType(manifest.Config.MediaType) {
 		return nil, nil
 	}
 	config, rawConfig, err := readDocument[imageConfig](ctx, w.store, *manifest.Config)
@@ -144,8 +148,8 @@ func (w *walk) containerVariant(ctx context.Context, manifest manifestOrIndex, r
 		return nil, err
 	}
 	content := contentOf(raw, rawConfig, manifest.Layers, w.store)
-	if manifest.MediaType == dockerManifestType {
-		content.MediaType = dockerManifestType
+	if manifest.MediaType == images.MediaTypeDockerSchema2Manifest {
+		content.MediaType = images.MediaTypeDockerSchema2Manifest
 	}
 	variant.fetch = content.checked
 	return variant, nil

@@ -23,7 +23,7 @@ type Options struct {
 	Stdin io.Reader // What "-" reads.
 	// IDsOnly promises that only names, IDs and platforms will be read, which spares some sources an export.
 	IDsOnly bool
-	// Clients are the connections that a session of devload shares. Other callers leave it nil.
+	// Clients is optional; see package clients.
 	Clients *clients.Clients
 
 	// The rest concerns registry:// sources.
@@ -57,13 +57,21 @@ type Set struct {
 // openAtOnce bounds the requests to the engine.
 const openAtOnce = 8
 
+// newSet returns a set with no images. It connects to nothing until that is needed.
+func newSet(ctx context.Context, options Options) *Set {
+	set := &Set{options: options}
+	connections, release := clients.OrNew(options.Clients, clients.Target{})
+	set.onClose(closer(release))
+	set.engine = sync.OnceValues(func() (engine.Local, error) { return connect(ctx, connections) })
+	set.mirrors = sync.OnceValue(func() []string { return mirrorsOfEngine(ctx, connections) })
+	set.pulled = pulled.New(ctx, pulled.Options{Limit: options.CacheSize, Offline: options.Offline})
+	set.onClose(closer(func() { set.pulled.Close(ctx) }))
+	return set
+}
+
 // Open describes the images of all sources, in their order. It fails if any source does.
 func Open(ctx context.Context, options Options, sources ...Source) (*Set, error) {
-	set := &Set{options: options}
-	set.engine = sync.OnceValues(func() (engine.Local, error) { return set.connect(ctx) })
-	set.pulled = pulled.New(ctx, pulled.Options{Limit: options.CacheSize, Offline: options.Offline})
-	set.mirrors = sync.OnceValue(func() []string { return options.mirrors(ctx) })
-	set.onClose(closer(func() { set.pulled.Close(ctx) }))
+	set := newSet(ctx, options)
 	opened := make([][]*Image, len(sources))
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.SetLimit(openAtOnce)

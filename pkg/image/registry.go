@@ -89,7 +89,7 @@ func (s *Set) fromRegistry(ctx context.Context, typed string, mayFallBack bool) 
 
 // openCurrent opens what the registry has now, or offline, what the cache has.
 func (s *Set) openCurrent(ctx context.Context, name Name, mayFallBack bool) (*remoteImage, error) {
-	options := s.options.reader(s.mirrors)
+	options := s.readerOptions()
 	if mayFallBack {
 		options.HasSubstitute = func() bool { return s.hasCopy(ctx, name) }
 	}
@@ -121,12 +121,9 @@ func (s *Set) describe(ctx context.Context, name Name, source *pulled.Image) (*r
 	w := newWalk(remoteBlobs{source, name.Repository(), s})
 	w.manifests = remoteManifests{source}
 	w.choose = s.wantedPlatforms
-	variants, err := w.collect(ctx, root)
+	variants, err := w.runnable(ctx, root)
 	if err != nil {
 		return nil, err
-	}
-	if len(variants) == 0 {
-		return nil, errNotRunnable
 	}
 	return &remoteImage{name: name, variants: variants, source: source}, nil
 }
@@ -134,23 +131,24 @@ func (s *Set) describe(ctx context.Context, name Name, source *pulled.Image) (*r
 // DigestInRegistry asks what a tag stands for now, where Docker would ask: at the engine's mirrors, and then at the
 // registry. It fetches nothing, and is empty if the registry does not say.
 func DigestInRegistry(ctx context.Context, options Options, name Name) (digest.Digest, error) {
-	reader := registry.NewReader(name.Repository(), options.reader(func() []string { return options.mirrors(ctx) }))
+	set := newSet(ctx, options)
+	defer set.Close()
+	reader := registry.NewReader(name.Repository(), set.readerOptions())
 	defer reader.Close()
 	return reader.DigestOf(ctx, pulledName(name).Reference)
 }
 
-func (o Options) reader(mirrors func() []string) registry.ReaderOptions {
-	access := registry.Options{CA: o.RegistryCA, PlainHTTP: o.RegistryPlainHTTP}
-	return registry.ReaderOptions{Options: access, Mirrors: mirrors}
+func (s *Set) readerOptions() registry.ReaderOptions {
+	access := registry.Options{CA: s.options.RegistryCA, PlainHTTP: s.options.RegistryPlainHTTP}
+	return registry.ReaderOptions{Options: access, Mirrors: s.mirrors}
 }
 
-// mirrors returns none if no engine answers soon, since a registry can be read without one.
-func (o Options) mirrors(ctx context.Context) []string {
+// mirrorsOfEngine returns the engine's mirrors of Docker Hub. It returns none if no engine answers soon,
+// since a registry can be read without an engine.
+func mirrorsOfEngine(ctx context.Context, connections *clients.Clients) []string {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
-	shared, release := clients.OrNew(o.Clients, clients.Target{})
-	defer release()
-	docker, err := shared.Engine(ctx)
+	docker, err := connections.Engine(ctx)
 	if err != nil {
 		return nil
 	}
@@ -168,10 +166,10 @@ func isOnLoopback(address string) bool {
 
 // wantedPlatforms spares the requests for the others, each of which counts against a registry's rate limit.
 func (s *Set) wantedPlatforms(entries []ocispec.Descriptor) []ocispec.Descriptor {
-	if s.options.Platforms == nil {
+	wanted := s.platforms()
+	if len(wanted) == 0 {
 		return entries
 	}
-	wanted := s.options.Platforms()
 	chosen := slices.DeleteFunc(slices.Clone(entries), func(entry ocispec.Descriptor) bool {
 		if entry.Platform == nil || isWasm(*entry.Platform) {
 			return false

@@ -26,3 +26,14 @@ func TestKindOfASource(t *testing.T) {
 		}
 	}
 }
+
+func TestResolvedSourceDoesNotLookAtTheDiskAgain(t *testing.T) {
+	t.Chdir(t.TempDir())
+	source := Source{From: "saved"}.Resolve()
+	if err := os.WriteFile("saved", imagetest.Archive("app:dev", "a").Tar(), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if got := source.Kind(); got != EngineSource {
+		t.Errorf("a file that appeared later made the source's kind %s", got)
+	}
+}

@@ -94,9 +94,6 @@ func (c *Cache) newImage(name Name) *Image {
 	return &Image{cache: c, name: name, manifests: map[digest.Digest]bool{}, blobs: map[digest.Digest]bool{}}
 }
 
-// Name returns the image's name as messages spell it.
-func (i *Image) Name() string { return i.name.Short }
-
 // Root returns the manifest or index that the name stands for.
 func (i *Image) Root() []byte { return i.root }
 
