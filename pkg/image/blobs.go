@@ -17,7 +17,7 @@ import (
 // maxDocumentSize bounds indexes, manifests and configs. Registries stop at 4 MiB.
 const maxDocumentSize = 8 << 20
 
-// blobStore holds blobs by digest. One that it lacks gives fs.ErrNotExist, at the latest on reading.
+// blobStore holds blobs by digest. A missing blob gives fs.ErrNotExist, either on opening or on reading.
 type blobStore interface {
 	Size(ctx context.Context, blob digest.Digest) (int64, error)
 	Open(ctx context.Context, blob ocispec.Descriptor) (io.ReadCloser, error)
@@ -38,7 +38,7 @@ func openVerified(ctx context.Context, store blobStore, blob ocispec.Descriptor)
 	if err != nil {
 		return nil, err
 	}
-	// A link may lead to any of the user's files, so none of it is passed on before all of it is checked.
+	// A symbolic link may lead to any of the user's files, so the whole file is checked before a byte is passed on.
 	if linked, isFile := stream.(file); isFile && linked.outside {
 		if err := verifyWhole(ctx, linked, blob); err != nil {
 			_ = stream.Close()
@@ -68,7 +68,7 @@ func newVerifiedReader(stream io.ReadCloser, blob ocispec.Descriptor) *verifiedR
 	return &verifiedReader{ReadCloser: stream, blob: blob, left: blob.Size, hash: blob.Digest.Verifier()}
 }
 
-// verifiedReader withholds a corrupt blob's last bytes, so that no receiver takes it for whole.
+// verifiedReader withholds a corrupt blob's last bytes, so that no receiver mistakes the blob for complete.
 type verifiedReader struct {
 	io.ReadCloser
 	blob ocispec.Descriptor
@@ -119,7 +119,7 @@ func decodeDocument[Document any](from io.Reader, name string) (document Documen
 	if len(raw) > maxDocumentSize {
 		return document, nil, errTooLarge(name)
 	}
-	// Each element of a list costs far more memory than the few bytes that can spell it.
+	// Each element of a list costs far more memory than the few bytes that it takes in JSON.
 	if countEntries(raw) > maxEntries {
 		return document, nil, fmt.Errorf(
 			"%s has more than %d entries, the limit for an index, manifest or config", name, maxEntries)

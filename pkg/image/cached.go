@@ -15,7 +15,7 @@ import (
 	"github.com/devload/devload/internal/format/wasm"
 )
 
-// fromCache opens what one of devload's own builders made: a manifest, an index or a wasm binary.
+// fromCache opens what one of devload's builders put in the build cache: a manifest, an index or a wasm binary.
 func (s *Set) fromCache(ctx context.Context, root digest.Digest) (_ []found, err error) {
 	defer func() {
 		if errors.Is(err, fs.ErrNotExist) {

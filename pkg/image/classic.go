@@ -15,8 +15,8 @@ import (
 	"github.com/devload/devload/pkg/image/internal/receiver"
 )
 
-// classic gets layers out of an engine that keeps them only unpacked. Saving
-// packs every layer; a push packs only those that the receiver says it lacks.
+// classic gets layers out of Docker's classic image store, which keeps them only unpacked.
+// `docker save` packs every layer, while a push packs only the layers that the receiver says it lacks.
 type classic struct {
 	set    *Set
 	docker *engine.Engine
@@ -25,7 +25,7 @@ type classic struct {
 	mu     sync.Mutex
 	saved  *Variant
 	pushed *ocispec.Manifest
-	blobs  sections // What the pushes so far have brought.
+	blobs  sections // The blobs that have been pushed so far.
 }
 
 func (s *Set) classicVariant(docker *engine.Engine, stored engine.Image) *Variant {
@@ -77,9 +77,9 @@ func (c *classic) holds(wanted []int) bool {
 	return true
 }
 
-// fetchByPush first claims to have every layer. The engine then uploads only those
-// that it has never pushed or pulled, which after an edit are the wanted ones. Its
-// manifest tells the digests of the rest, to ask for in a second push.
+// fetchByPush first claims to have every layer. The engine then uploads only the layers that it has never pushed or
+// pulled, which after an edit are the wanted ones.
+// The pushed manifest lists the digests of the other layers, so a second push can ask for them.
 func (c *classic) fetchByPush(ctx context.Context, wanted []int) (*Content, error) {
 	for pushes := 0; !c.holds(wanted); pushes++ {
 		if pushes == 2 {

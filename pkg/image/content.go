@@ -16,7 +16,7 @@ import (
 	"github.com/devload/devload/internal/format/ociarchive"
 )
 
-// contentOf is the content of an OCI manifest that exists already.
+// contentOf returns the content of an OCI manifest that exists already.
 func contentOf(manifest, config []byte, layers []ocispec.Descriptor, blobs blobStore) Content {
 	return Content{
 		MediaType: ocispec.MediaTypeImageManifest,

@@ -92,7 +92,7 @@ func (l layout) describeLayer(path string, layer *ocispec.Descriptor) error {
 	}
 	defer opened.Close()
 	start := firstBlock(opened)
-	if format, isForeign := matching(foreignPackings, start); isForeign && checkTarStart(start) != nil {
+	if format, isForeign := formatAmong(foreignPackings, start); isForeign && checkTarStart(start) != nil {
 		return problem.BadArchive.Errorf("the layer %s is %s; "+
 			"pass the archive through `docker load` and load it by name", path, format.what)
 	}

@@ -45,7 +45,8 @@ func (s *Set) fromEngine(ctx context.Context, reference string) ([]found, error)
 	return images, nil
 }
 
-// namesOf returns the reference itself, or if that is an ID, the image's tags. An empty name means that it has none.
+// namesOf returns the reference itself, or if that is an ID, the image's tags.
+// An empty name means that the image has no tag.
 func namesOf(stored engine.Image, reference string) []string {
 	isStartOfID := strings.HasPrefix(stored.ID.Encoded(), strings.TrimPrefix(reference, "sha256:"))
 	// A name such as db may also be the start of the ID.

@@ -16,7 +16,7 @@ import (
 	"github.com/devload/devload/internal/format/ociarchive"
 )
 
-// markWasm lets a container image for a wasm platform be converted, should a node need its binary alone.
+// markWasm sets Wasm on each container image for a wasm platform, so that a node can get just the binary in it.
 func (s *Set) markWasm(images []found) {
 	for _, each := range images {
 		for _, variant := range each.variants {
@@ -31,7 +31,7 @@ func (s *Set) markWasm(images []found) {
 	}
 }
 
-// extractModule takes the file that the image starts with from the topmost layer that has it.
+// extractModule extracts the image's entrypoint from the topmost layer that has that file.
 func (s *Set) extractModule(ctx context.Context, variant *Variant) (module, error) {
 	content, err := variant.FetchAll(ctx)
 	if err != nil {

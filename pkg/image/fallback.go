@@ -11,8 +11,7 @@ import (
 	"github.com/devload/devload/pkg/event"
 )
 
-// IsCached reports whether one of the set's images stands in for a registry's, without that registry's word.
-// It then came from the cache or from the engine.
+// IsCached reports whether a registry:// image came from the cache or the engine, unconfirmed by its registry.
 func (s *Set) IsCached(image *Image) bool {
 	return slices.ContainsFunc(s.remotes, func(remote *remoteImage) bool {
 		return remote.isSourceOf(image) && (remote.source == nil || remote.source.IsCached())
@@ -21,10 +20,11 @@ func (s *Set) IsCached(image *Image) bool {
 
 func (r *remoteImage) isSourceOf(image *Image) bool { return r.variants[0] == image.Variants[0] }
 
-// inOutage returns the copy that may take the place of an image which could not be opened, or else the failure.
+// inOutage returns a local copy to use instead of an image that an outage made unreadable.
+// It fails if there is no copy, or if falling back is not allowed.
 func (s *Set) inOutage(ctx context.Context, name Name, mayFallBack bool, why error) (*remoteImage, error) {
 	if !mayFallBack {
-		if s.cachesCopy(ctx, name, why) != nil {
+		if s.copyInCache(ctx, name, why) != nil {
 			why = fmt.Errorf("%w; or use --offline to take the copy that was fetched earlier", why)
 		}
 		return nil, why
@@ -37,8 +37,9 @@ func (s *Set) inOutage(ctx context.Context, name Name, mayFallBack bool, why err
 	return substitute, nil
 }
 
-// FallBack is for a load that has failed. It replaces each ThirdParty image whose layers an outage has cut off with
-// a copy on this machine, and reports whether it found any. Nothing may read the images meanwhile.
+// FallBack is called after a load has failed. If an outage made the layers of a ThirdParty image unreadable, it
+// replaces that image with a copy on this machine. It reports whether it replaced any.
+// Nothing may read the images meanwhile.
 func (s *Set) FallBack(ctx context.Context) (hasReplaced bool) {
 	for position, remote := range s.remotes {
 		at := slices.IndexFunc(s.Images, remote.isSourceOf)
@@ -71,17 +72,19 @@ func warnOfCopy(ctx context.Context, substitute *remoteImage, why error) {
 	event.WarnOncef(ctx, "%s is taken from %s, and may be outdated: %s", substitute.name.Short(), place, why)
 }
 
-// copyOf returns the best copy on this machine, or nil. The cache's comes first, since it is known to be from the
-// registry. One that lacks layers is the last resort, for nodes that have those.
+// copyOf returns the best copy on this machine, or nil.
+// It prefers the cache, whose image is known to come from the registry.
+// A cached image that lacks layers is the last resort, since the nodes may have those layers.
 func (s *Set) copyOf(ctx context.Context, name Name, why error) *remoteImage {
-	cached := s.cachesCopy(ctx, name, why)
+	cached := s.copyInCache(ctx, name, why)
 	if cached != nil && s.isWhole(ctx, cached) {
 		return cached
 	}
-	return cmp.Or(s.enginesCopy(ctx, name), cached)
+	return cmp.Or(s.copyInEngine(ctx, name), cached)
 }
 
-// hasCopy is quicker than copyOf, and may also be called while the image is being opened.
+// hasCopy reports whether this machine has a copy.
+// It is quicker than copyOf, and may be called while the image is being opened.
 func (s *Set) hasCopy(ctx context.Context, name Name) bool {
 	if name.Tag() == "" {
 		return false
@@ -96,7 +99,7 @@ func (s *Set) hasCopy(ctx context.Context, name Name) bool {
 	return err == nil
 }
 
-func (s *Set) cachesCopy(ctx context.Context, name Name, why error) *remoteImage {
+func (s *Set) copyInCache(ctx context.Context, name Name, why error) *remoteImage {
 	source := s.pulled.Earlier(pulledName(name), why)
 	if source == nil {
 		return nil
@@ -108,8 +111,8 @@ func (s *Set) cachesCopy(ctx context.Context, name Name, why error) *remoteImage
 	return cached
 }
 
-// enginesCopy is nil for a name with a digest, since the engine may have lost the manifest that the digest names.
-func (s *Set) enginesCopy(ctx context.Context, name Name) *remoteImage {
+// copyInEngine returns nil for a name with a digest, since the engine may have lost the manifest that the digest names.
+func (s *Set) copyInEngine(ctx context.Context, name Name) *remoteImage {
 	if name.Tag() == "" {
 		return nil
 	}
@@ -125,7 +128,7 @@ func (s *Set) enginesCopy(ctx context.Context, name Name) *remoteImage {
 }
 
 func (s *Set) suitsTheNodes(remote *remoteImage) bool {
-	return len(s.platforms()) == 0 || len(remote.image().forEach(s.platforms())) > 0
+	return len(s.platforms()) == 0 || len(remote.image().variantsFor(s.platforms())) > 0
 }
 
 func (s *Set) isWhole(ctx context.Context, remote *remoteImage) bool {

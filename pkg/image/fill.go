@@ -20,7 +20,7 @@ func (s *Set) FillCache(ctx context.Context) (wait func() error) {
 	turns := make(chan struct{}, openAtOnce)
 	for _, remote := range s.remotes {
 		if remote.source == nil {
-			continue // The engine's copy never enters the cache.
+			continue // An image from the engine never enters the cache.
 		}
 		group.Go(func() error {
 			turns <- struct{}{}
@@ -34,7 +34,7 @@ func (s *Set) FillCache(ctx context.Context) (wait func() error) {
 	return group.Wait
 }
 
-// fill leaves the tag with its earlier answer until the image is whole.
+// fill fetches the layers. Offline, the tag keeps referring to the earlier image until all of them have arrived.
 func (r *remoteImage) fill(ctx context.Context, platforms []ocispec.Platform) error {
 	layers, hasAny, err := r.layersFor(ctx, platforms)
 	if err != nil || !hasAny {
@@ -51,7 +51,7 @@ func (r *remoteImage) fill(ctx context.Context, platforms []ocispec.Platform) er
 func (r *remoteImage) layersFor(
 	ctx context.Context, platforms []ocispec.Platform,
 ) (layers []ocispec.Descriptor, hasAny bool, _ error) {
-	needed := r.image().forEach(platforms)
+	needed := r.image().variantsFor(platforms)
 	for _, variant := range needed {
 		content, err := variant.Fetch(ctx, nil)
 		if err != nil {
@@ -64,8 +64,8 @@ func (r *remoteImage) layersFor(
 
 func (r *remoteImage) image() *Image { return &Image{Name: r.name, Variants: r.variants} }
 
-// forEach returns the variants with layers that nodes of these platforms would take.
-func (i *Image) forEach(platforms []ocispec.Platform) (variants []*Variant) {
+// variantsFor returns the variants with layers that nodes of these platforms would take.
+func (i *Image) variantsFor(platforms []ocispec.Platform) (variants []*Variant) {
 	candidates := []*Variant{i.Wasm()}
 	for _, platform := range platforms {
 		candidates = append(candidates, i.closestTo(platform))

@@ -13,7 +13,8 @@ import (
 // fromFolder reads an OCI layout, or a Docker archive that has been unpacked.
 //
 // An OCI layout may link to files elsewhere, as Bazel's do. That is safe, because its index only lists digests, and
-// every other file is checked against one. Docker's manifest.json names files by path, so those must be in the folder.
+// every other file is checked against one. Docker's manifest.json names files by path, so those files must be inside
+// the folder.
 func (s *Set) fromFolder(ctx context.Context, path string) ([]found, error) {
 	confined, err := s.openFolder(path)
 	if err != nil {
@@ -69,7 +70,7 @@ func openRegular(files fileSystem, name string) (file, error) {
 	if !info.Mode().IsRegular() {
 		return file{}, fmt.Errorf("%s is not a regular file", name)
 	}
-	// The flag keeps this from waiting, should a pipe have taken the file's place since.
+	// O_NONBLOCK keeps this from blocking if a pipe has replaced the file since the check.
 	opened, err := files.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
 		return file{}, err

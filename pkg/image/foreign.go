@@ -12,7 +12,7 @@ import (
 	"github.com/devload/devload/internal/format/ociarchive"
 )
 
-// foreignError tells what a file is that devload cannot read as an image, and what to do about it.
+// foreignError describes a file that devload cannot read as an image: what it is, and what to do about it.
 type foreignError struct{ what, fix string }
 
 func (e foreignError) Error() string { return "it is " + e.what + "; " + e.fix }
@@ -64,7 +64,7 @@ var otherFormats = []signature{
 	{"QFI\xfb", foreignError{"a virtual machine's disk", saveAnImage}},
 }
 
-func matching(signatures []signature, start []byte) (foreignError, bool) {
+func formatAmong(signatures []signature, start []byte) (foreignError, bool) {
 	for _, each := range signatures {
 		if bytes.HasPrefix(start, []byte(each.magic)) {
 			return each.format, true
@@ -73,12 +73,12 @@ func matching(signatures []signature, start []byte) (foreignError, bool) {
 	return foreignError{}, false
 }
 
-// identify tells what a file that is no tar archive is, from its first bytes.
+// identify recognises a file that is not a tar archive by its first bytes.
 func identify(start []byte) foreignError {
-	if format, known := matching(foreignPackings, start); known {
+	if format, known := formatAmong(foreignPackings, start); known {
 		return format
 	}
-	if format, known := matching(otherFormats, start); known {
+	if format, known := formatAmong(otherFormats, start); known {
 		return format
 	}
 	switch {
@@ -99,7 +99,7 @@ func isText(start []byte) bool {
 	return !bytes.ContainsRune(start, 0) && !strings.ContainsRune(string(whole), utf8.RuneError)
 }
 
-// firstBlock returns as much of a stream's start as a tar header takes.
+// firstBlock returns the start of a stream, up to the size of a tar header.
 func firstBlock(stream io.Reader) []byte {
 	start := make([]byte, tarBlock)
 	n, _ := io.ReadFull(stream, start) // A failure shows again when the rest is read.
@@ -107,7 +107,7 @@ func firstBlock(stream io.Reader) []byte {
 }
 
 // mentionFile adds a note to the engine's failure to find an image, if a file or folder has the same name.
-// The user may have meant that, and should learn why it was not loaded.
+// The user may have meant the file, and should learn why it was not loaded.
 func mentionFile(source string, engineErr error) error {
 	code := problem.CodeOf(engineErr)
 	if code != problem.ImageNotFound && code != problem.EngineUnreachable {

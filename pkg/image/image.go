@@ -1,5 +1,5 @@
-// Package image opens images lazily, whatever their source. An open image
-// tells its ID, platforms and layers without reading a layer.
+// Package image opens images lazily, whatever their source.
+// The ID, platforms and list of layers of an open image are known without reading any layer.
 package image
 
 import (
@@ -17,7 +17,7 @@ import (
 	"github.com/devload/devload/internal/format/ociarchive"
 )
 
-// Image is one name and what it stands for.
+// Image is one name and the image that it refers to.
 type Image struct {
 	Name  Name
 	Typed string // The name as it was given.
@@ -27,15 +27,15 @@ type Image struct {
 
 // Variant is an image for one platform.
 type Variant struct {
-	ID       digest.Digest // The config's digest, which is what CRI reports; for a bare wasm binary, its own.
+	ID       digest.Digest // The config's digest, which CRI reports. A bare wasm binary has its own digest.
 	Platform ocispec.Platform
 	DiffIDs  []digest.Digest // The digests of the unpacked layers, bottom first.
-	// Blobs are the layers of an artifact that a node keeps packed. It then has no DiffIDs.
+	// Blobs are the layers of an artifact that a node keeps packed. Such an artifact has no DiffIDs.
 	Blobs []digest.Digest
 	Wasm  *Wasm // Nil for a container. Otherwise, send what its Package returns.
-	// EngineID is what the engine calls the image, if that is where it is from.
+	// EngineID is the image's ID in the engine. It is empty for any other source.
 	EngineID digest.Digest
-	// UnpackedSize is set by a source that cannot tell a layer's size before it is fetched.
+	// UnpackedSize is set by a source that does not know a layer's size until the layer is fetched.
 	UnpackedSize int64
 
 	fetch func(ctx context.Context, wanted []int) (*Content, error)
@@ -43,7 +43,7 @@ type Variant struct {
 
 // Content is a variant made ready to send.
 type Content struct {
-	MediaType string // The manifest's.
+	MediaType string // The media type of Manifest.
 	Manifest  []byte
 	Config    []byte
 	Layers    []ocispec.Descriptor
@@ -51,7 +51,7 @@ type Content struct {
 	blobs blobStore
 }
 
-// ID is the config digest, or for several platforms a hash of theirs, sorted.
+// ID returns the config's digest. For several platforms, it returns a hash of their sorted config digests.
 func (i *Image) ID() digest.Digest {
 	if len(i.Variants) == 1 {
 		return i.Variants[0].ID
@@ -64,7 +64,7 @@ func (i *Image) ID() digest.Digest {
 	return digest.FromString(strings.Join(ids, "\n"))
 }
 
-// Ref is the content reference: a name that only ever means this very image.
+// Ref returns the content reference: a name that never refers to any other image.
 func (i *Image) Ref() Name { return i.Name.contentReference(i.ID()) }
 
 // For returns the variant for the first of the platforms that the image has.
@@ -89,7 +89,7 @@ func (i *Image) For(wanted ...ocispec.Platform) (*Variant, error) {
 		platforms.Format(wanted[0]), platforms.Format(has[0]))
 }
 
-// closestTo goes by system and architecture, since a Node does not tell its CPU's variant.
+// closestTo matches only the system and the architecture, since a Node does not report its CPU's variant.
 func (i *Image) closestTo(wanted ocispec.Platform) *Variant {
 	wanted = platforms.Normalize(wanted)
 	preference := platforms.Only(wanted)
@@ -148,8 +148,8 @@ func (c *Content) Open(ctx context.Context, position int) (io.ReadCloser, error)
 	return openVerified(ctx, c.blobs, c.Layers[position])
 }
 
-// Listing returns the content with a manifest that lists other forms of its
-// layers. If they are the same forms, the manifest keeps its bytes and digest.
+// Listing returns the content with a manifest that lists other forms of its layers, such as uncompressed ones.
+// If the layers are unchanged, the manifest keeps its bytes and digest.
 func (c *Content) Listing(layers []ocispec.Descriptor) (*Content, error) {
 	isSameBlob := func(a, b ocispec.Descriptor) bool { return a.Digest == b.Digest && a.Size == b.Size }
 	if slices.EqualFunc(layers, c.Layers, isSameBlob) {

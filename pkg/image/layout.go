@@ -15,7 +15,7 @@ import (
 	"github.com/devload/devload/internal/format/ociarchive"
 )
 
-// found is an image as its source has it. An empty name means none.
+// found is an image as its source lists it. The name is empty if the source gives none.
 type found struct {
 	name     string
 	variants []*Variant
@@ -23,13 +23,13 @@ type found struct {
 
 var errNotRunnable = errors.New("it holds no image that a node can run")
 
-// layout is the files of an archive or a folder, by their slash-separated paths.
+// layout opens the files of an archive or a folder by their slash-separated paths.
 type layout func(path string) (file, error)
 
 type file struct {
 	*io.SectionReader
 	io.Closer
-	outside bool // A link out of the layout's folder led to it.
+	outside bool // A symbolic link led to this file outside the layout's folder.
 }
 
 func (l layout) Size(_ context.Context, blob digest.Digest) (int64, error) {
@@ -82,7 +82,7 @@ func (l layout) images(ctx context.Context, dockerFiles layout) ([]found, error)
 		w := newWalk(l)
 		w.quota = &spent
 		variants, err := w.collect(ctx, entry)
-		// An entry for one platform may be absent as long as another is there.
+		// An entry for one platform may be absent as long as another entry is present.
 		if errors.Is(err, fs.ErrNotExist) && entry.Platform != nil {
 			incomplete = err
 		} else if err != nil {
@@ -96,7 +96,7 @@ func (l layout) images(ctx context.Context, dockerFiles layout) ([]found, error)
 	return images, nil
 }
 
-// entryName passes over a ref.name that is only a tag.
+// entryName ignores a ref.name that is only a tag.
 func entryName(entry ocispec.Descriptor) string {
 	if name := entry.Annotations[ociarchive.NameAnnotation]; name != "" {
 		return name

@@ -33,7 +33,7 @@ func pastTheLimits() map[string][]byte {
 	for i := range ociarchive.MaxEntries + 1 {
 		_ = archive.WriteHeader(&tar.Header{Name: strconv.Itoa(i)})
 	}
-	// Each of these is within the limits on one document, and names the same large one many times.
+	// Each of these keeps to the limits for a single document, but lists the same large document many times.
 	padded := append(imagetest.Config("amd64"), bytes.Repeat([]byte(" "), 1<<20)...)
 	shared := imagetest.Files{}
 	paddedConfig := shared.Blob(ocispec.MediaTypeImageConfig, padded)
@@ -96,7 +96,7 @@ func TestManyLayersWithEmptyAndRepeatedOnes(t *testing.T) {
 	}
 }
 
-// FuzzArchive holds that what opens has a valid name and digests, and that nothing panics.
+// FuzzArchive checks that any image that opens has a valid name and digests, and that nothing panics.
 func FuzzArchive(f *testing.F) {
 	f.Add(imagetest.Archive("app:dev", "a").Tar())
 	f.Add(imagetest.Files{

@@ -38,11 +38,11 @@ type imageConfig struct {
 // walk collects the runnable variants under one descriptor.
 type walk struct {
 	store, manifests blobStore
-	choose           func([]ocispec.Descriptor) []ocispec.Descriptor // Among the entries of an index.
+	choose           func([]ocispec.Descriptor) []ocispec.Descriptor // Picks the entries of an index to visit.
 	quota            *quota
 	visited          map[digest.Digest]bool
 	variants         []*Variant
-	absent           error // The last listed blob that was not there.
+	absent           error // The error for the last listed blob that was missing.
 }
 
 func newWalk(store blobStore) *walk {

@@ -66,7 +66,7 @@ func TestEnginesMirrorsServeDockerHub(t *testing.T) {
 	if got := fetch("db:1"); !strings.Contains(got, image.id.String()+" and the error <nil>") || askedHub.Load() {
 		t.Errorf("want the mirror's image with no request to Docker Hub, got %s", got)
 	}
-	// A mirror may log in by itself, so what it serves is not known to be public.
+	// A mirror may log in with credentials of its own, so what it serves is not known to be public.
 	if public, _ := filepath.Glob(u.cache + "/../../../pulled-public-v1/blobs/sha256/*"); len(public) > 0 {
 		t.Errorf("the public folder has %q", public)
 	}

@@ -16,7 +16,7 @@ import (
 // docker.io/library/app:dev. It has a tag or a digest, never both.
 type Name string
 
-// maxNameSize is above the longest host, repository, tag and digest together.
+// maxNameSize is more than the longest host, repository, tag and digest together.
 const maxNameSize = 1024
 
 // ParseName normalises a name as a kubelet does: no tag means latest, and a digest beats a tag.
@@ -41,7 +41,7 @@ func ParseName(text string) (Name, error) {
 
 var notInName = regexp.MustCompile(`[^a-z0-9]+`)
 
-// DefaultName makes a name from that of a folder or file. Its tag is dev, since latest would make pods pull.
+// DefaultName makes a name from a folder's or file's name. Its tag is dev, since latest would make pods pull.
 func DefaultName(base string) string {
 	const longest = 200 // A repository has at most 255 bytes, with its host.
 	name := strings.ToLower(base)
@@ -69,7 +69,7 @@ func (n Name) Repository() string {
 	return repository
 }
 
-// Tag is empty for a name with a digest.
+// Tag returns "" for a name with a digest.
 func (n Name) Tag() string {
 	_, tag := n.split()
 	return tag
@@ -82,7 +82,7 @@ func (n Name) Short() string {
 		return string(n)
 	}
 	short := reference.FamiliarString(named)
-	// Without docker.io, a first part such as my.team would pass for a host.
+	// Without docker.io, a first part such as my.team would be read as a host.
 	if again, err := reference.ParseNormalizedNamed(short); err != nil || again.String() != named.String() {
 		return string(n)
 	}

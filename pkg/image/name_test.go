@@ -66,7 +66,7 @@ func TestNameProperties(t *testing.T) {
 	})
 }
 
-// FuzzName holds that a name is in its final form, and has nothing that a shell, a path or a terminal acts on.
+// FuzzName checks that a name is in its final form, and has nothing that a shell, a path or a terminal acts on.
 func FuzzName(f *testing.F) {
 	for _, seed := range []string{
 		"app", "[::1]:5000/a/b:V1", "a:b@" + digest.FromString("").String(),

@@ -9,7 +9,7 @@ import (
 	"github.com/devload/devload/internal/driver/engine"
 )
 
-// fromNerdctl exports the image, unless only its IDs are wanted. Only an export tells its layers, since
+// fromNerdctl exports the image, unless only its IDs are wanted. Only an export reveals its layers, since
 // `nerdctl image inspect` prints chain IDs in place of a config's diff IDs.
 func (s *Set) fromNerdctl(
 	ctx context.Context, nerdctl *engine.Nerdctl, reference string,
@@ -20,7 +20,7 @@ func (s *Set) fromNerdctl(
 	}
 	var variants []*Variant
 	for _, each := range stored.Variants {
-		// The ID of a wasm image depends on its packaging, which only its manifest tells.
+		// The ID of a wasm image depends on its packaging, which only its manifest shows.
 		if s.options.IDsOnly && !isWasm(each.Platform) {
 			variants = append(variants, &Variant{ID: each.Config, Platform: each.Platform, fetch: refuseToFetch})
 			continue

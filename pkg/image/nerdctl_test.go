@@ -15,7 +15,7 @@ import (
 )
 
 // withNerdctl stands in for a nerdctl that has app:dev with the layer a, and whose `save` runs that script.
-// The shapes are those of containerd/nerdctl: pkg/cmd/image/list.go and pkg/inspecttypes/native/image.go.
+// The output's format follows containerd/nerdctl: pkg/cmd/image/list.go and pkg/inspecttypes/native/image.go.
 func withNerdctl(t *testing.T, save string) {
 	t.Helper()
 	const name = "docker.io/library/app:dev"

@@ -21,24 +21,24 @@ import (
 // Options are the settings of Open.
 type Options struct {
 	Stdin io.Reader // What "-" reads.
-	// IDsOnly promises that only names, IDs and platforms will be read, which spares some sources an export.
+	// IDsOnly promises that only names, IDs and platforms will be read, so that nerdctl need not export the image.
 	IDsOnly bool
 	// Clients is optional; see package clients.
 	Clients *clients.Clients
 
-	// The rest concerns registry:// sources.
+	// The remaining options concern registry:// sources.
 	RegistryCA        []byte // As PEM.
-	RegistryPlainHTTP bool   // Allows it beyond loopback.
-	// Platforms, if set, is asked which of an index's platforms are worth fetching.
+	RegistryPlainHTTP bool   // Allows plain HTTP to hosts other than loopback.
+	// Platforms, if set, returns the platforms that are worth fetching from an index.
 	Platforms func() []ocispec.Platform
 	// CacheSize is the most bytes of fetched images to keep in the user's cache folder. Zero means no cache.
 	// A layer is cached when it is read, or by Set.FillCache.
 	CacheSize int64
-	// Offline asks no registry. Images come from the cache, or a ThirdParty one from the engine.
+	// Offline contacts no registry. Images come from the cache; a ThirdParty image may also come from the engine.
 	Offline bool
 }
 
-// Set is open images. They can be read until Close.
+// Set holds open images. They can be read until Close.
 type Set struct {
 	Images []*Image
 
@@ -95,12 +95,12 @@ func Open(ctx context.Context, options Options, sources ...Source) (*Set, error)
 	return set, nil
 }
 
-// Close frees the temporary files and the connections, except those of Options.Clients.
+// Close frees the temporary files and the connections. It leaves Options.Clients open.
 func (s *Set) Close() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, resource := range slices.Backward(s.closers) {
-		_ = resource.Close() // Nothing is lost, since all were only read.
+		_ = resource.Close() // Nothing is lost, since they were only read.
 	}
 	s.closers = nil
 }
@@ -129,7 +129,7 @@ func (s *Set) open(ctx context.Context, source Source) ([]*Image, error) {
 		return nil, err
 	}
 	if source.From == "-" {
-		source.From = stdinName // For the messages about names.
+		source.From = stdinName // The messages of named quote From.
 	}
 	s.markWasm(images)
 	return named(source, images)
@@ -171,7 +171,7 @@ func named(source Source, images []found) ([]*Image, error) {
 		result = append(result, &Image{Name: name, Typed: typed, Variants: each.variants})
 	}
 	// A content reference that the source itself gives is not checked. The source may
-	// hold only some of that image's platforms, and those have another ID.
+	// hold only some of that image's platforms, which gives it another ID.
 	if source.As == "" {
 		return result, nil
 	}

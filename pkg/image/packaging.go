@@ -28,7 +28,7 @@ const (
 	WasmImage WasmFormat = "image"
 )
 
-// WasmEntrypoint is where WasmImage puts the binary. crun goes by its extension.
+// WasmEntrypoint is where WasmImage puts the binary. crun recognises wasm by the file's extension.
 const WasmEntrypoint = "/module.wasm"
 
 // Package returns the binary in one packaging, for a node of this platform.
@@ -72,7 +72,8 @@ func (w *Wasm) Package(ctx context.Context, format WasmFormat, node ocispec.Plat
 	return variant, nil
 }
 
-// artifact takes an empty manifestType for krustlet, which refuses OCI's own in that field.
+// artifact packages the binary as an OCI artifact.
+// manifestType is empty for krustlet, which refuses a manifest that states OCI's media type.
 func (m module) artifact(manifestType, configType, layerType string) (*Variant, error) {
 	// The binary's digest in the config keeps two modules from sharing an image ID.
 	config := struct {
@@ -107,7 +108,7 @@ func (m module) artifact(manifestType, configType, layerType string) (*Variant, 
 }
 
 // image packs the binary as a container image, which claims the node's own platform. The runtimes accept that,
-// and containerd 2.1 and later would pull an image of any other without unpacking it.
+// and containerd 2.1 and later would pull an image for any other platform without unpacking it.
 func (m module) image(ctx context.Context, node ocispec.Platform) (*Variant, error) {
 	hash := digest.SHA256.Digester()
 	size := new(byteCount)
@@ -159,7 +160,7 @@ func (c *byteCount) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// moduleLayer is a blobStore of the one layer, which it makes anew for each reader.
+// moduleLayer is a blobStore with a single layer, which it packs again for each reader.
 type moduleLayer struct {
 	module
 	layer ocispec.Descriptor

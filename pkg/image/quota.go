@@ -2,19 +2,19 @@ package image
 
 import "fmt"
 
-// An archive of a hundred images for ten platforms each has about 2,000 documents and 15 MiB of them.
+// An archive of a hundred images for ten platforms each has about 2,000 documents, of 15 MiB in all.
 const (
 	maxDocuments     = 16 << 10
 	maxDocumentsSize = 64 << 20
 )
 
-// quota bounds the documents of one source together. Each is bounded by itself,
-// but a small archive can list the same large one a million times.
+// quota limits the total of one source's indexes, manifests and configs.
+// Each has its own limit too, but a small archive can list the same large document a million times.
 type quota struct{ documents, size int64 }
 
 func (q *quota) spend(size int64) error {
 	q.documents++
-	q.size += min(max(size, 0), maxDocumentSize) // Reading it refuses any other size.
+	q.size += min(max(size, 0), maxDocumentSize) // A size outside this range is refused when the document is read.
 	switch {
 	case q.documents > maxDocuments:
 		return fmt.Errorf("it lists more than %d indexes, manifests and configs", maxDocuments)

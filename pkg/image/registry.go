@@ -23,15 +23,15 @@ import (
 // RegistryPrefix starts a source that is fetched from a registry.
 const RegistryPrefix = "registry://"
 
-// remoteBlobs is a repository as a blobStore.
+// remoteBlobs makes a repository a blobStore.
 type remoteBlobs struct {
 	*pulled.Image
 	name string // With its host.
 	set  *Set
 }
 
-// Open takes an image whose layers are read for the one in use, which a dry run's is not.
-// FillCache does that itself, once the image is whole.
+// Open also makes this image the one that its tag refers to offline, once a layer is read; a dry run reads none.
+// While FillCache runs, that is left to FillCache, which waits until the image is whole.
 func (b remoteBlobs) Open(ctx context.Context, blob ocispec.Descriptor) (io.ReadCloser, error) {
 	if images.IsLayerType(blob.MediaType) && !b.set.isFilling.Load() {
 		b.Remember()
@@ -39,7 +39,7 @@ func (b remoteBlobs) Open(ctx context.Context, blob ocispec.Descriptor) (io.Read
 	return b.Image.Open(ctx, blob)
 }
 
-// remoteManifests is a repository as the store of its manifests, which a registry keeps apart from its blobs.
+// remoteManifests is the blobStore of a repository's manifests, which a registry keeps apart from its blobs.
 type remoteManifests struct{ *pulled.Image }
 
 func (m remoteManifests) Open(ctx context.Context, manifest ocispec.Descriptor) (io.ReadCloser, error) {
@@ -58,7 +58,7 @@ type remoteImage struct {
 	name        Name
 	mayFallBack bool
 	variants    []*Variant
-	// source is nil for the engine's copy.
+	// source is nil if the image in the engine is used instead of the registry's.
 	source *pulled.Image
 }
 
@@ -71,7 +71,7 @@ func (s *Set) fromRegistry(ctx context.Context, typed string, mayFallBack bool) 
 	switch {
 	case ctx.Err() != nil:
 	case s.options.Offline && mayFallBack && (err != nil || !s.isWhole(ctx, remote)):
-		if inEngine := s.enginesCopy(ctx, name); inEngine != nil {
+		if inEngine := s.copyInEngine(ctx, name); inEngine != nil {
 			remote, err = inEngine, nil
 		}
 	case registry.IsOutage(err):
@@ -116,7 +116,7 @@ func pulledName(name Name) pulled.Name {
 func (s *Set) describe(ctx context.Context, name Name, source *pulled.Image) (*remoteImage, error) {
 	root := ocispec.Descriptor{Digest: digest.FromBytes(source.Root()), Size: int64(len(source.Root()))}
 	if name.Tag() == "" {
-		root.Digest = digest.Digest(pulledName(name).Reference) // Reading it then checks it.
+		root.Digest = digest.Digest(pulledName(name).Reference) // The walk then checks the manifest against the name.
 	}
 	w := newWalk(remoteBlobs{source, name.Repository(), s})
 	w.manifests = remoteManifests{source}
@@ -128,8 +128,9 @@ func (s *Set) describe(ctx context.Context, name Name, source *pulled.Image) (*r
 	return &remoteImage{name: name, variants: variants, source: source}, nil
 }
 
-// DigestInRegistry asks what a tag stands for now, where Docker would ask: at the engine's mirrors, and then at the
-// registry. It fetches nothing, and is empty if the registry does not say.
+// DigestInRegistry returns the digest that a tag currently has.
+// It asks where Docker would: at the engine's mirrors, and then at the registry.
+// It fetches nothing. The digest is empty if the registry does not report one.
 func DigestInRegistry(ctx context.Context, options Options, name Name) (digest.Digest, error) {
 	set := newSet(ctx, options)
 	defer set.Close()
@@ -156,7 +157,7 @@ func mirrorsOfEngine(ctx context.Context, connections *clients.Clients) []string
 	if docker.OnThisMachine() || isOnLoopback(docker.Host()) {
 		return mirrors
 	}
-	return slices.DeleteFunc(mirrors, isOnLoopback) // That would be another machine's loopback.
+	return slices.DeleteFunc(mirrors, isOnLoopback) // Such a mirror is on the engine's machine, not on this one.
 }
 
 func isOnLoopback(address string) bool {
@@ -164,7 +165,7 @@ func isOnLoopback(address string) bool {
 	return err == nil && registry.IsLoopback(parsed.Host)
 }
 
-// wantedPlatforms spares the requests for the others, each of which counts against a registry's rate limit.
+// wantedPlatforms drops an index's entries for other platforms, since each request counts against a rate limit.
 func (s *Set) wantedPlatforms(entries []ocispec.Descriptor) []ocispec.Descriptor {
 	wanted := s.platforms()
 	if len(wanted) == 0 {
@@ -179,7 +180,7 @@ func (s *Set) wantedPlatforms(entries []ocispec.Descriptor) []ocispec.Descriptor
 		})
 	})
 	if len(chosen) == 0 {
-		return entries // So that the refusal can list what there is.
+		return entries // The error about the platform then lists what the image has.
 	}
 	return chosen
 }

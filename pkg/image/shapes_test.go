@@ -74,7 +74,7 @@ func TestEveryBlobIsCheckedAgainstItsDigest(t *testing.T) {
 	for _, legacy := range []bool{false, true} {
 		for path := range twoImages(legacy, 1) {
 			if !strings.HasPrefix(path, ocispec.ImageBlobsDir) && !strings.HasSuffix(path, "layer.tar") {
-				continue // The format records no digest of it.
+				continue // The format records no digest of this file.
 			}
 			files := twoImages(legacy, 1)
 			files[path][len(files[path])/2] ^= 1

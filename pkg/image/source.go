@@ -19,7 +19,7 @@ type Source struct {
 	As string
 
 	mayFallBack bool       // See ThirdParty.
-	guessed     SourceKind // What Resolve took a From without a prefix for.
+	guessed     SourceKind // The kind that Resolve chose for a From without a prefix.
 }
 
 // SourceKind is the kind of place that holds an image.
@@ -29,7 +29,7 @@ type SourceKind string
 const (
 	EngineSource   SourceKind = "engine"
 	RegistrySource SourceKind = "registry"
-	CacheSource    SourceKind = "cache" // devload's own, which holds the builds that need no engine.
+	CacheSource    SourceKind = "cache" // devload's build cache, which holds the builds that need no engine.
 	PathSource     SourceKind = "path"
 	StdinSource    SourceKind = "stdin"
 )
@@ -56,7 +56,7 @@ func (s Source) Kind() SourceKind {
 	return cmp.Or(kind, s.Resolve().guessed)
 }
 
-// prefixes are the starts of a From that state its kind.
+// prefixes maps each prefix that From may have to the kind of source.
 var prefixes = map[string]SourceKind{
 	EnginePrefix:   EngineSource,
 	RegistryPrefix: RegistrySource,
@@ -82,11 +82,12 @@ func InEngine(reference string) Source { return Source{From: EnginePrefix + refe
 // InRegistry is the image that its registry has now under this name.
 func InRegistry(name string) Source { return Source{From: RegistryPrefix + name} }
 
-// ThirdParty is InRegistry for an image of which an older copy is better than none. In an outage or a rate limit,
-// the cache's or the engine's copy takes its place. That never happens when the registry refuses.
+// ThirdParty is like InRegistry, for cases where an older image is better than none.
+// In an outage or at a rate limit, the image in the cache or in the engine is used instead.
+// That never happens when the registry refuses.
 func ThirdParty(name string) Source { return Source{From: RegistryPrefix + name, mayFallBack: true} }
 
-// isImagePath tells a source that is a file from one that is a name. A file or
+// isImagePath reports whether a source is a path and not an image's name. A file or
 // folder that merely shares an image's name does not shadow the image.
 func isImagePath(source string) bool {
 	_, nameErr := ParseName(source)
@@ -126,6 +127,6 @@ func startsLikeArchive(path string) bool {
 	}
 	defer opened.Close()
 	start := firstBlock(opened)
-	_, isPacked := matching(foreignPackings, start)
+	_, isPacked := formatAmong(foreignPackings, start)
 	return isPacked || ociarchive.CompressionOf(start) != ociarchive.Uncompressed || hasTarMagic(start)
 }

@@ -152,7 +152,7 @@ func (u *upstream) offline(image published) fetched {
 	return fetchWhole(u.t.Context(), image.name, Options{CacheSize: roomyCache, Offline: true})
 }
 
-// wantImage takes no warning to mean that there must be none.
+// wantImage checks the image and its warning. If warning is empty, there must be no warnings.
 func (u *upstream) wantImage(got fetched, image published, warning string) {
 	u.t.Helper()
 	hasWarning := strings.Contains(got.warnings, warning) && (warning == "") == (got.warnings == "")

@@ -16,12 +16,12 @@ import (
 	"github.com/devload/devload/internal/format/wasm"
 )
 
-// Wasm is what makes a variant WebAssembly.
+// Wasm describes a variant that is WebAssembly.
 type Wasm struct {
-	Component bool // False for a core module, and where the packaging does not tell.
+	Component bool // False for a core module, and if the packaging does not say.
 	Spin      bool // A Spin application, which is only ever loaded as it is.
 
-	// packed is the variant as it came, if that is a container image.
+	// packed is the original variant, if the source was a container image or a Spin application.
 	packed *Variant
 	// module finds the binary, which for a container image means reading its layers.
 	module func(context.Context) (module, error)
@@ -121,7 +121,7 @@ func indexOfType(layers []ocispec.Descriptor, mediaTypes ...string) int {
 	})
 }
 
-// packedVariant is content whose layers stay packed on a node.
+// packedVariant returns a variant whose layers stay packed on a node.
 func (c Content) packedVariant(platform ocispec.Platform) *Variant {
 	variant := &Variant{ID: digest.FromBytes(c.Config), Platform: platform, fetch: c.checked}
 	for _, layer := range c.Layers {

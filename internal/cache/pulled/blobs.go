@@ -18,16 +18,17 @@ import (
 	"github.com/devload/devload/pkg/event"
 )
 
-// fetchesAtOnce is as many layers as Docker and containerd download side by side.
+// fetchesAtOnce is the number of layers that Docker and containerd download in parallel.
 const fetchesAtOnce = 3
 
-// Size returns the length of a blob that can be read, or fs.ErrNotExist. It is -1 if the registry does not tell it.
+// Size returns the length of a blob that can be read, or fs.ErrNotExist.
+// The length is -1 if the registry does not report it.
 func (i *Image) Size(ctx context.Context, blob digest.Digest) (int64, error) {
-	held, lack := i.cache.whole(blob)
-	if lack == nil {
+	held, miss := i.cache.whole(blob)
+	if miss == nil {
 		return held.size, nil
 	}
-	remote, err := i.reader(lack)
+	remote, err := i.reader(miss)
 	if err != nil {
 		return 0, err
 	}
@@ -61,7 +62,7 @@ func (i *Image) download(ctx context.Context, blob digest.Digest) (io.ReadCloser
 	return watchedBody{body, func(err error) error { return i.noteFailure(ctx, err) }}, nil
 }
 
-// watchedBody reports a download that breaks off.
+// watchedBody passes the error of a failed download to noteFailure.
 type watchedBody struct {
 	io.ReadCloser
 	noteFailure func(error) error
@@ -75,7 +76,7 @@ func (b watchedBody) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// noteFailure returns err. Among several failures, a refusal is the one that is kept.
+// noteFailure records err for Outage, and returns it. A refusal is never overwritten by a later outage.
 func (i *Image) noteFailure(ctx context.Context, err error) error {
 	i.mu.Lock()
 	defer i.mu.Unlock()
@@ -85,7 +86,7 @@ func (i *Image) noteFailure(ctx context.Context, err error) error {
 	return err
 }
 
-// Outage returns the outage that kept a blob from being read. It is nil if the registry has refused any.
+// Outage returns the outage that kept a blob from being read. It returns nil if the registry has refused any blob.
 func (i *Image) Outage() error {
 	i.mu.Lock()
 	defer i.mu.Unlock()
@@ -103,8 +104,9 @@ func (i *Image) lacks(layer ocispec.Descriptor) bool {
 	return held == nil || held.size != layer.Size
 }
 
-// announcePauses keeps the nodes that wait for a long download from counting as stalled.
-// The connection to the registry has a limit of its own.
+// announcePauses keeps nodes that wait for the cache from counting as stalled.
+// Reporting downloaded bytes would not be enough: no bytes arrive while another process fetches the blob, or while a
+// large cached blob is hashed. The connection to the registry has its own time limit.
 func announcePauses(ctx context.Context) (stop func()) {
 	const every = 250 * time.Millisecond
 	ctx, stop = context.WithCancel(ctx)
@@ -118,17 +120,17 @@ func announcePauses(ctx context.Context) (stop func()) {
 
 func (i *Image) obtain(ctx context.Context, blob ocispec.Descriptor) (*heldBlob, error) {
 	i.noteUse(i.blobs, blob.Digest)
-	held, lack := i.cache.whole(blob.Digest)
-	if lack == nil {
+	held, miss := i.cache.whole(blob.Digest)
+	if miss == nil {
 		return held, nil
 	}
-	if !i.cache.takes(blob.Digest) || blob.Size > i.cache.options.Limit {
+	if !i.cache.accepts(blob.Digest) || blob.Size > i.cache.options.Limit {
 		return nil, errNotKept
 	}
-	if _, err := i.reader(lack); err != nil {
+	if _, err := i.reader(miss); err != nil {
 		return nil, err
 	}
-	isFetched := false // Another run may fetch it first, from another repository.
+	isFetched := false // Another process may fetch the blob first, from another repository.
 	held, err := i.cache.obtain(ctx, blob.Digest, func(to io.Writer) error {
 		isFetched = true
 		body, err := i.download(ctx, blob.Digest)
@@ -153,18 +155,18 @@ func (i *Image) obtain(ctx context.Context, blob ocispec.Descriptor) (*heldBlob,
 }
 
 // Fill fetches the layers that the cache lacks, even if the nodes have them, since a later cluster will not.
-// It does not read those that are there, which would slow every load.
+// It does not check the layers that are cached already, since that would slow every load.
 func (i *Image) Fill(ctx context.Context, layers []ocispec.Descriptor) error {
 	var missing []ocispec.Descriptor
 	for _, layer := range layers {
 		i.noteUse(i.blobs, layer.Digest)
-		if i.cache.takes(layer.Digest) && i.lacks(layer) {
+		if i.cache.accepts(layer.Digest) && i.lacks(layer) {
 			missing = append(missing, layer)
 		}
 	}
 	isOffline := i.cache.options.Offline || i.unreachable != nil
 	if len(missing) == 0 || isOffline {
-		return nil // A layer that the nodes lack too fails when it is asked for.
+		return nil // If the nodes lack one of these layers too, reading it fails.
 	}
 	if size := totalSize(layers); size > i.cache.options.Limit {
 		i.cache.warnf("%s has %s, which is more than the cache keeps; "+

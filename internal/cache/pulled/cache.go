@@ -25,7 +25,7 @@ import (
 
 // Options are the settings of a Cache.
 type Options struct {
-	// Limit is the most bytes to keep. With none, the cache is neither read nor written.
+	// Limit is the most bytes to keep. If it is zero, the cache is neither read nor written.
 	Limit   int64
 	Offline bool // No registry is asked.
 }
@@ -35,13 +35,14 @@ type Cache struct {
 	options Options
 	// warnf emits a warning that is shown once, though every layer may have the same trouble.
 	warnf func(format string, args ...any)
-	// store has no folder if the cache is turned off, or has nowhere to be.
+	// store has no folder if the cache is turned off, or if no folder can be written.
 	store func() cache.Cache
 
 	mu sync.Mutex
-	// held are the blobs that this run relies on. They stay open, so that another run's trimming cannot take them.
+	// held are the blobs that this run relies on. They stay open, so they remain readable if another run trims the
+	// cache.
 	held   map[digest.Digest]*heldBlob
-	images []*Image // Those that may have reached their registry.
+	images []*Image // The images that may have connected to their registry.
 }
 
 type heldBlob struct {
@@ -105,14 +106,14 @@ func (c *Cache) Close(ctx context.Context) {
 
 func formatSize(bytes int64) string { return humanize.Bytes(uint64(max(0, bytes))) }
 
-// takes reports whether a blob of this name can be in the cache.
-func (c *Cache) takes(blob digest.Digest) bool {
+// accepts reports whether a blob with this digest can be stored in the cache.
+func (c *Cache) accepts(blob digest.Digest) bool {
 	return c.store().Folder != "" && blob.Validate() == nil && blob.Algorithm() == digest.SHA256
 }
 
-// hold returns nil for a blob that is not in the cache. It reads none of the blob.
+// hold opens a cached blob without reading it. It returns nil if the blob is not in the cache.
 func (c *Cache) hold(blob digest.Digest) *heldBlob {
-	if !c.takes(blob) {
+	if !c.accepts(blob) {
 		return nil
 	}
 	c.mu.Lock()
@@ -139,10 +140,10 @@ func (c *Cache) hold(blob digest.Digest) *heldBlob {
 }
 
 func markUsed(path string) {
-	_ = os.Chtimes(path, time.Time{}, time.Now()) // A cache that is only read is never trimmed either.
+	_ = os.Chtimes(path, time.Time{}, time.Now()) // This fails in a read-only cache, which is never trimmed anyway.
 }
 
-// errDamaged is the reason why a blob is no longer in the cache.
+// errDamaged means that a cached blob does not match its digest.
 var errDamaged = errors.New("its copy in the cache is damaged")
 
 // whole returns a blob that matches its digest. The error is fs.ErrNotExist or errDamaged.
@@ -167,10 +168,10 @@ func (c *Cache) release(blob digest.Digest) {
 	}
 }
 
-// errNotKept tells that the cache cannot take a blob, which can still be read from its registry.
+// errNotKept means that the cache cannot store a blob. The blob can still be read from its registry.
 var errNotKept = errors.New("the cache cannot be written")
 
-// obtain returns a whole blob, and has fetch write it to the cache if need be.
+// obtain returns a verified blob. If the cache lacks the blob, obtain calls fetch to write it.
 // Runs that want the same blob take turns, so that only the first of them fetches it.
 func (c *Cache) obtain(ctx context.Context, blob digest.Digest, fetch func(io.Writer) error) (*heldBlob, error) {
 	if held, err := c.whole(blob); err == nil {
@@ -183,7 +184,7 @@ func (c *Cache) obtain(ctx context.Context, blob digest.Digest, fetch func(io.Wr
 	defer unlock()
 	held, err := c.whole(blob)
 	if errors.Is(err, errDamaged) {
-		// The file that this run holds may be one that another has replaced since.
+		// Another run may have replaced the damaged file since this run opened it.
 		c.release(blob)
 		held, err = c.whole(blob)
 	}
@@ -214,14 +215,14 @@ func (c *Cache) put(blob digest.Digest, fetch func(io.Writer) error) (*heldBlob,
 	return held, nil
 }
 
-// lock shares a file among the blobs whose digests start alike, so that lock files need no removing.
+// lock uses one file for all blobs whose digests start alike, so there are few lock files and none need be removed.
 // The system frees a lock when its process dies.
 func (c *Cache) lock(ctx context.Context, blob digest.Digest) (unlock func(), _ error) {
 	const tryEvery = 20 * time.Millisecond
 	folder := filepath.Join(c.store().Folder, "locks")
 	_ = os.MkdirAll(folder, 0o750) // The lock then fails.
 	lock := flock.New(filepath.Join(folder, blob.Encoded()[:2]))
-	// Where there are no locks, a blob may be fetched twice, but still appears whole or not at all.
+	// On a file system without locks, a blob may be fetched twice, but still appears whole or not at all.
 	_, _ = lock.TryLockContext(ctx, tryEvery)
 	unlock = func() { _ = lock.Close() }
 	if ctx.Err() != nil {
@@ -231,26 +232,26 @@ func (c *Cache) lock(ctx context.Context, blob digest.Digest) (unlock func(), _ 
 	return unlock, nil
 }
 
-// lastAnswer returns what a tag stood for when its image was last fetched, or nothing.
-func (c *Cache) lastAnswer(name string) digest.Digest {
+// lastDigest returns the digest that a tag had when its image was last fetched, or "".
+func (c *Cache) lastDigest(name string) digest.Digest {
 	if c.store().Folder == "" {
 		return ""
 	}
 	key := digest.FromString(name)
-	answer := digest.Digest(c.store().Recall(key))
-	if answer.Validate() != nil {
+	manifest := digest.Digest(c.store().Recall(key))
+	if manifest.Validate() != nil {
 		return ""
 	}
 	markUsed(c.store().NotePath(key))
-	return answer
+	return manifest
 }
 
-// rememberAnswer reports whether that has changed the cache.
-func (c *Cache) rememberAnswer(name string, answer digest.Digest) bool {
-	if c.store().Folder == "" || c.lastAnswer(name) == answer {
+// rememberDigest records a tag's digest, and reports whether that changed the cache.
+func (c *Cache) rememberDigest(name string, manifest digest.Digest) bool {
+	if c.store().Folder == "" || c.lastDigest(name) == manifest {
 		return false
 	}
-	err := c.store().Remember(digest.FromString(name), []byte(answer))
+	err := c.store().Remember(digest.FromString(name), []byte(manifest))
 	if err != nil {
 		c.warnf("the cache cannot note what %s stands for, so an offline load will not find this image: %s",
 			name, err)

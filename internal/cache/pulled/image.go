@@ -13,35 +13,35 @@ import (
 	"github.com/devload/devload/internal/driver/registry"
 )
 
-// Image is one tag or digest of a repository. Its registry is reached only when the cache will not do.
+// Image is one tag or digest of a repository. Its registry is reached only when the cache cannot answer.
 type Image struct {
 	cache *Cache
 	name  Name
 	root  []byte // The manifest or index that the name stands for.
-	// isCached is true if the root came from the cache without a word from the registry.
+	// isCached is true if the root came from the cache and the registry did not confirm it.
 	isCached bool
 
 	remote *registry.Reader
-	// unreachable is why the registry is asked nothing.
+	// unreachable is the outage that keeps this image from asking its registry, if any.
 	unreachable error
 
-	mu        sync.Mutex
-	manifests map[digest.Digest]bool // Those that were read or fetched.
-	blobs     map[digest.Digest]bool // Likewise, the configs and layers.
-	hasNews   bool                   // The cache has learnt something about this image.
-	failure   error                  // Of a request for a blob.
+	mu         sync.Mutex
+	manifests  map[digest.Digest]bool // The manifests that were read or fetched.
+	blobs      map[digest.Digest]bool // The configs and layers that were read or fetched.
+	hasChanged bool                   // This run has cached a part of this image, or its tag.
+	failure    error                  // The failure of a request for a blob.
 }
 
 // Name says which image to open.
 type Name struct {
 	Repository string // With its host.
 	Reference  string // A tag or a digest.
-	Short      string // As messages spell the image.
+	Short      string // The image's name in messages.
 }
 
 func (n Name) withTag() string { return n.Repository + ":" + n.Reference }
 
-// pinned is empty for a name with a tag.
+// pinned returns the name's digest, or "" for a name with a tag.
 func (n Name) pinned() digest.Digest {
 	pinned, err := digest.Parse(n.Reference)
 	if err != nil {
@@ -50,7 +50,7 @@ func (n Name) pinned() digest.Digest {
 	return pinned
 }
 
-// Open finds what a name stands for in its registry now, or offline, what it stood for last.
+// Open asks the registry which image a name refers to. Offline, it returns the image that was last fetched.
 // A digest can stand for only one image, so the cache alone may answer for it.
 // A name that its registry lacks gives fs.ErrNotExist. The image can be read until the cache is closed.
 func (c *Cache) Open(ctx context.Context, name Name, options registry.ReaderOptions) (*Image, error) {
@@ -61,7 +61,7 @@ func (c *Cache) Open(ctx context.Context, name Name, options registry.ReaderOpti
 	c.mu.Unlock()
 	known := name.pinned()
 	if known == "" {
-		known = c.lastAnswer(name.withTag())
+		known = c.lastDigest(name.withTag())
 	}
 	earlier, err := c.document(known)
 	switch {
@@ -78,10 +78,10 @@ func (c *Cache) Open(ctx context.Context, name Name, options registry.ReaderOpti
 	return image, nil
 }
 
-// Earlier returns what a tag stood for when it was last fetched, or nil. It asks no registry:
-// a part that the cache lacks fails with the error why.
+// Earlier returns the image that was last fetched for a tag, or nil.
+// That image asks no registry: reading a part that the cache lacks returns why as the error.
 func (c *Cache) Earlier(name Name, why error) *Image {
-	root, err := c.document(c.lastAnswer(name.withTag()))
+	root, err := c.document(c.lastDigest(name.withTag()))
 	if err != nil {
 		return nil
 	}
@@ -97,45 +97,46 @@ func (c *Cache) newImage(name Name) *Image {
 // Root returns the manifest or index that the name stands for.
 func (i *Image) Root() []byte { return i.root }
 
-// IsCached reports whether the image came from the cache without a word from its registry.
+// IsCached reports whether the image came from the cache without its registry confirming it.
 func (i *Image) IsCached() bool { return i.isCached }
 
 // Remember makes this image the one that its tag stands for offline.
 func (i *Image) Remember() {
-	if i.name.pinned() == "" && !i.isCached && i.cache.rememberAnswer(i.name.withTag(), digest.FromBytes(i.root)) {
-		i.noteNews()
+	if i.name.pinned() == "" && !i.isCached && i.cache.rememberDigest(i.name.withTag(), digest.FromBytes(i.root)) {
+		i.noteChange()
 	}
 }
 
-// RememberIfFirst is Remember for an image whose layers may be missing, which must not displace a whole one.
+// RememberIfFirst calls Remember only if the tag is new to the cache.
+// An image whose layers may still be missing must not displace a complete one.
 func (i *Image) RememberIfFirst() {
-	if i.cache.lastAnswer(i.name.withTag()) == "" {
+	if i.cache.lastDigest(i.name.withTag()) == "" {
 		i.Remember()
 	}
 }
 
-// reader fails if the registry must not be asked. lack is why the cache does not have what is wanted.
-func (i *Image) reader(lack error) (*registry.Reader, error) {
+// reader fails if the registry must not be asked. miss is the reason why the cache could not answer.
+func (i *Image) reader(miss error) (*registry.Reader, error) {
 	if i.cache.options.Offline {
-		return nil, i.errOffline(lack)
+		return nil, i.errOffline(miss)
 	}
 	return i.remote, i.unreachable
 }
 
-func (i *Image) errOffline(lack error) error {
+func (i *Image) errOffline(miss error) error {
 	const fix = "load it once without --offline"
 	switch {
 	case i.cache.options.Limit <= 0:
 		return problem.Usage.Errorf("--offline needs the cache, which --cache-size turns off; set a size")
-	case errors.Is(lack, errDamaged):
-		return problem.BadArchive.Errorf("%s cannot be loaded offline, since %w; %s", i.name.Short, lack, fix)
+	case errors.Is(miss, errDamaged):
+		return problem.BadArchive.Errorf("%s cannot be loaded offline, since %w; %s", i.name.Short, miss, fix)
 	case i.root == nil:
 		return problem.ImageNotFound.Errorf("%s is not in the cache; %s", i.name.Short, fix)
 	}
 	return problem.ImageNotFound.Errorf("the cache lacks a part of %s that these nodes need; %s", i.name.Short, fix)
 }
 
-// resolveTag asks for the digest first, since the cache may have the manifest, and reading one counts as a pull.
+// resolveTag asks for the digest first. The cache may have that manifest, and fetching it counts against rate limits.
 func (i *Image) resolveTag(ctx context.Context) ([]byte, error) {
 	current, headErr := i.remote.DigestOf(ctx, i.name.Reference)
 	if current != "" {
@@ -146,7 +147,7 @@ func (i *Image) resolveTag(ctx context.Context) ([]byte, error) {
 	}
 	root, err := i.fetchManifest(ctx, i.name.Reference, nil)
 	if headErr != nil && registry.IsOutage(err) {
-		return nil, headErr // An outage does not take a refusal back.
+		return nil, headErr // The earlier refusal stands, so the cache may not answer.
 	}
 	return root, err
 }
@@ -166,15 +167,15 @@ func (i *Image) Manifest(ctx context.Context, manifest digest.Digest) ([]byte, e
 	if i.root != nil && manifest == digest.FromBytes(i.root) {
 		return i.root, nil
 	}
-	data, lack := i.cache.document(manifest)
-	if lack == nil {
+	data, miss := i.cache.document(manifest)
+	if miss == nil {
 		return data, nil
 	}
-	return i.fetchManifest(ctx, manifest.String(), lack)
+	return i.fetchManifest(ctx, manifest.String(), miss)
 }
 
-func (i *Image) fetchManifest(ctx context.Context, reference string, lack error) ([]byte, error) {
-	remote, err := i.reader(lack)
+func (i *Image) fetchManifest(ctx context.Context, reference string, miss error) ([]byte, error) {
+	remote, err := i.reader(miss)
 	if err != nil {
 		return nil, err
 	}
@@ -182,8 +183,8 @@ func (i *Image) fetchManifest(ctx context.Context, reference string, lack error)
 	if err != nil {
 		return nil, err
 	}
-	if own := digest.FromBytes(data); i.cache.takes(own) {
-		// A cache that cannot take it has warned of that.
+	if own := digest.FromBytes(data); i.cache.accepts(own) {
+		// If the cache cannot store the manifest, it has emitted a warning.
 		_, err := i.cache.obtain(ctx, own, func(to io.Writer) error {
 			_, err := io.Copy(to, bytes.NewReader(data))
 			return err

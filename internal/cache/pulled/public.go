@@ -23,9 +23,9 @@ import (
 )
 
 const (
-	// publicFolder is beside the cache's own. action.yml names it too.
+	// publicFolder is next to the cache's own folder. action.yml names it too.
 	publicFolder = "pulled-public-v1"
-	// proofLimit bounds the requests for one image. Without their answer, it merely stays private.
+	// proofLimit is the time allowed for proving that one image is public. After that, the image stays private.
 	proofLimit = 10 * time.Second
 	// sampleSize is enough of a blob to distinguish it from a login page.
 	sampleSize = 512
@@ -35,7 +35,7 @@ func publicPartOf(store cache.Cache) cache.Cache {
 	return cache.Cache{Folder: filepath.Join(filepath.Dir(store.Folder), publicFolder)}
 }
 
-// onlyPublic calls do for each file of the public folder that the cache lacks, with its path in each.
+// onlyPublic calls do for each file of the public folder that the cache lacks, with its path in both folders.
 func onlyPublic(store cache.Cache, do func(public, own string)) {
 	anyBlob := digest.FromString("")
 	publicBlobs, ownBlobs := filepath.Dir(publicPartOf(store).Path(anyBlob)), filepath.Dir(store.Path(anyBlob))
@@ -49,12 +49,12 @@ func onlyPublic(store cache.Cache, do func(public, own string)) {
 	}
 }
 
-// adoptPublic gives the cache what CI has restored. What cannot be linked is fetched again.
+// adoptPublic adds the files that CI has restored to the cache. What cannot be linked is fetched again.
 func adoptPublic(store cache.Cache) {
 	onlyPublic(store, func(public, own string) { _ = os.Link(public, own) })
 }
 
-// trimPublic removes what a trim has taken from the cache.
+// trimPublic removes the public files that were trimmed from the cache.
 func trimPublic(store cache.Cache) {
 	onlyPublic(store, func(public, _ string) { _ = os.Remove(public) })
 }
@@ -65,7 +65,7 @@ func (c *Cache) isPublic(blob digest.Digest) bool {
 	return ownErr == nil && err == nil && os.SameFile(own, public)
 }
 
-// makePublic does its best. A blob that stays private only has to be fetched again on another machine.
+// makePublic ignores failures. A blob that stays private only has to be fetched again on another machine.
 func (c *Cache) makePublic(blob digest.Digest) {
 	if c.isPublic(blob) {
 		return
@@ -83,15 +83,15 @@ func (i *Image) noteUse(parts map[digest.Digest]bool, part digest.Digest) {
 	parts[part] = true
 }
 
-func (i *Image) noteNews() {
+func (i *Image) noteChange() {
 	i.mu.Lock()
 	defer i.mu.Unlock()
-	i.hasNews = true
+	i.hasChanged = true
 }
 
 // noteFetched is called when the registry has sent a part of the image, and the cache has it.
 func (i *Image) noteFetched(part digest.Digest) {
-	i.noteNews()
+	i.noteChange()
 	if i.remote.IsAnonymous() {
 		i.cache.makePublic(part)
 	}
@@ -101,9 +101,9 @@ func (i *Image) noteFetched(part digest.Digest) {
 // It does so only after a change, so that loading a private image again costs no requests.
 func (i *Image) share(ctx context.Context) {
 	i.mu.Lock()
-	hasNews, manifests, blobs := i.hasNews, maps.Clone(i.manifests), maps.Clone(i.blobs)
+	hasChanged, manifests, blobs := i.hasChanged, maps.Clone(i.manifests), maps.Clone(i.blobs)
 	i.mu.Unlock()
-	if !hasNews || i.root == nil {
+	if !hasChanged || i.root == nil {
 		return
 	}
 	root := digest.FromBytes(i.root)
@@ -119,26 +119,27 @@ func (i *Image) share(ctx context.Context) {
 	for part := range blobs {
 		i.cache.makePublic(part)
 	}
-	if i.name.pinned() == "" && i.cache.lastAnswer(i.name.withTag()) == root {
+	if i.name.pinned() == "" && i.cache.lastDigest(i.name.withTag()) == root {
 		_ = publicPartOf(i.cache.store()).Remember(digest.FromString(i.name.withTag()), []byte(root))
 	}
 }
 
-// isOpenToAll asks for the name and for each of these parts, since a public manifest may list a blob that is not.
+// isOpenToAll asks, without credentials, for the name and for each of these parts, since a public manifest may list a
+// private blob.
 func (i *Image) isOpenToAll(ctx context.Context, manifests, blobs map[digest.Digest]bool) bool {
 	ctx, cancel := context.WithTimeout(event.Drop(ctx, event.Waiting), proofLimit)
 	defer cancel()
-	stranger, err := i.remote.Anonymously(ctx)
+	anonymous, err := i.remote.Anonymously(ctx)
 	if err != nil {
 		return false
 	}
-	defer stranger.Close()
+	defer anonymous.Close()
 	root := digest.FromBytes(i.root)
-	if !standsFor(ctx, stranger, i.name.Reference, root) {
+	if !standsFor(ctx, anonymous, i.name.Reference, root) {
 		return false
 	}
 	for manifest := range manifests {
-		if manifest != root && !standsFor(ctx, stranger, manifest.String(), manifest) {
+		if manifest != root && !standsFor(ctx, anonymous, manifest.String(), manifest) {
 			return false
 		}
 	}
@@ -148,7 +149,7 @@ func (i *Image) isOpenToAll(ctx context.Context, manifests, blobs map[digest.Dig
 			return false
 		}
 		start, err := io.ReadAll(io.LimitReader(held.reader(), sampleSize))
-		if err != nil || !stranger.Serves(ctx, blob, start) {
+		if err != nil || !anonymous.Serves(ctx, blob, start) {
 			return false
 		}
 	}
@@ -156,9 +157,9 @@ func (i *Image) isOpenToAll(ctx context.Context, manifests, blobs map[digest.Dig
 }
 
 func standsFor(ctx context.Context, repository *registry.Repository, reference string, manifest digest.Digest) bool {
-	told, err := repository.DigestOf(ctx, reference)
-	if err != nil || told != "" {
-		return told == manifest
+	reported, err := repository.DigestOf(ctx, reference)
+	if err != nil || reported != "" {
+		return reported == manifest
 	}
 	data, err := repository.Manifest(ctx, reference)
 	return err == nil && digest.FromBytes(data) == manifest

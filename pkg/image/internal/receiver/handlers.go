@@ -25,7 +25,7 @@ func (r *Receiver) routes() http.Handler {
 	return routes
 }
 
-// hasBlob denies only the blobs that are wanted and have not arrived yet.
+// hasBlob claims to have every blob, except those that are wanted and have not arrived yet.
 func (r *Receiver) hasBlob(w http.ResponseWriter, request *http.Request) {
 	blob := digest.Digest(request.PathValue("digest"))
 	r.mu.Lock()

@@ -30,7 +30,7 @@ const (
 	maxManifestSize = 4 << 20
 )
 
-// Receiver takes a push. It serves nothing back.
+// Receiver accepts a push. Nothing can be pulled from it.
 type Receiver struct {
 	server  *http.Server
 	address string
@@ -75,7 +75,8 @@ func listen(ctx context.Context) (net.Listener, error) {
 	return config.Listen(ctx, "tcp", "127.0.0.1:0")
 }
 
-// Name is what to push. It is the same on each run, so a tag that a killed run left is cleared by the next.
+// Name returns the image name to push to. It is the same on each run, so a later run clears a tag that a killed run
+// left behind.
 func (r *Receiver) Name() string { return r.address + "/" + repository + ":latest" }
 
 // Want makes the next push bring these blobs.
@@ -87,7 +88,7 @@ func (r *Receiver) Want(blobs ...digest.Digest) {
 	}
 }
 
-// Manifest is that of the last push.
+// Manifest returns the manifest of the last push.
 func (r *Receiver) Manifest() (manifest ocispec.Manifest, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -98,7 +99,7 @@ func (r *Receiver) Manifest() (manifest ocispec.Manifest, err error) {
 	return manifest, err
 }
 
-// Blobs are those uploaded so far, under the digests that the sender stated. They last until Close.
+// Blobs returns the blobs uploaded so far, under the digests that the sender stated. They last until Close.
 func (r *Receiver) Blobs() map[digest.Digest]*io.SectionReader {
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -95,7 +95,7 @@ func fromTar(ctx context.Context, data *io.SectionReader) ([]found, error) {
 	return files.images(ctx, files)
 }
 
-// fromStream spools what can be read only once, or only from its start.
+// fromStream copies a pipe or a compressed archive to a temporary file, since an archive is read out of order.
 func (s *Set) fromStream(ctx context.Context, stream io.Reader) ([]found, error) {
 	data, err := s.spooled(func(to io.Writer) error {
 		// A read of a pipe or a terminal cannot be cancelled, so it runs in a goroutine that nobody waits for.
@@ -136,7 +136,7 @@ func decompressTo(to io.Writer, stream io.Reader) error {
 
 const tarBlock = 512
 
-// checkTarStart says what a file is, if its first block is not that of a tar archive.
+// checkTarStart fails if a file's first block is not a tar header. The error says what the file is instead.
 func checkTarStart(start []byte) error {
 	if len(start) == 0 || hasTarMagic(start) {
 		return nil

@@ -16,14 +16,14 @@ import (
 	"github.com/devload/devload/internal/format/ociarchive"
 )
 
-// patchBuild is an image whose top layer is in the cache, while the others are those of an image in the engine.
+// patchBuild is an image whose patch layer is in the cache. Its lower layers belong to a whole build in the engine.
 type patchBuild struct {
 	set    *Set
 	cached *Content
 	baseID digest.Digest
 
 	mu   sync.Mutex
-	base *Variant // It is opened on first need, since the nodes mostly have its layers.
+	base *Variant // It is opened only when needed, since the nodes usually have its layers.
 }
 
 // joinWithBase makes a patch build in the cache read its lower layers from the engine. It leaves other builds alone.
@@ -82,7 +82,7 @@ func (p *patchBuild) openBase(ctx context.Context) (*Variant, error) {
 	if err != nil {
 		return nil, err
 	}
-	errGone := problem.ImageNotFound.Errorf("the image is a patch of a build that the engine does not have; " +
+	errGone := problem.ImageNotFound.Errorf("the image is a patch build on a whole build that the engine does not have; " +
 		"run `devload build` again")
 	docker, isDocker := local.(*engine.Engine)
 	if !isDocker {
@@ -99,14 +99,15 @@ func (p *patchBuild) openBase(ctx context.Context) (*Variant, error) {
 	}
 	p.base = variants[0]
 	if stored.Store == engine.ClassicStore {
-		// Without tags it is saved and not pushed. A push tags it anew, and it would then pass for a later build.
+		// Dropping the tags makes classic save the image instead of pushing it.
+		// A push would tag the image again, which would make it look like a newer build.
 		stored.Tags = nil
 		p.base = p.set.classicVariant(docker, stored)
 	}
 	return p.base, nil
 }
 
-// twoStores takes one blob from one store, and all others from another.
+// twoStores reads blob from own, and every other blob from others.
 type twoStores struct {
 	blob        digest.Digest
 	own, others blobStore
