@@ -15,11 +15,12 @@ import (
 type certificates struct {
 	authorities []byte // As PEM.
 	client      []tls.Certificate
-	// trouble is a file that could not be used. It matters only if the registry then cannot be read.
-	trouble error
+	// err is about a file that could not be used. It matters only if the registry then cannot be read.
+	err error
 }
 
-// certificateFolders are those of Docker Desktop, of rootless Docker and podman, and of the two run as root.
+// certificateFolders returns the folders that may hold a certs.d: Docker Desktop's, then rootless Docker's and
+// podman's, and then the system's.
 func certificateFolders() []string {
 	folders := []string{dockerFolder(), within(configHome(), "docker"), within(configHome(), "containers")}
 	if runtime.GOOS == "windows" {
@@ -30,7 +31,7 @@ func certificateFolders() []string {
 
 func certificatesFor(host string) (found certificates) {
 	if runtime.GOOS == "windows" {
-		host = strings.ReplaceAll(host, ":", "") // Docker does so, since no file name can hold a colon there.
+		host = strings.ReplaceAll(host, ":", "") // Docker does the same, since Windows allows no colon in a file name.
 	}
 	for _, parent := range certificateFolders() {
 		folder := filepath.Join(parent, "certs.d", host)
@@ -38,7 +39,7 @@ func certificatesFor(host string) (found certificates) {
 		for _, file := range files {
 			path := filepath.Join(folder, file.Name())
 			if err := found.add(path); err != nil {
-				found.trouble = fmt.Errorf("%s cannot be used: %w", path, err)
+				found.err = fmt.Errorf("%s cannot be used: %w", path, err)
 			}
 		}
 	}

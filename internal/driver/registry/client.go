@@ -1,5 +1,7 @@
 // Package registry talks to an OCI registry from this process, with Docker's and podman's logins and certificates.
-// go-containerregistry logs in, uploads and mounts. read.go, retry.go and credentials.go say why they do without it.
+//
+// One library, go-containerregistry, does the logging in for both directions, and the uploads and mounts. read.go,
+// retry.go and credentials.go each name the documented behaviour that keeps them from using the library, or oras-go.
 package registry
 
 import (
@@ -18,25 +20,25 @@ import (
 // Options say how to reach registries. The zero value is HTTPS with the system's CAs, and plain HTTP on loopback.
 type Options struct {
 	CA        []byte // More CAs, as PEM.
-	PlainHTTP bool   // Allows it for any host.
+	PlainHTTP bool   // Allows plain HTTP to any host.
 
 	anonymous bool   // No login and no client certificate is sent.
-	isMirror  bool   // Another server can take this one's place, so a failure is not worth waiting out.
+	isMirror  bool   // Another server can take this one's place, so a failure is not worth waiting for.
 	root      string // The path under which a mirror serves /v2/.
 }
 
 // Repository is one repository, logged in to with the user's credentials. It is safe for concurrent use.
 type Repository struct {
 	name        name.Repository
-	link        *link
+	base        *baseTransport
 	credentials authn.Authenticator
 	loggedIn    http.RoundTripper
 	isMirror    bool
-	// loginTrouble is why the user's login could not be read. It matters only if the registry then refuses.
-	loginTrouble error
+	// loginErr is why the user's login could not be read. It matters only if the registry then refuses.
+	loginErr error
 
 	mu          sync.Mutex
-	mountLogins map[string]http.RoundTripper // By the path of the other repository that each may read.
+	mountLogins map[string]http.RoundTripper // By the path of the repository to mount from.
 }
 
 // Access is what a Repository is opened for.
@@ -54,21 +56,22 @@ func Open(ctx context.Context, repository string, access Access, options Options
 	if err != nil {
 		return nil, err
 	}
-	link, err := newLink(parsed.RegistryStr(), options)
+	base, err := newBaseTransport(parsed.RegistryStr(), options)
 	if err != nil {
 		return nil, err
 	}
-	r := &Repository{name: parsed, link: link, credentials: authn.Anonymous, isMirror: options.isMirror}
+	r := &Repository{name: parsed, base: base, credentials: authn.Anonymous, isMirror: options.isMirror}
 	if !options.anonymous {
 		r.credentials = lazyLogin(sync.OnceValue(func() (login authn.AuthConfig) {
-			login, r.loginTrouble = findLogin(ctx, parsed)
-			link.hide(login)
+			login, r.loginErr = findLogin(ctx, parsed)
+			base.hide(login)
 			return login
 		}))
 	}
 	r.loggedIn, err = r.logIn(ctx, parsed.Scope(string(access)))
 	if err == nil {
-		// Without a token service, the library would ask only at the first request, when ctx may have ended.
+		// Without a token service, the library would look for the login only at the first request, when ctx may have
+		// ended.
 		_, _ = r.credentials.Authorization()
 		err = context.Cause(ctx)
 	}
@@ -79,8 +82,8 @@ func Open(ctx context.Context, repository string, access Access, options Options
 	return r, nil
 }
 
-// isAnonymous is false if a login, a client certificate, a proxy's login or a private network was at work.
-func (r *Repository) isAnonymous() bool { return !r.link.isPrivileged.Load() }
+// isAnonymous is false if a login, a client certificate, a proxy's login or a private network was used.
+func (r *Repository) isAnonymous() bool { return !r.base.isPrivileged.Load() }
 
 func parseRepository(repository string, options Options) (name.Repository, error) {
 	host, path, _ := strings.Cut(repository, "/")
@@ -89,7 +92,7 @@ func parseRepository(repository string, options Options) (name.Repository, error
 		naming = append(naming, name.Insecure)
 	}
 	server, err := name.NewRegistry(host, naming...)
-	if err != nil || host == "" { // The library would take no host for Docker Hub.
+	if err != nil || host == "" { // The library would read an empty host as Docker Hub.
 		return name.Repository{}, problem.Usage.Errorf("%q is not a registry's address; write it as HOST[:PORT]", host)
 	}
 	return server.Repo(path), nil
@@ -97,16 +100,16 @@ func parseRepository(repository string, options Options) (name.Repository, error
 
 // logIn returns a transport that has these scopes. The library uses such a transport with no second handshake.
 func (r *Repository) logIn(ctx context.Context, scopes ...string) (loggedIn http.RoundTripper, err error) {
-	base := transport.NewUserAgent(r.link, "devload")
+	named := transport.NewUserAgent(r.base, "devload")
 	err = r.retry(ctx, func() error {
-		loggedIn, err = transport.NewWithContext(ctx, r.name.Registry, r.credentials, base, scopes)
+		loggedIn, err = transport.NewWithContext(ctx, r.name.Registry, r.credentials, named, scopes)
 		return err
 	})
 	return loggedIn, err
 }
 
 // Close ends the idle connections.
-func (r *Repository) Close() { r.link.CloseIdleConnections() }
+func (r *Repository) Close() { r.base.CloseIdleConnections() }
 
 // PlainHTTP reports whether the registry turned out to have no TLS.
-func (r *Repository) PlainHTTP() bool { return r.link.plain.Load() }
+func (r *Repository) PlainHTTP() bool { return r.base.plain.Load() }

@@ -12,7 +12,7 @@ func TestNoHostNeverMeansDockerHub(t *testing.T) {
 	}
 }
 
-func TestLoopbackIsToldByNameAlone(t *testing.T) {
+func TestLoopbackIsRecognisedByNameAlone(t *testing.T) {
 	for address, want := range map[string]bool{
 		"localhost": true, "localhost:5000": true, "k3d.localhost:5000": true,
 		"127.0.0.2:80": true, "[::1]:5000": true,

@@ -22,16 +22,17 @@ import (
 	"github.com/google/go-containerregistry/pkg/name"
 )
 
-// The library's keychain would not do: it cannot interrupt a credential helper, and it ignores podman's logins
-// wherever Docker has a configuration.
+// docs/registry.md promises podman's logins beside Docker's, and a time limit on credential helpers.
+// go-containerregistry's keychain ignores podman wherever Docker has a configuration, and cannot interrupt a helper.
+// oras-go's store waits for a helper's child processes even after its context has ended.
 
 // lazyLogin looks for credentials only once the registry has answered, so an outage never waits for a helper.
 type lazyLogin func() authn.AuthConfig
 
 func (l lazyLogin) Authorization() (*authn.AuthConfig, error) { return new(l()), nil }
 
-// findLogin returns the first login for a repository that Docker or podman has, or the zero value.
-// In that case, the error says which places could not be read.
+// findLogin returns the first login that Docker or podman has for a repository.
+// If there is none, it returns the zero value, and an error if a file or a credential helper could not be read.
 func findLogin(ctx context.Context, repository name.Repository) (authn.AuthConfig, error) {
 	keys := loginKeys(repository)
 	// An empty configuration has only the logins of DOCKER_AUTH_CONFIG.
@@ -61,7 +62,7 @@ func loginOf(stored types.AuthConfig) authn.AuthConfig {
 // keys are the names under which a repository's login may be stored.
 type keys struct {
 	server string // What Docker calls the registry.
-	// scopes are the repository, each namespace above it, and the host. podman can log in to any of them.
+	// scopes are the repository, each namespace above it, and the host. podman can store a login for each.
 	scopes []string
 }
 
@@ -113,7 +114,7 @@ func loginInFile(ctx context.Context, file string, keys keys) (types.AuthConfig,
 	return types.AuthConfig{}, nil
 }
 
-// loginFiles are Docker's file, and then podman's in the order of containers-auth.json(5).
+// loginFiles returns Docker's file, and then podman's in the order of containers-auth.json(5).
 func loginFiles() []string {
 	runtimeFile := within(os.Getenv("XDG_RUNTIME_DIR"), "containers", "auth.json")
 	if runtimeFile == "" && runtime.GOOS == "linux" {
@@ -136,7 +137,7 @@ func inHome(folder string) string {
 	return within(home, folder)
 }
 
-// within is empty if the folder is unknown, so that no path is taken from the current folder.
+// within joins a path. It returns "" if the folder is unknown, so that the path never becomes a relative one.
 func within(folder string, parts ...string) string {
 	if folder == "" {
 		return ""

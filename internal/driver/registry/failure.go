@@ -17,10 +17,10 @@ import (
 	"github.com/devload/devload/internal/base/problem"
 )
 
-// SpeaksPlainHTTP is what Go, and so containerd, says on finding no TLS.
+// SpeaksPlainHTTP is the error text of Go programs, containerd included, for a server that has no TLS.
 const SpeaksPlainHTTP = "server gave HTTP response to HTTPS client"
 
-// The library has no types for its refusals to go from a registry's host to another, private address.
+// The library has no types for its refusals to follow a registry to a private address, so these texts are matched.
 const (
 	refusedPrivateRedirect = "SSRF protection: redirect"
 	refusedPrivateUpload   = "SSRF protection: Location header"
@@ -50,13 +50,13 @@ func causesOutage(err error) bool {
 	_, isUntrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	refusal, refused := errors.AsType[*transport.Error](err)
 	byProxy, proxied := errors.AsType[*netfault.ProxyError](err)
-	timeout, isOfNetwork := errors.AsType[net.Error](err)
+	timeout, isNetError := errors.AsType[net.Error](err)
 	switch {
 	case isUntrusted || netfault.IsTLSAlert(err):
 		return false
 	case refused:
 		return isTemporary(refusal.StatusCode)
-	case proxied && byProxy.IsGatewayFailure(), isOfNetwork && timeout.Timeout():
+	case proxied && byProxy.IsGatewayFailure(), isNetError && timeout.Timeout():
 		return true
 	}
 	return errors.Is(err, errSilent) || netfault.IsUnconnected(err) || netfault.IsBroken(err)
@@ -73,7 +73,7 @@ func isTemporary(status int) bool {
 	return status >= http.StatusInternalServerError
 }
 
-// failure names the cause and the fix, and holds no credential.
+// failure turns err into an error that names the cause and the fix, and contains no credential.
 func (r *Repository) failure(step string, err error) error {
 	if err == nil || problem.CodeOf(err) != problem.Failed {
 		return err
@@ -82,15 +82,15 @@ func (r *Repository) failure(step string, err error) error {
 	switch {
 	case causesOutage(err):
 		return outageError{described}
-	case r.link.certificateTrouble != nil:
-		return fmt.Errorf("%w; also, %s", described, r.link.certificateTrouble.Error())
+	case r.base.certificateErr != nil:
+		return fmt.Errorf("%w; also, %s", described, r.base.certificateErr.Error())
 	}
 	return described
 }
 
 func (r *Repository) describe(step string, err error) error {
 	host := r.name.RegistryStr()
-	cause := r.link.redact(err.Error())
+	cause := r.base.redact(err.Error())
 	busy, isBusy := errors.AsType[*busyError](err)
 	refusal, refused := errors.AsType[*transport.Error](err)
 	byProxy, proxied := errors.AsType[*netfault.ProxyError](err)
@@ -98,14 +98,14 @@ func (r *Repository) describe(step string, err error) error {
 	switch {
 	case isBusy:
 		return problem.RegistryUnreachable.Errorf("%s %s: the registry %s (%s); %s",
-			step, r.name, busy.state(), r.link.redact(busy.Error()), fixForBusy(busy, host))
+			step, r.name, busy.state(), r.base.redact(busy.Error()), fixForBusy(busy, host))
 	case untrusted:
 		return problem.RegistryUntrusted.Errorf(
 			"the certificate of %s is signed by an unknown authority; "+
 				"pass that CA with --registry-ca FILE", host)
 	case refused:
 		return r.refused(step, refusal.StatusCode, cause)
-	case strings.Contains(cause, SpeaksPlainHTTP) && !r.link.plainAllowed && !IsLoopback(host):
+	case strings.Contains(cause, SpeaksPlainHTTP) && !r.base.plainAllowed && !IsLoopback(host):
 		return problem.RegistryPlainHTTP.Errorf(
 			"%s speaks plain HTTP and is not on loopback; "+
 				"if you trust the network to it, pass --registry-plain-http", host)
@@ -113,24 +113,24 @@ func (r *Repository) describe(step string, err error) error {
 		return problem.RegistryUnreachable.Errorf(
 			"%s %s: %s; name the registry by that address, or have it answer with relative URLs", step, r.name, cause)
 	case proxied:
-		return problem.RegistryUnreachable.Errorf("%s %s: %s", step, r.name, r.link.redact(byProxy.Error()))
+		return problem.RegistryUnreachable.Errorf("%s %s: %s", step, r.name, r.base.redact(byProxy.Error()))
 	}
 	return problem.RegistryUnreachable.Errorf("%s %s: %s; %s", step, r.name, cause, checkThatItRuns)
 }
 
 const checkThatItRuns = "check that the registry runs, then try again"
 
-// refused is the failure of a request that the registry has answered with this status.
+// refused describes a request that the registry has answered with this status.
 func (r *Repository) refused(step string, status int, cause string) error {
 	fix := checkThatItRuns
 	switch {
 	case status == http.StatusNotFound:
 		return fmt.Errorf("%s %s: %s: %w", step, r.name, cause, fs.ErrNotExist)
-	case isDenial(status) && r.loginTrouble != nil:
+	case isDenial(status) && r.loginErr != nil:
 		return problem.RegistryAuth.Errorf(
 			"%s refuses access to %s (%s), and your login could not be read: %s; "+
 				"mend that, or run `docker login %[1]s`",
-			r.name.RegistryStr(), r.name.RepositoryStr(), http.StatusText(status), r.loginTrouble.Error())
+			r.name.RegistryStr(), r.name.RepositoryStr(), http.StatusText(status), r.loginErr.Error())
 	case isDenial(status):
 		return problem.RegistryAuth.Errorf(
 			"%s refuses access to %s (%s); run `docker login %[1]s`, and check the repository's name",

@@ -22,22 +22,22 @@ func TestRegistryOnAPrivateNetworkIsNotOpenToAll(t *testing.T) {
 		"203.0.113.7:443": true, "[2001:db8::7]:443": true,
 		"10.1.2.3:443": false, "192.168.0.9:443": false, "100.101.102.103:443": false, "[fd00::1]:443": false,
 	} {
-		link, err := newLink(server.Listener.Addr().String(), Options{anonymous: true})
+		base, err := newBaseTransport(server.Listener.Addr().String(), Options{anonymous: true})
 		if err != nil {
 			t.Fatal(err)
 		}
-		link.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
+		base.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
 			connection, err := dial(ctx, network, address)
 			return disguised{connection, net.TCPAddrFromAddrPort(netip.MustParseAddrPort(peer))}, err
 		}
 		request, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, server.URL+"/v2/", http.NoBody)
-		response, err := link.RoundTrip(request)
+		response, err := base.RoundTrip(request)
 		if err != nil {
 			t.Fatal(err)
 		}
 		_ = response.Body.Close()
-		link.CloseIdleConnections()
-		if got := (&Repository{link: link}).isAnonymous(); got != isOpen {
+		base.CloseIdleConnections()
+		if got := (&Repository{base: base}).isAnonymous(); got != isOpen {
 			t.Errorf("a registry at %s counts as open to all: %t", peer, got)
 		}
 	}

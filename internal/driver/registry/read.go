@@ -1,10 +1,11 @@
 package registry
 
-// Reading does without the library's remote.Puller, for three reasons:
-//   - It reads a manifest of up to 100 MiB and decodes it at once. docs/guarantees.md limits one to 4 MiB and
-//     50,000 entries, which have to be counted before it is decoded.
-//   - It cannot resume a download.
-//   - It refuses a redirect to a private address, which is how a registry serves blobs from a local object store.
+// Reads are plain requests over the library's login, since docs/registry.md promises to retry a broken connection
+// and neither library resumes a download. Their readers have more gaps:
+//   - go-containerregistry reads a manifest of up to 100 MiB, while docs/guarantees.md sets a limit of 4 MiB. It also
+//     refuses a redirect to a private address, which is how a registry serves blobs from a local object store.
+//   - oras-go refuses a manifest of unknown length. It also takes any answer with the status 200 as confirming a
+//     digest, so a login page would make a private image count as public.
 
 import (
 	"bytes"
@@ -74,12 +75,12 @@ func (r *Repository) Manifest(ctx context.Context, reference string) (manifest [
 	return manifest, r.failure("read a manifest of", err)
 }
 
-// DigestOf asks what a tag or a digest stands for, which costs nothing of a registry's rate limit.
-// It is empty if the registry does not say, as one that cannot handle a HEAD request.
+// DigestOf returns the digest of the manifest with this tag or digest. It does not count against a rate limit.
+// The digest is empty if the registry does not report one, or cannot handle a HEAD request.
 func (r *Repository) DigestOf(ctx context.Context, reference string) (found digest.Digest, err error) {
 	err = r.retry(ctx, func() error {
 		response, err := r.request(ctx, http.MethodHead, "manifests/"+reference, "")
-		if mayConcernOnlyHead(err) {
+		if mayNotSupportHead(err) {
 			return nil
 		}
 		if err != nil {
@@ -94,13 +95,13 @@ func (r *Repository) DigestOf(ctx context.Context, reference string) (found dige
 	return found, r.failure("ask for a manifest of", err)
 }
 
-func mayConcernOnlyHead(err error) bool {
+func mayNotSupportHead(err error) bool {
 	refusal, refused := errors.AsType[*transport.Error](err)
-	headless := []int{http.StatusMethodNotAllowed, http.StatusInternalServerError, http.StatusNotImplemented}
-	return refused && slices.Contains(headless, refusal.StatusCode)
+	unsupported := []int{http.StatusMethodNotAllowed, http.StatusInternalServerError, http.StatusNotImplemented}
+	return refused && slices.Contains(unsupported, refusal.StatusCode)
 }
 
-// Size returns a blob's length, or fs.ErrNotExist. The length is -1 if the registry does not tell it.
+// Size returns a blob's length, or fs.ErrNotExist. The length is -1 if the registry does not report it.
 func (r *Repository) Size(ctx context.Context, blob digest.Digest) (size int64, err error) {
 	err = r.retry(ctx, func() error {
 		response, err := r.request(ctx, http.MethodHead, "blobs/"+blob.String(), "")
@@ -113,7 +114,7 @@ func (r *Repository) Size(ctx context.Context, blob digest.Digest) (size int64, 
 	return size, r.failure("ask for a blob of", err)
 }
 
-// Has is Size for a caller to which a missing blob is no error.
+// Has is like Size, but a missing blob is not an error.
 func (r *Repository) Has(ctx context.Context, blob digest.Digest) (size int64, has bool, err error) {
 	size, err = r.Size(ctx, blob)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -133,7 +134,7 @@ func (r *Repository) Serves(ctx context.Context, blob digest.Digest, start []byt
 	return err == nil && bytes.Equal(served, start)
 }
 
-// Open streams a blob, and goes on from where it was if the connection breaks.
+// Open streams a blob, and resumes the download if the connection breaks.
 func (r *Repository) Open(ctx context.Context, blob digest.Digest) (io.ReadCloser, error) {
 	openAt := func(offset int64) (io.ReadCloser, error) { return r.openAt(ctx, blob, offset) }
 	body, err := openAt(0)
@@ -167,7 +168,7 @@ func (r *Repository) openAt(ctx context.Context, blob digest.Digest, offset int6
 	return body, err
 }
 
-// download is a blob's body, which it replaces with the rest of the blob when the connection breaks.
+// download is a blob's body. When the connection breaks, it requests the rest of the blob.
 type download struct {
 	io.ReadCloser
 	repository *Repository

@@ -21,15 +21,16 @@ import (
 // dockerHub is the only registry that Docker's mirrors stand for.
 const dockerHub = "docker.io"
 
-// patience is how long a server may leave the first request unanswered, where something else can take its place.
-const patience = 5 * time.Second
+// firstAnswerLimit is how long a server may leave the first request unanswered, if another source can replace it.
+const firstAnswerLimit = 5 * time.Second
 
 // ReaderOptions are the settings of a Reader.
 type ReaderOptions struct {
 	Options
-	// Mirrors, if set, gives the URLs of Docker Hub's mirrors. It is called only for a repository there.
+	// Mirrors, if set, returns the URLs of Docker Hub's mirrors. It is called only for a repository there.
 	Mirrors func() []string
-	// HasSubstitute, if set, is asked whether to give up on a registry that has been silent for a few seconds.
+	// HasSubstitute, if set, is called when the registry has been silent for firstAnswerLimit.
+	// If it returns true, the reader gives up.
 	HasSubstitute func() bool
 }
 
@@ -51,9 +52,9 @@ type server struct {
 	options    Options
 	mayGiveUp  func() bool
 
-	mu       sync.Mutex
-	loggedIn *Repository
-	lost     error // Why a mirror is asked nothing more.
+	mu        sync.Mutex
+	loggedIn  *Repository
+	abandoned error // The outage after which a mirror is no longer asked.
 }
 
 // NewReader takes a repository with its host. The caller must Close the reader.
@@ -90,12 +91,12 @@ func (r *Reader) Close() {
 	}
 }
 
-// DigestOf is like that of a Repository.
+// DigestOf calls [Repository.DigestOf] on the first server that answers.
 func (r *Reader) DigestOf(ctx context.Context, reference string) (digest.Digest, error) {
 	return read(ctx, r, func(from *Repository) (digest.Digest, error) { return from.DigestOf(ctx, reference) })
 }
 
-// Manifest is like that of a Repository.
+// Manifest calls [Repository.Manifest] on the first server that answers.
 func (r *Reader) Manifest(ctx context.Context, reference string) ([]byte, error) {
 	return read(ctx, r, func(from *Repository) ([]byte, error) {
 		manifest, err := from.Manifest(ctx, reference)
@@ -106,18 +107,18 @@ func (r *Reader) Manifest(ctx context.Context, reference string) ([]byte, error)
 	})
 }
 
-// Size is like that of a Repository.
+// Size calls [Repository.Size] on the first server that answers.
 func (r *Reader) Size(ctx context.Context, blob digest.Digest) (int64, error) {
 	return read(ctx, r, func(from *Repository) (int64, error) { return from.Size(ctx, blob) })
 }
 
-// Open is like that of a Repository.
+// Open calls [Repository.Open] on the first server that answers.
 func (r *Reader) Open(ctx context.Context, blob digest.Digest) (io.ReadCloser, error) {
 	return read(ctx, r, func(from *Repository) (io.ReadCloser, error) { return from.Open(ctx, blob) })
 }
 
-// read fails with the error of the registry itself, since a mirror may simply lack an image.
-// But where the registry is out of reach, a mirror's denial stands in for its own.
+// read asks each mirror, and then the registry. If all fail, the registry's error comes first, since a mirror may
+// simply lack an image. But if the registry has an outage and a mirror denied access, the result is a refusal.
 func read[Value any](ctx context.Context, r *Reader, ask func(*Repository) (Value, error)) (Value, error) {
 	try := func(s *server) (value Value, _ error) {
 		repository, err := r.connect(ctx, s)
@@ -137,7 +138,7 @@ func read[Value any](ctx context.Context, r *Reader, ask func(*Repository) (Valu
 			mirrorErr = err
 		}
 		if IsOutage(err) && ctx.Err() == nil {
-			mirror.lose(err)
+			mirror.abandon(err)
 		}
 	}
 	value, err := try(r.origin)
@@ -151,25 +152,25 @@ func read[Value any](ctx context.Context, r *Reader, ask func(*Repository) (Valu
 	return value, err
 }
 
-func (s *server) lose(why error) {
+func (s *server) abandon(why error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.lost = why
+	s.abandoned = why
 }
 
 // connect logs in once.
 func (r *Reader) connect(ctx context.Context, s *server) (*Repository, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.loggedIn != nil || s.lost != nil {
-		return s.loggedIn, s.lost
+	if s.loggedIn != nil || s.abandoned != nil {
+		return s.loggedIn, s.abandoned
 	}
 	limited, cancel := untilSilent(ctx, s.mayGiveUp)
 	defer cancel()
 	repository, err := Open(limited, s.repository, Pull, s.options)
 	if err != nil && ctx.Err() == nil && limited.Err() != nil {
 		host, _, _ := strings.Cut(s.repository, "/")
-		silent := problem.RegistryUnreachable.Errorf("the registry %s gave no answer within %s", host, patience)
+		silent := problem.RegistryUnreachable.Errorf("the registry %s gave no answer within %s", host, firstAnswerLimit)
 		err = outageError{silent}
 	}
 	if err != nil {
@@ -182,15 +183,15 @@ func (r *Reader) connect(ctx context.Context, s *server) (*Repository, error) {
 	return repository, nil
 }
 
-// untilSilent ends if the first request has no answer in time, and mayGiveUp agrees.
-// A server that answers slowly is waited for, since what would take its place may be an older image.
+// untilSilent returns a context that ends if the first request has no answer in time, and mayGiveUp agrees.
+// A server that answers slowly is waited for, since its substitute may be an older image.
 func untilSilent(ctx context.Context, mayGiveUp func() bool) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancel(ctx)
 	if mayGiveUp == nil {
 		return ctx, cancel
 	}
 	var hasAnswered atomic.Bool
-	clock := time.AfterFunc(patience, func() {
+	clock := time.AfterFunc(firstAnswerLimit, func() {
 		if !hasAnswered.Load() && mayGiveUp() && !hasAnswered.Load() {
 			cancel()
 		}
@@ -203,7 +204,7 @@ func untilSilent(ctx context.Context, mayGiveUp func() bool) (context.Context, c
 }
 
 // IsAnonymous reports whether all that was read so far came from the registry itself, with no credentials.
-// A mirror does not count, since it may log in by itself.
+// A mirror does not count, since it may log in with credentials of its own.
 func (r *Reader) IsAnonymous() bool {
 	r.origin.mu.Lock()
 	defer r.origin.mu.Unlock()

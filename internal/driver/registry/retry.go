@@ -20,13 +20,15 @@ const (
 	attempts = 5
 	// attemptsAtMirror is lower, since the registry itself is asked next.
 	attemptsAtMirror = 2
-	// longestWait bounds the waiting that a registry may ask of one request. It covers a limit by the minute,
-	// while a quota by the hour fails at once.
+	// longestWait is the most time that one request waits for Retry-After, in all.
+	// A per-minute rate limit is waited out, while an hourly quota fails at once.
 	longestWait = 2 * time.Minute
 )
 
 // retry waits 0.2 s, then three times as long each time: 8 s in all. It waits longer if the registry asks for that.
-// The library's retries would not do for docs/registry.md: they ignore Retry-After, and cannot be interrupted.
+//
+// docs/registry.md promises more than either library's retries do. go-containerregistry's ignore Retry-After, and
+// cannot be interrupted. oras-go's ignore a Retry-After that is a date, and never repeat a streamed upload.
 func (r *Repository) retry(ctx context.Context, attempt func() error) error {
 	var waited time.Duration
 	backoff := 200 * time.Millisecond
@@ -107,7 +109,7 @@ func retryAfter(header http.Header, now time.Time) time.Duration {
 	if err != nil {
 		return 0
 	}
-	// The date is by the registry's clock, which may differ from this machine's.
+	// The date is on the registry's clock, which may differ from this machine's.
 	sent, err := http.ParseTime(header.Get("Date"))
 	if err != nil {
 		sent = now.Truncate(time.Second)

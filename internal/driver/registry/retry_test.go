@@ -42,7 +42,7 @@ func (l pipeListener) Close() error {
 
 func (pipeListener) Addr() net.Addr { return &net.TCPAddr{} }
 
-// repositoryAt returns a repository that the handler serves, but for the login and that it has no blobs.
+// repositoryAt returns a repository that has no blobs and needs no login. The handler serves every other request.
 func repositoryAt(t *testing.T, handler http.HandlerFunc) *Repository {
 	t.Helper()
 	accepted := make(chan net.Conn)
@@ -57,23 +57,23 @@ func repositoryAt(t *testing.T, handler http.HandlerFunc) *Repository {
 	})}
 	go func() { _ = server.Serve(pipeListener{accepted, sync.OnceFunc(func() { close(accepted) })}) }()
 	t.Cleanup(func() { _ = server.Close() })
-	link, err := newLink("localhost:5000", Options{})
+	base, err := newBaseTransport("localhost:5000", Options{})
 	if err != nil {
 		t.Fatal(err)
 	}
-	link.DialContext = func(context.Context, string, string) (net.Conn, error) {
+	base.DialContext = func(context.Context, string, string) (net.Conn, error) {
 		near, far := net.Pipe()
 		accepted <- far
 		return watchedConn{near}, nil
 	}
-	link.DialTLSContext = func(context.Context, string, string) (net.Conn, error) {
+	base.DialTLSContext = func(context.Context, string, string) (net.Conn, error) {
 		return nil, errors.New(SpeaksPlainHTTP)
 	}
 	parsed, err := name.NewRepository("localhost:5000/app")
 	if err != nil {
 		t.Fatal(err)
 	}
-	repository := &Repository{name: parsed, link: link, credentials: authn.Anonymous}
+	repository := &Repository{name: parsed, base: base, credentials: authn.Anonymous}
 	repository.loggedIn, err = repository.logIn(t.Context())
 	if err != nil {
 		t.Fatal(err)

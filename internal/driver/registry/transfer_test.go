@@ -1,11 +1,13 @@
 package registry
 
 import (
+	"encoding/base64"
 	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -102,4 +104,84 @@ func TestBrokenDownloadIsResumed(t *testing.T) {
 			t.Errorf("%s: got %q, %v", name, got, err)
 		}
 	}
+}
+
+func TestManifestOfUnknownLengthIsRead(t *testing.T) {
+	repository := openOnLoopback(t, func(w http.ResponseWriter, _ *http.Request, _ string) {
+		_ = http.NewResponseController(w).Flush() // The headers leave before the length is known.
+		fmt.Fprint(w, "{}")
+	})
+	if manifest, err := repository.Manifest(t.Context(), "1"); string(manifest) != "{}" || err != nil {
+		t.Errorf("got %q, %v", manifest, err)
+	}
+}
+
+func TestLoginPageConfirmsNoDigest(t *testing.T) {
+	repository := openOnLoopback(t, func(w http.ResponseWriter, _ *http.Request, _ string) {
+		fmt.Fprint(w, "<html>Please log in")
+	})
+	if got, err := repository.DigestOf(t.Context(), digest.FromString("{}").String()); got != "" || err != nil {
+		t.Errorf("got %q, %v", got, err)
+	}
+}
+
+func TestFailedUploadStartsAgain(t *testing.T) {
+	var bodies atomic.Int32
+	repository := openOnLoopback(t, func(w http.ResponseWriter, r *http.Request, _ string) {
+		switch {
+		case r.Method == http.MethodHead:
+			w.WriteHeader(http.StatusNotFound)
+		case r.ContentLength != 0 && bodies.Add(1) == 1:
+			w.WriteHeader(http.StatusServiceUnavailable)
+		default:
+			serveAnything(w, r)
+		}
+	})
+	if err := pushBlob(t.Context(), repository); err != nil || bodies.Load() != 2 {
+		t.Errorf("the blob was sent %d times, and the upload gave %v", bodies.Load(), err)
+	}
+}
+
+// A project's own domain may redirect to a public registry, which gives a token to anybody.
+func TestRedirectToAnotherRegistryCarriesNoLogin(t *testing.T) {
+	other := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch sent := r.Header.Get("Authorization"); {
+		case sent == "Bearer anybody":
+			fmt.Fprint(w, "{}")
+		case sent != "":
+			t.Errorf("the other host got %q for %s", sent, r.URL.Path)
+		case r.URL.Path == "/token":
+			fmt.Fprint(w, `{"token": "anybody"}`)
+		default:
+			askForToken(w, r)
+		}
+	}))
+	t.Cleanup(other.Close)
+	first := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch _, password, _ := r.BasicAuth(); {
+		case r.URL.Path == "/token" && password == "s3cret":
+			fmt.Fprint(w, `{"token": "member"}`)
+		case r.Header.Get("Authorization") == "Bearer member":
+			http.Redirect(w, r, other.URL+r.URL.Path, http.StatusTemporaryRedirect)
+		default:
+			askForToken(w, r)
+		}
+	}))
+	t.Cleanup(first.Close)
+	host := strings.Replace(first.Listener.Addr().String(), "127.0.0.1", "localhost", 1)
+	login := base64.StdEncoding.EncodeToString([]byte("me:s3cret"))
+	t.Setenv("DOCKER_AUTH_CONFIG", fmt.Sprintf(`{"auths": {%q: {"auth": %q}}}`, host, login))
+	repository, err := Open(t.Context(), host+"/app", Pull, Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer repository.Close()
+	if manifest, err := repository.Manifest(t.Context(), "1"); string(manifest) != "{}" || err != nil {
+		t.Errorf("got %q, %v", manifest, err)
+	}
+}
+
+func askForToken(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set("WWW-Authenticate", fmt.Sprintf(`Bearer realm="http://%s/token"`, r.Host))
+	w.WriteHeader(http.StatusUnauthorized)
 }

@@ -16,7 +16,7 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 )
 
-// Opener gives a blob's bytes from their start. It is called anew for each attempt.
+// Opener opens a blob from its start. It is called again for each attempt.
 type Opener func() (io.ReadCloser, error)
 
 // Bytes opens data that is in memory.
@@ -32,7 +32,7 @@ func (r *Repository) Upload(ctx context.Context, blob ocispec.Descriptor, mountF
 
 var errNotMounted = errors.New("the registry asks for the blob's bytes")
 
-// Mount is Upload for a blob whose bytes are not at hand. It reports whether the repository has the blob now.
+// Mount is like Upload, but never sends the blob's bytes. It reports whether the repository has the blob now.
 func (r *Repository) Mount(ctx context.Context, blob ocispec.Descriptor, from string) (bool, error) {
 	err := r.upload(ctx, blob, from, func() (io.ReadCloser, error) { return nil, errNotMounted })
 	if errors.Is(err, errNotMounted) {
@@ -102,7 +102,7 @@ func (r *Repository) push(ctx context.Context, loggedIn http.RoundTripper, write
 	return r.retry(ctx, func() error { return withoutURL(write(pusher)) })
 }
 
-// rawBlob is a blob as the library takes it. Its bytes are sent as they are, compressed or not.
+// rawBlob adapts a blob to the library's interface. Its bytes are sent as they are, compressed or not.
 type rawBlob struct {
 	descriptor ocispec.Descriptor
 	open       Opener
@@ -119,7 +119,7 @@ func (b rawBlob) Digest() (v1.Hash, error) {
 // MediaType is the same for every blob, since the library would leave out a layer of a non-distributable type.
 func (rawBlob) MediaType() (types.MediaType, error) { return "application/octet-stream", nil }
 
-// rawManifest is a manifest or an index as the library takes it.
+// rawManifest adapts a manifest or an index to the library's interface.
 type rawManifest struct {
 	mediaType string
 	data      []byte

@@ -55,18 +55,19 @@ func askHelper(ctx context.Context, helper, server string) (types.AuthConfig, er
 	return types.AuthConfig{Username: stored.Username, Password: stored.Secret}, nil
 }
 
-// helperRun is one run of a helper that ends with its context.
+// helperRun is one run of a helper. Unlike the helper library's own runner, it ends with its context.
 type helperRun struct{ command *exec.Cmd }
 
 func (h helperRun) Input(in io.Reader) { h.command.Stdin = in }
 
 func (h helperRun) Output() ([]byte, error) {
-	// The helper may prompt there. It gets a pipe, so that a child it leaves behind cannot hold our own stream open.
+	// The helper may prompt on stderr. The wrapper gives it a pipe, so that a child process that it leaves behind
+	// cannot hold devload's stderr open.
 	h.command.Stderr = struct{ io.Writer }{os.Stderr}
 	h.command.WaitDelay = 500 * time.Millisecond
 	output, err := h.command.Output()
 	if errors.Is(err, exec.ErrWaitDelay) {
-		err = nil // It has answered, and left an agent running.
+		err = nil // The helper has answered, and left an agent running.
 	}
 	return output, err
 }
