@@ -28,7 +28,7 @@ const (
 	Unknown        Type = "unknown"
 )
 
-// Runtime is what runs a node's pods. Others than those below keep the name that the node reports.
+// Runtime is what runs a node's pods. A runtime that is not listed below keeps the name that the node reports.
 type Runtime string
 
 // The runtimes that devload can load.
@@ -39,7 +39,7 @@ const (
 	KrustletRuntime Runtime = "krustlet"
 )
 
-// Cluster is what the evidence says of a cluster.
+// Cluster describes a detected cluster.
 type Cluster struct {
 	Type       Type
 	Name       string
@@ -66,9 +66,9 @@ type Node struct {
 	KubeletVersion string   // Empty if unknown.
 	Sockets        []string // Where its runtime may listen, likeliest first.
 	Handlers       []string // The names of its runtime's handlers, which only newer runtimes report.
-	NotReady       bool     // Such a node is still tried.
+	NotReady       bool     // A load still tries such a node.
 	Labels         map[string]string
-	// Routes are the ways that may lead to the node, best first. None is proved yet.
+	// Routes are the ways that may lead to the node, best first. None has been tried yet.
 	Routes []Route
 }
 

@@ -7,9 +7,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// colima runs k3s on the VM's own Docker or containerd. It calls the node, the context and the cluster entry colima
-// or colima-PROFILE. `colima start --hostname` gives the node any name, so the kubeconfig's names count too,
-// but only for a k3s that does not use its own containerd.
+// colima runs k3s on the VM's own Docker or containerd.
+// It names the node, the context and the cluster entry "colima" or "colima-PROFILE".
+// `colima start --hostname` gives the node any name, so the kubeconfig's names count too, but only for a k3s that does
+// not use its own containerd.
 func (e *evidence) colima(node corev1.Node) finding {
 	asK3s := k3s(node)
 	if asK3s.clusterType == "" {
@@ -39,7 +40,7 @@ func (e *evidence) colima(node corev1.Node) finding {
 	return finding{}
 }
 
-// colimaProfile returns nothing for a name that is not of colima's form.
+// colimaProfile returns "" for a name that is not of colima's form.
 func colimaProfile(name string) string {
 	if name == "colima" {
 		return "default"

@@ -20,7 +20,7 @@ type Options struct {
 	Kubeconfig string // Empty means KUBECONFIG, or ~/.kube/config.
 	Context    string
 	// Cluster, such as "kind/dev" or "k3d/dev", finds the nodes through the engine,
-	// with no kubeconfig and no API server. It excludes the two above.
+	// with no kubeconfig and no API server. It cannot be combined with Kubeconfig or Context.
 	Cluster string
 	// NodeEngine is the address or Docker context of the engine that runs the
 	// nodes' containers. Empty means the engine that holds the user's images.
@@ -29,13 +29,13 @@ type Options struct {
 	Clients *clients.Clients
 }
 
-// finding is what one node's evidence says.
+// finding is what a recogniser concludes from one node.
 type finding struct {
 	clusterType Type
-	clusterName string // Empty if the node does not tell.
+	clusterName string // Empty if the node does not reveal it.
 	evidence    string
 	routes      []Route
-	sockets     []string // Of containerd; none means the usual one.
+	sockets     []string // containerd's sockets. Empty means the usual one.
 	inContainer bool     // The node is a container, so it is not this machine and has no sshd.
 }
 
@@ -98,7 +98,7 @@ func Detect(ctx context.Context, options Options) (*Cluster, error) {
 	return cluster, ctx.Err()
 }
 
-// setFallbackType is for a cluster of which no recogniser knew any node.
+// setFallbackType sets the type of a cluster in which no node was recognised.
 func (c *Cluster) setFallbackType() {
 	isNotKrustlet := func(node Node) bool { return node.Runtime != KrustletRuntime }
 	if !slices.ContainsFunc(c.Nodes, isNotKrustlet) {

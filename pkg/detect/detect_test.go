@@ -192,7 +192,7 @@ func TestWithoutNodesTheKubeconfigSuggests(t *testing.T) {
 	}
 }
 
-// FuzzNode holds that whatever a Node says, no word of it can pass for an option or mean anything to a shell.
+// FuzzNode checks that no text from a Node can be read as an option, or mean anything to a shell.
 func FuzzNode(f *testing.F) {
 	hostileWords := []string{"n", "-oProxyCommand=x", "a;b", "$(a)", "a b", "a\nb", "a\x1b[2J", "../a", "me@a", ""}
 	for _, hostile := range hostileWords {

@@ -2,7 +2,8 @@ package detect
 
 import corev1 "k8s.io/api/core/v1"
 
-// dockerDesktop is either one node that shares the engine, or a kind cluster called desktop, which does not.
+// dockerDesktop recognises both of its forms: a single node that shares the engine's images, and a kind cluster called
+// desktop, which has its own.
 func dockerDesktop(node corev1.Node) finding {
 	if found := kind(node); found.clusterName == "desktop" {
 		found.clusterType = DockerDesktop

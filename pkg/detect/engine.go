@@ -63,7 +63,7 @@ func fromEngine(ctx context.Context, connections *clients.Clients, options Optio
 	return cluster, nil
 }
 
-// containers lists those of all the product's clusters, and any hidden ones of the wanted cluster.
+// containers lists the containers of all the product's clusters, and any hidden nodes of the wanted cluster.
 func (p containerProduct) containers(
 	ctx context.Context, docker *engine.Engine, wanted *Cluster,
 ) ([]engine.Container, error) {

@@ -11,7 +11,7 @@ import (
 
 // evidence is what a recogniser may need beyond the Node objects. Each part is fetched once, and only on demand.
 type evidence struct {
-	names            []string // Of the context and of its cluster entry. They are only hints.
+	names            []string // The kubeconfig's names for the cluster and the context. They are only hints.
 	k3dContainers    func() []engine.Container
 	hasKubeadmConfig func() bool
 }
@@ -24,7 +24,7 @@ func newEvidence(ctx context.Context, api *kube.Client, connections *clients.Cli
 			if err != nil {
 				return nil
 			}
-			containers, _ := docker.Containers(ctx, k3dClusterLabel) // Without them, k3d goes by the node's name.
+			containers, _ := docker.Containers(ctx, k3dClusterLabel) // If this fails, the node's name decides.
 			return containers
 		}),
 		hasKubeadmConfig: sync.OnceValue(func() bool {

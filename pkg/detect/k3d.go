@@ -15,12 +15,12 @@ const (
 
 var k3dNodeName = regexp.MustCompile(`^k3d-(.+)-(server|agent)-\d+$`)
 
-// k3d is k3s in containers. Its Node objects look like any k3s's, so the engine is asked for the containers' labels.
+// k3d is k3s in containers. Its Node objects look like plain k3s, so the engine is asked for the containers' labels.
 func (e *evidence) k3d(node corev1.Node) finding {
 	if k3s(node).clusterType == "" || !strings.HasPrefix(node.Name, "k3d-") {
 		return finding{}
 	}
-	// The kubelet lowers the capitals in a container's name, so several containers may fit. Each gets a route.
+	// A Node's name is its container's name in lower case, so several containers may match. Each gets a route.
 	found := k3dContainer("docker", node.Name)
 	var routes []Route
 	for _, container := range e.k3dContainers() {

@@ -21,7 +21,7 @@ func k3s(node corev1.Node) finding {
 		return finding{}
 	}
 	var args []string
-	_ = json.Unmarshal([]byte(node.Annotations["k3s.io/node-args"]), &args) // Without them, k3s has its own containerd.
+	_ = json.Unmarshal([]byte(node.Annotations["k3s.io/node-args"]), &args) // By default, k3s runs its own containerd.
 	for i := 1; i < len(args); i++ {
 		if args[i-1] == "--container-runtime-endpoint" {
 			found.sockets = []string{strings.TrimPrefix(args[i], "unix://")}

@@ -4,7 +4,7 @@ import corev1 "k8s.io/api/core/v1"
 
 const microK8sSocket = "/var/snap/microk8s/common/run/containerd.sock"
 
-// microK8s runs in a multipass VM on macOS and Windows, which has the node's name.
+// microK8s runs in a multipass VM on macOS and Windows. That VM has the node's name.
 func microK8s(node corev1.Node) finding {
 	const label = "microk8s.io/cluster"
 	if node.Labels[label] != "true" {

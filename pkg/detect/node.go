@@ -91,7 +91,7 @@ func socketsOf(runtime Runtime, found finding) []string {
 	return []string{containerdSocket}
 }
 
-// nodeFact words the evidence that one node gives.
+// nodeFact formats a line of evidence about one node.
 func nodeFact(node corev1.Node, format string, args ...any) string {
 	return "node " + node.Name + " " + fmt.Sprintf(format, args...)
 }

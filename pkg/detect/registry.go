@@ -18,8 +18,8 @@ import (
 
 // Registry is a registry that a cluster pulls from. Its addresses are HOST[:PORT][/PREFIX].
 type Registry struct {
-	Push string `json:"push,omitempty"` // For this machine. Empty if only a port-forward leads there.
-	Pull string `json:"pull"`           // For pods.
+	Push string `json:"push,omitempty"` // Its address for this machine. Empty if that needs a port-forward.
+	Pull string `json:"pull"`           // Its address for pods.
 	// Namespace and Service are set if it runs in the cluster, where a port-forward can reach it.
 	Namespace string `json:"namespace,omitempty"`
 	Service   string `json:"service,omitempty"`
@@ -71,7 +71,7 @@ func FindRegistry(ctx context.Context, cluster *Cluster) (*Registry, error) {
 }
 
 // ifVisible returns nil for an object that is absent or forbidden. Any other failure stays an error,
-// since taking it for absence would choose another registry.
+// since treating the object as absent would choose another registry.
 func ifVisible[Object any](object Object, err error) (*Object, error) {
 	switch {
 	case apierrors.IsNotFound(err), apierrors.IsForbidden(err):
@@ -82,7 +82,7 @@ func ifVisible[Object any](object Object, err error) (*Object, error) {
 	return &object, nil
 }
 
-// advertisedRegistry reads the ConfigMap local-registry-hosting. One that is broken advertises nothing.
+// advertisedRegistry reads the ConfigMap local-registry-hosting. It returns nil if that ConfigMap is absent or invalid.
 func advertisedRegistry(found *corev1.ConfigMap) *Registry {
 	if found == nil {
 		return nil

@@ -17,7 +17,7 @@ const (
 	ViaVM     Via = "vm"     // The shell of a virtual machine on this one.
 	ViaSSH    Via = "ssh"
 	ViaPod    Via = "pod" // A short-lived pod on the node.
-	// ViaRegistry is among no node's routes, since it needs no access to one.
+	// ViaRegistry is never in Node.Routes, since it needs no access to a node.
 	ViaRegistry Via = "registry"
 )
 
@@ -26,7 +26,7 @@ type Route struct {
 	Via      Via
 	Provider string   // The program that manages the node's container or VM.
 	Target   string   // That container or VM, or an SSH destination.
-	Command  []string // For a VM: what starts sh in it.
+	Command  []string // For a VM, the command that starts sh in it.
 	// OnRequest marks a route that the evidence does not suggest, so it is taken only when the user asks for it.
 	OnRequest bool
 }
@@ -51,10 +51,10 @@ func vmRoute(name string, command ...string) Route {
 	return Route{Via: ViaVM, Provider: command[0], Target: name, Command: command}
 }
 
-// plainWord matches text that cannot pass for an option, and means nothing to a shell.
+// plainWord matches text that cannot be read as an option, and means nothing to a shell.
 var plainWord = regexp.MustCompile(`^[A-Za-z0-9][\w.:-]*$`)
 
-// routesTo adds the routes that any node may have to those of its type.
+// routesTo returns the routes of the node's type together with the routes that any node may have.
 func routesTo(node Node, found finding) []Route {
 	var routes []Route
 	if node.Runtime == Docker {
@@ -73,7 +73,7 @@ func routesTo(node Node, found finding) []Route {
 	if node.Runtime != KrustletRuntime {
 		routes = append(routes, Route{Via: ViaPod})
 	}
-	// Targets come from the cluster and become arguments, where they must not pass for options.
+	// Targets come from the cluster and become arguments, where they must not be read as options.
 	return slices.DeleteFunc(routes, func(r Route) bool {
 		needsTarget := r.Via != ViaEngine && r.Via != ViaLocal && r.Via != ViaPod
 		return needsTarget && !plainWord.MatchString(r.Target)

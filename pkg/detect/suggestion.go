@@ -7,7 +7,7 @@ import (
 	"github.com/devload/devload/internal/driver/kube"
 )
 
-// suggestion is a guess from names alone, for when the nodes cannot be asked. Nothing acts on it.
+// suggestion guesses the cluster's type from the kubeconfig, when the nodes cannot be listed. It is only shown.
 func suggestion(api *kube.Client) string {
 	for _, name := range []string{api.Cluster, api.Context} {
 		for _, product := range []Type{Kind, K3d} {

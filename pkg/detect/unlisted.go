@@ -17,7 +17,7 @@ import (
 )
 
 // fromEngineFor finds the nodes for a user who may not list them, such as a namespace's admin.
-// It takes the engine's cluster that is proved to be the context's, whatever either is called.
+// It picks the cluster in the engine that has the context's CA and the nodes of its pods, whatever its name is.
 func fromEngineFor(
 	ctx context.Context, api *kube.Client, connections *clients.Clients, options Options,
 ) (*Cluster, error) {
@@ -29,7 +29,7 @@ func fromEngineFor(
 	if err != nil {
 		return nil, err
 	}
-	pods, _ := kube.Pods.List(ctx, api, api.Namespace, kube.Selector{}) // Without them, the CA is the only proof.
+	pods, _ := kube.Pods.List(ctx, api, api.Namespace, kube.Selector{}) // If this fails, only the CA is compared.
 	var proved []*Cluster
 	for _, name := range names {
 		candidate, err := fromEngine(ctx, connections, Options{Cluster: name, NodeEngine: options.NodeEngine})
@@ -53,7 +53,7 @@ func fromEngineFor(
 	cluster.Evidence = append(cluster.Evidence,
 		fmt.Sprintf("context %s may not list nodes, but its CA is in those containers", api.Context))
 	for i, node := range cluster.Nodes {
-		// A kubelet lowers the capitals in its container's name.
+		// A Node's name is its container's name in lower case.
 		cluster.Nodes[i].Name, cluster.Nodes[i].Hostname = strings.ToLower(node.Name), node.Name
 	}
 	return cluster, nil
@@ -81,7 +81,8 @@ func (c *Cluster) hasNodesOf(pods []corev1.Pod) bool {
 	})
 }
 
-// holdsAuthorityOf asks the first node that runs. Each node has to prove itself again before it is written to.
+// holdsAuthorityOf reports whether the first running node has the API server's CA.
+// Each node has to prove itself again before it is written to.
 func (c *Cluster) holdsAuthorityOf(ctx context.Context, api *kube.Client, docker *engine.Engine) bool {
 	for _, node := range c.Nodes {
 		opened := shell.New(shell.Container(docker, node.Name), func(context.Context, shell.Run) error { return nil })

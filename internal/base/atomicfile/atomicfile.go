@@ -1,4 +1,5 @@
 // Package atomicfile writes files that are never seen half written.
+// moby's atomicwriter does the same, but it syncs each file to disk and does not retry the rename on Windows.
 package atomicfile
 
 import (

@@ -23,7 +23,7 @@ type Source func(ctx context.Context) (io.ReadCloser, error)
 // Receiver is one consumer's view of the blobs. It is for one goroutine.
 type Receiver struct {
 	sources []Source
-	// queue is closed when no pump feeds the receiver any more. It then reads the remaining blobs by itself.
+	// queue is closed when no pump feeds the receiver any more. The receiver then reads the remaining blobs by itself.
 	queue  chan chunk
 	closed chan struct{}
 	// Close says that the receiver takes no more, so that nothing waits for it.
@@ -31,7 +31,7 @@ type Receiver struct {
 
 	// Only the pump that is feeding the receiver uses these.
 	wants      []int         // The blobs that no pump has started on.
-	lag        time.Duration // How long it has kept others idle, less the time for which it has kept up since.
+	lag        time.Duration // How long it has kept others waiting, minus the time since in which it kept up.
 	lastServed time.Time
 }
 
@@ -45,7 +45,7 @@ type chunk struct {
 //
 // Receivers share a read for as long as their lists agree, so none ever waits for a blob that it does not want.
 // A receiver that holds the others up for maxLag is detached, and reads the rest from the sources by itself.
-// stop ends the reading and waits for that.
+// stop ends the reading and waits until it has stopped.
 func Share(
 	ctx context.Context, sources []Source, wants [][]int, maxLag time.Duration,
 ) (receivers []*Receiver, stop func()) {
@@ -82,7 +82,7 @@ func newReceiver(sources []Source, wants []int) *Receiver {
 	}
 }
 
-// groupByNextBlob moves each receiver on to its next blob, and ends the queues of those that have none.
+// groupByNextBlob moves each receiver on to its next blob, and ends the queues of receivers that want no more.
 func groupByNextBlob(ctx context.Context, receivers []*Receiver) map[int][]*Receiver {
 	groups := map[int][]*Receiver{}
 	for _, receiver := range receivers {
@@ -98,7 +98,7 @@ func groupByNextBlob(ctx context.Context, receivers []*Receiver) map[int][]*Rece
 }
 
 // Copy writes one blob. Call it for each wanted index in order, and not again after a failure.
-// It may make empty writes, which show a caller that watches for stalls that the source is making progress.
+// It may make empty writes, so that a caller that watches for stalls sees that the source is making progress.
 func (r *Receiver) Copy(ctx context.Context, to io.Writer, index int) error {
 	var copied int64
 	for {

@@ -73,7 +73,7 @@ func TestLaggardReadsAgainByItself(t *testing.T) {
 		b := newBlob(overflowing)
 		receivers, stop := Share(t.Context(), []Source{b.open}, [][]int{{0}, {0}}, maxLag)
 		defer stop()
-		b.wantFrom(t, receivers[0], 0) // The other has not started.
+		b.wantFrom(t, receivers[0], 0) // The second receiver has not started.
 		b.wantFrom(t, receivers[1], 0)
 		if b.opens.Load() != 2 {
 			t.Errorf("opened %d times", b.opens.Load())
@@ -147,7 +147,7 @@ func TestSlowSourceShowsItsProgress(t *testing.T) {
 		}
 		receivers, stop := Share(t.Context(), []Source{slow}, [][]int{{0}, {0}}, maxLag)
 		defer stop()
-		// The second starts late, and so has to skip what it has already from a read of its own.
+		// The second receiver starts late, so it opens the blob again and skips the bytes that it already has.
 		for i, receiver := range receivers {
 			meter := &gapMeter{last: time.Now()}
 			if err := receiver.Copy(t.Context(), meter, 0); err != nil || meter.longest > maxLag+2*time.Second {

@@ -30,8 +30,8 @@ func (p *pump) run(ctx context.Context, source Source) {
 	}
 }
 
-// readChunk is io.ReadFull, but keeps a source's own io.ErrUnexpectedEOF apart from its end.
-// It passes on what a slow source has given after a tick, so that receivers see the progress.
+// readChunk is like io.ReadFull, but does not confuse a source's own io.ErrUnexpectedEOF with the blob's end.
+// After one tick it returns what a slow source has given, so that receivers see the progress.
 func readChunk(blob io.Reader) chunk {
 	buffer := make([]byte, chunkSize)
 	start := time.Now()
@@ -45,7 +45,7 @@ func readChunk(blob io.Reader) chunk {
 	return chunk{data: buffer[:filled], err: err}
 }
 
-// broadcast gives a chunk to every receiver, and detaches those that do not take it.
+// broadcast gives a chunk to every receiver, and detaches the receivers that do not take it.
 func (p *pump) broadcast(ctx context.Context, piece chunk) {
 	for _, receiver := range slices.Clone(p.attached) {
 		taken := p.enqueue(ctx, receiver, piece)
@@ -62,7 +62,8 @@ func (p *pump) detach(receiver *Receiver) {
 
 // enqueue waits for room in the receiver's queue. It gives up if the receiver has closed or lags too much.
 func (p *pump) enqueue(ctx context.Context, receiver *Receiver, piece chunk) (taken bool) {
-	// The time in which it held nobody up is taken off its lag, so that short pauses never add up to maxLag.
+	// The time in which the receiver delayed nobody is subtracted from its lag, so that short pauses never add up to
+	// maxLag.
 	receiver.lag = max(0, receiver.lag-time.Since(receiver.lastServed))
 	defer func() { receiver.lastServed = time.Now() }()
 	for receiver.lag < p.maxLag {

@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// Period is enough for a few requests to a server that works, and little for a user who has pressed Ctrl-C.
+// Period is enough for a few requests to a server that works, and short for a user who has pressed Ctrl-C.
 const Period = 2 * time.Second
 
 // After returns a context that ends one Period after ctx does, with the same cause.

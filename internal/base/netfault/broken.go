@@ -1,4 +1,4 @@
-// Package netfault tells apart the ways in which an HTTP request can fail on its way to a server.
+// Package netfault distinguishes the ways in which an HTTP request can fail on its way to a server.
 package netfault
 
 import (
@@ -8,7 +8,7 @@ import (
 	"strings"
 )
 
-// brokenTexts are in the errors that net/http and its HTTP/2 client give no exported type.
+// brokenTexts identify the errors for which net/http and its HTTP/2 client export no type.
 var brokenTexts = []string{
 	"http2: client connection lost",
 	"http2: server sent GOAWAY",
@@ -37,14 +37,14 @@ func IsBroken(err error) bool {
 	return false
 }
 
-// IsUnconnected reports whether no connection could be made, to the server or to the proxy before it.
+// IsUnconnected reports whether no connection could be made, to the server or to the proxy in front of it.
 func IsUnconnected(err error) bool {
 	failure, ok := errors.AsType[*net.OpError](err)
 	return ok && (failure.Op == "dial" || failure.Op == "proxyconnect" || failure.Op == "socks connect")
 }
 
 // IsTLSAlert reports whether the other end refused the TLS session, as it does for a client certificate that it
-// does not trust. It goes by the text, since crypto/tls does not export the alert's type.
+// does not trust. It matches the error's text, since crypto/tls does not export the alert's type.
 func IsTLSAlert(err error) bool {
 	return strings.Contains(err.Error(), "remote error: tls")
 }

@@ -10,11 +10,11 @@ import (
 	"strings"
 )
 
-// Proxy is an HTTP or SOCKS proxy that stands before a server.
+// Proxy is an HTTP or SOCKS proxy in front of a server.
 type Proxy struct {
 	address string // Without the login, which must never be printed.
-	setting string // What names the proxy, such as HTTPS_PROXY.
-	bypass  string // How to do without it.
+	setting string // The setting that names the proxy, such as HTTPS_PROXY.
+	bypass  string // Advice on how to bypass the proxy.
 }
 
 // EnvironmentProxy describes the proxy that the environment chose for a server.
@@ -24,7 +24,7 @@ func EnvironmentProxy(proxy, server *url.URL) *Proxy {
 	return ConfiguredProxy(proxy, variable, bypass)
 }
 
-// ConfiguredProxy describes a proxy that a setting names. bypass says how to do without it.
+// ConfiguredProxy describes a proxy that a setting names. bypass is advice on how to bypass the proxy.
 func ConfiguredProxy(proxy *url.URL, setting, bypass string) *Proxy {
 	return &Proxy{address: proxy.Scheme + "://" + proxy.Host, setting: setting, bypass: bypass}
 }

@@ -1,4 +1,4 @@
-// Package program runs a program on this machine to its end.
+// Package program runs a program on this machine and waits for it to exit.
 package program
 
 import (

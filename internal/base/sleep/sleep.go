@@ -1,4 +1,4 @@
-// Package sleep pauses between the tries of a loop, unless that is cancelled.
+// Package sleep is time.Sleep with a context, which the standard library lacks.
 package sleep
 
 import (
@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// For returns nil once the time has passed, or the context's cause if that ends first.
+// For returns nil once the time has passed, or the context's cause if the context ends first.
 func For(ctx context.Context, pause time.Duration) error {
 	select {
 	case <-ctx.Done():

@@ -28,7 +28,7 @@ func New() (*File, error) {
 	return &File{file: file, unlinked: removeErr == nil}, nil
 }
 
-// ErrDisk marks a failure of the temporary folder, as opposed to the stream's.
+// ErrDisk marks a failure of the temporary folder, as opposed to a failure of the stream.
 var ErrDisk = errors.New("cannot write a temporary file")
 
 func diskError(err error) error {

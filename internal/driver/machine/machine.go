@@ -1,5 +1,5 @@
-// Package machine learns, through a shell, what a node's machine is called, and which sockets,
-// programs and rights a load has there.
+// Package machine inspects a node's machine through a shell, and builds the command lines for its programs.
+// It finds the host name, and the sockets, programs and rights that a load can use.
 package machine
 
 import (
@@ -38,9 +38,9 @@ const (
 type Machine struct {
 	Hostname    string
 	Authorities []byte   // The contents of its AuthorityFiles.
-	Sockets     []string // Those of the runtime's possible sockets that exist.
-	Socket      string   // The one to use, which is the first until the caller knows better.
-	Found       []string // Those of the paths that Inspect was to look for that exist.
+	Sockets     []string // The runtime's possible sockets that exist.
+	Socket      string   // The socket to use. It is the first, unless the caller chooses another.
+	Found       []string // The paths that were given to Inspect and exist.
 
 	isRoot    bool
 	needsSudo bool              // The shell's own user may not use the runtime, and sudo works.
@@ -49,7 +49,7 @@ type Machine struct {
 }
 
 // Inspect looks for the runtime, as root through sudo if the shell's own user may not use it.
-// It also looks whether the paths exist, which costs nothing more.
+// It also checks which of the paths exist, since that needs no extra round trip.
 func Inspect(run shell.Run, sockets []string, paths ...string) (Machine, error) {
 	script := inspection(sockets, paths)
 	answer, err := run(script)
@@ -73,7 +73,7 @@ func Inspect(run shell.Run, sockets []string, paths ...string) (Machine, error) 
 		"log in as a user who has passwordless sudo, or is in the socket's group", err)
 }
 
-// inspection starts only one program, since each costs as much as all the rest.
+// inspection uses shell built-ins for all but one step, since starting a program takes as long as all of them.
 func inspection(sockets, paths []string) shell.Script {
 	return `PATH=$PATH:` + searchPath + `; ` +
 		`read -r name </proc/sys/kernel/hostname; echo "hostname $name"; ` +
@@ -126,7 +126,7 @@ func throughSudo(script shell.Script) shell.Script {
 // IsRoot reports whether Privileged scripts run as root.
 func (m Machine) IsRoot() bool { return m.isRoot || m.needsSudo }
 
-// Privileged is a script run with the rights that the runtime needs.
+// Privileged makes a script run with the rights that the runtime needs.
 func (m Machine) Privileged(script shell.Script) shell.Script {
 	if m.needsSudo {
 		return throughSudo(script)
@@ -134,7 +134,7 @@ func (m Machine) Privileged(script shell.Script) shell.Script {
 	return script
 }
 
-// AsRoot is a script run as root, which fails at once if that needs a password.
+// AsRoot makes a script run as root. The script fails at once if sudo needs a password.
 func (m Machine) AsRoot(script shell.Script) shell.Script {
 	if m.needsSudo || !m.isRoot {
 		return throughSudo(script)

@@ -5,7 +5,7 @@ import (
 	"testing"
 )
 
-// FuzzInspection holds that no answer of a node panics, or yields a socket that the answer does not hold.
+// FuzzInspection checks that no output from a node causes a panic, or yields a socket that the output does not contain.
 func FuzzInspection(f *testing.F) {
 	f.Add("hostname a\nprogram /bin/ctr\nsocket /s\nauthorities\nx")
 	f.Fuzz(func(t *testing.T, answer string) {

@@ -8,10 +8,10 @@ import (
 	"github.com/devload/devload/internal/driver/shell"
 )
 
-// Program is the words that start a program on a node.
+// Program is the command line that starts a program on a node.
 type Program []string
 
-// Script runs the program with these arguments.
+// Script returns a script that runs the program with these arguments.
 func (p Program) Script(args ...string) shell.Script {
 	return shell.Command(p.With(args...)...)
 }
@@ -21,7 +21,7 @@ func (p Program) With(args ...string) Program {
 	return slices.Concat(p, args)
 }
 
-// PathOf returns the file of a program, or nothing if the machine lacks it.
+// PathOf returns the path of a program, or "" if the machine lacks it.
 func (m Machine) PathOf(name string) string { return m.programs[name] }
 
 // Program returns a command such as "k3s ctr", with the rights that the runtime needs.
@@ -38,13 +38,13 @@ func (m Machine) Program(command string) Program {
 	return words
 }
 
-// RootProgram is Program for one that has to run as root.
+// RootProgram is like Program, but the program runs as root.
 func (m Machine) RootProgram(command string) Program {
 	m.needsSudo = m.needsSudo || !m.isRoot
 	return m.Program(command)
 }
 
-// Programs returns those of the commands that the machine has. Whether one works shows only when it is tried.
+// Programs returns the commands that the machine has. They may still fail when they are run.
 func (m Machine) Programs(commands ...string) []Program {
 	var found []Program
 	for _, command := range commands {

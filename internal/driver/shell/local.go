@@ -38,7 +38,7 @@ func askForSudoPassword(ctx context.Context) error {
 	return nil
 }
 
-// SameHost compares host names as a kubelet does, and lets one of them lack its domain.
+// SameHost compares host names as a kubelet does, and ignores a domain that only one name has.
 func SameHost(a, b string) bool {
 	if a == "" || b == "" {
 		return false

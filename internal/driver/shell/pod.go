@@ -18,12 +18,12 @@ type PodOptions struct {
 	Node      string
 	Namespace string
 	// Borrowed are the node's folders that hold its sh and chroot, with their libraries.
-	// They are mounted over the image's, so any image will do, and none is pulled.
+	// They are mounted over the image's folders, so any image works and nothing has to be pulled.
 	Borrowed []string
 }
 
 // podScript waits for the line break that Pod sends once it has attached, and then becomes the node's shell.
-// It ends by itself if nobody attaches within a minute, and otherwise when its input does.
+// It ends by itself if nobody attaches within a minute, and otherwise when its input ends.
 const podScript = `trap 'exit 1' TERM; (sleep 60; kill $$) & read -r attached; kill $!; exec chroot /host sh`
 
 // Pod reaches a node through a pod that is not privileged and sees the node's files read-only.
@@ -49,7 +49,7 @@ func Pod(api *kube.Client, options PodOptions) Starter {
 	}
 }
 
-// imageOn picks an image that the node has: its pause image, or that of one of its pods.
+// imageOn picks an image that the node has: its pause image, or the image of a pod that runs there.
 func imageOn(ctx context.Context, api *kube.Client, name string) (string, error) {
 	node, err := kube.Nodes.Get(ctx, api, "", name)
 	if err != nil {
@@ -65,7 +65,7 @@ func imageOn(ctx context.Context, api *kube.Client, name string) (string, error)
 		}
 	}
 	runningThere := kube.Selector{Fields: "status.phase=Running,spec.nodeName=" + name}
-	pods, _ := kube.Pods.List(ctx, api, "", runningThere) // Without them, an image from the node's list will do.
+	pods, _ := kube.Pods.List(ctx, api, "", runningThere) // If this fails, the Node's own list is used.
 	for _, running := range pods {
 		fallback = running.Spec.Containers[0].Image
 		// A kubelet that verifies pulls refuses an image to a pod that lacks the secret which it was pulled with.
@@ -125,7 +125,7 @@ func shellContainer(image string) corev1.Container {
 	}
 }
 
-// isRunning fails for a pod that will never run.
+// isRunning reports whether the pod's container runs. It fails if the container never will.
 func isRunning(pod corev1.Pod) (bool, error) {
 	reason, message := pod.Status.Reason, pod.Status.Message
 	for _, container := range pod.Status.ContainerStatuses {

@@ -13,7 +13,7 @@ import (
 )
 
 // Program reaches a node through a program on this machine, such as
-// `podman exec -i NODE sh`, whose streams are the shell's.
+// `podman exec -i NODE sh`, which connects its standard streams to the shell.
 func Program(command ...string) Starter {
 	return func(ctx context.Context) (Process, error) {
 		lifetime, kill := context.WithCancel(context.WithoutCancel(ctx))
@@ -35,7 +35,7 @@ func Program(command ...string) Starter {
 	}
 }
 
-// exitGrace is how long a program may take to end by itself once its input has.
+// exitGrace is how long a program may take to exit after its input has ended.
 const exitGrace = time.Second
 
 // programProcess is a program on this machine whose streams lead to a node's shell.
@@ -69,7 +69,7 @@ func (p *programProcess) Close() error {
 	return p.WriteCloser.Close()
 }
 
-// lateWriter holds a program's output back until it is known where that goes.
+// lateWriter blocks a program's output until CopyOutput has set its destination.
 type lateWriter struct {
 	known <-chan struct{}
 	to    *io.Writer

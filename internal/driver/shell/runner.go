@@ -22,7 +22,7 @@ func Bind(ctx context.Context, runner Runner) Run {
 	return func(script Script) ([]byte, error) { return runner.Run(ctx, script) }
 }
 
-// IsExit tells a script that ran and failed from a connection that failed.
+// IsExit reports whether err means that a script ran and failed. It is false if the connection failed.
 func IsExit(err error) bool {
 	_, ran := errors.AsType[*ExitError](err)
 	return ran

@@ -17,7 +17,7 @@ import (
 // commandLoop is the shell code that a session runs on the node. Its argument is the mark, a random word that no
 // output will contain. It runs each line that starts with the mark, and answers with the output, a line with the mark
 // and the exit status, the error output, and the mark again.
-// Any other line ends it, so input that a script left unread is never run.
+// Any other line ends the loop, so input that a script left unread is never run.
 const commandLoop = `mark=%s; printf '\n%%s\n' "$mark"; while IFS= read -r line; do ` +
 	`case $line in "$mark "*) ;; *) exit 90;; esac; ` +
 	`{ errors=$(eval "${line#* }" 2>&1 >&3); status=$?; } 3>&1; ` +
@@ -65,7 +65,7 @@ func openSession(ctx context.Context, start Starter) (*session, error) {
 	stopWatching := context.AfterFunc(ctx, s.abort)
 	defer stopWatching()
 	_, _ = fmt.Fprintf(process, commandLoop, s.mark) // If this fails, the read below says why.
-	// Whatever comes before the mark is a login banner, or why there is no shell.
+	// Whatever comes before the mark is a login banner, or an error that says why there is no shell.
 	if banner, _, err := s.readToMark(); err != nil {
 		s.close()
 		return nil, cmp.Or(context.Cause(ctx), printedOr(s.why, string(banner)), errConnectionLost)
@@ -75,7 +75,7 @@ func openSession(ctx context.Context, start Starter) (*session, error) {
 
 var errConnectionLost = errors.New("the connection to the node ended")
 
-// printedOr returns what a program printed as an error, since that says more than err, its bare exit status.
+// printedOr returns what a program printed as an error, since that says more than the exit status in err.
 func printedOr(err error, printed string) error {
 	printed = strings.TrimSpace(printed)
 	if printed != "" {
@@ -116,7 +116,7 @@ func (s *session) exchange(ctx context.Context, script Script, input func(io.Wri
 	stdout, err := s.receive()
 	_, scriptFailed := errors.AsType[*ExitError](err)
 	if err != nil && (input != nil || !scriptFailed) {
-		s.close() // Some input may still be unread, and the next script would take it for its own.
+		s.close() // Some input may still be unread, and the next script would read it as its own.
 	}
 	inputErr := <-sent
 	switch {

@@ -18,9 +18,9 @@ import (
 // Process is a running `sh`. Writes go to its standard input.
 type Process interface {
 	io.Writer
-	// CopyOutput passes on its output until it ends, and says why it did.
+	// CopyOutput copies the process's output until it exits, and returns the reason for the exit.
 	CopyOutput(stdout, stderr io.Writer) error
-	// Close ends it, and with that any Write and CopyOutput in progress.
+	// Close ends the process, and any Write and CopyOutput in progress.
 	Close() error
 }
 
@@ -30,7 +30,7 @@ type Starter func(ctx context.Context) (Process, error)
 // Script is one line of POSIX shell.
 type Script string
 
-// Command makes a Script in which every word stays text.
+// Command makes a Script with every word quoted, so the shell expands nothing.
 func Command(words ...string) Script { return Script(shellescape.QuoteCommand(words)) }
 
 func (s Script) check() error {
@@ -61,11 +61,11 @@ type Shell struct {
 
 	mu      sync.Mutex
 	session *session
-	tunnel  *tunnel // The last one through the session, if no script has run since.
+	tunnel  *tunnel // The session's latest tunnel, if no script has run since.
 }
 
 // Admission decides whether a new connection leads to the right machine. It is
-// asked on every connection, since a name may meanwhile belong to another.
+// asked on every connection, since the name may by then lead to another machine.
 type Admission func(ctx context.Context, run func(Script) ([]byte, error)) error
 
 // New returns a Shell that has not connected yet.

@@ -12,17 +12,19 @@ import (
 	"sync/atomic"
 )
 
-// relay joins a Unix socket to its standard streams. It is perl because Debian and Ubuntu cannot
-// be installed without it, whereas nodes have no socat. It loads no module, which would triple its start.
+// relay joins a Unix socket to its standard streams.
+// It is written in Perl because Debian and Ubuntu cannot be installed without perl, whereas nodes have no socat.
+// It loads no module, which would triple its start.
 //
-// In both directions the data goes in frames: a length of four bytes, and then that much data. An empty frame to the
-// relay ends it and leaves the shell usable, which the end of its input would not. An empty frame from the relay
-// means that the socket failed, and the next frame says why.
+// In both directions the data goes in frames: a length of four bytes, and then that much data.
+// An empty frame ends the relay and leaves the shell usable; closing the input would end the shell too.
+// An empty frame from the relay means that the socket failed, and the next frame says why.
 const relay = relayFunctions + relayConnect + relayLoop
 
 const (
-	// take reads so many bytes of the input, and frame reads one frame. give writes all of its data to a handle.
-	// fail reports a message, and then discards frames until the empty one, so that none is left for the shell.
+	// take reads a given number of bytes from the input, and frame reads one frame.
+	// give writes all of its data to a handle.
+	// fail reports a message, and then discards frames until an empty one arrives, so that none is left for the shell.
 	relayFunctions = `sub take { my $data = ""; ` +
 		`sysread(STDIN, $data, $_[0] - length $data, length $data) or exit while length $data < $_[0]; $data } ` +
 		`sub frame { take(unpack("N", take(4)) || exit) } ` +
@@ -30,7 +32,7 @@ const (
 		`$at += syswrite($_[0], $_[1], length $_[1], $at) || return 0 while $at < length $_[1]; 1 } ` +
 		`sub fail { give(STDOUT, pack("N N/a*", 0, $_[0])); frame() while 1 } `
 
-	// The ones are Linux's AF_UNIX and SOCK_STREAM, whose names would need a module.
+	// The two 1s are Linux's AF_UNIX and SOCK_STREAM, whose names would need a module.
 	relayConnect = `$SIG{PIPE} = "IGNORE"; ` +
 		`socket(S, 1, 1, 0) and connect(S, pack("S Z108", 1, $ARGV[0])) or fail("connect to $ARGV[0]: \L$!"); `
 
@@ -47,7 +49,7 @@ const (
 	largestFrame = 64 << 10
 )
 
-// Dial connects to a Unix socket on the node. perl is the words that start perl there.
+// Dial connects to a Unix socket on the node. perl is the command that starts perl there.
 // The shell's next script, or next Dial, closes the connection.
 func (s *Shell) Dial(ctx context.Context, perl []string, socket string) (net.Conn, error) {
 	s.mu.Lock()
@@ -113,7 +115,7 @@ func (t *tunnel) run(script Script) {
 		_, err = t.session.receive()
 	}
 	if err != nil {
-		t.session.close() // Some frames may still be unread, and the next script would take them for its input.
+		t.session.close() // Some frames may still be unread, and the next script would read them as its input.
 		if _, relayFailed := errors.AsType[*ExitError](err); !relayFailed {
 			err = t.session.lostError()
 		}

@@ -1,4 +1,4 @@
-// Package wasm tells WebAssembly's binary forms apart.
+// Package wasm distinguishes WebAssembly modules from components.
 package wasm
 
 import (
@@ -19,7 +19,7 @@ const (
 	Component Kind = "component"
 )
 
-// Platform is that of a binary which names none.
+// Platform returns the platform to assume for a binary that names none.
 func Platform() ocispec.Platform { return ocispec.Platform{OS: "wasip1", Architecture: "wasm"} }
 
 // A binary starts with the magic, and then two bytes each for its version and its layer.
@@ -52,7 +52,7 @@ func KindOf(binary io.Reader) (Kind, error) {
 	return "", ErrNotWasm
 }
 
-// Check is KindOf for a whole file, which must also end where its last section does.
+// Check is like KindOf, but also fails if the file is truncated.
 func Check(binary *io.SectionReader) (Kind, error) {
 	kind, err := KindOf(io.NewSectionReader(binary, 0, binary.Size()))
 	if err != nil {

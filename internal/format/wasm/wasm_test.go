@@ -10,7 +10,7 @@ func check(binary []byte) (Kind, error) {
 	return Check(io.NewSectionReader(bytes.NewReader(binary), 0, int64(len(binary))))
 }
 
-// FuzzCheck holds that a binary stops being whole when its last byte goes.
+// FuzzCheck checks that a valid binary is refused once its last byte is removed.
 func FuzzCheck(f *testing.F) {
 	f.Add([]byte("\x00asm\x01\x00\x00\x00\x00\x02\x01a"))
 	f.Add([]byte("\x00asm\x0d\x00\x01\x00\x01\xff\xff\xff\xff\x7f"))

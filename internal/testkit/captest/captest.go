@@ -8,10 +8,10 @@ import (
 	"time"
 )
 
-// patience is far beyond what any refusal takes on a busy machine: it tells a runaway, not a slow run.
-const patience = time.Minute
+// timeLimit is far longer than any refusal takes on a busy machine, so only runaway work reaches it.
+const timeLimit = time.Minute
 
-// Run fails the test if work allocates more than so many MiB in all, which also
+// Run fails the test if work allocates more than the given MiB in total, which also
 // bounds its peak. Nothing else may run meanwhile, so the test must not be parallel.
 func Run(tb testing.TB, mebibytes uint64, work func()) {
 	tb.Helper()
@@ -26,8 +26,8 @@ func Run(tb testing.TB, mebibytes uint64, work func()) {
 				return
 			case <-time.After(10 * time.Millisecond):
 			}
-			// Only the end of the process stops a runaway before it takes the machine along.
-			if used := allocated() - before; used > 2*mebibytes || time.Since(began) > patience {
+			// Only ending the process stops runaway work before it exhausts the machine's memory.
+			if used := allocated() - before; used > 2*mebibytes || time.Since(began) > timeLimit {
 				panic(fmt.Sprintf("%s is still at work after %s and %d MiB", tb.Name(), time.Since(began), used))
 			}
 		}

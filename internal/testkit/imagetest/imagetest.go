@@ -59,10 +59,10 @@ func (f Files) Blob(mediaType string, data []byte) ocispec.Descriptor {
 	return blob
 }
 
-// Layer is an unpacked layer that holds one file with this content.
+// Layer returns an unpacked layer that holds one file with this content.
 func Layer(content string) []byte { return Files{"file": []byte(content)}.Tar() }
 
-// Config is that of a Linux image with these layers.
+// Config returns the config of a Linux image with these layers.
 func Config(architecture string, layers ...string) []byte {
 	return ConfigOfTars(architecture, tarsOf(layers)...)
 }
@@ -75,7 +75,7 @@ func tarsOf(layers []string) [][]byte {
 	return tars
 }
 
-// ConfigOfTars is Config for layers that hold anything.
+// ConfigOfTars is like Config, but takes each layer as a tar archive.
 func ConfigOfTars(architecture string, tars ...[]byte) []byte {
 	config := ocispec.Image{
 		Platform: ocispec.Platform{OS: "linux", Architecture: architecture},
@@ -92,7 +92,7 @@ func (f Files) Image(architecture string, layers ...string) ocispec.Descriptor {
 	return f.ImageOfTars(architecture, tarsOf(layers)...)
 }
 
-// ImageOfTars is Image for layers that hold anything.
+// ImageOfTars is like Image, but takes each layer as a tar archive.
 func (f Files) ImageOfTars(architecture string, tars ...[]byte) ocispec.Descriptor {
 	manifest := ocispec.Manifest{
 		Versioned: specs.Versioned{SchemaVersion: 2}, MediaType: ocispec.MediaTypeImageManifest,
@@ -130,7 +130,7 @@ func (f Files) Layout(entries ...ocispec.Descriptor) Files {
 	return f
 }
 
-// Archive is the files of one named image for amd64.
+// Archive returns the files of one named image for amd64.
 func Archive(name string, layers ...string) Files {
 	files := Files{}
 	return files.Layout(Named(name, files.Image("amd64", layers...)))
