@@ -8,7 +8,6 @@ package devload
 import (
 	"cmp"
 	"context"
-	"io"
 
 	"github.com/devload/devload/internal/session"
 	"github.com/devload/devload/pkg/event"
@@ -65,10 +64,18 @@ func run(ctx context.Context, options Options, do operation) (*Report, error) {
 	if err := options.check(); err != nil {
 		return empty, err
 	}
-	log := &logger{to: cmp.Or(options.Log, io.Discard)}
-	s := session.New(options.forSession(log))
+	if options.Log != nil {
+		ctx = event.Listen(ctx, logTo(options.Log))
+	}
+	if options.OnEvent != nil {
+		ctx = event.Listen(ctx, options.OnEvent)
+	}
+	s := session.New(options.forSession())
 	defer s.Close()
-	result, err := do(event.Listen(ctx, log.OnEvent), s)
+	result, err := do(ctx, s)
+	if err == nil {
+		_, err = s.Finish(ctx, result)
+	}
 	if err != nil && ctx.Err() != nil {
 		// Whatever step was running has blamed its own subject.
 		err = codeOfEnded(ctx.Err()).Errorf("%w", context.Cause(ctx))

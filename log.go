@@ -3,48 +3,23 @@ package devload
 import (
 	"fmt"
 	"io"
-	"sync"
 
-	"github.com/devload/devload/internal/session"
 	"github.com/devload/devload/pkg/event"
 )
 
-// logger writes a session's warnings and its builders' output to Options.Log.
-type logger struct {
-	session.Silent
-	warned sync.Map // Its keys are the standing warnings that were written.
-
-	mu sync.Mutex
-	to io.Writer
-}
-
-// Write never fails, since a broken log is no reason to fail a build.
-func (l *logger) Write(p []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	_, _ = l.to.Write(p)
-	return len(p), nil
-}
-
-func (l *logger) OnBuildStart(string) session.BuildLog { return session.PlainLog{Writer: l} }
-
-func (l *logger) OnNote(message string) { fmt.Fprintln(l, message) }
-
-func (l *logger) OnPodNews(pod, news string) { l.OnNote("pod " + pod + ": " + news) }
-
-func (l *logger) OnEvent(e event.Event) {
-	switch {
-	case e.Kind == event.Warning && e.Once:
-		l.OnStandingWarning(e.Text)
-	case e.Kind == event.Warning:
-		l.OnNote("warning: " + e.Text)
-	case e.Kind == event.Note, e.Kind == event.Waiting && e.Text != "":
-		l.OnNote(e.Text)
-	}
-}
-
-func (l *logger) OnStandingWarning(message string) {
-	if _, written := l.warned.LoadOrStore(message, true); !written {
-		l.OnNote("warning: " + message)
+// logTo returns the listener that writes messages and builders' output to Options.Log.
+// It ignores errors, since a broken log is no reason to fail a build.
+func logTo(log io.Writer) func(event.Event) {
+	warned := map[string]bool{}
+	return func(e event.Event) {
+		switch {
+		case e.Kind == event.Warning && !(e.Once && warned[e.Text]):
+			warned[e.Text] = true
+			fmt.Fprintln(log, "warning:", e.Text)
+		case e.Kind == event.Note, e.Kind == event.BuildOutput, e.Kind == event.Waiting && e.Text != "":
+			fmt.Fprintln(log, e.Text)
+		case e.Kind == event.PodNews:
+			fmt.Fprintf(log, "pod %s: %s\n", e.Pod, e.Text)
+		}
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/devload/devload/internal/session"
 	"github.com/devload/devload/internal/workload/rollout"
 	"github.com/devload/devload/pkg/detect"
+	"github.com/devload/devload/pkg/event"
 	"github.com/devload/devload/pkg/loaders"
 )
 
@@ -60,6 +61,9 @@ type Options struct {
 
 	// Log gets the builders' output and the warnings. Writes never overlap. Nil drops them.
 	Log io.Writer
+	// OnEvent, if set, gets progress, messages and results as they happen. Calls never overlap,
+	// and the work waits for each to return.
+	OnEvent func(event.Event)
 }
 
 // SSH says how to log in to nodes. The zero value leaves it to the user's configuration.
@@ -81,7 +85,7 @@ func (o Options) check() error {
 	return nil
 }
 
-func (o Options) forSession(observer session.Observer) session.Options {
+func (o Options) forSession() session.Options {
 	return session.Options{
 		Target: detect.Options{
 			Kubeconfig: o.Kubeconfig, Context: o.Context, Cluster: o.Cluster, NodeEngine: o.NodeEngine,
@@ -106,7 +110,6 @@ func (o Options) forSession(observer session.Observer) session.Options {
 			Wasm:         o.Wasm,
 			StallTimeout: o.StallTimeout,
 		},
-		Rollout:  rollout.Mode(o.Rollout),
-		Observer: observer,
+		Rollout: rollout.Mode(o.Rollout),
 	}
 }

@@ -79,38 +79,6 @@ func (c *console) notePrompt(e event.Event) {
 	}
 }
 
-// OnEvent renders an event.
-func (c *console) OnEvent(e event.Event) {
-	switch e.Kind {
-	case event.Warning:
-		if e.Once {
-			c.OnStandingWarning(e.Text)
-		} else {
-			c.warn("%s", e.Text)
-		}
-	case event.Note:
-		c.OnNote(e.Text)
-	case event.Detail:
-		if e.Node == "" {
-			c.detail("%s", e.Text)
-		} else {
-			c.detail("%-16s  %s: %s", "note", e.Node, e.Text)
-		}
-	case event.Waiting:
-		if e.Text != "" {
-			c.showNotice(e.Text)
-		}
-	case event.Prompt:
-		c.notePrompt(e)
-		c.stopBars()
-	case event.Step:
-		c.notePrompt(e)
-		c.detail("%-8s %7s  %s", e.Text, formatDuration(e.Duration), e.Node)
-	case event.Progress:
-		c.animate(func(b *bars) { b.showTransfer(e) })
-	}
-}
-
 func (b *bars) showTransfer(e event.Event) {
 	bar := b.byNode[e.Node]
 	if bar == nil {

@@ -118,8 +118,8 @@ func (a *app) runBuild(ctx context.Context, flags buildFlags, names []string) er
 	}
 	s := a.newSession(flags.loadFlags)
 	defer s.Close()
-	_, err = s.Build(ctx, request)
-	return err
+	result, err := s.Build(ctx, request)
+	return a.finishLoad(ctx, s, result, err)
 }
 
 func (f *buildFlags) readDockerNames() error {

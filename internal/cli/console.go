@@ -24,21 +24,29 @@ type console struct {
 	streams Streams
 	flags   *globals
 
-	shownWarnings sync.Map    // Its keys are the messages.
-	hearsEnter    atomic.Bool // dev reads standard input.
+	hearsEnter atomic.Bool // It is true while dev reads standard input.
+
+	document any            // What -o json prints at the end.
+	extra    map[string]any // More fields for that document.
+
+	// Only show uses these.
+	warned map[string]bool      // The warnings that are shown only once, and have been.
+	delays map[string]time.Time // When each delay was last shown.
+	tasks  map[string][]func()  // The functions that end the spinners, oldest first.
+	builds map[string]*buildLog
 
 	mu        sync.Mutex
-	bars      *bars  // While something is animated.
+	bars      *bars  // It is nil unless something is animated.
 	prompting string // The node for which a password may be being asked.
-	document  any    // What -o json prints at the end.
-	extra     any    // More fields for that document.
 	failure   error  // The first failure to write a result.
-
-	noticed map[string]time.Time // When each notice was last shown.
 }
 
 func newConsole(streams Streams, flags *globals) *console {
-	return &console{streams: streams, flags: flags, noticed: map[string]time.Time{}}
+	return &console{
+		streams: streams, flags: flags, extra: map[string]any{},
+		warned: map[string]bool{}, delays: map[string]time.Time{},
+		tasks: map[string][]func(){}, builds: map[string]*buildLog{},
+	}
 }
 
 func isTerminal[Stream any](stream Stream) bool {
@@ -74,19 +82,10 @@ func (c *console) warn(format string, args ...any) {
 	c.note("warning: %s", fmt.Sprintf(format, args...))
 }
 
-// noticeInterval keeps the many requests that wait for one server from each saying so.
-const noticeInterval = 30 * time.Second
-
-// showNotice says on standard error what the command is waiting for.
-func (c *console) showNotice(text string) {
-	c.mu.Lock()
-	due := time.Since(c.noticed[text]) >= noticeInterval
-	if due {
-		c.noticed[text] = time.Now()
-	}
-	c.mu.Unlock()
-	if due && !c.flags.quiet {
-		c.note("%s", text)
+// inform prints news on standard error, unless -q asks for none.
+func (c *console) inform(format string, args ...any) {
+	if !c.flags.quiet {
+		c.note(format, args...)
 	}
 }
 
@@ -154,13 +153,13 @@ func (c *console) finish(err error) error {
 		err = c.failure
 	}
 	if err != nil {
-		c.OnError(err)
+		c.showError(err)
 	}
 	return err
 }
 
-// OnError prints an error, whether or not it ends the command.
-func (c *console) OnError(err error) {
+// showError prints an error, whether or not it ends the command.
+func (c *console) showError(err error) {
 	c.note("devload: %s", strings.ReplaceAll(err.Error(), "\n", "\n  "))
 }
 

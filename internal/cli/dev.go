@@ -2,18 +2,12 @@ package cli
 
 import (
 	"context"
-	"fmt"
-	"slices"
-	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/internal/dev"
 	"github.com/devload/devload/internal/workload/forward"
-	"github.com/devload/devload/internal/workload/rollout"
-	"github.com/devload/devload/pkg/image"
 )
 
 type devFlags struct {
@@ -77,60 +71,5 @@ func (a *app) runDev(ctx context.Context, flags devFlags, names []string) error 
 		Forwards: flags.forwards,
 		Sync:     flags.sync,
 		Rebuild:  presses,
-		Observer: a.console,
 	})
-}
-
-// OnLoaded takes the nodes' bars away.
-func (c *console) OnLoaded() { c.stopBars() }
-
-// OnRound prints the one line that sums up a round of dev.
-func (c *console) OnRound(round dev.Summary) {
-	outcome := "ready " + formatDuration(round.Rollout)
-	switch {
-	case problem.CodeOf(round.RolloutErr) == problem.NoWorkload:
-		outcome = "no workload"
-		c.OnStandingWarning(round.RolloutErr.Error())
-	case round.RolloutErr != nil:
-		outcome = "not ready"
-		c.OnError(round.RolloutErr)
-	case !slices.ContainsFunc(round.Results, func(each rollout.Result) bool { return each.Running > 0 }):
-		outcome = "no pods"
-	}
-	for _, each := range round.Results {
-		if each.Ready && each.Note != "" {
-			c.line("%s", describeReady(each))
-		}
-	}
-	var names []string
-	for _, name := range round.Images {
-		names = append(names, name.Short())
-	}
-	c.line("%s  build %s  load %s  %s  total %s", strings.Join(names, ", "),
-		formatDuration(round.Build), formatDuration(round.Load), outcome, formatDuration(round.Total))
-}
-
-// OnSynced comes before the round's own line, which waits for the nodes to have the build too.
-func (c *console) OnSynced(name image.Name, files, containers int, took time.Duration) {
-	c.line("%s  synced %s into %s  %s",
-		name.Short(), count(files, "file"), count(containers, "container"), formatDuration(took))
-}
-
-// OnWorkloadReady tells of a workload that needed no round.
-func (c *console) OnWorkloadReady(result rollout.Result) { c.line("%s", describeReady(result)) }
-
-// OnWatching says that the loop has not ended with a failure.
-func (c *console) OnWatching() {
-	if c.hearsEnter.Load() {
-		c.OnNote("Watching for changes; press Enter to build again")
-	} else {
-		c.OnNote("Watching for changes")
-	}
-}
-
-// OnPodLog prints a line of a pod's output. Its colours stay on a terminal.
-func (c *console) OnPodLog(source, line string) {
-	if !c.flags.quiet {
-		c.writeAboveBars(fmt.Sprintf("%s | %s\n", printable(source), withOnlyColours(line, c.showsColours())))
-	}
 }

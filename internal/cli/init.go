@@ -31,7 +31,7 @@ func (a *app) runInit(ctx context.Context) error {
 		return err
 	}
 	for _, warning := range written.Warnings {
-		a.OnStandingWarning(warning)
+		a.showWarning(warning, true)
 	}
 	a.document = map[string]string{"file": options.File}
 	a.line("Wrote %s with %s; check that the names are those in your manifests",

@@ -63,7 +63,7 @@ func (a *app) link(folder string, tools []standin.Tool) error {
 	a.showLinks("Linked", made)
 	isPassedOver := func(tool standin.Tool) bool { return !tool.IsFirstOnPath() }
 	if err == nil && slices.ContainsFunc(tools, isPassedOver) {
-		a.OnNote(fmt.Sprintf("The links take effect once %s is first on PATH", folder))
+		a.inform("The links take effect once %s is first on PATH", folder)
 	}
 	return err
 }
@@ -77,7 +77,7 @@ func (a *app) unlink(folder string, tools []standin.Tool) error {
 		a.warn("%s stays, since it is not a link to devload", path)
 	}
 	if len(removed) == 0 && err == nil {
-		a.OnNote("There is no link to devload in " + folder)
+		a.inform("There is no link to devload in %s", folder)
 	}
 	a.showLinks("Removed", removed)
 	return err

@@ -73,22 +73,25 @@ func (a *app) runLoad(ctx context.Context, request loadRequest, args []string) e
 	}
 	s := a.newSession(request.loadFlags)
 	defer s.Close()
+	var result session.Result
 	var err error
 	switch {
 	case request.namesImages():
-		err = a.loadNamed(ctx, s, request, sources)
+		result, err = a.loadNamed(ctx, s, request, sources)
 	case len(sources) > 0:
-		_, err = s.Load(ctx, sources)
+		result, err = s.Load(ctx, sources)
 	default:
-		_, err = s.LoadLastBuilds(ctx, request.as)
+		result, err = s.LoadLastBuilds(ctx, request.as)
 	}
-	return err
+	return a.finishLoad(ctx, s, result, err)
 }
 
-func (a *app) loadNamed(ctx context.Context, s *session.Session, request loadRequest, sources []image.Source) error {
+func (a *app) loadNamed(
+	ctx context.Context, s *session.Session, request loadRequest, sources []image.Source,
+) (session.Result, error) {
 	uses, err := a.namedImages(ctx, request)
 	if err != nil {
-		return err
+		return session.Result{}, err
 	}
 	usual := session.SkipMissing
 	if request.fromBuild != "" {
@@ -104,5 +107,5 @@ func (a *app) loadNamed(ctx context.Context, s *session.Session, request loadReq
 	if result.NothingToLoad {
 		a.line("Nothing to load")
 	}
-	return err
+	return result, err
 }

@@ -61,7 +61,7 @@ func Run(ctx context.Context, args []string, streams Streams) int {
 func (a *app) execute(ctx context.Context, args []string) error {
 	root := a.rootCommand()
 	root.SetArgs(args)
-	command, err := root.ExecuteContextC(event.Listen(ctx, a.OnEvent))
+	command, err := root.ExecuteContextC(event.Listen(ctx, a.show))
 	a.cancel()
 	switch {
 	case err == nil:

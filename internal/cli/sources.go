@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"strings"
@@ -67,10 +66,10 @@ func (a *app) remarkOn(found manifests.Found) {
 	files := found.WithoutImages
 	switch {
 	case len(files) > mostNamed:
-		a.OnNote(fmt.Sprintf("No image is named in %s, or in %s more",
-			strings.Join(files[:mostNamed], ", "), count(len(files)-mostNamed, "file")))
+		a.inform("No image is named in %s, or in %s more",
+			strings.Join(files[:mostNamed], ", "), count(len(files)-mostNamed, "file"))
 	case len(files) > 0:
-		a.OnNote("No image is named in " + strings.Join(files, ", "))
+		a.inform("No image is named in %s", strings.Join(files, ", "))
 	}
 }
 

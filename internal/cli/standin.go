@@ -14,6 +14,7 @@ import (
 	"github.com/devload/devload/internal/project/manifests"
 	"github.com/devload/devload/internal/session"
 	"github.com/devload/devload/pkg/detect"
+	"github.com/devload/devload/pkg/event"
 	"github.com/devload/devload/pkg/image"
 	"github.com/devload/devload/pkg/loaders"
 )
@@ -70,7 +71,7 @@ func (a *app) runAs(ctx context.Context, tool standin.Tool, args []string) int {
 	case !isInstalled && isLoad:
 		return statusOf(a.finish(failure))
 	case !isInstalled:
-		a.OnError(fmt.Errorf("there is no real %s on PATH, and devload stands in only for `%[1]s %s`; "+
+		a.showError(fmt.Errorf("there is no real %s on PATH, and devload stands in only for `%[1]s %s`; "+
 			"install %[1]s, or see `devload help %[1]s`", tool, loadLines[tool].use))
 		return statusNotFound
 	case isLoad:
@@ -79,7 +80,7 @@ func (a *app) runAs(ctx context.Context, tool standin.Tool, args []string) int {
 	}
 	status, err := program.Run(args[1:])
 	if err != nil {
-		a.OnError(fmt.Errorf("run %s: %w; install it again, or take it off PATH", program.Path, err))
+		a.showError(fmt.Errorf("run %s: %w; install it again, or take it off PATH", program.Path, err))
 		return statusFailed
 	}
 	return status
@@ -139,11 +140,10 @@ func isEverywhere(report *loaders.Report) bool {
 }
 
 func (a *app) loadAs(ctx context.Context, load standin.Load, options loaders.Options) (session.Result, error) {
-	settings := a.sessionOptions(loadFlags{Options: options})
 	if load.ForExport {
-		settings.Observer = session.Silent{} // The real tool may write its archive to standard output.
+		ctx = event.Only(ctx, event.Waiting)
 	}
-	s := session.New(settings)
+	s := a.newSession(loadFlags{Options: options})
 	defer s.Close()
 	if err := a.checkProfile(ctx, s, load); err != nil {
 		return session.Result{}, err
@@ -163,7 +163,11 @@ func (a *app) loadAs(ctx context.Context, load standin.Load, options loaders.Opt
 			request.Uses = append(request.Uses, manifests.Use{Typed: typed, Name: name, Place: "the command line"})
 		}
 	}
-	return s.LoadNamed(ctx, request)
+	result, err := s.LoadNamed(ctx, request)
+	if load.ForExport {
+		return result, err // It is not shown, since the real tool may write its archive to standard output.
+	}
+	return result, a.finishLoad(ctx, s, result, err)
 }
 
 // checkProfile keeps a minikube profile from passing for another cluster whose context has its name.

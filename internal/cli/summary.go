@@ -7,8 +7,36 @@ import (
 	"strings"
 	"time"
 
+	"github.com/devload/devload/internal/session"
 	"github.com/devload/devload/pkg/loaders"
 )
+
+// showResult prints what was built and loaded.
+func (c *console) showResult(result session.Result) {
+	if result.PassedOver != nil {
+		c.extra["passedOver"] = result.PassedOver
+	}
+	if result.Report == nil {
+		return
+	}
+	c.result(func(to io.Writer) {
+		for _, each := range result.Builds {
+			fmt.Fprintf(to, "Built %s in %s (%.19s)", each.Name.Short(), formatDuration(each.Took), each.ID)
+			if each.Patched != nil {
+				fmt.Fprintf(to, ", as a patch of %s", count(*each.Patched, "file"))
+			}
+			fmt.Fprintln(to)
+		}
+	})
+	if result.Loaded {
+		c.showReport(result.Report, result.LoadTook)
+		return
+	}
+	c.document = map[string][]loaders.ImageReport{"images": result.Report.Images}
+	for _, each := range result.Report.Images {
+		c.ref(each.Ref)
+	}
+}
 
 func (c *console) showReport(report *loaders.Report, took time.Duration) {
 	c.document = report
@@ -28,12 +56,9 @@ func (c *console) showReport(report *loaders.Report, took time.Duration) {
 				fmt.Fprintf(to, "%s, in the registry as %s\n", each.Source.Short(), each.Name.Short())
 			}
 			usable := false
-			sent += each.BytesPushed
+			sent += session.BytesSent(each)
 			for _, node := range each.Nodes {
 				printNode(to, node)
-				if each.Source == "" {
-					sent += node.BytesSent
-				}
 				usable = usable || node.RefUsable
 			}
 			if usable {

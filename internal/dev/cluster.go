@@ -20,7 +20,7 @@ const (
 // watchCluster calls onRecreated when the context has come to mean another cluster, which has none of the images.
 // known is the identity of the present cluster, or empty if that could not be read.
 func watchCluster(ctx context.Context, target detect.Options, known string, onRecreated func()) {
-	ctx = event.Drop(ctx, event.Waiting)
+	ctx = event.Only(ctx) // The next round reports whatever matters.
 	for ctx.Err() == nil {
 		identity, err := clusterIdentity(ctx, target)
 		switch {

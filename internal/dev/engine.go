@@ -10,6 +10,7 @@ import (
 
 	"github.com/devload/devload/internal/session"
 	"github.com/devload/devload/pkg/build/patchbuild"
+	"github.com/devload/devload/pkg/event"
 	"github.com/devload/devload/pkg/image"
 )
 
@@ -33,7 +34,7 @@ func (r *runner) purge(ctx context.Context, work Work, patched []session.Build) 
 	request.Only, request.Patching.Wanted = nil, new(false)
 	for _, each := range patched {
 		if each.Deleted != "" {
-			r.Observer.OnNote(fmt.Sprintf("%s gets a whole build too: %s", each.BuiltAs(), deletion(each.Deleted)))
+			event.Notef(ctx, "%s gets a whole build too: %s", each.BuiltAs(), deletion(each.Deleted))
 			request.Only = append(request.Only, each.BuiltAs())
 		}
 	}
@@ -80,12 +81,12 @@ func (e *engineLag) learn(builds []session.Build) {
 }
 
 // report prints one line, if any image is behind.
-func (e *engineLag) report(observer Observer) {
+func (e *engineLag) report(ctx context.Context) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	maps.DeleteFunc(e.isBehind, func(_ string, isBehind bool) bool { return !isBehind })
 	if names := slices.Sorted(maps.Keys(e.isBehind)); len(names) > 0 {
-		observer.OnStandingWarning(fmt.Sprintf("the engine's image is behind your last save for %s; "+
-			"to run or push it with docker, run `devload build --patch=false` first", strings.Join(names, ", ")))
+		event.WarnOncef(ctx, "the engine's image is behind your last save for %s; "+
+			"to run or push it with docker, run `devload build --patch=false` first", strings.Join(names, ", "))
 	}
 }

@@ -15,7 +15,9 @@ import (
 
 	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/internal/driver/kube"
+	"github.com/devload/devload/internal/session"
 	"github.com/devload/devload/internal/workload/rollout"
+	"github.com/devload/devload/pkg/event"
 	"github.com/devload/devload/pkg/image"
 	"github.com/devload/devload/pkg/loaders"
 )
@@ -25,7 +27,6 @@ type follower struct {
 	ctx        context.Context //nolint:containedctx // A rollout outlasts the round that starts it.
 	link       *link
 	namespace  string // Empty means all.
-	observer   Observer
 	background *sync.WaitGroup
 	pods       *podView
 	delivered  chan struct{} // A round that changes nothing in the cluster still has pods to show.
@@ -49,17 +50,15 @@ type follower struct {
 type delivery struct {
 	images     []loaders.ImageReport
 	options    rollout.Options
-	summary    Summary
+	summary    event.Round
 	since      time.Time
 	afterwards func() // It is called when their rollouts have ended.
 }
 
-func newFollower(
-	ctx context.Context, link *link, namespace string, observer Observer, background *sync.WaitGroup,
-) *follower {
+func newFollower(ctx context.Context, link *link, namespace string, background *sync.WaitGroup) *follower {
 	return &follower{
-		ctx: ctx, link: link, namespace: namespace, observer: observer, background: background,
-		pods:        newPodView(ctx, link, observer, background),
+		ctx: ctx, link: link, namespace: namespace, background: background,
+		pods:        newPodView(ctx, link, background),
 		delivered:   make(chan struct{}, 1),
 		workloads:   map[types.UID]*history{},
 		images:      map[image.Name]loaders.ImageReport{},
@@ -128,8 +127,8 @@ func (f *follower) deliver(d delivery) {
 	f.background.Go(func() {
 		defer d.afterwards()
 		defer done()
-		endWait := f.observer.OnWait("waiting for pods")
-		summary, isCurrent := f.conclude(ctx, d, plan, attempts, err)
+		endWait := event.StartTask(f.ctx, "waiting for pods")
+		summary, isCurrent, err := f.conclude(ctx, d, plan, attempts, err)
 		endWait()
 		if f.ctx.Err() != nil {
 			return
@@ -140,12 +139,12 @@ func (f *follower) deliver(d delivery) {
 			}
 			return
 		}
-		summary.Rollout, summary.Total = time.Since(began), time.Since(d.since)
-		f.observer.OnRound(summary)
-		if summary.RolloutErr != nil && problem.CodeOf(summary.RolloutErr) != problem.NoWorkload {
-			f.observer.OnWatching()
+		summary.Rollout = time.Since(began)
+		event.Emit(f.ctx, event.Event{Kind: event.RoundEnded, Round: &summary, Duration: time.Since(d.since), Err: err})
+		if err != nil && problem.CodeOf(err) != problem.NoWorkload {
+			event.Emit(f.ctx, event.Event{Kind: event.Watching})
 		}
-		f.observer.OnDetail(fmt.Sprintf("%d goroutines", runtime.NumGoroutine()))
+		event.Detailf(f.ctx, "%d goroutines", runtime.NumGoroutine())
 	})
 }
 
@@ -194,13 +193,12 @@ func (f *follower) startRollouts(d delivery) (plan rollout.Plan, attempts []*att
 // conclude waits for the rollouts. isCurrent is false if a newer one has taken the place of any.
 func (f *follower) conclude(
 	ctx context.Context, d delivery, plan rollout.Plan, attempts []*attempt, err error,
-) (_ Summary, isCurrent bool) {
+) (_ event.Round, isCurrent bool, _ error) {
 	summary := d.summary
 	switch {
 	case err != nil:
-		summary.RolloutErr = err
 	case len(attempts) == 0:
-		summary.RolloutErr = plan.NoWorkload(f.ctx)
+		err = plan.NoWorkload(f.ctx)
 	default:
 		plan.WarnOfTheRest(f.ctx)
 	}
@@ -211,12 +209,12 @@ func (f *follower) conclude(
 			isCurrent = false
 			continue
 		}
-		summary.Results = append(summary.Results, each.result)
-		summary.RolloutErr = errors.Join(summary.RolloutErr, each.err)
+		summary.Workloads = append(summary.Workloads, session.WorkloadOf(each.result))
+		err = errors.Join(err, each.err)
 	}
-	if isCurrent && summary.RolloutErr == nil {
-		summary.RolloutErr = plan.AwaitOthers(ctx)
-		isCurrent = summary.RolloutErr == nil || ctx.Err() == nil
+	if isCurrent && err == nil {
+		err = plan.AwaitOthers(ctx)
+		isCurrent = err == nil || ctx.Err() == nil
 	}
-	return summary, isCurrent
+	return summary, isCurrent, err
 }

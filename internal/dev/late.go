@@ -14,7 +14,9 @@ import (
 
 	"github.com/devload/devload/internal/base/sleep"
 	"github.com/devload/devload/internal/driver/kube"
+	"github.com/devload/devload/internal/session"
 	"github.com/devload/devload/internal/workload/rollout"
+	"github.com/devload/devload/pkg/event"
 )
 
 const (
@@ -104,7 +106,7 @@ func (f *follower) isDue(r *rollout.Rollout) bool {
 		return false
 	case past.countStray():
 		past.isLeftAlone = true
-		f.observer.OnError(fmt.Errorf(
+		fail(f.ctx, fmt.Errorf(
 			"something keeps setting %s back to another image, so it is left alone until the next save", r.Workload))
 		return false
 	}
@@ -117,9 +119,8 @@ func (f *follower) reportAlone(started *attempt) {
 	switch {
 	case started.wasReplaced:
 	case started.err != nil:
-		f.observer.OnError(started.err)
-		f.observer.OnWatching()
+		failAndWatch(f.ctx, started.err)
 	default:
-		f.observer.OnWorkloadReady(started.result)
+		event.Emit(f.ctx, event.Event{Kind: event.Ready, Workload: new(session.WorkloadOf(started.result))})
 	}
 }

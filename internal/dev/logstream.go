@@ -28,7 +28,6 @@ type containerLog struct {
 	pod       *shownPod
 	container string
 	backlog   int // Zero means from the first line.
-	onLine    func(source, line string)
 
 	drained     string    // The ID of the last run whose log has been read to its end.
 	lastShown   time.Time // The node's own time of the latest line.
@@ -126,7 +125,7 @@ func (l *containerLog) read(ctx context.Context, pod corev1.Pod, options kube.Lo
 			}
 		}
 		if isNew {
-			l.onLine(l.source(pod), text)
+			event.Emit(ctx, event.Event{Kind: event.Log, Pod: l.source(pod), Text: text})
 		}
 		atLineStart = !goesOn
 	}

@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/devload/devload/internal/driver/kube"
+	"github.com/devload/devload/pkg/event"
 	"github.com/devload/devload/pkg/loaders"
 )
 
@@ -36,16 +37,17 @@ func runningPod(name, imageID, run string) corev1.Pod {
 	}
 }
 
-// screen is an Observer of pods alone.
+// screen collects the lines of pods' logs.
 type screen struct {
-	Observer
 	t     *testing.T
 	lines chan string
 }
 
-func (s screen) OnPodLog(source, line string) { s.lines <- source + " " + line }
-func (screen) OnPodNews(_, _ string)          {}
-func (screen) OnWatching()                    {}
+func (s screen) show(e event.Event) {
+	if e.Kind == event.Log {
+		s.lines <- e.Pod + " " + e.Text
+	}
+}
 
 func (s screen) want(lines ...string) {
 	s.t.Helper()
@@ -79,7 +81,7 @@ func viewOf(t *testing.T, logs func(r *http.Request, say func(second, text strin
 		background.Wait()
 	})
 	shown := screen{t: t, lines: make(chan string, 100)}
-	view := newPodView(ctx, newLink(api), shown, &background)
+	view := newPodView(event.Listen(ctx, shown.show), newLink(api), &background)
 	view.update(nil, nil)
 	return view, shown
 }

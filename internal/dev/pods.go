@@ -13,6 +13,7 @@ import (
 	"github.com/devload/devload/internal/driver/kube"
 	"github.com/devload/devload/internal/workload/podnews"
 	"github.com/devload/devload/internal/workload/rollout"
+	"github.com/devload/devload/pkg/event"
 	"github.com/devload/devload/pkg/loaders"
 )
 
@@ -27,7 +28,6 @@ const (
 type podView struct {
 	ctx        context.Context //nolint:containedctx // A pod is shown for longer than the call that finds it.
 	link       *link
-	observer   Observer
 	background *sync.WaitGroup
 	// hasSaidWatching tells that the user has been told, since the last round, that a save is what comes next.
 	hasSaidWatching atomic.Bool
@@ -40,8 +40,8 @@ type podView struct {
 	older map[string]bool
 }
 
-func newPodView(ctx context.Context, link *link, observer Observer, background *sync.WaitGroup) *podView {
-	return &podView{ctx: ctx, link: link, observer: observer, background: background}
+func newPodView(ctx context.Context, link *link, background *sync.WaitGroup) *podView {
+	return &podView{ctx: ctx, link: link, background: background}
 }
 
 // expectNews is called for each round.
@@ -89,7 +89,7 @@ func (v *podView) show(pod corev1.Pod, hasPast bool) *shownPod {
 	ctx, stop := context.WithCancel(v.ctx)
 	shown := &shownPod{pod: pod, changed: make(chan struct{}), stop: stop}
 	for _, container := range kube.Containers(pod.Spec) {
-		log := &containerLog{api: v.link.current, pod: shown, container: container.Name, onLine: v.observer.OnPodLog}
+		log := &containerLog{api: v.link.current, pod: shown, container: container.Name}
 		status := kube.StatusOf(pod, container.Name)
 		if hasPast {
 			log.drained = earlierRun(status)
@@ -116,10 +116,10 @@ func (v *podView) tellNews(ctx context.Context, shown *shownPod, reporter *podne
 			return
 		}
 		for _, news := range all {
-			v.observer.OnPodNews(pod.Name, news)
+			event.Emit(ctx, event.Event{Kind: event.PodNews, Pod: pod.Name, Text: news})
 		}
 		if len(all) > 0 && !v.hasSaidWatching.Swap(true) {
-			v.observer.OnWatching()
+			event.Emit(ctx, event.Event{Kind: event.Watching})
 		}
 		var again <-chan time.Time
 		if !kube.IsReady(pod) && !kube.HasEnded(pod) {

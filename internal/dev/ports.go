@@ -4,17 +4,16 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/devload/devload/internal/workload/forward"
+	"github.com/devload/devload/pkg/event"
 )
 
 // ports are the forwarded ports. They are for one goroutine.
 type ports struct {
 	cluster   forward.Cluster
 	namespace string // For the rules that name none.
-	observer  Observer
 
 	opened map[forward.Rule]*forward.Port
 }
@@ -52,12 +51,12 @@ func (p *ports) open(ctx context.Context, ofFlags, ofProject []forward.Rule) err
 }
 
 func (p *ports) openOne(ctx context.Context, rule forward.Rule) error {
-	port, err := forward.Open(ctx, rule, p.cluster, p.observer.OnNote)
+	port, err := forward.Open(ctx, rule, p.cluster, func(text string) { event.Notef(ctx, "%s", text) })
 	if err != nil {
 		return err
 	}
 	p.opened[rule] = port
-	p.observer.OnNote(fmt.Sprintf("Forwarding %s to %s", port.Address, rule.Target()))
+	event.Notef(ctx, "Forwarding %s to %s", port.Address, rule.Target())
 	return nil
 }
 

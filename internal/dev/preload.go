@@ -10,16 +10,15 @@ import (
 
 // preloader brings third parties' images beside the rounds, so that no save waits for a registry.
 type preloader struct {
-	options  session.Options
-	observer Observer
-	due      chan struct{}
+	options session.Options
+	due     chan struct{}
 
 	mu    sync.Mutex
 	names []string
 }
 
-func newPreloader(options session.Options, observer Observer) *preloader {
-	return &preloader{options: options, observer: observer, due: make(chan struct{}, 1)}
+func newPreloader(options session.Options) *preloader {
+	return &preloader{options: options, due: make(chan struct{}, 1)}
 }
 
 // set takes the project's list, and acts on it if it has changed.
@@ -54,7 +53,7 @@ func (p *preloader) load(ctx context.Context) {
 	p.mu.Lock()
 	names := p.names
 	p.mu.Unlock()
-	if err := session.Preload(ctx, p.options, p.observer, names); err != nil && ctx.Err() == nil {
-		p.observer.OnError(err)
+	if err := session.Preload(ctx, p.options, names); err != nil && ctx.Err() == nil {
+		fail(ctx, err)
 	}
 }

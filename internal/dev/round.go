@@ -8,6 +8,7 @@ import (
 	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/internal/session"
 	"github.com/devload/devload/pkg/build/patchbuild"
+	"github.com/devload/devload/pkg/event"
 	"github.com/devload/devload/pkg/loaders"
 )
 
@@ -45,12 +46,12 @@ func (r *runner) deliver(ctx context.Context, work Work, request session.BuildRe
 		builds, err = r.buildAndLoad(ctx, request, builds)
 	}
 	r.lag.learn(builds)
-	r.Observer.OnLoaded()
+	event.Emit(ctx, event.Event{Kind: event.LoadsEnded})
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
 	if err != nil {
-		r.fail(err)
+		failAndWatch(ctx, err)
 	}
 	usable := slices.DeleteFunc(slices.Clone(builds), func(each session.Build) bool { return !each.Usable() })
 	if len(usable) > 0 {
@@ -100,12 +101,12 @@ func (r *runner) reachCluster(ctx context.Context) error {
 }
 
 func (r *runner) rollOut(ctx context.Context, work Work, builds []session.Build) {
-	var summary Summary
+	var summary event.Round
 	var images []loaders.ImageReport
 	for _, each := range builds {
 		r.syncer.Learn(each.ImageReport)
 		images = append(images, each.ImageReport)
-		summary.Images = append(summary.Images, each.Name)
+		summary.Images = append(summary.Images, string(each.Name))
 		summary.Build = max(summary.Build, each.Took)
 		summary.Load = max(summary.Load, each.LoadTook)
 	}

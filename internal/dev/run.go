@@ -15,6 +15,7 @@ import (
 	"github.com/devload/devload/internal/workload/rollout"
 	"github.com/devload/devload/pkg/build"
 	"github.com/devload/devload/pkg/build/patchbuild"
+	"github.com/devload/devload/pkg/event"
 	"github.com/devload/devload/pkg/image"
 )
 
@@ -26,42 +27,15 @@ type Options struct {
 	// Sync, if set, says for all images whether saves go into the running containers. Otherwise the project does.
 	Sync *bool
 	// Rebuild asks for a round of all images.
-	Rebuild  <-chan struct{}
-	Observer Observer
-}
-
-// Observer is told what the rounds do, beyond what their session tells. Calls may overlap.
-type Observer interface {
-	session.Observer
-	// OnError gets a failure that the loop survives.
-	OnError(err error)
-	// OnWatching follows a failure, after which nothing happens until the user acts.
-	OnWatching()
-	// OnLoaded is called when a round has stopped building and loading, however that went.
-	OnLoaded()
-	// OnRound is called when the images of a round have been rolled out, unless a newer round has replaced them.
-	OnRound(summary Summary)
-	// OnWorkloadReady tells of a rollout that no round's line covers, as of a workload that was applied later.
-	OnWorkloadReady(result rollout.Result)
-	// OnSynced is called when running containers have got a save. took counts from that.
-	OnSynced(name image.Name, files, containers int, took time.Duration)
-	OnPodLog(source, line string)
-}
-
-// Summary is how a round went.
-type Summary struct {
-	Images               []image.Name
-	Build, Load, Rollout time.Duration
-	Total                time.Duration // From the save.
-	Results              []rollout.Result
-	RolloutErr           error
+	Rebuild <-chan struct{}
 }
 
 // runner is what the rounds of one Run share.
 type runner struct {
-	Options // Its Request has the last project that could be read.
-	folder  string
-	session *session.Session
+	Options  // Its Request has the last project that could be read.
+	folder   string
+	Observer relay
+	session  *session.Session
 	// connect makes the session's connections last longer than the round that opens them.
 	connect func(*session.Session) error
 	// stale tells that the session knows a cluster which has been replaced, or has gained a node.
@@ -81,7 +55,6 @@ type runner struct {
 
 // Run builds, loads and rolls out the requested images on each save, until ctx ends.
 func Run(ctx context.Context, options Options) error {
-	options.Session.Observer = options.Observer
 	followed, err := options.Session.ForProject(ctx, options.Request, spec.ToDevelop)
 	if err != nil {
 		return err
@@ -94,7 +67,8 @@ func Run(ctx context.Context, options Options) error {
 		session:    session.New(options.Session),
 		connect:    func(s *session.Session) error { return s.Connect(ctx) },
 		everything: make(chan struct{}, 1),
-		syncer:     livesync.New(options.Observer),
+		syncer:     livesync.New(session.Relay{Context: ctx}),
+		Observer:   relay{session.Relay{Context: ctx}},
 	}
 	defer func() { r.session.Close() }()
 	r.folder, _ = os.Getwd() // Reading the project reports a failure.
@@ -109,23 +83,23 @@ func Run(ctx context.Context, options Options) error {
 	r.Session.Target.Context = api.Context
 	identity, _ := api.Identity(ctx) // On a failure, the first identity that is seen later counts.
 
-	defer r.lag.report(r.Observer)
+	defer r.lag.report(ctx)
 	var background sync.WaitGroup
 	defer background.Wait()
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	r.link = newLink(api)
-	r.nodes = &nodeWatch{only: r.Session.Load.Nodes, onJoined: r.onNodeJoined}
+	r.nodes = &nodeWatch{only: r.Session.Load.Nodes, onJoined: func(name string) { r.onNodeJoined(ctx, name) }}
 	r.pruner = newPruner(ctx)
 	defer r.pruner.stop()
-	r.follower = newFollower(ctx, r.link, r.Session.Scope(api), r.Observer, &background)
+	r.follower = newFollower(ctx, r.link, r.Session.Scope(api), &background)
 	r.ports = &ports{
-		cluster: r.follower, namespace: cmp.Or(r.Session.Namespace, api.Namespace), observer: r.Observer,
+		cluster: r.follower, namespace: cmp.Or(r.Session.Namespace, api.Namespace),
 	}
 	defer r.ports.close()
-	r.preload = newPreloader(r.Session, r.Observer)
+	r.preload = newPreloader(r.Session)
 	background.Go(func() { r.preload.run(ctx) })
-	background.Go(func() { watchCluster(ctx, r.Session.Target, identity, r.onRecreated) })
+	background.Go(func() { watchCluster(ctx, r.Session.Target, identity, func() { r.onRecreated(ctx) }) })
 	background.Go(func() { r.link.keep(ctx, r.nodes.follow) })
 	background.Go(func() { r.link.keep(ctx, r.follower.follow) })
 	background.Go(func() { r.passOnRebuilds(ctx) })
@@ -134,14 +108,18 @@ func Run(ctx context.Context, options Options) error {
 		Bases:      r.bases,
 		Round:      r.round,
 		Everything: r.everything,
-		OnError:    r.fail,
+		OnError:    func(err error) { failAndWatch(ctx, err) },
 	}
 	return loop.Run(ctx)
 }
 
-func (r *runner) fail(err error) {
-	r.Observer.OnError(err)
-	r.Observer.OnWatching()
+// fail reports a failure that the loop survives.
+func fail(ctx context.Context, err error) { event.Emit(ctx, event.Event{Kind: event.Failed, Err: err}) }
+
+// failAndWatch reports a failure after which nothing happens until the user acts.
+func failAndWatch(ctx context.Context, err error) {
+	fail(ctx, err)
+	event.Emit(ctx, event.Event{Kind: event.Watching})
 }
 
 func (r *runner) passOnRebuilds(ctx context.Context) {
@@ -155,17 +133,17 @@ func (r *runner) passOnRebuilds(ctx context.Context) {
 	}
 }
 
-func (r *runner) onRecreated() {
+func (r *runner) onRecreated(ctx context.Context) {
 	r.follower.forget()
 	r.nodes.forget()
 	r.stale.Store(true)
-	r.Observer.OnNote("The cluster is a new one; loading every image again")
+	event.Notef(ctx, "The cluster is a new one; loading every image again")
 	r.askForEverything()
 }
 
-func (r *runner) onNodeJoined(name string) {
+func (r *runner) onNodeJoined(ctx context.Context, name string) {
 	r.stale.Store(true)
-	r.Observer.OnNote("Node " + name + " has joined; loading every image again")
+	event.Notef(ctx, "Node %s has joined; loading every image again", name)
 	r.askForEverything()
 }
 
@@ -201,7 +179,7 @@ func (r *runner) readProject(ctx context.Context) ([]build.Target, []string, err
 		if isFirst {
 			return nil, nil, err
 		}
-		r.Observer.OnError(err)
+		fail(ctx, err)
 	}
 	return targetsOf(selected), read.Files, nil
 }
@@ -227,4 +205,12 @@ func (r *runner) renewSession() {
 	r.pruner.stop()
 	r.session.Close()
 	r.session = session.New(r.Session)
+}
+
+type relay struct{ session.Relay }
+
+func (r relay) OnSynced(name image.Name, files, containers int, took time.Duration) {
+	event.Emit(r.Context, event.Event{
+		Kind: event.Synced, Image: string(name), Files: files, Containers: containers, Duration: took,
+	})
 }

@@ -51,7 +51,7 @@ func TestARoundBuildsTheLastGoodProjectWhileItsFileIsBroken(t *testing.T) {
 		"contexts: [{name: a, context: {cluster: a}}]\nclusters: [{name: a, cluster: {server: %q}}]", server.URL))
 	r := &runner{
 		session: session.New(options), link: newLink(nil), nodes: &nodeWatch{}, ports: &ports{},
-		syncer: livesync.New(session.Silent{}), preload: &preloader{},
+		syncer: livesync.New(session.Relay{Context: t.Context()}), preload: &preloader{},
 	}
 	r.connect = func(s *session.Session) error { return s.Connect(t.Context()) }
 	defer r.session.Close()

@@ -61,8 +61,8 @@ func (b Build) BuiltAs() string { return b.entry.Name }
 // InEngine reports whether the engine holds this very build.
 func (b Build) InEngine() bool { return b.entry.EngineID() != "" && b.entry.Base.ID == "" }
 
-// Build builds the images side by side. If the request asks for a load, each is loaded as soon as it is built,
-// and the session then rolls out and prunes as its options ask.
+// Build builds the images side by side. If the request asks for a load, each is loaded as soon as it is built.
+// The caller shows the result, and then passes it to Finish.
 func (s *Session) Build(ctx context.Context, request BuildRequest) (Result, error) {
 	batch, err := s.prepare(ctx, request)
 	if err != nil {
@@ -72,12 +72,9 @@ func (s *Session) Build(ctx context.Context, request BuildRequest) (Result, erro
 	run := func() (Result, error) {
 		builds, err := batch.run(ctx)
 		result := resultOf(builds, request.Load)
-		s.observer.OnResult(result)
+		result.preload = preload
 		if err == nil && request.FileOutput != "" {
 			err = batch.writeSkaffoldBuilds(request.FileOutput, askedFor(builds))
-		}
-		if err == nil {
-			err = s.preloadInto(ctx, result.Report, preload)
 		}
 		return result, err
 	}
@@ -111,7 +108,7 @@ func (s *Session) LoadAgain(ctx context.Context, builds []Build) ([]Build, error
 	}
 	defer images.Close()
 	began := time.Now()
-	report, err := s.loader.Load(ctx, images.Images)
+	report, err := s.load(ctx, images.Images)
 	var loaded []Build
 	for _, each := range report.Images {
 		isIt := func(before Build) bool { return isSameName(before.entry.Name, each.OwnName()) }
@@ -128,6 +125,7 @@ func askedFor(builds []Build) []Build {
 
 // prepare reads the project, chooses the platforms, and starts to reach the nodes if there will be a load.
 func (s *Session) prepare(ctx context.Context, request BuildRequest) (*batch, error) {
+	s.observer = Relay{ctx}
 	var err error
 	if request.Project == nil {
 		request.Project, err = s.ReadProject(ctx, request, spec.ToBuild)

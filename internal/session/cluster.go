@@ -10,6 +10,7 @@ import (
 	"github.com/devload/devload/internal/base/sleep"
 	"github.com/devload/devload/internal/session/userconfig"
 	"github.com/devload/devload/pkg/detect"
+	"github.com/devload/devload/pkg/event"
 	"github.com/devload/devload/pkg/loaders/access"
 )
 
@@ -26,7 +27,7 @@ func (s *Session) Cluster(ctx context.Context) (*detect.Cluster, error) {
 	if s.cluster != nil {
 		return s.cluster, nil
 	}
-	defer s.startStep("detect")()
+	defer event.StartStep(ctx, "", "detect")()
 	find := s.detect
 	if s.options.Wait > 0 {
 		find = s.awaitCluster
@@ -124,7 +125,7 @@ func (s *Session) isAllowed(ctx context.Context, cluster *detect.Cluster, user u
 	}
 	identity, err := s.Identity(ctx)
 	if err != nil && ctx.Err() == nil {
-		s.warn("cannot tell whether you have allowed this cluster: %s", err)
+		event.Warnf(ctx, "cannot tell whether you have allowed this cluster: %s", err)
 	}
 	return err == nil && user.Allows(identity)
 }

@@ -3,7 +3,6 @@ package session
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -13,6 +12,7 @@ import (
 	"github.com/devload/devload/internal/project/manifests"
 	"github.com/devload/devload/internal/project/spec"
 	"github.com/devload/devload/internal/session/record"
+	"github.com/devload/devload/pkg/event"
 	"github.com/devload/devload/pkg/image"
 )
 
@@ -35,7 +35,7 @@ func (o Options) ForProject(ctx context.Context, request BuildRequest, purpose s
 	}
 	s := New(o)
 	defer s.Close()
-	err = s.follow(read.Destination, true)
+	err = s.follow(ctx, read.Destination, true)
 	return s.options, err
 }
 
@@ -45,7 +45,7 @@ func (s *Session) followLastBuilds(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return s.follow(read.Destination, true)
+	return s.follow(ctx, read.Destination, true)
 }
 
 // followProject is for a load of named images. It follows the project only if one of them is the project's own.
@@ -56,12 +56,12 @@ func (s *Session) followProject(ctx context.Context, names []image.Name) error {
 	read, err := s.readAsLastBuilt(ctx)
 	switch {
 	case err == nil && slices.ContainsFunc(names, read.Builds):
-		return s.follow(read.Destination, true)
+		return s.follow(ctx, read.Destination, true)
 	case err != nil && s.options.Target.Context == "" && project.MayPinContextOf(s.options.File, names):
 		return problem.Config.Errorf(
 			"%w\nThat file may name the context to load into; mend it, or choose with --context", err)
 	case err != nil && s.options.Rollout != "" && s.options.Namespace == "" && !s.options.AllNamespaces:
-		s.warn("the project's namespace does not apply, since its file has a fault: %s", err)
+		event.Warnf(ctx, "the project's namespace does not apply, since its file has a fault: %s", err)
 	}
 	return nil
 }
@@ -74,7 +74,7 @@ func (s *Session) followToLook(ctx context.Context, typed []string) error {
 	}
 	read, err := s.readAsLastBuilt(ctx)
 	if err != nil {
-		s.warn("the current context is taken, since the project's file has a fault: %s", err)
+		event.Warnf(ctx, "the current context is taken, since the project's file has a fault: %s", err)
 		return nil
 	}
 	isOwn := func(text string) bool {
@@ -85,7 +85,7 @@ func (s *Session) followToLook(ctx context.Context, typed []string) error {
 	if len(typed) > 0 && !slices.ContainsFunc(typed, isOwn) {
 		return nil
 	}
-	return s.follow(read.Destination, false)
+	return s.follow(ctx, read.Destination, false)
 }
 
 // namesIn returns the names that a load gives or takes.
@@ -125,22 +125,22 @@ func (s *Session) readAsLastBuilt(ctx context.Context) (*project.Project, error)
 }
 
 // follow fills in the context and the namespace. A build that will not load takes only the context, for its platform.
-func (s *Session) follow(to spec.Destination, willLoad bool) error {
+func (s *Session) follow(ctx context.Context, to spec.Destination, willLoad bool) error {
 	if s.options.followed != nil {
-		s.warnOfNewDestination(to)
+		s.warnOfNewDestination(ctx, to)
 		return nil
 	}
 	s.options.followed = &followed{from: to}
-	if err := s.followContext(to.Contexts, willLoad); err != nil {
+	if err := s.followContext(ctx, to.Contexts, willLoad); err != nil {
 		return err
 	}
 	if willLoad && s.hasAPI() && s.options.Namespace == "" && !s.options.AllNamespaces {
-		s.followNamespace(to.Namespaces)
+		s.followNamespace(ctx, to.Namespaces)
 	}
 	return nil
 }
 
-func (s *Session) followContext(choices []spec.Choice, willLoad bool) error {
+func (s *Session) followContext(ctx context.Context, choices []spec.Choice, willLoad bool) error {
 	at := slices.IndexFunc(choices, func(each spec.Choice) bool { return each.Value != "" })
 	if at < 0 || !s.hasAPI() || s.cluster != nil {
 		return nil
@@ -158,7 +158,7 @@ func (s *Session) followContext(choices []spec.Choice, willLoad bool) error {
 		}
 	}
 	if named.Value != current {
-		s.observer.OnNote(fmt.Sprintf("Taking the context %s from %s", named.Value, named.Place))
+		event.Notef(ctx, "Taking the context %s from %s", named.Value, named.Place)
 	}
 	s.options.followed.setContext, s.options.followed.currentContext = true, current
 	s.options.Target.Context = named.Value
@@ -176,7 +176,7 @@ func (s *Session) checkHooksContext(named spec.Choice, current string) error {
 		"and may deploy to either; add --context to the hook's command", named.Place, named.Value, current)
 }
 
-func (s *Session) followNamespace(choices []spec.Choice) {
+func (s *Session) followNamespace(ctx context.Context, choices []spec.Choice) {
 	if len(choices) == 0 {
 		return
 	}
@@ -188,10 +188,10 @@ func (s *Session) followNamespace(choices []spec.Choice) {
 		return
 	}
 	if first.Value != "" {
-		s.observer.OnNote(fmt.Sprintf("Taking the namespace %s from %s", first.Value, first.Place))
+		event.Notef(ctx, "Taking the namespace %s from %s", first.Value, first.Place)
 	}
 	if at := slices.IndexFunc(choices, func(each spec.Choice) bool { return each.Value != first.Value }); at >= 0 {
-		s.warn("%s deploys to %s, but only %s is rolled out; pass -n or -A",
+		event.Warnf(ctx, "%s deploys to %s, but only %s is rolled out; pass -n or -A",
 			choices[at].Place, describeNamespace(choices[at]), describeNamespace(first))
 	}
 }
@@ -204,12 +204,12 @@ func describeNamespace(choice spec.Choice) string {
 }
 
 // warnOfNewDestination is for dev, which reads the project again when its file changes.
-func (s *Session) warnOfNewDestination(to spec.Destination) {
+func (s *Session) warnOfNewDestination(ctx context.Context, to spec.Destination) {
 	before := s.options.followed.from
 	isSame := func(a, b spec.Choice) bool { return a.Value == b.Value }
 	if !slices.EqualFunc(before.Contexts, to.Contexts, isSame) ||
 		!slices.EqualFunc(before.Namespaces, to.Namespaces, isSame) {
-		s.observer.OnStandingWarning("the project deploys to another context or namespace than at the start; " +
+		event.WarnOncef(ctx, "the project deploys to another context or namespace than at the start; "+
 			"start dev again to go there")
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/devload/devload/internal/workload/doctor"
 	"github.com/devload/devload/internal/workload/prune"
 	"github.com/devload/devload/pkg/detect"
+	"github.com/devload/devload/pkg/event"
 )
 
 // LocalState compares a build on a node with what this machine has under its name.
@@ -56,7 +57,7 @@ func (s *Session) Images(ctx context.Context, names []string) (*Listing, error) 
 	here := s.localImages(ctx)
 	defer here.Close()
 	inventories, err := s.inventories(ctx)
-	filter = s.resolveFilter(filter, inventories)
+	filter = resolveFilter(ctx, filter, inventories)
 	listing := &Listing{Images: []ListedBuild{}}
 	for _, node := range inventories {
 		listing.Nodes = append(listing.Nodes, node.Node)
@@ -77,7 +78,7 @@ func (s *Session) imagesInUse(ctx context.Context) (*prune.Use, error) {
 		return nil, err
 	}
 	if api == nil {
-		s.warn("without the API server, no image shows as in use")
+		event.Warnf(ctx, "without the API server, no image shows as in use")
 		return use, nil
 	}
 	var namespace string
@@ -90,7 +91,7 @@ func (s *Session) imagesInUse(ctx context.Context) (*prune.Use, error) {
 	}
 	_, restErr := use.ReadTheRest(ctx, api, namespace)
 	if err := cmp.Or(workloadsErr, restErr); err != nil && ctx.Err() == nil {
-		s.warn("more images may be in use than show as such: %s", err)
+		event.Warnf(ctx, "more images may be in use than show as such: %s", err)
 	}
 	return use, nil
 }
@@ -98,7 +99,7 @@ func (s *Session) imagesInUse(ctx context.Context) (*prune.Use, error) {
 func (s *Session) localImages(ctx context.Context) *local.Images {
 	here := local.List(ctx, s.resolver())
 	for _, explanation := range here.Explanations {
-		s.observer.OnStandingWarning(explanation)
+		event.WarnOncef(ctx, "%s", explanation)
 	}
 	return here
 }

@@ -17,11 +17,12 @@ import (
 	"github.com/devload/devload/internal/session/record"
 	"github.com/devload/devload/internal/session/userconfig"
 	"github.com/devload/devload/pkg/detect"
+	"github.com/devload/devload/pkg/event"
 	"github.com/devload/devload/pkg/image"
 	"github.com/devload/devload/pkg/loaders"
 )
 
-// Load puts images on the nodes, and then rolls out and prunes as the options ask.
+// Load puts images on the nodes. The caller shows the result, and then passes it to Finish.
 func (s *Session) Load(ctx context.Context, sources []image.Source) (Result, error) {
 	if err := s.followProject(ctx, namesIn(sources, nil)); err != nil {
 		return Result{}, err
@@ -90,7 +91,7 @@ func (s *Session) warnOfMovedTags(ctx context.Context, builds []record.Build) {
 		}
 		current, err := resolver.Inspect(ctx, each.Name)
 		if err == nil && current.ID != each.EngineID() {
-			s.warn("the engine's %s is not what `devload build` last made; "+
+			event.Warnf(ctx, "the engine's %s is not what `devload build` last made; "+
 				"that build is loaded, and `devload load %[1]s` loads the engine's", each.Name)
 		}
 	}
@@ -108,7 +109,7 @@ func (s *Session) openAndLoad(
 ) (Result, error) {
 	began := time.Now()
 	connecting, stop := context.WithCancel(ctx)
-	s.stops = append(s.stops, stop)
+	s.closers = append(s.closers, stop)
 	found := start(func() (*detect.Cluster, error) { return s.Cluster(connecting) })
 	connected := start(func() (*detect.Cluster, error) {
 		cluster, err := found.result()
@@ -140,10 +141,34 @@ func (s *Session) openAndLoad(
 	}
 	return s.deliver(ctx, match, func() (Result, error) {
 		report, err := s.loadOpened(ctx, images)
-		result := Result{Report: report, Loaded: true, LoadTook: time.Since(began)}
-		s.observer.OnResult(result)
-		return result, err
+		return Result{Report: report, Loaded: true, LoadTook: time.Since(began)}, err
 	})
+}
+
+// load puts open images on the nodes, and emits Loaded for each that pods can start from.
+func (s *Session) load(ctx context.Context, images []*image.Image) (*loaders.Report, error) {
+	began := time.Now()
+	report, err := s.loader.Load(ctx, images)
+	for _, each := range report.Images {
+		if each.Usable() && !s.options.Load.DryRun {
+			event.Emit(ctx, event.Event{
+				Kind: event.Loaded, Image: string(each.OwnName()), Ref: string(each.Ref),
+				Sent: BytesSent(each), Duration: time.Since(began),
+			})
+		}
+	}
+	return report, err
+}
+
+// BytesSent is how much of an image left this machine. What nodes pull from a registry does not count.
+func BytesSent(loaded loaders.ImageReport) int64 {
+	sent := loaded.BytesPushed
+	if loaded.Source == "" {
+		for _, node := range loaded.Nodes {
+			sent += node.BytesSent
+		}
+	}
+	return sent
 }
 
 // platformsToFetch takes nil for a cluster that was not found.
@@ -172,17 +197,17 @@ func (s *Session) loadOpened(ctx context.Context, images *image.Set) (*loaders.R
 func (s *Session) loadAndFillCache(ctx context.Context, images *image.Set) (*loaders.Report, error) {
 	// The registry route may not need the layers at all, since a registry can share them among its repositories.
 	if s.options.Load.DryRun || s.options.Load.Via == detect.ViaRegistry {
-		return s.loader.Load(ctx, images.Images)
+		return s.load(ctx, images.Images)
 	}
 	filling, stop := context.WithCancel(ctx)
 	defer stop()
 	wait := images.FillCache(filling)
-	report, err := s.loader.Load(ctx, images.Images)
+	report, err := s.load(ctx, images.Images)
 	if err != nil {
 		stop()
 	}
 	if fillErr := wait(); fillErr != nil && filling.Err() == nil {
-		s.warn("%s", fillErr)
+		event.Warnf(ctx, "%s", fillErr)
 	}
 	return report, err
 }
@@ -210,7 +235,7 @@ func (s *Session) cacheSize() int64 {
 }
 
 func (s *Session) open(ctx context.Context, options image.Options, sources ...image.Source) (*image.Set, error) {
-	defer s.startStep("open")()
+	defer event.StartStep(ctx, "", "open")()
 	return image.Open(ctx, options, sources...)
 }
 
@@ -232,14 +257,14 @@ func (s *Session) resolveAll(ctx context.Context, resolver *local.Resolver, sour
 
 func (s *Session) resolve(ctx context.Context, resolver *local.Resolver, name string) local.Choice {
 	choice := resolver.Resolve(ctx, name)
-	s.explain(choice)
+	explain(ctx, choice)
 	return choice
 }
 
 // explain tells the user if a name could have meant another image.
-func (s *Session) explain(choice local.Choice) {
+func explain(ctx context.Context, choice local.Choice) {
 	if explanation := choice.Explain("loaded"); explanation != "" {
-		s.observer.OnStandingWarning(explanation)
+		event.WarnOncef(ctx, "%s", explanation)
 	}
 }
 

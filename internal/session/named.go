@@ -3,7 +3,6 @@ package session
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"sync"
@@ -14,6 +13,7 @@ import (
 	"github.com/devload/devload/internal/project/skaffold"
 	"github.com/devload/devload/internal/project/spec"
 	"github.com/devload/devload/internal/session/local"
+	"github.com/devload/devload/pkg/event"
 	"github.com/devload/devload/pkg/image"
 )
 
@@ -51,18 +51,17 @@ func (s *Session) LoadNamed(ctx context.Context, request NamedRequest) (Result, 
 	if err := s.followProject(ctx, namesIn(request.Sources, request.Uses)); err != nil {
 		return Result{}, err
 	}
-	sources, err := s.findNamed(ctx, request)
-	if err != nil {
-		return Result{}, err
+	found, err := s.findNamed(ctx, request)
+	if err != nil || len(found.sources) == 0 {
+		return Result{NothingToLoad: err == nil, PassedOver: found.passed}, err
 	}
-	if len(sources) == 0 {
-		return Result{NothingToLoad: true}, nil
-	}
-	result, err := s.loadSources(ctx, sources, Matching{ExactTags: request.ExactTags})
+	result, err := s.loadSources(ctx, found.sources, Matching{ExactTags: request.ExactTags})
+	result.PassedOver = found.passed
 	// A deploy to staging pushes what it builds. That this machine also has a third party's image must not stop it.
 	builtHere := slices.ContainsFunc(request.Uses, func(use manifests.Use) bool { return skaffold.Built(use.Name) })
 	if problem.CodeOf(err) == problem.NotAllowed && request.InHook && !builtHere {
-		s.warn("nothing was loaded, since this cluster is not on this machine and skaffold built nothing for it here")
+		event.Warnf(ctx,
+			"nothing was loaded, since this cluster is not on this machine and skaffold built nothing for it here")
 		return result, nil
 	}
 	return result, err
@@ -80,7 +79,7 @@ type search struct {
 	ownNames func() []string
 }
 
-func (s *Session) findNamed(ctx context.Context, request NamedRequest) ([]image.Source, error) {
+func (s *Session) findNamed(ctx context.Context, request NamedRequest) (*search, error) {
 	found := &search{session: s, request: request, resolver: s.resolver(), passed: []PassedOver{}}
 	found.ownNames = sync.OnceValue(func() []string {
 		read, err := project.Load(ctx, s.options.Project())
@@ -97,8 +96,7 @@ func (s *Session) findNamed(ctx context.Context, request NamedRequest) ([]image.
 			failures = append(failures, err)
 		}
 	}
-	s.observer.OnPassedOver(found.passed)
-	return found.sources, errors.Join(failures...)
+	return found, errors.Join(failures...)
 }
 
 func (f *search) add(ctx context.Context, use manifests.Use) error {
@@ -111,19 +109,19 @@ func (f *search) add(ctx context.Context, use manifests.Use) error {
 		if f.request.Missing != SkipMissing {
 			return problem.Config.Errorf("%s: %w", use.Place, err)
 		}
-		f.session.warn("%s: %s", use.Place, err)
+		event.Warnf(ctx, "%s: %s", use.Place, err)
 		return nil
 	}
 	if use.Name.Tag() == "" {
 		f.addPinned(ctx, use)
 		return nil
 	}
-	f.warnOfMissingTag(use)
+	f.warnOfMissingTag(ctx, use)
 	choice := f.resolver.ResolveWithTag(ctx, use.Typed)
-	f.session.explain(choice)
+	explain(ctx, choice)
 	if !choice.Recorded {
 		if _, err := f.resolver.Inspect(ctx, use.Typed); err != nil {
-			return f.addMissing(use, err)
+			return f.addMissing(ctx, use, err)
 		}
 	}
 	f.sources = append(f.sources, choice.Source)
@@ -136,7 +134,7 @@ func (f *search) addPinned(ctx context.Context, use manifests.Use) {
 		f.sources = append(f.sources, f.pulled(use))
 		return
 	}
-	f.passOver(use, "it is pinned by digest, and left to its registry")
+	f.passOver(ctx, use, "it is pinned by digest, and left to its registry")
 }
 
 func (f *search) pulled(use manifests.Use) image.Source {
@@ -159,8 +157,8 @@ func (f *search) addGuess(ctx context.Context, use manifests.Use) {
 			return
 		}
 	}
-	f.session.explain(choice)
-	f.session.observer.OnDetail(fmt.Sprintf("%s: taking %s for an image's name", use.Place, use.Typed))
+	explain(ctx, choice)
+	event.Detailf(ctx, "%s: taking %s for an image's name", use.Place, use.Typed)
 	f.sources = append(f.sources, choice.Source)
 }
 
@@ -172,7 +170,7 @@ func isSameName(tag string, wanted image.Name) bool {
 }
 
 // warnOfMissingTag speaks up for a name that means latest, where the project builds another tag.
-func (f *search) warnOfMissingTag(use manifests.Use) {
+func (f *search) warnOfMissingTag(ctx context.Context, use manifests.Use) {
 	if spec.Repository(use.Typed) != use.Typed {
 		return
 	}
@@ -187,13 +185,13 @@ func (f *search) warnOfMissingTag(use manifests.Use) {
 		}
 	}
 	if len(built) > 0 {
-		f.session.warn("%s: %s has no tag, so pods ask for %[2]s:latest, but the project builds %s; "+
+		event.Warnf(ctx, "%s: %s has no tag, so pods ask for %[2]s:latest, but the project builds %s; "+
 			"write that name in the manifest", use.Place, use.Typed, strings.Join(built, " and "))
 	}
 }
 
 // addMissing applies the policy to an image that the engine could not show, for the reason why.
-func (f *search) addMissing(use manifests.Use, why error) error {
+func (f *search) addMissing(ctx context.Context, use manifests.Use, why error) error {
 	policy := f.request.Missing
 	absent := problem.CodeOf(why) == problem.ImageNotFound
 	built := skaffold.Built(use.Name)
@@ -204,20 +202,20 @@ func (f *search) addMissing(use manifests.Use, why error) error {
 		return why
 	case !absent:
 		// A hook also runs where skaffold builds elsewhere and pushes.
-		f.passOver(use, "there is no engine in reach")
+		f.passOver(ctx, use, "there is no engine in reach")
 	case policy != SkipMissing:
 		return problem.ImageNotFound.Errorf("%s: %w", use.Place, why)
 	case built:
 		f.passed = append(f.passed, PassedOver{use.Typed, "the engine lacks it"})
-		f.session.warn("skaffold built %s, but the engine lacks it, so its pods will not start; "+
+		event.Warnf(ctx, "skaffold built %s, but the engine lacks it, so its pods will not start; "+
 			"that is harmless for `skaffold render` and `delete`", use.Typed)
 	default:
-		f.passOver(use, "the engine lacks it")
+		f.passOver(ctx, use, "the engine lacks it")
 	}
 	return nil
 }
 
-func (f *search) passOver(use manifests.Use, reason string) {
+func (f *search) passOver(ctx context.Context, use manifests.Use, reason string) {
 	f.passed = append(f.passed, PassedOver{use.Typed, reason})
-	f.session.observer.OnNote(fmt.Sprintf("Passing over %s: %s", use.Typed, reason))
+	event.Emit(ctx, event.Event{Kind: event.PassedOver, Image: use.Typed, Text: reason})
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/devload/devload/internal/driver/kube"
 	"github.com/devload/devload/internal/project"
 	"github.com/devload/devload/internal/workload/rollout"
+	"github.com/devload/devload/pkg/event"
 	"github.com/devload/devload/pkg/image"
 	"github.com/devload/devload/pkg/loaders"
 )
@@ -17,54 +18,62 @@ import (
 // Result is what was built and loaded.
 type Result struct {
 	Builds []Build // In the project's order. A load alone has none.
-	// Report lists the images. It tells of nodes only if Loaded is set.
+	// Report lists the images, and their nodes if Loaded is set. It is nil after a failure that came before any work.
 	Report   *loaders.Report
 	Loaded   bool
 	LoadTook time.Duration
-	// NothingToLoad tells that this machine has none of the images that manifests name.
+	// PassedOver are the named images that were left out. It is nil unless LoadNamed has looked for them.
+	PassedOver []PassedOver
+	// NothingToLoad is true if this machine has none of the images that manifests name.
 	NothingToLoad bool
+
+	// The rest is for Finish. workloads is nil unless a load has succeeded.
+	workloads *task[kube.Contents]
+	match     Matching
+	preload   []string
 }
 
-// deliver is the pipeline of every command that loads: put the images on the nodes, move the workloads, and prune.
-// The session must be connected.
+// deliver runs a load, and readies its result for Finish. The session must be connected.
 func (s *Session) deliver(ctx context.Context, match Matching, load func() (Result, error)) (Result, error) {
 	api, err := s.optionalAPI()
 	if err != nil {
 		return Result{}, err
 	}
-	hasWorkloads := api != nil && !s.options.Load.DryRun
 	// Without a rollout, the workloads are listed during the load, to warn of those that need one.
 	listing, stopListing := context.WithCancel(ctx)
 	workloads := start(func() (kube.Contents, error) {
-		if !hasWorkloads || s.options.Rollout != "" {
+		if api == nil || s.options.Load.DryRun || s.options.Rollout != "" {
 			return kube.Contents{}, nil
 		}
 		return api.Contents(listing, s.options.Scope(api))
 	})
-	defer workloads.join()
-	defer stopListing()
+	s.closers = append(s.closers, stopListing, workloads.join)
 
 	result, err := load()
-	if err != nil {
-		return result, err
+	if err == nil {
+		result.workloads, result.match = workloads, match
 	}
-	images := slices.DeleteFunc(slices.Clone(result.Report.Images), match.isPreloaded)
-	switch {
-	case !hasWorkloads:
-	case len(images) == 0:
-		s.warnOfNoRollout()
-	case s.options.Rollout == "":
-		listed, _ := workloads.result() // A user who may not list them goes without the warning.
-		for _, warning := range rollout.Outdated(listed, images, s.RolloutOptions(ctx, api, match)) {
-			s.warn("%s", warning)
+	return result, err
+}
+
+// Finish does what the options ask for after a load: it preloads, moves the workloads, and prunes.
+// It does nothing for a result without a successful load. The workloads are nil unless a rollout was tried.
+func (s *Session) Finish(ctx context.Context, result Result) ([]event.Workload, error) {
+	if result.workloads == nil {
+		return nil, nil
+	}
+	if err := s.preloadInto(ctx, result.Report, result.preload); err != nil {
+		return nil, err
+	}
+	images := slices.DeleteFunc(slices.Clone(result.Report.Images), result.match.isPreloaded)
+	workloads, err := s.rollOut(ctx, result, images)
+	for _, each := range workloads {
+		if each.Ready {
+			event.Emit(ctx, event.Event{Kind: event.Ready, Workload: &each})
 		}
-	default:
-		var results []rollout.Result
-		results, err = s.rollOut(ctx, api, images, match)
-		s.observer.OnRollout(results)
 	}
 	s.PruneAfterLoad(ctx, images, nil)
-	return result, err
+	return workloads, err
 }
 
 // Matching says which of a repository's tags a rollout may replace.
@@ -82,13 +91,33 @@ func (m Matching) isPreloaded(report loaders.ImageReport) bool {
 	return slices.Contains(m.preloaded, cmp.Or(report.Source, report.Name))
 }
 
-// rollOut points the workloads at the images, and waits for their pods.
-func (s *Session) rollOut(
-	ctx context.Context, api *kube.Client, images []loaders.ImageReport, match Matching,
-) ([]rollout.Result, error) {
-	defer s.startStep("rollout")()
-	defer s.observer.OnWait("waiting for pods")()
-	return rollout.Run(ctx, api, images, s.RolloutOptions(ctx, api, match))
+// rollOut points the workloads at the images and waits for their pods.
+// If no rollout is asked for, it warns of the workloads that need one.
+func (s *Session) rollOut(ctx context.Context, result Result, images []loaders.ImageReport) ([]event.Workload, error) {
+	api, err := s.optionalAPI()
+	if api == nil || s.options.Load.DryRun {
+		return nil, err
+	}
+	options := s.RolloutOptions(ctx, api, result.match)
+	switch {
+	case s.options.Rollout == "":
+		listed, _ := result.workloads.result() // A user who may not list them goes without the warning.
+		for _, warning := range rollout.Outdated(listed, images, options) {
+			event.Warnf(ctx, "%s", warning)
+		}
+		return nil, nil
+	case len(images) == 0:
+		event.Warnf(ctx, "nothing is rolled out, since that is not done for the images under `preload:`")
+		return nil, nil
+	}
+	defer event.StartStep(ctx, "", "rollout")()
+	defer event.StartTask(ctx, "waiting for pods")()
+	results, err := rollout.Run(ctx, api, images, options)
+	workloads := []event.Workload{}
+	for _, each := range results {
+		workloads = append(workloads, WorkloadOf(each))
+	}
+	return workloads, err
 }
 
 // RolloutOptions are for a caller that rolls out by itself.
@@ -106,7 +135,7 @@ func (s *Session) RolloutOptions(ctx context.Context, api *kube.Client, match Ma
 		found, err := read() // A load needs no project.
 		return err == nil && found.HasSeveralIn(repository)
 	}
-	return rollout.Options{Mode: s.options.Rollout, Namespace: s.options.Scope(api), ByTag: byTag, Observer: s.observer}
+	return rollout.Options{Mode: s.options.Rollout, Namespace: s.options.Scope(api), ByTag: byTag, Observer: Relay{ctx}}
 }
 
 // task is work that runs beside its caller, who must wait for it before returning.

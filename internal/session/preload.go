@@ -17,35 +17,21 @@ import (
 )
 
 // Preload loads third parties' images in a session of its own, beside dev's rounds, whose output it must not disturb.
-// The options must name the context. It moves no workload, and the observer gets only its warnings and one note.
-func Preload(ctx context.Context, options Options, observer Observer, names []string) error {
+// The options must name the context. It moves no workload, and emits only warnings, delays and one note.
+func Preload(ctx context.Context, options Options, names []string) error {
 	options.Rollout, options.Prune = "", false
-	options.Observer = onlyWarnings{observer: observer}
-	ctx = event.Drop(ctx, event.Note, event.Detail, event.Progress, event.Step, event.Prompt)
+	quiet := event.Only(ctx, event.Warning, event.Waiting)
 	s := New(options)
 	defer s.Close()
-	names = s.worthPreloading(ctx, names)
+	names = s.worthPreloading(quiet, names)
 	if len(names) == 0 {
 		return nil
 	}
-	if _, err := s.loadSources(ctx, thirdParties(names), Matching{preloaded: namesOf(names)}); err != nil {
+	if _, err := s.loadSources(quiet, thirdParties(names), Matching{}); err != nil {
 		return fmt.Errorf("preload: %w", err)
 	}
-	observer.OnNote("Preloaded " + strings.Join(names, ", "))
+	event.Notef(ctx, "Preloaded %s", strings.Join(names, ", "))
 	return nil
-}
-
-type onlyWarnings struct {
-	Silent
-	observer Observer
-}
-
-func (o onlyWarnings) OnStandingWarning(message string) { o.observer.OnStandingWarning(message) }
-
-func (o onlyWarnings) OnEvent(e event.Event) {
-	if e.Kind == event.Warning {
-		o.observer.OnEvent(e)
-	}
 }
 
 // preloadOfBuild makes `build --load` of a whole project bring what `build` and then `load` would.
@@ -81,7 +67,7 @@ func (s *Session) preloadInto(ctx context.Context, report *loaders.Report, names
 	if err != nil {
 		return fmt.Errorf("preload: %w", err)
 	}
-	s.observer.OnNote("Preloaded " + strings.Join(names, ", "))
+	event.Notef(ctx, "Preloaded %s", strings.Join(names, ", "))
 	return nil
 }
 
@@ -92,20 +78,20 @@ func (s *Session) preloadOfProject(ctx context.Context, as string) ([]string, er
 	}
 	names, warning, err := project.Preload(s.options.File)
 	if warning != "" {
-		s.warn("%s", warning)
+		event.Warnf(ctx, "%s", warning)
 	}
 	return s.worthPreloading(ctx, names), err
 }
 
 func (s *Session) worthPreloading(ctx context.Context, names []string) []string {
 	if len(names) > 0 && s.options.Load.Via == detect.ViaRegistry {
-		s.observer.OnStandingWarning("nothing is preloaded, since the registry route would change the images' names")
+		event.WarnOncef(ctx, "nothing is preloaded, since the registry route would change the images' names")
 		return nil
 	}
 	return slices.DeleteFunc(slices.Clone(names), func(name string) bool {
 		isRefused := strings.Contains(name, "@") && !s.nodesTakeDigests(ctx)
 		if isRefused {
-			s.observer.OnStandingWarning(name + " is not preloaded, since only containerd takes a name with a digest")
+			event.WarnOncef(ctx, "%s is not preloaded, since only containerd takes a name with a digest", name)
 		}
 		return isRefused
 	})
@@ -115,13 +101,8 @@ func (s *Session) worthPreloading(ctx context.Context, names []string) []string 
 func (s *Session) warnOfUnbuilt(ctx context.Context) {
 	read, err := project.Load(ctx, s.options.Project())
 	if err != nil || len(read.Images) > 0 {
-		s.warn("only the images under `preload:` are loaded, since nothing has been built yet; run `devload build`")
-	}
-}
-
-func (s *Session) warnOfNoRollout() {
-	if s.options.Rollout != "" {
-		s.warn("nothing is rolled out, since that is not done for the images under `preload:`")
+		event.Warnf(ctx,
+			"only the images under `preload:` are loaded, since nothing has been built yet; run `devload build`")
 	}
 }
 

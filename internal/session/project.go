@@ -8,6 +8,7 @@ import (
 	"github.com/devload/devload/internal/driver/kube"
 	"github.com/devload/devload/internal/project"
 	"github.com/devload/devload/internal/project/spec"
+	"github.com/devload/devload/pkg/event"
 )
 
 // Project says how to read the session's project, without building it.
@@ -49,10 +50,10 @@ func (s *Session) ReadProject(
 		return nil, err
 	}
 	for _, note := range read.Notes {
-		s.observer.OnNote(note)
+		event.Notef(ctx, "%s", note)
 	}
 	for _, warning := range read.Warnings {
-		s.observer.OnStandingWarning(warning)
+		event.WarnOncef(ctx, "%s", warning)
 	}
-	return read, s.follow(read.Destination, request.Load || purpose == spec.ToDevelop)
+	return read, s.follow(ctx, read.Destination, request.Load || purpose == spec.ToDevelop)
 }

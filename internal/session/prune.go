@@ -14,6 +14,7 @@ import (
 	"github.com/devload/devload/internal/cache"
 	"github.com/devload/devload/internal/session/record"
 	"github.com/devload/devload/internal/workload/prune"
+	"github.com/devload/devload/pkg/event"
 	"github.com/devload/devload/pkg/image"
 	"github.com/devload/devload/pkg/loaders"
 	"github.com/devload/devload/pkg/loaders/access"
@@ -41,6 +42,7 @@ type Pruned struct {
 // has left of them on this machine.
 // The result is nil only if the cluster was not reached; otherwise it holds what was done despite the error.
 func (s *Session) Prune(ctx context.Context, names []string, all bool) (*Pruned, error) {
+	s.observer = Relay{ctx}
 	filter, err := prune.ParseFilter(names)
 	if err != nil {
 		return nil, err
@@ -54,7 +56,7 @@ func (s *Session) Prune(ctx context.Context, names []string, all bool) (*Pruned,
 	pruned := &Pruned{Removed: []prune.Build{}, DryRun: s.options.Load.DryRun}
 	inventories, listErr := s.inventories(ctx)
 	plan := prunePlan{nodes: inventories}
-	plan.policy = prune.Policy{Filter: s.resolveFilter(filter, inventories), Keep: s.options.Keep, All: all}
+	plan.policy = prune.Policy{Filter: resolveFilter(ctx, filter, inventories), Keep: s.options.Keep, All: all}
 	err = s.readUse(ctx, &plan)
 	if err == nil {
 		err = s.carryOut(ctx, &plan, pruned)
@@ -109,7 +111,7 @@ func (s *Session) PruneAfterLoad(
 	if !s.options.Prune || s.options.Load.DryRun || len(images) == 0 {
 		return 0
 	}
-	defer s.startStep("prune")()
+	defer event.StartStep(ctx, "", "prune")()
 	inventories, listErr := s.inventories(ctx)
 	plan := prunePlan{nodes: inventories, policy: prune.Policy{Keep: s.options.Keep}}
 	for _, each := range images {
@@ -124,9 +126,9 @@ func (s *Session) PruneAfterLoad(
 	switch {
 	case ctx.Err() != nil:
 	case apierrors.IsForbidden(err):
-		s.observer.OnStandingWarning(fmt.Sprintf("older builds are not pruned: %s", err))
+		event.WarnOncef(ctx, "older builds are not pruned: %s", err)
 	case cmp.Or(listErr, err) != nil:
-		s.warn("older builds were not pruned: %s", errors.Join(listErr, err))
+		event.Warnf(ctx, "older builds were not pruned: %s", errors.Join(listErr, err))
 	}
 	return time.Duration(plan.customKinds) * restPerKind
 }
@@ -188,10 +190,10 @@ func (s *Session) readUse(ctx context.Context, plan *prunePlan) error {
 }
 
 // resolveFilter warns of the names that no node has a build of.
-func (s *Session) resolveFilter(filter prune.Filter, nodes []access.Inventory) prune.Filter {
+func resolveFilter(ctx context.Context, filter prune.Filter, nodes []access.Inventory) prune.Filter {
 	resolved, warnings := filter.Resolve(nodes)
 	for _, warning := range warnings {
-		s.warn("%s", warning)
+		event.Warnf(ctx, "%s", warning)
 	}
 	return resolved
 }

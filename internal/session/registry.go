@@ -8,6 +8,7 @@ import (
 	"github.com/devload/devload/internal/driver/registry"
 	"github.com/devload/devload/internal/workload/ownregistry"
 	"github.com/devload/devload/pkg/detect"
+	"github.com/devload/devload/pkg/event"
 	"github.com/devload/devload/pkg/image"
 )
 
@@ -55,11 +56,11 @@ func (s *Session) RegistryUp(ctx context.Context, serverImage string) error {
 		return err
 	}
 	s.loadServerImage(ctx, serverImage)
-	done := s.observer.OnWait("starting the registry")
+	done := event.StartTask(ctx, "starting the registry")
 	advertised, err := ownregistry.Up(ctx, api, serverImage)
 	done()
 	if err == nil && !advertised {
-		s.warn("the ConfigMap %s/%s is someone else's and was left alone; "+
+		event.Warnf(ctx, "the ConfigMap %s/%s is someone else's and was left alone; "+
 			"devload prefers its own registry while that is up", registry.HostingNamespace, registry.HostingName)
 	}
 	return err
@@ -73,7 +74,7 @@ func (s *Session) loadServerImage(ctx context.Context, name string) {
 	}
 	defer images.Close()
 	if _, err := s.loader.Load(ctx, images.Images); err != nil {
-		s.warn("nodes will have to pull the registry's image: %s", err)
+		event.Warnf(ctx, "nodes will have to pull the registry's image: %s", err)
 	}
 }
 
@@ -107,11 +108,11 @@ func (s *Session) RegistryDown(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	done := s.observer.OnWait("removing the registry")
+	done := event.StartTask(ctx, "removing the registry")
 	left, err := ownregistry.Down(ctx, api)
 	done()
 	if left != "" {
-		s.warn("%s", left)
+		event.Warnf(ctx, "%s", left)
 	}
 	return err
 }

@@ -47,8 +47,6 @@ type Options struct {
 	Prune bool
 	Keep  int
 
-	Observer Observer // Nil means Silent.
-
 	// followed is set once the project has had its say on the context and the namespace.
 	followed *followed
 }
@@ -57,7 +55,7 @@ type Options struct {
 // Its methods are for one goroutine.
 type Session struct {
 	options  Options
-	observer Observer
+	observer Relay
 	// engines never changes, so images can be opened while the cluster is still being looked for.
 	engines *clients.Clients
 	// clients shares those engines. Once the cluster is found, it holds the API client that found it.
@@ -65,20 +63,17 @@ type Session struct {
 
 	cluster *detect.Cluster
 	loader  *loaders.Loader // It holds the connections to the nodes.
-	// stops release what has to last as long as the connections to the nodes.
-	stops []context.CancelFunc
+	// closers release what has to last as long as the connections to the nodes.
+	closers []func()
 }
 
 // New connects to nothing yet. The caller must Close the session.
 func New(options Options) *Session {
-	if options.Observer == nil {
-		options.Observer = Silent{}
-	}
 	target := options.Target
 	connections := clients.New(clients.Target{
 		Kubeconfig: target.Kubeconfig, Context: target.Context, NodeEngine: target.NodeEngine,
 	})
-	return &Session{options: options, observer: options.Observer, engines: connections, clients: connections}
+	return &Session{options: options, engines: connections, clients: connections}
 }
 
 // Close ends the connections.
@@ -87,8 +82,8 @@ func (s *Session) Close() {
 		s.loader.Close()
 		s.loader = nil
 	}
-	for _, stop := range s.stops {
-		stop()
+	for _, release := range s.closers {
+		release()
 	}
 	s.engines.Close()
 }

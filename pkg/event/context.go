@@ -31,6 +31,15 @@ func Drop(ctx context.Context, kinds ...Kind) context.Context {
 	})
 }
 
+// Only returns a context of whose events only these kinds reach the listeners of ctx.
+func Only(ctx context.Context, kinds ...Kind) context.Context {
+	return context.WithValue(ctx, listenerKey{}, func(e Event) {
+		if slices.Contains(kinds, e.Kind) {
+			Emit(ctx, e)
+		}
+	})
+}
+
 // Emit hands an event to the listeners of ctx, if it has any. It may be called from any goroutine.
 func Emit(ctx context.Context, e Event) {
 	listener, found := ctx.Value(listenerKey{}).(func(Event))
