@@ -1,4 +1,4 @@
-// Package compat tests that what the released commit 7608ead offers and stores keeps working.
+// Package compat tests that what the released commits 7608ead and d61e2fc stored and printed keeps working.
 //
-// The tests use only cli.Run and pkg/..., so that they need no change when internal packages do.
+// The tests reach devload only through cli.Run and pkg/..., so that they need no change when internal packages do.
 package compat

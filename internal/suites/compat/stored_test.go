@@ -5,7 +5,6 @@ package compat
 import (
 	"bytes"
 	"encoding/json"
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -17,20 +16,25 @@ import (
 	"github.com/devload/devload/pkg/loaders"
 )
 
-// upgradedUser has the files that the released binary left, and no sources to build from again.
-func upgradedUser(t *testing.T, clusterUID string) (user, loaders.Report) {
+func afterEachRelease(t *testing.T, test func(*testing.T, release)) {
 	t.Helper()
-	if *released != "" {
-		writeFixtures(t)
+	for _, r := range []release{firstRelease, secondRelease} {
+		t.Run(string(r), func(t *testing.T) { test(t, r) })
 	}
+}
+
+// upgradedUser has the files that the released binary left, and no sources to build from again.
+func upgradedUser(t *testing.T, r release, clusterUID string) (user, loaders.Report) {
+	t.Helper()
+	r.rewrite(t, func(t *testing.T) { writeBuildFixtures(t, r) }) //nolint:thelper // It is a subtest.
 	var built loaders.Report
-	must(t, json.Unmarshal(readFile(t, filepath.Join(fixtures, "build.json")), &built))
+	must(t, json.Unmarshal(readFile(t, r.fixture("build.json")), &built))
 	if len(built.Images) != 2 {
 		t.Fatalf("the released binary built %+v, want a module and a container image", built.Images)
 	}
 	u := newUser(t, clusterUID)
 	for fixture, folder := range u.storedFolders() {
-		must(t, os.CopyFS(folder, os.DirFS(filepath.Join(fixtures, fixture))))
+		r.restore(t, fixture, folder)
 	}
 	t.Chdir(u.project)
 	return u, built
@@ -46,8 +50,11 @@ func devload(t *testing.T, wantStatus int, args ...string) (stdout []byte) {
 	return out.Bytes()
 }
 
-func TestCachedImagesOpenWhole(t *testing.T) {
-	u, built := upgradedUser(t, allowedUID)
+func TestCachedImagesOpenWhole(t *testing.T) { afterEachRelease(t, wantCachedImagesWhole) }
+
+func wantCachedImagesWhole(t *testing.T, r release) {
+	t.Helper()
+	u, built := upgradedUser(t, r, allowedUID)
 	records, err := filepath.Glob(filepath.Join(u.storedFolders()["record"], "*.json"))
 	must(t, err)
 	wantEqual(t, "the number of records", len(records), len(built.Images))
@@ -84,7 +91,12 @@ func wantWholeContainerImage(t *testing.T, variant *image.Variant, id digest.Dig
 
 // A load with no source needs the record and the cache. Over SSH, it needs the allowance too.
 func TestLastBuildLoadsWithTheStoredAllowanceAndSSHSettings(t *testing.T) {
-	u, built := upgradedUser(t, allowedUID)
+	afterEachRelease(t, wantLastBuildToLoad)
+}
+
+func wantLastBuildToLoad(t *testing.T, r release) {
+	t.Helper()
+	u, built := upgradedUser(t, r, allowedUID)
 	// Krustlet runs no container image, so that one reaches no node.
 	output := devload(t, 1, "load", "--via=ssh", "-o", "json")
 	var loaded loaders.Report
@@ -111,8 +123,10 @@ func TestLastBuildLoadsWithTheStoredAllowanceAndSSHSettings(t *testing.T) {
 }
 
 func TestStoredAllowanceIsForItsClusterAlone(t *testing.T) {
-	upgradedUser(t, "another-cluster")
-	wantRefusal(t)
+	afterEachRelease(t, func(t *testing.T, r release) { //nolint:thelper // It is the test itself.
+		upgradedUser(t, r, "another-cluster")
+		wantRefusal(t)
+	})
 }
 
 func wantRefusal(t *testing.T) {

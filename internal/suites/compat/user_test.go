@@ -72,13 +72,15 @@ func newUser(t *testing.T, clusterUID string) user {
 	return u
 }
 
+func (u user) inCache(name string) string { return filepath.Join(u.home, "cache/devload", name) }
+
 // storedFolders maps each folder of the fixtures to where the released binary keeps it.
 func (u user) storedFolders() map[string]string {
 	// A record's folder is named after its project's path, which differs in each test.
 	project := digest.FromString(filepath.Join(u.project, "devload.yaml")).Encoded()[:32]
 	return map[string]string{
-		"record": filepath.Join(u.home, "cache/devload/builds", project),
-		"cache":  filepath.Join(u.home, "cache/devload/images-v1"),
+		"record": u.inCache("builds/" + project),
+		"cache":  u.inCache("images-v1"),
 		"config": filepath.Join(u.home, "config/devload"),
 	}
 }

@@ -1,0 +1,3 @@
+apiVersion: skaffold/v4beta11
+kind: Config
+build: {artifacts: [{image: server, ko: {fromImage: scratch}}]}
