@@ -40,7 +40,7 @@ func readNamedSource(file, folder, here string) (spec.Project, error) {
 	return spec.Project{Images: []spec.Image{only}, Partial: true}, nil
 }
 
-// readNamedDockerfile means what `docker build -f FILE CONTEXT` does. No file means the context's.
+// readNamedDockerfile reads its arguments as `docker build -f FILE CONTEXT` does. The file may be empty.
 func readNamedDockerfile(file, context string) (spec.Project, error) {
 	if file != "" && !IsDockerfile(file) {
 		return spec.Project{}, problem.Usage.Errorf(
@@ -71,7 +71,7 @@ func readNamedDockerfile(file, context string) (spec.Project, error) {
 	return spec.Project{Images: []spec.Image{only}, Partial: true}, nil
 }
 
-// isUtilityFolder tells a folder that is named for what it holds, and not for a program.
+// isUtilityFolder reports whether a folder is named for what it holds, and not for a program.
 func isUtilityFolder(folder string) bool {
 	return slices.Contains([]string{"docker", ".docker", "build", "deploy", "dockerfiles"}, filepath.Base(folder))
 }
@@ -91,14 +91,14 @@ func dockerfileVariant(name string) (variant string, isOne bool) {
 	return cmp.Or(match[1], match[2]), true
 }
 
-// isMode tells a variant that is a way to build a folder's program from one that is another program.
+// isMode reports whether a variant names a way to build the folder's program, such as dev, and not another program.
 func isMode(variant string) bool {
 	return slices.Contains([]string{
 		"dev", "devel", "development", "local", "debug", "test", "ci", "staging", "prod", "production", "release",
 	}, strings.ToLower(variant))
 }
 
-// IsDockerfile goes by a file's name, and for an unusual one by its first instruction.
+// IsDockerfile decides by a file's name, or by its first instruction if the name is unusual.
 func IsDockerfile(path string) bool {
 	if _, isOne := dockerfileVariant(filepath.Base(path)); isOne {
 		return true

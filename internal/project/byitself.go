@@ -16,7 +16,7 @@ func settingsPassedOver(ctx context.Context, images []spec.Image, folder string)
 	}
 	usual, err := loadFolder(ctx, folder, Options{})
 	if err != nil {
-		return nil // The project that is built needs none of that one.
+		return nil // The build does not depend on the folder's project.
 	}
 	for _, own := range images {
 		for _, each := range usual.Images {
@@ -31,7 +31,7 @@ func settingsPassedOver(ctx context.Context, images []spec.Image, folder string)
 	return warnings
 }
 
-// settingsOf tells where an image's settings are. It is empty if the image has none.
+// settingsOf returns the place of an image's settings, or nothing if the image has none.
 func settingsOf(image spec.Image) string {
 	ko, isKo := image.Builder.(*build.Ko)
 	if isKo && image.Place == "" {

@@ -37,7 +37,7 @@ func readBest(
 			return later, listed, problem.Config.Errorf(
 				"%w; mend that, or pass -f %s to build it by itself", err, first)
 		}
-		read.Files = append(read.Files, listed.Files...) // An edit may make that file win.
+		read.Files = append(read.Files, listed.Files...) // An edit may make the later file win.
 	}
 	return first, read, nil
 }
@@ -48,13 +48,13 @@ func fits(read spec.Project, options Options) bool {
 	return (err == nil || len(options.Names) == 0) && (len(selected) < 2 || !options.WantsOneImage)
 }
 
-// buildsDockerfile looks only at the usual images, and at those that are asked for.
+// buildsDockerfile reports whether a project builds the Dockerfile, among its default images or the named ones.
 func buildsDockerfile(listed spec.Project, dockerfile string, names []string) bool {
 	project := &Project{Project: listed}
-	candidates, _ := project.Select(nil) // With none that is usual, the Dockerfile wins.
+	candidates, _ := project.Select(nil) // With no default image, the Dockerfile wins.
 	named, _ := project.Select(names)    // The command reports a name that the file lacks.
 	return slices.ContainsFunc(append(candidates, named...), func(each spec.Image) bool {
-		// What an image that cannot be built would have built is unknown, and its fault must not be hidden.
+		// A refused image may be meant to build the Dockerfile. Counting it keeps its fault from being hidden.
 		_, isRefused := each.Builder.(spec.Refusal)
 		return isRefused || dockerfileOf(each) == dockerfile
 	})

@@ -20,8 +20,8 @@ var (
 	signOfADestination = regexp.MustCompile(signOfAContext.String() + `|namespace`)
 )
 
-// LoadIfItDeploys is Load for a caller that needs only the destination. Only skaffold's file has one,
-// so for any other project the result is empty. So it is for a faulty file that seems to name none.
+// LoadIfItDeploys is Load for a caller that needs only the destination. Only a skaffold file has a destination, so
+// the result is empty for any other project. It is also empty for a faulty file that seems to name no destination.
 func LoadIfItDeploys(ctx context.Context, options Options) (*Project, error) {
 	file := skaffoldFileOf(options.File)
 	if file == "" {
@@ -45,22 +45,22 @@ func MayPinContextOf(file string, names []image.Name) bool {
 	})
 }
 
-// MayDeploy is a quick test for a project's file, or with none, for the current folder's project.
+// MayDeploy quickly reports whether a project could have a destination. No file means the current folder's project.
 func MayDeploy(file string) bool { return skaffoldFileOf(file) != "" }
 
-// skaffoldFileOf returns the named file if it is skaffold's, or with no name, the one in the project's folder.
+// skaffoldFileOf returns the named file if it is a skaffold file. With no name, it looks in the project's folder.
 func skaffoldFileOf(named string) string {
 	if named == "" {
 		here, _ := os.Getwd() // The command reports a failure.
 		return skaffoldfile.Find(cmp.Or(findProjectFolder(here), here))
 	}
-	if !isSkaffolds(named) {
+	if !isSkaffoldFile(named) {
 		return ""
 	}
 	return named
 }
 
-func isSkaffolds(file string) bool {
+func isSkaffoldFile(file string) bool {
 	if !isRegularFile(file) || IsDockerfile(file) {
 		return false
 	}

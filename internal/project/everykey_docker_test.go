@@ -109,7 +109,7 @@ var composeSurroundings = map[string]string{
 	"services.*.volumes[].type": "services: {web: {volumes: [{type: volume, source: ./lib}]}}",
 }
 
-func TestEveryKeyOfComposes(t *testing.T) {
+func TestEveryKeyOfCompose(t *testing.T) {
 	f := newFormat(t, "compose", "compose.yaml", composeSurroundings, map[string]string{
 		"sub/included.yaml": "services: {included: {build: {context: ., target: '${STAGE:-}'}}}",
 		"sub/other.yaml":    "services: {base: {build: {target: other}}}",
@@ -168,7 +168,7 @@ func useBuildxStandIn(t *testing.T) {
 	t.Setenv("PATH", folder+string(filepath.ListSeparator)+os.Getenv("PATH"))
 }
 
-func TestEveryKeyOfBakes(t *testing.T) {
+func TestEveryKeyOfBake(t *testing.T) {
 	isReal := useBuildxOrStandIn(t)
 	f := newFormat(t, "bake", "docker-bake.json", bakeSurroundings, nil)
 	for _, name := range []string{"own.sock", "other.sock"} { // buildx looks at an agent's socket, even to print.
@@ -186,7 +186,7 @@ func TestEveryKeyOfBakes(t *testing.T) {
 			t.Logf("%s is not checked, since only buildx itself resolves it", key)
 		}
 	}
-	// The attributes of these are for buildx to judge.
+	// buildx itself checks the attributes under these keys.
 	f.checkUnknownKeys(t, "function", "variable",
 		"target.*.cache-from", "target.*.cache-to", "target.*.policy", "target.*.secret", "target.*.ssh")
 }

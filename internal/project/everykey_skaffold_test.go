@@ -79,7 +79,7 @@ func useEngineThatHasEveryImage(t *testing.T) {
 	t.Setenv("DOCKER_HOST", "tcp://"+server.Listener.Addr().String())
 }
 
-func TestEveryKeyOfSkaffolds(t *testing.T) {
+func TestEveryKeyOfSkaffold(t *testing.T) {
 	useEngineThatHasEveryImage(t)
 	t.Setenv("XDG_CACHE_HOME", t.TempDir())
 	repository := t.TempDir()
@@ -112,7 +112,7 @@ func TestEveryKeyOfSkaffolds(t *testing.T) {
 	wantText(t, f.observe(t, synced).effects, "second:dev")
 }
 
-// checkKeyInProfiles holds that a key means the same in a profile, and in a profile's patch.
+// checkKeyInProfiles checks that a key means the same in a profile, and in a profile's patch.
 func (f *format) checkKeyInProfiles(t *testing.T, key string) {
 	t.Helper()
 	section := strings.TrimSuffix(strings.Split(key, ".")[0], "[]")

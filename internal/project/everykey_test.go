@@ -19,7 +19,7 @@ import (
 	"github.com/devload/devload/pkg/clients"
 )
 
-// This file holds the promise that no setting is dropped in silence. It reads a project without a key and with it.
+// This file tests the promise that no setting is dropped in silence. It reads a project without a key and with it.
 // The key must change what devload would do, or get a warning that names it, or be listed as irrelevant.
 
 // format is another tool's file.
@@ -27,10 +27,10 @@ type format struct {
 	file string
 	// samples has a value for each key of the schema. In a key, * stands for a name, and [] for a list's entries.
 	samples map[string]any
-	// surroundings are merged into the file for each key that starts with theirs, since many keys need others.
+	// surroundings are merged into the file when the tested key has their key as a prefix. Many keys need others.
 	surroundings map[string]string
 	irrelevant   []string
-	// folder is the project's.
+	// folder is the project's folder.
 	folder   string
 	observed map[string]outcome // By the file's text.
 }
@@ -228,7 +228,7 @@ func (f *format) effectsOf(t *testing.T, image spec.Image) []any {
 	}
 }
 
-// warnsOf reports whether a message that is new names the key, or one of those above it.
+// warnsOf reports whether a new message names the key, or a key above it.
 func (o outcome) warnsOf(key string, before outcome) bool {
 	names := strings.Split(strings.ReplaceAll(key, "[]", ""), ".")
 	return slices.ContainsFunc(o.messages, func(message string) bool {

@@ -14,7 +14,7 @@ import (
 	"github.com/devload/devload/pkg/image"
 )
 
-// formatVersion is that of devload.yaml. A file that states none has version 1.
+// formatVersion is the version of devload.yaml's format. A file that states none has version 1.
 const formatVersion = 1
 
 type projectFile struct {
@@ -114,7 +114,7 @@ func ownForwards(entries []string, list yamlfile.Document) (rules []forward.Rule
 	return rules, nil
 }
 
-// ownImages takes the entries both as decoded and as written, for their lines.
+// ownImages turns devload.yaml's entries into images. The list supplies the lines for errors.
 func ownImages(entries []imageKeys, list yamlfile.Document, folder base) ([]spec.Image, error) {
 	project := &Project{}
 	seen := map[image.Name]bool{}

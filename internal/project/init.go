@@ -135,7 +135,7 @@ func lostDestination(to spec.Destination) (lost []string) {
 	return lost
 }
 
-// hiddenNeeds are those among the names that the image's plain builder would not find itself.
+// hiddenNeeds returns the names that the image needs, and that its plain builder would not find by itself.
 func hiddenNeeds(ctx context.Context, each spec.Image, names []string) (hidden []string) {
 	plain, _ := spec.Unwrap(each.Builder)
 	shown := build.Target{Builder: plain}.Needs(ctx, build.Options{})

@@ -26,7 +26,7 @@ type kind struct {
 	readFound reader
 	// readNamed is for one file that the user has named.
 	readNamed reader
-	// readMerged takes its place for a kind that merges the files that the user has named.
+	// readMerged replaces readNamed for a kind that merges the files that the user has named.
 	readMerged  func(ctx context.Context, paths []string, options spec.Options) (spec.Project, error)
 	hasProfiles bool
 }
@@ -43,11 +43,11 @@ var (
 		find: composefile.Find, readFound: composefile.ReadFound, readMerged: composefile.Read, hasProfiles: true,
 	}
 
-	// kinds are in the order in which they win. readBest has the one exception.
+	// kinds are in the order in which they win. readBest makes the only exception.
 	kinds = []*kind{ownKind, skaffoldKind, dockerfileKind, goKind, composeKind, bakeKind}
 )
 
-// isList is true of a file that lists images.
+// isList reports whether the kind is a file that lists images.
 func (k *kind) isList() bool { return k != dockerfileKind && k != goKind }
 
 func (k *kind) finish(ctx context.Context, read spec.Project, options Options) *Project {
@@ -68,7 +68,7 @@ func (k *kind) finish(ctx context.Context, read spec.Project, options Options) *
 	return &Project{Project: read}
 }
 
-// kindOf goes by a file's content, since these tools take any name.
+// kindOf decides mostly by a file's content, since these tools accept any file name.
 func kindOf(path string) (*kind, error) {
 	if filepath.Ext(path) == ".hcl" || bakefile.HasUsualName(path) {
 		return bakeKind, nil
@@ -119,7 +119,8 @@ func descriptionsIn(folder string) []description {
 	return found
 }
 
-// passesOver is false of a Dockerfile or of Go programs that a list of images has taken into account.
+// passesOver reports whether the user should hear that a later description was not used.
+// A Dockerfile or Go program that the chosen list of images accounts for needs no mention.
 func (p *Project) passesOver(later, chosen description) bool {
 	switch later.kind {
 	case goKind:
@@ -133,7 +134,7 @@ func (p *Project) passesOver(later, chosen description) bool {
 	return true
 }
 
-// dockerfileOf is empty for an image of another builder.
+// dockerfileOf returns the path of an image's Dockerfile, or nothing if the image has another builder.
 func dockerfileOf(image spec.Image) string {
 	plain, _ := spec.Unwrap(image.Builder)
 	builder, isDockerfile := plain.(*build.Dockerfile)
@@ -153,7 +154,7 @@ func findProjectFolder(folder string) string {
 	return ""
 }
 
-// folderAbove is empty where a search for a project ends.
+// folderAbove returns the next folder to search for a project, or nothing if the search ends here.
 func folderAbove(folder string) string {
 	home, _ := os.UserHomeDir()
 	parent := filepath.Dir(folder)

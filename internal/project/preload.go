@@ -10,7 +10,7 @@ import (
 	"github.com/devload/devload/pkg/image"
 )
 
-// ownPreload takes the entries both as decoded and as written, for their lines.
+// ownPreload checks the names under `preload:`. The list supplies the lines for errors.
 func ownPreload(entries []string, list yamlfile.Document) (names []string, _ error) {
 	for i, entry := range entries {
 		name := strings.TrimPrefix(strings.TrimSpace(entry), image.RegistryPrefix)
@@ -38,8 +38,8 @@ func Preload(file string) (names []string, warning string, _ error) {
 		read, err = decodeVersioned[projectFile](documents)
 	}
 	switch {
-	case err == nil && len(read.Images) > 0 && isSkaffolds(file):
-		return nil, "", nil // That is another project.
+	case err == nil && len(read.Images) > 0 && isSkaffoldFile(file):
+		return nil, "", nil // This devload.yaml describes another project than the skaffold file.
 	case err == nil:
 		names, err = ownPreload(read.Preload, documents[0].Child("preload"))
 		return names, "", err

@@ -20,7 +20,7 @@ const FileName = "devload.yaml"
 // Project is the images of one folder.
 type Project struct {
 	spec.Project
-	// Notes tell the user which file was chosen, where that is not plain.
+	// Notes say which file was chosen, where that is not obvious.
 	Notes []string
 
 	// otherFile is the first file of another tool that was passed over, if any.
@@ -31,9 +31,9 @@ type Project struct {
 type Options struct {
 	// File is of any kind that devload reads. Empty means whatever describes the current folder, or one above it.
 	File string
-	// EarlierFiles were named before File. Only compose's and bake's are merged.
+	// EarlierFiles were named before File. Only compose and bake files are merged.
 	EarlierFiles []string
-	// Context is the folder of a Dockerfile's build, as on Docker's command line, or that of a Go program.
+	// Context is the folder of a Dockerfile's build, as on Docker's command line, or the folder of a Go program.
 	// With ".", the search for a project does not go up, and WantsDockerfile is implied.
 	Context string
 
@@ -44,7 +44,7 @@ type Options struct {
 	KubeContext func() string
 	// WantsDockerfile lets a bare Dockerfile win over a compose or bake file that builds it.
 	WantsDockerfile bool
-	// WantsOneImage does the same where that file has several images.
+	// WantsOneImage lets a bare Dockerfile win if the compose or bake file has several images.
 	WantsOneImage bool
 }
 
@@ -54,11 +54,11 @@ func (o Options) forReader(folder string) spec.Options {
 	}
 }
 
-// Home identifies the project of a file, or with none, of the current folder.
-// A named file of Docker's tools only adds to the current folder's, so that a plain load finds its builds.
+// Home returns the path that identifies a file's project. With no file, it identifies the current folder's project.
+// A Dockerfile, compose file or bake file belongs to the current folder's project, so a plain load finds its builds.
 func Home(file string) (string, error) {
 	path, err := filepath.Abs(file)
-	if file == "" || isOfDockersTools(file) {
+	if file == "" || isForDockerTools(file) {
 		path, err = os.Getwd()
 		path = filepath.Join(cmp.Or(findProjectFolder(path), path), FileName)
 	}
@@ -69,7 +69,7 @@ func Home(file string) (string, error) {
 	return path, err
 }
 
-func isOfDockersTools(file string) bool {
+func isForDockerTools(file string) bool {
 	if IsDockerfile(file) {
 		return true
 	}
@@ -80,7 +80,7 @@ func isOfDockersTools(file string) bool {
 	return named == composeKind || named == bakeKind
 }
 
-// Load runs none of the project's commands.
+// Load finds and reads a project. It runs none of the project's commands.
 func Load(ctx context.Context, options Options) (*Project, error) {
 	here, err := os.Getwd()
 	if err != nil {

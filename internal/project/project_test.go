@@ -176,7 +176,7 @@ func TestFolderNamesTheImage(t *testing.T) {
 	}
 }
 
-// FuzzProject holds that a file either gives valid targets, or an error that names it.
+// FuzzProject checks that a file either gives valid targets, or an error that names it.
 func FuzzProject(f *testing.F) {
 	f.Add(clean)
 	f.Add("x-a: &a {go: .}\nimages: [{name: a, wasm: *a}, {name: b, go: {env: {A: 1}}}]")

@@ -13,7 +13,7 @@ import (
 	"github.com/devload/devload/pkg/image"
 )
 
-// Select returns the images that the names mean, in the project's order. No names means all but those on demand.
+// Select returns the images that the names mean, in the project's order. No names means the default images.
 func (p *Project) Select(names []string) ([]spec.Image, error) {
 	if len(names) == 0 {
 		return p.usual()
@@ -37,6 +37,7 @@ func (p *Project) Select(names []string) ([]spec.Image, error) {
 	return selected, nil
 }
 
+// usual returns the default images, which are all but the images that are built on demand.
 func (p *Project) usual() ([]spec.Image, error) {
 	usual := slices.DeleteFunc(slices.Clone(p.Images), func(each spec.Image) bool { return each.OnDemand })
 	if len(usual) == 0 && len(p.Images) > 0 {
@@ -51,8 +52,8 @@ func (p *Project) meantBy(name string) ([]int, error) {
 	meant := p.where(func(each spec.Image) bool { return slices.Contains(each.Labels, name) })
 	if len(meant) == 0 {
 		meant = p.where(func(each spec.Image) bool { return isCalled(each, name) })
-		// Of two builds of one name, a profile that is off does not count.
-		meant = slices.DeleteFunc(meant, func(at int) bool { return p.hasUsualTwin(p.Images[at]) })
+		// If two builds have the same name, skip the build whose profile is off.
+		meant = slices.DeleteFunc(meant, func(at int) bool { return p.isShadowed(p.Images[at]) })
 	}
 	if len(meant) > 0 {
 		return meant, nil
@@ -88,7 +89,8 @@ func (p *Project) adviceFor(name string) string {
 	return "`devload build --as NAME` gives a build another name"
 }
 
-func (p *Project) hasUsualTwin(image spec.Image) bool {
+// isShadowed reports whether an image that is built on demand has the same name as a default image.
+func (p *Project) isShadowed(image spec.Image) bool {
 	isTwin := func(other spec.Image) bool { return !other.OnDemand && other.Name == image.Name }
 	return image.OnDemand && slices.ContainsFunc(p.Images, isTwin)
 }
@@ -102,7 +104,7 @@ func (p *Project) where(holds func(spec.Image) bool) (positions []int) {
 	return positions
 }
 
-// isCalled takes a name without a tag for any tag.
+// isCalled reports whether an image has the name. A name without a tag matches any tag.
 func isCalled(each spec.Image, asked string) bool {
 	wanted := parsed(asked)
 	if wanted != "" && spec.Repository(asked) == asked {
@@ -111,13 +113,13 @@ func isCalled(each spec.Image, asked string) bool {
 	return wanted != "" && parsed(each.Name) == wanted
 }
 
-// parsed is empty for text that is no image's name.
+// parsed returns a name's full form, or nothing if the text is not an image's name.
 func parsed(name string) image.Name {
 	full, _ := image.ParseName(name)
 	return full
 }
 
-// Names are those of all images, in the project's order.
+// Names returns the names of all images, in the project's order.
 func (p *Project) Names() []string {
 	var names []string
 	for _, each := range p.Images {
@@ -126,7 +128,7 @@ func (p *Project) Names() []string {
 	return names
 }
 
-// Keys are what the record of builds knows the images by.
+// Keys returns the key of each image in the record of builds.
 func (p *Project) Keys() []string {
 	var keys []string
 	for _, each := range p.Images {
@@ -180,10 +182,10 @@ func (p *Project) NeededUnderTag(
 	return needed, warnings
 }
 
-// byName has each image under its own name, and under the tag where that name is free.
+// byName indexes each image by its own name, and also by its name with the tag unless another image has that.
 func (p *Project) byName(tag string) map[image.Name]spec.Image {
 	images := map[image.Name]spec.Image{}
-	for _, each := range slices.DeleteFunc(slices.Clone(p.Images), p.hasUsualTwin) {
+	for _, each := range slices.DeleteFunc(slices.Clone(p.Images), p.isShadowed) {
 		images[parsed(each.Name)] = each
 		retagged := parsed(spec.WithTag(each.Name, tag))
 		if _, isTaken := images[retagged]; !isTaken && tag != "" {
@@ -194,7 +196,7 @@ func (p *Project) byName(tag string) map[image.Name]spec.Image {
 	return images
 }
 
-// nearMisses finds a base that is named without its tag, or as podman stores it.
+// nearMisses warns of a project's image that a child names without its tag, or as podman stores it.
 // Any other tag is taken to mean a published image.
 func (p *Project) nearMisses(child spec.Image, needed string) (warnings []string) {
 	short := strings.TrimPrefix(needed, "localhost/")

@@ -11,7 +11,8 @@ import (
 	"github.com/devload/devload/internal/workload/forward"
 )
 
-// addSettings adds those of a devload.yaml that lists no images. Its forwards win a local port.
+// addSettings adds the settings of a devload.yaml that lists no images.
+// If two forwards want the same local port, devload.yaml wins.
 func addSettings(to *spec.Project, settings spec.Project) {
 	to.Preload = settings.Preload
 	to.Files = append(to.Files, settings.Files...)
@@ -19,7 +20,7 @@ func addSettings(to *spec.Project, settings spec.Project) {
 	to.Forwards = slices.Concat(settings.Forwards, slices.DeleteFunc(to.Forwards, isReplaced))
 }
 
-// addSettingsBeside does the same for another tool's file that the user has named.
+// addSettingsBeside adds the settings of the devload.yaml that goes with another tool's file, which the user named.
 func addSettingsBeside(ctx context.Context, to *spec.Project, named *kind, file string) error {
 	path, err := settingsFileOf(file)
 	if err != nil || !isRegularFile(path) || slices.Contains(to.Files, path) {
@@ -38,10 +39,10 @@ func addSettingsBeside(ctx context.Context, to *spec.Project, named *kind, file 
 	return nil
 }
 
-// settingsFileOf returns the file whose `preload:` and `forward:` go with a named file, or with none.
+// settingsFileOf returns the file whose `preload:` and `forward:` apply to a named file. The name may be empty.
 func settingsFileOf(file string) (string, error) {
 	path, err := Home(file)
-	if isSkaffolds(file) {
+	if isSkaffoldFile(file) {
 		path = filepath.Join(filepath.Dir(path), FileName)
 	}
 	return path, err

@@ -18,7 +18,7 @@ import (
 // surveyDepth is how many folders down Init looks, as far as services/shop/api.
 const surveyDepth = 3
 
-// survey finds the images for Init: those of another tool's file, or else all that the folders hold.
+// survey finds the images for Init. It takes them from another tool's file, or else searches the folders.
 func survey(ctx context.Context, options Options) (*Project, error) {
 	folder, err := os.Getwd()
 	if err != nil {
@@ -49,7 +49,7 @@ func survey(ctx context.Context, options Options) (*Project, error) {
 	return dockerfileKind.finish(ctx, spec.Project{Images: images, Warnings: warnings}, options), nil
 }
 
-// imagesBelow finds the images of the subfolders, except those of dependencies.
+// imagesBelow finds the images in the subfolders. It skips the folders that hold dependencies.
 func imagesBelow(folder string) []spec.Image {
 	var images []spec.Image
 	folders := []string{folder}
@@ -112,7 +112,7 @@ func dockerfileImages(folder string) []spec.Image {
 	return images
 }
 
-// makeNamesUnique puts the names of folders before each name that an earlier image has.
+// makeNamesUnique resolves a clash of names by prefixing the later image with the names of its folders.
 func makeNamesUnique(images []spec.Image) {
 	isTaken := map[image.Name]bool{}
 	for i, each := range images {
@@ -127,7 +127,7 @@ func makeNamesUnique(images []spec.Image) {
 	}
 }
 
-// nameAfterManifests gives each image the name by which the manifests beside it, or else those of the root, know it.
+// nameAfterManifests gives each image the name that manifests use for it. Manifests beside it win over the root's.
 func nameAfterManifests(ctx context.Context, images []spec.Image, root string) {
 	ofRoot := namesInManifests(root)
 	for i, each := range images {
@@ -146,7 +146,7 @@ func nameAfterManifests(ctx context.Context, images []spec.Image, root string) {
 		if len(meant) == 0 && isAlone {
 			meant = slices.DeleteFunc(slices.Clone(beside), looksPublished)
 		}
-		// Under its base's name, each build would start from the one before.
+		// An image must not take its base's name, or each build would start from the previous build.
 		for _, need := range each.Needs(ctx, build.Options{}) {
 			meant = slices.DeleteFunc(meant, func(name string) bool { return parsed(name) == parsed(need.Name) })
 		}
@@ -161,13 +161,13 @@ func endingIn(names []string, last string) []string {
 	return slices.DeleteFunc(slices.Clone(names), isOther)
 }
 
-// looksPublished tells a name such as postgres:17, whose tag is a version.
+// looksPublished reports whether a name's tag is a version, as in postgres:17.
 func looksPublished(name string) bool {
 	tag := strings.TrimPrefix(parsed(name).Tag(), "v")
 	return tag == "" || strings.ContainsAny(tag[:1], "0123456789") || strings.Contains(tag, "alpine")
 }
 
-// namesInManifests reads the folder's own manifests, and those in its usual places for them.
+// namesInManifests reads the manifests in the folder, and in the subfolders where people usually keep them.
 func namesInManifests(folder string) []string {
 	var folders []string
 	for _, name := range []string{"k8s", "kubernetes", "manifests", "deploy", "deployment", "kustomize"} {

@@ -38,7 +38,7 @@ func (k *syncKey) MarshalYAML() (any, error) {
 	return k.isOn, nil
 }
 
-// applyLiveKeys gives an image its entry's patch and sync.
+// applyLiveKeys gives an image its entry's settings for patch builds and sync.
 func (k imageKeys) applyLiveKeys(to *spec.Image) error {
 	to.Patch = k.Patch
 	isSynced := k.Sync != nil && k.Sync.isOn
@@ -58,7 +58,7 @@ func (k imageKeys) applyLiveKeys(to *spec.Image) error {
 	return to.Sync.Check()
 }
 
-// asInIgnoreFile lets a pattern start with a slash, as Docker does there.
+// asInIgnoreFile drops a pattern's leading slash, as Docker does in .dockerignore.
 func asInIgnoreFile(pattern string) string {
 	rest, isException := strings.CutPrefix(strings.TrimSpace(pattern), "!")
 	if isException {

@@ -67,14 +67,14 @@ func spell(path string) string {
 	return path
 }
 
-// copiedFiles are those that a Dockerfile takes from this machine.
+// copiedFiles are the files that a Dockerfile takes from this machine.
 type copiedFiles struct {
 	builder *build.Dockerfile
 	sources dockerfile.Sources
 	skips   func(path string, isFolder bool) bool // What .dockerignore keeps out.
 }
 
-// lacking returns the topmost paths of a delivery, at or below path, of which the image has nothing.
+// lacking returns the topmost paths of a delivery, at or below path, from which no file reaches the image.
 func (c copiedFiles) lacking(delivery spec.Delivery, path string) (paths []string) {
 	isRoot, isFolder := path == delivery.Path, hostpath.IsFolder(path)
 	all, some := c.takes(path)

@@ -14,7 +14,7 @@ import (
 
 const podmanIgnoreFile = ".containerignore"
 
-// Inputs are the Dockerfile, its ignore files, what those leave of the context, and the named contexts.
+// Inputs returns the Dockerfile, its ignore files, the context without its ignored files, and the named contexts.
 func (d *Dockerfile) Inputs(context.Context, bool) Inputs {
 	build := d.settings(Options{})
 	var named []string

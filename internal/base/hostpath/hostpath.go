@@ -24,7 +24,7 @@ func IsFolder(path string) bool {
 	return err == nil && info.IsDir()
 }
 
-// Shorten spells a path from the current folder, if it is within that. Messages are easier to read so.
+// Shorten spells a path from the current folder, if it is within that folder, to keep messages short.
 func Shorten(path string) string {
 	here, err := os.Getwd()
 	if err != nil {

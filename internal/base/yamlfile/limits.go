@@ -42,7 +42,7 @@ func countEntries(data []byte) (entries int) {
 // maxText. The library guards against aliases only when it fills a struct, and callers walk the nodes themselves.
 type expansion struct{ nodes, text int }
 
-// CheckSize holds those limits for a document that was put together from parts.
+// CheckSize enforces the limits on depth and expansion for a document that was put together from parts.
 func (d Document) CheckSize() error { return new(expansion).add(d, d.Root, 0) }
 
 func (e *expansion) add(document Document, node *yaml.Node, depth int) error {
@@ -68,7 +68,7 @@ func (e *expansion) add(document Document, node *yaml.Node, depth int) error {
 // CheckKeys is for a document that another library will decode. Decode checks the same itself.
 func (d Document) CheckKeys() error { return d.checkMappings(d.Root) }
 
-// checkMappings holds maxKeys. It also finds a repeated key before the decoder does, which would spend memory on
+// checkMappings enforces maxKeys. It also finds a repeated key before the decoder does, which would spend memory on
 // an error for every pair of them.
 func (d Document) checkMappings(node *yaml.Node) error {
 	node = Resolve(node)

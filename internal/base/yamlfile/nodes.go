@@ -6,7 +6,7 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// Pairs yields a mapping's keys and values with aliases resolved: its own, then those merged in with <<.
+// Pairs yields a mapping's keys and values with aliases resolved. Keys merged in with << come last.
 // The library merges only into a Go map, which loses the order of the keys and their lines.
 func Pairs(mapping *yaml.Node) iter.Seq2[*yaml.Node, *yaml.Node] {
 	return func(yield func(key, value *yaml.Node) bool) { pairs(mapping, map[string]bool{}, yield) }
@@ -53,7 +53,7 @@ func Child(mapping *yaml.Node, name string) *yaml.Node {
 // At is the part of the document that starts at a node.
 func (d Document) At(node *yaml.Node) Document { return Document{File: d.File, Root: Resolve(node)} }
 
-// Child is the part of the document below the keys, one within the other. It is empty if one of them is missing.
+// Child returns the part of the document at a path of keys. It is empty if any of the keys is missing.
 func (d Document) Child(keys ...string) Document {
 	for _, key := range keys {
 		d = d.At(Child(d.Root, key))
@@ -61,10 +61,10 @@ func (d Document) Child(keys ...string) Document {
 	return d
 }
 
-// IsEmpty is true of a missing key, and of one with no value.
+// IsEmpty reports whether the key is missing or has no value.
 func (d Document) IsEmpty() bool { return d.Root.Kind == 0 || d.Root.Tag == "!!null" }
 
-// Entries returns those of a list of mappings. what names the list in an error.
+// Entries returns the entries of a list of mappings. what names the list in an error.
 func (d Document) Entries(what string) ([]Document, error) {
 	if !d.IsEmpty() && d.Root.Kind != yaml.SequenceNode {
 		return nil, d.Errorf(d.Root, "%s must be a list", what)

@@ -113,7 +113,7 @@ func Resolve(node *yaml.Node) *yaml.Node {
 	return node
 }
 
-// Errorf blames a node's line.
+// Errorf returns an error that starts with a node's file and line.
 func (d Document) Errorf(node *yaml.Node, format string, args ...any) error {
 	return problem.Config.Errorf("%s: %s", d.Place(node), fmt.Sprintf(format, args...))
 }

@@ -25,7 +25,7 @@ func countNodes(node *yaml.Node) int {
 	return count
 }
 
-// FuzzRead holds that every refusal names the file, and that the count of entries bounds what the parser builds.
+// FuzzRead checks that every refusal names the file, and that the count of entries bounds what the parser builds.
 func FuzzRead(f *testing.F) {
 	for _, seed := range []string{
 		"name: a\nargs: {A: b}\nparts:\n  - name: b\n",
@@ -84,7 +84,7 @@ func TestJSONKeepsItsLinesHoweverItIsSaved(t *testing.T) {
 	}
 }
 
-// FuzzJSON holds that a JSON string means the same here as to a JSON parser.
+// FuzzJSON checks that a JSON string means the same here as to a JSON parser.
 func FuzzJSON(f *testing.F) {
 	for _, seed := range []string{
 		`"a"`, `"a\/b\\/c"`, `"\u00e9\n"`, `"\ud83d\ude80"`, `"\ud83d"`,

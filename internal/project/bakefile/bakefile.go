@@ -20,7 +20,7 @@ import (
 	"github.com/devload/devload/internal/project/spec"
 )
 
-// usualNames are those that buildx reads without being told, in its order.
+// usualNames are the files that buildx reads by default, in its order.
 var usualNames = []string{
 	"docker-bake.json", "docker-bake.hcl", "docker-bake.override.json", "docker-bake.override.hcl",
 }
@@ -28,7 +28,7 @@ var usualNames = []string{
 // Find returns the first of the folder's files, or nothing.
 func Find(folder string) string { return spec.FirstFile(folder, usualNames...) }
 
-// HasUsualName reports whether buildx would read a file of that name without being told.
+// HasUsualName reports whether buildx would read a file of that name by default.
 func HasUsualName(path string) bool { return slices.Contains(usualNames, filepath.Base(path)) }
 
 // Recognises reports whether a JSON file is bake's.
@@ -46,7 +46,7 @@ func ReadFound(ctx context.Context, _ string, options spec.Options) (spec.Projec
 	return project, err
 }
 
-// Read merges just these files, of which some may be compose's. As with bake, their paths start at the working folder.
+// Read merges just these files, which may include compose files. As with bake, paths start at the working folder.
 func Read(ctx context.Context, paths []string, options spec.Options) (spec.Project, error) {
 	var absolute []string
 	for _, path := range paths {
@@ -78,7 +78,7 @@ func read(ctx context.Context, paths []string, options spec.Options) (spec.Proje
 			continue
 		}
 		named, err := resolve(ctx, paths, options.Folder, name)
-		if err != nil && !errors.Is(err, errNoTarget) { // The name may be an image's, and no target's.
+		if err != nil && !errors.Is(err, errNoTarget) { // The name may mean an image and not a target.
 			return project, err
 		}
 		if err := all.add(named, name, true); err != nil {

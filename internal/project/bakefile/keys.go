@@ -12,7 +12,7 @@ import (
 	"github.com/devload/devload/internal/project/spec"
 )
 
-// keys are a target's, as bake prints them.
+// keys are the settings of a target, as bake prints them.
 type keys struct {
 	Context       string             `json:"context"`
 	Contexts      map[string]string  `json:"contexts"`
@@ -94,12 +94,12 @@ func isImage(output attributes) bool {
 	return slices.Contains([]string{"docker", "image", "registry", "oci"}, output["type"])
 }
 
-// makesAnImage is false of a target that only checks, or writes files.
+// makesAnImage is false for a target that only checks, or writes files.
 func (k keys) makesAnImage() bool {
 	return (k.Call == "" || k.Call == "build") && (len(k.Outputs) == 0 || slices.ContainsFunc(k.Outputs, isImage))
 }
 
-// names are the tags, or else those of an output.
+// names returns the target's tags, or else the names in one of its outputs.
 func (k keys) names() (names []string) {
 	written := k.Tags
 	for _, output := range k.Outputs {

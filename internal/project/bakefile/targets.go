@@ -19,11 +19,11 @@ import (
 	"github.com/devload/devload/pkg/image"
 )
 
-// target is one of bake's.
+// target is one target of a bake file.
 type target struct {
 	keys
 	unread  []string // The keys that devload does not honour.
-	labels  []string // Its name, and those of its groups.
+	labels  []string // Its name, and the names of its groups.
 	isAsked bool     // It is not merely linked to another.
 	isUsual bool     // It is in the default group.
 }
@@ -73,13 +73,13 @@ func (t targets) isLinkedTo(name string) bool {
 	return false
 }
 
-// isIntermediate is true of a target of which bake itself would leave no image.
+// isIntermediate reports whether a target only serves other targets, so that bake itself would leave no image of it.
 func (t targets) isIntermediate(name string) bool {
 	found := t.byName[name]
 	return found != nil && len(found.names()) == 0 && t.isLinkedTo(name) && (!found.isAsked || !found.makesAnImage())
 }
 
-// nameOf makes one up for a target that has no tag.
+// nameOf returns the name of a target's image. It makes up a name if the target has no tag.
 func (t targets) nameOf(name string) string {
 	found := t.byName[name]
 	switch {

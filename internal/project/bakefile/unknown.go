@@ -13,8 +13,8 @@ import (
 	"github.com/devload/devload/internal/base/yamlfile"
 )
 
-// knownKeys are those of each kind of block that every buildx knows, or that devload honours.
-// A target's that devload does not honour get their warning once bake has printed them.
+// knownKeys lists, for each kind of block, the keys that every buildx knows or that devload honours.
+// A known key that devload does not honour gets its warning when bake prints it.
 var knownKeys = map[string][]string{
 	"group":  {"description", "targets"},
 	"target": append([]string{"annotations", "attest", "cache-to", "inherits", "matrix", "name"}, honouredKeys()...),
@@ -24,7 +24,7 @@ var fileSchema = &hcl.BodySchema{Blocks: []hcl.BlockHeaderSchema{
 	{Type: "group", LabelNames: []string{"name"}}, {Type: "target", LabelNames: []string{"name"}},
 }}
 
-// unknownKeys warns of keys such as `platform` or `secrets`, and of those that are newer than the user's buildx.
+// unknownKeys warns of keys such as `platform` or `secrets`, and of keys that are newer than the user's buildx.
 // buildx drops them in silence, so they are never printed.
 func (t targets) unknownKeys(paths []string) (warnings []string) {
 	var printed []string

@@ -39,7 +39,7 @@ func Find(folder string) string {
 	return ""
 }
 
-// filesOf are those that Compose would merge in the folder.
+// filesOf returns the files that Compose would merge in the folder.
 func filesOf(folder string, env types.Mapping) (paths []string) {
 	if env[consts.ComposeFilePath] != "" {
 		separator := cmp.Or(env[consts.ComposePathSeparator], string(os.PathListSeparator))
@@ -135,7 +135,7 @@ func load(ctx context.Context, paths []string, text *sources, isLenient bool) (_
 	// The library trusts the type of each value that it has not validated.
 	defer func() {
 		if failure := recover(); failure != nil {
-			err = fmt.Errorf("a value has the wrong type (%v); `docker compose config` tells which", failure)
+			err = fmt.Errorf("a value has the wrong type (%v); `docker compose config` shows which", failure)
 		}
 	}()
 	options, err := cli.NewProjectOptions(paths,

@@ -17,7 +17,7 @@ import (
 	"github.com/devload/devload/internal/project/spec"
 )
 
-// readEnvironment adds the variables of the folder's .env beneath the process's and the known ones.
+// readEnvironment merges the process's variables, the known variables and the folder's .env. The first of these wins.
 func readEnvironment(known types.Mapping, folder string) (types.Mapping, error) {
 	env := types.NewMapping(os.Environ()).Merge(known)
 	fromFiles := types.Mapping{}
@@ -35,7 +35,7 @@ func readEnvironment(known types.Mapping, folder string) (types.Mapping, error) 
 	return env.Merge(fromFiles), nil
 }
 
-// environmentFiles are those that Compose would read. A later one wins.
+// environmentFiles returns the files that Compose would read variables from. A later file wins.
 func environmentFiles(folder string) []string {
 	listed := os.Getenv("COMPOSE_ENV_FILES")
 	if listed != "" {

@@ -9,7 +9,7 @@ import (
 	"github.com/devload/devload/internal/project/spec"
 )
 
-// mountsOf returns the bind mounts of the project's own files. Any other, such as Docker's socket, is no source code.
+// mountsOf returns the bind mounts of the project's own files. Others, such as Docker's socket, are not source code.
 func mountsOf(model *types.Project, service types.ServiceConfig, text *sources) (mounts []spec.Delivery) {
 	for _, volume := range service.Volumes {
 		isOwn := hostpath.IsWithin(repositoryOf(model.WorkingDir), volume.Source) ||

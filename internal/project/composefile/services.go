@@ -16,7 +16,7 @@ import (
 	"github.com/devload/devload/pkg/build/dockerfile"
 )
 
-// images are those of the services that have a build, in the order of the services' names.
+// images returns the images of the services that have a build, in the order of the services' names.
 func images(model *types.Project, text *sources, active []string) []spec.Image {
 	var all []spec.Image
 	rules := map[int][]rule{} // By the image's position.

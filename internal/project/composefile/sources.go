@@ -27,7 +27,7 @@ type sources struct {
 	unset map[string]string
 }
 
-// add reads a file, and those that it includes or extends. Their paths start at the folder.
+// add reads a file, and the files that it includes or extends. Their paths start at the folder.
 func (s *sources) add(path, folder string) error {
 	absolute, err := filepath.Abs(path)
 	if err != nil || slices.Contains(s.paths, absolute) {
@@ -81,7 +81,7 @@ func referredFiles(document yamlfile.Document) []*yaml.Node {
 	return slices.DeleteFunc(nodes, func(node *yaml.Node) bool { return node.Kind != yaml.ScalarNode })
 }
 
-// substitute is the library's, but it notes a variable that is not set, where that would only log it.
+// substitute calls the library's substitution, and records a variable that is not set. The library would only log it.
 func (s *sources) substitute(value string, lookup template.Mapping) (string, error) {
 	replace := func(reference string, lookup template.Mapping, config *template.Config) (string, error) {
 		replaced, isSet, err := template.DefaultReplacementAppliedFunc(reference, lookup, config)
@@ -94,7 +94,7 @@ func (s *sources) substitute(value string, lookup template.Mapping) (string, err
 		value, lookup, template.WithoutLogging, template.WithReplacementFunction(replace))
 }
 
-// unsetWarnings tell of the variables that leave a blank in a build or in its image's name.
+// unsetWarnings warns of the variables that leave a blank in a build or in its image's name.
 func (s *sources) unsetWarnings(model *types.Project) (warnings []string) {
 	for _, document := range s.documents {
 		for name, service := range yamlfile.Pairs(document.Child("services").Root) {
@@ -119,7 +119,7 @@ func (s *sources) unsetIn(part yamlfile.Document) (warnings []string) {
 	return warnings
 }
 
-// locate finds the key that has the most of the path. Of two files, the later one wins, as its value does.
+// locate returns the place of the deepest key on a path. If two files have it, the later file wins, as its value does.
 func (s *sources) locate(path ...string) (place string) {
 	deepest := 0
 	for _, document := range s.documents {
@@ -131,7 +131,7 @@ func (s *sources) locate(path ...string) (place string) {
 	return place
 }
 
-// follow returns how many of the keys lead on from the node, and the last that does.
+// follow goes down a path of keys as far as it exists. It returns how many keys it found, and the last of them.
 func follow(node *yaml.Node, path []string) (depth int, last *yaml.Node) {
 	for _, step := range path {
 		var next *yaml.Node
@@ -177,7 +177,7 @@ func (s *sources) withPlace(err error) error {
 	return problem.Config.Errorf("%s: %s", place, text)
 }
 
-// extended lists a service, and those that it extends, from the nearest on.
+// extended lists a service and then the services that it extends, nearest first.
 func (s *sources) extended(service string) []string {
 	names := []string{service}
 	for i := 0; i < len(names); i++ {

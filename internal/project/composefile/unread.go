@@ -14,14 +14,14 @@ import (
 	"github.com/devload/devload/internal/base/yamlfile"
 )
 
-// honouredKeys are those of a build.
+// honouredKeys are the keys that devload reads under a service's build.
 var honouredKeys = []string{
 	"additional_contexts", "args", "cache_from", "context", "dockerfile", "dockerfile_inline", "extra_hosts", "labels",
 	"network", "no_cache", "platforms", "pull", "secrets", "shm_size", "ssh", "tags", "target", "ulimits",
 }
 
-// newerKeys are unknown to the library, and need no warning. A pod starts with the files of a rule to sync, since they
-// are in its image.
+// newerKeys are unknown to the library, but need no warning. initial_sync is not needed, since a new pod gets those
+// files from its image.
 var newerKeys = []string{"initial_sync"}
 
 type secretUse struct {
@@ -29,7 +29,7 @@ type secretUse struct {
 	Target string `yaml:"target"`
 }
 
-// notHonoured warns of a built service's unknown keys, and of those of its build that devload does not read.
+// notHonoured warns of a built service's unknown keys, and of the keys under its build that devload does not read.
 func (s *sources) notHonoured(service string) (warnings []string) {
 	for _, document := range s.documents {
 		written := document.Child("services", service)
@@ -50,7 +50,7 @@ func (s *sources) notHonoured(service string) (warnings []string) {
 	return warnings
 }
 
-// unknownElsewhere warns of the unknown keys that no image's own warnings have. One may be a misspelt build.
+// unknownElsewhere warns of the unknown keys outside the built services. Such a key may be a misspelt "build".
 func (s *sources) unknownElsewhere(model *types.Project) (warnings []string) {
 	for _, document := range s.documents {
 		keys := unknownIn(document.Root, "")
@@ -65,7 +65,7 @@ func (s *sources) unknownElsewhere(model *types.Project) (warnings []string) {
 	return warnings
 }
 
-// unknownIn returns the keys that a definition of Compose's schema lacks. No name means the whole file's.
+// unknownIn returns the keys that a definition of Compose's schema lacks. An empty name means the whole file.
 // The library's own check stops at the first, gives no line, and does not see `include` or `extends`.
 func unknownIn(node *yaml.Node, definition string) []*yaml.Node {
 	start := composeSchema()

@@ -40,7 +40,8 @@ func rulesOf(service types.ServiceConfig, text *sources) (rules []rule) {
 	return rules
 }
 
-// spelledFrom undoes what Compose does to a watched path: it follows the links in that, but not those in the context.
+// spelledFrom respells a watched path so that it starts at the context as written.
+// Compose resolves the links in a watched path, but leaves the links in the context's path.
 func spelledFrom(context, watched string) string {
 	resolved, err := filepath.EvalSymlinks(context)
 	if err != nil || !hostpath.IsWithin(resolved, watched) && !hostpath.IsWithin(watched, resolved) {
@@ -115,7 +116,7 @@ func (r rule) warnings(builder *build.Dockerfile) (warnings []string) {
 
 // syncOf lists what is synced. A path with any other action than sync is rolled out, which rebuilds and restarts.
 func syncOf(rules []rule, context string) *livesync.Rules {
-	// A later pattern wins, so a rule for a folder comes after one that ignores that folder.
+	// A later pattern wins, so a rule for a folder must follow any rule that ignores that folder.
 	rules = slices.Clone(rules)
 	slices.SortStableFunc(rules, func(a, b rule) int {
 		return cmp.Or(len(a.Path)-len(b.Path), len(b.Ignore)-len(a.Ignore))
@@ -172,7 +173,7 @@ func inverted(patterns []string) (opposite []string) {
 }
 
 // startingAt rewrites a pattern that starts at a folder so that it starts at the context.
-// It returns nothing for one that can match nothing there.
+// It returns nothing if the pattern cannot match in the context.
 func startingAt(context, folder, pattern string) string {
 	if !filepath.IsAbs(pattern) {
 		pattern = filepath.Join(folder, pattern)

@@ -17,7 +17,7 @@ type finder struct {
 	onlyContainers bool
 
 	rendered  map[string]bool // The paths that kustomize has read.
-	positions map[string]int  // Of each use, by what is typed.
+	positions map[string]int  // The index of each use, by its typed name.
 	mentions  int             // How often an image was named, with repeats and without guesses.
 }
 
@@ -69,7 +69,7 @@ func (f *finder) visitMapping(mapping yamlfile.Document, under string) {
 	}
 }
 
-// dataKeys are those below which a key called image is only data.
+// dataKeys hold only data, so a key called image below them names no image.
 var dataKeys = []string{"metadata", "status", "selector", "nodeSelector", "labels", "annotations"}
 
 // visitFields finds an image that is not a container's, whose name may be spread over several fields.
@@ -133,11 +133,11 @@ type certainty int
 
 const (
 	guessed     certainty = iota
-	certain               // It does if it is a valid name.
-	ofContainer           // It must.
+	certain               // It names an image if it is a valid name.
+	ofContainer           // It is a container's image, so even an invalid name counts.
 )
 
-// maxNameLength spares a long value the parser.
+// maxNameLength keeps long values away from the costly parser of names.
 const maxNameLength = 500
 
 func (f *finder) add(at yamlfile.Document, typed string, how certainty) {

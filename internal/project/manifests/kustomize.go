@@ -27,7 +27,7 @@ func isKustomization(path string) bool {
 var errNoKustomize = errors.New("neither kubectl nor kustomize is on PATH")
 
 // enter renders a folder that is kustomize's. The walk then reads only the files that its kustomization leaves out.
-// A folder that the walk only comes upon may be a part that cannot stand alone, so its failure is only a warning.
+// A folder that the user did not name may be a part that cannot be rendered alone, so its failure is only a warning.
 func (f *finder) enter(ctx context.Context, folder string, isNamed bool) error {
 	isHere := func(name string) bool { return isKustomization(filepath.Join(folder, name)) }
 	found := slices.IndexFunc(kustomizationNames, isHere)

@@ -21,16 +21,16 @@ import (
 // Use is the first place that names an image.
 type Use struct {
 	Typed string
-	Name  image.Name // Empty if what is typed is no name.
+	Name  image.Name // Empty if Typed is not a valid name.
 	Place string     // FILE:LINE
-	// IsGuess tells that the text only looks like an image's name, such as a variable's value for an operator.
+	// IsGuess is true if the text only looks like an image's name, such as a variable's value for an operator.
 	IsGuess bool
 }
 
 // Found is what some manifests hold.
 type Found struct {
 	Uses []Use
-	// WithoutImages are the files that name none.
+	// WithoutImages are the files that name no image.
 	WithoutImages []string
 	Warnings      []string
 }

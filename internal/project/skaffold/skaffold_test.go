@@ -10,7 +10,7 @@ import (
 	"github.com/devload/devload/internal/base/problem"
 )
 
-// FuzzBuilds holds that a file is either refused by name, or gives builds that survive being written and read again.
+// FuzzBuilds checks that a file is either refused by name, or gives builds that survive being written and read again.
 func FuzzBuilds(f *testing.F) {
 	for _, seed := range []string{
 		`{"builds":[{"imageName":"app","tag":"app:v1"}]}`, `{"builds":null}`,

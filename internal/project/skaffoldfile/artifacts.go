@@ -71,7 +71,8 @@ func (r *reader) addBuild(own config) error {
 	return nil
 }
 
-// limitJobs takes skaffold's default, one build at a time, only where commands may count on it.
+// limitJobs applies the file's concurrency. skaffold's default, one build at a time, applies only to an artifact
+// with hooks or a custom command, since these may rely on it.
 func (r *reader) limitJobs(written *int, found spec.Image) {
 	builder, isArtifact := found.Builder.(*artifact)
 	limit := 0
@@ -88,8 +89,8 @@ func (r *reader) limitJobs(written *int, found spec.Image) {
 
 // imageName is the name under which devload builds an artifact.
 func imageName(written string) string {
-	importPath, isKos := strings.CutPrefix(written, koScheme)
-	if isKos {
+	importPath, isImportPath := strings.CutPrefix(written, koScheme)
+	if isImportPath {
 		written = strings.ToLower(importPath)
 	}
 	return spec.WithDefaultTag(written)
@@ -174,7 +175,7 @@ func (a *artifact) hasSources() bool {
 	return spec.MayExist(hostpath.Resolve(a.context, cmp.Or(a.findDockerfile(a.keys.Docker.Dockerfile), "Dockerfile")))
 }
 
-// checkRequires refuses an artifact that requires one which the project lacks. Its base would be left blank.
+// checkRequires refuses an artifact that requires an image which the project lacks, since its base would be blank.
 func (r *reader) checkRequires() {
 	known := map[string]bool{}
 	for _, each := range r.project.Images {

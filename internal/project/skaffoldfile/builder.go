@@ -90,7 +90,7 @@ func (a *artifact) Needs(ctx context.Context, options build.Options) []build.Nee
 	return needs
 }
 
-// Inputs are those of the builder, and the dependencies. A hook may write to them.
+// Inputs returns the builder's inputs and the listed dependencies. A hook may write to them.
 func (a *artifact) Inputs(ctx context.Context, afterFailure bool) build.Inputs {
 	inputs := a.withDependencies(ctx, a.plain(a.templates(a.name), nil).Inputs(ctx, afterFailure))
 	inputs.WrittenByBuild = inputs.WrittenByBuild || !a.hooks.isEmpty()

@@ -95,8 +95,8 @@ func (c *command) variables(request build.Request) map[string]string {
 	return variables
 }
 
-// Inputs are a Dockerfile's, if the dependencies name one, or with no dependencies, the whole context.
-// The artifact adds the listed ones.
+// Inputs returns the inputs of the Dockerfile that the dependencies name. With no dependencies, it returns the whole
+// context. The artifact adds any listed paths.
 func (c *command) Inputs(ctx context.Context, afterFailure bool) build.Inputs {
 	folder := c.artifact.context
 	keys := c.artifact.keys.Custom.Dependencies

@@ -61,7 +61,7 @@ func (a *artifact) matching(patterns []string) build.Inputs {
 	inputs := a.atPaths(roots)
 	wanted := spec.NewPatterns(a.context, patterns)
 	inputs.Skips = func(path string, isFolder bool) bool {
-		// A folder that has been removed can no longer be told from a file.
+		// A path that has been removed may have been a folder.
 		mayBeFolder := isFolder || filepath.Ext(path) == "" && !spec.MayExist(path)
 		return !mayBeFolder && !wanted.Matches(path)
 	}
@@ -97,7 +97,7 @@ func (a *artifact) atPaths(paths []string) build.Inputs {
 	return inputs
 }
 
-// union has each file that either of the two has.
+// union returns inputs with the files of both.
 func union(first, second build.Inputs) build.Inputs {
 	return build.Inputs{
 		Files: slices.Concat(first.Files, second.Files),

@@ -25,7 +25,7 @@ type deployKeys struct {
 	Helm        helmKeys     `yaml:"helm"`
 }
 
-// manifestKeys tell only whether kubectl has anything to apply, and where Helm's releases go.
+// manifestKeys are read only to learn whether kubectl has anything to apply, and where Helm's releases go.
 type manifestKeys struct {
 	RawYaml   any      `yaml:"rawYaml"`
 	Kustomize any      `yaml:"kustomize"`
@@ -34,7 +34,7 @@ type manifestKeys struct {
 	Helm      helmKeys `yaml:"helm"`
 }
 
-// applierKeys are those of a deployer that runs kubectl.
+// applierKeys are the settings of a deployer that runs kubectl.
 type applierKeys struct {
 	DefaultNamespace string       `yaml:"defaultNamespace"`
 	Flags            kubectlFlags `yaml:"flags"`
@@ -66,15 +66,15 @@ type releaseKeys struct {
 	ArtifactOverrides any    `yaml:"artifactOverrides"`
 }
 
-// isThirdPartys is true of a chart from a repository that is not told the names of the project's images.
-func (k releaseKeys) isThirdPartys() bool {
+// isThirdParty reports whether a release is a remote chart that is not given the names of the project's images.
+func (k releaseKeys) isThirdParty() bool {
 	return k.RemoteChart != "" && k.SetValueTemplates == nil && k.ArtifactOverrides == nil
 }
 
 // deployment is where one deployer or one release goes, as the file has it.
 type deployment struct{ context, namespace string }
 
-// withFlags reads the flags that skaffold passes on to kubectl or Helm. They come after its own, and so win.
+// withFlags reads the flags that skaffold passes on to kubectl or Helm. They follow skaffold's own, and so win.
 func (d deployment) withFlags(words ...[]string) deployment {
 	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
 	flags.ParseErrorsAllowlist.UnknownFlags = true
@@ -86,7 +86,7 @@ func (d deployment) withFlags(words ...[]string) deployment {
 	return d
 }
 
-// deployments puts kubectl's first, since skaffold itself takes that namespace for the project's.
+// deployments lists kubectl's deployment first, since skaffold takes its namespace as the project's namespace.
 func (k configKeys) deployments() (all []deployment) {
 	usual := deployment{context: k.Deploy.KubeContext}
 	applied := usual
@@ -115,14 +115,14 @@ func (k configKeys) appliesManifests() bool {
 func (k helmKeys) deployments(usual deployment) (all []deployment) {
 	for _, release := range k.Releases {
 		own := deployment{context: usual.context, namespace: cmp.Or(release.Namespace, usual.namespace)}
-		if !release.isThirdPartys() {
+		if !release.isThirdParty() {
 			all = append(all, own.withFlags(k.Flags.Global, k.Flags.Install))
 		}
 	}
 	return all
 }
 
-// addDestination puts a config's deployments before those of the configs that it requires.
+// addDestination adds a config's deployments. They go before the deployments of the configs that it requires.
 func (r *reader) addDestination(own config, active []profile) error {
 	keys, err := yamlfile.Decode[configKeys](own.Document)
 	if err != nil {
@@ -149,7 +149,7 @@ func (r *reader) addDestination(own config, active []profile) error {
 	return nil
 }
 
-// choice finds the line of a deployer's setting. One that a flag holds gets the line of its section.
+// choice finds the line of a deployer's setting. A setting within a flag gets the line of its section.
 func (c config) choice(value string) spec.Choice {
 	deploy, manifests := c.Child("deploy"), c.Child("manifests")
 	node := deploy.Root

@@ -59,7 +59,8 @@ func (k dockerKeys) flags() []string {
 	return flags
 }
 
-// dockerfile gives the arguments that skaffold adds. Like skaffold, it leaves out those that the file does not name.
+// dockerfile returns a builder with the arguments that skaffold adds. Like skaffold, it leaves out any argument
+// that the Dockerfile does not mention.
 func (a *artifact) dockerfile(context, file string, aliases map[string]string) *build.Dockerfile {
 	args := map[string]string{"SKAFFOLD_RUN_MODE": string(a.mode)}
 	maps.Copy(args, aliases)
@@ -83,7 +84,7 @@ func (a *artifact) findDockerfile(written string) string {
 	return written
 }
 
-// secret follows buildx for one that has only an ID: that names a variable, or else a file.
+// secret resolves a secret as buildx does: an ID by itself names a variable, or else a file.
 func (a *artifact) secret(id, file, variable string) build.Secret {
 	_, isVariable := a.env.lookup(id)
 	switch {

@@ -23,7 +23,7 @@ import (
 	"github.com/devload/devload/internal/project/spec"
 )
 
-// environment is the process's, with skaffold.env beneath it.
+// environment is the process's variables, and then the variables of skaffold.env where the process lacks them.
 type environment struct {
 	file     string
 	fromFile map[string]string
@@ -47,7 +47,7 @@ func readEnvironment(folder string) (environment, error) {
 	return env, nil
 }
 
-// firstBadLine follows the longest start of the text that can be parsed. A value may span lines.
+// firstBadLine returns the line after the longest start of the text that can be parsed. A value may span lines.
 func firstBadLine(text []byte) int {
 	bad, pending := 1, ""
 	for i, line := range slices.Collect(strings.Lines(string(text))) {
@@ -90,7 +90,7 @@ func (e environment) with(more map[string]string) map[string]string {
 	return all
 }
 
-// forCommand is with, in the form that a command takes.
+// forCommand returns the same variables as the method with, in the form that a command takes.
 func (e environment) forCommand(more map[string]string) []string {
 	entries := []string{nestedVariable + "=true"}
 	for key, value := range e.with(more) {
@@ -116,8 +116,8 @@ func imageVariables(name string) map[string]string {
 type templates struct {
 	entry     yamlfile.Document // The artifact as it is written.
 	env       environment
-	variables map[string]string // Those beyond the environment.
-	// run is the function cmd. Nil makes that give nothing.
+	variables map[string]string // These add to the environment.
+	// run implements the template function cmd. If it is nil, cmd returns an empty text.
 	run func(program string, args ...string) (string, error)
 
 	used    bool     // Some setting was a template.
@@ -125,7 +125,7 @@ type templates struct {
 	err     error
 }
 
-// commandRunner is the function cmd for a build.
+// commandRunner returns the template function cmd for a build.
 func commandRunner(ctx context.Context, folder string, env environment) func(string, ...string) (string, error) {
 	return func(program string, args ...string) (string, error) {
 		var output strings.Builder
@@ -182,7 +182,7 @@ func (t *templates) expandAll(what string, texts []string) []string {
 	return expanded
 }
 
-// expandMap takes a key that has no value from the environment, and leaves it out if that lacks it.
+// expandMap expands each value. A key with no value takes it from the environment, and is left out if it is not set.
 func (t *templates) expandMap(what string, written map[string]*string) map[string]string {
 	expanded := map[string]string{}
 	for _, key := range slices.Sorted(maps.Keys(written)) {

@@ -19,7 +19,7 @@ type forwardKeys struct {
 	LocalPort    string `yaml:"localPort"`
 }
 
-// addForwards reads portForward. An entry that devload cannot forward costs only a warning, which only dev gives.
+// addForwards reads portForward. An entry that devload cannot forward causes a warning, and only under dev.
 func (r *reader) addForwards(own config) {
 	var warnings []string
 	entries, err := own.Child("portForward").Entries("portForward")

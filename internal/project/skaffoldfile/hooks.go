@@ -25,7 +25,7 @@ type hook struct {
 	Dir     string   `yaml:"dir"`
 }
 
-// hooks are those of an artifact, or of a config's whole build.
+// hooks are the commands around one artifact's build, or around all builds of a config.
 type hooks struct {
 	keys    hookKeys
 	place   string
@@ -34,7 +34,7 @@ type hooks struct {
 	env     environment
 }
 
-// newHooks keeps those that are for this system. parent is the artifact or the section that has them.
+// newHooks keeps the hooks that are for this system. parent is the artifact or the section that has them.
 func (r *reader) newHooks(keys hookKeys, parent yamlfile.Document, own config) *hooks {
 	isLeftOut := func(each hook) bool {
 		return isNested() || len(each.Command) == 0 || len(each.OS) > 0 && !slices.Contains(each.OS, runtime.GOOS)

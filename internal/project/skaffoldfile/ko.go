@@ -24,8 +24,8 @@ type koKeys struct {
 	Dependencies dependencyKeys `yaml:"dependencies"`
 }
 
-// replacesKosFile reports whether skaffold would use these settings in place of the builds of .ko.yaml.
-func (k koKeys) replacesKosFile() bool {
+// replacesKoFile reports whether skaffold would use these settings in place of the builds of .ko.yaml.
+func (k koKeys) replacesKoFile() bool {
 	return path.Clean(k.Dir) != "." || path.Clean(k.Main) != "." || len(k.Env)+len(k.Flags)+len(k.Ldflags) > 0
 }
 
@@ -47,7 +47,7 @@ func (a *artifact) ko(t *templates) *build.Ko {
 			builder.Base = imageName(required.Image)
 		}
 	}
-	if keys.replacesKosFile() {
+	if keys.replacesKoFile() {
 		builder.Settings = &build.KoSettings{
 			Env:     t.expandAll("one of env", inSkaffoldsDialect(keys.Env)),
 			Flags:   t.expandAll("one of flags", inSkaffoldsDialect(keys.Flags)),

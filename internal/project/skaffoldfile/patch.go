@@ -12,8 +12,9 @@ import (
 	"github.com/devload/devload/internal/base/yamlfile"
 )
 
-// The libraries for JSON Patch work on text, and would lose each key's line. The functions here work on nodes.
-// They change none, since aliases share them.
+// This file applies the JSON Patch of a profile. Libraries such as evanphx/json-patch work on JSON text, so they would
+// lose each key's line and each number's spelling, and they lack the KEY=VALUE step that skaffold allows in a path.
+// The functions here work on YAML nodes. They copy a node to change it, since aliases share nodes.
 
 type operation string
 
@@ -32,7 +33,7 @@ type patchKeys struct {
 	From string    `yaml:"from"`
 }
 
-// OtherKeys has the value, which stays a node.
+// OtherKeys lists value, which is read as a node and not decoded.
 func (patchKeys) OtherKeys() []string { return []string{"value"} }
 
 // applyPatch passes over a patch that fails, unless it concerns something that devload reads. skaffold upgrades an old

@@ -37,7 +37,7 @@ type condition struct {
 	Command     string `yaml:"command"`
 }
 
-// applyProfiles applies those that activate themselves, and then the named ones. A name -NAME turns one off.
+// applyProfiles applies the profiles that activate themselves, and then the named profiles. -NAME turns one off.
 func (r *reader) applyProfiles(
 	document yamlfile.Document, named []string,
 ) (applied yamlfile.Document, active []profile, err error) {
@@ -65,7 +65,7 @@ func (r *reader) applyProfiles(
 	return document, active, nil
 }
 
-// readProfiles also returns those that activate themselves.
+// readProfiles returns all of a config's profiles, and the profiles that activate themselves.
 func (r *reader) readProfiles(document yamlfile.Document) (byName map[string]profile, active []profile, err error) {
 	entries, err := document.Child("profiles").Entries("profiles")
 	if err != nil {
@@ -94,7 +94,7 @@ func (r *reader) readProfiles(document yamlfile.Document) (byName map[string]pro
 	return byName, active, nil
 }
 
-// conditionsThatActivate returns none for a profile that does not activate itself.
+// conditionsThatActivate returns the conditions by which a profile activates itself, or none if it does not.
 func (r *reader) conditionsThatActivate(p profile) ([]condition, error) {
 	var met []condition
 	for _, each := range p.Activation {
@@ -127,7 +127,7 @@ func (r *reader) holds(c condition) bool {
 	return c.KubeContext == "" || matches(c.KubeContext, r.kubeContext())
 }
 
-// kubeContext is the one in use before the file has its say.
+// kubeContext returns the context that is in use before the file's own kubeContext applies.
 func (r *reader) kubeContext() string {
 	if r.options.KubeContext == nil {
 		return ""
@@ -135,13 +135,13 @@ func (r *reader) kubeContext() string {
 	return r.options.KubeContext()
 }
 
-// mode is the command of skaffold's that devload's stands for.
+// mode returns the skaffold command that devload's command stands for.
 func (r *reader) mode() spec.Purpose { return cmp.Or(r.options.Purpose, spec.ToBuild) }
 
-// matches takes the value itself, or a regular expression. A leading ! negates either.
+// matches reports whether a pattern equals the value, or matches it as a regular expression. A leading ! negates.
 func matches(pattern, value string) bool {
 	pattern, isNegated := strings.CutPrefix(pattern, "!")
-	isMatch, _ := regexp.MatchString(pattern, value) // What is no regular expression may still be equal.
+	isMatch, _ := regexp.MatchString(pattern, value) // A pattern that does not compile may still be equal.
 	return (isMatch || pattern == value) != isNegated
 }
 
@@ -164,11 +164,11 @@ func (p profile) applyTo(document yamlfile.Document) (yamlfile.Document, error) 
 var (
 	// buildPlaces are the keys that say where skaffold builds. A config has one of them at most.
 	buildPlaces = []string{"local", "cluster", "googleCloudBuild"}
-	// mergedSections are overlaid key by key. Any other value of a profile's replaces the config's as a whole.
+	// mergedSections are overlaid key by key. A profile replaces any other value as a whole.
 	mergedSections = []string{"build", "deploy", "hooks", "logs", "manifests", "resourceSelector"}
 )
 
-// overlay takes each value of the profile's that is not empty. only, if set, lists the keys to take.
+// overlay lays each of a profile's values that is not blank over the config. If only is set, it lists the keys to take.
 func overlay(own, profiles yamlfile.Document, only []string) *yaml.Node {
 	merged := own.Root
 	for key, value := range yamlfile.Pairs(profiles.Root) {
@@ -188,7 +188,7 @@ func overlay(own, profiles yamlfile.Document, only []string) *yaml.Node {
 	return merged
 }
 
-// isBlank is true of no value, an empty text and an empty list.
+// isBlank reports whether a value is null, an empty text or an empty list.
 func isBlank(value *yaml.Node) bool {
 	return value.Tag == "!!null" || value.Kind != yaml.MappingNode && value.Value == "" && len(value.Content) == 0
 }

@@ -24,7 +24,7 @@ func Recognises(document yamlfile.Document) bool {
 	return strings.HasPrefix(document.Child("apiVersion").Root.Value, "skaffold/")
 }
 
-// reader collects the configs of a file, and of those that it requires.
+// reader collects the configs of a file, and of the files that it requires.
 type reader struct {
 	options spec.Options
 	env     environment
@@ -32,7 +32,7 @@ type reader struct {
 
 	// visited holds the active profiles of each config that was read, by its place.
 	visited  map[string][]string
-	profiles []string // The names of all, whether active or not.
+	profiles []string // The names of all profiles, whether active or not.
 }
 
 // config is one document, with its profiles applied.
@@ -176,7 +176,7 @@ type requirementKeys struct {
 	} `yaml:"activeProfiles"`
 }
 
-// profiles are those that the requiring config's own turn on.
+// profiles returns the profiles to turn on in the required config, given the requiring config's active profiles.
 func (k requirementKeys) profiles(active []string) []string {
 	isActive := func(name string) bool { return slices.Contains(active, name) }
 	var names []string
@@ -219,7 +219,7 @@ func (r *reader) addRequired(ctx context.Context, entry yamlfile.Document, from 
 	return r.addFile(ctx, required)
 }
 
-// locate returns the path of a required file. It fails for a remote one that cannot be had.
+// locate returns the path of a required file. It fails for a remote file that cannot be fetched.
 func (r *reader) locate(
 	ctx context.Context, entry yamlfile.Document, keys requirementKeys, from string,
 ) (path string, err error) {

@@ -43,7 +43,7 @@ func syncOf(section yamlfile.Document) (_ *livesync.Rules, warnings []string) {
 	case section.IsEmpty() || rules.Patterns == nil && keys.Auto != nil && !*keys.Auto:
 		return nil, nil
 	case len(unread) > 0:
-		// The program may count on a hook to take the files up.
+		// The program may rely on a hook to reload the files.
 		return nil, []string{fmt.Sprintf(
 			"%s: devload does not honour %s of sync, so it rolls this artifact out instead",
 			section.Place(unread[0]), unread[0].Value,
@@ -52,7 +52,7 @@ func syncOf(section yamlfile.Document) (_ *livesync.Rules, warnings []string) {
 	return rules, nil
 }
 
-// deliveriesOf returns the manual rules. The others take only what the Dockerfile copies.
+// deliveriesOf returns the manual rules as deliveries. Other rules sync only what the Dockerfile copies.
 func deliveriesOf(rules *livesync.Rules, context, place string) (deliveries []spec.Delivery) {
 	if rules == nil {
 		return nil

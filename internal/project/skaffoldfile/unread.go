@@ -42,7 +42,7 @@ func (r *reader) warnOfUnread(own config) {
 	r.warn(own.NotHonoured(keys...)...)
 }
 
-// warnings are those of a config's build section, which each of its images gets.
+// warnings returns the warnings about a config's build section. Each of the config's images gets them.
 func (k buildKeys) warnings(section yamlfile.Document) []string {
 	warnings := notHonoured[buildKeys](section)
 	if isNested() {
@@ -100,7 +100,7 @@ func (applierKeys) OtherKeys() []string {
 
 func (kubectlFlags) OtherKeys() []string { return []string{"delete", "disableValidation"} }
 
-// OtherKeys has the namespace of kpt's inventory, which is not that of the workloads.
+// OtherKeys includes namespace, which is for kpt's inventory and not for the workloads.
 func (kptKeys) OtherKeys() []string {
 	return []string{
 		"applyDir", "applyFlags", "dir", "false", "flags", "fn", "force", "inventoryID", "live", "name", "namespace",

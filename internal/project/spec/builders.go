@@ -12,14 +12,14 @@ import (
 	"github.com/devload/devload/pkg/image"
 )
 
-// Wrapper is a builder that adds to one of pkg/build's.
+// Wrapper is a builder that wraps one of the builders in pkg/build.
 type Wrapper interface {
 	// Unwrap returns that builder, or nil if there is none. It runs no command.
 	// lost says what the builder lacks, or why there is none.
 	Unwrap() (plain build.Builder, lost []string)
 }
 
-// Unwrap is that of a Wrapper. Any other builder is returned as it is.
+// Unwrap calls a Wrapper's Unwrap. It returns any other builder as it is.
 func Unwrap(builder build.Builder) (plain build.Builder, lost []string) {
 	wrapper, isWrapper := builder.(Wrapper)
 	if !isWrapper {
@@ -36,10 +36,10 @@ func (r Refusal) Build(context.Context, build.Request) (build.Result, error) {
 	return build.Result{}, r.Why
 }
 
-// Inputs are none.
+// Inputs returns no files.
 func (Refusal) Inputs(context.Context, bool) build.Inputs { return build.Inputs{} }
 
-// Unwrap gives the reason.
+// Unwrap returns no builder, and the reason for the refusal.
 func (r Refusal) Unwrap() (build.Builder, []string) { return nil, []string{r.Why.Error()} }
 
 // Copy gives another of the project's images one more name.
@@ -63,7 +63,7 @@ func WithCopies(original Image, names []string) []Image {
 	return images
 }
 
-// Needs is the original.
+// Needs returns the original image.
 func (c Copy) Needs(context.Context, build.Options) []build.Need { return []build.Need{{Name: c.Of}} }
 
 // Build tags the original, so that the engine knows both names.
@@ -85,10 +85,10 @@ func (c Copy) Build(ctx context.Context, request build.Request) (build.Result, e
 	return original, docker.Tag(ctx, original.Source.From, request.Name)
 }
 
-// Inputs are none, beyond those of what it needs.
+// Inputs returns no files, since the original image has its own inputs.
 func (Copy) Inputs(context.Context, bool) build.Inputs { return build.Inputs{} }
 
-// Unwrap gives no builder.
+// Unwrap returns no builder.
 func (c Copy) Unwrap() (build.Builder, []string) {
 	return nil, []string{"it is a second name of " + c.Of}
 }

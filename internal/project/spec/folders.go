@@ -14,7 +14,7 @@ import (
 	"github.com/devload/devload/pkg/build/dockerfile"
 )
 
-// MayExist is also true of a path that cannot be examined, so that reading it reports why.
+// MayExist reports whether a path exists or cannot be examined. Reading such a path then reports why.
 func MayExist(path string) bool {
 	_, err := os.Stat(path)
 	return !errors.Is(err, fs.ErrNotExist)
@@ -31,7 +31,7 @@ func FirstFile(folder string, names ...string) string {
 	return ""
 }
 
-// DockerfileIn looks for the names that Docker and podman take without being told.
+// DockerfileIn looks for the names that Docker and podman take by default.
 func DockerfileIn(folder string) string { return FirstFile(folder, dockerfile.Names...) }
 
 // KoFileIn returns the path of the folder's settings for ko, or nothing.
@@ -45,7 +45,7 @@ type GoProgram struct {
 	Package string // Relative to Dir.
 }
 
-// GoPrograms finds the main package in the folder, or else those under its cmd, and then those that .ko.yaml lists.
+// GoPrograms finds the main package in the folder, or else the main packages under cmd. It adds any in .ko.yaml.
 func GoPrograms(folder string) []GoProgram {
 	packages := []string{"."}
 	if !IsGoProgram(folder) {
@@ -54,8 +54,8 @@ func GoPrograms(folder string) []GoProgram {
 			packages = append(packages, "./cmd/"+command.Name())
 		}
 	}
-	kos, _ := koconfig.Read(folder, func(string) string { return "" }) // A build reports a failure.
-	for _, listed := range kos.Builds {
+	koSettings, _ := koconfig.Read(folder, func(string) string { return "" }) // A build reports a failure.
+	for _, listed := range koSettings.Builds {
 		relative, err := filepath.Rel(folder, listed.Folder)
 		if err == nil && relative != "." {
 			packages = append(packages, "./"+filepath.ToSlash(relative))
@@ -79,10 +79,10 @@ func IsGoProgram(folder string) bool {
 	return err == nil && found.IsCommand()
 }
 
-// Folder is that of the package.
+// Folder returns the package's folder.
 func (p GoProgram) Folder() string { return filepath.Join(p.Dir, p.Package) }
 
-// Builder is ko's for a program that has ko's files.
+// Builder returns the ko builder if the program has ko's files, and otherwise the Go builder.
 func (p GoProgram) Builder() build.Builder {
 	if KoFileIn(p.Dir) != "" || hostpath.IsFolder(filepath.Join(p.Folder(), "kodata")) {
 		return &build.Ko{Dir: p.Dir, Package: p.Package}

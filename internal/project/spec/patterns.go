@@ -19,7 +19,7 @@ type Patterns struct {
 	exceptions []string
 
 	mu sync.Mutex // A matcher compiles its patterns on first use.
-	// outside has the patterns that lead out of the folder. No wildcard of the others may match two dots.
+	// outside has the patterns that lead out of the folder. They are kept apart so that a wildcard never matches "..".
 	inside, outside *patternmatcher.PatternMatcher
 }
 
@@ -67,7 +67,7 @@ func (p *Patterns) Matches(path string) bool {
 	return matches
 }
 
-// Covers is Matches, but is false of a folder in which an exception could apply.
+// Covers is like Matches, but returns false for a folder in which an exception could apply.
 func (p *Patterns) Covers(path string, isFolder bool) bool {
 	mayApply := func(exception string) bool {
 		root := filepath.Join(p.folder, WithoutWildcards(exception))

@@ -23,7 +23,7 @@ var (
 // Project is the images that one file describes. Its paths are absolute.
 type Project struct {
 	Images []Image
-	Files  []string // Those that describe it. They need not exist.
+	Files  []string // The files that describe it. They need not exist.
 	// Warnings concern the whole project, and not one image.
 	Warnings []string
 	// Forwards are the ports that dev opens.
@@ -34,13 +34,13 @@ type Project struct {
 	Preload []string
 	// Jobs is the most builds at once that the file allows. Zero means that it sets no limit.
 	Jobs int
-	// Partial tells that another read, with other names or profiles, may find other images.
+	// Partial is true if another read, with other names or profiles, may find other images.
 	Partial bool
-	// Unread is why some of the project could not be read. It matters only to one who asks for what may be there.
+	// Unread is why some of the project could not be read. It is an error only if the command may need that part.
 	Unread error
 }
 
-// Destination holds what each of a project's deployments asks for. The one that matters most comes first.
+// Destination holds what each of a project's deployments asks for. The main deployment comes first.
 type Destination struct{ Contexts, Namespaces []Choice }
 
 // Choice is a setting and where it is written. An empty Value leaves the matter to the kubeconfig.
@@ -55,7 +55,7 @@ type Image struct {
 	Place string
 	// Warnings are shown when the image is built.
 	Warnings []string
-	// Platforms are those that the file lists. The nodes decide, so they only serve for a warning.
+	// Platforms are the platforms that the file lists. The nodes decide the platform, so these only cause a warning.
 	Platforms []string
 	// Hooks, if set, run once around all images that share them.
 	Hooks Hooks
@@ -65,11 +65,11 @@ type Image struct {
 	Sync *livesync.Rules
 	// SyncWarnings are shown by dev alone.
 	SyncWarnings []string
-	// Deliveries serve for a warning, if the image lacks their files.
+	// Deliveries cause a warning if the image lacks their files.
 	Deliveries []Delivery
-	// OnDemand tells that the image is built only if it is named or needed.
+	// OnDemand is true if the image is built only if it is named or needed.
 	OnDemand bool
-	// Intermediate tells that the image only serves other builds, and that its name is devload's invention.
+	// Intermediate is true if the image only serves other builds, and devload has made up its name.
 	Intermediate bool
 }
 
@@ -91,7 +91,7 @@ type Hooks interface {
 // Purpose is the command for which a project is read.
 type Purpose string
 
-// The purposes. Only one that is not ToLook may download a part of the project.
+// These are the purposes. A read for ToLook never downloads a part of the project.
 const (
 	ToLook    Purpose = ""
 	ToBuild   Purpose = "build"
