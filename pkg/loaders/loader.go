@@ -1,98 +1,42 @@
 // Package loaders puts images on a cluster's nodes.
 //
-// A node gets only the layers that it lacks, and an image's name moves last, so a failure leaves the
-// name on the image that it had. To build and load a project as the commands do, see package devload.
+// A load has one target for each image on each node. A target takes one of two ways:
+//
+//   - A transfer writes straight into the node's store; see transfer.go. The node gets only the layers that it lacks,
+//     or only their changed files. The image's name moves last, so a failure leaves the name on the image that it had.
+//   - The registry route pushes the image once and has each node pull it; see registry.go.
+//
+// To build and load a project as the commands do, see package devload.
 package loaders
 
 import (
 	"context"
-	"time"
+	"errors"
+	"sync"
 
-	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
-
-	"github.com/devload/devload/pkg/clients"
+	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/pkg/detect"
+	"github.com/devload/devload/pkg/event"
 	"github.com/devload/devload/pkg/image"
 	"github.com/devload/devload/pkg/loaders/access"
-	"github.com/devload/devload/pkg/loaders/internal/load"
-	"github.com/devload/devload/pkg/loaders/publish"
-	"github.com/devload/devload/pkg/loaders/target"
+	"github.com/devload/devload/pkg/loaders/internal/delta"
+	"github.com/devload/devload/pkg/loaders/internal/upload"
 )
-
-// Options are the settings of a load. The zero value loads every node by its best route.
-type Options struct {
-	Nodes []string   // Empty means all.
-	Via   detect.Via // Empty means the first route that works.
-	// Platforms replace each node's own. An image is loaded for the first of them that it has.
-	Platforms []ocispec.Platform
-	Pin       bool // Shields the names from the kubelet's collector. A pin stays with its name.
-	DryRun    bool // Probe and plan, but write nothing.
-	// NoDelta gives each node every blob that it lacks, so that it can export the image. By default a node gets
-	// only the layers that it has not unpacked, or only their changed files.
-	NoDelta bool
-	// Allowed is asked before a cluster that is not on this machine is written to, and again
-	// only if it was cancelled. Nil means no.
-	Allowed   func(context.Context, *detect.Cluster) bool
-	SSH       SSH
-	Registry  Registry
-	Wasm      Wasm
-	Namespace string // For short-lived pods; empty means the context's.
-	MayPrompt bool   // Lets sudo and ssh ask on the terminal.
-	// StallTimeout is how long a node may make no progress; zero means a minute.
-	StallTimeout time.Duration
-	// Clients are the connections that a session of devload shares. Other callers leave it nil.
-	Clients *clients.Clients
-}
-
-// SSH says how to log in to nodes. The zero value leaves it to the user's ssh configuration.
-type SSH struct {
-	User    string
-	Targets map[string]string // Destinations, as ssh takes them, by node name.
-}
-
-// Registry has the settings of the registry route.
-type Registry struct {
-	// Push and Pull are HOST[:PORT][/PREFIX], for this machine and for pods. With no
-	// Push, the cluster's registry is found. With no Pull, it is the cluster's name for Push.
-	Push, Pull string
-	CA         []byte // As PEM.
-	PlainHTTP  bool   // Allows it beyond loopback.
-	// Fallback lets a load use the registry when a node is out of reach, though that changes the image's name.
-	Fallback bool
-}
-
-// Wasm has the settings for WebAssembly images.
-type Wasm struct {
-	RuntimeClass string // Picks among a node's wasm runtimes.
-	// Format replaces the packaging that suits the node, and loads nodes that have no wasm runtime too.
-	Format          image.WasmFormat
-	KrustletDataDir string // Empty means where krustlet's variable or file says, or its default.
-}
-
-func (o Options) internal() load.Options {
-	return load.Options{
-		Access: access.Options{
-			Nodes:           o.Nodes,
-			Via:             o.Via,
-			Allowed:         o.Allowed,
-			SSH:             access.SSH(o.SSH),
-			KrustletDataDir: o.Wasm.KrustletDataDir,
-			Namespace:       o.Namespace,
-			MayPrompt:       o.MayPrompt,
-			StallTimeout:    o.StallTimeout,
-		},
-		Platforms: o.Platforms,
-		Pin:       o.Pin,
-		DryRun:    o.DryRun,
-		Delta:     !o.NoDelta,
-		Registry:  publish.Registry(o.Registry),
-		Wasm:      target.WasmOptions{RuntimeClass: o.Wasm.RuntimeClass, Format: o.Wasm.Format},
-	}
-}
 
 // Loader keeps the connections to a cluster's nodes.
 type Loader struct {
-	loader *load.Loader
+	cluster *access.Cluster
+	options Options
+	acquire acquireStore
+	index   *delta.Index
+
+	// These fields are shared by loads that overlap.
+	names   claims
+	claims  map[*access.Node]*claims
+	traffic map[*access.Node]*traffic
+	mounts  upload.Mounts
+
+	warnedOfLatest sync.Map // Its keys are names. dev would otherwise repeat the warning for every save.
 }
 
 // Load puts images on the cluster's nodes. With a nil error, a pod can start from
@@ -108,28 +52,98 @@ func Load(ctx context.Context, cluster *detect.Cluster, images []*image.Image, o
 
 // Connect checks the options and starts to reach the nodes, without waiting for
 // them. A node that cannot be reached shows as a failure in Load.
-func Connect(ctx context.Context, cluster *detect.Cluster, options Options) (*Loader, error) {
-	loader, err := load.Connect(ctx, cluster, options.Clients, options.internal())
+func Connect(ctx context.Context, detected *detect.Cluster, options Options) (*Loader, error) {
+	if options.Via == detect.ViaRegistry && options.Pin {
+		return nil, problem.Usage.Errorf(
+			"what nodes pull from a registry cannot be pinned, and they can pull it again; leave --pin out")
+	}
+	cluster, err := access.Connect(ctx, detected, options.Options)
 	if err != nil {
 		return nil, err
 	}
-	return &Loader{loader: loader}, nil
+	l := &Loader{
+		cluster: cluster,
+		options: options,
+		acquire: acquireConn,
+		index:   &delta.Index{ReadOnly: options.DryRun},
+		claims:  map[*access.Node]*claims{},
+		traffic: map[*access.Node]*traffic{},
+	}
+	for _, node := range cluster.Nodes {
+		l.claims[node] = &claims{}
+		l.traffic[node] = &traffic{}
+	}
+	return l, nil
 }
+
+// Connections returns the connections to the nodes, for work other than a load.
+func (l *Loader) Connections() *access.Cluster { return l.cluster }
+
+// MayWrite fails if the cluster is not on this machine and has not been allowed.
+// Load checks that by itself; this is for what the caller writes through the API server.
+func (l *Loader) MayWrite(ctx context.Context) error { return l.cluster.MayWrite(ctx) }
+
+// Close ends the connections.
+func (l *Loader) Close() { l.cluster.Close() }
 
 // Load is like the function Load. It may be called again, and from several goroutines. Up to four calls
 // work on a node at once, and they take turns where they have the same name or would write the same layer.
 // The report is never nil; one node's failure does not stop the others.
 func (l *Loader) Load(ctx context.Context, images []*image.Image) (*Report, error) {
-	entries, err := l.loader.Load(ctx, images)
-	return reportOf(l.loader.Cluster.Detected, entries), err
+	turn, err := l.claimNames(ctx, images)
+	if err != nil {
+		return l.reportOf(nil), err
+	}
+	defer turn.release()
+
+	var groups []*group
+	var targets []*target
+	for order, each := range images {
+		l.warnOfLatest(ctx, each)
+		var own []*target
+		for _, node := range l.cluster.Nodes {
+			own = append(own, newTarget(node, each, order, l.options.Platforms))
+		}
+		groups = append(groups, newGroup(each, own))
+		targets = append(targets, own...)
+	}
+	direct, throughRegistry := l.chooseRoutes(ctx, pending(targets))
+	l.transfer(ctx, direct)
+	groups = regroup(groups, l.publish(ctx, throughRegistry))
+
+	err = errors.Join(nodeFailures(groups), reachedNoNode(groups))
+	if err != nil && ctx.Err() != nil {
+		err = context.Cause(ctx)
+	}
+	return l.reportOf(groups), err
 }
 
-// Connections are for devload's own commands, which also list and examine the nodes. They are no part of the API.
-func (l *Loader) Connections() *access.Cluster { return l.loader.Cluster }
+// claimNames waits until no other load has any of the images' names.
+// Two loads of one name could otherwise each win some of the nodes, and both would report success.
+func (l *Loader) claimNames(ctx context.Context, images []*image.Image) (*claim, error) {
+	var names []write
+	for _, each := range images {
+		names = append(names, write(each.Name))
+	}
+	for {
+		taken, retry := l.names.take(names, l.names.currentVersion())
+		if retry == nil {
+			return taken, nil
+		}
+		select {
+		case <-retry:
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		}
+	}
+}
 
-// MayWrite fails if the cluster is not on this machine and has not been allowed.
-// Load checks that by itself; this is for what the caller writes through the API server.
-func (l *Loader) MayWrite(ctx context.Context) error { return l.loader.Cluster.MayWrite(ctx) }
-
-// Close ends the connections.
-func (l *Loader) Close() { l.loader.Cluster.Close() }
+func (l *Loader) warnOfLatest(ctx context.Context, source *image.Image) {
+	if source.Name.Tag() != "latest" || l.options.Via == detect.ViaRegistry {
+		return
+	}
+	if _, hasWarned := l.warnedOfLatest.LoadOrStore(source.Name, true); !hasWarned {
+		event.Warnf(ctx, "pods that name %s pull it from a registry anyway, "+
+			"unless they set imagePullPolicy: IfNotPresent; name %s instead", source.Name.Short(), source.Ref().Short())
+	}
+}

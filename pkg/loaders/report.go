@@ -8,20 +8,21 @@ import (
 
 	"github.com/devload/devload/pkg/detect"
 	"github.com/devload/devload/pkg/image"
-	"github.com/devload/devload/pkg/loaders/internal/load"
-	"github.com/devload/devload/pkg/loaders/target"
 )
 
-// Status is how an image fared on a node.
+// Status is how an image fared on a node. Its values appear in JSON output and never change.
 type Status string
 
 // After Loaded and Present, a pod can start from the image on that node.
 const (
-	Loaded  = Status(target.Loaded)
-	Present = Status(target.Present)
-	Skipped = Status(target.Skipped)
-	Failed  = Status(target.Failed)
+	Loaded  Status = "loaded"
+	Present Status = "present"
+	Skipped Status = "skipped"
+	Failed  Status = "failed"
 )
+
+// dryRunReason is the Reason of a node that a load would have written to.
+const dryRunReason = "dry run"
 
 // Report tells how a load went. Its JSON is what `devload load -o json` prints.
 type Report struct {
@@ -81,59 +82,4 @@ type NodeReport struct {
 	Pod    string `json:"pod,omitempty"`
 	Reason string `json:"reason,omitempty"`
 	Error  string `json:"error,omitempty"`
-}
-
-func reportOf(cluster *detect.Cluster, entries []load.Entry) *Report {
-	report := &Report{
-		Cluster: ClusterReport{Type: cluster.Type, Name: cluster.Name, Context: cluster.Context},
-		Images:  []ImageReport{},
-	}
-	for _, entry := range entries {
-		report.Images = append(report.Images, imageReportOf(entry))
-	}
-	return report
-}
-
-func imageReportOf(entry load.Entry) ImageReport {
-	report := ImageReport{Name: entry.Name(), ID: entry.Image.ID(), Ref: entry.Image.Ref()}
-	if entry.Publication != nil {
-		report.Ref = entry.Publication.Ref
-		report.Source = entry.Image.Name
-		report.BytesPushed = entry.Publication.BytesPushed
-	}
-	for _, each := range entry.Targets {
-		report.Nodes = append(report.Nodes, nodeReportOf(each))
-		report.Digests = append(report.Digests, digestsOf(each)...)
-	}
-	report.Digests = slices.Compact(slices.Sorted(slices.Values(report.Digests)))
-	return report
-}
-
-func digestsOf(t *target.Target) []digest.Digest {
-	if !t.Outcome.RefUsable {
-		return nil
-	}
-	all := append([]digest.Digest{t.Outcome.ID, t.Variant.EngineID}, t.Outcome.Digests...)
-	return slices.DeleteFunc(all, func(each digest.Digest) bool { return each == "" })
-}
-
-func nodeReportOf(t *target.Target) NodeReport {
-	report := NodeReport{
-		Name:          t.Node.Name,
-		Status:        Status(t.Outcome.Status),
-		ID:            t.Outcome.ID,
-		RefUsable:     t.Outcome.RefUsable,
-		BytesSent:     t.Outcome.BytesSent,
-		LayersSent:    t.Outcome.LayersSent,
-		LayersPresent: t.Outcome.LayersPresent,
-		BytesToSend:   t.Outcome.BytesToSend,
-		LayersPatched: t.Outcome.LayersPatched,
-		FilesPatched:  t.Outcome.FilesPatched,
-		Pod:           t.Outcome.Pod,
-		Reason:        t.Outcome.Reason,
-	}
-	if t.Err != nil {
-		report.Error = t.Err.Error()
-	}
-	return report
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/devload/devload/internal/testkit/kubetest"
 	"github.com/devload/devload/pkg/detect"
 	"github.com/devload/devload/pkg/loaders"
+	"github.com/devload/devload/pkg/loaders/access"
 )
 
 // podsSuffix follows a socket's path in the name of the file that the crictl of these tests prints.
@@ -130,7 +131,10 @@ func (c *cluster) options() loaders.Options {
 	if c.via != detect.ViaRegistry {
 		return loaders.Options{}
 	}
-	return loaders.Options{Via: detect.ViaRegistry, Registry: loaders.Registry{Push: c.Registry.Host}, Allowed: allow}
+	return loaders.Options{
+		Options:  access.Options{Via: detect.ViaRegistry, Allowed: allow},
+		Registry: loaders.Registry{Push: c.Registry.Host},
+	}
 }
 
 func allow(context.Context, *detect.Cluster) bool { return true }

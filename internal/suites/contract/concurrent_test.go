@@ -14,6 +14,7 @@ import (
 	"github.com/devload/devload/pkg/detect"
 	"github.com/devload/devload/pkg/image"
 	"github.com/devload/devload/pkg/loaders"
+	"github.com/devload/devload/pkg/loaders/access"
 )
 
 func TestLoadsOfDifferentImagesDoNotWaitForEachOther(t *testing.T) {
@@ -49,7 +50,8 @@ func TestLoadsOfDifferentImagesDoNotWaitForEachOther(t *testing.T) {
 func TestOverlappingLoadsOfOneNameLeaveTheLastOnEveryNode(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, detect.ViaLocal, "node-a", "node-b")
-	_, err := loaders.Load(t.Context(), c.detected, open(t, build("last")), loaders.Options{Nodes: []string{"node-a"}})
+	options := loaders.Options{Options: access.Options{Nodes: []string{"node-a"}}}
+	_, err := loaders.Load(t.Context(), c.detected, open(t, build("last")), options)
 	check(t, err)
 	heldOnA, releaseA := holdUnpacking(c.nodes[0], "first")
 	defer releaseA()

@@ -13,6 +13,7 @@ import (
 	"github.com/devload/devload/internal/testkit/containerdtest"
 	"github.com/devload/devload/pkg/detect"
 	"github.com/devload/devload/pkg/loaders"
+	"github.com/devload/devload/pkg/loaders/access"
 )
 
 func TestFailedStepLeavesTheLastGoodImage(t *testing.T) {
@@ -82,7 +83,7 @@ func TestLoadFailsIfCRINeverListsTheImage(t *testing.T) {
 
 	// The stall timeout also bounds the wait for CRI. On a busy machine, a short one can end an earlier step.
 	for timeout := 500 * time.Millisecond; timeout < time.Minute; timeout *= 4 {
-		report, err := c.load(t, build("one"), loaders.Options{StallTimeout: timeout})
+		report, err := c.load(t, build("one"), loaders.Options{Options: access.Options{StallTimeout: timeout}})
 		if problem.CodeOf(err) != problem.Stalled {
 			wantFailure(t, report, err, "CRI does not list it")
 			return

@@ -9,6 +9,7 @@ import (
 	"github.com/devload/devload/internal/testkit/kubetest"
 	"github.com/devload/devload/pkg/detect"
 	"github.com/devload/devload/pkg/loaders"
+	"github.com/devload/devload/pkg/loaders/access"
 )
 
 func TestGuardRefusesARemoteCluster(t *testing.T) {
@@ -28,13 +29,9 @@ func TestGuardRefusesARemoteCluster(t *testing.T) {
 			t.Run(routeName+", "+answerName, func(t *testing.T) {
 				t.Parallel()
 				c := startCluster(t, detect.ViaSSH, "node-a")
-				options := loaders.Options{
-					Via:      via,
-					Allowed:  answer,
-					Registry: loaders.Registry{Push: c.Registry.Host, Fallback: true},
-					// A pod that an open guard lets through never starts here, so the test would wait for it.
-					StallTimeout: 5 * time.Second,
-				}
+				options := loaders.Options{Registry: loaders.Registry{Push: c.Registry.Host, Fallback: true}}
+				// A pod that an open guard lets through never starts here, so the test would wait for it.
+				options.Options = access.Options{Via: via, Allowed: answer, StallTimeout: 5 * time.Second}
 
 				report, err := c.load(t, build("one"), options)
 				wantFailure(t, report, err, "may be production")
@@ -52,7 +49,7 @@ func TestGuardRefusesARemoteCluster(t *testing.T) {
 func TestGuardPassesARemoteClusterThatIsAllowed(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, detect.ViaSSH, "node-a")
-	options := loaders.Options{Allowed: allow}
+	options := loaders.Options{Options: access.Options{Allowed: allow}}
 
 	check(t, c.connect(t, options).MayWrite(t.Context()))
 	_, err := c.load(t, build("one"), options)
@@ -75,7 +72,7 @@ func TestGuardRefusesAClusterWithOneRemoteNode(t *testing.T) {
 	c.via = detect.ViaSSH
 	c.addNode(t, "remote")
 
-	loader := c.connect(t, loaders.Options{Nodes: []string{"near"}})
+	loader := c.connect(t, loaders.Options{Options: access.Options{Nodes: []string{"near"}}})
 	wantCode(t, loader.MayWrite(t.Context()), problem.NotAllowed)
 }
 

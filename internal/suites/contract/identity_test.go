@@ -7,6 +7,7 @@ import (
 	"github.com/devload/devload/internal/testkit/containerdtest"
 	"github.com/devload/devload/pkg/detect"
 	"github.com/devload/devload/pkg/loaders"
+	"github.com/devload/devload/pkg/loaders/access"
 )
 
 // startForeignContainerd returns the containerd of another cluster, which runs a pod of that cluster.
@@ -28,7 +29,7 @@ func TestContainerdThatRunsNoneOfTheNodesPodsGetsNothing(t *testing.T) {
 			foreign := startForeignContainerd(t)
 			c.detected.Nodes[0].Sockets = []string{foreign.Socket}
 
-			report, err := c.load(t, build("one"), loaders.Options{Via: via, Allowed: allow})
+			report, err := c.load(t, build("one"), loaders.Options{Options: access.Options{Via: via, Allowed: allow}})
 			wantFailure(t, report, err, "runs none of the node's pods")
 			wantCode(t, err, problem.WrongNode)
 			wantNoWritesTo(t, foreign)

@@ -15,32 +15,42 @@ import (
 	"github.com/devload/devload/internal/driver/kube"
 	"github.com/devload/devload/pkg/clients"
 	"github.com/devload/devload/pkg/detect"
-	"github.com/devload/devload/pkg/loaders/watchdog"
+	"github.com/devload/devload/pkg/image"
+	"github.com/devload/devload/pkg/loaders/internal/watchdog"
 )
-
-// DefaultStallTimeout is how long a node may make no progress, unless Options say otherwise.
-const DefaultStallTimeout = time.Minute
 
 // Options say which nodes to reach, and how. The zero value reaches every node by its best route.
 type Options struct {
 	Nodes []string   // Empty means all.
 	Via   detect.Via // Empty means the first route that works.
-	// Allowed is asked before a cluster that is not on this machine is written to. Nil means no.
-	Allowed         func(context.Context, *detect.Cluster) bool
-	SSH             SSH
-	KrustletDataDir string
-	Namespace       string // For short-lived pods; empty means the context's.
-	MayPrompt       bool   // Lets sudo and ssh ask on the terminal.
-	StallTimeout    time.Duration
+	// Allowed is asked before a cluster that is not on this machine is written to, and again
+	// only if it was cancelled. Nil means no.
+	Allowed   func(context.Context, *detect.Cluster) bool
+	SSH       SSH
+	Wasm      Wasm
+	Namespace string // For short-lived pods; empty means the context's.
+	MayPrompt bool   // Lets sudo and ssh ask on the terminal.
+	// StallTimeout is how long a node may make no progress; zero means a minute.
+	StallTimeout time.Duration
+	// Clients is optional; see package clients. If it is set, it must be what the cluster was detected through.
+	Clients *clients.Clients
+}
+
+// Wasm says how the nodes run WebAssembly.
+type Wasm struct {
+	RuntimeClass string // Picks among a node's wasm runtimes.
+	// Format replaces the packaging that suits the node, and loads nodes that have no wasm runtime too.
+	Format          image.WasmFormat
+	KrustletDataDir string // Empty means where krustlet's variable or file says, or its default.
 }
 
 // Cluster is the connections to a cluster's nodes. Its methods may be called from any goroutine.
 type Cluster struct {
-	Detected  *detect.Cluster
-	Nodes     []*Node // Those that the options have chosen.
-	Clients   *clients.Clients
-	Watchdogs *watchdog.Policy
+	Detected *detect.Cluster
+	Nodes    []*Node // Those that the options have chosen.
+	Clients  *clients.Clients
 
+	watchdogs      *watchdog.Policy
 	options        Options
 	releaseClients func()
 	stopConnecting context.CancelFunc
@@ -53,10 +63,7 @@ type Cluster struct {
 }
 
 // Connect checks the options and starts to reach the nodes, without waiting for them.
-// shared are the clients through which the cluster was detected. If that is nil, it opens its own.
-func Connect(
-	ctx context.Context, detected *detect.Cluster, shared *clients.Clients, options Options,
-) (*Cluster, error) {
+func Connect(ctx context.Context, detected *detect.Cluster, options Options) (*Cluster, error) {
 	if options.StallTimeout < 0 {
 		return nil, problem.Usage.Errorf("--stall-timeout must not be negative")
 	}
@@ -70,7 +77,7 @@ func Connect(
 	}
 	c := &Cluster{
 		Detected:  detected,
-		Watchdogs: &watchdog.Policy{Timeout: cmp.Or(options.StallTimeout, DefaultStallTimeout)},
+		watchdogs: &watchdog.Policy{Timeout: cmp.Or(options.StallTimeout, time.Minute)},
 		options:   options,
 	}
 	target := clients.Target{
@@ -78,7 +85,7 @@ func Connect(
 		Context:    detected.Context,
 		NodeEngine: detected.NodeEngine,
 	}
-	c.Clients, c.releaseClients = clients.OrNew(shared, target)
+	c.Clients, c.releaseClients = clients.OrNew(options.Clients, target)
 	ctx, c.stopConnecting = context.WithCancel(ctx)
 	for _, each := range chosen {
 		n := newNode(c, each)
@@ -116,8 +123,8 @@ func (c *Cluster) Close() {
 	c.releaseClients()
 }
 
-// Via is the route that the options force, if any.
-func (c *Cluster) Via() detect.Via { return c.options.Via }
+// Watchdogs returns what the watchdogs of all nodes share.
+func (c *Cluster) Watchdogs() *watchdog.Policy { return c.watchdogs }
 
 // PodNamespace is where short-lived pods run.
 func (c *Cluster) PodNamespace(api *kube.Client) string {

@@ -51,7 +51,7 @@ func TestRefusalSaysWhyEachRouteFailed(t *testing.T) {
 		},
 	}}}
 	for _, via := range []detect.Via{"", detect.ViaPod} {
-		nodes, err := Connect(t.Context(), cluster, nil, Options{Via: via})
+		nodes, err := Connect(t.Context(), cluster, Options{Via: via})
 		if err != nil {
 			t.Fatal(err)
 		}

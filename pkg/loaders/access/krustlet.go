@@ -13,14 +13,14 @@ import (
 )
 
 func (n *Node) openKrustlet(ctx context.Context, opened *nodeShell, _ detect.Route) (store.Store, error) {
-	return krustlet.Open(ctx, opened, n.cluster.options.KrustletDataDir)
+	return krustlet.Open(ctx, opened, n.cluster.options.Wasm.KrustletDataDir)
 }
 
 func (n *Node) openLocalKrustlet(context.Context) (*Conn, error) {
 	if !n.IsThisMachine() {
 		return nil, errNotThisMachine
 	}
-	modules, err := krustlet.OpenLocal(n.cluster.options.KrustletDataDir)
+	modules, err := krustlet.OpenLocal(n.cluster.options.Wasm.KrustletDataDir)
 	if err != nil {
 		return nil, deadEndError{err}
 	}

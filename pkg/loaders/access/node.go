@@ -11,7 +11,7 @@ import (
 	"github.com/devload/devload/internal/driver/kube"
 	"github.com/devload/devload/pkg/detect"
 	"github.com/devload/devload/pkg/event"
-	"github.com/devload/devload/pkg/loaders/watchdog"
+	"github.com/devload/devload/pkg/loaders/internal/watchdog"
 )
 
 // Node is a detected node and, once a route has been proved, the connections to it.
@@ -35,9 +35,6 @@ func newNode(cluster *Cluster, detected detect.Node) *Node {
 	return &Node{Node: detected, cluster: cluster, searching: make(chan struct{}, 1)}
 }
 
-// Cluster returns the cluster that the node is part of.
-func (n *Node) Cluster() *Cluster { return n.cluster }
-
 // Detailf says under -v what is happening on this node.
 func (n *Node) Detailf(ctx context.Context, format string, args ...any) {
 	event.Emit(ctx, event.Event{Kind: event.Detail, Node: n.Name, Text: fmt.Sprintf(format, args...)})
@@ -45,7 +42,7 @@ func (n *Node) Detailf(ctx context.Context, format string, args ...any) {
 
 // Watch starts a watchdog for a step on this node.
 func (n *Node) Watch(ctx context.Context) (context.Context, *watchdog.Watchdog) {
-	return n.cluster.Watchdogs.Watch(ctx)
+	return n.cluster.watchdogs.Watch(ctx)
 }
 
 func (n *Node) announcePrompt(ctx context.Context) {

@@ -17,7 +17,7 @@ func (emptyStore) Close()                                       {}
 func TestInventoryKnowsTheUsersOwnEngine(t *testing.T) {
 	for via, want := range map[detect.Via]bool{detect.ViaEngine: true, detect.ViaLocal: true, detect.ViaSSH: false} {
 		detected := &detect.Cluster{Nodes: []detect.Node{{Name: "node", Runtime: detect.Docker}}}
-		cluster, err := Connect(t.Context(), detected, nil, Options{})
+		cluster, err := Connect(t.Context(), detected, Options{})
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -1,0 +1,61 @@
+package loaders
+
+import (
+	"context"
+	"io"
+
+	"github.com/devload/devload/internal/format/ociarchive"
+	"github.com/devload/devload/internal/store"
+	"github.com/devload/devload/pkg/event"
+)
+
+// commit sends the layers, and has the images unpacked under their content references alone.
+func (j *job) commit(ctx context.Context, transaction store.Transaction, stream *layerStream) error {
+	defer stream.receiver.Close()
+	var batch store.Batch
+	progress := &meter{shared: j.loader.traffic[j.node], report: func(sent, total int64) {
+		event.Emit(ctx, event.Event{Kind: event.Progress, Node: j.node.Name, Sent: sent, Total: total})
+	}}
+	for _, t := range j.pending() {
+		if t.action.writeRef {
+			batch.Images = append(batch.Images, t.storeImage())
+		}
+		batch.Patches = append(batch.Patches, t.storePatches(progress)...)
+		for _, position := range t.action.layers {
+			progress.toUnpack += t.content.Layers[position].Size
+		}
+	}
+	if len(batch.Images) == 0 {
+		return nil
+	}
+	defer event.StartStep(ctx, j.node.Name, "send")()
+	ctx, progress.watch = j.node.Watch(ctx)
+	defer progress.watch.Stop()
+	for _, each := range batch.Patches {
+		progress.total += each.Blob.Size
+	}
+	for _, each := range stream.layers {
+		progress.total += each.size()
+		send := func(to io.Writer) error { return stream.send(ctx, each, to, progress) }
+		batch.Layers = append(batch.Layers, ociarchive.Layer{Digest: each.digest(), Size: each.size(), Copy: send})
+	}
+	defer j.loader.traffic[j.node].join(progress.total)()
+	progress.advance(0)
+	if err := transaction.Commit(ctx, batch); err != nil {
+		return err
+	}
+	for _, t := range j.pending() {
+		t.countPatches()
+	}
+	return nil
+}
+
+func (s *layerStream) send(ctx context.Context, next layer, to io.Writer, progress *meter) error {
+	outcome := &next.target.report
+	if err := s.receiver.Copy(ctx, meteredWriter{to, outcome, progress}, next.source); err != nil {
+		return err
+	}
+	outcome.LayersSent++
+	outcome.LayersPresent--
+	return nil
+}

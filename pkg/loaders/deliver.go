@@ -1,0 +1,158 @@
+package loaders
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/devload/devload/internal/base/fanout"
+	"github.com/devload/devload/pkg/event"
+	"github.com/devload/devload/pkg/image"
+)
+
+// fetchesAtOnce bounds the exports that an engine runs side by side.
+const fetchesAtOnce = 4
+
+// maxLag is how long a node may hold up those that share a read with it, before it has to read by itself.
+// On a busy machine, every node is late now and then.
+const maxLag = 3 * time.Second
+
+// deliver takes planned jobs through the remaining steps, reading each layer once for all of them.
+func (l *Loader) deliver(ctx context.Context, jobs []*job) {
+	ctx = l.cluster.Watchdogs().HonourPauses(ctx)
+	var running sync.WaitGroup
+	defer running.Wait()
+	finishIdle := func(j *job) bool {
+		isIdle := len(j.pending()) == 0
+		if isIdle {
+			running.Go(func() { j.finish(ctx) })
+		}
+		return isIdle
+	}
+	jobs = slices.DeleteFunc(jobs, finishIdle)
+	l.fetch(ctx, jobs)
+	jobs = slices.DeleteFunc(jobs, finishIdle)
+	freePatches := l.makePatches(ctx, jobs)
+	defer freePatches()
+	streams, sources := orderLayers(jobs)
+	if l.options.DryRun {
+		for i, j := range jobs {
+			j.reportDryRun(streams[i])
+			running.Go(func() { j.finish(ctx) })
+		}
+		return
+	}
+	l.stream(ctx, jobs, streams, sources)
+	l.rememberBases(ctx, jobs)
+}
+
+// stream runs each job's attempt while the sources are read. A job that has to try again does so by itself.
+func (l *Loader) stream(ctx context.Context, jobs []*job, streams []*layerStream, sources []fanout.Source) {
+	var wants [][]int
+	for _, each := range streams {
+		wants = append(wants, each.sources())
+	}
+	lessons := l.lessonsOf(jobs, streams)
+	var toLearn []int
+	for _, each := range lessons {
+		toLearn = append(toLearn, each.source)
+	}
+	// A node that is held up by a frozen one must be freed before it counts as stalled itself.
+	lag := min(maxLag, l.cluster.Watchdogs().Timeout/2)
+	receivers, stop := fanout.Share(ctx, sources, append(wants, toLearn), lag)
+	defer stop()
+	var learning sync.WaitGroup
+	defer learning.Wait()
+	learnCtx, stopLearning := context.WithCancel(ctx)
+	defer stopLearning()
+	if len(lessons) > 0 {
+		learning.Go(func() { l.learn(learnCtx, lessons, receivers[len(jobs)]) })
+	}
+	var running sync.WaitGroup
+	for i, j := range jobs {
+		streams[i].receiver = receivers[i]
+		running.Go(func() {
+			again := j.attempt(ctx, streams[i])
+			if again {
+				l.deliver(ctx, []*job{j})
+			} else {
+				j.finish(ctx)
+			}
+		})
+	}
+	running.Wait()
+	// After a failure the source may have stalled, or the index may be the only one left to read a large layer.
+	if !slices.ContainsFunc(jobs, (*job).hasFailed) {
+		learning.Wait()
+	}
+}
+
+func (j *job) hasFailed() bool {
+	return slices.ContainsFunc(j.targets, func(t *target) bool { return !t.hasSucceeded() })
+}
+
+func pendingByVariant(jobs []*job) map[*image.Variant][]*target {
+	byVariant := map[*image.Variant][]*target{}
+	for _, j := range jobs {
+		for _, t := range j.pending() {
+			byVariant[t.variant] = append(byVariant[t.variant], t)
+		}
+	}
+	return byVariant
+}
+
+// missingLayers returns the positions of the layers that any of the targets' nodes lacks.
+func missingLayers(targets []*target) []int {
+	var positions []int
+	for _, t := range targets {
+		positions = append(positions, t.action.layers...)
+	}
+	slices.Sort(positions)
+	return slices.Compact(positions)
+}
+
+// fetch asks each image's source for the layers that any of the nodes lacks.
+// If it fails, an image that relied on those layers finds them missing, and is planned again.
+func (l *Loader) fetch(ctx context.Context, jobs []*job) {
+	byVariant := pendingByVariant(jobs)
+	if len(byVariant) == 0 {
+		return
+	}
+	defer event.StartStep(ctx, "", "fetch")()
+	var fetching errgroup.Group
+	fetching.SetLimit(fetchesAtOnce)
+	for variant, targets := range byVariant {
+		fetching.Go(func() error {
+			fetchVariant(ctx, variant, targets)
+			return nil
+		})
+	}
+	_ = fetching.Wait() // The failures are in the targets.
+}
+
+func fetchVariant(ctx context.Context, variant *image.Variant, targets []*target) {
+	content, err := variant.Fetch(ctx, missingLayers(targets))
+	for _, t := range targets {
+		t.content = content
+		if err != nil {
+			t.fail(err)
+		}
+	}
+}
+
+func (j *job) reportDryRun(stream *layerStream) {
+	for _, each := range stream.layers {
+		each.target.report.BytesToSend += each.size()
+		each.target.report.LayersPresent--
+	}
+	for _, t := range j.pending() {
+		for _, made := range t.deltas {
+			t.report.BytesToSend += made.Size()
+			t.report.LayersPresent--
+		}
+		t.skip(dryRunReason)
+	}
+}

@@ -1,0 +1,140 @@
+package loaders
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/devload/devload/internal/base/fanout"
+	"github.com/devload/devload/internal/format/layertar"
+	"github.com/devload/devload/internal/store"
+	"github.com/devload/devload/pkg/event"
+	"github.com/devload/devload/pkg/image"
+	"github.com/devload/devload/pkg/loaders/internal/delta"
+)
+
+// lesson is a layer on its way to the nodes, as the index needs it.
+type lesson struct {
+	source   int
+	diffID   digest.Digest // Empty if the index has no use for the layer.
+	size     int64
+	isTop    bool
+	position int
+	image    string
+}
+
+// lessonsOf returns one lesson for each layer in the shared order, or none if the index has nothing to learn.
+// It takes the layers of no use too, since a reader that skipped one would run ahead, and read the rest by itself.
+func (l *Loader) lessonsOf(jobs []*job, streams []*layerStream) []lesson {
+	var lessons []lesson
+	hasUse := false
+	for i, stream := range streams {
+		if !jobs[i].takesPatches() {
+			continue
+		}
+		for _, each := range stream.layers {
+			next := l.lessonOf(each, jobs[i].before)
+			lessons = append(lessons, next)
+			hasUse = hasUse || next.diffID != ""
+		}
+	}
+	if !hasUse {
+		return nil
+	}
+	// Where nodes differ on a layer, the lesson that has a diff ID comes first, and stays.
+	slices.SortFunc(lessons, func(a, b lesson) int {
+		return cmp.Or(a.source-b.source, cmp.Compare(b.diffID, a.diffID))
+	})
+	return slices.CompactFunc(lessons, func(a, b lesson) bool { return a.source == b.source })
+}
+
+func (l *Loader) lessonOf(sent layer, node store.State) lesson {
+	t := sent.target
+	next := lesson{source: sent.source, size: sent.size(), position: sent.position, image: t.image.Name.Short()}
+	if t.wanted.Packed {
+		return next
+	}
+	diffID := t.variant.DiffIDs[sent.position]
+	next.isTop = sent.position == len(t.variant.DiffIDs)-1
+	switch {
+	case next.isTop && sent.size() < delta.SmallestBlob, t.unfitBases[sent.position], l.index.HasList(diffID):
+	case sent.position < delta.SystemLayers(t.content.Config) && !hasBuildOf(node, t.image.Name.Repository()):
+		// Listing these would slow a first load. If one comes again for the same repository, it does change.
+	default:
+		next.diffID = diffID
+	}
+	return next
+}
+
+func hasBuildOf(node store.State, repository string) bool {
+	for name := range node.Names {
+		if strings.HasPrefix(name, repository+":") {
+			return true
+		}
+	}
+	return false
+}
+
+// learn has the index list the layers from the same read that feeds the nodes.
+func (l *Loader) learn(ctx context.Context, lessons []lesson, receiver *fanout.Receiver) {
+	defer receiver.Close()
+	defer event.StartStep(ctx, "", "index")()
+	for _, each := range lessons {
+		reader, writer := io.Pipe()
+		copied := make(chan error, 1)
+		go func() {
+			err := receiver.Copy(ctx, writer, each.source)
+			_ = writer.CloseWithError(err)
+			copied <- err
+		}()
+		var learnErr error
+		if each.diffID != "" {
+			learnErr = l.index.Learn(layertar.Blob{Reader: reader, Size: each.size, DiffID: each.diffID}, each.isTop)
+		}
+		_, _ = io.Copy(io.Discard, reader) // A failure of the read comes from copied.
+		if err := <-copied; err != nil {
+			return // The nodes report it.
+		}
+		if learnErr != nil {
+			event.Detailf(ctx, "layer %d of %s cannot be patched later: %s",
+				each.position+1, each.image, learnErr)
+		}
+	}
+}
+
+// rememberBases notes the large layers that the jobs' nodes now have whole.
+func (l *Loader) rememberBases(ctx context.Context, jobs []*job) {
+	byName := map[image.Name][]delta.Base{}
+	for _, j := range jobs {
+		if !j.takesPatches() {
+			continue
+		}
+		for _, t := range j.targets {
+			byName[t.image.Name] = append(byName[t.image.Name], l.basesIn(t, j)...)
+		}
+	}
+	for name, bases := range byName {
+		if err := l.index.Remember(name, bases); err != nil {
+			event.Detailf(ctx, "the next load of %s cannot use patches: %s", name.Short(), err)
+		}
+	}
+}
+
+func (l *Loader) basesIn(t *target, j *job) []delta.Base {
+	if !t.hasSucceeded() || t.content == nil {
+		return nil
+	}
+	var bases []delta.Base
+	for position, diffID := range t.variant.DiffIDs {
+		_, isPatched := t.deltas[position]
+		isLarge := t.content.Layers[position].Size >= delta.SmallestBlob
+		if isLarge && !isPatched && !t.wasPatched(position, j.before) && l.index.HasList(diffID) {
+			bases = append(bases, t.variant.DiffIDs[:position+1])
+		}
+	}
+	return bases
+}

@@ -1,0 +1,70 @@
+package loaders
+
+import (
+	"io"
+	"sync"
+
+	"github.com/devload/devload/pkg/loaders/internal/watchdog"
+)
+
+// meter tells the user and the watchdog of the layers' bytes on their way to a node.
+type meter struct {
+	report func(sent, total int64)
+	watch  *watchdog.Watchdog
+	shared *traffic
+
+	sent, total int64
+	toUnpack    int64 // It includes the layers that the node holds packed.
+}
+
+func (m *meter) advance(by int64) {
+	m.sent += by
+	if m.sent == m.total {
+		m.watch.Restart(watchdog.TimeToUnpack(m.toUnpack))
+	} else {
+		m.watch.Restart(0)
+	}
+	m.report(m.shared.add(by))
+}
+
+// traffic adds up the loads that overlap on one node, since the user sees one bar for it.
+type traffic struct {
+	mu          sync.Mutex
+	loads       int
+	sent, total int64
+}
+
+func (t *traffic) join(total int64) (leave func()) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.loads == 0 {
+		t.sent, t.total = 0, 0
+	}
+	t.loads++
+	t.total += total
+	return func() {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		t.loads--
+	}
+}
+
+func (t *traffic) add(bytes int64) (sent, total int64) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.sent += bytes
+	return t.sent, t.total
+}
+
+type meteredWriter struct {
+	to      io.Writer
+	outcome *NodeReport
+	meter   *meter
+}
+
+func (w meteredWriter) Write(p []byte) (int, error) {
+	n, err := w.to.Write(p)
+	w.outcome.BytesSent += int64(n)
+	w.meter.advance(int64(n))
+	return n, err
+}
