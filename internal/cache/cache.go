@@ -13,8 +13,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/opencontainers/go-digest"
@@ -29,12 +27,6 @@ const (
 	Prefix = "cache://"
 	// BaseAnnotation is on the manifest of a patch build. It is the engine's ID of the image with the lower layers.
 	BaseAnnotation = "dev.devload.base"
-	// Limit is the size to which each build trims the cache.
-	Limit = 2 << 30
-	// inUse is how long a blob counts as needed by a run that may still be going.
-	inUse = 5 * time.Minute
-	// abandonedAfter is the age at which a draft must be that of a killed run.
-	abandonedAfter = time.Hour
 	draftPrefix    = ".draft-"
 )
 
@@ -53,19 +45,11 @@ func Default() (Cache, error) {
 // Holding returns the cache that has a blob, or fs.ErrNotExist. The digest must be valid.
 // A build is whole in one cache, and the newer copy is the less likely to have been trimmed.
 func Holding(blob digest.Digest) (Cache, error) {
-	var found Cache
-	var newest time.Time
-	for _, place := range Places() {
-		info, err := os.Stat(place.Cache().Path(blob))
-		if err == nil && info.ModTime().After(newest) {
-			found = place.Cache()
-			newest = info.ModTime()
-		}
+	place, _ := Newest(func(place Place) string { return place.Cache().Path(blob) })
+	if place == "" {
+		return Cache{}, fs.ErrNotExist
 	}
-	if found.Folder == "" {
-		return found, fs.ErrNotExist
-	}
-	return found, nil
+	return place.Cache(), nil
 }
 
 func (c Cache) blobs() string { return filepath.Join(c.Folder, "blobs", "sha256") }
@@ -158,62 +142,4 @@ func Remove(path string, dryRun bool) (freed int64) {
 		return 0
 	}
 	return info.Size()
-}
-
-// Trim removes the least recently used blobs until the cache is within the limit,
-// except those that keep asks for. It returns the bytes freed, or in a dry run, to be freed.
-func (c Cache) Trim(limit int64, keep func(digest.Digest) bool, dryRun bool) (freed int64) {
-	files, total := c.oldestFirst()
-	for _, file := range files {
-		isExcess := total-freed > limit && !isNeeded(file, keep)
-		if !isExcess && !isAbandonedDraft(file) {
-			continue
-		}
-		if !dryRun {
-			if err := os.Remove(filepath.Join(c.blobs(), file.Name())); err != nil {
-				continue
-			}
-		}
-		freed += file.Size()
-	}
-	return freed
-}
-
-// Shrink is Trim for a cache whose readers hold their files open, so that no blob needs sparing.
-func (c Cache) Shrink(limit int64) {
-	files, total := c.oldestFirst()
-	for _, file := range files {
-		isExcess := total > limit && !isDraft(file)
-		if (isExcess || isAbandonedDraft(file)) && os.Remove(filepath.Join(c.blobs(), file.Name())) == nil {
-			total -= file.Size()
-		}
-	}
-}
-
-// oldestFirst lists the cache's files by their last use, and adds up their sizes.
-func (c Cache) oldestFirst() (files []fs.FileInfo, total int64) {
-	entries, _ := os.ReadDir(c.blobs()) // No folder means no files.
-	for _, entry := range entries {
-		if info, err := entry.Info(); err == nil {
-			files = append(files, info)
-			total += info.Size()
-		}
-	}
-	slices.SortFunc(files, func(a, b fs.FileInfo) int { return a.ModTime().Compare(b.ModTime()) })
-	return files, total
-}
-
-// isDraft is also true of the hidden file that becomes a note.
-func isDraft(file fs.FileInfo) bool { return strings.HasPrefix(file.Name(), ".") }
-
-func isAbandonedDraft(file fs.FileInfo) bool {
-	return isDraft(file) && time.Since(file.ModTime()) > abandonedAfter
-}
-
-// isNeeded reports whether a file must stay even in a cache that is too large.
-func isNeeded(file fs.FileInfo, keep func(digest.Digest) bool) bool {
-	if isDraft(file) || time.Since(file.ModTime()) <= inUse {
-		return true
-	}
-	return keep != nil && keep(digest.NewDigestFromEncoded(digest.SHA256, file.Name()))
 }

@@ -62,3 +62,12 @@ func TestTrimTakesTheLeastRecentlyUsed(t *testing.T) {
 		t.Error("a trim to nothing must leave exactly what is kept or in use")
 	}
 }
+
+func TestSmallFilesCountAsTheLeastSize(t *testing.T) {
+	c := Cache{t.TempDir()}
+	newest, middle, oldest := put(t, c, "1", 0), put(t, c, "2", time.Hour), put(t, c, "3", 2*time.Hour)
+	Trimmer{Limit: 200, LeastSize: 100}.Trim(c.blobs())
+	if !c.Keep(newest) || !c.Keep(middle) || c.Keep(oldest) {
+		t.Error("exactly the oldest file must go")
+	}
+}

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"strings"
+	"time"
 
 	"github.com/devload/devload/internal/base/hostpath"
 )
@@ -61,6 +62,18 @@ func Places() []Place {
 		places = append(places, spare)
 	}
 	return places
+}
+
+// Newest returns the place that has the newest copy of a file, and that copy's time. Runs with and without a home
+// folder leave one copy in each place. If there is none, the place is empty.
+func Newest(pathIn func(Place) string) (newest Place, modified time.Time) {
+	for _, place := range Places() {
+		info, err := os.Stat(pathIn(place))
+		if err == nil && info.ModTime().After(modified) {
+			newest, modified = place, info.ModTime()
+		}
+	}
+	return newest, modified
 }
 
 // Join returns a path in the place.

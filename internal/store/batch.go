@@ -9,8 +9,8 @@ type Batch struct {
 	Images []Image // They are unpacked in this order.
 	// Layers must be read in this order, and each only once, since nodes share the reading.
 	Layers []ociarchive.Layer
-	// Patches stand in for layers. They need Capabilities.Patches, and one that fails gives ErrPatchFailed.
-	Patches []Patch
+	// Deltas stand in for layers. They need Capabilities.Deltas, and one that fails gives ErrDeltaFailed.
+	Deltas []Delta
 }
 
 // Image is a wanted image with its manifest and config.

@@ -10,8 +10,8 @@ import (
 // ErrLayerMissing means that a commit needed a layer that was in neither the batch nor the node.
 var ErrLayerMissing = errors.New("the node lacks a layer that was left out")
 
-// ErrPatchFailed means that a commit failed while it applied a patch. It may succeed with the whole layer.
-var ErrPatchFailed = errors.New("a patch was not applied")
+// ErrDeltaFailed means that a commit failed while it applied a delta. It may succeed with the whole layer.
+var ErrDeltaFailed = errors.New("a delta was not applied")
 
 // remedyError is a failure of a runtime together with its usual remedy.
 type remedyError struct {

@@ -16,7 +16,7 @@ type Wanted struct {
 	ID   digest.Digest
 	// Chains has the chain ID of each layer, bottom first. For a packed image it has the layers' own digests.
 	Chains []digest.Digest
-	// Bases are the chain IDs of earlier builds' layers, which a patch could be applied to.
+	// Bases are the chain IDs of earlier builds' layers, which a delta could be applied to.
 	Bases []digest.Digest
 	// Packed marks an artifact whose layers are no file systems, and must not be unpacked.
 	Packed bool
@@ -49,7 +49,7 @@ func (p Parents) Chains() Digests {
 }
 
 // HasWhole reports whether the top one of these chain IDs was unpacked from its own layer.
-// A patched snapshot has another parent than the chain ID below it.
+// A snapshot that a delta has made has another parent than the chain ID below it.
 func (p Parents) HasWhole(chains []digest.Digest) bool {
 	parent, has := p[chains[len(chains)-1]]
 	if len(chains) == 1 {

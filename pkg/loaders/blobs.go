@@ -14,6 +14,17 @@ import (
 // A pod needs only unpacked layers, so a load usually leaves a node without some of an image's blobs.
 // This file gives every blob to a node on which something reads them.
 
+// listBlobs returns the layers that the node holds packed.
+func (j *job) listBlobs(ctx context.Context) (store.Digests, error) {
+	keeper, keepsBlobs := j.store.(store.BlobKeeper)
+	if !keepsBlobs {
+		return nil, nil
+	}
+	ctx, watch := j.node.Watch(ctx)
+	defer watch.Stop()
+	return keeper.Blobs(ctx)
+}
+
 // findBlobReaders decides whether the node needs every blob.
 func (j *job) findBlobReaders(ctx context.Context) error {
 	keeper, keepsBlobs := j.store.(store.BlobKeeper)
@@ -58,7 +69,7 @@ func (j *job) planBlobs(ctx context.Context, actions []action) error {
 	if err != nil {
 		return err
 	}
-	j.blobs, err = j.store.Blobs(ctx)
+	j.blobs, err = j.listBlobs(ctx)
 	if err != nil {
 		return err
 	}
@@ -83,9 +94,7 @@ func (j *job) checkBlobs(ctx context.Context) error {
 	if !j.needsBlobs {
 		return nil
 	}
-	ctx, watch := j.node.Watch(ctx)
-	defer watch.Stop()
-	blobs, err := j.store.Blobs(ctx)
+	blobs, err := j.listBlobs(ctx)
 	if err != nil {
 		return err
 	}

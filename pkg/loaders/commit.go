@@ -20,7 +20,7 @@ func (j *job) commit(ctx context.Context, transaction store.Transaction, stream 
 		if t.action.writeRef {
 			batch.Images = append(batch.Images, t.storeImage())
 		}
-		batch.Patches = append(batch.Patches, t.storePatches(progress)...)
+		batch.Deltas = append(batch.Deltas, t.storeDeltas(progress)...)
 		for _, position := range t.action.layers {
 			progress.toUnpack += t.content.Layers[position].Size
 		}
@@ -31,7 +31,7 @@ func (j *job) commit(ctx context.Context, transaction store.Transaction, stream 
 	defer event.StartStep(ctx, j.node.Name, "send")()
 	ctx, progress.watch = j.node.Watch(ctx)
 	defer progress.watch.Stop()
-	for _, each := range batch.Patches {
+	for _, each := range batch.Deltas {
 		progress.total += each.Blob.Size
 	}
 	for _, each := range stream.layers {
@@ -45,7 +45,7 @@ func (j *job) commit(ctx context.Context, transaction store.Transaction, stream 
 		return err
 	}
 	for _, t := range j.pending() {
-		t.countPatches()
+		t.countDeltas()
 	}
 	return nil
 }

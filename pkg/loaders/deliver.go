@@ -35,8 +35,8 @@ func (l *Loader) deliver(ctx context.Context, jobs []*job) {
 	jobs = slices.DeleteFunc(jobs, finishIdle)
 	l.fetch(ctx, jobs)
 	jobs = slices.DeleteFunc(jobs, finishIdle)
-	freePatches := l.makePatches(ctx, jobs)
-	defer freePatches()
+	freeDeltas := l.makeDeltas(ctx, jobs)
+	defer freeDeltas()
 	streams, sources := orderLayers(jobs)
 	if l.options.DryRun {
 		for i, j := range jobs {

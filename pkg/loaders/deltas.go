@@ -15,18 +15,18 @@ import (
 
 // layerDelta takes the place of one layer of an item.
 type layerDelta struct {
-	*layertar.Patch
+	*layertar.Delta
 	base delta.Base
 }
 
-// takesPatches reports whether the node can get patches, in this load or a later one.
-func (j *job) takesPatches() bool {
-	return !j.loader.options.NoDelta && j.store.Capabilities().Patches && !j.needsBlobs
+// takesDeltas reports whether the node can get deltas, in this load or a later one.
+func (j *job) takesDeltas() bool {
+	return !j.loader.options.NoDelta && j.store.Capabilities().Deltas && !j.needsBlobs
 }
 
 // findBases has the probes ask for the earlier layers of each item's repository.
 func (j *job) findBases() {
-	if !j.takesPatches() {
+	if !j.takesDeltas() {
 		return
 	}
 	for _, t := range j.targets {
@@ -37,29 +37,29 @@ func (j *job) findBases() {
 	}
 }
 
-// makePatches finds a patch for each missing layer that can have one. free releases the patches.
-func (l *Loader) makePatches(ctx context.Context, jobs []*job) (free func()) {
-	patchers := map[*image.Variant]*delta.Patcher{}
+// makeDeltas finds a delta for each missing layer that can have one. free releases the deltas.
+func (l *Loader) makeDeltas(ctx context.Context, jobs []*job) (free func()) {
+	makers := map[*image.Variant]*delta.Maker{}
 	for variant, targets := range pendingByVariant(jobs) {
-		patcher := l.index.NewPatcher(variant, targets[0].content, missingLayers(targets))
-		patchers[variant] = patcher
+		maker := l.index.NewMaker(variant, targets[0].content, missingLayers(targets))
+		makers[variant] = maker
 		for _, j := range jobs {
 			for _, t := range j.pending() {
 				if t.variant == variant {
-					j.choosePatches(ctx, t, patcher)
+					j.chooseDeltas(ctx, t, maker)
 				}
 			}
 		}
-		patcher.Rest()
+		maker.Rest()
 	}
 	return func() {
-		for _, patcher := range patchers {
-			patcher.Close()
+		for _, maker := range makers {
+			maker.Close()
 		}
 	}
 }
 
-func (j *job) choosePatches(ctx context.Context, t *target, patcher *delta.Patcher) {
+func (j *job) chooseDeltas(ctx context.Context, t *target, maker *delta.Maker) {
 	t.deltas = map[int]layerDelta{}
 	t.unfitBases = map[int]bool{}
 	if j.loader.options.NoDelta || j.needsBlobs || t.wanted.Packed {
@@ -69,7 +69,7 @@ func (j *job) choosePatches(ctx context.Context, t *target, patcher *delta.Patch
 		if t.content.Layers[position].Size < delta.SmallestBlob {
 			continue
 		}
-		made, err := j.patchLayer(ctx, t, position, patcher)
+		made, err := j.makeDelta(ctx, t, position, maker)
 		if err != nil {
 			j.node.Detailf(ctx, "layer %d of %s goes whole: %s", position+1, t.image.Name.Short(), err)
 			t.unfitBases[position] = delta.RulesOutBase(err)
@@ -79,35 +79,35 @@ func (j *job) choosePatches(ctx context.Context, t *target, patcher *delta.Patch
 	}
 }
 
-func (j *job) patchLayer(ctx context.Context, t *target, position int, patcher *delta.Patcher) (layerDelta, error) {
+func (j *job) makeDelta(ctx context.Context, t *target, position int, maker *delta.Maker) (layerDelta, error) {
 	at := slices.IndexFunc(t.bases, func(base delta.Base) bool {
 		return base.Position() == position && base.IsOn(j.before)
 	})
 	switch {
-	case !j.store.Capabilities().Patches:
-		return layerDelta{}, layertar.Doubt("patches need containerd with overlayfs or native, and no kind route")
-	case j.patchFailed:
-		return layerDelta{}, layertar.Doubt("a patch has failed on this node")
+	case !j.store.Capabilities().Deltas:
+		return layerDelta{}, layertar.Refusal("deltas need containerd with overlayfs or native, and no kind route")
+	case j.deltaFailed:
+		return layerDelta{}, layertar.Refusal("a delta has failed on this node")
 	case at < 0:
-		return layerDelta{}, layertar.Doubt("the node has no earlier version of it that devload knows")
+		return layerDelta{}, layertar.Refusal("the node has no earlier version of it that devload knows")
 	}
 	defer event.StartStep(ctx, j.node.Name, "compare")()
 	ctx, watch := j.node.Watch(ctx)
 	defer watch.Stop()
-	made, err := patcher.Patch(ctx, t.bases[at], watch)
-	return layerDelta{Patch: made, base: t.bases[at]}, err
+	made, err := maker.Make(ctx, t.bases[at], watch)
+	return layerDelta{Delta: made, base: t.bases[at]}, err
 }
 
-// storePatches returns the item's patches, bottom first. Each counts in its outcome once it has been sent.
-func (t *target) storePatches(progress *meter) []store.Patch {
-	var patches []store.Patch
+// storeDeltas returns the item's deltas, bottom first. Each counts in its outcome once it has been sent.
+func (t *target) storeDeltas(progress *meter) []store.Delta {
+	var deltas []store.Delta
 	for _, position := range t.action.layers {
-		made, isPatched := t.deltas[position]
-		if !isPatched {
+		made, hasDelta := t.deltas[position]
+		if !hasDelta {
 			continue
 		}
 		send := func(to io.Writer) error { return made.Copy(meteredWriter{to, &t.report, progress}) }
-		next := store.Patch{
+		next := store.Delta{
 			Base:   made.base,
 			Chain:  t.wanted.Chains[position],
 			Blob:   ociarchive.Layer{Digest: made.Digest, Size: made.Size(), Copy: send},
@@ -116,13 +116,13 @@ func (t *target) storePatches(progress *meter) []store.Patch {
 		if position > 0 {
 			next.Below = t.wanted.Chains[position-1]
 		}
-		patches = append(patches, next)
+		deltas = append(deltas, next)
 	}
-	return patches
+	return deltas
 }
 
-// countPatches adds the item's patches to its outcome.
-func (t *target) countPatches() {
+// countDeltas adds the item's deltas to its outcome.
+func (t *target) countDeltas() {
 	for _, made := range t.deltas {
 		t.report.LayersPatched++
 		t.report.FilesPatched += made.Files
@@ -130,8 +130,8 @@ func (t *target) countPatches() {
 	}
 }
 
-// wasPatched reports whether the node has the layer at this position from a patch.
-func (t *target) wasPatched(position int, node store.State) bool {
+// cameAsDelta reports whether the node has the layer at this position from a delta.
+func (t *target) cameAsDelta(position int, node store.State) bool {
 	_, has := node.Parents[t.wanted.Chains[position]]
 	return has && !node.Parents.HasWhole(t.wanted.Chains[:position+1])
 }

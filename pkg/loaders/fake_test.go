@@ -44,10 +44,8 @@ func newFakeStore() *fakeStore {
 	}
 }
 
-func (*fakeStore) Capabilities() store.Capabilities                 { return store.Capabilities{} }
-func (*fakeStore) Blobs(context.Context) (store.Digests, error)     { return nil, nil }
-func (*fakeStore) TagSources(context.Context, []store.Wanted) error { return nil }
-func (f *fakeStore) Begin(before store.State) store.Transaction     { return store.BeginImport(f, before) }
+func (*fakeStore) Capabilities() store.Capabilities             { return store.Capabilities{} }
+func (f *fakeStore) Begin(before store.State) store.Transaction { return store.BeginImport(f, before) }
 
 func (f *fakeStore) Probe(context.Context, []store.Wanted) (store.State, error) {
 	f.mu.Lock()

@@ -33,7 +33,7 @@ func (l *Loader) lessonsOf(jobs []*job, streams []*layerStream) []lesson {
 	var lessons []lesson
 	hasUse := false
 	for i, stream := range streams {
-		if !jobs[i].takesPatches() {
+		if !jobs[i].takesDeltas() {
 			continue
 		}
 		for _, each := range stream.layers {
@@ -100,7 +100,7 @@ func (l *Loader) learn(ctx context.Context, lessons []lesson, receiver *fanout.R
 			return // The nodes report it.
 		}
 		if learnErr != nil {
-			event.Detailf(ctx, "layer %d of %s cannot be patched later: %s",
+			event.Detailf(ctx, "layer %d of %s cannot be the base of a later delta: %s",
 				each.position+1, each.image, learnErr)
 		}
 	}
@@ -110,7 +110,7 @@ func (l *Loader) learn(ctx context.Context, lessons []lesson, receiver *fanout.R
 func (l *Loader) rememberBases(ctx context.Context, jobs []*job) {
 	byName := map[image.Name][]delta.Base{}
 	for _, j := range jobs {
-		if !j.takesPatches() {
+		if !j.takesDeltas() {
 			continue
 		}
 		for _, t := range j.targets {
@@ -119,7 +119,7 @@ func (l *Loader) rememberBases(ctx context.Context, jobs []*job) {
 	}
 	for name, bases := range byName {
 		if err := l.index.Remember(name, bases); err != nil {
-			event.Detailf(ctx, "the next load of %s cannot use patches: %s", name.Short(), err)
+			event.Detailf(ctx, "the next load of %s cannot use deltas: %s", name.Short(), err)
 		}
 	}
 }
@@ -130,9 +130,9 @@ func (l *Loader) basesIn(t *target, j *job) []delta.Base {
 	}
 	var bases []delta.Base
 	for position, diffID := range t.variant.DiffIDs {
-		_, isPatched := t.deltas[position]
+		_, hasDelta := t.deltas[position]
 		isLarge := t.content.Layers[position].Size >= delta.SmallestBlob
-		if isLarge && !isPatched && !t.wasPatched(position, j.before) && l.index.HasList(diffID) {
+		if isLarge && !hasDelta && !t.cameAsDelta(position, j.before) && l.index.HasList(diffID) {
 			bases = append(bases, t.variant.DiffIDs[:position+1])
 		}
 	}

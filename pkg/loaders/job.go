@@ -37,8 +37,8 @@ type job struct {
 	retries int
 	// needsBlobs means that the node must hold every layer packed too, since something reads them back.
 	needsBlobs bool
-	// patchFailed makes the remaining tries send whole layers.
-	patchFailed bool
+	// deltaFailed makes the remaining tries send whole layers.
+	deltaFailed bool
 }
 
 // describe fills in what the node's store needs to know of the target.
@@ -103,15 +103,15 @@ func (j *job) attempt(ctx context.Context, layers *layerStream) (again bool) {
 	if err == nil {
 		return false
 	}
-	isPatchFailure := errors.Is(err, store.ErrPatchFailed) && problem.CodeOf(err) != problem.Stalled
-	canMend := isLoss(err) || isPatchFailure
+	isDeltaFailure := errors.Is(err, store.ErrDeltaFailed) && problem.CodeOf(err) != problem.Stalled
+	canMend := isLoss(err) || isDeltaFailure
 	if !canMend || j.retries == maxRetries || ctx.Err() != nil {
 		j.failPending(j.explainOldDelta(ctx, err))
 		return false
 	}
 	j.node.Detailf(ctx, "loading again: %s", err)
 	j.retries++
-	j.patchFailed = j.patchFailed || isPatchFailure
+	j.deltaFailed = j.deltaFailed || isDeltaFailure
 	if j.retries == maxRetries {
 		j.planEverything()
 		return true

@@ -20,18 +20,18 @@ func (j *job) explainOldDelta(ctx context.Context, failure error) error {
 	if !strings.Contains(failure.Error(), "not a directory") {
 		return failure
 	}
-	var patched []digest.Digest
+	var fromDeltas []digest.Digest
 	for _, t := range j.pending() {
 		for position := range t.variant.DiffIDs {
-			if t.wasPatched(position, j.before) {
-				patched = append(patched, t.wanted.Chains[position])
+			if t.cameAsDelta(position, j.before) {
+				fromDeltas = append(fromDeltas, t.wanted.Chains[position])
 			}
 		}
 	}
-	if len(patched) == 0 {
+	if len(fromDeltas) == 0 {
 		return failure
 	}
-	holders := j.imagesOn(ctx, patched)
+	holders := j.imagesOn(ctx, fromDeltas)
 	if len(holders) == 0 {
 		holders = []string{"IMAGE"}
 	}

@@ -43,15 +43,15 @@ func (s *layerStream) sources() []int {
 	return sources
 }
 
-// layersToSend has each blob once, and none that the node holds packed or gets a patch for.
+// layersToSend has each blob once, and none that the node holds packed or gets a delta for.
 func (j *job) layersToSend() []layer {
 	var layers []layer
 	taken := store.Digests{}
 	for _, t := range j.pending() {
 		for _, position := range t.action.layers {
 			next := layer{target: t, position: position}
-			_, isPatched := t.deltas[position]
-			if !isPatched && !j.blobs[next.digest()] && !taken[next.digest()] {
+			_, hasDelta := t.deltas[position]
+			if !hasDelta && !j.blobs[next.digest()] && !taken[next.digest()] {
 				taken[next.digest()] = true
 				layers = append(layers, next)
 			}

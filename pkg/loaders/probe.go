@@ -9,10 +9,11 @@ import (
 
 // tagSources comes before the probe, which then finds those images present.
 func (j *job) tagSources(ctx context.Context) error {
-	if j.loader.options.DryRun {
+	engine, mayBeSource := j.store.(store.SourceTagger)
+	if !mayBeSource || j.loader.options.DryRun {
 		return nil
 	}
-	return j.store.TagSources(ctx, wantedOf(j.targets))
+	return engine.TagSources(ctx, wantedOf(j.targets))
 }
 
 func (j *job) probe(ctx context.Context) (store.State, error) {
@@ -39,9 +40,7 @@ func (j *job) probeAndPlan(ctx context.Context) error {
 	if j.needsBlobs || j.before.WholeImages || !slices.ContainsFunc(actions, needsLayers) {
 		return nil
 	}
-	ctx, watch := j.node.Watch(ctx)
-	defer watch.Stop()
-	j.blobs, err = j.store.Blobs(ctx)
+	j.blobs, err = j.listBlobs(ctx)
 	return err
 }
 
@@ -85,14 +84,15 @@ func (j *job) probeAndRenew(ctx context.Context) (err error) {
 	if err == nil {
 		err = j.chooseIDs(ctx)
 	}
-	if err != nil || j.loader.options.DryRun || !j.store.Capabilities().LoadTimes {
+	renewer, keepsTimes := j.store.(store.Renewer)
+	if err != nil || j.loader.options.DryRun || !keepsTimes {
 		return err
 	}
 	earlier := j.earlierBuilds()
 	if len(earlier) == 0 {
 		return nil
 	}
-	renewErr := j.renew(ctx, earlier)
+	renewErr := j.renew(ctx, renewer, earlier)
 	j.before, err = j.probeAfterPrunes(ctx)
 	wasPruned := func(image store.Wanted) bool { return j.before.Names[image.Ref] == "" }
 	if err == nil && !slices.ContainsFunc(earlier, wasPruned) {
@@ -114,16 +114,16 @@ func (j *job) earlierBuilds() []store.Wanted {
 	return earlier
 }
 
-func (j *job) renew(ctx context.Context, images []store.Wanted) error {
+func (j *job) renew(ctx context.Context, renewer store.Renewer, images []store.Wanted) error {
 	ctx, watch := j.node.Watch(ctx)
 	defer watch.Stop()
-	return j.store.Renew(ctx, images)
+	return renewer.Renew(ctx, images)
 }
 
 // planEverything is the last resort for a node that keeps losing what a probe has found.
 func (j *job) planEverything() {
 	j.blobs = nil
-	j.before.Parents = nil // With no base, there is no patch.
+	j.before.Parents = nil // With no base, there is no delta.
 	j.assign(plan(wantedOf(j.pending()), store.State{WholeImages: true}))
 }
 
@@ -131,7 +131,7 @@ func (j *job) planEverything() {
 func (j *job) assign(actions []action) {
 	for i, t := range j.pending() {
 		t.action = actions[i]
-		t.report.LayersPresent = len(t.wanted.Chains) // Each layer that is sent or patched takes one off.
+		t.report.LayersPresent = len(t.wanted.Chains) // Each layer that is sent, whole or as a delta, takes one off.
 		t.digests = t.digestsOn(j.before)
 		switch {
 		case t.action.isNeeded():

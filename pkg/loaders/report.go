@@ -70,14 +70,14 @@ type NodeReport struct {
 	ID     digest.Digest `json:"id,omitempty"` // For the node's platform. If it is a derived ID, Reason says why.
 	// RefUsable tells that a pod can start from the content reference, even if the name could not be kept.
 	RefUsable bool `json:"refUsable"`
-	// BytesSent counts layers and patches, as they travelled. One that images share counts for the first.
+	// BytesSent counts layers and deltas, as they travelled. One that images share counts for the first.
 	BytesSent     int64 `json:"bytesSent"`
 	LayersSent    int   `json:"layersSent"`
 	LayersPresent int   `json:"layersPresent"`
 	BytesToSend   int64 `json:"bytesToSend,omitempty"` // Only in a dry run.
-	// LayersPatched were made on the node from a patch, and are not among LayersSent.
+	// LayersPatched were made on the node from a delta, and are not among LayersSent.
 	LayersPatched int `json:"layersPatched"`
-	FilesPatched  int `json:"filesPatched,omitempty"` // Those that the patches have added or changed.
+	FilesPatched  int `json:"filesPatched,omitempty"` // Those that the deltas have added or changed.
 	// Pod is the lines of YAML that a pod needs to run a wasm image on this node.
 	Pod    string `json:"pod,omitempty"`
 	Reason string `json:"reason,omitempty"`

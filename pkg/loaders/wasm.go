@@ -92,12 +92,13 @@ func runtimeClasses(ctx context.Context, cluster *access.Cluster) ([]nodev1.Runt
 func (t *target) handlers(
 	ctx context.Context, from store.Store, classes []nodev1.RuntimeClass, askedFor string,
 ) ([]store.Handler, error) {
-	if from == nil || !from.Capabilities().Handlers {
+	lister, canList := from.(store.HandlerLister)
+	if !canList {
 		return advertisedHandlers(t.node.Node, classes, askedFor), nil
 	}
 	ctx, watch := t.node.Watch(ctx)
 	defer watch.Stop()
-	return from.Handlers(ctx)
+	return lister.Handlers(ctx)
 }
 
 // advertisedHandlers are those that the API server knows of: the node's own list, or else the classes that select it.

@@ -10,8 +10,8 @@ import (
 // largestBuffered is the size up to which a file is held in memory until its sum tells whether it has changed.
 const largestBuffered = 1 << 20
 
-// ErrTooDifferent means that a patch would not pay.
-const ErrTooDifferent = Doubt("too much of it has changed")
+// ErrTooDifferent means that a delta would not pay.
+const ErrTooDifferent = Refusal("too much of it has changed")
 
 // RenewedError is ErrTooDifferent for a layer that starts with many files of which not one is as it was.
 type RenewedError struct {
@@ -27,7 +27,7 @@ const (
 	limitPerRenewal   = 4
 )
 
-// contentReader hashes the files of one layer, and stashes those that a patch is likely to need.
+// contentReader hashes the files of one layer, and stashes those that a delta is likely to need.
 type contentReader struct {
 	stash          *Stash // Nil keeps nothing.
 	stashed, limit Weight

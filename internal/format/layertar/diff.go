@@ -21,7 +21,7 @@ type change struct {
 // Diff returns the changes that turn the tree of one stack of layers into that of another. The stacks are equally
 // high, bottom first, and lie on the same lower layers, which are not given.
 //
-// A removal gives a Doubt. The removed file would stay on the node, in the snapshot below the patch, and the patch
+// A removal gives a Refusal. The removed file would stay on the node, in the snapshot below the delta, and the delta
 // would need a whiteout, which can keep containerd from unpacking a later layer.
 func Diff(from, to []*Layer) (*Changes, error) {
 	if len(from) > 1 {
@@ -71,11 +71,11 @@ func (c *Changes) addEntries(at string, before, after *folder) error {
 func (c *Changes) add(at string, old, wanted *entry) error {
 	switch {
 	case old.isWhiteout() && !wanted.isWhiteout():
-		return doubtf("it no longer removes %q", at)
+		return refusef("it no longer removes %q", at)
 	case wanted == nil || wanted.isWhiteout() && !old.isWhiteout():
-		return doubtf("%q has been removed", at)
+		return refusef("%q has been removed", at)
 	case old != nil && old.fileType() != wanted.fileType():
-		return doubtf("%q has been replaced by another type of file", at)
+		return refusef("%q has been replaced by another type of file", at)
 	case wanted.isFolder():
 		return c.addFolder(at, old, wanted)
 	case !wanted.sameAs(old):
@@ -88,12 +88,12 @@ func (c *Changes) addFolder(at string, old, wanted *entry) error {
 	before := &folder{}
 	if old != nil {
 		if hasXattrsBeyond(old, wanted) {
-			return doubtf("the folder %q has other extended attributes than before", at)
+			return refusef("the folder %q has other extended attributes than before", at)
 		}
 		before = old.folder
 	}
 	if before.cover != wanted.folder.cover {
-		return doubtf("the folder %q replaces that of a lower layer in only one of the builds", at)
+		return refusef("the folder %q replaces that of a lower layer in only one of the builds", at)
 	}
 	position := len(c.list)
 	c.list = append(c.list, change{at, wanted})
@@ -114,7 +114,7 @@ func (c *Changes) finish() error {
 		}
 		described := each.entry.attributes.Value()
 		if described.Type == tar.TypeChar || described.Type == tar.TypeBlock {
-			return doubtf("%q is a device, which a node without root leaves out", each.path)
+			return refusef("%q is a device, which a node without root leaves out", each.path)
 		}
 		_, hasContentAlready := linksLeft[each.entry.attributes]
 		if !hasContentAlready {
@@ -130,7 +130,7 @@ func (c *Changes) finish() error {
 	}
 	for _, each := range c.list {
 		if linksLeft[each.entry.attributes] != 0 {
-			return doubtf("%q has hard links that lie in other layers", each.path)
+			return refusef("%q has hard links that lie in other layers", each.path)
 		}
 	}
 	return nil

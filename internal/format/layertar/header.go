@@ -36,13 +36,13 @@ func entryOf(header *tar.Header, at string) (*entry, error) {
 		described.Major, described.Minor = header.Devmajor, header.Devminor
 	case tar.TypeFifo:
 	default:
-		return nil, doubtf("%q has the unusual type %q", at, header.Typeflag)
+		return nil, refusef("%q has the unusual type %q", at, header.Typeflag)
 	}
 	if described.Type == tar.TypeChar && described.Major == 0 && described.Minor == 0 {
-		return nil, doubtf("%q is a device that overlayfs takes for a whiteout", at)
+		return nil, refusef("%q is a device that overlayfs takes for a whiteout", at)
 	}
 	if header.ModTime.Unix() < 0 || header.ModTime.After(latestTime) {
-		return nil, doubtf("%q has a time that not every node can store", at)
+		return nil, refusef("%q has a time that not every node can store", at)
 	}
 	var err error
 	described.Xattrs, err = xattrsOf(header, at)
@@ -58,7 +58,7 @@ func xattrsOf(header *tar.Header, at string) (string, error) {
 			continue
 		}
 		if name == "system.posix_acl_default" || strings.Contains(name, "overlay") {
-			return "", doubtf("%q has the extended attribute %s, which affects other files", at, name)
+			return "", refusef("%q has the extended attribute %s, which affects other files", at, name)
 		}
 		xattrs.Set(name, value)
 	}
@@ -69,7 +69,7 @@ func xattrsOf(header *tar.Header, at string) (string, error) {
 func whiteoutOf(at string) (*entry, error) {
 	name := strings.TrimPrefix(path.Base(at), whiteoutPrefix)
 	if name == "" || name == "." || name == ".." || strings.HasPrefix(name, whiteoutPrefix) {
-		return nil, doubtf("%q is an unusual whiteout", at)
+		return nil, refusef("%q is an unusual whiteout", at)
 	}
 	return &entry{name: strings.Clone(name), attributes: unique.Make(attributes{Type: typeWhiteout})}, nil
 }

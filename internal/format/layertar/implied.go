@@ -11,10 +11,10 @@ import (
 // A later layer may have a file but no entry for its folder, as `tar c some/file` writes. For overlayfs, containerd
 // then searches the snapshots below one by one, from the top, and copies the owner and mode of the first match.
 // It does not merge them first: it sees what a higher layer hides, follows a link only within that link's own snapshot,
-// and fails at a file that lies on the way. So a patch with the right tree may still give a later layer another one.
-// This file runs that search for every path, in the patched snapshots and in the whole ones.
+// and fails at a file that lies on the way. So a delta with the right tree may still give a later layer another one.
+// This file runs that search for every path, both with the delta and with the whole layers.
 
-// checkImpliedFolders gives a Doubt if the search could end differently after the patch.
+// checkImpliedFolders gives a Refusal if the search could end differently after the delta.
 func checkImpliedFolders(from, to []*Layer, changes *Changes) error {
 	var start search
 	for _, layer := range slices.Concat(to, from, []*Layer{changes.asLayer()}) {
@@ -23,7 +23,7 @@ func checkImpliedFolders(from, to []*Layer, changes *Changes) error {
 	return start.checkBelow(".", map[string]bool{})
 }
 
-// asLayer returns the list that the patch itself would have.
+// asLayer returns the list that the delta itself would have.
 func (c *Changes) asLayer() *Layer {
 	root := newRoot()
 	folders := map[string]*folder{".": root.folder}
@@ -39,19 +39,19 @@ func (c *Changes) asLayer() *Layer {
 	return &Layer{root: root}
 }
 
-// search has the place of one path in each snapshot: the whole layers, as many earlier ones, and then the patch.
+// search has the place of one path in each snapshot: the whole layers, as many earlier ones, and then the delta.
 type search []place
 
-func (s search) whole() []place   { return s[:len(s)/2] }
-func (s search) patched() []place { return s[len(s)/2:] }
+func (s search) whole() []place     { return s[:len(s)/2] }
+func (s search) withDelta() []place { return s[len(s)/2:] }
 
 // checkBelow compares the paths below a folder. seen has the searches that a link has led to, since links may loop.
 func (s search) checkBelow(at string, seen map[string]bool) error {
 	for _, name := range s.namesToTry() {
 		next, tookLink := s.enter(name)
 		childPath := path.Join(at, name)
-		if outcomeOf(next.whole()) != outcomeOf(next.patched()) {
-			return doubtf("a later layer with no entries for its folders could be unpacked differently in %q",
+		if outcomeOf(next.whole()) != outcomeOf(next.withDelta()) {
+			return refusef("a later layer with no entries for its folders could be unpacked differently in %q",
 				path.Clean(strings.TrimSuffix(childPath, anyOtherName)))
 		}
 		if name == anyOtherName {
@@ -79,7 +79,7 @@ func (s search) namesToTry() []string {
 	names := []string{anyOtherName}
 	endsSearch := func(e *entry) bool { return e != nil && !e.isFolder() && e.fileType() != tar.TypeSymlink }
 	for i, whole := range s.whole() {
-		for old, wanted := range pairs(s.patched()[i].entries(), whole.entries()) {
+		for old, wanted := range pairs(s.withDelta()[i].entries(), whole.entries()) {
 			if !endsSearch(old) || !endsSearch(wanted) {
 				names = append(names, nameOfPair(old, wanted))
 			}

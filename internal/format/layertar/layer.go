@@ -1,8 +1,8 @@
-// Package layertar lists the files of image layers, compares such lists, and writes the difference as a patch:
-// a small layer of added and changed files. A patch never removes or hides anything.
+// Package layertar lists the files of image layers, compares such lists, and writes the difference as a delta:
+// a small layer of added and changed files. A delta never removes or hides anything.
 //
 // containerd unpacks a layer in one way for overlayfs and in another for other snapshotters. The package accepts only
-// layers that mean the same in both, and it returns a Doubt wherever a patch might not give the very same tree.
+// layers that mean the same in both, and it returns a Refusal wherever a delta might not give the very same tree.
 package layertar
 
 import (
@@ -18,12 +18,12 @@ import (
 	"github.com/opencontainers/go-digest"
 )
 
-// Doubt is a reason to send the whole layer. Nothing is wrong with that layer.
-type Doubt string //nolint:errname // It is no failure.
+// Refusal is a reason to send the whole layer. Nothing is wrong with that layer.
+type Refusal string //nolint:errname // It is no failure.
 
-func (d Doubt) Error() string { return string(d) }
+func (d Refusal) Error() string { return string(d) }
 
-func doubtf(format string, args ...any) error { return Doubt(fmt.Sprintf(format, args...)) }
+func refusef(format string, args ...any) error { return Refusal(fmt.Sprintf(format, args...)) }
 
 // Layer is the list of one layer's files. It never changes, so lists may share entries.
 type Layer struct {

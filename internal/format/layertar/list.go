@@ -23,7 +23,7 @@ func List(blob Blob) (*Layer, error) {
 }
 
 // Compare is List for a layer that has changed since the earlier one. It puts the content of the changed files in
-// the stash, and gives up with a Doubt once those weigh more than the limit.
+// the stash, and gives up with a Refusal once those weigh more than the limit.
 func Compare(blob Blob, earlier *Layer, stash *Stash, limit Weight) (*Layer, error) {
 	content := &contentReader{stash: stash, limit: limit, oldestChange: math.MaxInt64}
 	return list(blob, earlier.root, content, aheadInComparison)
@@ -77,7 +77,7 @@ func (l *lister) addAll(stream io.Reader) error {
 			return err
 		}
 		if l.listSize > maxListSize {
-			return Doubt("it has too many files to list")
+			return Refusal("it has too many files to list")
 		}
 	}
 }
@@ -92,7 +92,7 @@ func (l *lister) add(header *tar.Header, content io.Reader) error {
 	name := path.Base(at)
 	switch {
 	case !isListed || name == "..":
-		return doubtf("%q comes without its folder", at)
+		return refusef("%q comes without its folder", at)
 	case name == opaqueMark:
 		return markOpaque(parent.folder, at)
 	case strings.HasPrefix(name, whiteoutPrefix):
@@ -127,7 +127,7 @@ func (l *lister) add(header *tar.Header, content io.Reader) error {
 func markOpaque(marked *folder, at string) error {
 	// Elsewhere, snapshotters differ in what the mark hides.
 	if at == opaqueMark || len(marked.entries) > 0 {
-		return doubtf("%q is an opaque mark in an unusual place", at)
+		return refusef("%q is an opaque mark in an unusual place", at)
 	}
 	marked.cover = opaque
 	return nil
@@ -146,7 +146,7 @@ func (l *lister) addFolder(parent *folder, added, earlier *entry, at string) err
 func (l *lister) insert(parent *folder, added *entry, at string) error {
 	position, isRepeated := parent.search(added.name)
 	if isRepeated {
-		return doubtf("%q comes twice", at)
+		return refusef("%q comes twice", at)
 	}
 	parent.entries = slices.Insert(parent.entries, position, added)
 	described := added.attributes.Value()
@@ -175,13 +175,13 @@ func (l *lister) slot(at string) **entry {
 func (l *lister) link(added *entry, at, targetPath string) error {
 	slot := l.slot(targetPath)
 	if slot == nil {
-		return doubtf("%q is a hard link to a file outside the layer", at)
+		return refusef("%q is a hard link to a file outside the layer", at)
 	}
 	target := *slot
 	added.size, added.sum = target.size, target.sum
 	// containerd applies the link's attributes to the shared file.
 	if !added.sameAs(target) {
-		return doubtf("%q is a hard link that differs from its target", at)
+		return refusef("%q is a hard link that differs from its target", at)
 	}
 	first, isLink := l.firstPaths[targetPath]
 	if !isLink {

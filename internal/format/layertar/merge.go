@@ -32,7 +32,7 @@ func merge(lower, upper *entry, at string) (*entry, error) {
 	}
 	// overlayfs shows those of the upper folder, and other snapshotters those of both.
 	if hasXattrsBeyond(lower, upper) {
-		return nil, doubtf("the layers give the folder %q different extended attributes", at)
+		return nil, refusef("the layers give the folder %q different extended attributes", at)
 	}
 	merged.folder.cover = max(lower.folder.cover, upper.folder.cover)
 	if upper.folder.cover != transparent {

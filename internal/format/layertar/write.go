@@ -12,8 +12,8 @@ import (
 	"github.com/devload/devload/internal/base/spool"
 )
 
-// Patch is a gzipped layer in a temporary file.
-type Patch struct {
+// Delta is a gzipped layer in a temporary file.
+type Delta struct {
 	Digest digest.Digest
 	DiffID digest.Digest
 	Files  int // As in Changes.
@@ -21,26 +21,26 @@ type Patch struct {
 }
 
 // Size is that of the gzipped layer.
-func (p *Patch) Size() int64 { return p.file.Reader().Size() }
+func (p *Delta) Size() int64 { return p.file.Reader().Size() }
 
 // Copy writes the gzipped layer. Several goroutines may call it at once.
-func (p *Patch) Copy(to io.Writer) error {
+func (p *Delta) Copy(to io.Writer) error {
 	_, err := io.Copy(to, p.file.Reader())
 	return err
 }
 
 // Close frees the temporary file.
-func (p *Patch) Close() {
+func (p *Delta) Close() {
 	_ = p.file.Close() // Nothing in it is needed any more.
 }
 
-// Write makes the patch of changes whose content is in the stash.
-func Write(changes *Changes, stash *Stash) (*Patch, error) {
+// Write makes the delta of changes whose content is in the stash.
+func Write(changes *Changes, stash *Stash) (*Delta, error) {
 	file, err := spool.New()
 	if err != nil {
 		return nil, err
 	}
-	written := &Patch{Files: changes.Files, file: file}
+	written := &Delta{Files: changes.Files, file: file}
 	if err := written.fill(changes, stash); err != nil {
 		written.Close()
 		return nil, err
@@ -48,11 +48,11 @@ func Write(changes *Changes, stash *Stash) (*Patch, error) {
 	return written, nil
 }
 
-func (p *Patch) fill(changes *Changes, stash *Stash) error {
+func (p *Delta) fill(changes *Changes, stash *Stash) error {
 	packed, plain := digest.SHA256.Digester(), digest.SHA256.Digester()
 	buffered := bufio.NewWriter(io.MultiWriter(p.file, packed.Hash()))
 	compressor := gzip.NewWriter(buffered)
-	archive := &patchWriter{
+	archive := &deltaWriter{
 		Writer:    tar.NewWriter(io.MultiWriter(compressor, plain.Hash())),
 		stash:     stash,
 		firstLink: map[string]string{},
@@ -71,14 +71,14 @@ func (p *Patch) fill(changes *Changes, stash *Stash) error {
 	return nil
 }
 
-type patchWriter struct {
+type deltaWriter struct {
 	*tar.Writer
 	stash *Stash
 	// firstLink has the path under which a file with hard links was written, by its attributes.Links.
 	firstLink map[string]string
 }
 
-func (w *patchWriter) add(next change) error {
+func (w *deltaWriter) add(next change) error {
 	header, err := next.entry.header(next.path)
 	if err != nil {
 		return err

@@ -155,7 +155,7 @@ func (c *connection) committedChains(
 	return committed, asking.Wait()
 }
 
-// Blobs implements store.Store.
+// Blobs implements store.BlobKeeper.
 func (a *API) Blobs(ctx context.Context) (store.Digests, error) {
 	blobs := store.Digests{}
 	err := a.call(ctx, listBlobsStep, func(ctx context.Context, c *connection) error {
@@ -182,6 +182,3 @@ func (c *connection) eachBlob(ctx context.Context, visit func(digest.Digest, lab
 		}
 	}
 }
-
-// TagSources implements store.Store. A node's containerd is never an image's source.
-func (*API) TagSources(context.Context, []store.Wanted) error { return nil }

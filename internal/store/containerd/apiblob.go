@@ -53,8 +53,8 @@ func blobOf(data []byte) ociarchive.Layer {
 // blobsOf returns all that a batch sends, in the order of sending.
 func blobsOf(batch store.Batch, images []parsedImage, snapshotter string) []labelledBlob {
 	var blobs []labelledBlob
-	for _, patch := range batch.Patches {
-		blobs = append(blobs, labelledBlob{Layer: patch.Blob})
+	for _, delta := range batch.Deltas {
+		blobs = append(blobs, labelledBlob{Layer: delta.Blob})
 	}
 	for _, image := range images {
 		blobs = append(blobs, documentsOf(image, snapshotter)...)

@@ -63,17 +63,17 @@ func (t *transaction) Commit(ctx context.Context, batch store.Batch) error {
 		// The node unpacks one layer while the next arrives.
 		work, ctx := errgroup.WithContext(ctx)
 		work.Go(func() error { return t.writeBlobs(ctx, c, blobs, expected) })
-		work.Go(func() error { return t.unpackAll(ctx, c, batch.Patches, images, expected) })
+		work.Go(func() error { return t.unpackAll(ctx, c, batch.Deltas, images, expected) })
 		return work.Wait()
 	})
 }
 
 func (t *transaction) unpackAll(
-	ctx context.Context, c *connection, patches []store.Patch, images []parsedImage, blobs arrivals,
+	ctx context.Context, c *connection, deltas []store.Delta, images []parsedImage, blobs arrivals,
 ) error {
-	// A patch needs only what the node had before, and the layers above it then find its snapshot.
-	for _, patch := range patches {
-		if err := c.applyPatch(ctx, t.api.snapshotter, patch, blobs); err != nil {
+	// A delta needs only what the node had before, and the layers above it then find its snapshot.
+	for _, delta := range deltas {
+		if err := c.applyDelta(ctx, t.api.snapshotter, delta, blobs); err != nil {
 			return err
 		}
 	}

@@ -59,7 +59,7 @@ func (c *connection) releaseSnapshots(ctx context.Context, snapshotter, name str
 	return nil
 }
 
-// Renew implements store.Store.
+// Renew implements store.Renewer.
 func (a *API) Renew(ctx context.Context, images []store.Wanted) error {
 	return a.label(ctx, renewStep, refsOf(images), labels{loadedLabel: loadedNow()})
 }

@@ -20,7 +20,7 @@ import (
 	"github.com/devload/devload/internal/store"
 )
 
-// WriteInto implements store.Store.
+// WriteInto implements store.FileWriter.
 func (a *API) WriteInto(ctx context.Context, container string, layer []byte) error {
 	record, err := a.sync.admit(container, func() (containerRecord, error) { return a.readContainer(ctx, container) })
 	if err != nil {

@@ -71,22 +71,22 @@ type snapshotStep struct {
 	labels labels
 }
 
-// applyPatch makes the patch's snapshot, once its blob has arrived.
-func (c *connection) applyPatch(ctx context.Context, snapshotter string, patch store.Patch, blobs arrivals) error {
-	if err := blobs.await(ctx, patch.Blob.Digest); err != nil {
+// applyDelta makes the delta's snapshot, once its blob has arrived.
+func (c *connection) applyDelta(ctx context.Context, snapshotter string, delta store.Delta, blobs arrivals) error {
+	if err := blobs.await(ctx, delta.Blob.Digest); err != nil {
 		return err
 	}
 	err := c.makeSnapshot(ctx, snapshotter, snapshotStep{
-		parent: patch.BaseChain(),
-		chain:  patch.Chain,
-		blob:   patch.Descriptor(),
-		diffID: patch.DiffID,
-		labels: patchLabels(patch, snapshotter),
+		parent: delta.BaseChain(),
+		chain:  delta.Chain,
+		blob:   delta.Descriptor(),
+		diffID: delta.DiffID,
+		labels: deltaLabels(delta, snapshotter),
 	})
 	if err == nil || status.Code(err) == codes.Unavailable {
 		return err
 	}
-	return fmt.Errorf("%w: %s", store.ErrPatchFailed, status.Convert(err).Message())
+	return fmt.Errorf("%w: %s", store.ErrDeltaFailed, status.Convert(err).Message())
 }
 
 // unpack makes the snapshots of the image that the node lacks, each as soon as its blob has arrived.

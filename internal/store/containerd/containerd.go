@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/devload/devload/pkg/event"
+
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/devload/devload/internal/driver/machine"
@@ -17,19 +19,35 @@ import (
 // Namespace is the only one of containerd's that the kubelet sees.
 const Namespace = "k8s.io"
 
+// full is all that both stores do. Callers ask for the optional interfaces at run time, so a slip would be silent.
+type full interface {
+	store.Store
+	store.BlobKeeper
+	store.FileWriter
+	store.HandlerLister
+	store.Measurer
+	store.Renewer
+}
+
+var _ = []full{(*API)(nil), (*Ctr)(nil)}
+
 // Options describe the node that a store is for.
 type Options struct {
+	Node     string // Its name, for events.
 	Platform ocispec.Platform
 	// CtrVersion is the version of the node's ctr, if that is known without asking.
 	CtrVersion string
-	// Note is told which driver was chosen and why, and of each program that was passed over.
-	Note func(text string)
+}
+
+// detailf says under -v which store was chosen and why, or which program was passed over.
+func (o Options) detailf(ctx context.Context, format string, args ...any) {
+	event.Emit(ctx, event.Event{Kind: event.Detail, Node: o.Node, Text: fmt.Sprintf(format, args...)})
 }
 
 func capabilitiesWith(snapshotter string) store.Capabilities {
 	// Other snapshotters may keep a layer in a form of their own, or fetch it by its digest.
-	takesPatches := snapshotter == "overlayfs" || snapshotter == "native"
-	return store.Capabilities{LoadTimes: true, Handlers: true, LateCRI: true, Patches: takesPatches}
+	takesDeltas := snapshotter == "overlayfs" || snapshotter == "native"
+	return store.Capabilities{LateCRI: true, Deltas: takesDeltas}
 }
 
 var errNoSocket = errors.New("containerd's socket is not there; check that the node's container runtime runs")
@@ -42,11 +60,11 @@ func Open(ctx context.Context, sh *shell.Shell, on machine.Machine, options Opti
 	}
 	api, err := openTunnel(ctx, sh, on, options)
 	if err == nil {
-		options.Note(fmt.Sprintf("using containerd's API, since a tunnel to %s has opened", on.Socket))
+		options.detailf(ctx, "using containerd's API, since a tunnel to %s has opened", on.Socket)
 		return api, nil
 	}
 	// Whatever kept the tunnel shut, ctr either does without it or says what is wrong.
-	options.Note(fmt.Sprintf("using ctr, since there is no tunnel to containerd: %s", err))
+	options.detailf(ctx, "using ctr, since there is no tunnel to containerd: %s", err)
 	ctr, err := OpenCtr(ctx, sh, on, options)
 	if err != nil {
 		return nil, err
@@ -55,7 +73,7 @@ func Open(ctx context.Context, sh *shell.Shell, on machine.Machine, options Opti
 }
 
 // addPackedLayers adds to a probe the layers that stay packed, which are blobs and not snapshots.
-func addPackedLayers(ctx context.Context, from store.Store, wanted []store.Wanted, state store.State) error {
+func addPackedLayers(ctx context.Context, from store.BlobKeeper, wanted []store.Wanted, state store.State) error {
 	var blobs store.Digests
 	for _, image := range wanted {
 		if !image.Packed {

@@ -73,7 +73,7 @@ func (c *Ctr) Probe(ctx context.Context, wanted []store.Wanted) (store.State, er
 	return state, addPackedLayers(ctx, c, wanted, state)
 }
 
-// Blobs implements store.Store.
+// Blobs implements store.BlobKeeper.
 func (c *Ctr) Blobs(ctx context.Context) (store.Digests, error) {
 	listed, err := c.run(ctx, listBlobsStep, c.script("content", "ls", "--quiet"))
 	blobs := store.Digests{}
@@ -83,10 +83,7 @@ func (c *Ctr) Blobs(ctx context.Context) (store.Digests, error) {
 	return blobs, err
 }
 
-// TagSources implements store.Store. A node's containerd is never an image's source.
-func (*Ctr) TagSources(context.Context, []store.Wanted) error { return nil }
-
-// Renew implements store.Store.
+// Renew implements store.Renewer.
 func (c *Ctr) Renew(ctx context.Context, images []store.Wanted) error {
 	return c.label(ctx, renewStep, refsOf(images), loadedLabel+"="+loadedNow())
 }

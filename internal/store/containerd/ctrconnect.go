@@ -18,7 +18,7 @@ func OpenCtr(ctx context.Context, sh shell.Runner, on machine.Machine, options O
 		return nil, errNoSocket
 	}
 	c := &Ctr{shell: sh, machine: on, version: options.CtrVersion}
-	plugins, err := c.findCtr(ctx, options.Note)
+	plugins, err := c.findCtr(ctx, options)
 	if err != nil {
 		return nil, err
 	}
@@ -26,7 +26,7 @@ func OpenCtr(ctx context.Context, sh shell.Runner, on machine.Machine, options O
 		return nil, fmt.Errorf("the containerd at %s does not serve CRI, so no kubelet uses it; "+
 			"check that the node's container runtime runs", on.Socket)
 	}
-	imageFolder, err := c.findCrictl(ctx, options.Note)
+	imageFolder, err := c.findCrictl(ctx, options)
 	if err != nil {
 		return nil, err
 	}
@@ -65,7 +65,7 @@ func ownCtr(on machine.Machine, socket string) string {
 }
 
 // findCtr returns containerd's plugins, as the first ctr that answers lists them.
-func (c *Ctr) findCtr(ctx context.Context, note func(string)) ([]plugin, error) {
+func (c *Ctr) findCtr(ctx context.Context, options Options) ([]plugin, error) {
 	candidates := ctrsFor(c.machine, c.machine.Socket)
 	if len(candidates) == 0 {
 		return nil, errors.New("the node has no ctr program; " +
@@ -83,7 +83,7 @@ func (c *Ctr) findCtr(ctx context.Context, note func(string)) ([]plugin, error) 
 		if !shell.IsExit(err) {
 			return nil, err
 		}
-		note(err.Error())
+		options.detailf(ctx, "%s", err)
 		failures = append(failures, err)
 	}
 	return nil, errors.Join(failures...)
@@ -91,7 +91,7 @@ func (c *Ctr) findCtr(ctx context.Context, note func(string)) ([]plugin, error) 
 
 // findCrictl returns the folder that CRI keeps its images in. With no crictl that answers it returns
 // nothing, and ctr does all the work.
-func (c *Ctr) findCrictl(ctx context.Context, note func(string)) (imageFolder string, _ error) {
+func (c *Ctr) findCrictl(ctx context.Context, options Options) (imageFolder string, _ error) {
 	for _, candidate := range c.machine.Crictls() {
 		crictl := machine.AtCRISocket(candidate, c.machine.Socket)
 		info, err := c.run(ctx, "try "+string(candidate.Script()), crictl.Script("imagefsinfo"))
@@ -102,7 +102,7 @@ func (c *Ctr) findCrictl(ctx context.Context, note func(string)) (imageFolder st
 		if !shell.IsExit(err) {
 			return "", err
 		}
-		note(err.Error())
+		options.detailf(ctx, "%s", err)
 	}
 	return "", nil
 }

@@ -5,7 +5,7 @@ import (
 	"encoding/json"
 )
 
-// WriteInto implements store.Store.
+// WriteInto implements store.FileWriter.
 func (c *Ctr) WriteInto(ctx context.Context, container string, layer []byte) error {
 	_, err := c.sync.admit(container, func() (record containerRecord, _ error) {
 		printed, err := c.run(ctx, syncStep, c.script("containers", "info", container))

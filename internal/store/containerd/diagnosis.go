@@ -24,11 +24,11 @@ type Diagnosis struct {
 }
 
 // Diagnose reads a node's files and runs its programs, and leaves out what it cannot learn.
-func Diagnose(ctx context.Context, sh shell.Runner, on machine.Machine, note func(string)) Diagnosis {
+func Diagnose(ctx context.Context, sh shell.Runner, on machine.Machine, options Options) Diagnosis {
 	c := &Ctr{shell: sh, machine: on, program: machine.Program{"ctr"}}
 	// A node that is loaded through the API need not have these programs.
-	_, noCtr := c.findCtr(ctx, note)
-	imageFolder, _ := c.findCrictl(ctx, note)
+	_, noCtr := c.findCtr(ctx, options)
+	imageFolder, _ := c.findCrictl(ctx, options)
 	found := Diagnosis{
 		SandboxImage: c.sandboxImage(ctx),
 		DiskUsed:     c.diskUsed(ctx, cmp.Or(imageFolder, "/var")),

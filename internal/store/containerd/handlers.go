@@ -48,7 +48,7 @@ func versionBehind(ctx context.Context, sh shell.Runner, program string) []byte 
 	return said
 }
 
-// Handlers implements store.Store.
+// Handlers implements store.HandlerLister.
 func (a *API) Handlers(ctx context.Context) ([]store.Handler, error) {
 	settings, err := a.criSettings(ctx)
 	return settings.handlers(func(program string) []byte { return a.versionOf(ctx, program) }), err
@@ -65,7 +65,7 @@ func (a *API) criSettings(ctx context.Context) (settings criSettings, err error)
 	return settings, err
 }
 
-// Handlers implements store.Store.
+// Handlers implements store.HandlerLister.
 func (c *Ctr) Handlers(ctx context.Context) ([]store.Handler, error) {
 	settings, err := c.criSettings(ctx)
 	return settings.handlers(func(program string) []byte { return versionBehind(ctx, c.shell, program) }), err

@@ -13,8 +13,8 @@ import (
 const (
 	// loadedLabel, on a content reference, holds the time of its load in Unix milliseconds.
 	loadedLabel = "dev.devload.loaded"
-	// patchedLabel, on a snapshot that a patch has made, holds the chain ID of the snapshot that it was applied to.
-	patchedLabel = "dev.devload.patched"
+	// deltaLabel, on a snapshot that a delta has made, holds the chain ID of the snapshot that it was applied to.
+	deltaLabel = "dev.devload.patched"
 	// managedLabel is put on a name by CRI once it has taken note of it.
 	managedLabel = "io.cri-containerd.image"
 
@@ -30,12 +30,12 @@ const (
 	snapshotReference = "containerd.io/gc.ref.snapshot."
 )
 
-// patchLabels are those of the snapshot that a patch makes. Its parent is an earlier build's layer,
+// deltaLabels are those of the snapshot that a delta makes. Its parent is an earlier build's layer,
 // so a label has to keep the layer that lies below it in the image.
-func patchLabels(patch store.Patch, snapshotter string) labels {
-	made := labels{patchedLabel: patch.BaseChain().String()}
-	if patch.Below != "" {
-		made[snapshotReference+snapshotter] = patch.Below.String()
+func deltaLabels(delta store.Delta, snapshotter string) labels {
+	made := labels{deltaLabel: delta.BaseChain().String()}
+	if delta.Below != "" {
+		made[snapshotReference+snapshotter] = delta.Below.String()
 	}
 	return made
 }
@@ -45,7 +45,7 @@ const (
 	listBlobsStep = "list the stored layers"
 	listNamesStep = "list the stored names"
 	importStep    = "import the image"
-	patchStep     = "apply a patch"
+	deltaStep     = "apply a delta"
 	tagStep       = "name the image"
 	renewStep     = "note the time of the load"
 	pinStep       = "pin the image"

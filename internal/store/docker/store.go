@@ -4,7 +4,6 @@ package docker
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -96,9 +95,6 @@ func fullNames(image engine.Image) []string {
 	return names
 }
 
-// Blobs implements store.Store. An engine takes no layer from an earlier archive.
-func (*Store) Blobs(context.Context) (store.Digests, error) { return store.Digests{}, nil }
-
 // Begin implements store.Store.
 func (s *Store) Begin(before store.State) store.Transaction { return store.BeginImport(s, before) }
 
@@ -134,7 +130,7 @@ func (s *Store) Tag(ctx context.Context, images []store.Image) error {
 	return nil
 }
 
-// TagSources implements store.Store.
+// TagSources implements store.SourceTagger.
 func (s *Store) TagSources(ctx context.Context, wanted []store.Wanted) error {
 	for _, image := range wanted {
 		if !s.isUsers || image.EngineID == "" {
@@ -155,15 +151,6 @@ func (s *Store) TagSources(ctx context.Context, wanted []store.Wanted) error {
 	}
 	return nil
 }
-
-// Renew implements store.Store. An engine has no labels on names.
-func (*Store) Renew(context.Context, []store.Wanted) error { return errors.ErrUnsupported }
-
-// Handlers implements store.Store. An engine does not know CRI's handlers.
-func (*Store) Handlers(context.Context) ([]store.Handler, error) { return nil, errors.ErrUnsupported }
-
-// WriteInto implements store.Store.
-func (*Store) WriteInto(context.Context, string, []byte) error { return errors.ErrUnsupported }
 
 // Pin implements store.Store.
 func (s *Store) Pin(context.Context, []string) error {

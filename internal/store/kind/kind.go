@@ -32,7 +32,7 @@ type Store struct {
 // Capabilities implements store.Store.
 func (s *Store) Capabilities() store.Capabilities {
 	capabilities := s.Ctr.Capabilities()
-	capabilities.Patches = false
+	capabilities.Deltas = false
 	return capabilities
 }
 

@@ -4,7 +4,6 @@ package krustlet
 
 import (
 	"context"
-	"errors"
 	"io"
 	"path"
 	"slices"
@@ -33,7 +32,7 @@ type moduleFiles interface {
 type Store struct{ files moduleFiles }
 
 // Capabilities implements store.Store.
-func (*Store) Capabilities() store.Capabilities { return store.Capabilities{LoadTimes: true} }
+func (*Store) Capabilities() store.Capabilities { return store.Capabilities{} }
 
 // Close implements store.Store.
 func (s *Store) Close() { s.files.Close() }
@@ -68,9 +67,6 @@ func (s *Store) Probe(ctx context.Context, wanted []store.Wanted) (store.State, 
 	}
 	return state, store.Failed("read krustlet's store", err)
 }
-
-// Blobs implements store.Store.
-func (*Store) Blobs(context.Context) (store.Digests, error) { return store.Digests{}, nil }
 
 // Begin implements store.Store.
 func (s *Store) Begin(store.State) store.Transaction { return transaction{s} }
@@ -133,10 +129,7 @@ func (s *Store) copyModule(ctx context.Context, from string, folders []string) e
 	return nil
 }
 
-// TagSources implements store.Store. Krustlet is never an image's source.
-func (*Store) TagSources(context.Context, []store.Wanted) error { return nil }
-
-// Renew implements store.Store. A module's time is that of its file, so it is written again.
+// Renew implements store.Renewer. A module's time is that of its file, so it is written again.
 func (s *Store) Renew(ctx context.Context, images []store.Wanted) error {
 	for _, image := range images {
 		if err := s.copyRefTo(ctx, image, image.Ref); err != nil {
@@ -148,12 +141,6 @@ func (s *Store) Renew(ctx context.Context, images []store.Wanted) error {
 
 // Pin implements store.Store. Krustlet has no garbage collector, so every name is as good as pinned.
 func (*Store) Pin(context.Context, []string) error { return nil }
-
-// Handlers implements store.Store. Krustlet runs modules itself.
-func (*Store) Handlers(context.Context) ([]store.Handler, error) { return nil, errors.ErrUnsupported }
-
-// WriteInto implements store.Store.
-func (*Store) WriteInto(context.Context, string, []byte) error { return errors.ErrUnsupported }
 
 // Names implements store.Store.
 func (s *Store) Names(ctx context.Context) ([]string, error) {

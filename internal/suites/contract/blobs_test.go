@@ -27,16 +27,16 @@ func (c *cluster) hasBlobs(t *testing.T, layers [][]byte) bool {
 func TestWithoutDeltasTheNodeGetsEveryBlob(t *testing.T) {
 	t.Parallel()
 	c, app := startCluster(t, detect.ViaVM, "node-a"), newLargeApp()
-	load := func(message, flag string, status loaders.Status, patched, whole int) {
+	load := func(message, flag string, status loaders.Status, deltas, whole int) {
 		t.Helper()
 		args := append([]string{"load", imagetest.Save(t, app.build(message).Tar()), flag}, c.routeFlags()...)
 		printed := c.devload(t, 0, args...)
 		got := decode[loaders.Report](t, printed).Images[0].Nodes[0]
-		if got.Status != status || got.LayersPatched != patched || got.LayersSent != whole || printed.stderr != "" {
-			t.Errorf("got %+v and the warnings %q, want %s with %d layers patched and %d sent",
-				got, printed.stderr, status, patched, whole)
+		if got.Status != status || got.LayersPatched != deltas || got.LayersSent != whole || printed.stderr != "" {
+			t.Errorf("got %+v and the warnings %q, want %s with %d deltas and %d sent",
+				got, printed.stderr, status, deltas, whole)
 		}
-		if has := c.hasBlobs(t, app.layers(message)); has != (patched == 0) {
+		if has := c.hasBlobs(t, app.layers(message)); has != (deltas == 0) {
 			t.Errorf("after a load of %s with %s, that the node has every blob is %t", message, flag, has)
 		}
 	}
@@ -60,9 +60,9 @@ func TestNodeWithSpegelGetsEveryBlob(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			c, app := startCluster(t, detect.ViaVM, "node-a"), newLargeApp()
-			c.mustPatch(t, app.build("one"), 0, 2)
+			c.mustLoadDeltas(t, app.build("one"), 0, 2)
 			install(t, c)
-			c.mustPatch(t, app.build("two"), 0, 1)
+			c.mustLoadDeltas(t, app.build("two"), 0, 1)
 			if !c.hasBlobs(t, app.layers("two")) {
 				t.Error("the node lacks a blob")
 			}

@@ -21,7 +21,7 @@ import (
 func TestDamagedLayerNeverGivesItsSnapshot(t *testing.T) {
 	t.Parallel()
 	c, app := startCluster(t, detect.ViaVM, "node-a"), newLargeApp()
-	c.mustPatch(t, app.build("one"), 0, 2)
+	c.mustLoadDeltas(t, app.build("one"), 0, 2)
 	blobOf := func(message string) string {
 		return ociarchive.BlobPath(digest.FromBytes(imagetest.Gzip(app.layer(message))))
 	}
@@ -60,7 +60,7 @@ func commits(call containerdtest.Call, chain string) bool {
 func TestLossesCostOnlyAWholeLayer(t *testing.T) {
 	t.Parallel()
 	c, app := startCluster(t, detect.ViaVM, "node-a"), newLargeApp()
-	c.mustPatch(t, app.build("one"), 0, 2)
+	c.mustLoadDeltas(t, app.build("one"), 0, 2)
 	ofAnotherLayer, err := os.ReadFile(listOf(t, app.layer("one")))
 	check(t, err)
 
@@ -77,18 +77,18 @@ func TestLossesCostOnlyAWholeLayer(t *testing.T) {
 	t.Log("a recreated cluster")
 	c = startCluster(t, detect.ViaVM, "node-a")
 	c.mustSendWhole(t, app.build("three"), "the node has no earlier version")
-	c.mustPatch(t, app.build("four"), 1, 0)
+	c.mustLoadDeltas(t, app.build("four"), 1, 0)
 	c.wantOutput(t, app.name, "four")
 }
 
-func TestPatchThatFailsOnTheNodeCostsOnlyAWholeLayer(t *testing.T) {
+func TestDeltaThatFailsOnTheNodeCostsOnlyAWholeLayer(t *testing.T) {
 	t.Parallel()
 	// NotFound is what the node answers if the base has just been collected.
 	for method, code := range map[string]codes.Code{
 		"Snapshots.Prepare": codes.NotFound, "Diff.Apply": codes.Unknown, "Snapshots.Commit": codes.Unknown,
 	} {
 		c, app := startCluster(t, detect.ViaVM, "node-a"), newLargeApp()
-		c.mustPatch(t, app.build("one"), 0, 2)
+		c.mustLoadDeltas(t, app.build("one"), 0, 2)
 		var hasFailed atomic.Bool
 		c.nodes[0].SetHook(func(_ context.Context, call containerdtest.Call) error {
 			if call.Method == method && hasFailed.CompareAndSwap(false, true) {
@@ -100,20 +100,20 @@ func TestPatchThatFailsOnTheNodeCostsOnlyAWholeLayer(t *testing.T) {
 		c.mustSendWhole(t, app.build("two"), "a fault of the test")
 		c.wantOutput(t, app.name, "two")
 		c.wantNothingLeftBehind(t)
-		c.mustPatch(t, app.build("three"), 1, 0)
+		c.mustLoadDeltas(t, app.build("three"), 1, 0)
 	}
 }
 
-func TestPatchSurvivesTheCollectorBeforeEveryCall(t *testing.T) {
+func TestDeltaSurvivesTheCollectorBeforeEveryCall(t *testing.T) {
 	t.Parallel()
 	c, app, upper := startCluster(t, detect.ViaVM, "node-a"), newLargeApp(), newLargeApp()
-	c.mustPatch(t, app.build("one", upper.dependencies.Tar()), 0, 3)
+	c.mustLoadDeltas(t, app.build("one", upper.dependencies.Tar()), 0, 3)
 	containerd := c.nodes[0]
 	containerd.SetHook(func(context.Context, containerdtest.Call) error {
 		return containerd.CollectGarbage(t.Context())
 	})
 
-	c.mustPatch(t, app.build("two", upper.dependencies.Tar()), 2, 0)
+	c.mustLoadDeltas(t, app.build("two", upper.dependencies.Tar()), 2, 0)
 	c.collectGarbage(t)
 	c.wantOutput(t, app.name, "two")
 }

@@ -21,7 +21,7 @@ import (
 	"github.com/devload/devload/pkg/loaders"
 )
 
-// largeApp is an image whose message lies in a layer that is large enough to be patched.
+// largeApp is an image whose message lies in a layer that is large enough for a delta.
 // The tests share one index, so each has a repository and layers of its own.
 type largeApp struct {
 	name         string
@@ -92,13 +92,13 @@ func listOf(t *testing.T, layer []byte) string {
 	return place.Join("layers-v1", digest.FromBytes(layer).Encoded()+".list")
 }
 
-// mustPatch loads an image, and checks how many layers each node got as patches, and how many whole.
-func (c *cluster) mustPatch(t *testing.T, files imagetest.Files, patched, whole int) loaders.ImageReport {
+// mustLoadDeltas loads an image, and checks how many layers each node got as deltas, and how many whole.
+func (c *cluster) mustLoadDeltas(t *testing.T, files imagetest.Files, deltas, whole int) loaders.ImageReport {
 	t.Helper()
 	report := c.mustLoad(t, files, loaders.Loaded, whole)
 	for _, each := range report.Nodes {
-		if each.LayersPatched != patched {
-			t.Errorf("got %+v, want %d layers patched", each, patched)
+		if each.LayersPatched != deltas {
+			t.Errorf("got %+v, want %d deltas", each, deltas)
 		}
 	}
 	return report

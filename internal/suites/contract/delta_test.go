@@ -12,13 +12,13 @@ import (
 	"github.com/devload/devload/pkg/loaders"
 )
 
-func TestFirstEditIsPatchedAndKeepsTheImageID(t *testing.T) {
+func TestFirstEditIsADeltaAndKeepsTheImageID(t *testing.T) {
 	t.Parallel()
 	onEachNodeRoute(t, func(t *testing.T, via detect.Via) { //nolint:thelper // It is the test itself.
 		c, app := startCluster(t, via, "node-a", "node-b"), newLargeApp()
-		first := c.mustPatch(t, app.build("one"), 0, 2)
+		first := c.mustLoadDeltas(t, app.build("one"), 0, 2)
 
-		second := c.mustPatch(t, app.build("two"), 1, 0)
+		second := c.mustLoadDeltas(t, app.build("two"), 1, 0)
 		for _, each := range second.Nodes {
 			if each.FilesPatched != 1 || each.LayersPresent != 1 || each.BytesSent > 1000 || each.BytesSent == 0 {
 				t.Errorf("got %+v, want one file in a few bytes", each)
@@ -36,25 +36,25 @@ func TestFirstEditIsPatchedAndKeepsTheImageID(t *testing.T) {
 	})
 }
 
-func TestPatchesDoNotPileUp(t *testing.T) {
+func TestDeltasDoNotPileUp(t *testing.T) {
 	t.Parallel()
 	c, app := startCluster(t, detect.ViaVM, "node-a"), newLargeApp()
-	c.mustPatch(t, app.build("whole"), 0, 2)
+	c.mustLoadDeltas(t, app.build("whole"), 0, 2)
 	for edit := range 8 {
-		c.mustPatch(t, app.build(fmt.Sprint(edit)), 1, 0)
+		c.mustLoadDeltas(t, app.build(fmt.Sprint(edit)), 1, 0)
 	}
 	whole, last := chainOf(app.layers("whole")), chainOf(app.layers("7"))
 	if parent := c.nodes[0].parents(t)[last]; parent != whole {
-		t.Errorf("the last patch lies on %s, want the whole layer %s", parent, whole)
+		t.Errorf("the last delta lies on %s, want the whole layer %s", parent, whole)
 	}
 
 	c.onOneConnection(t, "prune")
 	if parents := c.nodes[0].parents(t); len(parents) != 3 {
-		t.Errorf("after a prune the snapshots are %v, want the base, the whole layer and the last patch", parents)
+		t.Errorf("after a prune the snapshots are %v, want the base, the whole layer and the last delta", parents)
 	}
 	c.wantOutput(t, app.name, "7")
 	t.Log("the pruned build's layer is still a base")
-	c.mustPatch(t, app.build("after the prune"), 1, 0)
+	c.mustLoadDeltas(t, app.build("after the prune"), 1, 0)
 
 	c.mustLoad(t, app.of(imagetest.Layer("another image")), loaders.Loaded, 1)
 	c.onOneConnection(t, "prune")
@@ -63,14 +63,14 @@ func TestPatchesDoNotPileUp(t *testing.T) {
 	}
 }
 
-func TestPatchThatHasGrownGivesWayToANewBase(t *testing.T) {
+func TestDeltaThatHasGrownGivesWayToANewBase(t *testing.T) {
 	t.Parallel()
 	c, app := startCluster(t, detect.ViaVM, "node-a"), newLargeApp()
-	c.mustPatch(t, app.build("one"), 0, 2)
+	c.mustLoadDeltas(t, app.build("one"), 0, 2)
 
 	app.dependencies["added"] = make([]byte, dependenciesSize/3)
 	c.mustSendWhole(t, app.build("two"), "too much of it has changed")
-	c.mustPatch(t, app.build("three"), 1, 0)
+	c.mustLoadDeltas(t, app.build("three"), 1, 0)
 	c.wantOutput(t, app.name, "three")
 }
 
@@ -80,11 +80,11 @@ func TestLayerThatIsRenewedInEveryBuildIsNotListedUntilThatEnds(t *testing.T) {
 	builtAt := func(second int64, message string) imagetest.Files {
 		return app.of(renewedLayer(t, app, time.Unix(second, 0), message))
 	}
-	c.mustPatch(t, builtAt(1, "one"), 0, 1)
+	c.mustLoadDeltas(t, builtAt(1, "one"), 0, 1)
 
 	t.Log("one renewal gives a new base")
 	c.mustSendWhole(t, builtAt(2, "one"), "all of its files seem to have changed")
-	c.mustPatch(t, builtAt(2, "two"), 1, 0)
+	c.mustLoadDeltas(t, builtAt(2, "two"), 1, 0)
 
 	for second := int64(3); second < 5; second++ {
 		c.mustSendWhole(t, builtAt(second, "two"), "change in every build")
@@ -95,26 +95,26 @@ func TestLayerThatIsRenewedInEveryBuildIsNotListedUntilThatEnds(t *testing.T) {
 
 	t.Log("the renewals end")
 	c.mustSendWhole(t, builtAt(4, "three"), "all of its files seem to have changed")
-	c.mustPatch(t, builtAt(4, "four"), 1, 0)
+	c.mustLoadDeltas(t, builtAt(4, "four"), 1, 0)
 	c.wantOutput(t, app.name, "four")
 }
 
-func TestChangedLayersBelowOthersArePatched(t *testing.T) {
+func TestChangedLayersBelowOthersAreDeltas(t *testing.T) {
 	t.Parallel()
 	c, app, upper := startCluster(t, detect.ViaVM, "node-a"), newLargeApp(), newLargeApp()
 	unchanged := imagetest.Files{"settings": nil}.Tar()
 	upper.dependencies["style"] = []byte("plain")
-	c.mustPatch(t, app.build("one", upper.dependencies.Tar(), unchanged), 0, 4)
+	c.mustLoadDeltas(t, app.build("one", upper.dependencies.Tar(), unchanged), 0, 4)
 
 	t.Log("below an unchanged large layer and a small one, whose blob the node has")
-	c.mustPatch(t, app.build("two", upper.dependencies.Tar(), unchanged), 2, 0)
+	c.mustLoadDeltas(t, app.build("two", upper.dependencies.Tar(), unchanged), 2, 0)
 	c.collectGarbage(t)
 	c.wantOutput(t, app.name, "two")
 
 	t.Log("both large layers change")
 	upper.dependencies["script"] = nil
 	assets := upper.dependencies.Tar()
-	c.mustPatch(t, app.build("three", assets, unchanged), 2, 0)
+	c.mustLoadDeltas(t, app.build("three", assets, unchanged), 2, 0)
 	c.onOneConnection(t, "prune")
 	c.collectGarbage(t)
 	c.wantOutput(t, app.name, "three")
@@ -129,11 +129,11 @@ func TestRemovedFileLeavesTheNodeWithAPrune(t *testing.T) {
 	c, app := startCluster(t, detect.ViaVM, "node-a"), newLargeApp()
 	app.dependencies[".env"] = []byte("a secret")
 	withSecret := chainOf(app.layers("one"))
-	c.mustPatch(t, app.build("one"), 0, 2)
+	c.mustLoadDeltas(t, app.build("one"), 0, 2)
 
 	delete(app.dependencies, ".env")
 	c.mustSendWhole(t, app.build("one"), `".env" has been removed`)
-	c.mustPatch(t, app.build("two"), 1, 0)
+	c.mustLoadDeltas(t, app.build("two"), 1, 0)
 	c.onOneConnection(t, "prune")
 	if _, isKept := c.nodes[0].parents(t)[withSecret]; isKept {
 		t.Error("the snapshot with the secret is still on the node")
@@ -146,10 +146,10 @@ func TestOneOffTagsShareTheirBases(t *testing.T) {
 	c, app := startCluster(t, detect.ViaVM, "node-a"), newLargeApp()
 	repository := strings.TrimSuffix(app.name, ":dev")
 	app.name = repository + ":" + strings.Repeat("a", 64)
-	c.mustPatch(t, app.build("one"), 0, 2)
+	c.mustLoadDeltas(t, app.build("one"), 0, 2)
 
 	app.name = repository + ":tilt-0123456789abcdef"
-	c.mustPatch(t, app.build("two"), 1, 0)
+	c.mustLoadDeltas(t, app.build("two"), 1, 0)
 	c.wantOutput(t, app.name, "two")
 }
 
@@ -157,45 +157,45 @@ func TestTwoProgramsOfOneRepositoryKeepTheirBases(t *testing.T) {
 	t.Parallel()
 	c, api, worker := startCluster(t, detect.ViaVM, "node-a"), newLargeApp(), newLargeApp()
 	worker.name = api.name + "-worker"
-	c.mustPatch(t, api.build("one"), 0, 2)
-	c.mustPatch(t, worker.build("one"), 0, 1)
+	c.mustLoadDeltas(t, api.build("one"), 0, 2)
+	c.mustLoadDeltas(t, worker.build("one"), 0, 1)
 
-	c.mustPatch(t, api.build("two"), 1, 0)
-	c.mustPatch(t, worker.build("two"), 1, 0)
+	c.mustLoadDeltas(t, api.build("two"), 1, 0)
+	c.mustLoadDeltas(t, worker.build("two"), 1, 0)
 }
 
-func TestLayerBelowOneWithNoFolderEntriesIsPatched(t *testing.T) {
+func TestLayerBelowOneWithNoFolderEntriesIsADelta(t *testing.T) {
 	t.Parallel()
 	c, app := startCluster(t, detect.ViaVM, "node-a"), newLargeApp()
 	above := imagetest.Files{"static/js/main.js": nil}.Tar()
-	c.mustPatch(t, app.build("one", above), 0, 3)
+	c.mustLoadDeltas(t, app.build("one", above), 0, 3)
 
-	c.mustPatch(t, app.build("two", above), 1, 0)
+	c.mustLoadDeltas(t, app.build("two", above), 1, 0)
 	c.wantOutput(t, app.name, "two")
 }
 
 func TestEachNodeGetsWhatItCanUse(t *testing.T) {
 	t.Parallel()
 	c, app := startCluster(t, detect.ViaVM, "node-a"), newLargeApp()
-	c.mustPatch(t, app.build("one"), 0, 2)
+	c.mustLoadDeltas(t, app.build("one"), 0, 2)
 
 	c.addNode(t, "node-b")
 	report, err := c.load(t, app.build("two"), c.options())
 	check(t, err)
 	if old, added := report.Nodes[0], report.Nodes[1]; old.LayersPatched != 1 || added.LayersSent != 2 {
-		t.Errorf("got %+v, want a patch for the first node and whole layers for the second", report.Nodes)
+		t.Errorf("got %+v, want a delta for the first node and whole layers for the second", report.Nodes)
 	}
 	t.Log("the nodes now have different bases")
-	c.mustPatch(t, app.build("three"), 1, 0)
+	c.mustLoadDeltas(t, app.build("three"), 1, 0)
 	c.wantOutput(t, app.name, "three")
 	for i, base := range []string{"one", "two"} {
 		if c.nodes[i].parents(t)[chainOf(app.layers("three"))] != chainOf(app.layers(base)) {
-			t.Errorf("on %s, the patch does not lie on %q, which that node got whole", c.nodes[i].name, base)
+			t.Errorf("on %s, the delta does not lie on %q, which that node got whole", c.nodes[i].name, base)
 		}
 	}
 }
 
-func TestDryRunTellsTheSizeOfThePatch(t *testing.T) {
+func TestDryRunTellsTheSizeOfTheDelta(t *testing.T) {
 	t.Parallel()
 	c, app := startCluster(t, detect.ViaVM, "node-a"), newLargeApp()
 	_, err := c.load(t, app.build("one"), loaders.Options{DryRun: true})
@@ -203,13 +203,13 @@ func TestDryRunTellsTheSizeOfThePatch(t *testing.T) {
 	if _, err := os.Stat(listOf(t, app.layer("one"))); err == nil {
 		t.Error("a dry run wrote to the index")
 	}
-	c.mustPatch(t, app.build("one"), 0, 2)
+	c.mustLoadDeltas(t, app.build("one"), 0, 2)
 	c.nodes[0].TakeCalls()
 
 	planned, err := c.load(t, app.build("two"), loaders.Options{DryRun: true})
 	check(t, err)
 	c.wantNoWrites(t)
-	sent := c.mustPatch(t, app.build("two"), 1, 0)
+	sent := c.mustLoadDeltas(t, app.build("two"), 1, 0)
 	if planned.Nodes[0].BytesToSend != sent.Nodes[0].BytesSent {
 		t.Errorf("the dry run told %+v, and the load %+v", planned.Nodes[0], sent.Nodes[0])
 	}

@@ -1,4 +1,4 @@
-// Package layertest draws random pairs of images whose layers have every trait that a patch must keep,
+// Package layertest draws random pairs of images whose layers have every trait that a delta must keep,
 // and describes unpacked trees so that they can be compared.
 package layertest
 
@@ -17,7 +17,7 @@ type Pair struct {
 type Options struct {
 	// Privileged allows what only root can unpack or read: devices, file capabilities and closed modes.
 	Privileged bool
-	// Ballast is the content of a file that each layer gets and that never changes, so that patches pay.
+	// Ballast is the content of a file that each layer gets and that never changes, so that deltas pay.
 	Ballast []byte
 }
 
@@ -51,7 +51,7 @@ func Draw(seed uint64, options Options) Pair {
 type drawer struct {
 	*rand.Rand
 	Options
-	// onlyAdds keeps the edits to those that a patch can hold.
+	// onlyAdds keeps the edits to those that a delta can hold.
 	onlyAdds bool
 	edited   []string // The paths.
 }

@@ -99,7 +99,7 @@ func (n *Node) examineContainerd(ctx context.Context, registries []string, found
 			return err
 		}
 	}
-	found.Diagnosis = containerd.Diagnose(ctx, conn.shell, conn.shell.machine, n.containerdOptions(ctx).Note)
+	found.Diagnosis = containerd.Diagnose(ctx, conn.shell, conn.shell.machine, n.containerdOptions())
 	found.Shell = string(shell.Command(n.shellCommand(conn.route)...))
 	found.Trust = map[string]Trust{}
 	for _, host := range registries {

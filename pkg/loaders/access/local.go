@@ -97,7 +97,7 @@ func (n *Node) localSocket(ctx context.Context) (string, error) {
 }
 
 func (n *Node) askLocalSocket(ctx context.Context, socket string, uids []string) machine.PodAnswer {
-	api, err := containerd.OpenSocket(ctx, socket, n.containerdOptions(ctx))
+	api, err := containerd.OpenSocket(ctx, socket, n.containerdOptions())
 	if err != nil {
 		return machine.NoAnswer
 	}
@@ -122,7 +122,7 @@ func trySocket(ctx context.Context, socket string) error {
 }
 
 func (n *Node) openSocket(ctx context.Context, socket string) (*Conn, error) {
-	api, err := containerd.OpenSocket(ctx, socket, n.containerdOptions(ctx))
+	api, err := containerd.OpenSocket(ctx, socket, n.containerdOptions())
 	if err != nil {
 		return nil, err
 	}

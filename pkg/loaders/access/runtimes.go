@@ -45,12 +45,12 @@ func (n *Node) runtime() nodeRuntime {
 	return r
 }
 
-func (n *Node) containerdOptions(ctx context.Context) containerd.Options {
-	return containerd.Options{Platform: n.Platform, Note: func(text string) { n.Detailf(ctx, "%s", text) }}
+func (n *Node) containerdOptions() containerd.Options {
+	return containerd.Options{Node: n.Name, Platform: n.Platform}
 }
 
 func (n *Node) openContainerd(ctx context.Context, opened *nodeShell, route detect.Route) (store.Store, error) {
-	options := n.containerdOptions(ctx)
+	options := n.containerdOptions()
 	if route.Via == detect.ViaKind {
 		n.Detailf(ctx, "using kind's own import and ctr, since the route kind was asked for")
 		ctr, err := containerd.OpenCtr(ctx, opened, opened.machine, options)

@@ -13,7 +13,7 @@ import (
 	"github.com/devload/devload/pkg/image"
 )
 
-// Base is a layer that a node got whole, and that a patch can therefore be applied to.
+// Base is a layer that a node got whole, and that a delta can therefore be applied to.
 // It has the diff IDs of that layer and of all below it, bottom first.
 type Base []digest.Digest
 
@@ -32,7 +32,7 @@ func (b Base) sharedWith(diffIDs []digest.Digest) int {
 	return shared
 }
 
-// IsOn reports whether a node has the snapshot, and has not got it by a patch. Patches would otherwise pile up.
+// IsOn reports whether a node has the snapshot, and has not got it by a delta. Deltas would otherwise pile up.
 func (b Base) IsOn(node store.State) bool { return node.Parents.HasWhole(store.ChainIDs(b)) }
 
 // These allow for several tags, platforms, clusters and branches. A node is asked only for the likeliest.

@@ -10,23 +10,23 @@ import (
 	"github.com/devload/devload/internal/format/layertar"
 )
 
-// A patch may weigh a quarter of its base. Beyond that, a new whole layer is the better base for the next edits.
-const basePerPatch = 4
+// A delta may weigh a quarter of its base. Beyond that, a new whole layer is the better base for the next edits.
+const basePerDelta = 4
 
 const (
 	// errOneFile means that the layer seems to be one file, such as a program, which has been built again.
-	errOneFile       = layertar.Doubt("it holds only one file")
-	errAlwaysRenewed = layertar.Doubt("all of its files seem to change in every build")
+	errOneFile       = layertar.Refusal("it holds only one file")
+	errAlwaysRenewed = layertar.Refusal("all of its files seem to change in every build")
 )
 
-// RulesOutBase tells whether the reason for having no patch also makes the layer of no use as a base.
+// RulesOutBase tells whether the reason for having no delta also makes the layer of no use as a base.
 func RulesOutBase(reason error) bool {
 	return errors.Is(reason, errOneFile) || errors.Is(reason, errAlwaysRenewed)
 }
 
-// comparison makes one patch.
+// comparison makes one delta.
 type comparison struct {
-	*Patcher
+	*Maker
 	base     Base
 	limit    layertar.Weight
 	progress io.Writer
@@ -36,27 +36,27 @@ type comparison struct {
 	lowest   int
 }
 
-func (c *comparison) runIfItPays(ctx context.Context) (*layertar.Patch, error) {
+func (c *comparison) runIfItPays(ctx context.Context) (*layertar.Delta, error) {
 	position := c.base.Position()
 	earlier, err := c.listed(c.base[position])
 	if err != nil {
 		return nil, fmt.Errorf("its earlier version is not known: %w", err)
 	}
 	if earlier.Weight < smallestWeight {
-		return nil, layertar.Doubt("it is small")
+		return nil, layertar.Refusal("it is small")
 	}
 	hasChanged := earlier.DiffID != c.variant.DiffIDs[position]
 	if hasChanged && earlier.Files == 1 && areAboutEqual(earlier.PackedSize, c.content.Layers[position].Size) {
 		return nil, errOneFile
 	}
-	c.limit = earlier.Weight / basePerPatch
+	c.limit = earlier.Weight / basePerDelta
 	return c.run(ctx)
 }
 
 // areAboutEqual allows for a tenth.
 func areAboutEqual(a, b int64) bool { return max(a, b)-min(a, b) <= a/10 }
 
-func (c *comparison) run(ctx context.Context) (*layertar.Patch, error) {
+func (c *comparison) run(ctx context.Context) (*layertar.Delta, error) {
 	changes, err := c.diff(ctx)
 	if err != nil {
 		return nil, err

@@ -27,8 +27,8 @@ var (
 
 var isRoot = os.Geteuid() == 0
 
-// TestPatchedTreeEqualsTheUnpackedLayer has containerd's own code unpack both sides.
-func TestPatchedTreeEqualsTheUnpackedLayer(t *testing.T) {
+// TestTreeAfterADeltaEqualsTheUnpackedLayer has containerd's own code unpack both sides.
+func TestTreeAfterADeltaEqualsTheUnpackedLayer(t *testing.T) {
 	emptyIndex(t)
 	snapshotters := map[string]snapshotter{"native": unpackAsNative}
 	if err := tryOverlay(t); err == nil {
@@ -40,15 +40,15 @@ func TestPatchedTreeEqualsTheUnpackedLayer(t *testing.T) {
 	folder := t.TempDir()
 	for seed := *firstSeed; seed < *firstSeed+*caseCount && !t.Failed(); seed++ {
 		pair := layertest.Draw(seed, layertest.Options{Privileged: isRoot})
-		for position, made := range patchesFor(t, folder, pair, seed%2 == 0, &counted) {
+		for position, made := range deltasFor(t, folder, pair, seed%2 == 0, &counted) {
 			before, whole := pair.Before[:position+1], pair.After[:position+1]
 			failures := map[string]error{"removals": checkNothingIsRemoved(t, before, whole, made)}
 			for name, unpack := range snapshotters {
-				failures[name] = comparePatched(t, unpack, folder, pair, position, made)
+				failures[name] = compareWithWhole(t, unpack, folder, pair, position, made)
 			}
 			if snapshotters["overlayfs"] != nil && failures["overlayfs"] == nil {
-				patched := append(slices.Clone(before), made)
-				failures["later layers"] = compareLaterLayers(t, folder, patched, whole, pair.Later)
+				withDelta := append(slices.Clone(before), made)
+				failures["later layers"] = compareLaterLayers(t, folder, withDelta, whole, pair.Later)
 			}
 			for name, err := range failures {
 				if err != nil {
@@ -57,51 +57,51 @@ func TestPatchedTreeEqualsTheUnpackedLayer(t *testing.T) {
 			}
 		}
 	}
-	t.Logf("%d pairs gave %d patches and %d doubts", *caseCount, counted.patches, counted.doubts)
-	if *caseCount > 100 && counted.patches < counted.doubts {
-		t.Error("too few layers were patched")
+	t.Logf("%d pairs gave %d deltas and %d refusals", *caseCount, counted.deltas, counted.refusals)
+	if *caseCount > 100 && counted.deltas < counted.refusals {
+		t.Error("too few layers got a delta")
 	}
 }
 
-type tally struct{ patches, doubts int }
+type tally struct{ deltas, refusals int }
 
-// patchesFor returns the tar of a patch for each snapshot that differs, by position. It ignores whether they pay.
-func patchesFor(t *testing.T, folder string, pair layertest.Pair, knowsShared bool, counted *tally) map[int][]byte {
+// deltasFor returns the tar of a delta for each snapshot that differs, by position. It ignores whether they pay.
+func deltasFor(t *testing.T, folder string, pair layertest.Pair, knowsShared bool, counted *tally) map[int][]byte {
 	t.Helper()
-	patcher, closeImage := newPatcher(t, &Index{ReadOnly: true}, folder, pair.After)
+	maker, closeImage := newMaker(t, &Index{ReadOnly: true}, folder, pair.After)
 	defer closeImage()
-	defer patcher.Rest()
+	defer maker.Rest()
 	for position, layer := range pair.Before {
 		if knowsShared || !bytes.Equal(layer, pair.After[position]) {
-			addList(t, patcher, layer)
+			addList(t, maker, layer)
 		}
 	}
-	patches := map[int][]byte{}
+	deltas := map[int][]byte{}
 	for position := range pair.Before {
 		base := Base(diffIDsOf(pair.Before[:position+1]))
 		if slices.Equal(base, diffIDsOf(pair.After[:position+1])) {
 			continue
 		}
-		c := &comparison{Patcher: patcher, base: base, limit: 1 << 30, progress: io.Discard}
+		c := &comparison{Maker: maker, base: base, limit: 1 << 30, progress: io.Discard}
 		made, err := c.run(t.Context())
-		_, isDoubt := errors.AsType[layertar.Doubt](err)
-		if isDoubt || errors.Is(err, errNotListed) {
-			counted.doubts++
+		_, isRefusal := errors.AsType[layertar.Refusal](err)
+		if isRefusal || errors.Is(err, errNotListed) {
+			counted.refusals++
 			continue
 		}
 		check(t, err)
-		counted.patches++
-		patches[position] = tarOf(t, made)
+		counted.deltas++
+		deltas[position] = tarOf(t, made)
 		made.Close()
 	}
-	return patches
+	return deltas
 }
 
-// addList gives the patcher what the index would, unless the layer is one that cannot be listed.
-func addList(t *testing.T, to *Patcher, layer []byte) {
+// addList gives the maker what the index would, unless the layer is one that cannot be listed.
+func addList(t *testing.T, to *Maker, layer []byte) {
 	t.Helper()
 	listed, err := layertar.List(blobOf(layer))
-	if _, isDoubt := errors.AsType[layertar.Doubt](err); isDoubt {
+	if _, isRefusal := errors.AsType[layertar.Refusal](err); isRefusal {
 		return
 	}
 	check(t, err)
@@ -111,14 +111,14 @@ func addList(t *testing.T, to *Patcher, layer []byte) {
 	check(t, err)
 }
 
-// comparePatched compares the patched snapshot with the unpacked one, and then both with the next layer on top.
-func comparePatched(
+// compareWithWhole compares the delta's snapshot with the unpacked one, and then both with the next layer on top.
+func compareWithWhole(
 	t *testing.T, unpack snapshotter, folder string, pair layertest.Pair, position int, made []byte,
 ) error {
 	t.Helper()
-	patched := append(slices.Clone(pair.Before[:position+1]), made)
+	withDelta := append(slices.Clone(pair.Before[:position+1]), made)
 	whole := slices.Clone(pair.After[:position+1])
-	if err := compareStacks(t, unpack, folder, patched, whole); err != nil {
+	if err := compareStacks(t, unpack, folder, withDelta, whole); err != nil {
 		if _, baseErr := treeOf(t, unpack, folder, pair.Before[:position+1]); baseErr != nil {
 			return nil //nolint:nilerr // No node can have this base.
 		}
@@ -128,18 +128,18 @@ func comparePatched(
 		return nil
 	}
 	next := pair.After[position+1]
-	return compareStacks(t, unpack, folder, append(patched, next), append(whole, next))
+	return compareStacks(t, unpack, folder, append(withDelta, next), append(whole, next))
 }
 
-func compareStacks(t *testing.T, unpack snapshotter, folder string, patched, whole [][]byte) error {
+func compareStacks(t *testing.T, unpack snapshotter, folder string, withDelta, whole [][]byte) error {
 	t.Helper()
-	got, patchedErr := treeOf(t, unpack, folder, patched)
+	got, deltaErr := treeOf(t, unpack, folder, withDelta)
 	want, wholeErr := treeOf(t, unpack, folder, whole)
-	if patchedErr != nil && wholeErr != nil {
+	if deltaErr != nil && wholeErr != nil {
 		return nil //nolint:nilerr // No node can have this image.
 	}
-	if patchedErr != nil || wholeErr != nil {
-		return errors.New(fmt.Sprint("the patch gives the error ", patchedErr, ", and the layer ", wholeErr))
+	if deltaErr != nil || wholeErr != nil {
+		return errors.New(fmt.Sprint("the delta gives the error ", deltaErr, ", and the layer ", wholeErr))
 	}
 	if differences := got.Differences(want); differences != "" {
 		return errors.New("the trees differ:\n" + differences)

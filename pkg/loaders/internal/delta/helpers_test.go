@@ -33,7 +33,7 @@ func emptyIndex(t *testing.T) *Index {
 	return &Index{}
 }
 
-// manyFiles are enough for a patch to pay.
+// manyFiles are enough for a delta to pay.
 func manyFiles() imagetest.Files {
 	files := imagetest.Files{}
 	for i := range 400 {
@@ -54,8 +54,8 @@ func diffIDsOf(layers [][]byte) []digest.Digest {
 	return diffIDs
 }
 
-// newPatcher saves an image of these layers in the folder. It has fetched none, as if the node had them all.
-func newPatcher(t *testing.T, index *Index, folder string, layers [][]byte) (_ *Patcher, closeImage func()) {
+// newMaker saves an image of these layers in the folder. It has fetched none, as if the node had them all.
+func newMaker(t *testing.T, index *Index, folder string, layers [][]byte) (_ *Maker, closeImage func()) {
 	t.Helper()
 	files := imagetest.Files{}
 	path := filepath.Join(folder, "image.tar")
@@ -66,22 +66,22 @@ func newPatcher(t *testing.T, index *Index, folder string, layers [][]byte) (_ *
 	variant := set.Images[0].Variants[0]
 	content, err := variant.Fetch(t.Context(), nil)
 	check(t, err)
-	return index.NewPatcher(variant, content, nil), set.Close
+	return index.NewMaker(variant, content, nil), set.Close
 }
 
-func tarOf(t *testing.T, made *layertar.Patch) []byte {
+func tarOf(t *testing.T, made *layertar.Delta) []byte {
 	t.Helper()
 	var packed bytes.Buffer
 	check(t, made.Copy(&packed))
 	if digest.FromBytes(packed.Bytes()) != made.Digest {
-		t.Fatal("the patch does not have its digest")
+		t.Fatal("the delta does not have its digest")
 	}
 	plain, err := gzip.NewReader(&packed)
 	check(t, err)
 	layer, err := io.ReadAll(plain)
 	check(t, err)
 	if digest.FromBytes(layer) != made.DiffID {
-		t.Fatal("the patch does not have its diff ID")
+		t.Fatal("the delta does not have its diff ID")
 	}
 	return layer
 }

@@ -1,4 +1,4 @@
-// Package delta turns a layer that a node lacks into a patch for a layer that it has.
+// Package delta turns a layer that a node lacks into a delta for a layer that it has.
 //
 // Its index remembers the files of the layers that were sent whole, and which of those each repository had last.
 // The index may be lost or damaged at any time. That only costs a whole layer.
@@ -6,10 +6,7 @@ package delta
 
 import (
 	"errors"
-	"io/fs"
 	"os"
-	"path/filepath"
-	"slices"
 	"sync"
 	"time"
 
@@ -22,10 +19,9 @@ import (
 
 const (
 	// indexFolder holds the format's version in its name.
-	indexFolder = "layers-v1"
-	indexLimit  = 64 << 20
-	// leastFileSize is what a smaller file counts as, which bounds the number of files.
-	leastFileSize = 32 << 10
+	indexFolder   = "layers-v1"
+	indexLimit    = 64 << 20
+	leastFileSize = 32 << 10 // See cache.Trimmer.
 )
 
 // Index is the one in the user's cache folder. Its methods may be called from any goroutine.
@@ -38,16 +34,13 @@ type Index struct {
 
 func listName(diffID digest.Digest) string { return diffID.Encoded() + ".list" }
 
-// find returns the newest copy of a file, or nothing. Runs with and without a home leave one in each place.
-func find(name string) (path string) {
-	var newest time.Time
-	for _, place := range cache.Places() {
-		info, err := os.Stat(place.Join(indexFolder, name))
-		if err == nil && info.ModTime().After(newest) {
-			path, newest = place.Join(indexFolder, name), info.ModTime()
-		}
+// find returns the path of the newest copy of a file, or nothing.
+func find(name string) string {
+	place, _ := cache.Newest(func(place cache.Place) string { return place.Join(indexFolder, name) })
+	if place == "" {
+		return ""
 	}
-	return path
+	return place.Join(indexFolder, name)
 }
 
 // HasList reports whether the index seems to know a layer's files.
@@ -81,25 +74,25 @@ func (x *Index) list(diffID digest.Digest) (*layertar.Layer, error) {
 // touch keeps a file from trim, which removes the least recently used first.
 func touch(path string) { _ = os.Chtimes(path, time.Time{}, time.Now()) }
 
-func doubtName(diffID digest.Digest) string {
+func refusalName(diffID digest.Digest) string {
 	return digest.FromString(diffID.String()).Encoded() + ".doubt"
 }
 
-// keepDoubt notes a failure that says that a layer can never be listed, so that it is not read for that again.
-func (x *Index) keepDoubt(diffID digest.Digest, failure error) {
-	doubt, isDoubt := errors.AsType[layertar.Doubt](failure)
-	if isDoubt && doubt != layertar.ErrTooDifferent {
-		_ = x.write(doubtName(diffID), []byte(doubt)) // Without it, the layer is only read once more.
+// keepRefusal notes a failure that says that a layer can never be listed, so that it is not read for that again.
+func (x *Index) keepRefusal(diffID digest.Digest, failure error) {
+	refusal, isRefusal := errors.AsType[layertar.Refusal](failure)
+	if isRefusal && refusal != layertar.ErrTooDifferent {
+		_ = x.write(refusalName(diffID), []byte(refusal)) // Without it, the layer is only read once more.
 	}
 }
 
-// doubt returns what keepDoubt has noted, or nil.
-func (*Index) doubt(diffID digest.Digest) error {
-	reason, _ := os.ReadFile(find(doubtName(diffID))) // Most layers have no such file.
+// refusal returns what keepRefusal has noted, or nil.
+func (*Index) refusal(diffID digest.Digest) error {
+	reason, _ := os.ReadFile(find(refusalName(diffID))) // Most layers have no such file.
 	if len(reason) == 0 {
 		return nil
 	}
-	return layertar.Doubt(reason)
+	return layertar.Refusal(reason)
 }
 
 func (x *Index) keepList(layer *layertar.Layer) error {
@@ -121,29 +114,10 @@ func (x *Index) write(name string, data []byte) error {
 			err = atomicfile.Write(place.Join(indexFolder, name), data, 0o600)
 		}
 		if err == nil {
-			trim(place.Join(indexFolder), indexLimit)
+			cache.Trimmer{Limit: indexLimit, LeastSize: leastFileSize}.Trim(place.Join(indexFolder))
 			return nil
 		}
 		failures = append(failures, cache.WithoutDraft(err))
 	}
 	return errors.Join(failures...)
-}
-
-// trim removes the least recently used files beyond the limit. That includes the drafts of killed runs.
-func trim(folder string, limit int64) {
-	entries, _ := os.ReadDir(folder) // What cannot be listed now is trimmed by a later load.
-	var files []fs.FileInfo
-	for _, entry := range entries {
-		if info, err := entry.Info(); err == nil {
-			files = append(files, info)
-		}
-	}
-	slices.SortFunc(files, func(a, b fs.FileInfo) int { return b.ModTime().Compare(a.ModTime()) })
-	var total int64
-	for _, file := range files {
-		total += max(file.Size(), leastFileSize)
-		if total > limit {
-			_ = os.Remove(filepath.Join(folder, file.Name()))
-		}
-	}
 }

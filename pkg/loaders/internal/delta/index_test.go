@@ -2,11 +2,8 @@ package delta
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 	"testing"
-	"time"
 
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
@@ -47,22 +44,6 @@ func TestDamagedBasesAreIgnored(t *testing.T) {
 		if got := index.Bases("app:dev", nil); len(got) > 0 {
 			t.Errorf("%q gives the bases %v", damaged, got)
 		}
-	}
-}
-
-func TestTrimRemovesTheLeastRecentlyUsed(t *testing.T) {
-	folder := t.TempDir()
-	for age, name := range []string{"new", "middle", "old"} {
-		path := filepath.Join(folder, name)
-		check(t, os.WriteFile(path, nil, 0o600))
-		check(t, os.Chtimes(path, time.Time{}, time.Now().Add(-time.Duration(age)*time.Hour)))
-	}
-	trim(folder, 2*leastFileSize)
-
-	left, err := filepath.Glob(filepath.Join(folder, "*"))
-	check(t, err)
-	if !slices.Equal(left, []string{filepath.Join(folder, "middle"), filepath.Join(folder, "new")}) {
-		t.Errorf("%q are left", left)
 	}
 }
 

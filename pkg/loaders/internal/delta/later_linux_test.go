@@ -17,9 +17,9 @@ import (
 
 // compareLaterLayers unpacks each later layer on both stacks. It must give the same folders, or fail on both.
 // Only overlayfs needs this, since the other snapshotters unpack a layer into the tree itself.
-func compareLaterLayers(t *testing.T, folder string, patched, whole, later [][]byte) error {
+func compareLaterLayers(t *testing.T, folder string, withDelta, whole, later [][]byte) error {
 	t.Helper()
-	got, want := unpackEachOn(t, folder, patched, later), unpackEachOn(t, folder, whole, later)
+	got, want := unpackEachOn(t, folder, withDelta, later), unpackEachOn(t, folder, whole, later)
 	for i := range got {
 		if differences := got[i].Differences(want[i]); differences != "" {
 			return fmt.Errorf("a later layer with only %q differs:\n%s", pathsIn(t, later[i]), differences)
@@ -51,12 +51,12 @@ func unpackEachOn(t *testing.T, folder string, layers, later [][]byte) []layerte
 	return trees
 }
 
-// checkNothingIsRemoved wants no whiteout in the patch, and nothing in a layer below it that the image has dropped.
+// checkNothingIsRemoved wants no whiteout in the delta, and nothing in a layer below it that the image has dropped.
 func checkNothingIsRemoved(t *testing.T, before, after [][]byte, made []byte) error {
 	t.Helper()
 	for _, at := range pathsIn(t, made) {
 		if strings.HasPrefix(path.Base(at), ".wh.") {
-			return fmt.Errorf("the patch has %q", at)
+			return fmt.Errorf("the delta has %q", at)
 		}
 	}
 	for position, layer := range before {

@@ -10,14 +10,14 @@ import (
 )
 
 const (
-	// SmallestBlob is the packed size below which a layer is never patched.
+	// SmallestBlob is the packed size below which a layer always goes whole.
 	SmallestBlob = 32 << 10
-	// smallestWeight is that of the lightest layer for which a patch pays: a megabyte, or 256 empty files.
+	// smallestWeight is that of the lightest layer for which a delta pays: a megabyte, or 256 empty files.
 	smallestWeight layertar.Weight = 1 << 20
 )
 
 // Learn lists a layer that is on its way to a node. A small one is kept only if there are layers above it,
-// since a patch for one of those has to know what has changed below.
+// since a delta for one of those has to know what has changed below.
 func (x *Index) Learn(blob layertar.Blob, isTop bool) error {
 	layer, err := layertar.List(blob)
 	if err != nil {

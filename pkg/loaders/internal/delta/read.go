@@ -12,7 +12,7 @@ import (
 // This file reads the image's layers for a comparison.
 
 const (
-	// A layer that the node has is read only if it is at most this many times as large as the one to be patched,
+	// A layer that the node has is read only if it is at most this many times as large as the delta's layer,
 	// or if its size makes it cheap anyway.
 	largestDetour = 32
 	cheapToRead   = 16 << 20
@@ -56,7 +56,7 @@ func (c *comparison) read(
 	ctx context.Context, position int, list func(layertar.Blob) (*layertar.Layer, error),
 ) (*layertar.Layer, error) {
 	diffID := c.variant.DiffIDs[position]
-	if err := c.index.doubt(diffID); err != nil {
+	if err := c.index.refusal(diffID); err != nil {
 		return nil, err
 	}
 	packed, err := c.open(ctx, position)
@@ -67,11 +67,11 @@ func (c *comparison) read(
 	size := c.content.Layers[position].Size
 	layer, err := list(layertar.Blob{Reader: io.TeeReader(packed, c.progress), Size: size, DiffID: diffID})
 	if err != nil {
-		c.index.keepDoubt(diffID, err)
+		c.index.keepRefusal(diffID, err)
 		return nil, err
 	}
 	c.lists[diffID] = layer
-	// A layer above it may one day be a base, and its patches then need this list.
+	// A layer above it may one day be a base, and its deltas then need this list.
 	if position < len(c.variant.DiffIDs)-1 {
 		c.keep(layer)
 	}
@@ -94,7 +94,7 @@ func (c *comparison) open(ctx context.Context, position int) (io.ReadCloser, err
 		size, wanted = c.variant.UnpackedSize/usualCompression, []int{0, position}
 	}
 	if size > max(largestDetour*c.content.Layers[c.base.Position()].Size, cheapToRead) {
-		return nil, layertar.Doubt("that is too large to read for it")
+		return nil, layertar.Refusal("that is too large to read for it")
 	}
 	content, err := c.variant.Fetch(ctx, wanted)
 	if err != nil {

@@ -9,7 +9,7 @@ import (
 	"testing"
 )
 
-// layerOf has enough files for a patch to pay, and then these: "folder/", "link>target" or "file".
+// layerOf has enough files for a delta to pay, and then these: "folder/", "link>target" or "file".
 func layerOf(t *testing.T, entries string) []byte {
 	t.Helper()
 	const endMarker = 1024
@@ -27,8 +27,8 @@ func layerOf(t *testing.T, entries string) []byte {
 	return packed.Bytes()
 }
 
-func TestPatchOnlyAddsAndChanges(t *testing.T) {
-	// A bar parts the layers. An empty reason means that there is a patch.
+func TestDeltaOnlyAddsAndChanges(t *testing.T) {
+	// A bar parts the layers. An empty reason means that there is a delta.
 	for _, test := range []struct{ before, after, reason string }{
 		{"a/ a/.env", "a/", `"a/.env" has been removed`},
 		{"a/ a/lib/ a/lib/x", "a/", `"a/lib" has been removed`},
@@ -63,7 +63,7 @@ func TestPatchOnlyAddsAndChanges(t *testing.T) {
 		for entries := range strings.SplitSeq(test.after, "|") {
 			after = append(after, layerOf(t, entries))
 		}
-		_, err := patchFor(t, index, before, after)
+		_, err := deltaFor(t, index, before, after)
 		if (err == nil) != (test.reason == "") || err != nil && !strings.Contains(err.Error(), test.reason) {
 			t.Errorf("from %q to %q: got the reason %v, want %q", test.before, test.after, err, test.reason)
 		}
@@ -79,9 +79,9 @@ func TestReleasedListIsStillABase(t *testing.T) {
 	index := emptyIndex(t)
 	check(t, index.write(listName(blobOf(before).DiffID), stored))
 
-	made, err := patchFor(t, index, [][]byte{before}, [][]byte{layerOf(t, entries+" a/new")})
+	made, err := deltaFor(t, index, [][]byte{before}, [][]byte{layerOf(t, entries+" a/new")})
 	check(t, err)
 	if got, want := namesIn(t, made), []string{"a/", "a/new"}; !slices.Equal(got, want) {
-		t.Errorf("the patch has %q, want %q", got, want)
+		t.Errorf("the delta has %q, want %q", got, want)
 	}
 }

@@ -26,7 +26,7 @@ func (p *Policy) HonourPauses(ctx context.Context) context.Context {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		until := time.Now().Add(news.Duration)
-		if news.Duration > 0 && until.After(p.pausedUntil) {
+		if news.Kind == event.Waiting && news.Duration > 0 && until.After(p.pausedUntil) {
 			p.pausedUntil = until
 		}
 	})

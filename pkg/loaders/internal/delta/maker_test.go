@@ -15,14 +15,14 @@ import (
 	"github.com/devload/devload/internal/testkit/imagetest"
 )
 
-// patchFor patches the top layer, of which the index knows the earlier version.
-func patchFor(t *testing.T, index *Index, before, after [][]byte) (*layertar.Patch, error) {
+// deltaFor deltas the top layer, of which the index knows the earlier version.
+func deltaFor(t *testing.T, index *Index, before, after [][]byte) (*layertar.Delta, error) {
 	t.Helper()
-	patcher, closeImage := newPatcher(t, index, t.TempDir(), after)
+	maker, closeImage := newMaker(t, index, t.TempDir(), after)
 	t.Cleanup(closeImage)
-	t.Cleanup(patcher.Close)
-	defer patcher.Rest()
-	return patcher.Patch(t.Context(), diffIDsOf(before), io.Discard)
+	t.Cleanup(maker.Close)
+	defer maker.Rest()
+	return maker.Make(t.Context(), diffIDsOf(before), io.Discard)
 }
 
 func indexOf(t *testing.T, layer []byte) *Index {
@@ -32,7 +32,7 @@ func indexOf(t *testing.T, layer []byte) *Index {
 	return index
 }
 
-func namesIn(t *testing.T, made *layertar.Patch) []string {
+func namesIn(t *testing.T, made *layertar.Delta) []string {
 	t.Helper()
 	var names []string
 	archive := tar.NewReader(bytes.NewReader(tarOf(t, made)))
@@ -46,30 +46,30 @@ func namesIn(t *testing.T, made *layertar.Patch) []string {
 	}
 }
 
-func TestPatchHoldsOnlyWhatHasChanged(t *testing.T) {
+func TestDeltaHoldsOnlyWhatHasChanged(t *testing.T) {
 	lower := imagetest.Files{"file2": []byte("hidden")}.Tar()
 	files := manyFiles()
 	before := [][]byte{lower, files.Tar()}
 	files["file1"] = []byte("content X") // It keeps its size and its time.
 	files["new"] = nil
 
-	made, err := patchFor(t, indexOf(t, before[1]), before, [][]byte{lower, files.Tar()})
+	made, err := deltaFor(t, indexOf(t, before[1]), before, [][]byte{lower, files.Tar()})
 	check(t, err)
 	want := []string{"file1", "new"}
 	if got := namesIn(t, made); !slices.Equal(got, want) || made.Files != len(want) {
-		t.Errorf("the patch has %d files, %q, want %q", made.Files, got, want)
+		t.Errorf("the delta has %d files, %q, want %q", made.Files, got, want)
 	}
 }
 
-func TestLargeFileThatKeepsItsSizeAndTimeIsPatched(t *testing.T) {
+func TestLargeFileThatKeepsItsSizeAndTimeIsADelta(t *testing.T) {
 	files := imagetest.Files{"ballast": make([]byte, 8<<20), "large": make([]byte, 1<<20+1)}
 	before := files.Tar()
 	files["large"][1<<20] = 1
 
-	made, err := patchFor(t, indexOf(t, before), [][]byte{before}, [][]byte{files.Tar()})
+	made, err := deltaFor(t, indexOf(t, before), [][]byte{before}, [][]byte{files.Tar()})
 	check(t, err)
 	if !bytes.Contains(tarOf(t, made), files["large"]) {
-		t.Errorf("the patch of %q lacks the new content", namesIn(t, made))
+		t.Errorf("the delta of %q lacks the new content", namesIn(t, made))
 	}
 }
 
@@ -84,7 +84,7 @@ func TestComparisonGivesUpEarlyIfEverythingHasChanged(t *testing.T) {
 	defer stash.Close()
 	blob := blobOf(after.Tar())
 
-	_, err = layertar.Compare(blob, earlier, &stash, earlier.Weight/basePerPatch)
+	_, err = layertar.Compare(blob, earlier, &stash, earlier.Weight/basePerDelta)
 	unread, _ := io.Copy(io.Discard, blob)
 	if !errors.Is(err, layertar.ErrTooDifferent) || unread < blob.Size/5*4 {
 		t.Errorf("got %v with %d of %d bytes unread, want it to give up in the first fifth", err, unread, blob.Size)
@@ -101,13 +101,13 @@ func TestProgramThatIsBuiltAgainIsNotRead(t *testing.T) {
 	check(t, index.Learn(blob, true))
 
 	rebuilt := imagetest.Files{"app": append(program, 1)}.Tar()
-	if _, err := patchFor(t, index, [][]byte{plain}, [][]byte{rebuilt}); !errors.Is(err, errOneFile) {
+	if _, err := deltaFor(t, index, [][]byte{plain}, [][]byte{rebuilt}); !errors.Is(err, errOneFile) {
 		t.Errorf("got %v, want %v", err, errOneFile)
 	}
 	// Another kind of layer in its place must be listed, or it would never become a base.
 	other := manyFiles()
 	other["app"] = []byte(strings.Repeat("x", 50<<20))
-	if _, err := patchFor(t, index, [][]byte{plain}, [][]byte{other.Tar()}); !errors.Is(err, layertar.ErrTooDifferent) {
+	if _, err := deltaFor(t, index, [][]byte{plain}, [][]byte{other.Tar()}); !errors.Is(err, layertar.ErrTooDifferent) {
 		t.Errorf("got %v, want %v", err, layertar.ErrTooDifferent)
 	}
 }
@@ -132,7 +132,7 @@ func TestDamagedLayerGivesNoList(t *testing.T) {
 	}
 }
 
-func TestDamagedIndexGivesNoPatch(t *testing.T) {
+func TestDamagedIndexGivesNoDelta(t *testing.T) {
 	files := manyFiles()
 	before := files.Tar()
 	files["file1"] = []byte("edited")
@@ -153,15 +153,15 @@ func TestDamagedIndexGivesNoPatch(t *testing.T) {
 	}
 	for i, damaged := range damages {
 		check(t, os.WriteFile(path, damaged, 0o600))
-		if _, err := patchFor(t, index, [][]byte{before}, [][]byte{after}); err == nil {
-			t.Errorf("damage %d gave a patch", i)
+		if _, err := deltaFor(t, index, [][]byte{before}, [][]byte{after}); err == nil {
+			t.Errorf("damage %d gave a delta", i)
 		}
 		if index.HasList(blobOf(before).DiffID) {
 			t.Errorf("damage %d is still in the index, so the layer would never be listed again", i)
 		}
 	}
 	check(t, os.WriteFile(path, sound, 0o600))
-	_, err = patchFor(t, index, [][]byte{before}, [][]byte{after})
+	_, err = deltaFor(t, index, [][]byte{before}, [][]byte{after})
 	check(t, err)
 }
 
@@ -179,12 +179,12 @@ func TestLayerThatCannotBeListedIsReadOnce(t *testing.T) {
 	check(t, index.Learn(blobOf(bottom), false))
 	var reads [2]bytes.Buffer
 	for i := range reads {
-		patcher, closeImage := newPatcher(t, index, t.TempDir(), [][]byte{imagetest.Layer("two"), lower, before[2]})
-		_, err := patcher.Patch(t.Context(), diffIDsOf(before), &reads[i])
+		maker, closeImage := newMaker(t, index, t.TempDir(), [][]byte{imagetest.Layer("two"), lower, before[2]})
+		_, err := maker.Make(t.Context(), diffIDsOf(before), &reads[i])
 		if err == nil || !strings.Contains(err.Error(), "comes without its folder") {
-			t.Errorf("got %v, want a doubt about the lower layer", err)
+			t.Errorf("got %v, want a refusal about the lower layer", err)
 		}
-		patcher.Rest()
+		maker.Rest()
 		closeImage()
 	}
 	if spared := reads[0].Len() - reads[1].Len(); spared != len(imagetest.Gzip(lower)) {

@@ -10,9 +10,9 @@ import (
 	"github.com/devload/devload/internal/format/ociarchive"
 )
 
-// Patch is a small layer that turns an earlier build's snapshot into one of a wanted image.
-// The node cannot check that it does, so whoever makes a patch answers for that.
-type Patch struct {
+// Delta is a small layer that turns an earlier build's snapshot into one of a wanted image.
+// The node cannot check that it does, so whoever makes a delta answers for that.
+type Delta struct {
 	Base  []digest.Digest // The diff IDs of the earlier build's layers up to that snapshot, bottom first.
 	Chain digest.Digest   // The chain ID of the result.
 	Below digest.Digest   // The chain ID that lies below Chain in the wanted image. It is empty for a bottom layer.
@@ -21,15 +21,15 @@ type Patch struct {
 	DiffID digest.Digest    // That of Blob.
 }
 
-// BaseChain is the chain ID of the snapshot that the patch is applied to.
-func (p Patch) BaseChain() digest.Digest { return identity.ChainID(p.Base) }
+// BaseChain is the chain ID of the snapshot that the delta is applied to.
+func (p Delta) BaseChain() digest.Digest { return identity.ChainID(p.Base) }
 
-// Descriptor describes the patch as a layer.
-func (p Patch) Descriptor() ocispec.Descriptor {
+// Descriptor describes the delta as a layer.
+func (p Delta) Descriptor() ocispec.Descriptor {
 	return ocispec.Descriptor{MediaType: ocispec.MediaTypeImageLayerGzip, Digest: p.Blob.Digest, Size: p.Blob.Size}
 }
 
-// PatchCarrierPrefix starts the name of a short-lived image that brings a patch to a store which takes only images.
+// PatchCarrierPrefix starts the name of a short-lived image that brings a delta to a store which takes only images.
 const PatchCarrierPrefix = "devload.invalid/patch:"
 
 // IsPatchCarrier tells the names of such images.

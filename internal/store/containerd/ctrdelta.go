@@ -19,61 +19,61 @@ import (
 	"github.com/devload/devload/internal/store"
 )
 
-// ctr cannot apply a blob to a snapshot. So a patch travels as the top layer of a short-lived image, its carrier.
+// ctr cannot apply a blob to a snapshot. So a delta travels as the top layer of a short-lived image, its carrier.
 // An empty snapshot on top of that is then committed under the wanted chain ID.
 
 // rootLabel keeps a snapshot from the garbage collector for ever. ctr puts it on each that it makes.
 const rootLabel = "containerd.io/gc.root"
 
-// ctrTransaction adds patches to a transaction that imports.
+// ctrTransaction adds deltas to a transaction that imports.
 type ctrTransaction struct {
 	store.Transaction
 	ctr *Ctr
 
 	carrierNames []string
-	hasPatched   bool
+	hasApplied   bool
 }
 
 // Commit implements store.Transaction.
 func (t *ctrTransaction) Commit(ctx context.Context, batch store.Batch) error {
-	if len(batch.Patches) > 0 {
-		if err := t.applyPatches(ctx, batch.Patches); err != nil {
-			return fmt.Errorf("%w: %w", store.ErrPatchFailed, err)
+	if len(batch.Deltas) > 0 {
+		if err := t.applyDeltas(ctx, batch.Deltas); err != nil {
+			return fmt.Errorf("%w: %w", store.ErrDeltaFailed, err)
 		}
-		t.hasPatched = true
+		t.hasApplied = true
 	}
 	return t.Transaction.Commit(ctx, batch)
 }
 
-func (t *ctrTransaction) applyPatches(ctx context.Context, patches []store.Patch) error {
+func (t *ctrTransaction) applyDeltas(ctx context.Context, deltas []store.Delta) error {
 	c := t.ctr
 	var archive ociarchive.Archive
 	var scripts []shell.Script
-	for _, patch := range patches {
-		carrier, err := carrierOf(patch)
+	for _, delta := range deltas {
+		carrier, err := carrierOf(delta)
 		if err != nil {
 			return err
 		}
 		archive.Images = append(archive.Images, carrier)
-		archive.Layers = append(archive.Layers, patch.Blob)
-		scripts = append(scripts, c.commitPatch(patch, carrier.Name)...)
+		archive.Layers = append(archive.Layers, delta.Blob)
+		scripts = append(scripts, c.commitDelta(delta, carrier.Name)...)
 		// CRI adds a name that is the image's ID.
 		t.carrierNames = append(t.carrierNames, carrier.Name, digest.FromBytes(carrier.Config).String())
 	}
-	if err := c.importArchive(ctx, patchStep, archive, "--snapshotter", c.snapshotter); err != nil {
+	if err := c.importArchive(ctx, deltaStep, archive, "--snapshotter", c.snapshotter); err != nil {
 		return err
 	}
 	// It is one script, so that it ends with no root label even if devload is killed.
-	_, err := c.run(ctx, patchStep, inTurn(scripts))
+	_, err := c.run(ctx, deltaStep, inTurn(scripts))
 	return err
 }
 
-// commitPatch makes the patch's snapshot. The carrier keeps that until the wanted image does.
-func (c *Ctr) commitPatch(patch store.Patch, carrier string) []shell.Script {
-	chain := patch.Chain.String()
-	carrierTop := identity.ChainID(carrierLayers(patch)).String()
+// commitDelta makes the delta's snapshot. The carrier keeps that until the wanted image does.
+func (c *Ctr) commitDelta(delta store.Delta, carrier string) []shell.Script {
+	chain := delta.Chain.String()
+	carrierTop := identity.ChainID(carrierLayers(delta)).String()
 	relabel := []string{"label", chain, rootLabel + "="}
-	for key, value := range patchLabels(patch, c.snapshotter) {
+	for key, value := range deltaLabels(delta, c.snapshotter) {
 		relabel = append(relabel, key+"="+value)
 	}
 	return []shell.Script{
@@ -89,7 +89,7 @@ func (t *ctrTransaction) End(ctx context.Context) {
 	t.Transaction.End(ctx)
 	switch {
 	case len(t.carrierNames) == 0:
-	case t.hasPatched:
+	case t.hasApplied:
 		args := append([]string{"images", "rm", "--"}, t.carrierNames...)
 		_, _ = t.ctr.run(ctx, removeStep, t.ctr.script(args...))
 	default:
@@ -97,7 +97,7 @@ func (t *ctrTransaction) End(ctx context.Context) {
 	}
 }
 
-// releaseSnapshots takes away the root labels that a failed commitPatch may have left for the carriers among the names.
+// releaseSnapshots takes away the root labels that a failed commitDelta may have left for the carriers among the names.
 func (c *Ctr) releaseSnapshots(ctx context.Context, names []string) error {
 	for _, name := range names {
 		if !store.IsPatchCarrier(name) {
@@ -128,16 +128,16 @@ func draftKey(carrier string) string {
 	return "devload-patch-" + strings.TrimPrefix(carrier, store.PatchCarrierPrefix)
 }
 
-func carrierLayers(patch store.Patch) []digest.Digest {
-	return append(slices.Clone(patch.Base), patch.DiffID)
+func carrierLayers(delta store.Delta) []digest.Digest {
+	return append(slices.Clone(delta.Base), delta.DiffID)
 }
 
-func carrierOf(patch store.Patch) (ociarchive.Image, error) {
-	name := carrierName(patch.Chain)
+func carrierOf(delta store.Delta) (ociarchive.Image, error) {
+	name := carrierName(delta.Chain)
 	config, configErr := json.Marshal(ocispec.Image{
-		Author:   name, // Two loads of one patch must not share an image ID.
+		Author:   name, // Two loads of one delta must not share an image ID.
 		Platform: ocispec.Platform{OS: "linux", Architecture: "unknown"},
-		RootFS:   ocispec.RootFS{Type: "layers", DiffIDs: carrierLayers(patch)},
+		RootFS:   ocispec.RootFS{Type: "layers", DiffIDs: carrierLayers(delta)},
 	})
 	manifest := ocispec.Manifest{
 		Versioned: specs.Versioned{SchemaVersion: 2},
@@ -147,11 +147,11 @@ func carrierOf(patch store.Patch) (ociarchive.Image, error) {
 		},
 	}
 	// The node has these layers unpacked, so it never looks for their blobs.
-	for _, diffID := range patch.Base {
+	for _, diffID := range delta.Base {
 		placeholder := ocispec.Descriptor{MediaType: ocispec.MediaTypeImageLayer, Digest: diffID}
 		manifest.Layers = append(manifest.Layers, placeholder)
 	}
-	manifest.Layers = append(manifest.Layers, patch.Descriptor())
+	manifest.Layers = append(manifest.Layers, delta.Descriptor())
 	encoded, manifestErr := json.Marshal(manifest)
 	carrier := ociarchive.Image{Name: name, MediaType: manifest.MediaType, Manifest: encoded, Config: config}
 	return carrier, errors.Join(configErr, manifestErr)

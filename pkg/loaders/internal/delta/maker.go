@@ -10,8 +10,8 @@ import (
 	"github.com/devload/devload/pkg/image"
 )
 
-// Patcher makes the patches for one image, each once for all nodes. It is for one goroutine.
-type Patcher struct {
+// Maker makes the deltas for one image, each once for all nodes. It is for one goroutine.
+type Maker struct {
 	index   *Index
 	variant *image.Variant
 	content *image.Content
@@ -27,13 +27,13 @@ type Patcher struct {
 type layerPair struct{ earlier, wanted digest.Digest }
 
 type result struct {
-	patch *layertar.Patch
+	delta *layertar.Delta
 	err   error
 }
 
-// NewPatcher takes the content that has been fetched for the layers at these positions.
-func (x *Index) NewPatcher(variant *image.Variant, content *image.Content, fetched []int) *Patcher {
-	return &Patcher{
+// NewMaker takes the content that has been fetched for the layers at these positions.
+func (x *Index) NewMaker(variant *image.Variant, content *image.Content, fetched []int) *Maker {
+	return &Maker{
 		index:   x,
 		variant: variant,
 		content: content,
@@ -45,35 +45,35 @@ func (x *Index) NewPatcher(variant *image.Variant, content *image.Content, fetch
 	}
 }
 
-// Rest frees all but the patches. No more can be made afterwards.
-func (p *Patcher) Rest() {
+// Rest frees all but the deltas. No more can be made afterwards.
+func (p *Maker) Rest() {
 	p.stash.Close()
 	p.lists = nil
 }
 
-// Close frees the patches.
-func (p *Patcher) Close() {
+// Close frees the deltas.
+func (p *Maker) Close() {
 	for _, each := range p.results {
-		if each.patch != nil {
-			each.patch.Close()
+		if each.delta != nil {
+			each.delta.Close()
 		}
 	}
 }
 
-// Patch returns what turns the base into the image's snapshot at the same position. An error says why there is none.
+// Make returns what turns the base into the image's snapshot at the same position. An error says why there is none.
 // All that is read from the image's source is also written to progress.
-func (p *Patcher) Patch(ctx context.Context, base Base, progress io.Writer) (*layertar.Patch, error) {
+func (p *Maker) Make(ctx context.Context, base Base, progress io.Writer) (*layertar.Delta, error) {
 	made, isMade := p.results[base.Chain()]
 	if !isMade {
-		c := &comparison{Patcher: p, base: base, progress: progress}
-		made.patch, made.err = c.runIfItPays(ctx)
+		c := &comparison{Maker: p, base: base, progress: progress}
+		made.delta, made.err = c.runIfItPays(ctx)
 		p.results[base.Chain()] = made
 	}
-	return made.patch, made.err
+	return made.delta, made.err
 }
 
 // listed returns a list that has been made already.
-func (p *Patcher) listed(diffID digest.Digest) (*layertar.Layer, error) {
+func (p *Maker) listed(diffID digest.Digest) (*layertar.Layer, error) {
 	if p.lists[diffID] != nil {
 		return p.lists[diffID], nil
 	}
