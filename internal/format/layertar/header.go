@@ -67,8 +67,8 @@ func xattrsOf(header *tar.Header, at string) (string, error) {
 
 // whiteoutOf returns the whiteout that has this file name in a layer.
 func whiteoutOf(at string) (*entry, error) {
-	name := strings.TrimPrefix(path.Base(at), whiteoutPrefix)
-	if name == "" || name == "." || name == ".." || strings.HasPrefix(name, whiteoutPrefix) {
+	name := strings.TrimPrefix(path.Base(at), WhiteoutPrefix)
+	if name == "" || name == "." || name == ".." || strings.HasPrefix(name, WhiteoutPrefix) {
 		return nil, refusef("%q is an unusual whiteout", at)
 	}
 	return &entry{name: strings.Clone(name), attributes: unique.Make(attributes{Type: typeWhiteout})}, nil

@@ -83,9 +83,8 @@ const (
 	typeWhiteout  = 'w'
 	linkSeparator = "\x00"
 
-	whiteoutPrefix = ".wh."
-	opaqueMark     = ".wh..wh..opq"
-	xattrPrefix    = "SCHILY.xattr."
+	opaqueMark  = ".wh..wh..opq"
+	xattrPrefix = "SCHILY.xattr."
 )
 
 // folder is what a folder's entry has beyond a file's.

@@ -2,7 +2,6 @@ package layertar
 
 import (
 	"archive/tar"
-	"errors"
 	"io"
 	"math"
 	"path"
@@ -56,30 +55,18 @@ func list(blob Blob, earlier *entry, content *contentReader, buffersAhead int) (
 		firstPaths: map[string]string{},
 		totals:     Totals{PackedSize: blob.Size},
 	}
-	if err := readLayer(blob, buffersAhead, l.addAll); err != nil {
+	err := readLayer(blob, buffersAhead, func(header *tar.Header, content io.Reader) error {
+		err := l.add(header, content)
+		if err == nil && l.listSize > maxListSize {
+			return Refusal("it has too many files to list")
+		}
+		return err
+	})
+	if err != nil {
 		return nil, err
 	}
 	l.markLinks()
 	return &Layer{DiffID: blob.DiffID, Totals: l.totals, root: root}, nil
-}
-
-func (l *lister) addAll(stream io.Reader) error {
-	archive := tar.NewReader(stream)
-	for {
-		header, err := archive.Next()
-		if errors.Is(err, io.EOF) {
-			return nil
-		}
-		if err != nil {
-			return err
-		}
-		if err := l.add(header, archive); err != nil {
-			return err
-		}
-		if l.listSize > maxListSize {
-			return Refusal("it has too many files to list")
-		}
-	}
 }
 
 func (l *lister) add(header *tar.Header, content io.Reader) error {
@@ -95,7 +82,7 @@ func (l *lister) add(header *tar.Header, content io.Reader) error {
 		return refusef("%q comes without its folder", at)
 	case name == opaqueMark:
 		return markOpaque(parent.folder, at)
-	case strings.HasPrefix(name, whiteoutPrefix):
+	case strings.HasPrefix(name, WhiteoutPrefix):
 		whiteout, err := whiteoutOf(at)
 		if err != nil {
 			return err

@@ -21,9 +21,9 @@ const (
 	aheadInList       = 2
 )
 
-// readLayer gives read the layer's tar, and then proves that all that read saw belongs to its diff ID.
-// Fetching, inflating, hashing and read run side by side, since together they are most of the time of a delta load.
-func readLayer(blob Blob, buffersAhead int, read func(io.Reader) error) error {
+// readLayer visits the layer's entries, and then proves that everything visited belongs to its diff ID.
+// Fetching, inflating, hashing and visiting run side by side, since together they are most of the time of a delta load.
+func readLayer(blob Blob, buffersAhead int, visit Visit) error {
 	// An image may have a hundred tiny layers.
 	bufferSize := int(min(cmp.Or(blob.Size, largestBuffer), largestBuffer))
 	packed, err := readahead.NewReaderSize(blob, buffersAhead, bufferSize)
@@ -48,11 +48,11 @@ func readLayer(blob Blob, buffersAhead int, read func(io.Reader) error) error {
 	}
 	defer hashed.Close()
 
-	if err := read(hashed); err != nil {
+	if err := WalkPlain(hashed, visit); err != nil {
 		return err
 	}
 	// The padding after the archive's end is part of the diff ID.
-	// If read has met the end already, as in a tar with no end marker, readahead reports that again.
+	// If the walk has met the end already, as in a tar with no end marker, readahead reports that again.
 	if _, err := io.Copy(io.Discard, hashed); err != nil && !errors.Is(err, io.EOF) {
 		return err
 	}

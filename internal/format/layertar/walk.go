@@ -9,26 +9,30 @@ import (
 )
 
 // WhiteoutPrefix starts the name of an entry that removes a path of the lower layers.
-const WhiteoutPrefix = whiteoutPrefix
+const WhiteoutPrefix = ".wh."
+
+// Visit takes one entry of a layer. The content can be read only until it returns.
+type Visit func(header *tar.Header, content io.Reader) error
 
 // Walk visits each entry of a layer, and then checks the layer against its diff ID.
 // Unlike List, it keeps nothing in memory and accepts any entry.
-func Walk(blob Blob, visit func(header *tar.Header, content io.Reader) error) error {
-	return readLayer(blob, aheadInList, func(stream io.Reader) error {
-		archive := tar.NewReader(stream)
-		for {
-			header, err := archive.Next()
-			if errors.Is(err, io.EOF) {
-				return nil
-			}
-			if err != nil {
-				return err
-			}
-			if err := visit(header, archive); err != nil {
-				return err
-			}
+func Walk(blob Blob, visit Visit) error { return readLayer(blob, aheadInList, visit) }
+
+// WalkPlain visits each entry of a layer that is not compressed, and checks nothing.
+func WalkPlain(layer io.Reader, visit Visit) error {
+	archive := tar.NewReader(layer)
+	for {
+		header, err := archive.Next()
+		if errors.Is(err, io.EOF) {
+			return nil
 		}
-	})
+		if err != nil {
+			return err
+		}
+		if err := visit(header, archive); err != nil {
+			return err
+		}
+	}
 }
 
 // Whiteout returns the header that removes a path of the lower layers.

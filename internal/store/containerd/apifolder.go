@@ -4,13 +4,14 @@ import (
 	"archive/tar"
 	"bytes"
 	"context"
-	"errors"
 	"io"
 
 	diffapi "github.com/containerd/containerd/api/services/diff/v1"
 	"github.com/containerd/containerd/api/types"
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/devload/devload/internal/format/layertar"
 )
 
 // ReadFolder returns the files of a small folder of the node, by their names. containerd packs it as a layer,
@@ -36,22 +37,10 @@ func (a *API) ReadFolder(ctx context.Context, folder string) (map[string][]byte,
 	if err != nil {
 		return nil, err
 	}
-	return filesIn(tar.NewReader(bytes.NewReader(packed)))
-}
-
-func filesIn(archive *tar.Reader) (map[string][]byte, error) {
 	files := map[string][]byte{}
-	for {
-		header, err := archive.Next()
-		if errors.Is(err, io.EOF) {
-			return files, nil
-		}
-		if err != nil {
-			return nil, err
-		}
-		files[header.Name], err = io.ReadAll(archive)
-		if err != nil {
-			return nil, err
-		}
-	}
+	err = layertar.WalkPlain(bytes.NewReader(packed), func(header *tar.Header, content io.Reader) (err error) {
+		files[header.Name], err = io.ReadAll(content)
+		return err
+	})
+	return files, err
 }

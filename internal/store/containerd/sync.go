@@ -12,6 +12,7 @@ import (
 
 	"github.com/devload/devload/internal/driver/machine"
 	"github.com/devload/devload/internal/driver/shell"
+	"github.com/devload/devload/internal/format/layertar"
 	"github.com/devload/devload/internal/store"
 )
 
@@ -122,21 +123,13 @@ const (
 )
 
 func editsOf(layer []byte) (edits []edit, _ error) {
-	archive := tar.NewReader(bytes.NewReader(layer))
-	for {
-		header, err := archive.Next()
-		if errors.Is(err, io.EOF) {
-			return edits, nil
-		}
-		if err != nil {
-			return nil, err
-		}
+	err := layertar.WalkPlain(bytes.NewReader(layer), func(header *tar.Header, content io.Reader) (err error) {
 		next := edit{path: path.Clean("/" + header.Name), header: header}
-		next.content, err = io.ReadAll(archive)
+		next.content, err = io.ReadAll(content)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		removed, isWhiteout := strings.CutPrefix(path.Base(next.path), ".wh.")
+		removed, isWhiteout := strings.CutPrefix(path.Base(next.path), layertar.WhiteoutPrefix)
 		switch {
 		case isWhiteout:
 			next.action, next.path = remove, path.Join(path.Dir(next.path), removed)
@@ -145,7 +138,7 @@ func editsOf(layer []byte) (edits []edit, _ error) {
 		case header.Typeflag == tar.TypeSymlink:
 			next.action, next.content = putLink, []byte(header.Linkname)
 		case header.Typeflag != tar.TypeReg:
-			return nil, fmt.Errorf("%s is no file, folder or symbolic link", next.path)
+			return fmt.Errorf("%s is no file, folder or symbolic link", next.path)
 		case store.MayOverwrite(next.path, next.content):
 			next.action = overwrite
 		default:
@@ -154,7 +147,9 @@ func editsOf(layer []byte) (edits []edit, _ error) {
 		if next.path != "/" {
 			edits = append(edits, next)
 		}
-	}
+		return nil
+	})
+	return edits, err
 }
 
 // draftName is that of a new file until it is whole. Watchers skip hidden files.
