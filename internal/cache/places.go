@@ -52,7 +52,7 @@ func (p Place) isPrivate() bool {
 	return err == nil && info.IsDir() && isOnlyMine(info)
 }
 
-// Places are those in which an earlier run may have left something.
+// Places lists the folders in which an earlier run may have left something.
 func Places() []Place {
 	var places []Place
 	if usual, err := Usual(); err == nil {

@@ -11,14 +11,14 @@ import (
 )
 
 // Delta is a small layer that turns an earlier build's snapshot into one of a wanted image.
-// The node cannot check that it does, so whoever makes a delta answers for that.
+// The node cannot check that it does, so whoever makes a delta must be sure of it.
 type Delta struct {
 	Base  []digest.Digest // The diff IDs of the earlier build's layers up to that snapshot, bottom first.
 	Chain digest.Digest   // The chain ID of the result.
 	Below digest.Digest   // The chain ID that lies below Chain in the wanted image. It is empty for a bottom layer.
 
 	Blob   ociarchive.Layer // It is gzipped.
-	DiffID digest.Digest    // That of Blob.
+	DiffID digest.Digest    // The digest of Blob when it is uncompressed.
 }
 
 // BaseChain is the chain ID of the snapshot that the delta is applied to.
@@ -32,5 +32,5 @@ func (p Delta) Descriptor() ocispec.Descriptor {
 // PatchCarrierPrefix starts the name of a short-lived image that brings a delta to a store which takes only images.
 const PatchCarrierPrefix = "devload.invalid/patch:"
 
-// IsPatchCarrier tells the names of such images.
+// IsPatchCarrier reports whether a name belongs to such an image.
 func IsPatchCarrier(name string) bool { return strings.HasPrefix(name, PatchCarrierPrefix) }

@@ -16,7 +16,7 @@ var ErrDeltaFailed = errors.New("a delta was not applied")
 // remedyError is a failure of a runtime together with its usual remedy.
 type remedyError struct {
 	error
-	kind   error // Nil unless callers tell it apart.
+	kind   error // A sentinel for errors.Is, or nil.
 	remedy string
 }
 

@@ -4,7 +4,7 @@ import "context"
 
 // Measurer is a Store that can say how much of the disk a removal frees.
 type Measurer interface {
-	// Holdings describes what the node stores. It has the sizes of at least those parts that only these names hold.
+	// Holdings describes what the node stores. It has the sizes of at least the parts that only these names hold.
 	Holdings(ctx context.Context, names []string) (Holdings, error)
 }
 

@@ -40,7 +40,7 @@ func (t *importTransaction) End(ctx context.Context) {
 	if len(t.failed) == 0 {
 		return
 	}
-	_ = t.rollBack(ctx) // The commit's own failure is the one to report.
+	_ = t.rollBack(ctx) // The caller reports the commit's own failure.
 }
 
 // rollBack spares an image that has all its layers, since another load may have just committed it.

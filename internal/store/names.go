@@ -9,7 +9,8 @@ import (
 
 var oneOffTag = regexp.MustCompile(`:([0-9a-f]{64}|tilt-(build-\d+|[0-9a-f]{16}))$`)
 
-// IsOneOff tells the names that skaffold and Tilt make anew for each build. Only time says which of those is current.
+// IsOneOff reports whether a name is of the kind that skaffold and Tilt make anew for each build.
+// Only the load time shows which such name is current.
 func IsOneOff(name string) bool { return oneOffTag.MatchString(name) && !strings.Contains(name, "@") }
 
 const (

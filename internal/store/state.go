@@ -28,7 +28,7 @@ type Wanted struct {
 	EngineID digest.Digest
 }
 
-// ChainIDs name each layer together with all those below it, as a node's snapshots do.
+// ChainIDs name each layer together with all the layers below it, as a node's snapshots do.
 func ChainIDs(diffIDs []digest.Digest) []digest.Digest {
 	return identity.ChainIDs(slices.Clone(diffIDs))
 }
@@ -62,12 +62,12 @@ func (p Parents) HasWhole(chains []digest.Digest) bool {
 type State struct {
 	// Names gives the image ID that the kubelet would get for each name. The image may be broken.
 	Names map[string]digest.Digest
-	// Chains are those of Wanted.Chains that the node has.
+	// Chains has the entries of Wanted.Chains that the node holds.
 	Chains Digests
 	// Parents gives the snapshot below each of Wanted.Chains and Wanted.Bases that the node has.
 	Parents Parents
 	// WholeImages means that a commit must bring every layer of an image, unless the node has them all.
-	// It is no capability, since Docker shows only in its images which kind of store it has.
+	// It is not among the Capabilities, since Docker shows only in its images which kind of store it has.
 	WholeImages bool
 }
 
@@ -81,7 +81,8 @@ func (s State) HasImage(id digest.Digest) bool {
 	return slices.Contains(slices.Collect(maps.Values(s.Names)), id)
 }
 
-// DigestsOf lists the digests that the image was pulled or imported with. A pod's status prefers them to its ID.
+// DigestsOf lists the digests that the image was pulled or imported with.
+// A pod's status prefers them to the image's ID.
 func (s State) DigestsOf(id digest.Digest) (digests []digest.Digest) {
 	for name, named := range s.Names {
 		_, after, hasDigest := strings.Cut(name, "@")
@@ -98,7 +99,7 @@ func (s State) HasLayers(image Wanted) bool {
 }
 
 // CanRun reports whether a pod can start from the image, by its name and by its content reference.
-// CRI's names alone would not show that, since it also lists broken images.
+// CRI's names alone would not show that, since CRI also lists broken images.
 func (s State) CanRun(image Wanted) bool {
 	return s.Names[image.Name] == image.ID && s.Names[image.Ref] == image.ID && s.HasLayers(image)
 }

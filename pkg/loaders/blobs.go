@@ -49,7 +49,7 @@ func (j *job) findBlobReaders(ctx context.Context) error {
 	return err
 }
 
-// planBlobs commits an item again unless the node has all its blobs, and its names point at a manifest that lists
+// planBlobs commits a target again unless the node has all its blobs, and its names point at a manifest that lists
 // those blobs. The commit sends only the blobs that the node lacks.
 func (j *job) planBlobs(ctx context.Context, actions []action) error {
 	if !j.needsBlobs {

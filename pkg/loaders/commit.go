@@ -51,11 +51,11 @@ func (j *job) commit(ctx context.Context, transaction store.Transaction, stream 
 }
 
 func (s *layerStream) send(ctx context.Context, next layer, to io.Writer, progress *meter) error {
-	outcome := &next.target.report
-	if err := s.receiver.Copy(ctx, meteredWriter{to, outcome, progress}, next.source); err != nil {
+	report := &next.target.report
+	if err := s.receiver.Copy(ctx, meteredWriter{to, report, progress}, next.source); err != nil {
 		return err
 	}
-	outcome.LayersSent++
-	outcome.LayersPresent--
+	report.LayersSent++
+	report.LayersPresent--
 	return nil
 }

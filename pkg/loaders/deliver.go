@@ -16,7 +16,7 @@ import (
 // fetchesAtOnce bounds the exports that an engine runs side by side.
 const fetchesAtOnce = 4
 
-// maxLag is how long a node may hold up those that share a read with it, before it has to read by itself.
+// maxLag is how long a node may hold up the nodes that share a read with it, before it has to read by itself.
 // On a busy machine, every node is late now and then.
 const maxLag = 3 * time.Second
 
@@ -55,21 +55,21 @@ func (l *Loader) stream(ctx context.Context, jobs []*job, streams []*layerStream
 	for _, each := range streams {
 		wants = append(wants, each.sources())
 	}
-	lessons := l.lessonsOf(jobs, streams)
-	var toLearn []int
-	for _, each := range lessons {
-		toLearn = append(toLearn, each.source)
+	passing := l.layersToIndex(jobs, streams)
+	var toIndex []int
+	for _, each := range passing {
+		toIndex = append(toIndex, each.source)
 	}
 	// A node that is held up by a frozen one must be freed before it counts as stalled itself.
 	lag := min(maxLag, l.cluster.Watchdogs().Timeout/2)
-	receivers, stop := fanout.Share(ctx, sources, append(wants, toLearn), lag)
+	receivers, stop := fanout.Share(ctx, sources, append(wants, toIndex), lag)
 	defer stop()
-	var learning sync.WaitGroup
-	defer learning.Wait()
-	learnCtx, stopLearning := context.WithCancel(ctx)
-	defer stopLearning()
-	if len(lessons) > 0 {
-		learning.Go(func() { l.learn(learnCtx, lessons, receivers[len(jobs)]) })
+	var indexing sync.WaitGroup
+	defer indexing.Wait()
+	indexCtx, stopIndexing := context.WithCancel(ctx)
+	defer stopIndexing()
+	if len(passing) > 0 {
+		indexing.Go(func() { l.indexLayers(indexCtx, passing, receivers[len(jobs)]) })
 	}
 	var running sync.WaitGroup
 	for i, j := range jobs {
@@ -86,7 +86,7 @@ func (l *Loader) stream(ctx context.Context, jobs []*job, streams []*layerStream
 	running.Wait()
 	// After a failure the source may have stalled, or the index may be the only one left to read a large layer.
 	if !slices.ContainsFunc(jobs, (*job).hasFailed) {
-		learning.Wait()
+		indexing.Wait()
 	}
 }
 

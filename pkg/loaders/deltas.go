@@ -13,7 +13,7 @@ import (
 	"github.com/devload/devload/pkg/loaders/internal/delta"
 )
 
-// layerDelta takes the place of one layer of an item.
+// layerDelta takes the place of one layer of a target.
 type layerDelta struct {
 	*layertar.Delta
 	base delta.Base
@@ -24,7 +24,7 @@ func (j *job) takesDeltas() bool {
 	return !j.loader.options.NoDelta && j.store.Capabilities().Deltas && !j.needsBlobs
 }
 
-// findBases has the probes ask for the earlier layers of each item's repository.
+// findBases has the probes ask for the earlier layers of each target's repository.
 func (j *job) findBases() {
 	if !j.takesDeltas() {
 		return
@@ -50,7 +50,7 @@ func (l *Loader) makeDeltas(ctx context.Context, jobs []*job) (free func()) {
 				}
 			}
 		}
-		maker.Rest()
+		maker.Finish()
 	}
 	return func() {
 		for _, maker := range makers {
@@ -98,7 +98,7 @@ func (j *job) makeDelta(ctx context.Context, t *target, position int, maker *del
 	return layerDelta{Delta: made, base: t.bases[at]}, err
 }
 
-// storeDeltas returns the item's deltas, bottom first. Each counts in its outcome once it has been sent.
+// storeDeltas returns the target's deltas, bottom first. Each counts in the report once it has been sent.
 func (t *target) storeDeltas(progress *meter) []store.Delta {
 	var deltas []store.Delta
 	for _, position := range t.action.layers {
@@ -121,7 +121,7 @@ func (t *target) storeDeltas(progress *meter) []store.Delta {
 	return deltas
 }
 
-// countDeltas adds the item's deltas to its outcome.
+// countDeltas adds the target's deltas to its report.
 func (t *target) countDeltas() {
 	for _, made := range t.deltas {
 		t.report.LayersPatched++

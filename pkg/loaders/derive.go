@@ -23,7 +23,7 @@ import (
 // The config then gets a line break at the end, which changes its digest and none of its settings.
 // The layers stay the same, so none is sent for this.
 
-// chooseIDs gives each pending item an ID that pods can use, or fails it if the kubelet would accept none.
+// chooseIDs gives each pending target an ID that pods can use, or fails it if the kubelet would accept none.
 func (j *job) chooseIDs(ctx context.Context) error {
 	if j.node.Runtime == detect.KrustletRuntime {
 		return nil
@@ -32,7 +32,7 @@ func (j *job) chooseIDs(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// Only a name that sorts first can hide another, so in this order each item sees where those names will point.
+	// Only a name that sorts first can hide another, so in this order each target sees where those names will point.
 	names := maps.Clone(j.before.Names)
 	byName := func(a, b *target) int { return strings.Compare(a.wanted.Name, b.wanted.Name) }
 	for _, t := range slices.SortedFunc(slices.Values(j.pending()), byName) {
@@ -80,7 +80,7 @@ func (j *job) chooseID(ctx context.Context, t *target, pulls kubelet.Pulls, name
 
 func derive(config []byte) []byte { return slices.Concat(config, []byte("\n")) }
 
-// whyUnusable says what keeps pods from using an ID under the item's name, if anything does.
+// whyUnusable says what keeps pods from using an ID under the target's name, if anything does.
 func (j *job) whyUnusable(t *target, id digest.Digest, pulls kubelet.Pulls, names map[string]digest.Digest) string {
 	repository := t.image.Name.Repository()
 	if pulls.Judge(id, repository) == kubelet.IDRefused {
@@ -107,7 +107,7 @@ func (j *job) whyUnusable(t *target, id digest.Digest, pulls kubelet.Pulls, name
 	return ""
 }
 
-// takeID sets the ID under which the node stores the item. config is nil for the image's own.
+// takeID sets the ID under which the node stores the image. config is nil for the image's own ID.
 func (t *target) takeID(id digest.Digest, config []byte, why string) {
 	t.wanted.ID, t.report.ID, t.derivedConfig = id, id, config
 	t.report.Reason = ""
@@ -116,7 +116,7 @@ func (t *target) takeID(id digest.Digest, config []byte, why string) {
 	}
 }
 
-// storeImage is the item as its node stores it.
+// storeImage returns the image as the node stores it.
 func (t *target) storeImage() store.Image {
 	stored := store.Image{
 		Wanted: t.wanted, MediaType: t.content.MediaType, Manifest: t.content.Manifest, Config: t.content.Config,
@@ -134,8 +134,8 @@ func (t *target) storeImage() store.Image {
 	return stored
 }
 
-// digestsOn lists the digests by which a pod's status may name the item. A pod that started before the image
-// got a derived ID has the image's own.
+// digestsOn lists the digests by which a pod's status may name the image. A pod that started before the image
+// got a derived ID has the image's own ID.
 func (t *target) digestsOn(node store.State) []digest.Digest {
 	digests := node.DigestsOf(t.wanted.ID)
 	if t.derivedConfig != nil {

@@ -9,7 +9,7 @@ import (
 	"github.com/devload/devload/internal/base/problem"
 )
 
-// cause is one failure, and all that it struck.
+// cause is one failure, with the nodes and images that it affected.
 type cause struct {
 	err           error
 	nodes, images []string
@@ -49,7 +49,7 @@ func appendNew(list []string, item string) []string {
 	return append(list, item)
 }
 
-// reachedNoNode is the failure of each image that every node skipped.
+// reachedNoNode returns an error for each image that every node skipped.
 func reachedNoNode(groups []*group) error {
 	var failures []error
 	for _, each := range groups {

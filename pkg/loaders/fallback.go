@@ -34,7 +34,7 @@ func (l *Loader) chooseRoutes(ctx context.Context, targets []*target) (direct, t
 	return direct, throughRegistry
 }
 
-// connectTo waits for the targets' nodes, and returns the failures of those that are out of reach.
+// connectTo waits for the targets' nodes, and returns the failure of each node that is out of reach.
 func (l *Loader) connectTo(ctx context.Context, targets []*target) map[*access.Node]error {
 	failures := make([]error, len(l.cluster.Nodes))
 	l.cluster.EachNode(func(i int, node *access.Node) {

@@ -17,8 +17,8 @@ import (
 	"github.com/devload/devload/pkg/loaders/internal/delta"
 )
 
-// lesson is a layer on its way to the nodes, as the index needs it.
-type lesson struct {
+// passingLayer is a layer on its way to the nodes, with what the index needs to list its files.
+type passingLayer struct {
 	source   int
 	diffID   digest.Digest // Empty if the index has no use for the layer.
 	size     int64
@@ -27,34 +27,34 @@ type lesson struct {
 	image    string
 }
 
-// lessonsOf returns one lesson for each layer in the shared order, or none if the index has nothing to learn.
-// It takes the layers of no use too, since a reader that skipped one would run ahead, and read the rest by itself.
-func (l *Loader) lessonsOf(jobs []*job, streams []*layerStream) []lesson {
-	var lessons []lesson
+// layersToIndex returns each layer in the shared order, or none if the index needs none of them. It includes the layers
+// that the index does not need, since a reader that skipped one would run ahead, and read the rest by itself.
+func (l *Loader) layersToIndex(jobs []*job, streams []*layerStream) []passingLayer {
+	var passing []passingLayer
 	hasUse := false
 	for i, stream := range streams {
 		if !jobs[i].takesDeltas() {
 			continue
 		}
 		for _, each := range stream.layers {
-			next := l.lessonOf(each, jobs[i].before)
-			lessons = append(lessons, next)
+			next := l.describeForIndex(each, jobs[i].before)
+			passing = append(passing, next)
 			hasUse = hasUse || next.diffID != ""
 		}
 	}
 	if !hasUse {
 		return nil
 	}
-	// Where nodes differ on a layer, the lesson that has a diff ID comes first, and stays.
-	slices.SortFunc(lessons, func(a, b lesson) int {
+	// Where nodes differ on a layer, the entry that has a diff ID comes first, and stays.
+	slices.SortFunc(passing, func(a, b passingLayer) int {
 		return cmp.Or(a.source-b.source, cmp.Compare(b.diffID, a.diffID))
 	})
-	return slices.CompactFunc(lessons, func(a, b lesson) bool { return a.source == b.source })
+	return slices.CompactFunc(passing, func(a, b passingLayer) bool { return a.source == b.source })
 }
 
-func (l *Loader) lessonOf(sent layer, node store.State) lesson {
+func (l *Loader) describeForIndex(sent layer, node store.State) passingLayer {
 	t := sent.target
-	next := lesson{source: sent.source, size: sent.size(), position: sent.position, image: t.image.Name.Short()}
+	next := passingLayer{source: sent.source, size: sent.size(), position: sent.position, image: t.image.Name.Short()}
 	if t.wanted.Packed {
 		return next
 	}
@@ -63,7 +63,8 @@ func (l *Loader) lessonOf(sent layer, node store.State) lesson {
 	switch {
 	case next.isTop && sent.size() < delta.SmallestBlob, t.unfitBases[sent.position], l.index.HasList(diffID):
 	case sent.position < delta.SystemLayers(t.content.Config) && !hasBuildOf(node, t.image.Name.Repository()):
-		// Listing these would slow a first load. If one comes again for the same repository, it does change.
+		// Listing these would slow a first load.
+		// But a system layer that is sent again for the same repository evidently does change.
 	default:
 		next.diffID = diffID
 	}
@@ -79,11 +80,11 @@ func hasBuildOf(node store.State, repository string) bool {
 	return false
 }
 
-// learn has the index list the layers from the same read that feeds the nodes.
-func (l *Loader) learn(ctx context.Context, lessons []lesson, receiver *fanout.Receiver) {
+// indexLayers has the index list the layers from the same read that feeds the nodes.
+func (l *Loader) indexLayers(ctx context.Context, passing []passingLayer, receiver *fanout.Receiver) {
 	defer receiver.Close()
 	defer event.StartStep(ctx, "", "index")()
-	for _, each := range lessons {
+	for _, each := range passing {
 		reader, writer := io.Pipe()
 		copied := make(chan error, 1)
 		go func() {
@@ -91,17 +92,17 @@ func (l *Loader) learn(ctx context.Context, lessons []lesson, receiver *fanout.R
 			_ = writer.CloseWithError(err)
 			copied <- err
 		}()
-		var learnErr error
+		var listErr error
 		if each.diffID != "" {
-			learnErr = l.index.Learn(layertar.Blob{Reader: reader, Size: each.size, DiffID: each.diffID}, each.isTop)
+			listErr = l.index.Add(layertar.Blob{Reader: reader, Size: each.size, DiffID: each.diffID}, each.isTop)
 		}
 		_, _ = io.Copy(io.Discard, reader) // A failure of the read comes from copied.
 		if err := <-copied; err != nil {
 			return // The nodes report it.
 		}
-		if learnErr != nil {
+		if listErr != nil {
 			event.Detailf(ctx, "layer %d of %s cannot be the base of a later delta: %s",
-				each.position+1, each.image, learnErr)
+				each.position+1, each.image, listErr)
 		}
 	}
 }

@@ -161,7 +161,7 @@ func (j *job) tag(ctx context.Context, transaction store.Transaction) error {
 	return transaction.Tag(ctx, images)
 }
 
-// explainTagFailure looks whether a prune has just removed a content reference,
+// explainTagFailure checks whether a prune has just removed a content reference,
 // since each runtime has its own words for that.
 func (j *job) explainTagFailure(ctx context.Context, failure error) error {
 	if isLoss(failure) || problem.CodeOf(failure) == problem.Stalled || ctx.Err() != nil {

@@ -7,7 +7,7 @@ import (
 	"github.com/devload/devload/pkg/loaders/internal/watchdog"
 )
 
-// meter tells the user and the watchdog of the layers' bytes on their way to a node.
+// meter reports the bytes on their way to a node, to the user and to the watchdog.
 type meter struct {
 	report func(sent, total int64)
 	watch  *watchdog.Watchdog
@@ -57,14 +57,14 @@ func (t *traffic) add(bytes int64) (sent, total int64) {
 }
 
 type meteredWriter struct {
-	to      io.Writer
-	outcome *NodeReport
-	meter   *meter
+	to     io.Writer
+	report *NodeReport
+	meter  *meter
 }
 
 func (w meteredWriter) Write(p []byte) (int, error) {
 	n, err := w.to.Write(p)
-	w.outcome.BytesSent += int64(n)
+	w.report.BytesSent += int64(n)
 	w.meter.advance(int64(n))
 	return n, err
 }

@@ -15,7 +15,7 @@ import (
 // explainOldDelta adds the cause and the remedy to one failure of an unpack.
 //
 // The deltas of an earlier release could remove files, which left whiteouts in a snapshot that the layer itself
-// does not have. containerd fails on those when it looks up a folder for which a later layer has no entry.
+// does not have. containerd fails on such a whiteout when it looks up a folder for which a later layer has no entry.
 func (j *job) explainOldDelta(ctx context.Context, failure error) error {
 	if !strings.Contains(failure.Error(), "not a directory") {
 		return failure

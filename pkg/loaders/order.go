@@ -19,7 +19,7 @@ type layerStream struct {
 	receiver *fanout.Receiver
 }
 
-// layer is one layer of an item.
+// layer is one layer of a target.
 type layer struct {
 	target   *target
 	position int // Its place in the image.
@@ -29,7 +29,7 @@ type layer struct {
 func (l layer) digest() digest.Digest { return l.target.content.Layers[l.position].Digest }
 func (l layer) size() int64           { return l.target.content.Layers[l.position].Size }
 
-// opener keeps the content as it is now, since a job that tries again replaces that while other nodes still read.
+// opener captures the present content, since a job that tries again replaces the content while other nodes still read.
 func (l layer) opener() fanout.Source {
 	content := l.target.content
 	return func(ctx context.Context) (io.ReadCloser, error) { return content.Open(ctx, l.position) }
@@ -43,7 +43,7 @@ func (s *layerStream) sources() []int {
 	return sources
 }
 
-// layersToSend has each blob once, and none that the node holds packed or gets a delta for.
+// layersToSend lists each blob once, and none that the node holds packed or gets a delta for.
 func (j *job) layersToSend() []layer {
 	var layers []layer
 	taken := store.Digests{}

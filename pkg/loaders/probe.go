@@ -29,7 +29,7 @@ func (j *job) probeAfterPrunes(ctx context.Context) (store.State, error) {
 	return j.probe(ctx)
 }
 
-// probeAndPlan gives each pending item its action, or finds it present.
+// probeAndPlan gives each pending target its action, or finds it present.
 func (j *job) probeAndPlan(ctx context.Context) error {
 	actions, err := j.claimPlan(ctx)
 	if err != nil {
@@ -77,8 +77,9 @@ func (j *job) claimPlan(ctx context.Context) ([]action, error) {
 	}
 }
 
-// probeAndRenew makes the builds that are wanted again the newest, which a prune goes by. For a
-// one-off tag that is all that a load writes, so the node is then probed again.
+// probeAndRenew probes the node, and gives each earlier build that is wanted again a new load time, so that a prune
+// counts it as the newest. For a one-off tag a load writes nothing else, so it then probes again in case a prune came
+// first.
 func (j *job) probeAndRenew(ctx context.Context) (err error) {
 	j.before, err = j.probeAfterPrunes(ctx)
 	if err == nil {
@@ -96,7 +97,7 @@ func (j *job) probeAndRenew(ctx context.Context) (err error) {
 	j.before, err = j.probeAfterPrunes(ctx)
 	wasPruned := func(image store.Wanted) bool { return j.before.Names[image.Ref] == "" }
 	if err == nil && !slices.ContainsFunc(earlier, wasPruned) {
-		return renewErr // A prune would take the build for an older one, and remove it.
+		return renewErr // Without its new time, a prune could remove the build.
 	}
 	return err
 }
@@ -127,7 +128,7 @@ func (j *job) planEverything() {
 	j.assign(plan(wantedOf(j.pending()), store.State{WholeImages: true}))
 }
 
-// assign takes one action for each pending item. An item that needs none is done.
+// assign takes one action for each pending target. A target that needs none is done.
 func (j *job) assign(actions []action) {
 	for i, t := range j.pending() {
 		t.action = actions[i]

@@ -12,19 +12,19 @@ import (
 
 // Marks keep a prune from removing what a load has just made current.
 //
-// A prune first puts a mark on the node, then lists the names again, and removes only those of
-// images that are as they were. A load first writes, then waits until the node has no mark, and
-// only then looks at the result. So either the prune sees the load, or the load sees the prune.
+// A prune first puts a mark on the node, then lists the names again, and removes only the names of images that have not
+// changed. A load first writes, then waits until the node has no mark, and only then looks at the result. So either the
+// prune sees the load, or the load sees the prune.
 const (
 	// markLife is how long a prune may go on starting removals under one mark.
 	markLife = 15 * time.Second
-	// markTimeout is how long a load waits before it takes a mark for that of a killed prune.
+	// markTimeout is how long a load waits before it assumes that a killed prune has left the mark.
 	markTimeout = 2 * markLife
 	markRecheck = 50 * time.Millisecond
 )
 
 // awaitPrunes returns once the prunes that are under way on the node have ended.
-// One that starts later sees all that has been written so far.
+// A prune that starts later sees all that has been written so far.
 func (j *job) awaitPrunes(ctx context.Context) error {
 	if j.loader.options.DryRun {
 		return nil

@@ -8,7 +8,7 @@ import (
 	"github.com/devload/devload/internal/driver/registry"
 )
 
-// PullFailure tells the kind of a failed pull from what the kubelet reports.
+// PullFailure classifies a failed pull by the kubelet's message.
 func PullFailure(message string) problem.Code {
 	says := func(text string) bool { return strings.Contains(strings.ToLower(message), strings.ToLower(text)) }
 	saysAny := func(texts ...string) bool { return slices.ContainsFunc(texts, says) }

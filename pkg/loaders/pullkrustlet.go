@@ -34,7 +34,7 @@ func (p pull) runOnKrustlet(ctx context.Context) error {
 	return nil
 }
 
-// krustletHasPulled goes by the name of the pod's state, which krustlet gives as its reason.
+// krustletHasPulled reads the name of the pod's state, which krustlet gives as its reason.
 func (p pull) krustletHasPulled(pod corev1.Pod) (bool, error) {
 	switch pod.Status.Reason {
 	case "", "Registered", "ImagePull":

@@ -133,7 +133,7 @@ func (l *Loader) push(
 	return pushed, err
 }
 
-// tagsOf has the image's own tag last, so that a failure leaves it where it was.
+// tagsOf puts the image's own tag last, so that a failure leaves it where it was.
 func tagsOf(source *image.Image) []string {
 	ref, tag := source.Ref().Tag(), source.Name.Tag()
 	if tag == "" || tag == ref {
@@ -142,7 +142,7 @@ func tagsOf(source *image.Image) []string {
 	return []string{ref, tag}
 }
 
-// pulledName refuses a host that a runtime would take for the start of a Docker Hub repository.
+// pulledName refuses a host that a runtime would mistake for the start of a Docker Hub repository.
 func pulledName(host, path, tag string) (image.Name, error) {
 	written := host + "/" + path + ":" + tag
 	name, err := image.ParseName(written)

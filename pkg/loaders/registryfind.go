@@ -48,7 +48,7 @@ func (l *Loader) reachRegistry(ctx context.Context) (found *detect.Registry, sto
 	return found, stop, problem.RegistryUnreachable.Default(err)
 }
 
-// reachesNodePort tries it, since a NodePort is on this machine's loopback
+// reachesNodePort makes a trial connection, since a NodePort is on this machine's loopback
 // only if this machine is a node, and even then not under nftables.
 func (l *Loader) reachesNodePort(ctx context.Context, host string) bool {
 	if host == "" || !slices.ContainsFunc(l.cluster.Nodes, (*access.Node).IsThisMachine) {

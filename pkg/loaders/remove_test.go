@@ -52,11 +52,11 @@ func TestLoadOutlastsAPruneThatMissedIt(t *testing.T) {
 				return nil
 			}
 		}
-		outcome := mustSend(t, loader, source).report
+		report := mustSend(t, loader, source).report
 		time.Sleep(time.Minute)
 		node.marks() // The prune ends now, if the load did not wait for it.
-		if node.state.Names[ref] != source.ID() || outcome.Status != Loaded || outcome.LayersSent != 2 {
-			t.Errorf("the node has %v, and the report is %+v", node.state.Names, outcome)
+		if node.state.Names[ref] != source.ID() || report.Status != Loaded || report.LayersSent != 2 {
+			t.Errorf("the node has %v, and the report is %+v", node.state.Names, report)
 		}
 	})
 }
@@ -81,9 +81,9 @@ func TestReferencePrunedBeforeTheNameIsWrittenAgain(t *testing.T) {
 		delete(node.state.Names, string(source.Ref()))
 		return errors.New("No such image")
 	}
-	outcome := mustSend(t, loaderOf(t, node), source).report
-	if outcome.Status != Loaded || outcome.LayersSent != 2 {
-		t.Errorf("got %+v", outcome)
+	report := mustSend(t, loaderOf(t, node), source).report
+	if report.Status != Loaded || report.LayersSent != 2 {
+		t.Errorf("got %+v", report)
 	}
 }
 

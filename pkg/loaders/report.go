@@ -24,7 +24,7 @@ const (
 // dryRunReason is the Reason of a node that a load would have written to.
 const dryRunReason = "dry run"
 
-// Report tells how a load went. Its JSON is what `devload load -o json` prints.
+// Report says how a load went. Its JSON is what `devload load -o json` prints.
 type Report struct {
 	Cluster ClusterReport `json:"cluster"`
 	Images  []ImageReport `json:"images"`
@@ -42,14 +42,14 @@ type ImageReport struct {
 	Name image.Name    `json:"name"`
 	ID   digest.Digest `json:"id"`
 	Ref  image.Name    `json:"ref"`
-	// Cached is true of a third party's image that came from this machine without its registry's word.
+	// Cached is true if a third party's image came from this machine, and its registry did not confirm it.
 	Cached bool `json:"cached,omitempty"`
 	// Source is the name that the image had, if the registry route gave it another.
 	Source image.Name `json:"source,omitempty"`
 	// BytesPushed went to the registry, once for all nodes. Each node's BytesSent repeats it.
 	BytesPushed int64        `json:"bytesPushed,omitempty"`
 	Nodes       []NodeReport `json:"nodes,omitempty"`
-	// Digests are all those by which a pod's status may name the image, on any of the nodes.
+	// Digests are all the digests by which a pod's status may name the image, on any of the nodes.
 	Digests []digest.Digest `json:"-"`
 }
 
@@ -68,16 +68,16 @@ type NodeReport struct {
 	Name   string        `json:"name"`
 	Status Status        `json:"status"`
 	ID     digest.Digest `json:"id,omitempty"` // For the node's platform. If it is a derived ID, Reason says why.
-	// RefUsable tells that a pod can start from the content reference, even if the name could not be kept.
+	// RefUsable is true if a pod can start from the content reference, even if the name could not be kept.
 	RefUsable bool `json:"refUsable"`
-	// BytesSent counts layers and deltas, as they travelled. One that images share counts for the first.
+	// BytesSent counts layers and deltas, as they travelled. A layer that images share counts for the first image.
 	BytesSent     int64 `json:"bytesSent"`
 	LayersSent    int   `json:"layersSent"`
 	LayersPresent int   `json:"layersPresent"`
 	BytesToSend   int64 `json:"bytesToSend,omitempty"` // Only in a dry run.
 	// LayersPatched were made on the node from a delta, and are not among LayersSent.
 	LayersPatched int `json:"layersPatched"`
-	FilesPatched  int `json:"filesPatched,omitempty"` // Those that the deltas have added or changed.
+	FilesPatched  int `json:"filesPatched,omitempty"` // The files that the deltas added or changed.
 	// Pod is the lines of YAML that a pod needs to run a wasm image on this node.
 	Pod    string `json:"pod,omitempty"`
 	Reason string `json:"reason,omitempty"`

@@ -24,9 +24,9 @@ func TestLayerLostAfterTheProbeIsSentAgain(t *testing.T) {
 		clear(node.state.Chains)
 		return nil
 	}
-	outcome := mustSend(t, loader, app(t, "base", "new")).report
-	if outcome.Status != Loaded || node.received != 3 || outcome.LayersSent != 3 {
-		t.Errorf("the node got %d layers and reports %+v; want one, then both", node.received, outcome)
+	report := mustSend(t, loader, app(t, "base", "new")).report
+	if report.Status != Loaded || node.received != 3 || report.LayersSent != 3 {
+		t.Errorf("the node got %d layers and reports %+v; want one, then both", node.received, report)
 	}
 }
 
@@ -50,9 +50,9 @@ func TestListedButBrokenImageIsNotPresent(t *testing.T) {
 	loader := loaderOf(t, node)
 	mustSend(t, loader, app(t, "base"))
 	clear(node.state.Chains)
-	outcome := mustSend(t, loader, app(t, "base")).report
-	if outcome.Status != Loaded || outcome.LayersSent != 1 {
-		t.Errorf("got %+v", outcome)
+	report := mustSend(t, loader, app(t, "base")).report
+	if report.Status != Loaded || report.LayersSent != 1 {
+		t.Errorf("got %+v", report)
 	}
 }
 

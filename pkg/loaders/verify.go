@@ -21,7 +21,7 @@ const (
 
 var errRemoved = errors.New("removed from the node meanwhile")
 
-// isLoss tells the failures that sending again can mend.
+// isLoss reports whether the node has lost a layer or a name, which sending again can mend.
 func isLoss(err error) bool {
 	return errors.Is(err, store.ErrLayerMissing) || errors.Is(err, errRemoved)
 }
@@ -57,7 +57,7 @@ func (j *job) verify(ctx context.Context) error {
 	}
 }
 
-// judge gives an item its outcome, unless CRI may still come to list it, or it has to be sent again.
+// judge gives a target its status, unless CRI may still come to list it, or it has to be sent again.
 func (j *job) judge(t *target, state store.State, isOverdue bool) {
 	image := t.wanted
 	t.digests = t.digestsOn(state)
@@ -83,7 +83,8 @@ func (j *job) judge(t *target, state store.State, isOverdue bool) {
 	}
 }
 
-// checkNothingLost tells a layer or name that a prune or the kubelet has removed from one that CRI has yet to list.
+// checkNothingLost fails if a prune or the kubelet has removed a layer or a name.
+// It accepts a name that CRI has yet to list.
 func (j *job) checkNothingLost(ctx context.Context, state store.State) error {
 	var unlisted []string
 	for _, t := range j.pending() {
@@ -109,7 +110,7 @@ func (j *job) checkNothingLost(ctx context.Context, state store.State) error {
 	return err
 }
 
-// confirm has the last word on a node whose runtime may not see what its store holds.
+// confirm asks the runtime itself for the images, on a node where it may not see what the store holds.
 func (j *job) confirm(ctx context.Context, targets []*target) {
 	runtime, canConfirm := j.store.(store.Confirmer)
 	if !canConfirm {
@@ -125,7 +126,7 @@ func (j *job) confirm(ctx context.Context, targets []*target) {
 	}
 }
 
-// notStored returns those of the names that the runtime itself does not have, whatever CRI says.
+// notStored returns the names that the runtime itself does not have, whatever CRI says.
 func notStored(ctx context.Context, in store.Store, names []string) ([]string, error) {
 	stored, err := in.Names(ctx)
 	if err != nil {

@@ -66,7 +66,7 @@ func (l *Loader) choosePackaging(ctx context.Context, t *target, from store.Stor
 		return krustletPackaging(t.variant.Wasm), nil
 	}
 	classes, err := runtimeClasses(ctx, l.cluster)
-	// Where no class is asked for, the node's own handlers are enough to go by.
+	// Where no class is asked for, the node's own handlers are enough to decide.
 	if err != nil && options.RuntimeClass != "" {
 		return packaging{}, fmt.Errorf("look for RuntimeClass %q: %w", options.RuntimeClass, err)
 	}
@@ -101,7 +101,8 @@ func (t *target) handlers(
 	return lister.Handlers(ctx)
 }
 
-// advertisedHandlers are those that the API server knows of: the node's own list, or else the classes that select it.
+// advertisedHandlers returns the handlers that the API server knows of: the node's own list, or else the handlers of
+// the classes that select the node.
 func advertisedHandlers(node detect.Node, classes []nodev1.RuntimeClass, askedFor string) []store.Handler {
 	var handlers []store.Handler
 	for _, name := range node.Handlers {
@@ -111,7 +112,7 @@ func advertisedHandlers(node detect.Node, classes []nodev1.RuntimeClass, askedFo
 		return handlers
 	}
 	for _, class := range classes {
-		// A class that selects no nodes proves nothing: k3s has several, with or without their shims.
+		// A class with no node selector proves nothing: k3s has several, with or without their shims.
 		applies := askedFor != "" && class.Name == askedFor
 		if class.Scheduling != nil {
 			applies = labels.SelectorFromSet(class.Scheduling.NodeSelector).Matches(labels.Set(node.Labels))

@@ -7,13 +7,13 @@ import (
 	"slices"
 )
 
-// largestBuffered is the size up to which a file is held in memory until its sum tells whether it has changed.
+// largestBuffered is the size up to which a file is held in memory until its sum shows whether it has changed.
 const largestBuffered = 1 << 20
 
 // ErrTooDifferent means that a delta would not pay.
 const ErrTooDifferent = Refusal("too much of it has changed")
 
-// RenewedError is ErrTooDifferent for a layer that starts with many files of which not one is as it was.
+// RenewedError is ErrTooDifferent for a layer that starts with many files, all of which have changed.
 type RenewedError struct {
 	Oldest int64 // The earliest time among those files, in Unix nanoseconds.
 }
@@ -65,7 +65,7 @@ func (r *contentReader) read(content io.Reader, file, earlier *entry) (sum, erro
 	return r.keep(bytes.NewReader(data), file, earlier)
 }
 
-// looksUnchanged goes by the header alone. Hard links are left out, since they are known only at the layer's end.
+// looksUnchanged compares only the headers. Hard links are left out, since they are known only at the layer's end.
 func looksUnchanged(file, earlier *entry) bool {
 	if earlier == nil || file.size != earlier.size || file.modified != earlier.modified {
 		return false

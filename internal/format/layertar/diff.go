@@ -18,7 +18,7 @@ type change struct {
 	entry *entry
 }
 
-// Diff returns the changes that turn the tree of one stack of layers into that of another. The stacks are equally
+// Diff returns the changes that turn one stack of layers' tree into another stack's tree. The stacks are equally
 // high, bottom first, and lie on the same lower layers, which are not given.
 //
 // A removal gives a Refusal. The removed file would stay on the node, in the snapshot below the delta, and the delta
@@ -104,7 +104,7 @@ func (c *Changes) addFolder(at string, old, wanted *entry) error {
 	return err
 }
 
-// finish adds the changes up, and looks for those that a layer cannot make exactly.
+// finish adds the changes up, and refuses any change that a layer cannot make exactly.
 func (c *Changes) finish() error {
 	linksLeft := map[unique.Handle[attributes]]int{}
 	for _, each := range c.list {

@@ -12,14 +12,14 @@ import (
 	"github.com/opencontainers/go-digest"
 )
 
-// An encoded list is a checksum, and then a gzipped stream of gob: the totals, and each folder before those in it.
+// An encoded list is a checksum, and then a gzipped stream of gob: the totals, and each folder before its subfolders.
 
 // formatVersion is part of the checksum, so that a list of another version counts as damaged.
 const formatVersion = "1"
 
 type encodedFolder struct {
 	Opaque bool
-	// NewAttributes are those that no earlier folder has used. They are numbered through the whole list.
+	// NewAttributes are the attributes that no earlier folder has used. They are numbered through the whole list.
 	NewAttributes []attributes
 	Entries       []encodedEntry
 }
@@ -31,7 +31,7 @@ type encodedEntry struct {
 	Sum            []byte // Empty unless it is a regular file.
 }
 
-// checksum also covers the diff ID, so that a list is never taken for that of another layer.
+// checksum also covers the diff ID, so that a list is never mistaken for another layer's list.
 func checksum(diffID digest.Digest, body []byte) []byte {
 	hash := sha256.New()
 	hash.Write([]byte(formatVersion + " " + diffID.String() + " "))

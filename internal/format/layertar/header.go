@@ -18,7 +18,7 @@ func pathIn(name string) string { return path.Clean(strings.TrimLeft(name, "/"))
 // latestTime is the last that containerd keeps on a 32-bit node.
 var latestTime = time.Unix(math.MaxInt32, 0)
 
-// entryOf leaves out the sum, and takes a hard link for a regular file with no content.
+// entryOf leaves out the sum, and treats a hard link as a regular file with no content.
 // Access times and the names of owners are dropped, since neither lasts in a container.
 func entryOf(header *tar.Header, at string) (*entry, error) {
 	described := attributes{Type: header.Typeflag, Mode: header.Mode & 0o7777, UID: header.Uid, GID: header.Gid}
@@ -74,7 +74,7 @@ func whiteoutOf(at string) (*entry, error) {
 	return &entry{name: strings.Clone(name), attributes: unique.Make(attributes{Type: typeWhiteout})}, nil
 }
 
-// header describes an entry that is no whiteout.
+// header describes an entry that is not a whiteout.
 func (e *entry) header(at string) (*tar.Header, error) {
 	described := e.attributes.Value()
 	xattrs, err := url.ParseQuery(described.Xattrs)
@@ -82,7 +82,7 @@ func (e *entry) header(at string) (*tar.Header, error) {
 		return nil, err
 	}
 	header := &tar.Header{
-		Format:     tar.FormatPAX, // Only that keeps the fractions of a second.
+		Format:     tar.FormatPAX, // Only PAX keeps the fractions of a second.
 		Name:       at,
 		Typeflag:   described.Type,
 		Mode:       described.Mode,

@@ -155,7 +155,7 @@ func (p place) enter(name string, linksLeft *int) place {
 // outcome is how a search ends. The zero value means that it goes on in the lower layers, which both builds share.
 type outcome struct {
 	fails, isFound bool
-	folder         attributes // Zero if what was found is no folder.
+	folder         attributes // Zero if what was found is not a folder.
 	// whiteoutIn counts the layers up to the one whose whiteout was found. A whiteout is not like any other file,
 	// since the snapshot of an image's bottom layer has none.
 	whiteoutIn int

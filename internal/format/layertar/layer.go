@@ -19,7 +19,7 @@ import (
 )
 
 // Refusal is a reason to send the whole layer. Nothing is wrong with that layer.
-type Refusal string //nolint:errname // It is no failure.
+type Refusal string //nolint:errname // It is not a failure.
 
 func (d Refusal) Error() string { return string(d) }
 
@@ -36,7 +36,7 @@ type Layer struct {
 type Totals struct {
 	Weight     Weight
 	Files      int   // All entries but the folders.
-	PackedSize int64 // That of the blob which was listed.
+	PackedSize int64 // The size of the blob that was listed.
 }
 
 // Blob is a layer as it travels, compressed or not.
@@ -64,15 +64,15 @@ type entry struct {
 	modified   int64 // In Unix nanoseconds.
 	size       int64
 	sum        sum
-	folder     *folder // Nil unless it is one.
+	folder     *folder // Nil unless the entry is a folder.
 }
 
-// attributes are those that many entries have in common. The fields are exported for the encoder.
+// attributes are the parts of a header that many entries have in common. The fields are exported for the encoder.
 type attributes struct {
 	Type         byte // A type flag of tar, or typeWhiteout. Each name of a hard link counts as a regular file.
 	Mode         int64
 	UID, GID     int
-	Target       string // That of a symbolic link.
+	Target       string // A symbolic link's target.
 	Major, Minor int64
 	Xattrs       string // As a URL's query, which has one spelling for each set.
 	// Links has the paths of all hard links to the file, with linkSeparator between. It is empty for a single name.
@@ -87,13 +87,13 @@ const (
 	xattrPrefix = "SCHILY.xattr."
 )
 
-// folder is what a folder's entry has beyond a file's.
+// folder has the fields that only a folder's entry needs.
 type folder struct {
 	entries []*entry // Sorted by name.
 	cover   cover
 }
 
-// cover tells how much of a lower layer's folder of the same path is hidden. A later value hides more.
+// cover says how much of a lower layer's folder of the same path is hidden. A later value hides more.
 type cover int
 
 const (
@@ -122,7 +122,7 @@ func (f *folder) search(name string) (position int, found bool) {
 	})
 }
 
-// child returns nil if this is no folder, or has no such entry.
+// child returns nil if this is not a folder, or has no such entry.
 func (e *entry) child(name string) *entry {
 	if !e.isFolder() {
 		return nil
@@ -145,7 +145,7 @@ func (e *entry) walk(at string, visit func(path string, each *entry)) {
 	}
 }
 
-// pairs yields the entries of two folders by name. One of a pair is nil where only the other folder has that name.
+// pairs yields the entries of two folders by name. If only one folder has a name, the pair's other half is nil.
 func pairs(left, right []*entry) iter.Seq2[*entry, *entry] {
 	return func(yield func(*entry, *entry) bool) {
 		for len(left) > 0 || len(right) > 0 {

@@ -22,7 +22,7 @@ func List(blob Blob) (*Layer, error) {
 }
 
 // Compare is List for a layer that has changed since the earlier one. It puts the content of the changed files in
-// the stash, and gives up with a Refusal once those weigh more than the limit.
+// the stash, and gives up with a Refusal once the stashed files weigh more than the limit.
 func Compare(blob Blob, earlier *Layer, stash *Stash, limit Weight) (*Layer, error) {
 	content := &contentReader{stash: stash, limit: limit, oldestChange: math.MaxInt64}
 	return list(blob, earlier.root, content, aheadInComparison)
@@ -32,7 +32,7 @@ func Compare(blob Blob, earlier *Layer, stash *Stash, limit Weight) (*Layer, err
 type lister struct {
 	content *contentReader
 	folders map[string]openFolder // By path.
-	// links has the paths of each file with hard links, by its first path. firstPaths leads from a link to that.
+	// links has the paths of each file with hard links, by its first path. firstPaths maps a link to that first path.
 	links      map[string][]string
 	firstPaths map[string]string
 

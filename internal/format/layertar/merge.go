@@ -5,7 +5,8 @@ import (
 	"path"
 )
 
-// flatten returns the root of what layers give together, bottom first. Whiteouts stay, for the layers below those.
+// flatten returns the root of what layers give together, bottom first.
+// Whiteouts stay, since they apply to still lower layers.
 func flatten(layers []*Layer) (root *entry, err error) {
 	root = layers[0].root
 	for _, layer := range layers[1:] {
@@ -30,7 +31,7 @@ func merge(lower, upper *entry, at string) (*entry, error) {
 	if !lower.isFolder() {
 		return &merged, nil
 	}
-	// overlayfs shows those of the upper folder, and other snapshotters those of both.
+	// overlayfs shows only the upper folder's extended attributes, but other snapshotters show both folders'.
 	if hasXattrsBeyond(lower, upper) {
 		return nil, refusef("the layers give the folder %q different extended attributes", at)
 	}

@@ -77,7 +77,8 @@ func (s *Stash) Missing(changes *Changes, in *Layer) Paths {
 	return paths
 }
 
-// Collect reads those files from a layer. It needs no diff ID, since a damaged file gets a sum that nothing asks for.
+// Collect stashes the files at these paths of a layer.
+// It needs no diff ID, since a damaged file gets a sum that nothing asks for.
 func (s *Stash) Collect(packed io.Reader, paths Paths) error {
 	plain, err := ociarchive.Decompress(packed)
 	if err != nil {

@@ -20,7 +20,7 @@ type Delta struct {
 	file   *spool.File
 }
 
-// Size is that of the gzipped layer.
+// Size returns the size of the gzipped layer.
 func (p *Delta) Size() int64 { return p.file.Reader().Size() }
 
 // Copy writes the gzipped layer. Several goroutines may call it at once.

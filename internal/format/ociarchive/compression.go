@@ -12,7 +12,7 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 )
 
-// Compression is that of a layer or an archive.
+// Compression is how a layer or an archive is compressed.
 type Compression string
 
 // The compressions that containerd can undo.
@@ -28,7 +28,7 @@ const (
 	maxZstdWindow = 128 << 20
 )
 
-// CompressionOf goes by the first bytes.
+// CompressionOf recognises a compression by a stream's first bytes.
 func CompressionOf(start []byte) Compression {
 	switch {
 	case bytes.HasPrefix(start, []byte{0x1f, 0x8b}):
@@ -53,7 +53,7 @@ func Sniff(file io.ReaderAt) Compression {
 	return CompressionOf(start[:n])
 }
 
-// LabelledCompression is the one that a layer's media type names.
+// LabelledCompression returns the compression that a layer's media type names.
 func LabelledCompression(mediaType string) Compression {
 	_, suffix, _ := strings.Cut(OCILayerType(mediaType), "+")
 	return Compression(suffix)

@@ -1,5 +1,4 @@
-// Package ociarchive writes the image archives that nodes import, and indexes
-// the ones that users bring.
+// Package ociarchive writes the image archives that nodes import, and indexes the archives that users bring.
 package ociarchive
 
 import (
@@ -20,7 +19,7 @@ const (
 	Format           = "1"
 )
 
-// Annotations are those of a name that devload writes.
+// Annotations returns the annotations for a name that devload writes.
 func Annotations(name string) map[string]string {
 	return map[string]string{NameAnnotation: name, FormatAnnotation: Format}
 }

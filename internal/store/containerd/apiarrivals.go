@@ -7,7 +7,7 @@ import (
 	"github.com/opencontainers/go-digest"
 )
 
-// arrivals tells when each blob of a commit is on the node. Two images may bring the same blob.
+// arrivals signals when each blob of a commit is on the node. Two images may bring the same blob.
 type arrivals map[digest.Digest]*arrival
 
 type arrival struct {
@@ -33,7 +33,7 @@ func (a arrivals) noteStored(blob digest.Digest) {
 	}
 }
 
-// await does not wait for a blob that is no part of the commit.
+// await does not wait for a blob that is not part of the commit.
 func (a arrivals) await(ctx context.Context, blobs ...digest.Digest) error {
 	for _, blob := range blobs {
 		if a[blob] == nil {

@@ -65,7 +65,7 @@ func blobsOf(batch store.Batch, images []parsedImage, snapshotter string) []labe
 	return blobs
 }
 
-// writeBlobs sends one blob after the other, but does not wait for the node to sync each to its disk.
+// writeBlobs sends the blobs in order, but does not wait for the node to sync each to its disk.
 func (t *transaction) writeBlobs(ctx context.Context, c *connection, blobs []labelledBlob, expected arrivals) error {
 	storing, ctx := errgroup.WithContext(ctx)
 	storing.SetLimit(callsAtOnce)
@@ -183,7 +183,7 @@ func (u *upload) sendNext() error {
 	return err
 }
 
-// exactCodec allocates what a piece needs. gRPC's own would round it up to a mebibyte, for each node.
+// exactCodec allocates what a piece needs. gRPC's own codec would round it up to a mebibyte, for each node.
 type exactCodec struct{ encoding.CodecV2 }
 
 func (c exactCodec) Marshal(message any) (mem.BufferSlice, error) {

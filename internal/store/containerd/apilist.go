@@ -56,11 +56,11 @@ func (a *API) List(ctx context.Context) ([]store.Record, error) {
 	return records, err
 }
 
-// summary is what only reading an image's manifest and config can tell.
+// summary is what can be learnt only by reading an image's manifest and config.
 type summary struct {
 	size      int64
 	platforms string
-	isWhole   bool // All that it needed could be read, so it will not change.
+	isWhole   bool // Every document could be read, so the summary will not change.
 }
 
 // summarize reads only the targets that the last listing did not, since `devload dev` lists after each save.

@@ -109,7 +109,7 @@ func (c *connection) applyOnce(ctx context.Context, layer []byte, root *types.Mo
 	return err
 }
 
-// findStateFolder goes by CRI's own, which lies in containerd's.
+// findStateFolder returns containerd's state folder, which is the parent of the state folder that CRI reports.
 func (c *connection) findStateFolder(ctx context.Context) (string, error) {
 	answer, err := c.criRuntime.Status(ctx, &cri.StatusRequest{Verbose: true})
 	if err != nil {
@@ -117,7 +117,7 @@ func (c *connection) findStateFolder(ctx context.Context) (string, error) {
 	}
 	var settings struct{ StateDir string }
 	if err := json.Unmarshal([]byte(answer.GetInfo()["config"]), &settings); err != nil || settings.StateDir == "" {
-		return "", errors.New("CRI does not tell containerd's state folder")
+		return "", errors.New("CRI does not report containerd's state folder")
 	}
 	return path.Dir(settings.StateDir), nil
 }

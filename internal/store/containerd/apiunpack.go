@@ -116,7 +116,7 @@ func (c *connection) unpack(ctx context.Context, snapshotter string, image parse
 
 // makeSnapshot leaves a snapshot that it could not commit to the garbage collector.
 func (c *connection) makeSnapshot(ctx context.Context, snapshotter string, step snapshotStep) error {
-	// Some snapshotters tell a layer from a container by this form of key.
+	// Some snapshotters distinguish a layer from a container by this form of key.
 	key := "extract-" + rand.Text() + " " + step.chain.String()
 	prepared, err := c.snapshots.Prepare(ctx, &snapshotsapi.PrepareSnapshotRequest{
 		Snapshotter: snapshotter, Key: key, Parent: step.parent.String(),

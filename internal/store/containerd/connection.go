@@ -48,7 +48,7 @@ type connection struct {
 	criRuntime    cri.RuntimeServiceClient
 }
 
-// watchedLink remembers why it ended, which gRPC tells only wrapped in its own words.
+// watchedLink remembers why it ended, since gRPC reports that only inside a message of its own.
 type watchedLink struct {
 	net.Conn
 	taken atomic.Bool

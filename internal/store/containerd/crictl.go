@@ -42,7 +42,7 @@ func parseCRIImages(listed string) (map[string]digest.Digest, error) {
 }
 
 // managedNames is criNames for MicroK8s and k0s, which have no crictl.
-// It takes the label that CRI puts on each name that it has seen as CRI's answer.
+// It relies on the label that CRI puts on each name that it has seen.
 func (c *Ctr) managedNames(ctx context.Context) (map[string]digest.Digest, error) {
 	rows, err := c.imageRows(ctx)
 	if err != nil {

@@ -44,7 +44,7 @@ func (c *Ctr) snapshots(args ...string) shell.Script {
 	return c.script(append([]string{"snapshots", "--snapshotter", c.snapshotter}, args...)...)
 }
 
-// inTurn runs each script if the one before has succeeded.
+// inTurn runs each script only if the previous script has succeeded.
 func inTurn(scripts []shell.Script) shell.Script {
 	var lines []string
 	for _, script := range scripts {

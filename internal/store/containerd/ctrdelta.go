@@ -20,9 +20,9 @@ import (
 )
 
 // ctr cannot apply a blob to a snapshot. So a delta travels as the top layer of a short-lived image, its carrier.
-// An empty snapshot on top of that is then committed under the wanted chain ID.
+// An empty snapshot on top of the carrier is then committed under the wanted chain ID.
 
-// rootLabel keeps a snapshot from the garbage collector for ever. ctr puts it on each that it makes.
+// rootLabel keeps a snapshot from the garbage collector for ever. ctr puts it on each snapshot that it makes.
 const rootLabel = "containerd.io/gc.root"
 
 // ctrTransaction adds deltas to a transaction that imports.
@@ -68,7 +68,8 @@ func (t *ctrTransaction) applyDeltas(ctx context.Context, deltas []store.Delta) 
 	return err
 }
 
-// commitDelta makes the delta's snapshot. The carrier keeps that until the wanted image does.
+// commitDelta makes the delta's snapshot.
+// The carrier keeps the snapshot from the collector until the wanted image refers to it.
 func (c *Ctr) commitDelta(delta store.Delta, carrier string) []shell.Script {
 	chain := delta.Chain.String()
 	carrierTop := identity.ChainID(carrierLayers(delta)).String()
@@ -113,7 +114,7 @@ func (c *Ctr) releaseSnapshots(ctx context.Context, names []string) error {
 	return nil
 }
 
-// carrierName tells the chain ID, so that a later prune knows which snapshots a killed load may have left.
+// carrierName contains the chain ID, so that a later prune knows which snapshots a killed load may have left.
 func carrierName(chain digest.Digest) string {
 	return store.PatchCarrierPrefix + chain.Encoded() + "-" + rand.Text()
 }

@@ -66,7 +66,7 @@ func (c *Ctr) Tag(ctx context.Context, images []store.Image) error {
 	if c.crictl != nil {
 		return nil
 	}
-	// CRI puts its label back once it has seen the move, which is how a probe without crictl can tell.
+	// CRI puts its label back once it has seen the move, so a probe without crictl can see that CRI has caught up.
 	return c.label(ctx, "hand the names to CRI", names, managedLabel+"=")
 }
 

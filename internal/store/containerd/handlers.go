@@ -25,7 +25,7 @@ type runtimeSettings struct {
 }
 
 // handlers asks each crun for its version, since only that shows whether it was built with a wasm engine.
-// A crun that does not answer is taken to have one.
+// A crun that does not answer is assumed to have an engine.
 func (s criSettings) handlers(versionOf func(program string) []byte) []store.Handler {
 	var handlers []store.Handler
 	for _, name := range slices.Sorted(maps.Keys(s.Containerd.Runtimes)) {

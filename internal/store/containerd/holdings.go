@@ -19,7 +19,7 @@ import (
 	"github.com/devload/devload/internal/store"
 )
 
-// A name, a blob and a snapshot can all be called by one digest, so the keys of the last two have a prefix.
+// A name, a blob and a snapshot can all be called by one digest, so the keys of blobs and snapshots have a prefix.
 const (
 	blobPart     = "blob "
 	snapshotPart = "snapshot "
@@ -50,7 +50,7 @@ func (h holdings) addName(name, target string, held labels) {
 	h.add(name, store.Part{IsRoot: true, Holds: []string{blobPart + target}}, held)
 }
 
-// addSnapshot takes one that is not committed for that of a container.
+// addSnapshot assumes that a snapshot which is not committed belongs to a container.
 func (h holdings) addSnapshot(key, parent string, isCommitted bool, held labels) {
 	h.add(snapshotPart+key, store.Part{IsRoot: !isCommitted, Holds: []string{snapshotPart + parent}}, held)
 }
@@ -177,8 +177,8 @@ func (c *Ctr) listHoldings(ctx context.Context, h holdings) error {
 	return err
 }
 
-// addSnapshotLabels reads only those of devload's builds, since each costs a program's start.
-// Only there does a snapshot hold another than its parent.
+// addSnapshotLabels reads labels only for the snapshots of devload's builds, since each read starts a program.
+// No other snapshot holds anything but its parent.
 func (c *Ctr) addSnapshotLabels(ctx context.Context, h holdings, builds []string) error {
 	isRead := map[string]bool{}
 	for {

@@ -30,7 +30,7 @@ const (
 	snapshotReference = "containerd.io/gc.ref.snapshot."
 )
 
-// deltaLabels are those of the snapshot that a delta makes. Its parent is an earlier build's layer,
+// deltaLabels returns the labels of the snapshot that a delta makes. Its parent is an earlier build's layer,
 // so a label has to keep the layer that lies below it in the image.
 func deltaLabels(delta store.Delta, snapshotter string) labels {
 	made := labels{deltaLabel: delta.BaseChain().String()}
@@ -57,7 +57,7 @@ type labels = map[string]string
 
 func loadedNow() string { return strconv.FormatInt(time.Now().UnixMilli(), 10) }
 
-// recordOf returns what a name's labels tell of it.
+// recordOf fills in the fields that come from a name's labels.
 func recordOf(name string, held labels) store.Record {
 	record := store.Record{Name: name, Pinned: held[pinLabel] == pinValue}
 	millis, err := strconv.ParseInt(held[loadedLabel], 10, 64)

@@ -19,7 +19,8 @@ import (
 const (
 	leaseHeader = "containerd-lease"
 	expiryLabel = "containerd.io/gc.expire"
-	// leaseLife ends the lease of a killed load. It is ctr's, and allows for a node whose clock is hours off.
+	// leaseLife ends the lease of a killed load.
+	// It is the same as ctr's, and allows for a node whose clock is hours off.
 	leaseLife = 24 * time.Hour
 )
 

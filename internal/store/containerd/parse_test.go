@@ -33,7 +33,7 @@ func TestTablesOfCtr(t *testing.T) {
 	}
 }
 
-// FuzzNodeAnswers holds that no answer of a node panics, or yields a name that it does not hold.
+// FuzzNodeAnswers checks that no answer of a node causes a panic, or yields a name that is not in the answer.
 func FuzzNodeAnswers(f *testing.F) {
 	for _, seed := range []string{
 		imagesTable, contentTable, pluginListing, `{"images":[{"id":"a","repoTags":["b"]}]}`,

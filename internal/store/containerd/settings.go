@@ -23,7 +23,7 @@ type configPlace struct {
 	editable string
 }
 
-// configPlaceOf goes by the product that a socket belongs to.
+// configPlaceOf finds the settings of the product that a socket belongs to.
 func configPlaceOf(socket string) configPlace {
 	switch {
 	case strings.Contains(socket, "/microk8s/"):
@@ -132,7 +132,7 @@ func readSettingsAt(run shell.Run, place configPlace) (settings, error) {
 	return found, nil
 }
 
-// add takes a file that is missing or closed to this user for an empty one.
+// add treats a file as empty if it is missing or this user may not read it.
 func (s *settings) add(run shell.Run, file string) error {
 	text, err := run(shell.Command("cat", file))
 	if shell.IsExit(err) {

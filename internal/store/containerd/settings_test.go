@@ -12,7 +12,7 @@ import (
 	"github.com/devload/devload/internal/driver/shell"
 )
 
-// machineWith runs scripts in a real shell, with these files in place of those below /etc and /var.
+// machineWith runs scripts in a real shell, with these files in place of the files below /etc and /var.
 func machineWith(t *testing.T, files map[string]string) shell.Run {
 	t.Helper()
 	root := t.TempDir()

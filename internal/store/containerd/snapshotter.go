@@ -22,7 +22,7 @@ const snapshotterType = "io.containerd.snapshotter.v1"
 // plugin is a part of containerd that has started.
 type plugin struct {
 	kind, id string
-	root     string // Its folder, if it tells.
+	root     string // Its folder, if it reports one.
 }
 
 func pluginFilters() []string { return []string{"type==" + snapshotterType, "id==cri"} }

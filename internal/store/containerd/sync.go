@@ -152,5 +152,5 @@ func editsOf(layer []byte) (edits []edit, _ error) {
 	return edits, err
 }
 
-// draftName is that of a new file until it is whole. Watchers skip hidden files.
+// draftName is the name of a new file until it is whole. Watchers skip hidden files.
 const draftName = ".devload-draft"

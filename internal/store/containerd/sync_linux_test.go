@@ -208,7 +208,7 @@ func TestSyncStaysInsideWhileLinksAreSwappedIn(t *testing.T) {
 		c.run(outside, "mkdir gone; echo safe >page; echo safe >gone/page; touch -d @1 page gone/page gone")
 		before, err := layertest.ReadTree(outside)
 		c.check(err)
-		// Each of these is swapped with a link to its like outside.
+		// Each of these is swapped with a link to a matching path outside the container.
 		swapped := map[string]string{"app/folder": "", "app/page": "/page", "app/gone": "/gone"}
 		for range 10 {
 			c.run(c.root, "rm -rf app; mkdir -p app/folder app/gone; touch app/page app/gone/page app/folder/page")

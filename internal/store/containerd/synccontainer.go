@@ -24,7 +24,8 @@ type containerRecord struct {
 }
 
 // checkRuntime admits only the runtimes that run a container straight from its files on the node. Others, such as
-// gVisor and Kata, keep a copy or a cache. A pod's RuntimeClass does not say which it has: the default may be any.
+// gVisor and Kata, keep a copy or a cache. A pod's RuntimeClass does not settle this, since the default handler may be
+// any runtime.
 func (r containerRecord) checkRuntime() error {
 	runtime := r.Runtime.Name
 	if strings.HasPrefix(runtime, "io.containerd.runc.") {
@@ -41,7 +42,7 @@ func (r containerRecord) checkRuntime() error {
 	return fmt.Errorf("its runtime, %s, may keep a copy of its files", runtime)
 }
 
-// cannotChangeItsFiles is true if they are read-only, and the container may not mount them again.
+// cannotChangeItsFiles is true if the container's files are read-only, and the container may not mount them again.
 func (r containerRecord) cannotChangeItsFiles() bool {
 	return r.Spec.Root.Readonly && !slices.Contains(r.Spec.Process.Capabilities.Bounding, "CAP_SYS_ADMIN")
 }

@@ -16,7 +16,7 @@ import (
 	"github.com/devload/devload/internal/testkit/imagetest"
 )
 
-// userShell is that of an ordinary user. It answers each script with a container's record, and keeps what it is fed.
+// userShell is an ordinary user's shell. It answers each script with a container's record, and keeps what it is fed.
 type userShell struct {
 	record []byte
 	fed    []shell.Script

@@ -15,11 +15,11 @@ import (
 //go:embed syncshell.sh
 var shellWriter string
 
-// mostShellEdits keeps the script, which starts programs for each, quicker than a new pod.
+// mostShellEdits keeps the script, which starts programs for each edit, quicker than a new pod.
 const mostShellEdits = 500
 
-// syncWithShell returns the command that runs syncshell.sh, and its input. That is an archive of the script and of the
-// files under numbers, which the node unpacks in a temporary folder of its own.
+// syncWithShell returns the command that runs syncshell.sh, and its input. The input is an archive of the script and of
+// the files, named by number, which the node unpacks in a temporary folder of its own.
 func syncWithShell(container string, edits []edit) (shell.Script, []byte, error) {
 	if len(edits) > mostShellEdits {
 		return "", nil, fmt.Errorf("more than %d files are too many for a node without perl", mostShellEdits)
@@ -50,7 +50,7 @@ func syncWithShell(container string, edits []edit) (shell.Script, []byte, error)
 	if err := archive.Close(); err != nil {
 		return "", nil, err
 	}
-	// The input is read first, whatever fails later, since the shell would take the rest of it for a command.
+	// The input is read first, whatever fails later, since the shell would run the rest of it as a command.
 	read := shell.Command("head", "-c", strconv.Itoa(staged.Len()))
 	return `(stage=$(mktemp -d) || { ` + read + ` >/dev/null; exit 1; }; trap 'cd /; rm -rf "$stage"' EXIT; ` +
 			read + ` >"$stage/all" && tar -xf "$stage/all" -C "$stage" || exit; ` +

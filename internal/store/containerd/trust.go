@@ -13,7 +13,7 @@ import (
 	"github.com/devload/devload/internal/driver/shell"
 )
 
-// hostsMark starts each hosts.toml that devload writes. It never touches one without.
+// hostsMark starts each hosts.toml that devload writes. devload never touches a file that lacks it.
 const hostsMark = "# Written by devload, format 1."
 
 const (
@@ -47,7 +47,7 @@ func AssumeTrust(host, socket, containerdVersion string) Trust {
 	return t
 }
 
-// ReadTrust reads containerd's configuration files, which a running containerd may be older than.
+// ReadTrust reads containerd's configuration files, which may have changed since containerd started.
 func ReadTrust(run shell.Run, on machine.Machine, host, containerdVersion string) (Trust, error) {
 	t := AssumeTrust(host, on.Socket, containerdVersion)
 	settings, err := readSettingsOn(run, on)

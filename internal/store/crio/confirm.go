@@ -12,7 +12,7 @@ import (
 )
 
 // Confirm implements store.Confirmer. CRI-O may have a storage root of its own, and it resolves a short name
-// by its own search registries and aliases. On a node with no crictl that answers, podman's word has to do.
+// by its own search registries and aliases. On a node with no crictl that answers, only podman's answer is available.
 func (s *Store) Confirm(ctx context.Context, image store.Wanted) error {
 	crictl := s.findCrictl(ctx)
 	if crictl == nil {
@@ -45,7 +45,7 @@ func (s *Store) findCrictl(ctx context.Context) machine.Program {
 	return nil
 }
 
-// finds makes the call by which the kubelet looks for a pod's image.
+// finds makes the same call with which the kubelet looks for a pod's image.
 func (s *Store) finds(ctx context.Context, crictl machine.Program, name string, image store.Wanted) error {
 	said, err := s.shell.Run(ctx, crictl.Script("inspecti", "--output", "json", "--", name))
 	if err != nil {

@@ -18,12 +18,12 @@ import (
 
 // client is an engine, through its API or its program.
 type client interface {
-	// Images describes at least those of the references that exist, or with none, all.
+	// Images describes at least the referenced images that exist. With no references, it describes all images.
 	Images(ctx context.Context, references []string) ([]engine.Image, error)
 	Load(ctx context.Context, size int64, archive func(io.Writer) error) error
 	Tag(ctx context.Context, source, name string) error
 	Untag(ctx context.Context, name string) error
-	// Volumes lists at least those whose names hold the text.
+	// Volumes lists at least the volumes whose names contain the text.
 	Volumes(ctx context.Context, text string) ([]string, error)
 	CreateVolume(ctx context.Context, name string) error
 	RemoveVolume(ctx context.Context, name string) error
@@ -68,7 +68,7 @@ func (s *Store) Probe(ctx context.Context, wanted []store.Wanted) (store.State, 
 		isWanted := at >= 0
 		id := image.ID
 		if isWanted && keepsBlobs(image) {
-			// Such an engine does not tell the config digest, but a content reference only ever means one.
+			// Such an engine does not report the config digest, but a content reference only ever means one image.
 			id = wanted[at].ID
 		}
 		for _, name := range names {

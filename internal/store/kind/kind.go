@@ -1,5 +1,5 @@
 // Package kind is a store that imports with kind's own code, and whole images as kind does.
-// Probing, naming and verifying stay those of containerd.Ctr.
+// containerd.Ctr still does the probing, naming and verifying.
 package kind
 
 import (

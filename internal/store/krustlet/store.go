@@ -19,9 +19,9 @@ import (
 type moduleFiles interface {
 	// List gives the folders that have a module, the latest written first.
 	List(ctx context.Context) ([]string, error)
-	// Digests hashes the modules in those of the folders that have one.
+	// Digests hashes the module in each of the folders that has one.
 	Digests(ctx context.Context, folders []string) (map[string]digest.Digest, error)
-	// Put and Copy replace a module in one step, after removing the digest.txt that spoke of the old one.
+	// Put and Copy replace a module in one step, after removing the digest.txt that described the old module.
 	Put(ctx context.Context, folder string, module ociarchive.Layer) error
 	Copy(ctx context.Context, from, to string) error
 	Remove(ctx context.Context, folder string) error
@@ -129,7 +129,7 @@ func (s *Store) copyModule(ctx context.Context, from string, folders []string) e
 	return nil
 }
 
-// Renew implements store.Renewer. A module's time is that of its file, so it is written again.
+// Renew implements store.Renewer. A module's load time is its file's time, so the file is written again.
 func (s *Store) Renew(ctx context.Context, images []store.Wanted) error {
 	for _, image := range images {
 		if err := s.copyRefTo(ctx, image, image.Ref); err != nil {

@@ -19,7 +19,7 @@ import (
 	"github.com/devload/devload/pkg/detect"
 )
 
-// savedFolder is the one that the Action gives to GitHub's cache.
+// savedFolder is the folder that the Action gives to GitHub's cache.
 func savedFolder(t *testing.T, home string) string {
 	t.Helper()
 	action, err := os.ReadFile("../../../action.yml")
@@ -68,7 +68,7 @@ func TestActionSavesOnlyWhatAnybodyCanFetch(t *testing.T) {
 		return checkLogin(w, r)
 	})
 	logIn(t, home, u)
-	// The layer that two of them share is fetched for the private one.
+	// The layer that two of them share is fetched for the private image.
 	for _, image := range []published{private, public, closedLayer, behindPage} {
 		c.devload(t, 0, named(image)...)
 	}

@@ -31,7 +31,7 @@ func TestLoadsOfDifferentImagesDoNotWaitForEachOther(t *testing.T) {
 		check(t, await(t, quick, "the quick load, while the slow one is unpacking"))
 		c.wantOutput(t, "quick:dev", "quick")
 
-		// The end of the quick load must not have released what the slow one has written.
+		// The end of the quick load must not have released what the slow load has written.
 		c.collectGarbage(t)
 		release()
 		check(t, await(t, slow, "the slow load"))
@@ -46,7 +46,7 @@ func TestLoadsOfDifferentImagesDoNotWaitForEachOther(t *testing.T) {
 	})
 }
 
-// The second load finds its image present on one node, which the first is about to give to another image.
+// The second load finds its image present on one node, where the first load is about to give the name to another image.
 func TestOverlappingLoadsOfOneNameLeaveTheLastOnEveryNode(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, detect.ViaLocal, "node-a", "node-b")

@@ -37,7 +37,7 @@ func newLargeApp() largeApp {
 	return largeApp{name: strings.ToLower(rand.Text()) + ":dev", dependencies: imagetest.Files{"dependencies": noise}}
 }
 
-// layer is the large one.
+// layer returns the large layer.
 func (a largeApp) layer(message string) []byte {
 	files := maps.Clone(a.dependencies)
 	files["file"] = []byte(message)

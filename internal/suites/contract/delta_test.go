@@ -195,7 +195,7 @@ func TestEachNodeGetsWhatItCanUse(t *testing.T) {
 	}
 }
 
-func TestDryRunTellsTheSizeOfTheDelta(t *testing.T) {
+func TestDryRunReportsTheSizeOfTheDelta(t *testing.T) {
 	t.Parallel()
 	c, app := startCluster(t, detect.ViaVM, "node-a"), newLargeApp()
 	_, err := c.load(t, app.build("one"), loaders.Options{DryRun: true})

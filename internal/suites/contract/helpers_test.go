@@ -35,7 +35,7 @@ func layerDigest(content string) digest.Digest {
 	return digest.FromBytes(imagetest.Gzip(imagetest.Layer(content)))
 }
 
-// buildWithWrongDiffID is sound until a node unpacks it: its top layer is not the one that its config names.
+// buildWithWrongDiffID is sound until a node unpacks it: its top layer is not the layer that its config names.
 func buildWithWrongDiffID() imagetest.Files {
 	files := imagetest.Files{}
 	manifest := ocispec.Manifest{
@@ -51,7 +51,7 @@ func buildWithWrongDiffID() imagetest.Files {
 }
 
 // buildWithCorruptBlob has a top layer whose bytes do not match its digest. Only the time in the gzip header
-// differs, so the size and the diff ID are right, and nothing but the digest can tell.
+// differs, so the size and the diff ID are right, and only the digest shows the damage.
 func buildWithCorruptBlob() imagetest.Files {
 	const message = "corrupt"
 	files := build(message)

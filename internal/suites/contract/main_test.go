@@ -10,7 +10,7 @@ import (
 	"testing"
 )
 
-// scripts are the programs that devload finds on PATH. Those that lead to a node start the shell on this machine.
+// scripts are the programs that devload finds on PATH. The scripts that lead to a node start the shell on this machine.
 var scripts = map[string]string{
 	// rdctl shell COMMAND...
 	"rdctl": `shift; exec "$@"`,

@@ -108,7 +108,7 @@ func TestPruneRemovesNothingWhileAKindCannotBeRead(t *testing.T) {
 	c.wantOutput(t, string(old.Ref), "one")
 }
 
-// While a conversion webhook is down, the server answers 429 for each version but the stored one.
+// While a conversion webhook is down, the server answers 429 for each version but the stored version.
 func TestPruneDoesNotWaitForAVersionThatCannotBeServed(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, detect.ViaVM, "node-a")

@@ -62,7 +62,7 @@ func testRouteContract(t *testing.T, via detect.Via) { //nolint:thelper // It is
 }
 
 // wantLayersReceived checks which layers have reached the registry or each node since the last check.
-// It goes by the servers' logs, and not by devload's own report.
+// It reads the servers' logs, and not devload's own report.
 func (c *cluster) wantLayersReceived(t *testing.T, want ...string) {
 	t.Helper()
 	for destination, uploads := range c.takeUploads() {
@@ -159,7 +159,7 @@ func TestImageKeepsItsNameInTheReportIfTheRegistryIsDown(t *testing.T) {
 	}
 }
 
-func TestEachDryRunThroughARegistryTellsTheSame(t *testing.T) {
+func TestEachDryRunThroughARegistryReportsTheSame(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, detect.ViaRegistry, "node-a")
 	options := c.options()

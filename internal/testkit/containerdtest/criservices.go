@@ -79,7 +79,7 @@ func (s criRuntimeService) ListPodSandbox(
 	return response, nil
 }
 
-// criConfig is the part of internal/cri/config/config.go that tells the runtime handlers.
+// criConfig is the part of internal/cri/config/config.go that lists the runtime handlers.
 const criConfig = `{"containerd": {"defaultRuntimeName": "runc",
 	"runtimes": {"runc": {"runtimeType": "io.containerd.runc.v2"}}}}`
 

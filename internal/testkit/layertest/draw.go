@@ -22,7 +22,7 @@ type node struct {
 	quirk  quirk
 }
 
-// quirk is something that builders seldom write, and that snapshotters may take in different ways.
+// quirk is something that builders seldom write, and that snapshotters may interpret in different ways.
 type quirk int
 
 const (
@@ -81,7 +81,8 @@ func (d *drawer) folder(depth int) *node {
 
 func (d *drawer) target() string { return pick(d, "a", "b", "/c", "../a/b") }
 
-// content is often as long as another, since a file that keeps its size and time is the hardest to tell.
+// content often has the same length as other content, since a file that keeps its size and time is the hardest change
+// to detect.
 func (d *drawer) content() string {
 	return pick(d, "", "one", "two", "six", strings.Repeat("a longer one\n", 100))
 }

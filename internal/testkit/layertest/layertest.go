@@ -51,7 +51,7 @@ func Draw(seed uint64, options Options) Pair {
 type drawer struct {
 	*rand.Rand
 	Options
-	// onlyAdds keeps the edits to those that a delta can hold.
+	// onlyAdds keeps the edits to what a delta can hold.
 	onlyAdds bool
 	edited   []string // The paths.
 }

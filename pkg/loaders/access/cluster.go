@@ -47,7 +47,7 @@ type Wasm struct {
 // Cluster is the connections to a cluster's nodes. Its methods may be called from any goroutine.
 type Cluster struct {
 	Detected *detect.Cluster
-	Nodes    []*Node // Those that the options have chosen.
+	Nodes    []*Node // The nodes that the options have chosen.
 	Clients  *clients.Clients
 
 	watchdogs      *watchdog.Policy

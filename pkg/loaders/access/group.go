@@ -9,7 +9,8 @@ import (
 	"strings"
 )
 
-// accessAdvice tells a user who never joined MicroK8s's group from one whose login is older than that.
+// accessAdvice says how to get access to a socket.
+// For MicroK8s, it distinguishes a user who never joined the group from a user who joined it after logging in.
 func accessAdvice(socket string) string {
 	const otherwise = "run devload on a terminal, where sudo can ask, or pass --via pod"
 	group, err := user.LookupGroup("snap_microk8s") // The strict snap's.

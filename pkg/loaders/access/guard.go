@@ -11,7 +11,7 @@ import (
 )
 
 // guard keeps devload off a cluster that may be production. SSH and a pod lead
-// anywhere, so it is asked before either is even tried.
+// anywhere, so the guard runs before either is even tried.
 func (n *Node) guard(ctx context.Context, route detect.Route) error {
 	leadsAnywhere := route.Via == detect.ViaSSH || route.Via == detect.ViaPod
 	if !leadsAnywhere || n.cluster.isAllowed(ctx) {
@@ -20,7 +20,8 @@ func (n *Node) guard(ctx context.Context, route detect.Route) error {
 	if n.cluster.options.Via != "" {
 		return n.refuseUnlessNear(ctx, nil)
 	}
-	// With no route forced, the near ones have just been tried. A VM that took no stream may still answer a command.
+	// With no route forced, the routes on this machine have just been tried.
+	// A VM that took no stream may still answer a command.
 	if n.isNearWithoutShell(ctx) {
 		return nil
 	}
@@ -53,7 +54,7 @@ func (c *Cluster) MayWrite(ctx context.Context) error {
 	if c.isAllowed(ctx) {
 		return nil
 	}
-	// Nodes that the options leave out count too: what is written reaches them all the same.
+	// Nodes that the options leave out count too: what is written through the API server reaches them too.
 	nodes := slices.Clone(c.Nodes)
 	for _, each := range c.Detected.Nodes {
 		isChosen := slices.ContainsFunc(c.Nodes, func(n *Node) bool { return n.Name == each.Name })

@@ -47,7 +47,7 @@ func (c *Cluster) isOwnAuthority(ctx context.Context, held []byte) bool {
 	return err == nil && api.HasAuthority(ctx, held)
 }
 
-// podUIDs returns none if they cannot be read, which proves nothing.
+// podUIDs lists the node's pods. If they cannot be read, it returns none, and they then prove nothing.
 func (n *Node) podUIDs(ctx context.Context) []string {
 	if n.cluster.Detected.Context == "" {
 		return nil

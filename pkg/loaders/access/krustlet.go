@@ -27,7 +27,7 @@ func (n *Node) openLocalKrustlet(context.Context) (*Conn, error) {
 	return &Conn{Store: modules}, nil
 }
 
-// admitKrustlet goes by the host's name: krustlet has neither a runtime to ask nor a known place for its CA.
+// admitKrustlet checks only the host's name: krustlet has neither a runtime to ask nor a known place for its CA.
 func (n *Node) admitKrustlet(_ context.Context, run shell.Run, _ proof) (machine.Machine, error) {
 	said, err := run("uname -n")
 	if err != nil {

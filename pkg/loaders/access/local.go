@@ -24,7 +24,8 @@ func (n *Node) hasThisHostname() bool {
 	return shell.SameHost(hostname, n.Hostname)
 }
 
-// IsThisMachine needs no rights. It is no proof for writing, since a machine can host two clusters.
+// IsThisMachine compares the host name and addresses, which needs no rights.
+// It is not proof enough for writing, since a machine can host two clusters.
 func (n *Node) IsThisMachine() bool { return n.hasThisHostname() && shell.HasAddress(n.Addresses) }
 
 // openLocal uses containerd's socket if the user may, and otherwise a shell, through sudo if need be.
@@ -82,7 +83,7 @@ func (n *Node) localSocket(ctx context.Context) (string, error) {
 	}
 	for _, socket := range existing {
 		if err := trySocket(ctx, socket); errors.Is(err, fs.ErrPermission) {
-			return socket, err // Root's shell will choose.
+			return socket, err // The socket is then chosen through root's shell.
 		}
 	}
 	ask := func(socket string, uids []string) machine.PodAnswer { return n.askLocalSocket(ctx, socket, uids) }

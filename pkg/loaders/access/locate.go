@@ -16,11 +16,11 @@ type place int
 
 const (
 	farAway place = iota
-	near          // This machine, or in its engine or its VM.
+	near          // The node is this machine, or runs in its engine or its VM.
 	stopped       // Its container here does not run, so it proves nothing either way.
 )
 
-// locate also says, of a node that is not near, why each route failed to show that it is.
+// locate returns where the node is. If the node is not near, it also returns why each route failed to prove that.
 func (n *Node) locate(ctx context.Context) (place, routeFailures) {
 	if n.isNearWithoutShell(ctx) {
 		return near, nil
@@ -69,7 +69,7 @@ func (n *Node) proveNear(ctx context.Context, route detect.Route) error {
 }
 
 // answersInLocalVM proves that the node is a VM of this machine with one command that reads
-// no input and prints little. That works also where the VM's program cannot carry a stream.
+// no input and prints little. That also works where the VM's program cannot carry a stream.
 func (n *Node) answersInLocalVM(ctx context.Context) bool {
 	ctx, watch := n.Watch(ctx)
 	defer watch.Stop()
@@ -93,11 +93,11 @@ func (n *Node) answersInLocalVM(ctx context.Context) bool {
 func runInVM(ctx context.Context, route detect.Route, program string) []string {
 	beforeShell := route.Command[1 : len(route.Command)-1]
 	args := slices.Concat(beforeShell, []string{"cat", "/proc/sys/kernel/random/boot_id", "/proc/sys/kernel/hostname"})
-	said, _ := shell.Output(ctx, program, args...) // The route's own failure tells why.
+	said, _ := shell.Output(ctx, program, args...) // The route's own failure explains any error.
 	return strings.Fields(string(said))
 }
 
-// isBootedAs goes by the boot ID, which a kernel draws at random and its kubelet reports.
+// isBootedAs compares the boot ID, which a kernel draws at random and its kubelet reports.
 func (n *Node) isBootedAs(ctx context.Context, answer []string) bool {
 	if len(answer) != 2 || !shell.SameHost(answer[1], n.Hostname) {
 		return false

@@ -21,7 +21,7 @@ type Node struct {
 
 	// searching is held while the routes are tried. It is a channel, so that a wait for it can be cancelled.
 	searching chan struct{}
-	// earlyFailure is that of connectEarly, until the first caller has taken it.
+	// earlyFailure is connectEarly's error, until the first caller has taken it.
 	earlyFailure error
 	pool         atomic.Pointer[pool] // Nil until a route has been proved.
 
@@ -164,7 +164,8 @@ func (n *Node) take(ctx context.Context, route detect.Route) error {
 // promptTimeout is for a person who has to find a password.
 const promptTimeout = 5 * time.Minute
 
-// mayPromptToDial is true only for a node's first connection. A load that wants one more can wait for its turn.
+// mayPromptToDial is true only for a node's first connection.
+// A load that would need another connection waits for a free one.
 func (n *Node) mayPromptToDial() bool { return n.cluster.options.MayPrompt && !n.IsConnected() }
 
 // dial opens one connection, which has proved its node and passed the guard.

@@ -13,7 +13,7 @@ type emptyStore struct{ store.Store }
 func (emptyStore) List(context.Context) ([]store.Record, error) { return nil, nil }
 func (emptyStore) Close()                                       {}
 
-// A prune takes a node's tags for devload's own unless the inventory says that they are the user's.
+// A prune assumes that a node's tags are devload's own unless the inventory says that they are the user's.
 func TestInventoryKnowsTheUsersOwnEngine(t *testing.T) {
 	for via, want := range map[detect.Via]bool{detect.ViaEngine: true, detect.ViaLocal: true, detect.ViaSSH: false} {
 		detected := &detect.Cluster{Nodes: []detect.Node{{Name: "node", Runtime: detect.Docker}}}

@@ -35,7 +35,7 @@ func programsOnPath(provider string) []string {
 	})
 }
 
-// withProgram is the route as one of its provider's programs takes it.
+// withProgram returns the route with one of its provider's programs filled in.
 func withProgram(route detect.Route, program string) detect.Route {
 	route.Provider = program
 	if route.Via == detect.ViaVM {
@@ -85,7 +85,7 @@ func (n *Node) startProgram(ctx context.Context, route detect.Route) (*nodeShell
 	return n.startShell(ctx, shell.Program(command...), unproved)
 }
 
-// whyNoStream knows the programs that would hang, or spoil the bytes, instead of failing.
+// whyNoStream returns an error for the programs that would hang, or spoil the bytes, instead of failing.
 func whyNoStream(program string) error {
 	name, isExe := strings.CutSuffix(program, ".exe")
 	switch {

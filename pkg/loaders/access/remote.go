@@ -51,7 +51,7 @@ func whyPodmanIsNotLocal(ctx context.Context, program string) error {
 }
 
 // whyMinikubeIsNotLocal asks for the profile's driver, since `minikube ssh` leads wherever that does.
-// A minikube that cannot read its profile opens no shell either, so no answer needs no refusal.
+// A minikube that cannot read its profile opens no shell either, so a missing answer is no reason to refuse.
 func (n *Node) whyMinikubeIsNotLocal(ctx context.Context, program string) error {
 	var profiles struct {
 		Valid []struct {
@@ -74,7 +74,8 @@ func (n *Node) whyMinikubeIsNotLocal(ctx context.Context, program string) error 
 		case driver == "docker" && os.Getenv("MINIKUBE_ACTIVE_DOCKERD") == "":
 			return n.whyEngineIsNotLocal(ctx)
 		case driver == "docker" && !isLocalAddress(os.Getenv("MINIKUBE_EXISTING_DOCKER_HOST")):
-			// After `minikube docker-env`, the user's engine is the node's own. This is the one that runs the node.
+			// After `minikube docker-env`, the user's engine is the node's own.
+			// The variable names the engine that runs the node.
 			return elsewhere("the engine that runs minikube is on another machine")
 		}
 	}
@@ -89,7 +90,7 @@ func isLocalAddress(address string) bool {
 	}
 	host := strings.ToLower(parsed.Hostname())
 	hostname, _ := os.Hostname()
-	// The last two are what a container, such as a dev container, calls the machine that it runs on.
+	// The last two names are what a container, such as a dev container, calls the machine that it runs on.
 	ownNames := []string{"localhost", strings.ToLower(hostname), "host.docker.internal", "host.containers.internal"}
 	if os.Getenv("CI") != "" {
 		ownNames = append(ownNames, "docker") // Docker's image expects a job's own engine under this name.

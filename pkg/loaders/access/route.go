@@ -16,7 +16,7 @@ type nodeShell struct {
 	neededPassword bool
 }
 
-// proof says whether it is known already that a shell is on the right node.
+// proof says whether it is already known that a shell is on the right node.
 type proof bool
 
 const (
@@ -93,7 +93,8 @@ func (n *Node) openPod(ctx context.Context) (*nodeShell, error) {
 	return n.startShell(ctx, shell.Pod(api, options), proved)
 }
 
-// programFolders are those that the node is sure to have. A pod that mounted another would create it there.
+// programFolders lists the folders of programs that the node is sure to have.
+// A pod that mounted a missing folder would create it on the node.
 func (n *Node) programFolders() []string {
 	clusterType := n.cluster.Detected.Type
 	switch {

@@ -34,7 +34,8 @@ type onlyPodError struct{ failures routeFailures }
 
 func (onlyPodError) Error() string { return "only a pod can reach it" }
 
-// endsTheSearch tells the failures of a route that does lead to the node. Another route would only hide them.
+// endsTheSearch reports whether err comes from a route that does lead to the node.
+// Trying another route would only hide such a failure.
 func endsTheSearch(err error) bool {
 	_, deadEnd := errors.AsType[deadEndError](err)
 	return deadEnd || problem.CodeOf(err) == problem.NodeFailed
@@ -65,7 +66,7 @@ type routeFailure struct {
 	err error
 }
 
-// routeFailures are those of one node's routes, in the order in which they were tried.
+// routeFailures are the failures of one node's routes, in the order in which they were tried.
 type routeFailures []routeFailure
 
 func (f routeFailures) with(route detect.Route, err error) routeFailures {
@@ -83,7 +84,7 @@ func (f routeFailures) refusal() error {
 	return nil
 }
 
-// lines gives each reason once, after the name of its route. A refusal stands for its own reasons.
+// lines gives each reason once, after the name of its route. A refusal is replaced by the reasons for it.
 func (f routeFailures) lines() (lines []error) {
 	for _, failure := range f {
 		more := []error{fmt.Errorf("route %s: %w", failure.via, failure.err)}

@@ -23,7 +23,7 @@ type nodeRuntime struct {
 	openLocal func(context.Context) (*Conn, error)
 	// admit proves that a new shell is on the node, and finds the runtime there.
 	admit func(context.Context, shell.Run, proof) (machine.Machine, error)
-	// askForPods serves that proof, and the choice among several sockets.
+	// askForPods is used by admit, and to choose among several sockets.
 	askForPods func(run shell.Run, on machine.Machine, socket string, uids []string) machine.PodAnswer
 }
 

@@ -15,7 +15,7 @@ import (
 	"github.com/devload/devload/pkg/detect"
 )
 
-// openSharedEngine takes the user's engine for the node's runtime, if it can be proved to be that.
+// openSharedEngine uses the user's engine as the node's store, once it is proved to be the node's runtime.
 func (n *Node) openSharedEngine(ctx context.Context) (*Conn, error) {
 	users, err := n.cluster.Clients.NodeEngine(ctx)
 	if err != nil {
@@ -27,11 +27,11 @@ func (n *Node) openSharedEngine(ctx context.Context) (*Conn, error) {
 	return &Conn{Store: docker.OfEngine(users)}, nil
 }
 
-// containersToInspect bounds the questions to an engine that turns out to be another.
+// containersToInspect bounds the questions to an engine that turns out not to be the node's.
 const containersToInspect = 8
 
-// proveEngine looks for one of the node's containers. Docker Desktop leaves Kubernetes' own out
-// of its listings, and a new cluster has no others, so they are also asked for by their IDs.
+// proveEngine looks for one of the node's containers. Docker Desktop leaves Kubernetes' containers out of its listings,
+// and a new cluster has no others, so they are also asked for by their IDs.
 func (n *Node) proveEngine(ctx context.Context, users *engine.Engine) error {
 	listed, err := users.Containers(ctx, machine.PodUIDLabel)
 	if err != nil {

@@ -12,11 +12,12 @@ import (
 	"github.com/devload/devload/pkg/detect"
 )
 
-// This file chooses among a machine's containerds. An image in any but the kubelet's would start no pod.
+// This file chooses among a machine's containerds.
+// Pods can start only from images in the containerd that the kubelet uses.
 
 // admit proves that a new shell is on the node, unless that is known already, and finds the runtime's socket.
 func (n *Node) admit(ctx context.Context, run shell.Run, known proof) (machine.Machine, error) {
-	reached, err := machine.Inspect(run, n.Sockets, telltales()...)
+	reached, err := machine.Inspect(run, n.Sockets, markerPaths()...)
 	if err != nil {
 		return reached, err
 	}
@@ -26,7 +27,7 @@ func (n *Node) admit(ctx context.Context, run shell.Run, known proof) (machine.M
 		named = n.kubeletSocket(ctx)
 	}
 	if named != "" && !slices.Contains(n.Sockets, named) {
-		reached, err = machine.Inspect(run, append([]string{named}, n.Sockets...), telltales()...)
+		reached, err = machine.Inspect(run, append([]string{named}, n.Sockets...), markerPaths()...)
 		if err != nil {
 			return reached, err
 		}
@@ -50,8 +51,8 @@ func (n *Node) admit(ctx context.Context, run shell.Run, known proof) (machine.M
 	return reached, nil
 }
 
-// telltales are the paths whose presence on a node changes how it is loaded.
-func telltales() []string { return append(kubelet.Folders(), spegelKeys...) }
+// markerPaths are the paths whose presence on a node changes how it is loaded.
+func markerPaths() []string { return append(kubelet.Folders(), spegelKeys...) }
 
 // askForPods asks the runtime at a socket whether it runs one of the pods.
 type askForPods func(socket string, uids []string) machine.PodAnswer
@@ -61,7 +62,7 @@ func anySocketRuns(sockets, uids []string, ask askForPods) bool {
 	return len(uids) > 0 && slices.ContainsFunc(sockets, runsOne)
 }
 
-// hasOnlyItsUsualSocket is the common case, in which there is nothing to ask.
+// hasOnlyItsUsualSocket is true in the common case, in which there is no socket to choose.
 func (n *Node) hasOnlyItsUsualSocket(existing []string) bool {
 	return n.Runtime != detect.Containerd || len(existing) == 1 && existing[0] == n.Sockets[0]
 }
@@ -78,7 +79,7 @@ func (n *Node) kubeletSocket(ctx context.Context) string {
 	return api.RuntimeSocket(ctx, n.Name)
 }
 
-// chooseSocket takes the socket that the kubelet has named. If that is none of those that exist,
+// chooseSocket takes the socket that the kubelet has named. If that socket does not exist,
 // it takes the containerd that runs the node's pods, and on a node with no pods, the first that answers.
 func (n *Node) chooseSocket(ctx context.Context, existing []string, named string, ask askForPods) (string, error) {
 	if slices.Contains(existing, named) {

@@ -43,11 +43,11 @@ func (n *Node) openSSH(ctx context.Context, route *detect.Route, mayPrompt bool)
 	return opened, err
 }
 
-// isFailedLogin tells a shell that did not start from one that started and was refused, which has a code.
+// isFailedLogin reports whether a shell did not start. A shell that started and was then refused has an error code.
 func isFailedLogin(err error) bool { return err != nil && problem.CodeOf(err) == problem.Failed }
 
 func (n *Node) logInWithPrompt(ctx context.Context, login shell.SSHOptions) (*nodeShell, error) {
-	// Nodes ask one at a time, so that the user can tell which one does.
+	// Nodes ask one at a time, so that the user knows which node is asking.
 	n.cluster.prompting.Lock()
 	defer n.cluster.prompting.Unlock()
 	n.announcePrompt(ctx)

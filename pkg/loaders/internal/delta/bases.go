@@ -35,7 +35,7 @@ func (b Base) sharedWith(diffIDs []digest.Digest) int {
 // IsOn reports whether a node has the snapshot, and has not got it by a delta. Deltas would otherwise pile up.
 func (b Base) IsOn(node store.State) bool { return node.Parents.HasWhole(store.ChainIDs(b)) }
 
-// These allow for several tags, platforms, clusters and branches. A node is asked only for the likeliest.
+// These limits allow for several tags, platforms, clusters and branches. A node is asked only for the likeliest.
 const (
 	keptPerPosition  = 32
 	askedPerPosition = 6
@@ -44,11 +44,11 @@ const (
 // storedBases is a repository's file in the index.
 type storedBases struct {
 	Version int          `json:"version"`
-	Bases   []storedBase `json:"bases"` // Those of each position are newest first.
+	Bases   []storedBase `json:"bases"` // The bases of each position are newest first.
 }
 
 type storedBase struct {
-	Name   image.Name `json:"name"` // That of the image which had it last.
+	Name   image.Name `json:"name"` // The image that had the layer last.
 	Layers Base       `json:"layers"`
 }
 
@@ -74,7 +74,7 @@ func readBases(name image.Name) []storedBase {
 }
 
 // Bases returns the layers of an image's repository that were last sent whole, the likeliest to suit it first.
-// A wrong one does no harm, since it is used only if the node has its snapshot and the index has its very list.
+// A wrong base does no harm, since it is used only if the node has its snapshot and the index has its list of files.
 func (*Index) Bases(name image.Name, diffIDs []digest.Digest) []Base {
 	// Two tags of one repository may be different programs.
 	likeness := func(base storedBase) int {
@@ -92,7 +92,7 @@ func (*Index) Bases(name image.Name, diffIDs []digest.Digest) []Base {
 	return bases
 }
 
-// firstOfEachPosition also drops repeats.
+// firstOfEachPosition keeps at most this many bases of each position, and drops repeats.
 func firstOfEachPosition(bases []storedBase, most int) []storedBase {
 	var kept []storedBase
 	atPosition := map[int]int{}

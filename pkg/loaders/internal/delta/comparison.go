@@ -19,7 +19,7 @@ const (
 	errAlwaysRenewed = layertar.Refusal("all of its files seem to change in every build")
 )
 
-// RulesOutBase tells whether the reason for having no delta also makes the layer of no use as a base.
+// RulesOutBase reports whether the reason for having no delta also makes the layer of no use as a base.
 func RulesOutBase(reason error) bool {
 	return errors.Is(reason, errOneFile) || errors.Is(reason, errAlwaysRenewed)
 }
@@ -31,7 +31,7 @@ type comparison struct {
 	limit    layertar.Weight
 	progress io.Writer
 
-	// from and to are the lists of the base and of the image, from the position lowest up to that of the base.
+	// from and to are the lists of the base and of the image, from the position lowest up to the base's position.
 	from, to []*layertar.Layer
 	lowest   int
 }
@@ -53,7 +53,7 @@ func (c *comparison) runIfItPays(ctx context.Context) (*layertar.Delta, error) {
 	return c.run(ctx)
 }
 
-// areAboutEqual allows for a tenth.
+// areAboutEqual reports whether two sizes differ by at most a tenth.
 func areAboutEqual(a, b int64) bool { return max(a, b)-min(a, b) <= a/10 }
 
 func (c *comparison) run(ctx context.Context) (*layertar.Delta, error) {
@@ -70,7 +70,7 @@ func (c *comparison) run(ctx context.Context) (*layertar.Delta, error) {
 	return layertar.Write(changes, &c.stash)
 }
 
-// diff leaves out the lower layers that both sides share.
+// diff compares the base with the image, leaving out the lower layers that they share.
 func (c *comparison) diff(ctx context.Context) (*layertar.Changes, error) {
 	shared := c.base.sharedWith(c.variant.DiffIDs)
 	// After a new FROM, this spares reading the upper layers in vain.

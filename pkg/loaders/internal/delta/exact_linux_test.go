@@ -70,7 +70,7 @@ func deltasFor(t *testing.T, folder string, pair layertest.Pair, knowsShared boo
 	t.Helper()
 	maker, closeImage := newMaker(t, &Index{ReadOnly: true}, folder, pair.After)
 	defer closeImage()
-	defer maker.Rest()
+	defer maker.Finish()
 	for position, layer := range pair.Before {
 		if knowsShared || !bytes.Equal(layer, pair.After[position]) {
 			addList(t, maker, layer)
@@ -177,7 +177,7 @@ func unpackAsNative(t *testing.T, folder string, layers [][]byte) (layertest.Tre
 	return layertest.ReadTree(folder)
 }
 
-// applyOnSnapshots unpacks a layer for overlayfs. The top one of the lower snapshots comes first.
+// applyOnSnapshots unpacks a layer for overlayfs. The lower snapshots are given from the top down.
 func applyOnSnapshots(t *testing.T, upper string, layer []byte, lower []string) error {
 	t.Helper()
 	if len(lower) == 0 {

@@ -1,6 +1,6 @@
 // Package delta turns a layer that a node lacks into a delta for a layer that it has.
 //
-// Its index remembers the files of the layers that were sent whole, and which of those each repository had last.
+// Its index remembers the files of the layers that were sent whole, and which of those layers each repository had last.
 // The index may be lost or damaged at any time. That only costs a whole layer.
 package delta
 
@@ -24,7 +24,7 @@ const (
 	leastFileSize = 32 << 10 // See cache.Trimmer.
 )
 
-// Index is the one in the user's cache folder. Its methods may be called from any goroutine.
+// Index is kept in the user's cache folder. Its methods may be called from any goroutine.
 type Index struct {
 	// ReadOnly is for a dry run.
 	ReadOnly bool
@@ -50,7 +50,7 @@ func (*Index) HasList(diffID digest.Digest) bool {
 
 var errNotListed = errors.New("the index has no list of its files")
 
-// list removes a file that is damaged, so that the layer is listed anew when it is next sent.
+// list reads a layer's list. It removes a file that is damaged, so that the layer is listed anew when it is next sent.
 func (x *Index) list(diffID digest.Digest) (*layertar.Layer, error) {
 	if !x.HasList(diffID) {
 		return nil, errNotListed
@@ -71,7 +71,7 @@ func (x *Index) list(diffID digest.Digest) (*layertar.Layer, error) {
 	return layer, err
 }
 
-// touch keeps a file from trim, which removes the least recently used first.
+// touch protects a file from the trimmer, which removes the least recently used first.
 func touch(path string) { _ = os.Chtimes(path, time.Time{}, time.Now()) }
 
 func refusalName(diffID digest.Digest) string {

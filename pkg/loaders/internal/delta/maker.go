@@ -45,8 +45,8 @@ func (x *Index) NewMaker(variant *image.Variant, content *image.Content, fetched
 	}
 }
 
-// Rest frees all but the deltas. No more can be made afterwards.
-func (p *Maker) Rest() {
+// Finish frees everything but the deltas. No more deltas can be made afterwards.
+func (p *Maker) Finish() {
 	p.stash.Close()
 	p.lists = nil
 }

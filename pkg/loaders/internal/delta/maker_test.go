@@ -15,20 +15,20 @@ import (
 	"github.com/devload/devload/internal/testkit/imagetest"
 )
 
-// deltaFor deltas the top layer, of which the index knows the earlier version.
+// deltaFor makes a delta for the top layer, of which the index knows the earlier version.
 func deltaFor(t *testing.T, index *Index, before, after [][]byte) (*layertar.Delta, error) {
 	t.Helper()
 	maker, closeImage := newMaker(t, index, t.TempDir(), after)
 	t.Cleanup(closeImage)
 	t.Cleanup(maker.Close)
-	defer maker.Rest()
+	defer maker.Finish()
 	return maker.Make(t.Context(), diffIDsOf(before), io.Discard)
 }
 
 func indexOf(t *testing.T, layer []byte) *Index {
 	t.Helper()
 	index := emptyIndex(t)
-	check(t, index.Learn(blobOf(layer), true))
+	check(t, index.Add(blobOf(layer), true))
 	return index
 }
 
@@ -98,7 +98,7 @@ func TestProgramThatIsBuiltAgainIsNotRead(t *testing.T) {
 	index := emptyIndex(t)
 	blob := blobOf(plain)
 	blob.Reader, blob.Size = bytes.NewReader(before), int64(len(before))
-	check(t, index.Learn(blob, true))
+	check(t, index.Add(blob, true))
 
 	rebuilt := imagetest.Files{"app": append(program, 1)}.Tar()
 	if _, err := deltaFor(t, index, [][]byte{plain}, [][]byte{rebuilt}); !errors.Is(err, errOneFile) {
@@ -138,7 +138,7 @@ func TestDamagedIndexGivesNoDelta(t *testing.T) {
 	files["file1"] = []byte("edited")
 	after := files.Tar()
 	index := indexOf(t, before)
-	check(t, index.Learn(blobOf(after), true))
+	check(t, index.Add(blobOf(after), true))
 	path := find(listName(blobOf(before).DiffID))
 	sound, err := os.ReadFile(path)
 	check(t, err)
@@ -176,7 +176,7 @@ func TestLayerThatCannotBeListedIsReadOnce(t *testing.T) {
 	files := manyFiles()
 	before := [][]byte{bottom, lower, files.Tar()}
 	index := indexOf(t, before[2])
-	check(t, index.Learn(blobOf(bottom), false))
+	check(t, index.Add(blobOf(bottom), false))
 	var reads [2]bytes.Buffer
 	for i := range reads {
 		maker, closeImage := newMaker(t, index, t.TempDir(), [][]byte{imagetest.Layer("two"), lower, before[2]})
@@ -184,7 +184,7 @@ func TestLayerThatCannotBeListedIsReadOnce(t *testing.T) {
 		if err == nil || !strings.Contains(err.Error(), "comes without its folder") {
 			t.Errorf("got %v, want a refusal about the lower layer", err)
 		}
-		maker.Rest()
+		maker.Finish()
 		closeImage()
 	}
 	if spared := reads[0].Len() - reads[1].Len(); spared != len(imagetest.Gzip(lower)) {

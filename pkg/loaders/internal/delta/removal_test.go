@@ -17,7 +17,7 @@ func layerOf(t *testing.T, entries string) []byte {
 	packed := bytes.NewBuffer(ballast[:len(ballast)-endMarker])
 	layer := tar.NewWriter(packed)
 	for each := range strings.FieldsSeq(entries) {
-		header := &tar.Header{Name: each, Mode: 0o755} // The writer takes a final slash for a folder.
+		header := &tar.Header{Name: each, Mode: 0o755} // The tar writer treats a name with a final slash as a folder.
 		if name, target, isLink := strings.Cut(each, ">"); isLink {
 			header.Name, header.Typeflag, header.Linkname = name, tar.TypeSymlink, target
 		}
@@ -28,7 +28,7 @@ func layerOf(t *testing.T, entries string) []byte {
 }
 
 func TestDeltaOnlyAddsAndChanges(t *testing.T) {
-	// A bar parts the layers. An empty reason means that there is a delta.
+	// A bar separates the layers. An empty reason means that there is a delta.
 	for _, test := range []struct{ before, after, reason string }{
 		{"a/ a/.env", "a/", `"a/.env" has been removed`},
 		{"a/ a/lib/ a/lib/x", "a/", `"a/lib" has been removed`},
@@ -58,7 +58,7 @@ func TestDeltaOnlyAddsAndChanges(t *testing.T) {
 		var before, after [][]byte
 		for entries := range strings.SplitSeq(test.before, "|") {
 			before = append(before, layerOf(t, entries))
-			check(t, index.Learn(blobOf(before[len(before)-1]), false))
+			check(t, index.Add(blobOf(before[len(before)-1]), false))
 		}
 		for entries := range strings.SplitSeq(test.after, "|") {
 			after = append(after, layerOf(t, entries))

@@ -21,7 +21,7 @@ import (
 const blobsAtOnce = 4
 
 // pushBlobs uploads what the repository lacks, and returns content whose manifest lists what it then has.
-// It does not hand the library a whole image, since a source tells some digests only once it has exported the layers,
+// It does not hand the library a whole image, since a source knows some digests only once it has exported the layers,
 // and should export only the missing ones.
 func (u *uploader) pushBlobs(ctx context.Context, variant *image.Variant) (*image.Content, error) {
 	described, err := variant.Fetch(ctx, nil)
@@ -71,7 +71,7 @@ func (u *uploader) rememberSource(content *image.Content) {
 	}
 }
 
-// findLayers returns the layers in the forms that the repository has, and the positions of those that it lacks.
+// findLayers returns the layers in the forms that the repository has, and the positions of the layers that it lacks.
 func (u *uploader) findLayers(
 	ctx context.Context, described []ocispec.Descriptor, diffIDs []digest.Digest,
 ) (layers []ocispec.Descriptor, missing []int, err error) {
@@ -160,7 +160,7 @@ func (u *uploader) pushLayer(ctx context.Context, content *image.Content, positi
 	return nil
 }
 
-// countIfMissing is a dry run's upload. It asks again, since fetching may have told the layer's real digest.
+// countIfMissing is a dry run's upload. It asks again, since fetching may have revealed the layer's real digest.
 func (u *uploader) countIfMissing(ctx context.Context, layer ocispec.Descriptor, mountFrom string) error {
 	if mountFrom != "" {
 		return nil

@@ -45,8 +45,8 @@ func (m *Mounts) find(host string, blob digest.Digest) (mountSource, bool) {
 	return source, known
 }
 
-// claim returns the path of a repository to mount a blob from. If there is none, the caller is the one to send the
-// blob, and other callers wait until it calls release. If it has not added the blob by then, one of them takes over.
+// claim returns the path of a repository to mount a blob from. If there is none, the caller must send the blob, and
+// other callers wait until it calls release. If it has not added the blob by then, one of them takes over.
 func (m *Mounts) claim(ctx context.Context, host string, blob digest.Digest) (from string, release func(), err error) {
 	key := registryBlob{host, blob}
 	for {

@@ -17,7 +17,7 @@ func TestAPausePutsOffAStallButDoesNotHideIt(t *testing.T) {
 		defer watch.Stop()
 		start := time.Now()
 		event.Emit(ctx, event.Event{Kind: event.Waiting, Duration: 90 * time.Second})
-		event.Emit(ctx, event.Event{Kind: event.Step, Duration: time.Hour}) // A step's duration is no pause.
+		event.Emit(ctx, event.Event{Kind: event.Step, Duration: time.Hour}) // A step is not a pause.
 		<-ctx.Done()
 		waited := time.Since(start)
 		if waited != 150*time.Second || problem.CodeOf(context.Cause(ctx)) != problem.Stalled {

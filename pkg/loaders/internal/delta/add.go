@@ -12,13 +12,13 @@ import (
 const (
 	// SmallestBlob is the packed size below which a layer always goes whole.
 	SmallestBlob = 32 << 10
-	// smallestWeight is that of the lightest layer for which a delta pays: a megabyte, or 256 empty files.
+	// smallestWeight is the weight of the lightest layer for which a delta pays: a megabyte, or 256 empty files.
 	smallestWeight layertar.Weight = 1 << 20
 )
 
-// Learn lists a layer that is on its way to a node. A small one is kept only if there are layers above it,
-// since a delta for one of those has to know what has changed below.
-func (x *Index) Learn(blob layertar.Blob, isTop bool) error {
+// Add lists a layer that is on its way to a node. A small layer is kept only if there are layers above it,
+// since a delta for a higher layer has to know what has changed below.
+func (x *Index) Add(blob layertar.Blob, isTop bool) error {
 	layer, err := layertar.List(blob)
 	if err != nil {
 		return err
@@ -33,7 +33,7 @@ func (x *Index) Learn(blob layertar.Blob, isTop bool) error {
 var copyStep = regexp.MustCompile(`^(?:/bin/sh -c #\(nop\) +)?(COPY|ADD) `)
 
 // SystemLayers counts the layers that lie below the first one that a Dockerfile has copied files into.
-// Those hold an operating system and its packages, which an edit does not change.
+// Such layers hold an operating system and its packages, which an edit does not change.
 func SystemLayers(config []byte) int {
 	var described struct{ History []ocispec.History }
 	if json.Unmarshal(config, &described) != nil {
