@@ -12,6 +12,7 @@ import (
 	"github.com/devload/devload/pkg/detect"
 	"github.com/devload/devload/pkg/event"
 	"github.com/devload/devload/pkg/loaders"
+	"github.com/devload/devload/pkg/loaders/access"
 )
 
 // Options are the settings of a call. The zero value means the project in the current folder,
@@ -50,7 +51,7 @@ type Options struct {
 	NoDelta  bool       // Gives each node every blob, so that it can export the image.
 	SSH      SSH
 	Registry loaders.Registry
-	Wasm     loaders.Wasm
+	Wasm     access.Wasm
 	// StallTimeout is how long a node may make no progress. Zero means a minute.
 	StallTimeout time.Duration
 
@@ -99,16 +100,18 @@ func (o Options) forSession() session.Options {
 		Offline:         o.Offline,
 		CacheSize:       o.CacheSize,
 		Load: loaders.Options{
-			Nodes:        o.Nodes,
-			Via:          o.Via,
-			Platforms:    o.Platforms,
-			Pin:          o.Pin,
-			DryRun:       o.DryRun,
-			NoDelta:      o.NoDelta,
-			SSH:          loaders.SSH{User: o.SSH.User},
-			Registry:     o.Registry,
-			Wasm:         o.Wasm,
-			StallTimeout: o.StallTimeout,
+			Options: access.Options{
+				Nodes:        o.Nodes,
+				Via:          o.Via,
+				SSH:          access.SSH{User: o.SSH.User},
+				Wasm:         o.Wasm,
+				StallTimeout: o.StallTimeout,
+			},
+			Platforms: o.Platforms,
+			Pin:       o.Pin,
+			DryRun:    o.DryRun,
+			NoDelta:   o.NoDelta,
+			Registry:  o.Registry,
 		},
 		Rollout: rollout.Mode(o.Rollout),
 	}

@@ -60,8 +60,8 @@ var printedBy = map[string][]string{
 	"pkg/image":                       loadingCommands,
 	"pkg/image/open.go":               onlyLoad, // A build always has a name.
 	"pkg/loaders":                     reachingNodes,
-	"pkg/loaders/publish":             loadingCommands,
-	"pkg/loaders/target":              loadingCommands,
+	"pkg/loaders/pull.go":             loadingCommands,
+	"pkg/loaders/wasm.go":             loadingCommands,
 }
 
 // answers matches the words with which a message names a flag that the user has passed, which is no advice.

@@ -17,6 +17,7 @@ import (
 	"github.com/devload/devload/pkg/event"
 	"github.com/devload/devload/pkg/image"
 	"github.com/devload/devload/pkg/loaders"
+	"github.com/devload/devload/pkg/loaders/access"
 )
 
 // statusNotFound is a shell's exit status for a program that is not installed.
@@ -116,7 +117,7 @@ func (a *app) loadInto(ctx context.Context, cluster detect.Options, load standin
 	if cluster.Cluster != "" {
 		a.target.Kubeconfig = ""
 	}
-	options := loaders.Options{Nodes: load.Nodes, StallTimeout: usualStallTimeout}
+	options := loaders.Options{Options: access.Options{Nodes: load.Nodes, StallTimeout: usualStallTimeout}}
 	if !load.ForExport {
 		_, err := a.loadAs(ctx, load, options)
 		return err

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/devload/devload/internal/project/spec"
+	"github.com/devload/devload/internal/store"
 	"github.com/devload/devload/internal/workload/rollout"
 	"github.com/devload/devload/pkg/build"
 	"github.com/devload/devload/pkg/build/patchbuild"
@@ -175,5 +176,9 @@ func (s *Session) WriteInto(ctx context.Context, node, container string, layer [
 		return err
 	}
 	defer conn.Release()
-	return conn.Store.WriteInto(ctx, container, layer)
+	writer, canWrite := conn.Store.(store.FileWriter)
+	if !canWrite {
+		return errors.ErrUnsupported
+	}
+	return writer.WriteInto(ctx, container, layer)
 }

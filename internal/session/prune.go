@@ -18,7 +18,6 @@ import (
 	"github.com/devload/devload/pkg/image"
 	"github.com/devload/devload/pkg/loaders"
 	"github.com/devload/devload/pkg/loaders/access"
-	"github.com/devload/devload/pkg/loaders/transfer"
 )
 
 // Pruned is what a prune removed, or in a dry run, would remove.
@@ -79,7 +78,7 @@ func (s *Session) carryOut(ctx context.Context, plan *prunePlan, pruned *Pruned)
 	choices, names := plan.choose()
 	holdings := connections.Holdings(ctx, names)
 	if len(names) > 0 && !pruned.DryRun {
-		err = transfer.Remove(ctx, connections, plan.nodes, names, nil)
+		err = s.loader.Remove(ctx, plan.nodes, names, nil)
 		// A node may have failed, or a load may have made one of the builds current again.
 		for _, after := range connections.Inventories(ctx) {
 			choices[after.Node] = choices[after.Node].Confirmed(after)
@@ -121,7 +120,7 @@ func (s *Session) PruneAfterLoad(
 	err := s.readUse(ctx, &plan)
 	if err == nil {
 		_, names := plan.choose()
-		err = transfer.Remove(ctx, s.loader.Connections(), inventories, names, yield)
+		err = s.loader.Remove(ctx, inventories, names, yield)
 	}
 	switch {
 	case ctx.Err() != nil:

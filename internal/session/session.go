@@ -19,6 +19,7 @@ import (
 	"github.com/devload/devload/pkg/clients"
 	"github.com/devload/devload/pkg/detect"
 	"github.com/devload/devload/pkg/loaders"
+	"github.com/devload/devload/pkg/loaders/access"
 )
 
 // Options are the settings of a session.
@@ -172,7 +173,7 @@ func (s *Session) loadOptions(platforms []ocispec.Platform) (loaders.Options, er
 	if s.options.followed == nil || !s.options.followed.setNamespace {
 		options.Namespace = s.options.Namespace // The project's may not exist until its first deploy.
 	}
-	options.SSH = loaders.SSH{User: cmp.Or(options.SSH.User, user.SSH.User), Targets: user.SSH.Targets}
+	options.SSH = access.SSH{User: cmp.Or(options.SSH.User, user.SSH.User), Targets: user.SSH.Targets}
 	options.Allowed = func(ctx context.Context, cluster *detect.Cluster) bool {
 		return s.isAllowed(ctx, cluster, user)
 	}
