@@ -26,15 +26,12 @@ func (a *app) initCommand() *cobra.Command {
 func (a *app) runInit(ctx context.Context) error {
 	options := a.sessionOptions(loadFlags{}).Project()
 	options.File = cmp.Or(options.File, project.FileName)
-	written, err := project.Init(ctx, options)
+	names, err := project.Init(ctx, options)
 	if err != nil {
 		return err
 	}
-	for _, warning := range written.Warnings {
-		a.showWarning(warning, true)
-	}
 	a.document = map[string]string{"file": options.File}
 	a.line("Wrote %s with %s; check that the names are those in your manifests",
-		options.File, count(len(written.Names), "image"))
+		options.File, count(len(names), "image"))
 	return nil
 }

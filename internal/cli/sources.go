@@ -60,9 +60,6 @@ func (a *app) namedImages(ctx context.Context, request loadRequest) ([]manifests
 
 func (a *app) remarkOn(found manifests.Found) {
 	const mostNamed = 5
-	for _, warning := range found.Warnings {
-		a.warn("%s", warning)
-	}
 	files := found.WithoutImages
 	switch {
 	case len(files) > mostNamed:

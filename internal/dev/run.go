@@ -185,7 +185,7 @@ func (r *runner) readProject(ctx context.Context) ([]build.Target, []string, err
 }
 
 func (r *runner) bases(ctx context.Context, target build.Target) []build.Target {
-	needed, _ := r.Request.Project.NeededBy(ctx, []spec.Image{{Target: target}}, build.Options{Args: r.Request.Args})
+	needed := r.Request.Project.NeededBy(ctx, []spec.Image{{Target: target}}, build.Options{Args: r.Request.Args})
 	return targetsOf(needed)
 }
 

@@ -134,7 +134,7 @@ func TestSettingsBesideAnotherToolsFile(t *testing.T) {
 			ports = append(ports, "5432 true  service/db:5432")
 		}
 		want(t, "the ports with "+file, forwardsOf(project), ports)
-		names, _, _ := Preload(file)
+		names, _ := Preload(t.Context(), file)
 		want(t, "the preloads with "+file, fmt.Sprint(project.Preload, names), "[redis:7] [redis:7]")
 	}
 	files[FileName] += "images: [{name: own}]"

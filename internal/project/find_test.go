@@ -167,7 +167,9 @@ func TestNamingAnImageBringsWhatItNeeds(t *testing.T) {
 	project := mustLoad(t, Options{})
 	neededBy := func(name string) ([]spec.Image, []string) {
 		asked, _ := project.Select([]string{name})
-		return project.NeededBy(t.Context(), asked, build.Options{})
+		ctx, warnings := hearWarnings(t)
+		needed := project.NeededForBuild(ctx, asked, "", build.Options{})
+		return needed, *warnings
 	}
 	needed, _ := neededBy("api")
 	want(t, "what api needs", namesOf(needed), "base:dev ghcr.io/acme/data:dev os:dev")
@@ -219,6 +221,6 @@ func TestBaseThatIsNeededUnderTheNewTag(t *testing.T) {
 		FileName: "images: [{name: child, go: {base: 'base:v7'}}, {name: base}]", "Dockerfile": "",
 	})
 	project := mustLoad(t, Options{})
-	needed, _ := project.NeededUnderTag(t.Context(), project.Images[:1], "v7", build.Options{})
+	needed := project.NeededForBuild(t.Context(), project.Images[:1], "v7", build.Options{})
 	want(t, "what the child needs", namesOf(needed), "base:dev")
 }

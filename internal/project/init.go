@@ -16,6 +16,7 @@ import (
 	"github.com/devload/devload/internal/project/spec"
 	"github.com/devload/devload/internal/workload/forward"
 	"github.com/devload/devload/pkg/build"
+	"github.com/devload/devload/pkg/event"
 )
 
 const schemaURL = "https://raw.githubusercontent.com/devload/devload/main/devload.schema.json"
@@ -29,83 +30,92 @@ const initHeader = `# yaml-language-server: $schema=` + schemaURL + `
 #   wasm: {go: ./cmd/hello}      # or {cargo: ./hello}, or {file: out.wasm, command: make out.wasm}
 `
 
-// Written is what Init has put in the file.
-type Written struct {
-	Names []string
-	// Warnings tell what the file lacks of the one that it was made from.
-	Warnings []string
-}
-
-// Init describes the current folder's images in the new file that the options name. It never overwrites.
-func Init(ctx context.Context, options Options) (Written, error) {
+// Init describes the current folder's images in the new file that the options name, and returns their names.
+// It never overwrites. It warns of each setting of another tool's file that the new file cannot carry.
+func Init(ctx context.Context, options Options) (names []string, _ error) {
 	path := options.File
 	if spec.MayExist(path) {
-		return Written{}, problem.Usage.Errorf(
-			"%s exists already, and is left as it is; edit it, or remove it first", path)
+		return nil, problem.Usage.Errorf("%s exists already, and is left as it is; edit it, or remove it first", path)
 	}
 	found, err := survey(ctx, options)
 	if err != nil {
-		return Written{}, err
+		return nil, err
 	}
 	folder, err := filepath.Abs(filepath.Dir(path))
 	if err != nil {
-		return Written{}, err
+		return nil, err
 	}
-	file, written := describe(ctx, found, base(folder))
+	file, warnings := describe(ctx, found, base(folder))
 	if len(file.Images) == 0 {
-		return written, problem.Config.Errorf("%s could describe none of the images: %s",
-			path, strings.Join(written.Warnings, "; "))
+		return nil, problem.Config.Errorf(
+			"%s could describe none of the images: %s", path, strings.Join(warnings, "; "))
 	}
+	if err := file.create(path); err != nil {
+		return nil, err
+	}
+	for _, warning := range warnings {
+		event.WarnOncef(ctx, "%s", warning)
+	}
+	return file.names(), nil
+}
+
+func (f projectFile) names() (names []string) {
+	for _, each := range f.Images {
+		names = append(names, each.Name)
+	}
+	return names
+}
+
+func (f projectFile) create(path string) error {
 	text := bytes.NewBufferString(initHeader)
 	encoder := yaml.NewEncoder(text)
 	encoder.SetIndent(2)
-	if err := errors.Join(encoder.Encode(file), encoder.Close()); err != nil {
-		return written, err
+	if err := errors.Join(encoder.Encode(f), encoder.Close()); err != nil {
+		return err
 	}
 	created, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
 	if err != nil {
-		return written, err
+		return err
 	}
 	_, err = created.Write(text.Bytes())
-	return written, errors.Join(err, created.Close())
+	return errors.Join(err, created.Close())
 }
 
 // describe puts the images in devload.yaml's terms.
-func describe(ctx context.Context, found *Project, folder base) (projectFile, Written) {
-	file := projectFile{Version: formatVersion}
-	written := Written{Warnings: found.Warnings}
+func describe(ctx context.Context, found *Project, folder base) (file projectFile, warnings []string) {
+	file.Version, warnings = formatVersion, found.Warnings
 	if found.Unread != nil {
-		written.Warnings = append(written.Warnings, found.Unread.Error())
+		warnings = append(warnings, found.Unread.Error())
 	}
 	usual, _ := found.Select(nil)
-	needed, _ := found.NeededBy(ctx, usual, build.Options{})
+	needed := found.NeededBy(ctx, usual, build.Options{})
 	var described []spec.Image
 	for _, each := range append(needed, usual...) {
 		entry, lost := folder.entryFor(each)
 		if entry == nil {
-			written.Warnings = append(written.Warnings, fmt.Sprintf("%s is left out: %s", each.Name, lost[0]))
+			warnings = append(warnings, fmt.Sprintf("%s is left out: %s", each.Name, lost[0]))
 			continue
 		}
 		for _, what := range lost {
-			written.Warnings = append(written.Warnings, fmt.Sprintf("%s is written without %s", each.Name, what))
+			warnings = append(warnings, fmt.Sprintf("%s is written without %s", each.Name, what))
 		}
-		written.Warnings = append(written.Warnings, each.Warnings...)
-		written.Names = append(written.Names, each.Name)
+		warnings = append(warnings, each.Warnings...)
 		file.Images = append(file.Images, *entry)
 		described = append(described, each)
 	}
+	names := file.names()
 	for _, each := range found.Images {
-		if each.OnDemand && !slices.Contains(written.Names, each.Name) {
-			written.Warnings = append(written.Warnings, each.Name+" is left out: it is built only on request")
+		if each.OnDemand && !slices.Contains(names, each.Name) {
+			warnings = append(warnings, each.Name+" is left out: it is built only on request")
 		}
 	}
 	for i, each := range described {
-		file.Images[i].Needs = hiddenNeeds(ctx, each, written.Names)
+		file.Images[i].Needs = hiddenNeeds(ctx, each, names)
 	}
 	var lost []string
 	file.Forward, lost = forwardEntries(found.Forwards)
-	written.Warnings = slices.Concat(written.Warnings, lost, lostDestination(found.Destination))
-	return file, written
+	warnings = slices.Concat(warnings, lost, lostDestination(found.Destination))
+	return file, warnings
 }
 
 // forwardEntries spells the ports as devload.yaml does, which has no word for a namespace or for any free port.

@@ -9,15 +9,19 @@ import (
 	"github.com/devload/devload/pkg/build"
 )
 
-func initAndLoad(t *testing.T) (Written, *Project) {
+// initResult is what Init has returned and said.
+type initResult struct{ Names, Warnings []string }
+
+func initAndLoad(t *testing.T) (initResult, *Project) {
 	t.Helper()
-	written, err := Init(t.Context(), Options{File: FileName})
+	ctx, warnings := hearWarnings(t)
+	names, err := Init(ctx, Options{File: FileName})
 	if err != nil {
 		t.Fatal(err)
 	}
 	project := mustLoad(t, Options{})
-	want(t, "the names in the file", project.Names(), written.Names)
-	return written, project
+	want(t, "the names in the file", project.Names(), names)
+	return initResult{Names: names, Warnings: *warnings}, project
 }
 
 func TestInitWritesWhatItFinds(t *testing.T) {
@@ -79,7 +83,7 @@ build:
 	written, project := initAndLoad(t)
 	wantText(t, fmt.Sprint(written.Warnings), "base:dev is written without its templates",
 		"app:dev is written without its hooks", "script:dev is left out", "java:dev is left out")
-	needed, _ := project.NeededBy(t.Context(), project.Images[1:2], build.Options{})
+	needed := project.NeededBy(t.Context(), project.Images[1:2], build.Options{})
 	want(t, "what app needs", namesOf(needed), "base:dev site:dev")
 	if _, err := os.Stat("ran"); err == nil {
 		t.Error("one of the file's commands was run")

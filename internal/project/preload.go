@@ -1,12 +1,13 @@
 package project
 
 import (
-	"fmt"
+	"context"
 	"strings"
 
 	"github.com/devload/devload/internal/base/hostpath"
 	"github.com/devload/devload/internal/base/yamlfile"
 	"github.com/devload/devload/internal/project/skaffoldfile"
+	"github.com/devload/devload/pkg/event"
 	"github.com/devload/devload/pkg/image"
 )
 
@@ -24,14 +25,14 @@ func ownPreload(entries []string, list yamlfile.Document) (names []string, _ err
 
 // Preload reads only that key of a project's file, since a load needs nothing else of the project.
 // A fault in a file that seems not to have the key is only a warning.
-func Preload(file string) (names []string, warning string, _ error) {
+func Preload(ctx context.Context, file string) ([]string, error) {
 	path, err := settingsFileOf(file)
 	if err != nil || !isRegularFile(path) {
-		return nil, "", err
+		return nil, err
 	}
 	documents, err := yamlfile.ReadProjectFile(hostpath.Shorten(path))
 	if err == nil && (len(documents) == 0 || skaffoldfile.Recognises(documents[0])) {
-		return nil, "", nil
+		return nil, nil
 	}
 	var read projectFile
 	if err == nil {
@@ -39,12 +40,12 @@ func Preload(file string) (names []string, warning string, _ error) {
 	}
 	switch {
 	case err == nil && len(read.Images) > 0 && isSkaffoldFile(file):
-		return nil, "", nil // This devload.yaml describes another project than the skaffold file.
+		return nil, nil // This devload.yaml describes another project than the skaffold file.
 	case err == nil:
-		names, err = ownPreload(read.Preload, documents[0].Child("preload"))
-		return names, "", err
+		return ownPreload(read.Preload, documents[0].Child("preload"))
 	case len(documents) > 0 && !documents[0].Child("preload").IsEmpty():
-		return nil, "", err
+		return nil, err
 	}
-	return nil, fmt.Sprintf("nothing is preloaded, since the project's file has a fault: %s", err), nil
+	event.Warnf(ctx, "nothing is preloaded, since the project's file has a fault: %s", err)
+	return nil, nil
 }

@@ -12,8 +12,9 @@ var preloaded = []string{"postgres:17", "ghcr.io/team/queue:2"}
 func TestPreloadAsPeopleSaveIt(t *testing.T) {
 	for form, saved := range asPeopleSaveIt(preloads) {
 		inFolder(t, "shop", map[string]string{FileName: saved})
-		names, warning, err := Preload("")
-		want(t, form, fmt.Sprint(names, warning, err), fmt.Sprint(preloaded, "", nil))
+		ctx, warnings := hearWarnings(t)
+		names, err := Preload(ctx, "")
+		want(t, form, fmt.Sprint(names, len(*warnings), err), fmt.Sprint(preloaded, 0, nil))
 		want(t, form, mustLoad(t, Options{}).Preload, preloaded)
 	}
 }
@@ -27,11 +28,12 @@ func TestFileWithNoImagesAddsToTheNextDescription(t *testing.T) {
 
 func TestFaultStopsALoadOnlyInAFileThatPreloads(t *testing.T) {
 	inFolder(t, "shop", map[string]string{FileName: preloads + "  - Redis\n"})
-	_, _, err := Preload("")
+	_, err := Preload(t.Context(), "")
 	wantText(t, fmt.Sprint(err), FileName+":4: ", "Redis")
 
 	inFolder(t, "shop", map[string]string{FileName: "images: [{title: web}]\n"})
-	_, warning, err := Preload("")
+	ctx, warnings := hearWarnings(t)
+	_, err = Preload(ctx, "")
 	want(t, "the error", err, nil)
-	wantText(t, warning, "nothing is preloaded", "title")
+	wantText(t, fmt.Sprint(*warnings), "nothing is preloaded", "title")
 }

@@ -1,6 +1,7 @@
 package project
 
 import (
+	"context"
 	"errors"
 	"os"
 	"path/filepath"
@@ -14,6 +15,7 @@ import (
 	"github.com/devload/devload/internal/project/spec"
 	"github.com/devload/devload/internal/testkit/captest"
 	"github.com/devload/devload/pkg/build"
+	"github.com/devload/devload/pkg/event"
 )
 
 func inFolder(t *testing.T, name string, files map[string]string) string {
@@ -206,4 +208,15 @@ func FuzzProject(f *testing.F) {
 			}
 		}
 	})
+}
+
+// hearWarnings returns a context, and the list to which its warnings are added.
+func hearWarnings(t *testing.T) (context.Context, *[]string) {
+	t.Helper()
+	var warnings []string
+	return event.Listen(t.Context(), func(e event.Event) {
+		if e.Kind == event.Warning {
+			warnings = append(warnings, e.Text)
+		}
+	}), &warnings
 }

@@ -3,13 +3,13 @@ package project
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/internal/project/spec"
 	"github.com/devload/devload/pkg/build"
+	"github.com/devload/devload/pkg/event"
 	"github.com/devload/devload/pkg/image"
 )
 
@@ -140,25 +140,23 @@ func (p *Project) Keys() []string {
 // HasSeveralIn reports whether the project has more than one program in a repository, given in its full form.
 func (p *Project) HasSeveralIn(repository string) bool {
 	return len(p.where(func(each spec.Image) bool {
-		_, isCopy := each.Builder.(spec.Copy)
-		return !isCopy && parsed(each.Name).Repository() == repository
+		_, isExtraName := each.Builder.(spec.ExtraName)
+		return !isExtraName && parsed(each.Name).Repository() == repository
 	})) > 1
 }
 
 // NeededBy returns the project's other images that these need, directly or through others.
-// The warnings tell of a need that just misses one of the project's names.
-func (p *Project) NeededBy(
-	ctx context.Context, asked []spec.Image, options build.Options,
-) (needed []spec.Image, warnings []string) {
-	return p.NeededUnderTag(ctx, asked, "", options)
+func (p *Project) NeededBy(ctx context.Context, asked []spec.Image, options build.Options) []spec.Image {
+	return p.NeededForBuild(event.Drop(ctx, event.Warning), asked, "", options)
 }
 
-// NeededUnderTag is NeededBy for a build that gives every image the tag, by which a need may then name it too.
-func (p *Project) NeededUnderTag(
+// NeededForBuild is NeededBy for a build that is about to start. It warns of a need that nearly matches one of the
+// project's names. If the build gives every image a tag, a need may also name an image by that tag.
+func (p *Project) NeededForBuild(
 	ctx context.Context, asked []spec.Image, tag string, options build.Options,
-) (needed []spec.Image, warnings []string) {
+) (needed []spec.Image) {
 	if len(p.Images) == 1 {
-		return nil, nil
+		return nil
 	}
 	byName := p.byName(tag)
 	isTaken := map[image.Name]bool{}
@@ -171,7 +169,7 @@ func (p *Project) NeededUnderTag(
 			name := parsed(base.Name)
 			switch {
 			case !isOwn:
-				warnings = append(warnings, p.nearMisses(queue[0], need.Name)...)
+				p.warnOfNearMiss(ctx, queue[0], need.Name)
 			case !isTaken[name]:
 				isTaken[name] = true
 				needed = append(needed, base)
@@ -179,7 +177,7 @@ func (p *Project) NeededUnderTag(
 			}
 		}
 	}
-	return needed, warnings
+	return needed
 }
 
 // byName indexes each image by its own name, and also by its name with the tag unless another image has that.
@@ -196,9 +194,9 @@ func (p *Project) byName(tag string) map[image.Name]spec.Image {
 	return images
 }
 
-// nearMisses warns of a project's image that a child names without its tag, or as podman stores it.
+// warnOfNearMiss warns of a project's image that a child names without its tag, or as podman stores it.
 // Any other tag is taken to mean a published image.
-func (p *Project) nearMisses(child spec.Image, needed string) (warnings []string) {
+func (p *Project) warnOfNearMiss(ctx context.Context, child spec.Image, needed string) {
 	short := strings.TrimPrefix(needed, "localhost/")
 	if parsed(short).Tag() == "latest" {
 		short = spec.Repository(short)
@@ -206,9 +204,8 @@ func (p *Project) nearMisses(child spec.Image, needed string) (warnings []string
 	for _, each := range p.Images {
 		// An image often starts from the public one of its own name, as nginx:dev does from nginx.
 		if isCalled(each, short) && !isCalled(child, short) {
-			warnings = append(warnings, fmt.Sprintf("%s reads %s, which is not the project's %s; "+
-				"if it should be, give both the same name", child.Name, needed, each.Name))
+			event.WarnOncef(ctx, "%s reads %s, which is not the project's %s; "+
+				"if it should be, give both the same name", child.Name, needed, each.Name)
 		}
 	}
-	return warnings
 }

@@ -28,7 +28,7 @@ func (b *batch) warnOfChildrenLeftBehind(ctx context.Context) {
 		if isMember || !wasBuilt[child.Identity()] {
 			continue
 		}
-		needed, _ := b.request.Project.NeededBy(ctx, []spec.Image{child}, b.options)
+		needed := b.request.Project.NeededBy(ctx, []spec.Image{child}, b.options)
 		at := slices.IndexFunc(needed, func(base spec.Image) bool { return hasChanged[base.Name] })
 		if at >= 0 {
 			event.WarnOncef(ctx, "%s still has the earlier %s; `devload build %[1]s` brings it up to date",

@@ -14,7 +14,6 @@ import (
 	"github.com/devload/devload/internal/project"
 	"github.com/devload/devload/internal/project/spec"
 	"github.com/devload/devload/pkg/build"
-	"github.com/devload/devload/pkg/event"
 )
 
 // member is an image of a batch. Its Name is the one that it is built under, and its Alias the project's.
@@ -44,7 +43,7 @@ func (r BuildRequest) selectImages() ([]member, error) {
 		isLeftOut := func(each spec.Image) bool { return !slices.Contains(r.Only, each.Name) }
 		selected = slices.DeleteFunc(selected, isLeftOut)
 	}
-	selected = r.withoutNeedlessCopies(selected)
+	selected = r.withoutNeedlessNames(selected)
 	if r.As != "" && len(selected) > 1 {
 		return nil, problem.Usage.Errorf("--as names one image, and %d would be built; "+
 			"name the one to build, or use --tag", len(selected))
@@ -60,13 +59,13 @@ func (r BuildRequest) selectImages() ([]member, error) {
 	return members, r.checkNamesDiffer(members)
 }
 
-// withoutNeedlessCopies drops each second name of an image that the request would make the same as an earlier one.
-func (r BuildRequest) withoutNeedlessCopies(images []spec.Image) (kept []spec.Image) {
+// withoutNeedlessNames drops each second name of an image that the request would make the same as an earlier one.
+func (r BuildRequest) withoutNeedlessNames(images []spec.Image) (kept []spec.Image) {
 	isTaken := map[string]bool{}
 	for _, each := range images {
-		_, isCopy := each.Builder.(spec.Copy)
+		_, isExtraName := each.Builder.(spec.ExtraName)
 		name := r.rename(each, r.As).Name
-		if !isCopy || !isTaken[name] {
+		if !isExtraName || !isTaken[name] {
 			kept = append(kept, each)
 		}
 		isTaken[name] = true
@@ -81,10 +80,7 @@ func (r BuildRequest) withNeeded(ctx context.Context, selected []member, options
 		each.Name = each.Alias
 		asked = append(asked, each.Image)
 	}
-	needed, warnings := r.Project.NeededUnderTag(ctx, asked, r.Tag, options)
-	for _, warning := range warnings {
-		event.WarnOncef(ctx, "%s", warning)
-	}
+	needed := r.Project.NeededForBuild(ctx, asked, r.Tag, options)
 	var members []member
 	for _, each := range needed {
 		renamed := r.rename(each, "")

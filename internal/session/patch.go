@@ -97,7 +97,7 @@ func (b *batch) childOf(ctx context.Context, base member) string {
 		if each.Name == base.Name || !slices.ContainsFunc(each.Needs(ctx, b.options), isBase) {
 			continue
 		}
-		if _, isCopy := each.Builder.(spec.Copy); !isCopy {
+		if _, isExtraName := each.Builder.(spec.ExtraName); !isExtraName {
 			return each.Name
 		}
 		if child := b.childOf(ctx, each); child != "" {
@@ -144,7 +144,7 @@ func (b *batch) onWhole(name, reason string, isNews bool) {
 // outcomeOf says how an image was made, and gives the warnings about that. A second name shares its original's outcome.
 func (b *batch) outcomeOf(own member) patchbuild.Outcome {
 	name := own.Name
-	if second, isCopy := own.Builder.(spec.Copy); isCopy {
+	if second, isExtraName := own.Builder.(spec.ExtraName); isExtraName {
 		if at := slices.IndexFunc(b.members, func(each member) bool { return each.Alias == second.Of }); at >= 0 {
 			name = b.members[at].Name
 		}

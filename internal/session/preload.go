@@ -76,10 +76,7 @@ func (s *Session) preloadOfProject(ctx context.Context, as string) ([]string, er
 	if as != "" {
 		return nil, nil
 	}
-	names, warning, err := project.Preload(s.options.File)
-	if warning != "" {
-		event.Warnf(ctx, "%s", warning)
-	}
+	names, err := project.Preload(ctx, s.options.File)
 	return s.worthPreloading(ctx, names), err
 }
 

@@ -115,7 +115,7 @@ func (t targets) images() []spec.Image {
 		if err != nil {
 			found.Builder = spec.Refusal{Why: problem.Config.Errorf("%s: %w", found.Place, err)}
 		}
-		all = append(all, spec.WithCopies(found, each.names())...)
+		all = append(all, spec.WithExtraNames(found, each.names())...)
 	}
 	return all
 }

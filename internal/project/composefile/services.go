@@ -31,7 +31,7 @@ func images(model *types.Project, text *sources, active []string) []spec.Image {
 		for _, tag := range service.Build.Tags {
 			tags = append(tags, spec.WithDockersTag(tag))
 		}
-		for _, each := range spec.WithCopies(found, tags) {
+		for _, each := range spec.WithExtraNames(found, tags) {
 			all = addOnce(all, each)
 		}
 		at := positionOf(found, all)

@@ -15,6 +15,7 @@ import (
 
 	"github.com/devload/devload/internal/base/yamlfile"
 	"github.com/devload/devload/internal/driver/buildtool"
+	"github.com/devload/devload/pkg/event"
 )
 
 var kustomizationNames = []string{"kustomization.yaml", "kustomization.yml", "Kustomization"}
@@ -39,8 +40,7 @@ func (f *finder) enter(ctx context.Context, folder string, isNamed bool) error {
 		return fmt.Errorf("render %s with kustomize: %w; if that takes flags, pipe its output in", folder, err)
 	}
 	if err != nil {
-		f.Warnings = append(f.Warnings, fmt.Sprintf(
-			"the files in %s are read as they are, without what kustomize would change: %s", folder, err))
+		event.Warnf(ctx, "the files in %s are read as they are, without what kustomize would change: %s", folder, err)
 		return nil
 	}
 	f.markRendered(folder, kustomizationNames[found])

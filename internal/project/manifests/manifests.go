@@ -32,7 +32,6 @@ type Found struct {
 	Uses []Use
 	// WithoutImages are the files that name no image.
 	WithoutImages []string
-	Warnings      []string
 }
 
 // Read takes files, folders of .yaml, .yml and .json files, and "-" for stdin. It renders kustomize's folders.

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/devload/devload/internal/base/problem"
+	"github.com/devload/devload/pkg/event"
 )
 
 const clean = `kind: List
@@ -118,8 +119,9 @@ func TestFolderOfKustomizeWithNoProgramForIt(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	found, err := Read(t.Context(), []string{"."}, nil)
-	if err != nil || spell(found) != "site" || !strings.Contains(fmt.Sprint(found.Warnings), "neither kubectl nor") {
+	var warning string
+	found, err := Read(event.Listen(t.Context(), func(e event.Event) { warning += e.Text }), []string{"."}, nil)
+	if err != nil || spell(found) != "site" || !strings.Contains(warning, "neither kubectl nor") {
 		t.Errorf("got %+v, %v", found, err)
 	}
 	if !slices.Equal(found.WithoutImages, []string{"kustomization.yaml"}) {

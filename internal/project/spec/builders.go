@@ -42,11 +42,11 @@ func (Refusal) Inputs(context.Context, bool) build.Inputs { return build.Inputs{
 // Unwrap returns no builder, and the reason for the refusal.
 func (r Refusal) Unwrap() (build.Builder, []string) { return nil, []string{r.Why.Error()} }
 
-// Copy gives another of the project's images one more name.
-type Copy struct{ Of string }
+// ExtraName is a builder that gives another of the project's images one more name.
+type ExtraName struct{ Of string }
 
-// WithCopies returns the image, and a copy of it for each other name.
-func WithCopies(original Image, names []string) []Image {
+// WithExtraNames returns the image, and an ExtraName of it for each other name.
+func WithExtraNames(original Image, names []string) []Image {
 	images := []Image{original}
 	for i, name := range names {
 		if name == original.Name {
@@ -54,7 +54,7 @@ func WithCopies(original Image, names []string) []Image {
 		}
 		key := fmt.Sprint(original.Key, ", tag ", i)
 		images = append(images, Image{
-			Target:   build.Target{Name: name, Builder: Copy{Of: original.Name}, Key: key},
+			Target:   build.Target{Name: name, Builder: ExtraName{Of: original.Name}, Key: key},
 			Labels:   original.Labels,
 			Place:    original.Place,
 			OnDemand: original.OnDemand,
@@ -64,11 +64,13 @@ func WithCopies(original Image, names []string) []Image {
 }
 
 // Needs returns the original image.
-func (c Copy) Needs(context.Context, build.Options) []build.Need { return []build.Need{{Name: c.Of}} }
+func (e ExtraName) Needs(context.Context, build.Options) []build.Need {
+	return []build.Need{{Name: e.Of}}
+}
 
 // Build tags the original, so that the engine knows both names.
-func (c Copy) Build(ctx context.Context, request build.Request) (build.Result, error) {
-	original := request.Built[c.Of]
+func (e ExtraName) Build(ctx context.Context, request build.Request) (build.Result, error) {
+	original := request.Built[e.Of]
 	original.Replacement = nil // The original's own result reports it.
 	if original.Source.Kind() != image.EngineSource {
 		return original, nil // A patch build of dev stays out of the engine.
@@ -79,18 +81,18 @@ func (c Copy) Build(ctx context.Context, request build.Request) (build.Result, e
 	}
 	docker, canTag := local.(*engine.Engine)
 	if !canTag {
-		event.WarnOncef(ctx, "%s can be loaded, but nerdctl knows the image only as %s", request.Name, c.Of)
+		event.WarnOncef(ctx, "%s can be loaded, but nerdctl knows the image only as %s", request.Name, e.Of)
 		return original, nil
 	}
 	return original, docker.Tag(ctx, original.Source.From, request.Name)
 }
 
 // Inputs returns no files, since the original image has its own inputs.
-func (Copy) Inputs(context.Context, bool) build.Inputs { return build.Inputs{} }
+func (ExtraName) Inputs(context.Context, bool) build.Inputs { return build.Inputs{} }
 
 // Unwrap returns no builder.
-func (c Copy) Unwrap() (build.Builder, []string) {
-	return nil, []string{"it is a second name of " + c.Of}
+func (e ExtraName) Unwrap() (build.Builder, []string) {
+	return nil, []string{"it is a second name of " + e.Of}
 }
 
 // ParseSSH reads ID or ID=KEY[,KEY]. The keys' paths start at the folder.
