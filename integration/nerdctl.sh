@@ -15,7 +15,7 @@ compile() {
 	shift
 	go mod download "$module"
 	source=$(go list -m -f '{{.Dir}}' "$module")
-	# The flags are those of the lab's containerd, whose compiled packages these share.
+	# The tags leave out the drivers that need cgo.
 	CGO_ENABLED=0 go build -C "$source" -mod=readonly -ldflags='-s -w' \
 		-tags=no_btrfs,no_devmapper,no_zfs,exclude_graphdriver_btrfs -o "$programs/" "$@"
 }

@@ -13,6 +13,8 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/devload/devload/integration/harness"
+
 	"github.com/devload/devload/integration/krustlet"
 	"github.com/devload/devload/integration/krustlet/contract"
 )
@@ -40,10 +42,10 @@ func startFetcher(t *testing.T, settings krustlet.Settings) krustlet.Fetcher {
 		cmd.Env = append(cmd.Env, "SSL_CERT_FILE="+settings.TrustFile)
 	}
 	stdin, err := cmd.StdinPipe()
-	check(t, err)
+	harness.Check(t, err)
 	stdout, err := cmd.StdoutPipe()
-	check(t, err)
-	check(t, cmd.Start())
+	harness.Check(t, err)
+	harness.Check(t, cmd.Start())
 	t.Cleanup(func() { _ = cmd.Wait() })
 	return &fetcher{requests: json.NewEncoder(stdin), answers: json.NewDecoder(stdout), output: output}
 }
@@ -60,11 +62,4 @@ func (f *fetcher) Fetch(_ context.Context, request krustlet.Request) ([]byte, er
 		return nil, errors.New(failure)
 	}
 	return os.ReadFile(f.output)
-}
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }

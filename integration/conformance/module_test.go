@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"slices"
 	"testing"
+
+	"github.com/devload/devload/integration/harness"
 )
 
 // moduleFile writes x.wasm, a WASI program that prints the message and returns from _start.
@@ -29,6 +31,6 @@ func moduleFile(t *testing.T, message string) string {
 		"\x0b" + sized("\x01\x00\x41\x00\x0b"+sized(string(memory))) + // Data.
 		"\x00" + sized(sized("padding")+string(make([]byte, 2<<20))) // To the size of a real program.
 	path := filepath.Join(t.TempDir(), "x.wasm")
-	check(t, os.WriteFile(path, []byte(module), 0o644))
+	harness.Check(t, os.WriteFile(path, []byte(module), 0o644))
 	return path
 }

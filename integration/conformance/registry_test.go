@@ -7,13 +7,15 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/devload/devload/integration/harness"
+
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/devload/devload/integration/krustlet"
 )
 
 func TestRegistryServesAPodBeforeAndAfterAnEdit(t *testing.T) {
-	host := startRegistry(t)
+	host := harness.RunDistribution(t, nil)
 	node := startNode(t, krustlet.Settings{DataDir: t.TempDir(), InsecureRegistries: []string{host}})
 	for _, message := range []string{"one", "two"} {
 		image := node.load(t, moduleFile(t, message), "--via=registry", "--registry", host)
@@ -27,7 +29,7 @@ func TestRegistryServesAPodBeforeAndAfterAnEdit(t *testing.T) {
 }
 
 func TestRegistryProvesThePullAndRunsNothing(t *testing.T) {
-	host := startRegistry(t)
+	host := harness.RunDistribution(t, nil)
 	node := startNode(t, krustlet.Settings{DataDir: t.TempDir(), InsecureRegistries: []string{host}})
 	image := node.load(t, moduleFile(t, "one"), "--via=registry", "--registry", host)
 	wantModule(t, node.Fetcher, image.Ref, corev1.PullNever, "one")
@@ -39,7 +41,7 @@ func TestRegistryProvesThePullAndRunsNothing(t *testing.T) {
 }
 
 func TestRegistryThatKrustletDoesNotTrust(t *testing.T) {
-	host := startRegistry(t)
+	host := harness.RunDistribution(t, nil)
 	node := startNode(t, krustlet.Settings{DataDir: t.TempDir()})
 	image, err := node.tryLoad(t, moduleFile(t, "one"), "--via=registry", "--registry", host)
 	if err == nil || image.Nodes[0].Status != "failed" {

@@ -4,16 +4,14 @@ package conformance
 
 import (
 	"bytes"
-	"crypto/rand"
 	"encoding/json"
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 	"testing"
-	"time"
+
+	"github.com/devload/devload/integration/harness"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -29,18 +27,16 @@ type rig struct {
 	env     []string // For devload.
 }
 
-func unique(prefix string) string { return prefix + "-" + strings.ToLower(rand.Text()[:8]) }
-
 func startNode(t *testing.T, settings krustlet.Settings) *rig {
 	t.Helper()
 	theLab, err := lab.Current()
-	check(t, err)
+	harness.Check(t, err)
 	node, err := krustlet.Start(t.Context(), krustlet.Options{
-		Kubeconfig: theLab.Cluster.Kubeconfig, Name: unique("krustlet"),
+		Kubeconfig: theLab.Cluster.Kubeconfig, Name: harness.Unique("krustlet"),
 		Settings: settings, Fetcher: startFetcher(t, settings),
 	})
-	check(t, err)
-	t.Cleanup(func() { check(t, node.Stop(t.Context())) })
+	harness.Check(t, err)
+	t.Cleanup(func() { harness.Check(t, node.Stop(t.Context())) })
 	return &rig{node, theLab.Cluster, append(os.Environ(), "HOME="+t.TempDir(), "KRUSTLET_DATA_DIR=")}
 }
 
@@ -88,7 +84,7 @@ func wantModule(t *testing.T, fetcher krustlet.Fetcher, image string, policy cor
 // wantPod leaves the pod to the scheduler, so that the Node's labels and taints count too.
 func (r *rig) wantPod(t *testing.T, image, message string) {
 	t.Helper()
-	name := unique("pod")
+	name := harness.Unique("pod")
 	create := r.cluster.Kubectl(t.Context(), "create", "--filename=-")
 	create.Stdin = strings.NewReader(fmt.Sprintf(`
 apiVersion: v1
@@ -101,40 +97,11 @@ spec:
     - {key: kubernetes.io/arch, value: wasm32-wasi, effect: NoSchedule}
     - {key: kubernetes.io/arch, value: wasm32-wasi, effect: NoExecute}
 `, name, image))
-	check(t, process.Run(create))
+	harness.Check(t, process.Run(create))
 	if output, err := r.Output(t.Context(), "default", name); err != nil || output != message {
 		t.Fatalf("a pod of %s printed %q, %v; want %q", image, output, err, message)
 	}
 	wait := r.cluster.Kubectl(t.Context(), "wait", "pod/"+name, "--for=jsonpath={.status.reason}=Completed")
-	check(t, process.Run(wait))
-	check(t, process.Run(r.cluster.Kubectl(t.Context(), "delete", "pod/"+name, "--timeout=30s")))
-}
-
-// startRegistry runs CNCF Distribution on loopback, with plain HTTP.
-func startRegistry(t *testing.T) (host string) {
-	t.Helper()
-	free, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
-	check(t, err)
-	host = free.Addr().String()
-	check(t, free.Close())
-	folder := t.TempDir()
-	config := fmt.Sprintf("version: 0.1\nstorage: {filesystem: {rootdirectory: %q}}\nhttp: {addr: %q}\n", folder, host)
-	writeFile(t, folder+"/config.yml", config)
-	server := exec.CommandContext(t.Context(), "docker-registry", "serve", folder+"/config.yml")
-	check(t, server.Start())
-	t.Cleanup(func() { _ = server.Wait() })
-	check(t, process.Retry(t.Context(), time.Minute, func() error {
-		connection, err := new(net.Dialer).DialContext(t.Context(), "tcp", host)
-		if err != nil {
-			return err
-		}
-		return connection.Close()
-	}))
-	return host
-}
-
-func writeFile(t *testing.T, path, content string) {
-	t.Helper()
-	check(t, os.MkdirAll(filepath.Dir(path), 0o755))
-	check(t, os.WriteFile(path, []byte(content), 0o644))
+	harness.Check(t, process.Run(wait))
+	harness.Check(t, process.Run(r.cluster.Kubectl(t.Context(), "delete", "pod/"+name, "--timeout=30s")))
 }

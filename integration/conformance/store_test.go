@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/devload/devload/integration/harness"
+
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/devload/devload/integration/krustlet"
@@ -41,7 +43,7 @@ func TestStoreIsWhereKrustletLooks(t *testing.T) {
 		t.Run(source, func(t *testing.T) {
 			home, dataDir, variable := t.TempDir(), t.TempDir(), ""
 			configure := func(dataDir string) {
-				writeFile(t, home+"/.krustlet/config/config.json", fmt.Sprintf(`{"dataDir": %q}`, dataDir))
+				harness.WriteFile(t, home+"/.krustlet/config/config.json", fmt.Sprintf(`{"dataDir": %q}`, dataDir))
 			}
 			switch source {
 			case "variable":
@@ -51,8 +53,9 @@ func TestStoreIsWhereKrustletLooks(t *testing.T) {
 				configure(dataDir)
 			case "home":
 				dataDir = home + "/.krustlet"
-				writeFile(t, dataDir+"/config/config.json", "{}")
-				writeFile(t, dataDir+"/config/krustlet.crt", "") // Krustlet makes it in its data folder when it joins.
+				harness.WriteFile(t, dataDir+"/config/config.json", "{}")
+				harness.WriteFile(t, dataDir+"/config/krustlet.crt",
+					"") // Krustlet makes it in its data folder when it joins.
 			}
 			node := startNode(t, krustlet.Settings{DataDir: dataDir})
 			node.env = append(node.env, "HOME="+home, "KRUSTLET_DATA_DIR="+variable)
@@ -64,7 +67,7 @@ func TestStoreIsWhereKrustletLooks(t *testing.T) {
 
 // A digest.txt left from an earlier pull would pass devload's module off as the registry's.
 func TestStoreLeavesNoStaleDigest(t *testing.T) {
-	host := startRegistry(t)
+	host := harness.RunDistribution(t, nil)
 	node := startNode(t, krustlet.Settings{DataDir: t.TempDir(), InsecureRegistries: []string{host}})
 	name := node.load(t, moduleFile(t, "pushed"), "--via=registry", "--registry", host).Name
 	wantModule(t, node.Fetcher, name, corev1.PullAlways, "pushed")

@@ -1,4 +1,4 @@
-//go:build integration
+//go:build linux
 
 package harness
 
@@ -63,10 +63,10 @@ spec:
 }
 
 // LogsOf waits until a pod has printed something, and returns that.
-func LogsOf(t *testing.T, cluster Cluster, name string) (logs string) {
+func LogsOf(t *testing.T, cluster Cluster, name string, flags ...string) (logs string) {
 	t.Helper()
 	Eventually(t, func() (err error) {
-		logs, err = process.Output(cluster.Kubectl(t.Context(), "logs", name))
+		logs, err = process.Output(cluster.Kubectl(t.Context(), append([]string{"logs", name}, flags...)...))
 		if err == nil && logs == "" {
 			err = fmt.Errorf("pod %s has printed nothing", name)
 		}
@@ -171,15 +171,7 @@ func WantLivePodsToPrint(t *testing.T, cluster Cluster, namespace string, count 
 	names := LivePods(t, cluster, namespace)
 	WantEqual(t, "the number of pods", len(names), count)
 	for _, name := range names {
-		var logs string
-		Eventually(t, func() (err error) {
-			logs, err = process.Output(cluster.Kubectl(t.Context(), "-n", namespace, "logs", name))
-			if err == nil && logs == "" {
-				err = fmt.Errorf("pod %s has printed nothing", name)
-			}
-			return err
-		})
-		WantEqual(t, "the output of "+name, logs, message)
+		WantEqual(t, "the output of "+name, LogsOf(t, cluster, name, "-n", namespace), message)
 	}
 }
 
@@ -195,4 +187,17 @@ func (p *Project) RunTilt(namespace string) {
 	p = p.With("TILT_DISABLE_ANALYTICS=1", "TILT_DEV_DIR="+home,
 		"XDG_DATA_HOME="+home, "XDG_STATE_HOME="+home, "XDG_RUNTIME_DIR="+home)
 	p.Shell("tilt ci --port 0 --timeout 3m --namespace " + namespace).WantStatus(0)
+}
+
+// AwaitKubelet waits until the settings that a node's kubelet reports contain the text.
+func AwaitKubelet(t *testing.T, cluster Cluster, node, text string) {
+	t.Helper()
+	Eventually(t, func() error {
+		configz := cluster.Kubectl(t.Context(), "get", "--raw", "/api/v1/nodes/"+node+"/proxy/configz")
+		settings, err := process.Output(configz)
+		if err == nil && !strings.Contains(settings, text) {
+			return fmt.Errorf("the kubelet still has %s", settings)
+		}
+		return err
+	})
 }

@@ -1,4 +1,4 @@
-//go:build integration
+//go:build linux
 
 package harness
 
@@ -73,6 +73,6 @@ func (d *DevLoop) AwaitAll(patterns ...string) {
 func (d *DevLoop) Interrupt() {
 	d.t.Helper()
 	Check(d.t, d.Cmd.Process.Signal(os.Interrupt))
-	_ = d.Cmd.Wait() // The status tells.
+	_ = d.Cmd.Wait() // The caller checks the exit status.
 	WantEqual(d.t, "the status after Ctrl-C", d.Cmd.ProcessState.ExitCode(), 130)
 }

@@ -1,4 +1,4 @@
-//go:build integration
+//go:build linux
 
 package harness
 
@@ -36,19 +36,19 @@ func FakeAPI(t *testing.T, handler http.Handler) string {
 	return fmt.Sprintf(`
 apiVersion: v1
 kind: Config
-current-context: stand-in
-contexts: [{name: stand-in, context: {cluster: stand-in}}]
-clusters: [{name: stand-in, cluster: {server: %q, insecure-skip-tls-verify: true}}]
+current-context: fake
+contexts: [{name: fake, context: {cluster: fake}}]
+clusters: [{name: fake, cluster: {server: %q, insecure-skip-tls-verify: true}}]
 `, server.URL)
 }
 
 type connectionKey struct{}
 
-// ResetConnection ends with a TCP reset the connection on which a request came to standInAPI.
+// ResetConnection ends with a TCP reset the connection on which a request came to FakeAPI.
 func ResetConnection(_ http.ResponseWriter, request *http.Request) {
 	secured, ok := request.Context().Value(connectionKey{}).(*tls.Conn)
 	if !ok {
-		panic("the request did not come to standInAPI")
+		panic("the request did not come to FakeAPI")
 	}
 	plain, ok := secured.NetConn().(*net.TCPConn)
 	if ok {

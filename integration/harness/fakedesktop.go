@@ -1,4 +1,4 @@
-//go:build integration
+//go:build linux
 
 package harness
 
@@ -16,7 +16,7 @@ import (
 	"github.com/devload/devload/integration/lab"
 )
 
-// FakeDesktop stands in for Docker Desktop's socket, in front of a real engine, and returns its address.
+// FakeDesktop imitates Docker Desktop's socket, in front of a real engine, and returns its address.
 // Its source is closed, so these traits are from its users' reports:
 //   - Listings lack containers with the label of the namespace kube-system (docker/for-mac#3848), and
 //     sandboxes (docker/cli#2446). A container can still be reached by its ID.

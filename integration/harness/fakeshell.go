@@ -1,4 +1,4 @@
-//go:build integration
+//go:build linux
 
 package harness
 
@@ -9,10 +9,9 @@ import (
 	"github.com/devload/devload/integration/lab/replica"
 )
 
-// A stand-in for a program that leads into a container or VM takes only the expected
-// arguments, and runs the command that follows them with `docker exec`.
-
-// FakeExec maps the arguments before the command to those of `docker exec`.
+// FakeExec returns a script that imitates a program such as multipass, which runs commands in a container or VM.
+// The script accepts only the keys of the map as its first arguments. It runs the command that follows them with
+// `docker exec`, whose arguments are the key's value.
 func FakeExec(execArguments map[string]string) string {
 	var cases strings.Builder
 	for start, arguments := range execArguments {
@@ -22,7 +21,7 @@ func FakeExec(execArguments map[string]string) string {
 	return "case $* in\n" + cases.String() + "esac\necho \"$0: unknown command: $*\" >&2\nexit 2\n"
 }
 
-// FakeVMShell has each node in place of NODE in the arguments.
+// FakeVMShell is [FakeExec] for a replica's nodes. NODE in the arguments stands for the name of any node.
 func FakeVMShell(r *replica.Replica, arguments string) string {
 	shells := map[string]string{}
 	for _, node := range r.Nodes {

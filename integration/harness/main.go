@@ -1,4 +1,4 @@
-//go:build integration
+//go:build linux
 
 // Package harness is what the suites share: projects in which a user runs devload, pods that show what a node has,
 // registries, and fakes of the products that the lab cannot run.

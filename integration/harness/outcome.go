@@ -1,4 +1,4 @@
-//go:build integration
+//go:build linux
 
 package harness
 
@@ -24,7 +24,7 @@ func (r Report) WantDeltas(t *testing.T, layers int) Report {
 	t.Helper()
 	for _, node := range r.Images[0].Nodes {
 		if node.Status != "loaded" || node.LayersPatched != layers {
-			t.Errorf("got %+v, want it loaded with %d layers patched", node, layers)
+			t.Errorf("got %+v, want it loaded with %d layers as deltas", node, layers)
 		}
 	}
 	return r
@@ -75,7 +75,7 @@ func (o Outcome) Report() Report {
 	return Decode[Report](o)
 }
 
-// Report spells out the JSON contract, apart from the code that prints it.
+// Report is the JSON of a build or load. It is declared again here, so that a change to the format fails a test.
 type Report struct {
 	Cluster struct{ Type, Name, Context string }
 	Images  []struct {

@@ -1,4 +1,4 @@
-//go:build integration
+//go:build linux
 
 package harness
 
@@ -68,7 +68,7 @@ func nameOfTest(test func(*testing.T)) string {
 	return strings.TrimPrefix(path.Ext(qualified), ".")
 }
 
-// projectPrefix starts the name of each project, and so tells the tests' images from the contributor's.
+// projectPrefix starts the name of each project, which distinguishes the tests' images from the contributor's.
 func projectPrefix() string {
 	if ownDocker != nil {
 		return ownDocker.Name

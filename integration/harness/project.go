@@ -1,4 +1,4 @@
-//go:build integration
+//go:build linux
 
 package harness
 
@@ -23,7 +23,7 @@ import (
 type Project struct {
 	T     *testing.T
 	Dir   string
-	Name  string // Of the folder, and so of the image. No other test has it.
+	Name  string // The unique name of the folder, and so of the image.
 	Env   []string
 	stdin io.Reader
 	Adopt func(*exec.Cmd) *exec.Cmd // Makes another user run the commands.
@@ -118,7 +118,7 @@ func (p *Project) Start(cmd *exec.Cmd) (wait func() Outcome) {
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
 	Check(p.T, cmd.Start())
 	return func() Outcome {
-		_ = cmd.Wait() // The status tells.
+		_ = cmd.Wait() // The caller checks the exit status.
 		noteImages(p.T)
 		return Outcome{p.T, stdout.String(), stderr.String(), cmd.ProcessState.ExitCode()}
 	}

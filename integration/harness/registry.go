@@ -1,4 +1,4 @@
-//go:build integration
+//go:build linux
 
 package harness
 
@@ -19,21 +19,24 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/devload/devload/integration/lab"
 )
 
 // hostAddress is the lab's own address as the nodes see it. It is not loopback.
 func hostAddress(t *testing.T) string {
 	t.Helper()
-	return Docker(t, "inspect", "--format={{range .NetworkSettings.Networks}}{{.Gateway}}{{end}}", Worker())
+	address, err := Lab.Engine.Gateway(t.Context(), Worker())
+	Check(t, err)
+	return address
 }
 
-// RegistryServer is a real CNCF Distribution behind a front that a test can give habits.
+// RegistryServer is a real CNCF Distribution behind a proxy, in which a test can add logins or faults.
 type RegistryServer struct {
 	Host string // As both the host and the nodes can name it.
 	CA   string // The file of its self-signed certificate, if it has one.
@@ -93,23 +96,12 @@ func listen(t *testing.T, address string) net.Listener {
 // RunDistribution starts a bare registry on loopback, which runs until the test ends.
 func RunDistribution(t *testing.T, env []string) (address string) {
 	t.Helper()
-	free, folder := listen(t, "127.0.0.1"), t.TempDir()
+	free := listen(t, "127.0.0.1")
 	address = free.Addr().String()
 	Check(t, free.Close())
-	WriteFile(t, folder+"/config.yml", fmt.Sprintf(
-		"version: 0.1\nstorage: {filesystem: {rootdirectory: %s}}\nhttp: {addr: %q, relativeurls: true}\n",
-		folder, address))
-	server := exec.CommandContext(t.Context(), "docker-registry", "serve", folder+"/config.yml")
-	server.Env = append(os.Environ(), env...)
-	Check(t, server.Start())
-	t.Cleanup(func() { _ = server.Wait() })
-	Eventually(t, func() error {
-		connection, err := new(net.Dialer).DialContext(t.Context(), "tcp", address)
-		if err != nil {
-			return err
-		}
-		return connection.Close()
-	})
+	stop, err := lab.StartRegistry(t.Context(), t.TempDir(), address, env...)
+	Check(t, err)
+	t.Cleanup(stop)
 	return address
 }
 

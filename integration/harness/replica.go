@@ -1,4 +1,4 @@
-//go:build integration
+//go:build linux
 
 package harness
 
@@ -17,7 +17,7 @@ func StartReplica(t *testing.T, options replica.Options) *replica.Replica {
 	return r
 }
 
-// Way is a route to a replica's nodes, as one kind of user takes it.
+// Way is a route to a replica's nodes, together with the user who takes it.
 type Way struct {
 	Name  string
 	Via   string
@@ -37,7 +37,7 @@ var (
 	ByPod        = Way{Name: "pod", Via: "pod", Allow: true}
 )
 
-// Flags are those with which devload takes this way.
+// Flags returns the flags that make devload take this way.
 func (w Way) Flags(r *replica.Replica) []string {
 	flags := []string{"--via", w.Via}
 	if w.Via == "ssh" {

@@ -1,4 +1,4 @@
-//go:build integration
+//go:build linux
 
 package harness
 
@@ -31,7 +31,7 @@ func ExportOn(t *testing.T, node, name string) error {
 		"/dev/null", name))
 }
 
-// AfterADelta leaves the node with an image that runs, and that it cannot export.
+// AfterADelta loads the project as a delta. The node can then run the image, but lacks a blob to export it.
 func AfterADelta(p *Project, node string) {
 	p.T.Helper()
 	p.Load("build", "--load", "--nodes", node)
@@ -163,7 +163,7 @@ func (p *Project) FreshArchive() string {
 	return name
 }
 
-// NewVersionProject prints a file that a RUN has read, a file that can be patched, and the mode of a folder.
+// NewVersionProject prints a file that a RUN has read, a file that a patch build can change, and the mode of a folder.
 func NewVersionProject(t *testing.T) *Project {
 	t.Helper()
 	p := EmptyProject(t)

@@ -83,7 +83,7 @@ func Start(ctx context.Context, options Options) (*Node, error) {
 	}
 	n := &Node{Options: options, client: client}
 	ctx, n.cancel = context.WithCancel(context.WithoutCancel(ctx))
-	// A round that fails is made up for by the next one.
+	// If a round fails, the next round does its work.
 	n.workers.Go(func() {
 		for sleep(ctx, heartbeatInterval) {
 			_ = n.patchStatus(ctx, map[string]any{"conditions": readyNow()}, "node", n.Name)

@@ -40,7 +40,7 @@ const (
 
 // EngineOptions choose an engine.
 type EngineOptions struct {
-	Version EngineVersion // Zero means that of the lab's main engine.
+	Version EngineVersion // Zero means the version of the lab's main engine.
 	Store   Store         // Zero means Containerd, or Classic on Docker20.
 }
 

@@ -55,7 +55,7 @@ func (s engineSite) temporaryFolder() (string, error) {
 	return short, syscall.Mount(onDisk, short, "", syscall.MS_BIND, "")
 }
 
-// launch starts the daemon, tells exited when it ends, and returns what stops it.
+// launch starts the daemon, calls exited when it ends, and returns the function that stops it.
 func (s engineSite) launch(daemon *exec.Cmd, config string, exited func(error)) (stop func(), err error) {
 	configFile := filepath.Join(s.data, "daemon.json")
 	if err := os.WriteFile(configFile, []byte(config), 0o644); err != nil {

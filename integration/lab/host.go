@@ -125,7 +125,7 @@ func (i *Instance) boot(ctx context.Context, self string) error {
 	return i.Run(ctx, self, StageCommand, bootStage)
 }
 
-// Flavour tells what the lab is made of.
+// Flavour reports what the lab is made of.
 func (i *Instance) Flavour() Flavour { return i.lab.Flavour }
 
 // Run runs a command in the lab, with this process's streams and working

@@ -26,7 +26,7 @@ func Inherited() *Cluster {
 }
 
 // NoteImages remembers the IDs of the images whose names start with the cluster's.
-// Call it after each build, since nothing tells whose an image is once its name has moved on.
+// Call it after each build, because an image that has lost its name looks like one of the user's.
 func (c *Cluster) NoteImages(ctx context.Context) error {
 	ids, err := c.listImages(ctx, "{{.ID}}")
 	if err != nil {

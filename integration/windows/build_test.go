@@ -9,6 +9,8 @@ import (
 	"testing"
 	"unicode/utf16"
 
+	"github.com/devload/devload/integration/harness"
+
 	"github.com/devload/devload/integration/lab"
 	"github.com/devload/devload/integration/lab/wine"
 )
@@ -30,7 +32,7 @@ func TestDockerfileBuildWithWindowsPaths(t *testing.T) {
 	p.write(`web app\texts\ignored.txt`, "")
 	p.write(`web app\.dockerignore`, crlf("texts/ignored.txt"))
 	p.write("rooted.secret", "two")
-	check(t, writeOnMachine(wine.Profile+`\`+p.name+".secret", []byte("one,")))
+	harness.Check(t, writeOnMachine(wine.Profile+`\`+p.name+".secret", []byte("one,")))
 	p.write("devload.yaml", byteOrderMark+crlf(
 		"images:",
 		"  - name: "+p.image(),
@@ -45,8 +47,8 @@ func TestDockerfileBuildWithWindowsPaths(t *testing.T) {
 	))
 
 	p.run("build")
-	p.run("load", "--nodes", worker())
-	wantPodToPrint(t, theLab.Cluster, worker(), p.image(), "/app/texts/kept.txt one,two")
+	p.run("load", "--nodes", harness.Worker())
+	harness.WantPodsToPrint(t, harness.Lab.Cluster, p.image(), "/app/texts/kept.txt one,two", harness.Worker())
 }
 
 // Windows PowerShell's > writes UTF-16.
@@ -54,10 +56,10 @@ func TestProjectFileInUTF16(t *testing.T) {
 	p := newProject(t, "described in UTF-16")
 	text := utf16.Encode([]rune(byteOrderMark + crlf("images:", "  - name: "+p.name+":wide")))
 	encoded, err := binary.Append(nil, binary.LittleEndian, text)
-	check(t, err)
+	harness.Check(t, err)
 	p.write("devload.yaml", string(encoded))
-	p.run("build", "--load", "--nodes", worker())
-	wantPodToPrint(t, theLab.Cluster, worker(), p.name+":wide", "described in UTF-16")
+	p.run("build", "--load", "--nodes", harness.Worker())
+	harness.WantPodsToPrint(t, harness.Lab.Cluster, p.name+":wide", "described in UTF-16", harness.Worker())
 }
 
 func TestLoadFindsTheBuildUnderAnotherSpellingOfItsFolder(t *testing.T) {
@@ -65,8 +67,8 @@ func TestLoadFindsTheBuildUnderAnotherSpellingOfItsFolder(t *testing.T) {
 	p.write("devload.yaml", crlf("images: [{name: "+p.name+"}]"))
 	p.run("build")
 	for _, folder := range []string{strings.ToLower(p.folder), strings.ToUpper(p.folder)} {
-		loaded := p.load("load", "--file", folder+`\devload.yaml`, "--nodes", worker())
-		wantEqual(t, "the image", loaded.Name, "docker.io/library/"+p.image())
+		loaded := p.load("load", "--file", folder+`\devload.yaml`, "--nodes", harness.Worker())
+		harness.WantEqual(t, "the image", loaded.Images[0].Name, "docker.io/library/"+p.image())
 	}
 }
 
@@ -76,8 +78,8 @@ func TestInitWritesForwardSlashes(t *testing.T) {
 	p.write(`services\api\Dockerfile`, crlf("FROM scratch"))
 	p.run("init")
 	written, err := os.ReadFile(machine.Path(p.path("devload.yaml")))
-	check(t, err)
-	wantText(t, string(written), "context: ./services/api")
+	harness.Check(t, err)
+	harness.WantText(t, string(written), "context: ./services/api")
 }
 
 func TestGoBuilder(t *testing.T) {
@@ -94,14 +96,14 @@ func TestGoBuilder(t *testing.T) {
 	))
 	say("first " + p.name)
 	p.run("build")
-	first := p.load("load", "--nodes", worker())
-	wantPodToPrint(t, theLab.Cluster, worker(), p.image(), "first "+p.name)
-	_, err := os.Stat(machine.Path(cachedBlob(first.ID)))
-	check(t, err)
+	first := p.load("load", "--nodes", harness.Worker())
+	harness.WantPodsToPrint(t, harness.Lab.Cluster, p.image(), "first "+p.name, harness.Worker())
+	_, err := os.Stat(machine.Path(cachedBlob(first.Images[0].ID)))
+	harness.Check(t, err)
 
 	say("second " + p.name)
-	p.load("build", "--load", "--nodes", worker()).want(t, "loaded", 1)
-	wantPodToPrint(t, theLab.Cluster, worker(), p.image(), "second "+p.name)
+	p.load("build", "--load", "--nodes", harness.Worker()).Want(t, "loaded", 1)
+	harness.WantPodsToPrint(t, harness.Lab.Cluster, p.image(), "second "+p.name, harness.Worker())
 }
 
 // cacheFolder is devload's under %LOCALAPPDATA%.
@@ -129,6 +131,6 @@ func TestWasmCommandWithQuotes(t *testing.T) {
 	))
 	p.run("build")
 	made, err := os.ReadFile(machine.Path(p.path("out put.wasm")))
-	check(t, err)
-	wantEqual(t, "what the command made", string(made), emptyModule)
+	harness.Check(t, err)
+	harness.WantEqual(t, "what the command made", string(made), emptyModule)
 }

@@ -6,19 +6,21 @@ import (
 	"os"
 	"testing"
 
+	"github.com/devload/devload/integration/harness"
+
 	"github.com/devload/devload/integration/lab/wine"
 )
 
 func TestVersion(t *testing.T) {
-	wantText(t, emptyProject(t).run("version").stdout, "windows/amd64")
+	harness.WantText(t, emptyProject(t).run("version").Stdout, "windows/amd64")
 }
 
 func TestDetectWithTheProfilesKubeconfig(t *testing.T) {
-	found := decode[detection](emptyProject(t).run("detect", "-o", "json"))
-	wantEqual(t, "the cluster", found.Type+" "+found.Name, "kind lab")
-	wantEqual(t, "the number of nodes", len(found.Nodes), len(theLab.Cluster.Nodes))
+	found := harness.Decode[harness.Detection](emptyProject(t).run("detect", "-o", "json"))
+	harness.WantEqual(t, "the cluster", found.Type+" "+found.Name, "kind lab")
+	harness.WantEqual(t, "the number of nodes", len(found.Nodes), len(harness.Lab.Cluster.Nodes))
 	for _, node := range found.Nodes {
-		wantEqual(t, "the route", node.Route, "exec (docker) "+node.Name)
+		harness.WantEqual(t, "the route", node.Route, "exec (docker) "+node.Name)
 	}
 }
 
@@ -31,22 +33,22 @@ func TestKubeconfigListWithSemicolons(t *testing.T) {
 		"current-context: mine",
 		"contexts: [{name: mine, context: {cluster: kind-lab, user: kind-lab}}]",
 	))
-	check(t, copyToMachine(theLab.Cluster.Kubeconfig, p.path(`kube files\second`)))
+	harness.Check(t, copyToMachine(harness.Lab.Cluster.Kubeconfig, p.path(`kube files\second`)))
 	p = p.with(`KUBECONFIG=C:\absent;` + p.path(`kube files\first`) + `;kube files\second`)
 
-	found := decode[detection](p.run("detect", "-o", "json"))
-	wantEqual(t, "the cluster and context", found.Name+" "+found.Context, "lab mine")
-	p.try("detect", "--context", "other").wantStatus(2, `no context "other"`, p.path(`kube files\first`))
+	found := harness.Decode[harness.Detection](p.run("detect", "-o", "json"))
+	harness.WantEqual(t, "the cluster and context", found.Name+" "+found.Context, "lab mine")
+	p.try("detect", "--context", "other").WantStatus(2, `no context "other"`, p.path(`kube files\first`))
 }
 
 func TestAllowWritesUnderAppData(t *testing.T) {
 	const settings = wine.Profile + `\AppData\Roaming\devload\config.yaml`
 	const comment = "# Written in Notepad."
-	check(t, writeOnMachine(settings, []byte(byteOrderMark+crlf(comment, "version: 1"))))
-	t.Cleanup(func() { check(t, os.Remove(machine.Path(settings))) })
+	harness.Check(t, writeOnMachine(settings, []byte(byteOrderMark+crlf(comment, "version: 1"))))
+	t.Cleanup(func() { harness.Check(t, os.Remove(machine.Path(settings))) })
 
 	emptyProject(t).run("allow")
 	written, err := os.ReadFile(machine.Path(settings))
-	check(t, err)
-	wantText(t, string(written), comment, "context: "+theLab.Cluster.Context)
+	harness.Check(t, err)
+	harness.WantText(t, string(written), comment, "context: "+harness.Lab.Cluster.Context)
 }

@@ -11,6 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/devload/devload/integration/harness"
+
 	"github.com/devload/devload/integration/lab"
 	"github.com/devload/devload/integration/lab/process"
 )
@@ -19,18 +21,19 @@ func TestDevRollsOutEachSave(t *testing.T) {
 	p := emptyProject(t)
 	p.write("Dockerfile", crlf("FROM "+lab.BaseImage, "COPY texts /texts", `CMD cat /texts/*/*; sleep 600`))
 	p.write(`texts\deep\message.txt`, "first save\n")
-	check(t, process.Run(theLab.Cluster.Kubectl(t.Context(), "create", "deployment", p.name, "--image", p.image())))
+	harness.Check(t,
+		process.Run(harness.Lab.Cluster.Kubectl(t.Context(), "create", "deployment", p.name, "--image", p.image())))
 	t.Cleanup(func() {
 		ctx := context.WithoutCancel(t.Context())
-		check(t, process.Run(theLab.Cluster.Kubectl(ctx, "delete", "deployment", p.name, "--wait=false")))
+		harness.Check(t, process.Run(harness.Lab.Cluster.Kubectl(ctx, "delete", "deployment", p.name, "--wait=false")))
 	})
 
 	log, err := os.Create(filepath.Join(t.TempDir(), "log"))
-	check(t, err)
+	harness.Check(t, err)
 	defer log.Close()
 	dev := p.command(t.Context(), devloadProgram, "dev")
 	dev.Stdout, dev.Stderr = log, log
-	check(t, dev.Start())
+	harness.Check(t, dev.Start())
 	t.Cleanup(func() { _ = dev.Wait() }) // The test's context has ended it.
 
 	awaitText(t, log.Name(), "| first save")
@@ -40,7 +43,7 @@ func TestDevRollsOutEachSave(t *testing.T) {
 
 func awaitText(t *testing.T, file, text string) {
 	t.Helper()
-	check(t, process.Retry(t.Context(), 3*time.Minute, func() error {
+	harness.Check(t, process.Retry(t.Context(), 3*time.Minute, func() error {
 		content, err := os.ReadFile(file)
 		if err == nil && !strings.Contains(string(content), text) {
 			return fmt.Errorf("no %q in:\n%s", text, content)

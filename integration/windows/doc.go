@@ -2,7 +2,7 @@
 //
 // The tests have the build tag wine. Run them with make windows.
 //
-// Each folder in standin is a small Windows program that takes the place of a
-// product's. project.withStandIn compiles one and puts it on devload's PATH, and
-// startStandIn runs one in the background.
+// Each folder in fake is a small Windows program that takes the place of a
+// product's. project.withFake compiles one and puts it on devload's PATH, and
+// startFake runs one in the background.
 package windows

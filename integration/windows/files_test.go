@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/devload/devload/integration/harness"
+
 	"github.com/opencontainers/go-digest"
 )
 
@@ -20,7 +22,7 @@ func moduleProject(t *testing.T) *project {
 }
 
 // tryWithSettings runs devload with variables that Wine would override if they came from outside.
-func (p *project) tryWithSettings(arguments string, settings ...string) outcome {
+func (p *project) tryWithSettings(arguments string, settings ...string) harness.Outcome {
 	p.t.Helper()
 	var lines []string
 	for _, setting := range settings {
@@ -33,16 +35,16 @@ func (p *project) tryWithSettings(arguments string, settings ...string) outcome 
 // Windows ignores XDG_CACHE_HOME and TMPDIR, so advice that names them would not help.
 func TestAdviceNamesTheVariablesOfWindows(t *testing.T) {
 	p := newProject(t, "unused")
-	p.tryWithSettings("build", "LOCALAPPDATA=message.txt", "TMP=message.txt").wantStatus(1, "point LOCALAPPDATA at")
+	p.tryWithSettings("build", "LOCALAPPDATA=message.txt", "TMP=message.txt").WantStatus(1, "point LOCALAPPDATA at")
 	p.reading(strings.NewReader("unused")).tryWithSettings("load -", `TMP=D:\absent`).
-		wantStatus(1, "point TMP elsewhere")
+		WantStatus(1, "point TMP elsewhere")
 }
 
 // holdOpen has another program keep the files that match a pattern open.
 func holdOpen(t *testing.T, duration time.Duration, pattern string) {
 	t.Helper()
-	stop, err := startStandIn(t.Context(), "holdopen", duration.String(), pattern)
-	check(t, err)
+	stop, err := startFake(t.Context(), "holdopen", duration.String(), pattern)
+	harness.Check(t, err)
 	t.Cleanup(stop)
 }
 

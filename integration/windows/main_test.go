@@ -7,9 +7,13 @@ import (
 	"errors"
 	"flag"
 	"log"
+	"net"
 	"os"
 	"path/filepath"
 	"testing"
+
+	"github.com/devload/devload/integration/harness"
+	"github.com/devload/devload/integration/lab/relay"
 
 	"github.com/devload/devload/integration/lab"
 	"github.com/devload/devload/integration/lab/wine"
@@ -19,7 +23,6 @@ var fetchOnly = flag.Bool("fetch", false, "only fetch Wine and Go for Windows; u
 
 // All tests share these.
 var (
-	theLab  *lab.Lab
 	machine *wine.Machine
 	// engineAddress is the HOST:PORT on loopback of the lab's engine, behind the named pipe.
 	engineAddress string
@@ -43,7 +46,7 @@ func runSuite(ctx context.Context, m *testing.M) error {
 		_, err := host.FetchWindows(ctx)
 		return err
 	}
-	theLab, err = lab.Current()
+	harness.Lab, err = lab.Current()
 	if err != nil {
 		return err
 	}
@@ -51,7 +54,7 @@ func runSuite(ctx context.Context, m *testing.M) error {
 	if err != nil {
 		return err
 	}
-	machine, err = wine.Start(ctx, theLab, parts)
+	machine, err = wine.Start(ctx, harness.Lab, parts)
 	if err != nil {
 		return err
 	}
@@ -63,22 +66,31 @@ func runOnMachine(ctx context.Context, m *testing.M) error {
 	if err := copyToMachine(os.Getenv(lab.BinaryVariable), devloadProgram); err != nil {
 		return err
 	}
-	if err := copyToMachine(theLab.Cluster.Kubeconfig, wine.Profile+`\.kube\config`); err != nil {
+	if err := copyToMachine(harness.Lab.Cluster.Kubeconfig, wine.Profile+`\.kube\config`); err != nil {
 		return err
 	}
-	listener, err := serveOnLoopback(&theLab.Engine)
+	address, stopRelay, err := serveOnLoopback(ctx, &harness.Lab.Engine)
 	if err != nil {
 		return err
 	}
-	defer listener.Close()
-	engineAddress = listener.Addr().String()
-	stopPipe, err := startStandIn(ctx, "enginepipe", `\\.\pipe\docker_engine`, engineAddress)
+	defer stopRelay()
+	engineAddress = address
+	stopPipe, err := startFake(ctx, "enginepipe", `\\.\pipe\docker_engine`, engineAddress)
 	if err != nil {
 		return err
 	}
 	defer stopPipe()
 	m.Run() // The testing package exits with its result.
 	return nil
+}
+
+// serveOnLoopback passes TCP connections on to an engine's Unix socket, which Wine cannot open.
+func serveOnLoopback(ctx context.Context, engine *lab.Engine) (address string, stop func(), err error) {
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
+	if err != nil {
+		return "", nil, err
+	}
+	return listener.Addr().String(), relay.Start(ctx, listener, engine.Host).Stop, nil
 }
 
 func copyToMachine(labPath, windowsPath string) error {

@@ -5,7 +5,6 @@ package windows
 import (
 	"bytes"
 	"context"
-	"crypto/rand"
 	"io"
 	"os"
 	"os/exec"
@@ -14,6 +13,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/devload/devload/integration/harness"
+
 	"github.com/devload/devload/integration/lab"
 	"github.com/devload/devload/integration/lab/process"
 )
@@ -21,7 +22,7 @@ import (
 // project is a folder on the Windows machine in which its user runs devload.
 type project struct {
 	t        *testing.T
-	name     string // Of the folder, and so of the image. No other test has it.
+	name     string // The unique name of the folder, and so of the image.
 	folder   string // A Windows path.
 	env      []string
 	programs []string // The folders to put on PATH.
@@ -31,9 +32,9 @@ type project struct {
 // emptyProject is on another drive than the user's profile, in a path with a space and a letter outside ASCII.
 func emptyProject(t *testing.T) *project {
 	t.Helper()
-	name := unique("app")
+	name := harness.Unique("app")
 	p := &project{t: t, name: name, folder: `D:\Zoë's projects\` + name}
-	check(t, os.MkdirAll(machine.Path(p.folder), 0o755))
+	harness.Check(t, os.MkdirAll(machine.Path(p.folder), 0o755))
 	return p
 }
 
@@ -47,9 +48,7 @@ func newProject(t *testing.T, message string) *project {
 		"COPY message.txt /",
 		`CMD ["cat", "/message.txt"]`,
 	))
-	dependencies := make([]byte, 3<<20)
-	_, _ = rand.Read(dependencies) // It never fails.
-	p.write("dependencies", string(dependencies))
+	p.write("dependencies", harness.Noise(3<<20))
 	p.write("message.txt", message)
 	return p
 }
@@ -64,15 +63,15 @@ func (p *project) path(name string) string { return p.folder + `\` + name }
 
 func (p *project) write(name, content string) {
 	p.t.Helper()
-	check(p.t, writeOnMachine(p.path(name), []byte(content)))
+	harness.Check(p.t, writeOnMachine(p.path(name), []byte(content)))
 }
 
 // docker runs the lab's own docker command in the project's folder. The Windows machine has none.
 func (p *project) docker(args ...string) {
 	p.t.Helper()
-	cmd := theLab.Engine.Docker(p.t.Context(), args...)
+	cmd := harness.Lab.Engine.Docker(p.t.Context(), args...)
 	cmd.Dir = machine.Path(p.folder)
-	check(p.t, process.Run(cmd))
+	harness.Check(p.t, process.Run(cmd))
 }
 
 // with returns the same project with more environment variables.
@@ -89,12 +88,12 @@ func (p *project) withPrograms(folder string) *project {
 	return &changed
 }
 
-// withStandIn compiles standin/NAME, and returns the same project with NAME.exe on PATH.
-func (p *project) withStandIn(name string) *project {
+// withFake compiles fake/NAME, and returns the same project with NAME.exe on PATH.
+func (p *project) withFake(name string) *project {
 	p.t.Helper()
-	_, err := installStandIn(p.t.Context(), name)
-	check(p.t, err)
-	return p.withPrograms(standInFolder(name))
+	_, err := installFake(p.t.Context(), name)
+	harness.Check(p.t, err)
+	return p.withPrograms(fakeFolder(name))
 }
 
 func (p *project) reading(stdin io.Reader) *project {
@@ -116,37 +115,39 @@ func (p *project) command(ctx context.Context, program string, args ...string) *
 const commandLimit = 10 * time.Minute
 
 // tryProgram runs a Windows program to its end, whatever its exit status.
-func (p *project) tryProgram(program string, args ...string) outcome {
+func (p *project) tryProgram(program string, args ...string) harness.Outcome {
 	p.t.Helper()
 	ctx, cancel := context.WithTimeout(p.t.Context(), commandLimit)
 	defer cancel()
 	var stdout, stderr bytes.Buffer
 	cmd := p.command(ctx, program, args...)
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
-	check(p.t, cmd.Start())
-	_ = cmd.Wait() // The status tells.
-	return outcome{t: p.t, stdout: stdout.String(), stderr: stderr.String(), status: cmd.ProcessState.ExitCode()}
+	harness.Check(p.t, cmd.Start())
+	_ = cmd.Wait() // The caller checks the exit status.
+	return harness.Outcome{
+		T: p.t, Stdout: stdout.String(), Stderr: stderr.String(), Status: cmd.ProcessState.ExitCode(),
+	}
 }
 
 // try runs devload, which may fail.
-func (p *project) try(args ...string) outcome {
+func (p *project) try(args ...string) harness.Outcome {
 	p.t.Helper()
 	return p.tryProgram(devloadProgram, args...)
 }
 
 // run runs devload, which must succeed.
-func (p *project) run(args ...string) outcome {
+func (p *project) run(args ...string) harness.Outcome {
 	p.t.Helper()
-	return p.try(args...).wantStatus(0)
+	return p.try(args...).WantStatus(0)
 }
 
-// load runs a command that loads one image, and returns what it reports of that.
-func (p *project) load(args ...string) loadedImage {
+// load runs a command that must load one image, and returns its JSON.
+func (p *project) load(args ...string) harness.Report {
 	p.t.Helper()
 	result := p.run(append(args, "-o", "json")...)
-	images := decode[struct{ Images []loadedImage }](result).Images
-	if len(images) != 1 || len(images[0].Nodes) == 0 {
-		p.t.Fatalf("devload did not report one image on some node:\n%s", result.stdout)
+	report := result.Report()
+	if len(report.Images) != 1 || len(report.Images[0].Nodes) == 0 {
+		p.t.Fatalf("devload did not report one image on some node:\n%s", result.Stdout)
 	}
-	return images[0]
+	return report
 }

@@ -18,7 +18,7 @@ type benchCase struct {
 	charted bool
 }
 
-// Those that keep the base on the nodes come first, so that it is loaded once.
+// The cases that keep the base on the nodes come first, so that it is loaded once.
 var cases = []benchCase{
 	{"tree", (*rig).tree, true},
 	{"changed", (*rig).changed, true},

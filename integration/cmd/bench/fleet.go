@@ -4,9 +4,13 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"path/filepath"
+	"net"
+	"os"
 	"time"
+
+	"github.com/devload/devload/integration/lab/relay"
 
 	"github.com/devload/devload/integration/lab"
 	"github.com/devload/devload/integration/lab/process"
@@ -25,16 +29,14 @@ func (r *rig) twentyNodes(ctx context.Context) error {
 		return err
 	}
 	const layerBytes = 2 * (fleetLayer + layerOverhead)
-	metered := filepath.Join(filepath.Dir(socketOf(r.lab.Engine.Host)), "metered.sock")
-	source, err := startMeter(ctx, metered, socketOf(r.lab.Engine.Host))
+	source, host, err := r.startMeter(ctx)
 	if err != nil {
 		return err
 	}
-	r.afterCase(func(context.Context) error { return source.close() })
 	var sides []side
 	for _, size := range []int{fleetSize, 1} {
 		name := fmt.Sprintf("fleet%d", size)
-		l := r.devloadFrom(source.host(), "--cluster", "kind/"+name)
+		l := r.devloadFrom(host, "--cluster", "kind/"+name)
 		l.title = fmt.Sprintf("devload, %d-node cluster", size)
 		l.nodes, err = r.startFleet(ctx, name, size)
 		if err != nil {
@@ -48,14 +50,27 @@ func (r *rig) twentyNodes(ctx context.Context) error {
 	}, sides...)
 }
 
+// startMeter gives the main engine a second socket until the case ends, which counts what the engine sends.
+func (r *rig) startMeter(ctx context.Context) (meter *relay.Relay, host string, _ error) {
+	const socket = "/run/metered.sock"
+	listener, err := new(net.ListenConfig).Listen(ctx, "unix", socket)
+	if err != nil {
+		return nil, "", err
+	}
+	meter = relay.Start(ctx, listener, r.lab.Engine.Host)
+	r.stopAfterCase(meter.Stop)
+	// It admits the same users as the engine's own socket.
+	return meter, "unix://" + socket, errors.Join(os.Chown(socket, -1, lab.EngineGroup), os.Chmod(socket, 0o660))
+}
+
 // perNode divides a loader's time by its nodes, and adds what it read from the source.
-func perNode(l loader, source *meter, layerBytes int64) loader {
+func perNode(l loader, source *relay.Relay, layerBytes int64) loader {
 	load := l.load
 	l.load = func(ctx context.Context, names ...string) (sample, error) {
-		before := source.served.Load()
+		before := source.Received.Load()
 		taken, err := load(ctx, names...)
 		taken.elapsed /= time.Duration(len(l.nodes))
-		taken.read = source.served.Load() - before
+		taken.read = source.Received.Load() - before
 		if err == nil && taken.read < layerBytes {
 			err = fmt.Errorf("only %d bytes of %d passed the meter, so it is not what the image is read through",
 				taken.read, layerBytes)

@@ -52,7 +52,7 @@ func main() {
 	}
 }
 
-// settings are those of the flags.
+// settings are the values of the flags.
 type settings struct {
 	cases     []benchCase
 	rounds    int

@@ -25,7 +25,7 @@ const (
 	thirdPartyDockerfile = "FROM scratch\nADD %s /\nCOPY --from=goroot %s /opt\nCMD [\"true\"]\n"
 )
 
-// thirdPartyFolders are the parts of the Go distribution that tell the five images apart.
+// thirdPartyFolders are the parts of the Go distribution that make the five images differ.
 var thirdPartyFolders = []string{"bin", "pkg", "src/cmd", "src/crypto", "test"}
 
 // preload fills empty nodes. The peer is devload with an empty cache, which fetches each layer once.

@@ -6,11 +6,7 @@ import (
 	"context"
 	"fmt"
 	"net"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"strings"
-	"time"
 
 	"github.com/devload/devload/integration/lab"
 	"github.com/devload/devload/integration/lab/process"
@@ -19,13 +15,6 @@ import (
 const (
 	registryPort = "5001"
 	registryHost = "localhost:" + registryPort // Docker pushes to loopback without TLS.
-
-	// It listens on every address, all of which are the lab's own.
-	registryConfig = `version: 0.1
-log: {level: error, accesslog: {disabled: true}}
-storage: {filesystem: {rootdirectory: %q}}
-http: {addr: ":` + registryPort + `"}
-`
 )
 
 // registryLoader pushes from an engine, and then pulls on all nodes at once. It needs startRegistry.
@@ -51,38 +40,23 @@ func (r *rig) registryLoaderFor(engine *lab.Engine, nodes []string) loader {
 	}
 }
 
-// startRegistry runs a registry until the case ends, and tells the nodes of it
+// startRegistry runs a registry until the case ends, and configures the nodes for it
 // as kind's guide to a local registry does.
 func (r *rig) startRegistry(ctx context.Context) error {
 	point := func(node string) error { return r.pointAtRegistry(ctx, node, "/etc/containerd/certs.d") }
 	if err := onEach(r.lab.Cluster.Nodes, point); err != nil {
 		return err
 	}
-	config := filepath.Join(r.lab.Dir, "registry.yaml")
-	settings := fmt.Appendf(nil, registryConfig, filepath.Join(r.lab.Dir, "registry"))
-	if err := os.WriteFile(config, settings, 0o644); err != nil {
-		return err
+	stop, err := lab.StartRegistry(ctx, r.lab.Dir, ":"+registryPort) // Every address is the lab's own.
+	if err == nil {
+		r.stopAfterCase(stop)
 	}
-	ctx = r.inBackground(ctx, func(ctx context.Context) *exec.Cmd {
-		return exec.CommandContext(ctx, "docker-registry", "serve", config)
-	})
-	err := process.Retry(ctx, 30*time.Second, func() error {
-		conn, err := new(net.Dialer).DialContext(ctx, "tcp", "127.0.0.1:"+registryPort)
-		if err != nil {
-			return err
-		}
-		return conn.Close()
-	})
-	if err != nil {
-		return fmt.Errorf("start the registry: %w", err)
-	}
-	return nil
+	return err
 }
 
 // pointAtRegistry makes the registry's name, on a node, mean the node's gateway.
 func (r *rig) pointAtRegistry(ctx context.Context, node, hostsFolder string) error {
-	gateway, err := process.Output(r.lab.Engine.Docker(ctx,
-		"inspect", "--format", "{{range .NetworkSettings.Networks}}{{.Gateway}}{{end}}", node))
+	gateway, err := r.lab.Engine.Gateway(ctx, node)
 	if err != nil {
 		return err
 	}

@@ -95,6 +95,13 @@ func (r *rig) afterCase(cleanUp func(ctx context.Context) error) {
 	r.cleanUps = append(r.cleanUps, cleanUp)
 }
 
+func (r *rig) stopAfterCase(stop func()) {
+	r.afterCase(func(context.Context) error {
+		stop()
+		return nil
+	})
+}
+
 func (r *rig) docker(ctx context.Context, args ...string) error {
 	return process.Run(r.lab.Engine.Docker(ctx, args...))
 }
@@ -104,7 +111,7 @@ func (r *rig) asUser(ctx context.Context, program string, args ...string) *exec.
 	return r.user.Adopt(exec.CommandContext(ctx, program, args...))
 }
 
-// inBackground runs a command until the case ends. The context that it returns ends with the command, and tells why.
+// inBackground runs a command until the case ends. The context that it returns ends with the command's error.
 func (r *rig) inBackground(ctx context.Context, command func(ctx context.Context) *exec.Cmd) context.Context {
 	ctx, cancel := context.WithCancelCause(ctx)
 	ended := make(chan struct{})
@@ -112,10 +119,9 @@ func (r *rig) inBackground(ctx context.Context, command func(ctx context.Context
 		defer close(ended)
 		cancel(process.Run(command(ctx)))
 	}()
-	r.afterCase(func(context.Context) error {
+	r.stopAfterCase(func() {
 		cancel(nil)
 		<-ended
-		return nil
 	})
 	return ctx
 }

@@ -137,7 +137,7 @@ func (r *rig) treeFirst(ctx context.Context) error {
 
 const wholeLayersTitle = "`devload --delta=false`"
 
-// wholeLayersLoader is the peer that shows what patches cost where they do not help.
+// wholeLayersLoader is the peer that shows what deltas cost where they do not help.
 func (r *rig) wholeLayersLoader() loader {
 	if r.baseline != "" {
 		return r.baselineLoader()

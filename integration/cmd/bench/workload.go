@@ -39,7 +39,7 @@ type image struct {
 	name    string
 	id      digest.Digest // Of its config, as CRI reports it.
 	diffIDs []digest.Digest
-	// lastLine is that of editedFile, if the image has that. A node cannot check a patched layer by itself.
+	// lastLine ends editedFile, if the image has that file. A node cannot verify a layer from a delta by itself.
 	lastLine string
 }
 
@@ -146,7 +146,7 @@ func (w workload) inspect(ctx context.Context, name string) (image, error) {
 	return image{name: name, id: id, diffIDs: inspected.RootFS.Layers}, id.Validate()
 }
 
-// referenceSize is that of the reference base, unpacked.
+// referenceSize returns the unpacked size of the reference base.
 func (r *rig) referenceSize() (int64, error) {
 	debian, err := os.Stat(r.lab.Parts.DebianSystem)
 	if err != nil {

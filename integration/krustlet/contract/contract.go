@@ -1,7 +1,7 @@
 // Package contract holds the rules by which krustlet fetches a module, as tests.
 //
 // They run on the replica in make test, and on krustlet's own code in make
-// conformance. That both pass is what shows the replica to be faithful.
+// conformance. Passing on both shows that the replica is faithful.
 package contract
 
 import (

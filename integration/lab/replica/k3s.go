@@ -55,7 +55,7 @@ func (l *layout) asK3d(cluster string, number int) {
 	l.ctr, l.crictl = "", ""
 }
 
-// k3dLabels are those of pkg/types.
+// k3dLabels returns the labels that k3d's pkg/types defines.
 func k3dLabels(cluster, role string) map[string]string {
 	return map[string]string{"app": "k3d", "k3d.cluster": cluster, "k3d.role": role}
 }

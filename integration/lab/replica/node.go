@@ -59,7 +59,7 @@ type NodeOptions struct {
 	Architecture string
 }
 
-// HasKubelet tells whether the node runs pods. If not, the lab writes its Node object.
+// HasKubelet reports whether the node runs pods. If not, the lab writes its Node object.
 func (o NodeOptions) HasKubelet() bool { return o.hasContainerd() && o.Architecture == "" }
 
 func (o NodeOptions) hasContainerd() bool { return o.Runtime != CRIO && o.Runtime != Docker }

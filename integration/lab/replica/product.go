@@ -24,7 +24,7 @@ const (
 	Unbranded      Product = "unbranded"      // Kubernetes in its usual paths, with no product's marks.
 )
 
-// layout is all that tells one product's node from another's. Each trait names the
+// layout is what differs between the nodes of products. Each trait names the
 // file of the product's source, or the users' reports, that it was taken from.
 type layout struct {
 	node, container string

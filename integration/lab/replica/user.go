@@ -31,7 +31,7 @@ const (
 	Newcomer User = "newcomer" // No sudo; added to the group microk8s after logging in.
 )
 
-// Password is that of Careful.
+// Password is the password of the user Careful.
 const Password = "open-sesame"
 
 // Command prepares a command that runs on the node.

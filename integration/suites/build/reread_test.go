@@ -32,7 +32,7 @@ func TestAnEditThatKeepsSizeAndTimeIsBuilt(t *testing.T) {
 			p.WriteAtFixedTime("www/sub/page", "b ")
 			p.WantPatchBuild("1 file")
 			p.Write("Dockerfile", harness.ReadFile(t, p.Path("Dockerfile"))+"ENV A=1\n")
-			build("a whole build that follows a patch", "2 b 750", "--patch")
+			build("a whole build that follows a patch build", "2 b 750", "--patch")
 
 			harness.Check(t, os.RemoveAll(p.Path("../cache")))
 			p.WriteAtFixedTime("version", "3 ")

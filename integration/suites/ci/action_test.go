@@ -20,7 +20,7 @@ type workflowStep struct {
 	Folder            string `yaml:"working-directory"`
 }
 
-// job does the part of GitHub's runner, and of the two actions that devload's own uses, as their manuals describe them.
+// job imitates GitHub's runner, actions/cache and actions/setup-go, as their manuals describe them.
 // Its PATH has no go until a step sets that up.
 type job struct {
 	*harness.Project
@@ -204,7 +204,7 @@ func TestWorkflowExample(t *testing.T) {
 	harness.WantEqual(t, "whether the second job set Go up", slices.Contains(second.used, "actions/setup-go"), false)
 	second.end()
 
-	// An entry cannot change, so a job that shared the last one's key could never save its own images.
+	// A cache entry cannot change, so a job that shared the last one's key could never save its own images.
 	other := newJob(harness.EmptyProject(t), store)
 	other.values["toJSON(matrix)"] = "{\n  \"database\": \"it's $(other)\"\n}"
 	other.runAction(map[string]string{"args": ""})

@@ -16,7 +16,7 @@ func TestWaitForACluster(t *testing.T) {
 	p = p.With("DEVLOAD_KUBECONFIG=" + p.Kubeconfig())
 	harness.WantText(t, p.Try("detect", "--wait", "1ms").Stderr, "after waiting 1ms")
 
-	// A pipe tells when devload has looked once, and found no cluster.
+	// Writing to the pipe blocks until devload reads it, so the real file comes only after a first look has failed.
 	p.Shell("mkfifo " + p.Kubeconfig()).WantStatus(0)
 	wait := p.Start(p.With("DEVLOAD_WAIT=90s").Command("detect"))
 	p.Shell("exec 3>../kubeconfig; cp " + harness.Lab.Cluster.Kubeconfig + " ../next; mv ../next ../kubeconfig").

@@ -92,12 +92,12 @@ func mustFetch(t *testing.T, port string) string {
 	return page
 }
 
-// poller asks for the page without a pause to speak of, and fails the test on any error.
+// poller asks for the page every 50 ms, and fails the test on any error.
 type poller struct {
 	t     *testing.T
 	stop  func()
 	mu    sync.Mutex
-	pages []string // Each that differs from the one before.
+	pages []string // The answers, without immediate repeats.
 }
 
 func poll(t *testing.T, port string) *poller {

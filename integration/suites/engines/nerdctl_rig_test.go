@@ -4,7 +4,6 @@ package engines
 
 import (
 	"fmt"
-	"io"
 	"net"
 	"os"
 	"os/exec"
@@ -12,6 +11,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/devload/devload/integration/lab/relay"
 
 	"github.com/devload/devload/integration/harness"
 	"github.com/devload/devload/integration/lab/process"
@@ -86,26 +87,7 @@ func relaySocket(t *testing.T, target string) string {
 	path := harness.FolderIn(t, "/run") + "/relay.sock"
 	listener, err := new(net.ListenConfig).Listen(t.Context(), "unix", path)
 	harness.Check(t, err)
-	t.Cleanup(func() { _ = listener.Close() })
-	relay := func(client net.Conn) {
-		defer client.Close()
-		server, err := new(net.Dialer).DialContext(t.Context(), "unix", target)
-		if err != nil {
-			return
-		}
-		defer server.Close()
-		go func() { _, _ = io.Copy(client, server) }()
-		_, _ = io.Copy(server, client)
-	}
-	go func() {
-		for {
-			client, err := listener.Accept()
-			if err != nil {
-				return
-			}
-			go relay(client)
-		}
-	}()
+	t.Cleanup(relay.Start(t.Context(), listener, target).Stop)
 	return path
 }
 
@@ -139,7 +121,7 @@ func (r nerdctlRig) nerdctl(p *harness.Project, args ...string) string {
 	return harness.Output(p.T, p.Program(r.programs+"/nerdctl", args...))
 }
 
-// nerdctlWrapper stands in for a product that runs the real nerdctl in a virtual machine.
+// nerdctlWrapper imitates a product that runs the real nerdctl in a virtual machine.
 type nerdctlWrapper struct {
 	program   string
 	namespace string

@@ -72,7 +72,7 @@ func TestFlakyAPIServerDuringALoadByPod(t *testing.T) {
 	p := harness.NewProject(t, "one").With("KUBECONFIG=" + kubeconfig)
 	namespace := harness.NewNamespace(t, "")
 	loaded := p.Load("build", "--load", "--via=pod", "--nodes", harness.Worker(), "-n", namespace,
-		"--allow-context=stand-in")
+		"--allow-context=fake")
 	loaded.Want(t, "loaded", harness.AnyLayers)
 	harness.WantEqual(t, "the pods that are left", len(harness.LivePods(t, harness.Lab.Cluster, namespace)), 0)
 	harness.WantPodsToPrint(t, harness.Lab.Cluster, p.Image(), "one", harness.Worker())

@@ -84,7 +84,7 @@ func TestArchivesOfCraneAndKo(t *testing.T) {
 	harness.WantEachToPrint(t, messages)
 }
 
-// baseLayer is busybox.
+// baseLayer returns the layer of the lab's busybox image.
 func baseLayer(t *testing.T) []byte {
 	t.Helper()
 	base := harness.ReadFile(t, harness.Lab.Parts.BaseImage)
@@ -123,7 +123,7 @@ func configOf(layers [][]byte) []byte {
 	return imagetest.JSON(config)
 }
 
-// mislabelled is a layout with nested indexes and an absent platform,
+// mislabelled returns a layout with nested indexes and an absent platform,
 // whose layers have each compression under each label.
 func mislabelled(t *testing.T, name string, layers [][]byte) imagetest.Files {
 	t.Helper()
@@ -149,7 +149,7 @@ func mislabelled(t *testing.T, name string, layers [][]byte) imagetest.Files {
 	return files.Layout(imagetest.Named(name, nested))
 }
 
-// linked is a legacy archive in which every layer is a symbolic link that comes before its target.
+// linked returns a legacy archive in which every layer is a symbolic link that comes before its target.
 func linked(t *testing.T, name string, layers [][]byte) []byte {
 	t.Helper()
 	files := imagetest.Files{"config.json": configOf(layers)}

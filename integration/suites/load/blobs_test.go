@@ -24,7 +24,7 @@ func TestExportAfterADelta(t *testing.T) {
 	p.Load("load", "--delta=false", "--nodes", harness.Worker()).Want(t, "present", 0)
 }
 
-// TestDeltaOfAnEarlierRelease makes the snapshot that such a delta left: a whiteout on top of the earlier layer.
+// An earlier release sent removals as deltas. This test makes such a snapshot: a whiteout on top of the earlier layer.
 func TestDeltaOfAnEarlierRelease(t *testing.T) {
 	harness.Parallel(t)
 	p := harness.EmptyProject(t)

@@ -12,7 +12,7 @@ import (
 	"github.com/devload/devload/internal/testkit/imagetest"
 )
 
-// TestDeltaFromEverySource patches what BuildKit, Docker's older builder and `docker save` write.
+// TestDeltaFromEverySource sends deltas of the layers that BuildKit, Docker's older builder and `docker save` write.
 func TestDeltaFromEverySource(t *testing.T) {
 	harness.Parallel(t)
 	classic := harness.StartEngine(t, lab.EngineOptions{Store: lab.Classic})
@@ -55,7 +55,7 @@ func TestDeltaFromEverySource(t *testing.T) {
 	}
 }
 
-// TestLayerWithNoFolderEntriesAfterARemoval would meet a patch's whiteout, where containerd looks for the folder.
+// If a removal arrived as a delta, containerd would find its whiteout when it looks for a later layer's folder.
 func TestLayerWithNoFolderEntriesAfterARemoval(t *testing.T) {
 	harness.Parallel(t)
 	p := harness.EmptyProject(t)

@@ -42,10 +42,10 @@ func TestPatchBuildEqualsBuildKits(t *testing.T) {
 	base.Run("build")
 	var patched, empty, failed atomic.Int64
 	t.Cleanup(func() {
-		t.Logf("of %d cases, %d were patches with files, %d patches with none, and %d refused by BuildKit too",
+		t.Logf("of %d cases, %d were patch builds with files, %d with none, and %d refused by BuildKit too",
 			*patchCases, patched.Load(), empty.Load(), failed.Load())
 		if patched.Load()*5 < int64(*patchCases) {
-			t.Error("fewer than a fifth were patches with files, so this has compared too little")
+			t.Error("fewer than a fifth were patch builds with files, so this has compared too little")
 		}
 	})
 	for number := range uint64(*patchCases / editsForEachDockerfile) {

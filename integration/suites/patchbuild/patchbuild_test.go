@@ -44,7 +44,7 @@ func TestPatchBuild(t *testing.T) {
 		loaded.Images[0].ID)
 	harness.WantPodsToPrint(t, harness.Lab.Cluster, p.Image(), "one patched", harness.Worker())
 
-	t.Log("Each patch rests on the whole build, and not on the patch before.")
+	t.Log("Each patch build rests on the whole build, and not on the patch build before.")
 	layers := func() string { return harness.Docker(t, "inspect", "--format={{len .RootFS.Layers}}", p.Image()) }
 	before := layers()
 	p.Write("more", "more")

@@ -97,7 +97,7 @@ func testDevKeepsPatchBuilds(t *testing.T, p *harness.Project, token string) {
 	d.Await(`  build .*  load `)
 	first := engineID()
 
-	t.Log("A deleted file brings a whole build behind the patch.")
+	t.Log("A deleted file brings a whole build behind the patch build.")
 	p.Shell("rm .env").WantStatus(0)
 	d.Await(`gets a whole build too: \.env is deleted`)
 	harness.Eventually(t, func() error {

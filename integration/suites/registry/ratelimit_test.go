@@ -89,7 +89,7 @@ func TestRegistryWithARateLimit(t *testing.T) {
 	})
 	load := []string{"load", "registry://" + source, "--registry-plain-http", "--nodes", harness.Worker()}
 	p.Run(append(load, "--stall-timeout=8s")...).WantStatus(0, "has a rate limit")
-	const layers = 3 // They are fetched side by side, and each waits as it is told to.
+	const layers = 3 // They are fetched side by side, and each waits for as long as Retry-After says.
 	harness.WantEqual(t, "the refused pulls", limit.refusals(), layers)
 	harness.WantPodsToPrint(t, harness.Lab.Cluster, source, "pulled", harness.Worker())
 

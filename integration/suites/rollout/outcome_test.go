@@ -135,7 +135,7 @@ func TestRolloutReplacesAStuckPodOnce(t *testing.T) {
 		"{name: main, image: '%s:absent', imagePullPolicy: Never}", s.Name)})
 	s.awaitPods("{.items[*].status.containerStatuses[*].state.waiting.reason}", "ErrImageNeverPull")
 	mended := ship(s.Project, "second", "--rollout", "--timeout=60s").WantStatus(0)
-	harness.WantEqual(t, "the deletions told", strings.Count(mended.Stderr, "Deleted pod "+s.namespace+"/app-0"), 1)
+	harness.WantEqual(t, "the deletions reported", strings.Count(mended.Stderr, "Deleted pod "+s.namespace+"/app-0"), 1)
 	s.wantPodToPrint("second")
 }
 

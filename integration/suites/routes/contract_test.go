@@ -27,12 +27,12 @@ type contract struct {
 	start starter
 	// wholeImages is for a route or a runtime that cannot take single layers.
 	wholeImages bool
-	// wholeLayers is for one that takes single layers, but no patches.
+	// wholeLayers is for a route or a runtime that takes single layers, but no deltas.
 	wholeLayers  bool
 	architecture string // Of the nodes. Empty means this machine's.
 }
 
-// starter starts an image on a node, and returns what reads its message and its note from the running container.
+// starter starts an image on a node, and returns a function that reads its texts from the running container.
 type starter func(t *testing.T, node, image string) (message func() string)
 
 // showTexts prints message.txt, and then note.txt if the image has that.
@@ -80,7 +80,7 @@ func (c contract) verify(t *testing.T) {
 	harness.Output(t, p.Program("docker", "tag", p.Image(), p.Name+":one"))
 	p.Say("two")
 	if c.takesDeltas() {
-		note = "patched note"
+		note = "edited note"
 		p.Write("sources/note.txt", note)
 	}
 	p.Run("build")
@@ -101,7 +101,7 @@ func (c contract) verify(t *testing.T) {
 	wantOld()
 }
 
-// startEverywhere returns what checks the message of the containers that it started.
+// startEverywhere starts the image on each node. The function that it returns checks what the containers print.
 func (c contract) startEverywhere(t *testing.T, image, want string) func() {
 	t.Helper()
 	var messages []func() string

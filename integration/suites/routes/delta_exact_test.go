@@ -19,7 +19,7 @@ import (
 	"github.com/devload/devload/internal/testkit/layertest"
 )
 
-// testDeltasAreExact has each node unpack random images by itself, and compares those with the patched ones.
+// testDeltasAreExact compares random images that arrive as deltas with containerd's own unpacking of them.
 func testDeltasAreExact(t *testing.T, r *replica.Replica) {
 	t.Helper()
 	count, nodes := 6, r.Nodes[:1]
@@ -34,10 +34,10 @@ func testDeltasAreExact(t *testing.T, r *replica.Replica) {
 				seed += uint64(count)
 				p := loggedIn(t, r, node, replica.Root)
 				pairs.write(p)
-				patched := pairs.load(p, r, node, driver)
+				asDeltas := pairs.load(p, r, node, driver)
 				pairs.compare(p, node)
-				t.Logf("%d of %d images were patched", patched, count)
-				if patched < count/3 {
+				t.Logf("%d of %d images came as deltas", asDeltas, count)
+				if asDeltas < count/3 {
 					t.Error("that is too few")
 				}
 			})
@@ -49,7 +49,7 @@ func testDeltasAreExact(t *testing.T, r *replica.Replica) {
 type randomPairs map[string]layertest.Pair
 
 func drawPairs(firstSeed uint64, count int) randomPairs {
-	// A patch pays only for a layer that is large, also when it is compressed.
+	// A delta pays only for a layer that is large, also when it is compressed.
 	ballast := make([]byte, 1<<20)
 	_, _ = rand.Read(ballast[:40_000]) // It never fails.
 	pairs := randomPairs{}
@@ -72,8 +72,8 @@ func (pairs randomPairs) write(p *harness.Project) {
 	p.Write("after.tar", string(after.Layout(afterImages...).Tar()))
 }
 
-// load loads both archives, and counts the images that got a patch.
-func (pairs randomPairs) load(p *harness.Project, r *replica.Replica, node *replica.Node, driver string) (patched int) {
+// load loads both archives, and counts the images that came as deltas.
+func (pairs randomPairs) load(p *harness.Project, r *replica.Replica, node *replica.Node, driver string) (deltas int) {
 	user, flags := p, harness.BySocket.Flags(r)
 	if driver == "ctr" {
 		user, flags = beside(p.T, r), harness.BySSH.Flags(r)
@@ -90,10 +90,10 @@ func (pairs randomPairs) load(p *harness.Project, r *replica.Replica, node *repl
 	}
 	for _, image := range loaded.Report().Images {
 		if image.Nodes[0].LayersPatched > 0 {
-			patched++
+			deltas++
 		}
 	}
-	return patched
+	return deltas
 }
 
 // mountBoth mounts a container's root twice for each chain ID: as devload has made it, and as containerd has

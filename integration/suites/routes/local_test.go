@@ -60,6 +60,6 @@ func onTerminal(p *harness.Project, line string) (ended harness.Outcome, prompts
 			fmt.Fprintln(keyboard, replica.Password)
 		}
 	}
-	_ = cmd.Wait() // The status tells.
+	_ = cmd.Wait() // The caller checks the exit status.
 	return harness.Outcome{T: p.T, Stdout: shown.String(), Status: cmd.ProcessState.ExitCode()}, prompts
 }

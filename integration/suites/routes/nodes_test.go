@@ -23,13 +23,13 @@ func nodeNames(r *replica.Replica) (names []string) {
 	return names
 }
 
-// beside is a user on another machine than the nodes, with the kubeconfig and an SSH key.
+// beside returns a user on another machine than the nodes, with the kubeconfig and an SSH key.
 func beside(t *testing.T, r *replica.Replica) *harness.Project {
 	t.Helper()
 	return harness.EmptyProject(t).With(r.Environment()...)
 }
 
-// loggedIn is a user who runs devload on the node itself.
+// loggedIn returns a user who runs devload on the node itself.
 func loggedIn(t *testing.T, r *replica.Replica, node *replica.Node, user replica.User) *harness.Project {
 	t.Helper()
 	dir := filepath.Join(r.Shared, harness.Unique(string(user)))

@@ -39,7 +39,7 @@ func testK3dAsItShips(t *testing.T, r *replica.Replica) {
 	harness.WantPodsToPrint(t, r, p.Image(), "again", nodeNames(r)...)
 }
 
-// restricted is a user who may do nothing but list nodes and these other resources.
+// restricted returns a user who may do nothing but list nodes and these other resources.
 func restricted(t *testing.T, r *replica.Replica, resources ...string) *harness.Project {
 	t.Helper()
 	name := harness.Unique("user")
@@ -51,7 +51,7 @@ func restricted(t *testing.T, r *replica.Replica, resources ...string) *harness.
 	return p.With("KUBECONFIG=" + p.Path("kubeconfig"))
 }
 
-// testWorkerIsKnownByItsCA has a user to whom no pod can prove the node.
+// The user may not list pods, so only the cluster's CA can show that SSH has reached the right node.
 func testWorkerIsKnownByItsCA(t *testing.T, r *replica.Replica) {
 	t.Helper()
 	p := restricted(t, r)

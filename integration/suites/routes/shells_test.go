@@ -28,7 +28,7 @@ func addVMShell(t *testing.T, r *replica.Replica) {
 	}
 }
 
-// loadsAndStarts wants `devload build && devload load` to start a pod on a node, and returns the load's outcome.
+// loadsAndStarts builds an image, loads it as the user and starts a pod from it. It returns the load's outcome.
 func loadsAndStarts(t *testing.T, user *harness.Project, cluster harness.Cluster, node string,
 	flags ...string) harness.Outcome {
 	t.Helper()

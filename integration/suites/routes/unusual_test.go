@@ -27,7 +27,7 @@ func TestUnusualMachines(t *testing.T) {
 	t.Run("engine on another machine", func(t *testing.T) { testEngineOnAnotherMachine(t, r, r.Nodes[0]) })
 }
 
-// changeNode runs one script now, and the other when the test ends.
+// changeNode runs the script change now, and undo when the test ends.
 func changeNode(t *testing.T, node *replica.Node, change, undo string) {
 	t.Helper()
 	asRoot(t, node, change)
@@ -90,11 +90,11 @@ until crictl -r unix://%[2]s -i unix://%[2]s imagefsinfo >/dev/null 2>&1; do kil
 		harness.Lab.Parts.Replica.Containerd[string(replica.Containerd2)], socket)
 	changeNode(t, node, start, `kill -KILL "$(cat /run/other.pid)" || true; rm -rf /run/k3s`)
 
-	t.Run("the kubelet tells", func(t *testing.T) {
+	t.Run("the kubelet names its socket", func(t *testing.T) {
 		loadsAndStarts(t, beside(t, r), r, node.Name, harness.BySSH.Flags(r)...)
 		loadsAndStarts(t, loggedIn(t, r, node, replica.Root), r, node.Name)
 	})
-	t.Run("its pods tell", func(t *testing.T) {
+	t.Run("the pods reveal the socket", func(t *testing.T) {
 		user := restricted(t, r, "pods")
 		beside(t, r).Run(append(harness.BySSH.Flags(r), "load", lab.BaseImage, "--nodes", node.Name)...)
 		sleeper := harness.Pod{Node: node.Name, Image: lab.BaseImage,

@@ -3,12 +3,9 @@
 package routes
 
 import (
-	"fmt"
-	"strings"
 	"testing"
 
 	"github.com/devload/devload/integration/harness"
-	"github.com/devload/devload/integration/lab/process"
 	"github.com/devload/devload/integration/lab/replica"
 )
 
@@ -22,14 +19,7 @@ func TestVerifiedPullsOnEveryRoute(t *testing.T) {
 	node := r.Nodes[0]
 	asRoot := func(script string) { harness.Output(t, node.Command(t.Context(), replica.Root, "sh", "-ec", script)) }
 	asRoot("echo 'featureGates: {KubeletEnsureSecretPulledImages: true}' >>/run/kubelet.yaml; kill $(pidof kubelet)")
-	harness.Eventually(t, func() error {
-		configz := r.Kubectl(t.Context(), "get", "--raw", "/api/v1/nodes/"+node.Name+"/proxy/configz")
-		settings, err := process.Output(configz)
-		if err == nil && !strings.Contains(settings, `"KubeletEnsureSecretPulledImages":true`) {
-			return fmt.Errorf("the kubelet still has %s", settings)
-		}
-		return err
-	})
+	harness.AwaitKubelet(t, r, node.Name, `"KubeletEnsureSecretPulledImages":true`)
 	p, server := beside(t, r), harness.StartRegistry(t, harness.RegistryOptions{})
 	name := p.BuildFrom("pulled", harness.StartedCommand)
 	p.Run("load", name, "--via=registry", "--registry="+server.Host, "--registry-plain-http",

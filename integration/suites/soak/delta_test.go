@@ -9,7 +9,7 @@ import (
 	"github.com/devload/devload/integration/harness"
 )
 
-// checkDeltas counts the round if its image lies on a patch, and looks for what ctr's way of patching has left.
+// checkDeltas counts the round if its image came as a delta, and looks for leftovers of a delta sent through ctr.
 // A load that was cut off from its node may leave that to a prune.
 func (s *soak) checkDeltas(wasCutOff bool) {
 	top := s.onNode("crictl inspecti -o go-template --template '{{.info.chainID}}' " + s.FullName())
@@ -24,7 +24,7 @@ func (s *soak) checkDeltas(wasCutOff bool) {
 			"ctr -n k8s.io snapshots ls | grep devload-patch; " +
 			"ctr -n k8s.io snapshots info " + top + " | grep gc.root; true")
 		if left != "" {
-			return fmt.Errorf("a patch has left on the node:\n%s", left)
+			return fmt.Errorf("a delta has left on the node:\n%s", left)
 		}
 		return nil
 	})

@@ -3,13 +3,12 @@
 package soak
 
 import (
-	"context"
-	"io"
 	"net"
 	"os/exec"
 	"strings"
-	"sync"
 	"syscall"
+
+	"github.com/devload/devload/integration/lab/relay"
 
 	"github.com/devload/devload/integration/harness"
 	"github.com/devload/devload/integration/lab/process"
@@ -106,7 +105,7 @@ func stopNode(s *soak, _ *exec.Cmd) (strike, mend func()) {
 	}
 }
 
-// restartNode lets the load go on when the node is back, and restartContainerd while it may still be away.
+// restartNode lets the load resume only when the node is back. restartContainerd does not wait.
 func restartNode(s *soak, load *exec.Cmd) (strike, mend func()) {
 	stop, start := stopNode(s, load)
 	return func() {
@@ -138,32 +137,10 @@ func cutEngine(s *soak, load *exec.Cmd) (strike, mend func()) {
 	socket := "/run/" + harness.Unique("relay")
 	listener, err := new(net.ListenConfig).Listen(s.T.Context(), "unix", socket)
 	harness.Check(s.T, err)
-	alive, cut := context.WithCancel(s.T.Context())
-	context.AfterFunc(alive, func() { _ = listener.Close() })
-	var relaying sync.WaitGroup
-	relaying.Go(func() {
-		for {
-			client, err := listener.Accept()
-			if err != nil {
-				return
-			}
-			engine, err := new(net.Dialer).
-				DialContext(alive, "unix", strings.TrimPrefix(harness.Lab.Engine.Host, "unix://"))
-			if err != nil {
-				_ = client.Close()
-				continue
-			}
-			context.AfterFunc(alive, func() { _, _ = client.Close(), engine.Close() })
-			relaying.Go(func() { _, _ = io.Copy(engine, client) })
-			relaying.Go(func() { _, _ = io.Copy(client, engine) })
-		}
-	})
+	cut := relay.Start(s.T.Context(), listener, harness.Lab.Engine.Host).Stop
 	load.Env = append(load.Env, "DOCKER_HOST=unix://"+socket)
 	load.Args = append(load.Args, "--node-engine", harness.Lab.Engine.Host)
-	return cut, func() {
-		cut()
-		relaying.Wait()
-	}
+	return cut, cut
 }
 
 // collectLayers removes the earlier builds, and with them the layer that the probe saw.

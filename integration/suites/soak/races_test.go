@@ -17,7 +17,7 @@ import (
 
 // The faults of this file are other work that goes on beside a load. None may fail it.
 
-// pruneMoment is when a prune goes on, that has listed the node before the load began.
+// pruneMoment is when a paused prune resumes. It has listed the node's images before the load began.
 type pruneMoment int
 
 const (
@@ -30,7 +30,7 @@ const (
 func pruneOfTheWantedBuild(moment pruneMoment) func(*soak, *exec.Cmd) (strike, mend func()) {
 	return func(s *soak, _ *exec.Cmd) (strike, mend func()) {
 		ref := s.Load(append([]string{"load"}, s.flags...)...).Images[0].Ref
-		// The prune is that of `load --keep` and of `dev`, for an image that takes the tag.
+		// `load --keep` prunes as `dev` does, after it has moved the tag to another image.
 		resume, wait := s.startHeldPrune("load", s.FreshArchive(), "--keep", "0")
 		strike = map[pruneMoment]func(){withinAStep: wait, besideTheLoad: resume, afterTheLoad: nothing}[moment]
 		return strike, func() {

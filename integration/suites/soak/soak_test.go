@@ -34,13 +34,13 @@ type soak struct {
 	rounds, deltaRounds int
 }
 
-// blow is one round's fault, and its moment.
+// blow is one round's fault, and the moment at which it strikes.
 type blow struct {
 	fault
 	stage string // It strikes this long after -v has reported the end of that step.
 	delay time.Duration
 	byCtr bool // The node has no perl, and so gets no tunnel.
-	delta bool // The edit is in a large layer, so the load sends a patch.
+	delta bool // The edit is in a large layer, so the load sends a delta.
 }
 
 func (b blow) String() string {
@@ -49,7 +49,7 @@ func (b blow) String() string {
 		driver = "ctr"
 	}
 	if b.delta {
-		driver += " with a patch"
+		driver += " with a delta"
 	}
 	return fmt.Sprintf("%s after %s by %s", b.name, b.stage, driver)
 }
@@ -91,7 +91,7 @@ func TestSoak(t *testing.T) {
 	harness.Slow(t)
 	all, node := faults(), harness.Lab.Cluster.Nodes[2]
 	seed, rounds := harness.EnvNumber(t, "SOAK_SEED", 1), harness.EnvNumber(t, "SOAK_ROUNDS", len(all))
-	// Loads that patch have projects of their own, so each of these is by blow.delta.
+	// Loads that send a delta have a project of their own. The key of these maps is blow.delta.
 	near, far := map[bool]*soak{}, map[bool]*soak{}
 	for _, delta := range []bool{false, true} {
 		near[delta] = newSoak(soakProject(t, delta), node, node)
@@ -115,10 +115,10 @@ func TestSoak(t *testing.T) {
 		t.Run(fmt.Sprint(round, " ", b), func(t *testing.T) { statuses[b.name][s.round(t, b)]++ })
 	}
 	t.Logf("seed %d; the struck loads by exit status (-1 is a kill): %v", seed, statuses)
-	deltaRounds, patchedRounds := near[true].rounds, near[true].deltaRounds
-	t.Logf("%d of %d rounds with an edit in a large layer ended on a patched snapshot", patchedRounds, deltaRounds)
-	if patchedRounds < deltaRounds/2 {
-		t.Error("too few loads sent a patch")
+	largeRounds, deltaRounds := near[true].rounds, near[true].deltaRounds
+	t.Logf("%d of %d rounds with an edit in a large layer ended on a snapshot from a delta", deltaRounds, largeRounds)
+	if deltaRounds < largeRounds/2 {
+		t.Error("too few loads sent a delta")
 	}
 	harness.Check(t, harness.Lab.Cluster.WaitReady(t.Context()))
 }
@@ -139,7 +139,7 @@ func TestFaultsBySSH(t *testing.T) {
 	t.Error("no load noticed its stalled link")
 }
 
-// soakProject has three layers. With delta, the message lies in one that is large enough for a patch.
+// soakProject has three layers. With delta, the message lies in one that is large enough for a delta.
 func soakProject(t *testing.T, delta bool) *harness.Project {
 	t.Helper()
 	p := harness.NewProject(t, "")
@@ -199,8 +199,8 @@ func (s *soak) round(t *testing.T, b blow) (status int) {
 	harness.Check(t, err)
 	harness.WantEqual(t, "the output after the next load", printed, message)
 	s.messages, s.ids = []string{message}, append(s.ids, built.ID)
-	// A ctr that dies with its node leaves its lease. If it was bringing a patch, the load goes on with the layer.
-	ctrFailed := b.byCtr && (result.Status != 0 || strings.Contains(result.Stderr, "apply a patch"))
+	// A ctr that dies with its node leaves its lease. If it was bringing a delta, the load goes on with the layer.
+	ctrFailed := b.byCtr && (result.Status != 0 || strings.Contains(result.Stderr, "apply a delta"))
 	wasCutOff := b.cutsOff || ctrFailed
 	s.wantNothingLeft(cmd.Process.Pid, wasCutOff)
 	s.rounds++

@@ -23,7 +23,7 @@ import (
 	"github.com/devload/devload/integration/harness"
 )
 
-// The tests of this file compare devload's images with those that a project's own tool makes.
+// The tests of this file compare devload's images with the images of a project's own tool.
 
 func openArchive(t *testing.T, file string) v1.Image {
 	t.Helper()
@@ -163,7 +163,7 @@ func withNumberedBuildx(p *harness.Project) *harness.Project {
 	return p.With("DOCKER_CONFIG=" + config)
 }
 
-func TestImagesAreThoseOfCompose(t *testing.T) {
+func TestImagesMatchCompose(t *testing.T) {
 	harness.Parallel(t)
 	p := withNumberedBuildx(harness.EmptyProject(t)).WriteAll(richFiles).WriteAll(map[string]string{
 		".env":        "REGISTRY=registry.example\nTOKEN=from-env\n",
@@ -193,7 +193,7 @@ secrets:
 		"debug $5 baselibfrom-env")
 }
 
-func TestImagesAreThoseOfBake(t *testing.T) {
+func TestImagesMatchBake(t *testing.T) {
 	harness.Parallel(t)
 	p := harness.EmptyProject(t).With("TAG=v1").WriteAll(richFiles).WriteAll(map[string]string{
 		"docker-bake.hcl": `variable "TAG" { default = "dev" }
@@ -249,7 +249,7 @@ func main() {
 	"linked":                      "from outside",
 }
 
-func TestImageIsThatOfKo(t *testing.T) {
+func TestImageMatchesKo(t *testing.T) {
 	harness.Parallel(t)
 	p := harness.EmptyProject(t).With("VERSION=1.2.3").WriteAll(koProject)
 	harness.Check(t, os.Symlink("../../../linked", p.Path("cmd/site/kodata/link")))

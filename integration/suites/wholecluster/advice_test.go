@@ -18,7 +18,7 @@ func (c ownCluster) advisedFlags(t *testing.T) {
 		misled := p.Try(command, "--via=vm").WantStatus(1)
 		harness.WantText(t, misled.Stdout+misled.Stderr, "the route vm does not lead to this node")
 	}
-	// That a pod was the way to the node shows in doctor knowing what the node lacks, and in its fix.
+	// doctor must find the missing image through a pod, and its fix must take that route too.
 	name := p.BuildFrom("unloaded", harness.StartedCommand)
 	stuck := harness.Pod{Node: c.node, Image: name}.Start(t, c)
 	awaitFindings(p, "image-only-on-host pod/default/"+stuck)

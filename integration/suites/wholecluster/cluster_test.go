@@ -3,16 +3,13 @@
 package wholecluster
 
 import (
-	"fmt"
-	"strings"
 	"testing"
 
 	"github.com/devload/devload/integration/harness"
 	"github.com/devload/devload/integration/lab"
-	"github.com/devload/devload/integration/lab/process"
 )
 
-// ownCluster is a kind cluster of two nodes for the tests that need a whole one to themselves:
+// ownCluster is a kind cluster of two nodes for the tests that cannot share the lab's cluster:
 // they add a node, break one, or look at everything on it.
 type ownCluster struct {
 	lab.Cluster
@@ -75,31 +72,19 @@ func TestMoreWithAClusterOfTheirOwn(t *testing.T) {
 	})
 }
 
-// use points a project at the ward, with devload on PATH for the fixes that doctor prints.
+// use points a project at the cluster, with devload on PATH for the fixes that doctor prints.
 func (c ownCluster) use(p *harness.Project) *harness.Project {
 	return p.With("KUBECONFIG=" + c.Kubeconfig).Installed()
 }
 
 // configureKubelet replaces the worker's settings whose keys start with the prefix, and restarts its kubelet.
-// It returns once the kubelet's own account of its settings holds the proof.
+// It returns once the settings that the kubelet reports contain the text proof.
 func (c ownCluster) configureKubelet(t *testing.T, prefix, lines, proof string) {
 	t.Helper()
 	// A setting's value may go on in indented lines.
 	const script = `sed -i "/^$1/,/^[^ ]/{/^$1/d;/^ /d}" "$0" && echo "$2" >>"$0" && kill $(pidof kubelet)`
 	harness.Output(t, c.OnNode(t.Context(), c.node, "sh", "-c", script, kubeletConfig, prefix, lines))
-	c.awaitKubelet(t, proof)
+	harness.AwaitKubelet(t, c, c.node, proof)
 }
 
 const kubeletConfig = "/var/lib/kubelet/config.yaml"
-
-func (c ownCluster) awaitKubelet(t *testing.T, proof string) {
-	t.Helper()
-	harness.Eventually(t, func() error {
-		configz := c.Kubectl(t.Context(), "get", "--raw", "/api/v1/nodes/"+c.node+"/proxy/configz")
-		settings, err := process.Output(configz)
-		if err == nil && !strings.Contains(settings, proof) {
-			return fmt.Errorf("the kubelet still has %s", settings)
-		}
-		return err
-	})
-}

@@ -51,7 +51,7 @@ func (c ownCluster) followImageFromDelta(t *testing.T) {
 		p.Say(message)
 		return p.Load("build", "--load", "--nodes", c.node)
 	}
-	countPatched := func() string {
+	countDeltas := func() string {
 		return harness.OnNode(t, c.node,
 			`for key in $(ctr -n k8s.io snapshots ls | awk '/Committed/ { print $1 }'); do `+
 				`ctr -n k8s.io snapshots info $key; done | grep -c dev.devload.patched || true`)
@@ -59,11 +59,11 @@ func (c ownCluster) followImageFromDelta(t *testing.T) {
 	load("whole").WantDeltas(t, 0)
 	load("first edit").WantDeltas(t, 1)
 	load("second edit").WantDeltas(t, 1)
-	harness.WantEqual(t, "the number of patched snapshots", countPatched(), "2")
+	harness.WantEqual(t, "the number of snapshots from deltas", countDeltas(), "2")
 
 	t.Log("a prune of its predecessors, and a restart of containerd")
 	p.Run("prune", "--nodes", c.node)
-	harness.WantEqual(t, "the number of patched snapshots", countPatched(), "1")
+	harness.WantEqual(t, "the number of snapshots from deltas", countDeltas(), "1")
 	harness.OnNode(t, c.node, "kill -KILL $(pidof containerd)")
 	harness.Eventually(t,
 		func() error { return process.Run(c.OnNode(t.Context(), c.node, "crictl", "inspecti", p.Image())) })
@@ -74,7 +74,7 @@ func (c ownCluster) followImageFromDelta(t *testing.T) {
 	t.Log("the kubelet's collector, which takes every build but the one in use")
 	unused := load("unused").WantDeltas(t, 1).Images[0].ID
 	c.collectImages(t, unused)
-	harness.WantEqual(t, "the number of patched snapshots", countPatched(), "1")
+	harness.WantEqual(t, "the number of snapshots from deltas", countDeltas(), "1")
 	load("second edit")
 	harness.WantPodsToPrint(t, c, p.Image(), "second edit", c.node)
 
@@ -89,8 +89,8 @@ func (c ownCluster) followImageFromDelta(t *testing.T) {
 	harness.Kubectl(t, c, "delete", "pods", "--field-selector=spec.nodeName="+c.node)
 	harness.OnNode(t, c.node, "crictl rmi "+p.Image()+" "+later.Image())
 	harness.Eventually(t, func() error {
-		if left := countPatched(); left != "0" {
-			return fmt.Errorf("%s patched snapshots are left", left)
+		if left := countDeltas(); left != "0" {
+			return fmt.Errorf("%s snapshots from deltas are left", left)
 		}
 		return nil
 	})
@@ -103,7 +103,7 @@ func (c ownCluster) collectImages(t *testing.T, id string) {
 	wantFree := func(share string) {
 		const script = `sed -i 's/imagefs.available: .*/imagefs.available: %s/' %s && kill $(pidof kubelet)`
 		harness.OnNode(t, c.node, fmt.Sprintf(script, share, kubeletConfig))
-		c.awaitKubelet(t, `"imagefs.available":"`+share+`"`)
+		harness.AwaitKubelet(t, c, c.node, `"imagefs.available":"`+share+`"`)
 	}
 	c.configureKubelet(t, "imageMinimumGCAge", "imageMinimumGCAge: 1ms", `"imageMinimumGCAge":"1ms"`)
 	wantFree("99.9%")

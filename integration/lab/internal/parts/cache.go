@@ -22,7 +22,7 @@ import (
 // Cache is a folder of parts. Processes and goroutines may share it.
 type Cache struct {
 	Dir string
-	Log *log.Logger // Told of each part that has to be made.
+	Log *log.Logger // Gets a line for each part that has to be made.
 }
 
 // workspace is where one part is being made.

@@ -66,7 +66,7 @@ func (s *Sandbox) runInit(ctx context.Context) error {
 	return nil
 }
 
-// announce tells the owner, once the init is ready, that it can enter.
+// announce waits until the init is ready, and then lets the owner know that it can enter.
 func (s *Sandbox) announce(pid int, fromInit io.Reader) error {
 	line, err := bufio.NewReader(fromInit).ReadString('\n')
 	if err != nil {

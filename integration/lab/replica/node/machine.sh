@@ -48,7 +48,7 @@ install_product() {
 		;;
 	k3s | colima)
 		install_k3s
-		# k3s's install.sh links those of these programs that are not on PATH.
+		# k3s's install.sh links each of these programs unless it is on PATH.
 		for program in ctr crictl; do
 			command -v "$program" >/dev/null || ln -s k3s "/usr/local/bin/$program"
 		done

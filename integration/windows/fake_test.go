@@ -13,20 +13,20 @@ import (
 	"github.com/devload/devload/integration/lab/process"
 )
 
-// standInFolder holds one stand-in alone, so that a test has only those on PATH that it asks for.
-func standInFolder(name string) string { return `C:\Program Files\` + name }
+// fakeFolder holds one fake alone, so that a test has only those on PATH that it asks for.
+func fakeFolder(name string) string { return `C:\Program Files\` + name }
 
-// installStandIn compiles standin/NAME for Windows, and returns the Windows path of NAME.exe.
-func installStandIn(ctx context.Context, name string) (string, error) {
-	program := standInFolder(name) + `\` + name + ".exe"
-	build := exec.CommandContext(ctx, "go", "build", "-buildvcs=false", "-o", machine.Path(program), "./standin/"+name)
+// installFake compiles fake/NAME for Windows, and returns the Windows path of NAME.exe.
+func installFake(ctx context.Context, name string) (string, error) {
+	program := fakeFolder(name) + `\` + name + ".exe"
+	build := exec.CommandContext(ctx, "go", "build", "-buildvcs=false", "-o", machine.Path(program), "./fake/"+name)
 	build.Env = append(os.Environ(), "GOOS=windows", "GOARCH=amd64", "CGO_ENABLED=0")
 	return program, process.Run(build)
 }
 
-// startStandIn returns once the stand-in has printed its first line. It runs until stop is called.
-func startStandIn(ctx context.Context, name string, args ...string) (stop func(), err error) {
-	program, err := installStandIn(ctx, name)
+// startFake returns once the fake has printed its first line. It runs until stop is called.
+func startFake(ctx context.Context, name string, args ...string) (stop func(), err error) {
+	program, err := installFake(ctx, name)
 	if err != nil {
 		return nil, err
 	}

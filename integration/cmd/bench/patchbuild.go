@@ -79,7 +79,7 @@ func (p *treeProject) checkNodes(ctx context.Context, lag time.Duration) error {
 	})
 }
 
-// inspectOnNode is for dev's patch builds, which the engine does not get.
+// inspectOnNode asks a node, because the engine does not get dev's patch builds.
 func (p *treeProject) inspectOnNode(ctx context.Context, name string) (image, error) {
 	lab := p.rig.lab
 	text, err := process.Output(lab.Engine.Docker(ctx, "exec", lab.Cluster.Nodes[0], "crictl", "inspecti", name))

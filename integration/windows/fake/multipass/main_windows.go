@@ -4,8 +4,8 @@
 //	multipass info NAME
 //	multipass exec NAME -- COMMAND...
 //
-// STANDIN_VM describes the VM, as NAME,ADDRESS,CONTAINER,USER.
-// Each command line is added to the file that STANDIN_LOG names.
+// FAKE_VM describes the VM, as NAME,ADDRESS,CONTAINER,USER.
+// Each command line is added to the file that FAKE_LOG names.
 package main
 
 import (
@@ -38,9 +38,9 @@ func run(ctx context.Context, args []string) (status int, err error) {
 	if err := record(args); err != nil {
 		return 0, err
 	}
-	fields := strings.Split(os.Getenv("STANDIN_VM"), ",")
+	fields := strings.Split(os.Getenv("FAKE_VM"), ",")
 	if len(fields) != 4 {
-		return 0, errors.New("set STANDIN_VM to NAME,ADDRESS,CONTAINER,USER")
+		return 0, errors.New("set FAKE_VM to NAME,ADDRESS,CONTAINER,USER")
 	}
 	vm := instance{name: fields[0], address: fields[1], container: fields[2], user: fields[3]}
 
@@ -48,7 +48,7 @@ func run(ctx context.Context, args []string) (status int, err error) {
 	isExec := len(args) > 3 && args[0] == "exec" && args[2] == "--"
 	switch {
 	case !isInfo && !isExec:
-		return 0, fmt.Errorf("the stand-in does not know the command %q", args)
+		return 0, fmt.Errorf("the fake does not know the command %q", args)
 	case args[1] != vm.name:
 		return 0, fmt.Errorf("%s failed: instance %q does not exist", args[0], args[1])
 	case isInfo:
@@ -59,7 +59,7 @@ func run(ctx context.Context, args []string) (status int, err error) {
 }
 
 func record(args []string) error {
-	log, err := os.OpenFile(os.Getenv("STANDIN_LOG"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
+	log, err := os.OpenFile(os.Getenv("FAKE_LOG"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
 	if err != nil {
 		return err
 	}
