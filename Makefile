@@ -31,8 +31,9 @@ build:
 bin/lab bin/suites bin/owndocker bin/demo bin/bench:
 	go build -o $@ ./integration/cmd/$(@F)
 
+# `make lint` runs vet's checks, and go test would analyze every dependency again for them.
 unit:
-	$(GO) test $(GO_FLAGS) -run "$$RUN" ./...
+	$(GO) test -vet=off $(GO_FLAGS) -run "$$RUN" ./...
 
 test: unit
 	@$(MAKE) --no-print-directory integration
@@ -42,7 +43,7 @@ SUITES = bin/suites -run "$$RUN" $(SUITE_FLAGS)
 # The suites are compiled out here: inside the lab, no module can be downloaded.
 suites: bin/suites
 	@set -e; packages=$$($(SUITES) list); \
-	go test -c -ldflags=-s -tags integration$(MORE_TAGS) -o bin/tests/ $$packages
+	go test -c -vet=off -ldflags=-s -tags integration$(MORE_TAGS) -o bin/tests/ $$packages
 
 integration: build bin/lab
 	@set -e; \
