@@ -104,7 +104,7 @@ func (s *Set) copyInCache(ctx context.Context, name Name, why error) *remoteImag
 	if source == nil {
 		return nil
 	}
-	cached, err := s.describe(ctx, name, source)
+	cached, err := s.readVariants(ctx, name, source)
 	if err != nil || !s.suitsTheNodes(cached) {
 		return nil
 	}

@@ -12,7 +12,7 @@ import (
 	"github.com/devload/devload/internal/testkit/imagetest"
 )
 
-// inEmptyFolder lets a test use relative names, which could also be those of images. No engine answers.
+// inEmptyFolder lets a test use relative names, which could also be image names. No engine answers.
 func inEmptyFolder(t *testing.T) {
 	t.Helper()
 	t.Chdir(t.TempDir())

@@ -100,7 +100,7 @@ func (s *Set) openCurrent(ctx context.Context, name Name, mayFallBack bool) (*re
 	if err != nil {
 		return nil, err
 	}
-	remote, err := s.describe(ctx, name, source)
+	remote, err := s.readVariants(ctx, name, source)
 	if err == nil {
 		source.RememberIfFirst()
 	}
@@ -112,8 +112,8 @@ func pulledName(name Name) pulled.Name {
 	return pulled.Name{Repository: name.Repository(), Reference: reference, Short: name.Short()}
 }
 
-// describe reads the manifests and configs of the wanted platforms.
-func (s *Set) describe(ctx context.Context, name Name, source *pulled.Image) (*remoteImage, error) {
+// readVariants reads the manifests and configs of the wanted platforms.
+func (s *Set) readVariants(ctx context.Context, name Name, source *pulled.Image) (*remoteImage, error) {
 	root := ocispec.Descriptor{Digest: digest.FromBytes(source.Root()), Size: int64(len(source.Root()))}
 	if name.Tag() == "" {
 		root.Digest = digest.Digest(pulledName(name).Reference) // The walk then checks the manifest against the name.

@@ -31,7 +31,7 @@ type Receiver struct {
 
 	// Only the pump that is feeding the receiver uses these.
 	wants      []int         // The blobs that no pump has started on.
-	lag        time.Duration // How long it has kept others waiting, minus the time since in which it kept up.
+	lag        time.Duration // How long it has kept others waiting. It shrinks while the receiver keeps up.
 	lastServed time.Time
 }
 

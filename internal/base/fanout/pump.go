@@ -62,8 +62,7 @@ func (p *pump) detach(receiver *Receiver) {
 
 // enqueue waits for room in the receiver's queue. It gives up if the receiver has closed or lags too much.
 func (p *pump) enqueue(ctx context.Context, receiver *Receiver, piece chunk) (taken bool) {
-	// The time in which the receiver delayed nobody is subtracted from its lag, so that short pauses never add up to
-	// maxLag.
+	// The lag shrinks while the receiver delays nobody, so that short pauses never add up to maxLag.
 	receiver.lag = max(0, receiver.lag-time.Since(receiver.lastServed))
 	defer func() { receiver.lastServed = time.Now() }()
 	for receiver.lag < p.maxLag {

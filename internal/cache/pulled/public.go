@@ -4,7 +4,7 @@ package pulled
 // it, and restore it on a machine whose cache is empty.
 //
 // A file enters it only on proof: it was fetched with no credentials, or the registry has just offered it to a
-// client with none. Its files are hard links to those of the cache, so they take no room.
+// client with none. Its files are hard links to the cache's files, so they take no room.
 
 import (
 	"context"

@@ -73,7 +73,7 @@ func Inspect(run shell.Run, sockets []string, paths ...string) (Machine, error) 
 		"log in as a user who has passwordless sudo, or is in the socket's group", err)
 }
 
-// inspection uses shell built-ins for all but one step, since starting a program takes as long as all of them.
+// inspection starts only one program, since that takes as long as all the shell's built-in commands together.
 func inspection(sockets, paths []string) shell.Script {
 	return `PATH=$PATH:` + searchPath + `; ` +
 		`read -r name </proc/sys/kernel/hostname; echo "hostname $name"; ` +

@@ -103,7 +103,7 @@ func (t *baseTransport) RoundTrip(request *http.Request) (*http.Response, error)
 	return response, nil
 }
 
-// sharedAddresses are those of RFC 6598, which VPNs such as Tailscale use.
+// sharedAddresses are the range of RFC 6598, which VPNs such as Tailscale use.
 var sharedAddresses = netip.MustParsePrefix("100.64.0.0/10")
 
 // notePeer counts a connection to a private address as a login, since the network may be all that protects a registry.
