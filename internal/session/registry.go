@@ -84,7 +84,7 @@ func (s *Session) RegistryStatus(ctx context.Context) (*RegistryStatus, error) {
 	if err != nil {
 		return nil, err
 	}
-	found, err := detect.FindRegistry(ctx, s.cluster)
+	found, err := detect.FindRegistry(ctx, s.clients, s.cluster)
 	if err != nil {
 		return nil, err
 	}

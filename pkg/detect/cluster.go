@@ -4,8 +4,6 @@ import (
 	"slices"
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
-
-	"github.com/devload/devload/pkg/clients"
 )
 
 // Type is a kind of cluster.
@@ -51,8 +49,6 @@ type Cluster struct {
 	Kubeconfig string // As given in Options.
 	Context    string
 	Server     string
-
-	shared *clients.Clients // Options.Clients, which may be nil.
 }
 
 // Node is one machine of a cluster.

@@ -25,7 +25,7 @@ type Options struct {
 	// NodeEngine is the address or Docker context of the engine that runs the
 	// nodes' containers. Empty means the engine that holds the user's images.
 	NodeEngine string
-	// Clients are the connections that a session of devload shares. Other callers leave it nil.
+	// Clients is optional; see package clients.
 	Clients *clients.Clients
 }
 
@@ -85,7 +85,6 @@ func Detect(ctx context.Context, options Options) (*Cluster, error) {
 		Context:    api.Context,
 		Server:     api.Server(),
 		NodeEngine: options.NodeEngine,
-		shared:     options.Clients,
 	}
 	recognisers := newEvidence(ctx, api, connections).recognisers()
 	for _, node := range nodes {

@@ -27,14 +27,11 @@ type Registry struct {
 }
 
 // FindRegistry returns devload's own registry, or else the one that the cluster advertises or comes with.
-func FindRegistry(ctx context.Context, cluster *Cluster) (*Registry, error) {
+func FindRegistry(ctx context.Context, connections *clients.Clients, cluster *Cluster) (*Registry, error) {
 	if cluster.Context == "" {
 		return nil, problem.Usage.Errorf("a registry is found and checked through the API server, " +
 			"which --cluster does without; use --context")
 	}
-	target := clients.Target{Kubeconfig: cluster.Kubeconfig, Context: cluster.Context, NodeEngine: cluster.NodeEngine}
-	connections, release := clients.OrNew(cluster.shared, target)
-	defer release()
 	api, err := connections.API()
 	if err != nil {
 		return nil, err

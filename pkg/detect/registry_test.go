@@ -5,6 +5,8 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+
+	"github.com/devload/devload/pkg/clients"
 )
 
 func TestFindRegistry(t *testing.T) {
@@ -48,7 +50,8 @@ func TestFindRegistry(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		found, err := FindRegistry(t.Context(), cluster)
+		connections := clients.New(clients.Target{Kubeconfig: cluster.Kubeconfig})
+		found, err := FindRegistry(t.Context(), connections, cluster)
 		switch {
 		case err != nil && !strings.Contains(err.Error(), want):
 			t.Errorf("got %v, want %q", err, want)

@@ -49,7 +49,6 @@ func fromEngineFor(
 	}
 	cluster := proved[0]
 	cluster.Kubeconfig, cluster.Context, cluster.Server = options.Kubeconfig, api.Context, api.Server()
-	cluster.shared = options.Clients
 	cluster.Evidence = append(cluster.Evidence,
 		fmt.Sprintf("context %s may not list nodes, but its CA is in those containers", api.Context))
 	for i, node := range cluster.Nodes {

@@ -15,7 +15,7 @@ import (
 // findRegistry returns the registry that the options name, or else the cluster's.
 func (l *Loader) findRegistry(ctx context.Context) (*detect.Registry, error) {
 	chosen := l.options.Registry
-	found, err := detect.FindRegistry(ctx, l.cluster.Detected)
+	found, err := detect.FindRegistry(ctx, l.cluster.Clients, l.cluster.Detected)
 	switch {
 	case problem.CodeOf(err) == problem.Usage:
 		return nil, err

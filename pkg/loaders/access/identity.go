@@ -6,7 +6,6 @@ import (
 
 	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/internal/driver/machine"
-	"github.com/devload/devload/internal/driver/shell"
 )
 
 // prove accepts a machine only if it is this very node. Two clusters can share
@@ -15,7 +14,7 @@ func (n *Node) prove(ctx context.Context, reached machine.Machine, runsAnyPod fu
 	if n.cluster.Detected.Context == "" {
 		return nil // The user chose the containers themselves, by their labels.
 	}
-	named := shell.SameHost(reached.Hostname, n.Name)
+	named := machine.SameHost(reached.Hostname, n.Name)
 	if named && n.cluster.isOwnAuthority(ctx, reached.Authorities) {
 		return nil
 	}

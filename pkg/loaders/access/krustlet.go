@@ -34,7 +34,7 @@ func (n *Node) admitKrustlet(_ context.Context, run shell.Run, _ proof) (machine
 		return machine.Machine{}, err
 	}
 	reached := machine.Machine{Hostname: strings.TrimSpace(string(said))}
-	if !shell.SameHost(reached.Hostname, n.Hostname) {
+	if !machine.SameHost(reached.Hostname, n.Hostname) {
 		return reached, problem.WrongNode.Errorf("the machine reached calls itself %q, not %q, "+
 			"so nothing was written to it; check the SSH target", reached.Hostname, n.Hostname)
 	}

@@ -21,16 +21,16 @@ var errNotThisMachine = elsewhere("this machine is not that node")
 
 func (n *Node) hasThisHostname() bool {
 	hostname, _ := os.Hostname()
-	return shell.SameHost(hostname, n.Hostname)
+	return machine.SameHost(hostname, n.Hostname)
 }
 
 // IsThisMachine compares the host name and addresses, which needs no rights.
 // It is not proof enough for writing, since a machine can host two clusters.
-func (n *Node) IsThisMachine() bool { return n.hasThisHostname() && shell.HasAddress(n.Addresses) }
+func (n *Node) IsThisMachine() bool { return n.hasThisHostname() && machine.HasAddress(n.Addresses) }
 
 // openLocal uses containerd's socket if the user may, and otherwise a shell, through sudo if need be.
 func (n *Node) openLocal(ctx context.Context) (*Conn, error) {
-	mayBeHere := runtime.GOOS == "linux" && (n.hasThisHostname() || shell.HasAddress(n.Addresses))
+	mayBeHere := runtime.GOOS == "linux" && (n.hasThisHostname() || machine.HasAddress(n.Addresses))
 	if !mayBeHere {
 		return nil, errNotThisMachine
 	}

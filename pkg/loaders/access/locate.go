@@ -7,6 +7,7 @@ import (
 
 	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/internal/driver/kube"
+	"github.com/devload/devload/internal/driver/machine"
 	"github.com/devload/devload/internal/driver/shell"
 	"github.com/devload/devload/pkg/detect"
 )
@@ -99,7 +100,7 @@ func runInVM(ctx context.Context, route detect.Route, program string) []string {
 
 // isBootedAs compares the boot ID, which a kernel draws at random and its kubelet reports.
 func (n *Node) isBootedAs(ctx context.Context, answer []string) bool {
-	if len(answer) != 2 || !shell.SameHost(answer[1], n.Hostname) {
+	if len(answer) != 2 || !machine.SameHost(answer[1], n.Hostname) {
 		return false
 	}
 	api, err := n.cluster.Clients.API()

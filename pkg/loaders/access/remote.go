@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/devload/devload/internal/driver/engine"
+	"github.com/devload/devload/internal/driver/machine"
 	"github.com/devload/devload/internal/driver/shell"
 	"github.com/devload/devload/pkg/detect"
 )
@@ -96,6 +97,6 @@ func isLocalAddress(address string) bool {
 		ownNames = append(ownNames, "docker") // Docker's image expects a job's own engine under this name.
 	}
 	ip := net.ParseIP(host)
-	isOwnIP := ip.IsLoopback() || ip.IsUnspecified() || shell.HasAddress([]string{host})
+	isOwnIP := ip.IsLoopback() || ip.IsUnspecified() || machine.HasAddress([]string{host})
 	return isOwnIP || slices.Contains(ownNames, host)
 }

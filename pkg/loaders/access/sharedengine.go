@@ -10,7 +10,6 @@ import (
 	"github.com/devload/devload/internal/driver/engine"
 	"github.com/devload/devload/internal/driver/kube"
 	"github.com/devload/devload/internal/driver/machine"
-	"github.com/devload/devload/internal/driver/shell"
 	"github.com/devload/devload/internal/store/docker"
 	"github.com/devload/devload/pkg/detect"
 )
@@ -74,5 +73,5 @@ func (n *Node) isNamedLike(ctx context.Context, users *engine.Engine, api *kube.
 		return false
 	}
 	object, err := kube.Nodes.Get(ctx, api, "", n.Name)
-	return err == nil && shell.SameHost(system.Hostname, n.Hostname) && system.Name == object.Status.NodeInfo.OSImage
+	return err == nil && machine.SameHost(system.Hostname, n.Hostname) && system.Name == object.Status.NodeInfo.OSImage
 }
