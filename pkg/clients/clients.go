@@ -1,7 +1,11 @@
 // Package clients holds the connections to the API server and the engines that one command shares.
 //
-// Every step of a command asks here, so the cluster that the guard checked is the one that is written to,
+// Every step of a command asks here, so it writes to the same cluster that the guard checked,
 // even if the kubeconfig changes meanwhile.
+//
+// The options of detect.Detect, image.Open, build.Run and loaders.Connect have a Clients field. A caller that sets it
+// shares those clients, and closes them itself. If it is nil, that function makes its own with OrNew, and closes them
+// when its work ends. No code below those four sees nil.
 package clients
 
 import (
@@ -93,7 +97,7 @@ func (c *Clients) Close() {
 	}
 }
 
-// lazy keeps a value once it has opened. It keeps no failure, since that may be one caller's cancellation.
+// lazy keeps a value once it has opened. It keeps no failure, since the cause may be one caller's cancellation.
 type lazy[Value any] struct {
 	mu     sync.Mutex
 	value  Value
