@@ -32,7 +32,7 @@ func TestWhatABuildNeeds(t *testing.T) {
 		{text: "FROM unused AS unused; FROM last", images: "last"},
 		{text: "FROM dev AS Dev; FROM release", options: Options{Target: "dev"}, images: "dev"},
 		{text: "FROM a; FROM scratch; COPY --from=0 / /; RUN --mount=from=b ls; COPY --from=a / /", images: "a b"},
-		{text: "FROM later; COPY --from=later / /; FROM b AS later; FROM scratch; COPY --from=0 / /", images: "b later"},
+		{text: "FROM late; COPY --from=late / /; FROM b AS late; FROM scratch; COPY --from=0 / /", images: "b late"},
 		{text: repeated + "FROM build", images: "second"},
 		{text: repeated + "FROM scratch; COPY --from=build / /", images: "second"},
 		{text: repeated + "FROM third", options: Options{Target: "build"}, images: "second"},

@@ -95,5 +95,5 @@ func (i *Ignore) Skips(name string, isFolder bool) bool {
 		sofar = path.Join(sofar, part)
 		verdict, _ = i.Judge(sofar, verdict) // A bad pattern ignores nothing, and the build reports it.
 	}
-	return verdict.IsIgnored && !(isFolder && verdict.MayHoldException)
+	return verdict.IsIgnored && (!isFolder || !verdict.MayHoldException)
 }
