@@ -185,7 +185,7 @@ func TestWithoutNodesTheKubeconfigSuggests(t *testing.T) {
 	} {
 		_, err := detectWith(t, handler)
 		message := fmt.Sprint(err)
-		suggests := strings.Contains(message, "--cluster = kind/kind")
+		suggests := strings.Contains(message, "`devload load --cluster kind/kind`")
 		if problem.CodeOf(err) != problem.ClusterUnreachable || !strings.Contains(message, want) || !suggests {
 			t.Errorf("got %v, want %q and a suggestion", err, want)
 		}

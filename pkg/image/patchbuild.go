@@ -82,8 +82,8 @@ func (p *patchBuild) openBase(ctx context.Context) (*Variant, error) {
 	if err != nil {
 		return nil, err
 	}
-	errGone := problem.ImageNotFound.Errorf("the image is a patch build on a whole build that the engine does not have; " +
-		"run `devload build` again")
+	errGone := problem.ImageNotFound.Errorf("the image is a patch build on a whole build " +
+		"that the engine does not have; run `devload build` again")
 	docker, isDocker := local.(*engine.Engine)
 	if !isDocker {
 		return nil, errGone
