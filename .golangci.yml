@@ -58,7 +58,7 @@ linters:
             - github.com/devload/devload/internal/dev
             - github.com/devload/devload/internal/session
             - github.com/devload/devload/internal/project
-            - github.com/devload/devload/internal/workload/
+            - github.com/devload/devload/internal/workload
             - github.com/devload/devload/internal/store
             - github.com/devload/devload/internal/cache
             - github.com/devload/devload/internal/driver/
@@ -73,7 +73,7 @@ linters:
             - github.com/devload/devload/internal/dev
             - github.com/devload/devload/internal/session
             - github.com/devload/devload/internal/project
-            - github.com/devload/devload/internal/workload/
+            - github.com/devload/devload/internal/workload
             - github.com/devload/devload/internal/store
             - github.com/devload/devload/internal/cache
             - github.com/devload/devload/internal/driver/
@@ -87,7 +87,7 @@ linters:
           allow:
             - github.com/devload/devload/internal/session
             - github.com/devload/devload/internal/project
-            - github.com/devload/devload/internal/workload/
+            - github.com/devload/devload/internal/workload
             - github.com/devload/devload/internal/store
             - github.com/devload/devload/internal/cache
             - github.com/devload/devload/internal/driver/
@@ -100,7 +100,7 @@ linters:
           files: ["**/internal/project/**", "!$test"]
           allow:
             - github.com/devload/devload/internal/project
-            - github.com/devload/devload/internal/workload/
+            - github.com/devload/devload/internal/workload
             - github.com/devload/devload/internal/store
             - github.com/devload/devload/internal/cache
             - github.com/devload/devload/internal/driver/
@@ -112,7 +112,7 @@ linters:
           list-mode: lax
           files: ["**/internal/workload/**", "!$test"]
           allow:
-            - github.com/devload/devload/internal/workload/
+            - github.com/devload/devload/internal/workload
             - github.com/devload/devload/internal/store
             - github.com/devload/devload/internal/cache
             - github.com/devload/devload/internal/driver/

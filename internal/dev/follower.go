@@ -16,6 +16,7 @@ import (
 	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/internal/driver/kube"
 	"github.com/devload/devload/internal/session"
+	"github.com/devload/devload/internal/workload"
 	"github.com/devload/devload/internal/workload/rollout"
 	"github.com/devload/devload/pkg/event"
 	"github.com/devload/devload/pkg/image"
@@ -174,7 +175,7 @@ func (f *follower) startRollouts(d delivery) (plan rollout.Plan, attempts []*att
 	}
 	f.mu.Unlock()
 	api := f.link.current()
-	contents, err := api.Contents(f.ctx, f.namespace)
+	contents, err := workload.List(f.ctx, api, f.namespace)
 	if err != nil {
 		clear(f.workloads) // The next listing that succeeds then rolls them all out.
 		return plan, nil, fmt.Errorf("list the workloads: %w", err)

@@ -15,6 +15,7 @@ import (
 	"github.com/devload/devload/internal/base/sleep"
 	"github.com/devload/devload/internal/driver/kube"
 	"github.com/devload/devload/internal/session"
+	"github.com/devload/devload/internal/workload"
 	"github.com/devload/devload/internal/workload/rollout"
 	"github.com/devload/devload/pkg/event"
 )
@@ -33,7 +34,7 @@ type history struct {
 	// isLeftAlone tells that something else decides the workload's image.
 	isLeftAlone bool
 	// failedOn is the workload as it was when a rollout failed without changing it. Another would fail alike.
-	failedOn *kube.Workload
+	failedOn *workload.Workload
 }
 
 func (h *history) record(ended *attempt) {
@@ -52,7 +53,8 @@ func (h *history) countStray() bool {
 
 // follow looks at the namespace after each change, until ctx ends.
 func (f *follower) follow(ctx context.Context, api *kube.Client) {
-	api.Follow(ctx, kube.Wait{On: kube.ContentsOf(f.namespace), Nudge: f.delivered, Background: true}, func() error {
+	changes := kube.Wait{On: workload.SubjectsIn(f.namespace), Nudge: f.delivered, Background: true}
+	api.Follow(ctx, changes, func() error {
 		pods, err := f.rollOutLate(ctx, api)
 		if err != nil {
 			return err
@@ -67,7 +69,7 @@ func (f *follower) follow(ctx context.Context, api *kube.Client) {
 func (f *follower) rollOutLate(ctx context.Context, api *kube.Client) ([]corev1.Pod, error) {
 	f.planning.Lock()
 	defer f.planning.Unlock()
-	contents, err := api.Contents(ctx, f.namespace)
+	contents, err := workload.List(ctx, api, f.namespace)
 	if err != nil {
 		return nil, err
 	}
@@ -101,7 +103,7 @@ func (f *follower) isDue(r *rollout.Rollout) bool {
 	case past == nil:
 		f.workloads[uid] = &history{}
 		// A pod that starts from the newest build has no later pods to think of, and a change would restart it.
-		return r.Workload.Kind != kube.KindPod || r.HasStrayed()
+		return r.Workload.Kind != workload.Pod || r.HasStrayed()
 	case past.isLeftAlone, past.failedOn != nil && past.failedOn.Generation == r.Workload.Generation, !r.HasStrayed():
 		return false
 	case past.countStray():

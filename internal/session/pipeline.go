@@ -9,6 +9,7 @@ import (
 
 	"github.com/devload/devload/internal/driver/kube"
 	"github.com/devload/devload/internal/project"
+	"github.com/devload/devload/internal/workload"
 	"github.com/devload/devload/internal/workload/rollout"
 	"github.com/devload/devload/pkg/event"
 	"github.com/devload/devload/pkg/image"
@@ -28,7 +29,7 @@ type Result struct {
 	NothingToLoad bool
 
 	// The rest is for Finish. workloads is nil unless a load has succeeded.
-	workloads *task[kube.Contents]
+	workloads *task[workload.Contents]
 	match     Matching
 	preload   []string
 }
@@ -41,11 +42,11 @@ func (s *Session) deliver(ctx context.Context, match Matching, load func() (Resu
 	}
 	// Without a rollout, the workloads are listed during the load, to warn of those that need one.
 	listing, stopListing := context.WithCancel(ctx)
-	workloads := start(func() (kube.Contents, error) {
+	workloads := start(func() (workload.Contents, error) {
 		if api == nil || s.options.Load.DryRun || s.options.Rollout != "" {
-			return kube.Contents{}, nil
+			return workload.Contents{}, nil
 		}
-		return api.Contents(listing, s.options.Scope(api))
+		return workload.List(listing, api, s.options.Scope(api))
 	})
 	s.closers = append(s.closers, stopListing, workloads.join)
 

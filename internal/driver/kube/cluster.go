@@ -3,7 +3,6 @@ package kube
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	"github.com/opencontainers/go-digest"
 	corev1 "k8s.io/api/core/v1"
@@ -37,24 +36,4 @@ func (c *Client) Identity(ctx context.Context) (string, error) {
 	// The CA alone would not do: the clusters behind one proxy share it.
 	authorities, err := c.authorities(ctx)
 	return digest.FromString(c.Server() + "\n" + string(authorities)).String(), err
-}
-
-// PodUIDs lists the UIDs of the pods on a node that this user may see.
-func (c *Client) PodUIDs(ctx context.Context, node string) ([]string, error) {
-	pods, err := c.podsOn(ctx, node)
-	var uids []string
-	for _, pod := range pods {
-		// A static pod runs under a hash of its file, which two clusters can share.
-		if pod.UID != "" && pod.Annotations[corev1.MirrorPodAnnotationKey] == "" {
-			uids = append(uids, string(pod.UID))
-		}
-	}
-	return uids, err
-}
-
-// NodeIsReady reports whether its kubelet says that a node can run pods.
-func NodeIsReady(node corev1.Node) bool {
-	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
-		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
-	})
 }

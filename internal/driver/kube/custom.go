@@ -64,7 +64,7 @@ func (c *Client) kindsIn(ctx context.Context, group metav1.APIGroup) (kinds []Co
 			if at < 0 {
 				at = len(kinds)
 				kinds = append(kinds, Collection{
-					kind:          Kind(strings.ToLower(resource.Kind)),
+					kind:          strings.ToLower(resource.Kind),
 					plural:        resource.Name,
 					isClusterWide: !resource.Namespaced,
 				})

@@ -85,7 +85,7 @@ func (c *Client) deleteStaleHelpers(ctx context.Context, namespace, node string)
 // isStale reports whether no other run of devload can still need a helper.
 func isStale(pod corev1.Pod) bool {
 	age := time.Since(pod.CreationTimestamp.Time)
-	finished := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+	finished := HasEnded(pod)
 	switch {
 	case finished && isShell(pod.Spec):
 		return true // Nobody reads a shell's log or status.

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 
 	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -16,16 +17,16 @@ const listsAtOnce = 8
 
 // Object is an object of any kind, for a caller that searches it.
 type Object struct {
-	Kind            Kind
+	Kind            string // It is in lower case.
 	Namespace, Name string
 	JSON            json.RawMessage
 }
 
 func (o Object) String() string {
 	if o.Namespace == "" {
-		return string(o.Kind) + "/" + o.Name
+		return o.Kind + "/" + o.Name
 	}
-	return string(o.Kind) + "/" + o.Namespace + "/" + o.Name
+	return o.Kind + "/" + o.Namespace + "/" + o.Name
 }
 
 // UnmarshalJSON leaves Kind empty, since the items of a list need not have one.
@@ -40,28 +41,15 @@ func (o *Object) UnmarshalJSON(data []byte) error {
 
 // Collection is all objects of one kind.
 type Collection struct {
-	kind          Kind
+	kind          string
 	plural        string
 	roots         []string // One for each version that is served, the preferred one first.
 	isClusterWide bool
 }
 
-func builtIn(root string, kind Kind) Collection {
-	return Collection{kind: kind, plural: string(kind) + "s", roots: []string{root}}
-}
-
-// PodSources are the pods, and the built-in kinds that make pods or keep earlier templates for a rollback.
-func PodSources() []Collection {
-	var all []Collection
-	for _, kind := range slices.Concat(listedKinds, []Kind{KindPod, KindReplicaSet}) {
-		all = append(all, builtIn(kind.resource().root, kind))
-	}
-	return append(all, builtIn(appsGroup, "controllerrevision"), builtIn(coreGroup, "replicationcontroller"))
-}
-
-// Settings are the built-in kinds from which other programs may take an image's name.
-func Settings() []Collection {
-	return []Collection{builtIn(coreGroup, "configmap"), builtIn(coreGroup, "podtemplate")}
+// All returns the collection of a built-in resource that has namespaces.
+func (r Resource[Object]) All() Collection {
+	return Collection{kind: strings.TrimSuffix(r.Plural, "s"), plural: r.Plural, roots: []string{r.Root}}
 }
 
 // Objects lists collections in a namespace, or in the whole cluster if that is empty.

@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -28,6 +29,11 @@ func StatusOf(pod corev1.Pod, container string) corev1.ContainerStatus {
 	return corev1.ContainerStatus{}
 }
 
+// LastExit returns how a container's latest finished run ended, or nil.
+func LastExit(status corev1.ContainerStatus) *corev1.ContainerStateTerminated {
+	return cmp.Or(status.State.Terminated, status.LastTerminationState.Terminated)
+}
+
 // IsReady reports whether a pod is Ready, and is not being deleted.
 func IsReady(pod corev1.Pod) bool {
 	isReady := func(c corev1.PodCondition) bool { return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue }
@@ -49,55 +55,4 @@ func ImageID(status corev1.ContainerStatus) string {
 func ImageDigest(status corev1.ContainerStatus) digest.Digest {
 	id := ImageID(status)
 	return digest.Digest(id[strings.LastIndexByte(id, '@')+1:])
-}
-
-// Role is what a pod does with an image.
-type Role string
-
-// The roles, as a message calls them.
-const (
-	RoleContainer     Role = "container"
-	RoleSidecar       Role = "sidecar"
-	RoleInitContainer Role = "init container"
-	RoleVolume        Role = "volume"
-)
-
-// ImageField is a place in a pod's spec that names an image.
-type ImageField struct {
-	Role   Role
-	Name   string // That of the container or the volume.
-	Image  string
-	Policy corev1.PullPolicy
-}
-
-func (f ImageField) String() string { return string(f.Role) + " " + f.Name }
-
-// ImageFields lists all places in a pod's spec that name an image.
-func ImageFields(spec corev1.PodSpec) (fields []ImageField) {
-	for _, container := range spec.InitContainers {
-		role := RoleInitContainer
-		if container.RestartPolicy != nil && *container.RestartPolicy == corev1.ContainerRestartPolicyAlways {
-			role = RoleSidecar
-		}
-		fields = append(fields, ImageField{role, container.Name, container.Image, container.ImagePullPolicy})
-	}
-	for _, container := range spec.Containers {
-		fields = append(fields, ImageField{RoleContainer, container.Name, container.Image, container.ImagePullPolicy})
-	}
-	for _, volume := range spec.Volumes {
-		if source := volume.Image; source != nil {
-			fields = append(fields, ImageField{RoleVolume, volume.Name, source.Reference, source.PullPolicy})
-		}
-	}
-	return fields
-}
-
-// In returns the same place in another spec, or the zero value.
-func (f ImageField) In(spec corev1.PodSpec) ImageField {
-	for _, other := range ImageFields(spec) {
-		if other.Role == f.Role && other.Name == f.Name {
-			return other
-		}
-	}
-	return ImageField{}
 }

@@ -67,7 +67,7 @@ func withoutLogging(ctx context.Context) context.Context { return klog.NewContex
 
 // collection starts a request about all objects of the resource in a namespace.
 func (r Resource[Object]) collection(c *Client, method, namespace string) *rest.Request {
-	return c.rest.Verb(method).AbsPath(r.root).NamespaceIfScoped(namespace, namespace != "").Resource(r.plural)
+	return c.rest.Verb(method).AbsPath(r.Root).NamespaceIfScoped(namespace, namespace != "").Resource(r.Plural)
 }
 
 // object starts a request about one object.

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/pkg/event"
@@ -38,9 +39,7 @@ func TestOneFailedRequestFailsNothing(t *testing.T) {
 			return err
 		},
 		"patch": func(ctx context.Context, c *Client) error {
-			workload := Workload{Kind: "deployment"}
-			workload.Name = "web"
-			_, err := c.Change(ctx, workload, Change{})
+			_, err := Pods.Patch(ctx, c, "shop", "web", types.StrategicMergePatchType, []byte("{}"))
 			return err
 		},
 		"delete": func(ctx context.Context, c *Client) error { return Pods.Delete(ctx, c, "shop", "web") },

@@ -10,29 +10,32 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	nodev1 "k8s.io/api/node/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 )
 
 // Resource is a kind of object on the API server. An empty namespace means the whole cluster.
-type Resource[Object any] struct{ root, plural string }
+type Resource[Object any] struct{ Root, Plural string }
 
+// The roots of the built-in API groups.
 const (
-	coreGroup  = "api/v1"
-	appsGroup  = "apis/apps/v1"
-	batchGroup = "apis/batch/v1"
+	CoreGroup  = "api/v1"
+	AppsGroup  = "apis/apps/v1"
+	BatchGroup = "apis/batch/v1"
 )
 
 // The resources that devload uses.
 var (
-	Nodes          = Resource[corev1.Node]{coreGroup, "nodes"}
-	Namespaces     = Resource[corev1.Namespace]{coreGroup, "namespaces"}
-	Pods           = Resource[corev1.Pod]{coreGroup, "pods"}
-	ConfigMaps     = Resource[corev1.ConfigMap]{coreGroup, "configmaps"}
-	Services       = Resource[corev1.Service]{coreGroup, "services"}
+	Nodes          = Resource[corev1.Node]{CoreGroup, "nodes"}
+	Namespaces     = Resource[corev1.Namespace]{CoreGroup, "namespaces"}
+	Pods           = Resource[corev1.Pod]{CoreGroup, "pods"}
+	ConfigMaps     = Resource[corev1.ConfigMap]{CoreGroup, "configmaps"}
+	Events         = Resource[corev1.Event]{CoreGroup, "events"}
+	Services       = Resource[corev1.Service]{CoreGroup, "services"}
 	RuntimeClasses = Resource[nodev1.RuntimeClass]{"apis/node.k8s.io/v1", "runtimeclasses"}
-	Deployments    = Resource[appsv1.Deployment]{appsGroup, "deployments"}
-	DaemonSets     = Resource[appsv1.DaemonSet]{appsGroup, "daemonsets"}
+	Deployments    = Resource[appsv1.Deployment]{AppsGroup, "deployments"}
+	DaemonSets     = Resource[appsv1.DaemonSet]{AppsGroup, "daemonsets"}
 )
 
 // ManagedBy is the label on all that devload creates, and Manager its value.
@@ -77,12 +80,18 @@ func (r Resource[Object]) Apply(
 	request := r.patch(c, namespace, name, types.ApplyPatchType, manifest).Param("force", "true")
 	applied, err := send[Object](ctx, request)
 	if err != nil {
-		err = fmt.Errorf("apply %s/%s: %w", r.plural, name, err)
+		err = fmt.Errorf("apply %s/%s: %w", r.Plural, name, err)
 	}
 	return applied, err
 }
 
-// patch starts a request that changes an object in devload's name.
+// Patch changes an object in devload's name, and returns it as the server stored it.
+func (r Resource[Object]) Patch(
+	ctx context.Context, c *Client, namespace, name string, kind types.PatchType, body []byte,
+) (Object, error) {
+	return send[Object](ctx, r.patch(c, namespace, name, kind, body))
+}
+
 func (r Resource[Object]) patch(c *Client, namespace, name string, kind types.PatchType, body []byte) *rest.Request {
 	return r.object(c, http.MethodPatch, namespace, name).
 		Param("fieldManager", Manager).
@@ -97,5 +106,18 @@ func (r Resource[Object]) Delete(ctx context.Context, c *Client, namespace, name
 	if apierrors.IsNotFound(err) {
 		return nil
 	}
+	return err
+}
+
+// DeletePod deletes this very pod, and not a later one of the same name.
+func (c *Client) DeletePod(ctx context.Context, pod corev1.Pod) error {
+	body, err := json.Marshal(metav1.NewPreconditionDeleteOptions(string(pod.UID)))
+	if err != nil {
+		return err
+	}
+	request := Pods.object(c, http.MethodDelete, pod.Namespace, pod.Name).
+		SetHeader("Content-Type", "application/json").
+		Body(body)
+	_, err = send[struct{}](ctx, request)
 	return err
 }

@@ -7,7 +7,6 @@ import (
 
 	"sigs.k8s.io/yaml"
 
-	"github.com/devload/devload/internal/driver/kube"
 	"github.com/devload/devload/internal/driver/shell"
 )
 
@@ -75,7 +74,7 @@ func parseListing(listing string) Pulls {
 		}
 		files[name] = append(files[name], text...)
 	}
-	var settings kube.KubeletSettings
+	var settings Settings
 	for _, name := range settingsFiles {
 		_ = yaml.Unmarshal(files[name], &settings) // The kubelet would not have started with a broken file.
 		delete(files, name)

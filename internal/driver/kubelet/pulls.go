@@ -1,4 +1,4 @@
-// Package kubelet reads what a node's kubelet has recorded of its own pulls.
+// Package kubelet reads the settings of a node's kubelet, and what it has recorded of its own pulls.
 //
 // From Kubernetes 1.35, a kubelet keeps a record for each image ID that it has pulled, also after the image is gone.
 // It lets a pod use that ID only under a repository that it was pulled from, and with the same credentials.
@@ -13,13 +13,11 @@ import (
 
 	"github.com/distribution/reference"
 	"github.com/opencontainers/go-digest"
-
-	"github.com/devload/devload/internal/driver/kube"
 )
 
 // Pulls is a kubelet's policy and records. The zero value accepts every image.
 type Pulls struct {
-	Verification kube.PullVerification
+	Verification PullVerification
 	records      map[string]record // By the name of their file.
 }
 

@@ -11,6 +11,7 @@ import (
 	"encoding/base64"
 	"encoding/pem"
 	"fmt"
+	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
@@ -25,6 +26,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/devload/devload/internal/base/sleep"
+	"github.com/devload/devload/internal/driver/kube"
 	"github.com/devload/devload/internal/testkit/containerdtest"
 )
 
@@ -71,14 +73,7 @@ func Start(tb testing.TB) *Cluster {
 	// The UID of this namespace is what tells one cluster from another.
 	put(c, c.namespaces, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: metav1.NamespaceSystem}})
 
-	server := httptest.NewUnstartedServer(c.handler())
-	server.EnableHTTP2 = true
-	server.Config.ErrorLog = silentLog()
-	server.StartTLS()
-	tb.Cleanup(func() {
-		server.CloseClientConnections() // Close would wait for the watches.
-		server.Close()
-	})
+	server := startServer(tb, c.handler())
 	c.Server = server.URL
 	c.Kubeconfig = writeKubeconfig(tb, server)
 
@@ -86,6 +81,40 @@ func Start(tb testing.TB) *Cluster {
 	running.Go(func() { c.keepSyncing(tb.Context()) })
 	tb.Cleanup(running.Wait)
 	return c
+}
+
+// Client returns a new client of the cluster's API server.
+func (c *Cluster) Client(tb testing.TB) *kube.Client {
+	tb.Helper()
+	return open(tb, c.Kubeconfig)
+}
+
+// Serve returns the client of an API server that is only this handler.
+func Serve(tb testing.TB, handler http.HandlerFunc) *kube.Client {
+	tb.Helper()
+	return open(tb, writeKubeconfig(tb, startServer(tb, handler)))
+}
+
+func open(tb testing.TB, kubeconfig string) *kube.Client {
+	tb.Helper()
+	api, err := kube.Open(kubeconfig, "")
+	if err != nil {
+		tb.Fatal(err)
+	}
+	return api
+}
+
+func startServer(tb testing.TB, handler http.Handler) *httptest.Server {
+	tb.Helper()
+	server := httptest.NewUnstartedServer(handler)
+	server.EnableHTTP2 = true
+	server.Config.ErrorLog = silentLog()
+	server.StartTLS()
+	tb.Cleanup(func() {
+		server.CloseClientConnections() // Close would wait for the watches.
+		server.Close()
+	})
+	return server
 }
 
 func writeKubeconfig(tb testing.TB, server *httptest.Server) (path string) {

@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/devload/devload/internal/workload"
 )
 
 // These are the words of runc, crun, the dynamic linker and the shells for a program that does not start.
@@ -82,7 +84,7 @@ func (e *exam) commandCannotRun(_ context.Context, c podCase) (Finding, bool) {
 	command := slices.Concat(c.container.Command, c.container.Args)
 	if mayBeThePods && len(command) > 0 && c.says(`"`+command[0]+`"`, "`"+command[0]+"`") {
 		fix := "# correct the pod's command; or take it out, so that the image's own runs:\n" +
-			e.patch(c, c.changing(containerPatch{Command: removed, Args: removed}))
+			e.change(c, c.changing(workload.ContainerMerge{Command: removed, Args: removed}))
 		return c.finding(CommandCannotRun, cause, fix, fmt.Sprintf("the pod sets the command %q", command)), true
 	}
 	fix := fmt.Sprintf("# first, in the image's project: %s\n%s\n%s", remedy, e.build(c), e.restartFromNode(c))

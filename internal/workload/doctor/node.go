@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/devload/devload/internal/base/problem"
+	"github.com/devload/devload/internal/driver/kubelet"
 	"github.com/devload/devload/internal/store"
 	"github.com/devload/devload/internal/store/containerd"
 	"github.com/devload/devload/pkg/image"
@@ -126,7 +127,8 @@ func (e *exam) checkDisk(ctx context.Context, node access.Examination, exposed [
 	if e.API == nil || len(exposed) == 0 {
 		return
 	}
-	threshold, err := e.API.ImageGCThreshold(ctx, node.Node)
+	settings, err := kubelet.SettingsOf(ctx, e.API, node.Node)
+	threshold := settings.ImageGCHighThresholdPercent
 	if err != nil || threshold >= 100 || node.DiskUsed < threshold-gcMargin {
 		return
 	}

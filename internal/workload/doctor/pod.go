@@ -5,9 +5,8 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/devload/devload/internal/workload"
 	"github.com/devload/devload/pkg/detect"
-
-	"github.com/devload/devload/internal/driver/kube"
 )
 
 // check returns its finding, and whether that fits the case.
@@ -75,7 +74,7 @@ func (e *exam) checkStale(ctx context.Context, c podCase) {
 	if c.name.IsRef() || c.name.Tag() == "" {
 		return // Such a name means only one build.
 	}
-	if synced, isSynced := kube.SyncedTo(c.pod, c.container.Name); isSynced && synced != "" && c.volume == "" {
+	if synced, isSynced := workload.SyncedTo(c.pod, c.container.Name); isSynced && synced != "" && c.volume == "" {
 		c.imageID = synced.String() // It has that build's files.
 	}
 	node := e.nodeOf(c)

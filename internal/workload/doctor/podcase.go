@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/devload/devload/internal/driver/kube"
+	"github.com/devload/devload/internal/workload/podnews"
 	"github.com/devload/devload/pkg/image"
 )
 
@@ -85,11 +86,7 @@ func (e *exam) casesOf(ctx context.Context, pod corev1.Pod) (cases []podCase) {
 		if pod.Status.Reason == "ImagePullBackoff" {
 			c.stuckAt = gettingImage
 		}
-		for _, status := range kube.ContainerStatuses(pod) {
-			if status.Name == container.Name {
-				e.readStatus(ctx, &c, status)
-			}
-		}
+		e.readStatus(ctx, &c, kube.StatusOf(pod, container.Name))
 		c.name, _ = image.ParseName(c.container.Image)
 		cases = append(cases, c)
 	}
@@ -98,7 +95,7 @@ func (e *exam) casesOf(ctx context.Context, pod corev1.Pod) (cases []podCase) {
 
 func (e *exam) readStatus(ctx context.Context, c *podCase, status corev1.ContainerStatus) {
 	waiting := status.State.Waiting
-	ended := cmp.Or(status.State.Terminated, status.LastTerminationState.Terminated)
+	ended := kube.LastExit(status)
 	switch {
 	case status.State.Running != nil:
 		c.imageID = kube.ImageID(status)
@@ -109,17 +106,27 @@ func (e *exam) readStatus(ctx context.Context, c *podCase, status corev1.Contain
 		}
 		// Before Kubernetes 1.32, only an event tells what a back-off is for.
 		if c.reason == "ImagePullBackOff" && !c.says("ErrImagePull") {
-			c.message = cmp.Or(e.API.LastEvent(ctx, c.pod, "Failed to pull image \""+c.container.Image), c.message)
+			c.message = cmp.Or(e.lastPullFailure(ctx, *c), c.message)
 		}
 	case ended != nil && ended.ExitCode != 0:
 		c.reason, c.message = ended.Reason, strings.TrimSpace(ended.Message)
 		if c.message == "" {
-			c.message = e.API.LastLines(ctx, c.pod, status.Name, 1)
+			c.message = podnews.LastLines(ctx, e.API, c.pod, status.Name, 1)
 		}
 		if neverRan(ended, c.message) {
 			c.stuckAt = starting
 		}
 	}
+}
+
+// lastPullFailure returns the newest event about a failed pull of the container's image, or nothing.
+func (e *exam) lastPullFailure(ctx context.Context, c podCase) string {
+	for _, event := range podnews.Events(ctx, e.API, c.pod) {
+		if strings.HasPrefix(event.Message, `Failed to pull image "`+c.container.Image) {
+			return event.Message
+		}
+	}
+	return ""
 }
 
 // takeAwaitedVolume turns the case to an image volume if the kubelet's message is about that image.

@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/internal/driver/kube"
@@ -16,11 +15,10 @@ func ListPods(ctx context.Context, api *kube.Client, namespace string) ([]corev1
 	if api == nil {
 		return nil, nil
 	}
-	pods, err := kube.Pods.List(ctx, api, namespace, kube.Selector{})
-	if apierrors.IsForbidden(err) && namespace == "" {
-		return kube.Pods.List(ctx, api, api.Namespace, kube.Selector{})
+	if namespace == "" {
+		return api.VisiblePods(ctx, kube.Selector{})
 	}
-	return pods, err
+	return kube.Pods.List(ctx, api, namespace, kube.Selector{})
 }
 
 // FindPod returns the pods that the user means by POD, pod/POD, or a finding's subject, pod/NAMESPACE/POD.

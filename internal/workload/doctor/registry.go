@@ -13,6 +13,7 @@ import (
 	"github.com/devload/devload/internal/driver/registry"
 	"github.com/devload/devload/internal/driver/shell"
 	"github.com/devload/devload/internal/store/containerd"
+	"github.com/devload/devload/internal/workload"
 	"github.com/devload/devload/pkg/detect"
 	"github.com/devload/devload/pkg/image"
 	"github.com/devload/devload/pkg/loaders/publish"
@@ -31,13 +32,13 @@ func (e *exam) refusedByRegistry(_ context.Context, c podCase) (Finding, bool) {
 		cause := fmt.Sprintf("the node does not know the CA that signed the certificate of %s", c.host())
 		return c.finding(RegistryUntrusted, cause, e.giveCA(c)), true
 	case problem.RegistryAuth:
-		var patch podPatch
+		var merge workload.Merge
 		secret := "login-" + strings.NewReplacer(":", "-", "[", "", "]", "").Replace(strings.ToLower(c.host()))
-		patch.Spec.ImagePullSecrets = []corev1.LocalObjectReference{{Name: secret}}
+		merge.Spec.ImagePullSecrets = []corev1.LocalObjectReference{{Name: secret}}
 		cause := fmt.Sprintf("%s refuses the pod's credentials, or it has none", c.host())
 		create := e.kubectl(c, "create", "secret", "docker-registry", secret, "--docker-server", c.host()) +
 			` --docker-username "$REGISTRY_USER" --docker-password "$REGISTRY_PASSWORD"`
-		fix := "# with REGISTRY_USER and REGISTRY_PASSWORD set\n" + create + "\n" + e.patch(c, patch)
+		fix := "# with REGISTRY_USER and REGISTRY_PASSWORD set\n" + create + "\n" + e.change(c, merge)
 		return c.finding(RegistryAuth, cause, fix), true
 	default:
 		return Finding{}, false

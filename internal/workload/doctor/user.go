@@ -7,6 +7,8 @@ import (
 	"regexp"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/devload/devload/internal/workload"
 )
 
 // nonRootUser is the ID that distroless and Chainguard images use. It needs no entry in /etc/passwd.
@@ -38,6 +40,6 @@ func (e *exam) userRefused(_ context.Context, c podCase) (Finding, bool) {
 	}
 	fix := fmt.Sprintf("# give USER as a number in the Dockerfile, such as USER %d, or choose the user in the pod;\n"+
 		"# if the program's files belong to another user, take that user's number\n", id)
-	change := containerPatch{SecurityContext: &corev1.SecurityContext{RunAsUser: &id}}
-	return c.finding(UserRefused, cause, fix+e.patch(c, c.changing(change))), true
+	change := workload.ContainerMerge{SecurityContext: &corev1.SecurityContext{RunAsUser: &id}}
+	return c.finding(UserRefused, cause, fix+e.change(c, c.changing(change))), true
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/devload/devload/internal/driver/kube"
 	"github.com/devload/devload/internal/driver/registry"
+	"github.com/devload/devload/internal/workload"
 	"github.com/devload/devload/pkg/detect"
 	"github.com/devload/devload/pkg/image"
 )
@@ -23,17 +24,17 @@ func (e *exam) hasKrustlet() bool {
 	})
 }
 
-// toKrustlet keeps the pod's own tolerations, since a patch replaces that list whole.
-func toKrustlet(c podCase) (patch podPatch) {
-	patch.Spec.NodeName, patch.Spec.NodeSelector = removed, map[string]string{corev1.LabelArchStable: krustletArch}
-	patch.Spec.Tolerations = slices.Clone(c.pod.Spec.Tolerations)
+// toKrustlet keeps the pod's own tolerations, since a merge replaces that list whole.
+func toKrustlet(c podCase) (merge workload.Merge) {
+	merge.Spec.NodeName, merge.Spec.NodeSelector = removed, map[string]string{corev1.LabelArchStable: krustletArch}
+	merge.Spec.Tolerations = slices.Clone(c.pod.Spec.Tolerations)
 	for _, effect := range []corev1.TaintEffect{corev1.TaintEffectNoSchedule, corev1.TaintEffectNoExecute} {
 		if !tolerates(c.pod, effect) {
 			toleration := corev1.Toleration{Key: corev1.LabelArchStable, Value: krustletArch, Effect: effect}
-			patch.Spec.Tolerations = append(patch.Spec.Tolerations, toleration)
+			merge.Spec.Tolerations = append(merge.Spec.Tolerations, toleration)
 		}
 	}
-	return patch
+	return merge
 }
 
 func tolerates(pod corev1.Pod, effect corev1.TaintEffect) bool {
@@ -50,7 +51,7 @@ func (e *exam) checkUnscheduled(c podCase) {
 	toleratesBoth := tolerates(c.pod, corev1.TaintEffectNoSchedule) && tolerates(c.pod, corev1.TaintEffectNoExecute)
 	if wantsKrustlet && e.hasKrustlet() && !toleratesBoth {
 		const cause = "it selects krustlet's node, but does not tolerate both of that node's taints"
-		e.add(c.finding(TolerationMissing, cause, e.patch(c, toKrustlet(c)),
+		e.add(c.finding(TolerationMissing, cause, e.change(c, toKrustlet(c)),
 			"the taints are "+corev1.LabelArchStable+"="+krustletArch+", NoSchedule and NoExecute"))
 	}
 }
@@ -71,21 +72,21 @@ func (e *exam) wasmOnContainerNode(ctx context.Context, c podCase) (Finding, boo
 		fix = e.load(c.name) + "\n"
 	}
 	classes, _ := kube.RuntimeClasses.List(ctx, e.API, "", kube.Selector{}) // Without them, the fix is in words.
-	var patch podPatch
+	var merge workload.Merge
 	for _, class := range classes {
-		isFirstCrun := strings.Contains(class.Handler, "crun") && patch.Spec.RuntimeClassName == ""
+		isFirstCrun := strings.Contains(class.Handler, "crun") && merge.Spec.RuntimeClassName == ""
 		if strings.Contains(class.Handler, "wasm") || isFirstCrun {
-			patch.Spec.RuntimeClassName = class.Name
-			patch.Metadata.Annotations = map[string]string{
+			merge.Spec.RuntimeClassName = class.Name
+			merge.Metadata.Annotations = map[string]string{
 				"run.oci.handler": "wasm-smart", "module.wasm.image/variant": "compat-smart",
 			}
 		}
 	}
 	switch {
-	case patch.Spec.RuntimeClassName != "":
-		fix += e.patch(c, patch)
+	case merge.Spec.RuntimeClassName != "":
+		fix += e.change(c, merge)
 	case e.hasKrustlet():
-		fix += e.patch(c, toKrustlet(c))
+		fix += e.change(c, toKrustlet(c))
 	default:
 		fix = "# install a wasm runtime (a runwasi shim, or crun) and a RuntimeClass for it; " +
 			"`devload load` then prints what the pod needs"
@@ -99,19 +100,20 @@ func (e *exam) onKrustlet(ctx context.Context, c podCase) (Finding, bool) {
 	sidecars := []string{"istio-proxy", "istio-init", "linkerd-proxy", "linkerd-init"}
 	isSidecar := slices.Contains(sidecars, c.container.Name)
 	selectsKrustlet := c.pod.Spec.NodeSelector[corev1.LabelArchStable] == krustletArch
-	runsEverywhere := strings.HasPrefix(c.owner(), "daemonset/") && !selectsKrustlet
+	ownerKind, _ := c.owner()
+	runsEverywhere := ownerKind == workload.DaemonSet && !selectsKrustlet
 	cause := fmt.Sprintf("%s is a container image, and krustlet runs only wasm", c.name.Short())
-	var patch podPatch
+	var merge workload.Merge
 	switch {
 	case isSidecar:
-		patch = c.changing(containerPatch{Directive: "delete"})
-		patch.Metadata.Labels = map[string]string{"sidecar.istio.io/inject": "false"}
-		patch.Metadata.Annotations = map[string]string{"linkerd.io/inject": "disabled"}
-		return c.finding(ContainerOnWasm, cause+"; a service mesh has injected it", e.patch(c, patch)), true
+		merge = c.changing(workload.ContainerMerge{Directive: "delete"})
+		merge.Metadata.Labels = map[string]string{"sidecar.istio.io/inject": "false"}
+		merge.Metadata.Annotations = map[string]string{"linkerd.io/inject": "disabled"}
+		return c.finding(ContainerOnWasm, cause+"; a service mesh has injected it", e.change(c, merge)), true
 	case here != nil && here.Wasm() == nil, here == nil && runsEverywhere:
-		patch.Spec.NodeName, patch.Spec.NodeSelector = removed, map[string]string{corev1.LabelOSStable: "linux"}
+		merge.Spec.NodeName, merge.Spec.NodeSelector = removed, map[string]string{corev1.LabelOSStable: "linux"}
 		const evidence = "the pod tolerates the node's taints and does not select Linux"
-		return c.finding(ContainerOnWasm, cause, e.patch(c, patch), evidence), true
+		return c.finding(ContainerOnWasm, cause, e.change(c, merge), evidence), true
 	case c.host() != "docker.io" && speaksPlainHTTP(ctx, c):
 		cause := c.host() + " has only HTTP, " +
 			"and krustlet speaks HTTPS to every registry that is not on its list, localhost included"

@@ -10,18 +10,18 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/devload/devload/internal/driver/kube"
+	"github.com/devload/devload/internal/workload"
 )
 
 // kindService is the one kind that a rule may name which is no workload.
-const kindService kube.Kind = "service"
+const kindService workload.Kind = "service"
 
 // Rule is one port to forward.
 type Rule struct {
 	LocalPort uint16
 	// AnyLocalPort lets a free port take the place of a LocalPort that is zero or cannot be had.
 	AnyLocalPort bool
-	Kind         kube.Kind
+	Kind         workload.Kind
 	Namespace    string // Empty means the command's.
 	Name         string
 	Port         intstr.IntOrString
@@ -48,9 +48,9 @@ func Parse(text string) (Rule, error) {
 	return rule, err
 }
 
-var shortKinds = map[string]kube.Kind{
-	"svc": kindService, "deploy": kube.KindDeployment, "sts": kube.KindStatefulSet, "ds": kube.KindDaemonSet,
-	"rs": kube.KindReplicaSet, "job": kube.KindJob, "po": kube.KindPod,
+var shortKinds = map[string]workload.Kind{
+	"svc": kindService, "deploy": workload.Deployment, "sts": workload.StatefulSet, "ds": workload.DaemonSet,
+	"rs": workload.ReplicaSet, "job": workload.Job, "po": workload.Pod,
 }
 
 // To returns a rule that has yet to get its local port. It takes a kind in kubectl's spellings.

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/devload/devload/internal/driver/kube"
+	"github.com/devload/devload/internal/workload"
 )
 
 // target is the pod that takes a connection.
@@ -104,11 +105,11 @@ func imagesOf(pod corev1.Pod) (ids []string) {
 func (p *Port) podsAndPort(ctx context.Context, api *kube.Client) ([]corev1.Pod, intstr.IntOrString, error) {
 	rule := p.rule
 	if rule.Kind != kindService {
-		workload, err := api.Workload(ctx, rule.Kind, rule.Namespace, rule.Name)
+		found, err := workload.Get(ctx, api, rule.Kind, rule.Namespace, rule.Name)
 		if err != nil {
 			return nil, rule.Port, err
 		}
-		pods, err := api.PodsOf(ctx, workload)
+		pods, err := found.Pods(ctx, api)
 		return pods, rule.Port, err
 	}
 	service, err := kube.Services.Get(ctx, api, rule.Namespace, rule.Name)

@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/devload/devload/internal/driver/kube"
+	"github.com/devload/devload/internal/workload"
 	"github.com/devload/devload/pkg/build/patchbuild"
 	"github.com/devload/devload/pkg/image"
 	"github.com/devload/devload/pkg/loaders"
@@ -143,19 +144,19 @@ func (l *lineage) filesOf(pod corev1.Pod, container string) *files {
 	if synced := l.containers[status.ContainerID]; synced != nil {
 		return synced
 	}
-	if _, isSynced := kube.SyncedTo(pod, container); isSynced {
+	if _, isSynced := workload.SyncedTo(pod, container); isSynced {
 		return nil
 	}
 	return l.build(kube.ImageDigest(status))
 }
 
 // hasSynced is also true of a container that is ahead, since a save reaches the containers before the nodes.
-func (l *lineage) hasSynced(pod corev1.Pod, field kube.ImageField, id digest.Digest) bool {
+func (l *lineage) hasSynced(pod corev1.Pod, field workload.ImageField, id digest.Digest) bool {
 	status := kube.StatusOf(pod, field.Name)
-	if field.Role == kube.RoleVolume {
+	if field.Role == workload.RoleVolume {
 		return false
 	}
-	if field.Role == kube.RoleInitContainer && status.State.Terminated != nil {
+	if field.Role == workload.RoleInitContainer && status.State.Terminated != nil {
 		// It has done its work. To run it again would make every save a rollout.
 		has := l.build(kube.ImageDigest(status))
 		return has != nil && l.latest != nil && has.origin == l.latest.origin &&

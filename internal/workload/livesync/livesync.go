@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/devload/devload/internal/driver/kube"
+	"github.com/devload/devload/internal/workload"
 	"github.com/devload/devload/pkg/build/patchbuild"
 	"github.com/devload/devload/pkg/image"
 	"github.com/devload/devload/pkg/loaders"
@@ -70,7 +71,7 @@ func (s *Syncer) Learn(loaded loaders.ImageReport) {
 }
 
 // HasSynced implements rollout.Sync.
-func (s *Syncer) HasSynced(pod corev1.Pod, field kube.ImageField, loaded loaders.ImageReport) bool {
+func (s *Syncer) HasSynced(pod corev1.Pod, field workload.ImageField, loaded loaders.ImageReport) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	known := s.lineages[loaded.OwnName()]
@@ -119,7 +120,7 @@ func (s *Syncer) Sync(ctx context.Context, request Request) {
 	}
 	for _, each := range done {
 		// Without this, doctor only calls the container stale.
-		_ = request.API.MarkSynced(ctx, each.pod, each.container.Name, request.Patch.ID)
+		_ = workload.MarkSynced(ctx, request.API, each.pod, each.container.Name, request.Patch.ID)
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/devload/devload/internal/driver/kube"
 	"github.com/devload/devload/internal/store"
+	"github.com/devload/devload/internal/workload"
 	"github.com/devload/devload/pkg/build/patchbuild"
 )
 
@@ -26,7 +27,7 @@ type Nodes interface {
 func (s *Syncer) write(ctx context.Context, request Request, u update) error {
 	// The mark comes first, so that no later run trusts a container which a killed one has half written.
 	if u.isFirst {
-		if err := request.API.MarkSynced(ctx, u.pod, u.container.Name, ""); err != nil {
+		if err := workload.MarkSynced(ctx, request.API, u.pod, u.container.Name, ""); err != nil {
 			return fmt.Errorf("mark it: %w", err)
 		}
 	}

@@ -3,21 +3,19 @@ package ownregistry
 import (
 	"fmt"
 	"net/http"
-	"net/http/httptest"
-	"os"
-	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
 
 	"github.com/devload/devload/internal/driver/kube"
+	"github.com/devload/devload/internal/testkit/kubetest"
 )
 
 // clusterFailingOn has devload's namespace and nothing else, and fails to read one resource.
 func clusterFailingOn(t *testing.T, resource string) *kube.Client {
 	t.Helper()
 	var deleted atomic.Bool
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+	return kubetest.Serve(t, func(w http.ResponseWriter, request *http.Request) {
 		switch {
 		case strings.Contains(request.URL.Path, "/"+resource+"/"):
 			w.WriteHeader(http.StatusInternalServerError)
@@ -27,19 +25,7 @@ func clusterFailingOn(t *testing.T, resource string) *kube.Client {
 		default:
 			fmt.Fprintf(w, `{"metadata": {"labels": {%q: %q}}}`, kube.ManagedBy, kube.Manager)
 		}
-	}))
-	t.Cleanup(server.Close)
-	path := filepath.Join(t.TempDir(), "kubeconfig")
-	text := fmt.Appendf(nil,
-		"clusters: [{name: a, cluster: {server: %q}}]\ncontexts: [{name: a, context: {cluster: a}}]", server.URL)
-	if err := os.WriteFile(path, text, 0o600); err != nil {
-		t.Fatal(err)
-	}
-	api, err := kube.Open(path, "a")
-	if err != nil {
-		t.Fatal(err)
-	}
-	return api
+	})
 }
 
 func TestDownFailsIfItCannotTellWhatIsLeft(t *testing.T) {

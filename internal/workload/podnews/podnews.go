@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/devload/devload/internal/driver/kube"
+	"github.com/devload/devload/internal/workload"
 	"github.com/devload/devload/pkg/event"
 )
 
@@ -45,7 +46,7 @@ func (r *Reporter) remember(pod corev1.Pod) {
 		r.exits, r.reasons = map[string]bool{}, map[string]bool{}
 	}
 	// The kubelet stops a container whose image has been changed, and that exit is no fault.
-	for _, before := range kube.ImageFields(r.last.Spec) {
+	for _, before := range workload.ImageFields(r.last.Spec) {
 		if before.In(pod.Spec).Image != before.Image {
 			r.exits[kube.StatusOf(r.last, before.Name).ContainerID] = true
 		}
@@ -97,7 +98,7 @@ func (r *Reporter) newExits(ctx context.Context, pod corev1.Pod) (news []string)
 
 func (r *Reporter) lastWords(ctx context.Context, pod corev1.Pod, status corev1.ContainerStatus) string {
 	options := kube.LogOptions{Container: status.Name, Lines: 1, Previous: status.State.Running != nil}
-	line := r.API.LogText(ctx, pod, options)
+	line := readLog(ctx, r.API, pod, options)
 	if line == "" {
 		return ""
 	}
@@ -174,7 +175,7 @@ var noNews = []string{
 
 // reasonsInEvents finds what no status holds, such as why a probe or a mount fails. The newest comes first.
 func reasonsInEvents(ctx context.Context, api *kube.Client, pod corev1.Pod) (reasons []reason) {
-	for _, event := range slices.Backward(api.EventsOf(ctx, pod)) {
+	for _, event := range Events(ctx, api, pod) {
 		if event.Type != corev1.EventTypeWarning || slices.Contains(noNews, event.Reason) || isPast(event, pod) {
 			continue
 		}

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/devload/devload/internal/driver/kube"
+	"github.com/devload/devload/internal/workload"
 	"github.com/devload/devload/pkg/image"
 )
 
@@ -24,15 +25,26 @@ type running struct{ node, imageID string }
 // ReadWorkloads adds what pods run, and what they, workloads and their earlier revisions name.
 // An empty namespace means all.
 func (u *Use) ReadWorkloads(ctx context.Context, api *kube.Client, namespace string) error {
-	objects, err := api.Objects(ctx, namespace, kube.PodSources())
+	var kinds []kube.Collection
+	for _, kind := range slices.Concat(workload.TopKinds, []workload.Kind{workload.Pod, workload.ReplicaSet}) {
+		kinds = append(kinds, kind.Resource().All())
+	}
+	kinds = append(kinds, builtIn(kube.AppsGroup, "controllerrevisions"))
+	kinds = append(kinds, builtIn(kube.CoreGroup, "replicationcontrollers"))
+	objects, err := api.Objects(ctx, namespace, kinds)
 	return cmp.Or(u.add(objects), err)
 }
 
 // ReadTheRest adds what ConfigMaps and custom resources name. That costs a request for each of customKinds.
 func (u *Use) ReadTheRest(ctx context.Context, api *kube.Client, namespace string) (customKinds int, _ error) {
 	custom, discoveryErr := api.CustomKinds(ctx)
-	objects, err := api.Objects(ctx, namespace, slices.Concat(kube.Settings(), custom))
+	settings := []kube.Collection{kube.ConfigMaps.All(), builtIn(kube.CoreGroup, "podtemplates")}
+	objects, err := api.Objects(ctx, namespace, slices.Concat(settings, custom))
 	return len(custom), cmp.Or(u.add(objects), discoveryErr, err)
+}
+
+func builtIn(root, plural string) kube.Collection {
+	return kube.Resource[kube.Object]{Root: root, Plural: plural}.All()
 }
 
 // Spare counts a name as needed.
@@ -47,7 +59,7 @@ func (u *Use) add(objects []kube.Object) error {
 		if err := json.Unmarshal(object.JSON, &fields); err != nil {
 			return err
 		}
-		if object.Kind == kube.KindPod {
+		if object.Kind == string(workload.Pod) {
 			delete(fields, "status") // What a pod runs is needed only on its own node.
 			if err := u.addRunning(object); err != nil {
 				return err

@@ -13,6 +13,7 @@ import (
 
 	"github.com/devload/devload/internal/base/sleep"
 	"github.com/devload/devload/internal/driver/kube"
+	"github.com/devload/devload/internal/workload"
 	"github.com/devload/devload/internal/workload/podnews"
 )
 
@@ -37,7 +38,7 @@ type wait struct {
 
 	deadline time.Time
 	// current and pods are as last seen. No pod among them has ended, unless it is the workload.
-	current    kube.Workload
+	current    workload.Workload
 	pods       []corev1.Pod
 	hasWaited  bool
 	reporters  map[types.UID]*podnews.Reporter
@@ -132,12 +133,12 @@ func (w *wait) check(ctx context.Context) (isDone bool, _ error) {
 	if err := w.revert(); err != nil {
 		return false, err
 	}
-	if w.current.Kind == kube.KindCronJob {
+	if w.current.Kind == workload.CronJob {
 		w.result.Note = "runs this image from its next Job on"
 		return true, nil
 	}
 	isLate := !time.Now().Before(w.deadline)
-	if w.current.Kind != kube.KindPod && w.current.Status.ObservedGeneration < w.current.Generation {
+	if w.current.Kind != workload.Pod && w.current.Status.ObservedGeneration < w.current.Generation {
 		if isLate {
 			return false, errors.New("its controller has not seen the change; check kube-controller-manager")
 		}
@@ -164,7 +165,7 @@ func (w *wait) read(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if current.Kind != kube.KindPod {
+	if current.Kind != workload.Pod {
 		pods = slices.DeleteFunc(pods, kube.HasEnded) // An evicted pod stays until it is collected.
 	}
 	w.current, w.pods = current, pods
@@ -213,7 +214,7 @@ func (w *wait) newPods() []corev1.Pod {
 		differs := func(key string) bool { return pod.Annotations[key] != template.Annotations[key] }
 		isOld := func(u use) bool { return differs(idKey(u.field)) }
 		_, existed := w.before(pod)
-		isReplaced := existed && w.result.Changed && w.current.Kind != kube.KindPod
+		isReplaced := existed && w.result.Changed && w.current.Kind != workload.Pod
 		return isReplaced || differs(restartKey(w.current)) ||
 			slices.ContainsFunc(w.wanted, isOld) || w.awaitsRestart(pod)
 	})
@@ -233,10 +234,10 @@ func revisionOf(pod corev1.Pod) string {
 
 // awaitsRestart tells a bare pod whose status is still that of the containers which the change will replace.
 func (w *wait) awaitsRestart(pod corev1.Pod) bool {
-	if w.current.Kind != kube.KindPod {
+	if w.current.Kind != workload.Pod {
 		return false
 	}
-	return slices.ContainsFunc(w.change.Images, func(field kube.ImageField) bool {
+	return slices.ContainsFunc(w.change.images, func(field workload.ImageField) bool {
 		then, now := kube.StatusOf(w.earlier[0], field.Name), kube.StatusOf(pod, field.Name)
 		return now.ContainerID == then.ContainerID && now.Image == then.Image && now.RestartCount == then.RestartCount
 	})

@@ -2,107 +2,83 @@ package rollout
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"slices"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/devload/devload/internal/base/grace"
 	"github.com/devload/devload/internal/driver/kube"
+	"github.com/devload/devload/internal/workload"
 )
 
-// mostTries bounds the tries at a change. Each write of a workload's status costs one, and those come in bursts.
-const mostTries = 20
-
-// intent is what a rollout has decided for its workload.
-type intent struct {
-	*Rollout // As the workload was when that was decided.
-	wanted   []use
-	change   kube.Change
-	isNeeded bool
-	// leftOld says which parts of a bare pod keep an older image, though the others get the new one.
-	leftOld error
+// change is what a rollout sets in a workload. All else stays as it is. The zero value sets nothing.
+type change struct {
+	images         []workload.ImageField
+	annotations    map[string]string
+	podAnnotations map[string]string // They go into its template. A bare pod has no template, and does not get them.
 }
 
-// apply is the first half of a rollout. If the workload has changed since it was read, it decides anew.
-func (r *Rollout) apply(ctx context.Context) (intent, error) {
-	// A change that was not disowned would break the next server-side apply, so an interrupt gives both a moment.
-	writing, done := grace.After(ctx)
-	defer done()
+func (c change) isEmpty() bool { return len(c.images) == 0 && len(c.podAnnotations) == 0 }
+
+// isIn reports whether a workload has the images and the template that the change would give it.
+func (c change) isIn(w workload.Workload) bool {
+	for key, value := range c.podAnnotations {
+		if w.Kind != workload.Pod && w.Spec.Template.Annotations[key] != value {
+			return false
+		}
+	}
+	return !slices.ContainsFunc(c.images, func(f workload.ImageField) bool { return f.In(w.Spec.Template.Spec) != f })
+}
+
+// mergeFor returns the request's body, which the server refuses with a conflict unless the workload is still exactly w.
+// Otherwise the merge could overwrite another writer's image, or bring back a container that has been renamed.
+func (c change) mergeFor(w workload.Workload) workload.Merge {
+	var pod workload.Merge
+	pod.Metadata.Annotations = c.podAnnotations
+	for _, field := range c.images {
+		fields := workload.ContainerMerge{Name: field.Name, Image: field.Image, ImagePullPolicy: field.Policy}
+		pod.Add(field.Role, fields)
+	}
+	merge := pod.For(w.Kind)
+	merge.Metadata.Annotations = c.annotations
+	merge.Metadata.ResourceVersion = w.ResourceVersion
+	return merge
+}
+
+// send changes the workload, and returns its new metadata. A call of disown should follow.
+func (c change) send(ctx context.Context, api *kube.Client, w workload.Workload) (metav1.ObjectMeta, error) {
+	body := c.mergeFor(w).JSON()
+	changed, err := w.Kind.Resource().Patch(ctx, api, w.Namespace, w.Name, types.StrategicMergePatchType, body)
+	return changed.ObjectMeta, err
+}
+
+// disown leaves the fields that devload has changed without a manager.
+//
+// A server-side apply, as by Helm 4, is refused if it would change a field that another manager has set.
+// Anyone may change a field that has no manager. The server offers no way to write and disown in one request.
+func disown(ctx context.Context, api *kube.Client, w workload.Workload) error {
+	const mostTries = 5
+	const removal = `[{"op": "test", "path": "/metadata/managedFields/%[1]d/manager", "value": %[2]q},
+		{"op": "test", "path": "/metadata/managedFields/%[1]d/operation", "value": "Update"},
+		{"op": "remove", "path": "/metadata/managedFields/%[1]d"}]`
 	for try := 1; ; try++ {
-		decided, err := r.decide(ctx)
+		at := slices.IndexFunc(w.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
+			return entry.Manager == kube.Manager && entry.Operation == metav1.ManagedFieldsOperationUpdate
+		})
+		if at < 0 {
+			return nil
+		}
+		body := fmt.Appendf(nil, removal, at, kube.Manager)
+		_, err := w.Kind.Resource().Patch(ctx, api, w.Namespace, w.Name, types.JSONPatchType, body)
+		if !apierrors.IsInvalid(err) || try == mostTries {
+			return err
+		}
+		// The server sorts the entries by time, so a controller's write has moved devload's entry.
+		w, err = workload.Get(ctx, api, w.Kind, w.Namespace, w.Name)
 		if err != nil {
-			return decided, err
+			return err
 		}
-		changed := r.Workload
-		if decided.isNeeded {
-			changed.ObjectMeta, err = r.api.Change(writing, r.Workload, decided.change)
-		}
-		if apierrors.IsConflict(err) && try < mostTries {
-			r, err = r.reread(writing)
-			// A request whose answer was lost is sent again, and then conflicts with its own first try.
-			if err == nil && !decided.change.IsIn(r.Workload) {
-				continue
-			}
-			changed = r.Workload
-		}
-		if err != nil {
-			return decided, err
-		}
-		if err := r.api.Disown(writing, changed); err != nil {
-			r.warn("devload still manages fields of %s, so a server-side apply may need --force-conflicts: %s",
-				changed, err)
-		}
-		return decided, nil
 	}
-}
-
-func (r *Rollout) decide(ctx context.Context) (intent, error) {
-	decided := intent{Rollout: r}
-	if ctx.Err() != nil {
-		return decided, context.Cause(ctx)
-	}
-	if r.Workload.Kind == kube.KindPod {
-		decided.wanted, decided.leftOld = r.wantedInPod()
-	} else {
-		decided.wanted = r.wantedUses()
-	}
-	if len(decided.wanted) == 0 {
-		return decided, decided.leftOld
-	}
-	decided.change, decided.isNeeded = r.changeFor(decided.wanted)
-	if err := r.refuseIfReverted(ctx, decided.change); err != nil {
-		return decided, err
-	}
-	if decided.isNeeded {
-		r.warnOfNextApply(decided.wanted)
-	}
-	return decided, nil
-}
-
-// reread returns the rollout of the workload as it is now. With an error, it returns r.
-func (r *Rollout) reread(ctx context.Context) (*Rollout, error) {
-	current, pods, err := r.readWorkload(ctx)
-	if err != nil {
-		return r, err
-	}
-	fresh := *r
-	fresh.Workload, fresh.earlier, fresh.uses = current, pods, r.options.usesOf(current, r.images)
-	if len(fresh.uses) == 0 {
-		return r, fmt.Errorf("it was changed meanwhile%s, and no longer uses the image", lastWriter(current))
-	}
-	return &fresh, nil
-}
-
-func (r *Rollout) readWorkload(ctx context.Context) (current kube.Workload, pods []corev1.Pod, err error) {
-	current, err = r.api.Workload(ctx, r.Workload.Kind, r.Workload.Namespace, r.Workload.Name)
-	if apierrors.IsNotFound(err) || err == nil && (current.UID != r.Workload.UID || current.DeletionTimestamp != nil) {
-		return current, nil, errors.New("it was deleted meanwhile")
-	}
-	if err != nil || current.Kind == kube.KindCronJob {
-		return current, nil, err
-	}
-	pods, err = r.api.PodsOf(ctx, current)
-	return current, pods, err
 }

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/devload/devload/internal/driver/kube"
+	"github.com/devload/devload/internal/workload"
 )
 
 // count fills in the result, and reports whether every pod that can run the images does.
@@ -36,7 +37,7 @@ func (w *wait) count() (isDone bool, _ error) {
 	switch {
 	case len(held) > 0:
 		w.result.Note = fmt.Sprintf("its partition keeps %s on an older one", countPods(len(held)))
-	case replicas == 0 && w.current.Kind == kube.KindDaemonSet:
+	case replicas == 0 && w.current.Kind == workload.DaemonSet:
 		w.result.Note = "has no pods, since no node suits it; they will start from this image"
 	case replicas == 0:
 		w.result.Note = "has 0 replicas; they will start from this image when it is scaled up"
@@ -48,19 +49,19 @@ func (w *wait) count() (isDone bool, _ error) {
 func (w *wait) controllerAgrees(updatable, held int) bool {
 	status := w.current.Status
 	updated, available := status.UpdatedReplicas, status.AvailableReplicas
-	if w.current.Kind == kube.KindDaemonSet {
+	if w.current.Kind == workload.DaemonSet {
 		updated, available = status.UpdatedNumberScheduled, status.NumberAvailable
 	}
-	if w.current.Kind == kube.KindPod || holdsAll(w.current) {
+	if w.current.Kind == workload.Pod || holdsAll(w.current) {
 		return true
 	}
-	hasNoSurplus := w.current.Kind == kube.KindDaemonSet || int(status.Replicas) == w.result.Replicas
+	hasNoSurplus := w.current.Kind == workload.DaemonSet || int(status.Replicas) == w.result.Replicas
 	return int(updated) >= updatable && int(available) >= w.result.Replicas-held && hasNoSurplus
 }
 
-func replicasOf(w kube.Workload) int {
+func replicasOf(w workload.Workload) int {
 	switch {
-	case w.Kind == kube.KindDaemonSet:
+	case w.Kind == workload.DaemonSet:
 		return int(w.Status.DesiredNumberScheduled)
 	case w.Spec.Replicas != nil:
 		return int(*w.Spec.Replicas)
@@ -68,13 +69,13 @@ func replicasOf(w kube.Workload) int {
 	return 1
 }
 
-func replacesOnDelete(w kube.Workload) bool { return w.Spec.UpdateStrategy.Type == "OnDelete" }
+func replacesOnDelete(w workload.Workload) bool { return w.Spec.UpdateStrategy.Type == "OnDelete" }
 
 // holdsAll reports whether the workload's controller replaces no pod at all.
-func holdsAll(w kube.Workload) bool { return w.Spec.Paused || replacesOnDelete(w) }
+func holdsAll(w workload.Workload) bool { return w.Spec.Paused || replacesOnDelete(w) }
 
 // holdOn says why the controller will not replace a pod, and what to do. It is empty if the controller will.
-func holdOn(w kube.Workload, pod corev1.Pod) string {
+func holdOn(w workload.Workload, pod corev1.Pod) string {
 	switch {
 	case w.Spec.Paused:
 		return fmt.Sprintf("it is paused; run `kubectl -n %s rollout resume %s/%s`", w.Namespace, w.Kind, w.Name)
@@ -87,10 +88,10 @@ func holdOn(w kube.Workload, pod corev1.Pod) string {
 	return ""
 }
 
-func isBelowPartition(w kube.Workload, pod corev1.Pod) bool {
+func isBelowPartition(w workload.Workload, pod corev1.Pod) bool {
 	ordinal, err := strconv.Atoi(strings.TrimPrefix(pod.Name, w.Name+"-"))
 	limit := w.Spec.Ordinals.Start + w.Spec.UpdateStrategy.RollingUpdate.Partition
-	return w.Kind == kube.KindStatefulSet && err == nil && ordinal < int(limit)
+	return w.Kind == workload.StatefulSet && err == nil && ordinal < int(limit)
 }
 
 func countPods(count int) string {

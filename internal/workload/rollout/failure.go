@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/devload/devload/internal/driver/kube"
+	"github.com/devload/devload/internal/workload"
 	"github.com/devload/devload/internal/workload/podnews"
 	"github.com/devload/devload/pkg/loaders"
 )
@@ -28,8 +29,8 @@ func (w *wait) revert() error {
 	template := w.current.Spec.Template
 	for _, u := range w.wanted {
 		now := u.field.In(template.Spec)
-		id, wasSet := w.change.PodAnnotations[idKey(u.field)]
-		lostRestart := wasSet && w.current.Kind != kube.KindPod && template.Annotations[idKey(u.field)] != id
+		id, wasSet := w.change.podAnnotations[idKey(u.field)]
+		lostRestart := wasSet && w.current.Kind != workload.Pod && template.Annotations[idKey(u.field)] != id
 		isAsWanted := now == u.field && (!lostRestart || !u.keepsTag)
 		// An apply of the user's brings the tag back, but keeps the annotation, so the new pods still get this build.
 		isReapplied := w.options.InLoop && template.Annotations[idKey(u.field)] == u.image.ID.String() &&
@@ -52,7 +53,7 @@ func (w *wait) revert() error {
 }
 
 // lastWriter continues a sentence with the program that last wrote the workload's spec, if the server has kept that.
-func lastWriter(w kube.Workload) string {
+func lastWriter(w workload.Workload) string {
 	var name string
 	var latest time.Time
 	for _, entry := range w.ManagedFields {
@@ -83,14 +84,14 @@ func (w *wait) deadEnd(ctx context.Context) error {
 func (w *wait) deadEndOf(ctx context.Context, pod corev1.Pod) string {
 	for _, u := range w.wanted {
 		status := kube.StatusOf(pod, u.field.Name)
-		if u.field.Role != kube.RoleVolume && status.State.Running != nil && u.buildIn(pod) == otherBuild {
+		if u.field.Role != workload.RoleVolume && status.State.Running != nil && u.buildIn(pod) == otherBuild {
 			return fmt.Sprintf("runs image %.19s on node %s, and not this build; "+
 				"load the image on that node, with no other load of its name at the same time",
 				kube.ImageDigest(status), pod.Spec.NodeName)
 		}
 	}
 	for _, status := range kube.ContainerStatuses(pod) {
-		exit := lastExit(status)
+		exit := kube.LastExit(status)
 		switch {
 		case w.isNewExit(pod, status) && (cannotRun(exit) || pod.Status.Phase == corev1.PodFailed):
 			return fmt.Sprintf("cannot run container %s, which %s; see `devload doctor`%s",
@@ -108,16 +109,12 @@ func (w *wait) deadEndOf(ctx context.Context, pod corev1.Pod) string {
 
 // isNewExit reports whether a container is down, and not since a run of the image that a bare pod had before.
 func (w *wait) isNewExit(pod corev1.Pod, status corev1.ContainerStatus) bool {
-	exit := lastExit(status)
+	exit := kube.LastExit(status)
 	if exit == nil || status.State.Running != nil {
 		return false
 	}
 	earlier, existed := w.before(pod)
 	return !existed || !w.result.Changed || exit.ContainerID != kube.StatusOf(earlier, status.Name).ContainerID
-}
-
-func lastExit(status corev1.ContainerStatus) *corev1.ContainerStateTerminated {
-	return cmp.Or(status.State.Terminated, status.LastTerminationState.Terminated)
 }
 
 // cannotRun tells a program that is missing or may not be executed, in the words of a runtime or of a shell.
@@ -168,7 +165,7 @@ func (w *wait) whyUnready(ctx context.Context, pod corev1.Pod) string {
 	}
 	var log string
 	for _, status := range kube.ContainerStatuses(pod) {
-		exit := lastExit(status)
+		exit := kube.LastExit(status)
 		switch {
 		case status.Ready:
 		case exit != nil && status.State.Running == nil:
@@ -189,7 +186,7 @@ func (w *wait) quoteLog(ctx context.Context, pod corev1.Pod, container string) s
 	if w.options.InLoop {
 		return ""
 	}
-	text := w.api.LastLines(ctx, pod, container, logLines)
+	text := podnews.LastLines(ctx, w.api, pod, container, logLines)
 	if text == "" {
 		return ""
 	}

@@ -4,23 +4,23 @@ import (
 	"path"
 	"slices"
 
-	"github.com/devload/devload/internal/driver/kube"
+	"github.com/devload/devload/internal/workload"
 	"github.com/devload/devload/pkg/image"
 	"github.com/devload/devload/pkg/loaders"
 )
 
 // use is a container or a volume that has one of the images.
 type use struct {
-	field kube.ImageField
+	field workload.ImageField
 	image loaders.ImageReport
 	// keepsTag tells that the field is to name the image's tag, and not its content reference.
 	keepsTag bool
 	sync     Sync // Nil unless the image is synced.
 }
 
-func (o Options) usesOf(w kube.Workload, images []loaders.ImageReport) (uses []use) {
-	_, isReconciled := w.Reconciler()
-	for _, field := range kube.ImageFields(w.Spec.Template.Spec) {
+func (o Options) usesOf(w workload.Workload, images []loaders.ImageReport) (uses []use) {
+	_, isReconciled := reconcilerOf(w)
+	for _, field := range workload.ImageFields(w.Spec.Template.Spec) {
 		remembered := image.Name(w.Annotations[nameKey(field)])
 		if meant := o.meantBy(parsed(field.Image), remembered, images); len(meant) > 0 {
 			found := o.useOf(field, meant[0])
@@ -32,7 +32,7 @@ func (o Options) usesOf(w kube.Workload, images []loaders.ImageReport) (uses []u
 	return uses
 }
 
-func (o Options) useOf(field kube.ImageField, loaded loaders.ImageReport) use {
+func (o Options) useOf(field workload.ImageField, loaded loaders.ImageReport) use {
 	found := use{field: field, image: loaded, keepsTag: o.Mode == Restart}
 	if o.Sync != nil && o.Sync.Covers(loaded.OwnName()) {
 		found.keepsTag, found.sync = true, o.Sync

@@ -7,7 +7,7 @@ import (
 	"github.com/opencontainers/go-digest"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/devload/devload/internal/driver/kube"
+	"github.com/devload/devload/internal/workload"
 	"github.com/devload/devload/pkg/image"
 	"github.com/devload/devload/pkg/loaders"
 )
@@ -79,9 +79,9 @@ func TestOnlyAnotherBuildIsCalledOlder(t *testing.T) {
 	for name, want := range map[string]int{
 		"app:devload-aaaaaaaaaaaa": 0, "app:z-devload-aaaaaaaaaaaa": 0, "app:devload-bbbbbbbbbbbb": 1, "app:dev": 0,
 	} {
-		var w kube.Workload
+		var w workload.Workload
 		w.Spec.Template.Spec.Containers = []corev1.Container{{Image: name}}
-		contents := kube.Contents{Workloads: []kube.Workload{w}}
+		contents := workload.Contents{Workloads: []workload.Workload{w}}
 		if warnings := Outdated(contents, []loaders.ImageReport{pushed}, Options{}); len(warnings) != want {
 			t.Errorf("%s: %q", name, warnings)
 		}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/internal/driver/kube"
+	"github.com/devload/devload/internal/workload"
 	"github.com/devload/devload/internal/workload/spelling"
 	"github.com/devload/devload/pkg/event"
 	"github.com/devload/devload/pkg/image"
@@ -75,7 +76,7 @@ func (p Plan) adviceOnBystanders(ctx context.Context) string {
 
 // advice gives the likeliest reason why nothing uses the images.
 func (p Plan) advice(ctx context.Context) string {
-	everywhere, _ := p.api.Contents(ctx, "") // Without them, the advice is only less exact.
+	everywhere, _ := workload.List(ctx, p.api, "") // Without them, the advice is only less exact.
 	var namespaces []string
 	for _, r := range NewPlan(p.api, everywhere, p.images, p.options).Rollouts {
 		namespaces = append(namespaces, r.Workload.Namespace)
@@ -102,7 +103,7 @@ func (p Plan) advice(ctx context.Context) string {
 	return "apply your manifests first"
 }
 
-func (p Plan) adviceOnNearMiss(w kube.Workload) string {
+func (p Plan) adviceOnNearMiss(w workload.Workload) string {
 	switch {
 	case len(Options{ByTag: p.options.ByTag}.usesOf(w, p.images)) > 0:
 		return w.String() +
@@ -118,8 +119,8 @@ func (p Plan) adviceOnNearMiss(w kube.Workload) string {
 	return ""
 }
 
-func adviceOnSpelling(w kube.Workload, report loaders.ImageReport) string {
-	for _, field := range kube.ImageFields(w.Spec.Template.Spec) {
+func adviceOnSpelling(w workload.Workload, report loaders.ImageReport) string {
+	for _, field := range workload.ImageFields(w.Spec.Template.Spec) {
 		if named := parsed(field.Image); named != "" && isNear(named, report.OwnName()) {
 			return fmt.Sprintf("did you mean %s, which %s names? Use one name in both places", named.Short(), w)
 		}
@@ -134,10 +135,10 @@ func isNear(a, b image.Name) bool {
 }
 
 // imagesOf lists the first few of the images that the user's workloads name.
-func imagesOf(workloads []kube.Workload) (names []string) {
+func imagesOf(workloads []workload.Workload) (names []string) {
 	const most = 5
 	for _, w := range workloads {
-		for _, field := range kube.ImageFields(w.Spec.Template.Spec) {
+		for _, field := range workload.ImageFields(w.Spec.Template.Spec) {
 			if w.Namespace != metav1.NamespaceSystem && len(names) < most && !slices.Contains(names, field.Image) {
 				names = append(names, field.Image)
 			}

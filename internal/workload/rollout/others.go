@@ -12,6 +12,7 @@ import (
 
 	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/internal/driver/kube"
+	"github.com/devload/devload/internal/workload"
 	"github.com/devload/devload/internal/workload/podnews"
 )
 
@@ -40,7 +41,7 @@ func (p Plan) otherPods(pods []corev1.Pod) (others []otherPod) {
 // usesOfOther also knows a pod by a name that it shares with a workload, since only the workload remembers which
 // of a repository's programs a content reference stands for.
 func (p Plan) usesOfOther(pod corev1.Pod) []use {
-	uses := p.options.usesOf(kube.AsWorkload(pod), p.images)
+	uses := p.options.usesOf(workload.FromPod(pod), p.images)
 	if len(uses) > 0 {
 		return uses
 	}
@@ -107,7 +108,7 @@ func (p Plan) onlyOldTasks() (err error) {
 		return nil
 	}
 	for _, pod := range p.contents.Pods {
-		uses := p.options.usesOf(kube.AsWorkload(pod), p.images)
+		uses := p.options.usesOf(workload.FromPod(pod), p.images)
 		wasAwaited := slices.ContainsFunc(p.Rollouts, func(r *Rollout) bool { return r.Workload.Owns(pod) })
 		switch {
 		case len(uses) == 0 || pod.DeletionTimestamp != nil || kube.HasEnded(pod) || wasAwaited:
@@ -133,7 +134,8 @@ func (o otherPod) isOtherVersion(pods []corev1.Pod) bool {
 
 func (u use) runsIn(pods []corev1.Pod) bool {
 	return slices.ContainsFunc(pods, func(pod corev1.Pod) bool {
-		return kube.IsReady(pod) && slices.ContainsFunc(kube.ImageFields(pod.Spec), func(field kube.ImageField) bool {
+		fields := workload.ImageFields(pod.Spec)
+		return kube.IsReady(pod) && slices.ContainsFunc(fields, func(field workload.ImageField) bool {
 			return use{field: field, image: u.image, sync: u.sync}.buildIn(pod) == thisBuild
 		})
 	})

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/devload/devload/internal/driver/kube"
+	"github.com/devload/devload/internal/workload"
 	"github.com/devload/devload/pkg/loaders"
 )
 
@@ -47,20 +48,20 @@ func (p Plan) WarnOfTheRest(ctx context.Context) {
 
 func (p Plan) bystanders(ctx context.Context) (all []bystander) {
 	for _, job := range p.contents.Workloads {
-		if uses := p.options.usesOf(job, p.images); job.Kind == kube.KindJob && len(uses) > 0 {
+		if uses := p.options.usesOf(job, p.images); job.Kind == workload.Job && len(uses) > 0 {
 			all = append(all, p.describeJob(job, uses))
 		}
 	}
 	for _, pod := range p.contents.Pods {
-		uses := p.options.usesOf(kube.AsWorkload(pod), p.images)
+		uses := p.options.usesOf(workload.FromPod(pod), p.images)
 		if len(uses) == 0 || pod.DeletionTimestamp != nil || p.contents.IsManaged(pod) {
 			continue
 		}
 		switch {
-		case isBare(pod) && (kube.HasEnded(pod) || p.options.isOneOff(kube.AsWorkload(pod))):
+		case isBare(pod) && (kube.HasEnded(pod) || p.options.isOneOff(workload.FromPod(pod))):
 			all = append(all, bystander{
 				advice: fmt.Sprintf("%s runs only once; to run it with this build, delete it and apply it again",
-					kube.AsWorkload(pod)),
+					workload.FromPod(pod)),
 				isOld: !kube.HasEnded(pod) && buildIn(pod, uses).isOld(),
 			})
 		case metav1.GetControllerOfNoCopy(&pod) != nil && !kube.HasEnded(pod):
@@ -71,7 +72,7 @@ func (p Plan) bystanders(ctx context.Context) (all []bystander) {
 	return slices.Compact(all)
 }
 
-func (p Plan) describeJob(job kube.Workload, uses []use) bystander {
+func (p Plan) describeJob(job workload.Workload, uses []use) bystander {
 	pods := job.PodsAmong(p.contents.Pods)
 	if metav1.GetControllerOf(&job) != nil {
 		pods = slices.DeleteFunc(pods, kube.HasEnded) // What made the Job makes the next one.
@@ -88,10 +89,10 @@ func (p Plan) adviceOnOwner(ctx context.Context, pod corev1.Pod, report loaders.
 	owner := metav1.GetControllerOf(&pod)
 	if owner.Kind == "Node" {
 		return fmt.Sprintf("%s is a static pod; name %s in its manifest on node %s",
-			kube.AsWorkload(pod), report.Ref.Short(), owner.Name)
+			workload.FromPod(pod), report.Ref.Short(), owner.Name)
 	}
 	if owner.Kind == "ReplicaSet" {
-		replicaSet, err := p.api.Workload(ctx, kube.KindReplicaSet, pod.Namespace, owner.Name)
+		replicaSet, err := workload.Get(ctx, p.api, workload.ReplicaSet, pod.Namespace, owner.Name)
 		if above := metav1.GetControllerOf(&replicaSet); err == nil && above != nil {
 			owner = above
 		}
@@ -105,7 +106,7 @@ func adviceOnCustom(name string, report loaders.ImageReport) string {
 }
 
 // Outdated describes what still runs or names an older build, after a load with no rollout. It sends no request.
-func Outdated(contents kube.Contents, images []loaders.ImageReport, options Options) (warnings []string) {
+func Outdated(contents workload.Contents, images []loaders.ImageReport, options Options) (warnings []string) {
 	for _, r := range NewPlan(nil, contents, images, options).Rollouts {
 		for _, u := range r.uses {
 			if warning := r.describeOutdated(u); warning != "" {
@@ -125,7 +126,7 @@ func (r *Rollout) describeOutdated(u use) string {
 	for _, pod := range r.earlier {
 		state := u.buildIn(pod)
 		isOld := state == otherBuild || state == unknownBuild && u.hasMoved()
-		synced, _ := kube.SyncedTo(pod, u.field.Name)
+		synced, _ := workload.SyncedTo(pod, u.field.Name)
 		if isOld && synced != u.image.ID && pod.Status.Phase == corev1.PodRunning {
 			old++
 		}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/internal/driver/kube"
+	"github.com/devload/devload/internal/workload"
 	"github.com/devload/devload/pkg/image"
 	"github.com/devload/devload/pkg/loaders"
 )
@@ -45,7 +46,7 @@ type Options struct {
 type Sync interface {
 	// Covers reports whether an image is synced. Its workloads keep its tag, so that a restart gets the newest build.
 	Covers(name image.Name) bool
-	HasSynced(pod corev1.Pod, field kube.ImageField, loaded loaders.ImageReport) bool
+	HasSynced(pod corev1.Pod, field workload.ImageField, loaded loaders.ImageReport) bool
 }
 
 // Observer is told what happens while workloads are awaited. Calls may overlap.
@@ -77,17 +78,17 @@ type Plan struct {
 	Rollouts []*Rollout
 
 	api      *kube.Client
-	contents kube.Contents
+	contents workload.Contents
 	images   []loaders.ImageReport
 	options  Options
 }
 
 // NewPlan changes nothing and sends nothing.
-func NewPlan(api *kube.Client, contents kube.Contents, images []loaders.ImageReport, options Options) Plan {
+func NewPlan(api *kube.Client, contents workload.Contents, images []loaders.ImageReport, options Options) Plan {
 	plan := Plan{api: api, contents: contents, images: images, options: options}
 	for _, w := range slices.Concat(contents.Workloads, barePods(contents.Pods)) {
 		uses := options.usesOf(w, images)
-		if len(uses) == 0 || w.Kind == kube.KindJob || w.DeletionTimestamp != nil || options.isOneOff(w) {
+		if len(uses) == 0 || w.Kind == workload.Job || w.DeletionTimestamp != nil || options.isOneOff(w) {
 			continue
 		}
 		plan.Rollouts = append(plan.Rollouts, &Rollout{
@@ -98,17 +99,17 @@ func NewPlan(api *kube.Client, contents kube.Contents, images []loaders.ImageRep
 }
 
 // isOneOff tells a bare pod that does one task, such as a migration, which a save must not cut off and start again.
-func (o Options) isOneOff(w kube.Workload) bool {
+func (o Options) isOneOff(w workload.Workload) bool {
 	isHook := w.Annotations["helm.sh/hook"] != ""
 	isTask := w.Spec.Template.Spec.RestartPolicy != corev1.RestartPolicyAlways
-	return w.Kind == kube.KindPod && (isHook || isTask && o.InLoop)
+	return w.Kind == workload.Pod && (isHook || isTask && o.InLoop)
 }
 
 // barePods are the running pods that the user has made without a workload.
-func barePods(pods []corev1.Pod) (bare []kube.Workload) {
+func barePods(pods []corev1.Pod) (bare []workload.Workload) {
 	for _, pod := range pods {
 		if isBare(pod) && !kube.HasEnded(pod) {
-			bare = append(bare, kube.AsWorkload(pod))
+			bare = append(bare, workload.FromPod(pod))
 		}
 	}
 	return bare
@@ -116,7 +117,7 @@ func barePods(pods []corev1.Pod) (bare []kube.Workload) {
 
 // Run changes the workloads that use the images, and returns once all are ready or have failed.
 func Run(ctx context.Context, api *kube.Client, images []loaders.ImageReport, options Options) ([]Result, error) {
-	contents, err := api.Contents(ctx, options.Namespace)
+	contents, err := workload.List(ctx, api, options.Namespace)
 	if err != nil {
 		return nil, fmt.Errorf("list the workloads: %w", err)
 	}
@@ -140,7 +141,7 @@ func Run(ctx context.Context, api *kube.Client, images []loaders.ImageReport, op
 
 // Rollout is the work on one workload. Its methods may be called while it runs.
 type Rollout struct {
-	Workload kube.Workload // As it was found.
+	Workload workload.Workload // As it was found.
 
 	api     *kube.Client
 	images  []loaders.ImageReport
@@ -175,7 +176,7 @@ func (r *Rollout) run(ctx context.Context, result *Result) error {
 	if err != nil {
 		return err
 	}
-	result.Changed = decided.isNeeded
+	result.Changed = !decided.change.isEmpty()
 	return errors.Join(newWait(decided, began, result).run(ctx), decided.leftOld)
 }
 

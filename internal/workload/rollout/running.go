@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/devload/devload/internal/driver/kube"
+	"github.com/devload/devload/internal/workload"
 	"github.com/devload/devload/pkg/loaders"
 )
 
@@ -36,7 +37,7 @@ func (u use) buildIn(pod corev1.Pod) build {
 		return thisBuild
 	}
 	// Whoever has written into the container may have been killed halfway.
-	if _, isSynced := kube.SyncedTo(pod, u.field.Name); isSynced && u.field.Role != kube.RoleVolume {
+	if _, isSynced := workload.SyncedTo(pod, u.field.Name); isSynced && u.field.Role != workload.RoleVolume {
 		return otherBuild
 	}
 	field := u.field.In(pod.Spec)
@@ -45,7 +46,7 @@ func (u use) buildIn(pod corev1.Pod) build {
 	if namesBuild || u.leadsToImage(field) && pod.Annotations[idKey(u.field)] == u.image.ID.String() {
 		byName = thisBuild
 	}
-	if u.field.Role == kube.RoleVolume {
+	if u.field.Role == workload.RoleVolume {
 		return byName
 	}
 	status := kube.StatusOf(pod, u.field.Name)
@@ -71,7 +72,7 @@ func (u use) hasMoved() bool {
 }
 
 // leadsToImage reports whether a container that is created now from this field gets the image.
-func (u use) leadsToImage(field kube.ImageField) bool {
+func (u use) leadsToImage(field workload.ImageField) bool {
 	name := parsed(field.Image)
 	return (name == u.image.Ref || name == u.image.Name) && u.workablePolicy(field.Policy) == field.Policy
 }
@@ -90,7 +91,7 @@ func (u use) workablePolicy(policy corev1.PullPolicy) corev1.PullPolicy {
 
 // Runs reports whether a pod runs one of the images. awaits tells that it has yet to start, and then will.
 func Runs(pod corev1.Pod, images []loaders.ImageReport) (runs, awaits bool) {
-	for _, field := range kube.ImageFields(pod.Spec) {
+	for _, field := range workload.ImageFields(pod.Spec) {
 		for _, each := range images {
 			state := use{field: field, image: each}.buildIn(pod)
 			runs = runs || state == thisBuild

@@ -9,6 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/devload/devload/internal/driver/kube"
+	"github.com/devload/devload/internal/workload"
 )
 
 // deleteStuckPods deletes a StatefulSet's outdated pods that are not ready. It would wait for them for ever.
@@ -30,10 +31,10 @@ func (w *wait) deleteStuckPods(ctx context.Context) {
 	}
 }
 
-func isStuck(w kube.Workload, pod corev1.Pod) bool {
+func isStuck(w workload.Workload, pod corev1.Pod) bool {
 	isOutdated := w.Status.UpdateRevision != "" && revisionOf(pod) != w.Status.UpdateRevision
 	// A pod below the partition would only come back as it is.
-	if w.Kind != kube.KindStatefulSet || !isOutdated || kube.IsReady(pod) || isBelowPartition(w, pod) {
+	if w.Kind != workload.StatefulSet || !isOutdated || kube.IsReady(pod) || isBelowPartition(w, pod) {
 		return false
 	}
 	// With OnDelete the user chooses when to stop a pod, so only one that could never start is taken.

@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/devload/devload/internal/driver/kube"
+	"github.com/devload/devload/internal/driver/kubelet"
 	"github.com/devload/devload/pkg/detect"
 	"github.com/devload/devload/pkg/event"
 	"github.com/devload/devload/pkg/loaders/internal/watchdog"
@@ -28,7 +28,7 @@ type Node struct {
 	isNear  atomic.Bool // It has been proved to be on this machine, or in its engine or VM.
 	editing sync.Mutex  // Held by EditFiles.
 
-	verification atomic.Pointer[kube.PullVerification] // Nil until the kubelet has been asked.
+	verification atomic.Pointer[kubelet.PullVerification] // Nil until the kubelet has been asked.
 }
 
 func newNode(cluster *Cluster, detected detect.Node) *Node {

@@ -7,7 +7,6 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
-	"github.com/devload/devload/internal/driver/kube"
 	"github.com/devload/devload/internal/driver/kubelet"
 	"github.com/devload/devload/internal/driver/shell"
 	"github.com/devload/devload/internal/store/containerd"
@@ -46,7 +45,7 @@ func (n *Node) mayVerifyPulls(ctx context.Context, conn *Conn) bool {
 	}
 	// Root would have found the folder in its usual place. Only a kubelet that verifies by default is worth asking,
 	// in case it keeps its files elsewhere.
-	if conn.isRoot() && !kube.VerifiesPullsByDefault(n.KubeletVersion) {
+	if conn.isRoot() && !kubelet.VerifiesPullsByDefault(n.KubeletVersion) {
 		return false
 	}
 	return n.KubeletVersion != "" && n.pullVerification(ctx).IsOn()
@@ -75,12 +74,12 @@ func (n *Node) readPullRecords(ctx context.Context, conn *Conn) (kubelet.Pulls, 
 
 // pullVerification asks the kubelet through the API server, once.
 // For a node that was found without the API server, it assumes the default policy.
-func (n *Node) pullVerification(ctx context.Context) kube.PullVerification {
+func (n *Node) pullVerification(ctx context.Context) kubelet.PullVerification {
 	if known := n.verification.Load(); known != nil {
 		return *known
 	}
 	const onByDefault = true
-	assumed := kube.KubeletSettings{}.PullVerification(onByDefault)
+	assumed := kubelet.Settings{}.PullVerification(onByDefault)
 	if n.KubeletVersion == "" {
 		return assumed
 	}
@@ -88,7 +87,7 @@ func (n *Node) pullVerification(ctx context.Context) kube.PullVerification {
 	if err != nil {
 		return assumed
 	}
-	answer := api.PullVerificationOf(ctx, n.Name, n.KubeletVersion)
+	answer := kubelet.PullVerificationOf(ctx, api, n.Name, n.KubeletVersion)
 	if ctx.Err() == nil {
 		n.verification.Store(&answer)
 	}

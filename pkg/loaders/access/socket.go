@@ -76,7 +76,7 @@ func (n *Node) kubeletSocket(ctx context.Context) string {
 	if err != nil {
 		return ""
 	}
-	return api.RuntimeSocket(ctx, n.Name)
+	return kubelet.RuntimeSocket(ctx, api, n.Name)
 }
 
 // chooseSocket takes the socket that the kubelet has named. If that socket does not exist,

@@ -11,26 +11,27 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/devload/devload/internal/driver/kube"
+	"github.com/devload/devload/internal/workload"
 	"github.com/devload/devload/pkg/image"
 )
 
 // restartKey is the pods' annotation that replaces them. Manifests in Git may have kubectl's, and then set it back.
-func restartKey(w kube.Workload) string {
-	if _, isReconciled := w.Reconciler(); isReconciled {
+func restartKey(w workload.Workload) string {
+	if _, isReconciled := reconcilerOf(w); isReconciled {
 		return "devload.dev/restartedAt"
 	}
 	return "kubectl.kubernetes.io/restartedAt"
 }
 
 // nameKey is the workload's annotation that remembers which name a content reference stands for.
-func nameKey(field kube.ImageField) string { return annotationKey("image.devload.dev", field) }
+func nameKey(field workload.ImageField) string { return annotationKey("image.devload.dev", field) }
 
 // idKey is the pods' annotation that holds the image which they were started for. It also keeps a workload
 // that returns to its tag from taking back the pods that it had under that tag before.
-func idKey(field kube.ImageField) string { return annotationKey("id.devload.dev", field) }
+func idKey(field workload.ImageField) string { return annotationKey("id.devload.dev", field) }
 
-func annotationKey(domain string, field kube.ImageField) string {
-	if field.Role == kube.RoleVolume {
+func annotationKey(domain string, field workload.ImageField) string {
+	if field.Role == workload.RoleVolume {
 		domain = "volume." + domain
 	}
 	return domain + "/" + field.Name
@@ -51,7 +52,7 @@ func (r *Rollout) isUpToDate() bool {
 func (r *Rollout) HasStrayed() bool {
 	for _, u := range r.uses {
 		// A bare pod that no rollout has seen was made after the load, so its volume has this build.
-		isLateVolume := r.Workload.Kind == kube.KindPod && u.field.Role == kube.RoleVolume
+		isLateVolume := r.Workload.Kind == workload.Pod && u.field.Role == workload.RoleVolume
 		isTold := isLateVolume || r.Workload.Spec.Template.Annotations[idKey(u.field)] == u.image.ID.String() ||
 			parsed(u.field.Image) == u.image.Ref
 		if !u.leadsToImage(u.field) || !isTold && r.hasOldPods([]use{u}) {
@@ -110,10 +111,10 @@ func (r *Rollout) wantedInPod() (wanted []use, leftOld error) {
 			return nil, fmt.Errorf(
 				"its %s has the pull policy %s, which a pod cannot change; set %s in its manifest, and %s",
 				u.field, u.field.Policy, corev1.PullIfNotPresent, remake)
-		case u.field.Role == kube.RoleVolume && u.leadsToImage(u.field) && !u.hasMoved():
+		case u.field.Role == workload.RoleVolume && u.leadsToImage(u.field) && !u.hasMoved():
 			fixed = append(fixed, fmt.Errorf("it does not show which build its %s has; name %s there, and %s",
 				u.field, u.image.Ref.Short(), remake))
-		case u.field.Role == kube.RoleVolume, u.field.Role == kube.RoleInitContainer && state.isOld():
+		case u.field.Role == workload.RoleVolume, u.field.Role == workload.RoleInitContainer && state.isOld():
 			fixed = append(fixed, fmt.Errorf("its %s keeps the image that it started with; %s", u.field, remake))
 		default:
 			u.field.Image = u.nameToRestartUnder()
@@ -136,27 +137,27 @@ func (u use) nameToRestartUnder() string {
 }
 
 // changeFor returns what makes the workload as wanted, and replaces the pods that run another build.
-func (r *Rollout) changeFor(wanted []use) (change kube.Change, isNeeded bool) {
-	change = kube.Change{Annotations: map[string]string{}, PodAnnotations: map[string]string{}}
+func (r *Rollout) changeFor(wanted []use) change {
+	needed := change{annotations: map[string]string{}, podAnnotations: map[string]string{}}
 	for _, u := range wanted {
 		if u.field != u.field.In(r.Workload.Spec.Template.Spec) {
-			change.Images = append(change.Images, u.field)
-			change.Annotations[nameKey(u.field)] = string(u.image.OwnName())
+			needed.images = append(needed.images, u.field)
+			needed.annotations[nameKey(u.field)] = string(u.image.OwnName())
 		}
 	}
 	byTag := slices.DeleteFunc(slices.Clone(wanted), func(u use) bool { return !u.keepsTag })
-	mustRestart := r.Workload.Kind != kube.KindPod &&
+	mustRestart := r.Workload.Kind != workload.Pod &&
 		slices.ContainsFunc(r.earlier, func(pod corev1.Pod) bool { return needsRestart(pod, byTag) })
-	if len(change.Images) == 0 && !mustRestart {
-		return kube.Change{}, false
+	if len(needed.images) == 0 && !mustRestart {
+		return change{}
 	}
 	for _, u := range wanted {
-		change.PodAnnotations[idKey(u.field)] = u.image.ID.String()
+		needed.podAnnotations[idKey(u.field)] = u.image.ID.String()
 	}
 	if mustRestart {
-		change.PodAnnotations[restartKey(r.Workload)] = time.Now().Format(time.RFC3339Nano)
+		needed.podAnnotations[restartKey(r.Workload)] = time.Now().Format(time.RFC3339Nano)
 	}
-	return change, true
+	return needed
 }
 
 // needsRestart is true of a pod that has yet to start, too. It may be starting from the old image just now.
@@ -182,7 +183,7 @@ func (r *Rollout) warnOfNextApply(wanted []use) {
 			r.warn("%s gets the pull policy %s in place of %s; set that in its manifest too, "+
 				"so that the next apply keeps it", r.Workload, u.field.Policy, found.Policy)
 		}
-		if r.Workload.Kind == kube.KindPod && u.keepsTag && parsed(u.field.Image).IsRef() && found != u.field {
+		if r.Workload.Kind == workload.Pod && u.keepsTag && parsed(u.field.Image).IsRef() && found != u.field {
 			r.warn("%s cannot restart under its tag, so it gets the image's content reference", r.Workload)
 		}
 	}

@@ -1,4 +1,4 @@
-package kube
+package kubelet
 
 import (
 	"cmp"
@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/version"
+
+	"github.com/devload/devload/internal/driver/kube"
 )
 
 // PullVerification says which of the images on a node its kubelet lets a pod use only if that pod could have
@@ -54,16 +56,16 @@ func isAtLeast(kubeletVersion string, least *version.Version) bool {
 }
 
 // PullVerificationOf asks a node's kubelet for its policy. If it cannot be asked, its version's default is assumed.
-func (c *Client) PullVerificationOf(ctx context.Context, node, kubeletVersion string) PullVerification {
-	var settings KubeletSettings
+func PullVerificationOf(ctx context.Context, api *kube.Client, node, kubeletVersion string) PullVerification {
+	var settings Settings
 	if isAtLeast(kubeletVersion, verificationOffered) {
-		settings, _ = c.kubeletSettings(ctx, node) // Without them, the defaults apply.
+		settings, _ = SettingsOf(ctx, api, node) // Without them, the defaults apply.
 	}
 	return settings.PullVerification(VerifiesPullsByDefault(kubeletVersion))
 }
 
 // PullVerification is what these settings come to. onByDefault is the feature gate's value where they leave it out.
-func (s KubeletSettings) PullVerification(onByDefault bool) PullVerification {
+func (s Settings) PullVerification(onByDefault bool) PullVerification {
 	enabled, isSet := s.FeatureGates["KubeletEnsureSecretPulledImages"]
 	if !isSet {
 		enabled = onByDefault

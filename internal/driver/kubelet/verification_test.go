@@ -1,10 +1,11 @@
-package kube
+package kubelet
 
 import (
 	"fmt"
 	"net/http"
-	"net/http/httptest"
 	"testing"
+
+	"github.com/devload/devload/internal/testkit/kubetest"
 )
 
 func TestPullVerificationOf(t *testing.T) {
@@ -21,17 +22,15 @@ func TestPullVerificationOf(t *testing.T) {
 		{"v1.36.1", `"imagePullCredentialsVerificationPolicy": "NeverVerify"`, neverVerify},
 		{"", "", neverVerify},
 	} {
-		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		api := kubetest.Serve(t, func(w http.ResponseWriter, r *http.Request) {
 			if each.settings == "" || r.URL.Path != "/api/v1/nodes/n/proxy/configz" {
 				w.WriteHeader(http.StatusForbidden)
 				return
 			}
 			w.Header().Set("Content-Type", "application/json")
 			fmt.Fprintf(w, `{"kubeletconfig": {%s}}`, each.settings)
-		}))
-		t.Cleanup(server.Close)
-		client := clientOf(t, server.URL)
-		got := client.PullVerificationOf(t.Context(), "n", each.version).Policy
+		})
+		got := PullVerificationOf(t.Context(), api, "n", each.version).Policy
 		if got != each.want {
 			t.Errorf("%s with {%s}: got %s, want %s", each.version, each.settings, got, each.want)
 		}

@@ -1,4 +1,4 @@
-package kube
+package workload
 
 import (
 	"testing"
@@ -13,11 +13,11 @@ func TestWorkloadOwnsNoPodOfANamesake(t *testing.T) {
 		ownerKind, owner string
 		want             bool
 	}{
-		{KindDeployment, "ReplicaSet", "api-5d8f", true},
-		{KindDeployment, "ReplicaSet", "api-worker-5d8f", false},
-		{KindStatefulSet, "StatefulSet", "api", true},
-		{KindStatefulSet, "DaemonSet", "api", false},
-		{KindDaemonSet, "DaemonSet", "api-worker", false},
+		{Deployment, "ReplicaSet", "api-5d8f", true},
+		{Deployment, "ReplicaSet", "api-worker-5d8f", false},
+		{StatefulSet, "StatefulSet", "api", true},
+		{StatefulSet, "DaemonSet", "api", false},
+		{DaemonSet, "DaemonSet", "api-worker", false},
 	} {
 		pod := corev1.Pod{ObjectMeta: metav1.ObjectMeta{
 			Labels:          map[string]string{"pod-template-hash": "5d8f"},

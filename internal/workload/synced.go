@@ -1,0 +1,36 @@
+package workload
+
+import (
+	"context"
+	"strings"
+
+	"github.com/opencontainers/go-digest"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/devload/devload/internal/driver/kube"
+)
+
+// syncPrefix, followed by a container's name, is the pod's annotation for a container that a sync has written into.
+// Its value is the container's ID, since a restart undoes a sync, and then the ID of the image whose files it has.
+const syncPrefix = "sync.devload.dev/"
+
+// MarkSynced records that a container has the files of the image with this ID, and not those that it started with.
+// An empty ID means that its files are unknown.
+func MarkSynced(ctx context.Context, api *kube.Client, pod corev1.Pod, container string, id digest.Digest) error {
+	var mark Merge
+	mark.Metadata.Annotations = map[string]string{
+		syncPrefix + container: kube.StatusOf(pod, container).ContainerID + " " + id.String(),
+	}
+	_, err := Pod.Resource().Patch(ctx, api, pod.Namespace, pod.Name, types.StrategicMergePatchType, mark.JSON())
+	return err
+}
+
+// SyncedTo reads what MarkSynced has written.
+func SyncedTo(pod corev1.Pod, container string) (id digest.Digest, isSynced bool) {
+	containerID, imageID, isMarked := strings.Cut(pod.Annotations[syncPrefix+container], " ")
+	if !isMarked || containerID != kube.StatusOf(pod, container).ContainerID {
+		return "", false
+	}
+	return digest.Digest(imageID), true
+}
