@@ -3,6 +3,7 @@ package kube
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -37,13 +38,25 @@ func (c *Client) Attach(ctx context.Context, namespace, pod string, stdin io.Rea
 	errorOutput := through(stderr)
 	defer errorOutput.Close()
 	streams := remotecommand.StreamOptions{Stdin: stdin, Stdout: output, Stderr: errorOutput}
-	return c.retryUpgrade(ctx, func(config *rest.Config) error {
+	return c.runStreams(ctx, address, streams)
+}
+
+// runStreams asks for the streams again if that request meets a temporary failure.
+// Streams that have begun are never repeated, since part of their input is gone.
+func (c *Client) runStreams(ctx context.Context, address *url.URL, streams remotecommand.StreamOptions) (err error) {
+	run := func(config *rest.Config) (none struct{}, _ error) {
 		executor, err := newExecutor(config, address)
 		if err != nil {
-			return err
+			return none, err
 		}
-		return executor.StreamWithContext(withoutLogging(ctx), streams)
+		return none, executor.StreamWithContext(withoutLogging(ctx), streams)
+	}
+	_ = Retry(ctx, func() error {
+		_, err = upgrade(ctx, c, run, func(struct{}) {})
+		refusal, _ := errors.AsType[upgradeError](err)
+		return refusal.cause
 	})
+	return err
 }
 
 func newExecutor(config *rest.Config, address *url.URL) (remotecommand.Executor, error) {
@@ -70,13 +83,7 @@ func (c *Client) Exec(ctx context.Context, pod corev1.Pod, container string, inp
 	if input != nil {
 		streams.Stdin = bytes.NewReader(input)
 	}
-	err := c.retryUpgrade(ctx, func(config *rest.Config) error {
-		executor, err := newExecutor(config, request.URL())
-		if err != nil {
-			return err
-		}
-		return executor.StreamWithContext(withoutLogging(ctx), streams)
-	})
+	err := c.runStreams(ctx, request.URL(), streams)
 	// When ctx has ended, client-go may still be writing.
 	if err != nil && ctx.Err() == nil && complaint.Len() > 0 {
 		return fmt.Errorf("%w: %s", err, strings.Join(strings.Fields(complaint.String()), " "))

@@ -6,12 +6,14 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
 	"regexp"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/portforward"
+	"k8s.io/client-go/transport/spdy"
 	"k8s.io/streaming/pkg/httpstream"
 )
 
@@ -30,36 +32,38 @@ type PodStream struct {
 	failure chan string // Receives the node's words once the connection is over.
 }
 
-// DialPod connects through the API server. The node reports a closed port only afterwards, through Failure.
+// DialPod tries once to connect through the API server. The node reports a closed port only later, through Failure.
 func (c *Client) DialPod(ctx context.Context, pod corev1.Pod, port int32) (*PodStream, error) {
-	var tunnel httpstream.Connection
-	var refusal lastUpgrade
-	config := rest.CopyConfig(c.config)
-	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return upgradeRecorder{next: next, last: &refusal} })
-	dialer, err := c.portDialer(config, pod)
-	if err == nil {
-		tunnel, err = dialWithin(ctx, dialer)
-	}
-	if err != nil {
-		return nil, errors.Join(refusal.failure(), err)
-	}
-	open := func() (*PodStream, error) { return openPodStream(tunnel, port) }
-	stream, err := abandon(ctx, open, (*PodStream).Close)
-	if err != nil {
-		_ = tunnel.Close()
-	}
-	return stream, err
-}
-
-// dialWithin stops waiting when ctx ends, which client-go's dialers cannot. A tunnel that opens later is closed.
-func dialWithin(ctx context.Context, dialer httpstream.Dialer) (httpstream.Connection, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, answerTimeout, timeoutError{answerTimeout})
 	defer cancel()
-	dial := func() (httpstream.Connection, error) {
-		tunnel, _, err := dialer.Dial(portforward.PortForwardProtocolV1Name)
-		return tunnel, err
+	address := Pods.object(c, http.MethodPost, pod.Namespace, pod.Name).SubResource("portforward").URL()
+	connect := func(config *rest.Config) (*PodStream, error) {
+		tunnel, err := openTunnel(config, address)
+		if err != nil {
+			return nil, err
+		}
+		stream, err := openPodStream(tunnel, port)
+		if err != nil {
+			_ = tunnel.Close()
+		}
+		return stream, err
 	}
-	return abandon(ctx, dial, func(late httpstream.Connection) { _ = late.Close() })
+	return upgrade(ctx, c, connect, (*PodStream).Close)
+}
+
+func openTunnel(config *rest.Config, address *url.URL) (httpstream.Connection, error) {
+	overWebSocket, err := portforward.NewSPDYOverWebsocketDialerForStreaming(address, config)
+	if err != nil {
+		return nil, err
+	}
+	transport, upgrader, err := spdy.RoundTripperFor(config)
+	if err != nil {
+		return nil, err
+	}
+	overSPDY := spdy.NewDialerForStreaming(upgrader, &http.Client{Transport: transport}, http.MethodPost, address)
+	dialer := portforward.NewFallbackDialerForStreaming(overWebSocket, overSPDY, needsSPDY)
+	tunnel, _, err := dialer.Dial(portforward.PortForwardProtocolV1Name)
+	return tunnel, err
 }
 
 func openPodStream(tunnel httpstream.Connection, port int32) (*PodStream, error) {

@@ -2,11 +2,13 @@ package kube
 
 import (
 	"cmp"
+	"context"
 	"slices"
 	"strings"
 
 	"github.com/opencontainers/go-digest"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 )
 
 // Containers lists a pod's containers, those that initialise it too.
@@ -55,4 +57,9 @@ func ImageID(status corev1.ContainerStatus) string {
 func ImageDigest(status corev1.ContainerStatus) digest.Digest {
 	id := ImageID(status)
 	return digest.Digest(id[strings.LastIndexByte(id, '@')+1:])
+}
+
+// PodsBehind lists the pods that a Service selects.
+func (c *Client) PodsBehind(ctx context.Context, service corev1.Service) ([]corev1.Pod, error) {
+	return Pods.List(ctx, c, service.Namespace, Selector{Labels: labels.FormatLabels(service.Spec.Selector)})
 }

@@ -90,7 +90,7 @@ func (r Resource[Object]) selection(c *Client, namespace string, selector Select
 // send decodes the answer to a request. A refusal comes back as an apierrors.StatusError.
 // The request may reach the server more than once, so it must be safe to repeat.
 func send[Answer any](ctx context.Context, request *rest.Request) (Answer, error) {
-	return sendWith[Answer](ctx, request, retry)
+	return sendWith[Answer](ctx, request, Retry)
 }
 
 // sendOnce is send for a caller that has something better to try than the same request.
@@ -124,7 +124,7 @@ func sendWith[Answer any](
 func stream(ctx context.Context, request *rest.Request) (io.ReadCloser, error) {
 	ctx, cancel := context.WithCancel(withoutLogging(ctx))
 	var body io.ReadCloser
-	err := retry(ctx, func() (err error) {
+	err := Retry(ctx, func() (err error) {
 		body, err = request.Stream(ctx)
 		return plainCause(ctx, err)
 	})

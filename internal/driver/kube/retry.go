@@ -20,10 +20,10 @@ const (
 	retryWindow = 10 * time.Second
 )
 
-// retry repeats an attempt after the temporary failures that client-go does not repeat. client-go covers a 429 or 5xx
+// Retry repeats an attempt after the temporary failures that client-go does not repeat. client-go covers a 429 or 5xx
 // that has a Retry-After, and a GET whose connection broke before the answer began. That leaves those statuses
 // without the header, writes, streams, answers that are cut short, and TLS handshakes that time out.
-func retry(ctx context.Context, attempt func() error) error {
+func Retry(ctx context.Context, attempt func() error) error {
 	start := time.Now()
 	for try := 1; ; try++ {
 		err := attempt()

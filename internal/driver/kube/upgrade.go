@@ -4,7 +4,7 @@ import (
 	"context"
 	"net/http"
 	"strconv"
-	"sync"
+	"sync/atomic"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -12,60 +12,52 @@ import (
 	"k8s.io/streaming/pkg/httpstream"
 )
 
-// needsSPDY tells that the server, or a proxy before it, does not take WebSockets.
+// needsSPDY reports whether an error means that the server, or a proxy before it, does not take WebSockets.
 func needsSPDY(err error) bool {
 	return httpstream.IsUpgradeFailure(err) || httpstream.IsHTTPSProxyError(err)
 }
 
-// retryUpgrade runs connect, which turns a request into a stream, and runs it again if that request meets a temporary
-// failure. A stream that has begun is never repeated, since part of its input is gone.
-func (c *Client) retryUpgrade(ctx context.Context, connect func(*rest.Config) error) error {
-	var outcome error
-	_ = retry(ctx, func() error {
-		// client-go keeps only the text of a failed upgrade, so the cause is taken from the transport.
-		var last lastUpgrade
-		config := rest.CopyConfig(c.config)
-		config.Wrap(func(next http.RoundTripper) http.RoundTripper { return upgradeRecorder{next: next, last: &last} })
-		_, outcome = abandon(ctx, func() (struct{}, error) { return struct{}{}, connect(config) }, func(struct{}) {})
-		if outcome == nil {
-			return nil
-		}
-		return last.failure()
-	})
-	return outcome
+// upgrade runs connect, which turns a request into a stream. What connect opens after ctx has ended goes to discard.
+func upgrade[Stream any](
+	ctx context.Context, c *Client, connect func(*rest.Config) (Stream, error), discard func(Stream),
+) (Stream, error) {
+	var lastCause atomic.Pointer[error]
+	config := rest.CopyConfig(c.config)
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return upgradeRecorder{next, &lastCause} })
+	stream, err := abandon(ctx, func() (Stream, error) { return connect(config) }, discard)
+	if cause := lastCause.Load(); err != nil && cause != nil {
+		err = upgradeError{err, *cause}
+	}
+	return stream, err
 }
 
-// lastUpgrade is how the latest request for a stream ended.
-type lastUpgrade struct {
-	mu  sync.Mutex
-	err error
+// upgradeError is a request that did not become a stream.
+// client-go keeps only the text of such a failure, so its cause is taken from the transport.
+type upgradeError struct {
+	error
+	cause error
 }
 
-func (u *lastUpgrade) record(err error) {
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	u.err = err
-}
+func (e upgradeError) Unwrap() []error { return []error{e.cause, e.error} }
 
-func (u *lastUpgrade) failure() error {
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	return u.err
-}
-
+// upgradeRecorder stores why the latest request for a stream has failed, or nil.
 type upgradeRecorder struct {
-	next http.RoundTripper
-	last *lastUpgrade
+	next      http.RoundTripper
+	lastCause *atomic.Pointer[error]
 }
 
 func (r upgradeRecorder) RoundTrip(request *http.Request) (*http.Response, error) {
 	response, err := r.next.RoundTrip(request)
-	if err != nil || response.StatusCode == http.StatusSwitchingProtocols {
-		r.last.record(err)
-		return response, err
+	switch {
+	case err != nil:
+		r.lastCause.Store(&err)
+	case response.StatusCode == http.StatusSwitchingProtocols:
+		r.lastCause.Store(nil)
+	default:
+		seconds, _ := strconv.Atoi(response.Header.Get("Retry-After")) // Without one, the usual pause applies.
+		var refusal error = apierrors.NewGenericServerResponse(
+			response.StatusCode, request.Method, schema.GroupResource{}, "", "", seconds, false)
+		r.lastCause.Store(&refusal)
 	}
-	seconds, _ := strconv.Atoi(response.Header.Get("Retry-After")) // Without one, the usual pause applies.
-	r.last.record(apierrors.NewGenericServerResponse(
-		response.StatusCode, request.Method, schema.GroupResource{}, "", "", seconds, false))
-	return response, nil
+	return response, err
 }

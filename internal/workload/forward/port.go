@@ -4,50 +4,62 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
-	"net/netip"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/devload/devload/internal/base/netfault"
+	"github.com/devload/devload/internal/base/relay"
 	"github.com/devload/devload/internal/base/sleep"
 	"github.com/devload/devload/internal/driver/kube"
 	"github.com/devload/devload/pkg/event"
 )
 
+const (
+	// longestWait is how long a connection waits for a pod. It is as long as a rollout may take.
+	longestWait = 3 * time.Minute
+	// quietWait is how long a connection waits before the user hears why.
+	quietWait  = 5 * time.Second
+	retryPause = 100 * time.Millisecond
+)
+
+var errWaitedTooLong = fmt.Errorf("no pod took it within %s", longestWait)
+
 // Cluster is what a port needs from its owner. Calls may overlap.
 type Cluster interface {
-	// API is the present client. It changes when the cluster is made anew.
+	// API returns the current client, which changes when the cluster is made anew.
 	API() *kube.Client
 	// Outgoing returns a test for the pods that the rollouts now under way will replace.
 	Outgoing() func(corev1.Pod) bool
 }
 
-// Port is an open port on loopback.
+// Port is a port on loopback whose connections each go to the newest pod.
 type Port struct {
-	Address netip.AddrPort
+	*relay.Port
 
-	rule      Rule
-	cluster   Cluster
-	onNote    func(string)
-	listeners []net.Listener
-	// searching is held while a connection looks for its pod, so that waiting ones do not each ask the server.
+	rule    Rule
+	cluster Cluster
+	// searching is held while a connection looks for its pod, so that waiting connections do not each ask the server.
 	searching chan struct{}
-	stop      context.CancelFunc
-	serving   sync.WaitGroup
 
 	mu       sync.Mutex
 	lastNote string
 }
 
 // Open listens at once, whether or not the rule's target exists yet. The rule must have a namespace.
-// onNote is told why a connection waits or fails.
-func Open(ctx context.Context, rule Rule, cluster Cluster, onNote func(string)) (*Port, error) {
-	listeners, err := listen(ctx, rule.LocalPort)
+// When a connection waits or fails, the port emits a note that says why.
+func Open(ctx context.Context, rule Rule, cluster Cluster) (*Port, error) {
+	ctx = event.Drop(ctx, event.Waiting)
+	p := &Port{rule: rule, cluster: cluster, searching: make(chan struct{}, 1)}
+	p.mu.Lock() // A note of the first connection must wait for the address.
+	defer p.mu.Unlock()
+	var err error
+	p.Port, err = relay.Listen(ctx, rule.LocalPort, p.serve)
 	if err != nil && rule.AnyLocalPort {
-		listeners, err = listen(ctx, 0)
+		p.Port, err = relay.Listen(ctx, 0, p.serve)
 	}
 	if netfault.IsAddressInUse(err) {
 		return nil, fmt.Errorf("cannot forward to %s, since port %d of this machine is in use; "+
@@ -56,65 +68,69 @@ func Open(ctx context.Context, rule Rule, cluster Cluster, onNote func(string)) 
 	if err != nil {
 		return nil, fmt.Errorf("cannot forward to %s: %w; choose another local port", rule.Target(), err)
 	}
-	ctx, stop := context.WithCancel(event.Drop(ctx, event.Waiting))
-	p := &Port{
-		Address: netip.MustParseAddrPort(listeners[0].Addr().String()),
-		rule:    rule, cluster: cluster, onNote: onNote, listeners: listeners,
-		searching: make(chan struct{}, 1), stop: stop,
-	}
-	for _, listener := range listeners {
-		p.serving.Go(func() { p.accept(ctx, listener) })
-	}
 	return p, nil
 }
 
-// listen takes both loopback addresses, since localhost may mean either.
-func listen(ctx context.Context, port uint16) ([]net.Listener, error) {
-	var config net.ListenConfig
-	overIPv4, err := config.Listen(ctx, "tcp4", fmt.Sprint("127.0.0.1:", port))
-	if err != nil {
-		return nil, err
+func (p *Port) serve(ctx context.Context, c *relay.Connection) {
+	err := p.connect(ctx, c)
+	for errors.Is(err, relay.ErrMovedOn) {
+		err = p.connect(ctx, c)
 	}
-	port = netip.MustParseAddrPort(overIPv4.Addr().String()).Port()
-	overIPv6, err := config.Listen(ctx, "tcp6", fmt.Sprint("[::1]:", port))
-	switch {
-	case netfault.IsAddressInUse(err):
-		return nil, errors.Join(err, overIPv4.Close())
-	case err != nil:
-		return []net.Listener{overIPv4}, nil //nolint:nilerr // The machine has no IPv6.
+	if err != nil && ctx.Err() == nil {
+		p.note(ctx, "failed: "+err.Error())
 	}
-	return []net.Listener{overIPv4, overIPv6}, nil
 }
 
-// Close ends the port's connections too.
-func (p *Port) Close() {
-	p.stop()
-	for _, listener := range p.listeners {
-		_ = listener.Close()
-	}
-	p.serving.Wait()
-}
-
-func (p *Port) accept(ctx context.Context, listener net.Listener) {
+// connect tries again for as long as it is certain that no program has seen the client's bytes,
+// since a pod runs before its program listens.
+func (p *Port) connect(ctx context.Context, c *relay.Connection) error {
+	began := time.Now()
+	waiting, cancel := context.WithTimeoutCause(ctx, longestWait, errWaitedTooLong)
+	defer cancel()
 	for {
-		client, err := listener.Accept()
-		if err == nil {
-			p.serving.Go(func() { p.serve(ctx, client) })
-			continue
+		found, err := p.awaitTarget(waiting, began)
+		if err != nil {
+			return err
 		}
-		// The process may be out of files for a moment.
-		if sleep.For(ctx, 100*time.Millisecond) != nil {
-			return
+		stream, err := found.api.DialPod(waiting, found.pod, found.port)
+		mayRetry := !apierrors.IsForbidden(err)
+		if err == nil {
+			err = p.relayTo(ctx, c, found, stream)
+			mayRetry = errors.Is(err, kube.ErrNotListening) && c.CanReplay()
+		}
+		if c.HasAnswer() {
+			p.note(ctx, "")
+			return nil // How a conversation ends is between the client and the program.
+		}
+		if err == nil || !mayRetry {
+			return err
+		}
+		if time.Since(began) >= quietWait {
+			p.note(ctx, fmt.Sprintf("waits for port %d of pod %s: %s", found.port, found.pod.Name, err))
+		}
+		if err := sleep.For(waiting, retryPause); err != nil {
+			return err
 		}
 	}
 }
 
-// note tells a reason once, however many connections meet it. An empty one lets the next be told again.
-func (p *Port) note(reason string) {
+// relayTo lets the client leave the pod once a rollout is about to replace that pod, or it is being deleted.
+func (p *Port) relayTo(ctx context.Context, c *relay.Connection, to target, stream relay.Stream) error {
+	var isDeleted atomic.Bool
+	var watching sync.WaitGroup
+	defer watching.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	watching.Go(func() { isDeleted.Store(to.awaitDeletion(ctx)) })
+	return c.Relay(ctx, stream, func() bool { return isDeleted.Load() || p.cluster.Outgoing()(to.pod) })
+}
+
+// note emits a reason once, however many connections meet it. After an empty reason, it may be emitted again.
+func (p *Port) note(ctx context.Context, reason string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if reason != "" && reason != p.lastNote {
-		p.onNote(fmt.Sprintf("A connection to port %d %s", p.Address.Port(), reason))
+		event.Notef(ctx, "A connection to port %d %s", p.Address.Port(), reason)
 	}
 	p.lastNote = reason
 }

@@ -9,9 +9,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"github.com/devload/devload/internal/base/sleep"
 	"github.com/devload/devload/internal/driver/kube"
 	"github.com/devload/devload/internal/workload"
 )
@@ -21,6 +21,24 @@ type target struct {
 	api  *kube.Client
 	pod  corev1.Pod
 	port int32
+}
+
+// awaitDeletion reports whether the pod's deletion begins before ctx ends.
+func (t target) awaitDeletion(ctx context.Context) bool {
+	// Most connections are short, and this delay spares them a watch.
+	if sleep.For(ctx, 200*time.Millisecond) != nil {
+		return false
+	}
+	namespace, name := t.pod.Namespace, t.pod.Name
+	wait := kube.Wait{On: []kube.Subject{kube.Pods.Named(namespace, name)}, Background: true}
+	err := t.api.Until(ctx, wait, func() (bool, error) {
+		pod, err := kube.Pods.Get(ctx, t.api, namespace, name)
+		if apierrors.IsNotFound(err) {
+			return true, nil
+		}
+		return pod.UID != t.pod.UID || pod.DeletionTimestamp != nil, err
+	})
+	return err == nil
 }
 
 // awaitTarget returns once a pod runs that no rollout is about to replace.
@@ -38,7 +56,7 @@ func (p *Port) awaitTarget(ctx context.Context, since time.Time) (target, error)
 		var err error
 		found, obstacle, err = p.findTarget(ctx, api)
 		if obstacle != "" && time.Since(since) >= quietWait {
-			p.note("waits, since " + obstacle)
+			p.note(ctx, "waits, since "+obstacle)
 		}
 		return obstacle == "", err
 	}
@@ -120,8 +138,7 @@ func (p *Port) podsAndPort(ctx context.Context, api *kube.Client) ([]corev1.Pod,
 	if err != nil {
 		return nil, port, err
 	}
-	selector := kube.Selector{Labels: labels.FormatLabels(service.Spec.Selector)}
-	pods, err := kube.Pods.List(ctx, api, rule.Namespace, selector)
+	pods, err := api.PodsBehind(ctx, service)
 	return pods, port, err
 }
 

@@ -1,4 +1,4 @@
-package forward
+package relay
 
 import (
 	"strings"
@@ -7,7 +7,7 @@ import (
 
 // talkativePod answers each piece that it gets, unless it is mute.
 type talkativePod struct {
-	connection *connection
+	connection *Connection
 	isMute     bool
 	got        strings.Builder
 }
@@ -15,7 +15,7 @@ type talkativePod struct {
 func (p *talkativePod) Write(data []byte) (int, error) {
 	if !p.isMute {
 		p.connection.hasAnswered.Store(true)
-		p.connection.podSpokeLast.Store(true)
+		p.connection.serverSpokeLast.Store(true)
 	}
 	return p.got.Write(data)
 }
@@ -35,7 +35,7 @@ func TestOnlyANewRequestOfHTTPLeavesAPodThatIsOnItsWayOut(t *testing.T) {
 		"a WebSocket":             {pieces: []string{first, "\x81\x80"}, isLeaving: true},
 		"a tunnel":                {pieces: []string{"CONNECT a:80 HTTP/1.1\r\n\r\n", second}, isLeaving: true},
 	} {
-		conn := &connection{pending: make(chan []byte, len(c.pieces))}
+		conn := &Connection{pending: make(chan []byte, len(c.pieces))}
 		for _, piece := range c.pieces {
 			conn.pending <- []byte(piece)
 		}
