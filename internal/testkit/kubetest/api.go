@@ -13,6 +13,13 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
+// passiveResources are those that a test may add, and on which nothing in this cluster acts. Each has its API group.
+var passiveResources = map[string]string{
+	"services": "/api/v1", "events": "/api/v1",
+	"daemonsets": "/apis/apps/v1", "replicasets": "/apis/apps/v1",
+	"jobs": "/apis/batch/v1", "cronjobs": "/apis/batch/v1",
+}
+
 func (c *Cluster) handler() http.Handler {
 	const (
 		core = "/api/v1"
@@ -24,18 +31,18 @@ func (c *Cluster) handler() http.Handler {
 	serveReads(mux, c, core, "nodes", c.nodes)
 	serveReads(mux, c, core, "pods", c.pods)
 	serveReads(mux, c, apps, "deployments", c.deployments)
-	// The cluster has no objects of these resources, but clients list them.
-	none := table[*metav1.PartialObjectMetadata]{}
-	serveReads(mux, c, apps, "statefulsets", none)
-	serveReads(mux, c, apps, "daemonsets", none)
-	serveReads(mux, c, "/apis/batch/v1", "jobs", none)
-	serveReads(mux, c, "/apis/batch/v1", "cronjobs", none)
+	serveReads(mux, c, apps, "statefulsets", c.statefulSets)
+	for plural, root := range passiveResources {
+		serveReads(mux, c, root, plural, c.passive[plural])
+	}
 
 	mux.HandleFunc("GET /apis", func(w http.ResponseWriter, _ *http.Request) { respond(w, metav1.APIGroupList{}) })
 	mux.HandleFunc("POST "+pods, c.createPod)
 	mux.HandleFunc("DELETE "+pods+"/{name}", c.deletePod)
 	mux.HandleFunc("GET "+pods+"/{name}/log", c.readLog)
 	mux.HandleFunc("PATCH "+apps+"/namespaces/{namespace}/deployments/{name}", c.patchDeployment)
+	mux.HandleFunc("PATCH "+apps+"/namespaces/{namespace}/statefulsets/{name}", c.patchStatefulSet)
+	mux.HandleFunc("POST "+pods+"/{name}/portforward", c.forwardPort)
 	mux.HandleFunc("/", notFound)
 
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -135,6 +142,31 @@ func (c *Cluster) patchDeployment(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	put(c, c.deployments, merged)
+	respond(w, merged)
+}
+
+// patchStatefulSet merges the template, and marks the change as seen. No controller replaces the pods.
+func (c *Cluster) patchStatefulSet(w http.ResponseWriter, r *http.Request) {
+	var patch appsv1.StatefulSet
+	if err := json.NewDecoder(r.Body).Decode(&patch); err != nil {
+		badRequest(w, err)
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	merged := c.statefulSets[requestedKey(r)].DeepCopy()
+	if merged == nil {
+		notFound(w, r)
+		return
+	}
+	if err := mergeTemplate(&merged.Spec.Template, patch.Spec.Template); err != nil {
+		badRequest(w, err)
+		return
+	}
+	merged.Generation++
+	merged.Status.ObservedGeneration = merged.Generation
+	merged.Status.UpdateRevision = fmt.Sprint("revision-", merged.Generation)
+	put(c, c.statefulSets, merged)
 	respond(w, merged)
 }
 

@@ -41,7 +41,7 @@ func (c *Cluster) Deployment(name string) *appsv1.Deployment {
 	return c.deployments[keyOf(Namespace, name)]
 }
 
-// EditDeployment changes a Deployment as another client would. Its replicas may be 0 or 1.
+// EditDeployment changes a Deployment as another client would.
 func (c *Cluster) EditDeployment(name string, edit func(*appsv1.Deployment)) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -51,31 +51,52 @@ func (c *Cluster) EditDeployment(name string, edit func(*appsv1.Deployment)) {
 	put(c, c.deployments, edited)
 }
 
+// RemoveDeployment deletes a Deployment that has no pods.
+func (c *Cluster) RemoveDeployment(name string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	remove(c, c.deployments, c.deployments[keyOf(Namespace, name)])
+}
+
+// AddStatefulSet adds a StatefulSet in Namespace. It has no controller, so the test adds its pods.
+func (c *Cluster) AddStatefulSet(set appsv1.StatefulSet) {
+	set.Namespace = Namespace
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	put(c, c.statefulSets, &set)
+}
+
 // mergePatch is a strategic merge of the annotations, and of the containers' images and pull policies.
 // The package strategicpatch would merge every field, but it brings 35 more packages to compile.
 func mergePatch(deployment, patch *appsv1.Deployment) (*appsv1.Deployment, error) {
 	merged := deployment.DeepCopy()
-	template := &merged.Spec.Template
 	for key, value := range patch.Annotations {
 		metav1.SetMetaDataAnnotation(&merged.ObjectMeta, key, value)
 	}
-	for key, value := range patch.Spec.Template.Annotations {
-		metav1.SetMetaDataAnnotation(&template.ObjectMeta, key, value)
-	}
-	for _, change := range patch.Spec.Template.Spec.Containers {
-		at := slices.IndexFunc(template.Spec.Containers, func(c corev1.Container) bool { return c.Name == change.Name })
-		if at < 0 {
-			return nil, fmt.Errorf("the patch would add the container %q", change.Name)
-		}
-		container := &template.Spec.Containers[at]
-		container.Image = cmp.Or(change.Image, container.Image)
-		container.ImagePullPolicy = cmp.Or(change.ImagePullPolicy, container.ImagePullPolicy)
+	if err := mergeTemplate(&merged.Spec.Template, patch.Spec.Template); err != nil {
+		return nil, err
 	}
 	// A Deployment's generation also counts changes to its annotations.
 	if !reflect.DeepEqual(merged, deployment) {
 		merged.Generation++
 	}
 	return merged, nil
+}
+
+func mergeTemplate(template *corev1.PodTemplateSpec, patch corev1.PodTemplateSpec) error {
+	for key, value := range patch.Annotations {
+		metav1.SetMetaDataAnnotation(&template.ObjectMeta, key, value)
+	}
+	for _, change := range patch.Spec.Containers {
+		at := slices.IndexFunc(template.Spec.Containers, func(c corev1.Container) bool { return c.Name == change.Name })
+		if at < 0 {
+			return fmt.Errorf("the patch would add the container %q", change.Name)
+		}
+		container := &template.Spec.Containers[at]
+		container.Image = cmp.Or(change.Image, container.Image)
+		container.ImagePullPolicy = cmp.Or(change.ImagePullPolicy, container.ImagePullPolicy)
+	}
+	return nil
 }
 
 // syncDeployments takes each rollout one step further. The caller holds the lock.
@@ -88,22 +109,28 @@ func (c *Cluster) syncDeployments() {
 	}
 }
 
-// syncDeployment makes a rolling update: the old pods stay until the new one is ready.
+// syncDeployment makes a rolling update: the old pods stay until all new ones are ready.
 func (c *Cluster) syncDeployment(deployment *appsv1.Deployment) {
-	wanted := podOf(deployment, c.nodes.sorted()[0].Name)
-	key := keyOf(wanted.Namespace, wanted.Name)
-	replicas := *deployment.Spec.Replicas
-	if c.pods[key] == nil && replicas > 0 {
-		put(c, c.pods, wanted)
+	var current []*corev1.Pod
+	for replica := range *deployment.Spec.Replicas {
+		wanted := podOf(deployment, replica, c.nodes.sorted()[0].Name)
+		key := keyOf(wanted.Namespace, wanted.Name)
+		if c.pods[key] == nil && !deployment.Spec.Paused {
+			put(c, c.pods, wanted)
+		}
+		if c.pods[key] != nil {
+			current = append(current, c.pods[key])
+		}
 	}
-	current := c.pods[key]
+	isUnready := func(pod *corev1.Pod) bool { return !isReady(pod) }
+	isComplete := !deployment.Spec.Paused && !slices.ContainsFunc(current, isUnready)
 
-	status := appsv1.DeploymentStatus{ObservedGeneration: deployment.Generation, UpdatedReplicas: replicas}
+	status := appsv1.DeploymentStatus{ObservedGeneration: deployment.Generation, UpdatedReplicas: int32(len(current))}
 	for _, pod := range c.pods.sorted() {
 		if pod.Labels["app"] != deployment.Name {
 			continue
 		}
-		if replicas == 0 || pod != current && isReady(current) {
+		if isComplete && !slices.Contains(current, pod) {
 			remove(c, c.pods, pod)
 			continue
 		}
@@ -120,8 +147,8 @@ func (c *Cluster) syncDeployment(deployment *appsv1.Deployment) {
 	}
 }
 
-// podOf returns the pod of a Deployment's current template. Its ReplicaSet exists only as the name of its owner.
-func podOf(deployment *appsv1.Deployment, node string) *corev1.Pod {
+// podOf returns a pod of a Deployment's current template. Its ReplicaSet exists only as the name of its owner.
+func podOf(deployment *appsv1.Deployment, replica int32, node string) *corev1.Pod {
 	template := deployment.Spec.Template.DeepCopy()
 	hash := digest.FromBytes(imagetest.JSON(template)).Encoded()[:10]
 	replicaSet := deployment.Name + "-" + hash
@@ -131,7 +158,7 @@ func podOf(deployment *appsv1.Deployment, node string) *corev1.Pod {
 	return &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace:       deployment.Namespace,
-			Name:            replicaSet + "-0",
+			Name:            fmt.Sprint(replicaSet, "-", replica),
 			Labels:          labels,
 			Annotations:     template.Annotations,
 			OwnerReferences: []metav1.OwnerReference{{Kind: "ReplicaSet", Name: replicaSet, Controller: new(true)}},

@@ -41,9 +41,9 @@ func (c *Cluster) Run(ctx context.Context, node, image string, policy corev1.Pul
 // startPod tries a pod once. Unlike a real kubelet, it does not try again after a failure.
 func (c *Cluster) startPod(ctx context.Context, pod *corev1.Pod) {
 	c.mu.Lock()
-	k := c.kubelets[pod.Spec.NodeName]
+	k, isPaused := c.kubelets[pod.Spec.NodeName], c.areKubeletsPaused
 	c.mu.Unlock()
-	if k == nil {
+	if k == nil || isPaused {
 		return
 	}
 	started, log := k.startPod(ctx, pod)

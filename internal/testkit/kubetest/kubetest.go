@@ -43,34 +43,45 @@ type Cluster struct {
 	Server     string // The URL of the API server.
 	Registry   *Registry
 
-	mu          sync.Mutex
-	changed     chan struct{} // Closed and replaced on every change.
-	version     int
-	startDelay  time.Duration
-	namespaces  table[*corev1.Namespace]
-	nodes       table[*corev1.Node]
-	pods        table[*corev1.Pod]
-	deployments table[*appsv1.Deployment]
-	kubelets    map[string]*kubelet // By node name.
-	logs        map[types.UID]string
-	writes      []string
-	intercept   Interceptor
+	mu                sync.Mutex
+	changed           chan struct{} // Closed and replaced on every change.
+	version           int
+	startDelay        time.Duration
+	namespaces        table[*corev1.Namespace]
+	nodes             table[*corev1.Node]
+	pods              table[*corev1.Pod]
+	deployments       table[*appsv1.Deployment]
+	statefulSets      table[*appsv1.StatefulSet]
+	passive           map[string]table[metav1.Object] // By resource.
+	programs          map[string]Program              // By POD:PORT.
+	areKubeletsPaused bool
+	kubelets          map[string]*kubelet // By node name.
+	logs              map[types.UID]string
+	writes            []string
+	intercept         Interceptor
 }
 
 // Start returns a cluster without nodes, which stops when the test ends.
 func Start(tb testing.TB) *Cluster {
 	tb.Helper()
 	c := &Cluster{
-		Registry:    startRegistry(tb),
-		changed:     make(chan struct{}),
-		namespaces:  table[*corev1.Namespace]{},
-		nodes:       table[*corev1.Node]{},
-		pods:        table[*corev1.Pod]{},
-		deployments: table[*appsv1.Deployment]{},
-		kubelets:    map[string]*kubelet{},
-		logs:        map[types.UID]string{},
+		Registry:     startRegistry(tb),
+		changed:      make(chan struct{}),
+		namespaces:   table[*corev1.Namespace]{},
+		nodes:        table[*corev1.Node]{},
+		pods:         table[*corev1.Pod]{},
+		deployments:  table[*appsv1.Deployment]{},
+		statefulSets: table[*appsv1.StatefulSet]{},
+		passive:      map[string]table[metav1.Object]{},
+		programs:     map[string]Program{},
+		kubelets:     map[string]*kubelet{},
+		logs:         map[types.UID]string{},
 	}
-	// The UID of this namespace is what tells one cluster from another.
+	for plural := range passiveResources {
+		c.passive[plural] = table[metav1.Object]{}
+	}
+	put(c, c.namespaces, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: Namespace}})
+	// devload identifies a cluster by the UID of this namespace.
 	put(c, c.namespaces, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: metav1.NamespaceSystem}})
 
 	server := startServer(tb, c.handler())
@@ -165,6 +176,31 @@ func (c *Cluster) AddPod(pod corev1.Pod) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	put(c, c.pods, &pod)
+}
+
+// PutPod creates or replaces a pod in Namespace, with its status and log. No kubelet touches a container that has one.
+func (c *Cluster) PutPod(pod corev1.Pod, log string) {
+	pod.Namespace = Namespace
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	put(c, c.pods, &pod)
+	c.logs[pod.UID] = log
+}
+
+// PauseKubelets keeps pods from starting while isPaused is true, so that a test can give them their statuses.
+func (c *Cluster) PauseKubelets(isPaused bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.areKubeletsPaused = isPaused
+	c.noteChange()
+}
+
+// Add stores an object in Namespace: one of the services, events, daemonsets, replicasets, jobs or cronjobs.
+func (c *Cluster) Add(plural string, object metav1.Object) {
+	object.SetNamespace(Namespace)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	put(c, c.passive[plural], object)
 }
 
 // RemovePod deletes a pod in Namespace at once.

@@ -128,8 +128,11 @@ func (s selection) matches(object metav1.Object) bool {
 		return false
 	}
 	values := fields.Set{"metadata.name": object.GetName()}
-	if pod, ok := object.(*corev1.Pod); ok {
-		values["spec.nodeName"] = pod.Spec.NodeName
+	switch object := object.(type) {
+	case *corev1.Pod:
+		values["spec.nodeName"] = object.Spec.NodeName
+	case *corev1.Event:
+		values["involvedObject.uid"] = string(object.InvolvedObject.UID)
 	}
 	return s.labels.Matches(labels.Set(object.GetLabels())) && s.fields.Matches(values)
 }

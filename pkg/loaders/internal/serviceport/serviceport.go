@@ -25,7 +25,8 @@ func Open(ctx context.Context, api *kube.Client, namespace, name string) (*relay
 	}
 	ready := slices.IndexFunc(pods, kube.IsReady)
 	if ready < 0 || len(service.Spec.Ports) == 0 {
-		return nil, fmt.Errorf("no pod of Service %s/%s is ready; see `kubectl -n %[1]s describe pods`", namespace, name)
+		return nil, fmt.Errorf("no pod of Service %s/%s is ready; see `kubectl -n %[1]s describe pods`",
+			namespace, name)
 	}
 	pod, port := pods[ready], service.Spec.Ports[0]
 	dial := func(ctx context.Context) (stream *kube.PodStream, err error) {
