@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/devload/devload/internal/workload/rollout"
+	"github.com/devload/devload/pkg/event"
 	"github.com/devload/devload/pkg/loaders"
 )
 
@@ -17,7 +18,7 @@ type attempt struct {
 	cancel context.CancelFunc
 	ended  chan struct{}
 
-	result      rollout.Result
+	result      event.Workload
 	err         error
 	wasReplaced bool
 }

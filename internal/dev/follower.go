@@ -15,7 +15,6 @@ import (
 
 	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/internal/driver/kube"
-	"github.com/devload/devload/internal/session"
 	"github.com/devload/devload/internal/workload"
 	"github.com/devload/devload/internal/workload/rollout"
 	"github.com/devload/devload/pkg/event"
@@ -210,7 +209,7 @@ func (f *follower) conclude(
 			isCurrent = false
 			continue
 		}
-		summary.Workloads = append(summary.Workloads, session.WorkloadOf(each.result))
+		summary.Workloads = append(summary.Workloads, each.result)
 		err = errors.Join(err, each.err)
 	}
 	if isCurrent && err == nil {

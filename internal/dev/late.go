@@ -14,7 +14,6 @@ import (
 
 	"github.com/devload/devload/internal/base/sleep"
 	"github.com/devload/devload/internal/driver/kube"
-	"github.com/devload/devload/internal/session"
 	"github.com/devload/devload/internal/workload"
 	"github.com/devload/devload/internal/workload/rollout"
 	"github.com/devload/devload/pkg/event"
@@ -123,6 +122,6 @@ func (f *follower) reportAlone(started *attempt) {
 	case started.err != nil:
 		failAndWatch(f.ctx, started.err)
 	default:
-		event.Emit(f.ctx, event.Event{Kind: event.Ready, Workload: new(session.WorkloadOf(started.result))})
+		event.Emit(f.ctx, event.Event{Kind: event.Ready, Workload: &started.result})
 	}
 }

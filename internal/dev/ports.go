@@ -51,7 +51,7 @@ func (p *ports) open(ctx context.Context, ofFlags, ofProject []forward.Rule) err
 }
 
 func (p *ports) openOne(ctx context.Context, rule forward.Rule) error {
-	port, err := forward.Open(ctx, rule, p.cluster, func(text string) { event.Notef(ctx, "%s", text) })
+	port, err := forward.Open(ctx, rule, p.cluster)
 	if err != nil {
 		return err
 	}

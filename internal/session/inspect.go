@@ -57,7 +57,7 @@ func (s *Session) Images(ctx context.Context, names []string) (*Listing, error) 
 	here := s.localImages(ctx)
 	defer here.Close()
 	inventories, err := s.inventories(ctx)
-	filter = resolveFilter(ctx, filter, inventories)
+	filter = filter.Resolve(ctx, inventories)
 	listing := &Listing{Images: []ListedBuild{}}
 	for _, node := range inventories {
 		listing.Nodes = append(listing.Nodes, node.Node)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 
-	"github.com/devload/devload/internal/workload/rollout"
 	"github.com/devload/devload/pkg/event"
 )
 
@@ -14,9 +13,6 @@ type Relay struct{ Context context.Context }
 func (r Relay) OnStandingWarning(message string) { event.WarnOncef(r.Context, "%s", message) }
 func (r Relay) OnNote(message string)            { event.Notef(r.Context, "%s", message) }
 func (r Relay) OnDetail(message string)          { event.Detailf(r.Context, "%s", message) }
-func (r Relay) OnPodNews(pod, news string) {
-	event.Emit(r.Context, event.Event{Kind: event.PodNews, Pod: pod, Text: news})
-}
 func (r Relay) OnBuildStart(name string) BuildLog {
 	return &buildLog{event.StartBuild(r.Context, name)}
 }
@@ -29,11 +25,3 @@ func (l *buildLog) Succeeded() { l.End(nil) }
 func (l *buildLog) Failed()    { l.End(errors.New("the build has failed")) }
 
 func (s *Session) warn(format string, args ...any) { event.Warnf(s.observer.Context, format, args...) }
-
-// WorkloadOf returns a rollout's result as events carry it.
-func WorkloadOf(r rollout.Result) event.Workload {
-	return event.Workload{
-		Name: r.Workload, Changed: r.Changed, Ready: r.Ready,
-		Running: r.Running, Replicas: r.Replicas, Note: r.Note, Took: r.Took,
-	}
-}

@@ -103,9 +103,7 @@ func (s *Session) rollOut(ctx context.Context, result Result, images []loaders.I
 	switch {
 	case s.options.Rollout == "":
 		listed, _ := result.workloads.result() // A user who may not list them goes without the warning.
-		for _, warning := range rollout.Outdated(listed, images, options) {
-			event.Warnf(ctx, "%s", warning)
-		}
+		rollout.WarnOfOutdated(ctx, listed, images, options)
 		return nil, nil
 	case len(images) == 0:
 		event.Warnf(ctx, "nothing is rolled out, since that is not done for the images under `preload:`")
@@ -113,12 +111,8 @@ func (s *Session) rollOut(ctx context.Context, result Result, images []loaders.I
 	}
 	defer event.StartStep(ctx, "", "rollout")()
 	defer event.StartTask(ctx, "waiting for pods")()
-	results, err := rollout.Run(ctx, api, images, options)
-	workloads := []event.Workload{}
-	for _, each := range results {
-		workloads = append(workloads, WorkloadOf(each))
-	}
-	return workloads, err
+	workloads, err := rollout.Run(ctx, api, images, options)
+	return append([]event.Workload{}, workloads...), err
 }
 
 // RolloutOptions are for a caller that rolls out by itself.
@@ -136,7 +130,7 @@ func (s *Session) RolloutOptions(ctx context.Context, api *kube.Client, match Ma
 		found, err := read() // A load needs no project.
 		return err == nil && found.HasSeveralIn(repository)
 	}
-	return rollout.Options{Mode: s.options.Rollout, Namespace: s.options.Scope(api), ByTag: byTag, Observer: Relay{ctx}}
+	return rollout.Options{Mode: s.options.Rollout, Namespace: s.options.Scope(api), ByTag: byTag}
 }
 
 // task is work that runs beside its caller, who must wait for it before returning.

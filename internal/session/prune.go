@@ -55,7 +55,7 @@ func (s *Session) Prune(ctx context.Context, names []string, all bool) (*Pruned,
 	pruned := &Pruned{Removed: []prune.Build{}, DryRun: s.options.Load.DryRun}
 	inventories, listErr := s.inventories(ctx)
 	plan := prunePlan{nodes: inventories}
-	plan.policy = prune.Policy{Filter: resolveFilter(ctx, filter, inventories), Keep: s.options.Keep, All: all}
+	plan.policy = prune.Policy{Filter: filter.Resolve(ctx, inventories), Keep: s.options.Keep, All: all}
 	err = s.readUse(ctx, &plan)
 	if err == nil {
 		err = s.carryOut(ctx, &plan, pruned)
@@ -186,15 +186,6 @@ func (s *Session) readUse(ctx context.Context, plan *prunePlan) error {
 		return fmt.Errorf("find out which images are in use, in all namespaces: %w", err)
 	}
 	return nil
-}
-
-// resolveFilter warns of the names that no node has a build of.
-func resolveFilter(ctx context.Context, filter prune.Filter, nodes []access.Inventory) prune.Filter {
-	resolved, warnings := filter.Resolve(nodes)
-	for _, warning := range warnings {
-		event.Warnf(ctx, "%s", warning)
-	}
-	return resolved
 }
 
 // inventories returns those of the nodes that answered, and the failures of the rest.

@@ -108,11 +108,6 @@ func (s *Session) RegistryDown(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	done := event.StartTask(ctx, "removing the registry")
-	left, err := ownregistry.Down(ctx, api)
-	done()
-	if left != "" {
-		event.Warnf(ctx, "%s", left)
-	}
-	return err
+	defer event.StartTask(ctx, "removing the registry")()
+	return ownregistry.Down(ctx, api)
 }

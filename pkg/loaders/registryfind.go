@@ -10,6 +10,7 @@ import (
 	"github.com/devload/devload/internal/driver/registry"
 	"github.com/devload/devload/pkg/detect"
 	"github.com/devload/devload/pkg/loaders/access"
+	"github.com/devload/devload/pkg/loaders/internal/serviceport"
 )
 
 // findRegistry returns the registry that the options name, or else the cluster's.
@@ -44,8 +45,12 @@ func (l *Loader) reachRegistry(ctx context.Context) (found *detect.Registry, sto
 	if err != nil {
 		return nil, nil, err
 	}
-	found.Push, stop, err = api.Forward(ctx, found.Namespace, found.Service)
-	return found, stop, problem.RegistryUnreachable.Default(err)
+	port, err := serviceport.Open(ctx, api, found.Namespace, found.Service)
+	if err != nil {
+		return nil, nil, problem.RegistryUnreachable.Default(err)
+	}
+	found.Push = port.Address.String()
+	return found, port.Close, nil
 }
 
 // reachesNodePort makes a trial connection, since a NodePort is on this machine's loopback

@@ -28,13 +28,14 @@ func (c *Cluster) forwardPort(w http.ResponseWriter, r *http.Request) {
 		return // Handshake has answered.
 	}
 	opened := make(chan httpstream.Stream, 2)
-	tunnel := spdy.NewResponseUpgrader().UpgradeResponse(w, r, func(s httpstream.Stream, accepted <-chan struct{}) error {
+	accept := func(s httpstream.Stream, accepted <-chan struct{}) error {
 		go func() {
 			<-accepted
 			opened <- s
 		}()
 		return nil
-	})
+	}
+	tunnel := spdy.NewResponseUpgrader().UpgradeResponse(w, r, accept)
 	if tunnel == nil {
 		return
 	}

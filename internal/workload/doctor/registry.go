@@ -16,7 +16,7 @@ import (
 	"github.com/devload/devload/internal/workload"
 	"github.com/devload/devload/pkg/detect"
 	"github.com/devload/devload/pkg/image"
-	"github.com/devload/devload/pkg/loaders/publish"
+	"github.com/devload/devload/pkg/loaders"
 )
 
 // refusedByRegistry explains a pull that reached its registry.
@@ -25,7 +25,7 @@ func (e *exam) refusedByRegistry(_ context.Context, c podCase) (Finding, bool) {
 	if c.host() == "docker.io" {
 		return Finding{}, false
 	}
-	switch publish.PullFailure(c.message) {
+	switch loaders.PullFailure(c.message) {
 	case problem.RegistryPlainHTTP:
 		return e.plainHTTP(c), true
 	case problem.RegistryUntrusted:
@@ -46,7 +46,7 @@ func (e *exam) refusedByRegistry(_ context.Context, c podCase) (Finding, bool) {
 }
 
 func (e *exam) registryOutOfReach(ctx context.Context, c podCase) (Finding, bool) {
-	unreachable := publish.PullFailure(c.message) == problem.RegistryUnreachable
+	unreachable := loaders.PullFailure(c.message) == problem.RegistryUnreachable
 	if c.host() == "docker.io" || !unreachable || c.says("not found", "manifest unknown") {
 		return Finding{}, false
 	}
@@ -78,7 +78,7 @@ func (e *exam) outOfReach(ctx context.Context, c podCase) Finding {
 
 func (e *exam) engineAdvice(c podCase, withCA bool) string {
 	node := e.detected(c.pod.Spec.NodeName)
-	advice := publish.TrustAdvice(node.Runtime, c.host(), withCA)
+	advice := loaders.TrustAdvice(node.Runtime, c.host(), withCA)
 	assumed := containerd.AssumeTrust(c.host(), "", node.RuntimeVersion)
 	if node.Runtime == detect.Containerd {
 		advice = "unless it is so already, " + assumed.Setting() + "; then " + assumed.Creation(withCA)

@@ -14,6 +14,7 @@ import (
 	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/internal/driver/kube"
 	"github.com/devload/devload/internal/driver/registry"
+	"github.com/devload/devload/pkg/event"
 )
 
 const startTimeout = 3 * time.Minute
@@ -98,31 +99,31 @@ func await(ctx context.Context, api *kube.Client, reached func(State) bool) erro
 	})
 }
 
-// Down removes what Up made, and the images stored there. It returns what it had to leave, if anything.
-func Down(ctx context.Context, api *kube.Client) (left string, err error) {
+// Down removes what Up made, and the images stored there. It warns of data that it had to leave.
+func Down(ctx context.Context, api *kube.Client) error {
 	exists, err := ownNamespace(ctx, api)
 	if err != nil {
-		return "", err
+		return err
 	}
 	advertised, err := advertisementIsOurs(ctx, api)
 	if advertised {
 		err = kube.ConfigMaps.Delete(ctx, api, registry.HostingNamespace, registry.HostingName)
 	}
 	if err != nil || !exists {
-		return "", err
+		return err
 	}
 	spec, err := runningSpec(ctx, api)
 	switch {
 	case apierrors.IsNotFound(err):
 	case err != nil:
-		return "", fmt.Errorf("find the node that has the registry's data: %w", err)
+		return fmt.Errorf("find the node that has the registry's data: %w", err)
 	case wipe(ctx, api, spec) != nil:
-		left = fmt.Sprintf("its data is still in %s on %s; remove that folder there", dataFolder, spec.NodeName)
+		event.Warnf(ctx, "its data is still in %s on %s; remove that folder there", dataFolder, spec.NodeName)
 	}
 	if err := kube.Namespaces.Delete(ctx, api, "", registry.OwnNamespace); err != nil {
-		return left, err
+		return err
 	}
-	return left, awaitRemoval(ctx, api)
+	return awaitRemoval(ctx, api)
 }
 
 // awaitRemoval waits for the namespace to go, since until then it cannot be made again.

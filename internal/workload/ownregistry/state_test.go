@@ -30,7 +30,7 @@ func clusterFailingOn(t *testing.T, resource string) *kube.Client {
 
 func TestDownFailsIfItCannotTellWhatIsLeft(t *testing.T) {
 	for resource, fails := range map[string]bool{"none": false, "configmaps": true, "deployments": true} {
-		if _, err := Down(t.Context(), clusterFailingOn(t, resource)); (err != nil) != fails {
+		if err := Down(t.Context(), clusterFailingOn(t, resource)); (err != nil) != fails {
 			t.Errorf("with %s unreadable, it gives %v", resource, err)
 		}
 	}

@@ -1,12 +1,14 @@
 package prune
 
 import (
+	"context"
 	"fmt"
 	"path"
 	"slices"
 	"strings"
 
 	"github.com/devload/devload/internal/workload/spelling"
+	"github.com/devload/devload/pkg/event"
 	"github.com/devload/devload/pkg/image"
 	"github.com/devload/devload/pkg/loaders/access"
 )
@@ -78,8 +80,8 @@ func (w wanted) takes(build Build) bool {
 }
 
 // Resolve lets a single word stand for the last part of a repository, as it does for a build.
-// The warnings are for the names that no node has a build of.
-func (f Filter) Resolve(nodes []access.Inventory) (resolved Filter, warnings []string) {
+// It warns of the names that no node has a build of.
+func (f Filter) Resolve(ctx context.Context, nodes []access.Inventory) (resolved Filter) {
 	var known []string
 	for _, node := range nodes {
 		for _, record := range node.Images {
@@ -92,13 +94,13 @@ func (f Filter) Resolve(nodes []access.Inventory) (resolved Filter, warnings []s
 	for _, each := range f.names {
 		meant := each.among(known)
 		if len(meant) == 0 {
-			warnings = append(warnings, each.unknown(known))
+			event.Warnf(ctx, "%s", each.unknown(known))
 			each.isUnresolved = true
 			meant = []wanted{each}
 		}
 		resolved.names = append(resolved.names, meant...)
 	}
-	return resolved, warnings
+	return resolved
 }
 
 func (w wanted) among(repositories []string) (meant []wanted) {

@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/devload/devload/pkg/event"
 	"github.com/devload/devload/pkg/loaders/access"
 )
 
@@ -21,7 +22,9 @@ func TestWhichBuildsANameTakes(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		filter, warnings := filter.Resolve([]access.Inventory{inventory})
+		var warnings []string
+		ctx := event.Listen(t.Context(), func(e event.Event) { warnings = append(warnings, e.Text) })
+		filter = filter.Resolve(ctx, []access.Inventory{inventory})
 		var builds strings.Builder
 		for _, build := range Builds(inventory, &Use{}) {
 			if filter.Takes(build) {

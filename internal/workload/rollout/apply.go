@@ -10,6 +10,7 @@ import (
 
 	"github.com/devload/devload/internal/base/grace"
 	"github.com/devload/devload/internal/workload"
+	"github.com/devload/devload/pkg/event"
 )
 
 // mostTries bounds the tries at a change. Each write of a workload's status costs one, and those come in bursts.
@@ -50,8 +51,8 @@ func (r *Rollout) apply(ctx context.Context) (intent, error) {
 			return decided, err
 		}
 		if err := disown(writing, r.api, changed); err != nil {
-			r.warn("devload still manages fields of %s, so a server-side apply may need --force-conflicts: %s",
-				changed, err)
+			event.WarnOncef(ctx, "devload still manages fields of %s, "+
+				"so a server-side apply may need --force-conflicts: %s", changed, err)
 		}
 		return decided, nil
 	}
@@ -75,7 +76,7 @@ func (r *Rollout) decide(ctx context.Context) (intent, error) {
 		return decided, err
 	}
 	if !decided.change.isEmpty() {
-		r.warnOfNextApply(decided.wanted)
+		r.warnOfNextApply(ctx, decided.wanted)
 	}
 	return decided, nil
 }

@@ -3,18 +3,16 @@ package rollout
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/devload/devload/internal/base/sleep"
 	"github.com/devload/devload/internal/driver/kube"
 	"github.com/devload/devload/internal/workload"
-	"github.com/devload/devload/internal/workload/podnews"
+	"github.com/devload/devload/pkg/event"
 )
 
 const (
@@ -23,9 +21,6 @@ const (
 	// A tenth of the time until a deadline, within these bounds, is kept back to find out why the workload is not
 	// ready. That takes several requests, which are slow on a busy machine.
 	leastTimeToExplain, mostTimeToExplain = time.Second, 5 * time.Second
-	// timeToCrash is how long a container with no readiness probe must stay up. It counts as ready from its start,
-	// and the kubelet looks for exits once a second.
-	timeToCrash = 1500 * time.Millisecond
 	// timeToRevert is how long after a change an operator may take to undo it.
 	timeToRevert = 3 * time.Second
 )
@@ -33,35 +28,23 @@ const (
 // wait is the second half of a rollout, in which the cluster replaces the pods.
 type wait struct {
 	intent
-	began  time.Time
-	result *Result
+	began   time.Time
+	result  *event.Workload
+	watcher podWatcher
 
 	deadline time.Time
 	// current and pods are as last seen. No pod among them has ended, unless it is the workload.
 	current    workload.Workload
 	pods       []corev1.Pod
 	hasWaited  bool
-	reporters  map[types.UID]*podnews.Reporter
 	deleted    map[string]bool // By name, since a StatefulSet's pod comes back under the same one.
 	wasRefused bool            // The API server refused its last try to create a pod.
 }
 
-func newWait(decided intent, began time.Time, result *Result) *wait {
-	w := &wait{
-		intent: decided, began: began, result: result,
-		reporters: map[types.UID]*podnews.Reporter{}, deleted: map[string]bool{},
+func newWait(decided intent, began time.Time, result *event.Workload) *wait {
+	return &wait{
+		intent: decided, began: began, result: result, watcher: decided.newPodWatcher(), deleted: map[string]bool{},
 	}
-	for _, pod := range w.earlier {
-		w.reporterOf(pod).Skip(pod)
-	}
-	return w
-}
-
-func (w *wait) reporterOf(pod corev1.Pod) *podnews.Reporter {
-	if w.reporters[pod.UID] == nil {
-		w.reporters[pod.UID] = &podnews.Reporter{API: w.api, QuotesLog: true}
-	}
-	return w.reporters[pod.UID]
 }
 
 // deadlineOf is when a wait that begins now gives up.
@@ -111,8 +94,8 @@ func (w *wait) doubt() time.Duration {
 		return c.ReadinessProbe == nil && c.StartupProbe == nil
 	})
 	mayBeYoung := w.result.Changed || w.hasWaited || w.restarts() > 0
-	if isUnprobed && mayBeYoung && len(w.pods) > 0 && !w.options.InLoop {
-		doubt = max(doubt, timeToCrash)
+	if isUnprobed && mayBeYoung && len(w.pods) > 0 {
+		doubt = max(doubt, w.watcher.timeToCrash())
 	}
 	return doubt
 }
@@ -175,16 +158,11 @@ func (w *wait) read(ctx context.Context) error {
 func (w *wait) tellNews(ctx context.Context) {
 	refusal := w.condition("ReplicaFailure", "True")
 	if refusal != "" && !w.wasRefused {
-		w.options.Observer.OnNote(fmt.Sprintf("%s cannot create a pod yet: %s", w.current, refusal))
+		event.Notef(ctx, "%s cannot create a pod yet: %s", w.current, refusal)
 	}
 	w.wasRefused = refusal != ""
-	if w.options.InLoop {
-		return
-	}
 	for _, pod := range w.newPods() {
-		for _, news := range w.reporterOf(pod).Look(ctx, pod) {
-			w.options.Observer.OnPodNews(pod.Name, news)
-		}
+		w.watcher.report(ctx, pod)
 	}
 }
 

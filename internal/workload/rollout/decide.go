@@ -1,6 +1,7 @@
 package rollout
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/devload/devload/internal/driver/kube"
 	"github.com/devload/devload/internal/workload"
+	"github.com/devload/devload/pkg/event"
 	"github.com/devload/devload/pkg/image"
 )
 
@@ -172,19 +174,20 @@ func needsRestart(pod corev1.Pod, wanted []use) bool {
 }
 
 // warnOfNextApply names what the user's manifests would bring back, where that does not lead to the newest build.
-func (r *Rollout) warnOfNextApply(wanted []use) {
+func (r *Rollout) warnOfNextApply(ctx context.Context, wanted []use) {
 	for _, u := range wanted {
 		found := u.field.In(r.Workload.Spec.Template.Spec)
 		if name := parsed(found.Image); name != u.image.Name && !name.IsRef() {
-			r.warn("%s names %s, and the next apply of its manifest brings that back; name %s there",
+			event.WarnOncef(ctx, "%s names %s, and the next apply of its manifest brings that back; name %s there",
 				r.Workload, name.Short(), u.image.Name.Short())
 		}
 		if found.Policy != u.field.Policy {
-			r.warn("%s gets the pull policy %s in place of %s; set that in its manifest too, "+
+			event.WarnOncef(ctx, "%s gets the pull policy %s in place of %s; set that in its manifest too, "+
 				"so that the next apply keeps it", r.Workload, u.field.Policy, found.Policy)
 		}
 		if r.Workload.Kind == workload.Pod && u.keepsTag && parsed(u.field.Image).IsRef() && found != u.field {
-			r.warn("%s cannot restart under its tag, so it gets the image's content reference", r.Workload)
+			event.WarnOncef(ctx, "%s cannot restart under its tag, so it gets the image's content reference",
+				r.Workload)
 		}
 	}
 }

@@ -19,8 +19,6 @@ import (
 	"github.com/devload/devload/pkg/loaders"
 )
 
-const logLines = 20
-
 // ErrReverted marks a rollout whose change someone else has undone.
 var ErrReverted = errors.New("the change was undone")
 
@@ -95,7 +93,7 @@ func (w *wait) deadEndOf(ctx context.Context, pod corev1.Pod) string {
 		switch {
 		case w.isNewExit(pod, status) && (cannotRun(exit) || pod.Status.Phase == corev1.PodFailed):
 			return fmt.Sprintf("cannot run container %s, which %s; see `devload doctor`%s",
-				status.Name, podnews.DescribeExit(exit), w.quoteLog(ctx, pod, status.Name))
+				status.Name, podnews.DescribeExit(exit), w.watcher.quoteLog(ctx, pod, status.Name))
 		case status.State.Waiting != nil && w.waitsForGood(pod, status):
 			return fmt.Sprintf("cannot start container %s: %s: %s; see `devload doctor`",
 				status.Name, status.State.Waiting.Reason, status.State.Waiting.Message)
@@ -170,25 +168,13 @@ func (w *wait) whyUnready(ctx context.Context, pod corev1.Pod) string {
 		case status.Ready:
 		case exit != nil && status.State.Running == nil:
 			return fmt.Sprintf("keeps crashing: container %s %s (CrashLoopBackOff)%s",
-				status.Name, podnews.DescribeExit(exit), w.quoteLog(ctx, pod, status.Name))
+				status.Name, podnews.DescribeExit(exit), w.watcher.quoteLog(ctx, pod, status.Name))
 		case status.State.Running != nil && log == "":
-			log = w.quoteLog(ctx, pod, status.Name)
+			log = w.watcher.quoteLog(ctx, pod, status.Name)
 		}
 	}
 	if why := podnews.Why(ctx, w.api, pod); why != "" {
 		return "is not ready: " + why + log
 	}
 	return "is not ready" + log
-}
-
-// quoteLog is the end of a container's output, to follow a message.
-func (w *wait) quoteLog(ctx context.Context, pod corev1.Pod, container string) string {
-	if w.options.InLoop {
-		return ""
-	}
-	text := podnews.LastLines(ctx, w.api, pod, container, logLines)
-	if text == "" {
-		return ""
-	}
-	return strings.ReplaceAll("\n"+text, "\n", "\n| ")
 }

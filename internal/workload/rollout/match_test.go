@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/devload/devload/internal/workload"
+	"github.com/devload/devload/pkg/event"
 	"github.com/devload/devload/pkg/image"
 	"github.com/devload/devload/pkg/loaders"
 )
@@ -82,7 +83,10 @@ func TestOnlyAnotherBuildIsCalledOlder(t *testing.T) {
 		var w workload.Workload
 		w.Spec.Template.Spec.Containers = []corev1.Container{{Image: name}}
 		contents := workload.Contents{Workloads: []workload.Workload{w}}
-		if warnings := Outdated(contents, []loaders.ImageReport{pushed}, Options{}); len(warnings) != want {
+		var warnings []string
+		ctx := event.Listen(t.Context(), func(e event.Event) { warnings = append(warnings, e.Text) })
+		WarnOfOutdated(ctx, contents, []loaders.ImageReport{pushed}, Options{})
+		if len(warnings) != want {
 			t.Errorf("%s: %q", name, warnings)
 		}
 	}

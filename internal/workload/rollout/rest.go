@@ -11,6 +11,7 @@ import (
 
 	"github.com/devload/devload/internal/driver/kube"
 	"github.com/devload/devload/internal/workload"
+	"github.com/devload/devload/pkg/event"
 	"github.com/devload/devload/pkg/loaders"
 )
 
@@ -30,7 +31,7 @@ func isBare(pod corev1.Pod) bool {
 func (p Plan) WarnOfTheRest(ctx context.Context) {
 	for _, each := range p.bystanders(ctx) {
 		if each.isOld {
-			p.options.Observer.OnStandingWarning(each.advice)
+			event.WarnOncef(ctx, "%s", each.advice)
 		}
 	}
 	for _, each := range p.images {
@@ -40,7 +41,7 @@ func (p Plan) WarnOfTheRest(ctx context.Context) {
 		for _, w := range p.contents.Workloads {
 			advice := adviceOnSpelling(w, each)
 			if advice != "" && len(Options{}.usesOf(w, p.images)) == 0 {
-				p.options.Observer.OnStandingWarning(fmt.Sprintf("nothing uses %s; %s", each.OwnName().Short(), advice))
+				event.WarnOncef(ctx, "nothing uses %s; %s", each.OwnName().Short(), advice)
 			}
 		}
 	}
@@ -105,16 +106,17 @@ func adviceOnCustom(name string, report loaders.ImageReport) string {
 		name, report.Name.Short())
 }
 
-// Outdated describes what still runs or names an older build, after a load with no rollout. It sends no request.
-func Outdated(contents workload.Contents, images []loaders.ImageReport, options Options) (warnings []string) {
+// WarnOfOutdated names what still runs or names an older build, after a load with no rollout. It sends no request.
+func WarnOfOutdated(ctx context.Context, contents workload.Contents, images []loaders.ImageReport, options Options) {
+	var previous string
 	for _, r := range NewPlan(nil, contents, images, options).Rollouts {
 		for _, u := range r.uses {
-			if warning := r.describeOutdated(u); warning != "" {
-				warnings = append(warnings, warning+"; pass --rollout to move it")
+			if warning := r.describeOutdated(u); warning != "" && warning != previous {
+				event.Warnf(ctx, "%s; pass --rollout to move it", warning)
+				previous = warning
 			}
 		}
 	}
-	return slices.Compact(warnings)
 }
 
 func (r *Rollout) describeOutdated(u use) string {

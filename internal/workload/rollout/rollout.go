@@ -14,6 +14,7 @@ import (
 	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/internal/driver/kube"
 	"github.com/devload/devload/internal/workload"
+	"github.com/devload/devload/pkg/event"
 	"github.com/devload/devload/pkg/image"
 	"github.com/devload/devload/pkg/loaders"
 )
@@ -34,12 +35,11 @@ type Options struct {
 	// ByTag tells the repositories whose tags are different programs.
 	// There, a container with another tag is left alone.
 	ByTag func(repository string) bool
-	// InLoop is for a caller that rolls out on each save, beside the user's own commands.
-	// It shows the pods' logs and troubles itself, also after the rollout.
+	// InLoop is for a caller that rolls out on each save, beside the user's own commands, and that watches the pods
+	// itself. Such a rollout leaves tasks alone, and accepts that the user applies a manifest meanwhile.
 	InLoop bool
 	// Sync, if set, is what writes saves into running containers.
-	Sync     Sync
-	Observer Observer
+	Sync Sync
 }
 
 // Sync tells of the containers that have a build's files without having started from it. Calls may overlap.
@@ -47,30 +47,6 @@ type Sync interface {
 	// Covers reports whether an image is synced. Its workloads keep its tag, so that a restart gets the newest build.
 	Covers(name image.Name) bool
 	HasSynced(pod corev1.Pod, field workload.ImageField, loaded loaders.ImageReport) bool
-}
-
-// Observer is told what happens while workloads are awaited. Calls may overlap.
-type Observer interface {
-	// OnNote gets what devload does to a pod, and why a workload has no pods yet.
-	OnNote(message string)
-	// OnPodNews gets why a pod is not ready.
-	OnPodNews(pod, news string)
-	// OnStandingWarning gets a warning that each rollout of the workload may repeat.
-	OnStandingWarning(message string)
-}
-
-// Result is how one workload fared.
-type Result struct {
-	Workload string `json:"workload"`
-	Changed  bool   `json:"changed"`
-	Ready    bool   `json:"ready"`
-	// Running counts the pods that are ready and run the image, of the Replicas that the workload should have.
-	Running  int `json:"running"`
-	Replicas int `json:"replicas"`
-	// Note says why a workload that is Ready has no pods, or has some that run an older image.
-	Note string `json:"note,omitempty"`
-
-	Took time.Duration `json:"-"` // Until its pods were ready.
 }
 
 // Plan is what a namespace holds that uses the images.
@@ -116,7 +92,9 @@ func barePods(pods []corev1.Pod) (bare []workload.Workload) {
 }
 
 // Run changes the workloads that use the images, and returns once all are ready or have failed.
-func Run(ctx context.Context, api *kube.Client, images []loaders.ImageReport, options Options) ([]Result, error) {
+func Run(
+	ctx context.Context, api *kube.Client, images []loaders.ImageReport, options Options,
+) ([]event.Workload, error) {
 	contents, err := workload.List(ctx, api, options.Namespace)
 	if err != nil {
 		return nil, fmt.Errorf("list the workloads: %w", err)
@@ -126,7 +104,7 @@ func Run(ctx context.Context, api *kube.Client, images []loaders.ImageReport, op
 		return nil, plan.NoWorkload(ctx)
 	}
 	plan.WarnOfTheRest(ctx)
-	results := make([]Result, len(plan.Rollouts))
+	results := make([]event.Workload, len(plan.Rollouts))
 	failures := make([]error, len(plan.Rollouts))
 	var running sync.WaitGroup
 	for i, each := range plan.Rollouts {
@@ -161,8 +139,8 @@ func (r *Rollout) WillReplace(pod corev1.Pod) bool {
 }
 
 // Run changes the workload, and waits until its pods run the images.
-func (r *Rollout) Run(ctx context.Context) (Result, error) {
-	result := Result{Workload: r.Workload.String()}
+func (r *Rollout) Run(ctx context.Context) (event.Workload, error) {
+	result := event.Workload{Name: r.Workload.String()}
 	if err := r.run(ctx, &result); err != nil {
 		return result, problem.RolloutFailed.Errorf("roll out %s: %w", r.Workload, err)
 	}
@@ -170,7 +148,7 @@ func (r *Rollout) Run(ctx context.Context) (Result, error) {
 	return result, nil
 }
 
-func (r *Rollout) run(ctx context.Context, result *Result) error {
+func (r *Rollout) run(ctx context.Context, result *event.Workload) error {
 	began := time.Now()
 	decided, err := r.apply(ctx)
 	if err != nil {
@@ -178,8 +156,4 @@ func (r *Rollout) run(ctx context.Context, result *Result) error {
 	}
 	result.Changed = !decided.change.isEmpty()
 	return errors.Join(newWait(decided, began, result).run(ctx), decided.leftOld)
-}
-
-func (r *Rollout) warn(format string, args ...any) {
-	r.options.Observer.OnStandingWarning(fmt.Sprintf(format, args...))
 }

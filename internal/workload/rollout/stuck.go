@@ -2,7 +2,6 @@ package rollout
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -10,6 +9,7 @@ import (
 
 	"github.com/devload/devload/internal/driver/kube"
 	"github.com/devload/devload/internal/workload"
+	"github.com/devload/devload/pkg/event"
 )
 
 // deleteStuckPods deletes a StatefulSet's outdated pods that are not ready. It would wait for them for ever.
@@ -22,11 +22,11 @@ func (w *wait) deleteStuckPods(ctx context.Context) {
 		err := w.api.DeletePod(ctx, pod)
 		switch {
 		case err == nil:
-			w.options.Observer.OnNote(fmt.Sprintf("Deleted pod %s/%s, since it is not ready on its old image, "+
-				"and its StatefulSet would not replace it", pod.Namespace, pod.Name))
+			event.Notef(ctx, "Deleted pod %s/%s, since it is not ready on its old image, "+
+				"and its StatefulSet would not replace it", pod.Namespace, pod.Name)
 		case !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) && ctx.Err() == nil:
-			w.warn("%s waits for its pod %s, which is not ready on its old image; delete it, as devload could not: %s",
-				w.current, pod.Name, err)
+			event.WarnOncef(ctx, "%s waits for its pod %s, which is not ready on its old image; "+
+				"delete it, as devload could not: %s", w.current, pod.Name, err)
 		}
 	}
 }
