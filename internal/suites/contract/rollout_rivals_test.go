@@ -19,7 +19,6 @@ import (
 	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/internal/cli"
 	"github.com/devload/devload/internal/testkit/kubetest"
-	"github.com/devload/devload/pkg/detect"
 )
 
 // In these tests a rollout meets other writers, other controllers, and a server that fails.
@@ -27,11 +26,8 @@ import (
 // deployedCluster has a Deployment called app, whose pod runs the build "one" under its tag.
 func deployedCluster(t *testing.T) *cluster {
 	t.Helper()
-	t.Parallel()
-	c := startCluster(t, detect.ViaVM, "node-a")
-	c.loadCommand(t, 0, "one")
-	c.AddDeployment("app", appName)
-	c.awaitPod(t, "app")
+	c := loadedCluster(t)
+	c.deploy(t)
 	return c
 }
 
@@ -40,9 +36,15 @@ func (c *cluster) awaitPod(t *testing.T, prefix string) {
 	runs := func(pod *corev1.Pod) bool {
 		return strings.HasPrefix(pod.Name, prefix) && pod.Status.Phase == corev1.PodRunning
 	}
-	for deadline := time.Now().Add(time.Minute); !slices.ContainsFunc(c.Pods(), runs); time.Sleep(time.Millisecond) {
+	await(t, "a running pod "+prefix, func() bool { return slices.ContainsFunc(c.Pods(), runs) })
+}
+
+// await may be called from any goroutine, so it does not end the test.
+func await(t *testing.T, what string, isReached func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(time.Minute); !isReached(); time.Sleep(time.Millisecond) {
 		if time.Now().After(deadline) {
-			t.Errorf("no pod %s runs", prefix)
+			t.Errorf("waited in vain for %s", what)
 			return
 		}
 	}
@@ -152,9 +154,8 @@ func (c *cluster) addOthersPod(t *testing.T, name, image string) {
 
 func (c *cluster) addOwnedPod(t *testing.T, name, image string, restarts corev1.RestartPolicy) {
 	t.Helper()
-	owner := metav1.OwnerReference{Kind: "Rollout", Name: "web", Controller: new(true)}
 	c.AddPod(corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Name: name, OwnerReferences: []metav1.OwnerReference{owner}},
+		ObjectMeta: metav1.ObjectMeta{Name: name, OwnerReferences: ownedBy("Rollout", "web")},
 		Spec: corev1.PodSpec{
 			NodeName: "node-a", RestartPolicy: restarts,
 			Containers: []corev1.Container{{Name: "app", Image: image, ImagePullPolicy: corev1.PullIfNotPresent}},
@@ -165,7 +166,6 @@ func (c *cluster) addOwnedPod(t *testing.T, name, image string, restarts corev1.
 
 func TestRolloutAnswersForThePodsOfOtherControllers(t *testing.T) {
 	t.Parallel()
-	scaleToZero := func(d *appsv1.Deployment) { d.Spec.Replicas = new(int32(0)) }
 	wantFailure := func(t *testing.T, c *cluster) {
 		t.Helper()
 		status, printed := c.rollOut(t.Context(), t, "two", "--timeout=6s")
@@ -177,7 +177,7 @@ func TestRolloutAnswersForThePodsOfOtherControllers(t *testing.T) {
 	}
 	t.Run("only they run, and stay", func(t *testing.T) {
 		c := deployedCluster(t)
-		c.EditDeployment("app", scaleToZero)
+		c.EditDeployment("app", replicas(0))
 		c.addOthersPod(t, "web-old", appName)
 		wantFailure(t, c)
 	})
@@ -190,7 +190,7 @@ func TestRolloutAnswersForThePodsOfOtherControllers(t *testing.T) {
 		c := deployedCluster(t)
 		c.addOwnedPod(t, "task", appName, corev1.RestartPolicyNever)
 		c.loadCommand(t, 0, "two", "--rollout").wantComplaint(t, "rollout/default/web uses the image")
-		c.EditDeployment("app", scaleToZero)
+		c.EditDeployment("app", replicas(0))
 		c.loadCommand(t, 1, "three", "--rollout").wantComplaint(t, "pod task runs an older build")
 	})
 	t.Run("they ask for another version", func(t *testing.T) {
@@ -201,7 +201,7 @@ func TestRolloutAnswersForThePodsOfOtherControllers(t *testing.T) {
 	})
 	t.Run("they follow a Deployment of no replicas", func(t *testing.T) {
 		c := deployedCluster(t)
-		c.EditDeployment("app", scaleToZero)
+		c.EditDeployment("app", replicas(0))
 		c.addOthersPod(t, "web-old", appName)
 		var following sync.WaitGroup
 		defer following.Wait()

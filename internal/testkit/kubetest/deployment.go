@@ -15,13 +15,12 @@ import (
 	"github.com/devload/devload/internal/testkit/imagetest"
 )
 
-// AddDeployment adds a Deployment with one replica of one container. Its pods run on the first node by name.
-func (c *Cluster) AddDeployment(name, image string) {
+// AddDeployment adds a Deployment with one replica of one container, unless the edits change that.
+// Its pods run on the first node by name.
+func (c *Cluster) AddDeployment(name, image string, edits ...func(*appsv1.Deployment)) {
 	labels := map[string]string{"app": name}
 	container := corev1.Container{Name: name, Image: image, ImagePullPolicy: corev1.PullIfNotPresent}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	put(c, c.deployments, &appsv1.Deployment{
+	deployment := &appsv1.Deployment{
 		ObjectMeta: metav1.ObjectMeta{Namespace: Namespace, Name: name, Generation: 1},
 		Spec: appsv1.DeploymentSpec{
 			Replicas: new(int32(1)),
@@ -31,7 +30,13 @@ func (c *Cluster) AddDeployment(name, image string) {
 				Spec:       corev1.PodSpec{Containers: []corev1.Container{container}},
 			},
 		},
-	})
+	}
+	for _, edit := range edits {
+		edit(deployment)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	put(c, c.deployments, deployment)
 }
 
 // Deployment returns a Deployment as it is now.
