@@ -36,11 +36,11 @@ func (c *cluster) awaitPod(t *testing.T, prefix string) {
 	runs := func(pod *corev1.Pod) bool {
 		return strings.HasPrefix(pod.Name, prefix) && pod.Status.Phase == corev1.PodRunning
 	}
-	await(t, "a running pod "+prefix, func() bool { return slices.ContainsFunc(c.Pods(), runs) })
+	awaitState(t, "a running pod "+prefix, func() bool { return slices.ContainsFunc(c.Pods(), runs) })
 }
 
-// await may be called from any goroutine, so it does not end the test.
-func await(t *testing.T, what string, isReached func() bool) {
+// awaitState may be called from any goroutine, so it does not end the test.
+func awaitState(t *testing.T, what string, isReached func() bool) {
 	t.Helper()
 	for deadline := time.Now().Add(time.Minute); !isReached(); time.Sleep(time.Millisecond) {
 		if time.Now().After(deadline) {

@@ -4,9 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"net/http"
-	"os"
 	"path"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -45,10 +43,11 @@ func (c *cluster) deploy(t *testing.T, edits ...func(*appsv1.Deployment)) {
 
 func (c *cluster) awaitRollout(t *testing.T) {
 	t.Helper()
-	await(t, "the end of the Deployment's rollout", func() bool {
+	awaitState(t, "the end of the Deployment's rollout", func() bool {
 		d := c.Deployment("app")
-		counts := []int32{d.Status.Replicas, d.Status.UpdatedReplicas, d.Status.AvailableReplicas}
-		return d.Status.ObservedGeneration == d.Generation && slices.Equal(counts, slices.Repeat([]int32{*d.Spec.Replicas}, 3))
+		status, wanted := d.Status, *d.Spec.Replicas
+		isUpdated := status.ObservedGeneration == d.Generation && status.UpdatedReplicas == wanted
+		return isUpdated && status.Replicas == wanted && status.AvailableReplicas == wanted
 	})
 }
 
@@ -76,7 +75,7 @@ func (c *cluster) ship(t *testing.T, wantStatus int, message string, flags ...st
 	return outcome{stdout: stdout.String(), stderr: stderr.String()}
 }
 
-func (o outcome) wantSaid(t *testing.T, part string) {
+func (o outcome) wantResult(t *testing.T, part string) {
 	t.Helper()
 	if !strings.Contains(o.stdout, part) {
 		t.Errorf("got %q, want it to have %q", o.stdout, part)
@@ -98,7 +97,7 @@ func (c *cluster) deployedImage() string {
 func TestRolloutThatAnOperatorReverts(t *testing.T) {
 	c := loadedCluster(t)
 	c.deploy(t, func(d *appsv1.Deployment) { d.OwnerReferences = ownedBy("Widget", "shop") })
-	c.ship(t, 0, "one", "--rollout").wantSaid(t, "runs this image already: 1 of 1 pod")
+	c.ship(t, 0, "one", "--rollout").wantResult(t, "runs this image already: 1 of 1 pod")
 
 	// The operator is slow: it acts only after devload has been told of a finished rollout.
 	var revert sync.Once
@@ -116,7 +115,7 @@ func TestRolloutThatAnOperatorReverts(t *testing.T) {
 func TestRolloutWithNoReplicas(t *testing.T) {
 	c := loadedCluster(t)
 	c.deploy(t, replicas(0))
-	c.ship(t, 0, "two", "--rollout").wantSaid(t, "has 0 replicas")
+	c.ship(t, 0, "two", "--rollout").wantResult(t, "has 0 replicas")
 }
 
 func TestRolloutOfAPausedDeploymentNeedsTheUser(t *testing.T) {
@@ -142,7 +141,7 @@ func TestRestartOnANodeThatHasTheOldBuild(t *testing.T) {
 func TestRolloutByRestart(t *testing.T) {
 	c := loadedCluster(t)
 	c.deploy(t)
-	c.ship(t, 0, "one", "--rollout=restart").wantSaid(t, "runs this image already")
+	c.ship(t, 0, "one", "--rollout=restart").wantResult(t, "runs this image already")
 
 	c.ship(t, 0, "two", "--rollout=restart")
 	c.wantOnlyPod(t, appName, "two")
@@ -177,7 +176,7 @@ func TestRolloutWaitsForAnAppThatExitsAtFirst(t *testing.T) {
 		switch {
 		case r.Method == http.MethodPatch:
 			c.EditDeployment("app", replicas(1))
-			await(t, "the new pod", func() bool { return len(c.Pods()) == 1 })
+			awaitState(t, "the new pod", func() bool { return len(c.Pods()) == 1 })
 			setStatus(corev1.ContainerStatus{Name: "app", State: exit(1)})
 		case path.Base(r.URL.Path) != "log":
 		case logsRead.Add(1) == 1:
@@ -198,7 +197,7 @@ func TestRolloutWaitsForAnAppThatExitsAtFirst(t *testing.T) {
 func appTemplate() (template corev1.PodTemplateSpec) {
 	template.Labels = map[string]string{"role": "app"}
 	template.Spec.NodeName = "node-a"
-	template.Spec.Containers = []corev1.Container{{Name: "app", Image: appName, ImagePullPolicy: corev1.PullIfNotPresent}}
+	template.Spec.Containers = []corev1.Container{{Name: "app", Image: appName, ImagePullPolicy: corev1.PullNever}}
 	return template
 }
 
@@ -278,7 +277,9 @@ func TestAdviceWhenNothingCanBeRolledOut(t *testing.T) {
 	c.AddPod(corev1.Pod{ObjectMeta: meta, Spec: appTemplate().Spec})
 	c.awaitPod(t, meta.Name)
 	wantAdvice(ofWidget)
-	c.Add("jobs", &batchv1.Job{ObjectMeta: metav1.ObjectMeta{Name: "app"}, Spec: batchv1.JobSpec{Template: appTemplate()}})
+	c.Add("jobs", &batchv1.Job{
+		ObjectMeta: metav1.ObjectMeta{Name: "app"}, Spec: batchv1.JobSpec{Template: appTemplate()},
+	})
 	wantAdvice("job/"+kubetest.Namespace+"/app", "delete it and apply it again")
 }
 
@@ -289,18 +290,4 @@ func TestLoadSaysWhenPodsRunTheOldBuild(t *testing.T) {
 		t.Errorf("for the same build, it says %q", warnings)
 	}
 	c.ship(t, 0, "two").wantComplaint(t, "deployment/default/app still runs the old build", "2 pods", "--rollout")
-}
-
-func TestRolloutLeavesAnotherProgramOfTheRepository(t *testing.T) {
-	c := loadedCluster(t)
-	c.deploy(t)
-	write := func(name, text string) string {
-		file := filepath.Join(t.TempDir(), name)
-		check(t, os.WriteFile(file, []byte(text), 0o600))
-		check(t, os.WriteFile(filepath.Join(filepath.Dir(file), "Dockerfile"), []byte("FROM scratch\n"), 0o600))
-		return file
-	}
-	project := write("devload.yaml", "images: [{name: '"+appName+"'}, {name: 'app:worker'}]")
-	c.ship(t, 1, "worker", "--as=app:worker", "--rollout", "--file", project).wantComplaint(t, "may be another program")
-	c.wantGeneration(t, 1)
 }

@@ -65,12 +65,12 @@ func (w *wait) run(ctx context.Context) error {
 			return err
 		}
 		w.result.Took = time.Since(w.began)
-		doubt := min(w.doubt(), time.Until(w.deadline))
-		if doubt <= 0 {
+		left := min(w.probation(), time.Until(w.deadline))
+		if left <= 0 {
 			return nil
 		}
 		restarts := w.restarts()
-		if err := sleep.For(ctx, doubt); err != nil {
+		if err := sleep.For(ctx, left); err != nil {
 			return err
 		}
 		isDone, err := check()
@@ -80,11 +80,11 @@ func (w *wait) run(ctx context.Context) error {
 	}
 }
 
-// doubt is how much longer ready pods have to stay so.
-func (w *wait) doubt() time.Duration {
-	var doubt time.Duration
+// probation is how much longer the pods must stay ready before the rollout counts as done.
+func (w *wait) probation() time.Duration {
+	var left time.Duration
 	if w.result.Changed && metav1.GetControllerOf(&w.current) != nil {
-		doubt = timeToRevert - time.Since(w.began)
+		left = timeToRevert - time.Since(w.began)
 	}
 	spec := w.current.Spec.Template.Spec
 	sidecars := slices.DeleteFunc(slices.Clone(spec.InitContainers), func(c corev1.Container) bool {
@@ -95,9 +95,9 @@ func (w *wait) doubt() time.Duration {
 	})
 	mayBeYoung := w.result.Changed || w.hasWaited || w.restarts() > 0
 	if isUnprobed && mayBeYoung && len(w.pods) > 0 {
-		doubt = max(doubt, w.watcher.timeToCrash())
+		left = max(left, w.watcher.timeToCrash())
 	}
-	return doubt
+	return left
 }
 
 func (w *wait) restarts() (count int32) {
@@ -113,7 +113,7 @@ func (w *wait) check(ctx context.Context) (isDone bool, _ error) {
 	if err := w.read(ctx); err != nil {
 		return false, err
 	}
-	if err := w.revert(); err != nil {
+	if err := w.checkNotReverted(); err != nil {
 		return false, err
 	}
 	if w.current.Kind == workload.CronJob {
@@ -127,7 +127,7 @@ func (w *wait) check(ctx context.Context) (isDone bool, _ error) {
 		}
 		return false, nil
 	}
-	w.tellNews(ctx)
+	w.reportNews(ctx)
 	w.deleteStuckPods(ctx)
 	isDone, err := w.count()
 	if isDone || err != nil {
@@ -155,7 +155,7 @@ func (w *wait) read(ctx context.Context) error {
 	return nil
 }
 
-func (w *wait) tellNews(ctx context.Context) {
+func (w *wait) reportNews(ctx context.Context) {
 	refusal := w.condition("ReplicaFailure", "True")
 	if refusal != "" && !w.wasRefused {
 		event.Notef(ctx, "%s cannot create a pod yet: %s", w.current, refusal)

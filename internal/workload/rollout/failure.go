@@ -22,8 +22,8 @@ import (
 // ErrReverted marks a rollout whose change someone else has undone.
 var ErrReverted = errors.New("the change was undone")
 
-// revert returns an error if the workload no longer has what the rollout wants.
-func (w *wait) revert() error {
+// checkNotReverted returns an error if the workload no longer has what the rollout wants.
+func (w *wait) checkNotReverted() error {
 	template := w.current.Spec.Template
 	for _, u := range w.wanted {
 		now := u.field.In(template.Spec)
