@@ -21,7 +21,7 @@ func deletion(path string) error { return fmt.Errorf("%s is deleted, and a patch
 // refusePatch has the whole build follow a sync at once. The containers have the save by then, so nobody waits.
 func (r *runner) refusePatch(patch *patchbuild.Patch) error {
 	name, _ := image.ParseName(patch.Name)
-	if patch.Deleted() != "" && r.syncer.Covers(name) {
+	if patch.Deleted() != "" && r.synced.Covers(name) {
 		return deletion(patch.Deleted())
 	}
 	return nil

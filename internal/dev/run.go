@@ -6,7 +6,6 @@ import (
 	"os"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/devload/devload/internal/project/spec"
 	"github.com/devload/devload/internal/session"
@@ -16,7 +15,6 @@ import (
 	"github.com/devload/devload/pkg/build"
 	"github.com/devload/devload/pkg/build/patchbuild"
 	"github.com/devload/devload/pkg/event"
-	"github.com/devload/devload/pkg/image"
 )
 
 // Options are the settings of Run.
@@ -32,10 +30,9 @@ type Options struct {
 
 // runner is what the rounds of one Run share.
 type runner struct {
-	Options  // Its Request has the last project that could be read.
-	folder   string
-	Observer relay
-	session  *session.Session
+	Options // Its Request has the last project that could be read.
+	folder  string
+	session *session.Session
 	// connect makes the session's connections last longer than the round that opens them.
 	connect func(*session.Session) error
 	// stale tells that the session knows a cluster which has been replaced, or has gained a node.
@@ -49,7 +46,7 @@ type runner struct {
 	ports    *ports
 	preload  *preloader
 	changes  patchbuild.Changes
-	syncer   *livesync.Syncer
+	synced   livesync.Ledger
 	lag      engineLag
 }
 
@@ -67,8 +64,6 @@ func Run(ctx context.Context, options Options) error {
 		session:    session.New(options.Session),
 		connect:    func(s *session.Session) error { return s.Connect(ctx) },
 		everything: make(chan struct{}, 1),
-		syncer:     livesync.New(session.Relay{Context: ctx}),
-		Observer:   relay{session.Relay{Context: ctx}},
 	}
 	defer func() { r.session.Close() }()
 	r.folder, _ = os.Getwd() // Reading the project reports a failure.
@@ -174,7 +169,7 @@ func (r *runner) readProject(ctx context.Context) ([]build.Target, []string, err
 	isFirst := r.Request.Project == nil
 	r.Request.Project = read
 	r.preload.set(read.Preload)
-	r.syncer.SetRules(r.syncRules(selected))
+	r.synced.SetRules(r.syncRules(ctx, selected))
 	if err := r.ports.open(ctx, r.Forwards, read.Forwards); err != nil {
 		if isFirst {
 			return nil, nil, err
@@ -205,12 +200,4 @@ func (r *runner) renewSession() {
 	r.pruner.stop()
 	r.session.Close()
 	r.session = session.New(r.Session)
-}
-
-type relay struct{ session.Relay }
-
-func (r relay) OnSynced(name image.Name, files, containers int, took time.Duration) {
-	event.Emit(r.Context, event.Event{
-		Kind: event.Synced, Image: string(name), Files: files, Containers: containers, Duration: took,
-	})
 }

@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/devload/devload/internal/session"
-	"github.com/devload/devload/internal/workload/livesync"
 	"github.com/devload/devload/pkg/detect"
 )
 
@@ -22,7 +21,7 @@ func TestInterruptEndsARoundsWaitForTheCluster(t *testing.T) {
 	target := detect.Options{Kubeconfig: filepath.Join(t.TempDir(), "absent")}
 	r := &runner{session: session.New(session.Options{Target: target, Wait: 2 * time.Second})}
 	defer r.session.Close()
-	if _, err := r.buildAndLoad(ctx, session.BuildRequest{}, nil); !errors.Is(err, context.Canceled) {
+	if _, err := r.buildAndLoad(ctx, Work{}, session.BuildRequest{}, nil); !errors.Is(err, context.Canceled) {
 		t.Errorf("it ended with %v", err)
 	}
 }
@@ -51,7 +50,7 @@ func TestARoundBuildsTheLastGoodProjectWhileItsFileIsBroken(t *testing.T) {
 		"contexts: [{name: a, context: {cluster: a}}]\nclusters: [{name: a, cluster: {server: %q}}]", server.URL))
 	r := &runner{
 		session: session.New(options), link: newLink(nil), nodes: &nodeWatch{}, ports: &ports{},
-		syncer: livesync.New(session.Relay{Context: t.Context()}), preload: &preloader{},
+		preload: &preloader{},
 	}
 	r.connect = func(s *session.Session) error { return s.Connect(t.Context()) }
 	defer r.session.Close()
@@ -65,7 +64,8 @@ func TestARoundBuildsTheLastGoodProjectWhileItsFileIsBroken(t *testing.T) {
 		t.Fatal("the broken file was read")
 	}
 	// The load fails, since the node is out of reach.
-	if builds, err := r.buildAndLoad(t.Context(), r.request(Work{Targets: targets}), nil); len(builds) != 1 {
+	work := Work{Targets: targets}
+	if builds, err := r.buildAndLoad(t.Context(), work, r.request(work), nil); len(builds) != 1 {
 		t.Errorf("nothing was built: %v", err)
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/devload/devload/internal/project/spec"
 	"github.com/devload/devload/internal/session/record"
 	"github.com/devload/devload/pkg/detect"
+	"github.com/devload/devload/pkg/event"
 	"github.com/devload/devload/pkg/image"
 	"github.com/devload/devload/pkg/loaders"
 )
@@ -84,16 +85,15 @@ func (s *Session) Build(ctx context.Context, request BuildRequest) (Result, erro
 	return s.deliver(ctx, Matching{Project: batch.request.Project, preloaded: namesOf(preload)}, run)
 }
 
-// BuildAndLoad is the first stage of Build, for a caller that decides itself when to roll out and prune.
-// It returns the images that were built, even if others failed.
-func (s *Session) BuildAndLoad(ctx context.Context, request BuildRequest) ([]Build, error) {
+// StartBuilds is Build with a load, for a caller that acts between the steps of each image's job.
+// That caller also decides itself when to roll out and prune.
+func (s *Session) StartBuilds(ctx context.Context, request BuildRequest) (*Batch, error) {
 	request.Load = true
 	batch, err := s.prepare(ctx, request)
 	if err != nil {
 		return nil, err
 	}
-	builds, err := batch.run(ctx)
-	return askedFor(builds), err
+	return batch, batch.start(ctx)
 }
 
 // LoadAgain loads builds whose load has failed, and returns them with their new reports. The session must be connected.
@@ -124,8 +124,7 @@ func askedFor(builds []Build) []Build {
 }
 
 // prepare reads the project, chooses the platforms, and starts to reach the nodes if there will be a load.
-func (s *Session) prepare(ctx context.Context, request BuildRequest) (*batch, error) {
-	s.observer = Relay{ctx}
+func (s *Session) prepare(ctx context.Context, request BuildRequest) (*Batch, error) {
 	var err error
 	if request.Project == nil {
 		request.Project, err = s.ReadProject(ctx, request, spec.ToBuild)
@@ -165,9 +164,9 @@ func (s *Session) clusterToBuildFor(ctx context.Context, request BuildRequest) (
 	}
 	message := fmt.Sprintf("building for the builder's own platform: %s", err)
 	if problem.CodeOf(err) == problem.Config && s.options.Target == (detect.Options{}) {
-		s.observer.OnDetail(message) // The user has no cluster, and asked for none.
+		event.Detailf(ctx, "%s", message) // The user has no cluster, and asked for none.
 	} else {
-		s.warn("%s", message)
+		event.Warnf(ctx, "%s", message)
 	}
 	return nil, nil
 }

@@ -29,7 +29,7 @@ func imagesMeantBy(name string, images []spec.Image) []spec.Image {
 }
 
 // handToSkaffold leaves the image where skaffold will look: in its registry, or in the engine.
-func (b *batch) handToSkaffold(ctx context.Context, source image.Source, built *image.Image) error {
+func (b *Batch) handToSkaffold(ctx context.Context, source image.Source, built *image.Image) error {
 	switch {
 	case b.request.Skaffold == nil:
 		return nil
@@ -40,7 +40,7 @@ func (b *batch) handToSkaffold(ctx context.Context, source image.Source, built *
 }
 
 // skaffoldsName is the image's name as skaffold's file spells it, such as ko://example.com/App.
-func (b *batch) skaffoldsName(built Build) string {
+func (b *Batch) skaffoldsName(built Build) string {
 	own := b.request.Project.Images[built.entry.Order]
 	for _, label := range own.Labels {
 		if strings.Contains(label, "://") {
@@ -50,7 +50,7 @@ func (b *batch) skaffoldsName(built Build) string {
 	return spec.Repository(own.Name)
 }
 
-func (b *batch) writeSkaffoldBuilds(path string, builds []Build) error {
+func (b *Batch) writeSkaffoldBuilds(path string, builds []Build) error {
 	entries := []skaffold.Build{}
 	for _, each := range builds {
 		entries = append(entries, skaffold.Build{

@@ -12,6 +12,7 @@ import (
 	"github.com/devload/devload/internal/driver/engine"
 	"github.com/devload/devload/internal/session/record"
 	"github.com/devload/devload/pkg/build/patchbuild"
+	"github.com/devload/devload/pkg/event"
 	"github.com/devload/devload/pkg/image"
 )
 
@@ -40,7 +41,7 @@ func (s *Session) forgetBuilds(
 	for _, each := range gone {
 		removed, err := s.removeFromEngine(ctx, each, kept, dryRun)
 		if errdefs.IsConflict(err) {
-			s.warn("the engine keeps %s, since a container uses it", each.Name)
+			event.Warnf(ctx, "the engine keeps %s, since a container uses it", each.Name)
 		} else {
 			failures = append(failures, err)
 		}

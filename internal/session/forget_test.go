@@ -38,7 +38,7 @@ func TestForgettingANameSparesWhatOtherBuildsShare(t *testing.T) {
 		})
 		must(err)
 		built := record.Build{Image: name, Name: name, Source: cache.Prefix + put(manifest).Digest.String()}
-		must(record.Of("/"+name).Save(built, nil))
+		must(record.Of("/"+name).Save(t.Context(), built))
 	}
 	s := New(Options{})
 	defer s.Close()

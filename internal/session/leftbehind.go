@@ -11,12 +11,12 @@ import (
 
 // warnOfChildrenLeftBehind names each image that was not built now, though one that it needs has changed.
 // A plain load would send that image as it was.
-func (b *batch) warnOfChildrenLeftBehind(ctx context.Context) {
+func (b *Batch) warnOfChildrenLeftBehind(ctx context.Context, builds []Build) {
 	hasChanged := map[string]bool{}
 	wasBuilt := map[string]bool{}
 	for _, before := range b.earlier {
 		wasBuilt[before.Image] = true
-		hasChanged[before.Name] = slices.ContainsFunc(b.builds, func(now Build) bool {
+		hasChanged[before.Name] = slices.ContainsFunc(builds, func(now Build) bool {
 			return now.entry.Name == before.Name && now.entry.Ref != before.Ref
 		})
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/devload/devload/internal/project"
 	"github.com/devload/devload/internal/project/spec"
 	"github.com/devload/devload/pkg/build"
+	"github.com/devload/devload/pkg/event"
 )
 
 // member is an image of a batch. Its Name is the one that it is built under, and its Alias the project's.
@@ -135,8 +136,8 @@ func listedTwice(first, second spec.Image) error {
 	return problem.Usage.Errorf("the project lists %s twice%s; give each image its own name", first.Alias, where)
 }
 
-// platformWarnings tell that an image is built for a platform that its file does not list.
-func platformWarnings(image spec.Image, built []ocispec.Platform) (warnings []string) {
+// warnOfUnlistedPlatforms warns if an image is built for a platform that its file does not list.
+func warnOfUnlistedPlatforms(ctx context.Context, image spec.Image, built []ocispec.Platform) {
 	if len(built) == 0 {
 		built = []ocispec.Platform{{OS: "linux", Architecture: runtime.GOARCH}}
 	}
@@ -146,9 +147,8 @@ func platformWarnings(image spec.Image, built []ocispec.Platform) (warnings []st
 			return err != nil || listed.Architecture == platform.Architecture
 		})
 		if len(image.Platforms) > 0 && !isListed {
-			warnings = append(warnings, fmt.Sprintf("%s: %s is built for %s, and not for %s as listed there",
-				image.Place, image.Name, platforms.Format(platform), strings.Join(image.Platforms, ", ")))
+			event.WarnOncef(ctx, "%s: %s is built for %s, and not for %s as listed there",
+				image.Place, image.Name, platforms.Format(platform), strings.Join(image.Platforms, ", "))
 		}
 	}
-	return warnings
 }

@@ -8,7 +8,7 @@ import (
 
 	"github.com/devload/devload/internal/driver/engine"
 	"github.com/devload/devload/internal/session/record"
-	"github.com/devload/devload/pkg/image"
+	"github.com/devload/devload/pkg/event"
 )
 
 // dropReplaced removes the build that a new one has replaced, unless a name, a container or a record still has it.
@@ -38,17 +38,17 @@ func (s *Session) dropReplaced(ctx context.Context, earlier []record.Build, now 
 		return
 	}
 	if err := docker.RemoveUnnamed(ctx, id); err != nil {
-		s.observer.OnDetail("the engine keeps the earlier build: " + err.Error())
+		event.Detailf(ctx, "the engine keeps the earlier build: %s", err)
 	}
 }
 
 // replaceIntermediate records an image that no load takes, only so that its next build can remove it.
-func (b *batch) replaceIntermediate(ctx context.Context, own member, source image.Source) {
-	recorded := b.record.Intermediates()
+func (j *Job) replaceIntermediate(ctx context.Context) {
+	recorded := j.batch.record.Intermediates()
 	earlier, _ := recorded.Builds() // There may be none.
-	now := record.Build{Image: own.Key, Name: own.Name, Source: source.From, Notes: b.outcomeOf(own).Notes}
-	_ = recorded.Save(now, func(string) {}) // The record of the image that needs it reports any fault.
-	b.session.dropReplaced(ctx, earlier, now)
+	now := record.Build{Image: j.own.Key, Name: j.own.Name, Source: j.result.Source.From, Notes: j.result.Notes}
+	_ = recorded.Save(event.Drop(ctx, event.Warning), now) // The record of the image that needs it reports any fault.
+	j.batch.session.dropReplaced(ctx, earlier, now)
 }
 
 func usesImage(builds []record.Build, id digest.Digest) bool {

@@ -32,23 +32,16 @@ type Need struct {
 	InEngine bool
 }
 
-// Request is what a builder is asked to make.
+// Request is what a builder is asked to make. Only Run and Start make one. A builder may pass it on to one other.
 type Request struct {
 	Name    string    // The target's.
 	Options Options   // Those of the run.
-	Log     io.Writer // For the builder's output. Run always sets it.
+	Log     io.Writer // For the builder's output.
 	// Built holds the needed images that this run has built, and those that they need, by each [Need]'s name.
 	Built map[string]Result
 
-	// tools is shared by the builds of one run. It is nil if the caller made the request.
-	tools *dockerTools
-}
-
-func (r Request) log() io.Writer {
-	if r.Log == nil {
-		return io.Discard
-	}
-	return r.Log
+	job   *Job
+	tools *dockerTools // The builds of one run share these.
 }
 
 // Inputs are the files that an image is built from. All paths are absolute, and none needs to exist.

@@ -3,6 +3,7 @@ package build
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -16,9 +17,9 @@ import (
 	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/internal/driver/buildtool"
 	"github.com/devload/devload/internal/driver/engine"
+	"github.com/devload/devload/pkg/build/patchbuild"
 	"github.com/devload/devload/pkg/clients"
 	"github.com/devload/devload/pkg/event"
-	"github.com/devload/devload/pkg/image"
 )
 
 // Dockerfile builds with BuildKit, into the engine.
@@ -51,11 +52,12 @@ type SSH struct {
 // buildForEachPlatform is the advice for an engine that holds an image for only one platform.
 const buildForEachPlatform = "build for each with `devload build --load --platform OS/ARCH --nodes A,B`"
 
-// Build returns a source whose From is the engine's ID of the image, unless Options.Shortcut keeps it elsewhere.
+// Build makes a patch build where it may and can, and otherwise a whole build.
+// The source is the engine's ID of the image, unless Options.PatchInCache keeps the image in the cache.
 func (d *Dockerfile) Build(ctx context.Context, request Request) (Result, error) {
 	build := d.settings(request.Options)
 	build.Name = request.Name
-	build.Log = request.log()
+	build.Log = request.Log
 	build.Flags = slices.DeleteFunc(build.Flags, func(flag engine.Flag) bool { return request.dropsFlag(ctx, flag) })
 	removeFiles, err := d.writeFiles(&build)
 	if err != nil {
@@ -65,28 +67,48 @@ func (d *Dockerfile) Build(ctx context.Context, request Request) (Result, error)
 	if err := checkPresent(build); err != nil {
 		return Result{}, setupError{err}
 	}
-	tools := request.tools
-	if tools == nil {
-		shared, release := clients.OrNew(request.Options.Clients, clients.Target{})
-		defer release()
-		tools = newDockerTools(ctx, shared)
-	}
-	local, err := tools.engine()
+	local, err := request.tools.engine()
 	if err != nil {
 		return Result{}, setupError{err}
 	}
-	whole := func(log io.Writer, contextKey string) (digest.Digest, error) {
+	target, options := request.job.target, request.Options
+	steps := patchbuild.New(ctx, local, withLinks(build, request.Built), patchbuild.Options{
+		Key: target.Identity(), InCache: options.PatchInCache, Changes: options.Changes, Sources: options.Sources,
+	})
+	defer steps.Close()
+	result := Result{FromDockerfile: true, Notes: steps.Notes()}
+	if target.MayPatch {
+		patch, refusal := steps.Plan(ctx)
+		if refusal == nil {
+			refusal = request.job.offer(patch)
+		}
+		if refusal == nil {
+			result.Source.From, refusal = steps.Store(ctx)
+		}
+		if refusal == nil {
+			result.Patch = patch
+			return result, nil
+		}
+		if ctx.Err() != nil {
+			return Result{}, context.Cause(ctx)
+		}
+		explainWholeBuild(ctx, request.Name, refusal)
+	}
+	id, replacement, err := steps.Whole(ctx, func(log io.Writer, contextKey string) (digest.Digest, error) {
 		keyed := build
 		keyed.Log, keyed.ContextKey = log, contextKey
-		return tools.buildWith(ctx, local, keyed, request)
+		return request.tools.buildWith(ctx, local, keyed, request)
+	})
+	result.Source.From, result.Replacement = id.String(), replacement
+	return result, err
+}
+
+func explainWholeBuild(ctx context.Context, name string, refusal error) {
+	say := event.Notef
+	if errors.Is(refusal, patchbuild.ErrNoWholeBuild) {
+		say = event.Detailf
 	}
-	if shortcut := request.Options.Shortcut; shortcut != nil {
-		source, err := shortcut.Build(ctx, local, withLinks(build, request.Built), whole)
-		return Result{Source: image.Source{From: source}}, err
-	}
-	// Nothing says what BuildKit has of the context, so it must read every file.
-	id, err := whole(build.Log, engine.NewContextKey())
-	return Result{Source: image.Source{From: id.String()}}, err
+	say(ctx, "%s gets a whole build: %s", name, refusal)
 }
 
 // writeFiles gives the builder a file for an inline Dockerfile, for each secret that only Env has,

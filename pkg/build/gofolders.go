@@ -50,7 +50,7 @@ func runGo(ctx context.Context, request Request, dir string, env []string, args 
 	}
 	for moves := 0; ; moves++ {
 		var output bytes.Buffer
-		err := buildtool.Run(prepare(args...), io.MultiWriter(request.log(), &output))
+		err := buildtool.Run(prepare(args...), io.MultiWriter(request.Log, &output))
 		if err == nil || moves == len(goFolders) {
 			return err
 		}

@@ -10,32 +10,18 @@ import (
 	"github.com/devload/devload/pkg/image"
 )
 
-// job is a target, with its place among the others and its outcome.
-type job struct {
-	target Target
-	bases  []edge
-	// inEngine tells that another target will look for this image in the engine.
-	inEngine bool
-
-	state  jobState
-	result Result
-	// builtFrom holds its bases, and theirs, since a base's trigger may read one of those.
-	builtFrom map[string]Result
-	failure   error
-}
-
 // edge leads from a job to one that it needs.
 type edge struct {
 	need Need
-	base *job
+	base *Job
 }
 
 // link finds which targets need which. The jobs are in the targets' order.
-func link(ctx context.Context, targets []Target, options Options) ([]*job, error) {
-	var jobs []*job
-	named := map[image.Name]*job{}
+func link(ctx context.Context, targets []Target, options Options) ([]*Job, error) {
+	var jobs []*Job
+	named := map[image.Name]*Job{}
 	for _, target := range targets {
-		added := &job{target: target}
+		added := newJob(target)
 		jobs = append(jobs, added)
 		named[parsed(target.Name)] = added
 	}
@@ -68,8 +54,8 @@ func parsed(name string) image.Name {
 	return full
 }
 
-func refuseCycles(jobs []*job) error {
-	cleared := map[*job]bool{}
+func refuseCycles(jobs []*Job) error {
+	cleared := map[*Job]bool{}
 	for _, each := range jobs {
 		cycle := findCycle(each, nil, cleared)
 		if cycle == nil {
@@ -86,7 +72,7 @@ func refuseCycles(jobs []*job) error {
 }
 
 // findCycle follows the needs from the end of a path. The cycle that it returns starts and ends with the same job.
-func findCycle(next *job, path []*job, cleared map[*job]bool) []*job {
+func findCycle(next *Job, path []*Job, cleared map[*Job]bool) []*Job {
 	if cleared[next] {
 		return nil
 	}

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/devload/devload/pkg/event"
 )
 
 type jobState int
@@ -36,18 +38,23 @@ func (s schedule) limit() int {
 	return max(leastDefaultJobs, runtime.GOMAXPROCS(0))
 }
 
-// run starts the first job that is ready whenever there is room. It returns when OnBuilt has returned for all.
-func (s schedule) run(ctx context.Context, jobs []*job) {
+// run starts the first job that is ready whenever there is room. It returns when all have ended.
+func (s schedule) run(ctx context.Context, jobs []*Job) {
 	var workers sync.WaitGroup
 	defer workers.Wait()
-	done := make(chan *job)
+	done := make(chan *Job)
 	for active := 0; ; {
-		next := slices.IndexFunc(jobs, (*job).isReady)
+		next := slices.IndexFunc(jobs, (*Job).isReady)
 		switch {
 		case next >= 0 && active < s.limit():
 			active++
 			jobs[next].state = running
-			workers.Go(func() { s.work(ctx, jobs[next], done) })
+			workers.Go(func() {
+				j := jobs[next]
+				j.result, j.failure = s.build(ctx, j)
+				close(j.ended)
+				done <- j
+			})
 		case active > 0:
 			finished := <-done
 			finished.state = ended
@@ -58,59 +65,55 @@ func (s schedule) run(ctx context.Context, jobs []*job) {
 	}
 }
 
-func (j *job) isReady() bool {
+func (j *Job) isReady() bool {
 	isAwaited := func(each edge) bool { return each.base.state != ended }
 	return j.state == waiting && !slices.ContainsFunc(j.bases, isAwaited)
 }
 
-// work gives up its place before OnBuilt, so that a load does not hold up the next build.
-func (s schedule) work(ctx context.Context, j *job, done chan<- *job) {
-	j.result, j.failure = s.build(ctx, j)
-	done <- j
-	if j.failure == nil && s.options.OnBuilt != nil {
-		s.options.OnBuilt(j.result)
-	}
-}
-
-func (s schedule) build(ctx context.Context, j *job) (Result, error) {
+func (s schedule) build(ctx context.Context, j *Job) (result Result, err error) {
 	if ctx.Err() != nil {
 		return Result{}, context.Cause(ctx)
 	}
-	target := j.target
-	var err error
-	request := Request{Name: target.Name, Options: s.options, Log: io.Discard, tools: s.tools}
-	request.Built, err = j.builtBases()
+	j.builtFrom, err = j.builtBases()
 	if err != nil {
 		return Result{}, err
 	}
-	j.builtFrom = request.Built
-	if s.options.Log != nil {
-		request.Log = s.options.Log(target)
+	log := event.StartBuild(ctx, j.target.Name)
+	result, err = s.runBuilder(ctx, j, log)
+	if ctx.Err() != nil {
+		log.End(nil)
+	} else {
+		log.End(err)
 	}
-	start := time.Now()
+	return result, err
+}
+
+func (s schedule) runBuilder(ctx context.Context, j *Job, log io.Writer) (Result, error) {
+	target, start := j.target, time.Now()
+	request := Request{Name: target.Name, Options: s.options, Log: log, Built: j.builtFrom, job: j, tools: s.tools}
 	result, err := target.builder().Build(ctx, request)
 	if setup, isSetup := errors.AsType[setupError](err); isSetup {
-		return Result{}, setup.error
+		return result, setup.error
 	}
 	if err != nil {
-		return Result{}, fmt.Errorf("build %s: %w", target.Name, err)
+		return result, fmt.Errorf("build %s: %w", target.Name, err)
 	}
 	result.Source.As = target.Name
 	if j.inEngine {
 		if err := ToEngine(ctx, result.Source, s.options); err != nil {
-			return Result{}, fmt.Errorf("put %s in the engine, for the images that need it: %w", target.Name, err)
+			return result, fmt.Errorf("put %s in the engine, for the images that need it: %w", target.Name, err)
 		}
 	}
 	result.Target, result.Took = target, time.Since(start)
 	return result, nil
 }
 
-func (j *job) wasSkipped() bool {
+func (j *Job) wasSkipped() bool {
 	return slices.ContainsFunc(j.bases, func(each edge) bool { return each.base.failure != nil })
 }
 
 // builtBases fails if a base has failed, since the job would then start from an earlier build of it.
-func (j *job) builtBases() (map[string]Result, error) {
+func (j *Job) builtBases() (map[string]Result, error) {
 	built := map[string]Result{}
 	for _, each := range j.bases {
 		if each.base.failure != nil {

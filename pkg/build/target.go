@@ -19,6 +19,8 @@ type Target struct {
 	Alias string
 	// Key, if set, identifies an image whose name may change with a variable, so that a build replaces the last.
 	Key string
+	// MayPatch allows a patch build, where the builder is a Dockerfile and the patch build is exact.
+	MayPatch bool
 }
 
 // Identity is what the records of earlier builds know the image by, whatever name it is built under.

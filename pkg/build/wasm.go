@@ -87,9 +87,9 @@ func (w *Wasm) compile(ctx context.Context, request Request, put putBinary) (oci
 	case w.Go != "":
 		return w.goProgram().compile(ctx, request, wasm.Platform(), put)
 	case w.Cargo != "":
-		path, err = w.runCargo(ctx, request.log())
+		path, err = w.runCargo(ctx, request.Log)
 	case w.Command != "":
-		err = w.runCommand(ctx, request.log())
+		err = w.runCommand(ctx, request.Log)
 	}
 	if err != nil {
 		return ocispec.Descriptor{}, err

@@ -47,15 +47,6 @@ type Build struct {
 // NewContextKey returns a key that no build has used.
 func NewContextKey() string { return strings.ToLower(rand.Text()) }
 
-// WholeBuild runs the builder, with its output going to log. It returns the engine's ID of the image.
-type WholeBuild func(log io.Writer, contextKey string) (digest.Digest, error)
-
-// Shortcut may make a build's image without the builder. Otherwise it calls whole.
-// It returns what opens the image: the engine's ID of it, or a source in devload's cache.
-type Shortcut interface {
-	Build(ctx context.Context, local Local, build Build, whole WholeBuild) (source string, _ error)
-}
-
 // Secret is a file or an environment variable that RUN --mount=type=secret may read.
 type Secret struct{ ID, File, Env string }
 

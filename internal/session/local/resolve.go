@@ -10,6 +10,7 @@ import (
 	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/internal/driver/engine"
 	"github.com/devload/devload/internal/session/record"
+	"github.com/devload/devload/pkg/build/patchbuild"
 	"github.com/devload/devload/pkg/clients"
 	"github.com/devload/devload/pkg/image"
 )
@@ -177,7 +178,7 @@ func isCopyOf(stored engine.Image, build record.Build) bool {
 
 // isStillBase is false once the name has been built again, even if that gave the same image.
 // A further tag also renews an image's time, and is no new build.
-func isStillBase(stored engine.Image, base record.Base) bool {
+func isStillBase(stored engine.Image, base patchbuild.Below) bool {
 	return stored.ID == base.ID && (stored.Tagged.UnixNano() == base.Tagged || len(stored.Tags) > base.Names)
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/devload/devload/internal/cache"
 	"github.com/devload/devload/internal/driver/engine"
 	"github.com/devload/devload/internal/session/record"
+	"github.com/devload/devload/pkg/build/patchbuild"
 	"github.com/devload/devload/pkg/image"
 )
 
@@ -49,7 +50,7 @@ func TestAPatchBuildWinsUntilTheEngineBuildsAgain(t *testing.T) {
 	whole, tagged := digest.FromString("whole"), time.Now().Add(time.Hour) // The engine's clock is ahead.
 	built := record.Build{
 		Name: "app:dev", Source: cache.Prefix + digest.FromString("patch").String(),
-		Base: record.Base{ID: whole, Tagged: tagged.UnixNano(), Names: 2},
+		Base: patchbuild.Below{ID: whole, Tagged: tagged.UnixNano(), Names: 2},
 	}
 	later := tagged.Add(time.Second)
 	for name, c := range map[string]struct {

@@ -6,6 +6,7 @@ package record
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -21,6 +22,8 @@ import (
 	"github.com/devload/devload/internal/base/hostpath"
 	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/internal/cache"
+	"github.com/devload/devload/pkg/build/patchbuild"
+	"github.com/devload/devload/pkg/event"
 	"github.com/devload/devload/pkg/image"
 )
 
@@ -39,18 +42,10 @@ type Build struct {
 	Ref     string `json:"ref,omitempty"` // Its content reference.
 	// Profiles are those that were asked for, with commas between them.
 	Profiles string `json:"profiles,omitempty"`
-	// Base is set for a patch build in the cache.
-	Base Base `json:"base,omitzero"`
+	// Base is set for a patch build in the cache. The engine has that image under the build's name.
+	Base patchbuild.Below `json:"base,omitzero"`
 	// Notes is the key under which the cache describes the files of a Dockerfile's build.
 	Notes digest.Digest `json:"notes,omitempty"`
-}
-
-// Base is the whole build below a patch build. The engine has it under the build's name.
-type Base struct {
-	ID digest.Digest `json:"id"`
-	// Tagged is when the engine last gave it a name, in nanoseconds of the engine's own clock.
-	Tagged int64 `json:"tagged"`
-	Names  int   `json:"names"` // How many it had then.
 }
 
 // EngineID is the engine's image that holds the build, or its lower layers. It is empty if the build needs none.
@@ -81,8 +76,8 @@ func (r Record) path(place cache.Place, image string) string {
 	return place.Join(buildsFolder, r.project, fileName(image))
 }
 
-// Save replaces the image's earlier build. If it has to use the spare place, it tells warn so.
-func (r Record) Save(build Build, warn func(message string)) error {
+// Save replaces the image's earlier build. If it has to use the spare place, it warns of that.
+func (r Record) Save(ctx context.Context, build Build) error {
 	build.Version = formatVersion
 	data, err := json.Marshal(build)
 	if err != nil {
@@ -109,7 +104,7 @@ func (r Record) Save(build Build, warn func(message string)) error {
 		return fmt.Errorf("record the build of %s: %w, and %w; point %s at a writable folder",
 			build.Name, usualErr, err, hostpath.CacheVariable())
 	}
-	warn(spare.Warning("the build record", usualErr))
+	event.WarnOncef(ctx, "%s", spare.Warning("the build record", usualErr))
 	return nil
 }
 

@@ -1,6 +1,7 @@
 package record
 
 import (
+	"context"
 	"errors"
 	"slices"
 	"strings"
@@ -11,6 +12,7 @@ import (
 	"github.com/devload/devload/internal/base/atomicfile"
 	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/internal/cache"
+	"github.com/devload/devload/pkg/event"
 )
 
 // newHome gives the test an empty home and temporary folder, and returns the usual place.
@@ -26,9 +28,9 @@ func newHome(tb testing.TB) cache.Place {
 	return place
 }
 
-func failOnWarning(t *testing.T) func(string) {
+func failOnWarning(t *testing.T) context.Context {
 	t.Helper()
-	return func(message string) { t.Errorf("a warning: %s", message) }
+	return event.Listen(t.Context(), func(e event.Event) { t.Errorf("a warning: %s", e.Text) })
 }
 
 func TestLatestBuildOfEachImageInOrder(t *testing.T) {
@@ -38,7 +40,7 @@ func TestLatestBuildOfEachImageInOrder(t *testing.T) {
 		{Image: "b", Order: 1, Source: "old"}, {Image: "gone"}, {Image: "b", Order: 1, Source: "new"}, {Image: "a"},
 	}
 	for _, build := range saved {
-		if err := r.Save(build, failOnWarning(t)); err != nil {
+		if err := r.Save(failOnWarning(t), build); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -100,7 +102,7 @@ func FuzzRecord(f *testing.F) {
 		if builds[0].Source == cache.Prefix+blob.String() && !needed(blob) {
 			t.Error("the last build would be dropped from the cache")
 		}
-		err = errors.Join(copied.KeepOnly(nil), copied.Save(builds[0], failOnWarning(t)))
+		err = errors.Join(copied.KeepOnly(nil), copied.Save(failOnWarning(t), builds[0]))
 		if again, _ := copied.Builds(); !slices.Equal(again, builds) {
 			t.Errorf("%+v became %+v: %v", builds, again, err)
 		}

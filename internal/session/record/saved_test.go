@@ -11,7 +11,7 @@ func TestABuildHasTheTimeOfItsFile(t *testing.T) {
 		t.Setenv(variable, t.TempDir())
 	}
 	r, built := Of("/project"), Build{Image: "app:dev", Name: "app:v2"}
-	if err := r.Save(built, func(message string) { t.Error(message) }); err != nil {
+	if err := r.Save(failOnWarning(t), built); err != nil {
 		t.Fatal(err)
 	}
 	want := time.Date(2024, 5, 6, 7, 8, 9, 0, time.UTC)

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/devload/devload/internal/cache"
+	"github.com/devload/devload/pkg/event"
 )
 
 func must(t *testing.T, err error) {
@@ -31,14 +32,15 @@ func TestNewestBuildWinsWhereverItIs(t *testing.T) {
 	age := func(place cache.Place, by time.Duration) {
 		must(t, os.Chtimes(r.path(place, "a"), time.Time{}, time.Now().Add(-by)))
 	}
-	must(t, r.Save(Build{Image: "a", Source: "first"}, failOnWarning(t)))
+	must(t, r.Save(failOnWarning(t), Build{Image: "a", Source: "first"}))
 	age(usual, 2*time.Hour)
 
 	var warning string
 	t.Run("with no home", func(t *testing.T) {
 		t.Setenv("HOME", "")
 		t.Setenv("XDG_CACHE_HOME", "")
-		must(t, r.Save(Build{Image: "a", Source: "second"}, func(message string) { warning = message }))
+		ctx := event.Listen(t.Context(), func(e event.Event) { warning = e.Text })
+		must(t, r.Save(ctx, Build{Image: "a", Source: "second"}))
 	})
 	spare, err := cache.Spare()
 	must(t, err)
@@ -48,7 +50,7 @@ func TestNewestBuildWinsWhereverItIs(t *testing.T) {
 	wantSource("second")
 
 	age(spare, time.Hour)
-	must(t, r.Save(Build{Image: "a", Source: "third"}, failOnWarning(t)))
+	must(t, r.Save(failOnWarning(t), Build{Image: "a", Source: "third"}))
 	wantSource("third")
 }
 
@@ -57,14 +59,14 @@ func TestSparePlaceThatOthersCanWriteIsNotUsed(t *testing.T) {
 	t.Setenv("HOME", "")
 	t.Setenv("XDG_CACHE_HOME", "")
 	r := Of("/project")
-	must(t, r.Save(Build{Image: "a"}, func(string) {}))
+	must(t, r.Save(t.Context(), Build{Image: "a"}))
 	spare, err := cache.Spare()
 	must(t, err)
 	must(t, os.Chmod(string(spare), 0o777))
 	if builds, err := r.Builds(); err == nil {
 		t.Errorf("it gave %v", builds)
 	}
-	if err := r.Save(Build{Image: "a"}, failOnWarning(t)); err == nil || !strings.Contains(err.Error(), "only you") {
+	if err := r.Save(failOnWarning(t), Build{Image: "a"}); err == nil || !strings.Contains(err.Error(), "only you") {
 		t.Errorf("saving gives %v", err)
 	}
 }
@@ -74,7 +76,7 @@ func TestAnEarlierRecordThatCannotBeReplacedFailsTheSave(t *testing.T) {
 	r := Of("/project")
 	// A folder stands in for the read-only record, since no file mode stops root.
 	must(t, os.MkdirAll(r.path(usual, "a"), 0o700))
-	err := r.Save(Build{Image: "a", Name: "a:dev"}, failOnWarning(t))
+	err := r.Save(failOnWarning(t), Build{Image: "a", Name: "a:dev"})
 	if err == nil || !strings.Contains(err.Error(), "record the build of a:dev") {
 		t.Errorf("saving gives %v", err)
 	}
@@ -85,7 +87,7 @@ func TestAnUnwritableHomeWithNoEarlierRecordUsesTheSparePlace(t *testing.T) {
 	must(t, os.MkdirAll(string(usual), 0o700))
 	must(t, os.WriteFile(usual.Join(buildsFolder), nil, 0o600))
 	r := Of("/project")
-	must(t, r.Save(Build{Image: "a"}, func(string) {}))
+	must(t, r.Save(t.Context(), Build{Image: "a"}))
 	_, err := r.Builds()
 	must(t, err)
 }

@@ -46,7 +46,7 @@ func newTwoClusters(t *testing.T, pinnedVia detect.Via, rest, builtProfiles stri
 	home, err := project.Home(two.file)
 	check(t, err)
 	built := record.Build{Image: appName, Name: appName, Source: save(t, "built"), Profiles: builtProfiles}
-	check(t, record.Of(home).Save(built, func(string) {}))
+	check(t, record.Of(home).Save(t.Context(), built))
 	return two
 }
 

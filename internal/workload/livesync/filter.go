@@ -1,6 +1,7 @@
 package livesync
 
 import (
+	"context"
 	"fmt"
 	"path"
 	"slices"
@@ -11,11 +12,12 @@ import (
 
 	"github.com/devload/devload/internal/base/hostpath"
 	"github.com/devload/devload/pkg/build/patchbuild"
+	"github.com/devload/devload/pkg/event"
 	"github.com/devload/devload/pkg/image"
 )
 
 // checkRules refuses a save that has a file which the project does not want synced.
-func checkRules(rules *Rules, entries []patchbuild.Entry, warn func(string)) error {
+func checkRules(ctx context.Context, rules *Rules, entries []patchbuild.Entry) error {
 	if rules.Patterns == nil {
 		return nil
 	}
@@ -32,13 +34,13 @@ func checkRules(rules *Rules, entries []patchbuild.Entry, warn func(string)) err
 		if matches, _ := wanted.MatchesOrParentMatches(entry.Source); !matches { // The project's reader has tried them.
 			return fmt.Errorf("%s is not among the files to sync", entry.Source)
 		}
-		warnOfOtherPlace(rules.Places, entry, warn)
+		warnOfOtherPlace(ctx, rules.Places, entry)
 	}
 	return nil
 }
 
 // warnOfOtherPlace speaks up where another tool's rule and the Dockerfile disagree.
-func warnOfOtherPlace(places []Place, entry patchbuild.Entry, warn func(string)) {
+func warnOfOtherPlace(ctx context.Context, places []Place, entry patchbuild.Entry) {
 	var written []string
 	for _, place := range places {
 		if matches, _ := patternmatcher.MatchesOrParentMatches(entry.Source, []string{place.Pattern}); !matches {
@@ -52,8 +54,8 @@ func warnOfOtherPlace(places []Place, entry patchbuild.Entry, warn func(string))
 		written = append(written, dest)
 	}
 	if len(written) > 0 {
-		warn(fmt.Sprintf("%s is synced to %s, where the Dockerfile puts it, and not to %s",
-			entry.Source, entry.Path, written[0]))
+		event.WarnOncef(ctx, "%s is synced to %s, where the Dockerfile puts it, and not to %s",
+			entry.Source, entry.Path, written[0])
 	}
 }
 
@@ -76,7 +78,7 @@ var runtimeMounts = []string{"/dev", "/proc", "/sys", "/etc/hosts", "/etc/hostna
 
 // withoutHidden leaves out the paths that the container does not see. To replace a mount's place would detach it.
 func withoutHidden(
-	entries []patchbuild.Entry, to update, imageVolumes []string, warn func(string),
+	ctx context.Context, entries []patchbuild.Entry, to update, imageVolumes []string,
 ) (visible []patchbuild.Entry, _ error) {
 	mounts := map[string]string{}
 	for _, each := range runtimeMounts {
@@ -95,7 +97,8 @@ func withoutHidden(
 		}
 		switch {
 		case hiding != "":
-			warn(fmt.Sprintf("container %s does not see %s, since %s hides it", to.container.Name, entry.Path, hiding))
+			event.WarnOncef(ctx, "container %s does not see %s, since %s hides it",
+				to.container.Name, entry.Path, hiding)
 		case holdsMount && (entry.Action == patchbuild.Remove || !entry.IsFolder):
 			return nil, fmt.Errorf("the folder %s has gone, and a volume is mounted in it", entry.Path)
 		case slices.ContainsFunc(imageVolumes, func(volume string) bool { return isWithin(volume, entry.Path) }):

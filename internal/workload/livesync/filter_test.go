@@ -1,18 +1,26 @@
 package livesync
 
 import (
+	"context"
 	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/devload/devload/pkg/event"
 	"github.com/devload/devload/pkg/image"
 )
 
-type notes struct{ strings.Builder }
-
-func (n *notes) OnNote(message string)  { n.WriteString(message) }
-func (*notes) OnStandingWarning(string) {}
+// listen returns a context whose events of one kind are written to said.
+func listen(t *testing.T, kind event.Kind) (_ context.Context, said *strings.Builder) {
+	t.Helper()
+	said = &strings.Builder{}
+	return event.Listen(t.Context(), func(e event.Event) {
+		if e.Kind == kind {
+			said.WriteString(e.Text)
+		}
+	}), said
+}
 
 func TestWhatIsRolledOutForAVolume(t *testing.T) {
 	const name = "docker.io/library/app:dev"
@@ -42,13 +50,13 @@ func TestWhatIsRolledOutForAVolume(t *testing.T) {
 			Name: "main", ImageID: patch.BaseID.String(),
 			State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{}},
 		}}
-		var said notes
-		syncer := New(&said)
-		syncer.SetRules(map[image.Name]*Rules{name: {}})
+		ctx, said := listen(t, event.Note)
+		var ledger Ledger
+		ledger.SetRules(map[image.Name]*Rules{name: {}})
 
-		updates := syncer.plan(name, Request{Patch: patch, Pods: []corev1.Pod{pod}})
+		updates := ledger.plan(ctx, name, Request{Patch: patch, Pods: []corev1.Pod{pod}})
 		if (len(updates) == 1) != (test.reason == "") || !strings.Contains(said.String(), test.reason) {
-			t.Errorf("%+v: got %d updates and the note %q", test, len(updates), &said)
+			t.Errorf("%+v: got %d updates and the note %q", test, len(updates), said)
 		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/devload/devload/pkg/build/patchbuild"
+	"github.com/devload/devload/pkg/event"
 )
 
 // patchOf reads entries such as /a=text, +/new=text, -/gone and /kept/. A slash at the end marks a folder.
@@ -65,7 +66,7 @@ func TestMountsAreLeftAlone(t *testing.T) {
 		"-/app/conf/":  "refused",
 		"/data/seed=1": "refused",
 	} {
-		got := describe(withoutHidden(patchOf(entries).Entries, to, []string{"/data"}, func(string) {}))
+		got := describe(withoutHidden(t.Context(), patchOf(entries).Entries, to, []string{"/data"}))
 		if got != want {
 			t.Errorf("%s: got %q, want %q", entries, got, want)
 		}
@@ -83,8 +84,10 @@ func TestPatternsAndOtherToolsPlaces(t *testing.T) {
 		"/src/gen/a.js=1":                               "src/gen/a.js is not among",
 		"/src/moved/a.js=1":                             "and not to /srv/moved/a.js",
 	} {
-		var said string
-		if err := checkRules(rules, patchOf(entries).Entries, func(text string) { said = text }); err != nil {
+		ctx, warnings := listen(t, event.Warning)
+		err := checkRules(ctx, rules, patchOf(entries).Entries)
+		said := warnings.String()
+		if err != nil {
 			said = err.Error()
 		}
 		if !strings.Contains(said, want) || (want == "") != (said == "") {

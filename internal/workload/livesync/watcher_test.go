@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/devload/devload/pkg/event"
 	"github.com/devload/devload/pkg/image"
 )
 
@@ -28,17 +29,17 @@ func TestWhatNodesWatcherWouldLoseIsRolledOut(t *testing.T) {
 			Name: "main", ImageID: patchOf("").ID.String(), ContainerID: "containerd://main",
 			State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{}},
 		}}
-		var said notes
-		syncer := New(&said)
-		syncer.SetRules(map[image.Name]*Rules{name: {}})
+		ctx, said := listen(t, event.Note)
+		var ledger Ledger
+		ledger.SetRules(map[image.Name]*Rules{name: {}})
 		var updates []update
 		for _, save := range test.saves {
 			patch := patchOf(save)
 			patch.BaseID = patchOf("").ID
-			updates = syncer.plan(name, Request{Patch: patch, Pods: []corev1.Pod{pod}})
+			updates = ledger.plan(ctx, name, Request{Patch: patch, Pods: []corev1.Pod{pod}})
 		}
 		if (len(updates) == 1) != (test.reason == "") || !strings.Contains(said.String(), test.reason) {
-			t.Errorf("%+v: got %d updates and the note %q", test, len(updates), &said)
+			t.Errorf("%+v: got %d updates and the note %q", test, len(updates), said)
 		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -12,19 +13,15 @@ import (
 	"github.com/devload/devload/internal/store"
 	"github.com/devload/devload/internal/workload"
 	"github.com/devload/devload/pkg/build/patchbuild"
+	"github.com/devload/devload/pkg/event"
+	"github.com/devload/devload/pkg/loaders/access"
 )
 
 // writeTimeout bounds each way into a container. After that, a new pod is the quicker one.
 const writeTimeout = 15 * time.Second
 
-// Nodes reaches the runtimes.
-type Nodes interface {
-	// WriteInto applies a layer to the files of a running container. It takes the container's ID without a scheme.
-	WriteInto(ctx context.Context, node, container string, layer []byte) error
-}
-
 // write tries the node's runtime, and then the container's own programs.
-func (s *Syncer) write(ctx context.Context, request Request, u update) error {
+func write(ctx context.Context, request Request, u update) error {
 	// The mark comes first, so that no later run trusts a container which a killed one has half written.
 	if u.isFirst {
 		if err := workload.MarkSynced(ctx, request.API, u.pod, u.container.Name, ""); err != nil {
@@ -41,19 +38,21 @@ func (s *Syncer) write(ctx context.Context, request Request, u update) error {
 	if err := writeWithTar(ctx, request.API, u); err != nil {
 		return fmt.Errorf("%w, and tar in the container fails: %w", runtimeErr, err)
 	}
-	warning := fmt.Sprintf("container %s is synced with its own tar, since %s", u.container.Name, runtimeErr)
-	s.observer.OnStandingWarning(warning)
+	event.WarnOncef(ctx, "container %s is synced with its own tar, since %s", u.container.Name, runtimeErr)
 	return nil
 }
 
-func writeThroughRuntime(ctx context.Context, nodes Nodes, u update) error {
+func writeThroughRuntime(ctx context.Context, nodes []*access.Node, u update) error {
 	container, isContainerd := strings.CutPrefix(u.containerID(), "containerd://")
 	spec := u.pod.Spec
+	at := slices.IndexFunc(nodes, func(each *access.Node) bool { return each.Name == spec.NodeName })
 	switch {
 	case !isContainerd:
 		return errors.New("its runtime is not containerd")
 	case spec.HostUsers != nil && !*spec.HostUsers:
 		return errors.New("it has its own user IDs")
+	case at < 0 || !nodes[at].IsConnected():
+		return fmt.Errorf("devload has no connection to node %s", spec.NodeName)
 	}
 	layer, err := patchbuild.Archive(u.entries)
 	if err != nil {
@@ -61,7 +60,16 @@ func writeThroughRuntime(ctx context.Context, nodes Nodes, u update) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
-	return nodes.WriteInto(ctx, spec.NodeName, container, layer)
+	conn, err := nodes[at].Acquire(ctx)
+	if err != nil {
+		return err
+	}
+	defer conn.Release()
+	writer, canWrite := conn.Store.(store.FileWriter)
+	if !canWrite {
+		return errors.ErrUnsupported
+	}
+	return writer.WriteInto(ctx, container, layer)
 }
 
 // tarScript unpacks its input over the container's files. Each argument is a word, a colon and a path.

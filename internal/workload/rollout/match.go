@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/devload/devload/internal/workload"
+	"github.com/devload/devload/internal/workload/livesync"
 	"github.com/devload/devload/pkg/image"
 	"github.com/devload/devload/pkg/loaders"
 )
@@ -15,7 +16,7 @@ type use struct {
 	image loaders.ImageReport
 	// keepsTag tells that the field is to name the image's tag, and not its content reference.
 	keepsTag bool
-	sync     Sync // Nil unless the image is synced.
+	synced   *livesync.Ledger // Nil unless the image is synced.
 }
 
 func (o Options) usesOf(w workload.Workload, images []loaders.ImageReport) (uses []use) {
@@ -34,8 +35,8 @@ func (o Options) usesOf(w workload.Workload, images []loaders.ImageReport) (uses
 
 func (o Options) useOf(field workload.ImageField, loaded loaders.ImageReport) use {
 	found := use{field: field, image: loaded, keepsTag: o.Mode == Restart}
-	if o.Sync != nil && o.Sync.Covers(loaded.OwnName()) {
-		found.keepsTag, found.sync = true, o.Sync
+	if o.Synced != nil && o.Synced.Covers(loaded.OwnName()) {
+		found.keepsTag, found.synced = true, o.Synced
 	}
 	return found
 }

@@ -136,7 +136,7 @@ func (u use) runsIn(pods []corev1.Pod) bool {
 	return slices.ContainsFunc(pods, func(pod corev1.Pod) bool {
 		fields := workload.ImageFields(pod.Spec)
 		return kube.IsReady(pod) && slices.ContainsFunc(fields, func(field workload.ImageField) bool {
-			return use{field: field, image: u.image, sync: u.sync}.buildIn(pod) == thisBuild
+			return use{field: field, image: u.image, synced: u.synced}.buildIn(pod) == thisBuild
 		})
 	})
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/internal/driver/kube"
 	"github.com/devload/devload/internal/workload"
+	"github.com/devload/devload/internal/workload/livesync"
 	"github.com/devload/devload/pkg/event"
 	"github.com/devload/devload/pkg/image"
 	"github.com/devload/devload/pkg/loaders"
@@ -38,15 +39,8 @@ type Options struct {
 	// InLoop is for a caller that rolls out on each save, beside the user's own commands, and that watches the pods
 	// itself. Such a rollout leaves tasks alone, and accepts that the user applies a manifest meanwhile.
 	InLoop bool
-	// Sync, if set, is what writes saves into running containers.
-	Sync Sync
-}
-
-// Sync tells of the containers that have a build's files without having started from it. Calls may overlap.
-type Sync interface {
-	// Covers reports whether an image is synced. Its workloads keep its tag, so that a restart gets the newest build.
-	Covers(name image.Name) bool
-	HasSynced(pod corev1.Pod, field workload.ImageField, loaded loaders.ImageReport) bool
+	// Synced, if set, lists the containers that have a build's files without having started from it.
+	Synced *livesync.Ledger
 }
 
 // Plan is what a namespace holds that uses the images.

@@ -33,7 +33,7 @@ func buildIn(pod corev1.Pod, uses []use) (worst build) {
 
 // buildIn goes by the container's image ID, and only where that cannot decide, by what the pod names.
 func (u use) buildIn(pod corev1.Pod) build {
-	if u.sync != nil && u.sync.HasSynced(pod, u.field, u.image) {
+	if u.synced != nil && u.synced.HasSynced(pod, u.field, u.image) {
 		return thisBuild
 	}
 	// Whoever has written into the container may have been killed halfway.

@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/binary"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"path"
@@ -13,10 +12,10 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
-	"github.com/devload/devload/internal/format/ociarchive"
+	"github.com/devload/devload/internal/format/layertar"
 )
 
-const whiteoutPrefix = ".wh."
+const whiteoutPrefix = layertar.WhiteoutPrefix
 
 // inLayer is what a layer has at a path. Its values are stored.
 type inLayer uint8
@@ -105,18 +104,14 @@ func (b *base) writeListing(ctx context.Context, position int, file string) erro
 		return err
 	}
 	defer packed.Close()
-	unpacked, err := ociarchive.Decompress(packed)
-	if err != nil {
-		return err
-	}
-	defer unpacked.Close()
 	writer, err := newTableWriter(b.cache)
 	if err != nil {
 		return err
 	}
 	defer writer.discard()
-	list := lister{writer: writer, folders: map[string]bool{"/": true}}
-	if err := list.read(tar.NewReader(unpacked)); err != nil {
+	list := listingWriter{writer: writer, folders: map[string]bool{"/": true}}
+	blob := layertar.Blob{Reader: packed, DiffID: b.last.DiffIDs[position]}
+	if err := layertar.Walk(blob, list.add); err != nil {
 		return err
 	}
 	header, err := json.Marshal(list.header)
@@ -126,28 +121,14 @@ func (b *base) writeListing(ctx context.Context, position int, file string) erro
 	return writer.commit(file, header)
 }
 
-type lister struct {
+// listingWriter stores what a patch build needs to know of each entry in a layer.
+type listingWriter struct {
 	writer  *tableWriter
 	folders map[string]bool // Those that have an entry so far.
 	header  layerHeader
 }
 
-func (l *lister) read(layer *tar.Reader) error {
-	for {
-		header, err := layer.Next()
-		if errors.Is(err, io.EOF) {
-			return nil
-		}
-		if err == nil {
-			err = l.add(header)
-		}
-		if err != nil {
-			return err
-		}
-	}
-}
-
-func (l *lister) add(header *tar.Header) error {
+func (l *listingWriter) add(header *tar.Header, _ io.Reader) error {
 	name := path.Clean("/" + header.Name)
 	for folder := path.Dir(name); !l.folders[folder]; folder = path.Dir(folder) {
 		if err := l.put(folder, layerEntry{What: anOddFolder}); err != nil {
@@ -166,7 +147,7 @@ func (l *lister) add(header *tar.Header) error {
 		if l.folders[name] {
 			return nil
 		}
-	case header.Typeflag == tar.TypeDir && hasAttributes(header):
+	case header.Typeflag == tar.TypeDir && layertar.HasXattrs(header):
 		entry.What = anOddFolder
 	case header.Typeflag == tar.TypeDir:
 		entry.What = aFolder
@@ -176,16 +157,7 @@ func (l *lister) add(header *tar.Header) error {
 	return l.put(name, entry)
 }
 
-func hasAttributes(header *tar.Header) bool {
-	for key := range header.PAXRecords {
-		if strings.HasPrefix(key, "SCHILY.xattr.") {
-			return true
-		}
-	}
-	return false
-}
-
-func (l *lister) put(name string, entry layerEntry) error {
+func (l *listingWriter) put(name string, entry layerEntry) error {
 	if entry.isFolder() {
 		l.folders[name] = true
 	}

@@ -4,11 +4,12 @@ import (
 	"archive/tar"
 	"bytes"
 	"maps"
-	"path"
 	"slices"
 	"strings"
 
 	"github.com/opencontainers/go-digest"
+
+	"github.com/devload/devload/internal/format/layertar"
 )
 
 // Patch is a patch build.
@@ -20,14 +21,22 @@ type Patch struct {
 	Entries []Entry
 	// Volumes are the folders that the image declares as such.
 	Volumes []string
-	// WholeFollows is true if the patch will not become an image, since a whole build is made in its place.
-	WholeFollows bool
-	// Replaces is set on the empty patch that stands for such a whole build, if that has come out with the same files.
-	// It is the ID of the patch that went ahead.
+	// Replaces is set on the empty Patch that stands for a whole build which took the place of a patch build,
+	// and came out with the same files. It is the ID of that patch build.
 	Replaces digest.Digest
+	// Below is set once the patch layer is stored in devload's cache.
+	Below Below
 
 	config []byte
 	layer  []byte // Nil if there are no entries.
+}
+
+// Below is the engine's image that holds the lower layers of a patch build in the cache. Build records store it.
+type Below struct {
+	ID digest.Digest `json:"id"`
+	// Tagged is when the engine last gave it a name, in nanoseconds of the engine's own clock.
+	Tagged int64 `json:"tagged"`
+	Names  int   `json:"names"` // How many names it had then.
 }
 
 // Action is what an entry does to its path.
@@ -63,7 +72,7 @@ func Archive(entries []Entry) ([]byte, error) {
 		header.Name, header.Size = strings.TrimPrefix(entry.Path, "/"), int64(len(entry.Content))
 		switch {
 		case entry.Action == Remove:
-			header = tar.Header{Name: path.Join(path.Dir(header.Name), whiteoutPrefix+path.Base(header.Name))}
+			header = *layertar.Whiteout(header.Name)
 		case header.Typeflag == tar.TypeDir:
 			header.Name += "/"
 		}

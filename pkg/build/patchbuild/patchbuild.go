@@ -19,162 +19,113 @@ import (
 	"github.com/devload/devload/pkg/image"
 )
 
-// Patcher implements engine.Shortcut. It records every whole build, so that a later run can patch it.
-// Calls of its functions may overlap.
-type Patcher struct {
-	// Image says how the project knows the image that is built under a name, and whether to try a patch.
-	Image func(name string) (key string, mayPatch bool)
-	// InCache keeps patch builds in devload's cache, so that the engine's name stays on the whole build.
+// Options are the settings of New.
+type Options struct {
+	// Key identifies the image among those of its context, whatever name it is built under.
+	Key string
+	// InCache keeps a patch build in devload's cache, so that the engine's name stays on the whole build.
 	InCache bool
 	// Changes, if set, spares the search for changed files.
 	Changes *Changes
 	Sources image.Options
-	// Refuse says why a patch must not become the image, if there is a reason. A whole build then follows OnPatch.
-	Refuse func(ctx context.Context, patch *Patch) error
-	// OnPatch is called as soon as a patch's files are known.
-	OnPatch func(ctx context.Context, patch *Patch)
-	// OnWhole says why an image that may be patched is not. isNews is false if there was nothing to patch.
-	OnWhole func(name, reason string, isNews bool)
-	// OnBuilt is called for each image that Docker has built, or that was patched.
-	OnBuilt func(Outcome)
 }
 
-// Outcome is how an image was made.
-type Outcome struct {
-	Name   string
-	Source string // What opens the image.
-	Patch  *Patch // Nil for a whole build.
-	// Base is set for a patch build in the cache. It is the engine's image that holds the lower layers.
-	Base *engine.Image
-	// Notes is the key under which the cache describes the image's files. Forget takes it.
-	Notes digest.Digest
-}
+// ErrNoWholeBuild is the usual reason for a first build to be a whole one.
+var ErrNoWholeBuild = errors.New("there is no earlier whole build to patch")
 
-var (
-	errNoWholeBuild = errors.New("there is no earlier whole build to patch")
-	errNotDocker    = errors.New("only Docker's builds can be patched")
-)
+var errNotDocker = errors.New("only Docker's builds can be patched")
 
-// job is one build.
+// job is one build of one image. The caller may ask for a Plan, then calls Store or Whole, and at last Close.
 type job struct {
-	*Patcher
+	Options
 	docker *engine.Engine // Nil for nerdctl, which makes only whole builds.
 	build  engine.Build
 	cache  cache.Cache
-	key    digest.Digest // That of its record in the cache.
+	key    digest.Digest // The key of its record in the cache. It is empty if no record can be kept.
+	// unpatchable is why no build with these settings can be patched, if there is a reason.
+	unpatchable error
 
 	plan     plan
-	files    *buildContext // Nil if the build's settings rule out a patch.
+	files    *buildContext // Nil if the build is unpatchable.
 	settings settings
 	pulled   []image.Name // The tags that the build reads and that the engine lacks.
-	ahead    *patchAhead  // Set if a whole build follows a patch.
+
+	// Plan sets these.
+	last    *record
+	base    *base
+	changes []change
+	patch   *Patch
 }
 
-// Build implements engine.Shortcut.
-func (p *Patcher) Build(
-	ctx context.Context, local engine.Local, build engine.Build, whole engine.WholeBuild,
-) (source string, _ error) {
-	key, mayPatch := p.Image(build.Name)
-	j, err := p.newJob(local, build, key)
-	if err != nil {
-		if mayPatch {
-			p.OnWhole(build.Name, err.Error(), true)
-		}
-		// Nothing says what BuildKit has of the context, so it must read every file.
-		id, err := whole(build.Log, engine.NewContextKey())
-		return id.String(), err
-	}
-	outcome, err := j.run(ctx, mayPatch, whole)
-	if err != nil {
-		return "", err
-	}
-	outcome.Name, outcome.Notes = build.Name, j.key
-	p.OnBuilt(outcome)
-	return outcome.Source, nil
-}
-
-func (p *Patcher) newJob(local engine.Local, build engine.Build, key string) (*job, error) {
+// New reads the build's Dockerfile and settings.
+func New(ctx context.Context, local engine.Local, build engine.Build, options Options) *job {
 	docker, isDocker := local.(*engine.Engine)
+	j := &job{Options: options, docker: docker, build: build}
 	if isDocker && docker.FoundByPodman() {
-		return nil, errNotDocker
+		j.unpatchable = errNotDocker
+		return j
 	}
-	store, err := cache.Writable(func(string) {}) // The build record gives this warning.
+	j.cache, j.unpatchable = cache.Writable(func(string) {}) // The build record gives this warning.
+	if j.unpatchable == nil {
+		j.key = digest.FromString(fmt.Sprintf("whole build %d\n%s\n%s", formatVersion, build.Context, options.Key))
+		j.unpatchable = j.readSettings(ctx)
+	}
+	return j
+}
+
+// Notes is the key under which the cache describes the image's files, if it does. Forget takes it.
+func (j *job) Notes() digest.Digest { return j.key }
+
+// Close releases the last whole build.
+func (j *job) Close() {
+	if j.base != nil {
+		j.base.close()
+	}
+	if j.last != nil {
+		j.last.close()
+	}
+	j.base, j.last = nil, nil
+}
+
+// Plan works out the patch build, and stores no image. Its error is why the build has to be a whole one.
+func (j *job) Plan(ctx context.Context) (_ *Patch, err error) {
+	if j.unpatchable != nil {
+		return nil, j.unpatchable
+	}
+	j.last, err = openRecord(j.cache.NotePath(j.key))
+	if err != nil {
+		return nil, ErrNoWholeBuild
+	}
+	if err := j.checkRecord(ctx, j.last); err != nil {
+		return nil, err
+	}
+	// Open the base while the context is scanned: one waits for the engine, the other for the disk.
+	var opening errgroup.Group
+	opening.Go(func() (err error) {
+		j.base, err = j.openBase(ctx, j.last)
+		return err
+	})
+	j.changes, err = j.findChanges(ctx, j.last)
+	baseErr := opening.Wait()
+	if err := cmp.Or(err, j.plan.checkReaders(j.changes), baseErr); err != nil {
+		return nil, err
+	}
+	entries, err := resolve(ctx, j.plan, j.files, j.base, j.changes)
 	if err != nil {
 		return nil, err
 	}
-	return &job{
-		Patcher: p, docker: docker, build: build, cache: store,
-		key: digest.FromString(fmt.Sprintf("whole build %d\n%s\n%s", formatVersion, build.Context, key)),
-	}, nil
+	j.patch, err = j.base.patchWith(j.build.Name, entries)
+	return j.patch, err
 }
 
-func (j *job) run(ctx context.Context, mayPatch bool, whole engine.WholeBuild) (Outcome, error) {
-	refusal := j.readSettings(ctx)
-	if mayPatch && refusal == nil {
-		var patched Outcome
-		patched, refusal = j.patch(ctx)
-		if refusal == nil {
-			return patched, nil
-		}
-	}
-	if ctx.Err() != nil {
-		return Outcome{}, context.Cause(ctx)
-	}
-	if mayPatch {
-		j.OnWhole(j.build.Name, refusal.Error(), !errors.Is(refusal, errNoWholeBuild))
-	}
-	id, err := j.buildWhole(ctx, whole)
-	return Outcome{Source: id.String()}, err
-}
-
-// patch makes the patch build, or says why there is none.
-func (j *job) patch(ctx context.Context) (Outcome, error) {
-	last, err := openRecord(j.cache.NotePath(j.key))
-	if err != nil {
-		return Outcome{}, errNoWholeBuild
-	}
-	defer last.close()
-	if err := j.checkRecord(ctx, last); err != nil {
-		return Outcome{}, err
-	}
-	// Open the base while the context is scanned: one waits for the engine, the other for the disk.
-	var base *base
-	var opening errgroup.Group
-	opening.Go(func() (err error) {
-		base, err = j.openBase(ctx, last)
-		return err
-	})
-	changes, err := j.findChanges(ctx, last)
-	baseErr := opening.Wait()
-	if baseErr == nil {
-		defer base.close()
-	}
-	if err := cmp.Or(err, j.plan.checkReaders(changes), baseErr); err != nil {
-		return Outcome{}, err
-	}
-	entries, err := resolve(ctx, j.plan, j.files, base, changes)
-	if err != nil {
-		return Outcome{}, err
-	}
-	patch, err := base.patchWith(j.build.Name, entries)
-	if err != nil {
-		return Outcome{}, err
-	}
-	var refusal error
-	if patch.layer != nil {
-		refusal = j.Refuse(ctx, patch)
-	}
-	patch.WholeFollows = refusal != nil
-	j.OnPatch(ctx, patch)
-	if refusal != nil {
-		j.ahead = base.aheadWith(patch, changes)
-		return Outcome{}, refusal
-	}
+// Store makes an image of the planned patch build.
+// It returns what opens that image: the engine's ID of it, or a source in devload's cache.
+func (j *job) Store(ctx context.Context) (source string, _ error) {
 	if j.InCache {
-		return base.putInCache(ctx, patch)
+		return j.base.putInCache(ctx, j.patch)
 	}
-	id, err := base.load(ctx, patch)
-	return Outcome{Source: id.String(), Patch: patch}, err
+	id, err := j.base.load(ctx, j.patch)
+	return id.String(), err
 }
 
 // checkRecord refuses a whole build that differs from a new one in more than the files of the context.

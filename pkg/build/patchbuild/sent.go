@@ -36,7 +36,7 @@ func sentKey(record digest.Digest) digest.Digest {
 
 // runBuildKit makes a whole build that misses no edit. known is what the build reads, or nil if it may read anything.
 func (j *job) runBuildKit(
-	ctx context.Context, whole engine.WholeBuild, log io.Writer, known *buildContext,
+	ctx context.Context, whole Runner, log io.Writer, known *buildContext,
 ) (digest.Digest, error) {
 	sent, err := j.noteSent(ctx, known)
 	if err != nil {

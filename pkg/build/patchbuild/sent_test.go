@@ -25,7 +25,7 @@ func newFolderJob(t *testing.T) folderJob {
 	t.Helper()
 	folder, store := t.TempDir(), cache.Cache{Folder: t.TempDir()}
 	f := folderJob{t: t, job: &job{
-		Patcher: &Patcher{}, docker: &engine.Engine{}, cache: store, key: digest.FromString("key"),
+		docker: &engine.Engine{}, cache: store, key: digest.FromString("key"),
 		build: engine.Build{Context: folder, Dockerfile: filepath.Join(folder, "Dockerfile")},
 	}}
 	f.must(os.MkdirAll(filepath.Dir(store.DraftPath()), 0o700))

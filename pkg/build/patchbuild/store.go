@@ -18,22 +18,23 @@ import (
 )
 
 // putInCache stores the patch's own layer, config and manifest. The manifest names the engine's image for the rest.
-func (b *base) putInCache(ctx context.Context, patch *Patch) (Outcome, error) {
+func (b *base) putInCache(ctx context.Context, patch *Patch) (source string, _ error) {
 	if patch.layer == nil {
-		return Outcome{Source: b.last.EngineID.String(), Patch: patch}, nil
+		return b.last.EngineID.String(), nil
 	}
 	manifest, err := b.manifestOf(ctx, patch, map[string]string{cache.BaseAnnotation: b.last.EngineID.String()})
 	if err != nil {
-		return Outcome{}, err
+		return "", err
 	}
 	for _, blob := range [][]byte{patch.layer, patch.config, manifest} {
 		if _, err := b.cache.PutBytes("", blob); err != nil {
-			return Outcome{}, err
+			return "", err
 		}
 	}
-	// This is asked only now, since reading a layer from the classic store tags the image anew.
+	// Ask only at the end, since reading a layer from the classic store tags the image anew.
 	stored, err := b.docker.Image(ctx, b.last.EngineID.String())
-	return Outcome{Source: cache.Prefix + digest.FromBytes(manifest).String(), Patch: patch, Base: &stored}, err
+	patch.Below = Below{ID: stored.ID, Tagged: stored.Tagged.UnixNano(), Names: len(stored.Tags)}
+	return cache.Prefix + digest.FromBytes(manifest).String(), err
 }
 
 // load gives the engine the patch build under its name, and returns the engine's ID of it.

@@ -12,37 +12,50 @@ import (
 	"github.com/devload/devload/pkg/image"
 )
 
-// buildWhole notes the files before BuildKit reads them, so that any later change shows. A failure to note them only
+// Runner runs the builder, with its output going to log. It returns the engine's ID of the image.
+type Runner func(log io.Writer, contextKey string) (digest.Digest, error)
+
+// Whole makes a whole build and records it, so that a later one can be a patch build.
+// If it comes out with the very files of the planned patch build, replacement says so.
+//
+// It notes the files before BuildKit reads them, so that any later change shows. A failure to note them only
 // makes the next build a whole one too.
-func (j *job) buildWhole(ctx context.Context, whole engine.WholeBuild) (digest.Digest, error) {
-	if j.files == nil {
-		return j.runBuildKit(ctx, whole, j.build.Log, nil)
+func (j *job) Whole(ctx context.Context, run Runner) (id digest.Digest, replacement *Patch, err error) {
+	if j.key == "" {
+		// Nothing says what BuildKit has of the context, so it must read every file.
+		id, err = run(j.build.Log, engine.NewContextKey())
+		return id, nil, err
 	}
-	draft, err := j.startRecord(ctx)
-	if err != nil {
-		return j.runBuildKit(ctx, whole, j.build.Log, nil)
+	var draft *recordDraft
+	if j.unpatchable == nil {
+		draft, _ = j.startRecord(ctx)
+	}
+	if draft == nil {
+		id, err = j.runBuildKit(ctx, run, j.build.Log, nil)
+		return id, nil, err
 	}
 	defer draft.discard()
-	isCatchingUp := j.ahead != nil && j.ahead.isCurrent(ctx, j)
+	expected := j.expectedOfPatch(ctx)
+	j.Close() // Windows cannot replace a record that is open.
 	known := j.files
 	if draft.followsLink || j.hadTriggers() {
 		known = nil
 	}
 	log := &buildLog{digests: j.askForNamedContexts(ctx)}
-	id, err := j.runBuildKit(ctx, whole, io.MultiWriter(j.build.Log, log), known)
+	id, err = j.runBuildKit(ctx, run, io.MultiWriter(j.build.Log, log), known)
 	if err != nil {
-		return "", err
+		return "", nil, err
 	}
 	if log.hasTriggers {
 		draft.refuse(triggersRefusal)
 	}
 	if made, err := draft.commit(ctx, id, log.digests); err == nil {
 		j.Changes.reset(j.key, id, nil)
-		if isCatchingUp && j.ahead.isMatchedBy(made) {
-			j.announceReplacement(ctx, id)
+		if expected != nil && expected.isMetBy(made) {
+			replacement = j.replacementBy(ctx, id)
 		}
 	}
-	return id, nil
+	return id, replacement, nil
 }
 
 const triggersRefusal = "a base image has ONBUILD instructions, which may read any file"
@@ -57,58 +70,51 @@ func (j *job) hadTriggers() bool {
 	return last.Refusal == triggersRefusal
 }
 
-// patchAhead is a patch whose files the running containers may have got, and which a whole build follows.
-type patchAhead struct {
-	patch   *Patch
-	changes []change
-	lower   []digest.Digest // The layers below the first COPY that can be patched.
-	pulled  map[image.Name]digest.Digest
+// expectation is what a whole build must share with the last one, to have the same files as a patch build of that.
+type expectation struct {
+	lower  []digest.Digest // The layers below the first COPY that can be patched.
+	pulled map[image.Name]digest.Digest
 }
 
-func (b *base) aheadWith(patch *Patch, changes []change) *patchAhead {
-	levels, _ := levelsOf(b.plan.tail, b.config) // The patch was made with these.
-	lower := b.last.DiffIDs
+// expectedOfPatch returns nil if no patch build was planned, or if a file has changed since.
+func (j *job) expectedOfPatch(ctx context.Context) *expectation {
+	if j.patch == nil {
+		return nil
+	}
+	found := map[string]change{}
+	err := j.compare(ctx, j.last, root, found)
+	hasChanged := func(then change) bool { return !found[then.path].now.isSame(then.now) }
+	if err != nil || len(found) != len(j.changes) || slices.ContainsFunc(j.changes, hasChanged) {
+		return nil
+	}
+	levels, _ := levelsOf(j.plan.tail, j.base.config) // On a failure, every layer has to match.
+	lower := j.last.DiffIDs
 	for _, each := range levels {
 		if each.step != nil && each.position != noLayer {
 			lower = lower[:each.position]
 		}
 	}
-	return &patchAhead{patch: patch, changes: changes, lower: lower, pulled: b.last.Pulled}
+	return &expectation{lower: lower, pulled: j.last.Pulled}
 }
 
-// isCurrent reports whether the files are still those that the patch was made from.
-func (a *patchAhead) isCurrent(ctx context.Context, j *job) bool {
-	last, err := openRecord(j.cache.NotePath(j.key))
-	if err != nil {
-		return false
-	}
-	defer last.close()
-	found := map[string]change{}
-	if err := j.compare(ctx, last, root, found); err != nil {
-		return false
-	}
-	hasChanged := func(then change) bool { return !found[then.path].now.isSame(then.now) }
-	return len(found) == len(a.changes) && !slices.ContainsFunc(a.changes, hasChanged)
-}
-
-// isMatchedBy is false if the whole build has taken a newer base, or has run a step again with another result.
-func (a *patchAhead) isMatchedBy(made wholeBuild) bool {
-	return made.Refusal == "" && maps.Equal(made.Pulled, a.pulled) && startsWith(made.DiffIDs, a.lower)
+// isMetBy is false if the whole build has taken a newer base, or has run a step again with another result.
+func (e *expectation) isMetBy(made wholeBuild) bool {
+	return made.Refusal == "" && maps.Equal(made.Pulled, e.pulled) && startsWith(made.DiffIDs, e.lower)
 }
 
 func startsWith(layers, lower []digest.Digest) bool {
 	return len(layers) >= len(lower) && slices.Equal(layers[:len(lower)], lower)
 }
 
-// announceReplacement says that a whole build has the files of the patch before it, so that no synced pod has to go.
-func (j *job) announceReplacement(ctx context.Context, engineID digest.Digest) {
+// replacementBy describes a whole build that has the files of the planned patch build, so that synced pods can stay.
+func (j *job) replacementBy(ctx context.Context, engineID digest.Digest) *Patch {
 	options := j.Sources
 	options.IDsOnly = true
 	set, err := image.Open(ctx, options, image.Source{From: image.EnginePrefix + engineID.String(), As: j.build.Name})
 	if err != nil {
-		return // The load reports it.
+		return nil // The load reports it.
 	}
 	defer set.Close()
-	id, before := set.Images[0].ID(), j.ahead.patch
-	j.OnPatch(ctx, &Patch{Name: before.Name, ID: id, BaseID: id, Replaces: before.ID, Volumes: before.Volumes})
+	id := set.Images[0].ID()
+	return &Patch{Name: j.patch.Name, ID: id, BaseID: id, Replaces: j.patch.ID, Volumes: j.patch.Volumes}
 }
