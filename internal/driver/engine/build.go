@@ -3,8 +3,6 @@ package engine
 import (
 	"context"
 	"crypto/rand"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -17,8 +15,6 @@ import (
 	"github.com/moby/buildkit/session/filesync"
 	"github.com/moby/buildkit/session/secrets/secretsprovider"
 	"github.com/moby/buildkit/session/sshforward/sshprovider"
-	"github.com/moby/moby/api/types/build"
-	"github.com/moby/moby/api/types/jsonstream"
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"github.com/tonistiigi/fsutil"
@@ -86,7 +82,7 @@ func (e *Engine) Build(ctx context.Context, request Build) (digest.Digest, error
 		return "", e.failure("start the build", err)
 	}
 	defer answer.Body.Close()
-	return followBuild(answer.Body, newBuildLog(request.Log))
+	return followBuild(ctx, answer.Body, request.Log)
 }
 
 func (e *Engine) dialBuildSession(ctx context.Context, protocol string, meta map[string][]string) (net.Conn, error) {
@@ -146,30 +142,4 @@ func ownedByRoot(path string) (fsutil.FS, error) {
 		stat.Uid, stat.Gid = 0, 0
 		return fsutil.MapResultKeep
 	}})
-}
-
-// followBuild reads the engine's messages to the end: a failure arrives among them, after status 200.
-func followBuild(stream io.Reader, log *buildLog) (digest.Digest, error) {
-	var result build.Result
-	decoder := json.NewDecoder(stream)
-	for {
-		var message jsonstream.Message
-		err := decoder.Decode(&message)
-		switch {
-		case errors.Is(err, io.EOF) && result.ID != "":
-			return digest.Parse(result.ID)
-		case err != nil:
-			return "", fmt.Errorf("the engine stopped answering before the build ended: %w", err)
-		case message.Error != nil:
-			return "", message.Error
-		case message.Aux != nil && message.ID == "moby.buildkit.trace":
-			log.print(*message.Aux)
-		case message.Aux != nil:
-			if err := json.Unmarshal(*message.Aux, &result); err != nil {
-				return "", fmt.Errorf("read the build's result: %w", err)
-			}
-		default:
-			_, _ = io.WriteString(log.out, message.Stream)
-		}
-	}
 }

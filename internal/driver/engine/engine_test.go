@@ -32,7 +32,7 @@ func FuzzBuildMessages(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, stream string) {
-		id, err := followBuild(strings.NewReader(stream), newBuildLog(io.Discard))
+		id, err := followBuild(t.Context(), strings.NewReader(stream), io.Discard)
 		if err == nil && id.Validate() != nil {
 			t.Errorf("the build gave the ID %q", id)
 		}
