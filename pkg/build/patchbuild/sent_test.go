@@ -131,14 +131,14 @@ func TestAWholeBuildThatMayLackAnEditIsNotPatched(t *testing.T) {
 	for _, variable := range []string{"HOME", "XDG_CACHE_HOME", "LocalAppData"} {
 		t.Setenv(variable, t.TempDir())
 	}
-	j, err := f.newJob(f.docker, f.build, "app:dev")
-	f.must(err)
+	f.write("Dockerfile", "FROM scratch\n", time.Time{})
+	j := New(t.Context(), f.docker, f.build, Options{Key: "app:dev"})
 	writer, err := newTableWriter(j.cache)
 	f.must(err)
 	defer writer.discard()
 	firstVersion := digest.FromString("whole build 1\n" + f.build.Context + "\napp:dev")
 	f.must(writer.commit(j.cache.NotePath(firstVersion), []byte(`{"refusal": "it has been read"}`)))
-	if _, err := j.patch(t.Context()); !errors.Is(err, errNoWholeBuild) {
-		t.Errorf("got %v, want %v", err, errNoWholeBuild)
+	if _, err := j.Plan(t.Context()); !errors.Is(err, ErrNoWholeBuild) {
+		t.Errorf("got %v, want %v", err, ErrNoWholeBuild)
 	}
 }
