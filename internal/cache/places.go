@@ -1,6 +1,7 @@
 package cache
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -11,6 +12,7 @@ import (
 	"time"
 
 	"github.com/devload/devload/internal/base/hostpath"
+	"github.com/devload/devload/pkg/event"
 )
 
 // A Place is a folder for what devload keeps between runs: the cache, and the build records.
@@ -87,20 +89,20 @@ func (p Place) Cache() Cache { return Cache{p.Join("images-v1")} }
 // pulled is the place's store of what was fetched from registries.
 func (p Place) pulled() Cache { return Cache{p.Join("pulled-v1")} }
 
-// Writable returns the user's cache, or if that cannot be written, the spare one, and tells warn so.
-func Writable(warn func(message string)) (Cache, error) {
-	return writable("the build cache", Place.Cache, warn)
+// Writable returns the user's cache, or if that cannot be written, the spare cache with a warning.
+func Writable(ctx context.Context) (Cache, error) {
+	return writable(ctx, "the build cache", Place.Cache)
 }
 
-// Pulled is Writable for the cache of fetched images. One that exists serves even if it can only be read.
-func Pulled(warn func(message string)) (Cache, error) {
+// Pulled is Writable for the cache of fetched images. An existing cache serves even if it can only be read.
+func Pulled(ctx context.Context) (Cache, error) {
 	if usual, err := Usual(); err == nil && hostpath.IsFolder(usual.pulled().blobs()) {
 		return usual.pulled(), nil
 	}
-	return writable("the cache of fetched images", Place.pulled, warn)
+	return writable(ctx, "the cache of fetched images", Place.pulled)
 }
 
-func writable(what string, cacheIn func(Place) Cache, warn func(message string)) (Cache, error) {
+func writable(ctx context.Context, what string, cacheIn func(Place) Cache) (Cache, error) {
 	usual, usualErr := Usual()
 	if usualErr == nil {
 		usualErr = CheckWritable(cacheIn(usual).blobs())
@@ -113,13 +115,14 @@ func writable(what string, cacheIn func(Place) Cache, warn func(message string))
 		return Cache{}, fmt.Errorf("find a folder for %s: %w, and %w; point %s at a writable one",
 			what, usualErr, err, hostpath.CacheVariable())
 	}
-	warn(spare.Warning(what, usualErr))
+	spare.Warn(ctx, what, usualErr)
 	return cacheIn(spare), nil
 }
 
-// Warning says that something is kept in this spare place, and why.
-func (p Place) Warning(what string, why error) string {
-	return fmt.Sprintf("%s is kept only in the temporary folder %s, since its own cannot be written: %s", what, p, why)
+// Warn says that something is kept in this spare place, and why.
+func (p Place) Warn(ctx context.Context, what string, why error) {
+	event.WarnOncef(ctx, "%s is kept only in the temporary folder %s, since its own cannot be written: %s",
+		what, p, why)
 }
 
 // CheckWritable makes a folder if need be, and tries to make a file in it.

@@ -7,13 +7,12 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/devload/devload/internal/cache"
-	"github.com/devload/devload/pkg/event"
 	"github.com/devload/devload/pkg/image"
 )
 
 // writableCache is where a builder that needs no engine puts its image.
 func writableCache(ctx context.Context) (cache.Cache, error) {
-	store, err := cache.Writable(func(message string) { event.WarnOncef(ctx, "%s", message) })
+	store, err := cache.Writable(ctx)
 	if err != nil {
 		return cache.Cache{}, setupError{err}
 	}

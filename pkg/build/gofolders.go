@@ -13,7 +13,6 @@ import (
 
 	"github.com/devload/devload/internal/cache"
 	"github.com/devload/devload/internal/driver/buildtool"
-	"github.com/devload/devload/pkg/event"
 )
 
 // goFolder is a folder that the go command writes to, by default in the user's home.
@@ -62,7 +61,7 @@ func runGo(ctx context.Context, request Request, dir string, env []string, args 
 		if spareErr != nil {
 			return err
 		}
-		event.WarnOncef(ctx, "%s", spare.Warning(folder.what, why))
+		spare.Warn(ctx, folder.what, why)
 		env = append(env, folder.moved(spare)...)
 	}
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/devload/devload/internal/cache"
 	"github.com/devload/devload/internal/driver/buildtool"
 	"github.com/devload/devload/internal/driver/engine"
+	"github.com/devload/devload/pkg/event"
 )
 
 // nerdctl cannot name BuildKit's copy of a context, so all its builds share one, whatever their folder.
@@ -28,7 +29,7 @@ var lastNerdctlBuild = digest.FromString("nerdctl's last context key")
 // inOwnCopy runs a build while BuildKit's copy of its contexts holds no files of another key.
 func inOwnCopy(ctx context.Context, nerdctl *engine.Nerdctl, request engine.Build, build func() error) error {
 	owner := fmt.Sprint(nerdctl.Command("build"), os.Getenv("BUILDKIT_HOST"), request.ContextKey)
-	store, err := cache.Writable(func(string) {}) // The build record gives this warning.
+	store, err := cache.Writable(event.Drop(ctx, event.Warning)) // The build record gives this warning.
 	if err != nil {
 		return err
 	}

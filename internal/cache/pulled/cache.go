@@ -65,7 +65,7 @@ func (c *Cache) findStore(ctx context.Context) cache.Cache {
 	if c.options.Limit <= 0 {
 		return cache.Cache{}
 	}
-	store, err := cache.Pulled(func(message string) { event.WarnOncef(ctx, "%s", message) })
+	store, err := cache.Pulled(ctx)
 	if err != nil {
 		c.warnf("fetched images are not cached: %s", err)
 		return cache.Cache{}

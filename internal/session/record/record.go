@@ -10,7 +10,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -23,7 +22,6 @@ import (
 	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/internal/cache"
 	"github.com/devload/devload/pkg/build/patchbuild"
-	"github.com/devload/devload/pkg/event"
 	"github.com/devload/devload/pkg/image"
 )
 
@@ -104,7 +102,7 @@ func (r Record) Save(ctx context.Context, build Build) error {
 		return fmt.Errorf("record the build of %s: %w, and %w; point %s at a writable folder",
 			build.Name, usualErr, err, hostpath.CacheVariable())
 	}
-	event.WarnOncef(ctx, "%s", spare.Warning("the build record", usualErr))
+	spare.Warn(ctx, "the build record", usualErr)
 	return nil
 }
 
@@ -151,33 +149,17 @@ func filesIn(folder string) (paths []string) {
 
 // SavedAt is when a build was recorded, which is the time of its file. It is zero if there is no such file.
 func (r Record) SavedAt(build Build) time.Time {
-	var newest time.Time
-	for _, place := range cache.Places() {
-		if saved := written(r.path(place, build.Image)); saved.After(newest) {
-			newest = saved
-		}
-	}
-	return newest
+	_, saved := cache.Newest(func(place cache.Place) string { return r.path(place, build.Image) })
+	return saved
 }
 
-func written(path string) time.Time {
-	info, err := os.Stat(path)
-	if err != nil {
-		return time.Time{}
-	}
-	return info.ModTime()
-}
-
-// newestOfEach keeps one file for each image. Runs with and without a home leave one in each place.
-func newestOfEach(paths []string) []string {
-	newest := map[string]string{}
-	for _, path := range paths {
-		rival, hasRival := newest[filepath.Base(path)]
-		if !hasRival || written(path).After(written(rival)) {
-			newest[filepath.Base(path)] = path
-		}
-	}
-	return slices.Sorted(maps.Values(newest))
+// newestFiles keeps one file for each image, if both places have one.
+func (r Record) newestFiles() []string {
+	return slices.DeleteFunc(r.files(), func(path string) bool {
+		pathIn := func(place cache.Place) string { return place.Join(buildsFolder, r.project, filepath.Base(path)) }
+		newest, _ := cache.Newest(pathIn)
+		return path != pathIn(newest)
+	})
 }
 
 // ErrNoBuilds is the failure of Builds for a project that was never built.
@@ -185,7 +167,7 @@ var ErrNoBuilds = problem.NothingBuilt.Errorf("nothing has been built in this pr
 	"run `devload build` first, or name an image, as in `devload load app:dev`")
 
 // Builds returns the builds in the project's order.
-func (r Record) Builds() ([]Build, error) { return readBuilds(newestOfEach(r.files())) }
+func (r Record) Builds() ([]Build, error) { return readBuilds(r.newestFiles()) }
 
 func readBuilds(paths []string) ([]Build, error) {
 	var builds []Build

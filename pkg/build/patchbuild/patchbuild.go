@@ -16,6 +16,7 @@ import (
 
 	"github.com/devload/devload/internal/cache"
 	"github.com/devload/devload/internal/driver/engine"
+	"github.com/devload/devload/pkg/event"
 	"github.com/devload/devload/pkg/image"
 )
 
@@ -65,7 +66,7 @@ func New(ctx context.Context, local engine.Local, build engine.Build, options Op
 		j.unpatchable = errNotDocker
 		return j
 	}
-	j.cache, j.unpatchable = cache.Writable(func(string) {}) // The build record gives this warning.
+	j.cache, j.unpatchable = cache.Writable(event.Drop(ctx, event.Warning)) // The build record gives this warning.
 	if j.unpatchable == nil {
 		j.key = digest.FromString(fmt.Sprintf("whole build %d\n%s\n%s", formatVersion, build.Context, options.Key))
 		j.unpatchable = j.readSettings(ctx)
