@@ -6,7 +6,7 @@ import (
 )
 
 // abandon returns when ctx ends, even if work does not. It is for the parts of client-go that ignore their context:
-// a credential plugin, and the handshakes of a stream. What work opens after that is given to discard.
+// a credential plugin, and the handshakes of a stream. If work succeeds after that, its value goes to discard.
 func abandon[Value any](ctx context.Context, work func() (Value, error), discard func(Value)) (Value, error) {
 	succeeded, failed := make(chan Value), make(chan error, 1)
 	go func() {
@@ -32,7 +32,7 @@ func abandon[Value any](ctx context.Context, work func() (Value, error), discard
 	}
 }
 
-// abandoningTransport lies above the credential plugin, so that a request ends with its context while that hangs.
+// abandoningTransport wraps the credential plugin, so that a request ends with its context even if the plugin hangs.
 type abandoningTransport struct{ next http.RoundTripper }
 
 func (t abandoningTransport) RoundTrip(request *http.Request) (*http.Response, error) {

@@ -17,7 +17,7 @@ import (
 	"k8s.io/client-go/tools/remotecommand"
 )
 
-// Attach joins the streams to the only container of a running pod, until that or ctx ends.
+// Attach joins the streams to the only container of a running pod, until the container or ctx ends.
 // Nothing is written to stdout or stderr after it returns.
 func (c *Client) Attach(ctx context.Context, namespace, pod string, stdin io.Reader, stdout, stderr io.Writer) error {
 	request := Pods.object(c, http.MethodPost, namespace, pod).SubResource("attach")
@@ -71,7 +71,7 @@ func newExecutor(config *rest.Config, address *url.URL) (remotecommand.Executor,
 	return remotecommand.NewFallbackExecutor(webSocket, spdy, needsSPDY)
 }
 
-// Exec runs a program in a container. The error of one that fails ends with what it printed on standard error.
+// Exec runs a program in a container. If it fails, the error ends with what it printed on standard error.
 func (c *Client) Exec(ctx context.Context, pod corev1.Pod, container string, input []byte, command ...string) error {
 	request := Pods.object(c, http.MethodPost, pod.Namespace, pod.Name).SubResource("exec").
 		Param("container", container).Param("stdin", strconv.FormatBool(input != nil)).Param("stderr", "true")

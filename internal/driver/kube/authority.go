@@ -21,7 +21,7 @@ func (c *Client) HasAuthority(ctx context.Context, held []byte) bool {
 }
 
 // authorities returns, as PEM, the CA that signed the API server's certificate:
-// the kubeconfig's, or where that names none, the one that the cluster publishes.
+// the CA in the kubeconfig, or if it names none, the CA that the cluster publishes.
 func (c *Client) authorities(ctx context.Context) ([]byte, error) {
 	if len(c.config.CAData) > 0 {
 		return c.config.CAData, nil
@@ -33,7 +33,7 @@ func (c *Client) authorities(ctx context.Context) ([]byte, error) {
 }
 
 // publishedAuthorities returns, as PEM, the CA that the cluster gives its pods.
-// It differs from the kubeconfig's when a proxy stands before the API server.
+// It differs from the kubeconfig's CA when a proxy stands in front of the API server.
 func (c *Client) publishedAuthorities(ctx context.Context) ([]byte, error) {
 	const name = "kube-root-ca.crt"
 	published, err := ConfigMaps.Get(ctx, c, "kube-public", name)
@@ -50,11 +50,12 @@ func (c *Client) publishedAuthorities(ctx context.Context) ([]byte, error) {
 }
 
 // shareCertificate reports whether two PEM bundles have a certificate in common.
-func shareCertificate(these, those []byte) bool {
-	theirs := certificatesIn(those)
-	return slices.ContainsFunc(certificatesIn(these), func(one string) bool { return slices.Contains(theirs, one) })
+func shareCertificate(first, second []byte) bool {
+	inSecond := certificatesIn(second)
+	return slices.ContainsFunc(certificatesIn(first), func(one string) bool { return slices.Contains(inSecond, one) })
 }
 
+// certificatesIn does not parse the certificates, so that one which Go rejects does not hide the others.
 func certificatesIn(bundle []byte) []string {
 	var certificates []string
 	for {

@@ -11,7 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// ownGroups are Kubernetes' own, without their ending .k8s.io. Some custom groups have that ending too.
+// ownGroups are Kubernetes' own API groups, without their ending .k8s.io. Some custom groups have that ending too.
 var ownGroups = []string{
 	"admissionregistration", "apiextensions", "apiregistration", "authentication", "authorization", "certificates",
 	"coordination", "custom.metrics", "discovery", "events", "external.metrics", "flowcontrol.apiserver",

@@ -20,16 +20,17 @@ import (
 // ErrNotListening means that the node could not connect to the port, so no program has seen what was sent.
 var ErrNotListening = errors.New("nothing listens there")
 
-// unconnected matches how runtimes tell of a port that is closed, and of a pod whose network is gone.
-var unconnected = regexp.MustCompile(`(?i)connection refused|failed to find sandbox|namespace .* is closed|not running`)
+// unconnected matches the runtimes' messages for a port that is closed, and for a pod whose network is gone.
+var unconnected = regexp.MustCompile(
+	`(?i)connection refused|failed to find sandbox|namespace .* is closed|not running`)
 
 // PodStream is one TCP connection to a port of a pod.
 //
-// Each has a tunnel of its own. Connections that share a tunnel hold each other up, and all end when one is refused.
+// Each stream has a tunnel of its own. Connections that share a tunnel hold each other up, and all end when one is refused.
 type PodStream struct {
 	data    httpstream.Stream
 	tunnel  httpstream.Connection
-	failure chan string // Receives the node's words once the connection is over.
+	failure chan string // It receives the node's error message, if any, when the connection is over.
 }
 
 // DialPod tries once to connect through the API server. The node reports a closed port only later, through Failure.
@@ -90,7 +91,7 @@ func (s *PodStream) Read(data []byte) (int, error) { return s.data.Read(data) }
 
 func (s *PodStream) Write(data []byte) (int, error) { return s.data.Write(data) }
 
-// CloseWrite tells the pod that no more will be sent.
+// CloseWrite signals to the pod that no more will be sent.
 func (s *PodStream) CloseWrite() { _ = s.data.Close() }
 
 // Close ends the connection, and with it every Read and Write.
@@ -99,7 +100,7 @@ func (s *PodStream) Close() {
 	_ = s.tunnel.Close()
 }
 
-// Failure returns the node's complaint, or nil. Call it once, after Read has ended.
+// Failure returns the error that the node has reported, or nil. Call it once, after Read has ended.
 func (s *PodStream) Failure(ctx context.Context) error {
 	select {
 	case text := <-s.failure:

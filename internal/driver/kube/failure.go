@@ -13,7 +13,7 @@ import (
 	"github.com/devload/devload/internal/base/netfault"
 )
 
-// explain turns a failed request into an error that speaks of the cluster as a whole, with the cause and the fix.
+// explain turns a failed request into an error that speaks of the cluster as a whole, with a cause and advice.
 func (c *Client) explain(err error) error {
 	server := fmt.Sprintf("the API server of context %q at %s", c.Context, c.Server())
 	switch status := statusOf(err); {
@@ -29,15 +29,15 @@ func (c *Client) explain(err error) error {
 	unreachable := fmt.Errorf("cannot reach the cluster of context %q at %s: %w", c.Context, c.Server(), err)
 	_, byProxy := errors.AsType[*netfault.ProxyError](err)
 	if byProxy {
-		return unreachable // The proxy's error has its own fix.
+		return unreachable // The proxy's error has its own advice.
 	}
-	return fmt.Errorf("%w; %s, or choose another cluster with --context", unreachable, fixFor(err))
+	return fmt.Errorf("%w; %s, or choose another cluster with --context", unreachable, adviceFor(err))
 }
 
 const fetchKubeconfig = "fetch the cluster's kubeconfig again"
 
-// fixFor returns the fix for a request that got no answer from an API server.
-func fixFor(err error) string {
+// adviceFor says what to do about a request that got no answer from an API server.
+func adviceFor(err error) string {
 	_, unknownName := errors.AsType[*net.DNSError](err)
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	switch {

@@ -17,7 +17,7 @@ import (
 const (
 	helperLabel = "app.kubernetes.io/component"
 	helperValue = "helper"
-	// staleAfter is how long a finished helper may still be read by the devload that made it.
+	// staleAfter is how long a finished helper may still be read by the process that made it.
 	staleAfter = time.Minute
 	// helperLifetime bounds a helper that runs one command. A helper that is a shell ends with its connection instead.
 	helperLifetime = 30 * time.Minute

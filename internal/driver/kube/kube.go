@@ -22,7 +22,7 @@ import (
 // Client is one context of a kubeconfig.
 type Client struct {
 	Context   string
-	Cluster   string // The name of the context's cluster entry.
+	Cluster   string // It is the name of the context's cluster entry.
 	Namespace string
 
 	config *rest.Config
@@ -89,7 +89,7 @@ func (c *Client) configure(source clientcmd.ClientConfig) (err error) {
 		return err
 	}
 	c.config.UserAgent = "devload"
-	proxy := proxyBefore(c.server, c.config)
+	proxy := proxyFor(c.server, c.config)
 	c.config.Wrap(func(next http.RoundTripper) http.RoundTripper {
 		return reportingTransport{next: next, server: c.Server(), proxy: proxy}
 	})

@@ -10,13 +10,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// LogIsGone starts what the kubelet sends, as if it were the log, for a container that it has removed.
+// LogIsGone starts the message that the kubelet sends in place of the log of a container that it has removed.
 const LogIsGone = "unable to retrieve container logs for "
 
 // LogOptions choose what of a container's log to read.
 type LogOptions struct {
 	Container string
-	Lines     int // How many of the past lines to begin with. Zero means all.
+	Lines     int // The log begins with this many past lines. Zero means all.
 	// Since, if set, takes the place of Lines. The server rounds it down to a second.
 	Since            time.Time
 	Follow, Previous bool

@@ -43,7 +43,7 @@ func (o *Object) UnmarshalJSON(data []byte) error {
 type Collection struct {
 	kind          string
 	plural        string
-	roots         []string // One for each version that is served, the preferred one first.
+	roots         []string // There is one for each version that is served, and the preferred version comes first.
 	isClusterWide bool
 }
 
@@ -65,7 +65,7 @@ func (c *Client) Objects(ctx context.Context, namespace string, collections []Co
 			return nil
 		})
 	}
-	_ = listing.Wait() // Each failure is kept, so that the same one comes first each time.
+	_ = listing.Wait() // The failures are kept in order, so that every run reports the same one.
 	return slices.Concat(lists...), cmp.Or(failures...)
 }
 
@@ -84,7 +84,7 @@ func (k Collection) list(ctx context.Context, c *Client, namespace string) ([]Ob
 }
 
 // listAnyVersion tries each version before it repeats any. While a conversion webhook is down, only the stored version
-// can be read, and the server asks for ever longer pauses at the others.
+// can be read, and for the other versions the server asks for longer and longer pauses.
 func (k Collection) listAnyVersion(ctx context.Context, c *Client, namespace string) ([]Object, error) {
 	type objectList struct{ Items []Object }
 	var err error

@@ -11,12 +11,12 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 )
 
-// Containers lists a pod's containers, those that initialise it too.
+// Containers lists a pod's containers, including its init containers.
 func Containers(spec corev1.PodSpec) []corev1.Container {
 	return slices.Concat(spec.InitContainers, spec.Containers)
 }
 
-// ContainerStatuses lists the statuses of a pod's containers, those that initialise it too.
+// ContainerStatuses lists the statuses of a pod's containers, including its init containers.
 func ContainerStatuses(pod corev1.Pod) []corev1.ContainerStatus {
 	return slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses)
 }

@@ -75,7 +75,7 @@ func (r Resource[Object]) object(c *Client, method, namespace, name string) *res
 	return r.collection(c, method, namespace).Name(name)
 }
 
-// selection starts a request that reads the objects which a selector takes.
+// selection starts a request that reads the objects which a selector matches.
 func (r Resource[Object]) selection(c *Client, namespace string, selector Selector) *rest.Request {
 	request := r.collection(c, http.MethodGet, namespace)
 	if selector.Labels != "" {
@@ -93,7 +93,7 @@ func send[Answer any](ctx context.Context, request *rest.Request) (Answer, error
 	return sendWith[Answer](ctx, request, Retry)
 }
 
-// sendOnce is send for a caller that has something better to try than the same request.
+// sendOnce is like send but does not retry. It is for a caller that has another request to try.
 func sendOnce[Answer any](ctx context.Context, request *rest.Request) (Answer, error) {
 	once := func(_ context.Context, attempt func() error) error { return attempt() }
 	return sendWith[Answer](ctx, request.MaxRetries(0), once)
@@ -108,7 +108,7 @@ func sendWith[Answer any](
 	var body []byte
 	err := try(ctx, func() error {
 		result := request.Do(ctx)
-		body, _ = result.Raw() // Error gives the same failure, with the server's own words.
+		body, _ = result.Raw() // Error gives the same failure, with the server's message.
 		return plainCause(ctx, result.Error())
 	})
 	if err != nil {
@@ -145,7 +145,7 @@ func (b streamBody) Close() error {
 	return b.ReadCloser.Close()
 }
 
-// plainCause leaves out the request's URL, since callers name the server, and says why a context has ended.
+// plainCause strips the request's URL, since callers name the server. If ctx has ended, it returns the reason.
 func plainCause(ctx context.Context, err error) error {
 	if err != nil && ctx.Err() != nil {
 		return context.Cause(ctx)

@@ -38,7 +38,7 @@ var (
 	DaemonSets     = Resource[appsv1.DaemonSet]{AppsGroup, "daemonsets"}
 )
 
-// ManagedBy is the label on all that devload creates, and Manager its value.
+// ManagedBy is the label on every object that devload creates, and Manager is its value.
 const (
 	ManagedBy = "app.kubernetes.io/managed-by"
 	Manager   = "devload"
@@ -49,7 +49,7 @@ func (r Resource[Object]) Get(ctx context.Context, c *Client, namespace, name st
 	return send[Object](ctx, r.object(c, http.MethodGet, namespace, name))
 }
 
-// Selector narrows a list. The zero value takes all.
+// Selector narrows a list. The zero value matches all.
 type Selector struct{ Labels, Fields string }
 
 // List reads objects, sorted by namespace and name.

@@ -16,7 +16,7 @@ import (
 const (
 	maxTries   = 5
 	firstPause = 100 * time.Millisecond
-	// retryWindow is the least that client-go's own ten retries take, so a failure that outlasted them is final.
+	// retryWindow is the least time that client-go's own ten retries take. A failure that has outlasted them is final.
 	retryWindow = 10 * time.Second
 )
 

@@ -35,7 +35,7 @@ func (l pipeListener) Close() error {
 
 func (pipeListener) Addr() net.Addr { return &net.TCPAddr{} }
 
-// clientInMemory is for tests under synctest.
+// clientInMemory uses no socket, so that it works under synctest.
 func clientInMemory(t *testing.T, handler http.HandlerFunc) *Client {
 	t.Helper()
 	accepted := make(chan net.Conn)

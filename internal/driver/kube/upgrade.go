@@ -12,7 +12,7 @@ import (
 	"k8s.io/streaming/pkg/httpstream"
 )
 
-// needsSPDY reports whether an error means that the server, or a proxy before it, does not take WebSockets.
+// needsSPDY reports whether an error means that the server, or a proxy in front of it, does not take WebSockets.
 func needsSPDY(err error) bool {
 	return httpstream.IsUpgradeFailure(err) || httpstream.IsHTTPSProxyError(err)
 }

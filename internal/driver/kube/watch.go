@@ -17,7 +17,7 @@ const (
 	// recheckInterval bounds the delay when a watch is silently dead, as behind a proxy that buffers.
 	recheckInterval           = 2 * time.Second
 	backgroundRecheckInterval = 20 * time.Second
-	// longestRewatchPause is also the pace of the checks for a user who may not watch.
+	// longestRewatchPause bounds the pause before a watch is opened again. A user who may not watch polls at this pace.
 	longestRewatchPause = time.Second
 	// outageLimit is how long a wait outlasts a server that fails every request.
 	outageLimit = time.Minute
@@ -28,7 +28,7 @@ const (
 // Subject is a set of objects whose changes may end a wait.
 type Subject struct{ request func(*Client) *rest.Request }
 
-// Matching is the objects that a selector takes.
+// Matching is the objects that a selector matches.
 func (r Resource[Object]) Matching(namespace string, selector Selector) Subject {
 	return Subject{request: func(c *Client) *rest.Request { return r.selection(c, namespace, selector) }}
 }
@@ -81,7 +81,8 @@ func (c *Client) Until(ctx context.Context, wait Wait, check func() (done bool, 
 		case time.Since(lastAnswer) >= outageLimit:
 			return fmt.Errorf("gave up after %s: %w", outageLimit, c.explain(err))
 		default:
-			event.Emit(ctx, event.Event{Kind: event.Waiting, Text: "The API server at " + c.Server() + " is failing; still waiting"})
+			text := "The API server at " + c.Server() + " is failing; still waiting"
+			event.Emit(ctx, event.Event{Kind: event.Waiting, Text: text})
 		}
 		select {
 		case <-changed:
@@ -94,7 +95,7 @@ func (c *Client) Until(ctx context.Context, wait Wait, check func() (done bool, 
 	}
 }
 
-// Follow is Until without an end: it outlasts every failure, and returns when ctx ends.
+// Follow is like Until, but has no goal: it outlasts every failure, and returns when ctx ends.
 func (c *Client) Follow(ctx context.Context, wait Wait, check func() error) {
 	for ctx.Err() == nil {
 		_ = c.Until(ctx, wait, func() (bool, error) { return false, check() }) // check has seen the failure.
@@ -137,7 +138,7 @@ func (c *Client) keepWatching(ctx context.Context, subject Subject, signal func(
 func (c *Client) watchOnce(ctx context.Context, subject Subject, signal func()) {
 	events, err := subject.request(c).Param("watch", "true").SetHeader("Accept", metadataOnly).Watch(ctx)
 	if err != nil {
-		return // The next check tells whether the failure matters.
+		return // The next check shows whether the failure matters.
 	}
 	defer events.Stop()
 	for event := range events.ResultChan() {

@@ -24,7 +24,7 @@ var (
 	microK8s = Place{root: "/var/snap/microk8s/common/var/lib/kubelet"}
 )
 
-// PlaceOf goes by the product that the runtime's socket belongs to.
+// PlaceOf recognises the product by the path of its runtime's socket.
 func PlaceOf(socket string) Place {
 	switch {
 	case strings.Contains(socket, "/microk8s/"):
@@ -81,7 +81,7 @@ func parseListing(listing string) Pulls {
 	}
 	pulls := FromRecords(files)
 	if len(settingsFiles) > 0 {
-		const onByDefault = true // The folder of the records shows that.
+		const onByDefault = true // Otherwise the folder of the records would not exist.
 		pulls.Verification = settings.PullVerification(onByDefault)
 	}
 	return pulls

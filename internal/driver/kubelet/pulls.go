@@ -18,12 +18,12 @@ import (
 // Pulls is a kubelet's policy and records. The zero value accepts every image.
 type Pulls struct {
 	Verification PullVerification
-	records      map[string]record // By the name of their file.
+	records      map[string]record // The key is the name of the record's file.
 }
 
 // record is an ImagePulledRecord.
 type record struct {
-	CredentialMapping map[string]access // By repository.
+	CredentialMapping map[string]access // The key is a repository.
 }
 
 type access struct {
@@ -78,7 +78,7 @@ func FromRecords(files map[string][]byte) Pulls {
 	pulls := Pulls{records: map[string]record{}}
 	for name, content := range files {
 		var parsed record
-		_ = json.Unmarshal(content, &parsed) // A record that cannot be read admits no pod, just as an empty one.
+		_ = json.Unmarshal(content, &parsed) // A record that cannot be read admits no pod, like an empty record.
 		pulls.records[name] = parsed
 	}
 	return pulls

@@ -14,7 +14,7 @@ import (
 // PullVerification says which of the images on a node its kubelet lets a pod use only if that pod could have
 // pulled them. The zero value verifies none.
 type PullVerification struct {
-	Policy    string // The kubelet's imagePullCredentialsVerificationPolicy.
+	Policy    string // It is the kubelet's imagePullCredentialsVerificationPolicy.
 	Allowlist []string
 }
 
@@ -39,7 +39,7 @@ func (v PullVerification) RequiresPull(repository string) bool {
 	return v.Policy == alwaysVerify || v.Policy == verifyUnlisted && !isListed
 }
 
-// The feature gate KubeletEnsureSecretPulledImages came with the first of these releases, and is on from the second.
+// These releases brought the feature gate KubeletEnsureSecretPulledImages, and turned it on by default.
 var (
 	verificationOffered   = version.MajorMinor(1, 33)
 	verificationByDefault = version.MajorMinor(1, 35)
@@ -64,7 +64,8 @@ func PullVerificationOf(ctx context.Context, api *kube.Client, node, kubeletVers
 	return settings.PullVerification(VerifiesPullsByDefault(kubeletVersion))
 }
 
-// PullVerification is what these settings come to. onByDefault is the feature gate's value where they leave it out.
+// PullVerification returns the policy that results from the settings.
+// onByDefault is the feature gate's value if the settings leave it out.
 func (s Settings) PullVerification(onByDefault bool) PullVerification {
 	enabled, isSet := s.FeatureGates["KubeletEnsureSecretPulledImages"]
 	if !isSet {

@@ -12,7 +12,7 @@ func TestPullVerificationOf(t *testing.T) {
 	const gate = `"featureGates": {"KubeletEnsureSecretPulledImages": %t}`
 	for _, each := range []struct {
 		version  string
-		settings string // Empty if the user may not read them.
+		settings string // It is empty if the user may not read them.
 		want     string
 	}{
 		{"v1.34.3", "", neverVerify},

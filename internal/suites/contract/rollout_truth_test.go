@@ -99,7 +99,7 @@ func TestRolloutThatAnOperatorReverts(t *testing.T) {
 	c.deploy(t, func(d *appsv1.Deployment) { d.OwnerReferences = ownedBy("Widget", "shop") })
 	c.ship(t, 0, "one", "--rollout").wantResult(t, "runs this image already: 1 of 1 pod")
 
-	// The operator is slow: it acts only after devload has been told of a finished rollout.
+	// The operator is slow: it acts only after devload has seen the new pod ready.
 	var revert sync.Once
 	c.Intercept(func(w http.ResponseWriter, r *http.Request, server http.Handler) {
 		pods := c.Pods()

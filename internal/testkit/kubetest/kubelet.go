@@ -20,12 +20,12 @@ type kubelet struct {
 	registry   *Registry
 
 	mu     sync.Mutex
-	pulled map[string]container // By the image's name.
+	pulled map[string]container // The key is the image's name.
 }
 
 // container is what an image gives when it runs.
 type container struct {
-	imageID string // A config's digest, or for a pulled image, REPOSITORY@DIGEST.
+	imageID string // It is a config's digest, or for a pulled image, REPOSITORY@DIGEST.
 	output  string
 }
 
@@ -98,7 +98,7 @@ func (k *kubelet) startContainer(ctx context.Context, spec corev1.Container) (_ 
 	status.ContainerID = "containerd://" + string(newUID())
 	switch {
 	case len(spec.Command) > 0:
-		// The images of tests hold no programs, so a command fails as that of devload's pull pods is meant to.
+		// The images of tests hold no programs, so every command fails. devload's pull pods expect that.
 		status.State.Terminated = &corev1.ContainerStateTerminated{Reason: "StartError", ExitCode: 128}
 		return status, ""
 	case strings.HasPrefix(created.output, "crash"):

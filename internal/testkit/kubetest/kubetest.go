@@ -39,12 +39,12 @@ const (
 
 // Cluster is the state of the cluster. Its methods may be called from any goroutine.
 type Cluster struct {
-	Kubeconfig string // The path of the file.
-	Server     string // The URL of the API server.
+	Kubeconfig string // It is the path of the file.
+	Server     string // It is the URL of the API server.
 	Registry   *Registry
 
 	mu                sync.Mutex
-	changed           chan struct{} // Closed and replaced on every change.
+	changed           chan struct{} // It is closed and replaced on every change.
 	version           int
 	startDelay        time.Duration
 	namespaces        table[*corev1.Namespace]
@@ -52,10 +52,10 @@ type Cluster struct {
 	pods              table[*corev1.Pod]
 	deployments       table[*appsv1.Deployment]
 	statefulSets      table[*appsv1.StatefulSet]
-	passive           map[string]table[metav1.Object] // By resource.
-	programs          map[string]Program              // By POD:PORT.
+	passive           map[string]table[metav1.Object] // The key is a resource.
+	programs          map[string]Program              // The key is POD:PORT.
 	areKubeletsPaused bool
-	kubelets          map[string]*kubelet // By node name.
+	kubelets          map[string]*kubelet // The key is a node's name.
 	logs              map[types.UID]string
 	writes            []string
 	intercept         Interceptor
@@ -178,7 +178,8 @@ func (c *Cluster) AddPod(pod corev1.Pod) {
 	put(c, c.pods, &pod)
 }
 
-// PutPod creates or replaces a pod in Namespace, with its status and log. No kubelet touches a container that has one.
+// PutPod creates or replaces a pod in Namespace, with its status and log. No kubelet starts a pod whose
+// containers have statuses.
 func (c *Cluster) PutPod(pod corev1.Pod, log string) {
 	pod.Namespace = Namespace
 	c.mu.Lock()

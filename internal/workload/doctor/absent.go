@@ -11,7 +11,7 @@ import (
 	"github.com/devload/devload/pkg/image"
 )
 
-// The checks in this file say where an image is that the pod's node lacks.
+// The checks in this file concern an image that the pod's node lacks. They say where else it is.
 
 // holders lists the nodes that have the pod's image.
 func (e *exam) holders(c podCase) (names []string) {
@@ -65,7 +65,7 @@ func (e *exam) nowhere(ctx context.Context, c podCase) (Finding, bool) {
 			e.thenNoPull(c, e.build(c))
 		return c.finding(NotFound, cause, fix), true
 	}
-	// No registry has a content reference that was loaded, so the way to the registry is beside the point.
+	// No registry has a content reference that was loaded, so it does not matter that the pull was blocked.
 	if c.pullWasBlocked() && !c.name.IsRef() {
 		return e.outOfReach(ctx, c), true
 	}
@@ -91,7 +91,7 @@ func (e *exam) absence(c podCase) string {
 	return fmt.Sprintf("neither the node nor this machine has %s, and it was not pulled", c.name.Short())
 }
 
-// nodeUnknown is for a node that cannot be examined, where only the kubelet's own words count.
+// nodeUnknown is for a node that cannot be examined, so that the kubelet's message is the only evidence.
 func (e *exam) nodeUnknown(ctx context.Context, c podCase) (Finding, bool) {
 	cause := fmt.Sprintf("it cannot get %s, and its node cannot be examined", c.name.Short())
 	if e.Local.Find(ctx, c.name) == nil {

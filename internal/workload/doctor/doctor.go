@@ -52,7 +52,7 @@ const (
 	NotStarted           Code = "container-not-started"
 )
 
-// Severity tells a fault from a risk.
+// Severity distinguishes a fault from a risk.
 type Severity string
 
 // The severities.
@@ -61,14 +61,14 @@ const (
 	Warning Severity = "warning"
 )
 
-// Finding is one fault and its remedy.
+// Finding is one fault and its fix.
 type Finding struct {
 	Code     Code     `json:"code"`
 	Severity Severity `json:"severity"`
 	Subject  string   `json:"subject"`
 	Cause    string   `json:"cause"`
 	Evidence []string `json:"evidence"`
-	Fix      string   `json:"fix"` // Shell commands. What no command can do is a comment.
+	Fix      string   `json:"fix"` // It holds shell commands. A step that no command can do is a comment.
 }
 
 // Local is the images on this machine.
@@ -87,7 +87,7 @@ type Local interface {
 // Nodes reads what the cluster's nodes hold.
 type Nodes interface {
 	Inventories(ctx context.Context) []access.Inventory
-	// Examine also tells whether each node trusts these registries.
+	// Examine also checks whether each node trusts these registries.
 	Examine(ctx context.Context, registries []string) map[string]access.Examination
 }
 
@@ -95,9 +95,9 @@ type Nodes interface {
 type Input struct {
 	Cluster  *detect.Cluster
 	Nodes    Nodes
-	API      *kube.Client // Nil if the nodes were found through the engine.
+	API      *kube.Client // It is nil if the nodes were found through the engine.
 	Local    Local
-	NoEngine error // Why Local lacks the engine's images, if it does.
+	NoEngine error // It says why Local lacks the engine's images, if it does.
 	Pods     []corev1.Pod
 	// OnlyPods leaves out the nodes that none of the pods is on.
 	OnlyPods bool
@@ -113,7 +113,7 @@ type exam struct {
 	findings []Finding
 }
 
-// Examine returns the findings: those of the nodes, then those of the pods.
+// Examine returns the findings about the nodes, and then the findings about the pods.
 func Examine(ctx context.Context, input Input) []Finding {
 	e := &exam{Input: input, findings: []Finding{}}
 	var cases []podCase
@@ -141,21 +141,21 @@ func Examine(ctx context.Context, input Input) []Finding {
 	return e.findings
 }
 
-// Unreachable turns one of devload's errors, which end with their remedy, into a finding.
+// Unreachable turns one of devload's errors, which end with their advice, into a finding.
 func Unreachable(subject string, severity Severity, err error) Finding {
 	lines := strings.Split(err.Error(), "\n")
-	cause, remedy := lines[0], "see `devload detect`"
+	cause, advice := lines[0], "see `devload detect`"
 	if at := strings.LastIndex(cause, "; "); at >= 0 {
-		cause, remedy = cause[:at], cause[at+2:]
+		cause, advice = cause[:at], cause[at+2:]
 	}
-	fix := "# " + remedy
+	fix := "# " + advice
 	if command := problem.RemedyOf(err); command != nil {
 		fix = string(shell.Command(command...))
 	}
 	return Finding{Code: NoAccess, Severity: severity, Subject: subject, Cause: cause, Evidence: lines[1:], Fix: fix}
 }
 
-// add takes one finding of a kind for each subject and fix.
+// add drops a finding that has the code, the subject and the fix of an earlier finding.
 func (e *exam) add(finding Finding) {
 	if finding.Severity == "" {
 		finding.Severity = Error

@@ -48,7 +48,7 @@ func (e *exam) loadForPod(ctx context.Context, c podCase) string {
 }
 
 // build is the command that makes the pod's image anew.
-// No build can take a content reference or a digest as its name, so then the workload moves.
+// No build can take a content reference or a digest as its name, so for such a pod the command also rolls out.
 func (e *exam) build(c podCase, flags ...string) string {
 	if c.name.IsRef() || c.name.Tag() == "" {
 		flags = append(flags, "--load", "--rollout", "-n", c.pod.Namespace)

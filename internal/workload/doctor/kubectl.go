@@ -90,7 +90,7 @@ func (e *exam) thenReplace(c podCase) string {
 	return "\n" + e.kubectl(c, "delete", "pod", c.pod.Name, "--ignore-not-found", "--wait=false")
 }
 
-// thenNoPull adds to a fix that puts the image on the node what keeps the pod from pulling it anyway.
+// thenNoPull follows a fix that puts the image on the node. It keeps the pod from pulling the image anyway.
 func (e *exam) thenNoPull(c podCase, fix string) string {
 	if c.container.ImagePullPolicy != corev1.PullAlways {
 		return fix

@@ -91,7 +91,7 @@ func (e *exam) nearName(ctx context.Context, c podCase) (Finding, bool) {
 		return Finding{}, false
 	}
 	known := e.knownNames(c)
-	// The registry may well have the pod's version, so another one is no remedy.
+	// The registry may well have the pod's version, so another version is no fix.
 	if c.pullWasBlocked() {
 		known = slices.DeleteFunc(known, func(name image.Name) bool {
 			return name.Repository() == c.name.Repository() && versionTag.MatchString(name.Tag())
@@ -128,7 +128,7 @@ func (e *exam) otherTag(c podCase, known []image.Name) image.Name {
 	return ""
 }
 
-// knownNames lists the names that a person could have meant instead: first the node's, then this machine's.
+// knownNames lists the names that a person could have meant instead: first from the node, then from this machine.
 func (e *exam) knownNames(c podCase) []image.Name {
 	var names []image.Name
 	for _, stored := range e.nodeOf(c).Images {
@@ -142,7 +142,7 @@ func (e *exam) knownNames(c podCase) []image.Name {
 	return slices.DeleteFunc(names, func(name image.Name) bool { return name == c.name || !isChosenName(name) })
 }
 
-// isChosenName tells a name that a person chose from one that a tool derived from a build.
+// isChosenName is true of a name that a person chose, and false of a name that a tool derived from a build.
 func isChosenName(name image.Name) bool {
 	return name.Tag() != "" && !name.IsRef() && !store.IsOneOff(string(name))
 }

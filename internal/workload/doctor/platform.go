@@ -8,7 +8,7 @@ import (
 	"github.com/containerd/platforms"
 )
 
-// exec fails in these words on a program of another architecture, and on wasm.
+// exec fails with this message on a program of another architecture, and on wasm.
 const wrongFormat = "exec format error"
 
 func (e *exam) wrongPlatform(ctx context.Context, c podCase) (Finding, bool) {

@@ -56,13 +56,13 @@ func (e *exam) checksFor(c podCase) []check {
 	}
 }
 
-// unexplained passes on the kubelet's words where no check knows them.
+// unexplained passes on the kubelet's message when no check recognises it.
 func (e *exam) unexplained(c podCase) Finding {
 	describe := e.kubectl(c, "describe", "pod", c.pod.Name)
 	finding := c.finding(NotStarted,
 		fmt.Sprintf("the node cannot start a container from %s, for the reason below", c.name.Short()),
 		comment("mend what the kubelet names; the pod's events may say more:\n"+describe))
-	// At this stage only the user comes from the image. The rest is the pod's own, such as a missing Secret.
+	// At this stage only the user comes from the image. Any other cause lies in the pod, such as a missing Secret.
 	if c.stuckAt == configuring {
 		finding.Severity = Warning
 		finding.Cause = fmt.Sprintf("the node has %s, but the kubelet refuses the container's settings", c.name.Short())

@@ -24,7 +24,7 @@ const (
 	starting           // The runtime cannot create the container, or cannot run its program.
 )
 
-// stageOfReason knows the reasons that the kubelet gives for a waiting container.
+// stageOfReason classifies the reasons that the kubelet gives for a waiting container.
 var stageOfReason = map[string]stage{
 	"ErrImagePull":               gettingImage,
 	"ImagePullBackOff":           gettingImage,
@@ -45,11 +45,11 @@ type podCase struct {
 	// volume names the image volume that the container waits for, if it does.
 	// The container's image and pull policy are then replaced by the volume's.
 	volume  string
-	name    image.Name // Empty if the pod's text is no valid name.
+	name    image.Name // It is empty if the pod's text is not a valid name.
 	imageID string
 	stuckAt stage
 	reason  string
-	message string // What the kubelet says of it.
+	message string // It is the kubelet's message about the container.
 }
 
 func (c podCase) subject() string { return "pod/" + c.pod.Namespace + "/" + c.pod.Name }
@@ -67,7 +67,7 @@ func (c podCase) says(texts ...string) bool {
 	})
 }
 
-// finding adds the kubelet's own words to the evidence.
+// finding adds the kubelet's message to the evidence.
 func (c podCase) finding(code Code, cause, fix string, evidence ...string) Finding {
 	said := strings.TrimSuffix(c.reason+": "+c.message, ": ")
 	if said != "" {
@@ -104,7 +104,7 @@ func (e *exam) readStatus(ctx context.Context, c *podCase, status corev1.Contain
 		if c.stuckAt == gettingImage {
 			c.takeAwaitedVolume()
 		}
-		// Before Kubernetes 1.32, only an event tells what a back-off is for.
+		// Before Kubernetes 1.32, only an event gives the cause of a back-off.
 		if c.reason == "ImagePullBackOff" && !c.says("ErrImagePull") {
 			c.message = cmp.Or(e.lastPullFailure(ctx, *c), c.message)
 		}

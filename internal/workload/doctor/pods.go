@@ -10,7 +10,7 @@ import (
 	"github.com/devload/devload/internal/driver/kube"
 )
 
-// ListPods returns the pods of a namespace, or with none, all that the user may list. api may be nil.
+// ListPods returns the pods of a namespace, or if it is empty, all that the user may list. api may be nil.
 func ListPods(ctx context.Context, api *kube.Client, namespace string) ([]corev1.Pod, error) {
 	if api == nil {
 		return nil, nil

@@ -83,7 +83,7 @@ func (e *exam) idIsRefused(ctx context.Context, c podCase, stored store.Record) 
 	return c.finding(PulledUnderOtherName, cause, fix, fact)
 }
 
-// presentButUnused is what is left to say of an image that the node has and the kubelet did not take.
+// presentButUnused is the last resort for an image that the node has and the kubelet did not take.
 func (e *exam) presentButUnused(_ context.Context, c podCase) (Finding, bool) {
 	stored, has := find(e.nodeOf(c), string(c.name))
 	if !has {

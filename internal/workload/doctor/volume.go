@@ -11,7 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// failedPath takes the program's path from the words of runc, crun or a shell.
+// failedPath takes the program's path from a message of runc, crun or a shell.
 var failedPath = regexp.MustCompile("(?:exec: \"|^exec |executable file `|sh: (?:.*: )?)(\\.?/[^\"`:]+)[\"`:]")
 
 // commandInVolume explains a program that a volume provides or hides, which no build of the image can mend.
@@ -71,7 +71,7 @@ func mountOf(container corev1.Container, file string) corev1.VolumeMount {
 	return innermost
 }
 
-// hasDefaultMode tells the volumes whose files the kubelet writes, with the mode 0644 unless told otherwise.
+// hasDefaultMode reports whether the kubelet writes the volume's files. It gives them the mode 0644 by default.
 func hasDefaultMode(pod corev1.Pod, name string) bool {
 	return slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool {
 		return v.Name == name && (v.ConfigMap != nil || v.Secret != nil || v.Projected != nil || v.DownwardAPI != nil)

@@ -71,7 +71,7 @@ func (e *exam) wasmOnContainerNode(ctx context.Context, c podCase) (Finding, boo
 	if here != nil && !onNode {
 		fix = e.load(c.name) + "\n"
 	}
-	classes, _ := kube.RuntimeClasses.List(ctx, e.API, "", kube.Selector{}) // Without them, the fix is in words.
+	classes, _ := kube.RuntimeClasses.List(ctx, e.API, "", kube.Selector{}) // Without them, the fix is a comment.
 	var merge workload.Merge
 	for _, class := range classes {
 		isFirstCrun := strings.Contains(class.Handler, "crun") && merge.Spec.RuntimeClassName == ""

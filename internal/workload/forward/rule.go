@@ -13,7 +13,7 @@ import (
 	"github.com/devload/devload/internal/workload"
 )
 
-// kindService is the one kind that a rule may name which is no workload.
+// kindService is not a workload, but a rule may name it too.
 const kindService workload.Kind = "service"
 
 // Rule is one port to forward.
@@ -22,7 +22,7 @@ type Rule struct {
 	// AnyLocalPort lets a free port take the place of a LocalPort that is zero or cannot be had.
 	AnyLocalPort bool
 	Kind         workload.Kind
-	Namespace    string // Empty means the command's.
+	Namespace    string // Empty means the command's namespace.
 	Name         string
 	Port         intstr.IntOrString
 }

@@ -68,7 +68,7 @@ func (p *Port) awaitTarget(ctx context.Context, since time.Time) (target, error)
 	return found, err
 }
 
-// findTarget returns the newest pod that can take a connection, or else the obstacle, which may pass.
+// findTarget returns the newest pod that can take a connection, or else the reason why there is none yet.
 func (p *Port) findTarget(ctx context.Context, api *kube.Client) (_ target, obstacle string, _ error) {
 	// This comes before the listing, so that a rollout which ends meanwhile cannot leave an old pod unmarked.
 	isOutgoing := p.cluster.Outgoing()
@@ -88,8 +88,8 @@ func (p *Port) findTarget(ctx context.Context, api *kube.Client) (_ target, obst
 	return target{api: api, pod: best, port: number}, "", err
 }
 
-// choosePod needs only a running pod, as kubectl does: one that waits for a debugger is never ready.
-// It takes the newest images, unless their pods keep crashing, and among those pods a ready one.
+// choosePod needs only a running pod, as kubectl does: a pod that waits for a debugger is never ready.
+// It prefers the pods of the newest images, unless they keep crashing. Among them, it prefers a ready pod.
 func choosePod(pods []corev1.Pod) (_ corev1.Pod, exists bool) {
 	pods = slices.DeleteFunc(slices.Clone(pods), func(pod corev1.Pod) bool {
 		return pod.Status.Phase != corev1.PodRunning || pod.DeletionTimestamp != nil
@@ -119,7 +119,7 @@ func imagesOf(pod corev1.Pod) (ids []string) {
 	return ids
 }
 
-// podsAndPort returns the port as the pods know it.
+// podsAndPort lists the rule's pods, and translates a Service's port to the pods' port.
 func (p *Port) podsAndPort(ctx context.Context, api *kube.Client) ([]corev1.Pod, intstr.IntOrString, error) {
 	rule := p.rule
 	if rule.Kind != kindService {

@@ -25,7 +25,7 @@ type State struct {
 	// Relays counts the Ready Linux nodes that can pull from it, out of Nodes.
 	Relays  int    `json:"relays"`
 	Nodes   int    `json:"nodes"`
-	Trouble string `json:"trouble,omitempty"` // What a pod that is not ready says.
+	Trouble string `json:"trouble,omitempty"` // It is the reason that a waiting pod gives.
 
 	pullFails bool
 }

@@ -34,7 +34,7 @@ type settings struct {
 	Node, Image, Upstream          string
 }
 
-// The places of the objects in the template.
+// These are the positions of the objects in the template.
 const (
 	namespaceObject = iota
 	configObject
@@ -70,7 +70,7 @@ func Image(ctx context.Context, api *kube.Client) string {
 	return image
 }
 
-// runningImage is Image, but does not take a failed request for the absence of a registry.
+// runningImage is like Image, but returns an error if a request fails.
 func runningImage(ctx context.Context, api *kube.Client) (string, error) {
 	running, err := runningSpec(ctx, api)
 	switch {
@@ -83,7 +83,7 @@ func runningImage(ctx context.Context, api *kube.Client) (string, error) {
 }
 
 // Up creates or updates the registry and waits until every node can pull from it.
-// It reports whether the cluster advertises it, which it does not over someone else's.
+// It reports whether the cluster advertises the registry. Another tool's advertisement is left in place.
 func Up(ctx context.Context, api *kube.Client, image string) (advertised bool, err error) {
 	if _, err := ownNamespace(ctx, api); err != nil {
 		return false, err
@@ -123,7 +123,7 @@ func Up(ctx context.Context, api *kube.Client, image string) (advertised bool, e
 	return advertise(ctx, api)
 }
 
-// ownNamespace reports whether it exists, and refuses one that devload did not make.
+// ownNamespace reports whether the registry's namespace exists. It fails if devload did not make that namespace.
 func ownNamespace(ctx context.Context, api *kube.Client) (bool, error) {
 	namespace, err := kube.Namespaces.Get(ctx, api, "", registry.OwnNamespace)
 	switch {

@@ -1,4 +1,4 @@
-// Package podnews tells why a pod is not ready, as that happens: each exit of a container, and each reason to wait.
+// Package podnews explains why a pod is not ready: it reports each exit of a container, and each reason to wait.
 package podnews
 
 import (
@@ -16,7 +16,7 @@ import (
 	"github.com/devload/devload/pkg/event"
 )
 
-// startTime is how long a pod may be unready before its events are news. A first probe often comes too early.
+// startTime is how long a pod may be unready before its events are reported. A first probe often comes too early.
 const startTime = 3 * time.Second
 
 // Reporter follows one pod. It is for one goroutine.
@@ -25,13 +25,13 @@ type Reporter struct {
 	// QuotesLog adds a container's last line to the news of its exit, for a user who does not see its log.
 	QuotesLog bool
 
-	exits        map[string]bool // The IDs of the containers whose exit is no news any more.
-	reasons      map[string]bool // Those that were told since the pod was last ready.
+	exits        map[string]bool // The keys are the IDs of the containers whose exit needs no report.
+	reasons      map[string]bool // The keys are the subjects reported since the pod was last ready.
 	last         corev1.Pod
 	unreadySince time.Time
 }
 
-// Skip takes the pod's past exits as known.
+// Skip keeps the pod's past exits from being reported.
 func (r *Reporter) Skip(pod corev1.Pod) {
 	r.remember(pod)
 	for _, status := range kube.ContainerStatuses(pod) {
@@ -82,13 +82,13 @@ func (r *Reporter) Look(ctx context.Context, pod corev1.Pod) []string {
 func (r *Reporter) newExits(ctx context.Context, pod corev1.Pod) (news []string) {
 	for _, status := range kube.ContainerStatuses(pod) {
 		for _, exit := range exitsOf(status) {
-			if r.exits[exit.ContainerID] || isInOrder(pod, status.Name, exit) {
+			if r.exits[exit.ContainerID] || wasMeantToEnd(pod, status.Name, exit) {
 				continue
 			}
 			r.exits[exit.ContainerID] = true
 			text := "container " + status.Name + " " + DescribeExit(exit)
 			if r.QuotesLog {
-				text += r.lastWords(ctx, pod, status)
+				text += r.quoteLastLine(ctx, pod, status)
 			}
 			news = append(news, text)
 		}
@@ -96,7 +96,7 @@ func (r *Reporter) newExits(ctx context.Context, pod corev1.Pod) (news []string)
 	return news
 }
 
-func (r *Reporter) lastWords(ctx context.Context, pod corev1.Pod, status corev1.ContainerStatus) string {
+func (r *Reporter) quoteLastLine(ctx context.Context, pod corev1.Pod, status corev1.ContainerStatus) string {
 	options := kube.LogOptions{Container: status.Name, Lines: 1, Previous: status.State.Running != nil}
 	line := readLog(ctx, r.API, pod, options)
 	if line == "" {
@@ -111,8 +111,8 @@ func exitsOf(status corev1.ContainerStatus) []*corev1.ContainerStateTerminated {
 	return slices.DeleteFunc(exits, func(exit *corev1.ContainerStateTerminated) bool { return exit == nil })
 }
 
-// isInOrder tells a container that was meant to end.
-func isInOrder(pod corev1.Pod, container string, exit *corev1.ContainerStateTerminated) bool {
+// wasMeantToEnd is true of a clean exit of an init container, or of a pod that does not restart.
+func wasMeantToEnd(pod corev1.Pod, container string, exit *corev1.ContainerStateTerminated) bool {
 	isInit := slices.ContainsFunc(pod.Spec.InitContainers, func(c corev1.Container) bool { return c.Name == container })
 	return exit.ExitCode == 0 && (isInit || pod.Spec.RestartPolicy != corev1.RestartPolicyAlways)
 }
@@ -132,7 +132,7 @@ func DescribeExit(exit *corev1.ContainerStateTerminated) string {
 // reason is why a pod waits. Its subject stays the same while details of its text, such as a time, change.
 type reason struct{ subject, text string }
 
-// Why says what a pod waits for now, or nothing if the cluster does not tell.
+// Why says what a pod waits for now, or nothing if the cluster gives no reason.
 func Why(ctx context.Context, api *kube.Client, pod corev1.Pod) string {
 	reasons := reasonsInStatus(pod)
 	if len(reasons) == 0 {
@@ -144,7 +144,7 @@ func Why(ctx context.Context, api *kube.Client, pod corev1.Pod) string {
 	return reasons[0].text
 }
 
-// usualWaits are part of every start, or follow an exit that has been told.
+// usualWaits are part of every start, or follow an exit that has been reported.
 var usualWaits = []string{"ContainerCreating", "PodInitializing", "CrashLoopBackOff", "RunContainerError"}
 
 func reasonsInStatus(pod corev1.Pod) (reasons []reason) {
@@ -167,8 +167,8 @@ func reasonsInStatus(pod corev1.Pod) (reasons []reason) {
 	return reasons
 }
 
-// noNews are the reasons of those events that only repeat the pod's status, or that hold no pod up.
-var noNews = []string{
+// ignoredReasons mark the events that only repeat the pod's status, or that delay no pod.
+var ignoredReasons = []string{
 	"BackOff", "Failed", "FailedScheduling", "ErrImageNeverPull", "InspectFailed",
 	"MissingClusterDNS", "DNSConfigForming",
 }
@@ -176,10 +176,10 @@ var noNews = []string{
 // reasonsInEvents finds what no status holds, such as why a probe or a mount fails. The newest comes first.
 func reasonsInEvents(ctx context.Context, api *kube.Client, pod corev1.Pod) (reasons []reason) {
 	for _, event := range Events(ctx, api, pod) {
-		if event.Type != corev1.EventTypeWarning || slices.Contains(noNews, event.Reason) || isPast(event, pod) {
+		if event.Type != corev1.EventTypeWarning || slices.Contains(ignoredReasons, event.Reason) || isPast(event, pod) {
 			continue
 		}
-		firstWord, _, _ := strings.Cut(event.Message, " ") // It tells the kinds of probe apart.
+		firstWord, _, _ := strings.Cut(event.Message, " ") // It names the kind of probe.
 		reasons = append(reasons, reason{
 			subject: event.InvolvedObject.FieldPath + " " + event.Reason + " " + firstWord,
 			text:    strings.TrimSuffix(oneLine(event.Message), ":"),
@@ -188,7 +188,7 @@ func reasonsInEvents(ctx context.Context, api *kube.Client, pod corev1.Pod) (rea
 	return reasons
 }
 
-// isPast tells an event from before a container's present run, and a probe of a container that has exited.
+// isPast is true of an event about a run that has ended, or about a start that has since succeeded.
 func isPast(event corev1.Event, pod corev1.Pod) bool {
 	_, container, isOfContainer := strings.Cut(strings.TrimSuffix(event.InvolvedObject.FieldPath, "}"), "{")
 	if !isOfContainer {

@@ -18,17 +18,17 @@ import (
 type Build struct {
 	Node       string        `json:"node"`
 	Ref        image.Name    `json:"ref"`
-	Names      []image.Name  `json:"names"` // Its tags, while they have not moved on.
+	Names      []image.Name  `json:"names"` // These tags still point at it.
 	ID         digest.Digest `json:"id"`
 	Size       int64         `json:"size"`
 	Loaded     time.Time     `json:"loaded,omitzero"`
 	Pinned     bool          `json:"pinned"`
 	InUse      bool          `json:"inUse"`            // A container runs it, or an object names it.
-	UsedBy     string        `json:"usedBy,omitempty"` // One such object.
+	UsedBy     string        `json:"usedBy,omitempty"` // It is one of those objects.
 	Superseded bool          `json:"superseded"`
 
-	refs []image.Name // Ref, and any other spelling of it.
-	own  []string     // The names besides those that devload wrote.
+	refs []image.Name // These are Ref and its other spellings.
+	own  []string     // These are the other names that devload wrote.
 }
 
 // Builds lists a node's builds, newest first.

@@ -11,15 +11,15 @@ import (
 // Policy says which builds to remove. None is removed while it is in use.
 type Policy struct {
 	Filter Filter
-	Keep   int  // How many of each repository's newest superseded builds stay.
+	Keep   int  // This many of each repository's newest superseded builds stay.
 	All    bool // Current builds go too.
 }
 
 // Choice is what a policy means for one node.
 type Choice struct {
 	Removed []Build
-	Names   []string // Those to delete.
-	Kept    []Build  // Those that Policy.All asks for, but that are in use.
+	Names   []string // These names are to be deleted.
+	Kept    []Build  // Policy.All asks for these builds, but they are in use.
 }
 
 // Choose applies a policy to a node.
@@ -52,30 +52,30 @@ func Choose(node access.Inventory, use *Use, policy Policy) (choice Choice) {
 func (p Policy) claim(build Build, node access.Inventory) Build {
 	for _, name := range build.Names {
 		switch {
-		case name.Tag() == "": // A digest is no one's choice.
+		case name.Tag() == "": // No user has chosen a name that has only a digest.
 		case !p.Filter.TakesName(name) && !p.Filter.takesRef(build) && !store.IsOneOff(string(name)):
 			build.InUse, build.UsedBy = true, "its other name "+name.Short()
 		case !keepsLabels(node) && !node.IsUsersEngine && !slices.Contains(build.own, string(name)):
-			build.own = append(build.own, string(name)) // There, a tag beside a content reference is devload's.
+			build.own = append(build.own, string(name)) // Without labels, such a tag counts as devload's.
 		}
 	}
 	return build
 }
 
-// withLeftovers adds the names that would keep the removed builds on the disk, and those of killed loads.
+// withLeftovers adds the names that would keep the removed builds on the disk, and the names that killed loads left.
 func withLeftovers(node access.Inventory, removed []Build, names []string) []string {
 	var removedIDs []string
 	for _, build := range removed {
 		removedIDs = append(removedIDs, build.ID.String())
 	}
-	// A load that was killed has left these. One that is still running makes up for the loss.
+	// A load that was killed leaves these names behind. A load that is still running recovers from their loss.
 	for _, record := range node.Images {
 		if record.Ours && store.IsPatchCarrier(record.Name) {
 			names = append(names, record.Name)
 			removedIDs = append(removedIDs, record.ID.String())
 		}
 	}
-	// CRI's record of an image's ID would keep it on the disk. It goes with the last name.
+	// CRI's record of an image's ID would keep the image on the disk, so it is deleted with the image's last name.
 	for _, record := range node.Images {
 		holds := func(other store.Record) bool {
 			isName := !strings.HasPrefix(other.Name, "sha256:")

@@ -75,7 +75,7 @@ func (w wanted) takes(build Build) bool {
 	case name.IsRef():
 		return slices.Contains(build.refs, name)
 	}
-	// A node does not keep which tag a build had before that moved on, so such a build counts for every tag.
+	// A node does not record which tag a superseded build once had, so such a build counts for every tag.
 	return len(build.Names) == 0 || slices.Contains(build.Names, name)
 }
 

@@ -10,16 +10,16 @@ import (
 )
 
 // mentions are the words in the cluster's objects that may name an image. The fields of a custom resource are unknown,
-// and an operator may take an image from an argument or a variable, so any text counts. In doubt, an image is named.
+// and an operator may take an image from an argument or a variable, so any text counts. In doubt, the image is kept.
 type mentions struct {
-	byTag map[string][]mention // By a tag, or by the hex of a digest.
+	byTag map[string][]mention // The key is a tag, or the hex of a digest.
 }
 
 type mention struct {
 	object string
 	// name is a whole name. If it is empty, the tag was written apart from its repository, as in a chart's values.
 	name string
-	// repositories are those that the object writes without a tag.
+	// repositories are the names that the object writes without a tag.
 	repositories []string
 }
 
@@ -73,7 +73,7 @@ func (m *mentions) find(name image.Name) string {
 
 func (m mention) means(name image.Name) bool {
 	if m.name != "" {
-		parsed, _ := image.ParseName(m.name) // Most words are no names.
+		parsed, _ := image.ParseName(m.name) // Most words are not names.
 		return parsed == name || m.name == string(name)
 	}
 	// The registry may be in yet another field.
@@ -81,8 +81,8 @@ func (m mention) means(name image.Name) bool {
 	return belongsToOneBuild(name.Tag()) || slices.ContainsFunc(m.repositories, endsRepository)
 }
 
-// eachWord visits the words in the strings of a JSON value. The key of a word is that of its field, in lower case.
-// Within a longer text, such as YAML or a command line, it is the word before.
+// eachWord visits the words in the strings of a JSON value. A word's key is the name of its field, in lower case.
+// Within a longer text, such as YAML or a command line, the key is the previous word.
 func eachWord(key string, value any, visit func(key, word string)) {
 	switch value := value.(type) {
 	case map[string]any:

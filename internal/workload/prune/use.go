@@ -13,7 +13,7 @@ import (
 	"github.com/devload/devload/pkg/image"
 )
 
-// Use is what the cluster needs, as far as that has been read. The zero value needs nothing.
+// Use records which images the cluster needs, as far as the cluster has been read. The zero value needs nothing.
 type Use struct {
 	mentions mentions
 	running  map[running]string // Each value is a pod.
@@ -22,7 +22,7 @@ type Use struct {
 // running is an image, as a container's status gives it, on a node.
 type running struct{ node, imageID string }
 
-// ReadWorkloads adds what pods run, and what they, workloads and their earlier revisions name.
+// ReadWorkloads adds the images that pods run, and the images named by pods, workloads and their earlier revisions.
 // An empty namespace means all.
 func (u *Use) ReadWorkloads(ctx context.Context, api *kube.Client, namespace string) error {
 	var kinds []kube.Collection

@@ -13,15 +13,15 @@ import (
 	"github.com/devload/devload/pkg/event"
 )
 
-// mostTries bounds the tries at a change. Each write of a workload's status costs one, and those come in bursts.
+// mostTries bounds the tries at a change. Each write of a workload's status causes a conflict, and they come in bursts.
 const mostTries = 20
 
 // intent is what a rollout has decided for its workload.
 type intent struct {
-	*Rollout // As the workload was when that was decided.
+	*Rollout // It holds the workload as it was at the decision.
 	wanted   []use
 	change   change
-	// leftOld says which parts of a bare pod keep an older image, though the others get the new one.
+	// leftOld says which parts of a bare pod keep an older image, though its other parts get the new image.
 	leftOld error
 }
 

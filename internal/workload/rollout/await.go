@@ -33,12 +33,12 @@ type wait struct {
 	watcher podWatcher
 
 	deadline time.Time
-	// current and pods are as last seen. No pod among them has ended, unless it is the workload.
+	// current and pods are from the latest check. Pods that have ended are left out, except for a bare pod.
 	current    workload.Workload
 	pods       []corev1.Pod
 	hasWaited  bool
-	deleted    map[string]bool // By name, since a StatefulSet's pod comes back under the same one.
-	wasRefused bool            // The API server refused its last try to create a pod.
+	deleted    map[string]bool // The key is a pod's name, since a StatefulSet's pod comes back under it.
+	wasRefused bool            // The API server refused the controller's last try to create a pod.
 }
 
 func newWait(decided intent, began time.Time, result *event.Workload) *wait {
@@ -185,7 +185,7 @@ func (w *wait) before(pod corev1.Pod) (earlier corev1.Pod, existed bool) {
 	return w.earlier[at], true
 }
 
-// newPods are those of the present template, whose troubles are the rollout's.
+// newPods returns the pods of the current template. Only their failures count against the rollout.
 func (w *wait) newPods() []corev1.Pod {
 	template := w.current.Spec.Template
 	pods := slices.DeleteFunc(slices.Clone(w.pods), func(pod corev1.Pod) bool {
@@ -199,7 +199,7 @@ func (w *wait) newPods() []corev1.Pod {
 	if len(pods) == 0 {
 		return nil
 	}
-	// Someone else may have changed the template too, as to mend a pod's settings.
+	// Someone else may have changed the template too, for example to mend a pod's settings.
 	newest := slices.MaxFunc(pods, func(a, b corev1.Pod) int {
 		return a.CreationTimestamp.Compare(b.CreationTimestamp.Time)
 	})
@@ -210,7 +210,7 @@ func revisionOf(pod corev1.Pod) string {
 	return pod.Labels["pod-template-hash"] + pod.Labels["controller-revision-hash"]
 }
 
-// awaitsRestart tells a bare pod whose status is still that of the containers which the change will replace.
+// awaitsRestart is true of a bare pod whose status still shows the containers that the change will replace.
 func (w *wait) awaitsRestart(pod corev1.Pod) bool {
 	if w.current.Kind != workload.Pod {
 		return false

@@ -11,7 +11,7 @@ import (
 	"github.com/devload/devload/internal/workload"
 )
 
-// count fills in the result, and reports whether every pod that can run the images does.
+// count fills in the result, and reports whether every pod that may be replaced runs the images.
 func (w *wait) count() (isDone bool, _ error) {
 	var running, waiting int
 	var held []corev1.Pod

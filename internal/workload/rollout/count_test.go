@@ -10,7 +10,8 @@ import (
 
 func TestCountingPods(t *testing.T) {
 	status := func(all, updated, available int) string {
-		return fmt.Sprintf("status: {replicas: %d, updatedReplicas: %d, availableReplicas: %d}", all, updated, available)
+		const format = "status: {replicas: %d, updatedReplicas: %d, availableReplicas: %d}"
+		return fmt.Sprintf(format, all, updated, available)
 	}
 	partition := func(at int) string {
 		return fmt.Sprintf("spec: {replicas: 2, updateStrategy: {rollingUpdate: {partition: %d}}}, ", at)
@@ -21,12 +22,14 @@ func TestCountingPods(t *testing.T) {
 		fields, pods string
 		want         string
 	}{
-		"ready":                    {deployment, status(1, 1, 1), "new-ready", "done, 1 of 1"},
-		"not ready":                {deployment, status(1, 1, 1), "new-running", "waits, 0 of 1"},
-		"an old pod is left":       {deployment, status(1, 1, 1), "new-ready old-ready", "waits, 1 of 1"},
-		"within minReadySeconds":   {deployment, status(1, 1, 0), "new-ready", "waits, 1 of 1"},
-		"a surplus is yet to go":   {deployment, status(2, 1, 1), "new-ready", "waits, 1 of 1"},
-		"a replica is yet to come": {deployment, "spec: {replicas: 2}, " + status(2, 2, 2), "new-ready", "waits, 1 of 2"},
+		"ready":                  {deployment, status(1, 1, 1), "new-ready", "done, 1 of 1"},
+		"not ready":              {deployment, status(1, 1, 1), "new-running", "waits, 0 of 1"},
+		"an old pod is left":     {deployment, status(1, 1, 1), "new-ready old-ready", "waits, 1 of 1"},
+		"within minReadySeconds": {deployment, status(1, 1, 0), "new-ready", "waits, 1 of 1"},
+		"a surplus is yet to go": {deployment, status(2, 1, 1), "new-ready", "waits, 1 of 1"},
+		"a replica is yet to come": {
+			deployment, "spec: {replicas: 2}, " + status(2, 2, 2), "new-ready", "waits, 1 of 2",
+		},
 		"no replicas": {
 			deployment, "spec: {replicas: 0}", "",
 			"done, 0 of 0, has 0 replicas; they will start from this image when it is scaled up",
@@ -88,7 +91,9 @@ func TestWhichBuildAPodRuns(t *testing.T) {
 		"an unlisted ID elsewhere":       {"old-running", onDocker, unknownBuild},
 		"the same, in a pod made for it": {"old-running", marked + onDocker, thisBuild},
 		"not created yet":                {"old-pending", "", notStarted},
-		"not created, under another tag": {"old-pending", "spec: {containers: [{name: main, image: 'app:v1'}]}", otherBuild},
+		"not created, under another tag": {
+			"old-pending", "spec: {containers: [{name: main, image: 'app:v1'}]}", otherBuild,
+		},
 		"a sync that was cut off": {
 			"new-running", "metadata: {annotations: {sync.devload.dev/main: 'containerd://app-0 '}}", otherBuild,
 		},
@@ -116,7 +121,8 @@ func TestHowLongReadyPodsMustStayReady(t *testing.T) {
 		"in a loop, which watches": {inLoop: true},
 		"under an operator":        {fields: "metadata: {ownerReferences: [{controller: true}]}", want: timeToRevert},
 	} {
-		w := waitOn(t, workloadOf(t, workload.Deployment, ref, c.fields), Options{InLoop: c.inLoop}, podsOf("new-ready")...)
+		deployment := workloadOf(t, workload.Deployment, ref, c.fields)
+		w := waitOn(t, deployment, Options{InLoop: c.inLoop}, podsOf("new-ready")...)
 		if got := w.probation().Round(500 * time.Millisecond); got != c.want {
 			t.Errorf("%s: got %s, want %s", name, got, c.want)
 		}

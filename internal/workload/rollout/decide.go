@@ -17,7 +17,8 @@ import (
 	"github.com/devload/devload/pkg/image"
 )
 
-// restartKey is the pods' annotation that replaces them. Manifests in Git may have kubectl's, and then set it back.
+// restartKey is the template's annotation whose change replaces the pods.
+// A manifest in Git may have kubectl's annotation, and a reconciler would then set it back.
 func restartKey(w workload.Workload) string {
 	if _, isReconciled := reconcilerOf(w); isReconciled {
 		return "devload.dev/restartedAt"
@@ -28,8 +29,8 @@ func restartKey(w workload.Workload) string {
 // nameKey is the workload's annotation that remembers which name a content reference stands for.
 func nameKey(field workload.ImageField) string { return annotationKey("image.devload.dev", field) }
 
-// idKey is the pods' annotation that holds the image which they were started for. It also keeps a workload
-// that returns to its tag from taking back the pods that it had under that tag before.
+// idKey is the template's annotation that holds the ID of the image which its pods are meant to run.
+// It also makes each build's template differ, so that a workload which returns to its tag does not reuse old pods.
 func idKey(field workload.ImageField) string { return annotationKey("id.devload.dev", field) }
 
 func annotationKey(domain string, field workload.ImageField) string {
@@ -50,14 +51,14 @@ func (r *Rollout) isUpToDate() bool {
 }
 
 // HasStrayed reports whether a workload that was rolled out needs that again, as after an apply of its manifest.
-// Unlike isUpToDate, it is content with pods that the workload has been told to replace.
+// Unlike isUpToDate, it accepts old pods if the template already asks for this build, since they will be replaced.
 func (r *Rollout) HasStrayed() bool {
 	for _, u := range r.uses {
 		// A bare pod that no rollout has seen was made after the load, so its volume has this build.
 		isLateVolume := r.Workload.Kind == workload.Pod && u.field.Role == workload.RoleVolume
-		isTold := isLateVolume || r.Workload.Spec.Template.Annotations[idKey(u.field)] == u.image.ID.String() ||
+		asksForBuild := isLateVolume || r.Workload.Spec.Template.Annotations[idKey(u.field)] == u.image.ID.String() ||
 			parsed(u.field.Image) == u.image.Ref
-		if !u.leadsToImage(u.field) || !isTold && r.hasOldPods([]use{u}) {
+		if !u.leadsToImage(u.field) || !asksForBuild && r.hasOldPods([]use{u}) {
 			return true
 		}
 	}
@@ -72,7 +73,7 @@ func (r *Rollout) hasOldPods(uses []use) bool {
 
 // wantedUses returns the uses with the names and policies that the workload is to have.
 func (r *Rollout) wantedUses() []use {
-	// Where a change would be undone or would not reach the pods, a needless one would turn success into failure.
+	// Where a change would be undone or would not reach the pods, a needless change would turn success into failure.
 	isOwned := metav1.GetControllerOf(&r.Workload) != nil
 	holdsAPod := slices.ContainsFunc(r.earlier, func(pod corev1.Pod) bool { return holdOn(r.Workload, pod) != "" })
 	if (isOwned || holdsAPod) && r.isUpToDate() {
@@ -90,7 +91,7 @@ func (r *Rollout) wantedUses() []use {
 	return wanted
 }
 
-// spelt keeps the way in which a workload writes a name, if it has that name.
+// spelt returns the name, in the workload's own spelling if the workload has that name already.
 func spelt(name image.Name, written string) string {
 	if parsed(written) == name {
 		return written
@@ -100,10 +101,10 @@ func spelt(name image.Name, written string) string {
 
 // wantedInPod changes only what the kubelet acts on: the image of a container that runs.
 // That restarts the container within the pod, so devload never has to make a user's pod anew.
-// leftOld covers the other uses that are not known to have this build.
+// leftOld explains the other uses that are not known to have this build.
 func (r *Rollout) wantedInPod() (wanted []use, leftOld error) {
 	const remake = "make the pod anew, as with `kubectl replace --force -f FILE`"
-	var fixed []error
+	var unchangeable []error
 	for _, u := range r.uses {
 		state := u.buildIn(r.earlier[0])
 		switch {
@@ -114,19 +115,20 @@ func (r *Rollout) wantedInPod() (wanted []use, leftOld error) {
 				"its %s has the pull policy %s, which a pod cannot change; set %s in its manifest, and %s",
 				u.field, u.field.Policy, corev1.PullIfNotPresent, remake)
 		case u.field.Role == workload.RoleVolume && u.leadsToImage(u.field) && !u.hasMoved():
-			fixed = append(fixed, fmt.Errorf("it does not show which build its %s has; name %s there, and %s",
-				u.field, u.image.Ref.Short(), remake))
+			unchangeable = append(unchangeable, fmt.Errorf(
+				"it does not show which build its %s has; name %s there, and %s", u.field, u.image.Ref.Short(), remake))
 		case u.field.Role == workload.RoleVolume, u.field.Role == workload.RoleInitContainer && state.isOld():
-			fixed = append(fixed, fmt.Errorf("its %s keeps the image that it started with; %s", u.field, remake))
+			unchangeable = append(unchangeable,
+				fmt.Errorf("its %s keeps the image that it started with; %s", u.field, remake))
 		default:
 			u.field.Image = u.nameToRestartUnder()
 			wanted = append(wanted, u)
 		}
 	}
-	return wanted, errors.Join(fixed...)
+	return wanted, errors.Join(unchangeable...)
 }
 
-// nameToRestartUnder differs from what a bare pod's container names, since only that makes the kubelet restart it.
+// nameToRestartUnder returns a name other than the container's, since only a new name makes the kubelet restart it.
 func (u use) nameToRestartUnder() string {
 	if u.keepsTag {
 		for _, spelling := range []string{u.image.Name.Short(), string(u.image.Name)} {
@@ -138,7 +140,7 @@ func (u use) nameToRestartUnder() string {
 	return spelt(u.image.Ref, u.field.Image)
 }
 
-// changeFor returns what makes the workload as wanted, and replaces the pods that run another build.
+// changeFor returns the change that gives the workload the wanted fields, and replaces the pods of other builds.
 func (r *Rollout) changeFor(wanted []use) change {
 	needed := change{annotations: map[string]string{}, podAnnotations: map[string]string{}}
 	for _, u := range wanted {

@@ -29,7 +29,8 @@ func TestTheChangeForEachKind(t *testing.T) {
 	const (
 		metadata = `"metadata":{"resourceVersion":"7","annotations":{"image.devload.dev/main":"` + tag + `"}}`
 		podSpec  = `"spec":{"containers":[{"name":"main","image":"` + ref + `"}]}`
-		template = `"spec":{"template":{"metadata":{"annotations":{"id.devload.dev/main":"sha256:new"}},` + podSpec + `}}`
+		template = `"spec":{"template":{"metadata":{"annotations":{"id.devload.dev/main":"sha256:new"}},` +
+			podSpec + `}}`
 	)
 	for kind, spec := range map[workload.Kind]string{
 		workload.Deployment:  template,
@@ -64,7 +65,8 @@ func TestWhatAChangeSets(t *testing.T) {
 		},
 		"a volume": {
 			image: "db", fields: inPod("volumes: [{name: data, image: {reference: 'app:dev'}}]"),
-			want: `{"volume.id.devload.dev/data":"sha256:new"}},"spec":{"volumes":[{"name":"data","image":{"reference":"` + ref,
+			want: `{"volume.id.devload.dev/data":"sha256:new"}},` +
+				`"spec":{"volumes":[{"name":"data","image":{"reference":"` + ref,
 		},
 		"a restart": {
 			mode: Restart, image: tag, pods: "old-ready",

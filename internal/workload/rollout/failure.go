@@ -50,13 +50,13 @@ func (w *wait) checkNotReverted() error {
 	return nil
 }
 
-// lastWriter continues a sentence with the program that last wrote the workload's spec, if the server has kept that.
+// lastWriter continues a sentence with the program that last wrote the workload's spec, if the server recorded it.
 func lastWriter(w workload.Workload) string {
 	var name string
 	var latest time.Time
 	for _, entry := range w.ManagedFields {
-		isOthers := entry.Manager != kube.Manager && entry.Subresource == "" && entry.Time != nil
-		if isOthers && !entry.Time.Time.Before(latest) {
+		isAnotherWriter := entry.Manager != kube.Manager && entry.Subresource == "" && entry.Time != nil
+		if isAnotherWriter && !entry.Time.Time.Before(latest) {
 			name, latest = " by "+entry.Manager, entry.Time.Time
 		}
 	}
@@ -105,7 +105,7 @@ func (w *wait) deadEndOf(ctx context.Context, pod corev1.Pod) string {
 	return ""
 }
 
-// isNewExit reports whether a container is down, and not since a run of the image that a bare pod had before.
+// isNewExit reports whether a container is down. An exit of a bare pod's previous image does not count.
 func (w *wait) isNewExit(pod corev1.Pod, status corev1.ContainerStatus) bool {
 	exit := kube.LastExit(status)
 	if exit == nil || status.State.Running != nil {
@@ -115,7 +115,7 @@ func (w *wait) isNewExit(pod corev1.Pod, status corev1.ContainerStatus) bool {
 	return !existed || !w.result.Changed || exit.ContainerID != kube.StatusOf(earlier, status.Name).ContainerID
 }
 
-// cannotRun tells a program that is missing or may not be executed, in the words of a runtime or of a shell.
+// cannotRun reports whether the runtime or a shell says that the program is missing or may not be executed.
 func cannotRun(exit *corev1.ContainerStateTerminated) bool {
 	const notExecutable, notFound = 126, 127
 	neverStarted := exit.Reason == "StartError" || exit.Reason == "ContainerCannotRun"
@@ -144,7 +144,7 @@ func (w *wait) waitsForGood(pod corev1.Pod, status corev1.ContainerStatus) bool 
 	})
 }
 
-// whyLate names the first pod that is not ready. An old one may be what the new ones wait for.
+// whyLate names the first pod that is not ready. That may be an old pod, for which the new pods wait.
 func (w *wait) whyLate(ctx context.Context) error {
 	state := fmt.Sprintf("%d of its %s run the new image after %s",
 		w.result.Running, countPods(w.result.Replicas), time.Since(w.began).Round(time.Second))

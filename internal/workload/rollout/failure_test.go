@@ -78,9 +78,11 @@ func TestWhyARolloutIsLate(t *testing.T) {
 		inLoop bool
 		want   string
 	}{
-		"a crash":                  {pod: podWith(t, crashing), want: crash + "\n| starting\n| no database"},
-		"the same, in a loop":      {pod: podWith(t, crashing), inLoop: true, want: crash},
-		"a program that is silent": {pod: podsOf("new-running")[0], want: "pod app-0 is not ready\n| starting\n| no database"},
+		"a crash":             {pod: podWith(t, crashing), want: crash + "\n| starting\n| no database"},
+		"the same, in a loop": {pod: podWith(t, crashing), inLoop: true, want: crash},
+		"a program that is silent": {
+			pod: podsOf("new-running")[0], want: "pod app-0 is not ready\n| starting\n| no database",
+		},
 		"a missing Secret": {
 			pod:  podWith(t, "state: {waiting: {reason: CreateContainerConfigError, message: no secret}}"),
 			want: "pod app-0 is not ready: container main waits: CreateContainerConfigError: no secret",

@@ -14,9 +14,9 @@ import (
 type use struct {
 	field workload.ImageField
 	image loaders.ImageReport
-	// keepsTag tells that the field is to name the image's tag, and not its content reference.
+	// keepsTag is true if the field is to name the image's tag, and not its content reference.
 	keepsTag bool
-	synced   *livesync.Ledger // Nil unless the image is synced.
+	synced   *livesync.Ledger // It is nil unless the image is synced.
 }
 
 func (o Options) usesOf(w workload.Workload, images []loaders.ImageReport) (uses []use) {
@@ -41,15 +41,16 @@ func (o Options) useOf(field workload.ImageField, loaded loaders.ImageReport) us
 	return found
 }
 
-// parsed is empty for what is no image's name.
+// parsed returns an empty name if the text is not a valid one.
 func parsed(written string) image.Name {
 	name, _ := image.ParseName(written)
 	return name
 }
 
-// meantBy returns the images that a container's name stands for. remembered is what its content reference stood for.
+// meantBy returns the images that a container's current image name stands for.
+// If that is a content reference, remembered is the name that an earlier rollout replaced with it.
 func (o Options) meantBy(current, remembered image.Name, images []loaders.ImageReport) []loaders.ImageReport {
-	those := func(from []loaders.ImageReport, fits func(loaders.ImageReport) bool) []loaders.ImageReport {
+	matching := func(from []loaders.ImageReport, fits func(loaders.ImageReport) bool) []loaders.ImageReport {
 		return slices.DeleteFunc(slices.Clone(from), func(each loaders.ImageReport) bool {
 			return current == "" || !fits(each)
 		})
@@ -58,24 +59,24 @@ func (o Options) meantBy(current, remembered image.Name, images []loaders.ImageR
 		return current.IsRef() && (remembered == each.Name || remembered == each.OwnName())
 	}
 	if o.Mode == Restart {
-		return those(images, func(each loaders.ImageReport) bool {
+		return matching(images, func(each loaders.ImageReport) bool {
 			return current == each.Name || isRemembered(each) && current.Repository() == each.Name.Repository()
 		})
 	}
-	related := those(images, func(each loaders.ImageReport) bool {
+	related := matching(images, func(each loaders.ImageReport) bool {
 		return current.Repository() == each.Name.Repository() || current.Repository() == each.OwnName().Repository()
 	})
 	if len(related) == 0 {
 		// An earlier rollout through a registry has changed the repository, but not its last part.
-		return those(images, func(each loaders.ImageReport) bool {
+		return matching(images, func(each loaders.ImageReport) bool {
 			return isRemembered(each) && path.Base(current.Repository()) == path.Base(each.OwnName().Repository())
 		})
 	}
-	exact := those(related, func(each loaders.ImageReport) bool {
+	exact := matching(related, func(each loaders.ImageReport) bool {
 		return current == each.Name || current == each.Source || isRemembered(each)
 	})
 	if len(exact) == 0 {
-		exact = those(related, func(each loaders.ImageReport) bool { return current == each.Ref })
+		exact = matching(related, func(each loaders.ImageReport) bool { return current == each.Ref })
 	}
 	several := slices.ContainsFunc(related, func(each loaders.ImageReport) bool { return each.Ref != related[0].Ref })
 	if len(exact) > 0 || several || o.ByTag != nil && o.ByTag(related[0].OwnName().Repository()) {

@@ -76,7 +76,7 @@ func (p Plan) adviceOnBystanders(ctx context.Context) string {
 
 // advice gives the likeliest reason why nothing uses the images.
 func (p Plan) advice(ctx context.Context) string {
-	everywhere, _ := workload.List(ctx, p.api, "") // Without them, the advice is only less exact.
+	everywhere, _ := workload.List(ctx, p.api, "") // After a failure, the advice is only less exact.
 	var namespaces []string
 	for _, r := range NewPlan(p.api, everywhere, p.images, p.options).Rollouts {
 		namespaces = append(namespaces, r.Workload.Namespace)

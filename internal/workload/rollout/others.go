@@ -19,7 +19,7 @@ import (
 // timeToFollow is how long another controller may take to begin replacing its pods after a rollout.
 const timeToFollow = 10 * time.Second
 
-// otherPod is a lasting pod that uses the images, and whose controller devload does not change.
+// otherPod is a long-running pod that uses the images, and whose controller devload does not change.
 type otherPod struct {
 	corev1.Pod
 	uses []use
@@ -28,7 +28,7 @@ type otherPod struct {
 // otherPods leaves out tasks, which end by themselves.
 func (p Plan) otherPods(pods []corev1.Pod) (others []otherPod) {
 	for _, pod := range pods {
-		if pod.DeletionTimestamp != nil || kube.HasEnded(pod) || !p.isOthers(pod) {
+		if pod.DeletionTimestamp != nil || kube.HasEnded(pod) || !p.isOtherPod(pod) {
 			continue
 		}
 		if uses := p.usesOfOther(pod); len(uses) > 0 {
@@ -38,7 +38,7 @@ func (p Plan) otherPods(pods []corev1.Pod) (others []otherPod) {
 	return others
 }
 
-// usesOfOther also knows a pod by a name that it shares with a workload, since only the workload remembers which
+// usesOfOther also matches a pod by an image name that it shares with a workload, since only the workload records which
 // of a repository's programs a content reference stands for.
 func (p Plan) usesOfOther(pod corev1.Pod) []use {
 	uses := p.options.usesOf(workload.FromPod(pod), p.images)
@@ -55,22 +55,22 @@ func (p Plan) usesOfOther(pod corev1.Pod) []use {
 	return uses
 }
 
-func (p Plan) isOthers(pod corev1.Pod) bool {
+func (p Plan) isOtherPod(pod corev1.Pod) bool {
 	isLasting := pod.Spec.RestartPolicy == corev1.RestartPolicyAlways
 	return isLasting && metav1.GetControllerOfNoCopy(&pod) != nil && !p.contents.IsManaged(pod)
 }
 
-// AwaitOthers follows the Rollouts. It fails if pods that devload cannot replace stay on an older build.
+// AwaitOthers fails if pods that devload cannot replace stay on an older build. Call it after the Rollouts have run.
 //
-// It waits for them, since their controller may follow a workload that has been changed. An Argo Rollout, for one,
-// takes its template from a Deployment of no replicas.
+// It waits for them, since their controller may follow a workload that has been changed. For example, an Argo Rollout
+// takes its template from a Deployment that has no replicas.
 func (p Plan) AwaitOthers(ctx context.Context) error {
 	before := p.otherPods(p.contents.Pods)
 	if !slices.ContainsFunc(before, func(pod otherPod) bool { return buildIn(pod.Pod, pod.uses).isOld() }) {
 		return p.onlyOldTasks()
 	}
 	deadline := deadlineOf(ctx)
-	patience := time.Now().Add(min(timeToFollow, time.Until(deadline)))
+	mustBeginBy := time.Now().Add(min(timeToFollow, time.Until(deadline)))
 	changes := kube.Wait{On: []kube.Subject{kube.Pods.Matching(p.options.Namespace, kube.Selector{})}, Alarm: deadline}
 	err := p.api.Until(ctx, changes, func() (bool, error) {
 		pods, err := kube.Pods.List(ctx, p.api, p.options.Namespace, kube.Selector{})
@@ -81,7 +81,7 @@ func (p Plan) AwaitOthers(ctx context.Context) error {
 		var hasBegun bool
 		others := p.otherPods(pods)
 		if len(others) == 0 {
-			return time.Now().After(patience), nil // Their successors may be yet to come.
+			return time.Now().After(mustBeginBy), nil // Their successors may be yet to come.
 		}
 		for _, pod := range others {
 			isOld := buildIn(pod.Pod, pod.uses).isOld()
@@ -93,7 +93,7 @@ func (p Plan) AwaitOthers(ctx context.Context) error {
 				starting = append(starting, pod)
 			}
 		}
-		isLate := !time.Now().Before(deadline) || len(starting) == 0 && !hasBegun && time.Now().After(patience)
+		isLate := !time.Now().Before(deadline) || len(starting) == 0 && !hasBegun && time.Now().After(mustBeginBy)
 		if len(old)+len(starting) > 0 && isLate {
 			return false, p.whyOthersAreLate(ctx, old, starting)
 		}
@@ -146,11 +146,11 @@ func (p Plan) whyOthersAreLate(ctx context.Context, old, starting []otherPod) er
 		return fmt.Errorf("pod %s is not ready: %s", starting[0].Name, podnews.Why(ctx, p.api, starting[0].Pod))
 	}
 	var failures []error
-	var told []string
+	var given []string
 	for _, pod := range old {
 		advice := p.adviceOnOwner(ctx, pod.Pod, pod.uses[0].image)
-		if !slices.Contains(told, advice) {
-			told = append(told, advice)
+		if !slices.Contains(given, advice) {
+			given = append(given, advice)
 			failures = append(failures, fmt.Errorf("pod %s still runs an older build: %s", pod.Name, advice))
 		}
 	}

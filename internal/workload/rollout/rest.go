@@ -17,11 +17,11 @@ import (
 
 // bystander uses one of the images, but devload cannot roll it out.
 type bystander struct {
-	advice string // A sentence that names it, and says what to do.
-	isOld  bool   // It is a task that is not known to run this build. AwaitOthers sees to the lasting pods.
+	advice string // It is a sentence that names the object, and says what to do.
+	isOld  bool   // It is a task that is not known to run this build. AwaitOthers handles the other pods.
 }
 
-// isBare tells a pod that the user has made without a workload.
+// isBare reports whether the user has made the pod without a workload.
 func isBare(pod corev1.Pod) bool {
 	return metav1.GetControllerOfNoCopy(&pod) == nil && pod.Labels[kube.ManagedBy] != kube.Manager
 }
@@ -67,7 +67,7 @@ func (p Plan) bystanders(ctx context.Context) (all []bystander) {
 			})
 		case metav1.GetControllerOfNoCopy(&pod) != nil && !kube.HasEnded(pod):
 			advice := p.adviceOnOwner(ctx, pod, uses[0].image)
-			all = append(all, bystander{advice: advice, isOld: !p.isOthers(pod) && buildIn(pod, uses).isOld()})
+			all = append(all, bystander{advice: advice, isOld: !p.isOtherPod(pod) && buildIn(pod, uses).isOld()})
 		}
 	}
 	return slices.Compact(all)
@@ -76,7 +76,7 @@ func (p Plan) bystanders(ctx context.Context) (all []bystander) {
 func (p Plan) describeJob(job workload.Workload, uses []use) bystander {
 	pods := job.PodsAmong(p.contents.Pods)
 	if metav1.GetControllerOf(&job) != nil {
-		pods = slices.DeleteFunc(pods, kube.HasEnded) // What made the Job makes the next one.
+		pods = slices.DeleteFunc(pods, kube.HasEnded) // The Job's owner will make the next Job.
 	}
 	return bystander{
 		advice: fmt.Sprintf("%s uses %s, and a Job cannot be changed; to run it with this build, "+
@@ -85,7 +85,7 @@ func (p Plan) describeJob(job workload.Workload, uses []use) bystander {
 	}
 }
 
-// adviceOnOwner is for a pod whose controller is none of the workloads. A ReplicaSet may only be a go-between.
+// adviceOnOwner is for a pod whose controller is none of the workloads. It names a ReplicaSet's owner, if any.
 func (p Plan) adviceOnOwner(ctx context.Context, pod corev1.Pod, report loaders.ImageReport) string {
 	owner := metav1.GetControllerOf(&pod)
 	if owner.Kind == "Node" {

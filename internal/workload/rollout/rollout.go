@@ -33,8 +33,8 @@ const (
 type Options struct {
 	Mode      Mode
 	Namespace string // Empty means all.
-	// ByTag tells the repositories whose tags are different programs.
-	// There, a container with another tag is left alone.
+	// ByTag reports whether a repository's tags are different programs.
+	// In such a repository, a container with another tag is left alone.
 	ByTag func(repository string) bool
 	// InLoop is for a caller that rolls out on each save, beside the user's own commands, and that watches the pods
 	// itself. Such a rollout leaves tasks alone, and accepts that the user applies a manifest meanwhile.
@@ -68,7 +68,7 @@ func NewPlan(api *kube.Client, contents workload.Contents, images []loaders.Imag
 	return plan
 }
 
-// isOneOff tells a bare pod that does one task, such as a migration, which a save must not cut off and start again.
+// isOneOff is true of a bare pod that does one task, such as a migration, which a save must not cut off and restart.
 func (o Options) isOneOff(w workload.Workload) bool {
 	isHook := w.Annotations["helm.sh/hook"] != ""
 	isTask := w.Spec.Template.Spec.RestartPolicy != corev1.RestartPolicyAlways
@@ -113,13 +113,13 @@ func Run(
 
 // Rollout is the work on one workload. Its methods may be called while it runs.
 type Rollout struct {
-	Workload workload.Workload // As it was found.
+	Workload workload.Workload // It stays as the plan found it.
 
 	api     *kube.Client
 	images  []loaders.ImageReport
 	options Options
 	uses    []use
-	earlier []corev1.Pod // Its pods when it was found.
+	earlier []corev1.Pod // These were the workload's pods when the plan found it.
 }
 
 // Uses reports whether the workload runs the image of that name.
@@ -127,7 +127,7 @@ func (r *Rollout) Uses(name image.Name) bool {
 	return slices.ContainsFunc(r.uses, func(u use) bool { return u.image.Name == name })
 }
 
-// WillReplace reports whether a pod is one of the workload's that do not run the images.
+// WillReplace reports whether a pod belongs to the workload, does not run the images, and is not held back.
 func (r *Rollout) WillReplace(pod corev1.Pod) bool {
 	return r.Workload.Owns(pod) && buildIn(pod, r.uses) != thisBuild && holdOn(r.Workload, pod) == ""
 }

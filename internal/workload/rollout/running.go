@@ -17,13 +17,13 @@ type build int
 const (
 	thisBuild    build = iota
 	notStarted         // The container has yet to be created, and names the image.
-	unknownBuild       // The status does not tell, as for a volume, and the pod may be older than the image.
+	unknownBuild       // The status does not show it, as for a volume, and the pod may be older than the image.
 	otherBuild
 )
 
 func (b build) isOld() bool { return b >= unknownBuild }
 
-// buildIn is the worst of a pod's uses.
+// buildIn returns the build of the use that is furthest from the wanted build.
 func buildIn(pod corev1.Pod, uses []use) (worst build) {
 	for _, u := range uses {
 		worst = max(worst, u.buildIn(pod))
@@ -31,7 +31,7 @@ func buildIn(pod corev1.Pod, uses []use) (worst build) {
 	return worst
 }
 
-// buildIn goes by the container's image ID, and only where that cannot decide, by what the pod names.
+// buildIn compares the container's image ID. Only where the ID cannot decide does it compare what the pod names.
 func (u use) buildIn(pod corev1.Pod) build {
 	if u.synced != nil && u.synced.HasSynced(pod, u.field, u.image) {
 		return thisBuild
@@ -52,7 +52,7 @@ func (u use) buildIn(pod corev1.Pod) build {
 	status := kube.StatusOf(pod, u.field.Name)
 	id := kube.ImageDigest(status)
 	hasStarted := id != "" || status.State.Running != nil || status.State.Terminated != nil
-	// containerd lists all of an image's digests to devload, but one may be added later by a pull of the same build.
+	// On containerd, devload knows all of an image's digests, except for one that a later pull of this build adds.
 	isCertain := id != "" && strings.HasPrefix(status.ContainerID, "containerd://") &&
 		(!namesBuild || !strings.Contains(status.ImageID, "@"))
 	switch {
@@ -77,7 +77,8 @@ func (u use) leadsToImage(field workload.ImageField) bool {
 	return (name == u.image.Ref || name == u.image.Name) && u.workablePolicy(field.Policy) == field.Policy
 }
 
-// workablePolicy is the given one, if that works: a loaded image cannot be pulled, and one in a registry must be.
+// workablePolicy returns the policy if it works, and otherwise IfNotPresent.
+// An image that was loaded cannot be pulled, and an image in a registry must be pulled.
 func (u use) workablePolicy(policy corev1.PullPolicy) corev1.PullPolicy {
 	unworkable := corev1.PullAlways
 	if u.image.Source != "" {
@@ -89,7 +90,7 @@ func (u use) workablePolicy(policy corev1.PullPolicy) corev1.PullPolicy {
 	return policy
 }
 
-// Runs reports whether a pod runs one of the images. awaits tells that it has yet to start, and then will.
+// Runs reports whether a pod runs one of the images. awaits is true if it will run one once it starts.
 func Runs(pod corev1.Pod, images []loaders.ImageReport) (runs, awaits bool) {
 	for _, field := range workload.ImageFields(pod.Spec) {
 		for _, each := range images {

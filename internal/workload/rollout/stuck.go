@@ -12,7 +12,7 @@ import (
 	"github.com/devload/devload/pkg/event"
 )
 
-// deleteStuckPods deletes a StatefulSet's outdated pods that are not ready. It would wait for them for ever.
+// deleteStuckPods deletes a StatefulSet's outdated pods that are not ready, since it would wait for them for ever.
 func (w *wait) deleteStuckPods(ctx context.Context) {
 	for _, pod := range w.pods {
 		if w.deleted[pod.Name] || !isStuck(w.current, pod) {
@@ -37,7 +37,7 @@ func isStuck(w workload.Workload, pod corev1.Pod) bool {
 	if w.Kind != workload.StatefulSet || !isOutdated || kube.IsReady(pod) || isBelowPartition(w, pod) {
 		return false
 	}
-	// With OnDelete the user chooses when to stop a pod, so only one that could never start is taken.
+	// With OnDelete the user chooses when to stop a pod, so only a pod that could never start is deleted.
 	return !replacesOnDelete(w) || slices.ContainsFunc(kube.ContainerStatuses(pod), lacksImage)
 }
 

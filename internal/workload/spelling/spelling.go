@@ -1,4 +1,4 @@
-// Package spelling tells which image a mistyped name was meant to be.
+// Package spelling guesses which image a mistyped name was meant to be.
 package spelling
 
 import (
