@@ -16,9 +16,12 @@ import (
 
 // The loop's patch builds stay out of the engine. This file is about when the engine catches up.
 
-func deletion(path string) error { return fmt.Errorf("%s is deleted, and a patch only hides it", path) }
+func deletion(path string) error {
+	return fmt.Errorf("%s is deleted, and a patch build only hides it", path)
+}
 
-// refusePatch has the whole build follow a sync at once. The containers have the save by then, so nobody waits.
+// refusePatch asks for a whole build right after the sync of a deletion.
+// The containers have the save by then, so nobody waits.
 func (r *runner) refusePatch(patch *patchbuild.Patch) error {
 	name, _ := image.ParseName(patch.Name)
 	if patch.Deleted() != "" && r.synced.Covers(name) {
@@ -27,8 +30,8 @@ func (r *runner) refusePatch(patch *patchbuild.Patch) error {
 	return nil
 }
 
-// purge makes whole builds behind the patches that hide a deleted file, while those are being rolled out.
-// A save cancels it, and that save's own patch then calls for it again.
+// purge makes whole builds to follow the patch builds that hide a deleted file, while those are being rolled out.
+// A save cancels it, and that save's own patch build then calls for it again.
 func (r *runner) purge(ctx context.Context, work Work, patched []session.Build) error {
 	request := r.request(work)
 	request.Only, request.Patching.Wanted = nil, new(false)
@@ -46,13 +49,13 @@ func (r *runner) purge(ctx context.Context, work Work, patched []session.Build) 
 	return err
 }
 
-// engineLag knows the images of which the engine has an earlier build than the user's files would give.
+// engineLag tracks the images whose build in the engine is older than the user's files.
 type engineLag struct {
 	mu       sync.Mutex
 	isBehind map[string]bool // By the names of the images that Docker builds.
 }
 
-// beginRound takes a save for the engine's loss until a whole build has it, since the round may be cut short.
+// beginRound counts the engine as behind until a whole build has the save, since the round may be cut short.
 func (e *engineLag) beginRound(work Work) {
 	e.mu.Lock()
 	defer e.mu.Unlock()

@@ -13,7 +13,7 @@ import (
 	"github.com/devload/devload/pkg/image"
 )
 
-// syncRules are those of the images that are synced.
+// syncRules returns the rules of each image that is synced.
 func (r *runner) syncRules(ctx context.Context, images []spec.Image) map[image.Name]*livesync.Rules {
 	rules := map[image.Name]*livesync.Rules{}
 	if r.Sync != nil && !*r.Sync {

@@ -87,7 +87,7 @@ func (b *Batch) start(ctx context.Context) (err error) {
 	}
 	var targets []build.Target
 	for _, each := range b.members {
-		each.MayPatch = b.request.Patching.Allows(each.Image)
+		each.MayPatch = b.request.Patching.allows(each.Image)
 		targets = append(targets, each.Target)
 	}
 	b.earlier, _ = b.record.Builds() // There may be none.

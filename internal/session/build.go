@@ -26,10 +26,10 @@ type BuildRequest struct {
 	Names   []string // None means all.
 	// Only, if set, narrows those to the images of just these names.
 	Only []string
-	// Context is the folder of a Dockerfile's build, as on Docker's command line, or that of a Go program.
+	// Context is the folder of a Dockerfile's build, as on Docker's command line, or a Go program's folder.
 	Context string
 	As, Tag string // These rename the images.
-	// AsChoosesImage tells that another tool chose As, so that As also says which image to build.
+	// AsChoosesImage is true if another tool chose As. As then also says which image to build.
 	AsChoosesImage bool
 	Args           map[string]string
 	Jobs           int // The most builds at once. Zero leaves it to the project, or else to the machine.
@@ -45,7 +45,7 @@ type BuildRequest struct {
 type Build struct {
 	loaders.ImageReport
 	Took, LoadTook time.Duration
-	// OnlyNeeded tells that the image was not asked for, and was built for another's sake. It is not loaded.
+	// OnlyNeeded is true if the image was built only because another image needs it. It is not loaded.
 	OnlyNeeded bool
 	// Patched counts the files of a patch build. It is nil for a whole build.
 	Patched *int
@@ -171,7 +171,8 @@ func (s *Session) clusterToBuildFor(ctx context.Context, request BuildRequest) (
 	return nil, nil
 }
 
-// linuxPlatforms are those of the named nodes, or of all. No container can be built for a krustlet node's platform.
+// linuxPlatforms returns the platforms of the named nodes, or of all nodes.
+// No container can be built for a krustlet node's platform.
 func linuxPlatforms(cluster *detect.Cluster, names []string) []ocispec.Platform {
 	if cluster == nil {
 		return nil

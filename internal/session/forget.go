@@ -95,8 +95,8 @@ func (s *Session) removeFromEngine(
 		if len(stored.Tags) == 1 && isDocker {
 			removed.ID, removed.Size = id, docker.OwnSize(ctx, id)
 		}
-		if remover, canRemove := local.(untagger); canRemove && !dryRun {
-			err = remover.Untag(ctx, built.Name)
+		if !dryRun {
+			err = local.Untag(ctx, built.Name)
 		}
 	case isDocker && !stored.HasName() && !usesImage(kept, id):
 		removed.ID, removed.Size = id, docker.OwnSize(ctx, id)
@@ -105,10 +105,6 @@ func (s *Session) removeFromEngine(
 		}
 	}
 	return removed, err
-}
-
-type untagger interface {
-	Untag(ctx context.Context, name string) error
 }
 
 // copyInEngine finds the engine's copy of a build in the cache, as made for skaffold or for an image built on it.

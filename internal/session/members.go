@@ -38,7 +38,7 @@ func (r BuildRequest) selectImages() ([]member, error) {
 			"has no Dockerfile; `devload load` brings the images under `preload:`", project.FileName)
 	}
 	if r.AsChoosesImage {
-		selected = imagesMeantBy(r.As, selected)
+		selected = project.ImagesMeantBy(r.As, selected)
 	}
 	if len(r.Only) > 0 {
 		isLeftOut := func(each spec.Image) bool { return !slices.Contains(r.Only, each.Name) }

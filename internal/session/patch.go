@@ -27,8 +27,8 @@ type Patching struct {
 	Changes *patchbuild.Changes
 }
 
-// Allows reports whether an image may get patch builds.
-func (p Patching) Allows(image spec.Image) bool { return *cmp.Or(p.Wanted, image.Patch, &p.InLoop) }
+// allows reports whether an image may get patch builds.
+func (p Patching) allows(image spec.Image) bool { return *cmp.Or(p.Wanted, image.Patch, &p.InLoop) }
 
 // refusePatch keeps a patch build from every place from which its lower layers could be passed on unasked.
 func (b *Batch) refusePatch(ctx context.Context, own member) error {

@@ -20,7 +20,7 @@ type base struct{ set *image.Set }
 
 func isScratch(from string) bool { return from == "" || from == "scratch" }
 
-// baseNeeds is the need of a builder that opens its base itself.
+// baseNeeds returns the needs of a builder that opens its base image itself.
 func baseNeeds(from string) []Need {
 	if isScratch(from) {
 		return nil

@@ -10,10 +10,10 @@ import (
 
 // Builder makes one image. [Dockerfile], [Go], [Ko] and [Wasm] are builders, and a [Target] takes any other too.
 type Builder interface {
-	// Build returns a source that opens exactly the image that it made, even after a later build.
-	// Run gives that source the target's name.
+	// Build returns a result whose Source opens exactly the image that it made, even after a later build.
+	// Run gives that source the target's name, and sets the result's Target and Took.
 	Build(ctx context.Context, request Request) (Result, error)
-	// Inputs tells which files a build reads. A build that has failed may have lacked a file
+	// Inputs returns the files that a build reads. A build that has failed may have lacked a file
 	// that nothing names yet, so after a failure the answer may be wider.
 	Inputs(ctx context.Context, afterFailure bool) Inputs
 }
@@ -28,14 +28,14 @@ type Dependent interface {
 // Need is an image that a build reads.
 type Need struct {
 	Name string // As the build spells it.
-	// InEngine tells that the builder looks for the image in the engine, and cannot open a [Result]'s source.
+	// InEngine is true if the builder looks for the image in the engine, and cannot open a [Result]'s source.
 	InEngine bool
 }
 
 // Request is what a builder is asked to make. Only Run and Start make one. A builder may pass it on to one other.
 type Request struct {
-	Name    string    // The target's.
-	Options Options   // Those of the run.
+	Name    string    // The target's name.
+	Options Options   // The options that Run was given.
 	Log     io.Writer // For the builder's output.
 	// Built holds the needed images that this run has built, and those that they need, by each [Need]'s name.
 	Built map[string]Result
@@ -50,11 +50,11 @@ type Inputs struct {
 	Trees []string // Folders, with all that is in them.
 	// Skips, if set, reports whether the build ignores a path in a tree. For a folder, that covers all that is in it.
 	Skips func(path string, isFolder bool) bool
-	// WrittenByBuild tells that the build may itself change some of these files, as make does.
+	// WrittenByBuild is true if the build may itself change some of these files, as make does.
 	WrittenByBuild bool
 }
 
-// isGenerated recognises what compilers and package managers write into a project's folder.
+// isGenerated reports whether a compiler or a package manager has probably written a path.
 func isGenerated(path string, isFolder bool) bool {
 	name := filepath.Base(path)
 	if name == "Cargo.lock" {

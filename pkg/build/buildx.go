@@ -23,7 +23,7 @@ import (
 	"github.com/devload/devload/pkg/event"
 )
 
-// runFittingBuildx turns to the engine's own builder if the build reads an image from the engine. A builder in
+// runFittingBuildx switches to the engine's own builder if the build reads an image from the engine. A builder in
 // a container cannot see that image: it would fail, or take a published image of the same name.
 func runFittingBuildx(
 	ctx context.Context, docker *engine.Engine, build engine.Build, request Request,
@@ -54,12 +54,13 @@ func runFittingBuildx(
 	return id, err
 }
 
-// namedBuilder is the one that the user asks for in this very build, if any.
+// namedBuilder returns the builder that the user asks for in this very build, if any.
 func namedBuilder(build engine.Build) string {
 	return cmp.Or(flagValue(build.Flags, "builder"), os.Getenv("BUILDX_BUILDER"))
 }
 
-// selectedBuilder is that of `docker buildx use`, if any. Asking buildx would take longer than a cached build.
+// selectedBuilder returns the builder that `docker buildx use` chose, if any.
+// Asking buildx would take longer than a cached build.
 func selectedBuilder() string {
 	var current struct{ Name string }
 	data, _ := os.ReadFile(filepath.Join(buildxFolder(), "current")) // No file means none.

@@ -236,7 +236,7 @@ func buildThroughAPI(
 	return docker.Build(ctx, build)
 }
 
-// refusesSeveralPlatforms goes by the words of the error, which has no code.
+// refusesSeveralPlatforms matches the text of the error, since the engine gives it no code.
 func refusesSeveralPlatforms(err error) bool {
 	return strings.Contains(err.Error(), "manifest lists") || strings.Contains(strings.ToLower(err.Error()), "multi")
 }

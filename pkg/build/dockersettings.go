@@ -117,7 +117,7 @@ func longName(name string) string {
 	return cmp.Or(shorthands[name], name)
 }
 
-// flagValue is that of the last flag of this name, or empty.
+// flagValue returns the value of the last flag of this name, or nothing.
 func flagValue(flags []engine.Flag, name string) string {
 	for _, flag := range slices.Backward(flags) {
 		if flag.Name == name {

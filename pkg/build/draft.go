@@ -16,7 +16,7 @@ import (
 type draft struct {
 	platform ocispec.Platform
 	config   ocispec.Image
-	layers   []ocispec.Descriptor // Those above the base. They are not compressed.
+	layers   []ocispec.Descriptor // The layers above the base. They are not compressed.
 }
 
 func (d *draft) setEntrypoint(program string) {
@@ -24,7 +24,7 @@ func (d *draft) setEntrypoint(program string) {
 	d.config.Config.Cmd = nil
 }
 
-// extend puts an index in the cache. For each platform it has the base, with what add makes of it.
+// extend puts an index in the cache. Each platform's image is the base, with the layers and settings that add gives it.
 func (b base) extend(
 	ctx context.Context, store cache.Cache, platforms []ocispec.Platform, add func(*draft) error,
 ) (Result, error) {
@@ -52,7 +52,7 @@ func (b base) extend(
 	return inCache(root), nil
 }
 
-// put stores the config and the manifest, and returns the latter.
+// put stores the config and the manifest, and returns the manifest's descriptor.
 func (d *draft) put(store cache.Cache, baseLayers []ocispec.Descriptor) (ocispec.Descriptor, error) {
 	config := d.config
 	config.RootFS.Type = "layers"

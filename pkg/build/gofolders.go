@@ -19,7 +19,7 @@ import (
 type goFolder struct {
 	what     string
 	variable string
-	// mention is how the go command speaks of the folder when it has none.
+	// mention is what the go command's errors call the folder when no path is set for it.
 	mention string
 	// moved gives the variables that put it in another place.
 	moved func(cache.Place) []string
@@ -72,7 +72,7 @@ func unwritableFolder(goEnv *exec.Cmd, output string) (goFolder, error) {
 	// Fetching the toolchain that go.mod asks for would need the module cache.
 	goEnv.Env = append(slices.Clone(goEnv.Env), "GOTOOLCHAIN=local")
 	var paths map[string]string
-	printed, _ := goEnv.Output() // The build's own failure tells more.
+	printed, _ := goEnv.Output() // The build's own failure is more useful.
 	_ = json.Unmarshal(printed, &paths)
 	for _, folder := range goFolders {
 		path, known := paths[folder.variable]

@@ -111,7 +111,7 @@ func (s *goSources) skips(path string, isFolder bool) bool {
 	case name == "go.mod", name == "go.sum", name == "go.work", s.embedFolders[folder]:
 		return false
 	case s.packages[path]:
-		return false // A package's folder that was removed can no longer be told from a file.
+		return false // A package's folder that was removed looks like a file.
 	case !isCompiled(name):
 		return true
 	}

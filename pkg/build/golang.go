@@ -37,7 +37,7 @@ func defaultPlatform() ocispec.Platform {
 	return ocispec.Platform{OS: "linux", Architecture: runtime.GOARCH}
 }
 
-// platforms are those to compile for.
+// platforms returns the platforms to compile for.
 func (r Request) platforms() []ocispec.Platform {
 	if len(r.Options.Platforms) == 0 {
 		return []ocispec.Platform{defaultPlatform()}
@@ -75,7 +75,7 @@ func (g *Go) Build(ctx context.Context, request Request) (Result, error) {
 	})
 }
 
-// inModule moves to the root of the package's module, if that is not the module of Dir. Go builds no other.
+// inModule moves Dir to the root of the package's module, since the go command builds only the module that it runs in.
 func (g *Go) inModule() *Go {
 	dir := absolute(g.Dir)
 	if !gobuild.IsLocalImport(filepath.ToSlash(g.mainPackage())) || exists(filepath.Join(dir, "go.work")) {
@@ -93,7 +93,7 @@ func (g *Go) inModule() *Go {
 	return g
 }
 
-// environment is that of the go command for a platform.
+// environment returns the go command's variables for a platform.
 func (g *Go) environment(platform ocispec.Platform) []string {
 	env := append(os.Environ(), "CGO_ENABLED=0")
 	if platform.Architecture == "arm" && platform.Variant != "" {

@@ -25,7 +25,7 @@ func link(ctx context.Context, targets []Target, options Options) ([]*Job, error
 		jobs = append(jobs, added)
 		named[parsed(target.Name)] = added
 	}
-	// An alias is what the others were written against, so it wins over a name that a build was given.
+	// The other targets refer to an image by its alias, so an alias wins over a name that a build was given.
 	for _, each := range jobs {
 		named[parsed(each.target.Alias)] = each
 	}

@@ -14,7 +14,7 @@ type Job struct {
 
 	patch   *patchbuild.Patch
 	planned chan struct{} // Closed once patch is set.
-	refusal chan error    // The caller's one answer to the patch.
+	refusal chan error    // The caller's one answer to the patch build.
 
 	result Result
 	// builtFrom holds its bases, and theirs, since a base's trigger may read one of those.

@@ -33,7 +33,7 @@ type Ko struct {
 	Env map[string]string
 }
 
-// KoSettings are those of one program. Flags and Ldflags may hold ko's templates.
+// KoSettings are the settings of one program. Flags and Ldflags may hold ko's templates.
 type KoSettings struct {
 	Env     []string // Each is KEY=VALUE.
 	Flags   []string
@@ -88,7 +88,7 @@ func (k *Ko) plan(ctx context.Context) (koPlan, error) {
 	return plan, nil
 }
 
-// mainAmong takes the one program of the packages that a pattern such as ./... stands for.
+// mainAmong returns the one main package among the packages that a pattern such as ./... stands for.
 func mainAmong(found []goPackage, program *Go) (goPackage, error) {
 	if len(found) > 1 {
 		found = slices.DeleteFunc(found, func(each goPackage) bool { return each.Name != "main" })
@@ -146,7 +146,7 @@ func (k *Ko) Needs(ctx context.Context, _ Options) []Need {
 	return baseNeeds(plan.base)
 }
 
-// Inputs are those of the Go program, its kodata and .ko.yaml.
+// Inputs are the Go program's files, its kodata and .ko.yaml.
 func (k *Ko) Inputs(ctx context.Context, afterFailure bool) Inputs {
 	plan, _ := k.plan(ctx)
 	program := cmp.Or(plan.program, k.goProgram())

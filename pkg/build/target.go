@@ -66,7 +66,7 @@ func checkName(typed string) error {
 	return nil
 }
 
-// Needs are those of the target's builder, if that is a [Dependent].
+// Needs returns the images that the target's builder needs, if that is a [Dependent].
 func (t Target) Needs(ctx context.Context, options Options) []Need {
 	dependent, isDependent := t.builder().(Dependent)
 	if !isDependent {

@@ -70,10 +70,10 @@ func (t *tail) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// cause is the line that best tells why the builder failed.
+// cause is the line that best explains why the builder failed.
 func (t *tail) cause() string {
 	text := strings.TrimSpace(string(*t))
-	// The first is how buildx starts its last error, and the second how nerdctl's buildctl does.
+	// buildx starts its last error with "ERROR: ", and nerdctl's buildctl with "error: failed to solve: ".
 	for _, start := range []string{"ERROR: ", "error: failed to solve: "} {
 		if at := strings.LastIndex("\n"+text, "\n"+start); at >= 0 {
 			line, _, _ := strings.Cut(text[at+len(start):], "\n")

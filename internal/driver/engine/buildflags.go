@@ -21,7 +21,7 @@ type Flag struct {
 
 func (f Flag) String() string { return "--" + f.Name + "=" + f.Value }
 
-// IsRemote tells a context that the builder fetches, such as a Git repository or an image, from a folder.
+// IsRemote reports whether the builder fetches a context, such as a Git repository or an image. Any other is a folder.
 func IsRemote(context string) bool {
 	return strings.Contains(context, "://") || strings.HasPrefix(context, "git@") ||
 		strings.HasPrefix(context, "github.com/")

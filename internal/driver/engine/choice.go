@@ -48,6 +48,8 @@ type Local interface {
 	Image(ctx context.Context, reference string) (Image, error)
 	// Tags lists the names of all images.
 	Tags(ctx context.Context) ([]string, error)
+	// Untag removes a name, and with its last name the image.
+	Untag(ctx context.Context, name string) error
 	Close()
 }
 

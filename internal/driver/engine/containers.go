@@ -55,10 +55,10 @@ func (e *Engine) Container(ctx context.Context, name string) (*Container, error)
 // System is the machine that an engine's containers run on.
 type System struct {
 	Hostname string
-	Name     string // Of its operating system.
+	Name     string // The name of its operating system.
 }
 
-// System asks for that machine.
+// System describes the machine that the engine runs on.
 func (e *Engine) System(ctx context.Context) (System, error) {
 	ctx, done := e.supervised(ctx)
 	defer done()
@@ -69,7 +69,7 @@ func (e *Engine) System(ctx context.Context) (System, error) {
 	return System{Hostname: answer.Info.Name, Name: answer.Info.OperatingSystem}, nil
 }
 
-// ownName skips the extra names that links give a container, such as /web/db.
+// ownName skips the extra names that Docker's --link gives a container, such as /web/db.
 func ownName(item container.Summary) string {
 	for _, name := range item.Names {
 		name = strings.TrimPrefix(name, "/")

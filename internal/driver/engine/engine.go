@@ -28,7 +28,7 @@ type Engine struct {
 	host     string
 	settings *configfile.ConfigFile
 	stop     func() // Ends the service that was started for this connection, if any.
-	// foundByPodman tells that the address came from podman, so the docker command would not use this engine.
+	// foundByPodman is true if the address came from podman, so the docker command would not use this engine.
 	foundByPodman bool
 
 	contentMu sync.Mutex
@@ -141,7 +141,7 @@ func (e *Engine) Platform(ctx context.Context) (ocispec.Platform, error) {
 	return ocispec.Platform{OS: version.Os, Architecture: version.Arch}, nil
 }
 
-// failure words the error of a request. An engine that is gone gets another code than one that refused.
+// failure wraps the error of a request. An engine that is gone gets a different code from one that refused.
 func (e *Engine) failure(step string, err error) error {
 	if client.IsErrConnectionFailed(err) && problem.CodeOf(err) == problem.Failed {
 		return e.unreachable(err)

@@ -87,7 +87,7 @@ func (e *Engine) Image(ctx context.Context, reference string) (Image, error) {
 	return found, nil
 }
 
-// storeOf asks the engine only if the image's own description does not tell, since that request is slow.
+// storeOf asks the engine only if the image's own description does not show the store, since that request is slow.
 func (e *Engine) storeOf(ctx context.Context, inspected image.InspectResponse) (Store, error) {
 	if inspected.Descriptor != nil {
 		return ContainerdStore, nil

@@ -25,7 +25,7 @@ type NerdctlImage struct {
 	Variants []NerdctlVariant // There is at least one.
 
 	namespace string
-	// isCopy tells that devload loaded it there, as it does when the cluster runs on the same containerd.
+	// isCopy is true if devload loaded it there, as it does when the cluster runs on the same containerd.
 	isCopy bool
 }
 
@@ -37,7 +37,7 @@ type NerdctlVariant struct {
 	listedPlatform string
 }
 
-// Image looks up a name, an ID or a digest reference. It tells neither the layers nor the size.
+// Image looks up a name, an ID or a digest reference. It leaves out the layers and the size.
 func (n *Nerdctl) Image(ctx context.Context, wanted string) (Image, error) {
 	found, err := n.Find(ctx, wanted)
 	return found.Image, err
@@ -75,7 +75,7 @@ func withoutCopies(candidates []NerdctlImage) []NerdctlImage {
 	})
 }
 
-// includes reports whether the image has all of the other's variants. A load copies only the node's platform.
+// includes reports whether the image has every variant of another. A load copies only the node's platform.
 func (i NerdctlImage) includes(other NerdctlImage) bool {
 	for _, variant := range other.Variants {
 		if !slices.ContainsFunc(i.Variants, func(own NerdctlVariant) bool { return own.Config == variant.Config }) {
@@ -85,7 +85,7 @@ func (i NerdctlImage) includes(other NerdctlImage) bool {
 	return true
 }
 
-// differsFrom goes by the configs, since the same image gets another manifest when it is saved and loaded.
+// differsFrom compares the configs, since the same image gets another manifest when it is saved and loaded.
 func (i NerdctlImage) differsFrom(other NerdctlImage) bool {
 	return !i.includes(other) || !other.includes(i)
 }

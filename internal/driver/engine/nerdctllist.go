@@ -19,7 +19,7 @@ const commandsAtOnce = 4
 // listedImage is a line of `nerdctl image ls`: one name, for one platform that the store has.
 type listedImage struct {
 	Name     string
-	Digest   digest.Digest // Of its manifest or index. This is what nerdctl calls its ID.
+	Digest   digest.Digest // The digest of its manifest or index, which nerdctl calls its ID.
 	Platform string
 
 	namespace string

@@ -33,7 +33,7 @@ func (c podmanConnection) machineName() string {
 // podmanMachine is an entry of `podman machine inspect`.
 type podmanMachine struct {
 	State          string
-	Rootful        *bool // Old releases do not tell.
+	Rootful        *bool // Old releases leave it out.
 	ConnectionInfo struct {
 		PodmanSocket, PodmanPipe struct{ Path string }
 	}
@@ -80,7 +80,7 @@ func machineAddress(ctx context.Context) (string, error) {
 func PodmanService(ctx context.Context, program string) (string, error) {
 	if os.Getenv("CONTAINER_CONNECTION") == "" {
 		host := os.Getenv("CONTAINER_HOST")
-		// On Linux, podman works on this machine unless it is told otherwise.
+		// On Linux, podman works on this machine unless a variable says otherwise.
 		if host != "" || (runtime.GOOS == "linux" && program == "podman") {
 			return host, nil
 		}

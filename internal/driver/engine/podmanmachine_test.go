@@ -8,7 +8,7 @@ import (
 	"testing"
 )
 
-// podmanScript answers as podman does on macOS and Windows. The shapes are those of containers/podman:
+// podmanScript answers as podman does on macOS and Windows. The shapes come from containers/podman:
 // cmd/podman/system/connection/list.go, pkg/machine/connection/add.go, and InspectInfo in pkg/machine/config.go.
 func podmanScript(defaultConnection string) string {
 	var connections []string

@@ -35,7 +35,7 @@ func NewResolver(connections *clients.Clients, recorded record.Record) *Resolver
 // Choice is the image that a name stands for.
 type Choice struct {
 	Source image.Source
-	// Recorded tells that the image is one of the project's builds. Otherwise it is the engine's, if that has one.
+	// Recorded is true if the image is one of the project's builds. Otherwise it is the engine's, if that has one.
 	Recorded bool
 
 	name   string
@@ -43,7 +43,7 @@ type Choice struct {
 }
 
 // Explain says which of two images of one name was taken, and why. It is empty if there was only one.
-// The verb tells what happens to the image, such as "loaded".
+// The verb says what happens to the image, such as "loaded".
 func (c Choice) Explain(verb string) string {
 	switch {
 	case c.reason == "":
@@ -165,7 +165,7 @@ func isCachedAs(build record.Build, name image.Name) bool {
 	return err == nil && own == name && build.ImageSource().Kind() == image.CacheSource
 }
 
-// isCopyOf recognises a build that devload itself put into the engine, for skaffold or for a cluster that shares it.
+// isCopyOf reports whether devload itself put this build into the engine, for skaffold or for a cluster that shares it.
 func isCopyOf(stored engine.Image, build record.Build) bool {
 	if image.Name(build.Ref).IsRefOf(stored.ID) {
 		return true
@@ -186,7 +186,7 @@ func isStillBase(stored engine.Image, base patchbuild.Below) bool {
 const firstRealYear = 2010
 
 // namedAt estimates when the engine's image got its name, and is zero if the engine gives no real time.
-// Docker and nerdctl tell when an image was last tagged. podman tells only when it was created.
+// Docker and nerdctl report when an image was last tagged. podman reports only when it was created.
 func namedAt(stored engine.Image) time.Time {
 	for _, candidate := range []time.Time{stored.Tagged, stored.Created} {
 		if candidate.Year() >= firstRealYear {

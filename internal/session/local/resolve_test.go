@@ -32,6 +32,8 @@ func (e engineHolding) Tags(context.Context) ([]string, error) {
 	return slices.Collect(maps.Keys(e)), nil
 }
 
+func (engineHolding) Untag(context.Context, string) error { return nil }
+
 func (engineHolding) Close() {}
 
 func TestANameIsNeverTakenForAnID(t *testing.T) {

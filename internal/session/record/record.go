@@ -128,7 +128,7 @@ func (r Record) KeepOnly(images []string) error {
 	return failures
 }
 
-// files are those of all places.
+// files returns the paths of the project's records, in all places.
 func (r Record) files() []string {
 	var paths []string
 	for _, place := range cache.Places() {

@@ -39,7 +39,7 @@ func checkRules(ctx context.Context, rules *Rules, entries []patchbuild.Entry) e
 	return nil
 }
 
-// warnOfOtherPlace speaks up where another tool's rule and the Dockerfile disagree.
+// warnOfOtherPlace warns if another tool's rule and the Dockerfile disagree on where a file goes.
 func warnOfOtherPlace(ctx context.Context, places []Place, entry patchbuild.Entry) {
 	var written []string
 	for _, place := range places {
@@ -47,7 +47,7 @@ func warnOfOtherPlace(ctx context.Context, places []Place, entry patchbuild.Entr
 			continue
 		}
 		dest := path.Join(place.Dest, strings.TrimPrefix(entry.Source, place.Strip))
-		// A relative one starts at the container's working folder.
+		// A relative destination starts at the container's working folder.
 		if dest == entry.Path || !path.IsAbs(dest) && strings.HasSuffix(entry.Path, "/"+dest) {
 			return
 		}
@@ -59,7 +59,7 @@ func warnOfOtherPlace(ctx context.Context, places []Place, entry patchbuild.Entr
 	}
 }
 
-// checkInitContainers refuses a pod that may serve a copy of the image's files, since only a new pod makes another.
+// checkInitContainers refuses a pod that may serve a copy of the image's files, since only a new pod copies again.
 func checkInitContainers(synced update) error {
 	name, _ := image.ParseName(synced.container.Image) // The container was chosen by this name.
 	for _, each := range synced.pod.Spec.InitContainers {
@@ -90,18 +90,19 @@ func withoutHidden(
 	for _, entry := range entries {
 		hiding, holdsMount := "", false
 		for place, what := range mounts {
-			if isWithin(place, entry.Path) {
+			if patchbuild.IsWithin(place, entry.Path) {
 				hiding = what
 			}
-			holdsMount = holdsMount || isWithin(entry.Path, place)
+			holdsMount = holdsMount || patchbuild.IsWithin(entry.Path, place)
 		}
+		holdsEntry := func(volume string) bool { return patchbuild.IsWithin(path.Clean("/"+volume), entry.Path) }
 		switch {
 		case hiding != "":
 			event.WarnOncef(ctx, "container %s does not see %s, since %s hides it",
 				to.container.Name, entry.Path, hiding)
 		case holdsMount && (entry.Action == patchbuild.Remove || !entry.IsFolder):
 			return nil, fmt.Errorf("the folder %s has gone, and a volume is mounted in it", entry.Path)
-		case slices.ContainsFunc(imageVolumes, func(volume string) bool { return isWithin(volume, entry.Path) }):
+		case slices.ContainsFunc(imageVolumes, holdsEntry):
 			return nil, fmt.Errorf("%s is in a VOLUME, which a container fills only when it starts", entry.Path)
 		default:
 			visible = append(visible, entry)

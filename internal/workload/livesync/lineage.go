@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"path"
 	"slices"
 	"strings"
 
@@ -18,7 +17,7 @@ import (
 	"github.com/devload/devload/pkg/loaders"
 )
 
-// files are those of one build, as they differ from the whole build below it.
+// files describes one build by how it differs from the whole build below it.
 type files struct {
 	id, base digest.Digest
 	// origin is the last whole build that was not made only to replace a patch build with the same files.
@@ -26,7 +25,7 @@ type files struct {
 	paths  map[string]version
 }
 
-// version is an entry of a patch, without its content.
+// version is an entry of a patch layer, without its content.
 type version struct {
 	action   patchbuild.Action
 	source   string
@@ -91,12 +90,12 @@ func (l *lineage) build(id digest.Digest) *files {
 	return nil
 }
 
-// add also forgets the builds and containers that are gone.
+// add records a patch build as the latest. It also forgets the builds and containers that are gone.
 func (l *lineage) add(patch *patchbuild.Patch, pods []corev1.Pod) *files {
 	origin := patch.BaseID
 	if known := l.build(cmp.Or(patch.Replaces, patch.BaseID)); known != nil {
 		origin = known.origin
-		// An init container may have run from that base, and it must stay known after its patches are forgotten.
+		// An init container may have run from that base, and it must stay known after its patch builds are forgotten.
 		if patch.Replaces != "" {
 			l.builds = append(l.builds, &files{id: known.base, base: known.base, origin: origin})
 		}
@@ -124,7 +123,8 @@ func (l *lineage) add(patch *patchbuild.Patch, pods []corev1.Pod) *files {
 	return l.latest
 }
 
-// containersIn lists those that run and that name the image by its tag, so that a restart gets the newest build too.
+// containersIn lists the running containers that name the image by its tag.
+// Only for those does a restart get the newest build too.
 func (l *lineage) containersIn(pods []corev1.Pod) (found []update) {
 	for _, pod := range pods {
 		for _, container := range kube.Containers(pod.Spec) {
@@ -150,7 +150,7 @@ func (l *lineage) filesOf(pod corev1.Pod, container string) *files {
 	return l.build(kube.ImageDigest(status))
 }
 
-// hasSynced is also true of a container that is ahead, since a save reaches the containers before the nodes.
+// hasSynced is also true if a container has a newer build, since a save reaches the containers before the nodes.
 func (l *lineage) hasSynced(pod corev1.Pod, field workload.ImageField, id digest.Digest) bool {
 	status := kube.StatusOf(pod, field.Name)
 	if field.Role == workload.RoleVolume {
@@ -180,7 +180,7 @@ func difference(has, wanted *files, patch *patchbuild.Patch) (entries []patchbui
 		now, isListed := wanted.paths[name]
 		switch {
 		case isListed && before.action == patchbuild.Remove && before.isFolder && now.action != patchbuild.Remove:
-			return nil, fmt.Errorf("%s has come back, and a patch holds only those of its files that differ",
+			return nil, fmt.Errorf("%s has come back, and a patch layer holds only the files in it that differ",
 				before.source)
 		case isListed || before.action == patchbuild.Keep || isRemovedWith(name, entries):
 		case before.isNew:
@@ -188,20 +188,18 @@ func difference(has, wanted *files, patch *patchbuild.Patch) (entries []patchbui
 				Path: name, Action: patchbuild.Remove, Source: before.source, IsFolder: before.isFolder,
 			})
 		case !isRemovedWith(name, patch.Entries):
-			return nil, fmt.Errorf("%s is as in the last whole build again, which a patch does not hold", before.source)
+			return nil, fmt.Errorf("%s is as in the last whole build again, which a patch layer does not hold",
+				before.source)
 		}
 	}
 	slices.SortFunc(entries, func(a, b patchbuild.Entry) int { return strings.Compare(a.Path, b.Path) })
 	return entries, nil
 }
 
-// isRemovedWith also counts a file or link that takes a folder's place. A removal must not follow such a link.
+// isRemovedWith reports whether the entries remove a path, alone or with a folder above it.
+// A file or link that takes a folder's place counts too, since a removal must not follow such a link.
 func isRemovedWith(name string, entries []patchbuild.Entry) bool {
 	return slices.ContainsFunc(entries, func(entry patchbuild.Entry) bool {
-		return (entry.Action == patchbuild.Remove || !entry.IsFolder) && isWithin(entry.Path, name)
+		return (entry.Action == patchbuild.Remove || !entry.IsFolder) && patchbuild.IsWithin(entry.Path, name)
 	})
-}
-
-func isWithin(folder, name string) bool {
-	return strings.HasPrefix(name+"/", strings.TrimSuffix(path.Clean("/"+folder), "/")+"/")
 }

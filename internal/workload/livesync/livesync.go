@@ -30,7 +30,7 @@ type Request struct {
 	Saved time.Time      // When the user saved the files.
 }
 
-// Sync brings each running container of the patch's image up to date, where it can.
+// Sync brings each running container of the image up to date, where it can.
 func Sync(ctx context.Context, ledger *Ledger, request Request) {
 	name, err := image.ParseName(request.Patch.Name)
 	if err != nil {
@@ -79,7 +79,8 @@ type update struct {
 
 func (u update) containerID() string { return kube.StatusOf(u.pod, u.container.Name).ContainerID }
 
-// plan takes the updates as done already, so that nothing rolls a container out while it is being written to.
+// plan decides what each container gets. It records the updates as done already, so that no rollout replaces
+// a container while it is being written to.
 func (l *Ledger) plan(ctx context.Context, name image.Name, request Request) (updates []update) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -125,7 +126,7 @@ func (l *Ledger) plan(ctx context.Context, name image.Name, request Request) (up
 	return updates
 }
 
-// giveUp is for a container that may have got any part of an update.
+// giveUp records that a container's files are unknown, since a failed update may have written any part of itself.
 func (l *Ledger) giveUp(name image.Name, failed update) {
 	l.mu.Lock()
 	defer l.mu.Unlock()

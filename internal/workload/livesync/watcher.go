@@ -8,7 +8,7 @@ import (
 	"github.com/devload/devload/pkg/build/patchbuild"
 )
 
-// moduleExtensions are those of the files that Node.js loads, and that `node --watch` then watches one by one.
+// moduleExtensions mark the files that Node.js loads, and that `node --watch` then watches one by one.
 var moduleExtensions = []string{".js", ".cjs", ".mjs", ".ts", ".cts", ".mts", ".json"}
 
 // removals are the paths that syncs have removed from one container.
@@ -24,7 +24,7 @@ func (r removals) with(entries []patchbuild.Entry) removals {
 }
 
 func (r removals) covers(name string) bool {
-	return slices.ContainsFunc(r, func(removed string) bool { return isWithin(removed, name) })
+	return slices.ContainsFunc(r, func(removed string) bool { return patchbuild.IsWithin(removed, name) })
 }
 
 // checkWatcher refuses a save that would put a new file under a name that `node --watch` may be watching.

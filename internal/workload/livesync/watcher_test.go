@@ -13,7 +13,7 @@ import (
 func TestWhatNodesWatcherWouldLoseIsRolledOut(t *testing.T) {
 	const name = "docker.io/library/app:dev"
 	for _, test := range []struct {
-		saves  []string // Each is a patch of the same whole build.
+		saves  []string // Each is a patch build on the same whole build.
 		reason string   // Why the last one is rolled out.
 	}{
 		{[]string{"-/a.js"}, ""},

@@ -17,12 +17,12 @@ import (
 	"github.com/devload/devload/pkg/loaders/access"
 )
 
-// writeTimeout bounds each way into a container. After that, a new pod is the quicker one.
+// writeTimeout bounds each way into a container. After that, a new pod is quicker.
 const writeTimeout = 15 * time.Second
 
 // write tries the node's runtime, and then the container's own programs.
 func write(ctx context.Context, request Request, u update) error {
-	// The mark comes first, so that no later run trusts a container which a killed one has half written.
+	// Mark the container first, so that no later run trusts it if this run is killed halfway through the write.
 	if u.isFirst {
 		if err := workload.MarkSynced(ctx, request.API, u.pod, u.container.Name, ""); err != nil {
 			return fmt.Errorf("mark it: %w", err)

@@ -19,8 +19,7 @@ var errGone = errors.New("the engine no longer has its last whole build")
 
 // base is the last whole build, opened to be patched.
 type base struct {
-	*job
-	last      *record
+	*Job
 	rawConfig []byte
 	config    ocispec.Image
 
@@ -31,7 +30,8 @@ type base struct {
 	listings  map[int]*table
 }
 
-func (j *job) openBase(ctx context.Context, last *record) (*base, error) {
+func (j *Job) openBase(ctx context.Context) (*base, error) {
+	last := j.last
 	references := []string{last.EngineID.String(), j.build.Name}
 	if j.InCache {
 		references = references[1:]
@@ -51,7 +51,7 @@ func (j *job) openBase(ctx context.Context, last *record) (*base, error) {
 			return nil, err
 		}
 		b := &base{
-			job: j, last: last, set: set, listings: map[int]*table{},
+			Job: j, set: set, listings: map[int]*table{},
 			holder: set.Images[0].Variants[0], isClassic: stored.Store == engine.ClassicStore,
 		}
 		if err := b.readConfig(ctx); err != nil {
@@ -92,7 +92,7 @@ func (b *base) close() {
 	b.set.Close()
 }
 
-// configWith changes only the two fields that tell of layers, and keeps those that this program does not know.
+// configWith changes only the two fields that describe layers. It keeps the fields that this program does not know.
 func (b *base) configWith(layer digest.Digest) ([]byte, error) {
 	var fields map[string]json.RawMessage
 	if err := json.Unmarshal(b.rawConfig, &fields); err != nil {

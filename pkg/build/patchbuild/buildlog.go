@@ -8,7 +8,9 @@ import (
 	"github.com/devload/devload/pkg/image"
 )
 
-// buildLog reads from BuildKit's output what only that tells of the images which it takes from a registry.
+// buildLog reads two facts from BuildKit's plain output: the digest of each base that came from a registry, and whether
+// a base has ONBUILD instructions. BuildKit keeps such a base in its own cache, where the engine cannot inspect it.
+// Asking the registry would slow every whole build, fail offline, and could describe a newer image than BuildKit took.
 type buildLog struct {
 	line        []byte
 	hasTriggers bool

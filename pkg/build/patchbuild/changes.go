@@ -18,7 +18,7 @@ type change struct {
 }
 
 // Changes remembers, for a caller that watches the files, which of them may differ from each image's last whole build.
-// The zero value is ready for use. A nil one knows nothing.
+// The zero value is ready for use. A nil Changes makes each build look at all files.
 type Changes struct {
 	mu     sync.Mutex
 	images map[digest.Digest]*suspects // By the key of the image's record.
@@ -88,8 +88,8 @@ func (c *Changes) hasNewStamp(key digest.Digest, git stamp) bool {
 	return before != git
 }
 
-// findChanges returns them in the order of their paths.
-func (j *job) findChanges(ctx context.Context, last *record) ([]change, error) {
+// findChanges returns the changes since the last whole build, in the order of their paths.
+func (j *Job) findChanges(ctx context.Context, last *record) ([]change, error) {
 	places, isKnown := j.Changes.since(j.key, last.EngineID)
 	if !isKnown {
 		places = []string{j.files.folder}
@@ -118,7 +118,7 @@ func (j *job) findChanges(ctx context.Context, last *record) ([]change, error) {
 }
 
 // compare adds the changes at a path and below it.
-func (j *job) compare(ctx context.Context, last *record, start string, found map[string]change) error {
+func (j *Job) compare(ctx context.Context, last *record, start string, found map[string]change) error {
 	note := func(name string, before, now stamp) {
 		if !before.isSame(now) {
 			found[name] = change{path: name, before: before, now: now}

@@ -59,8 +59,8 @@ func (c *buildContext) child(parent node, name string) (node, error) {
 	switch {
 	case errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR):
 		return found, nil
-	case verdict.IsIgnored && found.stamp.kind == folderKind:
-		found.stamp.kind = passageKind
+	case verdict.IsIgnored && found.stamp.Kind == folderKind:
+		found.stamp.Kind = passageKind
 	case verdict.IsIgnored:
 		found.stamp = stamp{}
 	}
@@ -69,7 +69,7 @@ func (c *buildContext) child(parent node, name string) (node, error) {
 
 // find goes down from the root, so that no link on the way is followed.
 func (c *buildContext) find(name string) (node, error) {
-	found := node{path: root, stamp: stamp{kind: folderKind}}
+	found := node{path: root, stamp: stamp{Kind: folderKind}}
 	for _, part := range dockerfile.Split(name) {
 		var err error
 		found, err = c.child(found, part)
@@ -95,7 +95,7 @@ func (c *buildContext) children(parent node) ([]node, error) {
 		if err != nil {
 			return nil, err
 		}
-		if found.stamp.kind != absentKind {
+		if found.stamp.Kind != absentKind {
 			all = append(all, found)
 		}
 	}
@@ -105,7 +105,7 @@ func (c *buildContext) children(parent node) ([]node, error) {
 // matches returns what a source stands for now.
 func (c *buildContext) matches(s dockerfile.Source) ([]node, error) {
 	start, err := c.find(path.Join(s.UpToWildcard()...))
-	if err != nil || start.stamp.kind == absentKind {
+	if err != nil || start.stamp.Kind == absentKind {
 		return nil, err
 	}
 	found := []node{start}

@@ -6,7 +6,7 @@ import (
 	"github.com/devload/devload/internal/cache"
 )
 
-// Forget removes what the caches have noted of an image's files. It takes an Outcome's Notes, and returns the bytes.
+// Forget removes what the caches have noted of an image's files. It takes a build's Notes, and returns the bytes freed.
 func Forget(notes digest.Digest, dryRun bool) (freed int64) {
 	if notes.Validate() != nil {
 		return 0

@@ -15,21 +15,19 @@ import (
 	"github.com/devload/devload/internal/format/layertar"
 )
 
-const whiteoutPrefix = layertar.WhiteoutPrefix
-
 // inLayer is what a layer has at a path. Its values are stored.
 type inLayer uint8
 
 const (
 	nothing inLayer = iota
 	aFolder
-	// anOddFolder has no entry of its own, or has attributes that a patch would lose.
+	// anOddFolder has no entry of its own, or has attributes that a patch layer would lose.
 	anOddFolder
 	aFile // Or a link, or anything else that holds no paths.
 	aWhiteout
 )
 
-// layerEntry is the part of a tar header that a patch needs. Its fields are exported for encoding/binary.
+// layerEntry is the part of a tar header that a patch build needs. Its fields are exported for encoding/binary.
 type layerEntry struct {
 	What     inLayer
 	Mode     int64
@@ -39,7 +37,7 @@ type layerEntry struct {
 
 func (e layerEntry) isFolder() bool { return e.What == aFolder || e.What == anOddFolder }
 
-// layerHeader tells the owner of a layer's first file. In a COPY's layer, that is what its --chown came to.
+// layerHeader holds the owner of a layer's first file. In a COPY's layer, that is what its --chown came to.
 type layerHeader struct {
 	Owner *owner `json:"owner,omitempty"`
 }
@@ -139,7 +137,7 @@ func (l *listingWriter) add(header *tar.Header, _ io.Reader) error {
 		What: aFile, Mode: header.Mode & 0o7777, UID: int64(header.Uid), GID: int64(header.Gid),
 		Modified: header.ModTime.Unix(),
 	}
-	removed, isWhiteout := strings.CutPrefix(path.Base(name), whiteoutPrefix)
+	removed, isWhiteout := strings.CutPrefix(path.Base(name), layertar.WhiteoutPrefix)
 	switch {
 	case isWhiteout:
 		// A layer may remove a path and bring it anew. Passing over other removals errs towards a whole build.

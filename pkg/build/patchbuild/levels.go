@@ -17,9 +17,9 @@ const noLayer = -1
 // level is one layer of the whole build, or an instruction without one.
 type level struct {
 	position int
-	// step is set where the Dockerfile tells what the layer holds. Its dest is absolute.
+	// step is set if the Dockerfile shows what the layer holds. Its Dest is absolute.
 	step *step
-	// matches are what each of the step's sources stands for now, in the order of copying. They are read on need.
+	// matches are what each of the step's sources stands for now, in the order of copying. They are read when needed.
 	matches []node
 }
 
@@ -29,7 +29,7 @@ var errOtherHistory = errors.New("the history of its last whole build does not f
 const fromDockerfile = "buildkit.dockerfile.v0"
 
 // levelsOf pairs the last instructions with their layers, by the image's history. The top one comes first.
-// That BuildKit has expanded each COPY as devload has is also the proof that devload has read the Dockerfile rightly.
+// It also checks that BuildKit expanded each COPY as devload did, which proves that devload read the Dockerfile right.
 func levelsOf(tail []step, config ocispec.Image) ([]*level, error) {
 	history := config.History
 	// For each layer of a base that has no history, BuildKit adds an entry at the end, not in its place.
@@ -134,10 +134,10 @@ func (r *resolver) destOfFile(ctx context.Context, index int, name string) (stri
 // providerIn returns the path of the context that a COPY now puts at a path of the image. Its kind is absent if none.
 func (r *resolver) providerIn(ctx context.Context, index int, name string) (node, error) {
 	current := r.levels[index]
-	rest, isInside := below(current.step.Dest, name)
-	if !isInside {
+	if !IsWithin(current.step.Dest, name) {
 		return node{}, nil
 	}
+	rest := strings.TrimPrefix(strings.TrimPrefix(name, current.step.Dest), "/")
 	matches, err := r.matchesOf(current)
 	if err != nil {
 		return node{}, err
@@ -154,7 +154,7 @@ func (r *resolver) providerIn(ctx context.Context, index int, name string) (node
 				found = match
 			}
 		}
-		if err != nil || found.stamp.kind != absentKind {
+		if err != nil || found.stamp.Kind != absentKind {
 			return found, err
 		}
 	}

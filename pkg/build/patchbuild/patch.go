@@ -15,7 +15,7 @@ import (
 // Patch is a patch build.
 type Patch struct {
 	Name string
-	// ID is the image's, and BaseID that of the whole build below it. They are equal if nothing has changed.
+	// ID is the image's ID, and BaseID is the ID of the whole build below it. They are equal if nothing has changed.
 	ID, BaseID digest.Digest
 	// Entries are all that differs from the whole build, each after the folders that hold it.
 	Entries []Entry
@@ -55,12 +55,18 @@ type Entry struct {
 	Path   string // It starts with a slash.
 	Action Action
 	Source string // The changed path of the context that has led to this entry, if one has.
-	// IsFolder also tells whether what is removed was one.
+	// IsFolder is also true if the entry removes a folder.
 	IsFolder bool
 	IsNew    bool // The whole build has nothing at Path.
 	// Header and Content are for Write and Keep. The header has no name and no size.
 	Header  tar.Header
 	Content []byte
+}
+
+// IsWithin reports whether a path of an image is the folder, or lies in it. Both must be clean and absolute.
+// It cannot use path/filepath, since an image's paths follow Linux's rules on any machine.
+func IsWithin(folder, name string) bool {
+	return name == folder || strings.HasPrefix(name, strings.TrimSuffix(folder, "/")+"/")
 }
 
 // Archive packs entries as a layer. It is not compressed, since the engine and each node would only undo that.
@@ -107,7 +113,7 @@ func (b *base) patchWith(name string, entries []Entry) (*Patch, error) {
 	return patch, nil
 }
 
-// Files counts the paths that the patch writes or removes.
+// Files counts the paths that the patch layer writes or removes.
 func (p *Patch) Files() (count int) {
 	for _, entry := range p.Entries {
 		if entry.Action != Keep {
@@ -117,7 +123,8 @@ func (p *Patch) Files() (count int) {
 	return count
 }
 
-// Deleted returns a path of the context that the patch hides, and that stays in the layers below it. It may be empty.
+// Deleted returns a path of the context that the patch layer hides, and that stays in the layers below.
+// It returns nothing if no path is deleted.
 func (p *Patch) Deleted() string {
 	at := slices.IndexFunc(p.Entries, func(entry Entry) bool { return entry.Action == Remove })
 	if at < 0 {

@@ -1,8 +1,8 @@
 // Package patchbuild makes a Dockerfile's image without BuildKit, where the files that have changed reach it only by
 // COPY. The result is the last whole build with one more layer, which holds all changes since.
 //
-// A patch is exact or is not made. Whatever the package cannot vouch for is a refusal, and BuildKit then builds.
-// The same view of the files also keeps BuildKit from missing an edit in a whole build.
+// A patch build is exact or is not made. The package refuses whatever it cannot prove, and BuildKit then builds.
+// The package's record of the files also keeps BuildKit from missing an edit in a whole build.
 package patchbuild
 
 import (
@@ -36,10 +36,10 @@ var ErrNoWholeBuild = errors.New("there is no earlier whole build to patch")
 
 var errNotDocker = errors.New("only Docker's builds can be patched")
 
-// job is one build of one image. The caller may ask for a Plan, then calls Store or Whole, and at last Close.
-type job struct {
+// Job is one build of one image. The caller may ask for a Plan, then calls Store or Whole, and at last Close.
+type Job struct {
 	Options
-	docker *engine.Engine // Nil for nerdctl, which makes only whole builds.
+	docker *engine.Engine // It is nil for nerdctl, which makes only whole builds.
 	build  engine.Build
 	cache  cache.Cache
 	key    digest.Digest // The key of its record in the cache. It is empty if no record can be kept.
@@ -59,9 +59,9 @@ type job struct {
 }
 
 // New reads the build's Dockerfile and settings.
-func New(ctx context.Context, local engine.Local, build engine.Build, options Options) *job {
+func New(ctx context.Context, local engine.Local, build engine.Build, options Options) *Job {
 	docker, isDocker := local.(*engine.Engine)
-	j := &job{Options: options, docker: docker, build: build}
+	j := &Job{Options: options, docker: docker, build: build}
 	if isDocker && docker.FoundByPodman() {
 		j.unpatchable = errNotDocker
 		return j
@@ -75,10 +75,10 @@ func New(ctx context.Context, local engine.Local, build engine.Build, options Op
 }
 
 // Notes is the key under which the cache describes the image's files, if it does. Forget takes it.
-func (j *job) Notes() digest.Digest { return j.key }
+func (j *Job) Notes() digest.Digest { return j.key }
 
 // Close releases the last whole build.
-func (j *job) Close() {
+func (j *Job) Close() {
 	if j.base != nil {
 		j.base.close()
 	}
@@ -89,7 +89,7 @@ func (j *job) Close() {
 }
 
 // Plan works out the patch build, and stores no image. Its error is why the build has to be a whole one.
-func (j *job) Plan(ctx context.Context) (_ *Patch, err error) {
+func (j *Job) Plan(ctx context.Context) (_ *Patch, err error) {
 	if j.unpatchable != nil {
 		return nil, j.unpatchable
 	}
@@ -100,10 +100,10 @@ func (j *job) Plan(ctx context.Context) (_ *Patch, err error) {
 	if err := j.checkRecord(ctx, j.last); err != nil {
 		return nil, err
 	}
-	// Open the base while the context is scanned: one waits for the engine, the other for the disk.
+	// Opening the base waits for the engine, and scanning the context waits for the disk, so they run side by side.
 	var opening errgroup.Group
 	opening.Go(func() (err error) {
-		j.base, err = j.openBase(ctx, j.last)
+		j.base, err = j.openBase(ctx)
 		return err
 	})
 	j.changes, err = j.findChanges(ctx, j.last)
@@ -121,7 +121,7 @@ func (j *job) Plan(ctx context.Context) (_ *Patch, err error) {
 
 // Store makes an image of the planned patch build.
 // It returns what opens that image: the engine's ID of it, or a source in devload's cache.
-func (j *job) Store(ctx context.Context) (source string, _ error) {
+func (j *Job) Store(ctx context.Context) (source string, _ error) {
 	if j.InCache {
 		return j.base.putInCache(ctx, j.patch)
 	}
@@ -130,7 +130,7 @@ func (j *job) Store(ctx context.Context) (source string, _ error) {
 }
 
 // checkRecord refuses a whole build that differs from a new one in more than the files of the context.
-func (j *job) checkRecord(ctx context.Context, last *record) error {
+func (j *Job) checkRecord(ctx context.Context, last *record) error {
 	if err := j.settings.compare(last.Settings); err != nil {
 		return err
 	}

@@ -135,7 +135,7 @@ func (p *plan) checkReaders(changes []change) error {
 		if at >= 0 {
 			return fmt.Errorf("%s %s", each.path, p.readers[at].what)
 		}
-		if each.now.kind == linkKind && p.sources.FollowsLink(each.path) {
+		if each.now.Kind == linkKind && p.sources.FollowsLink(each.path) {
 			return fmt.Errorf("%s is a link that the build follows", each.path)
 		}
 	}

@@ -96,7 +96,7 @@ func (p *project) edit(words string) {
 	}
 }
 
-func (p *project) start() *job {
+func (p *project) start() *Job {
 	steps := New(p.t.Context(), p.local, p.build, p.options)
 	p.t.Cleanup(steps.Close)
 	return steps

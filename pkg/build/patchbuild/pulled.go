@@ -17,8 +17,8 @@ import (
 // registryTimeout is how long a build waits to learn what a tag stands for.
 const registryTimeout = 5 * time.Second
 
-// askRegistry asks as the engine would, so that a mirror which lags behind gives the answer that BuildKit got.
-func (j *job) askRegistry(ctx context.Context, name image.Name) (digest.Digest, error) {
+// askRegistry uses the engine's mirrors, so that a mirror which lags behind gives the answer that BuildKit got.
+func (j *Job) askRegistry(ctx context.Context, name image.Name) (digest.Digest, error) {
 	ctx, cancel := context.WithTimeout(event.Drop(ctx, event.Waiting), registryTimeout)
 	defer cancel()
 	found, err := image.DigestInRegistry(ctx, j.Sources, name)
@@ -29,7 +29,7 @@ func (j *job) askRegistry(ctx context.Context, name image.Name) (digest.Digest, 
 }
 
 // checkPulledImages refuses a base whose tag stands for another image by now, or may do so.
-func (j *job) checkPulledImages(ctx context.Context, before map[image.Name]digest.Digest) error {
+func (j *Job) checkPulledImages(ctx context.Context, before map[image.Name]digest.Digest) error {
 	if j.Sources.Offline {
 		return nil
 	}
@@ -50,7 +50,7 @@ func (j *job) checkPulledImages(ctx context.Context, before map[image.Name]diges
 
 // askForNamedContexts finds the digests that BuildKit's output leaves out. It runs before the build,
 // so that a tag which moves meanwhile counts as changed.
-func (j *job) askForNamedContexts(ctx context.Context) map[image.Name]digest.Digest {
+func (j *Job) askForNamedContexts(ctx context.Context) map[image.Name]digest.Digest {
 	digests := map[image.Name]digest.Digest{}
 	for _, place := range j.build.Contexts {
 		typed, isImage := dockerfile.ImageIn(place)

@@ -15,7 +15,7 @@ import (
 	"github.com/tonistiigi/fsutil"
 )
 
-// A patch may grow to a quarter of its image, within these bounds. The upper one is for memory, which holds it.
+// A patch layer may grow to a quarter of its image, within these bounds. It is held in memory, hence the upper bound.
 const (
 	smallestLimit = 1 << 20
 	largestLimit  = 16 << 20
@@ -27,8 +27,8 @@ func (s step) hasOwner() bool { return s.Chown != "" }
 // read returns a path of the context as a COPY would put it in the image.
 func (r *resolver) read(ctx context.Context, by *level, from node) (entry Entry, err error) {
 	r.size += headerSize
-	if from.stamp.kind == fileKind {
-		r.size += from.stamp.size
+	if from.stamp.Kind == fileKind {
+		r.size += from.stamp.Size
 	}
 	if limit := min(max(r.base.last.Size/4, smallestLimit), largestLimit); r.size > limit {
 		return entry, fmt.Errorf("with %s, the changes since the last whole build pass %s",
@@ -39,7 +39,7 @@ func (r *resolver) read(ctx context.Context, by *level, from node) (entry Entry,
 		return entry, err
 	}
 	file := r.files.onDisk(from.path)
-	switch from.stamp.kind {
+	switch from.stamp.Kind {
 	case fileKind:
 		entry.Header.Typeflag = tar.TypeReg
 		entry.Content, err = os.ReadFile(file)
@@ -56,7 +56,7 @@ func (r *resolver) read(ctx context.Context, by *level, from node) (entry Entry,
 }
 
 func (r *resolver) headerOf(ctx context.Context, by *level, from node) (tar.Header, error) {
-	header := tar.Header{ModTime: time.Unix(0, from.stamp.modified).Truncate(time.Second)}
+	header := tar.Header{ModTime: time.Unix(0, from.stamp.Modified).Truncate(time.Second)}
 	// Capabilities are the only attributes that BuildKit puts in a layer.
 	stat, err := fsutil.Stat(r.files.onDisk(from.path))
 	if err != nil {
@@ -69,7 +69,7 @@ func (r *resolver) headerOf(ctx context.Context, by *level, from node) (tar.Head
 	if err != nil || !by.step.hasOwner() {
 		return header, err
 	}
-	// The layer tells what a name in --chown stood for when BuildKit looked it up.
+	// The layer shows what a name in --chown stood for when BuildKit looked it up.
 	found, err := r.base.ownerIn(ctx, by.position)
 	if err != nil {
 		return header, err
@@ -86,7 +86,7 @@ func (s step) modeOf(file stamp) (int64, error) {
 	if octal, err := strconv.ParseInt(s.Chmod, 8, 64); err == nil {
 		return octal, nil
 	}
-	mode := file.mode
+	mode := file.Mode
 	if s.Chmod != "" {
 		changes, err := symbolic.ParseWithUmask(s.Chmod, 0)
 		if err != nil {

@@ -48,14 +48,14 @@ func openRecord(path string) (*record, error) {
 // recordDraft is the record of a build that is under way.
 type recordDraft struct {
 	*tableWriter
-	job     *job
+	job     *Job
 	folders map[string]stamp // By their place on the disk.
 	refusal string
 	// followsLink is true if the build may read files that no source names.
 	followsLink bool
 }
 
-func (j *job) startRecord(ctx context.Context) (*recordDraft, error) {
+func (j *Job) startRecord(ctx context.Context) (*recordDraft, error) {
 	writer, err := newTableWriter(j.cache)
 	if err != nil {
 		return nil, err
@@ -81,9 +81,9 @@ func (d *recordDraft) scan(ctx context.Context) error {
 	settled := d.folders[top].settlesAt()
 	err = files.walk(ctx, root, func(name string, found stamp) error {
 		switch {
-		case found.kind == folderKind:
+		case found.Kind == folderKind:
 			d.folders[files.onDisk(name)] = found
-		case found.kind == linkKind && d.job.plan.sources.FollowsLink(name):
+		case found.Kind == linkKind && d.job.plan.sources.FollowsLink(name):
 			d.followsLink = true
 			d.refuse(name + " is a link that the build follows")
 		}
@@ -104,16 +104,17 @@ func (d *recordDraft) scan(ctx context.Context) error {
 
 const longestSettling = 2 * time.Second
 
-// checkSpelling is for a file system that ignores case, on which BuildKit may find a source that the scan has not.
+// checkSpelling refuses a source whose case differs from the disk's. On a file system that ignores case,
+// BuildKit finds such a source, while the scan does not.
 func (d *recordDraft) checkSpelling() error {
 	for _, each := range d.job.plan.sources {
-		folder := node{path: root, stamp: stamp{kind: folderKind}}
+		folder := node{path: root, stamp: stamp{Kind: folderKind}}
 		for _, part := range each.UpToWildcard() {
 			next, err := d.job.files.child(folder, part)
 			if err != nil {
 				return err
 			}
-			if next.stamp.kind != absentKind && !d.job.files.lists(folder, part) {
+			if next.stamp.Kind != absentKind && !d.job.files.lists(folder, part) {
 				d.refuse(fmt.Sprintf("the Dockerfile spells %s otherwise than the disk", path.Join(folder.path, part)))
 			}
 			folder = next
@@ -127,7 +128,8 @@ func (d *recordDraft) refuse(reason string) { d.refusal = cmp.Or(d.refusal, reas
 func (d *recordDraft) commit(
 	ctx context.Context, id digest.Digest, pulled map[image.Name]digest.Digest,
 ) (wholeBuild, error) {
-	// A file that is changed shows in its stamp. One that has come and gone may be in the image, and shows only here.
+	// A changed file shows in its own stamp.
+	// A file that came and went may be in the image, and only its folder shows it.
 	for folder, before := range d.folders {
 		if now, _ := stampOf(folder); now != before {
 			d.refuse("files came or went during the last whole build")

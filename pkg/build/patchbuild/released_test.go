@@ -54,10 +54,10 @@ func TestReleasedRecordOpensWithItsFiles(t *testing.T) {
 	last.each("", func(path string, value []byte) {
 		found := decodeStamp(value)
 		if found.isFolder() {
-			found.size = 0 // It depends on the file system.
+			found.Size = 0 // It depends on the file system.
 		}
-		got[path] = file{found.kind, found.mode, found.size}
-		if slices.Contains([]int64{found.modified, found.changed, int64(found.inode)}, 0) {
+		got[path] = file{found.Kind, found.Mode, found.Size}
+		if slices.Contains([]int64{found.Modified, found.Changed, int64(found.Inode)}, 0) {
 			t.Errorf("the stamp of %s is %+v, want times and an inode", path, found)
 		}
 	})

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/devload/devload/internal/format/layertar"
 	"github.com/devload/devload/pkg/build/dockerfile"
 )
 
@@ -27,12 +28,12 @@ type resolver struct {
 
 // touch is the changes that lead to one path of the image.
 type touch struct {
-	source string // The first of them.
-	// levels are those whose COPY takes one of them there.
+	source string // The context's path of the first change.
+	// levels are the levels whose COPY takes one of the changes to this path.
 	levels []int
-	// isEdit tells that each is a file that was there before, so that what lies below it cannot matter.
+	// isEdit is true if every change is to a file that already existed. The lower layers then cannot matter.
 	isEdit bool
-	// hasDeletion is true if one of them is a file that has gone.
+	// hasDeletion is true if one of the changes deletes a file.
 	hasDeletion bool
 }
 
@@ -86,8 +87,8 @@ func (r *resolver) follow(ctx context.Context, c change) error {
 			}
 			found := r.touched[dest]
 			found.levels = append(found.levels, index)
-			found.isEdit = found.isEdit && c.before.kind != absentKind && c.now.kind != absentKind && !c.now.isFolder()
-			found.hasDeletion = found.hasDeletion || c.before.kind == fileKind && c.now.kind == absentKind
+			found.isEdit = found.isEdit && c.before.Kind != absentKind && c.now.Kind != absentKind && !c.now.isFolder()
+			found.hasDeletion = found.hasDeletion || c.before.Kind == fileKind && c.now.Kind == absentKind
 		}
 	}
 	return nil
@@ -119,24 +120,24 @@ func (r *resolver) destOf(ctx context.Context, index int, from dockerfile.Source
 
 // checkKind refuses the changes whose effect goes beyond their own path.
 func (r *resolver) checkKind(c change) error {
-	comesOrGoes := c.before.kind == absentKind || c.now.kind == absentKind
+	comesOrGoes := c.before.Kind == absentKind || c.now.Kind == absentKind
 	switch {
-	case c.before.kind == otherKind || c.now.kind == otherKind:
+	case c.before.Kind == otherKind || c.now.Kind == otherKind:
 		return fmt.Errorf("%s is neither a file, a folder nor a link", c.path)
-	case c.now.isLinked || c.before.isLinked && c.now.kind != absentKind:
+	case c.now.IsLinked || c.before.IsLinked && c.now.Kind != absentKind:
 		return fmt.Errorf("%s has hard links", c.path)
 	case !comesOrGoes && c.before.isFolder() != c.now.isFolder():
 		return fmt.Errorf("%s has changed between a file and a folder", c.path)
-	case strings.HasPrefix(path.Base(c.path), whiteoutPrefix):
+	case strings.HasPrefix(path.Base(c.path), layertar.WhiteoutPrefix):
 		return fmt.Errorf("%s has a name that layers reserve", c.path)
-	case c.before.kind == passageKind || c.now.kind == passageKind:
+	case c.before.Kind == passageKind || c.now.Kind == passageKind:
 		return fmt.Errorf("%s is ignored, but holds files that are not", c.path)
 	case !comesOrGoes:
 		return nil
 	}
 	parent, err := r.files.find(path.Dir(c.path))
-	wasPassage := decodeStamp(r.base.last.get(path.Dir(c.path))).kind == passageKind
-	if err == nil && (parent.stamp.kind == passageKind || wasPassage) {
+	wasPassage := decodeStamp(r.base.last.get(path.Dir(c.path))).Kind == passageKind
+	if err == nil && (parent.stamp.Kind == passageKind || wasPassage) {
 		err = fmt.Errorf("%s has come or gone in a folder that is ignored but for some files", c.path)
 	}
 	return err
@@ -170,7 +171,7 @@ func (r *resolver) offers(ctx context.Context, name string, t *touch) (all []off
 		switch {
 		case err != nil || storedErr != nil:
 			return nil, cmp.Or(err, storedErr)
-		case provider.stamp.kind != absentKind:
+		case provider.stamp.Kind != absentKind:
 			all = append(all, offer{level: index, isFolder: provider.stamp.isFolder(), provider: provider})
 		case stored.What == aWhiteout:
 			return all, nil
@@ -207,7 +208,7 @@ func (r *resolver) decide(ctx context.Context, name string, t *touch) error {
 	case t.hasDeletion || top.level < slices.Min(t.levels) && !top.isFolder:
 		// No entry would show that the whole build still holds the earlier content, which may be a secret.
 		return fmt.Errorf("%s comes to %s, where another instruction puts a file too", t.source, name)
-	case top.provider.stamp.kind == absentKind:
+	case top.provider.stamp.Kind == absentKind:
 		return fmt.Errorf("%s comes to %s, where the image has something of its own", t.source, name)
 	}
 	entry, err := r.read(ctx, r.levels[top.level], top.provider)
@@ -238,8 +239,7 @@ func (r *resolver) checkOffers(name string, t *touch, offers []offer) error {
 			continue
 		}
 		// A COPY makes its destination if that is missing, with a mode and an owner of its own choice.
-		rest, isAbove := below(name, each.step.Dest)
-		if isAbove && (rest != "" || len(offers) == 0 || offers[0].isFolder) {
+		if IsWithin(name, each.step.Dest) && (name != each.step.Dest || len(offers) == 0 || offers[0].isFolder) {
 			return fmt.Errorf("%s comes to %s, which the COPY on line %d copies into", t.source, name, each.step.Line)
 		}
 	}
@@ -248,7 +248,7 @@ func (r *resolver) checkOffers(name string, t *touch, offers []offer) error {
 		workdirs = append(workdirs, each.workdirs...)
 	}
 	for _, folder := range workdirs {
-		if _, isAbove := below(name, folder); isAbove && len(offers) == 0 {
+		if IsWithin(name, folder) && len(offers) == 0 {
 			return fmt.Errorf("%s has gone, and a WORKDIR needs it", t.source)
 		}
 	}
@@ -277,12 +277,4 @@ func (r *resolver) keepFoldersAbove(ctx context.Context, name string) error {
 		}}
 	}
 	return nil
-}
-
-// below returns the rest of a path in a folder of the image. It is empty for the folder itself.
-func below(folder, name string) (rest string, isInside bool) {
-	if name == folder {
-		return "", true
-	}
-	return strings.CutPrefix(name, strings.TrimSuffix(folder, "/")+"/")
 }

@@ -35,7 +35,7 @@ func sentKey(record digest.Digest) digest.Digest {
 }
 
 // runBuildKit makes a whole build that misses no edit. known is what the build reads, or nil if it may read anything.
-func (j *job) runBuildKit(
+func (j *Job) runBuildKit(
 	ctx context.Context, whole Runner, log io.Writer, known *buildContext,
 ) (digest.Digest, error) {
 	sent, err := j.noteSent(ctx, known)
@@ -65,7 +65,7 @@ type sending struct {
 }
 
 // noteSent chooses the key. It stores the table before the build, which sends files even if it then fails.
-func (j *job) noteSent(ctx context.Context, known *buildContext) (*sending, error) {
+func (j *Job) noteSent(ctx context.Context, known *buildContext) (*sending, error) {
 	contexts, err := j.localContexts(known)
 	if err != nil {
 		return nil, err
@@ -88,13 +88,13 @@ func (j *job) noteSent(ctx context.Context, known *buildContext) (*sending, erro
 }
 
 // localContexts returns the folders that BuildKit may read, by the names of their contexts. The main one has none.
-func (j *job) localContexts(known *buildContext) (map[string]*buildContext, error) {
+func (j *Job) localContexts(known *buildContext) (map[string]*buildContext, error) {
 	contexts, err := j.namedContexts()
 	if err != nil || engine.IsRemote(j.build.Context) {
 		return contexts, err
 	}
 	if known == nil {
-		ignored, _ := j.ignorePatterns() // In doubt, every file counts.
+		ignored, _ := j.ignorePatterns() // If they cannot be read, every file counts.
 		known, err = newBuildContext(j.build.Context, ignored, everything)
 	}
 	contexts[""] = known
@@ -131,7 +131,7 @@ func (s *sending) scan(ctx context.Context, file string, contexts map[string]*bu
 func (s *sending) note(key, onDisk string, now stamp) error {
 	s.Paths++
 	// Archives give whole seconds, so another folder may well have such a file with the same time.
-	if s.isShared && now.kind == fileKind && now.modified%int64(time.Second) == 0 {
+	if s.isShared && now.Kind == fileKind && now.Modified%int64(time.Second) == 0 {
 		s.missed = onDisk
 	}
 	if s.earlier != nil && s.earlier.get(key) != nil {
@@ -150,17 +150,17 @@ func (s *sending) note(key, onDisk string, now stamp) error {
 // mayBeMissed reports whether BuildKit could take a path for one of its earlier versions.
 func mayBeMissed(before, now stamp) bool {
 	if before.isFolder() && now.isFolder() {
-		return before.mode != now.mode
+		return before.Mode != now.Mode
 	}
-	// A time that was set by hand may be that of a version which was saved during a build, and so was never noted.
-	wasSetByHand := time.Duration(now.changed-now.modified) > longestSettling
-	return now != before && (now.modified <= before.modified || wasSetByHand)
+	// A time that was set by hand may match a version that was saved during a build, and so was never noted.
+	wasSetByHand := time.Duration(now.Changed-now.Modified) > longestSettling
+	return now != before && (now.Modified <= before.Modified || wasSetByHand)
 }
 
 // wasBackdated reports whether an edited file has lost its new time since the scan, maybe before BuildKit looked.
 func (s *sending) wasBackdated() bool {
 	for path, before := range s.edited {
-		if now, err := stampOf(path); err == nil && now.modified < before.modified {
+		if now, err := stampOf(path); err == nil && now.Modified < before.Modified {
 			return true
 		}
 	}

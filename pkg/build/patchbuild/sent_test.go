@@ -17,14 +17,14 @@ import (
 
 // folderJob builds a folder with a builder that only reports its context keys.
 type folderJob struct {
-	*job
+	*Job
 	t *testing.T
 }
 
 func newFolderJob(t *testing.T) folderJob {
 	t.Helper()
 	folder, store := t.TempDir(), cache.Cache{Folder: t.TempDir()}
-	f := folderJob{t: t, job: &job{
+	f := folderJob{t: t, Job: &Job{
 		docker: &engine.Engine{}, cache: store, key: digest.FromString("key"),
 		build: engine.Build{Context: folder, Dockerfile: filepath.Join(folder, "Dockerfile")},
 	}}

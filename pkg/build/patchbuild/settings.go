@@ -16,8 +16,8 @@ import (
 	"github.com/devload/devload/pkg/image"
 )
 
-// settings are all that decides an image, but for the files of its context. Each is a digest, since an argument
-// may be a secret. The key says what has changed if the value has.
+// settings are everything that decides an image, except the files of its context. Each is a digest, since an argument
+// may be a secret. Each key names its setting in the message about a change.
 type settings map[string]digest.Digest
 
 func (s settings) add(what, format string, values ...any) {
@@ -56,7 +56,7 @@ func checkSettings(build engine.Build) error {
 }
 
 // readSettings says why no build with these settings can be patched, or else sets j.files.
-func (j *job) readSettings(ctx context.Context) error {
+func (j *Job) readSettings(ctx context.Context) error {
 	if j.docker == nil {
 		return errNotDocker
 	}
@@ -97,8 +97,8 @@ func (j *job) readSettings(ctx context.Context) error {
 	return err
 }
 
-// ignorePatterns are those of the Dockerfile's own ignore file, or else of the context's.
-func (j *job) ignorePatterns() ([]string, error) {
+// ignorePatterns reads the Dockerfile's own ignore file, or else the context's .dockerignore.
+func (j *Job) ignorePatterns() ([]string, error) {
 	own, shared := j.build.Dockerfile+".dockerignore", filepath.Join(j.build.Context, ".dockerignore")
 	// A frontend that runs in a container takes an empty file for a missing one, and the built-in one does not.
 	if info, err := os.Stat(own); err == nil && info.Size() == 0 {
@@ -110,8 +110,8 @@ func (j *job) ignorePatterns() ([]string, error) {
 	return dockerfile.ReadIgnoreFile(own, shared)
 }
 
-// namedContexts returns those that are folders, each with all its files.
-func (j *job) namedContexts() (map[string]*buildContext, error) {
+// namedContexts returns the named contexts that are folders, each with all its files.
+func (j *Job) namedContexts() (map[string]*buildContext, error) {
 	contexts := map[string]*buildContext{}
 	for name, place := range j.build.Contexts {
 		if engine.IsRemote(place) {
@@ -129,8 +129,9 @@ func (j *job) namedContexts() (map[string]*buildContext, error) {
 	return contexts, nil
 }
 
-// addNamedContexts takes each as a whole. Only the files of the main context are patched.
-func (j *job) addNamedContexts(ctx context.Context) error {
+// addNamedContexts makes one setting of all the files in each named context.
+// Only the files of the main context are patched.
+func (j *Job) addNamedContexts(ctx context.Context) error {
 	for name, place := range j.build.Contexts {
 		if _, isImage := dockerfile.ImageIn(place); !isImage && engine.IsRemote(place) {
 			return fmt.Errorf("its context %s is a URL", name)

@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// kind is that of a path in the context. Its values are stored.
+// kind is the type of a path in the context. Its values are stored.
 type kind uint8
 
 const (
@@ -20,76 +20,66 @@ const (
 	otherKind
 )
 
-// stamp tells whether a path has changed, without reading it.
+// stamp is what the file system says about a path. Comparing two stamps finds a change without reading the file.
+// It is stored as encoding/binary writes it, so its fields are exported and must keep their order.
 type stamp struct {
-	kind     kind
-	mode     fs.FileMode // Without the type.
-	isLinked bool        // The file has several names.
-	size     int64
-	modified int64 // In nanoseconds since 1970.
-	// changed and inode catch what keeps a file's size and time, such as `cp -p` and a swap of two names.
-	changed int64
-	inode   uint64
+	Kind     kind
+	Mode     fs.FileMode // It lacks the type bits.
+	IsLinked bool        // The file has several names.
+	Size     int64
+	Modified int64 // In nanoseconds since 1970.
+	// Changed and Inode catch what keeps a file's size and time, such as `cp -p` and a swap of two names.
+	Changed int64
+	Inode   uint64
 }
 
 const modeBits = fs.ModePerm | fs.ModeSetuid | fs.ModeSetgid | fs.ModeSticky
 
 func plainStamp(info fs.FileInfo) stamp {
 	found := stamp{
-		kind: otherKind, mode: info.Mode() & modeBits, size: info.Size(), modified: info.ModTime().UnixNano(),
+		Kind: otherKind, Mode: info.Mode() & modeBits, Size: info.Size(), Modified: info.ModTime().UnixNano(),
 	}
 	switch info.Mode().Type() {
 	case 0:
-		found.kind = fileKind
+		found.Kind = fileKind
 	case fs.ModeDir:
-		found.kind = folderKind
+		found.Kind = folderKind
 	case fs.ModeSymlink:
-		found.kind = linkKind
+		found.Kind = linkKind
 	default:
 	}
 	return found
 }
 
-func (s stamp) isFolder() bool { return s.kind == folderKind || s.kind == passageKind }
+func (s stamp) isFolder() bool { return s.Kind == folderKind || s.Kind == passageKind }
 
 // isSame leaves out the times of a folder, which only follow its entries. An ignored folder may also come and go.
 func (s stamp) isSame(other stamp) bool {
 	switch {
-	case s.kind == passageKind && other.kind == absentKind, s.kind == absentKind && other.kind == passageKind:
+	case s.Kind == passageKind && other.Kind == absentKind, s.Kind == absentKind && other.Kind == passageKind:
 		return true
 	case s.isFolder():
-		return s.kind == other.kind && s.mode == other.mode
+		return s.Kind == other.Kind && s.Mode == other.Mode
 	}
 	return s == other
 }
 
 // settlesAt is when a further change is sure to give another stamp. File systems keep coarse clocks.
 func (s stamp) settlesAt() time.Time {
-	newest := time.Unix(0, max(s.modified, s.changed))
+	newest := time.Unix(0, max(s.Modified, s.Changed))
 	if newest.Nanosecond() == 0 {
 		return newest.Add(2 * time.Second)
 	}
 	return newest.Add(20 * time.Millisecond)
 }
 
-// storedStamp is a stamp with the exported fields that encoding/binary needs.
-type storedStamp struct {
-	Kind                    kind
-	Mode                    fs.FileMode
-	IsLinked                bool
-	Size, Modified, Changed int64
-	Inode                   uint64
-}
-
 func (s stamp) encode() []byte {
-	stored := storedStamp{s.kind, s.mode, s.isLinked, s.size, s.modified, s.changed, s.inode}
-	data, _ := binary.Append(nil, binary.LittleEndian, stored) // Its fields have fixed sizes.
+	data, _ := binary.Append(nil, binary.LittleEndian, s) // Its fields have fixed sizes.
 	return data
 }
 
 // decodeStamp gives the zero stamp for no data.
-func decodeStamp(data []byte) stamp {
-	var s storedStamp
+func decodeStamp(data []byte) (s stamp) {
 	_, _ = binary.Decode(data, binary.LittleEndian, &s)
-	return stamp{s.Kind, s.Mode, s.IsLinked, s.Size, s.Modified, s.Changed, s.Inode}
+	return s
 }

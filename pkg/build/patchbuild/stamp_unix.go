@@ -17,8 +17,8 @@ func stampOf(path string) (stamp, error) {
 	found := plainStamp(info)
 	if stat, isUnix := info.Sys().(*syscall.Stat_t); isUnix {
 		changed := fs.StatCtime(stat)
-		found.changed, found.inode = changed.Nano(), stat.Ino
-		found.isLinked = stat.Nlink > 1 && !info.IsDir()
+		found.Changed, found.Inode = changed.Nano(), stat.Ino
+		found.IsLinked = stat.Nlink > 1 && !info.IsDir()
 	}
 	return found, nil
 }

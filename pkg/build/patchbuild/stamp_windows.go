@@ -14,9 +14,9 @@ func stampOf(path string) (stamp, error) {
 	}
 	found := plainStamp(info)
 	// Docker's client makes every file executable, since Windows has no such bit.
-	found.mode = (found.mode | 0o111) & 0o755
+	found.Mode = (found.Mode | 0o111) & 0o755
 	if !info.IsDir() {
-		found.changed = changeTime(path)
+		found.Changed = changeTime(path)
 	}
 	return found, nil
 }

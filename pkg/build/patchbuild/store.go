@@ -17,7 +17,8 @@ import (
 	"github.com/devload/devload/pkg/image"
 )
 
-// putInCache stores the patch's own layer, config and manifest. The manifest names the engine's image for the rest.
+// putInCache stores the patch layer, the config and the manifest.
+// The manifest names the engine's image that holds the other layers.
 func (b *base) putInCache(ctx context.Context, patch *Patch) (source string, _ error) {
 	if patch.layer == nil {
 		return b.last.EngineID.String(), nil
@@ -59,10 +60,10 @@ func (b *base) load(ctx context.Context, patch *Patch) (digest.Digest, error) {
 		return "", err
 	}
 	if err := b.docker.Load(ctx, &stream); err != nil {
-		return "", fmt.Errorf("the engine did not take the patch: %w", err)
+		return "", fmt.Errorf("the engine did not take the patch build: %w", err)
 	}
 	if !b.engineHas(ctx, id) {
-		return "", errors.New("the engine made another image of the patch")
+		return "", errors.New("the engine made another image of the patch build")
 	}
 	return id, nil
 }
@@ -109,7 +110,7 @@ func (b *base) manifestOf(ctx context.Context, patch *Patch, annotations map[str
 	})
 }
 
-// layers describes those of the base. The classic store knows a layer only by its diff ID.
+// layers describes the base's layers. The classic store knows a layer only by its diff ID.
 func (b *base) layers(ctx context.Context) (layers []ocispec.Descriptor, _ error) {
 	if b.isClassic {
 		for _, diffID := range b.last.DiffIDs {

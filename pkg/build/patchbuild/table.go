@@ -16,7 +16,7 @@ import (
 // A whole build of version 1 may lack an edit that BuildKit missed, so it is never patched.
 const formatVersion = 2
 
-// headerKey holds what a table says of itself. No path has this byte.
+// headerKey is the key of a table's own description. No path has this byte.
 const headerKey = "\x00"
 
 var bucketName = []byte("paths")

@@ -38,7 +38,7 @@ type walker struct {
 // walkWith uses at most that many goroutines beside the caller's.
 func (c *buildContext) walkWith(ctx context.Context, workers int, name string, visit visitor) error {
 	start, err := c.find(name)
-	if err != nil || start.stamp.kind == absentKind {
+	if err != nil || start.stamp.Kind == absentKind {
 		return err
 	}
 	w := &walker{files: c, visit: visit}

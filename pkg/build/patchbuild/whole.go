@@ -20,7 +20,7 @@ type Runner func(log io.Writer, contextKey string) (digest.Digest, error)
 //
 // It notes the files before BuildKit reads them, so that any later change shows. A failure to note them only
 // makes the next build a whole one too.
-func (j *job) Whole(ctx context.Context, run Runner) (id digest.Digest, replacement *Patch, err error) {
+func (j *Job) Whole(ctx context.Context, run Runner) (id digest.Digest, replacement *Patch, err error) {
 	if j.key == "" {
 		// Nothing says what BuildKit has of the context, so it must read every file.
 		id, err = run(j.build.Log, engine.NewContextKey())
@@ -61,7 +61,7 @@ func (j *job) Whole(ctx context.Context, run Runner) (id digest.Digest, replacem
 const triggersRefusal = "a base image has ONBUILD instructions, which may read any file"
 
 // hadTriggers reports whether the last whole build ran instructions that its Dockerfile does not show.
-func (j *job) hadTriggers() bool {
+func (j *Job) hadTriggers() bool {
 	last, err := openRecord(j.cache.NotePath(j.key))
 	if err != nil {
 		return false
@@ -77,7 +77,7 @@ type expectation struct {
 }
 
 // expectedOfPatch returns nil if no patch build was planned, or if a file has changed since.
-func (j *job) expectedOfPatch(ctx context.Context) *expectation {
+func (j *Job) expectedOfPatch(ctx context.Context) *expectation {
 	if j.patch == nil {
 		return nil
 	}
@@ -107,7 +107,7 @@ func startsWith(layers, lower []digest.Digest) bool {
 }
 
 // replacementBy describes a whole build that has the files of the planned patch build, so that synced pods can stay.
-func (j *job) replacementBy(ctx context.Context, engineID digest.Digest) *Patch {
+func (j *Job) replacementBy(ctx context.Context, engineID digest.Digest) *Patch {
 	options := j.Sources
 	options.IDsOnly = true
 	set, err := image.Open(ctx, options, image.Source{From: image.EnginePrefix + engineID.String(), As: j.build.Name})
