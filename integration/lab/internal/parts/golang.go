@@ -4,7 +4,11 @@ package parts
 
 import (
 	"context"
+	_ "embed"
+	"errors"
+	"os"
 	"path"
+	"path/filepath"
 
 	"github.com/devload/devload/integration/lab/process"
 )
@@ -16,20 +20,35 @@ type goModule struct {
 	version  string
 	commands []string // Main packages, relative to path.
 	ldflags  string
+	// idle are patterns of packages that the lab never runs. They are compiled without optimization, which is faster.
+	idle []string
 }
+
+//go:embed libraries.mod
+var sharedLibraries string
+
+// leftOut are build tags for features that no test uses. Some of them need cgo, and the rest only take time to compile.
+const leftOut = "no_btrfs,no_devmapper,no_zfs,no_tracing,no_embedded_containerd," +
+	"exclude_graphdriver_btrfs,exclude_graphdriver_zfs"
 
 // goPrograms compiles static programs and returns their folder.
 func (c Cache) goPrograms(ctx context.Context, module goModule) (string, error) {
-	args := []string{
-		"install", "-ldflags=-s -w " + module.ldflags,
-		"-tags=no_btrfs,no_devmapper,no_zfs,exclude_graphdriver_btrfs",
-	} // These drivers need cgo.
-	for _, command := range module.commands {
-		args = append(args, path.Join(module.path, command)+"@"+module.version)
+	goMod := sharedLibraries + "\nrequire " + module.path + " " + module.version + "\n"
+	args := []string{"install", "-mod=mod", "-ldflags=-s -w " + module.ldflags, "-tags=" + leftOut}
+	for _, pattern := range module.idle {
+		args = append(args, "-gcflags="+pattern+"=-N -l -dwarf=false")
 	}
-	return c.ensure(ctx, module.name, args, func(work workspace) error {
+	for _, command := range module.commands {
+		args = append(args, path.Join(module.path, command))
+	}
+	return c.ensure(ctx, module.name, append(args, goMod), func(work workspace) error {
+		// Go ignores a go.mod in the temporary folder itself.
+		dir := filepath.Join(work.scratch, "module")
+		if err := errors.Join(os.Mkdir(dir, 0o755), os.WriteFile(dir+"/go.mod", []byte(goMod), 0o644)); err != nil {
+			return err
+		}
 		install := work.command(ctx, "go", args...)
-		install.Env = append(install.Env, "CGO_ENABLED=0", "GOBIN="+work.out)
+		install.Dir, install.Env = dir, append(install.Env, "CGO_ENABLED=0", "GOWORK=off", "GOBIN="+work.out)
 		return process.Run(install)
 	})
 }

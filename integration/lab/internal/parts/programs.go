@@ -78,7 +78,7 @@ func (c Cache) Ko(ctx context.Context) (string, error) {
 	return filepath.Join(dir, "ko"), err
 }
 
-// Compose returns the program whose images those of devload are compared with.
+// Compose returns Docker Compose, whose images the tests compare with devload's.
 func (c Cache) Compose(ctx context.Context) (string, error) {
 	dir, err := c.condaPackages(ctx, "compose", "docker-compose=5.5.1")
 	return filepath.Join(dir, "docker-compose"), err
@@ -121,6 +121,13 @@ func (c Cache) Compiled(ctx context.Context) (found Compiled, err error) {
 		name: "docker", path: "github.com/moby/moby/v2", version: mobyVersion,
 		commands: []string{"cmd/dockerd", "cmd/docker-proxy"},
 		ldflags:  "-X github.com/moby/moby/v2/dockerversion.Version=29.0.0+moby." + mobyVersion,
+		// Swarm, the cloud log drivers and cache stores, and signature checks.
+		idle: []string{
+			"github.com/moby/swarmkit/...", "go.etcd.io/etcd/...", "go.etcd.io/raft/...", "github.com/zmap/...",
+			"github.com/cloudflare/cfssl/...", "github.com/container-storage-interface/...", "github.com/aws/...",
+			"github.com/Azure/...", "cloud.google.com/...", "google.golang.org/api/...", "github.com/sigstore/...",
+			"github.com/go-openapi/...", "github.com/google/certificate-transparency-go/...",
+		},
 	})
 	return found, err
 }
