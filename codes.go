@@ -10,36 +10,36 @@ import (
 // Code names one kind of failure. It is the errorCode of the command's JSON, and never changes. More may be added.
 type Code string
 
-// The codes.
+// The codes. docs/loading.md lists their strings.
 const (
-	CodeUsage               Code = "usage"
-	CodeConfig              Code = "config"
-	CodeFailed              Code = "failed"
-	CodeInterrupted         Code = "interrupted"
-	CodeTimeout             Code = "timeout"
-	CodeEngineUnreachable   Code = "engine-unreachable"
-	CodeImageNotFound       Code = "image-not-found"
-	CodeBadArchive          Code = "bad-archive"
-	CodeNothingBuilt        Code = "nothing-built"
-	CodeBuildFailed         Code = "build-failed"
-	CodeClusterUnreachable  Code = "cluster-unreachable"
-	CodeClusterNotFound     Code = "cluster-not-found"
-	CodePlatformMismatch    Code = "platform-mismatch"
-	CodeWrongNode           Code = "wrong-node"
-	CodeNoAccess            Code = "no-access"
-	CodeNotAllowed          Code = "not-allowed"
-	CodeNoRegistry          Code = "no-registry"
-	CodeRegistryUnreachable Code = "registry-unreachable"
-	CodeRegistryAuth        Code = "registry-auth"
-	CodeRegistryUntrusted   Code = "registry-untrusted"
-	CodeRegistryPlainHTTP   Code = "registry-plain-http"
-	CodeNoNode              Code = "no-node"
-	CodeNoWorkload          Code = "no-workload"
-	CodeRolloutFailed       Code = "rollout-failed"
-	CodeFindings            Code = "findings"
-	CodeNameTaken           Code = "name-taken"
-	CodeStalled             Code = "stalled"
-	CodeNodeFailed          Code = "node-failed"
+	CodeUsage               = Code(problem.Usage)
+	CodeConfig              = Code(problem.Config)
+	CodeFailed              = Code(problem.Failed)
+	CodeInterrupted         = Code(problem.Interrupted)
+	CodeTimeout             = Code(problem.Timeout)
+	CodeEngineUnreachable   = Code(problem.EngineUnreachable)
+	CodeImageNotFound       = Code(problem.ImageNotFound)
+	CodeBadArchive          = Code(problem.BadArchive)
+	CodeNothingBuilt        = Code(problem.NothingBuilt)
+	CodeBuildFailed         = Code(problem.BuildFailed)
+	CodeClusterUnreachable  = Code(problem.ClusterUnreachable)
+	CodeClusterNotFound     = Code(problem.ClusterNotFound)
+	CodePlatformMismatch    = Code(problem.PlatformMismatch)
+	CodeWrongNode           = Code(problem.WrongNode)
+	CodeNoAccess            = Code(problem.NoAccess)
+	CodeNotAllowed          = Code(problem.NotAllowed)
+	CodeNoRegistry          = Code(problem.NoRegistry)
+	CodeRegistryUnreachable = Code(problem.RegistryUnreachable)
+	CodeRegistryAuth        = Code(problem.RegistryAuth)
+	CodeRegistryUntrusted   = Code(problem.RegistryUntrusted)
+	CodeRegistryPlainHTTP   = Code(problem.RegistryPlainHTTP)
+	CodeNoNode              = Code(problem.NoNode)
+	CodeNoWorkload          = Code(problem.NoWorkload)
+	CodeRolloutFailed       = Code(problem.RolloutFailed)
+	CodeFindings            = Code(problem.Findings)
+	CodeNameTaken           = Code(problem.NameTaken)
+	CodeStalled             = Code(problem.Stalled)
+	CodeNodeFailed          = Code(problem.NodeFailed)
 )
 
 // CodeOf returns the code of an error from this package or from one under pkg, however it was wrapped since.

@@ -15,7 +15,7 @@ import (
 	"github.com/devload/devload/pkg/loaders"
 )
 
-// Report tells how each image fared on each node. An image's Ref is the name to give the tests' pods.
+// Report says how each image fared on each node. An image's Ref is the name to give the tests' pods.
 type Report = loaders.Report
 
 // Source says where an image is, and what to call it.
@@ -31,8 +31,8 @@ func BuildAndLoad(ctx context.Context, options Options, names ...string) (*Repor
 	})
 }
 
-// Load is BuildAndLoad for images that exist already. A name stands for its newest build, whether that is
-// the project's or the engine's. With no sources, it loads what was last built in the project.
+// Load is BuildAndLoad for images that exist already. A name means its newest build, whether that is
+// in the project's record or in the engine. With no sources, it loads what was last built in the project.
 func Load(ctx context.Context, options Options, sources ...Source) (*Report, error) {
 	return run(ctx, options, func(ctx context.Context, s *session.Session) (session.Result, error) {
 		if len(sources) == 0 {
@@ -43,7 +43,7 @@ func Load(ctx context.Context, options Options, sources ...Source) (*Report, err
 }
 
 // Allow lets devload write to the cluster though it is not on this machine, as `devload allow` does.
-// It records that in the user's configuration, where it lasts. Options.AllowedContexts allows a single call.
+// The user's configuration keeps that permission. Options.AllowedContexts allows a single call.
 func Allow(ctx context.Context, options Options) error {
 	_, err := run(ctx, options, func(ctx context.Context, s *session.Session) (session.Result, error) {
 		if options.Wait > 0 {
@@ -77,7 +77,7 @@ func run(ctx context.Context, options Options, do operation) (*Report, error) {
 		_, err = s.Finish(ctx, result)
 	}
 	if err != nil && ctx.Err() != nil {
-		// Whatever step was running has blamed its own subject.
+		// The step that was running blames a node or a server, but the real cause is that ctx has ended.
 		err = codeOfEnded(ctx.Err()).Errorf("%w", context.Cause(ctx))
 	}
 	return cmp.Or(result.Report, empty), err

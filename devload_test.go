@@ -7,10 +7,12 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/devload/devload"
 	"github.com/devload/devload/pkg/detect"
+	"github.com/devload/devload/pkg/event"
 )
 
 // remoteCluster returns the options for a wasm project and a cluster whose one node is not on this machine.
@@ -88,5 +90,33 @@ func TestFailuresHaveTheirCodes(t *testing.T) {
 		if got := devload.CodeOf(err); got != want {
 			t.Errorf("%v has the code %q, want %q", err, got, want)
 		}
+	}
+}
+
+func TestOnEventAndLogGetTheSameEvents(t *testing.T) {
+	options := remoteCluster(t)
+	options.AllowedContexts = []string{"a"}
+	var log strings.Builder
+	byKind := map[event.Kind]event.Event{}
+	options.Log = &log
+	options.OnEvent = func(e event.Event) { byKind[e.Kind] = e }
+	// The name makes the load warn, before it fails for want of the node's container.
+	project := "images: [{name: 'app:latest', wasm: {file: app.wasm}}]"
+	if err := os.WriteFile(options.File, []byte(project), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	report, err := devload.BuildAndLoad(t.Context(), options)
+	if err == nil || len(report.Images) != 1 {
+		t.Fatalf("got %+v and %v, want a build whose load fails", report, err)
+	}
+	built, want := byKind[event.Built], report.Images[0]
+	if built.Image != string(want.Name) || built.Ref != string(want.Ref) {
+		t.Errorf("got the event %+v, want one for %s", built, want.Ref)
+	}
+	if loaded, isThere := byKind[event.Loaded]; isThere {
+		t.Errorf("got %+v for a load that has failed", loaded)
+	}
+	if warning := byKind[event.Warning].Text; warning == "" || !strings.Contains(log.String(), "warning: "+warning) {
+		t.Errorf("got the warning %q and the log %q", warning, &log)
 	}
 }

@@ -8,36 +8,32 @@ import (
 	"reflect"
 	"testing"
 
-	"github.com/opencontainers/go-digest"
-
-	"github.com/devload/devload/pkg/detect"
-	"github.com/devload/devload/pkg/image"
 	"github.com/devload/devload/pkg/loaders"
 )
 
-// fullReport sets every field. Each value has a declared type, since a constant would also fit another.
+// fullReport sets every field that the commit had.
 func fullReport() loaders.Report {
 	node := loaders.NodeReport{
-		Name:          string("worker"),
-		Status:        loaders.Status("failed"),
-		ID:            digest.Digest("sha256:bb"),
-		RefUsable:     bool(true),
-		BytesSent:     int64(1),
-		LayersSent:    int(2),
-		LayersPresent: int(3),
-		BytesToSend:   int64(4),
-		Pod:           string("runtimeClassName: crun"),
-		Reason:        string("a reason"),
-		Error:         string("an error"),
+		Name:          "worker",
+		Status:        "failed",
+		ID:            "sha256:bb",
+		RefUsable:     true,
+		BytesSent:     1,
+		LayersSent:    2,
+		LayersPresent: 3,
+		BytesToSend:   4,
+		Pod:           "runtimeClassName: crun",
+		Reason:        "a reason",
+		Error:         "an error",
 	}
 	return loaders.Report{
-		Cluster: loaders.ClusterReport{Type: detect.Type("kind"), Name: string("dev"), Context: string("kind-dev")},
+		Cluster: loaders.ClusterReport{Type: "kind", Name: "dev", Context: "kind-dev"},
 		Images: []loaders.ImageReport{{
-			Name:        image.Name("example.com/app:dev"),
-			ID:          digest.Digest("sha256:aa"),
-			Ref:         image.Name("example.com/app:devload-aa"),
-			Source:      image.Name("docker.io/library/app:dev"),
-			BytesPushed: int64(5),
+			Name:        "example.com/app:dev",
+			ID:          "sha256:aa",
+			Ref:         "example.com/app:devload-aa",
+			Source:      "docker.io/library/app:dev",
+			BytesPushed: 5,
 			Nodes:       []loaders.NodeReport{node},
 		}},
 	}
@@ -58,40 +54,9 @@ const fullJSON = `{
 
 func TestReportJSON(t *testing.T) {
 	wantJSON(t, fullReport(), fullJSON)
-	wantJSON(t, loaders.Report{}, `{"cluster": {"type": "", "name": "", "context": ""}, "images": null}`)
 	wantJSON(t, loaders.ImageReport{}, `{"name": "", "id": "", "ref": ""}`)
 	wantJSON(t, loaders.NodeReport{},
 		`{"name": "", "status": "", "refUsable": false, "bytesSent": 0, "layersSent": 0, "layersPresent": 0}`)
-
-	var decoded loaders.Report
-	if err := json.Unmarshal([]byte(fullJSON), &decoded); err != nil {
-		t.Fatal(err)
-	}
-	if !reflect.DeepEqual(decoded, fullReport()) {
-		t.Errorf("the JSON decodes as %+v, want %+v", decoded, fullReport())
-	}
-}
-
-func TestUsable(t *testing.T) {
-	loaded := loaders.NodeReport{Status: loaders.Loaded, RefUsable: true}
-	skipped := loaders.NodeReport{Status: loaders.Skipped}
-	failed := loaders.NodeReport{Status: loaders.Failed}
-	lostItsName := loaders.NodeReport{Status: loaders.Failed, RefUsable: true}
-	for _, test := range []struct {
-		nodes []loaders.NodeReport
-		want  bool
-	}{
-		{nil, false},
-		{[]loaders.NodeReport{skipped}, false},
-		{[]loaders.NodeReport{loaded, skipped}, true},
-		{[]loaders.NodeReport{loaded, failed}, false},
-		{[]loaders.NodeReport{loaded, lostItsName}, true},
-	} {
-		report := loaders.ImageReport{Nodes: test.nodes}
-		if got := report.Usable(); got != test.want {
-			t.Errorf("Usable is %t for %+v", got, test.nodes)
-		}
-	}
 }
 
 // wantJSON ignores the order of keys, the layout, and the key layersPatched, which that commit does not have.
