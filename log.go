@@ -13,7 +13,7 @@ func logTo(log io.Writer) func(event.Event) {
 	warned := map[string]bool{}
 	return func(e event.Event) {
 		switch {
-		case e.Kind == event.Warning && !(e.Once && warned[e.Text]):
+		case e.Kind == event.Warning && (!e.Once || !warned[e.Text]):
 			warned[e.Text] = true
 			fmt.Fprintln(log, "warning:", e.Text)
 		case e.Kind == event.Note, e.Kind == event.BuildOutput, e.Kind == event.Waiting && e.Text != "":

@@ -32,7 +32,7 @@ type Options struct {
 	// File is devload's, skaffold's, compose's or bake's, or a Dockerfile.
 	// Empty means whatever describes the current folder, or else the nearest one above it.
 	File      string
-	Profiles  []string // Those of skaffold's or compose's file.
+	Profiles  []string // The profiles to turn on in skaffold's or compose's file.
 	BuildArgs map[string]string
 	Jobs      int // The most builds at once. Zero means one for each processor, but at least four.
 	// Platforms replace the nodes' own.
@@ -57,7 +57,7 @@ type Options struct {
 
 	// Rollout moves the workloads to the loaded images and waits for their pods. Empty leaves them alone.
 	Rollout       Rollout
-	Namespace     string // That of the workloads and of short-lived pods. Empty means the project's or the context's.
+	Namespace     string // For workloads and short-lived pods. Empty means the project's or the context's.
 	AllNamespaces bool   // Takes the workloads from every namespace.
 
 	// Log gets the builders' output and the warnings. Writes never overlap. Nil drops them.

@@ -119,7 +119,7 @@ images:
 }
 
 // PatchBuildMark is in the output of a patch build, before the number of files.
-const PatchBuildMark = "as a patch of"
+const PatchBuildMark = "as a patch build of"
 
 // WantPatchBuild runs `devload build --patch`, which must make a patch build of that many files.
 func (p *Project) WantPatchBuild(files string, flags ...string) {

@@ -36,7 +36,7 @@ var printedBy = map[string][]string{
 	"internal/cli/loadflags.go":       reachingNodes,
 	"internal/cli/prune.go":           {"prune"},
 	"internal/cli/sources.go":         onlyLoad,
-	"internal/cli/standinhelp.go":     {}, // These flags are other tools'.
+	"internal/cli/linkhelp.go":        {}, // These flags are other tools'.
 	"internal/project":                building,
 	"pkg/build/patchbuild":            building,
 	"internal/workload/doctor":        {"doctor"},
@@ -211,7 +211,7 @@ func messagesInFile(t *testing.T, file string, source []byte) (messages []messag
 	return messages
 }
 
-// isHelp tells the definition of a command's or a flag's help, whose texts advise nothing.
+// isHelp reports whether a node defines a command's or a flag's help, whose texts advise nothing.
 func isHelp(node ast.Node) bool {
 	switch node := node.(type) {
 	case *ast.KeyValueExpr:

@@ -6,6 +6,8 @@ import (
 	"io"
 
 	"github.com/spf13/cobra"
+
+	"github.com/devload/devload/internal/session"
 )
 
 func (a *app) allowCommand() *cobra.Command {
@@ -14,7 +16,7 @@ func (a *app) allowCommand() *cobra.Command {
 		Use:   "allow",
 		Short: "Let devload write to this cluster, though it is not on this machine",
 		Long: "Let devload write to this cluster, though it is not on this machine.\n\n" +
-			"Nothing tells a remote development cluster from production, " +
+			"A remote development cluster looks the same as production, " +
 			"so devload refuses both until you allow one.\n" +
 			"It records the cluster's identity in your own configuration, not the context's name.",
 		Example: "  devload allow\n  devload allow --context lab --remove",
@@ -26,7 +28,7 @@ func (a *app) allowCommand() *cobra.Command {
 }
 
 func (a *app) runAllow(ctx context.Context, allowed bool) error {
-	s := a.newSession(loadFlags{})
+	s := session.New(a.options)
 	defer s.Close()
 	entry, path, err := s.SetAllowed(ctx, allowed)
 	if err != nil {

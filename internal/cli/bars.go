@@ -17,7 +17,7 @@ type bars struct {
 	*mpb.Progress
 	all      []*mpb.Bar
 	byNode   map[string]*mpb.Bar
-	spinning int // How many of all are spinners that have not ended.
+	spinning int // The number of spinners that have not ended.
 }
 
 // animate runs draw on the bars, if this is a terminal that should have any.
@@ -57,7 +57,7 @@ func (c *console) endSpinner(of *bars, spinner *mpb.Bar) {
 	}
 }
 
-// dropBars needs the lock.
+// dropBars must be called with c.mu held.
 func (c *console) dropBars() {
 	if c.bars != nil {
 		for _, bar := range c.bars.all {

@@ -22,7 +22,6 @@ import (
 )
 
 type buildFlags struct {
-	loadFlags
 	request session.BuildRequest
 	args    []string
 	// dockerNames are the values of -t.
@@ -39,14 +38,14 @@ func (a *app) registerBuilding(f *buildFlags, flags *pflag.FlagSet) {
 }
 
 func (a *app) registerProfiles(flags *pflag.FlagSet) {
-	flags.StringSliceVarP(&a.profiles, "profile", "p", nil,
+	flags.StringSliceVarP(&a.options.Profiles, "profile", "p", nil,
 		"turn on skaffold's or compose's profile `NAME`; repeatable")
 }
 
 func (a *app) buildCommand() *cobra.Command {
 	var chosen buildFlags
 	onlyWithLoad := pflag.NewFlagSet("", pflag.ContinueOnError)
-	chosen.register(onlyWithLoad)
+	a.registerLoading(onlyWithLoad)
 	command := &cobra.Command{
 		Use:   "build [NAME...]",
 		Short: "Build the project's images for the cluster's platform",
@@ -73,7 +72,8 @@ func (a *app) buildCommand() *cobra.Command {
 	a.registerBuilding(&chosen, flags)
 	flags.StringVar(&chosen.request.FileOutput, "file-output", "",
 		"write the content references to this `FILE`, for skaffold deploy --build-artifacts")
-	flags.Var((*platformsFlag)(&chosen.Platforms), "platform", "build for these platforms (default: the nodes')")
+	flags.Var((*platformsFlag)(&a.options.Load.Platforms), "platform",
+		"build for these platforms (default: the nodes')")
 	optionalBool(flags, &chosen.request.Patching.Wanted, "patch",
 		"add the changed files to the last whole build, where that gives the same files")
 	flags.BoolVar(&chosen.request.Load, "load", false, "load each image as soon as it is built")
@@ -109,14 +109,14 @@ func (a *app) runBuild(ctx context.Context, flags buildFlags, names []string) er
 	if err := flags.readDockerNames(); err != nil {
 		return err
 	}
-	if err := flags.readToolVariables(); err != nil {
+	if err := a.readToolVariables(&flags.request); err != nil {
 		return problem.Usage.Errorf("PLATFORMS: %w", err)
 	}
-	request, err := flags.requestFor(names, a.file.last())
+	request, err := flags.requestFor(names, a.options.File)
 	if err != nil {
 		return err
 	}
-	s := a.newSession(flags.loadFlags)
+	s := session.New(a.options)
 	defer s.Close()
 	result, err := s.Build(ctx, request)
 	return a.finishLoad(ctx, s, result, err)
@@ -134,26 +134,27 @@ func (f *buildFlags) readDockerNames() error {
 }
 
 // readToolVariables fills in what skaffold's custom builder or Tilt's custom_build asks for in the environment.
-func (f *buildFlags) readToolVariables() error {
-	if f.request.As != "" || f.request.Tag != "" {
+func (a *app) readToolVariables(request *session.BuildRequest) error {
+	if request.As != "" || request.Tag != "" {
 		return nil
 	}
 	asked, isSkaffold := skaffold.CustomBuild()
 	if !isSkaffold {
-		f.request.As = os.Getenv("EXPECTED_REF")
-		f.request.AsChoosesImage = f.request.As != ""
+		request.As = os.Getenv("EXPECTED_REF")
+		request.AsChoosesImage = request.As != ""
 		return nil
 	}
-	f.request.As = asked.Image
-	f.request.AsChoosesImage = true
-	f.request.Skaffold = &asked
-	if asked.Platforms == "" || len(f.Platforms) > 0 {
+	request.As = asked.Image
+	request.AsChoosesImage = true
+	request.Skaffold = &asked
+	if asked.Platforms == "" || len(a.options.Load.Platforms) > 0 {
 		return nil
 	}
-	return (*platformsFlag)(&f.Platforms).Set(asked.Platforms)
+	return (*platformsFlag)(&a.options.Load.Platforms).Set(asked.Platforms)
 }
 
-// isPath tells a folder, as `docker build` takes it, from an image's name. file is the value of -f.
+// isPath reports whether an argument is a folder, as for `docker build`, and not an image's name.
+// file is the value of -f.
 func isPath(argument, file string) bool {
 	if file != "" && hostpath.IsFolder(argument) && project.IsDockerfile(file) {
 		return true

@@ -10,7 +10,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/devload/devload/internal/cli/standin"
+	"github.com/devload/devload/internal/cli/link"
 	"github.com/devload/devload/internal/driver/kube"
 	"github.com/devload/devload/pkg/loaders"
 )
@@ -44,7 +44,7 @@ func TestMain(m *testing.M) {
 		os.Exit(status) //nolint:forbidigo // This is the program's main.
 	}
 	// testscript would put a command of this name on PATH, where it would pass for the real tool.
-	if _, isLink := standin.LinkedAs(os.Args[0]); isLink {
+	if _, isLink := link.LinkedAs(os.Args[0]); isLink {
 		main()
 	}
 	testscript.Main(m, map[string]func(){"devload-main": main})
@@ -74,12 +74,11 @@ func TestForeignTextCannotControlTheTerminal(t *testing.T) {
 func TestNamespaceFlagBeatsTheVariableForAll(t *testing.T) {
 	t.Setenv("DEVLOAD_ALL_NAMESPACES", "true")
 	for line, want := range map[string]string{"version -q": "", "version -q -n shop": "shop"} {
-		a := &app{}
-		a.console = newConsole(Streams{}, &a.globals)
+		a := newApp(Streams{})
 		root := a.rootCommand()
 		root.SetArgs(strings.Fields(line))
 		err := root.Execute()
-		if err != nil || a.sessionOptions(loadFlags{}).Scope(&kube.Client{Namespace: "default"}) != want {
+		if err != nil || a.options.Scope(&kube.Client{Namespace: "default"}) != want {
 			t.Errorf("%s: got %v and %+v, want the namespace %q", line, err, a.globals, want)
 		}
 	}
@@ -106,15 +105,16 @@ func TestDryRunSaysThatOnlyANameWouldMove(t *testing.T) {
 	}
 }
 
-func TestSummaryCountsThePatchedFiles(t *testing.T) {
+func TestSummaryCountsTheFilesOfADelta(t *testing.T) {
 	node := loaders.NodeReport{
 		Status: loaders.Loaded, LayersPatched: 1, FilesPatched: 3, BytesSent: 3000, LayersPresent: 2,
 	}
-	if got, want := describeOutcome(node), "3 files patched, 3.0 kB; 2 layers already there"; got != want {
+	if got, want := describeOutcome(node), "3 files as a delta, 3.0 kB; 2 layers already there"; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
 	node.LayersSent = 1
-	if got, want := describeOutcome(node), "3 files patched and 1 layer sent, 3.0 kB; 2 already there"; got != want {
+	got, want := describeOutcome(node), "3 files as a delta and 1 layer sent, 3.0 kB; 2 already there"
+	if got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }

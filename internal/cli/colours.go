@@ -21,7 +21,7 @@ func (c *console) showsColours() bool {
 	return isTerminal(c.streams.Out) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"
 }
 
-// withOnlyColours is printable for a pod's line. It drops whole control sequences, but may keep those that set colours.
+// withOnlyColours makes a pod's line safe to print. It drops whole control sequences, but may keep the colour codes.
 func withOnlyColours(line string, keepsColours bool) string {
 	var safe strings.Builder
 	var next int

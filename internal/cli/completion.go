@@ -13,7 +13,7 @@ import (
 	"github.com/devload/devload/pkg/detect"
 )
 
-// completionTimeout is as long as a shell may seem stuck. Whatever fails offers nothing.
+// completionTimeout keeps the shell from seeming stuck. A lookup that fails offers no completions.
 const completionTimeout = 2 * time.Second
 
 func (a *app) registerCompletions(command *cobra.Command) {
@@ -33,14 +33,14 @@ func (a *app) registerCompletions(command *cobra.Command) {
 }
 
 func (a *app) completeContexts(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
-	return kube.Contexts(a.target.Kubeconfig), cobra.ShellCompDirectiveNoFileComp
+	return kube.Contexts(a.options.Target.Kubeconfig), cobra.ShellCompDirectiveNoFileComp
 }
 
 func (a *app) completeNodes(command *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
 	var names []string
 	ctx, cancel := context.WithTimeout(command.Context(), completionTimeout)
 	defer cancel()
-	if cluster, err := detect.Detect(ctx, a.target); err == nil {
+	if cluster, err := detect.Detect(ctx, a.options.Target); err == nil {
 		for _, node := range cluster.Nodes {
 			names = append(names, typed[:strings.LastIndexByte(typed, ',')+1]+printable(node.Name))
 		}
@@ -67,7 +67,7 @@ func completeEngineImages(command *cobra.Command, _ []string, typed string) ([]s
 func (a *app) completeProjectImages(command *cobra.Command, _ []string, _ string) ([]string, cobra.ShellCompDirective) {
 	ctx, cancel := context.WithTimeout(command.Context(), completionTimeout)
 	defer cancel()
-	read, err := project.Load(ctx, a.sessionOptions(loadFlags{}).Project())
+	read, err := project.Load(ctx, a.options.Project())
 	if err != nil {
 		return nil, cobra.ShellCompDirectiveNoFileComp
 	}

@@ -37,7 +37,7 @@ type console struct {
 
 	mu        sync.Mutex
 	bars      *bars  // It is nil unless something is animated.
-	prompting string // The node for which a password may be being asked.
+	prompting string // The node for which ssh or sudo may be asking a password.
 	failure   error  // The first failure to write a result.
 }
 
@@ -104,7 +104,7 @@ func (c *console) write(text string) {
 	}
 }
 
-// writeAboveBars is write for output that goes on while other work is animated.
+// writeAboveBars writes to standard output, and leaves the animation running.
 func (c *console) writeAboveBars(text string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/devload/devload/internal/base/problem"
+	"github.com/devload/devload/internal/session"
 	"github.com/devload/devload/pkg/detect"
 	"github.com/devload/devload/pkg/loaders"
 )
@@ -31,26 +32,25 @@ type detectedNode struct {
 }
 
 func (a *app) detectCommand() *cobra.Command {
-	var flags loadFlags
 	command := &cobra.Command{
 		Use:     "detect",
 		Short:   "Show which cluster this is, the evidence, and the route to each node",
 		Example: "  devload detect\n  devload detect --context kind-dev -o json",
 		Args:    cobra.NoArgs,
-		RunE:    func(command *cobra.Command, _ []string) error { return a.runDetect(command.Context(), flags) },
+		RunE:    func(command *cobra.Command, _ []string) error { return a.runDetect(command.Context()) },
 	}
-	flags.registerAccess(command.Flags(), usualStallTimeout)
+	a.registerAccess(command.Flags())
 	return command
 }
 
-func (a *app) runDetect(ctx context.Context, flags loadFlags) error {
+func (a *app) runDetect(ctx context.Context) error {
 	found := &detection{Evidence: []string{}, Nodes: []detectedNode{}}
 	found.Type = detect.Unknown
 	a.document = found
-	if err := flags.needNodes(); err != nil {
+	if err := a.needNodes(); err != nil {
 		return err
 	}
-	s := a.newSession(flags)
+	s := session.New(a.options)
 	defer s.Close()
 	cluster, err := s.Cluster(ctx)
 	if err != nil {
@@ -58,13 +58,12 @@ func (a *app) runDetect(ctx context.Context, flags loadFlags) error {
 	}
 	found.ClusterReport = loaders.ClusterReport{Type: cluster.Type, Name: cluster.Name, Context: cluster.Context}
 	found.Evidence = append(found.Evidence, cluster.Evidence...)
-	routes, err := s.CheckRoutes(ctx)
-	if err != nil {
+	if err := s.Connect(ctx); err != nil {
 		return err
 	}
 	var failures []error
 	var refusal error
-	for i, access := range routes {
+	for i, access := range s.Connections().Check(ctx) {
 		node := cluster.Nodes[i]
 		entry := detectedNode{Name: node.Name, Platform: platforms.Format(node.Platform), Runtime: node.Runtime}
 		entry.Route = cmp.Or(access.Route.String(), "none")

@@ -29,7 +29,7 @@ func (a *app) devCommand() *cobra.Command {
 			return a.runDev(command.Context(), flags, names)
 		},
 	}
-	flags.register(command.Flags())
+	a.registerLoading(command.Flags())
 	a.registerBuilding(&flags.buildFlags, command.Flags())
 	command.Flags().Func("forward",
 		"keep a port on loopback open to the newest pod, as `LOCAL:KIND/NAME:PORT`; repeatable", flags.addForward)
@@ -53,20 +53,20 @@ func (f *devFlags) addForward(value string) error {
 }
 
 func (a *app) runDev(ctx context.Context, flags devFlags, names []string) error {
-	if a.output != outputText || flags.DryRun {
+	if a.output != outputText || a.options.Load.DryRun {
 		return problem.Usage.Errorf("dev has neither -o nor --dry-run; use `devload build --load` for those")
 	}
 	if patch := flags.request.Patching.Wanted; patch != nil && !*patch && flags.sync != nil && *flags.sync {
 		return problem.Usage.Errorf("--sync needs patch builds; leave --patch out")
 	}
-	request, err := flags.requestFor(names, a.file.last())
+	request, err := flags.requestFor(names, a.options.File)
 	if err != nil {
 		return err
 	}
 	presses, stop := a.listenForEnter(ctx)
 	defer stop()
 	return dev.Run(ctx, dev.Options{
-		Session:  a.sessionOptions(flags.loadFlags),
+		Session:  a.options,
 		Request:  request,
 		Forwards: flags.forwards,
 		Sync:     flags.sync,

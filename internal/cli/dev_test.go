@@ -5,7 +5,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/devload/devload/internal/session"
 	"github.com/devload/devload/internal/workload/prune"
 	"github.com/devload/devload/pkg/image"
 )
@@ -30,9 +29,9 @@ func TestOnlyColoursGetThroughFromAPod(t *testing.T) {
 }
 
 func TestTerminalGetsOneRowForEachBuild(t *testing.T) {
-	listing := &session.Listing{Nodes: []string{"first", "second"}}
+	listing := &prune.Listing{Nodes: []string{"first", "second"}}
 	add := func(node string, ref image.Name, inUse bool) {
-		listing.Images = append(listing.Images, session.ListedBuild{Local: "differs", Build: prune.Build{
+		listing.Images = append(listing.Images, prune.ListedBuild{Local: "differs", Build: prune.Build{
 			Node: node, Ref: ref, ID: "sha256:0123456789abcdef", Size: 123_400_000, InUse: inUse,
 			Loaded: time.Now().Add(-time.Minute), Superseded: true, Pinned: true,
 		}})

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/devload/devload/internal/base/problem"
+	"github.com/devload/devload/internal/session"
 	"github.com/devload/devload/internal/workload/doctor"
 	"github.com/devload/devload/pkg/detect"
 )
@@ -19,7 +20,6 @@ import (
 const doctorStallTimeout = 10 * time.Second
 
 func (a *app) doctorCommand() *cobra.Command {
-	var flags loadFlags
 	command := &cobra.Command{
 		Use:   "doctor [POD]",
 		Short: "Explain why an image will not start here, and print the fix",
@@ -30,15 +30,19 @@ func (a *app) doctorCommand() *cobra.Command {
 		Example: "  devload doctor\n  devload doctor web-7d4b9c -n shop\n  devload doctor --cluster kind/dev",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
-			return a.runDoctor(command.Context(), flags, args)
+			if !command.Flags().Changed("stall-timeout") {
+				a.options.Load.StallTimeout = doctorStallTimeout
+			}
+			return a.runDoctor(command.Context(), args)
 		},
 	}
-	flags.registerAccess(command.Flags(), doctorStallTimeout)
+	a.registerAccess(command.Flags())
+	command.Flags().Lookup("stall-timeout").DefValue = doctorStallTimeout.String()
 	return command
 }
 
-func (a *app) runDoctor(ctx context.Context, flags loadFlags, args []string) error {
-	findings, err := a.diagnose(ctx, flags, args)
+func (a *app) runDoctor(ctx context.Context, args []string) error {
+	findings, err := a.diagnose(ctx, args)
 	a.document = map[string][]doctor.Finding{"findings": append([]doctor.Finding{}, findings...)}
 	if err != nil || ctx.Err() != nil {
 		return cmp.Or(context.Cause(ctx), err)
@@ -67,39 +71,61 @@ func (a *app) runDoctor(ctx context.Context, flags loadFlags, args []string) err
 	return nil
 }
 
-func (a *app) diagnose(ctx context.Context, flags loadFlags, args []string) ([]doctor.Finding, error) {
-	if err := flags.needNodes(); err != nil {
+func (a *app) diagnose(ctx context.Context, args []string) ([]doctor.Finding, error) {
+	if err := a.needNodes(); err != nil {
 		return nil, err
 	}
-	var pod *string
-	if len(args) > 0 {
-		pod = &args[0]
-	}
-	s := a.newSession(flags)
+	s := session.New(a.options)
 	defer s.Close()
-	return s.Diagnose(ctx, pod, a.accessFlags(flags))
+	err := s.ConnectToLook(ctx, nil)
+	if code := problem.CodeOf(err); code == problem.ClusterUnreachable || code == problem.EngineUnreachable {
+		return []doctor.Finding{doctor.Unreachable("cluster", doctor.Error, err)}, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	input := doctor.Input{
+		Nodes: s.Connections(), OnlyPods: len(args) > 0,
+		AccessFlags: a.accessFlags(), ViaPod: a.options.Load.Via == detect.ViaPod,
+	}
+	input.Cluster, _ = s.Cluster(ctx) // The connection has found it.
+	input.API, err = s.OptionalAPI()
+	switch {
+	case err != nil:
+	case input.OnlyPods:
+		input.Pods, err = doctor.FindPod(ctx, input.API, a.options.Scope, args[0])
+	default:
+		input.Pods, err = doctor.ListPods(ctx, input.API, a.options.Namespace)
+	}
+	if err != nil {
+		return nil, err
+	}
+	here := s.LocalImages(ctx)
+	defer here.Close()
+	input.Local, input.NoEngine = here, here.NoEngine
+	return doctor.Examine(ctx, input), nil
 }
 
 // accessFlags spells out the flags without which a printed fix would not reach the nodes as this run did.
-func (a *app) accessFlags(flags loadFlags) []string {
+func (a *app) accessFlags() []string {
 	var words []string
 	add := func(flag, value string) {
 		if value != "" {
 			words = append(words, flag, value)
 		}
 	}
-	add("--via", string(flags.Via))
-	add("--node-engine", a.target.NodeEngine)
-	add("--ssh-user", a.sshUser)
-	add("--krustlet-data-dir", flags.Wasm.KrustletDataDir)
-	for _, name := range a.allowedContexts {
+	add("--via", string(a.options.Load.Via))
+	add("--node-engine", a.options.Target.NodeEngine)
+	add("--ssh-user", a.options.Load.SSH.User)
+	add("--krustlet-data-dir", a.options.Load.Wasm.KrustletDataDir)
+	for _, name := range a.options.AllowedContexts {
 		add("--allow-context", name)
 	}
-	if flags.StallTimeout > usualStallTimeout {
-		add("--stall-timeout", flags.StallTimeout.String())
+	if a.options.Load.StallTimeout > usualStallTimeout {
+		add("--stall-timeout", a.options.Load.StallTimeout.String())
 	}
-	if flags.Via == detect.ViaPod {
-		add("--namespace", a.namespace) // It says where the pods may run.
+	if a.options.Load.Via == detect.ViaPod {
+		add("--namespace", a.options.Namespace) // It says where the pods may run.
 	}
 	return words
 }

@@ -15,8 +15,8 @@ const inputInterval = 100 * time.Millisecond
 
 // listenForEnter signals each line on standard input, until stop.
 //
-// It reads only what has arrived already. A read that waited would take a password that ssh or sudo asks for later,
-// and would have the system stop devload once it is put in the background.
+// It reads only what has arrived already. A blocking read would swallow a password that ssh or sudo asks for later,
+// and the system would stop devload for it once devload is put in the background.
 func (c *console) listenForEnter(ctx context.Context) (presses <-chan struct{}, stop func()) {
 	input, isFile := c.streams.In.(*os.File)
 	if !isFile {

@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// canAwaitInput tells that a read after awaitInput does not block.
+// canAwaitInput is true, since a read after awaitInput does not block.
 const canAwaitInput = true
 
 // awaitInput reports whether a read would return at once. It uses select, since macOS cannot poll a terminal.
@@ -25,6 +25,6 @@ func awaitInput(file *os.File, timeout time.Duration) bool {
 func isInForeground(terminal *os.File) bool {
 	foreground, err := unix.IoctlGetInt(int(terminal.Fd()), unix.TIOCGPGRP)
 	own, _ := unix.Getpgid(0) // It cannot fail for the process itself.
-	// A terminal that is not the process's own has no foreground for it, and reading it stops nothing.
+	// The first call fails for a terminal that does not control this process. Reading that one is always safe.
 	return err != nil || foreground == own
 }

@@ -12,7 +12,6 @@ import (
 )
 
 // show renders an event as text. Calls must not overlap.
-// Built and Loaded print nothing, since showResult and a round's line cover all images at once.
 func (c *console) show(e event.Event) {
 	switch e.Kind {
 	case event.Warning:
@@ -51,6 +50,7 @@ func (c *console) show(e event.Event) {
 	case event.BuildEnded:
 		c.endBuild(e.Image, e.Err)
 
+	case event.Built, event.Loaded: // showResult and showRound print all images at once.
 	case event.PassedOver:
 		c.inform("Passing over %s: %s", e.Image, e.Text)
 	case event.Ready:

@@ -13,45 +13,39 @@ import (
 
 	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/internal/project/skaffold"
+	"github.com/devload/devload/internal/session"
 	"github.com/devload/devload/internal/session/userconfig"
-	"github.com/devload/devload/pkg/detect"
 )
 
 // globals are the flags of every command.
 type globals struct {
-	contextIsFromHook bool
-	target            detect.Options
-	allowedContexts   []string
-	sshUser           string
-	namespace         string
-	allNamespaces     bool
-	wait              time.Duration
-	file              fileFlag
-	output            outputFormat
-	quiet             bool
-	verbose           bool
-	timeout           time.Duration
-	cacheSize         *int64
+	// options are also set by the commands' own flags.
+	options session.Options
+	output  outputFormat
+	quiet   bool
+	verbose bool
+	timeout time.Duration
 }
 
 func (g *globals) register(flags *pflag.FlagSet) {
-	flags.StringVar(&g.target.Kubeconfig, "kubeconfig", "",
+	flags.StringVar(&g.options.Target.Kubeconfig, "kubeconfig", "",
 		"the kubeconfig `FILE` (default: KUBECONFIG, or ~/.kube/config)")
-	flags.StringVar(&g.target.Context, "context", "",
+	flags.StringVar(&g.options.Target.Context, "context", "",
 		"the kubeconfig's context `NAME` (default: skaffold's deploy.kubeContext, or the current one)")
-	flags.StringVar(&g.target.Cluster, "cluster", "",
+	flags.StringVar(&g.options.Target.Cluster, "cluster", "",
 		"find the nodes of `kind/NAME` or k3d/NAME through the engine, with no kubeconfig")
-	flags.StringVar(&g.target.NodeEngine, "node-engine", "",
+	flags.StringVar(&g.options.Target.NodeEngine, "node-engine", "",
 		"the `ADDRESS` or Docker context of the engine that runs the nodes (default: the images' engine)")
-	flags.StringArrayVar(&g.allowedContexts, "allow-context", nil,
+	flags.StringArrayVar(&g.options.AllowedContexts, "allow-context", nil,
 		"let this run write to the cluster of context `NAME`, though it is not on this machine")
-	flags.StringVar(&g.sshUser, "ssh-user", "", "log in to nodes as `USER`")
-	flags.StringVarP(&g.namespace, "namespace", "n", "",
+	flags.StringVar(&g.options.Load.SSH.User, "ssh-user", "", "log in to nodes as `USER`")
+	flags.StringVarP(&g.options.Namespace, "namespace", "n", "",
 		"the `NAMESPACE` of workloads and short-lived pods (default: skaffold's, or the context's)")
-	flags.BoolVarP(&g.allNamespaces, "all-namespaces", "A", false, "take workloads and pods from every namespace")
-	flags.DurationVar(&g.wait, "wait", 0, "wait up to this `DURATION` for a cluster that is still starting")
+	flags.BoolVarP(&g.options.AllNamespaces, "all-namespaces", "A", false,
+		"take workloads and pods from every namespace")
+	flags.DurationVar(&g.options.Wait, "wait", 0, "wait up to this `DURATION` for a cluster that is still starting")
 	flags.Lookup("wait").NoOptDefVal = defaultWait.String()
-	flags.VarP(&g.file, "file", "f",
+	flags.VarP(fileFlag{&g.options}, "file", "f",
 		"the project's `FILE`: devload's, skaffold's, compose's, bake's or a Dockerfile (default: found by name)")
 	flags.VarP(&g.output, "output", "o", "print one json document, or one ref for each image")
 	flags.BoolVarP(&g.quiet, "quiet", "q", false, "print only errors, warnings and what -o asks for")
@@ -63,7 +57,7 @@ func (g *globals) register(flags *pflag.FlagSet) {
 
 func (g *globals) setCacheSize(text string) error {
 	size, err := userconfig.ParseSize(text)
-	g.cacheSize = &size
+	g.options.CacheSize = &size
 	return err
 }
 
@@ -79,7 +73,7 @@ func (g *globals) complete(command *cobra.Command) (err error) {
 			err = fmt.Errorf("--%s is empty; give it a value, or leave it out", flag.Name)
 		}
 	})
-	if g.timeout < 0 || g.wait < 0 {
+	if g.timeout < 0 || g.options.Wait < 0 {
 		return errors.New("--timeout and --wait must not be negative")
 	}
 	return err
@@ -112,29 +106,27 @@ func (g *globals) readEnvironment(flags *pflag.FlagSet) (err error) {
 			}
 		}
 	})
-	if g.target.Cluster == "" && g.target.Context == "" {
-		g.target.Context = os.Getenv(skaffold.ContextVariable)
-		g.contextIsFromHook = g.target.Context != ""
+	if g.options.Target.Cluster == "" && g.options.Target.Context == "" {
+		g.options.Target.Context = os.Getenv(skaffold.ContextVariable)
+		if g.options.Target.Context != "" {
+			g.options.CheckContext = skaffold.CheckHookContext
+		}
 	}
 	return err
 }
 
-// fileFlag keeps every value, since Compose merges its files.
-type fileFlag []string
+// fileFlag keeps the earlier values too, since Compose merges its files.
+type fileFlag struct{ options *session.Options }
 
-func (f *fileFlag) String() string { return f.last() }
-func (*fileFlag) Type() string     { return "string" }
+func (f fileFlag) String() string { return f.options.File }
+func (fileFlag) Type() string     { return "string" }
 
-func (f *fileFlag) Set(value string) error {
-	*f = append(*f, value)
-	return nil
-}
-
-func (f *fileFlag) last() string {
-	if len(*f) == 0 {
-		return ""
+func (f fileFlag) Set(value string) error {
+	if f.options.File != "" {
+		f.options.EarlierFiles = append(f.options.EarlierFiles, f.options.File)
 	}
-	return (*f)[len(*f)-1]
+	f.options.File = value
+	return nil
 }
 
 type outputFormat string

@@ -12,11 +12,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/devload/devload/internal/session"
+	"github.com/devload/devload/internal/workload/prune"
 	"github.com/devload/devload/pkg/image"
 )
 
 func (a *app) imagesCommand() *cobra.Command {
-	var flags loadFlags
 	command := &cobra.Command{
 		Use:   "images [NAME...]",
 		Short: "List the builds that devload has put on the nodes",
@@ -25,18 +25,16 @@ func (a *app) imagesCommand() *cobra.Command {
 		Example:           "  devload images\n  devload images api --context kind-dev -o json",
 		ValidArgsFunction: completeEngineImages,
 		RunE: func(command *cobra.Command, names []string) error {
-			return a.runImages(command.Context(), flags, names)
+			return a.runImages(command.Context(), names)
 		},
 	}
-	flags.registerRoute(command.Flags())
+	a.registerRoute(command.Flags())
 	return command
 }
 
-func (a *app) runImages(ctx context.Context, flags loadFlags, names []string) error {
-	a.warnOfRegistryRoute(flags)
-	s := a.newSession(flags)
-	defer s.Close()
-	listing, err := s.Images(ctx, names)
+func (a *app) runImages(ctx context.Context, names []string) error {
+	a.warnOfRegistryRoute()
+	listing, err := a.listBuilds(ctx, names)
 	if listing == nil {
 		return err
 	}
@@ -54,24 +52,47 @@ func (a *app) runImages(ctx context.Context, flags loadFlags, names []string) er
 	return err
 }
 
-// buildColumns are those that both tables have, after the image's name.
+func (a *app) listBuilds(ctx context.Context, names []string) (*prune.Listing, error) {
+	filter, err := prune.ParseFilter(names)
+	if err != nil {
+		return nil, err
+	}
+	s := session.New(a.options)
+	defer s.Close()
+	if err := s.ConnectToLook(ctx, names); err != nil {
+		return nil, err
+	}
+	api, err := s.OptionalAPI()
+	if err != nil {
+		return nil, err
+	}
+	use, err := prune.ReadVisibleUse(ctx, api, a.options.Namespace)
+	if err != nil {
+		return nil, err
+	}
+	here := s.LocalImages(ctx)
+	defer here.Close()
+	return prune.List(ctx, s.Connections(), filter, use, here)
+}
+
+// buildColumns are the columns that both tables have, after the image's name.
 const buildColumns = "ID\tSIZE\tAGE\tSTATE\tIN USE\tLOCAL"
 
-func printByNode(to io.Writer, listing *session.Listing) {
+func printByNode(to io.Writer, listing *prune.Listing) {
 	fmt.Fprintln(to, "NODE\tIMAGE\t"+buildColumns)
 	for _, each := range listing.Images {
 		fmt.Fprintf(to, "%s\t%s\t%s\n", each.Node, nameOf(each), strings.Join(cellsOf(each), "\t"))
 	}
 }
 
-func nameOf(listed session.ListedBuild) string {
+func nameOf(listed prune.ListedBuild) string {
 	if len(listed.Names) > 0 {
 		return listed.Names[0].Short()
 	}
 	return listed.Ref.Short()
 }
 
-func cellsOf(listed session.ListedBuild) []string {
+func cellsOf(listed prune.ListedBuild) []string {
 	age, state, inUse := "-", "current", "no"
 	if !listed.Loaded.IsZero() {
 		age = strings.ToLower(units.HumanDuration(time.Since(listed.Loaded)))
@@ -96,11 +117,11 @@ const (
 
 // buildRow is a build on all the nodes on which it has the same name and state.
 type buildRow struct {
-	session.ListedBuild
+	prune.ListedBuild
 	nodes []string
 }
 
-func rowsOf(builds []session.ListedBuild) (rows []*buildRow) {
+func rowsOf(builds []prune.ListedBuild) (rows []*buildRow) {
 	type key struct {
 		ref                image.Name
 		name               string
@@ -121,7 +142,7 @@ func rowsOf(builds []session.ListedBuild) (rows []*buildRow) {
 }
 
 // printByBuild gives the image's name the room that the other columns leave.
-func printByBuild(to io.Writer, listing *session.Listing) {
+func printByBuild(to io.Writer, listing *prune.Listing) {
 	rows := rowsOf(listing.Images)
 	table := [][]string{strings.Split("IMAGE\t"+buildColumns, "\t")}
 	for _, row := range rows {

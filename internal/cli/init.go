@@ -24,7 +24,7 @@ func (a *app) initCommand() *cobra.Command {
 }
 
 func (a *app) runInit(ctx context.Context) error {
-	options := a.sessionOptions(loadFlags{}).Project()
+	options := a.options.Project()
 	options.File = cmp.Or(options.File, project.FileName)
 	names, err := project.Init(ctx, options)
 	if err != nil {

@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/devload/devload/internal/base/problem"
-	"github.com/devload/devload/internal/cli/standin"
+	"github.com/devload/devload/internal/cli/link"
 )
 
 func (a *app) linkCommand() *cobra.Command {
@@ -28,23 +28,23 @@ func (a *app) linkCommand() *cobra.Command {
 			case err != nil:
 				return err
 			case removes:
-				return a.unlink(folder, tools)
+				return a.removeLinks(folder, tools)
 			}
-			return a.link(folder, tools)
+			return a.createLinks(folder, tools)
 		},
 	}
 	command.Flags().BoolVar(&removes, "remove", false, "remove the links")
 	return command
 }
 
-func readLinkArguments(args []string) (folder string, tools []standin.Tool, err error) {
-	if _, isTool := standin.Named(args[0]); isTool || args[0] == "" {
+func readLinkArguments(args []string) (folder string, tools []link.Tool, err error) {
+	if _, isTool := link.Named(args[0]); isTool || args[0] == "" {
 		return "", nil, problem.Usage.Errorf("name the folder first, as in `devload link ~/.devload/bin kind`")
 	}
 	for _, name := range args[1:] {
-		tool, isTool := standin.Named(name)
+		tool, isTool := link.Named(name)
 		if !isTool {
-			return "", nil, problem.Usage.Errorf("devload cannot stand in for %q; name kind, k3d or minikube", name)
+			return "", nil, problem.Usage.Errorf("there is no link for %q; name kind, k3d or minikube", name)
 		}
 		tools = append(tools, tool)
 	}
@@ -52,27 +52,27 @@ func readLinkArguments(args []string) (folder string, tools []standin.Tool, err 
 	return folder, tools, err
 }
 
-func (a *app) link(folder string, tools []standin.Tool) error {
+func (a *app) createLinks(folder string, tools []link.Tool) error {
 	if len(tools) == 0 {
-		tools = standin.Installed()
+		tools = link.Installed()
 	}
 	if len(tools) == 0 {
 		return problem.Usage.Errorf("none of kind, k3d and minikube is on PATH; name one after the folder")
 	}
-	made, err := standin.Link(folder, tools)
+	made, err := link.Create(folder, tools)
 	a.showLinks("Linked", made)
-	isPassedOver := func(tool standin.Tool) bool { return !tool.IsFirstOnPath() }
-	if err == nil && slices.ContainsFunc(tools, isPassedOver) {
+	isHidden := func(tool link.Tool) bool { return !tool.IsFirstOnPath() }
+	if err == nil && slices.ContainsFunc(tools, isHidden) {
 		a.inform("The links take effect once %s is first on PATH", folder)
 	}
 	return err
 }
 
-func (a *app) unlink(folder string, tools []standin.Tool) error {
+func (a *app) removeLinks(folder string, tools []link.Tool) error {
 	if len(tools) == 0 {
-		tools = standin.Tools()
+		tools = link.Tools()
 	}
-	removed, spared, err := standin.Unlink(folder, tools)
+	removed, spared, err := link.Remove(folder, tools)
 	for _, path := range spared {
 		a.warn("%s stays, since it is not a link to devload", path)
 	}

@@ -10,12 +10,12 @@ import (
 	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/internal/project/skaffold"
 	"github.com/devload/devload/internal/session"
+	"github.com/devload/devload/internal/session/named"
 	"github.com/devload/devload/pkg/image"
 	"github.com/devload/devload/pkg/loaders"
 )
 
 type loadRequest struct {
-	loadFlags
 	as            string
 	fromManifests []string
 	fromBuild     string
@@ -42,9 +42,9 @@ func (a *app) loadCommand() *cobra.Command {
 		},
 	}
 	flags := command.Flags()
-	request.register(flags)
+	a.registerLoading(flags)
 	flags.StringVar(&request.as, "as", "", "give the image this `NAME` on the nodes")
-	flags.Var((*platformsFlag)(&request.Platforms), "platform",
+	flags.Var((*platformsFlag)(&a.options.Load.Platforms), "platform",
 		"load the first of these platforms that an image has (default: each node's own)")
 	flags.StringArrayVar(&request.fromManifests, "from-manifests", nil,
 		"load the local images that the manifests in this `FILE`, folder or - name")
@@ -71,7 +71,7 @@ func (a *app) runLoad(ctx context.Context, request loadRequest, args []string) e
 	for _, arg := range args {
 		sources = append(sources, image.Source{From: arg, As: request.as})
 	}
-	s := a.newSession(request.loadFlags)
+	s := session.New(a.options)
 	defer s.Close()
 	var result session.Result
 	var err error
@@ -93,14 +93,14 @@ func (a *app) loadNamed(
 	if err != nil {
 		return session.Result{}, err
 	}
-	usual := session.SkipMissing
+	usual := named.SkipMissing
 	if request.fromBuild != "" {
-		usual = session.FailMissing
+		usual = named.FailMissing
 	}
-	result, err := s.LoadNamed(ctx, session.NamedRequest{
+	result, err := s.LoadNamed(ctx, named.Request{
 		Uses:      uses,
 		Sources:   sources,
-		Missing:   cmp.Or(session.MissingPolicy(request.missing), usual),
+		Missing:   cmp.Or(named.MissingPolicy(request.missing), usual),
 		ExactTags: len(request.fromManifests) > 0,
 		InHook:    skaffold.RunsHook(),
 	})
@@ -108,4 +108,18 @@ func (a *app) loadNamed(
 		a.line("Nothing to load")
 	}
 	return result, err
+}
+
+// finishLoad shows what was built and loaded, and only then has the session roll out and prune.
+// err is the failure that came with the result.
+func (a *app) finishLoad(ctx context.Context, s *session.Session, result session.Result, err error) error {
+	a.showResult(result)
+	if err != nil {
+		return err
+	}
+	workloads, err := s.Finish(ctx, result)
+	if workloads != nil {
+		a.extra["rollout"] = workloads
+	}
+	return err
 }

@@ -102,7 +102,7 @@ func TestEveryFormOfLoadTakesTheNewestBuildOfAName(t *testing.T) {
 			if c.engineWins {
 				want = engineImageID
 			}
-			// No node can be reached, but the report still tells which image was meant.
+			// No node can be reached, but the report still says which image was meant.
 			for _, form := range []string{"app:dev", "--from-manifests=" + filepath.Join(folder, "pod.yaml")} {
 				got, stderr := idFrom("load", form, "--via=exec", "--dry-run")
 				if got != want {

@@ -10,10 +10,10 @@ import (
 
 	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/internal/session"
+	"github.com/devload/devload/internal/workload/prune"
 )
 
 func (a *app) pruneCommand() *cobra.Command {
-	var flags loadFlags
 	var all bool
 	command := &cobra.Command{
 		Use:   "prune [NAME...]",
@@ -25,27 +25,27 @@ func (a *app) pruneCommand() *cobra.Command {
 		Example:           "  devload prune --dry-run\n  devload prune api --keep 3\n  devload prune api web --all",
 		ValidArgsFunction: completeEngineImages,
 		RunE: func(command *cobra.Command, names []string) error {
-			return a.runPrune(command.Context(), flags, names, all)
+			return a.runPrune(command.Context(), names, all)
 		},
 	}
-	flags.registerRoute(command.Flags())
-	flags.registerKeep(command.Flags(), "keep the `N` newest superseded builds of each repository (default 0)")
+	a.registerRoute(command.Flags())
+	a.registerKeep(command.Flags(), "keep the `N` newest superseded builds of each repository (default 0)")
 	command.Flags().BoolVar(&all, "all", false,
 		"also remove the named images' current builds, and what devload left of them in the engine and its cache")
-	command.Flags().BoolVar(&flags.DryRun, "dry-run", false, "show what would be removed, and remove nothing")
+	command.Flags().BoolVar(&a.options.Load.DryRun, "dry-run", false, "show what would be removed, and remove nothing")
 	return command
 }
 
-func (a *app) runPrune(ctx context.Context, flags loadFlags, names []string, all bool) error {
+func (a *app) runPrune(ctx context.Context, names []string, all bool) error {
 	switch {
 	case all && len(names) == 0:
 		return problem.Usage.Errorf("--all removes current builds, so name the images; `devload images` lists them")
-	case all && flags.keep > 0:
+	case all && a.options.Keep > 0:
 		return problem.Usage.Errorf("--all removes every build that is not in use; leave out either it or --keep")
 	}
-	a.warnOfRegistryRoute(flags)
-	flags.prunes = true
-	s := a.newSession(flags)
+	a.warnOfRegistryRoute()
+	a.options.Prune = true
+	s := session.New(a.options)
 	defer s.Close()
 	pruned, err := s.Prune(ctx, names, all)
 	if pruned == nil {
@@ -56,7 +56,7 @@ func (a *app) runPrune(ctx context.Context, flags loadFlags, names []string, all
 	return err
 }
 
-func printPruned(to io.Writer, pruned *session.Pruned) {
+func printPruned(to io.Writer, pruned *prune.Result) {
 	for _, each := range pruned.Removed {
 		fmt.Fprintf(to, "%s\t%s\n", each.Node, each.Ref.Short())
 	}

@@ -42,8 +42,7 @@ func TestEveryCommandHasAnExample(t *testing.T) {
 
 // commandTree lacks help and completion, which cobra adds when it runs.
 func commandTree() *cobra.Command {
-	a := &app{}
-	a.console = newConsole(Streams{Out: io.Discard, Err: io.Discard}, &a.globals)
+	a := newApp(Streams{Out: io.Discard, Err: io.Discard})
 	return a.rootCommand()
 }
 

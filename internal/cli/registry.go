@@ -5,6 +5,10 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/devload/devload/internal/driver/registry"
+	"github.com/devload/devload/pkg/event"
+	"github.com/devload/devload/pkg/image"
+
 	"github.com/spf13/cobra"
 
 	"github.com/devload/devload/internal/base/problem"
@@ -14,17 +18,16 @@ import (
 
 func (a *app) registryCommand() *cobra.Command {
 	var serverImage string
-	var flags loadFlags
 	up := &cobra.Command{
 		Use:     "up",
 		Short:   "Start a registry in the cluster, for `devload load --via registry`",
 		Example: "  devload registry up && devload load --via registry",
 		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			return a.runRegistryUp(command.Context(), flags, serverImage)
+			return a.runRegistryUp(command.Context(), serverImage)
 		},
 	}
-	flags.registerAccess(up.Flags(), usualStallTimeout) // It loads the registry's own image.
+	a.registerAccess(up.Flags()) // It loads the registry's own image.
 	up.Flags().StringVar(&serverImage, "image", "",
 		"run this `IMAGE` of CNCF Distribution (default "+ownregistry.DefaultImage+", or the one that runs)")
 	parent := &cobra.Command{
@@ -52,26 +55,49 @@ func (a *app) registryCommand() *cobra.Command {
 	return parent
 }
 
-func (a *app) runRegistryUp(ctx context.Context, flags loadFlags, serverImage string) error {
-	if err := flags.needNodes(); err != nil {
+func (a *app) runRegistryUp(ctx context.Context, serverImage string) error {
+	if err := a.needNodes(); err != nil {
 		return err
 	}
-	s := a.newSession(flags)
+	s := session.New(a.options)
 	defer s.Close()
-	if err := s.RegistryUp(ctx, serverImage); err != nil {
+	api, err := s.WritableAPI(ctx, "a registry")
+	if err != nil {
 		return err
+	}
+	if serverImage == "" {
+		serverImage = ownregistry.Image(ctx, api)
+	} else if _, err := image.ParseName(serverImage); err != nil {
+		return err
+	}
+	if err := s.LoadIfHere(ctx, serverImage); err != nil {
+		a.warn("nodes will have to pull the registry's image: %s", err)
+	}
+	done := event.StartTask(ctx, "starting the registry")
+	advertised, err := ownregistry.Up(ctx, api, serverImage)
+	done()
+	if err != nil {
+		return err
+	}
+	if !advertised {
+		a.warn("the ConfigMap %s/%s is someone else's and was left alone; "+
+			"devload prefers its own registry while that is up", registry.HostingNamespace, registry.HostingName)
 	}
 	return a.showRegistryStatus(ctx, s)
 }
 
 func (a *app) runRegistryStatus(ctx context.Context) error {
-	s := a.newSession(loadFlags{})
+	s := session.New(a.options)
 	defer s.Close()
 	return a.showRegistryStatus(ctx, s)
 }
 
 func (a *app) showRegistryStatus(ctx context.Context, s *session.Session) error {
-	status, err := s.RegistryStatus(ctx)
+	cluster, err := s.ClusterWithAPI(ctx, "a registry")
+	if err != nil {
+		return err
+	}
+	status, err := ownregistry.Find(ctx, s.Clients(), cluster)
 	if status == nil {
 		return err
 	}
@@ -90,9 +116,16 @@ func (a *app) showRegistryStatus(ctx context.Context, s *session.Session) error 
 }
 
 func (a *app) runRegistryDown(ctx context.Context) error {
-	s := a.newSession(loadFlags{})
+	s := session.New(a.options)
 	defer s.Close()
-	if err := s.RegistryDown(ctx); err != nil {
+	api, err := s.WritableAPI(ctx, "a registry")
+	if err != nil {
+		return err
+	}
+	done := event.StartTask(ctx, "removing the registry")
+	err = ownregistry.Down(ctx, api)
+	done()
+	if err != nil {
 		return err
 	}
 	a.result(func(to io.Writer) { fmt.Fprintln(to, "The cluster has no registry of devload's now") })

@@ -15,7 +15,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/devload/devload/internal/base/problem"
-	"github.com/devload/devload/internal/cli/standin"
+	"github.com/devload/devload/internal/cli/link"
 	"github.com/devload/devload/pkg/event"
 )
 
@@ -37,25 +37,33 @@ const (
 type app struct {
 	globals
 	*console
-	profiles []string
-	// started tells a command's own failures from cobra's complaints about the command line.
+	// started is false while a failure can only be cobra's complaint about the command line.
 	started bool
 	cancel  context.CancelFunc
+}
+
+func newApp(streams Streams) *app {
+	a := &app{cancel: func() {}}
+	a.console = newConsole(streams, &a.globals)
+	a.options.Load.MayPrompt = isTerminal(streams.Err)
+	if !isTerminal(streams.In) { // On a terminal, a read would only wait.
+		a.options.Stdin = streams.In
+	}
+	return a
 }
 
 // Run runs a command line and returns the exit status. Cancelling ctx counts as an interrupt.
 func Run(ctx context.Context, args []string, streams Streams) int {
 	// Compose's library logs what devload reports itself, or what does not concern a build.
 	logrus.SetOutput(io.Discard)
-	a := &app{cancel: func() {}}
-	a.console = newConsole(streams, &a.globals)
+	a := newApp(streams)
 	if len(args) > 0 {
-		if tool, isTool := standin.Named(args[0]); isTool {
+		if tool, isTool := link.Named(args[0]); isTool {
 			return a.runAs(ctx, tool, args)
 		}
 	}
 	err := a.execute(ctx, joinWait(args))
-	return statusOf(a.finish(withToolsWords(args, err)))
+	return statusOf(a.finish(explainToolCommand(args, err)))
 }
 
 func (a *app) execute(ctx context.Context, args []string) error {
@@ -78,7 +86,7 @@ func (a *app) execute(ctx context.Context, args []string) error {
 	return err
 }
 
-// inOneLine is for cobra's complaints, which list their suggestions one to a line.
+// inOneLine joins the lines of a complaint from cobra, which puts each suggestion on its own line.
 func inOneLine(complaint error) string {
 	text := strings.NewReplacer("?\n\t", "? ", "\n\t", " or ").Replace(complaint.Error())
 	return strings.Join(strings.Fields(text), " ")
@@ -86,7 +94,7 @@ func inOneLine(complaint error) string {
 
 var login = regexp.MustCompile(`[^\s"/]+:[^\s"]+@`)
 
-// withoutLogins is for cobra's complaints, which quote the value that they refuse.
+// withoutLogins hides credentials, since cobra's complaints quote the value that they refuse.
 func withoutLogins(text string) string { return login.ReplaceAllString(text, "[hidden]@") }
 
 func statusOf(err error) int {
@@ -103,7 +111,7 @@ func statusOf(err error) int {
 	}
 }
 
-// outputIn finds -o on a command line that could not be parsed, since JSON is due on failure too.
+// outputIn finds -o on a command line that could not be parsed, since -o json prints a document on failure too.
 func outputIn(args []string) (output outputFormat) {
 	_ = output.Set(os.Getenv(variableOf("output"))) // Any other value leaves it at text.
 	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
@@ -135,8 +143,8 @@ func (a *app) rootCommand() *cobra.Command {
 	root.AddCommand(a.detectCommand(), a.buildCommand(), a.loadCommand(), a.devCommand(),
 		a.doctorCommand(), a.imagesCommand(), a.pruneCommand(),
 		a.registryCommand(), a.allowCommand(), a.initCommand(), a.linkCommand(), a.versionCommand())
-	for _, tool := range standin.Tools() {
-		root.AddCommand(a.standInCommand(tool))
+	for _, tool := range link.Tools() {
+		root.AddCommand(a.toolCommand(tool))
 	}
 	a.registerCompletions(root)
 	return root

@@ -3,37 +3,28 @@ package cli
 import (
 	"context"
 	"errors"
-	"io"
 	"os"
 	"strings"
 
 	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/internal/project/manifests"
 	"github.com/devload/devload/internal/project/skaffold"
-	"github.com/devload/devload/internal/session"
+	"github.com/devload/devload/internal/session/named"
 	"github.com/devload/devload/pkg/image"
 )
 
-type missingFlag session.MissingPolicy
+type missingFlag named.MissingPolicy
 
 func (m *missingFlag) String() string { return string(*m) }
 func (*missingFlag) Type() string     { return "skip|fail|pull" }
 
 func (m *missingFlag) Set(value string) error {
-	switch session.MissingPolicy(value) {
-	case session.SkipMissing, session.FailMissing, session.PullMissing:
+	switch named.MissingPolicy(value) {
+	case named.SkipMissing, named.FailMissing, named.PullMissing:
 		*m = missingFlag(value)
 		return nil
 	}
 	return errors.New("it must be skip, fail or pull")
-}
-
-// stdin is nil on a terminal, where a read would only wait.
-func (a *app) stdin() io.Reader {
-	if isTerminal(a.streams.In) {
-		return nil
-	}
-	return a.streams.In
 }
 
 // namedImages reads --from-manifests and --from-build.
@@ -43,7 +34,7 @@ func (a *app) namedImages(ctx context.Context, request loadRequest) ([]manifests
 	read := make(chan error, 1)
 	go func() {
 		var err error
-		found, err = manifests.Read(ctx, request.fromManifests, a.stdin())
+		found, err = manifests.Read(ctx, request.fromManifests, a.options.Stdin)
 		if err == nil && request.fromBuild != "" {
 			found.Uses, err = a.appendBuilds(found.Uses, request.fromBuild)
 		}
@@ -72,7 +63,7 @@ func (a *app) remarkOn(found manifests.Found) {
 
 // appendBuilds adds the images in skaffold's file of builds.
 func (a *app) appendBuilds(uses []manifests.Use, path string) ([]manifests.Use, error) {
-	name, from := "standard input", a.stdin()
+	name, from := "standard input", a.options.Stdin
 	if path != "-" {
 		file, err := os.Open(path)
 		if err != nil {

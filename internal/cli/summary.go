@@ -23,7 +23,7 @@ func (c *console) showResult(result session.Result) {
 		for _, each := range result.Builds {
 			fmt.Fprintf(to, "Built %s in %s (%.19s)", each.Name.Short(), formatDuration(each.Took), each.ID)
 			if each.Patched != nil {
-				fmt.Fprintf(to, ", as a patch of %s", count(*each.Patched, "file"))
+				fmt.Fprintf(to, ", as a patch build of %s", count(*each.Patched, "file"))
 			}
 			fmt.Fprintln(to)
 		}
@@ -41,8 +41,8 @@ func (c *console) showResult(result session.Result) {
 func (c *console) showReport(report *loaders.Report, took time.Duration) {
 	c.document = report
 	for _, each := range report.Images {
-		// A reference that is printed can be used, also when its load lost the name to another.
-		// A dry run prints what would be.
+		// Only a reference that pods can use is printed. That includes a load that has lost its tag to another load.
+		// A dry run prints the references that a real load would.
 		if each.Usable() || slices.ContainsFunc(each.Nodes, wouldLoad) {
 			c.ref(each.Ref)
 		}
@@ -78,7 +78,7 @@ func printNode(to io.Writer, node loaders.NodeReport) {
 	}
 }
 
-// wouldLoad tells what a dry run leaves out from what does not suit the node.
+// wouldLoad is true if only a dry run has skipped the node, and false if the image does not suit it.
 func wouldLoad(node loaders.NodeReport) bool { return node.Status == loaders.Skipped && node.ID != "" }
 
 func printPodLines(to io.Writer, nodes []loaders.NodeReport) {
@@ -108,10 +108,11 @@ func describeOutcome(node loaders.NodeReport) string {
 	case node.Status == loaders.Skipped:
 		return node.Reason
 	case node.LayersPatched > 0 && node.LayersSent > 0:
-		return fmt.Sprintf("%s patched and %s sent, %s; %d already there", count(node.FilesPatched, "file"),
+		return fmt.Sprintf("%s as a delta and %s sent, %s; %d already there", count(node.FilesPatched, "file"),
 			count(node.LayersSent, "layer"), formatSize(node.BytesSent), node.LayersPresent)
 	case node.LayersPatched > 0:
-		return fmt.Sprintf("%s patched, %s; %s", count(node.FilesPatched, "file"), formatSize(node.BytesSent), there)
+		return fmt.Sprintf("%s as a delta, %s; %s",
+			count(node.FilesPatched, "file"), formatSize(node.BytesSent), there)
 	case node.LayersSent == 0:
 		return "nothing sent; " + there
 	}

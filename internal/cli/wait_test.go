@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/devload/devload/internal/session"
 )
 
 // apiServer returns the fields of a kubeconfig's cluster that the handler serves.
@@ -58,11 +60,10 @@ func TestWaitKeepsTheAnswerThatEndedIt(t *testing.T) {
 		}
 		serveOneNode(w, r)
 	})
-	a := &app{}
-	a.console = newConsole(Streams{}, &a.globals)
-	a.wait = time.Minute
-	a.target.Kubeconfig = kubeconfigFor(t, cluster)
-	s := a.newSession(loadFlags{})
+	a := newApp(Streams{})
+	a.options.Wait = time.Minute
+	a.options.Target.Kubeconfig = kubeconfigFor(t, cluster)
+	s := session.New(a.options)
 	defer s.Close()
 	if _, err := s.Cluster(t.Context()); err != nil {
 		t.Error(err)

@@ -9,7 +9,7 @@ import (
 	"github.com/devload/devload/pkg/build"
 )
 
-// The methods of this file tell which images a change makes due for a round.
+// The methods of this file decide which images need a round after a change.
 
 func (l *Loop) notice(event fsnotify.Event) (changed bool, _ error) {
 	if !l.watcher.isChange(event) {
@@ -38,8 +38,8 @@ func (l *Loop) notice(event fsnotify.Event) (changed bool, _ error) {
 	return changed, nil
 }
 
-// mayHaveWritten reports whether the round's commands may have changed a path. Its end will tell. The commands of
-// two images that share a folder would otherwise set each other off without end.
+// mayHaveWritten reports whether the round's commands may have changed a path. That is decided when the
+// round ends. Otherwise the commands of two images that share a folder would trigger each other forever.
 func (l *Loop) mayHaveWritten(path string) bool {
 	return l.current != nil && slices.ContainsFunc(l.current.targets, func(t build.Target) bool {
 		return l.inputs[t.Name].selfChanging && l.inputs[t.Name].has(path, false)
@@ -60,7 +60,8 @@ func (l *Loop) isBuilding(name string) bool {
 	return l.current != nil && slices.ContainsFunc(l.current.targets, hasName)
 }
 
-// runsACommand tells a round that may itself change any image's inputs, and so would cancel itself again and again.
+// runsACommand reports whether the round runs a command, which may itself change any image's inputs.
+// If those changes cancelled the round, it would never finish.
 func (l *Loop) runsACommand() bool {
 	return slices.ContainsFunc(l.current.targets, func(t build.Target) bool { return l.inputs[t.Name].selfChanging })
 }
@@ -71,7 +72,7 @@ func (l *Loop) markAll() {
 	}
 }
 
-// mark also cancels a round that the change has made stale. Its other images then come again too.
+// mark also cancels a round that the change has made stale. The round's other images are then built again too.
 func (l *Loop) mark(name string) {
 	l.pending[name] = time.Now()
 	if l.isBuilding(name) && !l.current.stale && !l.current.isFinishing.Load() && !l.runsACommand() {

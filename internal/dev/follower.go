@@ -25,7 +25,7 @@ import (
 // follower keeps the cluster's workloads on the newest builds, and has their pods shown.
 type follower struct {
 	ctx        context.Context //nolint:containedctx // A rollout outlasts the round that starts it.
-	link       *link
+	client     *apiClient
 	namespace  string // Empty means all.
 	background *sync.WaitGroup
 	pods       *podView
@@ -39,7 +39,7 @@ type follower struct {
 	mu      sync.Mutex
 	images  map[image.Name]loaders.ImageReport // The newest build of each.
 	options rollout.Options
-	// isSyncing tells that containers may be ahead of the images, until the round has loaded those.
+	// isSyncing is true while containers may be ahead of the images, until the round has loaded those.
 	isSyncing   bool
 	lastPods    []corev1.Pod
 	running     map[types.UID]*attempt // By workload.
@@ -55,10 +55,10 @@ type delivery struct {
 	afterwards func() // It is called when their rollouts have ended.
 }
 
-func newFollower(ctx context.Context, link *link, namespace string, background *sync.WaitGroup) *follower {
+func newFollower(ctx context.Context, client *apiClient, namespace string, background *sync.WaitGroup) *follower {
 	return &follower{
-		ctx: ctx, link: link, namespace: namespace, background: background,
-		pods:        newPodView(ctx, link, background),
+		ctx: ctx, client: client, namespace: namespace, background: background,
+		pods:        newPodView(ctx, client, background),
 		delivered:   make(chan struct{}, 1),
 		workloads:   map[types.UID]*history{},
 		images:      map[image.Name]loaders.ImageReport{},
@@ -68,7 +68,7 @@ func newFollower(ctx context.Context, link *link, namespace string, background *
 }
 
 // API implements forward.Cluster.
-func (f *follower) API() *kube.Client { return f.link.current() }
+func (f *follower) API() *kube.Client { return f.client.current() }
 
 // Outgoing implements forward.Cluster.
 func (f *follower) Outgoing() func(corev1.Pod) bool {
@@ -173,13 +173,13 @@ func (f *follower) startRollouts(d delivery) (plan rollout.Plan, attempts []*att
 		f.images[each.Name] = each
 	}
 	f.mu.Unlock()
-	api := f.link.current()
+	api := f.client.current()
 	contents, err := workload.List(f.ctx, api, f.namespace)
 	if err != nil {
 		clear(f.workloads) // The next listing that succeeds then rolls them all out.
 		return plan, nil, fmt.Errorf("list the workloads: %w", err)
 	}
-	// A workload gets all its images, since its rollout takes the place of one that may be for the others.
+	// A workload gets all its images, since its rollout replaces any running one, which may be for other images.
 	images, _ := f.newest()
 	for _, each := range rollout.NewPlan(api, contents, images, d.options).Rollouts {
 		if usesAny(each, d.images) {

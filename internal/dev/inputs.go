@@ -11,13 +11,13 @@ import (
 	"github.com/devload/devload/pkg/build"
 )
 
-// inputs are the files whose change calls for a new round. The fields mean what those of build.Inputs do.
+// inputs are the files whose change calls for a new round. The fields are as in build.Inputs.
 type inputs struct {
 	files        []string
 	trees        []string
 	skips        func(path string, isFolder bool) bool
 	selfChanging bool
-	// stamps tell when the files were last written. They may be ignore files, on which skips depends.
+	// stamps record when the files were last written. They may be ignore files, on which skips depends.
 	stamps       []string
 	afterFailure bool
 }
@@ -65,16 +65,16 @@ func (in inputs) with(base inputs) inputs {
 	}
 }
 
-// amidHooks is a builder that the project surrounds with commands, which may write to its inputs.
-type amidHooks struct{ build.Builder }
+// hookedBuilder is a builder that the project surrounds with commands, which may write to its inputs.
+type hookedBuilder struct{ build.Builder }
 
-func (a amidHooks) Inputs(ctx context.Context, afterFailure bool) build.Inputs {
+func (a hookedBuilder) Inputs(ctx context.Context, afterFailure bool) build.Inputs {
 	read := a.Builder.Inputs(ctx, afterFailure)
 	read.WrittenByBuild = true
 	return read
 }
 
-func (a amidHooks) Needs(ctx context.Context, options build.Options) []build.Need {
+func (a hookedBuilder) Needs(ctx context.Context, options build.Options) []build.Need {
 	return build.Target{Builder: a.Builder}.Needs(ctx, options)
 }
 

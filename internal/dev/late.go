@@ -30,7 +30,7 @@ const (
 // history is what has happened to a workload since the last round of its images.
 type history struct {
 	strays []time.Time
-	// isLeftAlone tells that something else decides the workload's image.
+	// isLeftAlone is true if something else decides the workload's image.
 	isLeftAlone bool
 	// failedOn is the workload as it was when a rollout failed without changing it. Another would fail alike.
 	failedOn *workload.Workload
@@ -43,7 +43,7 @@ func (h *history) record(ended *attempt) {
 	}
 }
 
-// countStray reports whether that is one too many.
+// countStray counts that the workload has left the newest build, and reports whether it has done so too often.
 func (h *history) countStray() bool {
 	h.strays = slices.DeleteFunc(h.strays, func(at time.Time) bool { return time.Since(at) > strayWindow })
 	h.strays = append(h.strays, time.Now())
@@ -101,7 +101,7 @@ func (f *follower) isDue(r *rollout.Rollout) bool {
 		return false
 	case past == nil:
 		f.workloads[uid] = &history{}
-		// A pod that starts from the newest build has no later pods to think of, and a change would restart it.
+		// A bare pod that starts from the newest build needs no change, which would only restart it.
 		return r.Workload.Kind != workload.Pod || r.HasStrayed()
 	case past.isLeftAlone, past.failedOn != nil && past.failedOn.Generation == r.Workload.Generation, !r.HasStrayed():
 		return false
@@ -114,7 +114,7 @@ func (f *follower) isDue(r *rollout.Rollout) bool {
 	return true
 }
 
-// reportAlone tells of a rollout that no round's line covers.
+// reportAlone reports a rollout that no round's line covers.
 func (f *follower) reportAlone(started *attempt) {
 	<-started.ended
 	switch {

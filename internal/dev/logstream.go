@@ -140,7 +140,7 @@ func (l *containerLog) advance(written time.Time) {
 	}
 }
 
-// repeats tells the lines at the start of a stream that an earlier one has shown.
+// repeats recognises the lines at the start of a stream that an earlier stream has shown.
 type repeats struct {
 	until  time.Time
 	atOnce int // How many lines of that very time were shown. A coarse clock gives many lines one time.

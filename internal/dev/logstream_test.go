@@ -81,7 +81,7 @@ func viewOf(t *testing.T, logs func(r *http.Request, say func(second, text strin
 		background.Wait()
 	})
 	shown := screen{t: t, lines: make(chan string, 100)}
-	view := newPodView(event.Listen(ctx, shown.show), newLink(api), &background)
+	view := newPodView(event.Listen(ctx, shown.show), newAPIClient(api), &background)
 	view.update(nil, nil)
 	return view, shown
 }

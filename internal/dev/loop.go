@@ -29,7 +29,7 @@ type Work struct {
 	Since   time.Time // When the save was made that has waited longest.
 	// Changed are the paths that have changed since the round before began. Nil means that any may have.
 	Changed []string
-	// RunsACommand tells that the round may itself change files, which Changed then lacks.
+	// RunsACommand is true if the round may itself change files, which Changed then lacks.
 	RunsACommand bool
 	// Finish says that the round will soon be done, so that no save should cancel it.
 	Finish func()
@@ -130,7 +130,7 @@ func (l *Loop) Run(ctx context.Context) (err error) {
 	return err
 }
 
-// projectKey stands in pending for the project's own files. No image has this name.
+// projectKey is the key in pending for the project's own files. No image has this name.
 const projectKey = ""
 
 func (l *Loop) readProject(ctx context.Context) error {
@@ -160,7 +160,7 @@ func (l *Loop) inputsWithBases(ctx context.Context, target build.Target, afterFa
 	return in
 }
 
-// watchInputs looks for folders to watch only where an image's inputs are others than before.
+// watchInputs looks for folders to watch only for the images whose inputs have changed.
 // That takes long in a large project, and the next save would wait for it.
 func (l *Loop) watchInputs(now map[string]inputs) error {
 	for name, in := range now {
@@ -192,8 +192,8 @@ func (l *Loop) watchAgain(roots []string) error {
 	return nil
 }
 
-// finish holds the round's events against the new inputs: a package that it
-// was the first to import may have been saved while nobody knew that it counts.
+// finish checks the round's file events against the new inputs. If the build is the first to import a package,
+// a save in that package may have come before it was known to be an input.
 func (l *Loop) finish(now map[string]inputs) error {
 	events := l.current.events
 	l.current.cancel()

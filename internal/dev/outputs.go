@@ -9,7 +9,7 @@ const (
 	maxRepeats = 20
 )
 
-// outputs tells the files that a build's command writes, such as main.o, from those that the user saves while it runs.
+// outputs distinguishes the files that a build's command writes, such as main.o, from the user's saves during it.
 //
 // A file event does not say who wrote the file, so this is a guess. A file counts as an output if it changes
 // during the first round, or during several rounds in a row, which a user's saves are unlikely to do.

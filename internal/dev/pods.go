@@ -27,21 +27,22 @@ const (
 // podView shows the logs and the troubles of each pod that has run a newest build, until that pod is deleted.
 type podView struct {
 	ctx        context.Context //nolint:containedctx // A pod is shown for longer than the call that finds it.
-	link       *link
+	client     *apiClient
 	background *sync.WaitGroup
-	// hasSaidWatching tells that the user has been told, since the last round, that a save is what comes next.
+	// hasSaidWatching is true if a Watching event has been emitted since the last round.
 	hasSaidWatching atomic.Bool
 
 	// The rest is for the goroutine that calls update.
 	shown map[types.UID]*shownPod
-	// passedOver are the pods that were seen before they ran a newest build. Their past is not the loop's.
+	// passedOver are the pods that were seen before they ran a newest build.
+	// Their earlier logs and troubles are not shown.
 	passedOver map[types.UID]bool
 	// older are the IDs of the containers that the loop found at its start, whose logs may be long.
 	older map[string]bool
 }
 
-func newPodView(ctx context.Context, link *link, background *sync.WaitGroup) *podView {
-	return &podView{ctx: ctx, link: link, background: background}
+func newPodView(ctx context.Context, client *apiClient, background *sync.WaitGroup) *podView {
+	return &podView{ctx: ctx, client: client, background: background}
 }
 
 // expectNews is called for each round.
@@ -89,7 +90,7 @@ func (v *podView) show(pod corev1.Pod, hasPast bool) *shownPod {
 	ctx, stop := context.WithCancel(v.ctx)
 	shown := &shownPod{pod: pod, changed: make(chan struct{}), stop: stop}
 	for _, container := range kube.Containers(pod.Spec) {
-		log := &containerLog{api: v.link.current, pod: shown, container: container.Name}
+		log := &containerLog{api: v.client.current, pod: shown, container: container.Name}
 		status := kube.StatusOf(pod, container.Name)
 		if hasPast {
 			log.drained = earlierRun(status)
@@ -103,14 +104,14 @@ func (v *podView) show(pod corev1.Pod, hasPast bool) *shownPod {
 	if hasPast {
 		reporter.Skip(pod)
 	}
-	v.background.Go(func() { v.tellNews(ctx, shown, reporter) })
+	v.background.Go(func() { v.emitNews(ctx, shown, reporter) })
 	return shown
 }
 
-func (v *podView) tellNews(ctx context.Context, shown *shownPod, reporter *podnews.Reporter) {
+func (v *podView) emitNews(ctx context.Context, shown *shownPod, reporter *podnews.Reporter) {
 	for {
 		pod, changed := shown.latest()
-		reporter.API = v.link.current()
+		reporter.API = v.client.current()
 		all := reporter.Look(ctx, pod)
 		if len(all) > 0 && sleep.For(ctx, newsDelay) != nil {
 			return

@@ -18,7 +18,8 @@ type ports struct {
 	opened map[forward.Rule]*forward.Port
 }
 
-// open makes the ports those of the rules, and leaves alone those that stay. A flag wins a local port from the project.
+// open opens a port for each new rule, and closes each port whose rule is gone.
+// If a flag and the project want the same local port, the flag wins.
 func (p *ports) open(ctx context.Context, ofFlags, ofProject []forward.Rule) error {
 	rules := slices.Clone(ofFlags)
 	for _, rule := range ofProject {

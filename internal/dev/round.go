@@ -124,7 +124,7 @@ func (r *runner) reachCluster(ctx context.Context) error {
 		return err
 	}
 	r.nodes.know(cluster.Nodes)
-	r.link.set(api)
+	r.client.set(api)
 	return nil
 }
 
@@ -138,7 +138,7 @@ func (r *runner) rollOut(ctx context.Context, work Work, builds []session.Build)
 		summary.Build = max(summary.Build, each.Took)
 		summary.Load = max(summary.Load, each.LoadTook)
 	}
-	options := r.session.RolloutOptions(ctx, r.link.current(), session.Matching{Project: r.Request.Project})
+	options := r.session.RolloutOptions(ctx, r.client.current(), session.Matching{Project: r.Request.Project})
 	options.InLoop, options.Synced = true, &r.synced
 	r.follower.deliver(delivery{
 		images: images, options: options, summary: summary, since: work.Since,

@@ -21,7 +21,7 @@ import (
 type Options struct {
 	Session  session.Options
 	Request  session.BuildRequest
-	Forwards []forward.Rule // Besides those of the project.
+	Forwards []forward.Rule // These are added to the project's.
 	// Sync, if set, says for all images whether saves go into the running containers. Otherwise the project does.
 	Sync *bool
 	// Rebuild asks for a round of all images.
@@ -35,11 +35,11 @@ type runner struct {
 	session *session.Session
 	// connect makes the session's connections last longer than the round that opens them.
 	connect func(*session.Session) error
-	// stale tells that the session knows a cluster which has been replaced, or has gained a node.
+	// stale is true if the session knows a cluster which has been replaced, or has gained a node.
 	stale      atomic.Bool
 	everything chan struct{}
 
-	link     *link
+	client   *apiClient
 	nodes    *nodeWatch
 	follower *follower
 	pruner   *pruner
@@ -83,11 +83,11 @@ func Run(ctx context.Context, options Options) error {
 	defer background.Wait()
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	r.link = newLink(api)
+	r.client = newAPIClient(api)
 	r.nodes = &nodeWatch{only: r.Session.Load.Nodes, onJoined: func(name string) { r.onNodeJoined(ctx, name) }}
 	r.pruner = newPruner(ctx)
 	defer r.pruner.stop()
-	r.follower = newFollower(ctx, r.link, r.Session.Scope(api), &background)
+	r.follower = newFollower(ctx, r.client, r.Session.Scope(api), &background)
 	r.ports = &ports{
 		cluster: r.follower, namespace: cmp.Or(r.Session.Namespace, api.Namespace),
 	}
@@ -95,8 +95,8 @@ func Run(ctx context.Context, options Options) error {
 	r.preload = newPreloader(r.Session)
 	background.Go(func() { r.preload.run(ctx) })
 	background.Go(func() { watchCluster(ctx, r.Session.Target, identity, func() { r.onRecreated(ctx) }) })
-	background.Go(func() { r.link.keep(ctx, r.nodes.follow) })
-	background.Go(func() { r.link.keep(ctx, r.follower.follow) })
+	background.Go(func() { r.client.keep(ctx, r.nodes.follow) })
+	background.Go(func() { r.client.keep(ctx, r.follower.follow) })
 	background.Go(func() { r.passOnRebuilds(ctx) })
 	loop := Loop{
 		Project:    func() ([]build.Target, []string, error) { return r.readProject(ctx) },
@@ -188,7 +188,7 @@ func targetsOf(images []spec.Image) []build.Target {
 	var targets []build.Target
 	for _, each := range images {
 		if each.Hooks != nil {
-			each.Builder = amidHooks{each.Builder}
+			each.Builder = hookedBuilder{each.Builder}
 		}
 		targets = append(targets, each.Target)
 	}

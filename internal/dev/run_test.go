@@ -49,7 +49,7 @@ func TestARoundBuildsTheLastGoodProjectWhileItsFileIsBroken(t *testing.T) {
 	options.Target.Kubeconfig = write("kubeconfig", fmt.Sprintf("current-context: a\n"+
 		"contexts: [{name: a, context: {cluster: a}}]\nclusters: [{name: a, cluster: {server: %q}}]", server.URL))
 	r := &runner{
-		session: session.New(options), link: newLink(nil), nodes: &nodeWatch{}, ports: &ports{},
+		session: session.New(options), client: newAPIClient(nil), nodes: &nodeWatch{}, ports: &ports{},
 		preload: &preloader{},
 	}
 	r.connect = func(s *session.Session) error { return s.Connect(t.Context()) }

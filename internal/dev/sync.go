@@ -68,6 +68,7 @@ func (r *runner) syncPatch(work Work, patch *patchbuild.Patch, wholeFollows bool
 	syncing, done := grace.After(r.follower.ctx)
 	defer done()
 	livesync.Sync(syncing, &r.synced, livesync.Request{
-		Patch: patch, Pods: r.follower.beginSync(), API: r.link.current(), Nodes: r.session.Nodes(), Saved: work.Since,
+		Patch: patch, Pods: r.follower.beginSync(), API: r.client.current(), Nodes: r.session.Nodes(),
+		Saved: work.Since,
 	})
 }

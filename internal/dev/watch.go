@@ -14,7 +14,7 @@ import (
 	"github.com/devload/devload/internal/base/hostpath"
 )
 
-// usualMode is that of most files, and so is not stored.
+// usualMode is the mode of most files, so it is not stored.
 const usualMode fs.FileMode = 0o644
 
 // watcher watches folders and never files, since an editor that saves by rename replaces the file.
@@ -23,7 +23,7 @@ type watcher struct {
 	// roots are the folders in which watching starts, as they were then. Nil means that one is not there.
 	// Nothing watches the folders above them, so they are polled.
 	roots map[string]fs.FileInfo
-	// modes tell a chmod from the other changes of attributes, which indexers and scanners make all the time.
+	// modes distinguish a chmod from other changes of attributes, which indexers and scanners make all the time.
 	// They are kept by a hash of the path, since a project may have a hundred thousand.
 	modes map[uint64]fs.FileMode
 	seed  maphash.Seed
@@ -119,7 +119,7 @@ func (w *watcher) watchTree(tree string, in inputs) (holdsInput bool, err error)
 	return holdsInput, err
 }
 
-// rememberMode reports whether the mode is another than before.
+// rememberMode reports whether the mode has changed.
 func (w *watcher) rememberMode(path string, info fs.FileInfo) (hasChanged bool) {
 	key := maphash.String(w.seed, path)
 	before, isUnusual := w.modes[key]
@@ -136,7 +136,7 @@ func (w *watcher) rememberMode(path string, info fs.FileInfo) (hasChanged bool) 
 // isChange brings the watcher up to date with an event, and reports whether that can matter to any build.
 func (w *watcher) isChange(event fsnotify.Event) bool {
 	if _, isRoot := w.roots[event.Name]; isRoot && event.Has(fsnotify.Remove|fsnotify.Rename) {
-		w.roots[event.Name] = nil // A new folder may get the same number on the disk, and so pass for the old one.
+		w.roots[event.Name] = nil // A new folder may get the same inode, and be mistaken for the old one.
 	}
 	if event.Has(fsnotify.Rename) && w.modes[maphash.String(w.seed, event.Name)].IsDir() {
 		w.dropWatchesIn(event.Name)

@@ -12,6 +12,7 @@ import (
 	"github.com/devload/devload/internal/project"
 	"github.com/devload/devload/internal/project/skaffold"
 	"github.com/devload/devload/internal/project/spec"
+	"github.com/devload/devload/internal/session/local"
 	"github.com/devload/devload/internal/session/record"
 	"github.com/devload/devload/pkg/detect"
 	"github.com/devload/devload/pkg/event"
@@ -111,7 +112,7 @@ func (s *Session) LoadAgain(ctx context.Context, builds []Build) ([]Build, error
 	report, err := s.load(ctx, images.Images)
 	var loaded []Build
 	for _, each := range report.Images {
-		isIt := func(before Build) bool { return isSameName(before.entry.Name, each.OwnName()) }
+		isIt := func(before Build) bool { return local.IsSameName(before.entry.Name, each.OwnName()) }
 		again := builds[slices.IndexFunc(builds, isIt)]
 		again.ImageReport, again.cluster, again.LoadTook = each, report.Cluster, time.Since(began)
 		loaded = append(loaded, again)

@@ -8,10 +8,10 @@ import (
 
 	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/internal/base/sleep"
+	"github.com/devload/devload/internal/driver/kube"
 	"github.com/devload/devload/internal/session/userconfig"
 	"github.com/devload/devload/pkg/detect"
 	"github.com/devload/devload/pkg/event"
-	"github.com/devload/devload/pkg/loaders/access"
 )
 
 const (
@@ -83,15 +83,29 @@ func (s *Session) readyCluster(ctx context.Context) (*detect.Cluster, error) {
 	return cluster, nil
 }
 
-// CheckRoutes returns the proved route to each node, or why there is none, in the order of the cluster's nodes.
-func (s *Session) CheckRoutes(ctx context.Context) ([]access.Access, error) {
+// ClusterWithAPI is Cluster for work that needs the API server. purpose starts the message if there is none.
+func (s *Session) ClusterWithAPI(ctx context.Context, purpose string) (*detect.Cluster, error) {
+	if err := s.needAPI(purpose); err != nil {
+		return nil, err
+	}
+	return s.Cluster(ctx)
+}
+
+// WritableAPI connects, and returns the API client once the guard has allowed writes to its cluster.
+func (s *Session) WritableAPI(ctx context.Context, purpose string) (*kube.Client, error) {
+	if err := s.needAPI(purpose); err != nil {
+		return nil, err
+	}
 	if err := s.Connect(ctx); err != nil {
 		return nil, err
 	}
-	return s.loader.Connections().Check(ctx), nil
+	if err := s.loader.MayWrite(ctx); err != nil {
+		return nil, err
+	}
+	return s.clients.API()
 }
 
-// Identity tells this cluster from any other, also from an earlier one of the same name.
+// Identity distinguishes this cluster from any other, also from an earlier one of the same name.
 func (s *Session) Identity(ctx context.Context) (string, error) {
 	api, err := s.API("a cluster's identity")
 	if err != nil {

@@ -9,21 +9,20 @@ import (
 	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/internal/driver/kube"
 	"github.com/devload/devload/internal/project"
-	"github.com/devload/devload/internal/project/manifests"
 	"github.com/devload/devload/internal/project/spec"
 	"github.com/devload/devload/internal/session/record"
 	"github.com/devload/devload/pkg/event"
 	"github.com/devload/devload/pkg/image"
 )
 
-// A project's file may name the context and the namespace that it deploys to. They stand in for flags that were not
-// given, and for nothing more: the guard judges that cluster like any other, and `allow` never reads the file.
+// A project's file may name the context and the namespace that it deploys to. They replace flags that were not
+// given, and do nothing more: the guard judges that cluster like any other, and `allow` never reads the file.
 
 // followed is what a command has taken from the project. It does that once.
 type followed struct {
 	from                     spec.Destination
 	setContext, setNamespace bool
-	// currentContext is the one that the project's has replaced. Profiles are still activated by it, as in skaffold.
+	// currentContext is the kubeconfig's current context. It activates profiles even if the project names another.
 	currentContext string
 }
 
@@ -66,8 +65,15 @@ func (s *Session) followProject(ctx context.Context, names []image.Name) error {
 	return nil
 }
 
-// followToLook is for a command that looks at what loads have left. It takes only the context, and only if no image
-// is named, or one of the project's.
+// ConnectToLook is Connect for a command that looks at what loads have left. It takes only the context from the
+// project, and only if no image is named or one of the named images is the project's.
+func (s *Session) ConnectToLook(ctx context.Context, typed []string) error {
+	if err := s.followToLook(ctx, typed); err != nil {
+		return err
+	}
+	return s.Connect(ctx)
+}
+
 func (s *Session) followToLook(ctx context.Context, typed []string) error {
 	if s.options.Target.Context+s.options.Target.Cluster != "" {
 		return nil
@@ -89,16 +95,13 @@ func (s *Session) followToLook(ctx context.Context, typed []string) error {
 }
 
 // namesIn returns the names that a load gives or takes.
-func namesIn(sources []image.Source, uses []manifests.Use) (names []image.Name) {
+func namesIn(sources []image.Source) (names []image.Name) {
 	for _, each := range sources {
 		for _, typed := range []string{each.From, each.As} {
 			if name, err := image.ParseName(typed); err == nil {
 				names = append(names, name)
 			}
 		}
-	}
-	for _, each := range uses {
-		names = append(names, each.Name)
 	}
 	return names
 }
@@ -147,7 +150,10 @@ func (s *Session) followContext(ctx context.Context, choices []spec.Choice, will
 	}
 	named, current := choices[at], kube.CurrentContext(s.options.Target.Kubeconfig)
 	if s.options.Target.Context != "" {
-		return s.checkHooksContext(named, current)
+		if check := s.options.CheckContext; check != nil {
+			return check(s.options.Target.Context, current, named.Value, named.Place)
+		}
+		return nil
 	}
 	for _, other := range choices {
 		otherContext := cmp.Or(other.Value, current)
@@ -164,16 +170,6 @@ func (s *Session) followContext(ctx context.Context, choices []spec.Choice, will
 	s.options.Target.Context = named.Value
 	s.clients = s.engines.WithContext(named.Value)
 	return nil
-}
-
-// checkHooksContext is for a hook under `manifests`. skaffold gives such a hook the current context even when it
-// deploys to the file's, and the hook cannot distinguish that from a --kube-context that names the current one.
-func (s *Session) checkHooksContext(named spec.Choice, current string) error {
-	if !s.options.ContextIsFromHook || s.options.Target.Context != current || current == named.Value {
-		return nil
-	}
-	return problem.Config.Errorf("%s names the context %s, but skaffold has told its hook %s, "+
-		"and may deploy to either; add --context to the hook's command", named.Place, named.Value, current)
 }
 
 func (s *Session) followNamespace(ctx context.Context, choices []spec.Choice) {
@@ -203,7 +199,7 @@ func describeNamespace(choice spec.Choice) string {
 	return "the namespace " + choice.Value
 }
 
-// warnOfNewDestination is for dev, which reads the project again when its file changes.
+// warnOfNewDestination warns if dev has read the project again, and found another destination.
 func (s *Session) warnOfNewDestination(ctx context.Context, to spec.Destination) {
 	before := s.options.followed.from
 	isSame := func(a, b spec.Choice) bool { return a.Value == b.Value }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/internal/driver/engine"
+	"github.com/devload/devload/internal/session/local"
 	"github.com/devload/devload/internal/session/record"
 	"github.com/devload/devload/pkg/build/patchbuild"
 	"github.com/devload/devload/pkg/event"
@@ -76,17 +77,17 @@ func (s *Session) removeFromEngine(
 	if id == "" {
 		return removed, nil
 	}
-	local, err := s.engines.ImageEngine(ctx)
+	builder, err := s.engines.ImageEngine(ctx)
 	if err != nil {
 		return removed, err
 	}
-	stored, err := local.Image(ctx, id.String())
+	stored, err := builder.Image(ctx, id.String())
 	if problem.CodeOf(err) == problem.ImageNotFound {
 		return removed, nil
 	}
 	name, _ := image.ParseName(built.Name)
-	isOwnName := func(tag string) bool { return isSameName(tag, name) }
-	docker, isDocker := local.(*engine.Engine)
+	isOwnName := func(tag string) bool { return local.IsSameName(tag, name) }
+	docker, isDocker := builder.(*engine.Engine)
 	switch {
 	case err != nil:
 		return removed, err
@@ -96,7 +97,7 @@ func (s *Session) removeFromEngine(
 			removed.ID, removed.Size = id, docker.OwnSize(ctx, id)
 		}
 		if !dryRun {
-			err = local.Untag(ctx, built.Name)
+			err = builder.Untag(ctx, built.Name)
 		}
 	case isDocker && !stored.HasName() && !usesImage(kept, id):
 		removed.ID, removed.Size = id, docker.OwnSize(ctx, id)

@@ -1,11 +1,11 @@
 package session
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"math"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -14,6 +14,7 @@ import (
 	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/internal/project"
 	"github.com/devload/devload/internal/session/local"
+	"github.com/devload/devload/internal/session/named"
 	"github.com/devload/devload/internal/session/record"
 	"github.com/devload/devload/internal/session/userconfig"
 	"github.com/devload/devload/pkg/detect"
@@ -24,10 +25,40 @@ import (
 
 // Load puts images on the nodes. The caller shows the result, and then passes it to Finish.
 func (s *Session) Load(ctx context.Context, sources []image.Source) (Result, error) {
-	if err := s.followProject(ctx, namesIn(sources, nil)); err != nil {
+	if err := s.followProject(ctx, namesIn(sources)); err != nil {
 		return Result{}, err
 	}
-	return s.loadSources(ctx, s.resolveAll(ctx, s.resolver(), sources), Matching{})
+	return s.loadSources(ctx, s.resolver().ResolveAll(ctx, sources), Matching{})
+}
+
+// LoadNamed is Load for the named images that this machine has. If it has none, the cluster is left alone.
+func (s *Session) LoadNamed(ctx context.Context, request named.Request) (Result, error) {
+	names := namesIn(request.Sources)
+	for _, use := range request.Uses {
+		names = append(names, use.Name)
+	}
+	if err := s.followProject(ctx, names); err != nil {
+		return Result{}, err
+	}
+	search := named.Search{
+		Request:          request,
+		Resolver:         s.resolver(),
+		NodesTakeDigests: func() bool { return s.nodesTakeDigests(ctx) },
+		ProjectNames: sync.OnceValue(func() []string {
+			read, err := project.Load(ctx, s.options.Project())
+			if err != nil {
+				return nil // A load needs no project.
+			}
+			return read.Names()
+		}),
+	}
+	sources, passedOver, err := search.Run(ctx)
+	if err != nil || len(sources) == 0 {
+		return Result{NothingToLoad: err == nil, PassedOver: passedOver}, err
+	}
+	result, err := s.loadSources(ctx, sources, Matching{ExactTags: request.ExactTags})
+	result.PassedOver = passedOver
+	return result, request.ExcuseRefusal(ctx, err)
 }
 
 // LoadLastBuilds is Load for what was last built in the project, and for what the project preloads.
@@ -82,7 +113,7 @@ func (s *Session) canOpen(ctx context.Context, sources []image.Source) bool {
 	return err == nil
 }
 
-// warnOfMovedTags speaks up when something else has built a name in the engine since.
+// warnOfMovedTags warns if another tool has given one of the names to a newer image in the engine.
 func (s *Session) warnOfMovedTags(ctx context.Context, builds []record.Build) {
 	resolver := s.resolver()
 	for _, each := range builds {
@@ -171,7 +202,7 @@ func BytesSent(loaded loaders.ImageReport) int64 {
 	return sent
 }
 
-// platformsToFetch takes nil for a cluster that was not found.
+// platformsToFetch are the user's platforms, or else the nodes'. cluster is nil if it was not found.
 func (s *Session) platformsToFetch(cluster *detect.Cluster) []ocispec.Platform {
 	if cluster == nil || len(s.options.Load.Platforms) > 0 {
 		return s.options.Load.Platforms
@@ -179,7 +210,7 @@ func (s *Session) platformsToFetch(cluster *detect.Cluster) []ocispec.Platform {
 	return cluster.Platforms()
 }
 
-// loadOpened loads the images again if an outage cuts off the layers of one that has a copy on this machine.
+// loadOpened tries again with a copy on this machine, if a registry fails while it sends an image's layers.
 func (s *Session) loadOpened(ctx context.Context, images *image.Set) (*loaders.Report, error) {
 	report, err := s.loadAndFillCache(ctx, images)
 	for err != nil && ctx.Err() == nil && images.FallBack(ctx) {
@@ -193,7 +224,7 @@ func (s *Session) loadOpened(ctx context.Context, images *image.Set) (*loaders.R
 	return report, err
 }
 
-// loadAndFillCache does both at once, so that no node waits for layers that it has already.
+// loadAndFillCache fills the pull cache during the load, so that no node waits for layers that it has already.
 func (s *Session) loadAndFillCache(ctx context.Context, images *image.Set) (*loaders.Report, error) {
 	// The registry route may not need the layers at all, since a registry can share them among its repositories.
 	if s.options.Load.DryRun || s.options.Load.Via == detect.ViaRegistry {
@@ -239,35 +270,6 @@ func (s *Session) open(ctx context.Context, options image.Options, sources ...im
 	return image.Open(ctx, options, sources...)
 }
 
-// resolveAll replaces each name that stands for one of the project's builds with that build.
-func (s *Session) resolveAll(ctx context.Context, resolver *local.Resolver, sources []image.Source) []image.Source {
-	resolved := slices.Clone(sources)
-	for i, source := range sources {
-		resolved[i] = source.Resolve()
-		if resolved[i].Kind() != image.EngineSource {
-			continue
-		}
-		choice := s.resolve(ctx, resolver, source.From)
-		if choice.Recorded {
-			resolved[i] = image.Source{From: choice.Source.From, As: cmp.Or(source.As, choice.Source.As)}
-		}
-	}
-	return resolved
-}
-
-func (s *Session) resolve(ctx context.Context, resolver *local.Resolver, name string) local.Choice {
-	choice := resolver.Resolve(ctx, name)
-	explain(ctx, choice)
-	return choice
-}
-
-// explain tells the user if a name could have meant another image.
-func explain(ctx context.Context, choice local.Choice) {
-	if explanation := choice.Explain("loaded"); explanation != "" {
-		event.WarnOncef(ctx, "%s", explanation)
-	}
-}
-
 func (s *Session) resolver() *local.Resolver {
 	recorded, _ := s.record() // The zero Record has no builds, so every name is then the engine's.
 	return local.NewResolver(s.engines, recorded)
@@ -287,4 +289,26 @@ func (s *Session) record() (record.Record, error) {
 		return record.Record{}, err
 	}
 	return record.Of(home), nil
+}
+
+// LocalImages lists the images on this machine. The caller must close them.
+func (s *Session) LocalImages(ctx context.Context) *local.Images {
+	here := local.List(ctx, s.resolver())
+	for _, explanation := range here.Explanations {
+		event.WarnOncef(ctx, "%s", explanation)
+	}
+	return here
+}
+
+// LoadIfHere spares the nodes a pull, if this machine has the image. The session must be connected.
+func (s *Session) LoadIfHere(ctx context.Context, name string) error {
+	choice := s.resolver().Resolve(ctx, name)
+	choice.WarnIfAmbiguous(ctx)
+	images, err := image.Open(ctx, s.imageOptions(), choice.Source)
+	if err != nil {
+		return nil // The nodes pull what is not here.
+	}
+	defer images.Close()
+	_, err = s.loader.Load(ctx, images.Images)
+	return err
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/devload/devload/internal/project/spec"
+	"github.com/devload/devload/internal/session/local"
 	"github.com/devload/devload/internal/workload/rollout"
 	"github.com/devload/devload/pkg/build"
 	"github.com/devload/devload/pkg/build/patchbuild"
@@ -53,7 +54,7 @@ func (b *Batch) refusePatch(ctx context.Context, own member) error {
 func (b *Batch) childOf(ctx context.Context, base member) string {
 	isBase := func(need build.Need) bool {
 		name, _ := image.ParseName(need.Name)
-		return isSameName(base.Alias, name) || isSameName(base.Name, name)
+		return local.IsSameName(base.Alias, name) || local.IsSameName(base.Name, name)
 	}
 	for _, each := range b.members {
 		if each.Name == base.Name || !slices.ContainsFunc(each.Needs(ctx, b.options), isBase) {

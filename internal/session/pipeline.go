@@ -9,6 +9,7 @@ import (
 
 	"github.com/devload/devload/internal/driver/kube"
 	"github.com/devload/devload/internal/project"
+	"github.com/devload/devload/internal/session/named"
 	"github.com/devload/devload/internal/workload"
 	"github.com/devload/devload/internal/workload/rollout"
 	"github.com/devload/devload/pkg/event"
@@ -24,7 +25,7 @@ type Result struct {
 	Loaded   bool
 	LoadTook time.Duration
 	// PassedOver are the named images that were left out. It is nil unless LoadNamed has looked for them.
-	PassedOver []PassedOver
+	PassedOver []named.PassedOver
 	// NothingToLoad is true if this machine has none of the images that manifests name.
 	NothingToLoad bool
 
@@ -36,7 +37,7 @@ type Result struct {
 
 // deliver runs a load, and readies its result for Finish. The session must be connected.
 func (s *Session) deliver(ctx context.Context, match Matching, load func() (Result, error)) (Result, error) {
-	api, err := s.optionalAPI()
+	api, err := s.OptionalAPI()
 	if err != nil {
 		return Result{}, err
 	}
@@ -79,9 +80,9 @@ func (s *Session) Finish(ctx context.Context, result Result) ([]event.Workload, 
 
 // Matching says which of a repository's tags a rollout may replace.
 type Matching struct {
-	// Project tells which repositories hold several programs. Nil means that it is read if it is needed.
+	// Project says which repositories hold several programs. Nil means that it is read if it is needed.
 	Project *project.Project
-	// ExactTags keeps a rollout to the very names that were loaded, since manifests also name third parties' images.
+	// ExactTags keeps a rollout to exactly the names that were loaded, since manifests also name third parties' images.
 	ExactTags bool
 
 	// preloaded are loaded, but no workload is moved to them: a database must not restart with each build.
@@ -95,7 +96,7 @@ func (m Matching) isPreloaded(report loaders.ImageReport) bool {
 // rollOut points the workloads at the images and waits for their pods.
 // If no rollout is asked for, it warns of the workloads that need one.
 func (s *Session) rollOut(ctx context.Context, result Result, images []loaders.ImageReport) ([]event.Workload, error) {
-	api, err := s.optionalAPI()
+	api, err := s.OptionalAPI()
 	if api == nil || s.options.Load.DryRun {
 		return nil, err
 	}

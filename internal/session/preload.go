@@ -16,7 +16,7 @@ import (
 	"github.com/devload/devload/pkg/loaders"
 )
 
-// Preload loads third parties' images in a session of its own, beside dev's rounds, whose output it must not disturb.
+// Preload loads third parties' images in a session of its own, so that it can run beside dev's rounds.
 // The options must name the context. It moves no workload, and emits only warnings, delays and one note.
 func Preload(ctx context.Context, options Options, names []string) error {
 	options.Rollout, options.Prune = "", false
@@ -34,7 +34,7 @@ func Preload(ctx context.Context, options Options, names []string) error {
 	return nil
 }
 
-// preloadOfBuild makes `build --load` of a whole project bring what `build` and then `load` would.
+// preloadOfBuild returns what to preload, so that `build --load` of a whole project equals `build` and then `load`.
 func (s *Session) preloadOfBuild(ctx context.Context, request BuildRequest) []string {
 	isWholeProject := len(request.Names) == 0 && request.As == "" && request.Skaffold == nil
 	if !request.Load || !isWholeProject || s.options.Load.DryRun {
@@ -94,7 +94,7 @@ func (s *Session) worthPreloading(ctx context.Context, names []string) []string 
 	})
 }
 
-// warnOfUnbuilt keeps a load of the preloads alone from passing for a load of the project's own images.
+// warnOfUnbuilt warns that only the preloads are loaded, if the project has images of its own.
 func (s *Session) warnOfUnbuilt(ctx context.Context) {
 	read, err := project.Load(ctx, s.options.Project())
 	if err != nil || len(read.Images) > 0 {

@@ -35,13 +35,13 @@ func (o Options) projectFor(request BuildRequest, purpose spec.Purpose) project.
 	options.Names = request.Names
 	options.Args = request.Args
 	options.Purpose = purpose
-	options.WantsDockerfile = request.AsChoosesImage // Tilt's or skaffold's file describes the image.
+	options.WantsDockerfile = request.AsChoosesImage // The other tool's file describes the image.
 	options.WantsOneImage = request.As != ""
 	return options
 }
 
-// ReadProject reads the project for a request, and passes on what there is to say of it.
-// The session then goes where the project deploys to.
+// ReadProject reads the project for a request, and emits its notes and warnings.
+// The session then takes the context and the namespace that the project deploys to.
 func (s *Session) ReadProject(
 	ctx context.Context, request BuildRequest, purpose spec.Purpose,
 ) (*project.Project, error) {

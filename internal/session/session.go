@@ -1,4 +1,5 @@
-// Package session does the work of devload's commands, for the command line and for the library alike.
+// Package session is one resolved context and its connections. Over those it builds, loads, rolls out and prunes,
+// for the command line and for the Go API alike.
 //
 // A Session resolves the kubeconfig once. Detection, the guard and every write then use one API client,
 // so they all concern the same cluster.
@@ -25,16 +26,16 @@ import (
 // Options are the settings of a session.
 type Options struct {
 	Target detect.Options
-	// ContextIsFromHook means that Target.Context is the one that skaffold gave its hook, and not the user's choice.
-	ContextIsFromHook bool
+	// CheckContext, if set, may refuse Target.Context when the project's file names a context at some place.
+	CheckContext func(given, current, named, place string) error
 	// Wait is how long to wait for a cluster that is still starting.
 	Wait            time.Duration
 	AllowedContexts []string
 	Namespace       string // Empty means the context's.
 	AllNamespaces   bool
 	File            string    // The project's file. Empty means whatever describes the current folder.
-	EarlierFiles    []string  // Those that were named before File. Only compose's are merged.
-	Profiles        []string  // Those of skaffold's or compose's file.
+	EarlierFiles    []string  // The files that were named before File. Only compose's are merged.
+	Profiles        []string  // The profiles to turn on in the project's file.
 	Stdin           io.Reader // What the source "-" reads.
 
 	// CacheSize is the most bytes of fetched images to keep. Nil leaves it to the user's configuration.
@@ -44,19 +45,18 @@ type Options struct {
 	// Load says how to reach and load the nodes. The session fills in Allowed, Clients, Namespace and SSH.Targets.
 	Load    loaders.Options
 	Rollout rollout.Mode // Empty means none.
-	// Prune removes superseded builds after a load, but for the newest Keep of each image.
+	// Prune removes superseded builds after a load, except for the newest Keep of each image.
 	Prune bool
 	Keep  int
 
-	// followed is set once the project has had its say on the context and the namespace.
+	// followed is set once the context and the namespace have been taken from the project.
 	followed *followed
 }
 
 // Session is one cluster, the user's engines and the connections to the nodes. Each is opened on first need.
-// Its methods are for one goroutine.
+// Calls of its methods must not overlap, unless a method says otherwise.
 type Session struct {
-	options  Options
-	observer Relay
+	options Options
 	// engines never changes, so images can be opened while the cluster is still being looked for.
 	engines *clients.Clients
 	// clients shares those engines. Once the cluster is found, it holds the API client that found it.
@@ -92,7 +92,7 @@ func (s *Session) Close() {
 // IsOutdated reports whether buildx would now build in another engine than the one that this session reads.
 func (s *Session) IsOutdated() bool { return s.engines.EngineIsReplaced() }
 
-// API returns the client of the API server. purpose starts the message for a session that has none.
+// API returns the client of the API server. purpose starts the error's message under --cluster, which has none.
 func (s *Session) API(purpose string) (*kube.Client, error) {
 	if err := s.needAPI(purpose); err != nil {
 		return nil, err
@@ -110,13 +110,19 @@ func (s *Session) needAPI(purpose string) error {
 		"%s needs the API server, which --cluster does without; use --context", purpose)
 }
 
-// optionalAPI returns nil for a cluster that was found through the engine alone.
-func (s *Session) optionalAPI() (*kube.Client, error) {
+// OptionalAPI returns nil for a cluster that was found through the engine alone.
+func (s *Session) OptionalAPI() (*kube.Client, error) {
 	if !s.hasAPI() {
 		return nil, nil
 	}
 	return s.clients.API()
 }
+
+// Clients returns the clients. Once the cluster is found, their API client is the one that found it.
+func (s *Session) Clients() *clients.Clients { return s.clients }
+
+// Connections returns the connections to the nodes. The session must be connected.
+func (s *Session) Connections() *access.Cluster { return s.loader.Connections() }
 
 // Scope is the namespace of workloads and pods. Empty means all.
 func (o Options) Scope(api *kube.Client) string {

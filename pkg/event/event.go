@@ -1,6 +1,6 @@
 // Package event carries progress, notes, warnings and results from devload's work to whoever shows them.
 //
-// Listeners travel in the context, as those of net/http/httptrace do. So a client deep in a call can report
+// Listeners travel in the context, as in net/http/httptrace. So a client deep in a call can report
 // a delay, and the packages between it and the command need no callbacks of their own.
 package event
 

@@ -1,5 +1,5 @@
-// Package problem gives errors a stable code, so that scripts can tell them
-// apart and the command can choose its exit status.
+// Package problem gives errors a stable code, so that scripts can distinguish
+// them and the command can choose its exit status.
 package problem
 
 import (
@@ -8,6 +8,7 @@ import (
 )
 
 // Code names one kind of failure. Codes appear in JSON output and never change.
+// Package devload gives each a name for Go callers, and docs/loading.md lists them.
 type Code string
 
 // Failures that the user fixes by changing the command line or a file.

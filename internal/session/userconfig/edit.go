@@ -24,7 +24,7 @@ func SetAllowed(cluster Allowance, allowed bool) (path string, err error) {
 		return "", err
 	}
 	if target, err := filepath.EvalSymlinks(path); err == nil {
-		path = target // People link such files into a repository of their own.
+		path = target // The file may be a link into the user's own repository.
 	}
 	documents, err := readDocuments(path)
 	if err != nil {

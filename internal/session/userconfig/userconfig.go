@@ -21,7 +21,7 @@ import (
 )
 
 const (
-	// formatVersion is that of the file. A file that states none has version 1.
+	// formatVersion is the version of the file. A file that states none has version 1.
 	formatVersion = 1
 	maxFileSize   = 1 << 20
 	// UsualCacheSize holds a few dozen databases and the like.

@@ -1,4 +1,4 @@
-package standin
+package link
 
 import (
 	"cmp"
@@ -20,7 +20,7 @@ func parseMinikube(flags *pflag.FlagSet, args []string) (load Load, _ bool) {
 	fromRemote := flags.Bool("remote", false, "")
 	pulls := flags.Bool("pull", false, "")
 	overwrites := flags.Bool("overwrite", true, "")
-	// A load by devload always moves the tag, so minikube itself must do one that may not.
+	// A load by devload always moves the tag, so minikube itself must do a load with --overwrite=false.
 	if flags.Parse(args) != nil || !*overwrites {
 		return load, false
 	}
@@ -34,7 +34,7 @@ func parseMinikube(flags *pflag.FlagSet, args []string) (load Load, _ bool) {
 	for _, operand := range names {
 		switch {
 		case *pulls && isOnLoopback(operand):
-			return load, false // minikube has the node pull, whose localhost is not this machine.
+			return load, false // minikube makes the node pull, and the node's localhost is not this machine.
 		case *pulls, *fromRemote && !*fromDaemon:
 			load.Sources = append(load.Sources, image.InRegistry(operand))
 		case *fromDaemon && !*fromRemote:

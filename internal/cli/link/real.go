@@ -1,4 +1,4 @@
-package standin
+package link
 
 import (
 	"debug/buildinfo"
@@ -11,14 +11,14 @@ import (
 
 const (
 	// triedVariable lists the programs that this process's ancestors have handed a command line to.
-	// A script may hand it straight back, and must then be passed over.
+	// A script may hand it straight back, and must then be skipped.
 	triedVariable = "DEVLOAD_HANDED_TO"
 	// maxHandOvers ends a loop of scripts that have no real tool behind them.
 	maxHandOvers = 8
 	mainPackage  = "github.com/devload/devload/cmd/devload"
 )
 
-// Real is the program that a command line belongs to.
+// Real is the real tool, which gets the command lines that devload does not run itself.
 type Real struct {
 	Path  string
 	tried []string

@@ -1,4 +1,4 @@
-package standin
+package link
 
 import (
 	"errors"
@@ -13,7 +13,7 @@ import (
 	"github.com/devload/devload/internal/base/problem"
 )
 
-// Installed returns the tools that are on PATH themselves. A link for another would only mislead `command -v`.
+// Installed returns the tools that are on PATH themselves. A link for a missing tool would only mislead `command -v`.
 func Installed() []Tool {
 	return slices.DeleteFunc(Tools(), func(tool Tool) bool {
 		_, isThere := tool.FindReal()
@@ -28,8 +28,8 @@ func (t Tool) pathIn(folder string) string {
 	return filepath.Join(folder, string(t))
 }
 
-// Link makes a link to devload for each tool, or makes none if another file has one of their names.
-func Link(folder string, tools []Tool) (made []string, _ error) {
+// Create makes a link to devload for each tool, or makes none if another file has the name of one of the tools.
+func Create(folder string, tools []Tool) (made []string, _ error) {
 	for _, tool := range tools {
 		path := tool.pathIn(folder)
 		if _, err := os.Lstat(path); err == nil && !isDevload(path) {
@@ -81,8 +81,8 @@ func makeLink(program, path string) error {
 	return err
 }
 
-// Unlink removes the tools' links to devload. It returns the files of those names that are something else, too.
-func Unlink(folder string, tools []Tool) (removed, spared []string, _ error) {
+// Remove removes the tools' links to devload. It spares any other file that has a tool's name.
+func Remove(folder string, tools []Tool) (removed, spared []string, _ error) {
 	for _, tool := range tools {
 		path := tool.pathIn(folder)
 		if _, err := os.Lstat(path); err != nil {
@@ -100,7 +100,7 @@ func Unlink(folder string, tools []Tool) (removed, spared []string, _ error) {
 	return removed, spared, nil
 }
 
-// IsFirstOnPath reports whether a shell that is told the tool's name would start devload.
+// IsFirstOnPath reports whether typing the tool's name in a shell would start devload.
 func (t Tool) IsFirstOnPath() bool {
 	found := t.onPath()
 	return len(found) > 0 && isDevload(found[0])

@@ -10,14 +10,14 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/devload/devload/internal/base/problem"
-	"github.com/devload/devload/internal/cli/standin"
+	"github.com/devload/devload/internal/cli/link"
 	"github.com/devload/devload/internal/project/manifests"
 	"github.com/devload/devload/internal/session"
+	"github.com/devload/devload/internal/session/named"
 	"github.com/devload/devload/pkg/detect"
 	"github.com/devload/devload/pkg/event"
 	"github.com/devload/devload/pkg/image"
 	"github.com/devload/devload/pkg/loaders"
-	"github.com/devload/devload/pkg/loaders/access"
 )
 
 // statusNotFound is a shell's exit status for a program that is not installed.
@@ -25,13 +25,13 @@ const statusNotFound = 127
 
 // Arguments returns the command line for Run. A link named kind means `devload kind`.
 func Arguments(process []string) []string {
-	if tool, isLink := standin.LinkedAs(process[0]); isLink {
+	if tool, isLink := link.LinkedAs(process[0]); isLink {
 		return append([]string{string(tool)}, process[1:]...)
 	}
 	return process[1:]
 }
 
-func (a *app) standInCommand(tool standin.Tool) *cobra.Command {
+func (a *app) toolCommand(tool link.Tool) *cobra.Command {
 	line := loadLines[tool]
 	return &cobra.Command{
 		Use:   fmt.Sprintf("%s %s", tool, line.use),
@@ -48,13 +48,13 @@ func (a *app) standInCommand(tool standin.Tool) *cobra.Command {
 				return problem.Usage.Errorf(
 					"%s must be the first word after devload; set devload's global flags by their variables", tool)
 			}
-			return a.standIn(command.Context(), load)
+			return a.loadAsTool(command.Context(), load)
 		},
 	}
 }
 
 // runAs runs a tool's command line, whose first word is the tool.
-func (a *app) runAs(ctx context.Context, tool standin.Tool, args []string) int {
+func (a *app) runAs(ctx context.Context, tool link.Tool, args []string) int {
 	load, isLoad := tool.Parse(args[1:])
 	var failure error
 	switch {
@@ -72,7 +72,7 @@ func (a *app) runAs(ctx context.Context, tool standin.Tool, args []string) int {
 	case !isInstalled && isLoad:
 		return statusOf(a.finish(failure))
 	case !isInstalled:
-		a.showError(fmt.Errorf("there is no real %s on PATH, and devload stands in only for `%[1]s %s`; "+
+		a.showError(fmt.Errorf("there is no real %s on PATH, and devload itself does only `%[1]s %s`; "+
 			"install %[1]s, or see `devload help %[1]s`", tool, loadLines[tool].use))
 		return statusNotFound
 	case isLoad:
@@ -87,7 +87,8 @@ func (a *app) runAs(ctx context.Context, tool standin.Tool, args []string) int {
 	return status
 }
 
-// isBeyondDevload is true of a setup that the real tool may well know, so that a link breaks nothing that worked.
+// isBeyondDevload reports whether the real tool may succeed where devload has failed.
+// The real tool then gets the load, so that a link breaks nothing that worked before.
 func isBeyondDevload(err error) bool {
 	codes := []problem.Code{
 		problem.Usage, problem.Config, problem.EngineUnreachable, problem.ClusterUnreachable, problem.NoAccess,
@@ -97,8 +98,8 @@ func isBeyondDevload(err error) bool {
 	return err != nil && slices.Contains(codes, problem.CodeOf(err))
 }
 
-// standIn goes on after a cluster has failed, as k3d does.
-func (a *app) standIn(ctx context.Context, load standin.Load) error {
+// loadAsTool loads into each cluster. Like k3d, it goes on after one has failed.
+func (a *app) loadAsTool(ctx context.Context, load link.Load) error {
 	a.document = &loaders.Report{Images: []loaders.ImageReport{}}
 	a.quiet = a.quiet || load.Quiet
 	a.verbose = a.verbose || load.Verbose
@@ -112,24 +113,25 @@ func (a *app) standIn(ctx context.Context, load standin.Load) error {
 	return errors.Join(failures...)
 }
 
-func (a *app) loadInto(ctx context.Context, cluster detect.Options, load standin.Load) error {
-	a.target.Cluster, a.target.Context = cluster.Cluster, cluster.Context
+func (a *app) loadInto(ctx context.Context, cluster detect.Options, load link.Load) error {
+	a.options.Target.Cluster, a.options.Target.Context = cluster.Cluster, cluster.Context
 	if cluster.Cluster != "" {
-		a.target.Kubeconfig = ""
+		a.options.Target.Kubeconfig = ""
 	}
-	options := loaders.Options{Options: access.Options{Nodes: load.Nodes, StallTimeout: usualStallTimeout}}
+	options := &a.options.Load
+	options.Nodes = load.Nodes
 	if !load.ForExport {
-		_, err := a.loadAs(ctx, load, options)
+		_, err := a.loadOnce(ctx, load)
 		return err
 	}
 	// An export must not move the tag, so this goes on only if the nodes have this machine's image already.
 	options.DryRun = true
-	planned, err := a.loadAs(ctx, load, options)
+	planned, err := a.loadOnce(ctx, load)
 	if err != nil || planned.NothingToLoad || !isEverywhere(planned.Report) {
 		return err
 	}
 	options.DryRun, options.NoDelta = false, true
-	_, err = a.loadAs(ctx, load, options)
+	_, err = a.loadOnce(ctx, load)
 	return err
 }
 
@@ -140,18 +142,18 @@ func isEverywhere(report *loaders.Report) bool {
 	})
 }
 
-func (a *app) loadAs(ctx context.Context, load standin.Load, options loaders.Options) (session.Result, error) {
+func (a *app) loadOnce(ctx context.Context, load link.Load) (session.Result, error) {
 	if load.ForExport {
 		ctx = event.Only(ctx, event.Waiting)
 	}
-	s := a.newSession(loadFlags{Options: options})
+	s := session.New(a.options)
 	defer s.Close()
 	if err := a.checkProfile(ctx, s, load); err != nil {
 		return session.Result{}, err
 	}
-	request := session.NamedRequest{Sources: load.Sources, Missing: session.PullMissing, MustBeCurrent: true}
+	request := named.Request{Sources: load.Sources, Missing: named.PullMissing, MustBeCurrent: true}
 	if load.ForExport {
-		request.Missing = session.SkipMissing
+		request.Missing = named.SkipMissing
 	}
 	for _, typed := range load.EngineOrRegistry {
 		name, err := image.ParseName(typed)
@@ -171,9 +173,9 @@ func (a *app) loadAs(ctx context.Context, load standin.Load, options loaders.Opt
 	return result, a.finishLoad(ctx, s, result, err)
 }
 
-// checkProfile keeps a minikube profile from passing for another cluster whose context has its name.
-func (a *app) checkProfile(ctx context.Context, s *session.Session, load standin.Load) error {
-	if load.Tool != standin.Minikube {
+// checkProfile refuses a cluster that is not minikube's, though its context has the profile's name.
+func (a *app) checkProfile(ctx context.Context, s *session.Session, load link.Load) error {
+	if load.Tool != link.Minikube {
 		return nil
 	}
 	cluster, err := s.Cluster(ctx)
@@ -181,7 +183,7 @@ func (a *app) checkProfile(ctx context.Context, s *session.Session, load standin
 		return err
 	}
 	mismatch := problem.Config.Errorf("the context %s is a %s cluster, and not minikube's",
-		a.target.Context, cluster.Type)
+		a.options.Target.Context, cluster.Type)
 	if _, isInstalled := load.Tool.FindReal(); isInstalled {
 		return mismatch
 	}
@@ -189,15 +191,15 @@ func (a *app) checkProfile(ctx context.Context, s *session.Session, load standin
 	return nil
 }
 
-// withToolsWords explains the failure of a line in which only the tool's name was changed to devload.
-// It waits for that failure, since an image may be called docker-image.
-func withToolsWords(args []string, failure error) error {
+// explainToolCommand explains the failure of a line in which only the tool's name was changed to devload.
+// The line is tried first, since an image may be called docker-image.
+func explainToolCommand(args []string, failure error) error {
 	code := problem.CodeOf(failure)
 	if failure == nil || len(args) < 2 ||
 		!slices.Contains([]problem.Code{problem.Usage, problem.ImageNotFound, problem.EngineUnreachable}, code) {
 		return failure
 	}
-	for _, tool := range []standin.Tool{standin.Kind, standin.Minikube, standin.K3d} {
+	for _, tool := range []link.Tool{link.Kind, link.Minikube, link.K3d} {
 		if _, isLoad := tool.Parse(args); isLoad {
 			return problem.Usage.Errorf("`%s %s` is a command of %s; type `devload %[3]s %s`, or `devload load IMAGE`",
 				args[0], args[1], tool, withoutLogins(strings.Join(args, " ")))

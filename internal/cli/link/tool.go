@@ -1,6 +1,6 @@
-// Package standin lets devload take the place of kind, k3d and minikube on a command line.
-// It does their loads, and leaves everything else to the real tool.
-package standin
+// Package link lets devload run under the name of kind, k3d or minikube.
+// It reads their command lines for a load, and leaves every other command to the real tool.
+package link
 
 import (
 	"io"
@@ -15,7 +15,7 @@ import (
 	"github.com/devload/devload/pkg/image"
 )
 
-// Tool is a program that devload can stand in for.
+// Tool is a program under whose name devload can be linked.
 type Tool string
 
 // The tools.
@@ -25,7 +25,7 @@ const (
 	Minikube Tool = "minikube"
 )
 
-// Tools returns them all.
+// Tools returns every Tool.
 func Tools() []Tool { return []Tool{Kind, K3d, Minikube} }
 
 // Named returns the tool of this name, if there is one.
@@ -48,7 +48,7 @@ type Load struct {
 	// ForExport marks a command of the real tool that reads the image back from the node. devload only sends
 	// the blobs that its own load has left out, if the node has that very image, and then hands over.
 	ForExport bool
-	// Notes name the flags that devload has no use for.
+	// Notes are warnings of the flags that have no effect in devload.
 	Notes []string
 }
 
@@ -68,7 +68,7 @@ func (t Tool) Parse(args []string) (load Load, isLoad bool) {
 	return load, isLoad
 }
 
-// CanRepeat is false where an attempt may have used up a pipe.
+// CanRepeat is false if a source is a pipe, which a first attempt may have read already.
 func (l Load) CanRepeat() bool {
 	return !slices.ContainsFunc(l.Sources, func(source image.Source) bool {
 		info, err := os.Stat(source.From)
@@ -82,12 +82,12 @@ func operands(flags *pflag.FlagSet, first, second []string) []string {
 		return nil
 	}
 	if slices.Contains(flags.Args(), "") {
-		return nil // The real tool has its own words for a variable that was not set.
+		return nil // The real tool has its own error for an empty argument.
 	}
 	return flags.Args()[2:]
 }
 
-// inFile keeps a path from passing for an image's name.
+// inFile spells a path so that it cannot be taken for an image's name.
 func inFile(path string) image.Source {
 	if path == "-" || filepath.IsAbs(path) || strings.HasPrefix(path, ".") {
 		return image.Source{From: path}
@@ -95,7 +95,7 @@ func inFile(path string) image.Source {
 	return image.Source{From: "." + string(filepath.Separator) + path}
 }
 
-// isFile is how k3d and minikube tell an archive from a name. A folder, such as the image's own project, is none.
+// isFile is how k3d and minikube distinguish an archive from a name. A folder of the image's name is not one.
 func isFile(operand string) bool {
 	info, err := os.Stat(operand)
 	return operand == "-" || err == nil && !info.IsDir()

@@ -11,7 +11,7 @@ import (
 	"testing"
 )
 
-// The other tests of the links are in testdata/standin.txtar.
+// The other tests of the links are in testdata/link.txtar.
 func TestRealToolGetsTheSignals(t *testing.T) {
 	folder := t.TempDir()
 	script := "#!/bin/sh\ntrap 'exit 42' TERM\necho started\nwhile :; do sleep 0.05; done\n"
