@@ -29,8 +29,8 @@ func (p Delta) Descriptor() ocispec.Descriptor {
 	return ocispec.Descriptor{MediaType: ocispec.MediaTypeImageLayerGzip, Digest: p.Blob.Digest, Size: p.Blob.Size}
 }
 
-// PatchCarrierPrefix starts the name of a short-lived image that brings a delta to a store which takes only images.
-const PatchCarrierPrefix = "devload.invalid/patch:"
+// DeltaCarrierPrefix starts the name of a short-lived image that brings a delta to a store which takes only images.
+const DeltaCarrierPrefix = "devload.invalid/patch:"
 
-// IsPatchCarrier reports whether a name belongs to such an image.
-func IsPatchCarrier(name string) bool { return strings.HasPrefix(name, PatchCarrierPrefix) }
+// IsDeltaCarrier reports whether a name belongs to such an image.
+func IsDeltaCarrier(name string) bool { return strings.HasPrefix(name, DeltaCarrierPrefix) }

@@ -45,7 +45,7 @@ func (a *API) Remove(ctx context.Context, names []string) error {
 
 // releaseSnapshots does what Ctr.releaseSnapshots does, since one node may be loaded by both.
 func (c *connection) releaseSnapshots(ctx context.Context, snapshotter, name string) error {
-	if !store.IsPatchCarrier(name) {
+	if !store.IsDeltaCarrier(name) {
 		return nil
 	}
 	for _, key := range []string{draftKey(name), chainOf(name)} {

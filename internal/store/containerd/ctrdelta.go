@@ -101,7 +101,7 @@ func (t *ctrTransaction) End(ctx context.Context) {
 // releaseSnapshots takes away the root labels that a failed commitDelta may have left for the carriers among the names.
 func (c *Ctr) releaseSnapshots(ctx context.Context, names []string) error {
 	for _, name := range names {
-		if !store.IsPatchCarrier(name) {
+		if !store.IsDeltaCarrier(name) {
 			continue
 		}
 		// At most one of the two snapshots exists.
@@ -116,17 +116,17 @@ func (c *Ctr) releaseSnapshots(ctx context.Context, names []string) error {
 
 // carrierName contains the chain ID, so that a later prune knows which snapshots a killed load may have left.
 func carrierName(chain digest.Digest) string {
-	return store.PatchCarrierPrefix + chain.Encoded() + "-" + rand.Text()
+	return store.DeltaCarrierPrefix + chain.Encoded() + "-" + rand.Text()
 }
 
 func chainOf(carrier string) string {
-	encoded, _, _ := strings.Cut(strings.TrimPrefix(carrier, store.PatchCarrierPrefix), "-")
+	encoded, _, _ := strings.Cut(strings.TrimPrefix(carrier, store.DeltaCarrierPrefix), "-")
 	return digest.NewDigestFromEncoded(digest.SHA256, encoded).String()
 }
 
 // draftKey names the snapshot until it is committed.
 func draftKey(carrier string) string {
-	return "devload-patch-" + strings.TrimPrefix(carrier, store.PatchCarrierPrefix)
+	return "devload-patch-" + strings.TrimPrefix(carrier, store.DeltaCarrierPrefix)
 }
 
 func carrierLayers(delta store.Delta) []digest.Digest {

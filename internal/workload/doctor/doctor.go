@@ -14,9 +14,9 @@ import (
 	"github.com/devload/devload/internal/driver/kube"
 	"github.com/devload/devload/internal/driver/shell"
 	"github.com/devload/devload/internal/store"
+	"github.com/devload/devload/internal/workload/nodestate"
 	"github.com/devload/devload/pkg/detect"
 	"github.com/devload/devload/pkg/image"
-	"github.com/devload/devload/pkg/loaders/access"
 )
 
 // Code names a kind of finding. Codes never change.
@@ -86,9 +86,9 @@ type Local interface {
 
 // Nodes reads what the cluster's nodes hold.
 type Nodes interface {
-	Inventories(ctx context.Context) []access.Inventory
+	Inventories(ctx context.Context) []nodestate.Inventory
 	// Examine also checks whether each node trusts these registries.
-	Examine(ctx context.Context, registries []string) map[string]access.Examination
+	Examine(ctx context.Context, registries []string) map[string]nodestate.Examination
 }
 
 // Input is what there is to look at.
@@ -109,7 +109,7 @@ type Input struct {
 
 type exam struct {
 	Input
-	nodes    map[string]access.Examination
+	nodes    map[string]nodestate.Examination
 	findings []Finding
 }
 
@@ -178,9 +178,9 @@ func (e *exam) detected(name string) detect.Node {
 	return detect.Node{}
 }
 
-func (e *exam) nodeOf(c podCase) access.Examination { return e.nodes[c.pod.Spec.NodeName] }
+func (e *exam) nodeOf(c podCase) nodestate.Examination { return e.nodes[c.pod.Spec.NodeName] }
 
-func find(node access.Examination, name string) (store.Record, bool) {
+func find(node nodestate.Examination, name string) (store.Record, bool) {
 	at := slices.IndexFunc(node.Images, func(s store.Record) bool { return s.Name == name })
 	if at < 0 {
 		return store.Record{}, false
@@ -189,7 +189,7 @@ func find(node access.Examination, name string) (store.Record, bool) {
 }
 
 // isCurrent reports whether an image on a node is the one that this machine has under the name.
-func (e *exam) isCurrent(ctx context.Context, name image.Name, node access.Examination, id string) bool {
+func (e *exam) isCurrent(ctx context.Context, name image.Name, node nodestate.Examination, id string) bool {
 	var refs []image.Name
 	for _, stored := range node.Images {
 		if stored.ID.String() == id {

@@ -7,9 +7,9 @@ import (
 	"strings"
 
 	"github.com/devload/devload/internal/driver/shell"
+	"github.com/devload/devload/internal/workload/nodestate"
 	"github.com/devload/devload/pkg/detect"
 	"github.com/devload/devload/pkg/image"
-	"github.com/devload/devload/pkg/loaders/access"
 )
 
 // devload is a command line that reaches this cluster's nodes as doctor did.
@@ -62,20 +62,20 @@ func comment(text string) string { return "# " + strings.ReplaceAll(text, "\n", 
 
 // onNode is a command line that runs a script on the node as root.
 // Where no command opens a shell there, it is a comment.
-func onNode(node access.Examination, script string) string {
+func onNode(node nodestate.Examination, script string) string {
 	if node.Shell == "" {
 		return comment(fmt.Sprintf("as root on %s: %s", node.Node, script))
 	}
 	return "echo " + string(shell.Command(script)) + " | " + node.Shell
 }
 
-func ctr(node access.Examination, namespace string, args ...string) string {
+func ctr(node nodestate.Examination, namespace string, args ...string) string {
 	return node.Ctr + " " + string(shell.Command(append([]string{"-n", namespace, "images"}, args...)...))
 }
 
 // export writes an image to standard output. Where ctr has --local it is used, since
 // that leaves out the transfer service, whose stream may end before its last bytes.
-func export(node access.Examination, namespace, name string) string {
+func export(node nodestate.Examination, namespace, name string) string {
 	command := ctr(node, namespace, "export")
 	return command + " $(" + command + " --help | grep -o -m1 -e --local) - " + string(shell.Command(name))
 }

@@ -13,8 +13,8 @@ import (
 	"github.com/devload/devload/internal/driver/kubelet"
 	"github.com/devload/devload/internal/store"
 	"github.com/devload/devload/internal/store/containerd"
+	"github.com/devload/devload/internal/workload/nodestate"
 	"github.com/devload/devload/pkg/image"
-	"github.com/devload/devload/pkg/loaders/access"
 )
 
 // gcMargin is how many percent below the kubelet's threshold count as near it.
@@ -22,7 +22,7 @@ const gcMargin = 5
 
 var strayName = regexp.MustCompile(`(^|/)import-\d{4}-\d\d-\d\d@sha256:`)
 
-func (e *exam) examineNodes(ctx context.Context, registries []string) map[string]access.Examination {
+func (e *exam) examineNodes(ctx context.Context, registries []string) map[string]nodestate.Examination {
 	if !e.ViaPod {
 		return e.Nodes.Examine(ctx, registries)
 	}
@@ -41,15 +41,15 @@ func (e *exam) examineNodes(ctx context.Context, registries []string) map[string
 	return nodes
 }
 
-func (e *exam) checkNode(ctx context.Context, node access.Examination) {
+func (e *exam) checkNode(ctx context.Context, node nodestate.Examination) {
 	subject := "node/" + node.Node
 	if node.Err != nil {
 		severity := Error
-		if errors.Is(node.Err, access.ErrOnlyPod) || problem.CodeOf(node.Err) == problem.NotAllowed {
+		if errors.Is(node.Err, nodestate.ErrOnlyPod) || problem.CodeOf(node.Err) == problem.NotAllowed {
 			severity = Warning
 		}
 		finding := Unreachable(subject, severity, node.Err)
-		if errors.Is(node.Err, access.ErrOnlyPod) {
+		if errors.Is(node.Err, nodestate.ErrOnlyPod) {
 			finding.Fix = "# pass --via pod, and doctor starts one"
 		}
 		e.add(finding)
@@ -83,7 +83,7 @@ func (e *exam) checkNode(ctx context.Context, node access.Examination) {
 	e.checkDisk(ctx, node, exposed)
 }
 
-func (e *exam) checkStaleOnNode(ctx context.Context, node access.Examination, stored store.Record) {
+func (e *exam) checkStaleOnNode(ctx context.Context, node nodestate.Examination, stored store.Record) {
 	name := image.Name(stored.Name)
 	here := e.Local.Find(ctx, name)
 	if here == nil || stored.ID == "" || e.isCurrent(ctx, name, node, stored.ID.String()) {
@@ -96,7 +96,7 @@ func (e *exam) checkStaleOnNode(ctx context.Context, node access.Examination, st
 	})
 }
 
-func (e *exam) checkSandbox(node access.Examination) {
+func (e *exam) checkSandbox(node nodestate.Examination) {
 	wanted, err := image.ParseName(node.SandboxImage)
 	if _, has := find(node, string(wanted)); err != nil || has {
 		return
@@ -123,7 +123,7 @@ func (e *exam) checkSandbox(node access.Examination) {
 	e.add(finding)
 }
 
-func (e *exam) checkDisk(ctx context.Context, node access.Examination, exposed []image.Name) {
+func (e *exam) checkDisk(ctx context.Context, node nodestate.Examination, exposed []image.Name) {
 	if e.API == nil || len(exposed) == 0 {
 		return
 	}

@@ -10,9 +10,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/devload/devload/internal/store"
+	"github.com/devload/devload/internal/workload/nodestate"
 	"github.com/devload/devload/pkg/detect"
 	"github.com/devload/devload/pkg/image"
-	"github.com/devload/devload/pkg/loaders/access"
 )
 
 // fakeLocal is a machine with these images.
@@ -28,7 +28,7 @@ const appName = "docker.io/library/app:dev"
 
 // examOfOneNode has the node "a", which holds these names.
 func examOfOneNode(runtime detect.Runtime, names ...string) *exam {
-	node := access.Examination{}
+	node := nodestate.Examination{}
 	node.Node = "a"
 	for _, name := range names {
 		node.Images = append(node.Images, store.Record{Name: name})
@@ -36,7 +36,7 @@ func examOfOneNode(runtime detect.Runtime, names ...string) *exam {
 	described := detect.Node{Name: "a", Runtime: runtime}
 	described.Platform.OS, described.Platform.Architecture = "linux", "amd64"
 	cluster := &detect.Cluster{Context: "dev", Nodes: []detect.Node{described}}
-	return &exam{Input: Input{Cluster: cluster, Local: fakeLocal{}}, nodes: map[string]access.Examination{"a": node}}
+	return &exam{Input: Input{Cluster: cluster, Local: fakeLocal{}}, nodes: map[string]nodestate.Examination{"a": node}}
 }
 
 func podIn(state corev1.ContainerState) corev1.Pod {
@@ -107,7 +107,7 @@ func TestLastWordsTellAProgramThatNeverRan(t *testing.T) {
 
 func TestUserIsExplainedWithoutTheNode(t *testing.T) {
 	e := examOfOneNode(detect.Containerd)
-	e.nodes["a"] = access.Examination{Inventory: access.Inventory{Err: access.ErrOnlyPod}}
+	e.nodes["a"] = nodestate.Examination{Inventory: nodestate.Inventory{Err: nodestate.ErrOnlyPod}}
 	pod := waiting("CreateContainerConfigError", "container has runAsNonRoot and image will run as root")
 	finding := findingFor(t, e, pod)
 	if finding.Code != UserRefused {

@@ -9,9 +9,9 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"github.com/devload/devload/internal/store"
+	"github.com/devload/devload/internal/workload/nodestate"
 	"github.com/devload/devload/pkg/detect"
 	"github.com/devload/devload/pkg/image"
-	"github.com/devload/devload/pkg/loaders/access"
 )
 
 // Build is one image that devload put on one node.
@@ -32,7 +32,7 @@ type Build struct {
 }
 
 // Builds lists a node's builds, newest first.
-func Builds(node access.Inventory, use *Use) (builds []Build) {
+func Builds(node nodestate.Inventory, use *Use) (builds []Build) {
 	newestFirst := func(a, b store.Record) int { return b.Loaded.Compare(a.Loaded) }
 	for _, ref := range slices.SortedStableFunc(slices.Values(node.Images), newestFirst) {
 		isListed := func(build Build) bool { return slices.Contains(build.refs, image.Name(ref.Name)) }
@@ -59,11 +59,11 @@ func isOwnRef(record store.Record) bool {
 }
 
 // keepsLabels reports whether a node's runtime records who wrote a name, and when.
-func keepsLabels(node access.Inventory) bool {
+func keepsLabels(node nodestate.Inventory) bool {
 	return !slices.Contains([]detect.Runtime{detect.Docker, detect.CRIO, detect.KrustletRuntime}, node.Runtime)
 }
 
-func describe(node access.Inventory, ref store.Record, use *Use) Build {
+func describe(node nodestate.Inventory, ref store.Record, use *Use) Build {
 	build := Build{
 		Node: node.Node, Ref: image.Name(ref.Name), Names: []image.Name{}, ID: ref.ID, Size: ref.Size,
 		Loaded: ref.Loaded,

@@ -10,17 +10,17 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"github.com/devload/devload/internal/store"
+	"github.com/devload/devload/internal/workload/nodestate"
 	"github.com/devload/devload/pkg/detect"
 	"github.com/devload/devload/pkg/image"
-	"github.com/devload/devload/pkg/loaders/access"
 )
 
 func idOf(build string) digest.Digest { return digest.Digest("sha256:" + strings.Repeat(build, 64)) }
 func refOf(build string) string       { return "r.io/app:devload-" + strings.Repeat(build, 12) }
 
 // node has the builds 1 to 4 in that order, each with its ID record, and these tags.
-func node(tags ...store.Record) access.Inventory {
-	inventory := access.Inventory{Node: "n", Images: tags}
+func node(tags ...store.Record) nodestate.Inventory {
+	inventory := nodestate.Inventory{Node: "n", Images: tags}
 	for i, build := range []string{"1", "2", "3", "4"} {
 		inventory.Images = append(inventory.Images,
 			store.Record{Name: refOf(build), ID: idOf(build), Ours: true, Loaded: time.Unix(int64(i), 0)},
@@ -49,7 +49,7 @@ func TestChoose(t *testing.T) {
 		return names
 	}
 	for name, c := range map[string]struct {
-		node access.Inventory
+		node nodestate.Inventory
 		use  Use
 		keep int
 		want []string
@@ -58,8 +58,8 @@ func TestChoose(t *testing.T) {
 		"the tag moved back":  {node: node(ours("r.io/app:dev", "1")), want: whole("2", "3", "4")},
 		"keep":                {node: node(current), keep: 2, want: whole("1")},
 		"a killed load's carrier": {
-			node: node(current, ours(store.PatchCarrierPrefix+"1", "5"), ours(idOf("5").String(), "5")), keep: 3,
-			want: []string{store.PatchCarrierPrefix + "1", idOf("5").String()},
+			node: node(current, ours(store.DeltaCarrierPrefix+"1", "5"), ours(idOf("5").String(), "5")), keep: 3,
+			want: []string{store.DeltaCarrierPrefix + "1", idOf("5").String()},
 		},
 		"a container uses it": {
 			node: node(current),
@@ -117,7 +117,7 @@ func TestOnlyWhatIsSeenToBeGoneCountsAsRemoved(t *testing.T) {
 	if len(got.Removed) != 1 || got.Removed[0].Ref != gone || !slices.Equal(got.Names, []string{string(gone)}) {
 		t.Errorf("got %+v", got)
 	}
-	if got := chosen.Confirmed(access.Inventory{Err: io.EOF}); len(got.Removed)+len(got.Names) > 0 {
+	if got := chosen.Confirmed(nodestate.Inventory{Err: io.EOF}); len(got.Removed)+len(got.Names) > 0 {
 		t.Errorf("on a silent node, got %+v", got)
 	}
 }
@@ -129,7 +129,7 @@ func TestAllTakesTheTagsThatWereAskedForAndAreDevloads(t *testing.T) {
 	inUsersEngine := inDocker
 	inUsersEngine.IsUsersEngine = true
 	for name, c := range map[string]struct {
-		node               access.Inventory
+		node               nodestate.Inventory
 		use                Use
 		asked              string
 		takesRef, takesTag bool

@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/devload/devload/internal/store"
-	"github.com/devload/devload/pkg/loaders/access"
+	"github.com/devload/devload/internal/workload/nodestate"
 )
 
 // Policy says which builds to remove. None is removed while it is in use.
@@ -23,7 +23,7 @@ type Choice struct {
 }
 
 // Choose applies a policy to a node.
-func Choose(node access.Inventory, use *Use, policy Policy) (choice Choice) {
+func Choose(node nodestate.Inventory, use *Use, policy Policy) (choice Choice) {
 	counted := map[string]int{}
 	for _, build := range Builds(node, use) {
 		if !policy.Filter.Takes(build) || !build.Superseded && !policy.All {
@@ -49,7 +49,7 @@ func Choose(node access.Inventory, use *Use, policy Policy) (choice Choice) {
 }
 
 // claim prepares a build for removal with its tags. A tag that was not asked for counts as a use.
-func (p Policy) claim(build Build, node access.Inventory) Build {
+func (p Policy) claim(build Build, node nodestate.Inventory) Build {
 	for _, name := range build.Names {
 		switch {
 		case name.Tag() == "": // No user has chosen a name that has only a digest.
@@ -63,14 +63,14 @@ func (p Policy) claim(build Build, node access.Inventory) Build {
 }
 
 // withLeftovers adds the names that would keep the removed builds on the disk, and the names that killed loads left.
-func withLeftovers(node access.Inventory, removed []Build, names []string) []string {
+func withLeftovers(node nodestate.Inventory, removed []Build, names []string) []string {
 	var removedIDs []string
 	for _, build := range removed {
 		removedIDs = append(removedIDs, build.ID.String())
 	}
 	// A load that was killed leaves these names behind. A load that is still running recovers from their loss.
 	for _, record := range node.Images {
-		if record.Ours && store.IsPatchCarrier(record.Name) {
+		if record.Ours && store.IsDeltaCarrier(record.Name) {
 			names = append(names, record.Name)
 			removedIDs = append(removedIDs, record.ID.String())
 		}
@@ -89,7 +89,7 @@ func withLeftovers(node access.Inventory, removed []Build, names []string) []str
 }
 
 // Confirmed returns the part of a choice that a later listing of its node shows to be gone.
-func (c Choice) Confirmed(after access.Inventory) Choice {
+func (c Choice) Confirmed(after nodestate.Inventory) Choice {
 	left := store.NamesOf(after.Images)
 	stays := func(name string) bool { return after.Err != nil || slices.Contains(left, name) }
 	c.Names = slices.DeleteFunc(slices.Clone(c.Names), stays)

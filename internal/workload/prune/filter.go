@@ -7,10 +7,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/devload/devload/internal/workload/nodestate"
 	"github.com/devload/devload/internal/workload/spelling"
 	"github.com/devload/devload/pkg/event"
 	"github.com/devload/devload/pkg/image"
-	"github.com/devload/devload/pkg/loaders/access"
 )
 
 // Filter chooses builds by name. The zero value takes all.
@@ -81,7 +81,7 @@ func (w wanted) takes(build Build) bool {
 
 // Resolve lets a single word stand for the last part of a repository, as it does for a build.
 // It warns of the names that no node has a build of.
-func (f Filter) Resolve(ctx context.Context, nodes []access.Inventory) (resolved Filter) {
+func (f Filter) Resolve(ctx context.Context, nodes []nodestate.Inventory) (resolved Filter) {
 	var known []string
 	for _, node := range nodes {
 		for _, record := range node.Images {

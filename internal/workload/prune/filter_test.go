@@ -4,8 +4,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/devload/devload/internal/workload/nodestate"
 	"github.com/devload/devload/pkg/event"
-	"github.com/devload/devload/pkg/loaders/access"
 )
 
 func TestWhichBuildsANameTakes(t *testing.T) {
@@ -24,7 +24,7 @@ func TestWhichBuildsANameTakes(t *testing.T) {
 		}
 		var warnings []string
 		ctx := event.Listen(t.Context(), func(e event.Event) { warnings = append(warnings, e.Text) })
-		filter = filter.Resolve(ctx, []access.Inventory{inventory})
+		filter = filter.Resolve(ctx, []nodestate.Inventory{inventory})
 		var builds strings.Builder
 		for _, build := range Builds(inventory, &Use{}) {
 			if filter.Takes(build) {
