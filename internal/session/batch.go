@@ -120,7 +120,7 @@ func (b *Batch) End(ctx context.Context) ([]Build, error) {
 	return builds, errors.Join(append([]error{err}, failures...)...)
 }
 
-// runHooks runs one side of the hooks that surround the batch's images, each once.
+// runHooks runs the hooks that come before the batch's images, or after them. Shared hooks run once.
 func (b *Batch) runHooks(ctx context.Context, side func(spec.Hooks, context.Context, io.Writer) error) error {
 	var done []spec.Hooks
 	for _, each := range b.members {

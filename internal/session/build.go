@@ -25,7 +25,7 @@ type BuildRequest struct {
 	// Project is the project as it was already read. Nil means the session's file.
 	Project *project.Project
 	Names   []string // None means all.
-	// Only, if set, narrows those to the images of just these names.
+	// Only, if set, narrows the choice to the images with exactly these names.
 	Only []string
 	// Context is the folder of a Dockerfile's build, as on Docker's command line, or a Go program's folder.
 	Context string

@@ -9,7 +9,7 @@ import (
 	"github.com/devload/devload/pkg/event"
 )
 
-// warnOfChildrenLeftBehind names each image that was not built now, though one that it needs has changed.
+// warnOfChildrenLeftBehind names each image that this batch did not build, though it has changed that image's base.
 // A plain load would send that image as it was.
 func (b *Batch) warnOfChildrenLeftBehind(ctx context.Context, builds []Build) {
 	hasChanged := map[string]bool{}

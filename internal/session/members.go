@@ -17,7 +17,7 @@ import (
 	"github.com/devload/devload/pkg/event"
 )
 
-// member is an image of a batch. Its Name is the one that it is built under, and its Alias the project's.
+// member is an image of a batch. It is built under its Name, and the project calls it by its Alias.
 type member struct {
 	spec.Image
 	onlyNeeded bool
@@ -60,7 +60,7 @@ func (r BuildRequest) selectImages() ([]member, error) {
 	return members, r.checkNamesDiffer(members)
 }
 
-// withoutNeedlessNames drops each second name of an image that the request would make the same as an earlier one.
+// withoutNeedlessNames drops each extra name of an image that --as or --tag would turn into a duplicate.
 func (r BuildRequest) withoutNeedlessNames(images []spec.Image) (kept []spec.Image) {
 	isTaken := map[string]bool{}
 	for _, each := range images {
@@ -74,7 +74,7 @@ func (r BuildRequest) withoutNeedlessNames(images []spec.Image) (kept []spec.Ima
 	return kept
 }
 
-// withNeeded puts the images that the selected ones need before them.
+// withNeeded returns the selected images, after all other images that they need.
 func (r BuildRequest) withNeeded(ctx context.Context, selected []member, options build.Options) ([]member, error) {
 	var asked []spec.Image
 	for _, each := range selected {
@@ -96,7 +96,7 @@ func (r BuildRequest) withNeeded(ctx context.Context, selected []member, options
 	return members, r.checkNamesDiffer(members)
 }
 
-// rename gives the image that name, if there is one, and then the request's tag.
+// rename applies the name, unless that is empty, and then the request's tag.
 func (r BuildRequest) rename(image spec.Image, name string) spec.Image {
 	image.Alias = image.Name
 	if name != "" {

@@ -50,7 +50,7 @@ func (b *Batch) refusePatch(ctx context.Context, own member) error {
 	return nil
 }
 
-// childOf returns the name of an image in the batch that is built on this one, if any. A second name is no child.
+// childOf returns the name of an image in the batch that is built on this one, if any. An extra name is no child.
 func (b *Batch) childOf(ctx context.Context, base member) string {
 	isBase := func(need build.Need) bool {
 		name, _ := image.ParseName(need.Name)

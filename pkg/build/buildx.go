@@ -133,7 +133,7 @@ func builtID(ctx context.Context, docker *engine.Engine, metadata, name string) 
 	return stored.ID, err
 }
 
-// buildArguments are those that buildx, podman and nerdctl share.
+// buildArguments returns the arguments that buildx, podman and nerdctl share.
 func buildArguments(request engine.Build) []string {
 	var args []string
 	if request.Name != "" {

@@ -127,7 +127,7 @@ func flagValue(flags []engine.Flag, name string) string {
 	return ""
 }
 
-// dropsFlag reports whether a flag would undo devload's own, and warns of one that was meant to have an effect.
+// dropsFlag reports whether a flag would undo devload's own, and warns if the user would miss its effect.
 func (r Request) dropsFlag(ctx context.Context, flag engine.Flag) bool {
 	var why string
 	switch flag.Name {

@@ -17,7 +17,7 @@ type Job struct {
 	refusal chan error    // The caller's one answer to the patch build.
 
 	result Result
-	// builtFrom holds its bases, and theirs, since a base's trigger may read one of those.
+	// builtFrom holds its bases and their bases, since a base's ONBUILD instruction may read any of them.
 	builtFrom map[string]Result
 	failure   error
 	ended     chan struct{} // Closed once result and failure are set.

@@ -18,11 +18,12 @@ func (patcher) Inputs(context.Context, bool) Inputs { return Inputs{} }
 
 func (patcher) Build(_ context.Context, request Request) (Result, error) {
 	patch := &patchbuild.Patch{Name: request.Name}
-	if refusal := request.job.offer(patch); refusal != nil {
-		time.Sleep(time.Minute)
-		return Result{Source: image.Source{From: refusal.Error()}}, nil
+	refusal := request.job.offer(patch)
+	if refusal == nil {
+		return Result{Patch: patch}, nil
 	}
-	return Result{Patch: patch}, nil
+	time.Sleep(time.Minute)
+	return Result{Source: image.Source{From: refusal.Error()}}, nil
 }
 
 func TestACallerActsOnEachStepOfEachImageAtOnce(t *testing.T) {

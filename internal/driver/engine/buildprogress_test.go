@@ -27,8 +27,10 @@ func TestABuildPrintsItsStepsAsBuildxDoes(t *testing.T) {
 	id := digest.FromString("image")
 	var stream, log bytes.Buffer
 	for _, message := range []map[string]any{
-		{"id": "moby.buildkit.trace", "aux": update}, {"id": "moby.buildkit.trace", "aux": "damaged"},
-		{"stream": "a remark\n"}, {"aux": map[string]any{"ID": id}},
+		{"id": "moby.buildkit.trace", "aux": update},
+		{"id": "moby.buildkit.trace", "aux": "damaged"},
+		{"stream": "a remark\n"},
+		{"aux": map[string]any{"ID": id}},
 	} {
 		if err := json.NewEncoder(&stream).Encode(message); err != nil {
 			t.Fatal(err)

@@ -21,7 +21,7 @@ func TestPasswordInTheAddressIsNeverShown(t *testing.T) {
 	}
 }
 
-// FuzzBuildMessages holds that a build succeeds only with a valid ID, whatever the engine says.
+// FuzzBuildMessages checks that a build succeeds only with a valid ID, whatever the engine says.
 func FuzzBuildMessages(f *testing.F) {
 	result := `{"aux": {"ID": "sha256:` + strings.Repeat("0", 64) + `"}}`
 	for _, seed := range []string{

@@ -37,7 +37,7 @@ func (engineHolding) Untag(context.Context, string) error { return nil }
 func (engineHolding) Close() {}
 
 func TestANameIsNeverTakenForAnID(t *testing.T) {
-	// Docker answers to db when an image's ID starts so, and to cafe:latest only when an image has that name.
+	// Docker finds db if an image's ID starts with db, and cafe:latest only if an image has that name.
 	resolver := &Resolver{engine: engineHolding{"db": {}, "cafe": {}, "cafe:latest": {}, "web": {}}}
 	for typed, want := range map[string]bool{"db": false, "cafe": true, "web": true} {
 		_, err := resolver.Inspect(t.Context(), typed)

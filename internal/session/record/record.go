@@ -38,7 +38,7 @@ type Build struct {
 	Name    string `json:"name"`          // The name that it was built under.
 	Source  string `json:"source"`        // What opens exactly this build.
 	Ref     string `json:"ref,omitempty"` // Its content reference.
-	// Profiles are those that were asked for, with commas between them.
+	// Profiles lists the profiles that were asked for, with commas between them.
 	Profiles string `json:"profiles,omitempty"`
 	// Base is set for a patch build in the cache. The engine has that image under the build's name.
 	Base patchbuild.Below `json:"base,omitzero"`

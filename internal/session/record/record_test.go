@@ -75,7 +75,7 @@ func TestStoredFormat(t *testing.T) {
 	}
 }
 
-// FuzzRecord holds that a damaged record asks for a new build, and that whatever opens is saved as it was read.
+// FuzzRecord checks that a damaged record asks for a new build, and that whatever opens is saved as it was read.
 func FuzzRecord(f *testing.F) {
 	blob := digest.FromString("a")
 	for _, seed := range []string{"", "null", `{"version":2}`, `{"version":1,"source":"` + cache.Prefix + `../a"}`} {

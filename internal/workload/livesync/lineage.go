@@ -124,7 +124,7 @@ func (l *lineage) add(patch *patchbuild.Patch, pods []corev1.Pod) *files {
 }
 
 // containersIn lists the running containers that name the image by its tag.
-// Only for those does a restart get the newest build too.
+// The tag matters because a restart must get the newest build too.
 func (l *lineage) containersIn(pods []corev1.Pod) (found []update) {
 	for _, pod := range pods {
 		for _, container := range kube.Containers(pod.Spec) {

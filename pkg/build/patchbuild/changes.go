@@ -41,7 +41,7 @@ func (c *Changes) Add(paths []string) {
 	}
 }
 
-// Forget is for a caller that may have missed a change. The next build of each image looks at all its files.
+// Forget makes the next build of each image look at all its files. Call it if a change may have been missed.
 func (c *Changes) Forget() {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -122,7 +122,7 @@ func (b *base) writeListing(ctx context.Context, position int, file string) erro
 // listingWriter stores what a patch build needs to know of each entry in a layer.
 type listingWriter struct {
 	writer  *tableWriter
-	folders map[string]bool // Those that have an entry so far.
+	folders map[string]bool // The folders that have an entry so far.
 	header  layerHeader
 }
 

@@ -22,7 +22,7 @@ import (
 
 // Options are the settings of New.
 type Options struct {
-	// Key identifies the image among those of its context, whatever name it is built under.
+	// Key distinguishes the image from others that have the same context, whatever name it is built under.
 	Key string
 	// InCache keeps a patch build in devload's cache, so that the engine's name stays on the whole build.
 	InCache bool

@@ -103,7 +103,7 @@ func TestLayersOfABaseWithNoHistory(t *testing.T) {
 	}
 }
 
-func TestWhatTheBuildsOutputTells(t *testing.T) {
+func TestWhatTheBuildsOutputShows(t *testing.T) {
 	pulled := digest.FromString("base")
 	for line, hasTriggers := range map[string]bool{
 		"#6 [build 2/3] ONBUILD COPY . /src":      true,

@@ -31,7 +31,7 @@ type project struct {
 	build   engine.Build
 	options Options
 
-	instructions []string // Those after FROM.
+	instructions []string // The instructions after FROM.
 	ranOutput    string   // What each RUN writes.
 	printed      string   // What the builder prints.
 	meanwhile    string   // The edits that are made while the builder runs.

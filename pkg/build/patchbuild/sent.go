@@ -60,7 +60,7 @@ type sending struct {
 	shared  int              // Counts the paths that the earlier table has too.
 	edited  map[string]stamp // By their place on the disk.
 	missed  string           // A path that calls for a new key.
-	// isShared is true for nerdctl, whose one copy any plain build may have filled from another folder.
+	// isShared is true for nerdctl. All its builds share one copy, which may hold another folder's files.
 	isShared bool
 }
 
@@ -87,7 +87,7 @@ func (j *Job) noteSent(ctx context.Context, known *buildContext) (*sending, erro
 	return s, s.writer.commit(file, header)
 }
 
-// localContexts returns the folders that BuildKit may read, by the names of their contexts. The main one has none.
+// localContexts returns the folders that BuildKit may read, by the names of their contexts. The main context's is "".
 func (j *Job) localContexts(known *buildContext) (map[string]*buildContext, error) {
 	contexts, err := j.namedContexts()
 	if err != nil || engine.IsRemote(j.build.Context) {

@@ -70,7 +70,7 @@ func (j *Job) hadTriggers() bool {
 	return last.Refusal == triggersRefusal
 }
 
-// expectation is what a whole build must share with the last one, to have the same files as a patch build of that.
+// expectation is what a whole build must share with the last one, to have the files of a patch build.
 type expectation struct {
 	lower  []digest.Digest // The layers below the first COPY that can be patched.
 	pulled map[image.Name]digest.Digest
