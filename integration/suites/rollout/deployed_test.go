@@ -23,7 +23,7 @@ func newDeployed(t *testing.T) deployed {
 	harness.Parallel(t)
 	namespace := harness.NewNamespace(t, "")
 	s := deployed{harness.NewService(t).InNamespace(namespace), namespace}
-	ship(s.Project, "first").WantStatus(0)
+	s.ship("first").WantStatus(0)
 	return s
 }
 
@@ -67,6 +67,11 @@ func (s deployed) add(w workload) {
 	harness.Apply(s.T, harness.Lab.Cluster, "---\n"+s.manifest(w))
 }
 
+func (s deployed) ship(message string, flags ...string) harness.Outcome {
+	s.T.Helper()
+	return ship(s.Project, message, flags...)
+}
+
 // start adds a workload, and waits for that many ready pods.
 func (s deployed) start(w workload, pods int) {
 	s.T.Helper()
@@ -99,8 +104,8 @@ func (s deployed) wantPodToPrint(message string) {
 	harness.WantLivePodsToPrint(s.T, harness.Lab.Cluster, s.namespace, 1, message)
 }
 
-// ownedByWidget makes a custom resource, and returns the metadata of an object that it controls.
-func (s deployed) ownedByWidget() string {
+// addWidget makes a custom resource that names the image.
+func (s deployed) addWidget() {
 	s.T.Helper()
 	group := s.namespace + ".test"
 	harness.Apply(s.T, harness.Lab.Cluster, fmt.Sprintf(`---
@@ -113,6 +118,4 @@ func (s deployed) ownedByWidget() string {
 			group, s.Image()),
 	)
 	harness.Eventually(s.T, func() error { return process.Run(s.Program("kubectl", "apply", "-f", "../widget.yaml")) })
-	return fmt.Sprintf("ownerReferences: [{apiVersion: %s/v1, kind: Widget, name: shop, controller: true, uid: %s}],",
-		group, s.uid("widgets."+group+"/shop"))
 }

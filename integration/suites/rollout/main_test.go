@@ -13,7 +13,6 @@ import (
 func TestMain(m *testing.M) {
 	os.Exit(harness.Main(m,
 		TestRollout,
-		TestRolloutByRestart,
 		TestRolloutLeavesAnotherProgramOfTheRepository,
 	))
 }

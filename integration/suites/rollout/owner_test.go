@@ -16,7 +16,7 @@ func (s deployed) deployAroundRollouts(install, upgrade, object string) {
 	const awaited = "\nkubectl rollout status --timeout=90s "
 	s.Shell(install + awaited + object).WantStatus(0)
 	for _, mode := range []string{"--rollout", "--rollout=restart"} {
-		ship(s.Project, "after "+mode, mode).WantStatus(0)
+		s.ship("after "+mode, mode).WantStatus(0)
 		s.Shell(upgrade + awaited + object).WantStatus(0)
 		s.wantPodToPrint("after " + mode)
 		harness.WantEqual(s.T, "the image", s.kubectl("get", object, "--output=jsonpath={.spec..image}"), s.Image())
@@ -37,7 +37,7 @@ serviceAccount: {automount: false}
 
 	// A restart changes this policy too. The chart then brings it back, and the pod that has the build stays.
 	s.Shell("helm upgrade --set image.pullPolicy=Always" + flags).WantStatus(0)
-	ship(s.Project, "last", "--rollout=restart").WantStatus(0, "set that in its manifest too")
+	s.ship("last", "--rollout=restart").WantStatus(0, "set that in its manifest too")
 	s.Shell("helm upgrade --set image.pullPolicy=Always" + flags).WantStatus(0)
 	harness.WantText(t, s.Shell("helm status app").Stdout, "STATUS: deployed")
 }

@@ -57,30 +57,6 @@ func TestRollout(t *testing.T) {
 	harness.WantLivePodsToPrint(t, harness.Lab.Cluster, namespace, 3, "mended")
 }
 
-func TestRolloutByRestart(t *testing.T) {
-	harness.Parallel(t)
-	p, namespace := harness.NewService(t), harness.NewNamespace(t, "")
-	restart := []string{"--rollout=restart", "-n", namespace}
-	ship(p, "first").WantStatus(0)
-	p.Deploy(namespace, "Deployment", "IfNotPresent")
-	harness.Kubectl(t, harness.Lab.Cluster, "-n", namespace, "rollout", "status", "deployment/deployment",
-		"--timeout=90s")
-	harness.WantText(t, ship(p, "first", restart...).WantStatus(0).Stdout, "runs this image already")
-
-	ship(p, "second", restart...).WantStatus(0)
-	harness.WantLivePodsToPrint(t, harness.Lab.Cluster, namespace, 1, "second")
-	named := harness.Kubectl(t, harness.Lab.Cluster, "-n", namespace, "get", "deployment/deployment",
-		"--output=jsonpath={..image}")
-	harness.WantEqual(t, "the image", named, p.Image())
-	ship(p, "second", restart...).WantStatus(0)
-	harness.WantEqual(t, "the generation after one restart", generations(t, namespace), "2")
-
-	// With this policy, a restarted pod would get the registry's image of that name.
-	p.Deploy(namespace, "Deployment", "Always")
-	ship(p, "third", restart...).WantStatus(0)
-	harness.WantLivePodsToPrint(t, harness.Lab.Cluster, namespace, 1, "third")
-}
-
 func TestRolloutLeavesAnotherProgramOfTheRepository(t *testing.T) {
 	harness.Parallel(t)
 	p, namespace := harness.NewService(t), harness.NewNamespace(t, "")

@@ -67,19 +67,19 @@ func TestFluxLeavesARolloutAlone(t *testing.T) {
 		return generations(t, s.namespace)
 	}
 	reconcile("")
-	ship(s.Project, "second", "--rollout").WantStatus(0)
+	s.ship("second", "--rollout").WantStatus(0)
 	harness.WantEqual(t, "the generation after Flux's turn", generations(t, s.namespace), reconcile(""))
 	s.wantPodToPrint("second")
 
 	reconcile(fmt.Sprintf("{name: main, image: %q, imagePullPolicy: Always}", s.Image()))
-	ship(s.Project, "third", "--rollout").
+	s.ship("third", "--rollout").
 		WantStatus(1, "Flux's Kustomization shop would set the pull policy", "flux suspend")
 
 	t.Log("the same policy, but as the server's default for the tag latest")
 	s.kubectl("delete", "deployment/app", "--cascade=foreground")
 	latest := fmt.Sprintf("{name: main, image: %q}", s.Name)
 	reconcile(latest)
-	ship(s.Project, "fourth", "--rollout", "--tag", "latest").WantStatus(0)
+	s.ship("fourth", "--rollout", "--tag", "latest").WantStatus(0)
 	harness.WantEqual(t, "the generation after Flux's turn", generations(t, s.namespace), reconcile(latest))
 	s.wantPodToPrint("fourth")
 }
@@ -97,7 +97,7 @@ sed -i s/%s/elsewhere/ "$KUBECONFIG"`, s.kubectl("create", "token", "default"), 
 	harness.Eventually(t, func() error { return process.Run(s.Program("kubectl", "get", "deployments")) })
 	s.Shell("kubectl get nodes").WantStatus(1, "forbidden")
 
-	harness.WantEqual(t, "the warnings", ship(s.Project, "second", "--rollout").WantStatus(0).Stderr, "")
+	harness.WantEqual(t, "the warnings", s.ship("second", "--rollout").WantStatus(0).Stderr, "")
 	s.wantPodToPrint("second")
 	d := s.Dev("--nodes", harness.Worker())
 	d.AwaitAll(`  ready \S+  total `, `older builds are not pruned`)
@@ -187,6 +187,6 @@ func TestRolloutOfABarePodWhoseInitContainerStaysOld(t *testing.T) {
 	s.start(workload{
 		kind: "Pod", pod: fmt.Sprintf("initContainers: [{name: init, image: %q, command: ['true']}],", s.Image()),
 	}, 1)
-	ship(s.Project, "second", "--rollout").WantStatus(1, "its init container init keeps the image that it started with")
+	s.ship("second", "--rollout").WantStatus(1, "its init container init keeps the image that it started with")
 	s.wantPodToPrint("second")
 }
