@@ -152,4 +152,7 @@ func (s *RegistryServer) Publish(p *Project) (name string) {
 }
 
 // The credentials of the registries that need a login.
-const RegistryPassword, RegistryToken = "s3cret-password", "s3cret-token"
+const (
+	RegistryPassword = "s3cret-password"
+	RegistryToken    = "s3cret-token"
+)

@@ -22,7 +22,8 @@ const usage = `usage:
   suites [-run REGEXP] [-slow] [-parallel N] run DIR FLAG...
                                                          run them from DIR, where go test -c has put them
 
-With neither -run nor -slow, the slow tests are left out.`
+  -run REGEXP   select tests as go test does, slow or not; without it, slow tests are left out
+  -slow         select only slow tests`
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
@@ -58,8 +59,9 @@ func run(ctx context.Context, args []string, stdout io.Writer) error {
 		testFlags = append(testFlags, "-test.v", fmt.Sprint("-test.parallel=", *parallel))
 		var suites []runner.Suite
 		for _, dir := range dirs {
-			program := []string{filepath.Join(programs, filepath.Base(dir)+".test")}
-			suites = append(suites, runner.Suite{Dir: dir, Command: slices.Concat(program, testFlags, flags.Args()[2:])})
+			program := filepath.Join(programs, filepath.Base(dir)+".test")
+			command := slices.Concat([]string{program}, testFlags, flags.Args()[2:])
+			suites = append(suites, runner.Suite{Dir: dir, Command: command})
 		}
 		return runner.Run(ctx, suites, *parallel, stdout)
 	}

@@ -147,8 +147,10 @@ func (r nerdctlRig) testGoBase(t *testing.T) {
 	p := r.native(harness.ExampleProject(t, "hello-go"))
 	p.Write("devload.yaml", "images: [{name: "+p.Name+", go: {base: "+lab.BaseImage+"}}]")
 	p.Run("build", "--load", "--nodes", harness.Worker())
-	withShell := harness.Pod{Node: harness.Worker(), Image: p.Image(),
-		Command: []string{"sh", "-c", "/go-app/" + p.Name}}
+	withShell := harness.Pod{
+		Node: harness.Worker(), Image: p.Image(),
+		Command: []string{"sh", "-c", "/go-app/" + p.Name},
+	}
 	harness.WantEqual(t, "the output", harness.LogsOf(t, harness.Lab.Cluster, withShell.Start(t, harness.Lab.Cluster)),
 		"Hello from Go!")
 }

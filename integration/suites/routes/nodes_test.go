@@ -116,8 +116,10 @@ func testCordonedNode(t *testing.T, r *replica.Replica) {
 func testOtherArchitecture(t *testing.T, r *replica.Replica) {
 	t.Helper()
 	node := r.Nodes[1]
-	for w, p := range map[harness.Way]*harness.Project{harness.BySSH: beside(t, r),
-		harness.BySocket: loggedIn(t, r, node, replica.Root)} {
+	for w, p := range map[harness.Way]*harness.Project{
+		harness.BySSH:    beside(t, r),
+		harness.BySocket: loggedIn(t, r, node, replica.Root),
+	} {
 		files := imagetest.Files{}
 		p.Write("arm.tar", string(files.Layout(imagetest.Named(p.FullName(), files.Image("arm64", p.Name))).Tar()))
 		load := append(w.Flags(r), "load", "arm.tar", "--nodes", node.Name)

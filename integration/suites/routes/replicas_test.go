@@ -7,6 +7,8 @@ import (
 	"slices"
 	"testing"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/devload/devload/integration/harness"
 	"github.com/devload/devload/integration/lab/replica"
 )
@@ -162,11 +164,18 @@ func verifyWay(t *testing.T, r *replica.Replica, w harness.Way) {
 		contract{user: beside(t, r), flags: w.Flags(r), nodes: nodeNames(r), start: pods(r)}.verify(t)
 		return
 	}
+	// Most of a contract's time is spent waiting for pods, so several nodes take it at once.
+	var nodes errgroup.Group
+	nodes.SetLimit(3)
 	for _, node := range r.Nodes {
-		t.Run(string(node.Runtime)+"-"+string(node.Snapshotter), func(t *testing.T) {
-			contract{
-				user: loggedIn(t, r, node, w.User), flags: w.Flags(r), nodes: []string{node.Name}, start: pods(r),
-			}.verify(t)
+		nodes.Go(func() error {
+			t.Run(string(node.Runtime)+"-"+string(node.Snapshotter), func(t *testing.T) {
+				contract{
+					user: loggedIn(t, r, node, w.User), flags: w.Flags(r), nodes: []string{node.Name}, start: pods(r),
+				}.verify(t)
+			})
+			return nil
 		})
 	}
+	harness.Check(t, nodes.Wait())
 }

@@ -30,7 +30,8 @@ func addVMShell(t *testing.T, r *replica.Replica) {
 
 // loadsAndStarts builds an image, loads it as the user and starts a pod from it. It returns the load's outcome.
 func loadsAndStarts(t *testing.T, user *harness.Project, cluster harness.Cluster, node string,
-	flags ...string) harness.Outcome {
+	flags ...string,
+) harness.Outcome {
 	t.Helper()
 	built := harness.NewProject(t, harness.Unique("message"))
 	built.Run("build")

@@ -97,8 +97,10 @@ until crictl -r unix://%[2]s -i unix://%[2]s imagefsinfo >/dev/null 2>&1; do kil
 	t.Run("the pods reveal the socket", func(t *testing.T) {
 		user := restricted(t, r, "pods")
 		beside(t, r).Run(append(harness.BySSH.Flags(r), "load", lab.BaseImage, "--nodes", node.Name)...)
-		sleeper := harness.Pod{Node: node.Name, Image: lab.BaseImage,
-			Command: []string{"sh", "-c", "echo up; sleep 600"}}
+		sleeper := harness.Pod{
+			Node: node.Name, Image: lab.BaseImage,
+			Command: []string{"sh", "-c", "echo up; sleep 600"},
+		}
 		harness.LogsOf(t, r, sleeper.Start(t, r))
 		loadsAndStarts(t, user, r, node.Name, harness.BySSH.Flags(r)...).
 			WantStatus(0, socket+" runs none of the node's pods")

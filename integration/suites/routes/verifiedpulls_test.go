@@ -29,8 +29,10 @@ ctr images rm $(ctr images ls -q | grep -F ` + server.Host + `)`)
 	archive := r.Shared + "/" + p.Name + ".tar"
 	p.Shell("docker save " + name + " >" + archive).WantStatus(0)
 
-	for _, w := range []harness.Way{harness.ByGroup, harness.BySocket, harness.BySudo, harness.ByVM, harness.BySSH,
-		harness.BySSHInGroup, harness.ByPod} {
+	for _, w := range []harness.Way{
+		harness.ByGroup, harness.BySocket, harness.BySudo, harness.ByVM, harness.BySSH,
+		harness.BySSHInGroup, harness.ByPod,
+	} {
 		t.Run(w.Name, func(t *testing.T) {
 			user := beside(t, r)
 			if w.Via == "local" {

@@ -39,9 +39,9 @@ func TestWithAClusterOfTheirOwn(t *testing.T) {
 	c := startOwnCluster(t)
 	t.Run("doctor on pods", c.doctorOnPods)
 	t.Run("a kubelet that verifies pulls", func(t *testing.T) {
-		c.whileVerifyingPulls(t, func(server *harness.RegistryServer) {
-			t.Run("load", func(t *testing.T) { c.loadPulledImage(t, server) })
-			t.Run("link", func(t *testing.T) { c.linkPulledImage(t, server) })
+		c.whileVerifyingPulls(t, func(c verifyingCluster) {
+			t.Run("load", c.loadPulledImage)
+			t.Run("link", c.linkPulledImage)
 		})
 	})
 	t.Run("a runtime with its own snapshotter", c.blobsForAnotherSnapshotter)
@@ -58,8 +58,8 @@ func TestMoreWithAClusterOfTheirOwn(t *testing.T) {
 	t.Run("doctor on containers that do not start", c.doctorOnContainersThatDoNotStart)
 	t.Run("doctor on names", c.doctorOnNames)
 	t.Run("a kubelet that verifies pulls", func(t *testing.T) {
-		c.whileVerifyingPulls(t, func(server *harness.RegistryServer) {
-			t.Run("doctor", func(t *testing.T) { c.doctorOnPulledImage(t, server) })
+		c.whileVerifyingPulls(t, func(c verifyingCluster) {
+			t.Run("doctor", c.doctorOnPulledImage)
 			t.Run("strict policy", c.loadUnderStrictPolicy)
 		})
 	})

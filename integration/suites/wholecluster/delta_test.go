@@ -44,7 +44,7 @@ func (c ownCluster) blobsForAnotherSnapshotter(t *testing.T) {
 }
 
 // followImageFromDelta takes an image that arrived as a delta through all that may happen to it on a node.
-func (c ownCluster) followImageFromDelta(t *testing.T) {
+func (c ownCluster) followImageFromDelta(t *testing.T) { //nolint:thelper // It is the test itself.
 	p := c.use(harness.NewLargeProject(t, "whole"))
 	p.Write("Dockerfile", "FROM "+lab.BaseImage+"\nCOPY . /\nCMD [\"sh\", \"-c\", \"cat /message.txt; sleep 600\"]\n")
 	load := func(message string) harness.Report {

@@ -99,8 +99,10 @@ func (c ownCluster) doctorOnContainersThatDoNotStart(t *testing.T) {
 	c.fixAll(p, pods)
 
 	// What doctor cannot explain, it quotes.
-	breach := harness.Pod{Node: c.node, Image: root,
-		Spec: "securityContext: {runAsNonRoot: true, runAsUser: 0}"}.Start(t, c)
+	breach := harness.Pod{
+		Node: c.node, Image: root,
+		Spec: "securityContext: {runAsNonRoot: true, runAsUser: 0}",
+	}.Start(t, c)
 	wantCauses(p, []stuckPod{{breach, "container-not-started", []string{"refuses the container's settings"}}})
 	harness.WantText(t, p.Run("doctor", breach).Stdout, "runAsUser breaks non-root policy")
 }

@@ -10,9 +10,14 @@ import (
 	"github.com/devload/devload/integration/harness"
 )
 
+// verifyingCluster has a worker whose kubelet verifies pulls, and a registry to pull from.
+type verifyingCluster struct {
+	ownCluster
+	registry *harness.RegistryServer
+}
+
 // whileVerifyingPulls turns on the kubelet's feature gate that is on by default from Kubernetes 1.35.
-// The tests get a registry to pull from.
-func (c ownCluster) whileVerifyingPulls(t *testing.T, tests func(*harness.RegistryServer)) {
+func (c ownCluster) whileVerifyingPulls(t *testing.T, tests func(verifyingCluster)) {
 	t.Helper()
 	setGate := func(on bool) {
 		c.configureKubelet(t, "featureGates", fmt.Sprintf("featureGates: {KubeletEnsureSecretPulledImages: %t}", on),
@@ -20,21 +25,20 @@ func (c ownCluster) whileVerifyingPulls(t *testing.T, tests func(*harness.Regist
 	}
 	setGate(true)
 	defer setGate(false)
-	tests(harness.StartRegistry(t, harness.RegistryOptions{}))
+	tests(verifyingCluster{c, harness.StartRegistry(t, harness.RegistryOptions{})})
 }
 
 // pull builds an image, and has the worker's kubelet pull it. It returns its own name, and that in the registry.
-func (c ownCluster) pull(p *harness.Project, server *harness.RegistryServer) (name, pulled string) {
+func (c verifyingCluster) pull(p *harness.Project) (name, pulled string) {
 	p.T.Helper()
 	name = p.BuildFrom("pulled", harness.StartedCommand)
-	p.Run("load", name, "--via=registry", "--registry="+server.Host, "--registry-plain-http", "--nodes", c.node)
-	return name, server.Host + "/" + name
+	p.Run("load", name, "--via=registry", "--registry="+c.registry.Host, "--registry-plain-http", "--nodes", c.node)
+	return name, c.registry.Host + "/" + name
 }
 
-func (c ownCluster) loadPulledImage(t *testing.T,
-	server *harness.RegistryServer) { //nolint:thelper // It is the test itself.
+func (c verifyingCluster) loadPulledImage(t *testing.T) {
 	p := c.use(harness.EmptyProject(t))
-	name, pulled := c.pull(p, server)
+	name, pulled := c.pull(p)
 	first := p.Try("load", name, "-o", "json").WantStatus(0)
 	harness.WantPodsToPrint(t, c, name, "started", c.node)
 	image := first.Report().Images[0]
@@ -42,7 +46,7 @@ func (c ownCluster) loadPulledImage(t *testing.T,
 	derived := image.Nodes[1].ID
 	harness.WantEqual(t, "the ID on the node that pulled nothing", image.Nodes[0].ID, image.ID)
 	harness.WantEqual(t, "the layers sent for the derived ID", image.Nodes[1].LayersSent, 0)
-	harness.WantText(t, first.Stderr, "on "+c.node, derived[:19], server.Host)
+	harness.WantText(t, first.Stderr, "on "+c.node, derived[:19], c.registry.Host)
 	harness.WantText(t, harness.OnNode(t, c.node, "crictl inspecti "+name), `"id": "`+derived+`"`)
 
 	again := p.Load("load", name).Want(t, "present", 0).Images[0]
@@ -70,25 +74,23 @@ func (c ownCluster) loadPulledImage(t *testing.T,
 }
 
 // linkPulledImage has no API server to ask, no name in containerd that shows the pull, and no perl.
-func (c ownCluster) linkPulledImage(t *testing.T,
-	server *harness.RegistryServer) { //nolint:thelper // It is the test itself.
+func (c verifyingCluster) linkPulledImage(t *testing.T) {
 	p := c.use(harness.EmptyProject(t))
-	name, pulled := c.pull(p, server)
+	name, pulled := c.pull(p)
 	harness.OnNode(t, c.node, "crictl rmi "+pulled)
 	harness.HidePerl(t, c.node)
 	p.Linked("kind").With("KUBECONFIG=absent").Shell("kind load docker-image " + name + " -n " + c.Name).WantStatus(0)
 	harness.WantPodsToPrint(t, c, name, "started", c.node)
 }
 
-func (c ownCluster) doctorOnPulledImage(t *testing.T,
-	server *harness.RegistryServer) { //nolint:thelper // It is the test itself.
+func (c verifyingCluster) doctorOnPulledImage(t *testing.T) {
 	p := c.use(harness.EmptyProject(t))
-	name, pulled := c.pull(p, server)
+	name, pulled := c.pull(p)
 	harness.OnNode(t, c.node, "crictl rmi "+pulled)
 	p.Shell("kind load docker-image " + name + " -n " + c.Name + " --nodes " + c.node).WantStatus(0)
 	harness.OnNode(t, c.node, "ctr -n k8s.io images ls -q | grep import- | xargs -r ctr -n k8s.io images rm")
 	refused := harness.Pod{Node: c.node, Image: name}.Start(t, c)
-	c.fixAll(p, []stuckPod{{refused, "image-pulled-under-other-name", []string{server.Host}}})
+	c.fixAll(p, []stuckPod{{refused, "image-pulled-under-other-name", []string{c.registry.Host}}})
 }
 
 func (c ownCluster) loadUnderStrictPolicy(t *testing.T) {
