@@ -21,12 +21,12 @@ import (
 var ErrNotListening = errors.New("nothing listens there")
 
 // unconnected matches the runtimes' messages for a port that is closed, and for a pod whose network is gone.
-var unconnected = regexp.MustCompile(
-	`(?i)connection refused|failed to find sandbox|namespace .* is closed|not running`)
+var unconnected = regexp.MustCompile(`(?i)connection refused|failed to find sandbox|namespace .* is closed|not running`)
 
 // PodStream is one TCP connection to a port of a pod.
 //
-// Each stream has a tunnel of its own. Connections that share a tunnel hold each other up, and all end when one is refused.
+// Each stream has a tunnel of its own, since streams that share a tunnel hold each other up,
+// and all of them end when one is refused.
 type PodStream struct {
 	data    httpstream.Stream
 	tunnel  httpstream.Connection

@@ -176,7 +176,8 @@ var ignoredReasons = []string{
 // reasonsInEvents finds what no status holds, such as why a probe or a mount fails. The newest comes first.
 func reasonsInEvents(ctx context.Context, api *kube.Client, pod corev1.Pod) (reasons []reason) {
 	for _, event := range Events(ctx, api, pod) {
-		if event.Type != corev1.EventTypeWarning || slices.Contains(ignoredReasons, event.Reason) || isPast(event, pod) {
+		isIgnored := event.Type != corev1.EventTypeWarning || slices.Contains(ignoredReasons, event.Reason)
+		if isIgnored || isPast(event, pod) {
 			continue
 		}
 		firstWord, _, _ := strings.Cut(event.Message, " ") // It names the kind of probe.
