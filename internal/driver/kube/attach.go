@@ -44,12 +44,12 @@ func (c *Client) Attach(ctx context.Context, namespace, pod string, stdin io.Rea
 // runStreams asks for the streams again if that request meets a temporary failure.
 // Streams that have begun are never repeated, since part of their input is gone.
 func (c *Client) runStreams(ctx context.Context, address *url.URL, streams remotecommand.StreamOptions) (err error) {
-	run := func(config *rest.Config) (none struct{}, _ error) {
+	run := func(config *rest.Config) (struct{}, error) {
 		executor, err := newExecutor(config, address)
 		if err != nil {
-			return none, err
+			return struct{}{}, err
 		}
-		return none, executor.StreamWithContext(withoutLogging(ctx), streams)
+		return struct{}{}, executor.StreamWithContext(withoutLogging(ctx), streams)
 	}
 	_ = Retry(ctx, func() error {
 		_, err = upgrade(ctx, c, run, func(struct{}) {})

@@ -25,6 +25,7 @@ func isCustom(group string) bool {
 
 // CustomKinds lists the kinds that have been added to the cluster.
 // It asks the discovery API, which every user may read, and whose answers are far smaller than the definitions.
+// client-go's discovery client is not used, since it registers every API group at the start of each run.
 func (c *Client) CustomKinds(ctx context.Context) ([]Collection, error) {
 	listed, err := send[metav1.APIGroupList](ctx, c.rest.Get().AbsPath("apis"))
 	if err != nil {

@@ -43,7 +43,8 @@ func TestEachExitAndEachReasonIsReportedOnce(t *testing.T) {
 		{"v1", status{ContainerID: "b", LastTerminationState: exited("a")}, nil},
 		// The kubelet stops the container b because its image has changed.
 		{
-			"v2", status{State: waiting("ErrImagePull"), LastTerminationState: exited("b")},
+			"v2",
+			status{State: waiting("ErrImagePull"), LastTerminationState: exited("b")},
 			[]string{"container main waits: ErrImagePull: not found"},
 		},
 		{"v2", status{State: waiting("ImagePullBackOff")}, nil},
