@@ -138,8 +138,8 @@ func loaderOf(t *testing.T, stores ...*fakeStore) *Loader {
 		t.Fatal(err)
 	}
 	t.Cleanup(loader.Close)
-	loader.acquire = func(_ context.Context, node *access.Node) (*access.Conn, func(), error) {
-		return &access.Conn{Store: stores[slices.Index(loader.cluster.Nodes, node)]}, func() {}, nil
+	loader.acquire = func(_ context.Context, node *access.Node) (loan, error) {
+		return loan{conn: &access.Conn{}, store: stores[slices.Index(loader.cluster.Nodes, node)], release: func() {}}, nil
 	}
 	return loader
 }

@@ -27,10 +27,8 @@ type job struct {
 	node    *access.Node
 	targets []*target // Once the node has been reached, it leaves out the targets that the node cannot run.
 
-	conn         *access.Conn
-	store        store.Store // The connection's. It is nil if the node was not reached.
-	releaseStore func()
-	claim        *claim
+	loan  // Its store is nil if the node was not reached.
+	claim *claim
 
 	before  store.State   // What the node held when the plan was made.
 	blobs   store.Digests // The layers that it held packed then.
@@ -70,12 +68,11 @@ func (j *job) failPending(err error) { failAll(j.pending(), err) }
 // start reaches the node and makes the plan. The targets that the node has already are done after it.
 func (j *job) start(ctx context.Context) {
 	var err error
-	j.conn, j.releaseStore, err = j.loader.acquire(ctx, j.node)
+	j.loan, err = j.loader.acquire(ctx, j.node)
 	if err != nil {
 		j.failPending(err)
 		return
 	}
-	j.store = j.conn.Store
 	defer event.StartStep(ctx, j.node.Name, "probe")()
 	for _, t := range j.targets {
 		j.loader.packageWasm(ctx, t, j.store)
@@ -180,7 +177,7 @@ func (j *job) finish(ctx context.Context) {
 	if j.store == nil {
 		return
 	}
-	defer j.releaseStore()
+	defer j.release()
 	j.claim.release()
 	j.confirm(ctx, succeeded(j.targets))
 	j.announceDerivedIDs(ctx, succeeded(j.targets))

@@ -27,7 +27,7 @@ import (
 type Loader struct {
 	cluster *access.Cluster
 	options Options
-	acquire acquireStore
+	acquire func(context.Context, *access.Node) (loan, error)
 	index   *delta.Index
 
 	// These fields are shared by loads that overlap.
@@ -64,7 +64,7 @@ func Connect(ctx context.Context, detected *detect.Cluster, options Options) (*L
 	l := &Loader{
 		cluster: cluster,
 		options: options,
-		acquire: acquireConn,
+		acquire: acquire,
 		index:   &delta.Index{ReadOnly: options.DryRun},
 		claims:  map[*access.Node]*claims{},
 		traffic: map[*access.Node]*traffic{},

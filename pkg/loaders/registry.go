@@ -78,7 +78,7 @@ func (l *Loader) packageForRegistry(ctx context.Context, t *target) {
 		return
 	}
 	defer conn.Release()
-	l.packageWasm(ctx, t, conn.Store)
+	l.packageWasm(ctx, t, conn.Store())
 }
 
 // groupByAudience returns the groups in the images' order, with an image's krustlet group last.

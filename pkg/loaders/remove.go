@@ -9,7 +9,6 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
-	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/internal/base/sleep"
 	"github.com/devload/devload/internal/store"
 	"github.com/devload/devload/pkg/loaders/access"
@@ -18,39 +17,22 @@ import (
 // namesAtOnce keeps one removal short, also where each name costs a program's start.
 const namesAtOnce = 8
 
-// Remove deletes names, by node. An image goes with its last name. listed are the inventories from
-// which the names were chosen: if a load has touched an image since then, all its names are spared.
+// Remove deletes names on a node. An image goes with its last name. listed are the records from which the names were
+// chosen: if a load has touched an image since then, all its names are spared.
 //
 // Once yield is closed, no further removal starts. Unlike a cancelled context, that keeps the connections open.
-func (l *Loader) Remove(
-	ctx context.Context, listed []access.Inventory, names map[string][]string, yield <-chan struct{},
+func Remove(
+	ctx context.Context, node *access.Node, listed []store.Record, names []string, yield <-chan struct{},
 ) error {
-	failures := make([]error, len(l.cluster.Nodes))
-	l.cluster.EachNode(func(i int, node *access.Node) {
-		r := removal{node: node, yield: yield}
-		if err := r.run(ctx, listed, names[node.Name]); err != nil {
-			failures[i] = fmt.Errorf("on %s: %w", node.Name, err)
-		}
-	})
-	return problem.NodeFailed.Default(errors.Join(failures...))
-}
-
-func (r removal) run(ctx context.Context, listed []access.Inventory, names []string) error {
 	if len(names) == 0 {
 		return nil
 	}
-	conn, err := r.node.Acquire(ctx)
+	conn, err := node.Acquire(ctx)
 	if err != nil {
 		return err
 	}
 	defer conn.Release()
-	r.store = conn.Store
-	for _, inventory := range listed {
-		if inventory.Node == r.node.Name {
-			r.listed = inventory.Images
-		}
-	}
-	return r.remove(ctx, names)
+	return removal{node: node, store: conn.Store(), listed: listed, yield: yield}.remove(ctx, names)
 }
 
 // removal is one prune on one node.

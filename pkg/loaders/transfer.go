@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/devload/devload/internal/store"
 	"github.com/devload/devload/pkg/loaders/access"
 )
 
@@ -12,15 +13,20 @@ import (
 // nodes at once: probe what the node holds, plan, commit what it lacks under the content reference, move the name,
 // and verify. A failure therefore leaves the name on the image that it had.
 
-// acquireStore lends a connection to a node's store to one caller.
-type acquireStore func(context.Context, *access.Node) (_ *access.Conn, release func(), _ error)
+// loan is a connection that one job has to itself until it calls release.
+type loan struct {
+	conn    *access.Conn
+	store   store.Store
+	release func()
+}
 
-func acquireConn(ctx context.Context, node *access.Node) (*access.Conn, func(), error) {
+// acquire is what a Loader uses, except in tests.
+func acquire(ctx context.Context, node *access.Node) (loan, error) {
 	conn, err := node.Acquire(ctx)
 	if err != nil {
-		return nil, nil, err
+		return loan{}, err
 	}
-	return conn, conn.Release, nil
+	return loan{conn: conn, store: conn.Store(), release: conn.Release}, nil
 }
 
 // transfer gives each pending target its status. One node's failure does not stop the others.

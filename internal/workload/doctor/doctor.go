@@ -17,6 +17,7 @@ import (
 	"github.com/devload/devload/internal/workload/nodestate"
 	"github.com/devload/devload/pkg/detect"
 	"github.com/devload/devload/pkg/image"
+	"github.com/devload/devload/pkg/loaders/access"
 )
 
 // Code names a kind of finding. Codes never change.
@@ -84,17 +85,10 @@ type Local interface {
 	Source(name image.Name) string
 }
 
-// Nodes reads what the cluster's nodes hold.
-type Nodes interface {
-	Inventories(ctx context.Context) []nodestate.Inventory
-	// Examine also checks whether each node trusts these registries.
-	Examine(ctx context.Context, registries []string) map[string]nodestate.Examination
-}
-
 // Input is what there is to look at.
 type Input struct {
 	Cluster  *detect.Cluster
-	Nodes    Nodes
+	Nodes    *access.Cluster
 	API      *kube.Client // It is nil if the nodes were found through the engine.
 	Local    Local
 	NoEngine error // It says why Local lacks the engine's images, if it does.

@@ -24,11 +24,11 @@ var strayName = regexp.MustCompile(`(^|/)import-\d{4}-\d\d-\d\d@sha256:`)
 
 func (e *exam) examineNodes(ctx context.Context, registries []string) map[string]nodestate.Examination {
 	if !e.ViaPod {
-		return e.Nodes.Examine(ctx, registries)
+		return nodestate.Examine(ctx, e.Nodes, registries)
 	}
 	// A listing starts the pods, and the examination then finds them connected.
-	inventories := e.Nodes.Inventories(ctx)
-	nodes := e.Nodes.Examine(ctx, registries)
+	inventories := nodestate.Inventories(ctx, e.Nodes)
+	nodes := nodestate.Examine(ctx, e.Nodes, registries)
 	for _, inventory := range inventories {
 		node, examined := nodes[inventory.Node]
 		if !examined {

@@ -65,7 +65,7 @@ func writeThroughRuntime(ctx context.Context, nodes []*access.Node, u update) er
 		return err
 	}
 	defer conn.Release()
-	writer, canWrite := conn.Store.(store.FileWriter)
+	writer, canWrite := conn.Store().(store.FileWriter)
 	if !canWrite {
 		return errors.ErrUnsupported
 	}

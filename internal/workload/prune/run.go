@@ -12,6 +12,7 @@ import (
 
 	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/internal/driver/kube"
+	"github.com/devload/devload/internal/workload/nodestate"
 	"github.com/devload/devload/pkg/event"
 	"github.com/devload/devload/pkg/image"
 	"github.com/devload/devload/pkg/loaders"
@@ -82,7 +83,7 @@ func AfterLoad(
 	err := p.readUse(ctx, api)
 	if err == nil {
 		_, names := p.choose()
-		err = loader.Remove(ctx, nodes, names, yield)
+		err = nodestate.Remove(ctx, loader.Connections(), nodes, names, yield)
 	}
 	switch {
 	case ctx.Err() != nil:
@@ -96,7 +97,7 @@ func AfterLoad(
 
 // plan is what one prune knows.
 type plan struct {
-	nodes       []access.Inventory
+	nodes       []nodestate.Inventory
 	policy      Policy
 	use         Use
 	customKinds int // How many were searched.
@@ -130,11 +131,11 @@ func (p *plan) isFinished(name image.Name) bool {
 func (p *plan) carryOut(ctx context.Context, loader *loaders.Loader, result *Result) (err error) {
 	connections := loader.Connections()
 	choices, names := p.choose()
-	holdings := connections.Holdings(ctx, names)
+	holdings := nodestate.Holdings(ctx, connections, names)
 	if len(names) > 0 && !result.DryRun {
-		err = loader.Remove(ctx, p.nodes, names, nil)
+		err = nodestate.Remove(ctx, connections, p.nodes, names, nil)
 		// A node may have failed, or a load may have made one of the builds current again.
-		for _, after := range connections.Inventories(ctx) {
+		for _, after := range nodestate.Inventories(ctx, connections) {
 			choices[after.Node] = choices[after.Node].Confirmed(after)
 		}
 	}
@@ -171,10 +172,10 @@ func (p *plan) readUse(ctx context.Context, api *kube.Client) error {
 }
 
 // inventories returns the inventory of each node that answered, and the failures of the other nodes.
-func inventories(ctx context.Context, nodes *access.Cluster) ([]access.Inventory, error) {
-	var answered []access.Inventory
+func inventories(ctx context.Context, nodes *access.Cluster) ([]nodestate.Inventory, error) {
+	var answered []nodestate.Inventory
 	var failures []error
-	for _, node := range nodes.Inventories(ctx) {
+	for _, node := range nodestate.Inventories(ctx, nodes) {
 		if node.Err != nil {
 			failures = append(failures, fmt.Errorf("list the images on %s: %w", node.Node, node.Err))
 		} else {

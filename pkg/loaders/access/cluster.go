@@ -151,11 +151,12 @@ type Access struct {
 // pod: a node that only a pod can reach gets that route unproved.
 func (c *Cluster) Check(ctx context.Context) []Access {
 	accesses := make([]Access, len(c.Nodes))
-	c.EachNode(func(i int, n *Node) { accesses[i] = n.check(ctx) })
+	c.EachNode(func(i int, n *Node) { accesses[i] = n.Check(ctx) })
 	return accesses
 }
 
-func (n *Node) check(ctx context.Context) Access {
+// Check is Cluster.Check for one node.
+func (n *Node) Check(ctx context.Context) Access {
 	err := n.connect(ctx, withoutPod)
 	_, needsPod := errors.AsType[onlyPodError](err)
 	switch {

@@ -24,7 +24,7 @@ func (n *Node) openLocalKrustlet(context.Context) (*Conn, error) {
 	if err != nil {
 		return nil, deadEndError{err}
 	}
-	return &Conn{Store: modules}, nil
+	return &Conn{store: modules}, nil
 }
 
 // admitKrustlet checks only the host's name: krustlet has neither a runtime to ask nor a known place for its CA.

@@ -133,7 +133,7 @@ func (n *Node) openSocket(ctx context.Context, socket string) (*Conn, error) {
 		return nil, err
 	}
 	n.Detailf(ctx, "using containerd's API, since you may open %s", socket)
-	return &Conn{Store: api, socket: socket}, nil
+	return &Conn{store: api, socket: socket}, nil
 }
 
 // thisMachine has what the proof of identity needs.

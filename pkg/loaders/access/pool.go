@@ -12,13 +12,15 @@ const connectionsPerNode = 4
 
 // Conn is one connection to a node's store. It is for one caller, until Release.
 type Conn struct {
-	Store store.Store
-
+	store  store.Store
 	route  detect.Route
 	shell  *nodeShell // Nil on a route that needs none.
 	socket string     // Set where the runtime's socket was opened with no shell.
 	pool   *pool
 }
+
+// Store returns the node's store.
+func (c *Conn) Store() store.Store { return c.store }
 
 func (c *Conn) isRoot() bool { return c.shell != nil && c.shell.machine.IsRoot() }
 
@@ -26,7 +28,7 @@ func (c *Conn) isRoot() bool { return c.shell != nil && c.shell.machine.IsRoot()
 func (c *Conn) Release() { c.pool.idle <- c }
 
 func (c *Conn) close() {
-	c.Store.Close()
+	c.store.Close()
 	if c.shell != nil {
 		c.shell.Close()
 	}

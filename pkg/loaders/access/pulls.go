@@ -53,7 +53,7 @@ func (n *Node) mayVerifyPulls(ctx context.Context, conn *Conn) bool {
 
 func (n *Node) readPullRecords(ctx context.Context, conn *Conn) (kubelet.Pulls, error) {
 	place := n.kubeletPlace(conn)
-	api, isAPI := conn.Store.(*containerd.API)
+	api, isAPI := conn.store.(*containerd.API)
 	if isAPI && !conn.isRoot() {
 		files, err := api.ReadFolder(ctx, place.Records())
 		if err != nil {

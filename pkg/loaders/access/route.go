@@ -47,7 +47,7 @@ func (n *Node) openStore(ctx context.Context, opened *nodeShell, route detect.Ro
 		opened.Close()
 		return nil, deadEndError{err}
 	}
-	return &Conn{Store: behind, shell: opened}, nil
+	return &Conn{store: behind, shell: opened}, nil
 }
 
 func (n *Node) openShell(ctx context.Context, route *detect.Route, mayPrompt bool) (*nodeShell, error) {

@@ -23,7 +23,7 @@ func (n *Node) openSharedEngine(ctx context.Context) (*Conn, error) {
 	if err := n.proveEngine(ctx, users); err != nil {
 		return nil, err
 	}
-	return &Conn{Store: docker.OfEngine(users)}, nil
+	return &Conn{store: docker.OfEngine(users)}, nil
 }
 
 // containersToInspect bounds the questions to an engine that turns out not to be the node's.

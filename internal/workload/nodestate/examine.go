@@ -1,17 +1,18 @@
-package access
+package nodestate
 
 import (
 	"context"
 	"errors"
-	"slices"
 
 	"github.com/opencontainers/go-digest"
 
 	"github.com/devload/devload/internal/driver/kubelet"
+	"github.com/devload/devload/internal/driver/machine"
 	"github.com/devload/devload/internal/driver/shell"
 	"github.com/devload/devload/internal/store"
 	"github.com/devload/devload/internal/store/containerd"
 	"github.com/devload/devload/pkg/detect"
+	"github.com/devload/devload/pkg/loaders/access"
 )
 
 // Examination is what can be learnt of a node without changing it.
@@ -36,12 +37,12 @@ type Trust struct {
 // ErrOnlyPod means that a node could be examined only through a pod, which would be a change.
 var ErrOnlyPod = errors.New("only a pod can reach it, and none is started for a diagnosis")
 
-// Examine looks at each node but those of krustlet, and returns what it finds by their names.
-func (c *Cluster) Examine(ctx context.Context, registries []string) map[string]Examination {
+// Examine looks at every node that is not a krustlet, and returns its findings by node name.
+func Examine(ctx context.Context, c *access.Cluster, registries []string) map[string]Examination {
 	all := make([]Examination, len(c.Nodes))
-	c.EachNode(func(i int, n *Node) {
+	c.EachNode(func(i int, n *access.Node) {
 		if n.Runtime != detect.KrustletRuntime {
-			all[i] = n.examine(ctx, registries)
+			all[i] = examine(ctx, n, registries)
 		}
 	})
 	byNode := map[string]Examination{}
@@ -53,25 +54,25 @@ func (c *Cluster) Examine(ctx context.Context, registries []string) map[string]E
 	return byNode
 }
 
-func (n *Node) examine(ctx context.Context, registries []string) Examination {
+func examine(ctx context.Context, n *access.Node, registries []string) Examination {
 	found := Examination{Inventory: Inventory{Node: n.Name, Runtime: n.Runtime}}
-	found.Err = n.check(ctx).Err
+	found.Err = n.Check(ctx).Err
 	if found.Err == nil && !n.IsConnected() {
 		found.Err = ErrOnlyPod
 	}
 	if found.Err == nil {
-		found.Images, found.Err = n.list(ctx)
+		found.Images, found.Err = list(ctx, n)
 	}
 	if found.Err == nil {
-		found.Pulls, found.Err = n.examinePulls(ctx, found.Images)
+		found.Pulls, found.Err = examinePulls(ctx, n, found.Images)
 	}
 	if found.Err == nil && n.Runtime == detect.Containerd {
-		found.Err = n.examineContainerd(ctx, registries, &found)
+		found.Err = examineContainerd(ctx, n, registries, &found)
 	}
 	return found
 }
 
-func (n *Node) examinePulls(ctx context.Context, images []store.Record) (kubelet.Pulls, error) {
+func examinePulls(ctx context.Context, n *access.Node, images []store.Record) (kubelet.Pulls, error) {
 	conn, err := n.Acquire(ctx)
 	if err != nil {
 		return kubelet.Pulls{}, err
@@ -84,7 +85,7 @@ func (n *Node) examinePulls(ctx context.Context, images []store.Record) (kubelet
 	return n.ReadPulls(ctx, conn, names)
 }
 
-func (n *Node) examineContainerd(ctx context.Context, registries []string, found *Examination) error {
+func examineContainerd(ctx context.Context, n *access.Node, registries []string, found *Examination) error {
 	conn, err := n.Acquire(ctx)
 	if err != nil {
 		return err
@@ -92,27 +93,24 @@ func (n *Node) examineContainerd(ctx context.Context, registries []string, found
 	defer conn.Release()
 	ctx, watch := n.Watch(ctx)
 	defer watch.Stop()
-	if conn.shell == nil {
-		// The local socket needed no shell, and has proved that this machine is the node.
-		conn.shell, err = n.startShell(ctx, shell.Program("sh"), proved)
-		if err != nil {
-			return err
-		}
+	sh, on, err := n.Shell(ctx, conn)
+	if err != nil {
+		return err
 	}
-	found.Diagnosis = containerd.Diagnose(ctx, conn.shell, conn.shell.machine, n.containerdOptions())
-	found.Shell = string(shell.Command(n.shellCommand(conn.route)...))
+	found.Diagnosis = containerd.Diagnose(ctx, sh, on, containerd.Options{Node: n.Name})
+	found.Shell = string(shell.Command(n.ShellCommand(conn)...))
 	found.Trust = map[string]Trust{}
 	for _, host := range registries {
-		found.Trust[host] = n.examineTrust(ctx, conn.shell, host)
+		found.Trust[host] = examineTrust(shell.Bind(ctx, sh), on, host, n.RuntimeVersion)
 	}
 	return nil
 }
 
-func (n *Node) examineTrust(ctx context.Context, opened *nodeShell, host string) Trust {
+func examineTrust(run shell.Run, on machine.Machine, host, version string) Trust {
 	const withCA = false
-	state, err := containerd.ReadTrust(shell.Bind(ctx, opened), opened.machine, host, n.RuntimeVersion)
+	state, err := containerd.ReadTrust(run, on, host, version)
 	if err != nil {
-		state = containerd.AssumeTrust(host, opened.machine.Socket, n.RuntimeVersion)
+		state = containerd.AssumeTrust(host, on.Socket, version)
 	}
 	cause, fix := state.Diagnose(withCA)
 	trust := Trust{Cause: cause, File: state.HostsFile, Entry: state.Entry(withCA)}
@@ -120,21 +118,4 @@ func (n *Node) examineTrust(ctx context.Context, opened *nodeShell, host string)
 		trust.Setting = state.Setting()
 	}
 	return trust
-}
-
-// shellCommand is what a user types to get a root shell on the node.
-func (n *Node) shellCommand(route detect.Route) []string {
-	rootShell := []string{"sudo", "sh"}
-	user := n.cluster.options.SSH.User
-	switch {
-	case route.Via == detect.ViaExec, route.Via == detect.ViaKind:
-		return []string{route.Provider, "exec", "-i", route.Target, "sh"}
-	case route.Via == detect.ViaSSH && user != "":
-		return slices.Concat([]string{"ssh", "-l", user, route.Target}, rootShell)
-	case route.Via == detect.ViaSSH:
-		return slices.Concat([]string{"ssh", route.Target}, rootShell)
-	case route.Via == detect.ViaVM:
-		return slices.Concat(route.Command[:len(route.Command)-1], rootShell)
-	}
-	return rootShell
 }
