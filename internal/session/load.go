@@ -143,7 +143,7 @@ func (s *Session) openAndLoad(
 	s.closers = append(s.closers, stop)
 	found := start(func() (*detect.Cluster, error) { return s.Cluster(connecting) })
 	connected := start(func() (*detect.Cluster, error) {
-		cluster, err := found.result()
+		cluster, err := found()
 		if err != nil {
 			return nil, err
 		}
@@ -153,21 +153,21 @@ func (s *Session) openAndLoad(
 	options := s.imageOptions()
 	var lacksCluster atomic.Bool
 	options.Platforms = func() []ocispec.Platform {
-		cluster, err := found.result()
+		cluster, err := found()
 		lacksCluster.Store(err != nil)
 		return s.platformsToFetch(cluster)
 	}
 	images, err := open(options)
 	if err != nil {
 		stop()
-		connected.join()
+		_, _ = connected()
 		if lacksCluster.Load() {
-			_, err = found.result() // The images were opened for no platform, so their failure may mean nothing.
+			_, err = found() // The images were opened for no platform, so their failure may mean nothing.
 		}
 		return Result{}, err
 	}
 	defer images.Close()
-	if _, err := connected.result(); err != nil {
+	if _, err := connected(); err != nil {
 		return Result{}, err
 	}
 	return s.deliver(ctx, match, func() (Result, error) {

@@ -30,7 +30,7 @@ type Result struct {
 	NothingToLoad bool
 
 	// The rest is for Finish. workloads is nil unless a load has succeeded.
-	workloads *task[workload.Contents]
+	workloads func() (workload.Contents, error)
 	match     Matching
 	preload   []string
 }
@@ -49,7 +49,10 @@ func (s *Session) deliver(ctx context.Context, match Matching, load func() (Resu
 		}
 		return workload.List(listing, api, s.options.Scope(api))
 	})
-	s.closers = append(s.closers, stopListing, workloads.join)
+	s.closers = append(s.closers, func() {
+		stopListing()
+		_, _ = workloads()
+	})
 
 	result, err := load()
 	if err == nil {
@@ -103,7 +106,7 @@ func (s *Session) rollOut(ctx context.Context, result Result, images []loaders.I
 	options := s.RolloutOptions(ctx, api, result.match)
 	switch {
 	case s.options.Rollout == "":
-		listed, _ := result.workloads.result() // A user who may not list them goes without the warning.
+		listed, _ := result.workloads() // A user who may not list them goes without the warning.
 		rollout.WarnOfOutdated(ctx, listed, images, options)
 		return nil, nil
 	case len(images) == 0:
@@ -134,22 +137,9 @@ func (s *Session) RolloutOptions(ctx context.Context, api *kube.Client, match Ma
 	return rollout.Options{Mode: s.options.Rollout, Namespace: s.options.Scope(api), ByTag: byTag}
 }
 
-// task is work that runs beside its caller, who must wait for it before returning.
-type task[Value any] struct {
-	running sync.WaitGroup
-	value   Value
-	err     error
-}
-
-func start[Value any](work func() (Value, error)) *task[Value] {
-	t := &task[Value]{}
-	t.running.Go(func() { t.value, t.err = work() })
-	return t
-}
-
-func (t *task[Value]) join() { t.running.Wait() }
-
-func (t *task[Value]) result() (Value, error) {
-	t.join()
-	return t.value, t.err
+// start runs work beside its caller, and returns the function that waits for its result. That may be called often.
+func start[Value any](work func() (Value, error)) (await func() (Value, error)) {
+	await = sync.OnceValues(work)
+	go func() { _, _ = await() }()
+	return await
 }
