@@ -87,7 +87,7 @@ func (e *exam) engineAdvice(c podCase, withCA bool) string {
 }
 
 func (e *exam) plainHTTP(c podCase) Finding {
-	node := e.nodes[c.pod.Spec.NodeName]
+	node := e.nodeOf(c)
 	trust, known := node.Trust[c.host()]
 	why := cmp.Or(trust.Cause, "nothing there says otherwise")
 	cause := fmt.Sprintf("the node speaks HTTPS to %s, which has only HTTP: %s", c.host(), why)
@@ -109,7 +109,7 @@ func writeLines(file, text string) string {
 
 // giveCA uses the form that needs no hosts.toml: containerd trusts any .crt in the registry's folder.
 func (e *exam) giveCA(c podCase) string {
-	node := e.nodes[c.pod.Spec.NodeName]
+	node := e.nodeOf(c)
 	trust, known := node.Trust[c.host()]
 	if !known || node.Shell == "" || trust.Setting != "" && strings.Contains(trust.Cause, "config_path is empty") {
 		return e.engineAdvice(c, true)

@@ -58,7 +58,7 @@ func (e *exam) checkUnscheduled(c podCase) {
 
 func (e *exam) wasmOnContainerNode(ctx context.Context, c podCase) (Finding, bool) {
 	here := e.Local.Find(ctx, c.name)
-	stored, onNode := find(e.nodes[c.pod.Spec.NodeName], string(c.name))
+	stored, onNode := find(e.nodeOf(c), string(c.name))
 	if c.volume != "" {
 		return Finding{}, false // A volume is not run, so it may hold anything.
 	}

@@ -28,7 +28,7 @@ func Find(ctx context.Context, connections *clients.Clients, cluster *detect.Clu
 	if found.Namespace != registry.OwnNamespace {
 		return &Found{Registry: found}, nil
 	}
-	state, err := Status(ctx, api)
+	state, err := readState(ctx, api)
 	if err != nil {
 		return nil, err
 	}

@@ -33,8 +33,7 @@ type State struct {
 // Ready reports whether the host can push and every node can pull.
 func (s State) Ready() bool { return s.Serving && s.Relays == s.Nodes }
 
-// Status reads the state.
-func Status(ctx context.Context, api *kube.Client) (state State, err error) {
+func readState(ctx context.Context, api *kube.Client) (state State, err error) {
 	nodes, err := api.ListNodes(ctx)
 	if err != nil {
 		return state, err
@@ -79,7 +78,7 @@ func await(ctx context.Context, api *kube.Client, reached func(State) bool) erro
 	deadline := time.Now().Add(startTimeout)
 	wait := kube.Wait{On: []kube.Subject{kube.Pods.Matching(registry.OwnNamespace, kube.Selector{})}}
 	return api.Until(ctx, wait, func() (bool, error) {
-		state, err := Status(ctx, api)
+		state, err := readState(ctx, api)
 		switch {
 		case err != nil:
 			return false, err

@@ -31,8 +31,8 @@ type Build struct {
 	own  []string     // These are the other names that devload wrote.
 }
 
-// Builds lists a node's builds, newest first.
-func Builds(node nodestate.Inventory, use *Use) (builds []Build) {
+// buildsOn lists a node's builds, newest first.
+func buildsOn(node nodestate.Inventory, use *Use) (builds []Build) {
 	newestFirst := func(a, b store.Record) int { return b.Loaded.Compare(a.Loaded) }
 	for _, ref := range slices.SortedStableFunc(slices.Values(node.Images), newestFirst) {
 		isListed := func(build Build) bool { return slices.Contains(build.refs, image.Name(ref.Name)) }
@@ -68,7 +68,7 @@ func describe(node nodestate.Inventory, ref store.Record, use *Use) Build {
 		Node: node.Node, Ref: image.Name(ref.Name), Names: []image.Name{}, ID: ref.ID, Size: ref.Size,
 		Loaded: ref.Loaded,
 	}
-	namedBy, runBy := use.UserOf(image.Name(ref.ID)), use.running[running{node.Node, ref.ID.String()}]
+	namedBy, runBy := use.userOf(image.Name(ref.ID)), use.running[running{node.Node, ref.ID.String()}]
 	for _, other := range node.Images {
 		name := image.Name(other.Name)
 		if other.ID != ref.ID {
@@ -78,7 +78,7 @@ func describe(node nodestate.Inventory, ref store.Record, use *Use) Build {
 		if name.Repository() != build.Ref.Repository() {
 			continue
 		}
-		namedBy, build.Pinned = cmp.Or(namedBy, use.UserOf(name)), build.Pinned || other.Pinned
+		namedBy, build.Pinned = cmp.Or(namedBy, use.userOf(name)), build.Pinned || other.Pinned
 		switch {
 		case isOwnRef(other):
 			build.refs = append(build.refs, name)

@@ -34,7 +34,7 @@ func ours(name, build string) store.Record {
 }
 
 func naming(name string) (use Use) {
-	use.Spare(image.Name(name))
+	use.spare(image.Name(name))
 	return use
 }
 
@@ -93,7 +93,7 @@ func TestChoose(t *testing.T) {
 			node: node(current, store.Record{Name: refOf("5"), ID: idOf("5")}), want: whole("1", "2", "3"),
 		},
 	} {
-		got := Choose(c.node, &c.use, Policy{Keep: c.keep}).Names
+		got := chooseOn(c.node, &c.use, Policy{Keep: c.keep}).Names
 		slices.Sort(got)
 		if !slices.Equal(got, slices.Sorted(slices.Values(c.want))) {
 			t.Errorf("%s: removes %v, want %v", name, got, c.want)
@@ -104,7 +104,7 @@ func TestChoose(t *testing.T) {
 func TestOneOffTagHoldsItsBuildWhereNoLoadIsNoted(t *testing.T) {
 	inventory := node(store.Record{Name: "r.io/app:tilt-build-17", ID: idOf("1")}, ours("r.io/app:dev", "4"))
 	inventory.Runtime = detect.Docker
-	names := Choose(inventory, &Use{}, Policy{}).Names
+	names := chooseOn(inventory, &Use{}, Policy{}).Names
 	if slices.Contains(names, refOf("1")) || !slices.Contains(names, refOf("2")) {
 		t.Errorf("removes %v", names)
 	}
@@ -112,12 +112,12 @@ func TestOneOffTagHoldsItsBuildWhereNoLoadIsNoted(t *testing.T) {
 
 func TestOnlyWhatIsSeenToBeGoneCountsAsRemoved(t *testing.T) {
 	kept, gone := image.Name(refOf("1")), image.Name(refOf("5"))
-	chosen := Choice{Removed: []Build{{Ref: kept}, {Ref: gone}}, Names: []string{string(kept), string(gone)}}
-	got := chosen.Confirmed(node())
+	chosen := nodeChoice{Removed: []Build{{Ref: kept}, {Ref: gone}}, Names: []string{string(kept), string(gone)}}
+	got := chosen.confirmed(node())
 	if len(got.Removed) != 1 || got.Removed[0].Ref != gone || !slices.Equal(got.Names, []string{string(gone)}) {
 		t.Errorf("got %+v", got)
 	}
-	if got := chosen.Confirmed(nodestate.Inventory{Err: io.EOF}); len(got.Removed)+len(got.Names) > 0 {
+	if got := chosen.confirmed(nodestate.Inventory{Err: io.EOF}); len(got.Removed)+len(got.Names) > 0 {
 		t.Errorf("on a silent node, got %+v", got)
 	}
 }
@@ -147,7 +147,7 @@ func TestAllTakesTheTagsThatWereAskedForAndAreDevloads(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		got := Choose(c.node, &c.use, Policy{Filter: filter, All: true})
+		got := chooseOn(c.node, &c.use, Policy{Filter: filter, All: true})
 		isRight := slices.Contains(got.Names, refOf("4")) == c.takesRef && slices.Contains(got.Names, dev) == c.takesTag
 		if !isRight || (len(got.Kept) == 0) != c.takesRef {
 			t.Errorf("%s: removes %v, and keeps %+v", name, got.Names, got.Kept)

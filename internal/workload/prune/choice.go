@@ -15,18 +15,18 @@ type Policy struct {
 	All    bool // Current builds go too.
 }
 
-// Choice is what a policy means for one node.
-type Choice struct {
+// nodeChoice is what a policy means for one node.
+type nodeChoice struct {
 	Removed []Build
 	Names   []string // These names are to be deleted.
 	Kept    []Build  // Policy.All asks for these builds, but they are in use.
 }
 
-// Choose applies a policy to a node.
-func Choose(node nodestate.Inventory, use *Use, policy Policy) (choice Choice) {
+// chooseOn applies a policy to a node.
+func chooseOn(node nodestate.Inventory, use *Use, policy Policy) (choice nodeChoice) {
 	counted := map[string]int{}
-	for _, build := range Builds(node, use) {
-		if !policy.Filter.Takes(build) || !build.Superseded && !policy.All {
+	for _, build := range buildsOn(node, use) {
+		if !policy.Filter.takes(build) || !build.Superseded && !policy.All {
 			continue
 		}
 		counted[build.Ref.Repository()]++
@@ -53,7 +53,7 @@ func (p Policy) claim(build Build, node nodestate.Inventory) Build {
 	for _, name := range build.Names {
 		switch {
 		case name.Tag() == "": // No user has chosen a name that has only a digest.
-		case !p.Filter.TakesName(name) && !p.Filter.takesRef(build) && !store.IsOneOff(string(name)):
+		case !p.Filter.takesName(name) && !p.Filter.takesRef(build) && !store.IsOneOff(string(name)):
 			build.InUse, build.UsedBy = true, "its other name "+name.Short()
 		case !keepsLabels(node) && !node.IsUsersEngine && !slices.Contains(build.own, string(name)):
 			build.own = append(build.own, string(name)) // Without labels, such a tag counts as devload's.
@@ -88,8 +88,8 @@ func withLeftovers(node nodestate.Inventory, removed []Build, names []string) []
 	return names
 }
 
-// Confirmed returns the part of a choice that a later listing of its node shows to be gone.
-func (c Choice) Confirmed(after nodestate.Inventory) Choice {
+// confirmed returns the part of a choice that a later listing of its node shows to be gone.
+func (c nodeChoice) confirmed(after nodestate.Inventory) nodeChoice {
 	left := store.NamesOf(after.Images)
 	stays := func(name string) bool { return after.Err != nil || slices.Contains(left, name) }
 	c.Names = slices.DeleteFunc(slices.Clone(c.Names), stays)

@@ -39,18 +39,18 @@ func ParseFilter(typed []string) (Filter, error) {
 	return filter, nil
 }
 
-// WithRepository returns a filter that also takes all builds of the name's repository.
-func (f Filter) WithRepository(name image.Name) Filter {
+// withRepository returns a filter that also takes all builds of the name's repository.
+func (f Filter) withRepository(name image.Name) Filter {
 	return Filter{append(slices.Clone(f.names), wanted{repository: name.Repository()})}
 }
 
-// Takes reports whether a build is one of those asked for.
-func (f Filter) Takes(build Build) bool {
+// takes reports whether a build is one of those asked for.
+func (f Filter) takes(build Build) bool {
 	return len(f.names) == 0 || slices.ContainsFunc(f.names, func(each wanted) bool { return each.takes(build) })
 }
 
-// TakesName reports whether a name, which need not be on any node, is one of those asked for.
-func (f Filter) TakesName(name image.Name) bool {
+// takesName reports whether a name, which need not be on any node, is one of those asked for.
+func (f Filter) takesName(name image.Name) bool {
 	return slices.ContainsFunc(f.names, func(each wanted) bool {
 		repository := name.Repository()
 		isRepository := each.repository == repository || each.isUnresolved && each.isLastPartOf(repository)
@@ -59,7 +59,7 @@ func (f Filter) TakesName(name image.Name) bool {
 }
 
 // takesRef reports whether a build was asked for by its content reference.
-func (f Filter) takesRef(build Build) bool { return slices.ContainsFunc(build.refs, f.TakesName) }
+func (f Filter) takesRef(build Build) bool { return slices.ContainsFunc(build.refs, f.takesName) }
 
 func (w wanted) isLastPartOf(repository string) bool {
 	return !strings.Contains(w.typed, "/") && path.Base(repository) == path.Base(w.repository)
@@ -79,9 +79,9 @@ func (w wanted) takes(build Build) bool {
 	return len(build.Names) == 0 || slices.Contains(build.Names, name)
 }
 
-// Resolve lets a single word stand for the last part of a repository, as it does for a build.
+// resolve lets a single word stand for the last part of a repository, as it does for a build.
 // It warns of the names that no node has a build of.
-func (f Filter) Resolve(ctx context.Context, nodes []nodestate.Inventory) (resolved Filter) {
+func (f Filter) resolve(ctx context.Context, nodes []nodestate.Inventory) (resolved Filter) {
 	var known []string
 	for _, node := range nodes {
 		for _, record := range node.Images {

@@ -24,10 +24,10 @@ func TestWhichBuildsANameTakes(t *testing.T) {
 		}
 		var warnings []string
 		ctx := event.Listen(t.Context(), func(e event.Event) { warnings = append(warnings, e.Text) })
-		filter = filter.Resolve(ctx, []nodestate.Inventory{inventory})
+		filter = filter.resolve(ctx, []nodestate.Inventory{inventory})
 		var builds strings.Builder
-		for _, build := range Builds(inventory, &Use{}) {
-			if filter.Takes(build) {
+		for _, build := range buildsOn(inventory, &Use{}) {
+			if filter.takes(build) {
 				builds.WriteString(build.ID.Encoded()[:1])
 			}
 		}

@@ -44,12 +44,12 @@ type Local interface {
 // List returns the builds that the filter takes. The error names the nodes that did not answer.
 func List(ctx context.Context, cluster *access.Cluster, filter Filter, use *Use, here Local) (*Listing, error) {
 	nodes, err := inventories(ctx, cluster)
-	filter = filter.Resolve(ctx, nodes)
+	filter = filter.resolve(ctx, nodes)
 	listing := &Listing{Images: []ListedBuild{}}
 	for _, node := range nodes {
 		listing.Nodes = append(listing.Nodes, node.Node)
-		for _, each := range Builds(node, use) {
-			if filter.Takes(each) {
+		for _, each := range buildsOn(node, use) {
+			if filter.takes(each) {
 				listing.Images = append(listing.Images, ListedBuild{each, compareLocal(ctx, here, each)})
 			}
 		}
@@ -80,14 +80,14 @@ func ReadVisibleUse(ctx context.Context, api *kube.Client, fallback string) (*Us
 		return use, nil
 	}
 	var namespace string
-	workloadsErr := use.ReadWorkloads(ctx, api, namespace)
+	workloadsErr := use.readWorkloads(ctx, api, namespace)
 	if apierrors.IsForbidden(workloadsErr) {
 		namespace = cmp.Or(fallback, api.Namespace)
-		_ = use.ReadWorkloads(ctx, api, namespace) // The warning below covers this too.
+		_ = use.readWorkloads(ctx, api, namespace) // The warning below covers this too.
 	} else if workloadsErr != nil {
 		return nil, fmt.Errorf("find out which images are in use: %w", workloadsErr)
 	}
-	_, restErr := use.ReadTheRest(ctx, api, namespace)
+	_, restErr := use.readTheRest(ctx, api, namespace)
 	if err := cmp.Or(workloadsErr, restErr); err != nil && ctx.Err() == nil {
 		event.Warnf(ctx, "more images may be in use than show as such: %s", err)
 	}

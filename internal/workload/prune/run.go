@@ -26,7 +26,7 @@ type Result struct {
 	Kept              []Build  `json:"kept,omitempty"`
 	RemovedFromEngine []string `json:"removedFromEngine,omitempty"`
 
-	Freed       int64 `json:"bytesFreed"` // The sum of the next three.
+	Freed       int64 `json:"bytesFreed"` // It is the sum of the next three.
 	NodesFreed  int64 `json:"nodeBytesFreed"`
 	EngineFreed int64 `json:"engineBytesFreed"`
 	CacheFreed  int64 `json:"cacheBytesFreed"`
@@ -45,7 +45,7 @@ func Run(
 ) (_ *Result, isFinished func(image.Name) bool, _ error) {
 	result := &Result{Removed: []Build{}, DryRun: dryRun}
 	nodes, listErr := inventories(ctx, loader.Connections())
-	policy.Filter = policy.Filter.Resolve(ctx, nodes)
+	policy.Filter = policy.Filter.resolve(ctx, nodes)
 	p := &plan{nodes: nodes, policy: policy}
 	err := p.readUse(ctx, api)
 	if err == nil {
@@ -77,8 +77,8 @@ func AfterLoad(
 	nodes, listErr := inventories(ctx, loader.Connections())
 	p := &plan{nodes: nodes, policy: Policy{Keep: keep}}
 	for _, each := range images {
-		p.policy.Filter = p.policy.Filter.WithRepository(each.Name)
-		p.use.Spare(each.Ref) // It may be an older build that is wanted again, and that nothing names yet.
+		p.policy.Filter = p.policy.Filter.withRepository(each.Name)
+		p.use.spare(each.Ref) // It may be an older build that is wanted again, and that nothing names yet.
 	}
 	err := p.readUse(ctx, api)
 	if err == nil {
@@ -100,14 +100,14 @@ type plan struct {
 	nodes       []nodestate.Inventory
 	policy      Policy
 	use         Use
-	customKinds int // How many were searched.
+	customKinds int // This many kinds were searched.
 }
 
 // choose returns the choices and the names to delete, by node. names leaves out the nodes that have none.
-func (p *plan) choose() (choices map[string]Choice, names map[string][]string) {
-	choices, names = map[string]Choice{}, map[string][]string{}
+func (p *plan) choose() (choices map[string]nodeChoice, names map[string][]string) {
+	choices, names = map[string]nodeChoice{}, map[string][]string{}
 	for _, node := range p.nodes {
-		choice := Choose(node, &p.use, p.policy)
+		choice := chooseOn(node, &p.use, p.policy)
 		choices[node.Node] = choice
 		if len(choice.Names) > 0 {
 			names[node.Node] = choice.Names
@@ -124,7 +124,7 @@ func (p *plan) isFinished(name image.Name) bool {
 			return false
 		}
 	}
-	return p.policy.Filter.TakesName(name) && p.use.UserOf(name) == ""
+	return p.policy.Filter.takesName(name) && p.use.userOf(name) == ""
 }
 
 // carryOut removes what the plan chooses, and adds what has gone to the result.
@@ -136,7 +136,7 @@ func (p *plan) carryOut(ctx context.Context, loader *loaders.Loader, result *Res
 		err = nodestate.Remove(ctx, connections, p.nodes, names, nil)
 		// A node may have failed, or a load may have made one of the builds current again.
 		for _, after := range nodestate.Inventories(ctx, connections) {
-			choices[after.Node] = choices[after.Node].Confirmed(after)
+			choices[after.Node] = choices[after.Node].confirmed(after)
 		}
 	}
 	for _, node := range p.nodes {
@@ -153,13 +153,13 @@ func (p *plan) carryOut(ctx context.Context, loader *loaders.Loader, result *Res
 // readUse looks at every namespace, since all share the nodes.
 // It runs after the nodes were listed, so that its answer is as fresh as possible.
 func (p *plan) readUse(ctx context.Context, api *kube.Client) error {
-	err := p.use.ReadWorkloads(ctx, api, "")
+	err := p.use.readWorkloads(ctx, api, "")
 	// The search of the rest is costly, and needless if the workloads need every build.
 	if _, names := p.choose(); err == nil && (len(names) > 0 || p.policy.All) {
-		p.customKinds, err = p.use.ReadTheRest(ctx, api, "")
+		p.customKinds, err = p.use.readTheRest(ctx, api, "")
 	}
 	if err == nil && p.customKinds > 0 {
-		err = p.use.ReadWorkloads(ctx, api, "") // They may have changed during the search.
+		err = p.use.readWorkloads(ctx, api, "") // They may have changed during the search.
 	}
 	switch {
 	case apierrors.IsForbidden(err):

@@ -22,9 +22,9 @@ type Use struct {
 // running is an image, as a container's status gives it, on a node.
 type running struct{ node, imageID string }
 
-// ReadWorkloads adds the images that pods run, and the images named by pods, workloads and their earlier revisions.
+// readWorkloads adds the images that pods run, and the images named by pods, workloads and their earlier revisions.
 // An empty namespace means all.
-func (u *Use) ReadWorkloads(ctx context.Context, api *kube.Client, namespace string) error {
+func (u *Use) readWorkloads(ctx context.Context, api *kube.Client, namespace string) error {
 	var kinds []kube.Collection
 	for _, kind := range slices.Concat(workload.TopKinds, []workload.Kind{workload.Pod, workload.ReplicaSet}) {
 		kinds = append(kinds, kind.Resource().All())
@@ -35,8 +35,8 @@ func (u *Use) ReadWorkloads(ctx context.Context, api *kube.Client, namespace str
 	return cmp.Or(u.add(objects), err)
 }
 
-// ReadTheRest adds what ConfigMaps and custom resources name. That costs a request for each of customKinds.
-func (u *Use) ReadTheRest(ctx context.Context, api *kube.Client, namespace string) (customKinds int, _ error) {
+// readTheRest adds what ConfigMaps and custom resources name. That costs a request for each of customKinds.
+func (u *Use) readTheRest(ctx context.Context, api *kube.Client, namespace string) (customKinds int, _ error) {
 	custom, discoveryErr := api.CustomKinds(ctx)
 	settings := []kube.Collection{kube.ConfigMaps.All(), builtIn(kube.CoreGroup, "podtemplates")}
 	objects, err := api.Objects(ctx, namespace, slices.Concat(settings, custom))
@@ -47,11 +47,11 @@ func builtIn(root, plural string) kube.Collection {
 	return kube.Resource[kube.Object]{Root: root, Plural: plural}.All()
 }
 
-// Spare counts a name as needed.
-func (u *Use) Spare(name image.Name) { u.mentions.addName(string(name), "the last load") }
+// spare counts a name as needed.
+func (u *Use) spare(name image.Name) { u.mentions.addName(string(name), "the last load") }
 
-// UserOf returns an object that names the image, or nothing.
-func (u *Use) UserOf(name image.Name) string { return u.mentions.find(name) }
+// userOf returns an object that names the image, or nothing.
+func (u *Use) userOf(name image.Name) string { return u.mentions.find(name) }
 
 func (u *Use) add(objects []kube.Object) error {
 	for _, object := range objects {

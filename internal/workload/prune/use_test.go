@@ -18,7 +18,7 @@ func TestEveryKindOfContainerUsesItsImage(t *testing.T) {
 			"initContainerStatuses": [{"imageID": "init"}], "ephemeralContainerStatuses": [{"imageID": "debug"}]}}]}`)
 	})
 	var use Use
-	err := use.ReadWorkloads(t.Context(), api, "")
+	err := use.readWorkloads(t.Context(), api, "")
 	for _, id := range []string{"main", "init", "debug"} {
 		if use.running[running{"n", id}] == "" {
 			t.Errorf("%s is not in use: %v", id, err)
