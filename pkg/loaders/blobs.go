@@ -44,7 +44,8 @@ func (j *job) findBlobReaders(ctx context.Context) error {
 	handler, err := keeper.BlobReader(ctx)
 	if handler != "" {
 		j.needsBlobs = true
-		j.node.Detailf(ctx, "it gets every blob, since its runtime %s unpacks them with a snapshotter of its own", handler)
+		j.node.Detailf(ctx,
+			"it gets every blob, since its runtime %s unpacks them with a snapshotter of its own", handler)
 	}
 	return err
 }

@@ -138,8 +138,9 @@ func loaderOf(t *testing.T, stores ...*fakeStore) *Loader {
 		t.Fatal(err)
 	}
 	t.Cleanup(loader.Close)
-	loader.acquire = func(_ context.Context, node *access.Node) (loan, error) {
-		return loan{conn: &access.Conn{}, store: stores[slices.Index(loader.cluster.Nodes, node)], release: func() {}}, nil
+	loader.acquire = func(_ context.Context, node *access.Node) (connection, error) {
+		fake := stores[slices.Index(loader.cluster.Nodes, node)]
+		return connection{conn: &access.Conn{}, store: fake, release: func() {}}, nil
 	}
 	return loader
 }

@@ -27,8 +27,8 @@ type job struct {
 	node    *access.Node
 	targets []*target // Once the node has been reached, it leaves out the targets that the node cannot run.
 
-	loan  // Its store is nil if the node was not reached.
-	claim *claim
+	connection // Its store is nil if the node was not reached.
+	claim      *claim
 
 	before  store.State   // What the node held when the plan was made.
 	blobs   store.Digests // The layers that it held packed then.
@@ -68,7 +68,7 @@ func (j *job) failPending(err error) { failAll(j.pending(), err) }
 // start reaches the node and makes the plan. The targets that the node has already are done after it.
 func (j *job) start(ctx context.Context) {
 	var err error
-	j.loan, err = j.loader.acquire(ctx, j.node)
+	j.connection, err = j.loader.acquire(ctx, j.node)
 	if err != nil {
 		j.failPending(err)
 		return

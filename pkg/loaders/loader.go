@@ -27,7 +27,7 @@ import (
 type Loader struct {
 	cluster *access.Cluster
 	options Options
-	acquire func(context.Context, *access.Node) (loan, error)
+	acquire func(context.Context, *access.Node) (connection, error)
 	index   *delta.Index
 
 	// These fields are shared by loads that overlap.

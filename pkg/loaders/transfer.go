@@ -13,20 +13,20 @@ import (
 // nodes at once: probe what the node holds, plan, commit what it lacks under the content reference, move the name,
 // and verify. A failure therefore leaves the name on the image that it had.
 
-// loan is a connection that one job has to itself until it calls release.
-type loan struct {
+// connection is a node's store, which one job has to itself until it calls release.
+type connection struct {
 	conn    *access.Conn
 	store   store.Store
 	release func()
 }
 
-// acquire is what a Loader uses, except in tests.
-func acquire(ctx context.Context, node *access.Node) (loan, error) {
+// acquire waits for a free connection to a node. Tests replace it.
+func acquire(ctx context.Context, node *access.Node) (connection, error) {
 	conn, err := node.Acquire(ctx)
 	if err != nil {
-		return loan{}, err
+		return connection{}, err
 	}
-	return loan{conn: conn, store: conn.Store(), release: conn.Release}, nil
+	return connection{conn: conn, store: conn.Store(), release: conn.Release}, nil
 }
 
 // transfer gives each pending target its status. One node's failure does not stop the others.

@@ -53,7 +53,7 @@ func TestNodeWithSpegelGetsEveryBlob(t *testing.T) {
 		"built into k3s": func(_ *testing.T, c *cluster) {
 			c.detected.Nodes[0].Labels = map[string]string{"p2p.k3s.cattle.io/enabled": "true"}
 		},
-		"from its chart": func(t *testing.T, c *cluster) { //nolint:thelper // It is a part of the test, so failures should point here.
+		"from its chart": func(t *testing.T, c *cluster) { //nolint:thelper // It is a part of the test.
 			c.mustLoad(t, imagetest.Archive("ghcr.io/spegel-org/spegel:v0", "spegel"), loaders.Loaded, 1)
 		},
 	} {
