@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"os"
 	"os/exec"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -46,6 +47,9 @@ func TestForeignPackingIsNamed(t *testing.T) {
 	} {
 		t.Run(command[0], func(t *testing.T) {
 			if _, err := exec.LookPath(command[0]); err != nil {
+				if os.Getenv("CI") == "true" && runtime.GOOS == "linux" {
+					t.Fatal(err)
+				}
 				t.Skip(err)
 			}
 			inEmptyFolder(t)
