@@ -2,6 +2,7 @@
 package build
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -76,14 +77,15 @@ func Start(ctx context.Context, targets []Target, options Options) (*Batch, erro
 			return nil, err
 		}
 	}
+	// The builds and their base images all use one connection to the engine.
+	shared, release := clients.OrNew(cmp.Or(options.Clients, options.Sources.Clients), clients.Target{})
+	options.Clients, options.Sources.Clients = shared, shared
 	jobs, err := link(ctx, targets, options)
 	if err != nil {
+		release()
 		return nil, err
 	}
-	batch := &Batch{Jobs: jobs}
-	// The builds and their base images all use one connection to the engine.
-	options.Clients, batch.releaseClients = clients.OrNew(options.Clients, clients.Target{})
-	options.Sources.Clients = options.Clients
+	batch := &Batch{Jobs: jobs, releaseClients: release}
 	all := schedule{options: options, tools: newDockerTools(ctx, options.Clients)}
 	batch.scheduling.Go(func() { all.run(ctx, jobs) })
 	return batch, nil
