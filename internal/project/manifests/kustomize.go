@@ -36,6 +36,9 @@ func (f *finder) enter(ctx context.Context, folder string, isNamed bool) error {
 		return nil
 	}
 	rendered, err := render(ctx, folder)
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
 	if err != nil && isNamed && !errors.Is(err, errNoKustomize) {
 		return fmt.Errorf("render %s with kustomize: %w; if that takes flags, pipe its output in", folder, err)
 	}

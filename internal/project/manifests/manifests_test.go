@@ -1,6 +1,7 @@
 package manifests
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"slices"
@@ -126,6 +127,19 @@ func TestFolderOfKustomizeWithNoProgramForIt(t *testing.T) {
 	}
 	if !slices.Equal(found.WithoutImages, []string{"kustomization.yaml"}) {
 		t.Errorf("the files without images are %q", found.WithoutImages)
+	}
+}
+
+func TestAnInterruptIsNoFaultOfAKustomization(t *testing.T) {
+	t.Setenv("PATH", "")
+	t.Chdir(t.TempDir())
+	if err := os.WriteFile("kustomization.yaml", []byte("resources: []"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	ctx, cancel := context.WithCancel(event.Listen(t.Context(), func(e event.Event) { t.Errorf("got %q", e.Text) }))
+	cancel()
+	if _, err := Read(ctx, []string{"."}, nil); err == nil {
+		t.Error("the search went on")
 	}
 }
 
