@@ -40,7 +40,7 @@ linters:
     - wastedassign
 
   settings:
-    # Imports only point down the floors that docs/architecture.md shows. Each rule lists its own floor and those below.
+    # Imports only point down the table of folders in docs/architecture.md. Each rule lists its own row and those below.
     depguard:
       rules:
         cmd:
@@ -49,7 +49,7 @@ linters:
           allow: [github.com/devload/devload/internal/cli]
           deny: &the-rest
             - pkg: github.com/devload/devload
-              desc: imports only point down; see the floors in docs/architecture.md
+              desc: imports only point down; see the folders in docs/architecture.md
         top:
           list-mode: lax
           files: ["${config-path}/*.go", "**/internal/cli/**", "!$test"]
