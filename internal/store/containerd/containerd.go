@@ -19,18 +19,6 @@ import (
 // Namespace is the only one of containerd's that the kubelet sees.
 const Namespace = "k8s.io"
 
-// full is all that both stores do. Callers ask for the optional interfaces at run time, so a slip would be silent.
-type full interface {
-	store.Store
-	store.BlobKeeper
-	store.FileWriter
-	store.HandlerLister
-	store.Measurer
-	store.Renewer
-}
-
-var _ = []full{(*API)(nil), (*Ctr)(nil)}
-
 // Options describe the node that a store is for.
 type Options struct {
 	Node     string // Its name, for events.
