@@ -10,7 +10,6 @@ import (
 	"github.com/devload/devload/internal/driver/registry"
 	"github.com/devload/devload/pkg/detect"
 	"github.com/devload/devload/pkg/loaders/access"
-	"github.com/devload/devload/pkg/loaders/internal/serviceport"
 )
 
 // findRegistry returns the registry that the options name, or else the cluster's.
@@ -45,7 +44,7 @@ func (l *Loader) reachRegistry(ctx context.Context) (found *detect.Registry, sto
 	if err != nil {
 		return nil, nil, err
 	}
-	port, err := serviceport.Open(ctx, api, found.Namespace, found.Service)
+	port, err := openServicePort(ctx, api, found.Namespace, found.Service)
 	if err != nil {
 		return nil, nil, problem.RegistryUnreachable.Default(err)
 	}

@@ -39,7 +39,7 @@ func Remove(
 type removal struct {
 	node   *access.Node
 	store  store.Store
-	listed []store.Record // Nil if the names were not chosen from a listing.
+	listed []store.Record // The listing from which the names were chosen.
 	yield  <-chan struct{}
 }
 
@@ -69,15 +69,12 @@ func (r removal) removeUnderOneMark(ctx context.Context, names []string) (left [
 	if err := r.store.AddPruneMark(ctx, mark); err != nil {
 		return nil, err
 	}
-	if r.listed != nil {
-		now, err := r.store.List(ctx)
-		if err != nil {
-			return nil, err
-		}
-		names = untouched(names, r.listed, now)
+	now, err := r.store.List(ctx)
+	if err != nil {
+		return nil, err
 	}
+	names = untouched(names, r.listed, now)
 	var started int
-	var err error
 	for started < len(names) && err == nil && time.Now().Before(expiry) && !r.mustYield() {
 		batch := names[started:min(started+namesAtOnce, len(names))]
 		started += len(batch)

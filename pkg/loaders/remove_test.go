@@ -110,10 +110,13 @@ func (s *slowRemover) Remove(_ context.Context, names []string) error {
 func TestLongPruneNeverOutlivesItsMark(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		slow := &slowRemover{fakeStore: newFakeStore()}
-		prune := removal{node: loaderOf(t, slow.fakeStore).cluster.Nodes[0], store: slow}
+		prune := removal{node: loaderOf(t, slow.fakeStore).cluster.Nodes[0], store: slow, listed: []store.Record{{}}}
 		err := prune.remove(t.Context(), make([]string, 100))
 		if err != nil || slow.count != 100 || slow.oldest >= markTimeout {
 			t.Errorf("removed %d names, one under a mark that was %s old: %v", slow.count, slow.oldest, err)
 		}
 	})
 }
+
+// List has the one name that the test removes again and again.
+func (*slowRemover) List(context.Context) ([]store.Record, error) { return []store.Record{{}}, nil }

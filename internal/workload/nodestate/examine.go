@@ -3,13 +3,13 @@ package nodestate
 import (
 	"context"
 	"errors"
+	"sync"
 
 	"github.com/opencontainers/go-digest"
 
 	"github.com/devload/devload/internal/driver/kubelet"
 	"github.com/devload/devload/internal/driver/machine"
 	"github.com/devload/devload/internal/driver/shell"
-	"github.com/devload/devload/internal/store"
 	"github.com/devload/devload/internal/store/containerd"
 	"github.com/devload/devload/pkg/detect"
 	"github.com/devload/devload/pkg/loaders/access"
@@ -39,69 +39,57 @@ var ErrOnlyPod = errors.New("only a pod can reach it, and none is started for a 
 
 // Examine looks at every node that is not a krustlet, and returns its findings by node name.
 func Examine(ctx context.Context, c *access.Cluster, registries []string) map[string]Examination {
-	all := make([]Examination, len(c.Nodes))
-	c.EachNode(func(i int, n *access.Node) {
-		if n.Runtime != detect.KrustletRuntime {
-			all[i] = examine(ctx, n, registries)
-		}
-	})
+	var mu sync.Mutex
 	byNode := map[string]Examination{}
-	for _, each := range all {
-		if each.Node != "" {
-			byNode[each.Node] = each
+	c.EachNode(func(_ int, n *access.Node) {
+		if n.Runtime == detect.KrustletRuntime {
+			return
 		}
-	}
+		found := Examination{Inventory: Inventory{Node: n.Name, Runtime: n.Runtime}}
+		found.Err = found.fill(ctx, n, registries)
+		mu.Lock()
+		defer mu.Unlock()
+		byNode[n.Name] = found
+	})
 	return byNode
 }
 
-func examine(ctx context.Context, n *access.Node, registries []string) Examination {
-	found := Examination{Inventory: Inventory{Node: n.Name, Runtime: n.Runtime}}
-	found.Err = n.Check(ctx).Err
-	if found.Err == nil && !n.IsConnected() {
-		found.Err = ErrOnlyPod
+// fill stops at the first failure, and keeps what it has found until then.
+func (e *Examination) fill(ctx context.Context, n *access.Node, registries []string) (err error) {
+	if err := n.Check(ctx).Err; err != nil {
+		return err
 	}
-	if found.Err == nil {
-		found.Images, found.Err = list(ctx, n)
+	if !n.IsConnected() {
+		return ErrOnlyPod
 	}
-	if found.Err == nil {
-		found.Pulls, found.Err = examinePulls(ctx, n, found.Images)
-	}
-	if found.Err == nil && n.Runtime == detect.Containerd {
-		found.Err = examineContainerd(ctx, n, registries, &found)
-	}
-	return found
-}
-
-func examinePulls(ctx context.Context, n *access.Node, images []store.Record) (kubelet.Pulls, error) {
-	conn, err := n.Acquire(ctx)
+	e.Images, err = list(ctx, n)
 	if err != nil {
-		return kubelet.Pulls{}, err
+		return err
 	}
-	defer conn.Release()
-	names := map[string]digest.Digest{}
-	for _, each := range images {
-		names[each.Name] = each.ID
-	}
-	return n.ReadPulls(ctx, conn, names)
-}
-
-func examineContainerd(ctx context.Context, n *access.Node, registries []string, found *Examination) error {
 	conn, err := n.Acquire(ctx)
 	if err != nil {
 		return err
 	}
 	defer conn.Release()
+	names := map[string]digest.Digest{}
+	for _, each := range e.Images {
+		names[each.Name] = each.ID
+	}
+	e.Pulls, err = n.ReadPulls(ctx, conn, names)
+	if err != nil || n.Runtime != detect.Containerd {
+		return err
+	}
 	ctx, watch := n.Watch(ctx)
 	defer watch.Stop()
 	sh, on, err := n.Shell(ctx, conn)
 	if err != nil {
 		return err
 	}
-	found.Diagnosis = containerd.Diagnose(ctx, sh, on, containerd.Options{Node: n.Name})
-	found.Shell = string(shell.Command(n.ShellCommand(conn)...))
-	found.Trust = map[string]Trust{}
+	e.Diagnosis = containerd.Diagnose(ctx, sh, on, containerd.Options{Node: n.Name})
+	e.Shell = string(shell.Command(n.ShellCommand(conn)...))
+	e.Trust = map[string]Trust{}
 	for _, host := range registries {
-		found.Trust[host] = examineTrust(shell.Bind(ctx, sh), on, host, n.RuntimeVersion)
+		e.Trust[host] = examineTrust(shell.Bind(ctx, sh), on, host, n.RuntimeVersion)
 	}
 	return nil
 }

@@ -1,5 +1,4 @@
-// Package serviceport opens a port on loopback that leads to a Service, such as a registry inside the cluster.
-package serviceport
+package loaders
 
 import (
 	"cmp"
@@ -12,9 +11,10 @@ import (
 	"github.com/devload/devload/pkg/event"
 )
 
-// Open forwards to the Service's first port, in one of its ready pods. The caller must close the port.
+// openServicePort opens a port on loopback that leads to a Service's first port, in one of its ready pods.
+// The caller must close the port.
 // Each connection has a stream of its own, so a client whose connection breaks can simply try again.
-func Open(ctx context.Context, api *kube.Client, namespace, name string) (*relay.Port, error) {
+func openServicePort(ctx context.Context, api *kube.Client, namespace, name string) (*relay.Port, error) {
 	service, err := kube.Services.Get(ctx, api, namespace, name)
 	if err != nil {
 		return nil, err

@@ -1,4 +1,4 @@
-package serviceport
+package loaders
 
 import (
 	"bufio"
@@ -64,7 +64,7 @@ func TestAForwardOutlastsAFlakyAPIServer(t *testing.T) {
 		}
 		server.ServeHTTP(cuttable{w, broken}, r)
 	})
-	port, err := Open(t.Context(), c.Client(t), kubetest.Namespace, "web")
+	port, err := openServicePort(t.Context(), c.Client(t), kubetest.Namespace, "web")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -104,7 +104,7 @@ func TestAForwardThatCannotWorkFailsAtOnce(t *testing.T) {
 			}
 			server.ServeHTTP(w, r)
 		})
-		_, err := Open(t.Context(), c.Client(t), kubetest.Namespace, "web")
+		_, err := openServicePort(t.Context(), c.Client(t), kubetest.Namespace, "web")
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want an error with %q", err, want)
 		}
