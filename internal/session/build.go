@@ -14,6 +14,7 @@ import (
 	"github.com/devload/devload/internal/project/spec"
 	"github.com/devload/devload/internal/session/local"
 	"github.com/devload/devload/internal/session/record"
+	"github.com/devload/devload/internal/workload"
 	"github.com/devload/devload/pkg/detect"
 	"github.com/devload/devload/pkg/event"
 	"github.com/devload/devload/pkg/image"
@@ -71,19 +72,20 @@ func (s *Session) Build(ctx context.Context, request BuildRequest) (Result, erro
 		return Result{}, err
 	}
 	preload := s.preloadOfBuild(ctx, batch.request)
-	run := func() (Result, error) {
-		builds, err := batch.run(ctx)
-		result := resultOf(builds, request.Load)
-		result.preload = preload
-		if err == nil && request.FileOutput != "" {
-			err = batch.writeSkaffoldBuilds(request.FileOutput, askedFor(builds))
-		}
-		return result, err
+	var workloads func() (workload.Contents, error)
+	if request.Load {
+		workloads = s.listWorkloads(ctx)
 	}
-	if !request.Load {
-		return run()
+	builds, err := batch.run(ctx)
+	result := resultOf(builds, request.Load)
+	if err == nil && request.FileOutput != "" {
+		err = batch.writeSkaffoldBuilds(request.FileOutput, askedFor(builds))
 	}
-	return s.deliver(ctx, Matching{Project: batch.request.Project, preloaded: namesOf(preload)}, run)
+	if err == nil {
+		result.workloads, result.preload = workloads, preload
+		result.match = Matching{Project: batch.request.Project, preloaded: namesOf(preload)}
+	}
+	return result, err
 }
 
 // StartBuilds is Build with a load, for a caller that acts between the steps of each image's job.

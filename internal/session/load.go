@@ -170,10 +170,13 @@ func (s *Session) openAndLoad(
 	if _, err := connected(); err != nil {
 		return Result{}, err
 	}
-	return s.deliver(ctx, match, func() (Result, error) {
-		report, err := s.loadOpened(ctx, images)
-		return Result{Report: report, Loaded: true, LoadTook: time.Since(began)}, err
-	})
+	workloads := s.listWorkloads(ctx)
+	report, err := s.loadOpened(ctx, images)
+	result := Result{Report: report, Loaded: true, LoadTook: time.Since(began), match: match}
+	if err == nil {
+		result.workloads = workloads
+	}
+	return result, err
 }
 
 // load puts open images on the nodes, and emits Loaded for each that pods can start from.
@@ -293,11 +296,7 @@ func (s *Session) record() (record.Record, error) {
 
 // LocalImages lists the images on this machine. The caller must close them.
 func (s *Session) LocalImages(ctx context.Context) *local.Images {
-	here := local.List(ctx, s.resolver())
-	for _, explanation := range here.Explanations {
-		event.WarnOncef(ctx, "%s", explanation)
-	}
-	return here
+	return local.List(ctx, s.resolver())
 }
 
 // LoadIfHere spares the nodes a pull, if this machine has the image. The session must be connected.

@@ -35,15 +35,12 @@ type Result struct {
 	preload   []string
 }
 
-// deliver runs a load, and readies its result for Finish. The session must be connected.
-func (s *Session) deliver(ctx context.Context, match Matching, load func() (Result, error)) (Result, error) {
-	api, err := s.OptionalAPI()
-	if err != nil {
-		return Result{}, err
-	}
-	// Without a rollout, the workloads are listed during the load, to warn of those that need one.
+// listWorkloads starts a listing that runs beside a load, so that Finish can warn of the workloads that need a rollout.
+// It lists nothing if there will be a rollout anyway. The session must be connected.
+func (s *Session) listWorkloads(ctx context.Context) (await func() (workload.Contents, error)) {
+	api, _ := s.OptionalAPI() // Finish reports a failure.
 	listing, stopListing := context.WithCancel(ctx)
-	workloads := start(func() (workload.Contents, error) {
+	await = start(func() (workload.Contents, error) {
 		if api == nil || s.options.Load.DryRun || s.options.Rollout != "" {
 			return workload.Contents{}, nil
 		}
@@ -51,14 +48,9 @@ func (s *Session) deliver(ctx context.Context, match Matching, load func() (Resu
 	})
 	s.closers = append(s.closers, func() {
 		stopListing()
-		_, _ = workloads()
+		_, _ = await()
 	})
-
-	result, err := load()
-	if err == nil {
-		result.workloads, result.match = workloads, match
-	}
-	return result, err
+	return await
 }
 
 // Finish does what the options ask for after a load: it preloads, moves the workloads, and prunes.

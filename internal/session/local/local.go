@@ -16,8 +16,6 @@ import (
 type Images struct {
 	// NoEngine is why the engine's images are left out, if they are.
 	NoEngine error
-	// Explanations say which image was taken for each name that could have meant two.
-	Explanations []string
 
 	resolver *Resolver
 	sources  map[image.Name]image.Source
@@ -33,6 +31,7 @@ type lookup struct {
 }
 
 // List reads the names, and nothing of the images yet. The resolver says which image each stands for.
+// It warns of each name that could have meant two images.
 func List(ctx context.Context, resolver *Resolver) *Images {
 	l := &Images{resolver: resolver, sources: map[image.Name]image.Source{}, opened: map[image.Name]lookup{}}
 	var tags []string
@@ -71,7 +70,7 @@ func (l *Images) add(ctx context.Context, typed string) {
 		l.sources[name] = image.InEngine(typed)
 	}
 	if explanation := choice.Explain("compared with the nodes'"); explanation != "" {
-		l.Explanations = append(l.Explanations, explanation)
+		event.WarnOncef(ctx, "%s", explanation)
 	}
 }
 
