@@ -45,7 +45,7 @@ func (g *globals) register(flags *pflag.FlagSet) {
 		"take workloads and pods from every namespace")
 	flags.DurationVar(&g.options.Wait, "wait", 0, "wait up to this `DURATION` for a cluster that is still starting")
 	flags.Lookup("wait").NoOptDefVal = defaultWait.String()
-	flags.VarP(fileFlag{&g.options}, "file", "f",
+	flags.VarP(&fileFlag{options: &g.options}, "file", "f",
 		"the project's `FILE`: devload's, skaffold's, compose's, bake's or a Dockerfile (default: found by name)")
 	flags.VarP(&g.output, "output", "o", "print one json document, or one ref for each image")
 	flags.BoolVarP(&g.quiet, "quiet", "q", false, "print only errors, warnings and what -o asks for")
@@ -116,16 +116,19 @@ func (g *globals) readEnvironment(flags *pflag.FlagSet) (err error) {
 }
 
 // fileFlag keeps the earlier values too, since Compose merges its files.
-type fileFlag struct{ options *session.Options }
+type fileFlag struct {
+	options *session.Options
+	isSet   bool
+}
 
-func (f fileFlag) String() string { return f.options.File }
-func (fileFlag) Type() string     { return "string" }
+func (f *fileFlag) String() string { return f.options.File }
+func (*fileFlag) Type() string     { return "string" }
 
-func (f fileFlag) Set(value string) error {
-	if f.options.File != "" {
+func (f *fileFlag) Set(value string) error {
+	if f.isSet {
 		f.options.EarlierFiles = append(f.options.EarlierFiles, f.options.File)
 	}
-	f.options.File = value
+	f.options.File, f.isSet = value, true
 	return nil
 }
 

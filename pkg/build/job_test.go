@@ -72,8 +72,10 @@ func TestEveryJobEndsAfterAFailureOrACancellation(t *testing.T) {
 			defer cancel()
 			var w workshop
 			batch, err := Start(ctx, []Target{
-				w.target("skipped:dev", "broken:dev"), w.target("broken:dev"),
-				w.target("child:dev", "base:dev"), {Name: "base:dev", Builder: patcher{}},
+				w.target("skipped:dev", "broken:dev"),
+				w.target("broken:dev"),
+				w.target("child:dev", "base:dev"),
+				{Name: "base:dev", Builder: patcher{}},
 			}, Options{Jobs: 1})
 			if err != nil {
 				t.Fatal(err)
