@@ -44,6 +44,7 @@ func loadsAndStarts(t *testing.T, user *harness.Project, cluster harness.Cluster
 // kind writes the provider "nerdctl" also when it runs finch or nerdctl.lima: see its
 // pkg/cluster/internal/providers/nerdctl/provider.go.
 func TestKindUnderOtherProviders(t *testing.T) {
+	harness.Slow(t)
 	harness.Parallel(t)
 	for program, provider := range map[string]string{"podman": "podman", "nerdctl": "nerdctl", "finch": "nerdctl"} {
 		t.Run(program, func(t *testing.T) {

@@ -250,6 +250,7 @@ func main() {
 }
 
 func TestImageMatchesKo(t *testing.T) {
+	harness.Slow(t)
 	harness.Parallel(t)
 	p := harness.EmptyProject(t).With("VERSION=1.2.3").WriteAll(koProject)
 	harness.Check(t, os.Symlink("../../../linked", p.Path("cmd/site/kodata/link")))
