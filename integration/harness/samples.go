@@ -178,7 +178,8 @@ func NewVersionProject(t *testing.T) *Project {
 func NewService(t *testing.T) *Project {
 	t.Helper()
 	p := EmptyProject(t)
-	p.Write("Dockerfile", "FROM "+lab.BaseImage+"\nCOPY message.txt /\n"+
+	// Without the label, tests with the same message would share an image, and the later load would derive an ID.
+	p.Write("Dockerfile", "FROM "+lab.BaseImage+"\nLABEL project="+p.Name+"\nCOPY message.txt /\n"+
 		`CMD ["sh", "-c", "cat /message.txt; grep -q ^fatal /message.txt && exit 3; exec sleep 86400"]`+"\n")
 	return p
 }
