@@ -65,7 +65,8 @@ func TestInnerLoop(t *testing.T) {
 
 func TestInnerLoopLeaksNothing(t *testing.T) {
 	harness.Slow(t)
-	harness.Parallel(t)
+	// This runs alone. On a busy machine a prune can last into the next load, and the node's pool then keeps
+	// a second connection, whose goroutines look like a leak.
 	const rounds, window, slack = 200, 20, 4
 	p := newWebProject(t)
 	applyWeb(p)
