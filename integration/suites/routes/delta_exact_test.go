@@ -4,6 +4,7 @@ package routes
 
 import (
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"runtime"
 	"strings"
@@ -14,6 +15,7 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/devload/devload/integration/harness"
+	"github.com/devload/devload/integration/lab/process"
 	"github.com/devload/devload/integration/lab/replica"
 	"github.com/devload/devload/internal/testkit/imagetest"
 	"github.com/devload/devload/internal/testkit/layertest"
@@ -33,7 +35,7 @@ func testDeltasAreExact(t *testing.T, r *replica.Replica) {
 				pairs := drawPairs(seed, count)
 				seed += uint64(count)
 				p := loggedIn(t, r, node, replica.Root)
-				pairs.write(p)
+				pairs.keepValid(p, node)
 				asDeltas := pairs.load(p, r, node, driver)
 				pairs.compare(p, node)
 				t.Logf("%d of %d images came as deltas", asDeltas, count)
@@ -70,6 +72,33 @@ func (pairs randomPairs) write(p *harness.Project) {
 	}
 	p.Write("before.tar", string(before.Layout(beforeImages...).Tar()))
 	p.Write("after.tar", string(after.Layout(afterImages...).Tar()))
+}
+
+// unpackWhole writes both archives, and has containerd unpack them by itself, in another namespace.
+func (pairs randomPairs) unpackWhole(p *harness.Project, node *replica.Node) error {
+	pairs.write(p)
+	unpack := []string{"-n", "whole", "images", "import", "--snapshotter", string(node.Snapshotter)}
+	if node.Runtime == replica.Containerd2 {
+		unpack = append(unpack, "--local") // The transfer service unpacks only for overlayfs.
+	}
+	return errors.Join(
+		process.Run(p.Program("ctr", append(unpack, "before.tar")...)),
+		process.Run(p.Program("ctr", append(unpack, "after.tar")...)))
+}
+
+// keepValid drops the pairs that containerd itself refuses, as where a folder with no entry lies over a file.
+// The others are left written and unpacked whole.
+func (pairs randomPairs) keepValid(p *harness.Project, node *replica.Node) {
+	if pairs.unpackWhole(p, node) == nil {
+		return
+	}
+	for repository, pair := range pairs {
+		if err := (randomPairs{repository: pair}).unpackWhole(p, node); err != nil {
+			p.T.Logf("containerd refuses %s: %s", repository, err)
+			delete(pairs, repository)
+		}
+	}
+	harness.Check(p.T, pairs.unpackWhole(p, node))
 }
 
 // load loads both archives, and counts the images that came as deltas.
@@ -110,12 +139,6 @@ done; done`
 func (pairs randomPairs) compare(p *harness.Project, node *replica.Node) {
 	t := p.T
 	snapshotter := string(node.Snapshotter)
-	unpack := []string{"-n", "whole", "images", "import", "--snapshotter", snapshotter}
-	if node.Runtime == replica.Containerd2 {
-		unpack = append(unpack, "--local") // The transfer service unpacks only for overlayfs.
-	}
-	harness.Output(t, p.Program("ctr", append(unpack, "after.tar")...))
-
 	repositories := map[string]string{} // By the chain ID of each snapshot.
 	mounts := "/run/" + harness.Unique("mounts")
 	args := []string{"-ec", mountBoth, mounts, snapshotter}
