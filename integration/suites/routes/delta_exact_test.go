@@ -36,6 +36,7 @@ func testDeltasAreExact(t *testing.T, r *replica.Replica) {
 				seed += uint64(count)
 				p := loggedIn(t, r, node, replica.Root)
 				pairs.keepValid(p, node)
+				pairs.write(p)
 				asDeltas := pairs.load(p, r, node, driver)
 				pairs.compare(p, node)
 				t.Logf("%d of %d images came as deltas", asDeltas, count)
@@ -74,31 +75,35 @@ func (pairs randomPairs) write(p *harness.Project) {
 	p.Write("after.tar", string(after.Layout(afterImages...).Tar()))
 }
 
-// unpackWhole writes both archives, and has containerd unpack them by itself, in another namespace.
-func (pairs randomPairs) unpackWhole(p *harness.Project, node *replica.Node) error {
-	pairs.write(p)
-	unpack := []string{"-n", "whole", "images", "import", "--snapshotter", string(node.Snapshotter)}
+// unpackWhole has containerd unpack an archive by itself.
+func unpackWhole(p *harness.Project, node *replica.Node, namespace, archive string) error {
+	args := []string{"-n", namespace, "images", "import", "--snapshotter", string(node.Snapshotter)}
 	if node.Runtime == replica.Containerd2 {
-		unpack = append(unpack, "--local") // The transfer service unpacks only for overlayfs.
+		args = append(args, "--local") // The transfer service unpacks only for overlayfs.
 	}
-	return errors.Join(
-		process.Run(p.Program("ctr", append(unpack, "before.tar")...)),
-		process.Run(p.Program("ctr", append(unpack, "after.tar")...)))
+	return process.Run(p.Program("ctr", append(args, archive)...))
 }
 
-// keepValid drops the pairs that containerd itself refuses, as where a folder with no entry lies over a file.
-// The others are left written and unpacked whole.
+// tryWhole uses a new namespace for each archive. A name that moves frees snapshots, and the garbage collector of
+// containerd 1.6 may then remove them under the next import.
+func (pairs randomPairs) tryWhole(p *harness.Project, node *replica.Node) error {
+	pairs.write(p)
+	return errors.Join(
+		unpackWhole(p, node, harness.Unique("trial"), "before.tar"),
+		unpackWhole(p, node, harness.Unique("trial"), "after.tar"))
+}
+
+// keepValid drops the pairs that containerd itself refuses, as where a folder with no entry lies below a file.
 func (pairs randomPairs) keepValid(p *harness.Project, node *replica.Node) {
-	if pairs.unpackWhole(p, node) == nil {
+	if pairs.tryWhole(p, node) == nil {
 		return
 	}
 	for repository, pair := range pairs {
-		if err := (randomPairs{repository: pair}).unpackWhole(p, node); err != nil {
+		if err := (randomPairs{repository: pair}).tryWhole(p, node); err != nil {
 			p.T.Logf("containerd refuses %s: %s", repository, err)
 			delete(pairs, repository)
 		}
 	}
-	harness.Check(p.T, pairs.unpackWhole(p, node))
 }
 
 // load loads both archives, and counts the images that came as deltas.
@@ -138,10 +143,11 @@ done; done`
 
 func (pairs randomPairs) compare(p *harness.Project, node *replica.Node) {
 	t := p.T
-	snapshotter := string(node.Snapshotter)
+	harness.Check(t, unpackWhole(p, node, "whole", "after.tar"))
+
 	repositories := map[string]string{} // By the chain ID of each snapshot.
 	mounts := "/run/" + harness.Unique("mounts")
-	args := []string{"-ec", mountBoth, mounts, snapshotter}
+	args := []string{"-ec", mountBoth, mounts, string(node.Snapshotter)}
 	for repository, pair := range pairs {
 		var diffIDs []digest.Digest
 		for _, layer := range pair.After {
