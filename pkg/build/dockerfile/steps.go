@@ -45,7 +45,8 @@ func (r *reader) follow(s *scope, each instruction) (step Step, isStep bool) {
 
 func (s *scope) workdirStep(command *instructions.WorkdirCommand) Step {
 	folder, isKnown := s.variables.expand(command.Path)
-	if s.workdir = s.resolve(folder); !isKnown || !path.IsAbs(s.workdir) {
+	s.workdir = s.resolve(folder)
+	if !isKnown || !path.IsAbs(s.workdir) {
 		s.workdir = ""
 	}
 	return Step{Kind: Workdir, Dest: s.workdir}
