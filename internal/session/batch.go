@@ -128,7 +128,7 @@ func (b *Batch) runHooks(ctx context.Context, side func(spec.Hooks, context.Cont
 			continue
 		}
 		done = append(done, each.Hooks)
-		log := event.StartBuild(ctx, "hooks")
+		log := event.StartBuild(ctx, event.Hooks)
 		err := side(each.Hooks, ctx, log)
 		log.End(err)
 		if err != nil {

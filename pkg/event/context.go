@@ -1,6 +1,7 @@
 package event
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -37,6 +38,14 @@ func Only(ctx context.Context, kinds ...Kind) context.Context {
 		if slices.Contains(kinds, e.Kind) {
 			Emit(ctx, e)
 		}
+	})
+}
+
+// About returns a context whose events concern an image, unless they name another.
+func About(ctx context.Context, image string) context.Context {
+	return context.WithValue(ctx, listenerKey{}, func(e Event) {
+		e.Image = cmp.Or(e.Image, image)
+		Emit(ctx, e)
 	})
 }
 

@@ -23,6 +23,8 @@ type Event struct {
 	Duration          time.Duration
 	Workload          *Workload
 	Round             *Round
+	State             State
+	Ports             []string // The addresses on this machine that lead to Image's pods.
 }
 
 // Kind says what an Event is about. More kinds may be added.
@@ -73,6 +75,32 @@ const (
 	RoundEnded Kind = "round-ended"
 	Failed     Kind = "failed"   // Err is a failure that the loop survives.
 	Watching   Kind = "watching" // After a failure, nothing more happens until the user acts.
+)
+
+// Status says that Image is now in a State. Text, if set, says what it waits for, or why it has failed.
+// Only `devload dev` emits it. The Image of a project's deploy command is [Deploy].
+const Status Kind = "status"
+
+// These stand in an event's Image for a project's commands.
+const (
+	Hooks  = "hooks"  // The commands that surround builds.
+	Deploy = "deploy" // The command that applies the manifests.
+)
+
+// State is how far an image has come from the files on disk to its pods.
+type State string
+
+// The states.
+const (
+	StateQueued   State = "queued"
+	StateBuilding State = "building"
+	StateLoading  State = "loading"
+	StateStarting State = "starting"
+	StateReady    State = "ready"  // Its pods run the newest files.
+	StateFailed   State = "failed" // It stays so until a save, or until the cause passes.
+	// StateIdle is for an image that is up to date, and that no pod runs: a base, or one that has no workload yet.
+	StateIdle    State = "idle"
+	StateRemoved State = "removed" // The project no longer has it.
 )
 
 // Workload is how one workload fared in a rollout.
