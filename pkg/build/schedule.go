@@ -31,9 +31,10 @@ type schedule struct {
 	tools   *dockerTools
 }
 
-func (s schedule) limit() int {
-	if s.options.Jobs > 0 {
-		return s.options.Jobs
+// MostAtOnce is how many builds may run side by side.
+func (o Options) MostAtOnce() int {
+	if o.Jobs > 0 {
+		return o.Jobs
 	}
 	return max(leastDefaultJobs, runtime.GOMAXPROCS(0))
 }
@@ -46,7 +47,7 @@ func (s schedule) run(ctx context.Context, jobs []*Job) {
 	for active := 0; ; {
 		next := slices.IndexFunc(jobs, (*Job).isReady)
 		switch {
-		case next >= 0 && active < s.limit():
+		case next >= 0 && active < s.options.MostAtOnce():
 			active++
 			jobs[next].state = running
 			workers.Go(func() {
@@ -78,6 +79,9 @@ func (s schedule) build(ctx context.Context, j *Job) (result Result, err error) 
 	if err != nil {
 		return Result{}, err
 	}
+	if j.target.Built != nil {
+		return *j.target.Built, s.shareWithChildren(ctx, j, *j.target.Built)
+	}
 	log := event.StartBuild(ctx, j.target.Name)
 	result, err = s.runBuilder(ctx, j, log)
 	if ctx.Err() != nil {
@@ -99,13 +103,22 @@ func (s schedule) runBuilder(ctx context.Context, j *Job, log io.Writer) (Result
 		return result, fmt.Errorf("build %s: %w", target.Name, err)
 	}
 	result.Source.As = target.Name
-	if j.inEngine {
-		if err := ToEngine(ctx, result.Source, s.options); err != nil {
-			return result, fmt.Errorf("put %s in the engine, for the images that need it: %w", target.Name, err)
-		}
+	if err := s.shareWithChildren(ctx, j, result); err != nil {
+		return result, err
 	}
 	result.Target, result.Took = target, time.Since(start)
 	return result, nil
+}
+
+// shareWithChildren puts an image in the engine, if another target will look for it there.
+func (s schedule) shareWithChildren(ctx context.Context, j *Job, result Result) error {
+	if !j.inEngine {
+		return nil
+	}
+	if err := ToEngine(ctx, result.Source, s.options); err != nil {
+		return fmt.Errorf("put %s in the engine, for the images that need it: %w", j.target.Name, err)
+	}
+	return nil
 }
 
 func (j *Job) wasSkipped() bool {

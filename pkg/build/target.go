@@ -21,6 +21,8 @@ type Target struct {
 	Key string
 	// MayPatch allows a patch build, where the builder is a Dockerfile and the patch build is exact.
 	MayPatch bool
+	// Built, if set, is a result that the caller has already. It stands in for the build, for the targets that need it.
+	Built *Result
 }
 
 // Identity is what the records of earlier builds know the image by, whatever name it is built under.
