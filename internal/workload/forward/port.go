@@ -44,6 +44,7 @@ type Port struct {
 	cluster Cluster
 	// searching is held while a connection looks for its pod, so that waiting connections do not each ask the server.
 	searching chan struct{}
+	service   atomic.Pointer[serviceCopy]
 
 	mu       sync.Mutex
 	lastNote string
