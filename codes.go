@@ -40,6 +40,8 @@ const (
 	CodeNameTaken           = Code(problem.NameTaken)
 	CodeStalled             = Code(problem.Stalled)
 	CodeNodeFailed          = Code(problem.NodeFailed)
+	CodeDeployFailed        = Code(problem.DeployFailed)
+	CodeNoDev               = Code(problem.NoDev)
 )
 
 // CodeOf returns the code of an error from this package or from one under pkg, however it was wrapped since.

@@ -49,10 +49,7 @@ func sparePlace() Place {
 }
 
 // isPrivate matters in a temporary folder, where another user could plant a record and an image.
-func (p Place) isPrivate() bool {
-	info, err := os.Lstat(string(p))
-	return err == nil && info.IsDir() && isOnlyMine(info)
-}
+func (p Place) isPrivate() bool { return hostpath.IsPrivate(string(p)) }
 
 // Places lists the folders in which an earlier run may have left something.
 func Places() []Place {

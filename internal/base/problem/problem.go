@@ -45,6 +45,8 @@ const (
 	NameTaken           Code = "name-taken"
 	Stalled             Code = "stalled"
 	NodeFailed          Code = "node-failed"
+	DeployFailed        Code = "deploy-failed"
+	NoDev               Code = "no-dev"
 )
 
 type codedError struct {
