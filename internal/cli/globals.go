@@ -40,7 +40,7 @@ func (g *globals) register(flags *pflag.FlagSet) {
 		"let this run write to the cluster of context `NAME`, though it is not on this machine")
 	flags.StringVar(&g.options.Load.SSH.User, "ssh-user", "", "log in to nodes as `USER`")
 	flags.StringVarP(&g.options.Namespace, "namespace", "n", "",
-		"the `NAMESPACE` of workloads and short-lived pods (default: skaffold's, or the context's)")
+		"the `NAMESPACE` of workloads and short-lived pods (default: the project's, or the context's)")
 	flags.BoolVarP(&g.options.AllNamespaces, "all-namespaces", "A", false,
 		"take workloads and pods from every namespace")
 	flags.DurationVar(&g.options.Wait, "wait", 0, "wait up to this `DURATION` for a cluster that is still starting")

@@ -20,18 +20,21 @@ var (
 	signOfADestination = regexp.MustCompile(signOfAContext.String() + `|namespace`)
 )
 
-// LoadIfItDeploys is Load for a caller that needs only the destination. Only a skaffold file has a destination, so
-// the result is empty for any other project. It is also empty for a faulty file that seems to name no destination.
+// signOfOwnNamespace matches the key in a devload.yaml, in YAML or JSON, but not in a comment.
+var signOfOwnNamespace = regexp.MustCompile(`(?m)^[^#\n]*\bnamespace["']?\s*:`)
+
+// LoadIfItDeploys is Load for a caller that needs only the destination. The result is empty for a project that can
+// have none, and for a faulty file that seems to name none.
 func LoadIfItDeploys(ctx context.Context, options Options) (*Project, error) {
-	file := skaffoldFileOf(options.File)
-	if file == "" {
+	if !MayDeploy(options.File) {
 		return &Project{}, nil
 	}
 	read, err := Load(ctx, options)
 	if err == nil {
 		return read, nil
 	}
-	if text, _ := yamlfile.ReadProjectText(file); signOfADestination.Match(text) {
+	text, _ := yamlfile.ReadProjectText(skaffoldFileOf(options.File))
+	if signOfADestination.Match(text) || mayHaveOwnNamespace(options.File) {
 		return nil, err
 	}
 	return &Project{}, nil
@@ -46,7 +49,19 @@ func MayPinContextOf(file string, names []image.Name) bool {
 }
 
 // MayDeploy quickly reports whether a project could have a destination. No file means the current folder's project.
-func MayDeploy(file string) bool { return skaffoldFileOf(file) != "" }
+func MayDeploy(file string) bool { return MayPinContext(file) || mayHaveOwnNamespace(file) }
+
+// MayPinContext is MayDeploy for the context alone, which only a skaffold file can name.
+func MayPinContext(file string) bool { return skaffoldFileOf(file) != "" }
+
+func mayHaveOwnNamespace(file string) bool {
+	path, err := settingsFileOf(file)
+	if err != nil || !isRegularFile(path) {
+		return false
+	}
+	text, _ := yamlfile.ReadProjectText(path) // A build reports a failure.
+	return signOfOwnNamespace.Match(text)
+}
 
 // skaffoldFileOf returns the named file if it is a skaffold file. With no name, it looks in the project's folder.
 func skaffoldFileOf(named string) string {

@@ -22,6 +22,9 @@ type projectFile struct {
 	Images  []imageKeys `yaml:"images"`
 	Forward []string    `yaml:"forward,omitempty"`
 	Preload []string    `yaml:"preload,omitempty"`
+
+	Namespace string      `yaml:"namespace,omitempty"`
+	Deploy    *deployKeys `yaml:"deploy,omitempty"`
 }
 
 // misspeltFileName is found too, so that its owner learns why it does not count.
@@ -77,9 +80,8 @@ func readOwnFile(ctx context.Context, path string, options spec.Options) (spec.P
 	if len(documents) == 0 && filepath.Base(path) != FileName {
 		return spec.Project{}, problem.Config.Errorf("%s is empty; name the project's file, or fill this one", path)
 	}
-	if len(file.Images) == 0 && len(file.Preload) == 0 && len(file.Forward) == 0 {
-		return spec.Project{}, problem.Config.Errorf(
-			"%s lists no images; add them under `images:`, each with a name", path)
+	if len(documents) == 0 {
+		return spec.Project{}, listsNoImages(path)
 	}
 	if len(file.Images) > spec.MaxImages {
 		return spec.Project{}, problem.Config.Errorf("%s lists more than %d images", path, spec.MaxImages)
@@ -88,16 +90,52 @@ func readOwnFile(ctx context.Context, path string, options spec.Options) (spec.P
 	if err != nil {
 		return spec.Project{}, err
 	}
-	images, err := ownImages(file.Images, documents[0].Child("images"), base(filepath.Dir(absolute)))
+	read, err := file.project(documents[0], base(filepath.Dir(absolute)), options.Purpose)
 	if err != nil {
 		return spec.Project{}, err
 	}
-	forwards, err := ownForwards(file.Forward, documents[0].Child("forward"))
-	if err != nil {
-		return spec.Project{}, err
+	if len(read.Images) == 0 && len(settingsIn(read)) == 0 {
+		return spec.Project{}, listsNoImages(path)
 	}
-	preload, err := ownPreload(file.Preload, documents[0].Child("preload"))
-	return spec.Project{Images: images, Forwards: forwards, Preload: preload, Files: []string{absolute}}, err
+	read.Files = []string{absolute}
+	return read, nil
+}
+
+func listsNoImages(path string) error {
+	return problem.Config.Errorf("%s lists no images; add them under `images:`, each with a name", path)
+}
+
+// project checks the file's values. The document supplies the lines for errors.
+func (f projectFile) project(
+	document yamlfile.Document, folder base, purpose spec.Purpose,
+) (read spec.Project, err error) {
+	read.Images, err = ownImages(f.Images, document.Child("images"), folder)
+	if err != nil {
+		return read, err
+	}
+	read.Forwards, err = ownForwards(f.Forward, document.Child("forward"))
+	if err != nil {
+		return read, err
+	}
+	read.Preload, err = ownPreload(f.Preload, document.Child("preload"))
+	if err != nil {
+		return read, err
+	}
+	read.Destination.Namespaces, err = ownNamespace(f.Namespace, document.Child("namespace"))
+	if err != nil {
+		return read, err
+	}
+	read.Deploy, err = ownDeploy(f.Deploy, document.Child("deploy"), folder)
+	if err != nil {
+		return read, err
+	}
+	// Only dev deploys, so a build may run in a copy of the project that lacks the manifests.
+	err = checkWatched(document.Child("deploy", "watch"), folder)
+	if err != nil && purpose != spec.ToDevelop {
+		read.Warnings = []string{err.Error()}
+		return read, nil
+	}
+	return read, err
 }
 
 func ownForwards(entries []string, list yamlfile.Document) (rules []forward.Rule, _ error) {

@@ -148,7 +148,7 @@ func loadFolder(ctx context.Context, folder string, options Options) (*Project, 
 func loadNamed(ctx context.Context, here string, options Options) (*Project, error) {
 	named, read, err := readNamed(ctx, here, options)
 	if err == nil && named != ownKind {
-		err = addSettingsBeside(ctx, &read, named, options.File)
+		err = addSettingsBeside(ctx, &read, named, options)
 	}
 	if err != nil {
 		return nil, err

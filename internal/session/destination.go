@@ -108,7 +108,8 @@ func namesIn(sources []image.Source) (names []image.Name) {
 
 // readAsLastBuilt turns on the profiles of the newest build, since a load has no flag for them.
 func (s *Session) readAsLastBuilt(ctx context.Context) (*project.Project, error) {
-	if !project.MayDeploy(s.options.File) {
+	needsNamespace := s.options.Rollout != "" && s.options.Namespace == "" && !s.options.AllNamespaces
+	if !project.MayPinContext(s.options.File) && (!needsNamespace || !project.MayDeploy(s.options.File)) {
 		return &project.Project{}, nil
 	}
 	options := s.options.Project()

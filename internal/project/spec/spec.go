@@ -28,8 +28,10 @@ type Project struct {
 	Warnings []string
 	// Forwards are the ports that dev opens.
 	Forwards []forward.Rule
-	// Destination is where the project's own tool would deploy it.
+	// Destination is where the project is deployed, by dev or by its own tool.
 	Destination Destination
+	// Deploy, if set, is what dev runs to apply the manifests.
+	Deploy *Deploy
 	// Preload are third parties' images, which come from their registries.
 	Preload []string
 	// Jobs is the most builds at once that the file allows. Zero means that it sets no limit.
@@ -38,6 +40,13 @@ type Project struct {
 	Partial bool
 	// Unread is why some of the project could not be read. It is an error only if the command may need that part.
 	Unread error
+}
+
+// Deploy is the user's own command that applies a project's manifests.
+type Deploy struct {
+	Command string   // A line for the system's shell.
+	Folder  string   // Where it runs.
+	Watch   []string // The files and folders whose changes call for another run.
 }
 
 // Destination holds what each of a project's deployments asks for. The main deployment comes first.

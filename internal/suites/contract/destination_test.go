@@ -179,3 +179,21 @@ func TestFaultyFileSendsNoLoadToTheWrongCluster(t *testing.T) {
 	two.run(t, 0, "load", save(t, "other"), "--as", "tool:1")
 	two.current.wantOutput(t, "tool:1", "other")
 }
+
+func TestRolloutTakesTheNamespaceOfDevloadsOwnFile(t *testing.T) {
+	t.Parallel()
+	two := newTwoClusters(t, detect.ViaVM, "", "")
+	write := func(text string) { check(t, os.WriteFile(two.file, []byte(text), 0o600)) }
+	write("images: [{name: app}]\nnamespace: " + kubetest.Namespace + "\ndeploy: {command: touch ran}")
+	two.current.AddDeployment("app", appName)
+	two.run(t, 1, "load", "--rollout", "--namespace=empty")
+	wantPrinted(t, two.run(t, 0, "load", "--rollout"),
+		"Taking the namespace default from", "deployment/default/app is ready")
+	if _, err := os.Stat(filepath.Join(filepath.Dir(two.file), "ran")); err == nil {
+		t.Error("a load has run the deploy command")
+	}
+
+	write("images: [{name: app}]\nnamespace: Not_One")
+	wantPrinted(t, two.run(t, 2, "load", "--rollout"), `:2: "Not_One" is not a namespace's name`)
+	two.run(t, 0, "load")
+}
