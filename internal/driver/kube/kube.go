@@ -23,6 +23,7 @@ import (
 type Client struct {
 	Context   string
 	Cluster   string // It is the name of the context's cluster entry.
+	User      string // It is the name of the context's user entry.
 	Namespace string
 
 	config *rest.Config
@@ -45,7 +46,9 @@ func Open(path, name string) (*Client, error) {
 		return nil, noSuchContext(name, merged, rules)
 	}
 	chosen := merged.Contexts[name]
-	client := &Client{Context: name, Cluster: chosen.Cluster, Namespace: cmp.Or(chosen.Namespace, "default")}
+	client := &Client{
+		Context: name, Cluster: chosen.Cluster, User: chosen.AuthInfo, Namespace: cmp.Or(chosen.Namespace, "default"),
+	}
 	source := clientcmd.NewNonInteractiveClientConfig(*merged, name, &clientcmd.ConfigOverrides{}, rules)
 	if err := client.configure(source); err != nil {
 		return nil, unusableContext(name, err)
@@ -60,6 +63,9 @@ func loadingRules(path string) *clientcmd.ClientConfigLoadingRules {
 	rules.WarnIfAllMissing = false
 	return rules
 }
+
+// Files lists the files that make up a kubeconfig, in the order in which they win.
+func Files(path string) []string { return loadingRules(path).GetLoadingPrecedence() }
 
 // Contexts lists the names in a kubeconfig, or none if it cannot be read.
 func Contexts(path string) []string {
