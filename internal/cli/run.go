@@ -140,7 +140,7 @@ func (a *app) rootCommand() *cobra.Command {
 	root.SetOut(a.streams.Out)
 	root.SetErr(a.streams.Err)
 	a.register(root.PersistentFlags())
-	root.AddCommand(a.detectCommand(), a.buildCommand(), a.loadCommand(), a.devCommand(),
+	root.AddCommand(a.detectCommand(), a.buildCommand(), a.loadCommand(), a.devCommand(), a.waitCommand(),
 		a.doctorCommand(), a.imagesCommand(), a.pruneCommand(),
 		a.registryCommand(), a.allowCommand(), a.initCommand(), a.linkCommand(), a.versionCommand())
 	for _, tool := range link.Tools() {
