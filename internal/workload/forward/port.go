@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/devload/devload/internal/base/netfault"
 	"github.com/devload/devload/internal/base/relay"
@@ -36,7 +37,7 @@ type Cluster interface {
 	Outgoing() func(corev1.Pod) bool
 }
 
-// Port is a port on loopback whose connections each go to the newest pod.
+// Port is a port on loopback whose connections each go to the newest pod that can serve them.
 type Port struct {
 	*relay.Port
 
@@ -44,14 +45,18 @@ type Port struct {
 	cluster Cluster
 	// searching is held while a connection looks for its pod, so that waiting connections do not each ask the server.
 	searching chan struct{}
-	service   atomic.Pointer[serviceCopy]
+	// stalledPod was the newest pod when a stall was first seen, at stalledSince. searching guards both.
+	stalledPod   types.UID
+	stalledSince time.Time
+
+	service atomic.Pointer[serviceCopy]
 
 	mu       sync.Mutex
 	lastNote string
 }
 
 // Open listens at once, whether or not the rule's target exists yet. The rule must have a namespace.
-// When a connection waits or fails, the port emits a note that says why.
+// When a connection waits, fails or goes to an older build, the port emits a note that says why.
 func Open(ctx context.Context, rule Rule, cluster Cluster) (*Port, error) {
 	ctx = event.Drop(ctx, event.Waiting)
 	p := &Port{rule: rule, cluster: cluster, searching: make(chan struct{}, 1)}
@@ -89,30 +94,63 @@ func (p *Port) connect(ctx context.Context, c *relay.Connection) error {
 	waiting, cancel := context.WithTimeoutCause(ctx, longestWait, errWaitedTooLong)
 	defer cancel()
 	for {
-		found, err := p.awaitTarget(waiting, began)
+		found, err := p.awaitPods(waiting, began)
 		if err != nil {
 			return err
 		}
-		stream, err := found.api.DialPod(waiting, found.pod, found.port)
-		mayRetry := !apierrors.IsForbidden(err)
-		if err == nil {
-			err = p.relayTo(ctx, c, found, stream)
-			mayRetry = errors.Is(err, kube.ErrNotListening) && c.CanReplay()
+		var refusals []error
+		for _, pod := range found.pods {
+			mayRetry, err := p.offer(ctx, c, found, pod)
+			if !mayRetry {
+				return err
+			}
+			refusals = append(refusals, err)
 		}
-		if c.HasAnswer() {
-			p.note(ctx, "")
-			return nil // How a conversation ends is between the client and the program.
-		}
-		if err == nil || !mayRetry {
-			return err
+		if found.isLastTry {
+			return errors.New(found.trouble)
 		}
 		if time.Since(began) >= quietWait {
-			p.note(ctx, fmt.Sprintf("waits for port %d of pod %s: %s", found.port, found.pod.Name, err))
+			p.note(ctx, "waits for "+refusals[0].Error())
 		}
 		if err := sleep.For(waiting, retryPause); err != nil {
 			return err
 		}
 	}
+}
+
+// offer relays the connection to one pod. If mayRetry is true, err says why the pod has not taken it.
+func (p *Port) offer(ctx context.Context, c *relay.Connection, found search, pod corev1.Pod) (mayRetry bool, _ error) {
+	port, err := portIn(pod, found.port)
+	if err != nil {
+		// Only the first choice must have a named port, since a rollout may be what adds it.
+		return pod.UID != found.pods[0].UID, err
+	}
+	stream, err := found.api.DialPod(ctx, pod, port)
+	mayRetry = !apierrors.IsForbidden(err)
+	if err == nil {
+		announced := &announcedStream{Stream: stream, onAnswer: func() { p.note(ctx, found.describe(pod)) }}
+		err = p.relayTo(ctx, c, target{api: found.api, pod: pod}, announced)
+		mayRetry = errors.Is(err, kube.ErrNotListening) && c.CanReplay()
+	}
+	if c.HasAnswer() || err == nil {
+		return false, nil // How a conversation ends is between the client and the program.
+	}
+	return mayRetry, fmt.Errorf("port %d of pod %s: %w", port, pod.Name, err)
+}
+
+// announcedStream calls a function before it passes on the pod's first bytes.
+type announcedStream struct {
+	relay.Stream
+	onAnswer func()
+	once     sync.Once
+}
+
+func (s *announcedStream) Read(data []byte) (int, error) {
+	size, err := s.Stream.Read(data)
+	if size > 0 {
+		s.once.Do(s.onAnswer)
+	}
+	return size, err
 }
 
 // relayTo lets the client leave the pod once a rollout is about to replace that pod, or it is being deleted.

@@ -2,152 +2,13 @@ package forward
 
 import (
 	"bufio"
-	"context"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"strings"
-	"sync"
 	"testing"
 	"time"
-
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/intstr"
-
-	"github.com/devload/devload/internal/driver/kube"
-	"github.com/devload/devload/internal/testkit/kubetest"
-	"github.com/devload/devload/pkg/event"
 )
-
-const podPort = 8080
-
-// site is a cluster with the Service web, whose port 80 leads to the port called http in its pods.
-type site struct {
-	*kubetest.Cluster
-	t        *testing.T
-	api      *kube.Client
-	outgoing sync.Map // Its keys are the names of the pods that a rollout will replace.
-	notes    chan string
-}
-
-func startSite(t *testing.T) *site {
-	t.Helper()
-	t.Parallel()
-	s := &site{Cluster: kubetest.Start(t), t: t, notes: make(chan string, 10)}
-	s.api = s.Client(t)
-	s.Add("services", &corev1.Service{ObjectMeta: metav1.ObjectMeta{Name: "web"}, Spec: corev1.ServiceSpec{
-		Selector: map[string]string{"app": "web"},
-		Ports:    []corev1.ServicePort{{Port: 80, Protocol: corev1.ProtocolTCP, TargetPort: intstr.FromString("http")}},
-	}})
-	return s
-}
-
-func (s *site) API() *kube.Client { return s.api }
-
-func (s *site) Outgoing() func(corev1.Pod) bool {
-	return func(pod corev1.Pod) bool {
-		_, isOutgoing := s.outgoing.Load(pod.Name)
-		return isOutgoing
-	}
-}
-
-// addPod takes a word as podsFrom does. The pod does not listen yet.
-func (s *site) addPod(name string) {
-	pod := podsFrom(name)[0]
-	pod.Labels = map[string]string{"app": "web"}
-	pod.Spec.Containers = []corev1.Container{{Ports: []corev1.ContainerPort{{Name: "http", ContainerPort: podPort}}}}
-	s.PutPod(pod, "")
-}
-
-// serve makes a pod answer each request of HTTP/1 with a line that has the pod's name and the request's path.
-func (s *site) serve(name string) {
-	s.Listen(name, podPort, func(connection io.ReadWriter) {
-		for requests := bufio.NewReader(connection); ; {
-			request, err := http.ReadRequest(requests)
-			if err != nil {
-				return
-			}
-			fmt.Fprintln(connection, name, request.URL.Path)
-		}
-	})
-}
-
-func (s *site) start(name string) {
-	s.serve(name)
-	s.addPod(name)
-}
-
-func (s *site) open(kind, name, port string) *Port {
-	s.t.Helper()
-	rule, err := To(kind, name, port)
-	s.check(err)
-	rule.Namespace = kubetest.Namespace
-	ctx := event.Listen(s.t.Context(), func(e event.Event) { s.notes <- e.Text })
-	opened, err := Open(ctx, rule, s)
-	s.check(err)
-	s.t.Cleanup(opened.Close)
-	return opened
-}
-
-func (s *site) check(err error) {
-	s.t.Helper()
-	if err != nil {
-		s.t.Fatal(err)
-	}
-}
-
-// awaitRequests returns a function that blocks until the API server has got that many requests with the text.
-func (s *site) awaitRequests(count int, text string) (wait func()) {
-	seen := make(chan struct{}, 1000)
-	s.Intercept(func(w http.ResponseWriter, r *http.Request, server http.Handler) {
-		if strings.Contains(r.Method+" "+r.URL.RequestURI(), text) {
-			seen <- struct{}{}
-		}
-		server.ServeHTTP(w, r)
-	})
-	return func() {
-		ctx, cancel := context.WithTimeout(s.t.Context(), time.Minute)
-		defer cancel()
-		for range count {
-			select {
-			case <-seen:
-			case <-ctx.Done():
-				s.t.Fatalf("too few requests had %q", text)
-			}
-		}
-	}
-}
-
-type client struct {
-	net.Conn
-	t       *testing.T
-	answers *bufio.Reader
-}
-
-func (s *site) connect(port *Port) client {
-	s.t.Helper()
-	connection, err := net.DialTCP("tcp", nil, net.TCPAddrFromAddrPort(port.Address))
-	s.check(err)
-	s.t.Cleanup(func() { _ = connection.Close() })
-	s.check(connection.SetDeadline(time.Now().Add(time.Minute)))
-	return client{Conn: connection, t: s.t, answers: bufio.NewReader(connection)}
-}
-
-func (c client) get(path string) { fmt.Fprintf(c, "GET %s HTTP/1.1\r\nHost: web\r\n\r\n", path) }
-
-func (c client) read() string {
-	line, _ := c.answers.ReadString('\n') // A closed connection gives an empty line.
-	return strings.TrimSpace(line)
-}
-
-func (c client) want(answer string) {
-	c.t.Helper()
-	if got := c.read(); got != answer {
-		c.t.Fatalf("got the answer %q, want %q", got, answer)
-	}
-}
 
 func TestAConnectionWaitsForThePodThatReplacesAnOutgoingOne(t *testing.T) {
 	s := startSite(t)
@@ -233,20 +94,138 @@ func TestAnAnswerUnderWayDrainsFromAPodThatIsLeaving(t *testing.T) {
 	c.want("")
 }
 
+func TestAKeptConnectionDoesNotMoveAmidAStreamedAnswer(t *testing.T) {
+	s := startSite(t)
+	s.addPod("v1-ready")
+	s.Listen("v1-ready", podPort, func(connection io.ReadWriter) {
+		requests := bufio.NewReader(connection)
+		for _, piece := range []string{
+			"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n6\r\nrow 1\n\r\n",
+			"6\r\nrow 2\n\r\n0\r\n\r\n" + "HTTP/1.1 200 OK\r\nContent-Length: 6\r\n\r\nearly\n",
+			"HTTP/1.1 200 OK\r\nContent-Length: 6\r\n\r\nstale\n",
+		} {
+			if _, err := http.ReadRequest(requests); err != nil {
+				return
+			}
+			fmt.Fprint(connection, piece)
+		}
+	})
+	c := s.connect(s.open("svc", "web", "80"))
+	c.get("/rows")
+	c.want("row 1")
+
+	s.start("v2-ready")
+	s.outgoing.Store("v1-ready", true)
+	c.get("/early")
+	c.want("row 2")
+	c.want("early")
+	c.get("/next")
+	c.want("v2-ready /next")
+}
+
+func TestTheOldPodServesWhileTheNewOneCrashes(t *testing.T) {
+	for name, isRollingOut := range map[string]bool{"amid the rollout": true, "after it has failed": false} {
+		t.Run(name, func(t *testing.T) {
+			s := startSite(t)
+			s.start("v1-ready")
+			if isRollingOut {
+				s.outgoing.Store("v1-ready", true)
+			}
+			port := s.open("svc", "web", "80")
+			becomes := func(state, answering string) {
+				t.Helper()
+				pod := podFrom("v2-" + state)
+				pod.Name, pod.UID = "v2", "v2"
+				s.putPod(pod)
+				c := s.connect(port)
+				for _, path := range []string{"/first", "/kept"} {
+					c.get(path)
+					c.want(answering + " " + path)
+				}
+			}
+			becomes("crashing", "v1-ready")
+			becomes("recovered", "v1-ready")
+			s.serve("v2")
+			becomes("restarted", "v1-ready")
+			becomes("recovered", "v2")
+			s.wantNote(port, "goes to the older pod v1-ready, since pod v2 has crashed: container main exited with status 3")
+		})
+	}
+}
+
+func TestAWaitingConnectionGoesToTheOldPodOnceTheNewOneCrashes(t *testing.T) {
+	s := startSite(t)
+	s.start("v1-ready")
+	s.outgoing.Store("v1-ready", true)
+	s.addPod("v2-running")
+	awaitSecondTry := s.awaitRequests(2, "POST /api/v1/namespaces/default/pods/v2-running/")
+	c := s.connect(s.open("svc", "web", "80"))
+	c.get("/")
+	awaitSecondTry()
+	crashed := podFrom("v2-crashing")
+	crashed.Name = "v2-running"
+	s.putPod(crashed)
+	c.want("v1-ready /")
+}
+
+func TestAfterAFailedRolloutTheNewPodTakesOverWhenItListens(t *testing.T) {
+	s := startSite(t)
+	s.start("v1-ready")
+	s.addPod("v2-running")
+	port := s.open("svc", "web", "80")
+	c := s.connect(port)
+	c.get("/")
+	c.want("v1-ready /")
+	s.wantNote(port, "goes to the older pod v1-ready, since pod v2-running does not listen")
+	s.serve("v2-running")
+	c = s.connect(port)
+	c.get("/")
+	c.want("v2-running /")
+}
+
+func TestOnlyTheFirstConnectionWaitsForAPodThatCannotStart(t *testing.T) {
+	for state, why := range map[string]string{
+		"imageless": "container main waits: ErrImageNeverPull: absent", "unschedulable": "no node takes it yet: full",
+	} {
+		t.Run(state, func(t *testing.T) {
+			s := startSite(t)
+			s.start("v1-ready")
+			s.addPod("v2-" + state)
+			s.outgoing.Store("v1-ready", true)
+			s.outgoing.Store("v2-"+state, true)
+			port := s.open("svc", "web", "80")
+			for _, mustWait := range []bool{true, false} {
+				began := time.Now()
+				c := s.connect(port)
+				c.get("/")
+				c.want("v1-ready /")
+				if took := time.Since(began); took >= shortStall != mustWait {
+					t.Errorf("a connection took %s; should it have waited: %t", took, mustWait)
+				}
+			}
+			s.wantNote(port, "goes to the older pod v1-ready, since pod v2-"+state+" cannot start: "+why)
+		})
+	}
+}
+
+func TestWithOnlyACrashingPodAConnectionFailsAtOnce(t *testing.T) {
+	s := startSite(t)
+	s.addPod("v1-imageless")
+	s.addPod("v2-crashing")
+	port := s.open("svc", "web", "80")
+	for range 2 {
+		s.connect(port).want("")
+	}
+	s.wantNote(port, "failed: pod v2-crashing has crashed: container main exited with status 3")
+}
+
 func TestAFailureIsNotedOnce(t *testing.T) {
 	s := startSite(t)
 	port := s.open("svc", "web", "81")
 	for range 2 {
 		s.connect(port).want("")
 	}
-	want := fmt.Sprintf("A connection to port %d failed: service/web has no TCP port 81; forward to one of these: 80",
-		port.Address.Port())
-	if len(s.notes) != 1 {
-		t.Fatalf("got %d notes, want 1", len(s.notes))
-	}
-	if got := <-s.notes; got != want {
-		t.Errorf("got the note %q, want %q", got, want)
-	}
+	s.wantNote(port, "failed: service/web has no TCP port 81; forward to one of these: 80")
 }
 
 func TestAForbiddenForwardIsNotTriedAgain(t *testing.T) {

@@ -1,6 +1,7 @@
 package forward
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -9,18 +10,19 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/devload/devload/internal/base/sleep"
 	"github.com/devload/devload/internal/driver/kube"
 	"github.com/devload/devload/internal/workload"
+	"github.com/devload/devload/internal/workload/podnews"
 )
 
 // target is the pod that takes a connection.
 type target struct {
-	api  *kube.Client
-	pod  corev1.Pod
-	port int32
+	api *kube.Client
+	pod corev1.Pod
 }
 
 // awaitDeletion reports whether the pod's deletion begins before ctx ends.
@@ -41,24 +43,30 @@ func (t target) awaitDeletion(ctx context.Context) bool {
 	return err == nil
 }
 
-// awaitTarget returns once a pod runs that no rollout is about to replace.
-func (p *Port) awaitTarget(ctx context.Context, since time.Time) (target, error) {
+// search is what one look at the cluster has found.
+type search struct {
+	choice
+	api      *kube.Client
+	port     intstr.IntOrString // Of the pods.
+	obstacle string             // It says why the connection must wait, and is empty if it need not.
+}
+
+// awaitPods returns once there is a pod to try, or no reason to wait for one.
+func (p *Port) awaitPods(ctx context.Context, since time.Time) (search, error) {
 	select {
 	case p.searching <- struct{}{}:
 		defer func() { <-p.searching }()
 	case <-ctx.Done():
-		return target{}, context.Cause(ctx)
+		return search{}, context.Cause(ctx)
 	}
 	api := p.cluster.API()
-	var found target
-	check := func() (bool, error) {
-		var obstacle string
-		var err error
-		found, obstacle, err = p.findTarget(ctx, api)
-		if obstacle != "" && time.Since(since) >= quietWait {
-			p.note(ctx, "waits, since "+obstacle)
+	var found search
+	check := func() (_ bool, err error) {
+		found, err = p.findPods(ctx, api)
+		if found.obstacle != "" && time.Since(since) >= quietWait {
+			p.note(ctx, "waits, since "+found.obstacle)
 		}
-		return obstacle == "", err
+		return found.obstacle == "", err
 	}
 	// Most connections find their pod at once, and need no watch.
 	if isFound, err := check(); isFound && err == nil {
@@ -68,66 +76,53 @@ func (p *Port) awaitTarget(ctx context.Context, since time.Time) (target, error)
 	return found, err
 }
 
-// findTarget returns the newest pod that can take a connection, or else the reason why there is none yet.
-func (p *Port) findTarget(ctx context.Context, api *kube.Client) (_ target, obstacle string, _ error) {
+func (p *Port) findPods(ctx context.Context, api *kube.Client) (search, error) {
 	// This comes before the listing, so that a rollout which ends meanwhile cannot leave an old pod unmarked.
 	isOutgoing := p.cluster.Outgoing()
 	name := fmt.Sprintf("%s/%s", p.rule.Kind, p.rule.Name)
 	pods, port, err := p.podsAndPort(ctx, api)
 	if apierrors.IsNotFound(err) {
-		return target{}, fmt.Sprintf("namespace %s has no %s yet", p.rule.Namespace, name), nil
+		return search{obstacle: fmt.Sprintf("namespace %s has no %s yet", p.rule.Namespace, name)}, nil
 	}
 	if err != nil {
-		return target{}, "", err
+		return search{}, err
 	}
-	best, exists := choosePod(slices.DeleteFunc(pods, isOutgoing))
-	if !exists {
-		return target{}, "no new pod of " + name + " is running", nil
+	behind := newLineup(pods, isOutgoing)
+	found := search{choice: behind.choose(p.findStall(ctx, api, behind)), api: api, port: port}
+	if len(found.pods) == 0 && !found.isLastTry {
+		found.obstacle = cmp.Or(found.trouble, "no new pod of "+name+" is running")
 	}
-	number, err := portIn(best, port)
-	return target{api: api, pod: best, port: number}, "", err
+	return found, nil
 }
 
-// choosePod needs only a running pod, as kubectl does: a pod that waits for a debugger is never ready.
-// It prefers the pods of the newest images, unless they keep crashing. Among them, it prefers a ready pod.
-func choosePod(pods []corev1.Pod) (_ corev1.Pod, exists bool) {
-	pods = slices.DeleteFunc(slices.Clone(pods), func(pod corev1.Pod) bool {
-		return pod.Status.Phase != corev1.PodRunning || pod.DeletionTimestamp != nil
-	})
-	if len(pods) == 0 {
-		return corev1.Pod{}, false
-	}
-	slices.SortFunc(pods, func(a, b corev1.Pod) int { return b.CreationTimestamp.Compare(a.CreationTimestamp.Time) })
-	newest := pods[max(0, slices.IndexFunc(pods, runsAllContainers))]
-	for _, pod := range pods {
-		if kube.IsReady(pod) && slices.Equal(imagesOf(pod), imagesOf(newest)) {
-			return pod, true
+// findStall times a stall from when any connection first met it, so that only the first connections wait it out.
+func (p *Port) findStall(ctx context.Context, api *kube.Client, behind lineup) stall {
+	var newest corev1.Pod
+	var reason string
+	switch {
+	case behind.lacksNewPod():
+		newest, reason = behind.outgoing[0], "no new pod has been created"
+	case len(behind.wanted) > 0 && behind.wanted[0].Status.Phase == corev1.PodPending && crashOf(behind.wanted[0]) == "":
+		newest = behind.wanted[0]
+		if why := podnews.Why(ctx, api, newest); why != "" {
+			reason = fmt.Sprintf("pod %s cannot start: %s", newest.Name, why)
 		}
 	}
-	return newest, true
-}
-
-func runsAllContainers(pod corev1.Pod) bool {
-	isStopped := func(status corev1.ContainerStatus) bool { return status.State.Running == nil }
-	return !slices.ContainsFunc(pod.Status.ContainerStatuses, isStopped)
-}
-
-func imagesOf(pod corev1.Pod) (ids []string) {
-	for _, status := range pod.Status.ContainerStatuses {
-		ids = append(ids, status.ImageID)
+	if reason == "" {
+		p.stalledPod = ""
+		return stall{}
 	}
-	return ids
+	if p.stalledPod != newest.UID {
+		p.stalledPod, p.stalledSince = newest.UID, time.Now()
+	}
+	return stall{reason: reason, lasted: time.Since(p.stalledSince)}
 }
 
-// podsAndPort lists the rule's pods, and translates a Service's port to the pods' port.
+// podsAndPort lists the rule's pods, also those being deleted, and translates a Service's port to the pods' port.
 func (p *Port) podsAndPort(ctx context.Context, api *kube.Client) ([]corev1.Pod, intstr.IntOrString, error) {
 	rule := p.rule
 	if rule.Kind != kindService {
-		found, err := workload.Get(ctx, api, rule.Kind, rule.Namespace, rule.Name)
-		if err != nil {
-			return nil, rule.Port, err
-		}
-		pods, err := found.Pods(ctx, api)
+		pods, err := podsOfWorkload(ctx, api, rule)
 		return pods, rule.Port, err
 	}
 	service, err := kube.Services.Get(ctx, api, rule.Namespace, rule.Name)
@@ -140,6 +135,20 @@ func (p *Port) podsAndPort(ctx context.Context, api *kube.Client) ([]corev1.Pod,
 	}
 	pods, err := api.PodsBehind(ctx, service)
 	return pods, port, err
+}
+
+func podsOfWorkload(ctx context.Context, api *kube.Client, rule Rule) ([]corev1.Pod, error) {
+	if rule.Kind == workload.Pod {
+		pod, err := kube.Pods.Get(ctx, api, rule.Namespace, rule.Name)
+		return []corev1.Pod{pod}, err
+	}
+	found, err := workload.Get(ctx, api, rule.Kind, rule.Namespace, rule.Name)
+	if err != nil {
+		return nil, err
+	}
+	selector := kube.Selector{Labels: metav1.FormatLabelSelector(found.Spec.Selector)}
+	pods, err := kube.Pods.List(ctx, api, rule.Namespace, selector)
+	return slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return !found.Owns(pod) }), err
 }
 
 func targetPort(service corev1.Service, wanted intstr.IntOrString) (intstr.IntOrString, error) {
