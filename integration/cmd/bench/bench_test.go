@@ -3,7 +3,10 @@
 package main
 
 import (
+	"crypto/rand"
 	"encoding/xml"
+	"errors"
+	"os/exec"
 	"slices"
 	"strings"
 	"testing"
@@ -48,6 +51,13 @@ func TestEachTargetCanBeMetAndMissed(t *testing.T) {
 		"as long": {
 			timesAsLong(1.25), sample{elapsed: 1249 * time.Millisecond}, sample{elapsed: 1251 * time.Millisecond},
 		},
+		"as alone": {
+			asLongAsAlone(1.2, seconds(2), seconds(0.1)),
+			sample{elapsed: 2399 * time.Millisecond}, sample{elapsed: 2401 * time.Millisecond},
+		},
+		"processor": {
+			littleProcessor(time.Minute), sample{elapsed: 590 * time.Millisecond}, sample{elapsed: 610 * time.Millisecond},
+		},
 		"memory":    {littleMemory, sample{peakMemory: 99e6}, sample{peakMemory: 100e6}},
 		"no copy":   {noCopy, sample{written: 4096}, sample{written: 4e6}},
 		"sent":      {fewBytesSent, sample{sent: 99e3}, sample{sent: 100e3}},
@@ -59,6 +69,32 @@ func TestEachTargetCanBeMetAndMissed(t *testing.T) {
 				t.Errorf("%s: %q is met by %+v: %t, want %t", name, text, taken, met, want)
 			}
 		}
+	}
+}
+
+func TestProcessorTimeCountsAProcessAndItsChildren(t *testing.T) {
+	const stat = "7 (dev) load) S 1 7 7 0 -1 4194560 900 800 0 0 100 20 3 4 20 0 9 0 5000 1000000 300\n"
+	if got, err := parseProcessorTime(stat); err != nil || got != 1270*time.Millisecond {
+		t.Errorf("got %s and %v, want 1.27s", got, err)
+	}
+}
+
+func TestASlowStepMustRunUntilItIsDue(t *testing.T) {
+	mark := rand.Text()
+	shell := exec.CommandContext(t.Context(), "sh", "-c", "read line; : "+mark)
+	input, err := shell.StdinPipe()
+	if err := errors.Join(err, shell.Start()); err != nil {
+		t.Fatal(err)
+	}
+	step, err := awaitStep(t.Context(), mark)
+	if err != nil || step.check() != nil {
+		t.Fatalf("a step that runs is not seen: %v", err)
+	}
+	if err := errors.Join(input.Close(), shell.Wait()); err != nil {
+		t.Fatal(err)
+	}
+	if step.check() == nil {
+		t.Error("a step that has ended early passes")
 	}
 }
 

@@ -57,9 +57,13 @@ func (r *rig) compare(ctx context.Context, t trial, sides ...side) error {
 	if len(sides) > 1 {
 		measured.peerTitle, measured.peer = sides[1].title, samples[1]
 	}
+	r.report(measured)
+	return nil
+}
+
+func (r *rig) report(measured row) {
 	r.log.Print(measured.markdown()) // An interrupted run loses nothing.
 	r.rows = append(r.rows, measured)
-	return nil
 }
 
 func (s side) runOnce(ctx context.Context) (sample, error) {

@@ -113,11 +113,15 @@ func (r *rig) asUser(ctx context.Context, program string, args ...string) *exec.
 
 // inBackground runs a command until the case ends. The context that it returns ends with the command's error.
 func (r *rig) inBackground(ctx context.Context, command func(ctx context.Context) *exec.Cmd) context.Context {
+	return r.untilCaseEnds(ctx, func(ctx context.Context) error { return process.Run(command(ctx)) })
+}
+
+func (r *rig) untilCaseEnds(ctx context.Context, work func(ctx context.Context) error) context.Context {
 	ctx, cancel := context.WithCancelCause(ctx)
 	ended := make(chan struct{})
 	go func() {
 		defer close(ended)
-		cancel(process.Run(command(ctx)))
+		cancel(work(ctx))
 	}()
 	r.stopAfterCase(func() {
 		cancel(nil)

@@ -7,14 +7,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"io"
-	"net/http"
-	"os"
-	"os/exec"
-	"path/filepath"
-	"regexp"
-	"strconv"
-	"sync/atomic"
 	"time"
 
 	"github.com/devload/devload/integration/lab"
@@ -47,26 +39,23 @@ const (
 
 // site is a folder of pages, with a Deployment that serves them.
 type site struct {
-	rig                 *rig
-	name, folder, image string
-	address             string
-	manifest            string
-	tool                atomic.Pointer[exec.Cmd]
+	*workspace
+	name, image string
+	address     string
+	manifest    string
 }
 
 func (r *rig) newSite(ctx context.Context, name string, port, files int) (*site, error) {
 	node := r.lab.Cluster.Nodes[1]
-	ip, err := process.Output(r.lab.Cluster.Kubectl(ctx, "get", "node", node,
-		`--output=jsonpath={.status.addresses[?(@.type=="InternalIP")].address}`))
+	ip, err := r.addressOf(ctx, node)
 	if err != nil {
 		return nil, err
 	}
 	s := &site{
-		rig: r, name: name, folder: filepath.Join(r.user.Home, name), image: "docker.io/bench/" + name + ":dev",
+		workspace: r.newWorkspace(name), name: name, image: "docker.io/bench/" + name + ":dev",
 		address: fmt.Sprintf("http://%s:%d/page.txt", ip, port),
 	}
 	s.manifest = fmt.Sprintf(siteManifest, name, s.image, node, port)
-	r.afterCase(func(context.Context) error { return os.RemoveAll(s.folder) })
 	for number := range files {
 		name := fmt.Sprintf("www/%d/%d/%d.txt", number/1000, number/10%100, number%10)
 		if err := s.write(name, rand.Text()); err != nil {
@@ -78,21 +67,10 @@ func (r *rig) newSite(ctx context.Context, name string, port, files int) (*site,
 		s.write("devload.yaml", fmt.Sprintf("images: [{name: %q}]", s.image)))
 }
 
-func (s *site) write(name, text string) error {
-	file := filepath.Join(s.folder, name)
-	return errors.Join(os.MkdirAll(filepath.Dir(file), 0o755), os.WriteFile(file, []byte(text), 0o644))
-}
-
 // start returns once the tool has the first text served.
 func (s *site) start(ctx context.Context, program string, args ...string) (context.Context, error) {
-	ctx = s.rig.inBackground(ctx, func(ctx context.Context) *exec.Cmd {
-		cmd := s.rig.asUser(ctx, program, args...)
-		cmd.Dir = s.folder
-		cmd.Env = append(cmd.Env, "TILT_DISABLE_ANALYTICS=1")
-		s.tool.Store(cmd)
-		return cmd
-	})
-	return ctx, s.awaitText(ctx, "first", time.Second)
+	ctx = s.startTool(ctx, process.Run, program, args...)
+	return ctx, awaitText(ctx, s.address, "first", time.Second)
 }
 
 func (s *site) startDevload(ctx context.Context, devload string) (context.Context, error) {
@@ -112,42 +90,9 @@ func (s *site) startTilt(ctx context.Context) (context.Context, error) {
 	return s.start(ctx, "tilt", "up", "--stream", "--port", "0")
 }
 
-func (s *site) awaitText(ctx context.Context, text string, pause time.Duration) error {
-	ctx, cancel := context.WithTimeout(ctx, podPatience)
-	defer cancel()
-	for ; ctx.Err() == nil; time.Sleep(pause) {
-		request, err := http.NewRequestWithContext(ctx, http.MethodGet, s.address, nil)
-		if err != nil {
-			return err
-		}
-		response, err := http.DefaultClient.Do(request)
-		if err != nil {
-			continue
-		}
-		page, _ := io.ReadAll(response.Body) // A page that is cut short is not the text.
-		_ = response.Body.Close()
-		if string(page) == text {
-			return nil
-		}
-	}
-	return fmt.Errorf("%s was never served: %w", text, context.Cause(ctx))
-}
-
 func (s *site) container(ctx context.Context) (string, error) {
 	return process.Output(s.rig.lab.Cluster.Kubectl(ctx, "get", "pods", "--selector=app="+s.name,
 		"--output=jsonpath={..containerStatuses[*].containerID}"))
-}
-
-var peakLine = regexp.MustCompile(`VmHWM:\s*(\d+) kB`)
-
-func (s *site) peakMemory() (int64, error) {
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", s.tool.Load().Process.Pid))
-	found := peakLine.FindSubmatch(status)
-	if found == nil {
-		return 0, errors.Join(errors.New("the tool's memory is unknown"), err)
-	}
-	kilobytes, err := strconv.ParseInt(string(found[1]), 10, 64)
-	return kilobytes * 1024, err
 }
 
 func (s *site) syncing(title string) side {
@@ -162,7 +107,7 @@ func (s *site) syncing(title string) side {
 		run: func(ctx context.Context) (sample, error) {
 			text := rand.Text()
 			taken, err := timed(func() error {
-				return errors.Join(s.write("www/page.txt", text), s.awaitText(ctx, text, pollPause))
+				return errors.Join(s.write("www/page.txt", text), awaitText(ctx, s.address, text, pollPause))
 			})
 			if err == nil {
 				taken.peakMemory, err = s.peakMemory()
@@ -193,7 +138,7 @@ func (r *rig) sync(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	t := trial{situation: "A save, to the new text being served", targets: []target{noSlower}}
+	t := trial{situation: "A save, to the new text being served", targets: []target{timesAsFast(2)}}
 	peer := "Tilt's `live_update`"
 	if r.baseline == "" {
 		ctx, err = theirs.startTilt(ctx)

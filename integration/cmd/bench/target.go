@@ -2,7 +2,10 @@
 
 package main
 
-import "fmt"
+import (
+	"fmt"
+	"time"
+)
 
 // target words what a row should reach, and judges it. A miss is shown, and fails nothing.
 type target func(row) (text string, met bool)
@@ -18,6 +21,26 @@ func noSlower(r row) (string, bool) { return "No slower", r.ratio() >= 1 }
 func timesAsLong(factor float64) target {
 	return func(r row) (string, bool) {
 		return fmt.Sprintf("At most %g times as long (%.2f)", factor, 1/r.ratio()), 1/r.ratio() <= factor
+	}
+}
+
+// asLongAsAlone compares each side of a row with its own times when nothing else was going on, and judges devload's.
+func asLongAsAlone(factor float64, ours, theirs []sample) target {
+	slowdown := func(busy, alone []sample) float64 {
+		return summarize(busy).median.Seconds() / summarize(alone).median.Seconds()
+	}
+	return func(r row) (string, bool) {
+		text := fmt.Sprintf("At most %g times as long as alone (%.2f times %s; the peer takes %.2f times %s)",
+			factor, slowdown(r.devload, ours), summarize(ours), slowdown(r.peer, theirs), summarize(theirs))
+		return text, slowdown(r.devload, ours) <= factor
+	}
+}
+
+// littleProcessor is for a row whose times are the processor time used within a span.
+func littleProcessor(span time.Duration) target {
+	return func(r row) (string, bool) {
+		percent := 100 * summarize(r.devload).slowest.Seconds() / span.Seconds()
+		return fmt.Sprintf("Under 1%% of a core (%.2f%%)", percent), percent < 1
 	}
 }
 
