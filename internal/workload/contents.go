@@ -1,6 +1,7 @@
 package workload
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -20,6 +21,8 @@ type Contents struct {
 	Pods      []corev1.Pod
 	// Forbidden is the first refusal to list a kind. The objects of that kind are missing.
 	Forbidden error
+	// PodsForbidden is the refusal to list the pods, if any.
+	PodsForbidden error
 }
 
 // List reads a namespace's contents. An empty namespace means all.
@@ -33,21 +36,28 @@ func List(ctx context.Context, api *kube.Client, namespace string) (Contents, er
 	pods, podsErr := kube.Pods.List(ctx, api, namespace, kube.Selector{})
 	listing.Wait()
 
-	contents := Contents{Pods: pods}
-	for _, err := range slices.Concat(failures, []error{podsErr}) {
+	for _, err := range append(failures, podsErr) {
 		if err != nil && !apierrors.IsForbidden(err) {
 			return Contents{}, err
 		}
-		if contents.Forbidden == nil {
-			contents.Forbidden = err
-		}
 	}
+	var contents Contents
 	for i, kind := range TopKinds {
-		for _, w := range lists[i] {
-			contents.Workloads = append(contents.Workloads, w.as(kind))
-		}
+		contents.add(kind, lists[i], failures[i])
 	}
+	contents.setPods(pods, podsErr)
 	return contents, nil
+}
+
+func (c *Contents) add(kind Kind, list []Workload, forbidden error) {
+	for _, w := range list {
+		c.Workloads = append(c.Workloads, w.as(kind))
+	}
+	c.Forbidden = cmp.Or(c.Forbidden, forbidden)
+}
+
+func (c *Contents) setPods(pods []corev1.Pod, forbidden error) {
+	c.Pods, c.PodsForbidden, c.Forbidden = pods, forbidden, cmp.Or(c.Forbidden, forbidden)
 }
 
 // SubjectsIn are what a wait must watch to see every change to a namespace's Contents.

@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/devload/devload/internal/driver/kube"
 )
@@ -61,6 +62,7 @@ type Workload struct {
 		ObservedGeneration                                              int64
 		Replicas, UpdatedReplicas, AvailableReplicas                    int32
 		DesiredNumberScheduled, UpdatedNumberScheduled, NumberAvailable int32
+		CurrentNumberScheduled                                          int32
 		UpdateRevision                                                  string
 		Conditions                                                      []struct{ Type, Status, Message string }
 	}
@@ -92,6 +94,16 @@ func Get(ctx context.Context, api *kube.Client, kind Kind, namespace, name strin
 	}
 	found, err := kind.Resource().Get(ctx, api, namespace, name)
 	return found.as(kind), err
+}
+
+// Patch changes the workload, and returns it as the server stored it.
+func (w Workload) Patch(ctx context.Context, api *kube.Client, merge Merge) (Workload, error) {
+	if w.Kind == Pod {
+		pod, err := kube.Pods.Patch(ctx, api, w.Namespace, w.Name, types.StrategicMergePatchType, merge.JSON())
+		return FromPod(pod), err
+	}
+	changed, err := w.Kind.Resource().Patch(ctx, api, w.Namespace, w.Name, types.StrategicMergePatchType, merge.JSON())
+	return changed.as(w.Kind), err
 }
 
 // Pods lists the workload's pods that are not being deleted.

@@ -63,8 +63,8 @@ func isTimeout(err error) bool {
 	return timedOut || (ok && failure.Timeout())
 }
 
-// isOutage reports whether a request failed as it does while an API server restarts, so that waiting may help.
-func isOutage(err error) bool {
+// IsOutage reports whether a request failed as it does while an API server restarts, so that waiting may help.
+func IsOutage(err error) bool {
 	failure, ofRequest := errors.AsType[requestError](err)
 	if !ofRequest {
 		return false

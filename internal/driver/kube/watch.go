@@ -76,7 +76,7 @@ func (c *Client) Until(ctx context.Context, wait Wait, check func() (done bool, 
 			return nil
 		case err == nil:
 			lastAnswer = time.Now()
-		case ctx.Err() != nil || !isOutage(err):
+		case ctx.Err() != nil || !IsOutage(err):
 			return err
 		case time.Since(lastAnswer) >= outageLimit:
 			return fmt.Errorf("gave up after %s: %w", outageLimit, c.explain(err))

@@ -38,6 +38,7 @@ func (c *Cluster) handler() http.Handler {
 
 	mux.HandleFunc("GET /apis", func(w http.ResponseWriter, _ *http.Request) { respond(w, metav1.APIGroupList{}) })
 	mux.HandleFunc("POST "+pods, c.createPod)
+	mux.HandleFunc("PATCH "+pods+"/{name}", c.annotatePod)
 	mux.HandleFunc("DELETE "+pods+"/{name}", c.deletePod)
 	mux.HandleFunc("GET "+pods+"/{name}/log", c.readLog)
 	mux.HandleFunc("PATCH "+apps+"/namespaces/{namespace}/deployments/{name}", c.patchDeployment)
@@ -87,6 +88,27 @@ func (c *Cluster) createPod(w http.ResponseWriter, r *http.Request) {
 	}
 	put(c, c.pods, pod)
 	w.WriteHeader(http.StatusCreated)
+	respond(w, pod)
+}
+
+// annotatePod merges only the annotations of a patch.
+func (c *Cluster) annotatePod(w http.ResponseWriter, r *http.Request) {
+	var patch corev1.Pod
+	if err := json.NewDecoder(r.Body).Decode(&patch); err != nil {
+		badRequest(w, err)
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	pod := c.pods[requestedKey(r)].DeepCopy()
+	if pod == nil {
+		notFound(w, r)
+		return
+	}
+	for key, value := range patch.Annotations {
+		metav1.SetMetaDataAnnotation(&pod.ObjectMeta, key, value)
+	}
+	put(c, c.pods, pod)
 	respond(w, pod)
 }
 

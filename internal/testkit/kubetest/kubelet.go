@@ -2,11 +2,14 @@ package kubetest
 
 import (
 	"context"
+	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/devload/devload/internal/testkit/containerdtest"
 )
@@ -27,6 +30,28 @@ type kubelet struct {
 type container struct {
 	imageID string // It is a config's digest, or for a pulled image, REPOSITORY@DIGEST.
 	output  string
+}
+
+// AddBareNode adds a node that has no containerd. It has only the images that PutImage gives it.
+func (c *Cluster) AddBareNode(name string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	put(c, c.nodes, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name}})
+	c.kubelets[name] = &kubelet{registry: c.Registry, pulled: map[string]container{}}
+}
+
+// PutImage gives every node an image under these names, which pods must spell the same way.
+func (c *Cluster) PutImage(id, output string, names ...string) {
+	c.mu.Lock()
+	kubelets := maps.Clone(c.kubelets)
+	c.mu.Unlock()
+	for _, k := range kubelets {
+		k.mu.Lock()
+		for _, name := range names {
+			k.pulled[name] = container{imageID: id, output: output}
+		}
+		k.mu.Unlock()
+	}
 }
 
 // Run returns the output of a new container on a node, or why that container cannot be created.
@@ -121,6 +146,9 @@ func (k *kubelet) create(
 	if policy != corev1.PullAlways {
 		if pulled, ok := k.pulled[image]; ok {
 			return pulled, "", nil
+		}
+		if k.containerd == nil {
+			return container{}, "ErrImagePull", fmt.Errorf("the node lacks %s", image)
 		}
 		id, output, err := k.containerd.ReadFile(ctx, image, outputFile)
 		if id != "" {

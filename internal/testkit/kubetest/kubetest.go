@@ -42,10 +42,12 @@ type Cluster struct {
 	Kubeconfig string // It is the path of the file.
 	Server     string // It is the URL of the API server.
 	Registry   *Registry
+	server     *httptest.Server
 
 	mu                sync.Mutex
 	changed           chan struct{} // It is closed and replaced on every change.
 	version           int
+	history           []record
 	startDelay        time.Duration
 	namespaces        table[*corev1.Namespace]
 	nodes             table[*corev1.Node]
@@ -85,7 +87,7 @@ func Start(tb testing.TB) *Cluster {
 	put(c, c.namespaces, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: metav1.NamespaceSystem}})
 
 	server := startServer(tb, c.handler())
-	c.Server = server.URL
+	c.Server, c.server = server.URL, server
 	c.Kubeconfig = writeKubeconfig(tb, server)
 
 	var running sync.WaitGroup
@@ -99,6 +101,9 @@ func (c *Cluster) Client(tb testing.TB) *kube.Client {
 	tb.Helper()
 	return open(tb, c.Kubeconfig)
 }
+
+// BreakConnections ends every request that is under way, as a restart of the API server does.
+func (c *Cluster) BreakConnections() { c.server.CloseClientConnections() }
 
 // Serve returns the client of an API server that is only this handler.
 func Serve(tb testing.TB, handler http.HandlerFunc) *kube.Client {

@@ -3,6 +3,9 @@ package kubetest
 import (
 	"errors"
 	"net/http"
+	"sort"
+	"strconv"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -46,12 +49,12 @@ func (res reader[Object]) list(w http.ResponseWriter, r *http.Request) {
 		res.watch(w, r, wanted)
 		return
 	}
-	objects, _ := res.selected(wanted)
-	respond(w, map[string][]Object{"items": objects})
+	objects, version := res.selected(wanted)
+	respond(w, map[string]any{"metadata": metav1.ListMeta{ResourceVersion: strconv.Itoa(version)}, "items": objects})
 }
 
-// selected also returns the channel that the next change to the cluster closes.
-func (res reader[Object]) selected(wanted selection) (objects []Object, changed <-chan struct{}) {
+// selected also returns the cluster's version.
+func (res reader[Object]) selected(wanted selection) (objects []Object, version int) {
 	res.cluster.mu.Lock()
 	defer res.cluster.mu.Unlock()
 	for _, object := range res.objects.sorted() {
@@ -59,31 +62,27 @@ func (res reader[Object]) selected(wanted selection) (objects []Object, changed 
 			objects = append(objects, object)
 		}
 	}
-	return objects, res.cluster.changed
+	return objects, res.cluster.version
 }
 
-// watch begins with an event for each object that exists. Its events hold only metadata, which is what devload
-// asks for. Several quick changes to an object may come as one event.
+// watch sends the changes after the request's version. Without one, it begins with each object that exists.
 func (res reader[Object]) watch(w http.ResponseWriter, r *http.Request, wanted selection) {
-	known := table[Object]{}
-	for {
-		objects, changed := res.selected(wanted)
-		current := table[Object]{}
+	version, err := strconv.Atoi(r.FormValue("resourceVersion"))
+	if err != nil {
+		var objects []Object
+		objects, version = res.selected(wanted)
 		for _, object := range objects {
-			key := keyOf(object.GetNamespace(), object.GetName())
-			current[key] = object
-			before, existed := known[key]
-			delete(known, key)
-			if !existed {
-				sendEvent(w, watch.Added, object)
-			} else if before.GetResourceVersion() != object.GetResourceVersion() {
-				sendEvent(w, watch.Modified, object)
+			sendEvent(w, r, record{kind: watch.Added, object: object})
+		}
+	}
+	for {
+		news, changed := res.cluster.historyAfter(version)
+		for _, each := range news {
+			version = each.version
+			if each.table == res.objects.identity() && wanted.matches(each.object) {
+				sendEvent(w, r, each)
 			}
 		}
-		for _, object := range known.sorted() {
-			sendEvent(w, watch.Deleted, object)
-		}
-		known = current
 		_ = http.NewResponseController(w).Flush() // If the client has left, the context ends below.
 		select {
 		case <-changed:
@@ -93,20 +92,27 @@ func (res reader[Object]) watch(w http.ResponseWriter, r *http.Request, wanted s
 	}
 }
 
-type watchEvent struct {
-	Type   watch.EventType              `json:"type"`
-	Object metav1.PartialObjectMetadata `json:"object"`
+// historyAfter also returns the channel that the next change to the cluster closes.
+func (c *Cluster) historyAfter(version int) (_ []record, changed <-chan struct{}) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	first := sort.Search(len(c.history), func(i int) bool { return c.history[i].version > version })
+	return c.history[first:], c.changed
 }
 
-func sendEvent(w http.ResponseWriter, kind watch.EventType, object metav1.Object) {
-	respond(w, watchEvent{Type: kind, Object: metav1.PartialObjectMetadata{
-		TypeMeta: metav1.TypeMeta{APIVersion: "meta.k8s.io/v1", Kind: "PartialObjectMetadata"},
-		ObjectMeta: metav1.ObjectMeta{
-			Namespace:       object.GetNamespace(),
-			Name:            object.GetName(),
-			ResourceVersion: object.GetResourceVersion(),
-		},
-	}})
+// sendEvent sends only the object's metadata if the request asks for that, or if the object has been deleted.
+func sendEvent(w http.ResponseWriter, r *http.Request, news record) {
+	object := news.object
+	if news.kind == watch.Deleted || strings.Contains(r.Header.Get("Accept"), "PartialObjectMetadata") {
+		object = &metav1.PartialObjectMetadata{
+			TypeMeta: metav1.TypeMeta{APIVersion: "meta.k8s.io/v1", Kind: "PartialObjectMetadata"},
+			ObjectMeta: metav1.ObjectMeta{
+				Namespace: object.GetNamespace(), Name: object.GetName(), UID: object.GetUID(),
+				ResourceVersion: strconv.Itoa(news.version),
+			},
+		}
+	}
+	respond(w, map[string]any{"type": news.kind, "object": object})
 }
 
 // selection is the namespace and the selectors of a request.
@@ -133,6 +139,7 @@ func (s selection) matches(object metav1.Object) bool {
 		values["spec.nodeName"] = object.Spec.NodeName
 	case *corev1.Event:
 		values["involvedObject.uid"] = string(object.InvolvedObject.UID)
+		values["involvedObject.kind"], values["type"] = object.InvolvedObject.Kind, object.Type
 	}
 	return s.labels.Matches(labels.Set(object.GetLabels())) && s.fields.Matches(values)
 }
