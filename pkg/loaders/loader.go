@@ -139,11 +139,11 @@ func (l *Loader) claimNames(ctx context.Context, images []*image.Image) (*claim,
 }
 
 func (l *Loader) warnOfLatest(ctx context.Context, source *image.Image) {
-	if source.Name.Tag() != "latest" || l.options.Via == detect.ViaRegistry {
+	if source.Name.Tag() != "latest" || l.options.Via == detect.ViaRegistry || l.options.RolloutFollows {
 		return
 	}
 	if _, hasWarned := l.warnedOfLatest.LoadOrStore(source.Name, true); !hasWarned {
 		event.Warnf(ctx, "pods that name %s pull it from a registry anyway, "+
-			"unless they set imagePullPolicy: IfNotPresent; name %s instead", source.Name.Short(), source.Ref().Short())
+			"unless they set imagePullPolicy: IfNotPresent; set that, or use another tag", source.Name.Short())
 	}
 }

@@ -19,6 +19,8 @@ type Options struct {
 	// only the layers that it has not unpacked, or only their changed files.
 	NoDelta  bool
 	Registry Registry
+	// RolloutFollows says that the caller sets its workloads' pull policies, so the tag latest needs no warning.
+	RolloutFollows bool
 }
 
 // Registry has the settings of the registry route.
