@@ -121,7 +121,9 @@ func TestRolloutDecidesAnewAfterAnotherWrite(t *testing.T) {
 	}
 	t.Run("the container is renamed", func(t *testing.T) {
 		c := deployedCluster(t)
-		editAtFirstPatch(c, func(container *corev1.Container) { container.Name = "renamed" })
+		editAtFirstPatch(c, func(container *corev1.Container) {
+			container.Name, container.ImagePullPolicy = "renamed", corev1.PullAlways // It still needs a change.
+		})
 		printed := c.loadCommand(t, 0, "two", "--rollout")
 		c.wantOnlyPod(t, decode[rolloutDocument](t, printed).Images[0].Ref, "two")
 	})

@@ -16,19 +16,27 @@ import (
 	"github.com/devload/devload/pkg/event"
 )
 
-// startTime is how long a pod may be unready before its events are reported. A first probe often comes too early.
-const startTime = 3 * time.Second
+const (
+	// quietTime is how long a pod may be unready before its events are reported. A first mount often comes too early.
+	quietTime = 3 * time.Second
+	// longStart is how long a program may take to answer its probes for the first time before that is news.
+	longStart = time.Minute
+)
 
 // Reporter follows one pod. It is for one goroutine.
 type Reporter struct {
 	API *kube.Client
 	// QuotesLog adds a container's last line to the news of its exit, for a user who does not see its log.
 	QuotesLog bool
+	// Warnings, if set, returns the pod's events from memory. Otherwise the API server is asked for them.
+	Warnings func() []corev1.Event
 
 	exits        map[string]bool // The keys are the IDs of the containers whose exit needs no report.
 	reasons      map[string]bool // The keys are the subjects reported since the pod was last ready.
 	last         corev1.Pod
 	unreadySince time.Time
+	lookedAt     time.Time
+	wasReady     bool
 }
 
 // Skip keeps the pod's past exits from being reported.
@@ -57,9 +65,12 @@ func (r *Reporter) remember(pod corev1.Pod) {
 // Look returns what is new about the pod.
 func (r *Reporter) Look(ctx context.Context, pod corev1.Pod) []string {
 	r.remember(pod)
+	r.lookedAt = time.Now()
 	news := r.newExits(ctx, pod)
+	// A container that has exited starts all over again.
+	r.wasReady = r.wasReady && len(news) == 0
 	if kube.IsReady(pod) || kube.HasEnded(pod) {
-		r.unreadySince = time.Time{}
+		r.unreadySince, r.wasReady = time.Time{}, true
 		clear(r.reasons)
 		return news
 	}
@@ -67,11 +78,12 @@ func (r *Reporter) Look(ctx context.Context, pod corev1.Pod) []string {
 		r.unreadySince = time.Now()
 	}
 	reasons := reasonsInStatus(pod)
-	if time.Since(r.unreadySince) >= startTime {
-		reasons = append(reasons, reasonsInEvents(event.Drop(ctx, event.Waiting), r.API, pod)...)
+	if time.Since(r.unreadySince) >= quietTime {
+		reasons = append(reasons, reasonsInEvents(r.events(ctx, pod), pod)...)
 	}
+	isStarting := !r.wasReady && time.Since(r.unreadySince) < longStart
 	for _, each := range reasons {
-		if !r.reasons[each.subject] {
+		if !r.reasons[each.subject] && (!each.isPartOfStart || !isStarting) {
 			r.reasons[each.subject] = true
 			news = append(news, each.text)
 		}
@@ -79,10 +91,27 @@ func (r *Reporter) Look(ctx context.Context, pod corev1.Pod) []string {
 	return news
 }
 
+// NextLook is when Look may have more to say though neither the pod nor its events have changed. It may be zero.
+func (r *Reporter) NextLook() time.Time {
+	for _, delay := range []time.Duration{quietTime, longStart} {
+		if at := r.unreadySince.Add(delay); at.After(r.lookedAt) {
+			return at
+		}
+	}
+	return time.Time{}
+}
+
+func (r *Reporter) events(ctx context.Context, pod corev1.Pod) []corev1.Event {
+	if r.Warnings != nil {
+		return r.Warnings()
+	}
+	return Events(event.Drop(ctx, event.Waiting), r.API, pod)
+}
+
 func (r *Reporter) newExits(ctx context.Context, pod corev1.Pod) (news []string) {
 	for _, status := range kube.ContainerStatuses(pod) {
 		for _, exit := range exitsOf(status) {
-			if r.exits[exit.ContainerID] || wasMeantToEnd(pod, status.Name, exit) {
+			if r.exits[exit.ContainerID] || WasMeantToEnd(pod, status.Name, exit) {
 				continue
 			}
 			r.exits[exit.ContainerID] = true
@@ -111,8 +140,8 @@ func exitsOf(status corev1.ContainerStatus) []*corev1.ContainerStateTerminated {
 	return slices.DeleteFunc(exits, func(exit *corev1.ContainerStateTerminated) bool { return exit == nil })
 }
 
-// wasMeantToEnd is true of a clean exit of an init container, or of a pod that does not restart.
-func wasMeantToEnd(pod corev1.Pod, container string, exit *corev1.ContainerStateTerminated) bool {
+// WasMeantToEnd is true of a clean exit of an init container, or of a pod that does not restart.
+func WasMeantToEnd(pod corev1.Pod, container string, exit *corev1.ContainerStateTerminated) bool {
 	isInit := slices.ContainsFunc(pod.Spec.InitContainers, func(c corev1.Container) bool { return c.Name == container })
 	return exit.ExitCode == 0 && (isInit || pod.Spec.RestartPolicy != corev1.RestartPolicyAlways)
 }
@@ -130,18 +159,29 @@ func DescribeExit(exit *corev1.ContainerStateTerminated) string {
 }
 
 // reason is why a pod waits. Its subject stays the same while details of its text, such as a time, change.
-type reason struct{ subject, text string }
+type reason struct {
+	subject, text string
+	isPartOfStart bool // A program that is still starting causes it too.
+}
 
 // Why says what a pod waits for now, or nothing if the cluster gives no reason.
 func Why(ctx context.Context, api *kube.Client, pod corev1.Pod) string {
 	reasons := reasonsInStatus(pod)
 	if len(reasons) == 0 {
-		reasons = reasonsInEvents(ctx, api, pod)
+		reasons = reasonsInEvents(Events(ctx, api, pod), pod)
 	}
 	if len(reasons) == 0 {
 		return ""
 	}
 	return reasons[0].text
+}
+
+// WhyByStatus is like Why, but sends no request, and so knows only what the pod's status shows.
+func WhyByStatus(pod corev1.Pod) string {
+	if reasons := reasonsInStatus(pod); len(reasons) > 0 {
+		return reasons[0].text
+	}
+	return ""
 }
 
 // usualWaits are part of every start, or follow an exit that has been reported.
@@ -173,17 +213,18 @@ var ignoredReasons = []string{
 	"MissingClusterDNS", "DNSConfigForming",
 }
 
-// reasonsInEvents finds what no status holds, such as why a probe or a mount fails. The newest comes first.
-func reasonsInEvents(ctx context.Context, api *kube.Client, pod corev1.Pod) (reasons []reason) {
-	for _, event := range Events(ctx, api, pod) {
+// reasonsInEvents finds what no status holds, such as why a probe or a mount fails. It keeps the events' order.
+func reasonsInEvents(events []corev1.Event, pod corev1.Pod) (reasons []reason) {
+	for _, event := range events {
 		isIgnored := event.Type != corev1.EventTypeWarning || slices.Contains(ignoredReasons, event.Reason)
 		if isIgnored || isPast(event, pod) {
 			continue
 		}
 		firstWord, _, _ := strings.Cut(event.Message, " ") // It names the kind of probe.
 		reasons = append(reasons, reason{
-			subject: event.InvolvedObject.FieldPath + " " + event.Reason + " " + firstWord,
-			text:    strings.TrimSuffix(oneLine(event.Message), ":"),
+			subject:       event.InvolvedObject.FieldPath + " " + event.Reason + " " + firstWord,
+			text:          strings.TrimSuffix(oneLine(event.Message), ":"),
+			isPartOfStart: event.Reason == "Unhealthy" && firstWord != "Liveness",
 		})
 	}
 	return reasons

@@ -16,6 +16,13 @@ import (
 // mostTries bounds the tries at a change. Each write of a workload's status causes a conflict, and they come in bursts.
 const mostTries = 20
 
+// These end a rollout whose workload is no longer the one that it was for.
+var (
+	errDeleted   = errors.New("it was deleted meanwhile")
+	errUnused    = errors.New("no longer uses the image")
+	errOvertaken = errors.New("someone else has changed it meanwhile")
+)
+
 // intent is what a rollout has decided for its workload.
 type intent struct {
 	*Rollout // It holds the workload as it was at the decision.
@@ -23,6 +30,8 @@ type intent struct {
 	change   change
 	// leftOld says which parts of a bare pod keep an older image, though its other parts get the new image.
 	leftOld error
+	// written is the workload as the change has left it.
+	written workload.Workload
 }
 
 // apply is the first half of a rollout. If the workload has changed since it was read, it decides anew.
@@ -37,10 +46,13 @@ func (r *Rollout) apply(ctx context.Context) (intent, error) {
 		}
 		changed := r.Workload
 		if !decided.change.isEmpty() {
-			changed.ObjectMeta, err = decided.change.send(writing, r.api, r.Workload)
+			changed, err = r.Workload.Patch(writing, r.api, decided.change.mergeFor(r.Workload))
 		}
 		if apierrors.IsConflict(err) && try < mostTries {
 			r, err = r.reread(writing)
+			if err == nil && r.yields && !decided.change.isIn(r.Workload) && r.isRewrittenSince(decided.Workload) {
+				return decided, errOvertaken
+			}
 			// A request whose answer was lost is sent again, and then conflicts with its own first try.
 			if err == nil && !decided.change.isIn(r.Workload) {
 				continue
@@ -54,6 +66,7 @@ func (r *Rollout) apply(ctx context.Context) (intent, error) {
 			event.WarnOncef(ctx, "devload still manages fields of %s, "+
 				"so a server-side apply may need --force-conflicts: %s", changed, err)
 		}
+		decided.written = changed
 		return decided, nil
 	}
 }
@@ -63,11 +76,7 @@ func (r *Rollout) decide(ctx context.Context) (intent, error) {
 	if ctx.Err() != nil {
 		return decided, context.Cause(ctx)
 	}
-	if r.Workload.Kind == workload.Pod {
-		decided.wanted, decided.leftOld = r.wantedInPod()
-	} else {
-		decided.wanted = r.wantedUses()
-	}
+	decided.wanted, decided.leftOld = r.wanted()
 	if len(decided.wanted) == 0 {
 		return decided, decided.leftOld
 	}
@@ -77,6 +86,7 @@ func (r *Rollout) decide(ctx context.Context) (intent, error) {
 	}
 	if !decided.change.isEmpty() {
 		r.warnOfNextApply(ctx, decided.wanted)
+		r.sign(decided.change, decided.wanted)
 	}
 	return decided, nil
 }
@@ -87,18 +97,29 @@ func (r *Rollout) reread(ctx context.Context) (*Rollout, error) {
 	if err != nil {
 		return r, err
 	}
+	fresh := r.asOf(current, pods)
+	if len(fresh.uses) == 0 {
+		return r, fmt.Errorf("it was changed meanwhile%s, and %w", byLastWriter(current), errUnused)
+	}
+	return fresh, nil
+}
+
+// isRewrittenSince is false if only the status has changed. On older clusters, a pod has no generation.
+func (r *Rollout) isRewrittenSince(earlier workload.Workload) bool {
+	return r.Workload.Generation != earlier.Generation || r.Workload.Generation == 0
+}
+
+// asOf returns the rollout of a later state of the workload.
+func (r *Rollout) asOf(current workload.Workload, pods []corev1.Pod) *Rollout {
 	fresh := *r
 	fresh.Workload, fresh.earlier, fresh.uses = current, pods, r.options.usesOf(current, r.images)
-	if len(fresh.uses) == 0 {
-		return r, fmt.Errorf("it was changed meanwhile%s, and no longer uses the image", lastWriter(current))
-	}
-	return &fresh, nil
+	return &fresh
 }
 
 func (r *Rollout) readWorkload(ctx context.Context) (current workload.Workload, pods []corev1.Pod, err error) {
 	current, err = workload.Get(ctx, r.api, r.Workload.Kind, r.Workload.Namespace, r.Workload.Name)
 	if apierrors.IsNotFound(err) || err == nil && (current.UID != r.Workload.UID || current.DeletionTimestamp != nil) {
-		return current, nil, errors.New("it was deleted meanwhile")
+		return current, nil, errDeleted
 	}
 	if err != nil || current.Kind == workload.CronJob {
 		return current, nil, err

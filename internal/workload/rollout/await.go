@@ -25,6 +25,14 @@ const (
 	timeToRevert = 3 * time.Second
 )
 
+const cronJobNote = "runs this image from its next Job on"
+
+var (
+	// errNeedsChange ends the wait for a workload that was left as it was, once a pod has come up on another build.
+	errNeedsChange = errors.New("the workload needs a change after all")
+	errUnobserved  = errors.New("its controller has not seen the change; check kube-controller-manager")
+)
+
 // wait is the second half of a rollout, in which the cluster replaces the pods.
 type wait struct {
 	intent
@@ -33,6 +41,7 @@ type wait struct {
 	watcher podWatcher
 
 	deadline time.Time
+	latest   *Rollout // It is the rollout as of the latest check.
 	// current and pods are from the latest check. Pods that have ended are left out, except for a bare pod.
 	current    workload.Workload
 	pods       []corev1.Pod
@@ -93,11 +102,21 @@ func (w *wait) probation() time.Duration {
 	isUnprobed := slices.ContainsFunc(slices.Concat(spec.Containers, sidecars), func(c corev1.Container) bool {
 		return c.ReadinessProbe == nil && c.StartupProbe == nil
 	})
-	mayBeYoung := w.result.Changed || w.hasWaited || w.restarts() > 0
+	mayBeYoung := w.result.Changed || w.hasWaited || w.restarts() > 0 || slices.ContainsFunc(w.pods, hasJustStarted)
 	if isUnprobed && mayBeYoung && len(w.pods) > 0 {
 		left = max(left, w.watcher.timeToCrash())
 	}
 	return left
+}
+
+func hasJustStarted(pod corev1.Pod) bool {
+	return slices.ContainsFunc(kube.ContainerStatuses(pod), HasJustStarted)
+}
+
+// HasJustStarted reports whether a running container may be so young that its status cannot show an exit yet.
+func HasJustStarted(status corev1.ContainerStatus) bool {
+	const young = 3 * time.Second // The time in a status is rounded down to a second, and is from the node's clock.
+	return status.State.Running != nil && time.Since(status.State.Running.StartedAt.Time) < young
 }
 
 func (w *wait) restarts() (count int32) {
@@ -116,14 +135,18 @@ func (w *wait) check(ctx context.Context) (isDone bool, _ error) {
 	if err := w.checkNotReverted(); err != nil {
 		return false, err
 	}
+	if !w.result.Changed && w.latest.needsChange() {
+		return false, errNeedsChange
+	}
+	w.latest.warnOfRivals(ctx)
 	if w.current.Kind == workload.CronJob {
-		w.result.Note = "runs this image from its next Job on"
+		w.result.Note = cronJobNote
 		return true, nil
 	}
 	isLate := !time.Now().Before(w.deadline)
-	if w.current.Kind != workload.Pod && w.current.Status.ObservedGeneration < w.current.Generation {
+	if isUnobserved(w.current) {
 		if isLate {
-			return false, errors.New("its controller has not seen the change; check kube-controller-manager")
+			return false, errUnobserved
 		}
 		return false, nil
 	}
@@ -148,11 +171,17 @@ func (w *wait) read(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if current.Kind != workload.Pod {
-		pods = slices.DeleteFunc(pods, kube.HasEnded) // An evicted pod stays until it is collected.
-	}
-	w.current, w.pods = current, pods
+	w.see(w.asOf(current, pods))
 	return nil
+}
+
+// see makes the wait judge a later state of the workload.
+func (w *wait) see(latest *Rollout) {
+	w.latest, w.current, w.pods = latest, latest.Workload, latest.earlier
+	if w.current.Kind != workload.Pod {
+		// An evicted pod stays until it is collected.
+		w.pods = slices.DeleteFunc(slices.Clone(w.pods), kube.HasEnded)
+	}
 }
 
 func (w *wait) reportNews(ctx context.Context) {
@@ -193,16 +222,16 @@ func (w *wait) newPods() []corev1.Pod {
 		isOld := func(u use) bool { return differs(idKey(u.field)) }
 		_, existed := w.before(pod)
 		isReplaced := existed && w.result.Changed && w.current.Kind != workload.Pod
-		return isReplaced || differs(restartKey(w.current)) ||
+		isOutgoing := !w.result.Changed && w.current.Kind != workload.Pod && outgoingCount(w.current) > 0 &&
+			needsRestart(pod, w.wanted)
+		return isReplaced || isOutgoing || differs(restartKey(w.current)) ||
 			slices.ContainsFunc(w.wanted, isOld) || w.awaitsRestart(pod)
 	})
 	if len(pods) == 0 {
 		return nil
 	}
 	// Someone else may have changed the template too, for example to mend a pod's settings.
-	newest := slices.MaxFunc(pods, func(a, b corev1.Pod) int {
-		return a.CreationTimestamp.Compare(b.CreationTimestamp.Time)
-	})
+	newest := newestOf(pods)
 	return slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return revisionOf(pod) != revisionOf(newest) })
 }
 

@@ -47,13 +47,6 @@ func (c change) mergeFor(w workload.Workload) workload.Merge {
 	return merge
 }
 
-// send changes the workload, and returns its new metadata. A call of disown should follow.
-func (c change) send(ctx context.Context, api *kube.Client, w workload.Workload) (metav1.ObjectMeta, error) {
-	body := c.mergeFor(w).JSON()
-	changed, err := w.Kind.Resource().Patch(ctx, api, w.Namespace, w.Name, types.StrategicMergePatchType, body)
-	return changed.ObjectMeta, err
-}
-
 // disown leaves the fields that devload has changed without a manager.
 //
 // A server-side apply, as by Helm 4, is refused if it would change a field that another manager has set.

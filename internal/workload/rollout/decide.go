@@ -9,7 +9,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/devload/devload/internal/driver/kube"
 	"github.com/devload/devload/internal/workload"
@@ -40,43 +39,35 @@ func annotationKey(domain string, field workload.ImageField) string {
 	return domain + "/" + field.Name
 }
 
-// isUpToDate reports whether the workload's pods run the images, and its later pods will, with no change to it.
-func (r *Rollout) isUpToDate() bool {
-	for _, u := range r.uses {
-		if !u.leadsToImage(u.field) {
-			return false
-		}
-	}
-	return !r.hasOldPods(r.uses)
-}
-
 // HasStrayed reports whether a workload that was rolled out needs that again, as after an apply of its manifest.
-// Unlike isUpToDate, it accepts old pods if the template already asks for this build, since they will be replaced.
-func (r *Rollout) HasStrayed() bool {
-	for _, u := range r.uses {
-		// A bare pod that no rollout has seen was made after the load, so its volume has this build.
-		isLateVolume := r.Workload.Kind == workload.Pod && u.field.Role == workload.RoleVolume
-		asksForBuild := isLateVolume || r.Workload.Spec.Template.Annotations[idKey(u.field)] == u.image.ID.String() ||
-			parsed(u.field.Image) == u.image.Ref
-		if !u.leadsToImage(u.field) || !asksForBuild && r.hasOldPods([]use{u}) {
-			return true
-		}
+func (r *Rollout) HasStrayed() bool { return !r.asksForBuild() && r.needsChange() }
+
+// asksForBuild reports whether the template itself stands for this build, so that any older pods will be replaced.
+func (r *Rollout) asksForBuild() bool {
+	return !slices.ContainsFunc(r.uses, func(u use) bool { return !u.isAskedBy(r.Workload.Spec.Template) })
+}
+
+func (u use) isAskedBy(template corev1.PodTemplateSpec) bool {
+	isThisBuild := template.Annotations[idKey(u.field)] == u.image.ID.String() || parsed(u.field.Image) == u.image.Ref
+	return isThisBuild && u.leadsToImage(u.field)
+}
+
+func (r *Rollout) needsChange() bool {
+	wanted, _ := r.wanted()
+	return !r.changeFor(wanted).isEmpty()
+}
+
+// wanted returns the uses with the names and policies that the workload is to have.
+// leftOld says which parts of a bare pod keep an older image.
+func (r *Rollout) wanted() (_ []use, leftOld error) {
+	if r.Workload.Kind == workload.Pod {
+		return r.wantedInPod()
 	}
-	return false
+	return r.wantedUses(), nil
 }
 
-func (r *Rollout) hasOldPods(uses []use) bool {
-	return slices.ContainsFunc(r.earlier, func(pod corev1.Pod) bool {
-		return !kube.HasEnded(pod) && buildIn(pod, uses).isOld()
-	})
-}
-
-// wantedUses returns the uses with the names and policies that the workload is to have.
 func (r *Rollout) wantedUses() []use {
-	// Where a change would be undone or would not reach the pods, a needless change would turn success into failure.
-	isOwned := metav1.GetControllerOf(&r.Workload) != nil
-	holdsAPod := slices.ContainsFunc(r.earlier, func(pod corev1.Pod) bool { return holdOn(r.Workload, pod) != "" })
-	if (isOwned || holdsAPod) && r.isUpToDate() {
+	if r.mayStayAsItIs() {
 		return r.uses
 	}
 	wanted := slices.Clone(r.uses)
@@ -108,7 +99,7 @@ func (r *Rollout) wantedInPod() (wanted []use, leftOld error) {
 	for _, u := range r.uses {
 		state := u.buildIn(r.earlier[0])
 		switch {
-		case state == thisBuild:
+		case state == thisBuild, state == notStarted && u.hasNameOnEveryNode() && !u.isStuckIn(r.earlier[0]):
 			wanted = append(wanted, u)
 		case u.workablePolicy(u.field.Policy) != u.field.Policy:
 			return nil, fmt.Errorf(
@@ -150,7 +141,7 @@ func (r *Rollout) changeFor(wanted []use) change {
 		}
 	}
 	byTag := slices.DeleteFunc(slices.Clone(wanted), func(u use) bool { return !u.keepsTag })
-	mustRestart := r.Workload.Kind != workload.Pod &&
+	mustRestart := r.Workload.Kind != workload.Pod && (len(needed.images) > 0 || r.keepsWrongPods()) &&
 		slices.ContainsFunc(r.earlier, func(pod corev1.Pod) bool { return needsRestart(pod, byTag) })
 	if len(needed.images) == 0 && !mustRestart {
 		return change{}
@@ -164,7 +155,7 @@ func (r *Rollout) changeFor(wanted []use) change {
 	return needed
 }
 
-// needsRestart is true of a pod that has yet to start, too. It may be starting from the old image just now.
+// needsRestart is true of a pod that is not known to run the images, or to be starting from them.
 func needsRestart(pod corev1.Pod, wanted []use) bool {
 	pod.Annotations = maps.Clone(pod.Annotations)
 	for _, u := range wanted {
@@ -172,7 +163,8 @@ func needsRestart(pod corev1.Pod, wanted []use) bool {
 			delete(pod.Annotations, idKey(u.field)) // The pod may have been made while the tag was on another build.
 		}
 	}
-	return !kube.HasEnded(pod) && buildIn(pod, wanted) != thisBuild
+	isStuck := slices.ContainsFunc(wanted, func(u use) bool { return u.isStuckIn(pod) })
+	return !kube.HasEnded(pod) && (buildIn(pod, wanted).isOld() || isStuck)
 }
 
 // warnOfNextApply names what the user's manifests would bring back, where that does not lead to the newest build.
@@ -180,8 +172,8 @@ func (r *Rollout) warnOfNextApply(ctx context.Context, wanted []use) {
 	for _, u := range wanted {
 		found := u.field.In(r.Workload.Spec.Template.Spec)
 		if name := parsed(found.Image); name != u.image.Name && !name.IsRef() {
-			event.WarnOncef(ctx, "%s names %s, and the next apply of its manifest brings that back; name %s there",
-				r.Workload, name.Short(), u.image.Name.Short())
+			event.WarnOncef(ctx, "%s names %s, and the next apply of its manifest brings that back; %s",
+				r.Workload, name.Short(), u.adviceOnName())
 		}
 		if found.Policy != u.field.Policy {
 			event.WarnOncef(ctx, "%s gets the pull policy %s in place of %s; set that in its manifest too, "+
@@ -192,4 +184,13 @@ func (r *Rollout) warnOfNextApply(ctx context.Context, wanted []use) {
 				r.Workload)
 		}
 	}
+}
+
+// adviceOnName is for a manifest that names another tag. Kubernetes pulls the tag latest unless a policy says otherwise.
+func (u use) adviceOnName() string {
+	if u.image.Name.Tag() != "latest" || u.image.Source != "" {
+		return "name " + u.image.Name.Short() + " there"
+	}
+	return fmt.Sprintf("give the image that name, or name %s there with the pull policy %s",
+		u.image.Name.Short(), corev1.PullIfNotPresent)
 }

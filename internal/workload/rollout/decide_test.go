@@ -60,6 +60,7 @@ func TestWhatAChangeSets(t *testing.T) {
 			want:   `"imagePullPolicy":"IfNotPresent"`,
 		},
 		"a sidecar": {
+			pods:  "old-ready",
 			image: "db", fields: inPod("initContainers: [{name: side, image: 'app:dev', restartPolicy: Always}]"),
 			want: `"initContainers":[{"name":"side","image":"` + ref + `"}]`, wantLeftAlone: `"main"`,
 		},
@@ -72,7 +73,7 @@ func TestWhatAChangeSets(t *testing.T) {
 			mode: Restart, image: tag, pods: "old-ready",
 			want: `"kubectl.kubernetes.io/restartedAt":TIME`, wantLeftAlone: "containers",
 		},
-		"a restart of a pod that is starting": {mode: Restart, image: tag, pods: "old-pending", want: "restartedAt"},
+		"a restart of a pod that is starting": {mode: Restart, image: tag, pods: "old-pending"},
 		"a restart of the build already":      {mode: Restart, image: tag, pods: "new-ready"},
 		"a workload of Flux": {
 			image: tag, fields: flux, pods: "old-ready",

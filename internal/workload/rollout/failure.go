@@ -40,24 +40,41 @@ func (w *wait) checkNotReverted() error {
 		if now.Image == u.field.Image {
 			what = "its pods' template is as before"
 		}
-		if owner := metav1.GetControllerOf(&w.current); owner != nil {
-			return fmt.Errorf("%w, and %s: it belongs to %s/%s, so give that the image %s", ErrReverted, what,
-				strings.ToLower(owner.Kind), owner.Name, u.image.Ref.Short())
+		if rival, isRival := u.rivalIn(w.current, w.Workload, w.options.Author); isRival {
+			return fmt.Errorf("%w: %s has rolled out another build of %s; %s",
+				ErrReverted, rival.By, u.image.OwnName().Short(), rival.advice())
 		}
-		return fmt.Errorf("%w%s, and %s; if an operator or a GitOps tool manages it, give that the image %s",
-			ErrReverted, lastWriter(w.current), what, u.image.Ref.Short())
+		return u.revertedIn(w.current, what)
 	}
 	return nil
 }
 
-// lastWriter continues a sentence with the program that last wrote the workload's spec, if the server recorded it.
+// revertedIn explains a change that a program has undone. what says what the workload has now.
+func (u use) revertedIn(current workload.Workload, what string) error {
+	if owner := metav1.GetControllerOf(&current); owner != nil {
+		return fmt.Errorf("%w, and %s: it belongs to %s/%s, so give that the image %s", ErrReverted, what,
+			strings.ToLower(owner.Kind), owner.Name, u.image.Ref.Short())
+	}
+	return fmt.Errorf("%w%s, and %s; if an operator or a GitOps tool manages it, give that the image %s",
+		ErrReverted, byLastWriter(current), what, u.image.Ref.Short())
+}
+
+// byLastWriter continues a sentence with the lastWriter, if there is one.
+func byLastWriter(w workload.Workload) string {
+	if name := lastWriter(w); name != "" {
+		return " by " + name
+	}
+	return ""
+}
+
+// lastWriter is the program that last wrote the workload's spec, if the server recorded it.
 func lastWriter(w workload.Workload) string {
 	var name string
 	var latest time.Time
 	for _, entry := range w.ManagedFields {
 		isAnotherWriter := entry.Manager != kube.Manager && entry.Subresource == "" && entry.Time != nil
 		if isAnotherWriter && !entry.Time.Time.Before(latest) {
-			name, latest = " by "+entry.Manager, entry.Time.Time
+			name, latest = entry.Manager, entry.Time.Time
 		}
 	}
 	return name
@@ -80,23 +97,16 @@ func (w *wait) deadEnd(ctx context.Context) error {
 }
 
 func (w *wait) deadEndOf(ctx context.Context, pod corev1.Pod) string {
-	for _, u := range w.wanted {
-		status := kube.StatusOf(pod, u.field.Name)
-		if u.field.Role != workload.RoleVolume && status.State.Running != nil && u.buildIn(pod) == otherBuild {
-			return fmt.Sprintf("runs image %.19s on node %s, and not this build; "+
-				"load the image on that node, with no other load of its name at the same time",
-				kube.ImageDigest(status), pod.Spec.NodeName)
-		}
+	if reason := w.otherBuildIn(pod); reason != "" {
+		return reason
 	}
 	for _, status := range kube.ContainerStatuses(pod) {
 		exit := kube.LastExit(status)
 		switch {
 		case w.isNewExit(pod, status) && (cannotRun(exit) || pod.Status.Phase == corev1.PodFailed):
-			return fmt.Sprintf("cannot run container %s, which %s; see `devload doctor`%s",
-				status.Name, podnews.DescribeExit(exit), w.watcher.quoteLog(ctx, pod, status.Name))
+			return describeCannotRun(status.Name, exit) + w.watcher.quoteLog(ctx, pod, status.Name)
 		case status.State.Waiting != nil && w.waitsForGood(pod, status):
-			return fmt.Sprintf("cannot start container %s: %s: %s; see `devload doctor`",
-				status.Name, status.State.Waiting.Reason, status.State.Waiting.Message)
+			return describeCannotStart(status)
 		}
 	}
 	if pod.Status.Phase == corev1.PodFailed {
@@ -105,10 +115,37 @@ func (w *wait) deadEndOf(ctx context.Context, pod corev1.Pod) string {
 	return ""
 }
 
+// otherBuildIn continues a sentence about a new pod that has come up on another build. It is empty for other pods.
+func (w *wait) otherBuildIn(pod corev1.Pod) string {
+	for _, u := range w.wanted {
+		status := kube.StatusOf(pod, u.field.Name)
+		if u.field.Role != workload.RoleVolume && status.State.Running != nil && u.buildIn(pod) == otherBuild {
+			return fmt.Sprintf("runs image %.19s on node %s, and not this build; "+
+				"load the image on that node, with no other load of its name at the same time",
+				kube.ImageDigest(status), pod.Spec.NodeName)
+		}
+	}
+	return ""
+}
+
+func describeCannotRun(container string, exit *corev1.ContainerStateTerminated) string {
+	return fmt.Sprintf("cannot run container %s, which %s; see `devload doctor`", container, podnews.DescribeExit(exit))
+}
+
+func describeCannotStart(status corev1.ContainerStatus) string {
+	return fmt.Sprintf("cannot start container %s: %s: %s; see `devload doctor`",
+		status.Name, status.State.Waiting.Reason, status.State.Waiting.Message)
+}
+
 // isNewExit reports whether a container is down. An exit of a bare pod's previous image does not count.
 func (w *wait) isNewExit(pod corev1.Pod, status corev1.ContainerStatus) bool {
+	return status.State.Running == nil && w.hasExited(pod, status)
+}
+
+// hasExited is like isNewExit, but is also true of a container that runs again.
+func (w *wait) hasExited(pod corev1.Pod, status corev1.ContainerStatus) bool {
 	exit := kube.LastExit(status)
-	if exit == nil || status.State.Running != nil {
+	if exit == nil {
 		return false
 	}
 	earlier, existed := w.before(pod)
@@ -137,9 +174,14 @@ func (w *wait) waitsForGood(pod corev1.Pod, status corev1.ContainerStatus) bool 
 	if at < 0 || w.wanted[at].image.Source != "" {
 		return waiting.Reason == "ErrImageNeverPull" || waiting.Reason == "InvalidImageName" // A pull is tried again.
 	}
-	// A pod from before the load shows its old reason until the kubelet looks again.
+	return !w.mayFindImage(pod, status)
+}
+
+// mayFindImage is true of a pod from before the load, which shows its old reason until the kubelet looks again.
+func (w *wait) mayFindImage(pod corev1.Pod, status corev1.ContainerStatus) bool {
+	at := slices.IndexFunc(w.wanted, func(u use) bool { return u.field.Name == status.Name })
 	_, existed := w.before(pod)
-	return !existed || !slices.ContainsFunc(w.wanted[at].image.Nodes, func(node loaders.NodeReport) bool {
+	return at >= 0 && existed && slices.ContainsFunc(w.wanted[at].image.Nodes, func(node loaders.NodeReport) bool {
 		return node.Name == pod.Spec.NodeName && node.RefUsable
 	})
 }

@@ -23,7 +23,7 @@ func (o Options) usesOf(w workload.Workload, images []loaders.ImageReport) (uses
 	_, isReconciled := reconcilerOf(w)
 	for _, field := range workload.ImageFields(w.Spec.Template.Spec) {
 		remembered := image.Name(w.Annotations[nameKey(field)])
-		if meant := o.meantBy(parsed(field.Image), remembered, images); len(meant) > 0 {
+		if meant := o.meantBy(parsed(field.Image), remembered, images); len(meant) > 0 && o.includes(meant[0]) {
 			found := o.useOf(field, meant[0])
 			// Flux and Argo CD would undo any other name.
 			found.keepsTag = found.keepsTag || isReconciled && parsed(field.Image) == found.image.Name
@@ -31,6 +31,10 @@ func (o Options) usesOf(w workload.Workload, images []loaders.ImageReport) (uses
 		}
 	}
 	return uses
+}
+
+func (o Options) includes(loaded loaders.ImageReport) bool {
+	return o.only == "" || o.only == loaded.Name
 }
 
 func (o Options) useOf(field workload.ImageField, loaded loaders.ImageReport) use {

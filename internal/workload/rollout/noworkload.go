@@ -34,7 +34,9 @@ func (p Plan) NoWorkload(ctx context.Context) error {
 	defer cancel()
 	var names []string
 	for _, each := range p.images {
-		names = append(names, each.OwnName().Short())
+		if p.options.includes(each) {
+			names = append(names, each.OwnName().Short())
+		}
 	}
 	where := "any namespace"
 	if p.options.Namespace != "" {
@@ -66,7 +68,7 @@ func (p Plan) adviceOnBystanders(ctx context.Context) string {
 		for _, match := range quotedWord.FindAllSubmatch(fields.Spec, -1) {
 			word := string(match[1])
 			meant := p.options.meantBy(parsed(word), "", p.images)
-			if len(meant) > 0 && strings.ContainsAny(word, ":/") {
+			if len(meant) > 0 && p.options.includes(meant[0]) && strings.ContainsAny(word, ":/") {
 				lines = append(lines, adviceOnCustom(object.String(), meant[0]))
 			}
 		}
@@ -105,14 +107,17 @@ func (p Plan) advice(ctx context.Context) string {
 
 func (p Plan) adviceOnNearMiss(w workload.Workload) string {
 	switch {
-	case len(Options{ByTag: p.options.ByTag}.usesOf(w, p.images)) > 0:
+	case len(Options{ByTag: p.options.ByTag, only: p.options.only}.usesOf(w, p.images)) > 0:
 		return w.String() +
 			" names another tag of it, which a restart would keep; use plain --rollout"
-	case len(Options{}.usesOf(w, p.images)) > 0:
+	case len(Options{only: p.options.only}.usesOf(w, p.images)) > 0:
 		return w.String() + " names another tag of it, which may be another program; give the image that tag"
 	}
+	if len(Options{}.usesOf(w, p.images)) > 0 {
+		return "" // It has another of the images, so its name is no typo.
+	}
 	for _, each := range p.images {
-		if advice := adviceOnSpelling(w, each); advice != "" {
+		if advice := adviceOnSpelling(w, each); advice != "" && p.options.includes(each) {
 			return advice
 		}
 	}

@@ -65,41 +65,66 @@ func (p Plan) isOtherPod(pod corev1.Pod) bool {
 // It waits for them, since their controller may follow a workload that has been changed. For example, an Argo Rollout
 // takes its template from a Deployment that has no replicas.
 func (p Plan) AwaitOthers(ctx context.Context) error {
-	before := p.otherPods(p.contents.Pods)
-	if !slices.ContainsFunc(before, func(pod otherPod) bool { return buildIn(pod.Pod, pod.uses).isOld() }) {
+	waiting := p.othersWait(deadlineOf(ctx))
+	if waiting == nil {
 		return p.onlyOldTasks()
 	}
-	deadline := deadlineOf(ctx)
-	mustBeginBy := time.Now().Add(min(timeToFollow, time.Until(deadline)))
-	changes := kube.Wait{On: []kube.Subject{kube.Pods.Matching(p.options.Namespace, kube.Selector{})}, Alarm: deadline}
-	err := p.api.Until(ctx, changes, func() (bool, error) {
+	subject := kube.Pods.Matching(p.options.Namespace, kube.Selector{})
+	err := p.api.Until(ctx, kube.Wait{On: []kube.Subject{subject}, Alarm: waiting.deadline}, func() (bool, error) {
 		pods, err := kube.Pods.List(ctx, p.api, p.options.Namespace, kube.Selector{})
 		if err != nil {
 			return false, err
 		}
-		var old, starting []otherPod
-		var hasBegun bool
-		others := p.otherPods(pods)
-		if len(others) == 0 {
-			return time.Now().After(mustBeginBy), nil // Their successors may be yet to come.
+		isDone, whyLate := waiting.check(pods)
+		if whyLate != nil {
+			return false, whyLate(ctx)
 		}
-		for _, pod := range others {
-			isOld := buildIn(pod.Pod, pod.uses).isOld()
-			hasBegun = hasBegun || !isOld && !slices.ContainsFunc(before, pod.isSame)
-			switch {
-			case isOld && !pod.isOtherVersion(pods):
-				old = append(old, pod)
-			case !isOld && !kube.IsReady(pod.Pod):
-				starting = append(starting, pod)
-			}
-		}
-		isLate := !time.Now().Before(deadline) || len(starting) == 0 && !hasBegun && time.Now().After(mustBeginBy)
-		if len(old)+len(starting) > 0 && isLate {
-			return false, p.whyOthersAreLate(ctx, old, starting)
-		}
-		return len(old)+len(starting) == 0, nil
+		return isDone, nil
 	})
 	return problem.RolloutFailed.Default(err)
+}
+
+// othersWait is the wait for the pods that devload cannot replace.
+type othersWait struct {
+	plan                  Plan
+	before                []otherPod
+	mustBeginBy, deadline time.Time
+}
+
+// othersWait returns nil if none of those pods is on an older build.
+func (p Plan) othersWait(deadline time.Time) *othersWait {
+	before := p.otherPods(p.contents.Pods)
+	if !slices.ContainsFunc(before, func(pod otherPod) bool { return buildIn(pod.Pod, pod.uses).isOld() }) {
+		return nil
+	}
+	mustBeginBy := time.Now().Add(min(timeToFollow, time.Until(deadline)))
+	return &othersWait{plan: p, before: before, mustBeginBy: mustBeginBy, deadline: deadline}
+}
+
+// check takes all pods of the namespace. whyLate is set if the time is up. It sends requests.
+func (o *othersWait) check(pods []corev1.Pod) (isDone bool, whyLate func(context.Context) error) {
+	shouldHaveBegun := !time.Now().Before(o.mustBeginBy)
+	others := o.plan.otherPods(pods)
+	if len(others) == 0 {
+		return shouldHaveBegun, nil // Their successors may be yet to come.
+	}
+	var old, starting []otherPod
+	var hasBegun bool
+	for _, pod := range others {
+		isOld := buildIn(pod.Pod, pod.uses).isOld()
+		hasBegun = hasBegun || !isOld && !slices.ContainsFunc(o.before, pod.isSame)
+		switch {
+		case isOld && !pod.isOtherVersion(pods):
+			old = append(old, pod)
+		case !isOld && !kube.IsReady(pod.Pod):
+			starting = append(starting, pod)
+		}
+	}
+	isLate := !time.Now().Before(o.deadline) || len(starting) == 0 && !hasBegun && shouldHaveBegun
+	if len(old)+len(starting) > 0 && isLate {
+		return false, func(ctx context.Context) error { return o.plan.whyOthersAreLate(ctx, old, starting) }
+	}
+	return len(old)+len(starting) == 0, nil
 }
 
 // onlyOldTasks returns an error if no workload has replicas, and the images run only in tasks, on older builds.

@@ -35,7 +35,8 @@ func (p Plan) WarnOfTheRest(ctx context.Context) {
 		}
 	}
 	for _, each := range p.images {
-		if slices.ContainsFunc(p.Rollouts, func(r *Rollout) bool { return r.Uses(each.Name) }) {
+		isUsed := slices.ContainsFunc(p.Rollouts, func(r *Rollout) bool { return r.Uses(each.Name) })
+		if isUsed || !p.options.includes(each) {
 			continue
 		}
 		for _, w := range p.contents.Workloads {

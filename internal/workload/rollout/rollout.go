@@ -2,6 +2,7 @@
 package rollout
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -41,6 +42,12 @@ type Options struct {
 	InLoop bool
 	// Synced, if set, lists the containers that have a build's files without having started from it.
 	Synced *livesync.Ledger
+	// Author describes this process to any other devload that changes the same workloads. Empty means that Run or
+	// the Tracker fills it in.
+	Author string
+
+	// only, if set, is the one image that is rolled out. The others then only decide which image a container means.
+	only image.Name
 }
 
 // Plan is what a namespace holds that uses the images.
@@ -63,6 +70,7 @@ func NewPlan(api *kube.Client, contents workload.Contents, images []loaders.Imag
 		}
 		plan.Rollouts = append(plan.Rollouts, &Rollout{
 			Workload: w, api: api, images: images, options: options, uses: uses, earlier: w.PodsAmong(contents.Pods),
+			podsForbidden: contents.PodsForbidden,
 		})
 	}
 	return plan
@@ -93,6 +101,7 @@ func Run(
 	if err != nil {
 		return nil, fmt.Errorf("list the workloads: %w", err)
 	}
+	options.Author = cmp.Or(options.Author, "a devload ("+workload.ThisProcess()+")")
 	plan := NewPlan(api, contents, images, options)
 	if len(plan.Rollouts) == 0 {
 		return nil, plan.NoWorkload(ctx)
@@ -120,6 +129,10 @@ type Rollout struct {
 	options Options
 	uses    []use
 	earlier []corev1.Pod // These were the workload's pods when the plan found it.
+	// podsForbidden is the refusal to list the pods, if any. Nothing then shows that they run the images already.
+	podsForbidden error
+	// yields makes the rollout give up if someone else changes the workload first. Otherwise it decides anew.
+	yields bool
 }
 
 // Uses reports whether the workload runs the image of that name.
@@ -144,10 +157,17 @@ func (r *Rollout) Run(ctx context.Context) (event.Workload, error) {
 
 func (r *Rollout) run(ctx context.Context, result *event.Workload) error {
 	began := time.Now()
-	decided, err := r.apply(ctx)
-	if err != nil {
-		return err
+	for {
+		decided, err := r.apply(ctx)
+		if err != nil {
+			return err
+		}
+		result.Changed = !decided.change.isEmpty()
+		waiting := newWait(decided, began, result)
+		err = waiting.run(ctx)
+		if !errors.Is(err, errNeedsChange) {
+			return errors.Join(err, decided.leftOld)
+		}
+		r = waiting.latest
 	}
-	result.Changed = !decided.change.isEmpty()
-	return errors.Join(newWait(decided, began, result).run(ctx), decided.leftOld)
 }
