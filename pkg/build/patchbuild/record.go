@@ -11,6 +11,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/devload/devload/internal/base/filestamp"
 	"github.com/devload/devload/internal/base/sleep"
 	"github.com/devload/devload/pkg/image"
 )
@@ -88,7 +89,7 @@ func (d *recordDraft) scan(ctx context.Context) error {
 			d.refuse(name + " is a link that the build follows")
 		}
 		// A time far ahead says nothing of when the file was last written.
-		if at := found.settlesAt(); at.After(settled) && time.Until(at) <= longestSettling {
+		if at := found.settlesAt(); at.After(settled) && time.Until(at) <= filestamp.LongestSettling {
 			settled = at
 		}
 		return d.put(name, found.encode())
@@ -99,10 +100,8 @@ func (d *recordDraft) scan(ctx context.Context) error {
 	if err := d.checkSpelling(); err != nil {
 		return err
 	}
-	return sleep.For(ctx, min(time.Until(settled), longestSettling))
+	return sleep.For(ctx, min(time.Until(settled), filestamp.LongestSettling))
 }
-
-const longestSettling = 2 * time.Second
 
 // checkSpelling refuses a source whose case differs from the disk's. On a file system that ignores case,
 // BuildKit finds such a source, while the scan does not.

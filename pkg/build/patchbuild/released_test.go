@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"slices"
 	"testing"
+
+	"github.com/devload/devload/internal/base/filestamp"
 )
 
 // releasedRecord returns a copy of the record that commit d61e2fc wrote for `COPY src /src`.
@@ -40,7 +42,7 @@ func TestReleasedRecordOpensWithItsFiles(t *testing.T) {
 	}
 
 	type file struct {
-		kind kind
+		kind filestamp.Kind
 		mode fs.FileMode
 		size int64
 	}

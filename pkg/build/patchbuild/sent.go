@@ -9,6 +9,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/devload/devload/internal/base/filestamp"
 	"github.com/devload/devload/internal/driver/engine"
 )
 
@@ -153,7 +154,7 @@ func mayBeMissed(before, now stamp) bool {
 		return before.Mode != now.Mode
 	}
 	// A time that was set by hand may match a version that was saved during a build, and so was never noted.
-	wasSetByHand := time.Duration(now.Changed-now.Modified) > longestSettling
+	wasSetByHand := time.Duration(now.Changed-now.Modified) > filestamp.LongestSettling
 	return now != before && (now.Modified <= before.Modified || wasSetByHand)
 }
 

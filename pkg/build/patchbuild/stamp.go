@@ -2,53 +2,27 @@ package patchbuild
 
 import (
 	"encoding/binary"
-	"io/fs"
 	"time"
-)
 
-// kind is the type of a path in the context. Its values are stored.
-type kind uint8
+	"github.com/devload/devload/internal/base/filestamp"
+)
 
 const (
-	absentKind kind = iota
-	fileKind
-	folderKind
-	linkKind
+	absentKind = filestamp.Absent
+	fileKind   = filestamp.File
+	folderKind = filestamp.Folder
+	linkKind   = filestamp.Link
+	otherKind  = filestamp.Other
 	// passageKind is an ignored folder. The build gets it only if it holds something that is not ignored.
-	passageKind
-	// otherKind is a socket, a pipe or a device.
-	otherKind
+	passageKind = filestamp.Spare
 )
 
-// stamp is what the file system says about a path. Comparing two stamps finds a change without reading the file.
-// It is stored as encoding/binary writes it, so its fields are exported and must keep their order.
-type stamp struct {
-	Kind     kind
-	Mode     fs.FileMode // It lacks the type bits.
-	IsLinked bool        // The file has several names.
-	Size     int64
-	Modified int64 // In nanoseconds since 1970.
-	// Changed and Inode catch what keeps a file's size and time, such as `cp -p` and a swap of two names.
-	Changed int64
-	Inode   uint64
-}
+// stamp describes a path of the context.
+type stamp filestamp.Stamp
 
-const modeBits = fs.ModePerm | fs.ModeSetuid | fs.ModeSetgid | fs.ModeSticky
-
-func plainStamp(info fs.FileInfo) stamp {
-	found := stamp{
-		Kind: otherKind, Mode: info.Mode() & modeBits, Size: info.Size(), Modified: info.ModTime().UnixNano(),
-	}
-	switch info.Mode().Type() {
-	case 0:
-		found.Kind = fileKind
-	case fs.ModeDir:
-		found.Kind = folderKind
-	case fs.ModeSymlink:
-		found.Kind = linkKind
-	default:
-	}
-	return found
+func stampOf(path string) (stamp, error) {
+	found, err := filestamp.Of(path)
+	return stamp(found), err
 }
 
 func (s stamp) isFolder() bool { return s.Kind == folderKind || s.Kind == passageKind }
@@ -64,14 +38,7 @@ func (s stamp) isSame(other stamp) bool {
 	return s == other
 }
 
-// settlesAt is when a further change is sure to give another stamp. File systems keep coarse clocks.
-func (s stamp) settlesAt() time.Time {
-	newest := time.Unix(0, max(s.Modified, s.Changed))
-	if newest.Nanosecond() == 0 {
-		return newest.Add(2 * time.Second)
-	}
-	return newest.Add(20 * time.Millisecond)
-}
+func (s stamp) settlesAt() time.Time { return filestamp.Stamp(s).SettlesAt() }
 
 func (s stamp) encode() []byte {
 	data, _ := binary.Append(nil, binary.LittleEndian, s) // Its fields have fixed sizes.

@@ -1,4 +1,4 @@
-package patchbuild
+package filestamp
 
 import (
 	"os"
@@ -7,10 +7,11 @@ import (
 	"golang.org/x/sys/windows"
 )
 
-func stampOf(path string) (stamp, error) {
+// Of follows no link. With an error, the stamp is that of an absent path.
+func Of(path string) (Stamp, error) {
 	info, err := os.Lstat(path)
 	if err != nil {
-		return stamp{}, err
+		return Stamp{}, err
 	}
 	found := plainStamp(info)
 	// Docker's client makes every file executable, since Windows has no such bit.

@@ -1,6 +1,6 @@
 //go:build unix
 
-package patchbuild
+package filestamp
 
 import (
 	"os"
@@ -9,10 +9,11 @@ import (
 	"github.com/containerd/continuity/fs"
 )
 
-func stampOf(path string) (stamp, error) {
+// Of follows no link. With an error, the stamp is that of an absent path.
+func Of(path string) (Stamp, error) {
 	info, err := os.Lstat(path)
 	if err != nil {
-		return stamp{}, err
+		return Stamp{}, err
 	}
 	found := plainStamp(info)
 	if stat, isUnix := info.Sys().(*syscall.Stat_t); isUnix {
