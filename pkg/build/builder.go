@@ -49,7 +49,14 @@ type Inputs struct {
 	Files []string
 	Trees []string // Folders, with all that is in them.
 	// Skips, if set, reports whether the build ignores a path in a tree. For a folder, that covers all that is in it.
+	// A folder that would be skipped as a file only leads to inputs, so it is no change when it comes or goes.
+	// A link is an input unless it is skipped both as a file and as a folder.
 	Skips func(path string, isFolder bool) bool
+	// Mutes, if set, reports whether a change to a path in a tree calls for no build, though a build reads the path.
+	Mutes func(path string, isFolder bool) bool
+	// Rules, if set, is the same in two answers of a builder only if Skips and Mutes judge alike in both.
+	// A watcher then need not judge every file again.
+	Rules string
 	// WrittenByBuild is true if the build may itself change some of these files, as make does.
 	WrittenByBuild bool
 }

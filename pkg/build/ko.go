@@ -161,6 +161,7 @@ func (k *Ko) Inputs(ctx context.Context, afterFailure bool) Inputs {
 	inputs.Skips = func(path string, isFolder bool) bool {
 		return !hostpath.IsWithin(data, path) && skips(path, isFolder)
 	}
+	inputs.Rules += data
 	return inputs
 }
 

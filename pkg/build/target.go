@@ -77,7 +77,17 @@ func (t Target) Needs(ctx context.Context, options Options) []Need {
 	return dependent.Needs(ctx, options)
 }
 
-// Inputs are the files that the target's builder reads.
+// Inputs are the files that the target's builder may read, whatever options it is built with.
 func (t Target) Inputs(ctx context.Context, afterFailure bool) Inputs {
-	return t.builder().Inputs(ctx, afterFailure)
+	return t.builder().Inputs(context.WithValue(ctx, optionsKey{}, nil), afterFailure)
 }
+
+// InputsWith are the files that the target's builder reads with these options. For a [Dockerfile] they are only those
+// that its instructions take. Only a build shows whether a base has ONBUILD instructions, which may take any file.
+// So give the builds the same Options.Changes, and ask again after each.
+func (t Target) InputsWith(ctx context.Context, options Options, afterFailure bool) Inputs {
+	return t.builder().Inputs(context.WithValue(ctx, optionsKey{}, options), afterFailure)
+}
+
+// optionsKey carries the options of InputsWith in the context, so that they pass through any builder that wraps another.
+type optionsKey struct{}

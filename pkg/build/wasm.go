@@ -55,10 +55,10 @@ func (w *Wasm) Inputs(ctx context.Context, afterFailure bool) Inputs {
 	case w.Go != "":
 		return w.goProgram().inputsFor(ctx, wasm.Platform(), afterFailure)
 	case w.Cargo != "":
-		return Inputs{Trees: []string{hostpath.Resolve(folder, w.Cargo)}, Skips: isGenerated}
+		return Inputs{Trees: []string{hostpath.Resolve(folder, w.Cargo)}, Skips: isGenerated, Rules: "cargo"}
 	case w.Command != "":
 		isOutput := func(path string, isFolder bool) bool { return path == binary || isGenerated(path, isFolder) }
-		return Inputs{Trees: []string{folder}, Skips: isOutput, WrittenByBuild: true}
+		return Inputs{Trees: []string{folder}, Skips: isOutput, Rules: binary, WrittenByBuild: true}
 	}
 	return Inputs{Files: []string{binary}}
 }

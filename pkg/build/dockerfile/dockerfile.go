@@ -68,6 +68,8 @@ type Origin struct {
 	Name  string // As the Dockerfile spells it, with variables expanded.
 	Stage *Stage
 	Image string
+	// Context is the key of the named context that the name stands for, if any.
+	Context string
 }
 
 // Kind is the instruction of a step.
@@ -89,6 +91,8 @@ type Step struct {
 	From []Origin
 	// Sources cover all that the step copies or mounts of the main context.
 	Sources Sources
+	// FromSources cover all that a COPY --from takes of its origin.
+	FromSources Sources
 	// Dest is the destination of a COPY or ADD, or the folder of a WORKDIR. It is empty if only the build can find it.
 	// A relative Dest starts at the working folder of a base image that was not at hand.
 	Dest string
@@ -112,6 +116,26 @@ func (r *Reading) Sources() (all Sources) {
 	for _, stage := range r.Stages {
 		for _, step := range stage.Steps {
 			all = append(all, step.Sources...)
+		}
+	}
+	return all
+}
+
+// SourcesIn cover all that the build reads of a named context.
+func (r *Reading) SourcesIn(context string) (all Sources) {
+	isIt := func(origin Origin) bool { return origin.Context == context }
+	for _, stage := range r.Stages {
+		if isIt(stage.Base) {
+			return Sources{Everything}
+		}
+		for _, step := range stage.Steps {
+			switch {
+			case !slices.ContainsFunc(step.From, isIt):
+			case step.Kind == Copy:
+				all = append(all, step.FromSources...)
+			default:
+				return Sources{Everything}
+			}
 		}
 	}
 	return all

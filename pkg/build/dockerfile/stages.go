@@ -128,12 +128,13 @@ func (r *reader) originOf(written string) Origin {
 // outside resolves a name that is not a stage: a named context, or else an image.
 func (r *reader) outside(name string) Origin {
 	needed, isImage := name, true
-	if key, exists := r.contextNamed(name); exists {
+	key, exists := r.contextNamed(name)
+	if exists {
 		r.Contexts = append(r.Contexts, key)
 		needed, isImage = ImageIn(r.options.Contexts[key])
 	}
 	if !isImage || needed == "" || needed == scratch {
-		return Origin{Name: name}
+		return Origin{Name: name, Context: key}
 	}
 	if !slices.Contains(r.Images, needed) {
 		r.Images = append(r.Images, needed)
@@ -141,7 +142,7 @@ func (r *reader) outside(name string) Origin {
 			r.configs[needed] = r.options.Inspect(needed)
 		}
 	}
-	return Origin{Name: name, Image: needed}
+	return Origin{Name: name, Image: needed, Context: key}
 }
 
 // contextNamed returns the key of the named context that replaces a stage or an image. Any spelling of an image's

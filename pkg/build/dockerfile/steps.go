@@ -105,7 +105,7 @@ func (s *scope) copyStep(command *instructions.CopyCommand) (Step, error) {
 		HasExtras: command.Parents || len(command.ExcludePatterns) > 0 || len(command.SourceContents) > 0,
 	}, command.SourcesAndDest)
 	if command.From != "" {
-		step.Sources = nil
+		step.Sources, step.FromSources = nil, step.Sources
 	}
 	return step, err
 }

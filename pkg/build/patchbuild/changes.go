@@ -22,7 +22,8 @@ type change struct {
 type Changes struct {
 	mu     sync.Mutex
 	images map[digest.Digest]*suspects // By the key of the image's record.
-	gits   map[digest.Digest]stamp     // How each image's build last found git's folder.
+	// triggers has the contexts of the builds that have run a base's ONBUILD instructions.
+	triggers map[string]bool
 }
 
 type suspects struct {
@@ -30,7 +31,8 @@ type suspects struct {
 	paths      map[string]bool // On the disk. A folder stands for all that is in it.
 }
 
-// Add takes the files and folders that have been written, made or removed. Call it between builds.
+// Add takes the files and folders that have been written, made or removed. It needs all that the build can read,
+// also git's own. Call it between builds.
 func (c *Changes) Add(paths []string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -74,18 +76,25 @@ func (c *Changes) since(key, wholeBuild digest.Digest) (paths []string, isKnown 
 	return slices.Collect(maps.Keys(known.paths)), true
 }
 
-func (c *Changes) hasNewStamp(key digest.Digest, git stamp) bool {
+// HasTriggers reports whether a whole build of this context has run a base's ONBUILD instructions,
+// and so may have read any file.
+func (c *Changes) HasTriggers(context string) bool {
 	if c == nil {
 		return false
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.gits == nil {
-		c.gits = map[digest.Digest]stamp{}
+	return c.triggers[context]
+}
+
+// noteTriggers is for good, since a later build may fail before it shows them.
+func (c *Changes) noteTriggers(context string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.triggers == nil {
+		c.triggers = map[string]bool{}
 	}
-	before := c.gits[key]
-	c.gits[key] = git
-	return before != git
+	c.triggers[context] = true
 }
 
 // findChanges returns the changes since the last whole build, in the order of their paths.
@@ -93,11 +102,6 @@ func (j *Job) findChanges(ctx context.Context, last *record) ([]change, error) {
 	places, isKnown := j.Changes.since(j.key, last.EngineID)
 	if !isKnown {
 		places = []string{j.files.folder}
-	}
-	// No watcher looks into git's folder. Git renames a file into it with each commit or checkout.
-	git := j.files.onDisk(".git")
-	if gitNow, _ := stampOf(git); j.Changes.hasNewStamp(j.key, gitNow) {
-		places = append(places, git)
 	}
 	found := map[string]change{}
 	for _, place := range places {

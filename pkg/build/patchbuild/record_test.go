@@ -3,6 +3,8 @@
 package patchbuild
 
 import (
+	"errors"
+	"io"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -61,6 +63,21 @@ func TestAWatcherSparesTheSearch(t *testing.T) {
 	p.options.Changes.Forget()
 	if got := p.outcome(); !strings.Contains(got, "app/unreported") {
 		t.Errorf("a full search gives %q", got)
+	}
+}
+
+func TestAWatcherLearnsOfTriggersFromAFailedBuild(t *testing.T) {
+	for printed, want := range map[string]bool{"#6 [2/3] ONBUILD COPY a /\n": true, "#6 [2/3] COPY a /\n": false} {
+		p := newProject(t, "COPY src /app")
+		p.options.Changes = &Changes{}
+		p.build.Flags = []engine.Flag{{Name: "no-cache"}}
+		_, _, err := p.start().Whole(t.Context(), func(log io.Writer, _ string) (digest.Digest, error) {
+			_, _ = io.WriteString(log, printed)
+			return "", errors.New("a is missing")
+		})
+		if got := p.options.Changes.HasTriggers(p.build.Context); err == nil || got != want {
+			t.Errorf("after %q the build has triggers: %t; its error is %v", printed, got, err)
+		}
 	}
 }
 

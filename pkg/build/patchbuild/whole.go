@@ -4,11 +4,13 @@ import (
 	"context"
 	"io"
 	"maps"
+	"os"
 	"slices"
 
 	"github.com/opencontainers/go-digest"
 
 	"github.com/devload/devload/internal/driver/engine"
+	"github.com/devload/devload/pkg/build/dockerfile"
 	"github.com/devload/devload/pkg/image"
 )
 
@@ -21,6 +23,9 @@ type Runner func(log io.Writer, contextKey string) (digest.Digest, error)
 // It notes the files before BuildKit reads them, so that any later change shows. A failure to note them only
 // makes the next build a whole one too.
 func (j *Job) Whole(ctx context.Context, run Runner) (id digest.Digest, replacement *Patch, err error) {
+	if j.Changes != nil {
+		run = j.notingTriggers(ctx, run)
+	}
 	if j.key == "" {
 		// Nothing says what BuildKit has of the context, so it must read every file.
 		id, err = run(j.build.Log, engine.NewContextKey())
@@ -56,6 +61,35 @@ func (j *Job) Whole(ctx context.Context, run Runner) (id digest.Digest, replacem
 		}
 	}
 	return id, replacement, nil
+}
+
+// notingTriggers tells the watcher of ONBUILD instructions, also in a build that fails or can never be patched.
+func (j *Job) notingTriggers(ctx context.Context, run Runner) Runner {
+	return func(log io.Writer, contextKey string) (digest.Digest, error) {
+		seen := &buildLog{digests: map[image.Name]digest.Digest{}}
+		id, err := run(io.MultiWriter(log, seen), contextKey)
+		if seen.hasTriggers || j.hasBaseWithTriggers(ctx) {
+			j.Changes.noteTriggers(j.build.Context)
+		}
+		return id, err
+	}
+}
+
+// hasBaseWithTriggers is for podman and Docker's classic builder, whose output does not show ONBUILD instructions.
+// Both leave each base in the engine.
+func (j *Job) hasBaseWithTriggers(ctx context.Context) bool {
+	if j.docker == nil {
+		return false
+	}
+	text, _ := os.ReadFile(j.build.Dockerfile) // The build has reported a missing file.
+	options := dockerfile.Options{Target: j.build.Target, Args: j.build.Args, Contexts: j.build.Contexts}
+	return slices.ContainsFunc(dockerfile.Read(text, options).Stages, func(stage *dockerfile.Stage) bool {
+		if stage.Base.Image == "" {
+			return false
+		}
+		stored, _ := j.docker.Image(ctx, stage.Base.Image) // BuildKit keeps a base to itself.
+		return len(stored.OnBuild) > 0
+	})
 }
 
 const triggersRefusal = "a base image has ONBUILD instructions, which may read any file"
