@@ -11,19 +11,21 @@ import (
 
 	"github.com/devload/devload/internal/base/hostpath"
 	"github.com/devload/devload/internal/project/spec"
+	"github.com/devload/devload/pkg/build"
 )
 
 // fateOf says what dev does about a save. The path starts at the project's folder.
 func fateOf(t *testing.T, image spec.Image, path string) string {
 	t.Helper()
 	full, _ := filepath.Abs(path)
-	inputs := image.Inputs(t.Context(), false)
+	inputs := image.InputsWith(t.Context(), build.Options{}, false)
 	at := slices.IndexFunc(inputs.Trees, func(tree string) bool { return hostpath.IsWithin(tree, full) })
 	isWatched := at >= 0
 	// dev does not look into a folder that is skipped.
 	for part := full; isWatched && part != inputs.Trees[at]; part = filepath.Dir(part) {
 		isWatched = inputs.Skips == nil || !inputs.Skips(part, part != full)
 	}
+	isWatched = isWatched && (inputs.Mutes == nil || !inputs.Mutes(full, false))
 	switch {
 	case !isWatched && !slices.Contains(inputs.Files, full):
 		return "ignored"
@@ -63,13 +65,32 @@ func TestWhatComposesWatchRulesMean(t *testing.T) {
 		"{action: rebuild, path: web, ignore: [docs]}": "web/docs/a=ignored web/a=built",
 		"{action: sync, path: ., target: /a, ignore: [web/tmp, '**/gen', src]}": "web/tmp/a=ignored " +
 			"web/a/gen/b=ignored web/src/a=synced",
-		"{action: sync, path: web, target: /a, include: ['*.js']}": "web/a.js=synced web/a.css=built",
+		"{action: sync, path: web, target: /a, include: ['*.js']}":     "web/a.js=synced web/a.css=built",
+		"{action: sync, path: web, target: /a, ignore: ['*', '!src']}": "web/a=synced web/src/a=synced",
 	} {
 		inFolder(t, "shop", map[string]string{
 			"web/Dockerfile": "FROM scratch\nCOPY . /a",
 			"compose.yaml":   "services: {web: {build: web, develop: {watch: [" + rules + "]}}}",
 		})
 		wantFates(t, rules, mustLoad(t, Options{Purpose: spec.ToDevelop}).Images[0], fates)
+	}
+}
+
+func TestAnIgnoredFileDoesNotKeepTheNextSaveFromBeingSynced(t *testing.T) {
+	const sync = "{action: sync, path: src, target: /a, ignore: [cache]}"
+	for rules, isSynced := range map[string]bool{
+		sync: true,
+		sync + ", {action: rebuild, path: ., ignore: [src]}": true,
+		sync + ", {action: rebuild, path: .}":                false,
+		sync + ", {action: rebuild, path: src/cache}":        false,
+	} {
+		inFolder(t, "shop", map[string]string{
+			"Dockerfile":   "FROM scratch\nCOPY . /a",
+			"compose.yaml": "services: {web: {build: ., develop: {watch: [" + rules + "]}}}",
+		})
+		patterns := mustLoad(t, Options{Purpose: spec.ToDevelop}).Images[0].Sync.Patterns
+		matches, _ := patternmatcher.MatchesOrParentMatches("src/cache/entry", patterns)
+		want(t, "whether the entry is synced under "+rules, matches, isSynced)
 	}
 }
 
@@ -94,22 +115,41 @@ func TestSkaffoldsPatternsHaveAlternatives(t *testing.T) {
 	wantFates(t, "manual", images[1], "a.css=synced a.html=synced a.js=built")
 }
 
+func TestSkaffoldsPatternsTakeNoWholeFolder(t *testing.T) {
+	inFolder(t, "shop", map[string]string{"Dockerfile": "FROM scratch\nCOPY . /a", "skaffold.yaml": artifacts(`
+    - {image: a, sync: {infer: ["www/css/*", "www/*", "**.js", "lib/**"]}}`)})
+	wantFates(t, "infer", mustLoad(t, Options{Purpose: spec.ToDevelop}).Images[0],
+		"www/a=synced www/css/a=synced www/img/a=built www/css/x/a=built a.js=synced src/a.js=built lib/x/a=synced")
+}
+
+func TestAnArgumentFromACommandWidensTheInputs(t *testing.T) {
+	inFolder(t, "shop", map[string]string{"Dockerfile": "FROM scratch\nARG APP\nCOPY app$APP /a", "skaffold.yaml": artifacts(`
+    - {image: a, docker: {buildArgs: {APP: "1"}}}
+    - {image: b, docker: {buildArgs: {APP: '{{cmd "echo" "2"}}'}}}
+    - {image: c, custom: {dependencies: {dockerfile: {path: Dockerfile}}}}`)})
+	images := mustLoad(t, Options{Purpose: spec.ToDevelop}).Images
+	for at, fates := range []string{"app1/a=built app2/a=ignored", "app2/a=built", "app2/a=built"} {
+		wantFates(t, images[at].Name, images[at], fates)
+	}
+}
+
 func TestSkaffoldsDependencies(t *testing.T) {
 	inFolder(t, "shop", map[string]string{
 		"lib/a.c": "", "app/src/a.c": "", "app/go.mod": "module app", "app/main.go": goMain, "app/api/a.proto": "",
 		"app/list": `["../lib/a.c", "src"]`,
 		"skaffold.yaml": artifacts(`
     - {image: a, context: app, custom: {dependencies: {command: cat list}}}
-    - {image: b, context: app, custom: {dependencies: {paths: ["src/**/*.{c,h}", ../lib], ignore: [src/gen]}}}
-    - {image: c, context: app, custom: {dependencies: {paths: [.], ignore: ["**/*.o"]}}}
+    - {image: b, context: app, custom: {dependencies: {paths: ["src/**/*.{c,h}", ../lib], ignore: [src/gen, src/o/*]}}}
+    - {image: c, context: app, custom: {dependencies: {paths: [.], ignore: ["**/*.o", api, "!api/a.proto"]}}}
     - {image: d, context: app, custom: {dependencies: {command: "false"}}}
     - {image: e, context: app, ko: {dependencies: {paths: ["api/*.proto"]}}}`),
 	})
 	images := mustLoad(t, Options{Purpose: spec.ToDevelop}).Images
 	for at, fates := range []string{
 		"lib/a.c=built app/src/new.c=built lib/b.c=ignored app/list=ignored",
-		"app/src/x/a.h=built lib/b.txt=built app/src/a.txt=ignored app/src/gen/a.c=ignored app/list=ignored",
-		"app/list=built app/src/a.o=ignored",
+		"app/src/x/a.h=built lib/b.txt=built app/src/a.txt=ignored app/list=ignored " +
+			"app/src/gen/a.c=built app/src/o/a.c=ignored",
+		"app/list=built app/src/a.o=ignored app/api/a.proto=ignored lib/a.c=ignored",
 		"app/list=built lib/a.c=ignored",
 		"app/main.go=built app/api/a.proto=built app/api/a.txt=ignored",
 	} {

@@ -31,6 +31,10 @@ func rulesOf(service types.ServiceConfig, text *sources) (rules []rule) {
 	place := text.locate("services", service.Name, "develop", "watch")
 	for _, trigger := range service.Develop.Watch {
 		trigger.Path = spelledFrom(service.Build.Context, trigger.Path)
+		// Compose reads a list that has a lone star as if it had only its exceptions, and so ignores nothing.
+		if slices.Contains(trigger.Ignore, "*") {
+			trigger.Ignore = nil
+		}
 		rules = append(rules, rule{
 			Trigger: trigger, place: place,
 			included: spec.NewPatterns(trigger.Path, trigger.Include),
@@ -65,6 +69,8 @@ func (r rule) ignores(path string, isFolder bool) bool {
 }
 
 func (r rule) copiesFiles() bool { return strings.HasPrefix(string(r.Action), "sync") }
+
+func (r rule) onlySyncs() bool { return r.Action == types.WatchActionSync && len(r.Exec.Command) == 0 }
 
 // applyRules gives an image the rules of all services that run it.
 func applyRules(to *spec.Image, rules []rule) {
@@ -121,15 +127,23 @@ func syncOf(rules []rule, context string) *livesync.Rules {
 	slices.SortStableFunc(rules, func(a, b rule) int {
 		return cmp.Or(len(a.Path)-len(b.Path), len(b.Ignore)-len(a.Ignore))
 	})
+	// A rule for the whole context is a fallback, and would otherwise undo every sync.
+	isFallback := func(r rule) bool {
+		return !r.onlySyncs() && hostpath.IsWithin(r.Path, context) && len(r.Include) == 0
+	}
+	// What every rule ignores arrives with the next save, and must not keep that from being synced.
 	var synced livesync.Rules
-	var rolledOut []string
+	var ignored, rolledOut []string
 	for _, each := range rules {
 		switch {
-		case each.Action == types.WatchActionSync && len(each.Exec.Command) == 0:
+		case each.onlySyncs():
+			if !slices.ContainsFunc(rules, isFallback) {
+				each.Ignore = nil
+			}
 			synced.Patterns = append(synced.Patterns, each.patterns(context)...)
 			synced.Places = append(synced.Places, each.placeIn(context))
-		case hostpath.IsWithin(each.Path, context) && len(each.Include) == 0:
-			// A rule for the whole context is a fallback, and would otherwise undo every sync.
+		case isFallback(each):
+			ignored = append(ignored, each.ignoredOnly(context)...)
 		default:
 			rolledOut = append(rolledOut, inverted(each.patterns(context))...)
 		}
@@ -137,7 +151,7 @@ func syncOf(rules []rule, context string) *livesync.Rules {
 	if synced.Patterns == nil {
 		return nil
 	}
-	synced.Patterns = append(synced.Patterns, rolledOut...)
+	synced.Patterns = slices.Concat(synced.Patterns, ignored, rolledOut)
 	return &synced
 }
 
@@ -159,6 +173,16 @@ func (r rule) patterns(context string) []string {
 		}
 	}
 	return patterns
+}
+
+// ignoredOnly returns patterns that match only what the rule ignores. They start at the context.
+func (r rule) ignoredOnly(context string) []string {
+	isException := func(pattern string) bool { return strings.HasPrefix(strings.TrimSpace(pattern), "!") }
+	if len(r.Ignore) == 0 || slices.ContainsFunc(r.Ignore, isException) {
+		return nil
+	}
+	r.Include, r.Ignore = r.Ignore, nil
+	return r.patterns(context)
 }
 
 func inverted(patterns []string) (opposite []string) {
@@ -200,13 +224,19 @@ func (r rule) placeIn(context string) livesync.Place {
 }
 
 // withIgnored keeps dev from acting on what a rule ignores, unless another rule takes it.
+// The build still reads those files, so they arrive with the next save.
 type withIgnored struct {
 	*build.Dockerfile
 	rules []rule
 }
 
 func (w withIgnored) Inputs(ctx context.Context, afterFailure bool) build.Inputs {
-	return spec.Without(w.Dockerfile.Inputs(ctx, afterFailure), w.isIgnored)
+	inputs := w.Dockerfile.Inputs(ctx, afterFailure)
+	inputs.Mutes = w.isIgnored
+	for _, each := range w.rules {
+		inputs.Rules += fmt.Sprintf("%q %q %q\n", each.Path, each.Include, each.Ignore)
+	}
+	return inputs
 }
 
 func (w withIgnored) isIgnored(path string, isFolder bool) bool {

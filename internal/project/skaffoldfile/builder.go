@@ -92,7 +92,17 @@ func (a *artifact) Needs(ctx context.Context, options build.Options) []build.Nee
 
 // Inputs returns the builder's inputs and the listed dependencies. A hook may write to them.
 func (a *artifact) Inputs(ctx context.Context, afterFailure bool) build.Inputs {
-	inputs := a.withDependencies(ctx, a.plain(a.templates(a.name), nil).Inputs(ctx, afterFailure))
+	t, runsCommand := a.templates(a.name), false
+	t.run = func(string, ...string) (string, error) {
+		runsCommand = true
+		return "", nil
+	}
+	plain := a.plain(t, nil)
+	inputsOf := plain.Inputs
+	if runsCommand {
+		inputsOf = build.Target{Builder: plain}.Inputs // Only the build knows what a template's command prints.
+	}
+	inputs := a.withDependencies(ctx, inputsOf(ctx, afterFailure))
 	inputs.WrittenByBuild = inputs.WrittenByBuild || !a.hooks.isEmpty()
 	return inputs
 }

@@ -103,7 +103,9 @@ func (c *command) Inputs(ctx context.Context, afterFailure bool) build.Inputs {
 	var inputs build.Inputs
 	switch {
 	case keys.Dockerfile.Path != "":
-		inputs = (&build.Dockerfile{Context: folder, File: keys.Dockerfile.Path}).Inputs(ctx, afterFailure)
+		// The command may build any stage with any arguments, so the inputs must not depend on those.
+		named := build.Target{Dockerfile: &build.Dockerfile{Context: folder, File: keys.Dockerfile.Path}}
+		inputs = named.Inputs(ctx, afterFailure)
 	case keys.Command == "" && len(keys.Paths) == 0:
 		inputs.Trees = []string{folder}
 	}

@@ -38,33 +38,50 @@ func (a *artifact) dependencies() dependencyKeys {
 	return dependencyKeys{}
 }
 
-// withDependencies adds the listed files to a builder's own inputs, and takes the ignored ones out.
+// withDependencies adds the listed files to a builder's own inputs. As in skaffold, ignore does not apply to the files
+// of a command or a Dockerfile.
 func (a *artifact) withDependencies(ctx context.Context, own build.Inputs) build.Inputs {
 	keys := a.dependencies()
 	if keys.isEmpty() {
 		return own
 	}
-	inputs := union(own, a.matching(expandBraces(keys.Paths...)))
+	ignored := newGlobs(a.context, keys.Ignore)
+	if keys.Dockerfile.Path == "" {
+		own = without(own, ignored)
+	}
+	inputs := union(own, a.matching(newGlobs(a.context, keys.Paths), ignored))
 	if keys.Command != "" && a.mode == spec.ToDevelop {
 		inputs = union(inputs, a.listedBy(ctx, keys.Command))
 	}
-	ignored := spec.NewPatterns(a.context, expandBraces(keys.Ignore...))
-	return spec.Without(inputs, ignored.Covers)
+	return inputs
+}
+
+func without(inputs build.Inputs, ignored globs) build.Inputs {
+	all := inputs
+	inputs.Skips = func(path string, isFolder bool) bool {
+		return !hasInTrees(all, path, isFolder) || ignored.covers(path)
+	}
+	inputs.Rules += fmt.Sprintf("%q", ignored)
+	return inputs
 }
 
 // matching watches each pattern's folder up to its first wildcard.
-func (a *artifact) matching(patterns []string) build.Inputs {
-	var roots []string
-	for _, pattern := range patterns {
-		roots = append(roots, spec.WithoutWildcards(pattern))
-	}
-	inputs := a.atPaths(roots)
-	wanted := spec.NewPatterns(a.context, patterns)
+func (a *artifact) matching(wanted, ignored globs) build.Inputs {
+	inputs := a.atPaths(wanted.roots())
+	inputs.Files = slices.DeleteFunc(inputs.Files, ignored.matches)
 	inputs.Skips = func(path string, isFolder bool) bool {
-		// A path that has been removed may have been a folder.
-		mayBeFolder := isFolder || filepath.Ext(path) == "" && !spec.MayExist(path)
-		return !mayBeFolder && !wanted.Matches(path)
+		if isFolder && wanted.mayMatchIn(path) {
+			return false
+		}
+		// skaffold walks down from each match, so it asks ignore about no folder above that.
+		for ; !ignored.matches(path) && path != filepath.Dir(path); path = filepath.Dir(path) {
+			if wanted.matches(path) {
+				return false
+			}
+		}
+		return true
 	}
+	inputs.Rules = fmt.Sprintf("%q %q", wanted, ignored)
 	return inputs
 }
 
@@ -105,6 +122,7 @@ func union(first, second build.Inputs) build.Inputs {
 		Skips: func(path string, isFolder bool) bool {
 			return !hasInTrees(first, path, isFolder) && !hasInTrees(second, path, isFolder)
 		},
+		Rules:          fmt.Sprintf("%q %q %q %q", first.Trees, first.Rules, second.Trees, second.Rules),
 		WrittenByBuild: first.WrittenByBuild || second.WrittenByBuild,
 	}
 }

@@ -24,15 +24,20 @@ type syncKeys struct {
 // syncOf returns nil for an artifact that is not to be synced. With no rule, as in `sync: {}`, every file is.
 func syncOf(section yamlfile.Document) (_ *livesync.Rules, warnings []string) {
 	keys, err := yamlfile.Decode[syncKeys](section)
-	rules := &livesync.Rules{Patterns: expandBraces(keys.Infer...)}
+	rules := &livesync.Rules{}
+	for _, pattern := range expandBraces(keys.Infer...) {
+		rules.Patterns = append(rules.Patterns, withPlainStars(pattern))
+	}
 	for _, each := range keys.Manual {
 		for _, pattern := range expandBraces(each.Src) {
+			pattern = withPlainStars(pattern)
 			rules.Patterns = append(rules.Patterns, pattern)
 			rules.Places = append(rules.Places, livesync.Place{
 				Pattern: pattern, Strip: strings.TrimPrefix(each.Strip, "./"), Dest: path.Clean(each.Dest),
 			})
 		}
 	}
+	rules.Patterns = asInIgnoreFile(rules.Patterns)
 	unread := yamlfile.Unread[syncKeys](section)
 	if err == nil {
 		err = rules.Check()

@@ -9,7 +9,6 @@ import (
 	"github.com/moby/patternmatcher"
 
 	"github.com/devload/devload/internal/base/hostpath"
-	"github.com/devload/devload/pkg/build"
 )
 
 // Patterns are written as in .dockerignore, and start at a folder. Their methods take absolute paths,
@@ -82,13 +81,4 @@ func WithoutWildcards(pattern string) string {
 		pattern = filepath.Dir(pattern)
 	}
 	return pattern
-}
-
-// Without takes the paths for which isIgnored is true out of the trees of some inputs.
-func Without(inputs build.Inputs, isIgnored func(path string, isFolder bool) bool) build.Inputs {
-	skips := inputs.Skips
-	inputs.Skips = func(path string, isFolder bool) bool {
-		return skips != nil && skips(path, isFolder) || isIgnored(path, isFolder)
-	}
-	return inputs
 }
