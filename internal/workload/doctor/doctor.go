@@ -107,7 +107,7 @@ type exam struct {
 	findings []Finding
 }
 
-// Examine returns the findings about the nodes, and then the findings about the pods.
+// Examine returns the errors, and then the warnings. Among each, those about the nodes come before those about pods.
 func Examine(ctx context.Context, input Input) []Finding {
 	e := &exam{Input: input, findings: []Finding{}}
 	var cases []podCase
@@ -132,7 +132,15 @@ func Examine(ctx context.Context, input Input) []Finding {
 	for _, c := range cases {
 		e.checkPod(ctx, c)
 	}
-	return e.findings
+	return errorsFirst(e.findings)
+}
+
+func errorsFirst(findings []Finding) []Finding {
+	order := []Severity{Error, Warning}
+	slices.SortStableFunc(findings, func(one, other Finding) int {
+		return slices.Index(order, one.Severity) - slices.Index(order, other.Severity)
+	})
+	return findings
 }
 
 // Unreachable turns one of devload's errors, which end with their advice, into a finding.

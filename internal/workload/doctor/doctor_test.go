@@ -17,3 +17,16 @@ func TestOnlyDevloadsOwnRemedyBecomesACommand(t *testing.T) {
 		t.Errorf("a remedy gives the fix %q", fix)
 	}
 }
+
+func TestErrorsComeBeforeWarnings(t *testing.T) {
+	var subjects string
+	for _, each := range errorsFirst([]Finding{
+		{Severity: Warning, Subject: "c"}, {Severity: Error, Subject: "a"},
+		{Severity: Warning, Subject: "d"}, {Severity: Error, Subject: "b"},
+	}) {
+		subjects += each.Subject
+	}
+	if subjects != "abcd" {
+		t.Errorf("the order is %s", subjects)
+	}
+}
