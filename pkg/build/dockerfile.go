@@ -17,6 +17,7 @@ import (
 	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/internal/driver/buildtool"
 	"github.com/devload/devload/internal/driver/engine"
+	"github.com/devload/devload/internal/format/buildlog"
 	"github.com/devload/devload/pkg/build/patchbuild"
 	"github.com/devload/devload/pkg/clients"
 	"github.com/devload/devload/pkg/event"
@@ -100,7 +101,7 @@ func (d *Dockerfile) Build(ctx context.Context, request Request) (Result, error)
 		return request.tools.buildWith(ctx, local, keyed, request)
 	})
 	result.Source.From, result.Replacement = id.String(), replacement
-	return result, err
+	return result, buildlog.InDockerfile(err, build.Dockerfile)
 }
 
 func explainWholeBuild(ctx context.Context, name string, refusal error) {

@@ -11,7 +11,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/devload/devload/pkg/event"
+	"github.com/devload/devload/internal/format/buildlog"
 )
 
 type jobState int
@@ -82,13 +82,10 @@ func (s schedule) build(ctx context.Context, j *Job) (result Result, err error) 
 	if j.target.Built != nil {
 		return *j.target.Built, s.shareWithChildren(ctx, j, *j.target.Built)
 	}
-	log := event.StartBuild(ctx, j.target.Name)
-	result, err = s.runBuilder(ctx, j, log)
-	if ctx.Err() != nil {
-		log.End(nil)
-	} else {
-		log.End(err)
-	}
+	err = buildlog.Run(ctx, j.target.Name, func(log io.Writer) (err error) {
+		result, err = s.runBuilder(ctx, j, log)
+		return err
+	})
 	return result, err
 }
 

@@ -37,11 +37,17 @@ func (w *BuildWriter) Write(p []byte) (int, error) {
 	}
 }
 
-// End emits a last line that has no newline, and then BuildEnded with the builder's failure.
-// Pass nil for a build that was cancelled, since its output explains nothing.
-func (w *BuildWriter) End(failure error) {
+// Flush emits a last line that has no newline.
+func (w *BuildWriter) Flush() {
 	if len(w.partial) > 0 {
 		w.emit(Event{Kind: BuildOutput, Text: string(w.partial)})
+		w.partial = nil
 	}
+}
+
+// End flushes, and then emits BuildEnded with the builder's failure.
+// Pass nil for a build that was cancelled, since its output explains nothing.
+func (w *BuildWriter) End(failure error) {
+	w.Flush()
 	w.emit(Event{Kind: BuildEnded, Err: failure})
 }
