@@ -45,9 +45,11 @@ const (
 
 // The kinds of progress.
 const (
-	Progress Kind = "progress" // Sent of Total bytes of layers have reached Node.
-	Step     Kind = "step"     // The step that Text names has ended, after Duration.
-	Prompt   Kind = "prompt"   // sudo or ssh may now ask on the terminal, until Node's next Step.
+	// Progress says that Sent of Total bytes of Image have reached Node. If several images travel together,
+	// Text lists them in place of Image.
+	Progress Kind = "progress"
+	Step     Kind = "step"   // The step that Text names has ended, after Duration.
+	Prompt   Kind = "prompt" // sudo or ssh may now ask on the terminal, until Node's next Step.
 
 	TaskStarted Kind = "task-started" // Text names a task that is awaited and has no progress to show.
 	TaskEnded   Kind = "task-ended"
@@ -76,6 +78,9 @@ const (
 	Failed     Kind = "failed"   // Err is a failure that the loop survives.
 	Watching   Kind = "watching" // After a failure, nothing more happens until the user acts.
 )
+
+// Deployed says that the project's deploy command has succeeded, after Duration. Only `devload dev` emits it.
+const Deployed Kind = "deployed"
 
 // Status says that Image is now in a State. Text, if set, says what it waits for, or why it has failed.
 // Only `devload dev` emits it. The Image of a project's deploy command is [Deploy].

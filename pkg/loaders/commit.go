@@ -3,19 +3,36 @@ package loaders
 import (
 	"context"
 	"io"
+	"strings"
 
 	"github.com/devload/devload/internal/format/ociarchive"
 	"github.com/devload/devload/internal/store"
 	"github.com/devload/devload/pkg/event"
 )
 
+// reportProgress returns the function that emits the progress of some images, which travel to a node together.
+func reportProgress(ctx context.Context, node string, targets []*target) func(sent, total int64) {
+	about := event.Event{Kind: event.Progress, Node: node}
+	var names []string
+	for _, t := range targets {
+		about.Image = string(t.image.Name)
+		names = append(names, t.image.Name.Short())
+	}
+	if len(names) > 1 {
+		about.Image, about.Text = "", strings.Join(names, ", ")
+	}
+	return func(sent, total int64) {
+		now := about
+		now.Sent, now.Total = sent, total
+		event.Emit(ctx, now)
+	}
+}
+
 // commit sends the layers, and has the images unpacked under their content references alone.
 func (j *job) commit(ctx context.Context, transaction store.Transaction, stream *layerStream) error {
 	defer stream.receiver.Close()
 	var batch store.Batch
-	progress := &meter{shared: j.loader.traffic[j.node], report: func(sent, total int64) {
-		event.Emit(ctx, event.Event{Kind: event.Progress, Node: j.node.Name, Sent: sent, Total: total})
-	}}
+	progress := &meter{shared: j.loader.traffic[j.node], report: reportProgress(ctx, j.node.Name, j.pending())}
 	for _, t := range j.pending() {
 		if t.action.writeRef {
 			batch.Images = append(batch.Images, t.storeImage())

@@ -120,9 +120,7 @@ func (l *Loader) push(
 		Options:    l.options.Registry.clientOptions(),
 		DryRun:     l.options.DryRun,
 		Mounts:     known,
-		OnProgress: func(sent, total int64) {
-			event.Emit(ctx, event.Event{Kind: event.Progress, Node: "registry", Sent: sent, Total: total})
-		},
+		OnProgress: reportProgress(ctx, "registry", g.targets[:1]),
 	}.Run(ctx)
 	if pushed.Reached {
 		g.report.Source = source.Name
