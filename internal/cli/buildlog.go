@@ -1,52 +1,42 @@
 package cli
 
 import (
-	"regexp"
 	"strings"
+
+	"github.com/devload/devload/internal/format/buildlog"
 )
 
-// keptLines of a quiet build are shown if it fails.
-const keptLines = 100
-
-// buildLog is one builder's output. With -v it is shown as it comes; otherwise only after a failure.
+// buildLog is the spinner of one builder. Its output is shown only under -v, or as part of its error.
 type buildLog struct {
 	status func(string)
 	done   func()
-	lines  []string
+	steps  buildlog.Steps
 }
 
-// startBuild shows a spinner with the builder's latest line.
+// startBuild shows a spinner with the builder's step.
 func (c *console) startBuild(name string) {
 	log := &buildLog{}
 	log.status, log.done = c.spin("building " + name)
 	c.builds[name] = log
 }
 
-var colourCodes = regexp.MustCompile("\x1b\\[[0-9;]*m")
-
 func (c *console) addBuildOutput(name, line string) {
-	line = colourCodes.ReplaceAllString(line, "")
-	log := c.builds[name]
-	switch {
-	case log == nil || strings.TrimSpace(line) == "":
-	case c.flags.verbose:
+	line = withOnlyColours(line, false)
+	if c.flags.verbose && strings.TrimSpace(line) != "" {
 		c.note("%s | %s", name, line)
-	default:
-		log.status(strings.Join(strings.Fields(line), " "))
-		log.lines = append(log.lines[max(0, len(log.lines)+1-keptLines):], line)
+	}
+	if log := c.builds[name]; log != nil {
+		log.steps.Read(line)
+		log.status(log.steps.Current())
 	}
 }
 
 func (c *console) endBuild(name string, failure error) {
-	log := c.builds[name]
-	if log == nil {
-		return
+	if log := c.builds[name]; log != nil {
+		delete(c.builds, name)
+		log.done()
 	}
-	delete(c.builds, name)
-	log.done()
-	if failure != nil {
-		for _, line := range log.lines {
-			c.note("%s | %s", name, line)
-		}
+	if failure != nil && !c.isDev { // dev's loop reports it as Failed.
+		c.showAtOnce(failure)
 	}
 }

@@ -47,7 +47,7 @@ func TestMain(m *testing.M) {
 	if _, isLink := link.LinkedAs(os.Args[0]); isLink {
 		main()
 	}
-	testscript.Main(m, map[string]func(){"devload-main": main})
+	testscript.Main(m, map[string]func(){"devload-main": main, "scripted-dev": scriptedDev})
 }
 
 func TestInterruptHasItsOwnStatus(t *testing.T) {

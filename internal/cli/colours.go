@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"io"
 	"os"
 	"regexp"
 	"strings"
@@ -17,8 +18,34 @@ var (
 	controlSequence = regexp.MustCompile(`\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(?:\x07|\x1b\\)`)
 )
 
-func (c *console) showsColours() bool {
-	return isTerminal(c.streams.Out) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"
+// These are parameters of colour codes. They use the terminal's own sixteen colours, which suit its background.
+const (
+	faint   = "2"
+	boldRed = "1;31"
+	green   = "32"
+	yellow  = "33"
+)
+
+// serviceColours leave out red, which is for errors.
+var serviceColours = []string{"36", "35", "94", "32", "33", "96", "95", "34", "92"}
+
+// palette is true if text may have colours.
+type palette bool
+
+func paletteFor(stream io.Writer) palette {
+	return palette(isTerminal(stream) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb")
+}
+
+func (p palette) paint(colour, text string) string {
+	if !p || colour == "" {
+		return text
+	}
+	return "\x1b[" + colour + "m" + text + resetColours
+}
+
+// oneLine makes any text safe for a line that is drawn in place.
+func oneLine(text string) string {
+	return strings.Join(strings.Fields(withOnlyColours(text, false)), " ")
 }
 
 // withOnlyColours makes a pod's line safe to print. It drops whole control sequences, but may keep the colour codes.

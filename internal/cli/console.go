@@ -16,6 +16,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/devload/devload/internal/base/problem"
+	"github.com/devload/devload/internal/cli/terminal"
 	"github.com/devload/devload/pkg/image"
 )
 
@@ -24,7 +25,15 @@ type console struct {
 	streams Streams
 	flags   *globals
 
-	hearsEnter atomic.Bool // It is true while dev reads standard input.
+	printed io.Writer // It gets a copy of what dev prints on either stream, before the stream does.
+
+	// These are set before the first event.
+	isDev      bool
+	hearsEnter bool             // dev has a standard input that may yet bring a line.
+	board      *board           // It is nil unless dev shows its rows.
+	footer     *terminal.Footer // It draws the board, and all text then goes through it.
+
+	hasScrolled atomic.Bool // Text has followed the last of shownErrors, where the user sees both.
 
 	document any            // What -o json prints at the end.
 	extra    map[string]any // More fields for that document.
@@ -35,6 +44,9 @@ type console struct {
 	tasks  map[string][]func()  // The functions that end the spinners, oldest first.
 	builds map[string]*buildLog
 
+	shownErrors  []string         // The failures that were shown before the command's end.
+	lastFailures map[string]error // The latest of each image in dev.
+
 	mu        sync.Mutex
 	bars      *bars  // It is nil unless something is animated.
 	prompting string // The node for which ssh or sudo may be asking a password.
@@ -43,9 +55,9 @@ type console struct {
 
 func newConsole(streams Streams, flags *globals) *console {
 	return &console{
-		streams: streams, flags: flags, extra: map[string]any{},
+		streams: streams, flags: flags, printed: io.Discard, extra: map[string]any{},
 		warned: map[string]bool{}, delays: map[string]time.Time{},
-		tasks: map[string][]func(){}, builds: map[string]*buildLog{},
+		tasks: map[string][]func(){}, builds: map[string]*buildLog{}, lastFailures: map[string]error{},
 	}
 }
 
@@ -67,19 +79,35 @@ func printable(text string) string {
 	}, text)
 }
 
-// note prints a line on standard error.
-func (c *console) note(format string, args ...any) {
+// put writes to a stream, above any bars or rows.
+func (c *console) put(to io.Writer, text string) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	to := c.streams.Err
-	if c.bars != nil {
+	switch {
+	case c.footer != nil:
+		c.footer.Print(text)
+		return nil
+	case c.bars != nil && isTerminal(to):
 		to = c.bars
 	}
-	_, _ = io.WriteString(to, printable(fmt.Sprintf(format, args...))+"\n")
+	_, err := io.WriteString(io.MultiWriter(c.printed, to), text)
+	return err
+}
+
+// note prints a line on standard error.
+func (c *console) note(format string, args ...any) {
+	c.hasScrolled.Store(true)
+	_ = c.put(c.streams.Err, printable(fmt.Sprintf(format, args...))+"\n")
+}
+
+// noteAs is note with a coloured label.
+func (c *console) noteAs(colour, label, text string) {
+	c.hasScrolled.Store(true)
+	_ = c.put(c.streams.Err, paletteFor(c.streams.Err).paint(colour, label)+" "+printable(text)+"\n")
 }
 
 func (c *console) warn(format string, args ...any) {
-	c.note("warning: %s", fmt.Sprintf(format, args...))
+	c.noteAs(yellow, "warning:", fmt.Sprintf(format, args...))
 }
 
 // inform prints news on standard error, unless -q asks for none.
@@ -97,22 +125,18 @@ func (c *console) detail(format string, args ...any) {
 
 func (c *console) write(text string) {
 	c.stopBars()
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if _, err := io.WriteString(c.streams.Out, text); err != nil && c.failure == nil {
-		c.failure = fmt.Errorf("write the result: %w", err)
-	}
+	c.writeAboveBars(text)
 }
 
 // writeAboveBars writes to standard output, and leaves the animation running.
 func (c *console) writeAboveBars(text string) {
+	if text != "" && isTerminal(c.streams.Out) {
+		c.hasScrolled.Store(true)
+	}
+	err := c.put(c.streams.Out, text)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	to := c.streams.Out
-	if c.bars != nil && isTerminal(to) {
-		to = c.bars
-	}
-	if _, err := io.WriteString(to, text); err != nil && c.failure == nil {
+	if err != nil && c.failure == nil {
 		c.failure = fmt.Errorf("write the result: %w", err)
 	}
 }
@@ -146,21 +170,16 @@ func (c *console) ref(reference image.Name) {
 // finish prints the JSON document and the error, and returns how the run ended.
 func (c *console) finish(err error) error {
 	c.stopBars()
-	if c.flags.output == outputJSON {
+	if c.flags.output == outputJSON && !c.isDev {
 		c.write(c.encode(err, c.document, c.extra))
 	}
 	if err == nil {
 		err = c.failure
 	}
 	if err != nil {
-		c.showError(err)
+		c.showLastError(err)
 	}
 	return err
-}
-
-// showError prints an error, whether or not it ends the command.
-func (c *console) showError(err error) {
-	c.note("devload: %s", strings.ReplaceAll(err.Error(), "\n", "\n  "))
 }
 
 // encode adds the error's fields to the document's own.
@@ -180,9 +199,13 @@ func (c *console) encode(failure error, documents ...any) string {
 	var indented bytes.Buffer
 	joined := fmt.Appendf(nil, "{%s}\n", bytes.Join(fields, []byte(",")))
 	_ = json.Indent(&indented, joined, "", "  ") // It was just marshalled.
-	// JSON escapes the control codes below the space, but not these.
+	return escapeControls(indented.String())
+}
+
+// escapeControls escapes the control codes that JSON leaves as they are: those above the space.
+func escapeControls(encoded string) string {
 	var escaped strings.Builder
-	for _, r := range indented.String() {
+	for _, r := range encoded {
 		if r >= 0x7f && (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)) {
 			fmt.Fprintf(&escaped, `\u%04x`, r)
 		} else {

@@ -22,7 +22,9 @@ func (a *app) devCommand() *cobra.Command {
 		Use:   "dev [NAME...]",
 		Short: "Watch the project: build, load and roll out on each save, and show the new pods' logs",
 		Long: "Watch the project: build, load and roll out on each save, and show the new pods' logs.\n\n" +
-			"A workload that you apply later is rolled out too. Enter builds every image again.",
+			"A workload that you apply later is rolled out too. Enter builds every image again.\n" +
+			"On a terminal, the arrow keys choose an image: r rebuilds it, and m mutes its logs.\n" +
+			"With -o json, each line of standard output is one event.",
 		Example:           "  devload dev\n  devload dev api -n shop --forward 8080:service/api:80",
 		ValidArgsFunction: a.completeProjectImages,
 		RunE: func(command *cobra.Command, names []string) error {
@@ -30,6 +32,7 @@ func (a *app) devCommand() *cobra.Command {
 		},
 	}
 	a.registerLoading(command.Flags())
+	command.Flags().StringVar(&flags.request.Tag, "tag", "", "give every image this `TAG`")
 	a.registerBuilding(&flags.buildFlags, command.Flags())
 	command.Flags().Func("forward",
 		"keep a port on loopback open to the newest pod, as `LOCAL:KIND/NAME:PORT`; repeatable", flags.addForward)
@@ -53,8 +56,9 @@ func (f *devFlags) addForward(value string) error {
 }
 
 func (a *app) runDev(ctx context.Context, flags devFlags, names []string) error {
-	if a.output != outputText || a.options.Load.DryRun {
-		return problem.Usage.Errorf("dev has neither -o nor --dry-run; use `devload build --load` for those")
+	a.isDev = true
+	if a.output == outputRef || a.options.Load.DryRun {
+		return problem.Usage.Errorf("dev has neither -o ref nor --dry-run; use `devload build --load` for those")
 	}
 	if patch := flags.request.Patching.Wanted; patch != nil && !*patch && flags.sync != nil && *flags.sync {
 		return problem.Usage.Errorf("--sync needs patch builds; leave --patch out")
@@ -63,8 +67,19 @@ func (a *app) runDev(ctx context.Context, flags devFlags, names []string) error 
 	if err != nil {
 		return err
 	}
-	presses, stop := a.listenForEnter(ctx)
+	rebuilds, stop, err := a.openDevScreen(ctx)
+	if err != nil {
+		return err
+	}
 	defer stop()
+	presses := make(chan struct{}, 1)
+	go func() {
+		for range rebuilds {
+			if len(presses) == 0 {
+				presses <- struct{}{}
+			}
+		}
+	}()
 	return dev.Run(ctx, dev.Options{
 		Session:  a.options,
 		Request:  request,

@@ -11,8 +11,22 @@ import (
 	"github.com/devload/devload/pkg/image"
 )
 
-// show renders an event as text. Calls must not overlap.
+// show renders an event. Calls must not overlap.
 func (c *console) show(e event.Event) {
+	if e.Kind == event.Prompt || e.Kind == event.Step {
+		c.notePrompt(e)
+	}
+	if c.board != nil && c.board.learn(e) {
+		c.footer.Redraw()
+	}
+	if c.printsEvents() {
+		c.showAsJSON(e)
+	} else {
+		c.showAsText(e)
+	}
+}
+
+func (c *console) showAsText(e event.Event) {
 	switch e.Kind {
 	case event.Warning:
 		c.showWarning(e.Text, e.Once)
@@ -25,19 +39,19 @@ func (c *console) show(e event.Event) {
 			c.detail("%-16s  %s: %s", "note", e.Node, e.Text)
 		}
 	case event.Waiting:
-		c.showDelay(e.Text)
+		if c.isNewDelay(e.Text) {
+			c.inform("%s", e.Text)
+		}
 	case event.PodNews:
 		c.inform("pod %s: %s", e.Pod, e.Text)
 	case event.Log:
-		c.showPodLog(e.Pod, e.Text)
+		c.showPodLog(e)
 
 	case event.Progress:
 		c.animate(func(b *bars) { b.showTransfer(e) })
 	case event.Step:
-		c.notePrompt(e)
 		c.detail("%-8s %7s  %s", e.Text, formatDuration(e.Duration), e.Node)
 	case event.Prompt:
-		c.notePrompt(e)
 		c.stopBars()
 	case event.TaskStarted:
 		c.startTask(e.Text)
@@ -50,7 +64,8 @@ func (c *console) show(e event.Event) {
 	case event.BuildEnded:
 		c.endBuild(e.Image, e.Err)
 
-	case event.Built, event.Loaded: // showResult and showRound print all images at once.
+	case event.Loaded:
+		c.endTransfers(image.Name(e.Image))
 	case event.PassedOver:
 		c.inform("Passing over %s: %s", e.Image, e.Text)
 	case event.Ready:
@@ -58,45 +73,64 @@ func (c *console) show(e event.Event) {
 	case event.Synced:
 		c.line("%s  synced %s into %s  %s", image.Name(e.Image).Short(),
 			count(e.Files, "file"), count(e.Containers, "container"), formatDuration(e.Duration))
-	case event.LoadsEnded:
-		c.stopBars()
 	case event.RoundEnded:
-		c.showRound(*e.Round, e.Duration, e.Err)
+		c.showRound(e)
 	case event.Failed:
 		c.showError(e.Err)
 	case event.Watching:
-		if c.hearsEnter.Load() {
-			c.inform("Watching for changes; press Enter to build again")
-		} else {
-			c.inform("Watching for changes")
-		}
+		c.showWatching()
+	case event.Deployed:
+		c.line("deployed in %s", formatDuration(e.Duration))
+	default: // showResult and showRound print all images at once, and only the rows show a Status.
+	}
+}
+
+func (c *console) showWatching() {
+	switch {
+	case c.board != nil: // The rows and their keys say so.
+	case c.hearsEnter:
+		c.inform("Watching for changes; press Enter to build again")
+	default:
+		c.inform("Watching for changes")
 	}
 }
 
 func (c *console) showWarning(text string, once bool) {
-	if once && c.warned[text] {
-		return
+	if c.isNewWarning(text, once) {
+		c.warn("%s", text)
 	}
+}
+
+func (c *console) isNewWarning(text string, once bool) bool {
+	isRepeat := once && c.warned[text]
 	if once {
 		c.warned[text] = true
 	}
-	c.warn("%s", text)
+	return !isRepeat
 }
 
 // delayInterval keeps the many requests that wait for one server from each saying so.
 const delayInterval = 30 * time.Second
 
-func (c *console) showDelay(text string) {
-	if text != "" && time.Since(c.delays[text]) >= delayInterval {
-		c.delays[text] = time.Now()
-		c.inform("%s", text)
+func (c *console) isNewDelay(text string) bool {
+	if text == "" || time.Since(c.delays[text]) < delayInterval {
+		return false
 	}
+	c.delays[text] = time.Now()
+	return true
 }
 
 // showPodLog keeps the line's colours on a terminal.
-func (c *console) showPodLog(pod, line string) {
-	if !c.flags.quiet {
-		c.writeAboveBars(fmt.Sprintf("%s | %s\n", printable(pod), withOnlyColours(line, c.showsColours())))
+func (c *console) showPodLog(e event.Event) {
+	switch {
+	case c.flags.quiet:
+	case c.board != nil:
+		if lines := c.board.logLines(e, c.footer.Width()); lines != "" {
+			c.writeAboveBars(lines)
+		}
+	default:
+		text := withOnlyColours(e.Text, bool(paletteFor(c.streams.Out)))
+		c.writeAboveBars(fmt.Sprintf("%s | %s\n", printable(e.Pod), text))
 	}
 }
 
@@ -112,21 +146,30 @@ func (c *console) endTask(task string) {
 	done()
 }
 
+// outdated is the outcome of a round whose image has newer files already.
+const outdated = "outdated"
+
 // showRound prints the one line that sums up a round of dev.
-func (c *console) showRound(round event.Round, total time.Duration, failure error) {
+func (c *console) showRound(e event.Event) {
+	round, failure := e.Round, e.Err
 	outcome := "ready " + formatDuration(round.Rollout)
 	switch {
+	case e.State == event.StateQueued:
+		outcome = outdated
 	case problem.CodeOf(failure) == problem.NoWorkload:
 		outcome = "no workload"
-		c.showWarning(failure.Error(), true)
 	case failure != nil:
 		outcome = "not ready"
-		c.showError(failure)
 	case !slices.ContainsFunc(round.Workloads, func(each event.Workload) bool { return each.Running > 0 }):
 		outcome = "no pods"
 	}
+	if problem.CodeOf(failure) == problem.NoWorkload {
+		c.showWarning(failure.Error(), true)
+	} else if failure != nil {
+		c.showError(failure)
+	}
 	for _, each := range round.Workloads {
-		if each.Ready && each.Note != "" {
+		if each.Ready && each.Note != "" && outcome != outdated {
 			c.line("%s", describeReady(each))
 		}
 	}
@@ -135,7 +178,7 @@ func (c *console) showRound(round event.Round, total time.Duration, failure erro
 		names = append(names, image.Name(name).Short())
 	}
 	c.line("%s  build %s  load %s  %s  total %s", strings.Join(names, ", "),
-		formatDuration(round.Build), formatDuration(round.Load), outcome, formatDuration(total))
+		formatDuration(round.Build), formatDuration(round.Load), outcome, formatDuration(e.Duration))
 }
 
 func describeReady(workload event.Workload) string {

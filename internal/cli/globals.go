@@ -47,7 +47,8 @@ func (g *globals) register(flags *pflag.FlagSet) {
 	flags.Lookup("wait").NoOptDefVal = defaultWait.String()
 	flags.VarP(&fileFlag{options: &g.options}, "file", "f",
 		"the project's `FILE`: devload's, skaffold's, compose's, bake's or a Dockerfile (default: found by name)")
-	flags.VarP(&g.output, "output", "o", "print one json document, or one ref for each image")
+	flags.VarP(&g.output, "output", "o",
+		"print one json document (for dev, one event on each line), or one ref for each image")
 	flags.BoolVarP(&g.quiet, "quiet", "q", false, "print only errors, warnings and what -o asks for")
 	flags.BoolVarP(&g.verbose, "verbose", "v", false, "print the builders' output and the time of each step")
 	flags.DurationVar(&g.timeout, "timeout", 0, "give up after this `DURATION`, such as 90s (default: never)")

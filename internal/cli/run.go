@@ -71,6 +71,7 @@ func (a *app) execute(ctx context.Context, args []string) error {
 	root.SetArgs(args)
 	command, err := root.ExecuteContextC(event.Listen(ctx, a.show))
 	a.cancel()
+	a.isDev = a.isDev || command.Name() == "dev" // Its command line may have been refused.
 	switch {
 	case err == nil:
 	case ctx.Err() != nil:
