@@ -108,6 +108,9 @@ func (f *Follower) Deliver(build loaders.ImageReport, options rollout.Options, r
 		return
 	}
 	own := f.followedAs(build.OwnName())
+	if own.latest != nil && own.latest.build.ID == build.ID {
+		build = unmoved(build)
+	}
 	own.drop()
 	ctx, cancel := context.WithCancel(event.About(f.ctx, string(build.OwnName())))
 	next := &delivery{
@@ -125,6 +128,18 @@ func (f *Follower) Deliver(build loaders.ImageReport, options rollout.Options, r
 		}
 		next.run(ctx)
 	})
+}
+
+// unmoved returns the report of a load that has found the build there already. Pods that were made for the build
+// have it then, even where their status cannot show that.
+func unmoved(build loaders.ImageReport) loaders.ImageReport {
+	build.Nodes = slices.Clone(build.Nodes)
+	for i, node := range build.Nodes {
+		if node.Status == loaders.Loaded {
+			build.Nodes[i].Status = loaders.Present
+		}
+	}
+	return build
 }
 
 // Drop stops following an image. Its pods stay as they are.

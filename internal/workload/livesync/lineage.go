@@ -151,6 +151,7 @@ func (l *lineage) filesOf(pod corev1.Pod, container string) *files {
 }
 
 // hasSynced is also true if a container has a newer build, since a save reaches the containers before the nodes.
+// It stays true of a container that has exited, so that the exit counts against the files that it had.
 func (l *lineage) hasSynced(pod corev1.Pod, field workload.ImageField, id digest.Digest) bool {
 	status := kube.StatusOf(pod, field.Name)
 	if field.Role == workload.RoleVolume {
@@ -163,7 +164,7 @@ func (l *lineage) hasSynced(pod corev1.Pod, field workload.ImageField, id digest
 			len(l.containersIn([]corev1.Pod{pod})) > 0
 	}
 	has := l.containers[status.ContainerID]
-	return has != nil && status.State.Running != nil && (has.id == id || l.latest != nil && has.id == l.latest.id)
+	return has != nil && (has.id == id || l.latest != nil && has.id == l.latest.id)
 }
 
 // difference returns the entries that take a container from one build to another of the same whole build.
