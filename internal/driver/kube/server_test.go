@@ -17,15 +17,17 @@ import (
 // pipeListener connects a server and a client in memory, so that a test's clock can skip their waiting.
 type pipeListener struct {
 	accepted chan net.Conn
+	closed   <-chan struct{}
 	close    func()
 }
 
 func (l pipeListener) Accept() (net.Conn, error) {
-	connection, open := <-l.accepted
-	if !open {
+	select {
+	case connection := <-l.accepted:
+		return connection, nil
+	case <-l.closed:
 		return nil, net.ErrClosed
 	}
-	return connection, nil
 }
 
 func (l pipeListener) Close() error {
@@ -38,13 +40,17 @@ func (pipeListener) Addr() net.Addr { return &net.TCPAddr{} }
 // clientInMemory uses no socket, so that it works under synctest.
 func clientInMemory(t *testing.T, handler http.HandlerFunc) *Client {
 	t.Helper()
-	accepted := make(chan net.Conn)
+	accepted, closed := make(chan net.Conn), make(chan struct{})
 	server := &http.Server{Handler: handler}
-	go func() { _ = server.Serve(pipeListener{accepted, sync.OnceFunc(func() { close(accepted) })}) }()
+	go func() { _ = server.Serve(pipeListener{accepted, closed, sync.OnceFunc(func() { close(closed) })}) }()
 	t.Cleanup(func() { _ = server.Close() })
 	return clientDialing(t, "http://127.0.0.1:1", func() net.Conn {
 		near, far := net.Pipe()
-		accepted <- far
+		select {
+		case accepted <- far:
+		case <-closed: // A dial may outlast its request, and the test.
+			_ = far.Close()
+		}
 		return near
 	})
 }

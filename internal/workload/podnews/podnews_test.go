@@ -1,8 +1,10 @@
 package podnews
 
 import (
+	"fmt"
 	"slices"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -80,4 +82,42 @@ func TestOnlyAWarningOfTheCurrentRunExplainsAPod(t *testing.T) {
 			t.Errorf("after the event about %s, got %q, want %q", c.message, got, c.want)
 		}
 	}
+}
+
+func TestAFailingProbeIsNewsOnlyOnceAStartHasTakenLong(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		running := corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}
+		pod := podIn("v1", corev1.ContainerStatus{State: running})
+		var warnings []corev1.Event
+		for _, probe := range []string{"Startup", "Readiness", "Liveness"} {
+			warnings = append(warnings, corev1.Event{
+				InvolvedObject: corev1.ObjectReference{FieldPath: "spec.containers{main}"},
+				Type:           corev1.EventTypeWarning, Reason: "Unhealthy", Message: probe + " probe failed",
+			})
+		}
+		reporter := Reporter{Warnings: func() []corev1.Event { return warnings }}
+		began := time.Now()
+		newsUntilQuiet := func() (all []string) {
+			for {
+				for _, news := range reporter.Look(t.Context(), pod) {
+					all = append(all, fmt.Sprint(time.Since(began), " ", news))
+				}
+				if reporter.NextLook().IsZero() {
+					return all
+				}
+				time.Sleep(time.Until(reporter.NextLook()))
+			}
+		}
+		want := []string{"3s Liveness probe failed", "1m0s Startup probe failed", "1m0s Readiness probe failed"}
+		if got := newsUntilQuiet(); !slices.Equal(got, want) {
+			t.Errorf("at the start, got %q, want %q", got, want)
+		}
+
+		pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}
+		newsUntilQuiet()
+		pod.Status.Conditions, warnings, began = nil, warnings[1:2], time.Now()
+		if got, want := newsUntilQuiet(), []string{"3s Readiness probe failed"}; !slices.Equal(got, want) {
+			t.Errorf("once it has been ready, got %q, want %q", got, want)
+		}
+	})
 }
