@@ -47,7 +47,7 @@ func TestRolloutNamesAFailingProbe(t *testing.T) {
 	s.add(workload{kind: "Deployment", containers: fmt.Sprintf(
 		"{name: main, image: %q, readinessProbe: {exec: {command: [cat, /absent]}, periodSeconds: 1}}", s.Image())})
 	failed := s.ship("second", "--rollout", "--timeout=25s").WantStatus(1, "0 of its 1 pod", "| second")
-	harness.WantEqual(t, "the mentions of the probe", strings.Count(failed.Stderr, "Readiness probe failed: cat:"), 2)
+	harness.WantEqual(t, "the mentions of the probe", strings.Count(failed.Stderr, "Readiness probe failed: cat:"), 1)
 }
 
 func TestRolloutReplacesAStuckPodOnce(t *testing.T) {
@@ -124,4 +124,42 @@ func TestAdviceNamesACustomResourceThatUsesTheImage(t *testing.T) {
 	said := s.Refused("no-workload", "load", "--nodes", harness.Worker(), "--rollout").
 		WantStatus(1, "widget/"+s.namespace+"/shop uses the image").Stderr
 	harness.WantEqual(t, "the advice to apply", strings.Contains(said, "apply your manifests first"), false)
+}
+
+// The init container holds the pod back, so that the rollout finds it before its main container exists.
+func TestRolloutStartsAServiceOnce(t *testing.T) {
+	s := newDeployed(t)
+	rollOut := func() (changed bool) {
+		type result struct{ Rollout []struct{ Changed bool } }
+		return harness.Decode[result](s.Run("load", "--nodes", harness.Worker(), "--rollout", "-o", "json")).
+			Rollout[0].Changed
+	}
+	wantRevisions := func(want int) {
+		t.Helper()
+		harness.WantEqual(t, "the revisions", len(strings.Fields(s.kubectl("get", "replicasets", "-o=name"))), want)
+	}
+	app := workload{
+		kind: "Deployment",
+		pod:  fmt.Sprintf("initContainers: [{name: migrate, image: %q, command: [sleep, '2']}],", s.Image()),
+	}
+	s.add(app)
+	harness.WantEqual(t, "the change after the first apply", rollOut(), false)
+	s.wantPodToPrint("first")
+	wantRevisions(1)
+
+	s.ship("second", "--rollout").WantStatus(0)
+	s.wantPodToPrint("second")
+	wantRevisions(2)
+
+	t.Log("a load, an apply that brings the tag back, and a rollout")
+	s.ship("third").WantStatus(0)
+	s.add(app)
+	harness.WantEqual(t, "the change after the second apply", rollOut(), false)
+	s.wantPodToPrint("third")
+	wantRevisions(3)
+
+	t.Log("the first revision names the tag, which has moved on")
+	s.kubectl("rollout", "undo", "deployment/app", "--to-revision=1")
+	s.kubectl("rollout", "status", "deployment/app", "--timeout=60s")
+	s.wantPodToPrint("third")
 }

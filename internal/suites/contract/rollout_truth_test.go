@@ -36,8 +36,7 @@ func loadedCluster(t *testing.T, moreNodes ...string) *cluster {
 // deploy adds the Deployment app, and waits for its pods. Its probe spares a rollout the wait for a crash.
 func (c *cluster) deploy(t *testing.T, edits ...func(*appsv1.Deployment)) {
 	t.Helper()
-	probe := func(d *appsv1.Deployment) { d.Spec.Template.Spec.Containers[0].ReadinessProbe = &corev1.Probe{} }
-	c.AddDeployment("app", appName, append(edits, probe)...)
+	c.AddDeployment("app", appName, append(edits, probed)...)
 	c.awaitRollout(t)
 }
 
