@@ -5,33 +5,63 @@ import (
 	"time"
 
 	"github.com/devload/devload/internal/base/sleep"
+	"github.com/devload/devload/internal/dev/watch"
+	"github.com/devload/devload/internal/driver/kube"
 	"github.com/devload/devload/internal/session"
+	"github.com/devload/devload/pkg/build"
 	"github.com/devload/devload/pkg/detect"
 	"github.com/devload/devload/pkg/event"
 )
 
 const (
+	// identityInterval is the pause between looks while no cluster answers.
 	identityInterval = 2 * time.Second
 	// identityTimeout is short, since the address of a deleted cluster may never answer.
 	identityTimeout = 10 * time.Second
 	newClusterWait  = time.Minute
 )
 
-// watchCluster calls onRecreated when the context has come to mean another cluster, which has none of the images.
-// known is the identity of the present cluster, or empty if that could not be read.
-func watchCluster(ctx context.Context, target detect.Options, known string, onRecreated func()) {
-	ctx = event.Only(ctx) // The next round reports whatever matters.
+// clusterWatch notices that the context has come to mean another cluster, which has none of the images.
+// It looks whenever the kubeconfig changes, or the watches on the API server break.
+type clusterWatch struct {
+	target     detect.Options
+	kubeconfig *watch.Files
+	doubts     chan struct{}
+	known      string // The identity of the present cluster. It is empty if that could not be read.
+}
+
+func newClusterWatch(watcher *watch.Watcher, target detect.Options, identity string) *clusterWatch {
+	return &clusterWatch{
+		target: target, known: identity, doubts: make(chan struct{}, 1),
+		kubeconfig: watcher.Watch(build.Inputs{Files: kube.KubeconfigFiles(target.Kubeconfig)}),
+	}
+}
+
+// doubt asks for a look. It never waits.
+func (w *clusterWatch) doubt() { signal(w.doubts) }
+
+func (w *clusterWatch) run(ctx context.Context, onRecreated func()) {
+	quiet := event.Only(ctx) // The next step reports whatever matters.
 	for ctx.Err() == nil {
-		identity, err := clusterIdentity(ctx, target)
+		w.kubeconfig.Take()
+		identity, err := clusterIdentity(quiet, w.target)
 		switch {
-		case err != nil, identity == known:
-		case known == "":
-			known = identity
-		case becomesReady(ctx, target):
-			known = identity
+		case err != nil, identity == w.known:
+		case w.known == "":
+			w.known = identity
+		case becomesReady(quiet, w.target):
+			w.known = identity
 			onRecreated()
 		}
 		_ = sleep.For(ctx, identityInterval) // The loop ends with ctx.
+		if err != nil || identity != w.known {
+			continue
+		}
+		select {
+		case <-w.doubts:
+		case <-w.kubeconfig.Changed():
+		case <-ctx.Done():
+		}
 	}
 }
 

@@ -31,12 +31,7 @@ func (p *preloader) set(names []string) {
 	}
 }
 
-func (p *preloader) again() {
-	select {
-	case p.due <- struct{}{}:
-	default: // It is due already.
-	}
-}
+func (p *preloader) again() { signal(p.due) }
 
 func (p *preloader) run(ctx context.Context) {
 	for {

@@ -5,127 +5,111 @@ import (
 	"maps"
 	"slices"
 	"sync"
-	"time"
 
-	"github.com/devload/devload/internal/session"
+	"github.com/devload/devload/internal/base/sleep"
 	"github.com/devload/devload/pkg/image"
 	"github.com/devload/devload/pkg/loaders"
 )
 
-// yieldTime is how long a prune may take to give way to a round. Then it is cancelled, which costs its connections.
-const yieldTime = 500 * time.Millisecond
-
-// pruner removes superseded builds between rounds. A load has to wait for a prune on its node, so a round ends it.
+// pruner removes superseded builds between loads. A load has to wait for a prune on its node, so a prune gives way.
 type pruner struct {
-	ctx context.Context //nolint:containedctx // A prune outlasts the call that starts it.
+	sessions *sessions
+	wake     chan struct{}
 
-	mu      sync.Mutex
-	session *session.Session                   // Nil during a round.
-	due     map[image.Name]loaders.ImageReport // The builds whose predecessors may still be there.
-	pruned  map[image.Name]image.Name          // Each image's build at its last whole prune.
-	current *prune
-	// isResting is true for a while after a prune that had to search many custom resources.
-	isResting bool
+	mu     sync.Mutex
+	loads  int                                // How many are running.
+	due    map[image.Name]loaders.ImageReport // The builds whose predecessors may still be there.
+	pruned map[image.Name]image.Name          // Each image's build at its last whole prune.
+	yield  func()                             // It ends the running prune early.
 }
 
-type prune struct {
-	yield  func()
-	cancel context.CancelFunc
-	ended  chan struct{}
+func newPruner(sessions *sessions) *pruner {
+	return &pruner{
+		sessions: sessions, wake: make(chan struct{}, 1), yield: func() {},
+		due: map[image.Name]loaders.ImageReport{}, pruned: map[image.Name]image.Name{},
+	}
 }
 
-func newPruner(ctx context.Context) *pruner {
-	return &pruner{ctx: ctx, due: map[image.Name]loaders.ImageReport{}, pruned: map[image.Name]image.Name{}}
-}
-
-// add asks for the builds before these to be removed.
-func (p *pruner) add(images []loaders.ImageReport) {
+// add asks for the builds before this one to be removed.
+func (p *pruner) add(loaded loaders.ImageReport) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for _, each := range images {
-		if p.pruned[each.Name] != each.Ref {
-			p.due[each.Name] = each
-		}
+	if p.pruned[loaded.Name] != loaded.Ref {
+		p.due[loaded.Name] = loaded
 	}
-	p.startIfDue()
+	signal(p.wake)
 }
 
-// resume lets prunes run, with a session that is connected.
-func (p *pruner) resume(s *session.Session) {
+// giveWay is for a build that begins, so that the prune has ended by the time of the load. The next add resumes it.
+func (p *pruner) giveWay() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.session = s
+	p.yield()
 }
 
-// pause does not wait for the prune to end, since the round has to build before it needs the nodes.
-func (p *pruner) pause() *prune {
+// holdOff keeps prunes from starting during a load.
+func (p *pruner) holdOff() (end func()) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.session = nil
-	if p.current != nil {
-		p.current.yield()
-	}
-	return p.current
-}
-
-// stop returns once no prune uses the session.
-func (p *pruner) stop() {
-	if current := p.pause(); current != nil {
-		current.cancel()
-		<-current.ended
-	}
-}
-
-// startIfDue needs the lock.
-func (p *pruner) startIfDue() {
-	if p.session == nil || p.current != nil || p.isResting || len(p.due) == 0 || p.ctx.Err() != nil {
-		return
-	}
-	ctx, cancel := context.WithCancel(p.ctx)
-	yielded := make(chan struct{})
-	p.current = &prune{cancel: cancel, ended: make(chan struct{}), yield: sync.OnceFunc(func() {
-		close(yielded)
-		time.AfterFunc(yieldTime, cancel)
-	})}
-	s, images := p.session, slices.Collect(maps.Values(p.due))
-	go func() {
-		defer cancel()
-		p.rest(s.PruneAfterLoad(ctx, images, yielded))
-		p.finish(images, yielded)
-	}()
-}
-
-// rest puts the next prune off. That one then takes the builds of all the rounds in between.
-func (p *pruner) rest(pause time.Duration) {
-	if pause == 0 {
-		return
-	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.isResting = true
-	time.AfterFunc(pause, func() {
+	p.yield()
+	p.loads++
+	return func() {
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		p.isResting = false
-		p.startIfDue()
-	})
+		p.loads--
+	}
 }
 
-func (p *pruner) finish(images []loaders.ImageReport, yielded <-chan struct{}) {
+func (p *pruner) run(ctx context.Context) {
+	for {
+		select {
+		case <-p.wake:
+			p.prune(ctx)
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (p *pruner) prune(ctx context.Context) {
+	yielded := make(chan struct{})
 	p.mu.Lock()
-	defer p.mu.Unlock()
-	close(p.current.ended)
-	p.current = nil
+	images, isLoading := slices.Collect(maps.Values(p.due)), p.loads > 0
+	p.yield = sync.OnceFunc(func() { close(yielded) })
+	p.mu.Unlock()
+	if isLoading || len(images) == 0 {
+		return
+	}
+	connected, err := p.sessions.use(ctx)
+	if err != nil {
+		return // The next load reports it.
+	}
+	rest := connected.PruneAfterLoad(ctx, images, yielded)
+	connected.release()
 	select {
 	case <-yielded:
-		return // The round's own prune does the rest.
 	default:
+		p.markDone(images)
 	}
+	// The next prune then takes the builds of all the rounds in between.
+	_ = sleep.For(ctx, rest) // The loop ends with ctx.
+}
+
+func (p *pruner) markDone(images []loaders.ImageReport) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	for _, each := range images {
 		p.pruned[each.Name] = each.Ref
 		if p.due[each.Name].Ref == each.Ref {
 			delete(p.due, each.Name)
 		}
 	}
-	p.startIfDue()
+}
+
+// signal wakes the reader of a channel that has room for one, unless that is due already.
+func signal(wake chan<- struct{}) {
+	select {
+	case wake <- struct{}{}:
+	default:
+	}
 }

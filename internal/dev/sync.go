@@ -5,7 +5,9 @@ import (
 	"context"
 
 	"github.com/devload/devload/internal/base/grace"
+	"github.com/devload/devload/internal/dev/loop"
 	"github.com/devload/devload/internal/project/spec"
+	"github.com/devload/devload/internal/session"
 	"github.com/devload/devload/internal/workload/livesync"
 	"github.com/devload/devload/pkg/build"
 	"github.com/devload/devload/pkg/build/patchbuild"
@@ -14,12 +16,15 @@ import (
 )
 
 // syncRules returns the rules of each image that is synced.
-func (r *runner) syncRules(ctx context.Context, images []spec.Image) map[image.Name]*livesync.Rules {
+func (r *runner) syncRules(ctx context.Context, images []session.Member) map[image.Name]*livesync.Rules {
 	rules := map[image.Name]*livesync.Rules{}
 	if r.Sync != nil && !*r.Sync {
 		return rules
 	}
 	for _, each := range images {
+		if each.OnlyNeeded {
+			continue
+		}
 		for _, warning := range each.SyncWarnings {
 			event.WarnOncef(ctx, "%s", warning)
 		}
@@ -41,34 +46,35 @@ func (r *runner) syncRules(ctx context.Context, images []spec.Image) map[image.N
 	return rules
 }
 
-// noteChanges shows the patch builds where to look. A hook writes during its round, when it is too late for that.
-func (r *runner) noteChanges(work Work) {
-	if work.Changed == nil || work.RunsACommand {
-		r.changes.Forget()
-	} else {
-		r.changes.Add(work.Changed)
-	}
-}
-
 // syncPatch writes a patch build's files into the running containers, if its image is synced.
-func (r *runner) syncPatch(work Work, patch *patchbuild.Patch, wholeFollows bool) {
+func (r *runner) syncPatch(connected *connection, order loop.Order, work *imageWork, patch *patchbuild.Patch) {
 	if patch.Files() > 0 {
 		r.lag.set(patch.Name, true)
 	}
-	isLastStep := !wholeFollows && patch.Deleted() == ""
-	if isLastStep && len(work.Targets) == 1 && work.Targets[0].Name == patch.Name {
-		work.Finish() // To cancel the short rest would cost more than it saves, since it closes the connections.
-	}
-	name, err := image.ParseName(patch.Name)
-	if err != nil || !r.synced.Covers(name) {
+	if !r.synced.Covers(work.name) {
 		return
 	}
+	pods, end := r.follower.BeginSync(work.name)
+	r.replaceSync(work, end)
 	// A container that is cut off halfway could only be replaced, so a newer save waits for this.
 	// An interrupt gives it only a moment.
-	syncing, done := grace.After(r.follower.ctx)
+	syncing, done := grace.After(event.About(r.lasting, string(work.name)))
 	defer done()
 	livesync.Sync(syncing, &r.synced, livesync.Request{
-		Patch: patch, Pods: r.follower.beginSync(), API: r.client.current(), Nodes: r.session.Nodes(),
-		Saved: work.Since,
+		Patch: patch, Pods: pods, API: connected.api, Nodes: connected.Nodes(), Saved: order.Saved,
 	})
+}
+
+// endSync lets the follower judge the image's containers again. Until its build is on the nodes, a pod that replaced
+// a synced one would start from older files.
+func (r *runner) endSync(work *imageWork) { r.replaceSync(work, nil) }
+
+func (r *runner) replaceSync(work *imageWork, end func()) {
+	r.mu.Lock()
+	earlier := work.endSync
+	work.endSync = end
+	r.mu.Unlock()
+	if earlier != nil {
+		earlier()
+	}
 }

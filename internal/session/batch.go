@@ -17,24 +17,24 @@ import (
 	"github.com/devload/devload/pkg/event"
 )
 
-// Batch builds some of a project's images side by side. The caller takes each Job through its steps,
-// in a goroutine of its own, and then calls End.
-type Batch struct {
-	Jobs []*Job
-
+// batch builds some of a project's images side by side.
+type batch struct {
 	session *Session
 	request BuildRequest
 	record  record.Record
-	members []member
+	members []Member
 	options build.Options
 	earlier []record.Build // The record from before the batch.
 	running *build.Batch
+	jobs    []*Job
+	// unattended are the jobs that the batch itself takes through their steps.
+	unattended sync.WaitGroup
 }
 
 func (s *Session) newBatch(
-	ctx context.Context, request BuildRequest, selected []member, platforms []ocispec.Platform,
-) (*Batch, error) {
-	b := &Batch{session: s, request: request, options: build.Options{
+	ctx context.Context, request BuildRequest, selected []Member, platforms []ocispec.Platform,
+) (*batch, error) {
+	b := &batch{session: s, request: request, options: build.Options{
 		Platforms:    platforms,
 		Args:         request.Args,
 		Jobs:         cmp.Or(request.Jobs, request.Project.Jobs),
@@ -64,48 +64,22 @@ func (s *Session) newBatch(
 	return b, nil
 }
 
-// run is the whole batch, for a caller that has nothing to do between the steps of a job.
-func (b *Batch) run(ctx context.Context) ([]Build, error) {
+// run returns the images that were built, even if others failed.
+func (b *batch) run(ctx context.Context) ([]Build, error) {
+	if err := b.runHooks(ctx, spec.Hooks.Before); err != nil {
+		return nil, err
+	}
 	if err := b.start(ctx); err != nil {
 		return nil, err
 	}
-	var jobs sync.WaitGroup
-	for _, each := range b.Jobs {
-		jobs.Go(func() {
-			each.Patch(ctx)
-			each.Build()
-			each.Load(ctx)
-		})
+	for _, each := range b.jobs {
+		b.unattended.Go(func() { each.run(ctx) })
 	}
-	jobs.Wait()
-	return b.End(ctx)
-}
+	b.unattended.Wait()
 
-func (b *Batch) start(ctx context.Context) (err error) {
-	if err := b.runHooks(ctx, spec.Hooks.Before); err != nil {
-		return err
-	}
-	var targets []build.Target
-	for _, each := range b.members {
-		each.MayPatch = b.request.Patching.allows(each.Image)
-		targets = append(targets, each.Target)
-	}
-	b.earlier, _ = b.record.Builds() // There may be none.
-	b.running, err = build.Start(ctx, targets, b.options)
-	if err != nil {
-		return err
-	}
-	for i, running := range b.running.Jobs {
-		b.Jobs = append(b.Jobs, &Job{batch: b, own: b.members[i], running: running})
-	}
-	return nil
-}
-
-// End runs the project's last hooks. It returns the images that were built, even if others failed.
-func (b *Batch) End(ctx context.Context) ([]Build, error) {
 	var builds []Build
 	var failures []error
-	for _, each := range b.Jobs {
+	for _, each := range b.jobs {
 		builds, failures = append(builds, each.builds...), append(failures, each.loadErr)
 	}
 	_, err := b.running.Wait(ctx)
@@ -120,23 +94,48 @@ func (b *Batch) End(ctx context.Context) ([]Build, error) {
 	return builds, errors.Join(append([]error{err}, failures...)...)
 }
 
+func (b *batch) start(ctx context.Context) (err error) {
+	var targets []build.Target
+	for _, each := range b.members {
+		each.MayPatch = b.request.Patching.allows(each.Image)
+		targets = append(targets, each.Target)
+	}
+	b.earlier, _ = b.record.Builds() // There may be none.
+	b.running, err = build.Start(ctx, targets, b.options)
+	if err != nil {
+		return err
+	}
+	for i, running := range b.running.Jobs {
+		b.jobs = append(b.jobs, &Job{batch: b, own: b.members[i], running: running})
+	}
+	return nil
+}
+
 // runHooks runs the hooks that come before the batch's images, or after them. Shared hooks run once.
-func (b *Batch) runHooks(ctx context.Context, side func(spec.Hooks, context.Context, io.Writer) error) error {
+func (b *batch) runHooks(ctx context.Context, side HookSide) error {
 	var done []spec.Hooks
 	for _, each := range b.members {
 		if each.Hooks == nil || slices.Contains(done, each.Hooks) {
 			continue
 		}
 		done = append(done, each.Hooks)
-		log := event.StartBuild(ctx, event.Hooks)
-		err := side(each.Hooks, ctx, log)
-		log.End(err)
-		if err != nil {
-			return problem.BuildFailed.Default(err)
+		if err := RunHooks(ctx, each.Hooks, side); err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
+// HookSide is spec.Hooks.Before or spec.Hooks.After.
+type HookSide func(spec.Hooks, context.Context, io.Writer) error
+
+// RunHooks runs the commands that come before the builds, or after them.
+func RunHooks(ctx context.Context, hooks spec.Hooks, side HookSide) error {
+	log := event.StartBuild(ctx, event.Hooks)
+	err := side(hooks, ctx, log)
+	log.End(err)
+	return problem.BuildFailed.Default(err)
+}
+
 // handsOn reports whether the images go to the nodes or to skaffold at once, so that no later load is needed.
-func (b *Batch) handsOn() bool { return b.request.Load || b.request.Skaffold != nil }
+func (b *batch) handsOn() bool { return b.request.Load || b.request.Skaffold != nil }

@@ -16,13 +16,13 @@ import (
 	"github.com/devload/devload/pkg/loaders"
 )
 
-// Job is one image of a Batch. Its steps are Patch, Build and Load, in that order. Batch.End reports any failure.
+// Job is the build of one image. A caller of StartMember calls Patch, Build, End and Tidy, in that order.
 type Job struct {
 	// Refusal is why a whole build must take the place of the patch build. The caller may set it before Build.
 	Refusal error
 
-	batch   *Batch
-	own     member
+	batch   *batch
+	own     Member
 	running *build.Job
 
 	result  build.Result
@@ -48,8 +48,10 @@ func (j *Job) Build() build.Result {
 	return result
 }
 
-// Load records the image if it was built, and loads it if the request asks for that.
-func (j *Job) Load(ctx context.Context) {
+// run takes the job through all its steps. The batch reports any failure.
+func (j *Job) run(ctx context.Context) {
+	j.Patch(ctx)
+	j.Build()
 	if !j.isBuilt {
 		return
 	}
@@ -61,53 +63,67 @@ func (j *Job) Load(ctx context.Context) {
 	}
 }
 
+// recordAndLoad loads the image only if the request asks for that.
 func (j *Job) recordAndLoad(ctx context.Context) error {
-	b, own, result := j.batch, j.own, j.result
+	b, own := j.batch, j.own
 	options := b.session.imageOptions()
-	options.IDsOnly = own.onlyNeeded || !b.handsOn()
-	images, err := b.session.open(ctx, options, result.Source)
+	options.IDsOnly = own.OnlyNeeded || !b.handsOn()
+	images, err := b.session.open(ctx, options, j.result.Source)
 	if err != nil {
 		return err
 	}
 	defer images.Close()
-	built := images.Images[0]
-	event.Emit(ctx, event.Event{
-		Kind: event.Built, Image: string(built.Name), Ref: string(built.Ref()), Duration: result.Took,
-	})
-	entry := j.entryFor(built)
-	// The record comes last, so that skaffold's copy in the engine does not pass for a newer build.
-	var handErr error
-	if !own.onlyNeeded {
-		handErr = b.handToSkaffold(ctx, result.Source, built)
-	}
-	if err := errors.Join(b.save(ctx, entry), handErr); err != nil {
+	made, err := j.record(ctx, images.Images[0])
+	if err != nil {
 		return err
 	}
 
 	var dropping sync.WaitGroup
 	defer dropping.Wait()
-	dropping.Go(func() { b.session.dropReplaced(ctx, b.earlier, entry) })
+	dropping.Go(func() { b.session.dropReplaced(ctx, b.earlier, made.entry) })
 
-	began := time.Now()
-	report := &loaders.Report{Images: []loaders.ImageReport{{Name: built.Name, ID: built.ID(), Ref: built.Ref()}}}
-	if b.request.Load && !own.onlyNeeded {
-		report, err = b.session.load(ctx, images.Images)
-	}
-	for _, each := range report.Images {
-		made := Build{
-			ImageReport: each,
-			Took:        result.Took,
-			LoadTook:    time.Since(began),
-			OnlyNeeded:  own.onlyNeeded,
-			cluster:     report.Cluster,
-			entry:       entry,
-		}
-		if result.Patch != nil {
-			made.Patched, made.Deleted = new(result.Patch.Files()), result.Patch.Deleted()
-		}
-		j.builds = append(j.builds, made)
+	j.builds = []Build{made}
+	if b.request.Load && !own.OnlyNeeded {
+		j.builds, err = b.session.loadBuild(ctx, made, images)
 	}
 	return err
+}
+
+func (j *Job) record(ctx context.Context, built *image.Image) (Build, error) {
+	event.Emit(ctx, event.Event{
+		Kind: event.Built, Image: string(built.Name), Ref: string(built.Ref()), Duration: j.result.Took,
+	})
+	made := Build{
+		ImageReport: loaders.ImageReport{Name: built.Name, ID: built.ID(), Ref: built.Ref()},
+		Took:        j.result.Took,
+		OnlyNeeded:  j.own.OnlyNeeded,
+		entry:       j.entryFor(built),
+		result:      j.result,
+	}
+	if j.result.Patch != nil {
+		made.Patched = new(j.result.Patch.Files())
+	}
+	// An extra name shares the patch build of its image, whose own job follows up on the deletion.
+	if j.result.Patch != nil && j.running.Patch() != nil {
+		made.Deleted = j.result.Patch.Deleted()
+	}
+	// The record comes last, so that skaffold's copy in the engine does not pass for a newer build.
+	var handErr error
+	if !j.own.OnlyNeeded {
+		handErr = j.batch.handToSkaffold(ctx, j.result.Source, built)
+	}
+	return made, errors.Join(j.batch.save(ctx, made.entry), handErr)
+}
+
+// loadBuild returns the build with the load's report, or nothing if the load has failed before it had one.
+func (s *Session) loadBuild(ctx context.Context, made Build, opened *image.Set) (loaded []Build, _ error) {
+	began := time.Now()
+	report, err := s.load(ctx, opened.Images)
+	for _, each := range report.Images {
+		made.ImageReport, made.cluster, made.LoadTook = each, report.Cluster, time.Since(began)
+		loaded = append(loaded, made)
+	}
+	return loaded, err
 }
 
 func (j *Job) entryFor(built *image.Image) record.Build {
@@ -127,7 +143,7 @@ func (j *Job) entryFor(built *image.Image) record.Build {
 }
 
 // save records a build. A failure is only a warning if no later load depends on the record.
-func (b *Batch) save(ctx context.Context, entry record.Build) error {
+func (b *batch) save(ctx context.Context, entry record.Build) error {
 	err := b.record.Save(ctx, entry)
 	if err != nil && b.handsOn() {
 		event.WarnOncef(ctx, "plain `devload load` will find an earlier build, or none: %s", err)

@@ -12,12 +12,11 @@ import (
 	"github.com/devload/devload/internal/project"
 	"github.com/devload/devload/internal/project/skaffold"
 	"github.com/devload/devload/internal/project/spec"
-	"github.com/devload/devload/internal/session/local"
 	"github.com/devload/devload/internal/session/record"
 	"github.com/devload/devload/internal/workload"
+	"github.com/devload/devload/pkg/build"
 	"github.com/devload/devload/pkg/detect"
 	"github.com/devload/devload/pkg/event"
-	"github.com/devload/devload/pkg/image"
 	"github.com/devload/devload/pkg/loaders"
 )
 
@@ -26,8 +25,6 @@ type BuildRequest struct {
 	// Project is the project as it was already read. Nil means the session's file.
 	Project *project.Project
 	Names   []string // None means all.
-	// Only, if set, narrows the choice to the images with exactly these names.
-	Only []string
 	// Context is the folder of a Dockerfile's build, as on Docker's command line, or a Go program's folder.
 	Context string
 	As, Tag string // These rename the images.
@@ -56,6 +53,7 @@ type Build struct {
 
 	cluster loaders.ClusterReport
 	entry   record.Build
+	result  build.Result
 }
 
 // BuiltAs is the image's name as the request or the project spells it. A load through a registry reports another.
@@ -88,46 +86,12 @@ func (s *Session) Build(ctx context.Context, request BuildRequest) (Result, erro
 	return result, err
 }
 
-// StartBuilds is Build with a load, for a caller that acts between the steps of each image's job.
-// That caller also decides itself when to roll out and prune.
-func (s *Session) StartBuilds(ctx context.Context, request BuildRequest) (*Batch, error) {
-	request.Load = true
-	batch, err := s.prepare(ctx, request)
-	if err != nil {
-		return nil, err
-	}
-	return batch, batch.start(ctx)
-}
-
-// LoadAgain loads builds whose load has failed, and returns them with their new reports. The session must be connected.
-func (s *Session) LoadAgain(ctx context.Context, builds []Build) ([]Build, error) {
-	var sources []image.Source
-	for _, each := range builds {
-		sources = append(sources, each.entry.ImageSource())
-	}
-	images, err := s.open(ctx, s.imageOptions(), sources...)
-	if err != nil {
-		return nil, err
-	}
-	defer images.Close()
-	began := time.Now()
-	report, err := s.load(ctx, images.Images)
-	var loaded []Build
-	for _, each := range report.Images {
-		isIt := func(before Build) bool { return local.IsSameName(before.entry.Name, each.OwnName()) }
-		again := builds[slices.IndexFunc(builds, isIt)]
-		again.ImageReport, again.cluster, again.LoadTook = each, report.Cluster, time.Since(began)
-		loaded = append(loaded, again)
-	}
-	return loaded, err
-}
-
 func askedFor(builds []Build) []Build {
 	return slices.DeleteFunc(slices.Clone(builds), func(each Build) bool { return each.OnlyNeeded })
 }
 
-// prepare reads the project, chooses the platforms, and starts to reach the nodes if there will be a load.
-func (s *Session) prepare(ctx context.Context, request BuildRequest) (*Batch, error) {
+// prepare reads the project, and selects its images.
+func (s *Session) prepare(ctx context.Context, request BuildRequest) (*batch, error) {
 	var err error
 	if request.Project == nil {
 		request.Project, err = s.ReadProject(ctx, request, spec.ToBuild)
@@ -139,6 +103,11 @@ func (s *Session) prepare(ctx context.Context, request BuildRequest) (*Batch, er
 	if err != nil {
 		return nil, err
 	}
+	return s.prepareFor(ctx, request, selected)
+}
+
+// prepareFor chooses the platforms, and starts to reach the nodes if there will be a load.
+func (s *Session) prepareFor(ctx context.Context, request BuildRequest, selected []Member) (*batch, error) {
 	cluster, err := s.clusterToBuildFor(ctx, request)
 	if err != nil {
 		return nil, err

@@ -13,7 +13,7 @@ import (
 )
 
 // handToSkaffold leaves the image where skaffold will look: in its registry, or in the engine.
-func (b *Batch) handToSkaffold(ctx context.Context, source image.Source, built *image.Image) error {
+func (b *batch) handToSkaffold(ctx context.Context, source image.Source, built *image.Image) error {
 	switch {
 	case b.request.Skaffold == nil:
 		return nil
@@ -23,7 +23,7 @@ func (b *Batch) handToSkaffold(ctx context.Context, source image.Source, built *
 	return build.ToEngine(ctx, source, b.options)
 }
 
-func (b *Batch) writeSkaffoldBuilds(path string, builds []Build) error {
+func (b *batch) writeSkaffoldBuilds(path string, builds []Build) error {
 	entries := []skaffold.Build{}
 	for _, each := range builds {
 		entries = append(entries, skaffold.Build{

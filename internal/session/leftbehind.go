@@ -11,7 +11,7 @@ import (
 
 // warnOfChildrenLeftBehind names each image that this batch did not build, though it has changed that image's base.
 // A plain load would send that image as it was.
-func (b *Batch) warnOfChildrenLeftBehind(ctx context.Context, builds []Build) {
+func (b *batch) warnOfChildrenLeftBehind(ctx context.Context, builds []Build) {
 	hasChanged := map[string]bool{}
 	wasBuilt := map[string]bool{}
 	for _, before := range b.earlier {
@@ -24,7 +24,9 @@ func (b *Batch) warnOfChildrenLeftBehind(ctx context.Context, builds []Build) {
 		return // Finding an image's needs reads its files, and may run go.
 	}
 	for _, child := range b.request.Project.Images {
-		isMember := slices.ContainsFunc(b.members, func(each member) bool { return each.Alias == child.Name })
+		isMember := slices.ContainsFunc(b.members, func(each Member) bool {
+			return each.Alias == child.Name || slices.Contains(each.Children, child.Name)
+		})
 		if isMember || !wasBuilt[child.Identity()] {
 			continue
 		}

@@ -17,14 +17,24 @@ import (
 	"github.com/devload/devload/pkg/event"
 )
 
-// member is an image of a batch. It is built under its Name, and the project calls it by its Alias.
-type member struct {
+// Member is an image that a request builds. It is built under its Name, and the project calls it by its Alias.
+type Member struct {
 	spec.Image
-	onlyNeeded bool
+	// OnlyNeeded is true if the image is built only because another image needs it. It is not loaded.
+	OnlyNeeded bool
+
+	// Only Members sets the rest.
+
+	// Bases are the aliases of the members that this one needs, directly or through others.
+	Bases []string
+	// Children are the aliases of the members that need this one.
+	Children []string
+	// Child names a member that is built on this one, if there is any. An extra name is no such member.
+	Child string
 }
 
 // selectImages returns the images that the request asks for, under the names that it gives them.
-func (r BuildRequest) selectImages() ([]member, error) {
+func (r BuildRequest) selectImages() ([]Member, error) {
 	if strings.ContainsAny(r.Tag, ":/") {
 		return nil, problem.Usage.Errorf("--tag takes only a tag, such as v2; "+
 			"give the whole name %s with --as", r.Tag)
@@ -40,22 +50,18 @@ func (r BuildRequest) selectImages() ([]member, error) {
 	if r.AsChoosesImage {
 		selected = project.ImagesMeantBy(r.As, selected)
 	}
-	if len(r.Only) > 0 {
-		isLeftOut := func(each spec.Image) bool { return !slices.Contains(r.Only, each.Name) }
-		selected = slices.DeleteFunc(selected, isLeftOut)
-	}
 	selected = r.withoutNeedlessNames(selected)
 	if r.As != "" && len(selected) > 1 {
 		return nil, problem.Usage.Errorf("--as names one image, and %d would be built; "+
 			"name the one to build, or use --tag", len(selected))
 	}
-	var members []member
+	var members []Member
 	for _, each := range selected {
 		// No build is worth its time in a run that must fail.
 		if refusal, isRefused := each.Builder.(spec.Refusal); isRefused && len(selected) == 1 {
 			return nil, refusal.Why
 		}
-		members = append(members, member{Image: r.rename(each, r.As)})
+		members = append(members, Member{Image: r.rename(each, r.As)})
 	}
 	return members, r.checkNamesDiffer(members)
 }
@@ -75,22 +81,22 @@ func (r BuildRequest) withoutNeedlessNames(images []spec.Image) (kept []spec.Ima
 }
 
 // withNeeded returns the selected images, after all other images that they need.
-func (r BuildRequest) withNeeded(ctx context.Context, selected []member, options build.Options) ([]member, error) {
+func (r BuildRequest) withNeeded(ctx context.Context, selected []Member, options build.Options) ([]Member, error) {
 	var asked []spec.Image
 	for _, each := range selected {
 		each.Name = each.Alias
 		asked = append(asked, each.Image)
 	}
 	needed := r.Project.NeededForBuild(ctx, asked, r.Tag, options)
-	var members []member
+	var members []Member
 	for _, each := range needed {
 		renamed := r.rename(each, "")
 		// Two stages of one repository cannot both take the new tag.
-		isRival := func(other member) bool { return other.Name == renamed.Name }
+		isRival := func(other Member) bool { return other.Name == renamed.Name }
 		if slices.ContainsFunc(slices.Concat(members, selected), isRival) {
 			renamed.Name = renamed.Alias
 		}
-		members = append(members, member{Image: renamed, onlyNeeded: true})
+		members = append(members, Member{Image: renamed, OnlyNeeded: true})
 	}
 	members = append(members, selected...)
 	return members, r.checkNamesDiffer(members)
@@ -108,8 +114,8 @@ func (r BuildRequest) rename(image spec.Image, name string) spec.Image {
 	return image
 }
 
-func (r BuildRequest) checkNamesDiffer(members []member) error {
-	named := map[string]member{}
+func (r BuildRequest) checkNamesDiffer(members []Member) error {
+	named := map[string]Member{}
 	for _, each := range members {
 		rival, isTaken := named[each.Name]
 		switch {

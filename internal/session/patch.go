@@ -32,26 +32,26 @@ type Patching struct {
 func (p Patching) allows(image spec.Image) bool { return *cmp.Or(p.Wanted, image.Patch, &p.InLoop) }
 
 // refusePatch keeps a patch build from every place from which its lower layers could be passed on unasked.
-func (b *Batch) refusePatch(ctx context.Context, own member) error {
+func (b *batch) refusePatch(ctx context.Context, own Member) error {
 	request := b.request
 	isForTilt := request.AsChoosesImage && request.Skaffold == nil
 	if request.Skaffold != nil && request.Skaffold.Push || isForTilt && !request.Load {
 		return errors.New("a patch build is not for pushing")
 	}
-	if child := b.childOf(ctx, own); child != "" {
+	if child := cmp.Or(own.Child, b.childOf(ctx, own)); child != "" {
 		return fmt.Errorf("%s is built on it", child)
 	}
 	if request.Patching.InLoop && (own.Hooks != nil || own.Inputs(ctx, false).WrittenByBuild) {
 		return errors.New("its hooks may look for it in the engine")
 	}
-	if request.Load && !own.onlyNeeded {
+	if request.Load && !own.OnlyNeeded {
 		return b.checkNodesTakePatch(ctx)
 	}
 	return nil
 }
 
 // childOf returns the name of an image in the batch that is built on this one, if any. An extra name is no child.
-func (b *Batch) childOf(ctx context.Context, base member) string {
+func (b *batch) childOf(ctx context.Context, base Member) string {
 	isBase := func(need build.Need) bool {
 		name, _ := image.ParseName(need.Name)
 		return local.IsSameName(base.Alias, name) || local.IsSameName(base.Name, name)
@@ -70,7 +70,7 @@ func (b *Batch) childOf(ctx context.Context, base member) string {
 	return ""
 }
 
-func (b *Batch) checkNodesTakePatch(ctx context.Context) error {
+func (b *batch) checkNodesTakePatch(ctx context.Context) error {
 	options, inLoop := b.session.options, b.request.Patching.InLoop
 	if options.Load.Via == detect.ViaRegistry {
 		return errors.New("it goes through a registry, and a patch build is not for pushing")

@@ -95,7 +95,7 @@ func (s *Session) rollOut(ctx context.Context, result Result, images []loaders.I
 	if api == nil || s.options.Load.DryRun {
 		return nil, err
 	}
-	options := s.RolloutOptions(ctx, api, result.match)
+	options := s.options.RolloutOptions(ctx, api, result.match)
 	switch {
 	case s.options.Rollout == "":
 		listed, _ := result.workloads() // A user who may not list them goes without the warning.
@@ -112,12 +112,12 @@ func (s *Session) rollOut(ctx context.Context, result Result, images []loaders.I
 }
 
 // RolloutOptions are for a caller that rolls out by itself.
-func (s *Session) RolloutOptions(ctx context.Context, api *kube.Client, match Matching) rollout.Options {
+func (o Options) RolloutOptions(ctx context.Context, api *kube.Client, match Matching) rollout.Options {
 	read := sync.OnceValues(func() (*project.Project, error) {
 		if match.Project != nil {
 			return match.Project, nil
 		}
-		return project.Load(ctx, s.options.Project())
+		return project.Load(ctx, o.Project())
 	})
 	byTag := func(repository string) bool {
 		if match.ExactTags {
@@ -126,7 +126,7 @@ func (s *Session) RolloutOptions(ctx context.Context, api *kube.Client, match Ma
 		found, err := read() // A load needs no project.
 		return err == nil && found.HasSeveralIn(repository)
 	}
-	return rollout.Options{Mode: s.options.Rollout, Namespace: s.options.Scope(api), ByTag: byTag}
+	return rollout.Options{Mode: o.Rollout, Namespace: o.Scope(api), ByTag: byTag}
 }
 
 // start runs work beside its caller, and returns the function that waits for its result. That may be called often.

@@ -73,6 +73,12 @@ func (c *Clients) EngineIsReplaced() bool {
 	return isOpen && docker.IsReplaced()
 }
 
+// EngineIsDown reports whether the engine has stopped answering since it was opened.
+func (c *Clients) EngineIsDown(ctx context.Context) bool {
+	docker, isOpen := c.engines.own.peek()
+	return isOpen && docker.Ping(ctx) != nil
+}
+
 // NodeEngine returns the engine that runs the nodes' containers.
 func (c *Clients) NodeEngine(ctx context.Context) (*engine.Engine, error) {
 	if c.target.NodeEngine == "" {

@@ -75,6 +75,7 @@ const (
 	// RoundEnded sums up a Round, Duration after the save. Err is set if a rollout has failed.
 	// A round that a newer one replaces has none.
 	RoundEnded Kind = "round-ended"
+	Deployed   Kind = "deployed" // The project's deploy command has succeeded, in Duration.
 	Failed     Kind = "failed"   // Err is a failure that the loop survives.
 	Watching   Kind = "watching" // After a failure, nothing more happens until the user acts.
 )

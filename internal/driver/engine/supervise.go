@@ -25,13 +25,14 @@ func (e *Engine) pingUntilFailure(ctx context.Context) error {
 		if err := sleep.For(ctx, pingInterval); err != nil {
 			return err
 		}
-		if err := e.ping(ctx); err != nil {
+		if err := e.Ping(ctx); err != nil {
 			return e.unreachable(err)
 		}
 	}
 }
 
-func (e *Engine) ping(ctx context.Context) error {
+// Ping returns nil if the engine answers in time.
+func (e *Engine) Ping(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, pingTimeout)
 	defer cancel()
 	_, err := e.api.Ping(ctx, client.PingOptions{})

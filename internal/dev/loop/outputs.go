@@ -1,6 +1,4 @@
-package dev
-
-import "os"
+package loop
 
 const (
 	// outputAfterRounds is the number of rounds in a row in which a file must change to count as an output.
@@ -19,34 +17,35 @@ type outputs struct {
 	repeats int             // How many rounds in a row have each called for another.
 }
 
-// recordRound takes the files that changed during a round. If the user saved one of them, another round must follow.
-func (o *outputs) recordRound(changed []string) (needsAnother bool) {
+// recordRound takes the files that changed during a round, and returns the user's saves, which need another round.
+func (o *outputs) recordRound(changed []string) (saves []string) {
 	isFirstRound := o.known == nil
 	if isFirstRound {
 		o.known = map[string]bool{}
 	}
 	streaks := map[string]int{}
 	for _, path := range changed {
-		// A file that is gone again was a temporary one, which will have another name next time.
-		_, err := os.Lstat(path)
-		if err != nil || o.known[path] {
-			continue
-		}
 		streak := o.streaks[path] + 1
-		if isFirstRound || streak == outputAfterRounds {
+		switch {
+		case o.known[path]:
+		case isFirstRound || streak == outputAfterRounds:
 			o.known[path] = true
-		} else {
+		default:
 			streaks[path] = streak
+			saves = append(saves, path)
 		}
 	}
 	o.streaks = streaks
-	if len(streaks) == 0 || o.repeats == maxRepeats {
+	if len(saves) == 0 || o.repeats == maxRepeats {
 		o.repeats = 0
-		return false
+		return nil
 	}
 	o.repeats++
-	return true
+	return saves
 }
+
+// mayInclude is true of any file until the first round has ended.
+func (o *outputs) mayInclude(path string) bool { return o.known == nil || o.known[path] }
 
 // forget is for a file that changed while no command ran, which shows that the user edits it.
 func (o *outputs) forget(path string) { delete(o.known, path) }

@@ -1,0 +1,105 @@
+package loop
+
+import (
+	"context"
+	"fmt"
+	"runtime"
+	"time"
+
+	"github.com/devload/devload/internal/dev/follow"
+	"github.com/devload/devload/pkg/event"
+)
+
+// advanceDelivery hands the loaded build to the cluster.
+func (l *Loop) advanceDelivery(ctx context.Context, t *track) {
+	last := t.delivery
+	switch {
+	case t.loaded == nil || l.awaitsDeploy(t):
+	case last == nil || last.attempt != t.loaded:
+		l.deliver(t, &delivery{attempt: t.loaded, began: time.Now()})
+	case last.isOutdated:
+		l.deliver(t, &delivery{attempt: t.loaded, began: last.began, announced: last.announced})
+	default:
+		l.announce(ctx, t)
+	}
+}
+
+// awaitsDeploy holds the first build back. Otherwise its pods would start once for the rollout, and once more for
+// the manifests. A save does not wait, since the deploy command itself waits for the slowest image.
+func (l *Loop) awaitsDeploy(t *track) bool {
+	return l.project.plan.Deploy != nil && !l.deploy.hasRun && !t.wasSaved
+}
+
+func (l *Loop) deliver(t *track, own *delivery) {
+	own.outcome.State = event.StateStarting
+	t.delivery = own
+	l.steps.Deliver(own.Build, func(outcome follow.Outcome) {
+		l.post(func(ctx context.Context) {
+			own.outcome = outcome
+			if t.delivery == own && len(outcome.Pods) > 0 {
+				l.findPorts(ctx, own)
+			}
+		})
+	})
+}
+
+func (l *Loop) findPorts(ctx context.Context, own *delivery) {
+	pods := own.outcome.Pods
+	l.spawn(func() func(context.Context) {
+		ports := l.steps.Ports(ctx, pods)
+		return func(context.Context) { own.ports = ports }
+	})
+}
+
+// outcomeOf is the outcome of the image's delivery. Workloads that are missing may yet come from the deploy command.
+func (l *Loop) outcomeOf(t *track) follow.Outcome {
+	outcome := t.delivery.outcome
+	switch {
+	case t.delivery.isOutdated:
+		return follow.Outcome{State: event.StateStarting}
+	case outcome.State == event.StateIdle && l.deployIsBehind():
+		return follow.Outcome{State: event.StateStarting, Reason: waitsForDeploy}
+	}
+	return outcome
+}
+
+// announce emits the end of the round, and after that each change between ready and failed.
+func (l *Loop) announce(ctx context.Context, t *track) {
+	own, outcome := t.delivery, l.outcomeOf(t)
+	isSame := outcome.State == own.announced.State && fmt.Sprint(outcome.Err) == fmt.Sprint(own.announced.Err)
+	if outcome.State == event.StateStarting || isSame {
+		return
+	}
+	isCurrent := own.version >= t.pending.version && !l.project.mustReread
+	if outcome.State == event.StateReady && isCurrent && l.holdsChangesBack(t) {
+		return // A save may be among the changes that have yet to be judged.
+	}
+	isEndOfRound := own.announced.State == ""
+	own.announced = outcome
+	switch {
+	case isEndOfRound:
+		t.endRound(ctx, outcome, isCurrent)
+	case outcome.State == event.StateFailed:
+		t.showFailure(ctx, outcome.Err)
+	case outcome.State == event.StateReady && isCurrent:
+		for _, each := range outcome.Workloads {
+			event.Emit(ctx, event.Event{Kind: event.Ready, Image: string(t.name), Ref: string(own.Ref), Workload: &each})
+		}
+	}
+}
+
+func (t *track) endRound(ctx context.Context, outcome follow.Outcome, isCurrent bool) {
+	own := t.delivery
+	if outcome.State == event.StateReady && !isCurrent {
+		outcome.State = event.StateQueued
+	}
+	event.Emit(ctx, event.Event{
+		Kind: event.RoundEnded, Image: string(t.name), Ref: string(own.Ref), State: outcome.State, Err: outcome.Err,
+		Duration: time.Since(own.saved),
+		Round: &event.Round{
+			Images: []string{string(own.Name)}, Workloads: outcome.Workloads,
+			Build: own.Took, Load: own.LoadTook, Rollout: time.Since(own.began),
+		},
+	})
+	event.Detailf(ctx, "%d goroutines", runtime.NumGoroutine())
+}
