@@ -10,6 +10,7 @@ import (
 	"github.com/devload/devload/internal/project/spec"
 	"github.com/devload/devload/internal/session"
 	"github.com/devload/devload/pkg/build"
+	"github.com/devload/devload/pkg/image"
 )
 
 // Plan keeps the last good project while its file is broken.
@@ -66,7 +67,9 @@ func (r *runner) Watch() loop.Files { return r.watcher.Watch() }
 
 // Inputs implements loop.Steps.
 func (r *runner) Inputs(ctx context.Context, member session.Member, afterFailure bool) build.Inputs {
-	return member.Inputs(ctx, afterFailure)
+	name, _ := image.ParseName(member.Name) // The project's reader has checked it.
+	options := build.Options{Args: r.Request.Args, Changes: &r.workOn(name).changes}
+	return member.InputsWith(ctx, options, afterFailure)
 }
 
 // Deploy implements loop.Steps.

@@ -11,7 +11,6 @@ import (
 	"strconv"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/devload/devload/integration/harness"
 )
@@ -50,16 +49,12 @@ func TestInnerLoop(t *testing.T) {
 	extended := harness.ReadFile(t, p.Path("devload.yaml")) + "  - {name: " + p.Name +
 		", dockerfile: {context: other}}\n"
 	p.SaveByRename("devload.yaml", extended)
-	d.Await(`^greeter:dev, ` + p.Image() + `  build`)
-	harness.Eventually(t, func() error { // A save just as a round ends brings all its images again.
-		p.Write("notes.md", "ignored\n")
-		p.SaveByRename("other/Dockerfile", "FROM scratch\nCOPY Dockerfile /second\n")
-		if images := d.Await(`^(.*)  build .*  load `)[1]; images != p.Image() {
-			time.Sleep(time.Second)
-			return fmt.Errorf("the round was of %s", images)
-		}
-		return nil
-	})
+	d.AwaitAll(`^greeter:dev  build`, `^`+p.Image()+`  build`)
+	p.Write("notes.md", "ignored\n")
+	for _, name := range []string{"second", "third"} {
+		p.SaveByRename("other/Dockerfile", "FROM scratch\nCOPY Dockerfile /"+name+"\n")
+		harness.WantEqual(t, "the round's image", d.Await(`^(.*)  build .*  load `)[1], p.Image())
+	}
 	d.Interrupt()
 }
 

@@ -32,7 +32,13 @@ func newWebProject(t *testing.T) *harness.Project {
 // applyWeb makes a Deployment with no readiness probe, and a Service, both called web.
 func applyWeb(p *harness.Project, env ...string) {
 	p.T.Helper()
-	p.Write("../web.yaml", fmt.Sprintf(`
+	writeWeb(p, "../web.yaml", "Always", env...)
+	p.Shell("kubectl apply -f ../web.yaml").WantStatus(0)
+}
+
+func writeWeb(p *harness.Project, file, pullPolicy string, env ...string) {
+	p.T.Helper()
+	p.Write(file, fmt.Sprintf(`
 apiVersion: apps/v1
 kind: Deployment
 metadata: {name: web}
@@ -45,14 +51,13 @@ spec:
       terminationGracePeriodSeconds: 1
       automountServiceAccountToken: false
       containers:
-        - {name: main, image: %q, imagePullPolicy: Always, ports: [{name: http, containerPort: 8000}], env: [%s]}
+        - {name: main, image: %q, imagePullPolicy: %s, ports: [{name: http, containerPort: 8000}], env: [%s]}
 ---
 apiVersion: v1
 kind: Service
 metadata: {name: web}
 spec: {selector: {app: web}, ports: [{port: 80, targetPort: http}]}
-`, harness.Worker(), p.Image(), strings.Join(env, ", ")))
-	p.Shell("kubectl apply -f ../web.yaml").WantStatus(0)
+`, harness.Worker(), p.Image(), pullPolicy, strings.Join(env, ", ")))
 }
 
 func listenOnLoopback(t *testing.T) (listener net.Listener, port string) {

@@ -108,7 +108,7 @@ func (l *Loop) finishBuild(ctx context.Context, t *track, order Order, made *att
 		return
 	case err != nil:
 		made.failure = err
-		t.showFailure(ctx, err)
+		failAndWatch(ctx, string(t.name), err)
 	}
 	t.built, t.retry, t.needsWhole = made, nil, false
 	t.cuts++

@@ -80,7 +80,7 @@ func (l *Loop) announce(ctx context.Context, t *track) {
 	case isEndOfRound:
 		t.endRound(ctx, outcome, isCurrent)
 	case outcome.State == event.StateFailed:
-		t.showFailure(ctx, outcome.Err)
+		failAndWatch(ctx, string(t.name), outcome.Err)
 	case outcome.State == event.StateReady && isCurrent:
 		for _, each := range outcome.Workloads {
 			event.Emit(ctx, event.Event{Kind: event.Ready, Image: string(t.name), Ref: string(own.Ref), Workload: &each})
@@ -101,5 +101,8 @@ func (t *track) endRound(ctx context.Context, outcome follow.Outcome, isCurrent 
 			Build: own.Took, Load: own.LoadTook, Rollout: time.Since(own.began),
 		},
 	})
+	if outcome.State == event.StateFailed {
+		event.Emit(ctx, event.Event{Kind: event.Watching})
+	}
 	event.Detailf(ctx, "%d goroutines", runtime.NumGoroutine())
 }

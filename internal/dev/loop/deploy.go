@@ -81,7 +81,7 @@ func (l *Loop) advanceDeploy(ctx context.Context) {
 				d.pending.addSave(l.nextVersion(), time.Now())
 			}
 			if err != nil {
-				event.Emit(ctx, event.Event{Kind: event.Failed, Image: event.Deploy, Err: err})
+				failAndWatch(ctx, event.Deploy, err)
 			} else {
 				event.Emit(ctx, event.Event{Kind: event.Deployed, Duration: took})
 			}

@@ -38,7 +38,7 @@ func (l *Loop) advanceLoad(ctx context.Context, t *track) {
 				t.putOff(ctx, err, false)
 			default:
 				made.failure, t.retry = err, nil
-				t.showFailure(ctx, err)
+				failAndWatch(ctx, string(t.name), err)
 			}
 		}
 	})

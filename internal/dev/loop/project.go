@@ -47,7 +47,7 @@ func (l *Loop) advanceProject(ctx context.Context) {
 				p.failure = err
 			}
 			if err != nil {
-				event.Emit(ctx, event.Event{Kind: event.Failed, Err: err})
+				failAndWatch(ctx, "", err)
 				return
 			}
 			l.adopt(ctx, plan, reread)

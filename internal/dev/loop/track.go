@@ -93,13 +93,15 @@ func isPassing(err error) bool {
 func (t *track) putOff(ctx context.Context, failure error, isBuild bool) {
 	if t.retry == nil || t.retry.isBuild != isBuild {
 		t.retry = &retry{isBuild: isBuild, since: time.Now()}
-		t.showFailure(ctx, failure)
+		event.Emit(ctx, event.Event{Kind: event.Failed, Image: string(t.name), Err: failure})
 		event.Notef(ctx, "%s is tried again until that passes", t.name.Short())
 	}
 	t.retry.failure, t.retry.last = failure, time.Now()
 	t.retry.pause = min(max(2*t.retry.pause, firstPause), longestPause)
 }
 
-func (t *track) showFailure(ctx context.Context, failure error) {
-	event.Emit(ctx, event.Event{Kind: event.Failed, Image: string(t.name), Err: failure})
+// failAndWatch shows a failure that the loop does nothing about until the user acts.
+func failAndWatch(ctx context.Context, name string, failure error) {
+	event.Emit(ctx, event.Event{Kind: event.Failed, Image: name, Err: failure})
+	event.Emit(ctx, event.Event{Kind: event.Watching})
 }
