@@ -74,7 +74,14 @@ func (r *runner) Inputs(ctx context.Context, member session.Member, afterFailure
 
 // Deploy implements loop.Steps.
 func (r *runner) Deploy(ctx context.Context, command spec.Deploy) error {
+	// Only a connected session shows that the guard allows this cluster, which may have been made anew.
+	connected, err := r.sessions.use(ctx)
+	if err != nil {
+		return err
+	}
+	connected.release()
 	return deploy.Run(ctx, command, deploy.Target{
-		Kubeconfig: r.Session.Target.Kubeconfig, Context: r.Session.Target.Context, Namespace: r.ports.Namespace,
+		Kubeconfig: r.Session.Target.Kubeconfig, Context: connected.api.Context, Server: connected.api.Server(),
+		Namespace: r.Session.Namespace,
 	})
 }

@@ -275,7 +275,7 @@ func TestBrokenProjectKeepsItsLastGoodImages(t *testing.T) {
 		w.settle().save("/app/main", "second")
 		w.settle().wantPodsOnDisk("while the file is broken")
 		_, err := w.loop.Wait(w.ctx, nil)
-		wantEqual(t, "the wait's error", problem.CodeOf(err), problem.Config)
+		wantEqual(t, "the wait's error", problem.CodeOf(err), problem.BuildFailed)
 
 		w.locked(func() { w.services["other"].isAbsent = true })
 		w.save(projectFile, "one image")

@@ -128,7 +128,7 @@ func (l *Loop) judge(w *waiter) (_ answer, isDecided bool) {
 		return answer{}, false
 	}
 	if l.project.failure != nil {
-		return answer{err: l.project.failure}, true
+		return answer{err: asFailedBuild(l.project.failure)}, true
 	}
 	images, err := l.meantBy(w.names)
 	if err != nil {
@@ -143,7 +143,7 @@ func (l *Loop) judge(w *waiter) (_ answer, isDecided bool) {
 	var unused []error
 	for _, each := range images {
 		if err := l.failureOf(each, w); err != nil {
-			return answer{err: err}, true
+			return answer{err: asFailedBuild(err)}, true
 		}
 		if !hasDeployed || each.delivery == nil || !l.includes(each, each.delivery.attempt, w) {
 			continue
@@ -200,4 +200,12 @@ func (l *Loop) failureOf(t *track, w *waiter) error {
 		}
 	}
 	return t.built.failure
+}
+
+// asFailedBuild keeps a fault in the project from passing for a mistake in wait's own command line.
+func asFailedBuild(err error) error {
+	if code := problem.CodeOf(err); code == problem.Usage || code == problem.Config {
+		return problem.BuildFailed.Errorf("%w", err)
+	}
+	return err
 }
