@@ -7,6 +7,7 @@ import (
 
 	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/internal/dev"
+	"github.com/devload/devload/internal/dev/watch"
 	"github.com/devload/devload/internal/workload/forward"
 )
 
@@ -67,24 +68,19 @@ func (a *app) runDev(ctx context.Context, flags devFlags, names []string) error 
 	if err != nil {
 		return err
 	}
+	printed := &watch.Printed{}
+	a.printed = printed
 	rebuilds, stop, err := a.openDevScreen(ctx)
 	if err != nil {
 		return err
 	}
 	defer stop()
-	presses := make(chan struct{}, 1)
-	go func() {
-		for range rebuilds {
-			if len(presses) == 0 {
-				presses <- struct{}{}
-			}
-		}
-	}()
 	return dev.Run(ctx, dev.Options{
 		Session:  a.options,
 		Request:  request,
 		Forwards: flags.forwards,
 		Sync:     flags.sync,
-		Rebuild:  presses,
+		Rebuild:  rebuilds,
+		Printed:  printed,
 	})
 }

@@ -33,8 +33,7 @@ func (r *runner) workOn(name image.Name) *imageWork {
 
 // Build implements loop.Steps.
 func (r *runner) Build(ctx context.Context, order loop.Order) (loop.Product, error) {
-	name, _ := image.ParseName(order.Member.Name) // The project's reader has checked it.
-	work := r.workOn(name)
+	work := r.workOn(loop.NameOf(order.Member))
 	if order.IsUnsure {
 		work.changes.Forget()
 	} else {

@@ -31,6 +31,13 @@ func (r *runner) Plan(ctx context.Context, reread bool) (_ loop.Plan, err error)
 	if err != nil {
 		return loop.Plan{}, err
 	}
+	var expected []image.Name
+	for _, each := range members {
+		if !each.OnlyNeeded {
+			expected = append(expected, loop.NameOf(each))
+		}
+	}
+	r.follower.Expect(expected)
 	read := request.Project
 	if reread {
 		if err := r.ports.Open(ctx, r.Forwards, read.Forwards); err != nil {
@@ -67,8 +74,7 @@ func (r *runner) Watch() loop.Files { return r.watcher.Watch() }
 
 // Inputs implements loop.Steps.
 func (r *runner) Inputs(ctx context.Context, member session.Member, afterFailure bool) build.Inputs {
-	name, _ := image.ParseName(member.Name) // The project's reader has checked it.
-	options := build.Options{Args: r.Request.Args, Changes: &r.workOn(name).changes}
+	options := build.Options{Args: r.Request.Args, Changes: &r.workOn(loop.NameOf(member)).changes}
 	return member.InputsWith(ctx, options, afterFailure)
 }
 

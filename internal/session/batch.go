@@ -11,6 +11,7 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/devload/devload/internal/base/problem"
+	"github.com/devload/devload/internal/format/buildlog"
 	"github.com/devload/devload/internal/project/spec"
 	"github.com/devload/devload/internal/session/record"
 	"github.com/devload/devload/pkg/build"
@@ -131,9 +132,7 @@ type HookSide func(spec.Hooks, context.Context, io.Writer) error
 
 // RunHooks runs the commands that come before the builds, or after them.
 func RunHooks(ctx context.Context, hooks spec.Hooks, side HookSide) error {
-	log := event.StartBuild(ctx, event.Hooks)
-	err := side(hooks, ctx, log)
-	log.End(err)
+	err := buildlog.Run(ctx, event.Hooks, func(log io.Writer) error { return side(hooks, ctx, log) })
 	return problem.BuildFailed.Default(err)
 }
 

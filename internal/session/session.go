@@ -176,6 +176,7 @@ func (s *Session) loadOptions(platforms []ocispec.Platform) (loaders.Options, er
 	options := s.options.Load
 	options.Clients = s.clients
 	options.Platforms = platforms
+	options.RolloutFollows = s.options.Rollout != ""
 	if s.options.followed == nil || !s.options.followed.setNamespace {
 		options.Namespace = s.options.Namespace // The project's may not exist until its first deploy.
 	}

@@ -60,15 +60,6 @@ func (c *Contents) setPods(pods []corev1.Pod, forbidden error) {
 	c.Pods, c.PodsForbidden, c.Forbidden = pods, forbidden, cmp.Or(c.Forbidden, forbidden)
 }
 
-// SubjectsIn are what a wait must watch to see every change to a namespace's Contents.
-func SubjectsIn(namespace string) []kube.Subject {
-	subjects := []kube.Subject{kube.Pods.Matching(namespace, kube.Selector{})}
-	for _, kind := range TopKinds {
-		subjects = append(subjects, kind.Resource().Matching(namespace, kube.Selector{}))
-	}
-	return subjects
-}
-
 // IsManaged reports whether one of the workloads owns the pod.
 func (c Contents) IsManaged(pod corev1.Pod) bool {
 	return slices.ContainsFunc(c.Workloads, func(w Workload) bool { return w.Owns(pod) })

@@ -70,22 +70,16 @@ const (
 
 // The kinds that only `devload dev` emits.
 const (
-	Synced     Kind = "synced"      // Containers have got Files of Image, Duration after the save.
-	LoadsEnded Kind = "loads-ended" // A round has stopped building and loading, however that went.
-	// RoundEnded sums up a Round, Duration after the save. Err is set if a rollout has failed.
-	// A round that a newer one replaces has none.
+	// Status says that Image, or [Deploy], is now in a State. Text, if set, says what it waits for or why it has failed.
+	Status Kind = "status"
+	Synced Kind = "synced" // Containers have got Files of Image, Duration after the save.
+	// RoundEnded sums up Image's Round, Duration after the save. Its State is queued if newer files were waiting.
+	// Err is set if the rollout has failed. A round that a newer one replaces has no such event.
 	RoundEnded Kind = "round-ended"
-	Deployed   Kind = "deployed" // The project's deploy command has succeeded, in Duration.
+	Deployed   Kind = "deployed" // The project's deploy command has succeeded, after Duration.
 	Failed     Kind = "failed"   // Err is a failure that the loop survives.
-	Watching   Kind = "watching" // After a failure, nothing more happens until the user acts.
+	Watching   Kind = "watching" // It follows a failure that only the user can mend.
 )
-
-// Deployed says that the project's deploy command has succeeded, after Duration. Only `devload dev` emits it.
-const Deployed Kind = "deployed"
-
-// Status says that Image is now in a State. Text, if set, says what it waits for, or why it has failed.
-// Only `devload dev` emits it. The Image of a project's deploy command is [Deploy].
-const Status Kind = "status"
 
 // These stand in an event's Image for a project's commands.
 const (

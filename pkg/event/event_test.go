@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
-	"slices"
+	"reflect"
 	"strings"
 	"testing"
 )
@@ -23,7 +23,7 @@ func TestFiltersHideEventsOnlyFromOuterListeners(t *testing.T) {
 		ctx := collect(filter(collect(t.Context(), &outer)), &inner)
 		Emit(ctx, note)
 		Emit(ctx, warning)
-		if !slices.Equal(outer, []Event{warning}) || !slices.Equal(inner, []Event{note, warning}) {
+		if !reflect.DeepEqual(outer, []Event{warning}) || !reflect.DeepEqual(inner, []Event{note, warning}) {
 			t.Errorf("with %s, the outer listener got %v and the inner one %v", name, outer, inner)
 		}
 	}
@@ -43,7 +43,7 @@ func TestBuildOutputComesInLines(t *testing.T) {
 		want = append(want, Event{Kind: BuildOutput, Image: "app", Text: line})
 	}
 	want = append(want, Event{Kind: BuildEnded, Image: "app", Err: failure})
-	if !slices.Equal(got, want) {
+	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got %d events that differ from the %d wanted", len(got), len(want))
 	}
 }

@@ -104,6 +104,10 @@ func hasSave(changes watch.Changes) bool { return len(changes.Saved) > 0 }
 
 func (l *Loop) notice(ctx context.Context, t *track, changes watch.Changes) {
 	t.remember(changes)
+	// A build may have read a file that is gone again, and no later change would show that.
+	if t.command == nil && !hasSave(changes) && len(changes.Fleeting) > 0 {
+		l.markChanged(ctx, t, change{saved: changes.Fleeting, canWait: true})
+	}
 	if !hasSave(changes) {
 		return
 	}
@@ -121,7 +125,7 @@ func (l *Loop) notice(ctx context.Context, t *track, changes watch.Changes) {
 
 // remember keeps the paths for the next build, including those that start none.
 func (t *track) remember(changes watch.Changes) {
-	for _, path := range slices.Concat(changes.Saved, changes.Quiet) {
+	for _, path := range slices.Concat(changes.Saved, changes.Quiet, changes.Fleeting) {
 		t.changed[path] = true
 	}
 	if changes.IsPartial || len(t.changed) > mostPaths {

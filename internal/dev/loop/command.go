@@ -11,6 +11,9 @@ import (
 // which is then an echo. What an echo writes starts no further command, so that two images cannot go on for ever.
 type command struct {
 	outputs outputs
+	// besideOthers counts how often in a row a file has changed while another image's command ran. That image
+	// knows only the outputs among its own inputs.
+	besideOthers map[string]int
 	// isRunning is true from the start of a build until its changes have been judged.
 	isRunning bool
 	isEcho    bool // Only other commands' outputs have called for the running build, or else for the next.
@@ -21,7 +24,7 @@ func (t *track) setRunsCommand(runsCommand bool) {
 	case !runsCommand:
 		t.command = nil
 	case t.command == nil:
-		t.command = &command{}
+		t.command = &command{besideOthers: map[string]int{}}
 	}
 }
 
@@ -34,22 +37,21 @@ func (l *Loop) holdsChangesBack(t *track) bool {
 }
 
 // noticeInCommand takes changes that came while the image's own command was not running.
-// It reports whether other commands have made them all.
+// It reports whether other commands seem to have made them all.
 func (l *Loop) noticeInCommand(t *track, paths []string) (isEcho bool) {
-	isEcho = !slices.ContainsFunc(paths, func(path string) bool { return !l.mayBeWritingNow(path) })
-	t.command.isEcho = isEcho && (t.command.isEcho || t.pending.first.IsZero())
-	if !slices.ContainsFunc(l.images, (*track).runsCommandNow) {
-		for _, path := range paths {
-			t.command.outputs.forget(path)
+	own := t.command
+	isEcho = slices.ContainsFunc(l.images, (*track).runsCommandNow)
+	for _, path := range paths {
+		if isEcho {
+			own.besideOthers[path]++
+		} else {
+			own.outputs.forget(path)
+			delete(own.besideOthers, path)
 		}
 	}
+	isEcho = isEcho && len(l.withoutOthersOutputs(t, paths)) == 0
+	own.isEcho = isEcho && (own.isEcho || t.pending.first.IsZero())
 	return isEcho
-}
-
-func (l *Loop) mayBeWritingNow(path string) bool {
-	return slices.ContainsFunc(l.images, func(each *track) bool {
-		return each.runsCommandNow() && each.command.outputs.mayInclude(path)
-	})
 }
 
 // endCommand judges what has changed during the image's build, if that ran a command.
@@ -57,14 +59,13 @@ func (l *Loop) endCommand(ctx context.Context, t *track) {
 	if !t.runsCommandNow() || t.isBuilding() || t.surveys > 0 {
 		return
 	}
-	wasEcho := t.command.isEcho
-	t.command.isRunning, t.command.isEcho = false, false
+	defer func() { t.command.isRunning, t.command.isEcho = false, false }()
 	changes := t.files.Take()
 	t.remember(changes)
-	if saves := t.command.outputs.recordRound(l.withoutOthersOutputs(t, changes.Saved)); len(saves) > 0 {
+	if saves := t.command.outputs.recordRound(changes.Saved); len(saves) > 0 {
 		l.markChanged(ctx, t, change{saved: saves, canWait: true})
 	}
-	if !wasEcho {
+	if !t.command.isEcho {
 		return
 	}
 	for _, other := range l.planned() {
@@ -78,9 +79,10 @@ func (l *Loop) endCommand(ctx context.Context, t *track) {
 }
 
 func (l *Loop) withoutOthersOutputs(t *track, paths []string) []string {
-	return slices.DeleteFunc(paths, func(path string) bool {
-		return slices.ContainsFunc(l.images, func(other *track) bool {
+	return slices.DeleteFunc(slices.Clone(paths), func(path string) bool {
+		knowsIt := func(other *track) bool {
 			return other != t && other.command != nil && other.command.outputs.known[path]
-		})
+		}
+		return t.command.besideOthers[path] >= outputAfterRounds || slices.ContainsFunc(l.images, knowsIt)
 	})
 }

@@ -70,9 +70,9 @@ func (l *Loop) announce(ctx context.Context, t *track) {
 	if outcome.State == event.StateStarting || isSame {
 		return
 	}
-	isCurrent := own.version >= t.pending.version && !l.project.mustReread
-	if outcome.State == event.StateReady && isCurrent && l.holdsChangesBack(t) {
-		return // A save may be among the changes that have yet to be judged.
+	isCurrent := own.version >= t.pending.version
+	if outcome.State == event.StateReady && isCurrent && (l.holdsChangesBack(t) || l.project.isBehind()) {
+		return // The changes that have yet to be judged may put the image behind.
 	}
 	isEndOfRound := own.announced.State == ""
 	own.announced = outcome

@@ -34,7 +34,9 @@ func (f *fakeFiles) covers(file string) bool {
 	})
 }
 
-func (f *fakeFiles) differs(file string) bool { return f.covers(file) && f.known[file] != f.world.disk[file] }
+func (f *fakeFiles) differs(file string) bool {
+	return f.covers(file) && f.known[file] != f.world.disk[file]
+}
 
 func (f *fakeFiles) everyPath() []string {
 	return slices.Concat(slices.Sorted(maps.Keys(f.known)), slices.Sorted(maps.Keys(f.world.disk)))
@@ -42,7 +44,16 @@ func (f *fakeFiles) everyPath() []string {
 
 // isAhead reports whether the disk has a change that the loop has yet to take.
 func (f *fakeFiles) isAhead() bool {
-	return len(f.changes.Saved) > 0 || slices.ContainsFunc(f.everyPath(), f.differs)
+	return len(f.changes.Saved)+len(f.changes.Fleeting) > 0 || slices.ContainsFunc(f.everyPath(), f.differs)
+}
+
+// hear takes an event. If it shows no difference, the file has come and gone.
+func (f *fakeFiles) hear(file string) {
+	if f.covers(file) && !f.differs(file) {
+		f.changes.Fleeting = append(f.changes.Fleeting, file)
+		f.wake()
+	}
+	f.compare(file)
 }
 
 func (f *fakeFiles) compare(file string) {
@@ -56,6 +67,10 @@ func (f *fakeFiles) compare(file string) {
 	if !slices.Contains(f.changes.Saved, file) {
 		f.changes.Saved = append(f.changes.Saved, file)
 	}
+	f.wake()
+}
+
+func (f *fakeFiles) wake() {
 	select {
 	case f.signal <- struct{}{}:
 	default:

@@ -30,7 +30,7 @@ type Loop struct {
 	// Only Run's goroutine uses the rest.
 
 	latest  version
-	project project
+	project description
 	images  []*track          // In the plan's order. Those that the project has dropped come last.
 	byAlias map[string]*track // It has the dropped images too, since their steps may still be running.
 	deploy  deployment

@@ -221,21 +221,19 @@ func TestCommandsOutputStartsNothingButASaveDuringItDoes(t *testing.T) {
 
 func TestCommandsThatWriteIntoEachOthersFoldersComeToRest(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		a, b := taking(time.Second), taking(5*time.Second)
-		w := newWorld(t, map[string]*service{"a": a, "b": b})
+		w := newWorld(t, map[string]*service{"a": taking(time.Second), "b": taking(5 * time.Second)})
 		for name, each := range w.services {
 			each.command = func() {
 				w.save("/a/"+name+".o", time.Now().String())
 				w.save("/b/"+name+".o", time.Now().String())
 			}
 		}
-		before := w.start().settle().builds("b")
+		w.start().settle()
+		a, b := w.builds("a"), w.builds("b")
 		w.save("/a/main", "second")
 		w.settle().wantPodsOnDisk("at the end")
-		wantEqual(t, "the builds of the image that reads the output", w.builds("b")-before, 1)
-		if count := w.builds("a"); count > 3 {
-			t.Errorf("a was built %d times", count)
-		}
+		wantEqual(t, "the builds of the saved image", w.builds("a")-a, 1)
+		wantEqual(t, "the builds of the image that reads its output", w.builds("b")-b, 1)
 	})
 }
 

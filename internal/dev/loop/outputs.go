@@ -44,8 +44,5 @@ func (o *outputs) recordRound(changed []string) (saves []string) {
 	return saves
 }
 
-// mayInclude is true of any file until the first round has ended.
-func (o *outputs) mayInclude(path string) bool { return o.known == nil || o.known[path] }
-
 // forget is for a file that changed while no command ran, which shows that the user edits it.
 func (o *outputs) forget(path string) { delete(o.known, path) }

@@ -7,12 +7,10 @@ import (
 
 	"github.com/devload/devload/internal/dev/deploy"
 	"github.com/devload/devload/pkg/build"
-	"github.com/devload/devload/pkg/event"
-	"github.com/devload/devload/pkg/image"
 )
 
-// project is the state of the files that describe the project.
-type project struct {
+// description is the state of the files that describe the project.
+type description struct {
 	files   Files
 	pending pending
 	// mustReread is true from a change of those files until they have been read. Without it, a new plan is due only
@@ -25,7 +23,7 @@ type project struct {
 	failure error
 }
 
-func (p *project) isBehind() bool { return p.pending.version > p.version }
+func (p *description) isBehind() bool { return p.pending.version > p.version }
 
 func (l *Loop) advanceProject(ctx context.Context) {
 	p := &l.project
@@ -48,6 +46,9 @@ func (l *Loop) advanceProject(ctx context.Context) {
 			}
 			if err != nil {
 				failAndWatch(ctx, "", err)
+				if reread {
+					p.pending.add(l.nextVersion(), time.Now()) // A build may have asked for a new plan too.
+				}
 				return
 			}
 			l.adopt(ctx, plan, reread)
@@ -77,11 +78,10 @@ func (l *Loop) adopt(ctx context.Context, plan Plan, wasRead bool) {
 			l.byAlias[member.Alias] = t
 		}
 		before, isNew := t.member, t.isDropped
-		name, _ := image.ParseName(member.Name) // The project's reader has checked it.
 		if !isNew && member.OnlyNeeded && !before.OnlyNeeded {
 			l.undeliver(t)
 		}
-		t.name, t.member, t.isDropped = name, member, false
+		t.name, t.member, t.isDropped = NameOf(member), member, false
 		if isNew || wasRead {
 			l.surveySettings(ctx, t)
 		}

@@ -53,6 +53,12 @@ type Plan struct {
 	Deploy  *spec.Deploy
 }
 
+// NameOf returns an image's whole name, by which events and steps know it.
+func NameOf(member session.Member) image.Name {
+	name, _ := image.ParseName(member.Name) // The project's reader has checked it.
+	return name
+}
+
 // Order asks for one build.
 type Order struct {
 	Request session.BuildRequest

@@ -40,7 +40,7 @@ type answer struct {
 func (l *Loop) Wait(ctx context.Context, names []string) ([]control.Image, error) {
 	// The events of a save that was just made may be late or lost, so it looks at the files itself.
 	watched := make(chan []Files, 1)
-	l.post(func(context.Context) { watched <- l.filesFor(names) })
+	l.post(func(context.Context) { watched <- l.allFiles() })
 	all, err := receive(ctx, l, watched)
 	if err != nil {
 		return nil, err
@@ -77,17 +77,11 @@ func receive[Value any](ctx context.Context, l *Loop, from <-chan Value) (value 
 	}
 }
 
-func (l *Loop) filesFor(names []string) []Files {
-	images, err := l.meantBy(names)
-	if err != nil {
-		images = l.planned() // A save of the project may have added the name.
-	}
+// allFiles covers the images that were not asked for too, since a save may have made one of them a base.
+func (l *Loop) allFiles() []Files {
 	all := []Files{l.project.files, l.deploy.files}
 	for _, each := range l.planned() {
-		isNeeded := func(asked *track) bool { return asked == each || slices.Contains(asked.bases, each) }
-		if slices.ContainsFunc(images, isNeeded) {
-			all = append(all, each.files)
-		}
+		all = append(all, each.files)
 	}
 	return all
 }

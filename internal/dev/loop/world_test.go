@@ -168,16 +168,19 @@ func (w *world) row(name string) event.Event {
 // save writes a file. Empty content deletes it.
 func (w *world) save(file, content string) { w.locked(func() { w.write(file, content, true) }) }
 
-func (w *world) saveUnnoticed(file, content string) { w.locked(func() { w.write(file, content, false) }) }
+func (w *world) saveUnnoticed(file, content string) {
+	w.locked(func() { w.write(file, content, false) })
+}
 
 func (w *world) write(file, content string, hasEvent bool) {
+	before := w.disk[file]
 	w.disk[file] = content
 	if content == "" {
 		delete(w.disk, file)
 	}
 	for _, each := range w.watched {
-		if hasEvent {
-			each.compare(file)
+		if hasEvent && before != content {
+			each.hear(file)
 		}
 	}
 }
@@ -207,11 +210,11 @@ func (w *world) basesOf(name string) (bases []string) {
 	return bases
 }
 
-func (w *world) Plan(ctx context.Context, _ bool) (Plan, error) {
+func (w *world) Plan(ctx context.Context, reread bool) (Plan, error) {
 	_ = sleep.For(ctx, 5*time.Millisecond)
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.disk[projectFile] == syntaxError {
+	if reread && w.disk[projectFile] == syntaxError {
 		return Plan{}, problem.Config.Errorf("devload.yaml has a syntax error")
 	}
 	plan := Plan{Files: []string{projectFile}, Jobs: w.jobs}
@@ -361,7 +364,9 @@ func (w *world) Deliver(loaded session.Build, report func(follow.Outcome)) {
 	})
 }
 
-func (w *world) Drop(name image.Name) { w.locked(func() { w.services[aliasOf(string(name))].delivery++ }) }
+func (w *world) Drop(name image.Name) {
+	w.locked(func() { w.services[aliasOf(string(name))].delivery++ })
+}
 
 func (w *world) Ports(context.Context, []corev1.Pod) []string { return []string{"127.0.0.1:8080"} }
 

@@ -43,8 +43,6 @@ type Wait struct {
 	On []Subject
 	// Alarm is a time at which to check though nothing has changed. The zero value sets none.
 	Alarm time.Time
-	// Nudge, if set, asks for a check when something outside the cluster has changed.
-	Nudge <-chan struct{}
 	// Background marks a wait that lasts for hours. It checks less often when nothing seems to change.
 	Background bool
 }
@@ -87,7 +85,6 @@ func (c *Client) Until(ctx context.Context, wait Wait, check func() (done bool, 
 		select {
 		case <-changed:
 		case <-alarm:
-		case <-wait.Nudge:
 		case <-time.After(wait.recheck()):
 		case <-ctx.Done():
 			return context.Cause(ctx)
