@@ -80,11 +80,12 @@ func (c *console) dropBars() {
 func (c *console) notePrompt(e event.Event) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if e.Kind == event.Prompt {
+	switch {
+	case e.Kind == event.Prompt:
 		c.prompting = e.Node
-	} else if e.Node == c.prompting {
+	case c.prompting != "" && e.Node == c.prompting:
 		c.prompting = ""
-	} else {
+	default:
 		return
 	}
 	if c.footer != nil {

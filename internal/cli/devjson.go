@@ -94,14 +94,12 @@ func describeRound(e event.Event) devLine {
 		Event: string(e.State), Image: e.Image, Ref: e.Ref, Ports: e.Ports,
 		Seconds: inSeconds(e.Duration), Rollout: e.Round.Workloads,
 	}
-	switch {
-	case e.State == event.StateQueued:
+	if e.State == event.StateQueued {
 		line.Event = outdated
-	case e.State == event.StateFailed:
-		line.setError(e.Err)
-		return line
 	}
-	if e.Err != nil {
+	if e.State == event.StateFailed {
+		line.setError(e.Err)
+	} else if e.Err != nil {
 		line.Reason = e.Err.Error()
 	}
 	return line

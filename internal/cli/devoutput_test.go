@@ -108,15 +108,15 @@ func TestDevPrintsPlainLinesOffATerminal(t *testing.T) {
 		event.Emit(ctx, e)
 	}
 	event.Emit(ctx, event.Event{Kind: event.Failed, Image: api, Err: failedBuild(ctx, "api:dev")})
-	wantStatus := statusOf(c.finish(problem.Interrupted.Errorf("interrupted")))
+	exit := statusOf(c.finish(problem.Interrupted.Errorf("interrupted")))
 	wantText(t, "standard output", out.String(), "api-1/main | red\n"+
 		"api:dev  build 1.00s  load 0.00s  outdated  total 2.00s\n"+
 		"api:dev  build 1.00s  load 0.00s  ready 0.50s  total 2.00s\n")
 	wantText(t, "standard error", errs.String(),
 		"devload: build api:dev: [2/2] RUN make: exit code: 2\n  compiling\n  a.c:1:2: error: oops\n")
 	wantText(t, "the copy", printed.String(), out.String()+errs.String())
-	if wantStatus != 130 {
-		t.Errorf("Ctrl-C gives the status %d", wantStatus)
+	if exit != 130 {
+		t.Errorf("Ctrl-C gives the status %d", exit)
 	}
 }
 
@@ -169,7 +169,8 @@ func TestDevPrintsOneEventOnEachLine(t *testing.T) {
 		{Kind: event.Warning, Text: "advice", Once: true},
 		roundEnded(event.StateQueued, nil), roundEnded(event.StateReady, nil),
 		roundEnded(event.StateIdle, problem.NoWorkload.Errorf("none")),
-		{Kind: event.Failed, Image: api, Err: crash}, roundEnded(event.StateFailed, crash),
+		{Kind: event.Failed, Image: api, Err: crash},
+		roundEnded(event.StateFailed, crash),
 		{Kind: event.Ready, Image: api, Workload: &event.Workload{Name: "pod/shop/a", Ready: true}},
 	} {
 		event.Emit(ctx, e)
@@ -203,7 +204,8 @@ func TestDevRefusesItsCommandLineInOneEvent(t *testing.T) {
 		var out strings.Builder
 		status := Run(t.Context(), []string{"dev", "-o", "json", flag}, Streams{Out: &out, Err: io.Discard})
 		got := withoutTimes(t, out.String())
-		if status != 2 || !regexp.MustCompile(`^{"event":"failed","error":".+","errorCode":"usage"}\n$`).MatchString(got) {
+		want := regexp.MustCompile(`^{"event":"failed","error":".+","errorCode":"usage"}\n$`)
+		if status != 2 || !want.MatchString(got) {
 			t.Errorf("with %s, the status is %d and the output %s", flag, status, got)
 		}
 	}

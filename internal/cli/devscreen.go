@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"io"
 	"os"
 	"regexp"
+	"runtime"
 
 	"github.com/devload/devload/internal/cli/terminal"
 )
@@ -57,7 +59,7 @@ func (c *console) openDevScreen(ctx context.Context) (rebuilds <-chan string, st
 // openRows needs both streams on one terminal. Text that came by another way, as through tee, would land in the rows.
 func (c *console) openRows(input *os.File) (closeRows func()) {
 	screen, _ := c.streams.Out.(*os.File)
-	if c.flags.output != outputText || c.flags.quiet || !isTerminal(screen) || !isTerminal(c.streams.Err) {
+	if c.flags.output != outputText || c.flags.quiet || !isTerminal(screen) || !isSameFile(screen, c.streams.Err) {
 		return func() {}
 	}
 	rows := &board{palette: paletteFor(screen), hasKeys: isTerminal(input)}
@@ -71,6 +73,15 @@ func (c *console) openRows(input *os.File) (closeRows func()) {
 	}
 	c.board, c.footer = rows, footer
 	return footer.Close
+}
+
+func isSameFile(file *os.File, stream io.Writer) bool {
+	other, _ := stream.(*os.File)
+	first, firstErr := file.Stat()
+	second, secondErr := other.Stat()
+	// Windows gives a console no identity, but a process has only one.
+	return firstErr == nil && secondErr == nil &&
+		(os.SameFile(first, second) || runtime.GOOS == "windows" && isTerminal(other))
 }
 
 // oneKey matches the whole code of a key such as F3 or Alt-R, so that its last letter is not taken for a key.

@@ -17,6 +17,7 @@ import (
 	"github.com/hinshun/vt10x"
 	"golang.org/x/sys/unix"
 
+	"github.com/devload/devload/internal/cli/terminal"
 	"github.com/devload/devload/pkg/event"
 )
 
@@ -130,7 +131,7 @@ func TestRowsStandBelowTheLogs(t *testing.T) {
 	for i := range 30 {
 		w.emit(podLine(api, "api-a", fmt.Sprint("\x1b[2J\x1b[Hline ", i)))
 	}
-	w.await(`api.1     \| line 18\n(api.1     \| line \d+\n){11}\n> api      ready\n  website  starting +\d+s\n↑↓[^\n]*`)
+	w.await(`api.1     \| line 18\n(api.1     \| line \d+\n){11}\n> api      ready\n  website  starting +\d+s\n↑↓.*`)
 	w.await(`.*starting +[1-9]\d*s\n.*`)
 
 	w.press("m")
@@ -229,4 +230,23 @@ func TestAPasswordPromptGetsTheTerminal(t *testing.T) {
 	fmt.Fprintln(w.tty)
 	check(t, unix.IoctlSetTermios(int(w.tty.Fd()), unix.TCSETS, mode))
 	w.await("announced: rm\nunannounced:\n\n" + apiIsReady)
+}
+
+// A prompt that Ctrl-C ends puts back the mode that it found, which may be after the rows have closed.
+func TestTheLastCloseRestoresTheTerminalAgain(t *testing.T) {
+	w := openWindow(t, "")
+	footer := terminal.NewFooter(terminal.Options{
+		Screen: w.tty, Keys: w.tty, Copy: io.Discard, Lines: boardOf().lines,
+	})
+	if footer == nil {
+		t.Skip("TERM is dumb")
+	}
+	footer.Lend(false)
+	w.wantLineEditing(false)
+	found, err := unix.IoctlGetTermios(int(w.tty.Fd()), unix.TCGETS)
+	check(t, err)
+	footer.Close()
+	check(t, unix.IoctlSetTermios(int(w.tty.Fd()), unix.TCSETS, found))
+	footer.Close()
+	w.wantLineEditing(true)
 }

@@ -35,8 +35,8 @@ func TestEachRowSaysWhereItsImageStands(t *testing.T) {
 			status(web, event.StateLoading),
 			event.Event{Kind: event.Progress, Image: web, Node: "a", Sent: 1000, Total: 2000},
 			event.Event{Kind: event.Progress, Image: web, Node: "b", Sent: 500, Total: 2000},
-			event.Event{Kind: event.Status, Image: "r.test/db:dev", State: event.StateQueued, Text: "waits for api:dev"},
-			event.Event{Kind: event.Status, Image: "r.test/db:old", State: event.StateReady, Ports: []string{"[::1]:80"}},
+			event.Event{Kind: event.Status, Image: "r.test/db:dev", State: event.StateQueued, Text: "waits for api"},
+			event.Event{Kind: event.Status, Image: "r.test/db:old", State: event.StateReady, Ports: []string{":80"}},
 			event.Event{
 				Kind: event.Status, Image: "r.test/job:dev", State: event.StateFailed,
 				Err: failedBuild(t.Context(), "job:dev"),
@@ -49,8 +49,8 @@ func TestEachRowSaysWhereItsImageStands(t *testing.T) {
 		wantText(t, "the board", drawn(b, 100, 40), `
   api            building  1m15s  [3/4] RUN make �
 > website        loading   (muted)  1m15s  1.5 kB of 4.0 kB
-  r.test/db:dev  queued    waits for api:dev
-  r.test/db:old  ready     [::1]:80
+  r.test/db:dev  queued    waits for api
+  r.test/db:old  ready     :80
   job            failed    a.c:1:2: error: oops
   deploy         running   1m15s
 ↑↓ choose  r rebuild website  m unmute website  Enter rebuild all  Ctrl-C stop`)
@@ -81,13 +81,14 @@ func TestALowWindowShowsTheRowsThatNeedAttention(t *testing.T) {
 func TestLogPrefixesAreAlignedAndTellContainersApart(t *testing.T) {
 	b := boardOf(status(api, event.StateReady), status(web, event.StateReady))
 	b.palette = true
-	var logs string
+	var printed strings.Builder
 	for _, e := range []event.Event{
 		podLine(api, "api-a", "one"), podLine(web, "web-a/main", "two"),
 		podLine(api, "api-b", "three"), podLine(api, "api-a", "four"),
 	} {
-		logs += b.logLines(e, 80)
+		printed.WriteString(b.logLines(e, 80))
 	}
+	logs := printed.String()
 	wantText(t, "the logs", controlSequence.ReplaceAllString(logs, ""), `api.1     = pod api-a
 api.1     | one
 website.1 = pod web-a/main

@@ -91,8 +91,9 @@ func (f *Footer) Redraw() {
 func (f *Footer) Lend(isLent bool) { f.change(func() { f.isLent = isLent }) }
 
 // Close erases the lines and restores the terminal. Print goes on working.
+// Each call restores it anew, since a prompt that has ended meanwhile puts back the mode that it found.
 func (f *Footer) Close() {
-	f.change(func() { f.isClosed = true })
+	f.change(func() { f.isClosed, f.keys.isSet = true, f.keys.wasSet() })
 	f.stopSignals()
 }
 

@@ -82,6 +82,8 @@ func (k *keyMode) isBorrowed() bool {
 	return k.isSet && mode != nil && mode.Lflag&unix.ECHO == 0 && mode.Lflag&(unix.ICANON|unix.ECHONL) != unix.ECHONL
 }
 
+func (k *keyMode) wasSet() bool { return k.original != nil }
+
 func (k *keyMode) restore() {
 	if k.isSet && k.current() != nil {
 		_ = unix.IoctlSetTermios(int(k.file.Fd()), setMode, k.original) // It fails only for a terminal that is gone.

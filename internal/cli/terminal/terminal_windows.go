@@ -45,6 +45,8 @@ func (k *keyMode) set() {
 
 func (*keyMode) isBorrowed() bool { return false }
 
+func (k *keyMode) wasSet() bool { return k.original != 0 }
+
 func (k *keyMode) restore() {
 	if k.isSet {
 		_ = windows.SetConsoleMode(windows.Handle(k.file.Fd()), k.original) // It fails only for a console that is gone.

@@ -107,7 +107,8 @@ func TestOtherFailuresEndWithTheTail(t *testing.T) {
 			"build api failed:\n# shop\n" + undefined + "\ntoo many errors", undefined,
 		},
 		{
-			"10%\r100%\r\n\x1b[31mNameError: x\x1b[0m\n", fmt.Errorf("its command failed: %w", errors.New("NameError: x")),
+			"10%\r100%\r\n\x1b[31mNameError: x\x1b[0m\n",
+			fmt.Errorf("its command failed: %w", errors.New("NameError: x")),
 			"build api: its command failed:\n100%\nNameError: x", "NameError: x",
 		},
 		{"done\n", errors.New("it left no image"), "build api: it left no image\ndone", "it left no image"},

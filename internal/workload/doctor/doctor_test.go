@@ -2,6 +2,7 @@ package doctor
 
 import (
 	"errors"
+	"reflect"
 	"testing"
 
 	"github.com/devload/devload/internal/base/problem"
@@ -19,14 +20,10 @@ func TestOnlyDevloadsOwnRemedyBecomesACommand(t *testing.T) {
 }
 
 func TestErrorsComeBeforeWarnings(t *testing.T) {
-	var subjects string
-	for _, each := range errorsFirst([]Finding{
-		{Severity: Warning, Subject: "c"}, {Severity: Error, Subject: "a"},
-		{Severity: Warning, Subject: "d"}, {Severity: Error, Subject: "b"},
-	}) {
-		subjects += each.Subject
-	}
-	if subjects != "abcd" {
-		t.Errorf("the order is %s", subjects)
+	warned, failed := Finding{Severity: Warning, Subject: "node"}, Finding{Severity: Error, Subject: "pod"}
+	later := Finding{Severity: Error, Subject: "later"}
+	got := errorsFirst([]Finding{warned, failed, warned, later})
+	if !reflect.DeepEqual(got, []Finding{failed, later, warned, warned}) {
+		t.Errorf("the order is %v", got)
 	}
 }
