@@ -63,14 +63,35 @@ func (r *rig) newSite(ctx context.Context, name string, port, files int) (*site,
 		}
 	}
 	return s, errors.Join(
-		s.write("www/page.txt", "first"), s.write("Dockerfile", "FROM "+lab.BaseImage+"\nCOPY www /app\n"),
+		s.write("www/page.txt", firstPage), s.write("Dockerfile", "FROM "+lab.BaseImage+"\nCOPY www /app\n"),
 		s.write("devload.yaml", fmt.Sprintf("images: [{name: %q}]", s.image)))
 }
 
-// start returns once the tool has the first text served.
+// start returns once the tool has the first text served, by a container that it leaves alone.
 func (s *site) start(ctx context.Context, program string, args ...string) (context.Context, error) {
 	ctx = s.startTool(ctx, process.Run, program, args...)
-	return ctx, awaitText(ctx, s.address, "first", time.Second)
+	if err := awaitText(ctx, s.address, firstPage, time.Second); err != nil {
+		return ctx, err
+	}
+	return ctx, process.Retry(ctx, podPatience, func() error { return s.checkSettled(ctx) })
+}
+
+// checkSettled takes a few seconds, since a tool may replace the first pod just after that has begun to serve.
+func (s *site) checkSettled(ctx context.Context) error {
+	before, err := s.container(ctx)
+	time.Sleep(2 * restPause)
+	if err := errors.Join(err, awaitText(ctx, s.address, firstPage, time.Second)); err != nil {
+		return err
+	}
+	return s.checkContainer(ctx, before)
+}
+
+func (s *site) checkContainer(ctx context.Context, before string) error {
+	after, err := s.container(ctx)
+	if err == nil && (after != before || after == "") {
+		err = fmt.Errorf("the container %q has become %q", before, after)
+	}
+	return err
 }
 
 func (s *site) startDevload(ctx context.Context, devload string) (context.Context, error) {
@@ -114,13 +135,7 @@ func (s *site) syncing(title string) side {
 			}
 			return taken, err
 		},
-		check: func(ctx context.Context) error {
-			after, err := s.container(ctx)
-			if err == nil && after != before {
-				err = fmt.Errorf("the container %s has become %s", before, after)
-			}
-			return err
-		},
+		check: func(ctx context.Context) error { return s.checkContainer(ctx, before) },
 	}
 }
 
