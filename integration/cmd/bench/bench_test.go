@@ -53,10 +53,13 @@ func TestEachTargetCanBeMetAndMissed(t *testing.T) {
 		},
 		"as alone": {
 			asLongAsAlone(1.2, seconds(2), seconds(0.1)),
-			sample{elapsed: 2399 * time.Millisecond}, sample{elapsed: 2401 * time.Millisecond},
+			sample{elapsed: 2399 * time.Millisecond},
+			sample{elapsed: 2401 * time.Millisecond},
 		},
 		"processor": {
-			littleProcessor(time.Minute), sample{elapsed: 590 * time.Millisecond}, sample{elapsed: 610 * time.Millisecond},
+			littleProcessor(time.Minute),
+			sample{elapsed: 590 * time.Millisecond},
+			sample{elapsed: 610 * time.Millisecond},
 		},
 		"memory":    {littleMemory, sample{peakMemory: 99e6}, sample{peakMemory: 100e6}},
 		"no copy":   {noCopy, sample{written: 4096}, sample{written: 4e6}},

@@ -60,8 +60,9 @@ func (r *rig) idle(ctx context.Context, where string, run runner, checkOutput fu
 	}
 	r.report(row{
 		name: r.current, devload: []sample{{elapsed: after - before, peakMemory: peak}},
-		situation: fmt.Sprintf("Processor time in %.0f s of rest with %d images, %s", idleSpan.Seconds(), idleImages, where),
-		targets:   []target{littleProcessor(idleSpan), littleMemory},
+		situation: fmt.Sprintf("Processor time in %.0f s of rest with %d images, %s",
+			idleSpan.Seconds(), idleImages, where),
+		targets: []target{littleProcessor(idleSpan), littleMemory},
 	})
 	return nil
 }

@@ -83,13 +83,14 @@ func (r *rig) addressOf(ctx context.Context, node string) (string, error) {
 
 // startDevload returns once every service is served.
 func (s *services) startDevload(ctx context.Context, run runner, devload string) (context.Context, error) {
-	project := "images:\n"
+	var project strings.Builder
+	project.WriteString("images:\n")
 	for _, each := range s.all {
-		project += fmt.Sprintf("  - {name: %q, dockerfile: {context: %s}}\n", each.image+":dev", each.name)
+		fmt.Fprintf(&project, "  - {name: %q, dockerfile: {context: %s}}\n", each.image+":dev", each.name)
 	}
 	apply := s.rig.lab.Cluster.Kubectl(ctx, "apply", "--filename=-")
 	apply.Stdin = strings.NewReader(s.manifest)
-	if err := errors.Join(s.write("devload.yaml", project), process.Run(apply)); err != nil {
+	if err := errors.Join(s.write("devload.yaml", project.String()), process.Run(apply)); err != nil {
 		return ctx, err
 	}
 	ctx = s.startTool(ctx, run, devload, "dev")
@@ -98,11 +99,12 @@ func (s *services) startDevload(ctx context.Context, run runner, devload string)
 
 // startTilt returns once every service is served.
 func (s *services) startTilt(ctx context.Context) (context.Context, error) {
-	tiltfile := "k8s_yaml('app.yaml')\n"
+	var tiltfile strings.Builder
+	tiltfile.WriteString("k8s_yaml('app.yaml')\n")
 	for _, each := range s.all {
-		tiltfile += fmt.Sprintf("docker_build('%s', '%s')\n", each.image, each.name)
+		fmt.Fprintf(&tiltfile, "docker_build('%s', '%s')\n", each.image, each.name)
 	}
-	if err := errors.Join(s.write("Tiltfile", tiltfile), s.write("app.yaml", s.manifest)); err != nil {
+	if err := errors.Join(s.write("Tiltfile", tiltfile.String()), s.write("app.yaml", s.manifest)); err != nil {
 		return ctx, err
 	}
 	ctx = s.startTool(ctx, process.Run, "tilt", "up", "--stream", "--port", "0")

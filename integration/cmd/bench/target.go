@@ -30,8 +30,8 @@ func asLongAsAlone(factor float64, ours, theirs []sample) target {
 		return summarize(busy).median.Seconds() / summarize(alone).median.Seconds()
 	}
 	return func(r row) (string, bool) {
-		text := fmt.Sprintf("At most %g times as long as alone (%.2f times %.2f s; the peer takes %.2f times its %.2f s)",
-			factor, slowdown(r.devload, ours), summarize(ours).median.Seconds(),
+		const format = "At most %g times as long as alone (%.2f times %.2f s; the peer takes %.2f times its %.2f s)"
+		text := fmt.Sprintf(format, factor, slowdown(r.devload, ours), summarize(ours).median.Seconds(),
 			slowdown(r.peer, theirs), summarize(theirs).median.Seconds())
 		return text, slowdown(r.devload, ours) <= factor
 	}

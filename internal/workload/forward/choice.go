@@ -15,7 +15,7 @@ import (
 
 const (
 	// probation is how long a container must run after a crash before it comes ahead of an older pod again.
-	// Readiness cannot decide that: a pod with no probe is ready between its crashes, and one under a debugger never is.
+	// Readiness cannot decide: a pod with no probe is ready between its crashes, and one under a debugger never is.
 	probation = 10 * time.Second
 	// shortStall is how long a new pod may be unable to start before the old pods get the connections back.
 	shortStall = 3 * time.Second
@@ -33,7 +33,9 @@ type lineup struct {
 
 func newLineup(pods []corev1.Pod, isOutgoing func(corev1.Pod) bool) (l lineup) {
 	pods = slices.Clone(pods)
-	slices.SortStableFunc(pods, func(a, b corev1.Pod) int { return b.CreationTimestamp.Compare(a.CreationTimestamp.Time) })
+	slices.SortStableFunc(pods, func(a, b corev1.Pod) int {
+		return b.CreationTimestamp.Compare(a.CreationTimestamp.Time)
+	})
 	for _, pod := range pods {
 		isNewest := len(l.wanted)+len(l.outgoing) == 0
 		switch {
@@ -56,6 +58,11 @@ func newLineup(pods []corev1.Pod, isOutgoing func(corev1.Pod) bool) (l lineup) {
 // lacksNewPod reports whether a controller should have created a new pod by now. A bare pod gets no successor.
 func (l lineup) lacksNewPod() bool {
 	return len(l.wanted) == 0 && !l.isDraining && len(l.outgoing) > 0 && metav1.GetControllerOf(&l.outgoing[0]) != nil
+}
+
+// awaitsStart reports whether the newest pod has yet to start, and has not crashed in an init container.
+func (l lineup) awaitsStart() bool {
+	return len(l.wanted) > 0 && l.wanted[0].Status.Phase == corev1.PodPending && crashOf(l.wanted[0]) == ""
 }
 
 // stall is why the newest pod cannot start, or is not there. The zero value means that nothing is known to be amiss.
@@ -94,7 +101,8 @@ func (l lineup) choose(stalled stall) (c choice) {
 	if c.trouble != "" {
 		c.pods = append(c.pods, l.outgoing...)
 	}
-	c.pods = ranked(slices.DeleteFunc(c.pods, func(pod corev1.Pod) bool { return pod.Status.Phase != corev1.PodRunning }))
+	c.pods = slices.DeleteFunc(c.pods, func(pod corev1.Pod) bool { return pod.Status.Phase != corev1.PodRunning })
+	c.pods = ranked(c.pods)
 	return c
 }
 

@@ -148,7 +148,8 @@ func TestTheOldPodServesWhileTheNewOneCrashes(t *testing.T) {
 			s.serve("v2")
 			becomes("restarted", "v1-ready")
 			becomes("recovered", "v2")
-			s.wantNote(port, "goes to the older pod v1-ready, since pod v2 has crashed: container main exited with status 3")
+			s.wantNote(port,
+				"goes to the older pod v1-ready, since pod v2 has crashed: container main exited with status 3")
 		})
 	}
 }

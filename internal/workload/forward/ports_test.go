@@ -107,7 +107,8 @@ func TestAServiceThatIsAppliedLaterIsFoundAtOnce(t *testing.T) {
 		t.Errorf("with no Service, got %q", got)
 	}
 	s.Add("services", &corev1.Service{ObjectMeta: metav1.ObjectMeta{Name: "api"}, Spec: corev1.ServiceSpec{
-		Selector: map[string]string{"app": "api"}, Ports: []corev1.ServicePort{{Port: 80, Protocol: corev1.ProtocolTCP}},
+		Selector: map[string]string{"app": "api"},
+		Ports:    []corev1.ServicePort{{Port: 80, Protocol: corev1.ProtocolTCP}},
 	}})
 	if got := ports.To(t.Context(), pods); len(got) != 1 {
 		t.Errorf("with the Service, got %q", got)

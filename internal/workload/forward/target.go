@@ -102,7 +102,7 @@ func (p *Port) findStall(ctx context.Context, api *kube.Client, behind lineup) s
 	switch {
 	case behind.lacksNewPod():
 		newest, reason = behind.outgoing[0], "no new pod has been created"
-	case len(behind.wanted) > 0 && behind.wanted[0].Status.Phase == corev1.PodPending && crashOf(behind.wanted[0]) == "":
+	case behind.awaitsStart():
 		newest = behind.wanted[0]
 		if why := podnews.Why(ctx, api, newest); why != "" {
 			reason = fmt.Sprintf("pod %s cannot start: %s", newest.Name, why)
