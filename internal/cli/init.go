@@ -12,9 +12,11 @@ import (
 func (a *app) initCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "init",
-		Short: "Write a commented devload.yaml for the images found here",
+		Short: "Write a commented devload.yaml for the images and manifests found here",
 		Long: "Write a commented devload.yaml from this folder's skaffold, compose or bake file,\n" +
-			"or from the Dockerfiles and Go programs in it and below it. It never overwrites.",
+			"or from the Dockerfiles and Go programs in it and below it. It never overwrites.\n\n" +
+			"The images' names, the namespace and the command with which dev deploys come from the project's\n" +
+			"chart, kustomization or plain manifests. init itself deploys nothing.",
 		Example: "  devload init",
 		Args:    cobra.NoArgs,
 		RunE:    func(command *cobra.Command, _ []string) error { return a.runInit(command.Context()) },

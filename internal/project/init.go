@@ -1,7 +1,6 @@
 package project
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"unicode"
 
 	"go.yaml.in/yaml/v3"
 
@@ -31,7 +31,7 @@ const initHeader = `# yaml-language-server: $schema=` + schemaURL + `
 `
 
 // Init describes the current folder's images in the new file that the options name, and returns their names.
-// It never overwrites. It warns of each setting of another tool's file that the new file cannot carry.
+// It never overwrites, and deploys nothing. It warns of each setting of another tool's file that the new file cannot carry.
 func Init(ctx context.Context, options Options) (names []string, _ error) {
 	path := options.File
 	if spec.MayExist(path) {
@@ -45,13 +45,28 @@ func Init(ctx context.Context, options Options) (names []string, _ error) {
 	if err != nil {
 		return nil, err
 	}
-	file, warnings := describe(ctx, found, base(folder))
+	here, err := os.Getwd()
+	if err != nil {
+		return nil, err
+	}
+	plan := planDeploy(ctx, found.Images, here, base(folder))
+	if ctx.Err() != nil {
+		return nil, context.Cause(ctx) // The plan may lack what could not be rendered.
+	}
+	file, warnings := describe(ctx, found, plan)
 	if len(file.Images) == 0 {
 		return nil, problem.Config.Errorf(
 			"%s could describe none of the images: %s", path, strings.Join(warnings, "; "))
 	}
-	if err := file.create(path); err != nil {
+	text, err := file.text(plan)
+	if err != nil {
 		return nil, err
+	}
+	if err := create(path, text); err != nil {
+		return nil, err
+	}
+	for _, reason := range plan.reasons {
+		event.Notef(ctx, "%s", reason)
 	}
 	for _, warning := range warnings {
 		event.WarnOncef(ctx, "%s", warning)
@@ -66,23 +81,53 @@ func (f projectFile) names() (names []string) {
 	return names
 }
 
-func (f projectFile) create(path string) error {
-	text := bytes.NewBufferString(initHeader)
-	encoder := yaml.NewEncoder(text)
-	encoder.SetIndent(2)
-	if err := errors.Join(encoder.Encode(f), encoder.Close()); err != nil {
-		return err
+// text ends with the plan, below its reasons.
+func (f projectFile) text(plan *deployPlan) (string, error) {
+	text, err := encode(f)
+	if err != nil {
+		return "", err
 	}
+	if len(plan.reasons) > 0 {
+		text += "\n" + asComment(strings.ReplaceAll(strings.Join(plan.reasons, "\n"), ". ", ".\n"))
+	}
+	if len(plan.chosen) == 0 {
+		return text, nil
+	}
+	keys, err := encode(struct {
+		Namespace string      `yaml:"namespace,omitempty"`
+		Deploy    *deployKeys `yaml:"deploy"`
+	}{plan.namespace(), plan.keys(f.Namespace)})
+	if plan.isUnsure {
+		keys = asComment(keys)
+	}
+	return text + keys, err
+}
+
+func encode(keys any) (string, error) {
+	var text strings.Builder
+	encoder := yaml.NewEncoder(&text)
+	encoder.SetIndent(2)
+	err := errors.Join(encoder.Encode(keys), encoder.Close())
+	return text.String(), err
+}
+
+// asComment takes every character that YAML forbids, or ends a line at, for the end of a line.
+func asComment(text string) string {
+	lines := strings.FieldsFunc(text, func(r rune) bool { return !unicode.IsGraphic(r) })
+	return "# " + strings.Join(lines, "\n# ") + "\n"
+}
+
+func create(path, text string) error {
 	created, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
 	if err != nil {
 		return err
 	}
-	_, err = created.Write(text.Bytes())
+	_, err = created.WriteString(initHeader + text)
 	return errors.Join(err, created.Close())
 }
 
 // describe puts the images in devload.yaml's terms.
-func describe(ctx context.Context, found *Project, folder base) (file projectFile, warnings []string) {
+func describe(ctx context.Context, found *Project, plan *deployPlan) (file projectFile, warnings []string) {
 	file.Version, warnings = formatVersion, found.Warnings
 	if found.Unread != nil {
 		warnings = append(warnings, found.Unread.Error())
@@ -91,7 +136,7 @@ func describe(ctx context.Context, found *Project, folder base) (file projectFil
 	needed := found.NeededBy(ctx, usual, build.Options{})
 	var described []spec.Image
 	for _, each := range append(needed, usual...) {
-		entry, lost := folder.entryFor(each)
+		entry, lost := plan.folder.entryFor(each)
 		if entry == nil {
 			warnings = append(warnings, fmt.Sprintf("%s is left out: %s", each.Name, lost[0]))
 			continue
@@ -112,10 +157,18 @@ func describe(ctx context.Context, found *Project, folder base) (file projectFil
 	for i, each := range described {
 		file.Images[i].Needs = hiddenNeeds(ctx, each, names)
 	}
-	var lost []string
-	file.Forward, lost = forwardEntries(found.Forwards)
-	warnings = slices.Concat(warnings, lost, lostDestination(found.Destination))
-	return file, warnings
+	rules, lostPorts := plan.forwardsFor(found.Ports, found.Forwards)
+	var lostForwards []string
+	file.Forward, lostForwards = forwardEntries(rules)
+	kept := plan.namespace()
+	if listed := found.Destination.Namespaces; kept == "" && len(listed) > 0 && isNamespace(listed[0].Value) {
+		kept, file.Namespace = listed[0].Value, listed[0].Value
+	}
+	if plan.isUnsure {
+		kept = file.Namespace
+	}
+	return file, slices.Concat(
+		warnings, plan.warnings, lostPorts, lostForwards, lostDestination(found.Destination, kept))
 }
 
 // forwardEntries spells the ports as devload.yaml does, which has no word for a namespace or for any free port.
@@ -132,16 +185,16 @@ func forwardEntries(rules []forward.Rule) (entries, lost []string) {
 	return entries, lost
 }
 
-func lostDestination(to spec.Destination) (lost []string) {
-	add := func(choices []spec.Choice, what, advice string) {
+func lostDestination(to spec.Destination, keptNamespace string) (lost []string) {
+	add := func(choices []spec.Choice, what, kept, advice string) {
 		for _, each := range slices.Compact(slices.Clone(choices)) {
-			if each.Value != "" {
+			if each.Value != "" && each.Value != kept {
 				lost = append(lost, fmt.Sprintf("%s: the %s %s is left out; %s", each.Place, what, each.Value, advice))
 			}
 		}
 	}
-	add(to.Contexts, "context", "choose with --context")
-	add(to.Namespaces, "namespace", "choose with -n")
+	add(to.Contexts, "context", "", "choose with --context")
+	add(to.Namespaces, "namespace", keptNamespace, "choose with -n")
 	return lost
 }
 

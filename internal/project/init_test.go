@@ -55,10 +55,10 @@ func TestInitTakesNamesFromManifests(t *testing.T) {
 	inFolder(t, "shop", map[string]string{
 		"api/Dockerfile":      "",
 		"front/Dockerfile":    "",
-		"front/k8s/pod.yaml":  "containers: [{image: acme/storefront}, {image: 'redis:7'}]",
+		"front/k8s/pod.yaml":  pod("front", "acme/storefront", "redis:7"),
 		"jobs/Dockerfile":     "",
-		"jobs/pod.yaml":       "containers: [{image: 'postgres:17'}]",
-		"k8s/base/all.yaml":   "containers: [{image: 'ghcr.io/acme/api:local'}]",
+		"jobs/pod.yaml":       pod("jobs", "postgres:17"),
+		"k8s/base/all.yaml":   pod("all", "ghcr.io/acme/api:local"),
 		"k8s/base/chart.yaml": "{{ not: yaml",
 	})
 	written, _ := initAndLoad(t)
@@ -92,7 +92,7 @@ build:
 
 func TestInitDoesNotNameAnImageAfterItsOwnBase(t *testing.T) {
 	inFolder(t, "shop", map[string]string{
-		"redis/Dockerfile": "FROM redis:7", "redis/pod.yaml": "containers: [{image: 'redis:7'}]",
+		"redis/Dockerfile": "FROM redis:7", "redis/pod.yaml": pod("redis", "redis:7"),
 	})
 	written, _ := initAndLoad(t)
 	want(t, "the names", written.Names, []string{"redis:dev"})

@@ -4,12 +4,10 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"path"
 	"path/filepath"
 	"slices"
 	"strings"
 
-	"github.com/devload/devload/internal/project/manifests"
 	"github.com/devload/devload/internal/project/spec"
 	"github.com/devload/devload/pkg/build"
 	"github.com/devload/devload/pkg/image"
@@ -44,7 +42,6 @@ func survey(ctx context.Context, options Options) (*Project, error) {
 	if len(images) == 0 {
 		return nil, nothingToBuild(folder)
 	}
-	nameAfterManifests(ctx, images, folder)
 	makeNamesUnique(images)
 	return dockerfileKind.finish(ctx, spec.Project{Images: images, Warnings: warnings}, options), nil
 }
@@ -116,7 +113,7 @@ func dockerfileImages(folder string) []spec.Image {
 func makeNamesUnique(images []spec.Image) {
 	isTaken := map[image.Name]bool{}
 	for i, each := range images {
-		short := path.Base(spec.Repository(each.Name))
+		short := lastPart(each.Name)
 		for folder := each.Place; isTaken[parsed(images[i].Name)]; folder = filepath.Dir(folder) {
 			if nameAfter(folder) != spec.WithDefaultTag(short) || folder == filepath.Dir(folder) {
 				short = spec.Repository(nameAfter(folder)) + "-" + short
@@ -125,61 +122,4 @@ func makeNamesUnique(images []spec.Image) {
 		}
 		isTaken[parsed(images[i].Name)] = true
 	}
-}
-
-// nameAfterManifests gives each image the name that manifests use for it. Manifests beside it win over the root's.
-func nameAfterManifests(ctx context.Context, images []spec.Image, root string) {
-	ofRoot := namesInManifests(root)
-	for i, each := range images {
-		beside := ofRoot
-		if each.Place != root {
-			beside = namesInManifests(each.Place)
-		}
-		meant := endingIn(beside, spec.Repository(each.Name))
-		if len(meant) == 0 {
-			meant = endingIn(ofRoot, spec.Repository(each.Name))
-		}
-		isAlone := !slices.ContainsFunc(images, func(other spec.Image) bool {
-			isBeside := other.Place == each.Place || each.Place == root
-			return isBeside && other.Builder != each.Builder
-		})
-		if len(meant) == 0 && isAlone {
-			meant = slices.DeleteFunc(slices.Clone(beside), looksPublished)
-		}
-		// An image must not take its base's name, or each build would start from the previous build.
-		for _, need := range each.Needs(ctx, build.Options{}) {
-			meant = slices.DeleteFunc(meant, func(name string) bool { return parsed(name) == parsed(need.Name) })
-		}
-		if len(meant) == 1 {
-			images[i].Name = spec.WithDefaultTag(meant[0])
-		}
-	}
-}
-
-func endingIn(names []string, last string) []string {
-	isOther := func(name string) bool { return path.Base(spec.Repository(name)) != last }
-	return slices.DeleteFunc(slices.Clone(names), isOther)
-}
-
-// looksPublished reports whether a name's tag is a version, as in postgres:17.
-func looksPublished(name string) bool {
-	tag := strings.TrimPrefix(parsed(name).Tag(), "v")
-	return tag == "" || strings.ContainsAny(tag[:1], "0123456789") || strings.Contains(tag, "alpine")
-}
-
-// namesInManifests reads the manifests in the folder, and in the subfolders where people usually keep them.
-func namesInManifests(folder string) []string {
-	var folders []string
-	for _, name := range []string{"k8s", "kubernetes", "manifests", "deploy", "deployment", "kustomize"} {
-		folders = append(folders, filepath.Join(folder, name))
-	}
-	var names []string
-	for _, each := range slices.Concat([]string{folder}, folders, subfolders(folders)) {
-		for _, use := range manifests.Skim(each) {
-			if use.Name.Tag() != "" && !slices.Contains(names, use.Typed) {
-				names = append(names, use.Typed)
-			}
-		}
-	}
-	return names
 }

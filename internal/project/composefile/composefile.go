@@ -120,6 +120,7 @@ func read(ctx context.Context, paths []string, known types.Mapping, options spec
 		project.Warnings = append(project.Warnings, unbuiltButWatched(model, text, active)...)
 	}
 	project.Images = images(model, text, active)
+	project.Ports = portsOf(model, text, active)
 	switch {
 	case len(project.Images) == 0:
 		return project, problem.Config.Errorf(

@@ -14,7 +14,6 @@ import (
 // finder walks objects of any kind, so that custom resources count too.
 type finder struct {
 	Found
-	onlyContainers bool
 
 	rendered  map[string]bool // The paths that kustomize has read.
 	positions map[string]int  // The index of each use, by its typed name.
@@ -55,6 +54,9 @@ func (f *finder) visitMapping(mapping yamlfile.Document, under string) {
 		f.guess(mapping.Child("value"), text("name"), text("value"))
 	case strings.HasSuffix(strings.ToLower(under), "containers"):
 		f.add(mapping.Child("image"), text("image"), ofContainer)
+		if at, isKnown := f.positions[text("image")]; isKnown {
+			f.Uses[at].Container = cmp.Or(f.Uses[at].Container, text("name"))
+		}
 	default:
 		f.visitFields(mapping, text, under)
 	}
@@ -141,7 +143,7 @@ const (
 const maxNameLength = 500
 
 func (f *finder) add(at yamlfile.Document, typed string, how certainty) {
-	if typed == "" || how != ofContainer && (f.onlyContainers || len(typed) > maxNameLength) {
+	if typed == "" || how != ofContainer && len(typed) > maxNameLength {
 		return
 	}
 	name, err := image.ParseName(typed)

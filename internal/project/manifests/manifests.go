@@ -23,6 +23,8 @@ type Use struct {
 	Typed string
 	Name  image.Name // Empty if Typed is not a valid name.
 	Place string     // FILE:LINE
+	// Container is the name of the container that has the image, if one does.
+	Container string
 	// IsGuess is true if the text only looks like an image's name, such as a variable's value for an operator.
 	IsGuess bool
 }
@@ -53,18 +55,6 @@ func Read(ctx context.Context, paths []string, stdin io.Reader) (Found, error) {
 		}
 	}
 	return f.Found, nil
-}
-
-// Skim lists the containers' images in the manifests of one folder. It passes over whatever it cannot read.
-func Skim(folder string) []Use {
-	f := finder{onlyContainers: true}
-	entries, _ := os.ReadDir(folder)
-	for _, entry := range entries {
-		if entry.Type().IsRegular() && hasManifestExtension(entry.Name()) {
-			_ = f.readFile(filepath.Join(folder, entry.Name()))
-		}
-	}
-	return f.Uses
 }
 
 func (f *finder) readPath(ctx context.Context, root string) error {

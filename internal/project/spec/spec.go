@@ -28,6 +28,8 @@ type Project struct {
 	Warnings []string
 	// Forwards are the ports that dev opens.
 	Forwards []forward.Rule
+	// Ports are those that Compose publishes. They name no workload, so only init has a use for them.
+	Ports []Port
 	// Destination is where the project is deployed, by dev or by its own tool.
 	Destination Destination
 	// Deploy, if set, is what dev runs to apply the manifests.
@@ -40,6 +42,13 @@ type Project struct {
 	Partial bool
 	// Unread is why some of the project could not be read. It is an error only if the command may need that part.
 	Unread error
+}
+
+// Port is a port of a Compose service.
+type Port struct {
+	Service, Place, Protocol string
+	Local                    string // It may be empty, or a range.
+	Container                uint32
 }
 
 // Deploy is the user's own command that applies a project's manifests.
