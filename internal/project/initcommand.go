@@ -120,6 +120,11 @@ func (p *deployPlan) applyStep(set deployment) string {
 
 // watchedOfKustomization names a whole folder where it can, so that a file which is added later counts too.
 func (p *deployPlan) watchedOfKustomization(set manifests.Set) (paths []string) {
+	config := filepath.Join(p.root, "config")
+	hasAPI := hostpath.IsFolder(filepath.Join(config, "crd"))
+	if isKubebuilders(p.root) && hostpath.IsWithin(config, set.Folder) && !hasAPI {
+		return []string{config} // `kubebuilder create api` will add folders to it.
+	}
 	var written []string
 	if needsMakeManifests(set, p.root) {
 		for _, path := range []string{"config/crd/bases", "config/rbac/role.yaml", "config/webhook/manifests.yaml"} {

@@ -51,7 +51,7 @@ func planDeploy(ctx context.Context, images []spec.Image, root string, folder ba
 		}
 	}
 	slices.SortStableFunc(usable, func(a, b deployment) int {
-		return cmp.Or(cmp.Compare(a.rank(), b.rank()), cmp.Compare(len(b.matches), len(a.matches)))
+		return cmp.Or(a.guesses()-b.guesses(), a.rank()-b.rank(), len(b.matches)-len(a.matches))
 	})
 	plan.choose(usable)
 	for _, each := range plan.chosen {
@@ -61,13 +61,18 @@ func planDeploy(ctx context.Context, images []spec.Image, root string, folder ba
 	return plan
 }
 
+// guesses counts the images that the set runs only for want of another that it could mean.
+func (d deployment) guesses() int {
+	return len(slices.DeleteFunc(slices.Clone(d.matches), func(m match) bool { return m.likeness != onlyOne }))
+}
+
 // rank is lower for manifests that suit a development cluster better.
 func (d deployment) rank() int {
 	switch {
-	case d.Stage == manifests.Development:
-		return 0
 	case d.Stage == manifests.OtherPlace:
 		return 4
+	case d.Stage == manifests.Development:
+		return 0
 	case filepath.Base(d.Folder) == "default": // kubebuilder's name for the whole.
 		return 1
 	case d.IsPart:
@@ -114,10 +119,10 @@ func (p *deployPlan) choose(ranked []deployment) {
 // adopt takes a chosen set's names, and says what the user should check.
 func (p *deployPlan) adopt(chosen deployment, images []spec.Image) {
 	where := p.describe(chosen)
-	var own, others []string
+	var own, others, guesses []string
 	for _, each := range chosen.matches {
 		if reason := each.rename(images, where); reason != "" {
-			p.reasons = append(p.reasons, reason)
+			guesses = append(guesses, reason)
 		}
 		own = append(own, each.image.Name)
 	}
@@ -137,9 +142,15 @@ func (p *deployPlan) adopt(chosen deployment, images []spec.Image) {
 	default:
 		p.explain("dev deploys %s, for %s.", where, some(own))
 	}
+	p.reasons = append(p.reasons, guesses...)
 	if len(own) > 0 && len(others) > 0 && len(own) < len(images) {
 		p.explain("It also runs %s. If that is built here, use its name under `images:`.", some(others))
 	}
+	p.addCaveats(chosen)
+}
+
+func (p *deployPlan) addCaveats(chosen deployment) {
+	where := p.describe(chosen)
 	switch {
 	case needsMakeManifests(chosen.Set, p.root):
 		p.explain("`make manifests` writes the CRDs and the role, so they are not watched. " +
@@ -188,7 +199,7 @@ func (p *deployPlan) describe(set deployment) string {
 	if set.Folder == string(p.folder) {
 		return fmt.Sprintf("the %s in this folder", set.Kind)
 	}
-	return fmt.Sprintf("the %s in %s", set.Kind, p.short(set.Folder))
+	return fmt.Sprintf("the %s in %s", set.Kind, p.folder.relative(set.Folder))
 }
 
 func (p *deployPlan) short(path string) string {

@@ -88,7 +88,7 @@ var deployCases = map[string]struct {
 }{
 	"kubebuilder's scaffold": {
 		files: operator, names: "controller:latest bundle:dev", namespace: "op-system",
-		command: serverSide + " -k ./config/default", watch: "config/default config/manager",
+		command: serverSide + " -k ./config/default", watch: "config",
 	},
 	"an API whose CRD is yet to be made": {
 		files: with(operator, withAPI), names: "controller:latest bundle:dev", namespace: "op-system",
@@ -104,13 +104,12 @@ var deployCases = map[string]struct {
 		files: with(operator, files{"config/manager/kustomization.yaml": "resources: [manager.yaml]\n" +
 			"images: [{name: controller, newName: example.com/op, newTag: v0.0.1}]"}),
 		names: "example.com/op:v0.0.1 bundle:dev", namespace: "op-system",
-		command: serverSide + " -k ./config/default", watch: "config/default config/manager",
+		command: serverSide + " -k ./config/default", watch: "config",
 	},
 	"helm create's chart": {
-		files: with(oneImage, chart("chart", "web", "1.16.0", helmCreates, "")), names: "shop:dev",
-		command: "helm upgrade --install web ./chart --create-namespace " +
-			"--set-string image.repository=shop,image.tag=dev",
-		watch: "chart", says: "takes the place of the nginx",
+		files: with(oneImage, chart("chart", "chart", "1.16.0", helmCreates, "")), names: "shop:dev",
+		command: helmShop + " --set-string image.repository=shop,image.tag=dev",
+		watch:   "chart", says: "takes the place of the nginx",
 	},
 	"helm create's chart for each service": {
 		files: with(files{"api/Dockerfile": "", "web/Dockerfile": ""},
@@ -129,12 +128,12 @@ var deployCases = map[string]struct {
 			chart("chart", "shop", "2.0.0", `
 api: {image: {repository: ghcr.io/acme/shop-api}}
 web: {image: {repository: ghcr.io/acme/web, tag: stable}}
-jobs: {image: {repository: ghcr.io/acme/cruncher, tag: main}}
+jobs: {image: {repository: ghcr.io/acme/cruncher}}
 db: {image: {repository: postgres, tag: latest}}`, ".api", ".web", ".jobs", ".db"),
 			files{"chart/values-dev.yaml": "web: {image: {tag: dev}}", "chart/values-prod.yaml": ""}),
-		names:   "ghcr.io/acme/shop-api:2.0.0 ghcr.io/acme/cruncher:main ghcr.io/acme/web:dev",
+		names:   "ghcr.io/acme/shop-api:2.0.0 ghcr.io/acme/cruncher:2.0.0 ghcr.io/acme/web:dev",
 		command: helmShop + " --values ./chart/values-dev.yaml", watch: "chart",
-		says: "jobs is named ghcr.io/acme/cruncher:main, since",
+		says: "jobs is named ghcr.io/acme/cruncher:2.0.0, since",
 	},
 	"a chart with dependencies, which Helm writes into it": {
 		files: with(oneImage, chart("chart", "shop", "1.0.0\ndependencies: [{name: db, version: 1.0.0}]",
@@ -146,9 +145,25 @@ db: {image: {repository: postgres, tag: latest}}`, ".api", ".web", ".jobs", ".db
 		files: with(oneImage, chart("chart", "shop", "latest", "image: {repository: bitnami/postgresql}", "")),
 		names: "shop:dev", says: "# deploy:\n#   command: " + helmShop,
 	},
+	"a third party's chart, copied into the project": {
+		files: with(oneImage, chart("charts/gitea", "gitea", "1.22.0", "image: {repository: gitea/gitea}", "")),
+		names: "shop:dev", says: "clearly built here: gitea/gitea:1.22.0",
+	},
+	"a third party's sidecar with no version, beside the project's release": {
+		files: files{"Dockerfile": "", "k8s/a.yaml": pod("a", "acme/store:1.2.0", "jaegertracing/all-in-one:latest")},
+		names: "shop:dev", says: "clearly built here",
+	},
+	"the only image that could be the project's": {
+		files: files{"Dockerfile": "", "k8s/a.yaml": pod("a", "myapp:latest", "redis:latest")},
+		names: "myapp:latest", command: "kubectl apply -f ./k8s", watch: "k8s", says: "since no other image",
+	},
+	"a sure name, which wins over a guess": {
+		files: files{"Dockerfile": "", "k8s/a.yaml": pod("a", "acme/shop:1"), "dev/a.yaml": pod("a", "tools")},
+		names: "acme/shop:1", command: "kubectl apply -f ./k8s", watch: "k8s",
+	},
 	"a third party's release that ends like the folder": {
 		files: files{"exporter/Dockerfile": "", "k8s/a.yaml": pod("exporter", "prom/node-exporter:v1.8.0")},
-		names: "exporter:dev", says: "none of the images in the manifests in k8s is clearly built here",
+		names: "exporter:dev", says: "none of the images in the manifests in ./k8s is clearly built here",
 	},
 	"a folder that is named after a third party's program": {
 		files: files{"redis/Dockerfile": "", "k8s/a.yaml": pod("redis", "redis:latest")}, names: "redis:dev",

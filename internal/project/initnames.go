@@ -30,6 +30,13 @@ func looksPublished(name string) bool {
 	return tag == "" || strings.ContainsAny(tag[:1], "0123456789") || strings.Contains(tag, "alpine")
 }
 
+// looksLocal reports whether a name seems to be in no registry, as app:latest and acme/app:dev do.
+func looksLocal(name string) bool {
+	owner, _, hasOwner := strings.Cut(name, "/")
+	isForDevelopment := manifests.SoundsLikeDevelopment(parsed(name).Tag()) || strings.HasPrefix(owner, "localhost")
+	return !looksPublished(name) && (!hasOwner || isForDevelopment)
+}
+
 // isThirdParty reports whether a name is of a well-known program, or of an image that the build starts from.
 // Under such a name, the build would take that image's place in the engine and on the nodes.
 func isThirdParty(name string, needs []build.Need) bool {
@@ -90,14 +97,14 @@ func candidatesOf(ctx context.Context, images []spec.Image, root string) (all []
 	return all
 }
 
+func (c *candidate) hasWord(word string) bool { return slices.Contains(c.words, word) }
+
 // likenessTo compares the image with a container. owners are names that the project's own images may start with.
 // isAlone says that the container's manifests go with this image, and with no other.
 func (c *candidate) likenessTo(container manifests.Container, owners []string, isAlone bool) likeness {
-	hasWord := func(word string) bool { return slices.Contains(c.words, word) }
-	isLabelled := slices.ContainsFunc(container.Labels, hasWord)
 	name := container.Typed
 	switch {
-	case container.IsPlaceholder && isLabelled:
+	case container.IsPlaceholder && slices.ContainsFunc(container.Labels, c.hasWord):
 		return sameLabel
 	case container.IsPlaceholder && isAlone:
 		return onlyOne
@@ -107,12 +114,18 @@ func (c *candidate) likenessTo(container manifests.Container, owners []string, i
 		return sameRepository
 	case c.isBase:
 		return unlike
-	case hasWord(lastPart(name)) || container.Original != "" && hasWord(lastPart(container.Original)):
+	case c.hasWord(lastPart(name)) || container.Original != "" && c.hasWord(lastPart(container.Original)):
 		return sameWord
 	}
-	// A weaker sign counts only if the name could be the project's own, and not a release of someone else's.
+	return c.weakLikenessTo(container, owners, isAlone)
+}
+
+// weakLikenessTo counts a sign only if the name could be the project's own, and not a release of someone else's.
+func (c *candidate) weakLikenessTo(container manifests.Container, owners []string, isAlone bool) likeness {
+	name := container.Typed
 	isOwned := slices.ContainsFunc(owners, func(owner string) bool {
-		return strings.Contains("/"+spec.Repository(name)+"/", "/"+owner+"/") || strings.HasPrefix(lastPart(name), owner+"-")
+		isInPath := strings.Contains("/"+spec.Repository(name)+"/", "/"+owner+"/")
+		return isInPath || strings.HasPrefix(lastPart(name), owner+"-")
 	})
 	isUnpublished := !looksPublished(name) || container.Original != "" && !looksPublished(container.Original)
 	switch {
@@ -120,9 +133,9 @@ func (c *candidate) likenessTo(container manifests.Container, owners []string, i
 		return unlike
 	case slices.ContainsFunc(c.words, func(word string) bool { return strings.HasSuffix(lastPart(name), "-"+word) }):
 		return sameEnding
-	case isLabelled:
+	case slices.ContainsFunc(container.Labels, c.hasWord):
 		return sameLabel
-	case isAlone:
+	case isAlone && (isOwned || looksLocal(name) || container.Original != "" && looksLocal(container.Original)):
 		return onlyOne
 	}
 	return unlike
@@ -137,7 +150,7 @@ type match struct {
 
 // matchesIn ties each image to at most one name of a set, and each name to at most one image, the surest first.
 func matchesIn(set manifests.Set, containers []manifests.Container, images []*candidate, root string) (found []match) {
-	owners := []string{lastPart(nameAfter(root)), set.Release}
+	owners := []string{lastPart(nameAfter(root))}
 	alone := imageBeside(set, images, root)
 	// Of two images that are alike, the one beside the manifests comes first.
 	if at := slices.Index(images, alone); at > 0 {
@@ -155,6 +168,7 @@ func matchesIn(set manifests.Set, containers []manifests.Container, images []*ca
 			isAnother := func(other manifests.Container) bool { return !isSameImage(other, alike[0]) }
 			if len(alike) > 0 && !slices.ContainsFunc(alike, isAnother) {
 				found = append(found, match{each, alike[0], wanted})
+				owners = append(owners, path.Dir(spec.Repository(alike[0].Typed))) // Such as ghcr.io/acme.
 			}
 		}
 	}
@@ -182,8 +196,8 @@ func (m match) rename(all []spec.Image, where string) (reason string) {
 	name := spec.WithDefaultTag(m.container.Typed)
 	isTaken := slices.ContainsFunc(all, func(each spec.Image) bool { return parsed(each.Name) == parsed(name) })
 	if m.container.IsPlaceholder {
-		return fmt.Sprintf("In %s, %s takes the place of the nginx that `helm create` wrote; "+
-			"check that service.port is the program's port.", where, m.image.Name)
+		return fmt.Sprintf("%s takes the place of the nginx that `helm create` wrote into %s. "+
+			"Check that service.port is your program's port.", m.image.Name, where)
 	}
 	if m.image.isBase || isTaken {
 		return ""
@@ -192,9 +206,9 @@ func (m match) rename(all []spec.Image, where string) (reason string) {
 	m.image.Name = name
 	switch m.likeness {
 	case sameLabel:
-		return fmt.Sprintf("%s is named %s, since %s has that image under its name.", before, name, where)
+		return fmt.Sprintf("%s is named %s, since that is what %s has for %[1]s.", before, name, where)
 	case onlyOne:
-		return fmt.Sprintf("%s is named %s, since no other image in %s could be the project's own.", before, name, where)
+		return fmt.Sprintf("%s is named %s, since no other image in %s could be yours.", before, name, where)
 	default:
 		return ""
 	}

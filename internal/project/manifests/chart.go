@@ -46,7 +46,12 @@ func chartIn(folder string) []Set {
 	if text("type") == "library" {
 		return nil
 	}
-	release := notInARelease.ReplaceAllString(strings.ToLower(text("name")), "-")
+	// A name that any project's chart could have would make two projects upgrade each other's release.
+	release := strings.ToLower(text("name"))
+	for above := folder; isGeneric(release) && above != filepath.Dir(above); above = filepath.Dir(above) {
+		release = strings.ToLower(filepath.Base(above))
+	}
+	release = notInARelease.ReplaceAllString(release, "-")
 	set := Set{
 		Kind: Chart, Folder: folder, Reads: []string{folder},
 		Release:         cmp.Or(strings.Trim(release[:min(len(release), longestRelease)], "-"), "app"),
@@ -69,6 +74,11 @@ func chartIn(folder string) []Set {
 		}
 	}
 	return []Set{set}
+}
+
+func isGeneric(name string) bool {
+	return slices.Contains(usualFolders, name) ||
+		slices.Contains([]string{"", "app", "chart", "charts", "helm", ".helm", "helm-chart"}, name)
 }
 
 func (s Set) renderChart(ctx context.Context) Contents {

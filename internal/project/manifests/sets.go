@@ -187,12 +187,14 @@ func (c *Contents) add(object yamlfile.Document) {
 	}
 	var f finder
 	f.visit(object, "")
-	for _, use := range f.Uses {
-		if use.IsGuess || use.Name == "" {
-			continue
+	uses := slices.DeleteFunc(f.Uses, func(use Use) bool { return use.IsGuess || use.Name == "" })
+	for _, use := range uses {
+		labels := []string{use.Container}
+		if len(uses) == 1 {
+			labels = append(labels, metadata("name")) // Otherwise this could be a sidecar.
 		}
 		c.Containers = append(c.Containers, Container{
-			Use: use, Labels: []string{use.Container}, Namespace: metadata("namespace"),
+			Use: use, Labels: labels, Namespace: metadata("namespace"),
 			Workload: strings.ToLower(kind) + "/" + metadata("name"),
 		})
 	}
