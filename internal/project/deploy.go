@@ -11,7 +11,7 @@ import (
 
 type deployKeys struct {
 	Command string   `yaml:"command"`
-	Watch   []string `yaml:"watch,omitempty,flow"`
+	Watch   []string `yaml:"watch,omitempty"`
 }
 
 // isWritten reports whether a key is in the file, with or without a value.
