@@ -218,6 +218,7 @@ func (f *format) effectsOf(t *testing.T, image spec.Image) []any {
 	for _, name := range slices.Sorted(maps.Keys(projectFiles)) {
 		path := filepath.Join(f.folder, name)
 		isInATree := slices.ContainsFunc(inputs.Trees, func(tree string) bool { return hostpath.IsWithin(tree, path) })
+		isInATree = isInATree && (inputs.Mutes == nil || !inputs.Mutes(path, false))
 		if slices.Contains(inputs.Files, path) || isInATree && (inputs.Skips == nil || !inputs.Skips(path, false)) {
 			watched = append(watched, name)
 		}
