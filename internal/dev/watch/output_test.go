@@ -3,8 +3,11 @@
 package watch
 
 import (
+	"cmp"
 	"fmt"
+	"io"
 	"os"
+	"os/exec"
 	"strings"
 	"testing"
 	"time"
@@ -45,6 +48,21 @@ func TestALogOfTheOutputIsQuiet(t *testing.T) {
 			p.wantAfterLook(f, "dev.log", "")
 		})
 	}
+}
+
+func TestALogThatTeeWritesStartsNothing(t *testing.T) {
+	t.Parallel()
+	p := newProject(t, "dev.log=")
+	f := p.watch()
+	tee := exec.CommandContext(t.Context(), "tee", "-a", p.path("dev.log"))
+	pipe, err := tee.StdinPipe()
+	p.must(cmp.Or(err, tee.Start()))
+	for i := range 2000 {
+		fmt.Fprintf(io.MultiWriter(&p.printed, pipe), `{"event":"log","text":"line %d"}`+"\n", i)
+		time.Sleep(time.Duration(i%50/49) * time.Millisecond)
+	}
+	p.must(cmp.Or(pipe.Close(), tee.Wait()))
+	p.wantAfterLook(f, "", "dev.log")
 }
 
 func TestASourceFileIsNeverTakenForALog(t *testing.T) {

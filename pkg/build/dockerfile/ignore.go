@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/moby/patternmatcher"
 	"github.com/moby/patternmatcher/ignorefile"
@@ -35,6 +36,12 @@ type Ignore struct {
 	mu         sync.Mutex // The matcher compiles each pattern at its first use.
 	matcher    *patternmatcher.PatternMatcher
 	exceptions []exception
+	lastFolder atomic.Pointer[judged]
+}
+
+type judged struct {
+	name    string
+	verdict Verdict
 }
 
 // exception is a pattern that starts with !.
@@ -89,11 +96,25 @@ func (i *Ignore) Judge(name string, folder Verdict) (Verdict, error) {
 
 // Skips reports whether the build gets nothing of a path. For a folder, that covers all that is in it.
 func (i *Ignore) Skips(name string, isFolder bool) bool {
-	var verdict Verdict
+	name = path.Join(Split(name)...)
+	if name == "" {
+		return false
+	}
+	// A bad pattern ignores nothing, and the build reports it.
+	verdict, _ := i.Judge(name, i.verdictOnFolder(path.Dir(name)))
+	return verdict.IsIgnored && (!isFolder || !verdict.MayHoldException)
+}
+
+// verdictOnFolder remembers its last answer, since a watcher asks about the files of one folder in a row.
+func (i *Ignore) verdictOnFolder(name string) (verdict Verdict) {
+	if last := i.lastFolder.Load(); last != nil && last.name == name {
+		return last.verdict
+	}
 	var sofar string
 	for _, part := range Split(name) {
 		sofar = path.Join(sofar, part)
-		verdict, _ = i.Judge(sofar, verdict) // A bad pattern ignores nothing, and the build reports it.
+		verdict, _ = i.Judge(sofar, verdict)
 	}
-	return verdict.IsIgnored && (!isFolder || !verdict.MayHoldException)
+	i.lastFolder.Store(&judged{name: name, verdict: verdict})
+	return verdict
 }
