@@ -123,7 +123,8 @@ func TestSkaffoldsPatternsTakeNoWholeFolder(t *testing.T) {
 }
 
 func TestAnArgumentFromACommandWidensTheInputs(t *testing.T) {
-	inFolder(t, "shop", map[string]string{"Dockerfile": "FROM scratch\nARG APP\nCOPY app$APP /a", "skaffold.yaml": artifacts(`
+	const dockerfile = "FROM scratch\nARG APP\nCOPY app$APP /a"
+	inFolder(t, "shop", map[string]string{"Dockerfile": dockerfile, "skaffold.yaml": artifacts(`
     - {image: a, docker: {buildArgs: {APP: "1"}}}
     - {image: b, docker: {buildArgs: {APP: '{{cmd "echo" "2"}}'}}}
     - {image: c, custom: {dependencies: {dockerfile: {path: Dockerfile}}}}`)})

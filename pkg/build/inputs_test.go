@@ -54,7 +54,7 @@ func TestGoInputs(t *testing.T) {
 	dir := folderWith(t, map[string]string{
 		"go.work":                  "go 1.24\nuse ./app\n",
 		"app/go.mod":               "module app\ngo 1.24\nrequire lib v0.0.0\nreplace lib => ../lib\n",
-		"app/cmd/api/main.go":      "package main\nimport (_ \"app/web\"; _ \"app/target\"; _ \"lib\")\nfunc main() {}\n",
+		"app/cmd/api/main.go":      "package main\nimport (_ \"app/web\"; _ \"app/target\"; _ \"lib\")\n",
 		"app/cmd/api/wasm.go":      "//go:build wasip1\n\npackage main\nimport _ \"app/unused\"\n",
 		"app/target/target.go":     "package target\n",
 		"app/web/web.go":           "package web\nimport \"embed\"\n//go:embed static *.txt\nvar Files embed.FS\n",

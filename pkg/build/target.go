@@ -89,5 +89,5 @@ func (t Target) InputsWith(ctx context.Context, options Options, afterFailure bo
 	return t.builder().Inputs(context.WithValue(ctx, optionsKey{}, options), afterFailure)
 }
 
-// optionsKey carries the options of InputsWith in the context, so that they pass through any builder that wraps another.
+// optionsKey carries the options of InputsWith in the context, so that they pass through any wrapper of a builder.
 type optionsKey struct{}

@@ -16,17 +16,17 @@ import (
 
 // A stamp leaves two questions open, and this file answers both by a hash of the content.
 //
-// A write just after another may give the same stamp. So a fresh file is hashed, and compared again once it has settled.
-// And a new time of change alone may be an edit that kept the size and the time, or an indexer that set an attribute.
+// A write just after another may give the same stamp. So a fresh file is hashed, and compared again once it settles.
+//
+// A new time of change alone may be an edit that kept the size and the time, or an indexer that set an attribute.
 // An event says which. Without one it counts as an edit, but only once, since the hash is known from then on.
 
-// doubt is a reason why a file may have changed though its stamp has not.
+// doubt is a reason why a file may have changed though its stamp has not. Zero means that there is none.
 type doubt uint8
 
 const (
-	noDoubt doubt = iota
 	// unsettled means that the stamp was so fresh that a further write may repeat it.
-	unsettled
+	unsettled doubt = iota + 1
 	// assumed means that only an event says that the last change has left the content alone.
 	assumed
 )

@@ -25,7 +25,9 @@ func newNotifier() (*notifier, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &notifier{add: made.Add, remove: made.Remove, close: made.Close, events: made.Events, errors: made.Errors}, nil
+	return &notifier{
+		add: made.Add, remove: made.Remove, close: made.Close, events: made.Events, errors: made.Errors,
+	}, nil
 }
 
 // receive must never wait for the watcher's lock. The holder of that may be adding a watch,

@@ -48,7 +48,8 @@ func (o output) isRedirectedTo(path string) bool {
 		return false
 	}
 	info, err := os.Lstat(path)
-	return err == nil && slices.ContainsFunc(o.streams, func(stream fs.FileInfo) bool { return os.SameFile(stream, info) })
+	isThisFile := func(stream fs.FileInfo) bool { return os.SameFile(stream, info) }
+	return err == nil && slices.ContainsFunc(o.streams, isThisFile)
 }
 
 // isIn reports whether the change to a file is devload's own output. It judges each change anew,

@@ -28,7 +28,8 @@ func TestALogOfTheOutputIsQuiet(t *testing.T) {
 		"tee -a":          {before: "a line of an earlier run\n"},
 		"only one stream": {aside: "warning: this goes to the other stream\n"},
 		"script": {
-			before: "Script started\n", logged: func(text string) string { return strings.ReplaceAll(text, "\n", "\r\n") },
+			before: "Script started\n",
+			logged: func(text string) string { return strings.ReplaceAll(text, "\n", "\r\n") },
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -105,9 +106,9 @@ func TestRedirectedOutputAndTheCacheAreQuiet(t *testing.T) {
 	p.must(err)
 	defer log.Close()
 	stderr := os.Stderr
-	os.Stderr = log //nolint:reassign // The watcher looks at the streams of its process.
+	os.Stderr = log
 	f := p.watch()
-	os.Stderr = stderr //nolint:reassign // As above.
+	os.Stderr = stderr
 	p.appendTo("nohup.out", "what a child process has printed\n")
 	folder, err := os.UserCacheDir()
 	p.must(err)

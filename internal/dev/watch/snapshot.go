@@ -10,7 +10,8 @@ import (
 	"github.com/devload/devload/internal/base/filestamp"
 )
 
-// folder is what the snapshot knows of one folder. It exists while a view needs it, and a root also while it is missing.
+// folder is what the snapshot knows of one folder. It exists while a view needs it.
+// So a root is there even while the disk lacks it.
 type folder struct {
 	path    string
 	views   []*view
@@ -60,7 +61,8 @@ func (e entry) isLike(other entry) bool {
 }
 
 func find(entries []entry, name string) (index int, exists bool) {
-	return slices.BinarySearchFunc(entries, name, func(e entry, name string) int { return strings.Compare(e.name, name) })
+	byName := func(e entry, name string) int { return strings.Compare(e.name, name) }
+	return slices.BinarySearchFunc(entries, name, byName)
 }
 
 // get returns an entry of the kind Absent for a name that the folder lacks.

@@ -34,7 +34,9 @@ func viewsOf(f *Files, inputs []build.Inputs, at places, since time.Time) (views
 	addSingle := func(path, spelled string) {
 		folder := filepath.Dir(path)
 		if byFolder[folder] == nil {
-			byFolder[folder] = &view{files: f, root: folder, singles: map[string]string{}, isOpening: true, since: since}
+			byFolder[folder] = &view{
+				files: f, root: folder, singles: map[string]string{}, isOpening: true, since: since,
+			}
 			views = append(views, byFolder[folder])
 		}
 		byFolder[folder].singles[path] = spelled

@@ -51,7 +51,7 @@ type Watcher struct {
 type system struct {
 	stampOf func(path string) (filestamp.Stamp, error)
 	notify  func() (*notifier, error)
-	// remoteKind names a folder's file system if that sends no events for changes made elsewhere. Otherwise it is empty.
+	// remoteKind names a folder's file system if that sends no events for changes made elsewhere, or is empty.
 	remoteKind func(folder string) string
 	// openFiles is the limit on open files, where watching takes one for each file. Otherwise it is zero.
 	openFiles int

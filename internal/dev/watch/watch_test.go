@@ -206,7 +206,9 @@ func TestImagesShareOneSnapshot(t *testing.T) {
 		p.wantSoon(each, "src/a")
 		each.Close()
 	}
-	p.eventually("the snapshot is empty", func() bool { return len(p.watcher.folders)+len(p.watcher.watches.byInode) == 0 })
+	p.eventually("the snapshot is empty", func() bool {
+		return len(p.watcher.folders)+len(p.watcher.watches.byInode) == 0
+	})
 }
 
 func TestANewViewKnowsAFileThatHasComeUnnoticed(t *testing.T) {
@@ -256,7 +258,8 @@ func TestTooManyChangesArePartial(t *testing.T) {
 	p.edit("a=1")
 	f.Look(t.Context())
 	if got := f.Take(); !got.IsPartial || len(got.Quiet) != mostPaths || p.spell(got.Saved) != "a" || got.At.IsZero() {
-		t.Errorf("partial: %t, with %d quiet paths, and %q saved at %s", got.IsPartial, len(got.Quiet), got.Saved, got.At)
+		t.Errorf("partial: %t, with %d quiet paths, and %q saved at %s",
+			got.IsPartial, len(got.Quiet), got.Saved, got.At)
 	}
 	p.wantAfterLook(f, "", "")
 }

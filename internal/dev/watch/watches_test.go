@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"path/filepath"
 	"runtime"
-	"strings"
 	"sync"
 	"syscall"
 	"testing"
@@ -76,9 +75,10 @@ func TestWatchesLeaveHalfOfTheOpenFiles(t *testing.T) {
 	p.wantByEvent(f, "large/a=22", "large/a")
 	p.wantSaidOnce("the limit on open files is 20")
 
-	for name := range strings.FieldsSeq("b c d e f g") {
-		p.edit("small/" + name + "=1")
+	p.wantByEvent(f, "small/b=1 small/c=1 small/d=1 small/e=1 small/f=1 small/g=1",
+		"small/b small/c small/d small/e small/f small/g")
+	if isWatched("small") {
+		t.Error("the folder that has grown is still watched")
 	}
-	p.eventually("the grown folder loses its watch", func() bool { return !isWatched("small") })
 	p.wantByEvent(f, "small/a=22", "small/a")
 }

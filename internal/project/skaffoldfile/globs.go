@@ -60,10 +60,12 @@ func (g globs) covers(path string) bool {
 func (g globs) match(path string, isStart bool) bool {
 	relative, err := filepath.Rel(g.folder, path)
 	parts := partsOf(relative)
-	return err == nil && slices.ContainsFunc(g.patterns, func(each []string) bool { return match(each, parts, isStart) })
+	isMatch := func(pattern []string) bool { return match(pattern, parts, isStart) }
+	return err == nil && slices.ContainsFunc(g.patterns, isMatch)
 }
 
-// match reports whether the parts match a pattern, or with isStart, whether a longer path may. No wildcard matches "..".
+// match reports whether the parts match a pattern, or with isStart, whether a longer path may.
+// No wildcard matches "..".
 func match(pattern, parts []string, isStart bool) bool {
 	switch {
 	case len(parts) == 0:
