@@ -65,7 +65,8 @@ func TestDevTakesTheComposeFileBesideItsDockerfile(t *testing.T) {
 	p.Write("www/cache/entry", "ignored")
 	time.Sleep(300 * time.Millisecond) // A round would have begun by then.
 	p.Write("www/index.html", "second\n")
-	harness.WantEqual(t, "the next line", d.Await(`  (synced \d+ files?|ready) `)[1], "synced 1 file")
+	// The build reads the ignored file, so that comes with the save.
+	harness.WantEqual(t, "the next line", d.Await(`  (synced \d+ files?|ready) `)[1], "synced 2 files")
 	harness.WantEqual(t, "the page", mustFetch(t, port), "second")
 	d.Interrupt()
 }
