@@ -4,29 +4,24 @@ package deploy
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"os/exec"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/devload/devload/internal/base/hostpath"
 	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/internal/driver/buildtool"
+	"github.com/devload/devload/internal/format/buildlog"
 	"github.com/devload/devload/internal/project/spec"
 	"github.com/devload/devload/pkg/build"
 	"github.com/devload/devload/pkg/event"
 )
 
-const (
-	// stopGrace is how long an interrupted command may go on. Helm uses it to record that its release was cancelled,
-	// and refuses every later upgrade if it could not.
-	stopGrace = 5 * time.Second
-	// shownLines of the command's output end its error.
-	shownLines = 10
-)
+// stopGrace is how long an interrupted command may go on. Helm uses it to record that its release was cancelled,
+// and refuses every later upgrade if it could not.
+const stopGrace = 5 * time.Second
 
 // Run runs the command, and emits its output as that of a build of [event.Deploy].
 // When ctx ends, it interrupts the command, gives it a moment to end, and returns the context's cause.
@@ -40,16 +35,12 @@ func Run(ctx context.Context, command spec.Deploy, target Target) error {
 	if err != nil {
 		return problem.DeployFailed.Default(err)
 	}
-	var end lastLines
-	log := event.StartBuild(event.Listen(ctx, end.add), event.Deploy)
-	err = runShell(ctx, command, environment, log)
+	err = buildlog.Run(ctx, event.Deploy, func(log io.Writer) error { return runShell(ctx, command, environment, log) })
 	if ctx.Err() != nil {
-		log.End(nil)
 		return context.Cause(ctx)
 	}
-	log.End(err)
 	if err != nil {
-		return problem.DeployFailed.Errorf("the deploy command has failed: %w%s", err, end)
+		return problem.DeployFailed.Errorf("the deploy command has failed: %w", err)
 	}
 	return nil
 }
@@ -65,25 +56,6 @@ func runShell(ctx context.Context, command spec.Deploy, environment []string, lo
 		return nil // The command has succeeded, but something that it started keeps its output open.
 	}
 	return err
-}
-
-// lastLines are the end of a command's output, without its empty lines.
-type lastLines []string
-
-func (l *lastLines) add(e event.Event) {
-	line := strings.TrimRight(e.Text, " \t\r")
-	if e.Kind == event.BuildOutput && line != "" {
-		*l = append((*l)[max(0, len(*l)+1-shownLines):], line)
-	}
-}
-
-// String starts each line with a newline.
-func (l lastLines) String() string {
-	var text strings.Builder
-	for _, line := range l {
-		fmt.Fprint(&text, "\n", line)
-	}
-	return text.String()
 }
 
 // Inputs are the files whose changes call for another run of the command.

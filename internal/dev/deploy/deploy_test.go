@@ -164,10 +164,9 @@ func TestErrorEndsWithTheCommandsLastLines(t *testing.T) {
 	setUp(t)
 	folder := t.TempDir()
 	check(t, os.WriteFile(filepath.Join(folder, "reason"), []byte("Error: no chart"), 0o600))
-	_, err := run(t, folder, "seq 30; echo; cat reason >&2; exit 3", Target{Context: kind})
+	_, err := run(t, folder, "echo Installing; cat reason >&2; exit 3", Target{Context: kind})
 	want(t, "the code", string(problem.CodeOf(err)), "deploy-failed")
-	want(t, "the error", fmt.Sprint(err),
-		"the deploy command has failed: exit status 3\n22\n23\n24\n25\n26\n27\n28\n29\n30\nError: no chart")
+	want(t, "the error", fmt.Sprint(err), "the deploy command has failed: exit status 3\nInstalling\nError: no chart")
 }
 
 func TestInterruptReachesAProgramInTheLineAndLetsItFinish(t *testing.T) {
