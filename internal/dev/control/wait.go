@@ -5,7 +5,9 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io/fs"
 	"net"
 	"net/http"
 	"slices"
@@ -13,6 +15,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/devload/devload/internal/base/netfault"
 	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/internal/base/sleep"
 	"github.com/devload/devload/internal/session"
@@ -153,5 +156,8 @@ func lost(ctx context.Context, err error) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	return fmt.Errorf("%w (%w)", errEnded, err)
+	if netfault.IsBroken(err) || netfault.IsRefused(err) || errors.Is(err, fs.ErrNotExist) {
+		return errEnded
+	}
+	return problem.NoDev.Errorf("ask the running dev: %w", err)
 }
