@@ -137,9 +137,10 @@ db: {image: {repository: postgres, tag: latest}}`, ".api", ".web", ".jobs", ".db
 	},
 	"a chart with dependencies, which Helm writes into it": {
 		files: with(oneImage, chart("chart", "shop", "1.0.0\ndependencies: [{name: db, version: 1.0.0}]",
-			"namespace: store\nimage: {repository: shop}", "")),
+			"namespace: store\nimage: {repository: shop}", ""), chart("chart/charts/own", "own", "1", ""),
+			files{"chart/charts/fetched-1.0.0.tgz": ""}),
 		names: "shop:1.0.0", namespace: "store", command: helmShop + " --dependency-update",
-		watch: "chart/Chart.yaml chart/values.yaml chart/templates", says: "could not be rendered",
+		watch: "chart/Chart.yaml chart/values.yaml chart/templates chart/charts/own", says: "could not be rendered",
 	},
 	"a chart of a database": {
 		files: with(oneImage, chart("chart", "shop", "latest", "image: {repository: bitnami/postgresql}", "")),

@@ -66,14 +66,25 @@ func chartIn(folder string) []Set {
 	}
 	// Helm writes a lock file and the dependencies into the chart. A chart beside a Dockerfile shares its folder.
 	if set.HasDependencies || spec.DockerfileIn(folder) != "" {
-		set.Reads = nil
-		for _, name := range []string{"Chart.yaml", "values.yaml", filepath.Base(set.Values), "templates", "crds"} {
-			if name != "." && spec.MayExist(filepath.Join(folder, name)) {
-				set.Reads = append(set.Reads, filepath.Join(folder, name))
-			}
-		}
+		set.Reads = set.ownParts()
 	}
 	return []Set{set}
+}
+
+// ownParts are the parts of a chart that people edit.
+func (s Set) ownParts() (paths []string) {
+	for _, name := range []string{"Chart.yaml", "values.yaml", filepath.Base(s.Values), "templates", "crds"} {
+		if name != "." && spec.MayExist(filepath.Join(s.Folder, name)) {
+			paths = append(paths, filepath.Join(s.Folder, name))
+		}
+	}
+	subcharts, _ := os.ReadDir(filepath.Join(s.Folder, "charts")) // The folder need not exist.
+	for _, each := range subcharts {
+		if each.IsDir() { // Helm fetches only archives.
+			paths = append(paths, filepath.Join(s.Folder, "charts", each.Name()))
+		}
+	}
+	return paths
 }
 
 func isGeneric(name string) bool {
