@@ -20,7 +20,9 @@ func (a *app) waitCommand() *cobra.Command {
 			"It exits 1 with the reason if their build or rollout fails, or if no dev is running.",
 		Example:           "  devload wait && curl localhost:8080\n  devload wait api --timeout 2m -o json",
 		ValidArgsFunction: a.completeProjectImages,
-		RunE:              func(command *cobra.Command, names []string) error { return a.runWait(command.Context(), names) },
+		RunE: func(command *cobra.Command, names []string) error {
+			return a.runWait(command.Context(), names)
+		},
 	}
 }
 

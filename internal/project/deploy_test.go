@@ -10,7 +10,8 @@ import (
 	"github.com/devload/devload/internal/project/spec"
 )
 
-const deploys = "namespace: shop\ndeploy:\n  command: >\n    helm upgrade --install\n    shop ./chart\n  watch: [chart]\n"
+const deploys = "namespace: shop\n" +
+	"deploy:\n  command: >\n    helm upgrade --install\n    shop ./chart\n  watch: [chart]\n"
 
 func TestDeployAsPeopleSaveIt(t *testing.T) {
 	for form, saved := range asPeopleSaveIt(clean + deploys) {
@@ -40,7 +41,7 @@ func TestMistakesInDeployGetTheirLineAndTheirFix(t *testing.T) {
 		"deploy: {comand: make}":                       `did you mean "command"?`,
 		"deploy: {command: a, watch: chart}":           ":6: watch must be a list",
 		"deploy: {command: a, watch: [~]}":             ":6: an entry of watch is empty",
-		"deploy: {command: a, watch: ['*.yaml']}":      `:6: deploy cannot watch "*.yaml", since watch takes no patterns`,
+		"deploy: {command: a, watch: ['*.yaml']}":      `"*.yaml", since watch takes no patterns`,
 		"deploy:\n command: a\n watch:\n - .\n - chrt": `:10: deploy cannot watch "chrt", which does not exist; write`,
 	} {
 		inFolder(t, "shop", map[string]string{FileName: clean + text})

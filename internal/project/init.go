@@ -31,7 +31,8 @@ const initHeader = `# yaml-language-server: $schema=` + schemaURL + `
 `
 
 // Init describes the current folder's images in the new file that the options name, and returns their names.
-// It never overwrites, and deploys nothing. It warns of each setting of another tool's file that the new file cannot carry.
+// It never overwrites, and deploys nothing.
+// It warns of each setting of another tool's file that the new file cannot carry.
 func Init(ctx context.Context, options Options) (names []string, _ error) {
 	path := options.File
 	if spec.MayExist(path) {

@@ -15,11 +15,12 @@ import (
 
 // pod is a Deployment whose first container has its name.
 func pod(name string, images ...string) string {
-	text := "apiVersion: apps/v1\nkind: Deployment\nmetadata: {name: " + name + "}\nspec: {template: {spec: {containers: ["
+	var containers []string
 	for i, each := range images {
-		text += fmt.Sprintf("{name: %s, image: '%s'},", name+strings.Repeat("x", i), each)
+		containers = append(containers, fmt.Sprintf("{name: %s, image: '%s'}", name+strings.Repeat("x", i), each))
 	}
-	return text + "]}}}\n"
+	return "apiVersion: apps/v1\nkind: Deployment\nmetadata: {name: " + name + "}\n" +
+		"spec: {template: {spec: {containers: [" + strings.Join(containers, ", ") + "]}}}\n"
 }
 
 func namespaceObject(name string) string {

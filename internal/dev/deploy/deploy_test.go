@@ -43,7 +43,8 @@ func TestMain(m *testing.M) {
 		m.Run()
 		return
 	}
-	loaded := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(clientcmd.NewDefaultClientConfigLoadingRules(), nil)
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	loaded := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, nil)
 	namespace, _, _ := loaded.Namespace()
 	config, err := loaded.ClientConfig()
 	if err != nil {

@@ -139,15 +139,17 @@ func (s Set) Render(ctx context.Context) Contents {
 	}
 }
 
+// groupsOfTools are those of files that look like objects, but that no API server takes.
+var groupsOfTools = []string{"skaffold", "kind.x-k8s.io", "k3d.io", "ctlptl.dev", "backstage.io"}
+
 // objectsIn returns nothing for a file that holds anything but objects for a cluster.
 func objectsIn(file string) []yamlfile.Document {
 	documents, err := yamlfile.ReadProjectFile(file)
 	isOther := func(document yamlfile.Document) bool {
 		text := textsOf(document)
 		group, _, _ := strings.Cut(text("apiVersion"), "/")
-		isForATool := slices.Contains([]string{"skaffold", "kind.x-k8s.io", "k3d.io", "ctlptl.dev", "backstage.io"}, group)
 		isNamed := text("kind") == "List" || !document.Child("metadata").IsEmpty()
-		return group == "" || text("kind") == "" || isForATool || !isNamed
+		return group == "" || text("kind") == "" || slices.Contains(groupsOfTools, group) || !isNamed
 	}
 	if err != nil || slices.ContainsFunc(documents, isOther) {
 		return nil

@@ -36,8 +36,9 @@ func SoundsLikeDevelopment(name string) bool {
 // stageOf judges by the names of a path's folders.
 func stageOf(steps []string) Stage {
 	// These words also occur in programs' names, so they count only as a whole name.
+	wholeNames := []string{"live", "release", "stage"}
 	isProduction := func(step string) bool {
-		return SoundsLikeProduction(step) || slices.Contains([]string{"live", "release", "stage"}, strings.ToLower(step))
+		return SoundsLikeProduction(step) || slices.Contains(wholeNames, strings.ToLower(step))
 	}
 	switch {
 	case slices.ContainsFunc(steps, isProduction):
