@@ -36,7 +36,7 @@ func List(ctx context.Context, api *kube.Client, namespace string) (Contents, er
 	pods, podsErr := kube.Pods.List(ctx, api, namespace, kube.Selector{})
 	listing.Wait()
 
-	for _, err := range append(failures, podsErr) {
+	for _, err := range slices.Concat(failures, []error{podsErr}) {
 		if err != nil && !apierrors.IsForbidden(err) {
 			return Contents{}, err
 		}

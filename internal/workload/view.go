@@ -2,6 +2,7 @@ package workload
 
 import (
 	"context"
+	"slices"
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
@@ -66,7 +67,7 @@ func (v *View) Refresh(ctx context.Context, api *kube.Client) error {
 	}
 	podsErr := v.pods.Refresh(ctx, api)
 	listing.Wait()
-	for _, err := range append(failures, podsErr) {
+	for _, err := range slices.Concat(failures, []error{podsErr}) {
 		if err != nil && !apierrors.IsForbidden(err) {
 			return err
 		}

@@ -97,13 +97,23 @@ func TestAPodThatCannotPullFailsAtOnce(t *testing.T) {
 	c.startDev("ann").deliver(c.load(web, "one")).await(event.StateFailed, "container db cannot get its image")
 }
 
+func TestAPodThatCannotBeCreatedFailsAtOnce(t *testing.T) {
+	c, d, _ := readyDev(t)
+	c.RefusePods("exceeded quota")
+	reported := d.deliver(c.load(web, "two"))
+	reported.await(event.StateFailed, "cannot create a pod: exceeded quota")
+	c.RefusePods("")
+	reported.await(event.StateReady)
+}
+
 func TestTwoImagesOfOneWorkload(t *testing.T) {
 	c := newCluster(t)
 	d := c.startDev("ann")
 	d.Expect([]image.Name{web, api})
 	one := c.load(web, "one")
 	c.AddDeployment("web", web, func(d *appsv1.Deployment) {
-		d.Spec.Template.Spec.Containers = append(d.Spec.Template.Spec.Containers, corev1.Container{Name: "b", Image: api})
+		d.Spec.Template.Spec.Containers = append(d.Spec.Template.Spec.Containers,
+			corev1.Container{Name: "b", Image: api})
 	}, probed)
 	ofWeb := d.deliver(one)
 	ofWeb.await(event.StateStarting, "ErrImagePull")

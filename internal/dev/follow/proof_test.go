@@ -191,7 +191,9 @@ func TestAFailedSyncReplacesThePodOnlyWithTheNewBuild(t *testing.T) {
 func TestNoDoorIsADebuggersPort(t *testing.T) {
 	var pod corev1.Pod
 	pod.Spec.Containers = []corev1.Container{{Name: "main", Ports: []corev1.ContainerPort{
-		{ContainerPort: 5005}, {Name: "debug", ContainerPort: 1234}, {ContainerPort: 53, Protocol: corev1.ProtocolUDP},
+		{ContainerPort: 5005},
+		{Name: "debug", ContainerPort: 1234},
+		{ContainerPort: 53, Protocol: corev1.ProtocolUDP},
 		{Name: "http", ContainerPort: 8080},
 	}}}
 	if found := doorOf(rollout.Container{Pod: pod, Name: "main"}); found.port != 8080 || found.get == nil {

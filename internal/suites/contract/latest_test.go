@@ -22,3 +22,14 @@ func TestLoaderWarnsOfLatestOnce(t *testing.T) {
 		t.Errorf("got %d warnings, want one:\n%s", got, &said)
 	}
 }
+
+func TestLoaderLeavesLatestToARollout(t *testing.T) {
+	t.Parallel()
+	var said notes
+	loader := startCluster(t, detect.ViaVM, "node-a").connect(t, loaders.Options{RolloutFollows: true})
+	_, err := loader.Load(said.listen(t.Context()), open(t, imagetest.Archive("app:latest", baseLayer, "one")))
+	check(t, err)
+	if strings.Contains(said.String(), "pull it from a registry anyway") {
+		t.Errorf("it warns:\n%s", &said)
+	}
+}

@@ -56,6 +56,14 @@ func (c *Cluster) EditDeployment(name string, edit func(*appsv1.Deployment)) {
 	put(c, c.deployments, edited)
 }
 
+// RefusePods keeps the Deployments from creating pods, for this reason. An empty one ends that.
+func (c *Cluster) RefusePods(reason string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.podRefusal = reason
+	c.noteChange()
+}
+
 // RemoveDeployment deletes a Deployment that has no pods.
 func (c *Cluster) RemoveDeployment(name string) {
 	c.mu.Lock()
@@ -120,7 +128,7 @@ func (c *Cluster) syncDeployment(deployment *appsv1.Deployment) {
 	for replica := range *deployment.Spec.Replicas {
 		wanted := podOf(deployment, replica, c.nodes.sorted()[0].Name)
 		key := keyOf(wanted.Namespace, wanted.Name)
-		if c.pods[key] == nil && !deployment.Spec.Paused {
+		if c.pods[key] == nil && !deployment.Spec.Paused && c.podRefusal == "" {
 			put(c, c.pods, wanted)
 		}
 		if c.pods[key] != nil {
@@ -128,9 +136,15 @@ func (c *Cluster) syncDeployment(deployment *appsv1.Deployment) {
 		}
 	}
 	isUnready := func(pod *corev1.Pod) bool { return !isReady(pod) }
-	isComplete := !deployment.Spec.Paused && !slices.ContainsFunc(current, isUnready)
+	isRefused := c.podRefusal != "" && len(current) < int(*deployment.Spec.Replicas)
+	isComplete := !deployment.Spec.Paused && !isRefused && !slices.ContainsFunc(current, isUnready)
 
 	status := appsv1.DeploymentStatus{ObservedGeneration: deployment.Generation, UpdatedReplicas: int32(len(current))}
+	if isRefused {
+		status.Conditions = []appsv1.DeploymentCondition{
+			{Type: appsv1.DeploymentReplicaFailure, Status: corev1.ConditionTrue, Message: c.podRefusal},
+		}
+	}
 	for _, pod := range c.pods.sorted() {
 		if pod.Labels["app"] != deployment.Name {
 			continue

@@ -57,6 +57,7 @@ type Cluster struct {
 	passive           map[string]table[metav1.Object] // The key is a resource.
 	programs          map[string]Program              // The key is POD:PORT.
 	areKubeletsPaused bool
+	podRefusal        string
 	kubelets          map[string]*kubelet // The key is a node's name.
 	logs              map[types.UID]string
 	writes            []string

@@ -185,7 +185,7 @@ func (w *wait) see(latest *Rollout) {
 }
 
 func (w *wait) reportNews(ctx context.Context) {
-	refusal := w.condition("ReplicaFailure", "True")
+	refusal := w.refusal()
 	if refusal != "" && !w.wasRefused {
 		event.Notef(ctx, "%s cannot create a pod yet: %s", w.current, refusal)
 	}
@@ -195,10 +195,10 @@ func (w *wait) reportNews(ctx context.Context) {
 	}
 }
 
-// condition returns the message of the workload's condition, if that has the status.
-func (w *wait) condition(name, status string) string {
+// refusal says why the API server has refused the controller's last try to create a pod, if it has.
+func (w *wait) refusal() string {
 	for _, condition := range w.current.Status.Conditions {
-		if condition.Type == name && condition.Status == status {
+		if condition.Type == "ReplicaFailure" && condition.Status == "True" {
 			return condition.Message
 		}
 	}

@@ -186,7 +186,7 @@ func (r *Rollout) warnOfNextApply(ctx context.Context, wanted []use) {
 	}
 }
 
-// adviceOnName is for a manifest that names another tag. Kubernetes pulls the tag latest unless a policy says otherwise.
+// adviceOnName is for a manifest that names another tag. By default, Kubernetes always pulls the tag latest.
 func (u use) adviceOnName() string {
 	if u.image.Name.Tag() != "latest" || u.image.Source != "" {
 		return "name " + u.image.Name.Short() + " there"

@@ -85,7 +85,7 @@ var lastingRefusal = regexp.MustCompile(`violates PodSecurity|denied (the )?requ
 
 // deadEnd returns why the workload cannot become ready unless someone changes something, or nil.
 func (w *wait) deadEnd(ctx context.Context) error {
-	if refusal := w.condition("ReplicaFailure", "True"); lastingRefusal.MatchString(refusal) {
+	if refusal := w.refusal(); lastingRefusal.MatchString(refusal) {
 		return fmt.Errorf("it cannot create a pod: %s", refusal)
 	}
 	for _, pod := range w.newPods() {
@@ -196,7 +196,7 @@ func (w *wait) whyLate(ctx context.Context) error {
 		}
 	}
 	return fmt.Errorf("%s: %s", state,
-		cmp.Or(w.condition("ReplicaFailure", "True"), "see `kubectl describe`, or raise --timeout"))
+		cmp.Or(w.refusal(), "see `kubectl describe`, or raise --timeout"))
 }
 
 func (w *wait) whyUnready(ctx context.Context, pod corev1.Pod) string {

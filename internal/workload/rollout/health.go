@@ -123,7 +123,7 @@ func (t *tracked) findFault(scene Scene, others []use, isOthersTurn bool) (_ ver
 	w := t.wait
 	hasRestarted := t.health.countRestarts(w.pods)
 	// A chart's pods are refused for a moment if its ServiceAccount, or a new namespace's, has yet to be made.
-	refusal := w.condition("ReplicaFailure", "True")
+	refusal := w.refusal()
 	if refusal != "" && !strings.Contains(refusal, "service account") && !isOthersTurn {
 		return failed(w.current, "cannot create a pod", errors.New("it cannot create a pod: "+refusal)), true
 	}
