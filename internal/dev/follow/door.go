@@ -22,8 +22,12 @@ import (
 	"github.com/devload/devload/internal/workload/rollout"
 )
 
-// knockTimeout bounds one try. A reloader may hold the port open while no program serves it.
-const knockTimeout = 3 * time.Second
+const (
+	// knockTimeout bounds one try. A reloader may hold the port open while no program serves it.
+	knockTimeout = 3 * time.Second
+	// timeToRefuse, with an allowance for a slow cluster, is how soon a node reports a closed port.
+	timeToRefuse = 150 * time.Millisecond
+)
 
 var (
 	errNoAnswer = errors.New("it takes connections, but sends no answer")
@@ -100,14 +104,20 @@ func probedDoor(spec corev1.Container, port intstr.IntOrString, get *corev1.HTTP
 	return nil
 }
 
-// knock returns nil if the program answers.
-func (d *door) knock(ctx context.Context, api *kube.Client, pod corev1.Pod) error {
+// knock returns nil if the program answers. containerd confirms a bare connection only after a second,
+// so a hasty knock takes one that is not soon refused for an answer.
+func (d *door) knock(ctx context.Context, api *kube.Client, pod corev1.Pod, isHasty bool) error {
+	began := time.Now()
 	stream, err := api.DialPod(ctx, pod, d.port)
 	if err != nil {
 		return fmt.Errorf("%w: %w", errUnreachable, err)
 	}
 	defer stream.Close()
-	waiting, cancel := context.WithTimeout(ctx, knockTimeout)
+	timeout := knockTimeout
+	if isHasty && d.get == nil {
+		timeout = min(timeout, timeToRefuse+3*time.Since(began))
+	}
+	waiting, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	defer context.AfterFunc(waiting, stream.Close)()
 	if d.get == nil {

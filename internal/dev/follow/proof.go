@@ -211,7 +211,7 @@ func (p *proof) learnDoor(ctx context.Context, t *trial) {
 	}
 	door, pod := t.door, t.container.Pod
 	p.running.Go(func() {
-		if door.knock(ctx, p.api(), pod) == nil {
+		if door.knock(ctx, p.api(), pod, false) == nil {
 			p.mu.Lock()
 			defer p.mu.Unlock()
 			t.hasAnswered = true
@@ -224,12 +224,13 @@ func (p *proof) startKnocking(ctx context.Context, t *trial) {
 	ctx, stop := context.WithCancel(ctx)
 	t.knocking, t.stopKnocking = ctx, stop
 	door, pod, since, pause := t.door, t.container.Pod, t.since, time.Duration(0)
+	isHasty := !t.hasBeenSynced // After a sync, the door is the only evidence.
 	if t.hasBeenSynced {
 		pause = time.Until(since.Add(timeToReload))
 	}
 	p.running.Go(func() {
 		for next := firstKnockPause; sleep.For(ctx, pause) == nil; next *= 2 {
-			p.record(ctx, t, door.knock(ctx, p.api(), pod))
+			p.record(ctx, t, door.knock(ctx, p.api(), pod, isHasty))
 			next = min(next, longestKnockPause)
 			if time.Since(since) < longestReload {
 				next = min(next, usualKnockPause)

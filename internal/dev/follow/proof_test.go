@@ -54,7 +54,7 @@ func TestAnOpenPortSparesTheWaitForACrash(t *testing.T) {
 	reported := d.deliver(c.load(web, "two"))
 	eventually(t, "the new pod", func() bool { return len(c.Pods()) == 2 })
 	for _, pod := range c.Pods() {
-		c.Listen(pod.Name, 80, hangUp)
+		c.Listen(pod.Name, 80, func(io.ReadWriter) { <-t.Context().Done() }) // It waits for a request.
 	}
 	began := time.Now()
 	c.PauseKubelets(false)

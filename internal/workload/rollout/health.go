@@ -211,7 +211,7 @@ func (w *wait) whatIsAwaited() string {
 	pods := slices.DeleteFunc(w.newPods(), kube.IsReady)
 	switch {
 	case len(pods) == 0 && w.result.Running >= w.result.Replicas:
-		return "waits for the old pods to go"
+		return "waits for the rollout to end"
 	case len(pods) == 0:
 		return waitsForPod
 	}
