@@ -23,6 +23,9 @@ const (
 	leastTimeToExplain, mostTimeToExplain = time.Second, 5 * time.Second
 	// timeToRevert is how long after a change an operator may take to undo it.
 	timeToRevert = 3 * time.Second
+	// timeToCrash is how long a container that has no readiness probe must stay up. Such a container counts as ready
+	// from its start, and the kubelet looks for exits only once a second.
+	timeToCrash = 1500 * time.Millisecond
 )
 
 const cronJobNote = "runs this image from its next Job on"
@@ -104,7 +107,7 @@ func (w *wait) probation() time.Duration {
 	})
 	mayBeYoung := w.result.Changed || w.hasWaited || w.restarts() > 0 || slices.ContainsFunc(w.pods, hasJustStarted)
 	if isUnprobed && mayBeYoung && len(w.pods) > 0 {
-		left = max(left, w.watcher.timeToCrash())
+		left = max(left, timeToCrash)
 	}
 	return left
 }

@@ -113,16 +113,14 @@ func TestHowLongReadyPodsMustStayReady(t *testing.T) {
 	const probed = "spec: {template: {spec: {containers: [{name: main, readinessProbe: {}}]}}}"
 	for name, c := range map[string]struct {
 		fields string
-		inLoop bool
 		want   time.Duration
 	}{
-		"with no probe":            {want: 1500 * time.Millisecond},
-		"with a probe":             {fields: probed},
-		"in a loop, which watches": {inLoop: true},
-		"under an operator":        {fields: "metadata: {ownerReferences: [{controller: true}]}", want: timeToRevert},
+		"with no probe":     {want: 1500 * time.Millisecond},
+		"with a probe":      {fields: probed},
+		"under an operator": {fields: "metadata: {ownerReferences: [{controller: true}]}", want: timeToRevert},
 	} {
 		deployment := workloadOf(t, workload.Deployment, ref, c.fields)
-		w := waitOn(t, deployment, Options{InLoop: c.inLoop}, podsOf("new-ready")...)
+		w := waitOn(t, deployment, Options{}, podsOf("new-ready")...)
 		if got := w.probation().Round(500 * time.Millisecond); got != c.want {
 			t.Errorf("%s: got %s, want %s", name, got, c.want)
 		}

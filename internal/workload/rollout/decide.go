@@ -39,8 +39,8 @@ func annotationKey(domain string, field workload.ImageField) string {
 	return domain + "/" + field.Name
 }
 
-// HasStrayed reports whether a workload that was rolled out needs that again, as after an apply of its manifest.
-func (r *Rollout) HasStrayed() bool { return !r.asksForBuild() && r.needsChange() }
+// hasStrayed reports whether a workload that was rolled out needs that again, as after an apply of its manifest.
+func (r *Rollout) hasStrayed() bool { return !r.asksForBuild() && r.needsChange() }
 
 // asksForBuild reports whether the template itself stands for this build, so that any older pods will be replaced.
 func (r *Rollout) asksForBuild() bool {

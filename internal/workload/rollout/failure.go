@@ -29,11 +29,7 @@ func (w *wait) checkNotReverted() error {
 		now := u.field.In(template.Spec)
 		id, wasSet := w.change.podAnnotations[idKey(u.field)]
 		lostRestart := wasSet && w.current.Kind != workload.Pod && template.Annotations[idKey(u.field)] != id
-		isAsWanted := now == u.field && (!lostRestart || !u.keepsTag)
-		// An apply of the user's brings the tag back, but keeps the annotation, so the new pods still get this build.
-		isReapplied := w.options.InLoop && template.Annotations[idKey(u.field)] == u.image.ID.String() &&
-			u.leadsToImage(now)
-		if isAsWanted || isReapplied {
+		if now == u.field && (!lostRestart || !u.keepsTag) {
 			continue
 		}
 		what := fmt.Sprintf("its %s names %s", u.field, cmp.Or(parsed(now.Image).Short(), "no image"))

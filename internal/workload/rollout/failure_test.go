@@ -102,7 +102,6 @@ func TestAChangeThatIsUndone(t *testing.T) {
 	const reapplied = "spec: {template: {metadata: {annotations: {id.devload.dev/main: 'sha256:new'}}}}"
 	for name, c := range map[string]struct {
 		image, fields string
-		inLoop        bool
 		want          string
 	}{
 		"it stands": {image: ref},
@@ -114,10 +113,9 @@ func TestAChangeThatIsUndone(t *testing.T) {
 			image: "app:v1", fields: "metadata: {managedFields: [{manager: robot, time: '2026-01-01T00:00:00Z'}]}",
 			want: "the change was undone by robot, and its container main names app:v1",
 		},
-		"by an apply":            {image: tag, fields: reapplied, want: "the change was undone"},
-		"by an apply, in a loop": {image: tag, fields: reapplied, inLoop: true},
+		"by an apply": {image: tag, fields: reapplied, want: "the change was undone"},
 	} {
-		w := waitOn(t, workloadOf(t, workload.Deployment, ref, ""), Options{InLoop: c.inLoop})
+		w := waitOn(t, workloadOf(t, workload.Deployment, ref, ""), Options{})
 		w.current = workloadOf(t, workload.Deployment, c.image, c.fields)
 		err := w.checkNotReverted()
 		wantError(t, name, err, c.want)

@@ -37,8 +37,8 @@ type Options struct {
 	// ByTag reports whether a repository's tags are different programs.
 	// In such a repository, a container with another tag is left alone.
 	ByTag func(repository string) bool
-	// InLoop is for a caller that rolls out on each save, beside the user's own commands, and that watches the pods
-	// itself. Such a rollout leaves tasks alone, and accepts that the user applies a manifest meanwhile.
+	// InLoop is for a caller that rolls out on each save, and shows the pods' logs itself. It leaves tasks alone.
+	// A Tracker sets it.
 	InLoop bool
 	// Synced, if set, lists the containers that have a build's files without having started from it.
 	Synced *livesync.Ledger

@@ -105,7 +105,7 @@ func (t *tracked) isDue(r *Rollout) bool {
 	case r.Workload.Kind == workload.Pod && t.wait.change.isIn(r.Workload):
 		return false // The kubelet has yet to restart the container.
 	}
-	return r.HasStrayed()
+	return r.hasStrayed()
 }
 
 func (t *tracked) change(ctx context.Context, r *Rollout, scene Scene) (verdict, error) {
@@ -113,7 +113,7 @@ func (t *tracked) change(ctx context.Context, r *Rollout, scene Scene) (verdict,
 	if t.refused != nil && t.refusedGeneration == w.Generation {
 		return failed(w, "cannot be rolled out", t.refused), nil
 	}
-	if t.hold == nil && t.hasStrayedTooOften() {
+	if t.hold == nil && t.straysTooOften() {
 		t.hold = &hold{reason: "keeps being set back", err: fmt.Errorf(
 			"it keeps being set back to another image%s, so it is left alone until the next save", byLastWriter(w))}
 	}
@@ -153,7 +153,7 @@ func (h *hold) errIn(w workload.Workload) error {
 	return failed(w, h.reason, h.err).err
 }
 
-func (t *tracked) hasStrayedTooOften() bool {
+func (t *tracked) straysTooOften() bool {
 	t.strays = slices.DeleteFunc(t.strays, func(at time.Time) bool { return time.Since(at) > strayWindow })
 	return len(t.strays) >= mostStrays
 }

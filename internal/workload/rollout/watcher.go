@@ -3,7 +3,6 @@ package rollout
 import (
 	"context"
 	"strings"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -19,8 +18,6 @@ type podWatcher interface {
 	report(ctx context.Context, pod corev1.Pod)
 	// quoteLog returns the end of a container's output, to follow a message.
 	quoteLog(ctx context.Context, pod corev1.Pod, container string) string
-	// timeToCrash is how long a container that has no readiness probe must stay up.
-	timeToCrash() time.Duration
 }
 
 func (r *Rollout) newPodWatcher() podWatcher {
@@ -40,8 +37,6 @@ type loopWatcher struct{}
 func (loopWatcher) report(context.Context, corev1.Pod) {}
 
 func (loopWatcher) quoteLog(context.Context, corev1.Pod, string) string { return "" }
-
-func (loopWatcher) timeToCrash() time.Duration { return 0 }
 
 // ownWatcher is for a command that exits when the rollout ends.
 type ownWatcher struct {
@@ -70,6 +65,3 @@ func (o ownWatcher) quoteLog(ctx context.Context, pod corev1.Pod, container stri
 	}
 	return strings.ReplaceAll("\n"+text, "\n", "\n| ")
 }
-
-// Such a container counts as ready from its start, and the kubelet looks for exits only once a second.
-func (ownWatcher) timeToCrash() time.Duration { return 1500 * time.Millisecond }
