@@ -78,18 +78,15 @@ func (r *runner) buildAndSync(
 ) (product loop.Product, _ error) {
 	request := order.Request
 	request.Patching.InLoop, request.Patching.Changes = true, &work.changes
-	if order.Whole {
-		request.Patching.Wanted = new(false)
-	}
 	job, err := connected.StartMember(ctx, request, order.Member, order.Bases)
 	if err != nil {
 		return product, err
 	}
 	product.Bases, product.IsSynced = append([]string{}, job.Bases()...), r.synced.Covers(work.name)
 	if patch := job.Patch(ctx); patch != nil {
-		// The containers have the save before the whole build begins, so nobody waits for that.
-		if job.Refusal == nil && patch.Deleted() != "" && product.IsSynced {
-			job.Refusal = deletion(patch.Deleted())
+		// The patch build is still planned, so that synced containers are known to have the whole build's files.
+		if job.Refusal == nil && order.Whole && patch.Deleted() != "" {
+			job.Refusal = fmt.Errorf("%s is deleted, and a patch build only hides it", patch.Deleted())
 		}
 		r.syncPatch(connected, order, work, patch)
 	}
@@ -103,15 +100,8 @@ func (r *runner) buildAndSync(
 		return product, err
 	}
 	r.lag.learn(product.Build)
-	if product.Deleted != "" {
-		event.Notef(ctx, "%s gets a whole build too: %s", order.Member.Name, deletion(product.Deleted))
-	}
 	r.tidy(lasting, connected, work, job)
 	return product, nil
-}
-
-func deletion(path string) error {
-	return fmt.Errorf("%s is deleted, and a patch build only hides it", path)
 }
 
 // tidy removes the replaced build beside the load.

@@ -99,7 +99,7 @@ func testDevKeepsPatchBuilds(t *testing.T, p *harness.Project, token string) {
 
 	t.Log("A deleted file brings a whole build behind the patch build.")
 	p.Shell("rm .env").WantStatus(0)
-	d.Await(`gets a whole build too: \.env is deleted`)
+	d.Await(`gets a whole build: \.env is deleted`)
 	harness.Eventually(t, func() error {
 		if engineID() == first {
 			return fmt.Errorf("the engine still has %s", first)

@@ -79,7 +79,7 @@ func (l *Loop) startBuild(ctx context.Context, t *track) {
 	}
 
 	building, cancel := context.WithCancel(event.About(ctx, string(t.name)))
-	t.step = &step{isBuild: true, cancel: cancel}
+	t.step = &step{isBuild: true, isFollowUp: order.Whole, cancel: cancel}
 	began := time.Now()
 	l.spawn(func() func(context.Context) {
 		defer cancel()
@@ -99,6 +99,8 @@ func (l *Loop) startBuild(ctx context.Context, t *track) {
 
 func (l *Loop) finishBuild(ctx context.Context, t *track, order Order, made *attempt, err error, wasCancelled bool) {
 	switch {
+	case wasCancelled && order.Whole:
+		return
 	case wasCancelled:
 		t.cuts++
 		return

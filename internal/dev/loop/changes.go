@@ -171,6 +171,9 @@ func (t *track) fallBehind(ctx context.Context, v version, found change) {
 	default:
 		t.patientUntil = time.Time{}
 	}
+	if t.isBuilding() && t.step.isFollowUp {
+		t.step.cancel()
+	}
 	switch {
 	case found.isRestless || found.canWait:
 	case t.cuts >= mostCuts && len(found.saved) > 0:

@@ -36,6 +36,9 @@ func (l *Loop) deliver(t *track, own *delivery) {
 	l.steps.Deliver(own.Build, func(outcome follow.Outcome) {
 		l.post(func(ctx context.Context) {
 			own.outcome = outcome
+			if outcome.State == event.StateStarting && own.announced.State == event.StateReady {
+				own.announced = outcome // New pods are starting, as after an apply, so their readiness is news.
+			}
 			if t.delivery == own && len(outcome.Pods) > 0 {
 				l.findPorts(ctx, own)
 			}

@@ -68,7 +68,7 @@ type Order struct {
 	// Changed are the paths that have changed since the image's last order, unless IsUnsure says that any may have.
 	Changed  []string
 	IsUnsure bool
-	// Whole rules out a patch build.
+	// Whole asks for a whole build of the files that the last patch build has, since that hides a deleted file.
 	Whole bool
 }
 

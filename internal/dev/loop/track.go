@@ -45,7 +45,9 @@ type attempt struct {
 // step is a build or a load that is running.
 type step struct {
 	isBuild bool
-	cancel  context.CancelFunc
+	// isFollowUp marks the whole build behind a patch build. Nobody waits for it, so it gives way to every change.
+	isFollowUp bool
+	cancel     context.CancelFunc
 }
 
 // delivery is a loaded build that the pods are to run.
