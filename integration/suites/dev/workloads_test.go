@@ -194,7 +194,8 @@ func TestDevShowsAPodThatIsNotReady(t *testing.T) {
 		d.Await(`^web-\S+ \| syntax error$`)
 	}
 	d.Seen = 0
-	d.AwaitAll(`^pod web-\S+: container main exited with status 2$`, `  not ready  total .*\nWatching for changes`)
+	d.AwaitAll(`^pod web-\S+: container main exited with status 2$`, `^devload: .* has crashed`,
+		`^Watching for changes`)
 
 	t.Log("The wait for that pod holds up no other image.")
 	p.SaveByRename("../other/Dockerfile", "FROM scratch\nCOPY Dockerfile /second\n")
