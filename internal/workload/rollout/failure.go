@@ -19,8 +19,8 @@ import (
 	"github.com/devload/devload/pkg/loaders"
 )
 
-// ErrReverted marks a rollout whose change someone else has undone.
-var ErrReverted = errors.New("the change was undone")
+// errReverted marks a rollout whose change someone else has undone.
+var errReverted = errors.New("the change was undone")
 
 // checkNotReverted returns an error if the workload no longer has what the rollout wants.
 func (w *wait) checkNotReverted() error {
@@ -38,7 +38,7 @@ func (w *wait) checkNotReverted() error {
 		}
 		if rival, isRival := u.rivalIn(w.current, w.Workload, w.options.Author); isRival {
 			return fmt.Errorf("%w: %s has rolled out another build of %s; %s",
-				ErrReverted, rival.By, u.image.OwnName().Short(), rival.advice())
+				errReverted, rival.By, u.image.OwnName().Short(), rival.advice())
 		}
 		return u.revertedIn(w.current, what)
 	}
@@ -48,11 +48,11 @@ func (w *wait) checkNotReverted() error {
 // revertedIn explains a change that a program has undone. what says what the workload has now.
 func (u use) revertedIn(current workload.Workload, what string) error {
 	if owner := metav1.GetControllerOf(&current); owner != nil {
-		return fmt.Errorf("%w, and %s: it belongs to %s/%s, so give that the image %s", ErrReverted, what,
+		return fmt.Errorf("%w, and %s: it belongs to %s/%s, so give that the image %s", errReverted, what,
 			strings.ToLower(owner.Kind), owner.Name, u.image.Ref.Short())
 	}
 	return fmt.Errorf("%w%s, and %s; if an operator or a GitOps tool manages it, give that the image %s",
-		ErrReverted, byLastWriter(current), what, u.image.Ref.Short())
+		errReverted, byLastWriter(current), what, u.image.Ref.Short())
 }
 
 // byLastWriter continues a sentence with the lastWriter, if there is one.

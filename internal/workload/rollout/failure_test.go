@@ -119,7 +119,7 @@ func TestAChangeThatIsUndone(t *testing.T) {
 		w.current = workloadOf(t, workload.Deployment, c.image, c.fields)
 		err := w.checkNotReverted()
 		wantError(t, name, err, c.want)
-		if err != nil && !errors.Is(err, ErrReverted) {
+		if err != nil && !errors.Is(err, errReverted) {
 			t.Errorf("%s: the error is not marked", name)
 		}
 	}
