@@ -56,7 +56,7 @@ func (c *console) showAsJSON(e event.Event) {
 	case event.Deployed:
 		line.Image, line.Seconds = event.Deploy, inSeconds(e.Duration)
 	case event.Ready:
-		line.Ref, line.Ports, line.Rollout = e.Ref, e.Ports, []event.Workload{*e.Workload}
+		line.Ref, line.Rollout = e.Ref, []event.Workload{*e.Workload}
 	case event.RoundEnded:
 		line = describeRound(e)
 		if line.Event == string(event.Failed) && errors.Is(e.Err, c.lastFailures[e.Image]) {
@@ -91,7 +91,7 @@ func (c *console) messageKind(e event.Event) string {
 // describeRound names the event after the way that the round ended.
 func describeRound(e event.Event) devLine {
 	line := devLine{
-		Event: string(e.State), Image: e.Image, Ref: e.Ref, Ports: e.Ports,
+		Event: string(e.State), Image: e.Image, Ref: e.Ref,
 		Seconds: inSeconds(e.Duration), Rollout: e.Round.Workloads,
 	}
 	if e.State == event.StateQueued {

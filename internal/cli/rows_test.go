@@ -42,7 +42,8 @@ func TestEachRowSaysWhereItsImageStands(t *testing.T) {
 				Err: failedBuild(t.Context(), "job:dev"),
 			},
 			status("r.test/gone:dev", event.StateIdle), status("r.test/gone:dev", event.StateRemoved),
-			status(event.Deploy, event.StateBuilding),
+			event.Event{Kind: event.Status, Image: event.Deploy, State: event.StateStarting, Text: "runs"},
+			event.Event{Kind: event.BuildOutput, Image: event.Deploy, Text: "service/api created"},
 		)
 		time.Sleep(75 * time.Second)
 		b.press([]byte("\x1b[Bm"), nil)
@@ -52,7 +53,7 @@ func TestEachRowSaysWhereItsImageStands(t *testing.T) {
   r.test/db:dev  queued    waits for api
   r.test/db:old  ready     :80
   job            failed    a.c:1:2: error: oops
-  deploy         running   1m15s
+  deploy         running   1m15s  service/api created
 ↑↓ choose  r rebuild website  m unmute website  Enter rebuild all  Ctrl-C stop`)
 	})
 }

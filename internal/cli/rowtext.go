@@ -128,7 +128,7 @@ func (b *board) describe(r *row, labelWidth int) string {
 	case r.isBusy():
 		colour = yellow
 	}
-	if isCommand(r.image) && r.state == event.StateBuilding {
+	if isCommand(r.image) && r.isBusy() {
 		state = "running"
 	}
 	parts := []string{
@@ -146,6 +146,9 @@ func (b *board) describe(r *row, labelWidth int) string {
 
 func (r *row) detail() string {
 	text, _, _ := strings.Cut(r.text, "\n")
+	if isCommand(r.image) && r.isBusy() {
+		return r.steps.Current()
+	}
 	switch r.state {
 	case event.StateBuilding:
 		return cmp.Or(r.steps.Current(), text)

@@ -54,7 +54,7 @@ func TestRealFailuresEndWithTheCompilersLines(t *testing.T) {
 		"copy/buildx":   {text: copied + `"/absent.txt": not found`},
 		"copy/engine":   {text: copied + `"/absent.txt": not found`},
 		"copy/podman": {
-			text: copied + `checking on sources under "/tmp/p": copier: stat: "/absent.txt": no such file or directory`,
+			text: copied + `checking on sources under "/shop": copier: stat: "/absent.txt": no such file or directory`,
 		},
 		"syntax/buildx": {text: syntax},
 		"syntax/engine": {text: syntax},
