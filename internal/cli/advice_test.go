@@ -37,6 +37,7 @@ var printedBy = map[string][]string{
 	"internal/cli/prune.go":           {"prune"},
 	"internal/cli/sources.go":         onlyLoad,
 	"internal/cli/linkhelp.go":        {}, // These flags are other tools'.
+	"internal/dev/loop":               {"dev"},
 	"internal/project":                building,
 	"pkg/build/patchbuild":            building,
 	"internal/workload/doctor":        {"doctor"},

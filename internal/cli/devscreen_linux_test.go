@@ -205,11 +205,11 @@ func TestAPasswordPromptGetsTheTerminal(t *testing.T) {
 		fmt.Fprint(w.tty, prompt)
 		w.press("rm\r")
 		time.Sleep(200 * time.Millisecond) // devload has its chance to take the password.
-		password := make([]byte, 100)
-		check(t, w.tty.SetReadDeadline(time.Now().Add(5*time.Second)))
-		size, err := w.tty.Read(password)
+		if left, err := unix.IoctlGetInt(int(w.tty.Fd()), unix.TIOCINQ); left != len("rm\n") {
+			t.Fatalf("%d bytes of the password are left: %v", left, err)
+		}
+		_, err := w.tty.Read(make([]byte, 100))
 		check(t, err)
-		wantText(t, "the password", string(password[:size]), "rm\n")
 	}
 
 	w.emit(event.Event{Kind: event.Prompt, Node: "a"})

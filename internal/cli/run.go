@@ -156,9 +156,13 @@ func (a *app) start(command *cobra.Command, _ []string) error {
 		return err
 	}
 	if a.timeout > 0 {
+		advice := "see with -v which step is slow"
+		if command.Name() == "wait" {
+			advice = "look at what dev is doing"
+		}
 		var ctx context.Context
 		ctx, a.cancel = context.WithTimeoutCause(command.Context(), a.timeout,
-			problem.Timeout.Errorf("not done within %s; raise --timeout, or see with -v which step is slow", a.timeout))
+			problem.Timeout.Errorf("not done within %s; raise --timeout, or %s", a.timeout, advice))
 		command.SetContext(ctx)
 	}
 	a.started = true
