@@ -81,7 +81,7 @@ func (c *console) messageKind(e event.Event) string {
 	switch {
 	case e.Kind == event.Waiting && c.isNewDelay(e.Text):
 		return string(event.Note)
-	case e.Kind == event.Note, e.Kind == event.Warning && c.isNewWarning(e.Text, e.Once),
+	case (e.Kind == event.Note || e.Kind == event.Warning) && c.isNewMessage(e.Text, e.Once),
 		c.flags.verbose && (e.Kind == event.Detail || e.Kind == event.BuildOutput):
 		return string(e.Kind)
 	}

@@ -31,7 +31,9 @@ func (c *console) showAsText(e event.Event) {
 	case event.Warning:
 		c.showWarning(e.Text, e.Once)
 	case event.Note:
-		c.inform("%s", e.Text)
+		if c.isNewMessage(e.Text, e.Once) {
+			c.inform("%s", e.Text)
+		}
 	case event.Detail:
 		if e.Node == "" {
 			c.detail("%s", e.Text)
@@ -69,7 +71,7 @@ func (c *console) showAsText(e event.Event) {
 	case event.PassedOver:
 		c.inform("Passing over %s: %s", e.Image, e.Text)
 	case event.Ready:
-		c.line("%s", describeReady(*e.Workload))
+		c.line("%s", describeReady(*e.Workload, c.isDev))
 	case event.Synced:
 		c.line("%s  synced %s into %s  %s", image.Name(e.Image).Short(),
 			count(e.Files, "file"), count(e.Containers, "container"), formatDuration(e.Duration))
@@ -96,12 +98,12 @@ func (c *console) showWatching() {
 }
 
 func (c *console) showWarning(text string, once bool) {
-	if c.isNewWarning(text, once) {
+	if c.isNewMessage(text, once) {
 		c.warn("%s", text)
 	}
 }
 
-func (c *console) isNewWarning(text string, once bool) bool {
+func (c *console) isNewMessage(text string, once bool) bool {
 	isRepeat := once && c.warned[text]
 	if once {
 		c.warned[text] = true
@@ -170,7 +172,7 @@ func (c *console) showRound(e event.Event) {
 	}
 	for _, each := range round.Workloads {
 		if each.Ready && each.Note != "" && outcome != outdated {
-			c.line("%s", describeReady(each))
+			c.line("%s", describeReady(each, false))
 		}
 	}
 	var names []string
@@ -181,12 +183,13 @@ func (c *console) showRound(e event.Event) {
 		formatDuration(round.Build), formatDuration(round.Load), outcome, formatDuration(e.Duration))
 }
 
-func describeReady(workload event.Workload) string {
+// describeReady takes hasStarted for pods that are new, though devload has not changed their workload.
+func describeReady(workload event.Workload, hasStarted bool) string {
 	if workload.Replicas == 0 {
 		return workload.Name + " " + workload.Note
 	}
 	state := "runs this image already"
-	if workload.Changed {
+	if workload.Changed || hasStarted {
 		state = "is ready after " + formatDuration(workload.Took)
 	}
 	text := fmt.Sprintf("%s %s: %d of %s on this image",

@@ -60,8 +60,9 @@ func (r *runner) loadOnce(ctx context.Context, made session.Build) (session.Buil
 
 // Deliver also has the earlier builds pruned, once the pods no longer need them.
 func (r *runner) Deliver(loaded session.Build, report func(follow.Outcome)) {
-	options := r.Session.RolloutOptions(r.lasting, r.follower.API(), session.Matching{Project: r.request().Project})
-	options.InLoop, options.Synced = true, &r.synced
+	project := r.request().Project
+	options := r.Session.RolloutOptions(r.lasting, r.follower.API(), session.Matching{Project: project})
+	options.IsReapplied, options.Synced = project.Deploy != nil, &r.synced
 	r.follower.Deliver(loaded.ImageReport, options, func(outcome follow.Outcome) {
 		if outcome.State != event.StateStarting {
 			r.pruner.add(loaded.ImageReport)

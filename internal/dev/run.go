@@ -8,6 +8,7 @@ import (
 	"os"
 	"sync"
 
+	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/internal/dev/control"
 	"github.com/devload/devload/internal/dev/follow"
 	"github.com/devload/devload/internal/dev/loop"
@@ -16,6 +17,7 @@ import (
 	"github.com/devload/devload/internal/session"
 	"github.com/devload/devload/internal/workload/forward"
 	"github.com/devload/devload/internal/workload/livesync"
+	"github.com/devload/devload/internal/workload/podnews"
 	"github.com/devload/devload/internal/workload/rollout"
 	"github.com/devload/devload/pkg/event"
 	"github.com/devload/devload/pkg/image"
@@ -109,13 +111,22 @@ func Run(ctx context.Context, options Options) error {
 func (r *runner) serveWait(ctx context.Context) (stop func()) {
 	project, err := control.Key(r.Session)
 	if err == nil {
-		stop, err = control.Serve(ctx, project, r.loop.Wait)
+		stop, err = control.Serve(ctx, project, r.wait)
 	}
 	if err != nil {
 		event.Warnf(ctx, "`devload wait` will not find this dev: %s", err)
 		return func() {}
 	}
 	return stop
+}
+
+// wait quotes a crashing program, since the caller does not see dev's screen.
+func (r *runner) wait(ctx context.Context, names []string) ([]control.Image, error) {
+	images, err := r.loop.Wait(ctx, names)
+	if problem.CodeOf(err) == problem.RolloutFailed {
+		err = podnews.WithLog(ctx, r.follower.API(), err)
+	}
+	return images, err
 }
 
 func (r *runner) startBackground(ctx context.Context, first *connection) {

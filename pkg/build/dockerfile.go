@@ -105,11 +105,11 @@ func (d *Dockerfile) Build(ctx context.Context, request Request) (Result, error)
 }
 
 func explainWholeBuild(ctx context.Context, name string, refusal error) {
-	say := event.Notef
+	kind := event.Note
 	if errors.Is(refusal, patchbuild.ErrNoWholeBuild) {
-		say = event.Detailf
+		kind = event.Detail
 	}
-	say(ctx, "%s gets a whole build: %s", name, refusal)
+	event.Emit(ctx, event.Event{Kind: kind, Text: fmt.Sprintf("%s gets a whole build: %s", name, refusal), Once: true})
 }
 
 // writeFiles gives the builder a file for an inline Dockerfile, for each secret that only Env has,

@@ -15,7 +15,7 @@ type Event struct {
 	Text  string
 	Err   error
 
-	// Once marks a warning that every image and every round may repeat. Showing it once is enough.
+	// Once marks a warning or a note that every image and every round may repeat. Showing it once is enough.
 	Once              bool
 	Ref               string // The name by which a pod gets exactly this build of Image.
 	Sent, Total       int64

@@ -69,7 +69,7 @@ forward: ["%[3]s:service/web:80"]
 	p.Write("Dockerfile", dockerfile+"RUN echo main.c:$((3+4)): expected semicolon; exit 1\n")
 	p.Try("wait", p.Name).WantStatus(1, "main.c:7: expected semicolon")
 	p.Write("Dockerfile", dockerfile+`CMD ["sh", "-c", "echo no database; exit 3"]`+"\n")
-	p.Try("wait", p.Name).WantStatus(1, "status 3")
+	p.Try("wait", p.Name).WantStatus(1, "status 3", "| no database")
 	harness.WantEqual(t, "the page beside a crash", mustFetch(t, port), "second")
 	p.Write("Dockerfile", dockerfile)
 	p.Try("wait", p.Name+"-slow", "--timeout", "1s").WantStatus(1, "1s")
@@ -81,6 +81,15 @@ forward: ["%[3]s:service/web:80"]
 	harness.WantText(t, harness.Kubectl(t, harness.Lab.Cluster, "-n", namespace, "get", "deployment", "-o", "yaml"),
 		"blue")
 	harness.WantEqual(t, "the page after the apply", mustFetch(t, port), "second")
+
+	t.Log("An apply that changes nothing starts no pod, also after a save.")
+	p.Write("www/index.html", "third\n")
+	p.Run("wait")
+	before := revisions()
+	p.Write("web.yaml", harness.ReadFile(t, p.Path("web.yaml"))+"# A comment.\n")
+	p.Run("wait")
+	harness.WantEqual(t, "the revisions", revisions(), before)
+	harness.WantEqual(t, "the last page", mustFetch(t, port), "third")
 
 	events := eventsOf(t, d)
 	for _, kind := range []string{"built", "loaded", "ready", "failed", "log"} {

@@ -12,6 +12,7 @@ import (
 	"github.com/devload/devload/internal/driver/kube"
 	"github.com/devload/devload/internal/workload"
 	"github.com/devload/devload/internal/workload/livesync"
+	"github.com/devload/devload/internal/workload/podnews"
 	"github.com/devload/devload/internal/workload/rollout"
 	"github.com/devload/devload/pkg/event"
 	"github.com/devload/devload/pkg/loaders"
@@ -120,6 +121,7 @@ func (p *proof) check(ctx context.Context, standing rollout.Standing, last Outco
 			standing.Reason = fmt.Sprintf("%s does not answer since the sync", each.door)
 			standing.Err = problem.RolloutFailed.Errorf("%s of pod %s has not answered in the %s since the sync: %w; "+
 				"see its log for why the program has stopped", each.door, pod.Name, longestReload, each.silence)
+			standing.Err = podnews.InContainer(standing.Err, pod, each.container.Name)
 		case last.State == event.StateFailed && kube.StatusOf(pod, each.container.Name).RestartCount > 0:
 			// A crash loop is one failure, though the container is up for a moment in each turn.
 			standing.State, standing.Reason, standing.Err = last.State, last.Reason, last.Err

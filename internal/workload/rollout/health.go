@@ -137,7 +137,8 @@ func (t *tracked) findFault(scene Scene, others []use, isOthersTurn bool) (_ ver
 				continue
 			}
 			if reason, detail := w.faultOf(pod, status, hasRestarted(pod, status)); reason != "" {
-				return failed(w.current, reason, fmt.Errorf("pod %s %s", pod.Name, detail)), true
+				err := podnews.InContainer(fmt.Errorf("pod %s %s", pod.Name, detail), pod, status.Name)
+				return failed(w.current, reason, err), true
 			}
 		}
 		if detail := w.otherBuildIn(pod); detail != "" {

@@ -25,8 +25,8 @@ func (o Options) usesOf(w workload.Workload, images []loaders.ImageReport) (uses
 		remembered := image.Name(w.Annotations[nameKey(field)])
 		if meant := o.meantBy(parsed(field.Image), remembered, images); len(meant) > 0 && o.includes(meant[0]) {
 			found := o.useOf(field, meant[0])
-			// Flux and Argo CD would undo any other name.
-			found.keepsTag = found.keepsTag || isReconciled && parsed(field.Image) == found.image.Name
+			// Flux, Argo CD or the next apply would undo any other name, and so start the pods once more.
+			found.keepsTag = found.keepsTag || (isReconciled || o.IsReapplied) && parsed(field.Image) == found.image.Name
 			uses = append(uses, found)
 		}
 	}

@@ -40,6 +40,8 @@ type Options struct {
 	// InLoop is for a caller that rolls out on each save, and shows the pods' logs itself. It leaves tasks alone.
 	// A Tracker sets it.
 	InLoop bool
+	// IsReapplied says that the manifests are applied again and again, so a workload that names the tag keeps it.
+	IsReapplied bool
 	// Synced, if set, lists the containers that have a build's files without having started from it.
 	Synced *livesync.Ledger
 	// Author describes this process to any other devload that changes the same workloads. Empty means that Run or

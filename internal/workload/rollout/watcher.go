@@ -2,7 +2,6 @@ package rollout
 
 import (
 	"context"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -58,10 +57,5 @@ func (o ownWatcher) report(ctx context.Context, pod corev1.Pod) {
 }
 
 func (o ownWatcher) quoteLog(ctx context.Context, pod corev1.Pod, container string) string {
-	const lines = 20
-	text := podnews.LastLines(ctx, o.api, pod, container, lines)
-	if text == "" {
-		return ""
-	}
-	return strings.ReplaceAll("\n"+text, "\n", "\n| ")
+	return podnews.QuoteLog(ctx, o.api, pod, container)
 }
