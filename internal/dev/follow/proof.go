@@ -97,7 +97,7 @@ func (p *proof) noteDelivery(build loaders.ImageReport, synced *livesync.Ledger)
 	}
 }
 
-// check returns the standing as it is, unless that is ready and a container has yet to prove itself.
+// check returns the standing as it is, unless a container has yet to prove itself.
 func (p *proof) check(ctx context.Context, standing rollout.Standing, last Outcome) rollout.Standing {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -105,10 +105,12 @@ func (p *proof) check(ctx context.Context, standing rollout.Standing, last Outco
 		return standing // The trials may be the next delivery's by now.
 	}
 	trials := p.update(ctx, standing.Containers)
-	if standing.State != event.StateReady {
-		return standing
-	}
 	for _, each := range trials {
+		// The kubelet's probe fails too after a while, and the workload then looks like one that is starting.
+		hasStopped := standing.State == event.StateStarting && each.hasBeenSynced && each.silence != nil
+		if standing.State != event.StateReady && !hasStopped {
+			continue
+		}
 		reason, again := each.awaits()
 		if reason == "" {
 			continue

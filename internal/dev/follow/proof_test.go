@@ -145,6 +145,15 @@ func TestADeclaredPortCountsOnlyIfItAnsweredBeforeTheSync(t *testing.T) {
 	})
 }
 
+func TestASyncFailsAlsoOnceTheKubeletHasNoticed(t *testing.T) {
+	s, _ := startSynced(t, nil, withHTTPProbe)
+	reported := s.save("broken")
+	reported.await(event.StateStarting, "waits for port 80 to answer")
+	s.dev.ageTrials(longestReload - time.Second)
+	s.editPod(s.pod, func(pod *corev1.Pod) { pod.Status.Conditions, pod.Status.ContainerStatuses[0].Ready = nil, false })
+	reported.await(event.StateFailed, "has not answered")
+}
+
 func (d *dev) eachTrial(visit func(*trial)) {
 	d.Follower.mu.Lock()
 	defer d.Follower.mu.Unlock()
