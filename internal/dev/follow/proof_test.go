@@ -150,7 +150,9 @@ func TestASyncFailsAlsoOnceTheKubeletHasNoticed(t *testing.T) {
 	reported := s.save("broken")
 	reported.await(event.StateStarting, "waits for port 80 to answer")
 	s.dev.ageTrials(longestReload - time.Second)
-	s.editPod(s.pod, func(pod *corev1.Pod) { pod.Status.Conditions, pod.Status.ContainerStatuses[0].Ready = nil, false })
+	s.editPod(s.pod, func(pod *corev1.Pod, status *corev1.ContainerStatus) {
+		pod.Status.Conditions, status.Ready = nil, false
+	})
 	reported.await(event.StateFailed, "has not answered")
 }
 

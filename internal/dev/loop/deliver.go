@@ -31,10 +31,13 @@ func (l *Loop) awaitsDeploy(t *track) bool {
 }
 
 func (l *Loop) deliver(t *track, own *delivery) {
-	own.outcome.State = event.StateStarting
+	own.outcome.State, own.unsettled = event.StateStarting, time.Now()
 	t.delivery = own
 	l.steps.Deliver(own.Build, func(outcome follow.Outcome) {
 		l.post(func(ctx context.Context) {
+			if own.outcome.State == event.StateReady || own.outcome.State == event.StateIdle {
+				own.unsettled = time.Now()
+			}
 			own.outcome = outcome
 			if outcome.State == event.StateStarting && own.announced.State == event.StateReady {
 				own.announced = outcome // New pods are starting, as after an apply, so their readiness is news.
@@ -86,6 +89,7 @@ func (l *Loop) announce(ctx context.Context, t *track) {
 		failAndWatch(ctx, string(t.name), outcome.Err)
 	case outcome.State == event.StateReady && isCurrent:
 		for _, each := range outcome.Workloads {
+			each.Took = time.Since(own.unsettled)
 			event.Emit(ctx, event.Event{Kind: event.Ready, Image: string(t.name), Ref: string(own.Ref), Workload: &each})
 		}
 	}

@@ -53,9 +53,11 @@ type step struct {
 // delivery is a loaded build that the pods are to run.
 type delivery struct {
 	*attempt
-	began   time.Time
-	outcome follow.Outcome
-	ports   []string
+	began time.Time
+	// unsettled is when the pods last stopped being ready, or first appeared.
+	unsettled time.Time
+	outcome   follow.Outcome
+	ports     []string
 	// isOutdated is true if the cluster has changed, so that the outcome may no longer hold.
 	isOutdated bool
 	// announced is the last result that the user was told of. Its state is empty until the round has ended.
