@@ -55,8 +55,9 @@ func TestAManifestThatCannotWorkIsMendedAfterEachApply(t *testing.T) {
 		mainOf(d).Image, mainOf(d).ImagePullPolicy, mainOf(d).WorkingDir = web, corev1.PullAlways, "/new"
 	})
 	reported.await(event.StateStarting)
-	if ready := reported.await(event.StateReady); ready.Pods[0].Spec.Containers[0].WorkingDir != "/new" {
-		t.Errorf("the ready pod is of the earlier manifest")
+	// The fake's controller takes no time, so the Deployment's last state may arrive before the old pod's end does.
+	for workingDir := ""; workingDir != "/new"; {
+		workingDir = reported.await(event.StateReady).Pods[0].Spec.Containers[0].WorkingDir
 	}
 	if notes := d.saying("rolled back"); len(notes) > 0 {
 		t.Errorf("it takes the apply for an undo: %s", notes[0].Text)
