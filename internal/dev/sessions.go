@@ -34,7 +34,9 @@ type connection struct {
 }
 
 func newSessions(lasting context.Context, options session.Options) *sessions {
-	return &sessions{lasting: lasting, options: options, onOpened: func(*connection) {}, opening: make(chan struct{}, 1)}
+	return &sessions{
+		lasting: lasting, options: options, onOpened: func(*connection) {}, opening: make(chan struct{}, 1),
+	}
 }
 
 // use returns a connection that the caller must release.

@@ -70,7 +70,7 @@ const (
 
 // The kinds that only `devload dev` emits.
 const (
-	// Status says that Image, or [Deploy], is now in a State. Text, if set, says what it waits for or why it has failed.
+	// Status says that Image, or [Deploy], is now in a State. Text may say what it waits for or why it has failed.
 	Status Kind = "status"
 	Synced Kind = "synced" // Containers have got Files of Image, Duration after the save.
 	// RoundEnded sums up Image's Round, Duration after the save. Its State is queued if newer files were waiting.

@@ -69,7 +69,7 @@ type disk struct {
 	isUnsure bool
 	restless restlessFiles
 
-	// surveys counts the readings of the image's inputs that are running or due. Until they end, a change may be unknown.
+	// surveys counts those that are running or due. Until they end, a change may be unknown.
 	surveys int
 	// firstSurveys counts those that are for new settings. A build before their end could miss a save.
 	firstSurveys int

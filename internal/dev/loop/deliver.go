@@ -90,7 +90,9 @@ func (l *Loop) announce(ctx context.Context, t *track) {
 	case outcome.State == event.StateReady && isCurrent:
 		for _, each := range outcome.Workloads {
 			each.Took = time.Since(own.unsettled)
-			event.Emit(ctx, event.Event{Kind: event.Ready, Image: string(t.name), Ref: string(own.Ref), Workload: &each})
+			event.Emit(ctx, event.Event{
+				Kind: event.Ready, Image: string(t.name), Ref: string(own.Ref), Workload: &each,
+			})
 		}
 	}
 }

@@ -36,7 +36,7 @@ func InContainer(err error, pod corev1.Pod, container string) error {
 	return containerError{err, pod, container}
 }
 
-// WithLog adds the end of the log to a failure that InContainer has marked. It is for a reader who has not seen the log.
+// WithLog adds the end of the log to a failure that InContainer has marked, for a reader who has not seen it.
 func WithLog(ctx context.Context, api *kube.Client, err error) error {
 	marked, isMarked := errors.AsType[containerError](err)
 	if !isMarked {

@@ -26,7 +26,8 @@ func (o Options) usesOf(w workload.Workload, images []loaders.ImageReport) (uses
 		if meant := o.meantBy(parsed(field.Image), remembered, images); len(meant) > 0 && o.includes(meant[0]) {
 			found := o.useOf(field, meant[0])
 			// Flux, Argo CD or the next apply would undo any other name, and so start the pods once more.
-			found.keepsTag = found.keepsTag || (isReconciled || o.IsReapplied) && parsed(field.Image) == found.image.Name
+			isSetBack := isReconciled || o.IsReapplied
+			found.keepsTag = found.keepsTag || isSetBack && parsed(field.Image) == found.image.Name
 			uses = append(uses, found)
 		}
 	}
