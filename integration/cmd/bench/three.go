@@ -10,6 +10,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/devload/devload/integration/lab/process"
@@ -21,6 +22,9 @@ const (
 	lastStart = slowBuild - 8*time.Second
 	// savesAlone are timed before the slow build, and as many after it.
 	savesAlone = 7
+	// One slow build has room for about 14 saves. Their times spread over a second, so the median of so few is too
+	// unsure for a target of 1.2. The peer has no target, and gets one build.
+	ourSlowBuilds = 3
 	// The step only waits, so the row shows whether a tool queues the save, and not how two builds share the cores.
 	// It is skipped for the first page, or each start would take as long. The last word lets awaitStep find it.
 	slowStep = "RUN grep -qx " + firstPage + " /app/page.txt || sleep %.0f; echo %s\n"
@@ -57,7 +61,7 @@ func (r *rig) three(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	for _, each := range []*trio{ours, theirs} {
+	for _, each := range append(slices.Repeat([]*trio{ours}, ourSlowBuilds), theirs) {
 		if err := each.measure(ctx); err != nil {
 			return fmt.Errorf("%s: %w", each.title, err)
 		}
