@@ -258,6 +258,30 @@ func TestDeployFollowsTheFirstLoadsAndEachChartEdit(t *testing.T) {
 	})
 }
 
+func TestFirstBuildWaitsForTheDeployButASaveDoesNot(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(t, map[string]*service{"slow": taking(time.Minute), "fast": quick()}).withDeploy()
+		w.hasCluster = true
+		w.start()
+		time.Sleep(10 * time.Second)
+		wantEqual(t, "the row", w.row("fast").Text, waitsForDeploy)
+		w.save("/fast/main", "second")
+		time.Sleep(10 * time.Second)
+		wantEqual(t, "whether the pod has the save", w.runs("fast", "second"), true)
+	})
+}
+
+func TestFileThatOnlyABuildHasSeenLeavesTheImage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(t, map[string]*service{"app": taking(time.Minute)}).start().settle()
+		w.saveUnnoticed("/app/temporary", "text")
+		w.loop.Rebuild("")
+		time.Sleep(time.Second)
+		w.save("/app/temporary", "")
+		w.settle().wantPodsOnDisk("at the end")
+	})
+}
+
 func TestDeployThatWritesItsOwnFilesComesToRest(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		w := newWorld(t, map[string]*service{"app": quick()}).withDeploy()
