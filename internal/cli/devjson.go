@@ -56,7 +56,7 @@ func (c *console) showAsJSON(e event.Event) {
 	case event.Deployed:
 		line.Image, line.Seconds = event.Deploy, inSeconds(e.Duration)
 	case event.Ready:
-		line.Ref, line.Rollout = e.Ref, []event.Workload{*e.Workload}
+		line.Ref, line.Rollout, line.Ports = e.Ref, []event.Workload{*e.Workload}, e.Ports
 	case event.RoundEnded:
 		line = describeRound(e)
 		if line.Event == string(event.Failed) && errors.Is(e.Err, c.lastFailures[e.Image]) {
@@ -92,7 +92,7 @@ func (c *console) messageKind(e event.Event) string {
 func describeRound(e event.Event) devLine {
 	line := devLine{
 		Event: string(e.State), Image: e.Image, Ref: e.Ref,
-		Seconds: inSeconds(e.Duration), Rollout: e.Round.Workloads,
+		Seconds: inSeconds(e.Duration), Rollout: e.Round.Workloads, Ports: e.Ports,
 	}
 	if e.State == event.StateQueued {
 		line.Event = outdated

@@ -64,7 +64,7 @@ func (r *runner) Build(ctx context.Context, order loop.Order) (loop.Product, err
 func (r *runner) buildBetweenHooks(
 	ctx context.Context, connected *connection, order loop.Order, work *imageWork,
 ) (loop.Product, error) {
-	leave, err := r.hooks.enter(ctx, order.Member.Hooks, order.Saved)
+	leave, err := r.hooks.enter(ctx, order.Member.Hooks, order.LastSaved)
 	if err != nil {
 		return loop.Product{}, err
 	}

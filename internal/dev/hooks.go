@@ -19,7 +19,7 @@ type sharedHooks struct {
 // hookGroup is the builds under way that have the same hooks.
 type hookGroup struct {
 	builds    int
-	began     time.Time // When the first hooks last began, and then succeeded.
+	began     time.Time // When the last good run of the hooks before the builds began.
 	hasFailed bool
 }
 

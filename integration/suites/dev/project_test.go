@@ -19,6 +19,7 @@ import (
 type devEvent struct {
 	Event, Image, State, Error string
 	Time                       time.Time
+	Ports                      []string
 }
 
 // eventsOf skips a last line that is still being written.
@@ -98,6 +99,8 @@ forward: ["%[3]s:service/web:80"]
 			t.Errorf("no event %s names the image", kind)
 		}
 	}
+	firstReady := events[slices.IndexFunc(events, func(e devEvent) bool { return e.Event == "ready" })]
+	harness.WantEqual(t, "the ports", fmt.Sprint(firstReady.Ports), "[127.0.0.1:"+port+"]")
 	d.Interrupt()
 	p.Try("wait").WantStatus(1, "no dev is running")
 }

@@ -50,7 +50,8 @@ func (l *Loop) mayBuild(t *track) bool {
 }
 
 // awaitedBase returns a base whose next build the image must wait for, if there is one.
-// A base with a restless file is never up to date, so it is enough that its build is of use and is newer.
+// A base with a restless file is never up to date. Its build will do if no urgent change has come since, and if it is
+// newer than the image's own last build. A base's survey may yet find a change, so that is awaited too.
 func (t *track) awaitedBase() *track {
 	for _, base := range t.bases {
 		has := base.builtVersion()
@@ -62,7 +63,8 @@ func (t *track) awaitedBase() *track {
 }
 
 func (l *Loop) startBuild(ctx context.Context, t *track) {
-	order := Order{Request: l.project.plan.Request, Member: t.member, Saved: t.pending.begin()}
+	order := Order{Request: l.project.plan.Request, Member: t.member}
+	order.Saved, order.LastSaved = t.pending.begin(), t.pending.last
 	order.Changed, order.IsUnsure = t.takeForOrder()
 	order.Whole = t.needsWhole && t.pending.version <= t.builtVersion()
 	t.patientUntil = time.Time{}

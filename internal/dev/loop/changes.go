@@ -26,12 +26,13 @@ const (
 type pending struct {
 	version version   // Of the newest change.
 	first   time.Time // When the oldest one was made. It is zero if work on all of them has begun.
+	last    time.Time // When the loop heard of the newest.
 	restAt  time.Time // When the burst of changes counts as over.
 }
 
 // add takes a change that needs no pause.
 func (p *pending) add(v version, at time.Time) {
-	p.version = v
+	p.version, p.last = v, time.Now()
 	if p.first.IsZero() {
 		p.first, p.restAt = at, at
 	}

@@ -11,8 +11,8 @@ import (
 // which is then an echo. What an echo writes starts no further command, so that two images cannot go on for ever.
 type command struct {
 	outputs outputs
-	// besideOthers counts how often in a row a file has changed while another image's command ran. That image
-	// knows only the outputs among its own inputs.
+	// besideOthers counts how often in a row a file has changed while another image's command ran. After a few
+	// times it counts as that command's output, which the other image cannot know if it does not read the file.
 	besideOthers map[string]int
 	// isRunning is true from the start of a build until its changes have been judged.
 	isRunning bool

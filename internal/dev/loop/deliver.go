@@ -10,14 +10,17 @@ import (
 	"github.com/devload/devload/pkg/event"
 )
 
-// advanceDelivery hands the loaded build to the cluster.
+// advanceDelivery hands the loaded build to the cluster, but not while a newer one is on its way. A sync may have
+// put that into the containers already, and the older build would replace them.
 func (l *Loop) advanceDelivery(ctx context.Context, t *track) {
 	last := t.delivery
+	isNew := last == nil || last.attempt != t.loaded
 	switch {
 	case t.loaded == nil || l.awaitsDeploy(t):
-	case last == nil || last.attempt != t.loaded:
+	case isNew && t.step != nil:
+	case isNew:
 		l.deliver(t, &delivery{attempt: t.loaded, began: time.Now()})
-	case last.isOutdated:
+	case last.isOutdated && t.step == nil && !t.needsBuild() && !t.needsLoad():
 		l.deliver(t, &delivery{attempt: t.loaded, began: last.began, announced: last.announced})
 	default:
 		l.announce(ctx, t)
@@ -53,7 +56,7 @@ func (l *Loop) findPorts(ctx context.Context, own *delivery) {
 	pods := own.outcome.Pods
 	l.spawn(func() func(context.Context) {
 		ports := l.steps.Ports(ctx, pods)
-		return func(context.Context) { own.ports = ports }
+		return func(context.Context) { own.ports, own.knowsPorts = ports, true }
 	})
 }
 
@@ -61,7 +64,7 @@ func (l *Loop) findPorts(ctx context.Context, own *delivery) {
 func (l *Loop) outcomeOf(t *track) follow.Outcome {
 	outcome := t.delivery.outcome
 	switch {
-	case t.delivery.isOutdated:
+	case t.delivery.isOutdated, outcome.State == event.StateReady && len(outcome.Pods) > 0 && !t.delivery.knowsPorts:
 		return follow.Outcome{State: event.StateStarting}
 	case outcome.State == event.StateIdle && l.deployIsBehind():
 		return follow.Outcome{State: event.StateStarting, Reason: waitsForDeploy}
@@ -91,7 +94,7 @@ func (l *Loop) announce(ctx context.Context, t *track) {
 		for _, each := range outcome.Workloads {
 			each.Took = time.Since(own.unsettled)
 			event.Emit(ctx, event.Event{
-				Kind: event.Ready, Image: string(t.name), Ref: string(own.Ref), Workload: &each,
+				Kind: event.Ready, Image: string(t.name), Ref: string(own.Ref), Workload: &each, Ports: own.ports,
 			})
 		}
 	}
@@ -104,7 +107,7 @@ func (t *track) endRound(ctx context.Context, outcome follow.Outcome, isCurrent 
 	}
 	event.Emit(ctx, event.Event{
 		Kind: event.RoundEnded, Image: string(t.name), Ref: string(own.Ref), State: outcome.State, Err: outcome.Err,
-		Duration: time.Since(own.saved),
+		Duration: time.Since(own.saved), Ports: own.ports,
 		Round: &event.Round{
 			Images: []string{string(own.Name)}, Workloads: outcome.Workloads,
 			Build: own.Took, Load: own.LoadTook, Rollout: time.Since(own.began),

@@ -18,10 +18,10 @@ func (l *Loop) advanceLoad(ctx context.Context, t *track) {
 	if t.step != nil || !t.needsLoad() || t.retry != nil && !t.retry.isBuild && !l.hasCome(t.retry.at()) {
 		return
 	}
-	made := t.built
+	made, loading := t.built, event.About(ctx, string(t.name))
 	t.step = &step{}
 	l.spawn(func() func(context.Context) {
-		loaded, err := l.steps.Load(event.About(ctx, string(t.name)), made.Build)
+		loaded, err := l.steps.Load(loading, made.Build)
 		return func(ctx context.Context) {
 			t.step = nil
 			switch {

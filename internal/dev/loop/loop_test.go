@@ -316,7 +316,7 @@ func TestWaitJudgesOnlyTheNamedImages(t *testing.T) {
 		w.saveUnnoticed("/app/main", "second")
 		w.saveUnnoticed("/other/main", crash)
 		images, err := w.loop.Wait(w.ctx, []string{"app"})
-		if err != nil || len(images) != 1 || !strings.Contains(images[0].Ref, "second") {
+		if err != nil || len(images) != 1 || !strings.Contains(images[0].Ref, "second") || len(images[0].Ports) != 1 {
 			t.Errorf("the wait for app gave %v and %v", images, err)
 		}
 		_, err = w.loop.Wait(w.ctx, nil)
@@ -335,6 +335,56 @@ func TestWaitFailsIfNoPodRunsTheImage(t *testing.T) {
 		w.locked(func() { w.hasCluster = true })
 		if _, err := w.loop.Wait(w.ctx, nil); err != nil {
 			t.Errorf("just after an apply: %v", err)
+		}
+	})
+}
+
+func TestImagesThatNeedEachOtherFailUntilThatIsMended(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(t, map[string]*service{"a": quick(), "b": quick()})
+		w.save("/a/from", "b")
+		w.save("/b/from", "a")
+		wantEqual(t, "the row", w.start().settle().row("a").Text, "these images need each other")
+		w.save("/a/from", "")
+		w.settle().wantPodsOnDisk("at the end")
+	})
+}
+
+func TestOrderHasTheTimeOfItsNewestSave(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(t, map[string]*service{"slow": taking(time.Minute), "queued": quick()})
+		w.jobs = 1
+		w.start().settle().save("/slow/main", "second")
+		for _, text := range []string{"second", "third"} {
+			time.Sleep(10 * time.Second)
+			w.save("/queued/main", text)
+		}
+		order := w.settle().services["queued"].lastOrder
+		wantEqual(t, "the time between the saves", order.LastSaved.Sub(order.Saved), 10*time.Second)
+	})
+}
+
+func TestWaitEndsIfAnotherImageKeepsTheDeployFromRunning(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(t, map[string]*service{"app": quick(), "other": {cannotLoad: true}}).withDeploy().start()
+		limited, cancel := context.WithTimeout(w.ctx, time.Hour)
+		defer cancel()
+		if _, err := w.loop.Wait(limited, []string{"app"}); err == nil || !strings.Contains(err.Error(), "other:dev") {
+			t.Errorf("the wait ended with %v", err)
+		}
+	})
+}
+
+func TestFailureOfARemovedDeployCommandIsForgotten(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(t, map[string]*service{"app": quick()}).withDeploy().start().settle()
+		w.save(chartFile, syntaxError)
+		time.Sleep(time.Second)
+		counter := w.deploys
+		w.locked(func() { w.deploys, w.onDeploy = nil, func() { w.locked(func() { w.deploys = counter }) } })
+		w.save(projectFile, "no deploy command")
+		if _, err := w.settle().loop.Wait(w.ctx, nil); err != nil {
+			t.Error(err)
 		}
 	})
 }

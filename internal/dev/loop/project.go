@@ -47,7 +47,8 @@ func (l *Loop) advanceProject(ctx context.Context) {
 			if err != nil {
 				failAndWatch(ctx, "", err)
 				if reread {
-					p.pending.add(l.nextVersion(), time.Now()) // A build may have asked for a new plan too.
+					// Plan again from the last good project, since a build may have found other bases meanwhile.
+					p.pending.add(l.nextVersion(), time.Now())
 				}
 				return
 			}
@@ -93,12 +94,15 @@ func (l *Loop) adopt(ctx context.Context, plan Plan, wasRead bool) {
 	for _, t := range images {
 		t.bases = nil
 		for _, alias := range t.member.Bases {
-			t.bases = append(t.bases, l.byAlias[alias])
+			// Images that need each other would wait for ever. Their builds report the cycle.
+			if base := l.byAlias[alias]; !slices.Contains(base.member.Bases, t.member.Alias) {
+				t.bases = append(t.bases, base)
+			}
 		}
 	}
 	for _, t := range l.images {
 		if !slices.Contains(images, t) {
-			l.drop(t)
+			l.drop(ctx, t)
 			images = append(images, t)
 		}
 	}
@@ -108,7 +112,7 @@ func (l *Loop) adopt(ctx context.Context, plan Plan, wasRead bool) {
 	}
 }
 
-func (l *Loop) drop(t *track) {
+func (l *Loop) drop(ctx context.Context, t *track) {
 	if t.isDropped {
 		return
 	}
@@ -117,6 +121,7 @@ func (l *Loop) drop(t *track) {
 	}
 	l.undeliver(t)
 	t.isDropped, t.built, t.retry, t.command = true, nil, nil, nil
+	l.survey(ctx, t, false, func(build.Inputs, bool) { t.files.Set() }, func() {})
 }
 
 func (l *Loop) undeliver(t *track) {

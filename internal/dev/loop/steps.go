@@ -64,7 +64,8 @@ type Order struct {
 	Request session.BuildRequest
 	Member  session.Member
 	Bases   []session.Base
-	Saved   time.Time // When the save was made that has waited longest.
+	// Saved is the time of the save that has waited longest, and LastSaved the time of the newest.
+	Saved, LastSaved time.Time
 	// Changed are the paths that have changed since the image's last order, unless IsUnsure says that any may have.
 	Changed  []string
 	IsUnsure bool

@@ -45,7 +45,7 @@ type attempt struct {
 // step is a build or a load that is running.
 type step struct {
 	isBuild bool
-	// isFollowUp marks the whole build behind a patch build. Nobody waits for it, so it gives way to every change.
+	// isFollowUp marks the whole build behind a patch build. The pods have its files, so any change cancels it.
 	isFollowUp bool
 	cancel     context.CancelFunc
 }
@@ -55,9 +55,10 @@ type delivery struct {
 	*attempt
 	began time.Time
 	// unsettled is when the pods last stopped being ready, or first appeared.
-	unsettled time.Time
-	outcome   follow.Outcome
-	ports     []string
+	unsettled  time.Time
+	outcome    follow.Outcome
+	ports      []string
+	knowsPorts bool
 	// isOutdated is true if the cluster has changed, so that the outcome may no longer hold.
 	isOutdated bool
 	// announced is the last result that the user was told of. Its state is empty until the round has ended.

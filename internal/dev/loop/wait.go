@@ -129,8 +129,13 @@ func (l *Loop) judge(w *waiter) (_ answer, isDecided bool) {
 		return answer{err: err}, true
 	}
 	hasDeployed := !l.deployIsBehind() || l.deploy.version > w.since
-	if hasDeployed && l.deploy.failure != nil {
+	if hasDeployed && l.project.plan.Deploy != nil && l.deploy.failure != nil {
 		return answer{err: l.deploy.failure}, true
+	}
+	if awaited := l.awaitedByDeploy(); !hasDeployed && awaited != nil && awaited.retry != nil {
+		if err := l.failureOf(awaited, w); err != nil {
+			return answer{err: asFailedBuild(err)}, true
+		}
 	}
 
 	var result answer

@@ -53,19 +53,19 @@ type world struct {
 }
 
 type service struct {
-	buildTime, loadTime, startTime time.Duration
-	isOnlyBase, isAbsent           bool
+	buildTime, loadTime, startTime   time.Duration
+	isOnlyBase, isAbsent, cannotLoad bool
 	// command, if set, runs during each build, and may write files.
 	command func()
 
-	read     map[string]string // The files as its builds know them.
-	suspects map[string]bool
-	builds   int
-	isBusy   bool
-	onNodes  map[image.Name]bool
-	running  string
-	starts   int
-	delivery int
+	read      map[string]string // The files as its builds know them.
+	lastOrder Order
+	builds    int
+	isBusy    bool
+	onNodes   map[image.Name]bool
+	running   string
+	starts    int
+	delivery  int
 }
 
 const (
@@ -89,7 +89,7 @@ func newWorld(t *testing.T, services map[string]*service) *world {
 	t.Helper()
 	w := &world{t: t, services: services, jobs: 4, disk: map[string]string{}, hasCluster: true, onDeploy: func() {}}
 	for name, each := range services {
-		each.onNodes, each.suspects = map[image.Name]bool{}, map[string]bool{}
+		each.onNodes = map[image.Name]bool{}
 		w.disk["/"+name+"/main"] = "first"
 	}
 	return w
@@ -204,7 +204,7 @@ func (w *world) wanted(name string) string {
 }
 
 func (w *world) basesOf(name string) (bases []string) {
-	for base := baseIn(name, w.disk); base != ""; base = baseIn(base, w.disk) {
+	for base := baseIn(name, w.disk); base != "" && base != name; base = baseIn(base, w.disk) {
 		bases = append(bases, base+":dev")
 	}
 	return bases
@@ -268,6 +268,7 @@ func (w *world) Build(ctx context.Context, order Order) (Product, error) {
 		if w.building > w.jobs {
 			w.t.Errorf("%d builds run at once", w.building)
 		}
+		own.lastOrder = order
 		product, err = w.assemble(name, order)
 	})
 	defer w.locked(func() { w.building-- })
@@ -296,6 +297,9 @@ func (w *world) assemble(name string, order Order) (product Product, _ error) {
 		product.Deleted = ""
 	}
 	files := filesOf(name, own.read)
+	if baseIn(baseIn(name, w.disk), w.disk) == name {
+		return product, problem.Config.Errorf("these images need each other")
+	}
 	product.Bases = append([]string{}, w.basesOf(name)...)
 	text := fmt.Sprint(files)
 	if base := baseIn(name, files); base != "" {
@@ -326,17 +330,22 @@ func (w *world) Load(ctx context.Context, made session.Build) (session.Build, er
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if time.Now().Before(w.outageEnds) {
+	if time.Now().Before(w.outageEnds) || own.cannotLoad {
 		return made, Passing(errors.New("the node does not answer"))
 	}
 	nodes[made.Ref] = true
 	return made, nil
 }
 
+var ready = follow.Outcome{State: event.StateReady, Workloads: []event.Workload{{Ready: true}}, Pods: []corev1.Pod{{}}}
+
 func (w *world) Deliver(loaded session.Build, report func(follow.Outcome)) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	own := w.services[aliasOf(string(loaded.Name))]
+	if own.isBusy {
+		w.t.Errorf("%s is delivered during a step, whose sync may have put its containers ahead", loaded.Name)
+	}
 	own.delivery++
 	delivery, wanted, isOnNodes := own.delivery, string(loaded.Ref), own.onNodes[loaded.Ref]
 	switch {
@@ -344,7 +353,7 @@ func (w *world) Deliver(loaded session.Build, report func(follow.Outcome)) {
 		report(follow.Outcome{State: event.StateIdle, Err: problem.NoWorkload.Errorf("nothing uses it")})
 		return
 	case own.running == wanted:
-		report(follow.Outcome{State: event.StateReady, Workloads: []event.Workload{{Ready: true}}})
+		report(ready)
 		return
 	}
 	own.starts++
@@ -357,9 +366,7 @@ func (w *world) Deliver(loaded session.Build, report func(follow.Outcome)) {
 			report(follow.Outcome{State: event.StateFailed, Err: problem.RolloutFailed.Errorf("the pod crashes")})
 		default:
 			own.running = wanted
-			report(follow.Outcome{
-				State: event.StateReady, Workloads: []event.Workload{{Ready: true}}, Pods: []corev1.Pod{{}},
-			})
+			report(ready)
 		}
 	})
 }

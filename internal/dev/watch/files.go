@@ -36,11 +36,10 @@ type Files struct {
 	changed chan struct{}
 
 	// setting lets one call at a time change the fields below. Writing them takes the watcher's lock too.
-	setting  sync.Mutex
-	inputs   []build.Inputs
-	places   places
-	views    []*view
-	isClosed bool
+	setting sync.Mutex
+	inputs  []build.Inputs
+	places  places
+	views   []*view
 
 	// mu guards the changes, and is never held while the disk is read.
 	mu        sync.Mutex
@@ -89,9 +88,6 @@ func (f *Files) followLinks() {
 
 // set needs the setting lock. The old views stay until the new ones are complete, so that no change falls between them.
 func (f *Files) set(since time.Time, inputs []build.Inputs, isAlike bool) {
-	if f.isClosed {
-		return
-	}
 	w, before, now := f.watcher, f.places, locate(inputs)
 	if before.hasReplacedRoot(now) {
 		defer f.LookSoon()
@@ -180,15 +176,3 @@ func (f *Files) Look(ctx context.Context) { f.watcher.waitForLook(ctx, f.watcher
 
 // LookSoon asks for a look in the background. One look serves all who are waiting for it.
 func (f *Files) LookSoon() { f.watcher.looksSoon.add(request{files: f}) }
-
-// Close stops watching these files.
-func (f *Files) Close() {
-	f.setting.Lock()
-	defer f.setting.Unlock()
-	w := f.watcher
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.closeViews(f.views)
-	delete(w.files, f)
-	f.views, f.isClosed = nil, true
-}

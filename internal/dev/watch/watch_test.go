@@ -204,7 +204,7 @@ func TestImagesShareOneSnapshot(t *testing.T) {
 	p.edit("src/a=2")
 	for _, each := range all {
 		p.wantSoon(each, "src/a")
-		each.Close()
+		each.Set()
 	}
 	p.eventually("the snapshot is empty", func() bool {
 		return len(p.watcher.folders)+len(p.watcher.watches.byInode) == 0
