@@ -38,11 +38,19 @@ func eventsOf(t *testing.T, d *harness.DevLoop) (events []devEvent) {
 	return events
 }
 
+// writeProbedWeb adds a probe. Without one, a pod that crashes is ready for a moment, and the old pod is removed.
+func writeProbedWeb(p *harness.Project, env ...string) {
+	p.T.Helper()
+	writeWeb(p, "web.yaml", "IfNotPresent", env...)
+	p.Write("web.yaml", strings.Replace(harness.ReadFile(p.T, p.Path("web.yaml")),
+		"env:", "readinessProbe: {tcpSocket: {port: http}, periodSeconds: 1}, env:", 1))
+}
+
 func TestScriptFollowsAProjectThatDeploysItself(t *testing.T) {
 	harness.Parallel(t)
 	namespace := harness.NewNamespace(t, "")
 	p := newWebProject(t)
-	writeWeb(p, "web.yaml", "IfNotPresent")
+	writeProbedWeb(p)
 	p.Write("../slow/Dockerfile", "FROM "+lab.BaseImage+"\nCOPY pause /\nRUN sleep $(cat /pause)\n")
 	p.Write("../slow/pause", "0")
 	port := freePort(t)
@@ -77,7 +85,7 @@ forward: ["%[3]s:service/web:80"]
 
 	t.Log("An edit of the manifest is applied.")
 	p.Write("../slow/pause", "0")
-	writeWeb(p, "web.yaml", "IfNotPresent", "{name: COLOUR, value: blue}")
+	writeProbedWeb(p, "{name: COLOUR, value: blue}")
 	p.Run("wait")
 	harness.WantText(t, harness.Kubectl(t, harness.Lab.Cluster, "-n", namespace, "get", "deployment", "-o", "yaml"),
 		"blue")

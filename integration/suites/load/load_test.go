@@ -131,7 +131,8 @@ func TestLatestWarns(t *testing.T) {
 	harness.Parallel(t)
 	p := harness.NewProject(t, "latest")
 	p.Run("build")
-	p.Run("load", "--as", p.Name, "--nodes", harness.Worker()).WantStatus(0, "warning", "pull", p.Name+":z-devload-")
+	p.Run("load", "--as", p.Name, "--nodes", harness.Worker()).
+		WantStatus(0, "warning", "pull", "imagePullPolicy: IfNotPresent")
 }
 
 func TestViaKind(t *testing.T) {
