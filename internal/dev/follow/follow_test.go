@@ -3,6 +3,7 @@ package follow
 import (
 	"net/http"
 	"path"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -51,13 +52,22 @@ func TestAWorkloadThatIsAppliedLaterStartsOnce(t *testing.T) {
 
 func TestAManifestThatCannotWorkIsMendedAfterEachApply(t *testing.T) {
 	c, d, reported := readyDev(t, pullsAlways)
+	// A real kubelet is far slower than the watches, and the fake's would overtake them.
+	c.PauseKubelets(true)
 	c.EditDeployment("web", func(d *appsv1.Deployment) {
 		mainOf(d).Image, mainOf(d).ImagePullPolicy, mainOf(d).WorkingDir = web, corev1.PullAlways, "/new"
 	})
 	reported.await(event.StateStarting)
-	// The fake's controller takes no time, so the Deployment's last state may arrive before the old pod's end does.
-	for workingDir := ""; workingDir != "/new"; {
-		workingDir = reported.await(event.StateReady).Pods[0].Spec.Containers[0].WorkingDir
+	eventually(t, "the mended pod in the view", func() bool {
+		contents, _ := d.view.Contents()
+		return slices.ContainsFunc(contents.Pods, func(pod corev1.Pod) bool {
+			main := pod.Spec.Containers[0]
+			return main.WorkingDir == "/new" && main.ImagePullPolicy == corev1.PullIfNotPresent
+		})
+	})
+	c.PauseKubelets(false)
+	if ready := reported.await(event.StateReady); ready.Pods[0].Spec.Containers[0].WorkingDir != "/new" {
+		t.Errorf("the ready pod is of the earlier manifest")
 	}
 	if notes := d.saying("rolled back"); len(notes) > 0 {
 		t.Errorf("it takes the apply for an undo: %s", notes[0].Text)
