@@ -36,6 +36,7 @@ func scriptedDev() {
 	}
 	defer closeScreen()
 	go func() {
+		defer stop() // A hangup would not end it where the tests run under nohup.
 		for script := json.NewDecoder(os.NewFile(3, "events")); ; {
 			var e event.Event
 			if script.Decode(&e) != nil {

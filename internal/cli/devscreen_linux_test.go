@@ -60,7 +60,7 @@ func openWindow(t *testing.T, script string, variables ...string) *window {
 	var reading sync.WaitGroup
 	reading.Go(func() { _, _ = io.Copy(w, master) })
 	t.Cleanup(func() {
-		_ = shell.Wait() // The test's context has ended it, and its job gets SIGHUP.
+		_ = shell.Wait() // The test's context has ended it, and its job ends with the events.
 		_, _ = events.Close(), tty.Close()
 		reading.Wait()
 		_ = master.Close()
