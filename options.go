@@ -49,6 +49,7 @@ type Options struct {
 	Pin      bool       // Shields the images from the kubelet's collector.
 	DryRun   bool       // Reports what would be sent, and writes nothing to the nodes.
 	NoDelta  bool       // Gives each node every blob, so that it can export the image.
+	NoCopy   bool       // Sends the layers that would be copied, and starts no helper container.
 	SSH      SSH
 	Registry loaders.Registry
 	Wasm     access.Wasm
@@ -111,6 +112,7 @@ func (o Options) forSession() session.Options {
 			Pin:       o.Pin,
 			DryRun:    o.DryRun,
 			NoDelta:   o.NoDelta,
+			NoCopy:    o.NoCopy,
 			Registry:  o.Registry,
 		},
 		Rollout: rollout.Mode(o.Rollout),

@@ -68,9 +68,11 @@ func (a *app) registerLoading(flags *pflag.FlagSet) {
 	a.registerKeep(flags, "prune as well, keeping the `N` newest superseded builds of each image")
 	flags.BoolVar(&a.options.Load.Pin, "pin", false,
 		"shield the image from the kubelet's collector; the pin moves with the tag")
-	delta := flags.VarPF((*deltaFlag)(&a.options.Load.NoDelta), "delta", "",
+	delta := flags.VarPF((*onFlag)(&a.options.Load.NoDelta), "delta", "",
 		"send only a layer's changed files where that is exact and pays; =false gives each node every blob")
-	delta.NoOptDefVal = "true"
+	copies := flags.VarPF((*onFlag)(&a.options.Load.NoCopy), "copy", "",
+		"copy large layers that this host has unpacked, by a helper container; =false sends them")
+	delta.NoOptDefVal, copies.NoOptDefVal = "true", "true"
 	flags.Func("registry", "the registry to push to, as `HOST[/PREFIX]`, or auto for the cluster's; "+
 		"it also lets --via auto fall back to it", a.setRegistry)
 	flags.Func("registry-from-nodes", "that registry's `HOST[/PREFIX]` for pods, if it differs", a.setRegistryFromNodes)
@@ -131,19 +133,19 @@ func registryAddress(value string) (string, error) {
 	return value, nil
 }
 
-// deltaFlag is a flag that is on by default, for an option that is off by default.
-type deltaFlag bool
+// onFlag is a flag that is on by default, for an option that is off by default.
+type onFlag bool
 
-func (*deltaFlag) Type() string { return "bool" }
+func (*onFlag) Type() string { return "bool" }
 
-func (d *deltaFlag) String() string { return strconv.FormatBool(!bool(*d)) }
+func (f *onFlag) String() string { return strconv.FormatBool(!bool(*f)) }
 
-func (d *deltaFlag) Set(value string) error {
+func (f *onFlag) Set(value string) error {
 	isOn, err := strconv.ParseBool(value)
 	if err != nil {
 		return errors.New("write true or false")
 	}
-	*d = deltaFlag(!isOn)
+	*f = onFlag(!isOn)
 	return nil
 }
 

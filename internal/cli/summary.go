@@ -107,6 +107,12 @@ func describeOutcome(node loaders.NodeReport) string {
 		return fmt.Sprintf("%s: would send %s; %s", node.Reason, formatSize(node.BytesToSend), there)
 	case node.Status == loaders.Skipped:
 		return node.Reason
+	case node.LayersCopied > 0 && node.LayersPatched+node.LayersSent == 0:
+		return fmt.Sprintf("copied %s; %d already there", count(node.LayersCopied, "layer"), node.LayersPresent)
+	case node.LayersCopied > 0:
+		copied := count(node.LayersCopied, "layer")
+		node.LayersCopied = 0
+		return fmt.Sprintf("copied %s; %s", copied, describeOutcome(node))
 	case node.LayersPatched > 0 && node.LayersSent > 0:
 		return fmt.Sprintf("%s as a delta and %s sent, %s; %d already there", count(node.FilesPatched, "file"),
 			count(node.LayersSent, "layer"), formatSize(node.BytesSent), node.LayersPresent)

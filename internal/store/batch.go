@@ -11,6 +11,9 @@ type Batch struct {
 	Layers []ociarchive.Layer
 	// Deltas stand in for layers. They need Capabilities.Deltas, and one that fails gives ErrDeltaFailed.
 	Deltas []Delta
+	// Copies stand in for layers too. They need Capabilities.Copies, and one that fails gives ErrCopyFailed.
+	// Each rests on a snapshot that the node has, or that a delta or an earlier copy makes.
+	Copies []Copy
 }
 
 // Image is a wanted image with its manifest and config.

@@ -13,6 +13,9 @@ var ErrLayerMissing = errors.New("the node lacks a layer that was left out")
 // ErrDeltaFailed means that a commit failed while it applied a delta. It may succeed with the whole layer.
 var ErrDeltaFailed = errors.New("a delta was not applied")
 
+// ErrCopyFailed means that a commit failed while it copied a layer. It may succeed if the layer is sent.
+var ErrCopyFailed = errors.New("a layer was not copied")
+
 // remedyError is a failure of a runtime together with its usual remedy.
 type remedyError struct {
 	error

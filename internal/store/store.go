@@ -39,6 +39,10 @@ type Capabilities struct {
 	LateCRI bool
 	// Deltas means that a Batch may have deltas, and that a State has Parents.
 	Deltas bool
+	// Copies means that a Batch may have copies, and that a Transaction is a Lender.
+	Copies bool
+	// RunsPrograms means that each step starts a program on the node, so that many small steps are slow.
+	RunsPrograms bool
 }
 
 // Transaction is the writes of one load to one Store.

@@ -80,6 +80,17 @@ func checkPresent(ctx context.Context, blobs blobStore, layer ocispec.Descriptor
 	return err
 }
 
+// WithoutLayers returns content of which no layer can be opened, for nodes that get the layers in another way.
+// The sizes of the layers need not be exact.
+func (v *Variant) WithoutLayers(config []byte, sizes []int64) *Content {
+	layers := placeholderLayers(v.DiffIDs)
+	for position, size := range sizes {
+		layers[position].Size = size
+	}
+	content, _ := newContent(config, layers, sections{}) // Such a manifest can always be encoded.
+	return content
+}
+
 // placeholderLayers describes layers by their diff IDs alone. That is enough for a node that has them unpacked.
 func placeholderLayers(diffIDs []digest.Digest) []ocispec.Descriptor {
 	layers := make([]ocispec.Descriptor, len(diffIDs))

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -28,6 +29,12 @@ func (s *Set) fromEngine(ctx context.Context, reference string) ([]found, error)
 	switch local := local.(type) {
 	case *engine.Engine:
 		stored, variants, err = s.fromDocker(ctx, local, reference)
+		for _, variant := range variants {
+			// Among several foreign platforms, it is not certain which one the engine would mount.
+			if len(variants) == 1 || variant.Platform.Architecture == runtime.GOARCH {
+				variant.Holder = stored.ID
+			}
+		}
 	case *engine.Nerdctl:
 		stored, variants, err = s.fromNerdctl(ctx, local, reference)
 	}

@@ -35,6 +35,8 @@ type Variant struct {
 	Wasm  *Wasm // Nil for a container. Otherwise, send what its Package returns.
 	// EngineID is the image's ID in the engine. It is empty for any other source.
 	EngineID digest.Digest
+	// Holder is the ID of an image in Docker that has this variant's layers, or its lowest ones. It may be empty.
+	Holder digest.Digest
 	// UnpackedSize is set by a source that does not know a layer's size until the layer is fetched.
 	UnpackedSize int64
 

@@ -40,7 +40,8 @@ func (s *Set) joinWithBase(ctx context.Context, variant *Variant) error {
 		return err
 	}
 	if base := manifest.Annotations[cache.BaseAnnotation]; base != "" && len(cached.Layers) > 0 {
-		variant.fetch = (&patchBuild{set: s, cached: cached, baseID: digest.Digest(base)}).fetch
+		variant.Holder = digest.Digest(base)
+		variant.fetch = (&patchBuild{set: s, cached: cached, baseID: variant.Holder}).fetch
 	}
 	return nil
 }

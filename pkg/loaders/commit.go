@@ -31,7 +31,7 @@ func reportProgress(ctx context.Context, node string, targets []*target) func(se
 // commit sends the layers, and has the images unpacked under their content references alone.
 func (j *job) commit(ctx context.Context, transaction store.Transaction, stream *layerStream) error {
 	defer stream.receiver.Close()
-	var batch store.Batch
+	batch := store.Batch{Copies: j.copies}
 	progress := &meter{shared: j.loader.traffic[j.node], report: reportProgress(ctx, j.node.Name, j.pending())}
 	for _, t := range j.pending() {
 		if t.action.writeRef {
@@ -63,6 +63,7 @@ func (j *job) commit(ctx context.Context, transaction store.Transaction, stream 
 	}
 	for _, t := range j.pending() {
 		t.countDeltas()
+		t.countCopies()
 	}
 	return nil
 }

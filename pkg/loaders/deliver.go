@@ -33,24 +33,44 @@ func (l *Loader) deliver(ctx context.Context, jobs []*job) {
 		return isIdle
 	}
 	jobs = slices.DeleteFunc(jobs, finishIdle)
-	l.fetch(ctx, jobs)
+	copies := l.newCopying(jobs)
+	defer copies.close()
+	l.fetch(ctx, jobs, copies)
 	jobs = slices.DeleteFunc(jobs, finishIdle)
 	freeDeltas := l.makeDeltas(ctx, jobs)
 	defer freeDeltas()
-	streams, sources := orderLayers(jobs)
 	if l.options.DryRun {
+		streams, _ := orderLayers(jobs)
 		for i, j := range jobs {
 			j.reportDryRun(streams[i])
 			running.Go(func() { j.finish(ctx) })
 		}
 		return
 	}
-	l.stream(ctx, jobs, streams, sources)
+	copies.openEngines(ctx, jobs)
+	finishIndex := copies.index(ctx)
+	copies.explain(ctx)
+	l.write(ctx, jobs, copies)
+	finishIndex()
 	l.rememberBases(ctx, jobs)
 }
 
+// write runs the jobs side by side, except that those which copy from a lead wait for it.
+func (l *Loader) write(ctx context.Context, jobs []*job, copies *copying) {
+	if loan := copies.planLoan(ctx); loan != nil {
+		var first []*job
+		first, jobs = loan.split(jobs)
+		copies.copyFromEngine(first)
+		l.stream(ctx, first)
+		defer loan.lend(ctx)()
+	}
+	copies.copyFromEngine(jobs)
+	l.stream(ctx, jobs)
+}
+
 // stream runs each job's attempt while the sources are read. A job that has to try again does so by itself.
-func (l *Loader) stream(ctx context.Context, jobs []*job, streams []*layerStream, sources []fanout.Source) {
+func (l *Loader) stream(ctx context.Context, jobs []*job) {
+	streams, sources := orderLayers(jobs)
 	var wants [][]int
 	for _, each := range streams {
 		wants = append(wants, each.sources())
@@ -116,7 +136,7 @@ func missingLayers(targets []*target) []int {
 
 // fetch asks each image's source for the layers that any of the nodes lacks.
 // If it fails, an image that relied on those layers finds them missing, and is planned again.
-func (l *Loader) fetch(ctx context.Context, jobs []*job) {
+func (l *Loader) fetch(ctx context.Context, jobs []*job, copies *copying) {
 	byVariant := pendingByVariant(jobs)
 	if len(byVariant) == 0 {
 		return
@@ -126,15 +146,19 @@ func (l *Loader) fetch(ctx context.Context, jobs []*job) {
 	fetching.SetLimit(fetchesAtOnce)
 	for variant, targets := range byVariant {
 		fetching.Go(func() error {
-			fetchVariant(ctx, variant, targets)
+			fetchVariant(ctx, variant, targets, copies)
 			return nil
 		})
 	}
 	_ = fetching.Wait() // The failures are in the targets.
 }
 
-func fetchVariant(ctx context.Context, variant *image.Variant, targets []*target) {
-	content, err := variant.Fetch(ctx, missingLayers(targets))
+func fetchVariant(ctx context.Context, variant *image.Variant, targets []*target, copies *copying) {
+	var err error
+	content := copies.classicContent(ctx, variant, targets)
+	if content == nil {
+		content, err = variant.Fetch(ctx, missingLayers(targets))
+	}
 	for _, t := range targets {
 		t.content = content
 		if err != nil {

@@ -37,6 +37,9 @@ type job struct {
 	needsBlobs bool
 	// deltaFailed makes the remaining tries send whole layers.
 	deltaFailed bool
+	// copyFailed makes the remaining tries send what they would have copied.
+	copyFailed bool
+	copies     []store.Copy // The lower layers come first.
 }
 
 // describe fills in what the node's store needs to know of the target.
@@ -82,6 +85,7 @@ func (j *job) start(ctx context.Context) {
 		return
 	}
 	for _, t := range j.targets {
+		t.job = j
 		t.describe()
 	}
 	j.findBases()
@@ -100,8 +104,10 @@ func (j *job) attempt(ctx context.Context, layers *layerStream) (again bool) {
 	if err == nil {
 		return false
 	}
-	isDeltaFailure := errors.Is(err, store.ErrDeltaFailed) && problem.CodeOf(err) != problem.Stalled
-	canMend := isLoss(err) || isDeltaFailure
+	hasStalled := problem.CodeOf(err) == problem.Stalled
+	isDeltaFailure := errors.Is(err, store.ErrDeltaFailed) && !hasStalled
+	isCopyFailure := errors.Is(err, store.ErrCopyFailed) && !hasStalled
+	canMend := isLoss(err) || isDeltaFailure || isCopyFailure
 	if !canMend || j.retries == maxRetries || ctx.Err() != nil {
 		j.failPending(j.explainOldDelta(ctx, err))
 		return false
@@ -109,6 +115,7 @@ func (j *job) attempt(ctx context.Context, layers *layerStream) (again bool) {
 	j.node.Detailf(ctx, "loading again: %s", err)
 	j.retries++
 	j.deltaFailed = j.deltaFailed || isDeltaFailure
+	j.copyFailed = j.copyFailed || isCopyFailure || j.retries == maxRetries
 	if j.retries == maxRetries {
 		j.planEverything()
 		return true

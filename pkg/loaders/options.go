@@ -17,7 +17,9 @@ type Options struct {
 	DryRun    bool // Probe and plan, but write nothing.
 	// NoDelta gives each node every blob that it lacks, so that it can export the image. By default a node gets
 	// only the layers that it has not unpacked, or only their changed files.
-	NoDelta  bool
+	NoDelta bool
+	// NoCopy sends the layers that would be copied from the engine or another node, and starts no helper container.
+	NoCopy   bool
 	Registry Registry
 	// RolloutFollows says that the caller sets its workloads' pull policies, so the tag latest needs no warning.
 	RolloutFollows bool

@@ -43,7 +43,7 @@ func (s *layerStream) sources() []int {
 	return sources
 }
 
-// layersToSend lists each blob once, and none that the node holds packed or gets a delta for.
+// layersToSend lists each blob once, and none that the node holds packed, or gets by a delta or a copy.
 func (j *job) layersToSend() []layer {
 	var layers []layer
 	taken := store.Digests{}
@@ -51,7 +51,8 @@ func (j *job) layersToSend() []layer {
 		for _, position := range t.action.layers {
 			next := layer{target: t, position: position}
 			_, hasDelta := t.deltas[position]
-			if !hasDelta && !j.blobs[next.digest()] && !taken[next.digest()] {
+			hasOtherWay := hasDelta || j.isCopied(t.wanted.Chains[position]) || j.blobs[next.digest()]
+			if !hasOtherWay && !taken[next.digest()] {
 				taken[next.digest()] = true
 				layers = append(layers, next)
 			}

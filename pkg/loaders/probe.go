@@ -132,7 +132,7 @@ func (j *job) planEverything() {
 func (j *job) assign(actions []action) {
 	for i, t := range j.pending() {
 		t.action = actions[i]
-		t.report.LayersPresent = len(t.wanted.Chains) // Each layer that is sent, whole or as a delta, takes one off.
+		t.report.LayersPresent = len(t.wanted.Chains) // Each layer that reaches the node takes one off.
 		t.digests = t.digestsOn(j.before)
 		switch {
 		case t.action.isNeeded():

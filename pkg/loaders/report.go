@@ -78,6 +78,8 @@ type NodeReport struct {
 	// LayersPatched were made on the node from a delta, and are not among LayersSent.
 	LayersPatched int `json:"layersPatched"`
 	FilesPatched  int `json:"filesPatched,omitempty"` // The files that the deltas added or changed.
+	// LayersCopied came unpacked from the engine or from another node, and are not among LayersSent.
+	LayersCopied int `json:"layersCopied"`
 	// Pod is the lines of YAML that a pod needs to run a wasm image on this node.
 	Pod    string `json:"pod,omitempty"`
 	Reason string `json:"reason,omitempty"`

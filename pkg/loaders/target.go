@@ -27,6 +27,7 @@ type target struct {
 	digests []digest.Digest
 
 	// The remaining fields are the state of a transfer.
+	job     *job
 	wanted  store.Wanted
 	action  action
 	content *image.Content // Set once the layers that the action needs have been fetched.

@@ -21,9 +21,11 @@ type benchCase struct {
 // The cases that keep the base on the nodes come first, so that it is loaded once.
 var cases = []benchCase{
 	{"tree", (*rig).tree, true},
+	{"tree-small", (*rig).treeSmall, false},
 	{"changed", (*rig).changed, true},
 	{"link", (*rig).link, false},
 	{"changed-registry", (*rig).changedRegistry, true},
+	{"changed-large", (*rig).changedLarge, true},
 	{"changed-classic", (*rig).changedClassic, true},
 	{"unchanged-registry", (*rig).unchangedRegistry, true},
 	{"many", (*rig).many, true},
@@ -39,6 +41,8 @@ var cases = []benchCase{
 	{"go", goOn(lowerImage), false},
 	{"go-busybox", goOn(lab.BaseImage), false},
 	{"first", (*rig).first, true},
+	{"first-one", (*rig).firstOne, false},
+	{"first-link", (*rig).firstLink, false},
 	{"preload", (*rig).preload, true},
 	{"tree-first", (*rig).treeFirst, false},
 	{"tree-renewed", (*rig).treeRenewed, false},
@@ -47,6 +51,7 @@ var cases = []benchCase{
 	{"nodes", (*rig).twentyNodes, false},
 	{"huge", (*rig).huge, false},
 	{"changed-k3d", (*rig).changedK3d, false},
+	{"first-k3d", (*rig).firstK3d, false},
 	{"tree-k3d", (*rig).treeK3d, false},
 	{"changed-local", (*rig).changedLocal, false},
 	{"changed-ssh", (*rig).changedSSH, false},

@@ -36,7 +36,7 @@ func (r *rig) twentyNodes(ctx context.Context) error {
 	var sides []side
 	for _, size := range []int{fleetSize, 1} {
 		name := fmt.Sprintf("fleet%d", size)
-		l := r.devloadFrom(host, "--cluster", "kind/"+name)
+		l := r.devloadFrom(host, "--cluster", "kind/"+name, "--copy=false") // The row is about nodes that share a read.
 		l.title = fmt.Sprintf("devload, %d-node cluster", size)
 		l.nodes, err = r.startFleet(ctx, name, size)
 		if err != nil {

@@ -84,17 +84,20 @@ func (r *rig) baselineLoader() loader {
 	}
 }
 
-func (r *rig) kindLoader() loader {
+func (r *rig) kindLoader() loader { return r.asKind("kind", r.lab.Cluster.Nodes) }
+
+// asKind gives kind's command line to a program.
+func (r *rig) asKind(program string, nodes []string) loader {
+	args := []string{"load", "docker-image", "--name", r.lab.Cluster.Name}
+	if len(nodes) < len(r.lab.Cluster.Nodes) {
+		args = append(args, "--nodes", strings.Join(nodes, ","))
+	}
 	return loader{
-		title: "`kind load docker-image`", prefix: "bench/kind", nodes: r.lab.Cluster.Nodes, lag: importLag,
+		title: "`kind load docker-image`", prefix: "bench/kind", nodes: nodes, lag: importLag,
 		load: func(ctx context.Context, names ...string) (sample, error) {
-			return timeProcess(r.asUser(ctx, "kind", r.kindArguments(names)...))
+			return timeProcess(r.asUser(ctx, program, slices.Concat(args, names)...))
 		},
 	}
-}
-
-func (r *rig) kindArguments(names []string) []string {
-	return append([]string{"load", "docker-image", "--name", r.lab.Cluster.Name}, names...)
 }
 
 // loading is the side that loads images. It sees what prepare changes in them.

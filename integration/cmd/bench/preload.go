@@ -47,12 +47,12 @@ func (r *rig) preload(ctx context.Context) error {
 	if err := os.WriteFile(file, []byte(list), 0o644); err != nil {
 		return err
 	}
-	filling := func(title, cache string, isKept bool) side {
+	filling := func(title, program, cache string, isKept bool) side {
 		cache = filepath.Join(r.user.Home, cache)
 		l := r.devloadLoader()
 		l.title = title
 		l.load = func(ctx context.Context, _ ...string) (sample, error) {
-			cmd := r.asUser(ctx, r.devload, "load", "-f", file)
+			cmd := r.asUser(ctx, program, "load", "-f", file)
 			cmd.Env = append(cmd.Env, "XDG_CACHE_HOME="+cache)
 			return timeDevload(cmd)
 		}
@@ -63,12 +63,16 @@ func (r *rig) preload(ctx context.Context) error {
 			return os.RemoveAll(cache)
 		})
 	}
-	cached := filling("devload", "full-cache", true)
+	cached := filling("devload", r.devload, "full-cache", true)
 	if _, err := cached.runOnce(ctx); err != nil {
 		return err
 	}
 	t := trial{situation: "Five third-party images into empty nodes, from the cache", cold: true, maxRounds: fewRounds}
-	return r.compare(ctx, t, cached, filling("Fetching them at 50 Mbit/s", "empty-cache", false))
+	if r.baseline != "" {
+		t.targets = []target{timesAsFast(1.5), littleMemory}
+		return r.compare(ctx, t, cached, filling(baselineTitle, r.baseline, "full-cache", true))
+	}
+	return r.compare(ctx, t, cached, filling("Fetching them at 50 Mbit/s", r.devload, "empty-cache", false))
 }
 
 // pushThirdParties returns the images under the names that they have behind the link at host.

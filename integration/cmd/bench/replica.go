@@ -48,11 +48,13 @@ func (r *rig) changedSSH(ctx context.Context) error {
 	})
 }
 
+const saveByExecTitle = "`docker save \\| docker exec ctr import`"
+
 // changedK3d has nodes with no perl, on which devload has only ctr and crictl to work with.
 func (r *rig) changedK3d(ctx context.Context) error {
 	return r.onOwnCluster(ctx, ownCase{
 		product: replica.K3d, size: 3, ours: ownCluster.devloadPlainly,
-		peerTitle: "`docker save \\| docker exec ctr import`", theirs: ownCluster.saveByExec,
+		peerTitle: saveByExecTitle, theirs: ownCluster.saveByExec,
 		targets: []target{timesAsFast(10)},
 	})
 }

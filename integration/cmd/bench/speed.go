@@ -83,18 +83,3 @@ func (r *rig) changedClassic(ctx context.Context) error {
 		r.rebuilding(r.devloadFrom(classic.Host), w.build, 1, 1),
 		r.rebuilding(r.registryLoader(classic), w.build, 1, 1))
 }
-
-func (r *rig) first(ctx context.Context) error {
-	peer, t := r.kindOrBaseline(trial{
-		situation: "First load", cold: true, maxRounds: fewRounds, targets: []target{timesAsFast(1.7)},
-	})
-	var sides []side
-	for _, l := range []loader{r.devloadLoader(), peer} {
-		built, err := r.workload.build(ctx, l.imageName(0))
-		if err != nil {
-			return err
-		}
-		sides = append(sides, r.loadingEmpty(l, built))
-	}
-	return r.compare(ctx, t, sides...)
-}

@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -28,6 +29,28 @@ func (r *rig) tree(ctx context.Context) error {
 		return r.onTree(ctx, t.besideBaseline(littleMemory), r.devloadLoader(), r.baselineLoader())
 	}
 	return r.onTree(ctx, t, r.withNodeDisk(r.devloadLoader()), r.registryLoader(&r.lab.Engine))
+}
+
+func (r *rig) treeSmall(ctx context.Context) error {
+	if err := r.startRegistry(ctx); err != nil {
+		return err
+	}
+	edited, err := r.newTree(ctx)
+	if err != nil {
+		return err
+	}
+	for _, folder := range []string{"test", "src/cmd", "src/runtime", "src/crypto"} {
+		if err := os.RemoveAll(filepath.Join(edited.folder, folder)); err != nil {
+			return err
+		}
+	}
+	files, _, err := measureFolder(edited.folder)
+	if err != nil {
+		return err
+	}
+	t := trial{situation: fmt.Sprintf("One line changed among %d files", files), targets: []target{timesAsFast(5)}}
+	return r.compare(ctx, t, r.rebuilding(r.devloadLoader(), edited.build, 1, 1),
+		r.rebuilding(r.registryLoader(&r.lab.Engine), edited.build, 1, 1))
 }
 
 func (r *rig) treeK3d(ctx context.Context) error {

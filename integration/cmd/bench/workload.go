@@ -56,10 +56,12 @@ type workload struct {
 	dir    string // For build contexts.
 	goroot string
 	blobs  string // The main engine's content store.
+
+	programSize int64
 }
 
 func newWorkload(ctx context.Context, current *lab.Lab) (w workload, err error) {
-	w = workload{engine: &current.Engine, base: lowerImage, dir: current.Dir}
+	w = workload{engine: &current.Engine, base: lowerImage, dir: current.Dir, programSize: programSize}
 	w.goroot, err = process.Output(exec.CommandContext(ctx, "go", "env", "GOROOT"))
 	if err != nil {
 		return w, err
@@ -100,18 +102,26 @@ func (w workload) buildx(ctx context.Context, name, dockerfile string, args ...s
 	return process.Run(build)
 }
 
-// writeProgram takes machine code from the go command, so that it compresses as a program does.
+// writeProgram takes machine code from Go's own programs, so that it compresses as a program does.
 func (w workload) writeProgram(path string) error {
-	code, err := os.Open(filepath.Join(w.goroot, "bin", "go"))
+	tools, err := filepath.Glob(filepath.Join(w.goroot, "pkg", "tool", "*", "*"))
 	if err != nil {
 		return err
 	}
-	defer code.Close()
+	parts := []io.Reader{strings.NewReader(rand.Text())}
+	for _, name := range append([]string{filepath.Join(w.goroot, "bin", "go")}, tools...) {
+		code, err := os.Open(name)
+		if err != nil {
+			return err
+		}
+		defer code.Close()
+		parts = append(parts, code)
+	}
 	program, err := os.Create(path)
 	if err != nil {
 		return err
 	}
-	_, err = io.CopyN(program, io.MultiReader(strings.NewReader(rand.Text()), code), programSize)
+	_, err = io.CopyN(program, io.MultiReader(parts...), w.programSize)
 	return errors.Join(err, program.Close())
 }
 

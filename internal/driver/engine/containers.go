@@ -4,9 +4,11 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/containerd/errdefs"
 	"github.com/moby/moby/api/types/container"
+	"github.com/moby/moby/api/types/mount"
 	"github.com/moby/moby/client"
 )
 
@@ -15,6 +17,14 @@ type Container struct {
 	ID     string
 	Name   string
 	Labels map[string]string // May hold secrets: never print them all.
+
+	// Only Containers gives these.
+	Created    time.Time
+	HasStarted bool
+
+	// Only Engine.Container gives these.
+	Image   string            // Its ID.
+	Volumes map[string]string // Their names, by where they are mounted.
 }
 
 // Containers lists the containers, running or not, that carry a label, sorted by name.
@@ -28,7 +38,10 @@ func (e *Engine) Containers(ctx context.Context, label string) ([]Container, err
 	}
 	containers := make([]Container, 0, len(listed.Items))
 	for _, item := range listed.Items {
-		containers = append(containers, Container{ID: item.ID, Name: ownName(item), Labels: item.Labels})
+		containers = append(containers, Container{
+			ID: item.ID, Name: ownName(item), Labels: item.Labels,
+			Created: time.Unix(item.Created, 0), HasStarted: item.State != container.StateCreated,
+		})
 	}
 	slices.SortFunc(containers, func(a, b Container) int { return strings.Compare(a.Name, b.Name) })
 	return containers, nil
@@ -45,11 +58,28 @@ func (e *Engine) Container(ctx context.Context, name string) (*Container, error)
 	if err != nil {
 		return nil, e.failure("look up container "+name, err)
 	}
-	found := &Container{ID: inspected.Container.ID, Name: strings.TrimPrefix(inspected.Container.Name, "/")}
+	found := &Container{
+		ID: inspected.Container.ID, Name: strings.TrimPrefix(inspected.Container.Name, "/"),
+		Image: inspected.Container.Image, Volumes: map[string]string{},
+	}
+	for _, each := range inspected.Container.Mounts {
+		if each.Type == mount.TypeVolume {
+			found.Volumes[each.Destination] = each.Name
+		}
+	}
 	if inspected.Container.Config != nil {
 		found.Labels = inspected.Container.Config.Labels
 	}
 	return found, nil
+}
+
+// RemoveContainer kills and removes a container, with the volumes that it has made for itself.
+func (e *Engine) RemoveContainer(ctx context.Context, id string) error {
+	_, err := e.api.ContainerRemove(ctx, id, client.ContainerRemoveOptions{Force: true, RemoveVolumes: true})
+	if err != nil && !errdefs.IsNotFound(err) {
+		return e.failure("remove container "+id, err)
+	}
+	return nil
 }
 
 // System is the machine that an engine's containers run on.

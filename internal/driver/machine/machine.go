@@ -41,6 +41,10 @@ type Machine struct {
 	Sockets     []string // The runtime's possible sockets that exist.
 	Socket      string   // The socket to use. It is the first, unless the caller chooses another.
 	Found       []string // The paths that were given to Inspect and exist.
+	// RootMount is the end of the root's line in the mount table. In a container, it names the engine's folders.
+	RootMount string
+	// HasShiftedUsers means that a user namespace gives its files other owners than the kernel's own.
+	HasShiftedUsers bool
 
 	isRoot    bool
 	needsSudo bool              // The shell's own user may not use the runtime, and sudo works.
@@ -78,6 +82,9 @@ func inspection(sockets, paths []string) shell.Script {
 	return `PATH=$PATH:` + searchPath + `; ` +
 		`read -r name </proc/sys/kernel/hostname; echo "hostname $name"; ` +
 		`while read -r key _ effective _; do [ "$key$effective" != Uid:0 ] || echo root; done </proc/self/status; ` +
+		`while read -r _ _ _ _ at rest; do [ "$at" != / ] || { echo "mount $rest"; break; }; ` +
+		`done </proc/self/mountinfo; ` +
+		`{ read -r _ first count </proc/self/uid_map; } 2>/dev/null && echo "users $first $count"; ` +
 		`for name in ` + programsToFind + `; do printf 'program '; command -v $name || echo; done; ` +
 		`for name in ` + shell.Command(sockets...) + `; do ` +
 		`[ -S "$name" ] || continue; echo "socket $name"; [ ! -w "$name" ] || echo writable; done; ` +
@@ -95,6 +102,10 @@ func parse(answer []byte) Machine {
 			found.Hostname = value
 		case "root":
 			found.isRoot = true
+		case "mount":
+			found.RootMount = value
+		case "users":
+			found.HasShiftedUsers = value != "0 4294967295"
 		case "socket":
 			found.Sockets = append(found.Sockets, value)
 			found.Socket = found.Sockets[0]

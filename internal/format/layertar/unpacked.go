@@ -21,9 +21,18 @@ const (
 	aheadInList       = 2
 )
 
+// Read hands a layer's plain archive to use, and then checks it against its diff ID.
+func Read(blob Blob, use func(plain io.Reader) error) error {
+	return readPlain(blob, aheadInComparison, use)
+}
+
 // readLayer visits the layer's entries, and then proves that everything visited belongs to its diff ID.
-// Fetching, inflating, hashing and visiting run side by side, since together they are most of the time of a delta load.
 func readLayer(blob Blob, buffersAhead int, visit Visit) error {
+	return readPlain(blob, buffersAhead, func(plain io.Reader) error { return WalkPlain(plain, visit) })
+}
+
+// readPlain fetches, inflates, hashes and uses side by side, since together they are most of the time of a delta load.
+func readPlain(blob Blob, buffersAhead int, use func(plain io.Reader) error) error {
 	// An image may have a hundred tiny layers.
 	bufferSize := int(min(cmp.Or(blob.Size, largestBuffer), largestBuffer))
 	packed, err := readahead.NewReaderSize(blob, buffersAhead, bufferSize)
@@ -48,7 +57,7 @@ func readLayer(blob Blob, buffersAhead int, visit Visit) error {
 	}
 	defer hashed.Close()
 
-	if err := WalkPlain(hashed, visit); err != nil {
+	if err := use(hashed); err != nil {
 		return err
 	}
 	// The padding after the archive's end is part of the diff ID.

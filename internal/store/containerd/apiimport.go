@@ -63,19 +63,22 @@ func (t *transaction) Commit(ctx context.Context, batch store.Batch) error {
 		// The node unpacks one layer while the next arrives.
 		work, ctx := errgroup.WithContext(ctx)
 		work.Go(func() error { return t.writeBlobs(ctx, c, blobs, expected) })
-		work.Go(func() error { return t.unpackAll(ctx, c, batch.Deltas, images, expected) })
+		work.Go(func() error { return t.unpackAll(ctx, c, batch, images, expected) })
 		return work.Wait()
 	})
 }
 
 func (t *transaction) unpackAll(
-	ctx context.Context, c *connection, deltas []store.Delta, images []parsedImage, blobs arrivals,
+	ctx context.Context, c *connection, batch store.Batch, images []parsedImage, blobs arrivals,
 ) error {
 	// A delta needs only what the node had before, and the layers above it then find its snapshot.
-	for _, delta := range deltas {
+	for _, delta := range batch.Deltas {
 		if err := c.applyDelta(ctx, t.api.snapshotter, delta, blobs); err != nil {
 			return err
 		}
+	}
+	if err := makeCopies(ctx, apiDrafts{c, t.api.snapshotter}, batch.Copies); err != nil {
+		return err
 	}
 	for _, image := range images {
 		if err := c.unpack(ctx, t.api.snapshotter, image, blobs); err != nil {

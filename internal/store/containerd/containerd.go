@@ -35,7 +35,7 @@ func (o Options) detailf(ctx context.Context, format string, args ...any) {
 func capabilitiesWith(snapshotter string) store.Capabilities {
 	// Other snapshotters may keep a layer in a form of their own, or fetch it by its digest.
 	takesDeltas := snapshotter == "overlayfs" || snapshotter == "native"
-	return store.Capabilities{LateCRI: true, Deltas: takesDeltas}
+	return store.Capabilities{LateCRI: true, Deltas: takesDeltas, Copies: snapshotter == "overlayfs"}
 }
 
 var errNoSocket = errors.New("containerd's socket is not there; check that the node's container runtime runs")

@@ -22,10 +22,16 @@ type Ctr struct {
 	crictl      machine.Program // Nil if the node has no crictl that answers.
 	snapshotter string
 	sync        syncer
+	// abandoned are the drafts of killed loads, as the last probe has found them.
+	abandoned []string
 }
 
 // Capabilities implements store.Store.
-func (c *Ctr) Capabilities() store.Capabilities { return capabilitiesWith(c.snapshotter) }
+func (c *Ctr) Capabilities() store.Capabilities {
+	can := capabilitiesWith(c.snapshotter)
+	can.RunsPrograms = true
+	return can
+}
 
 // Close implements store.Store.
 func (*Ctr) Close() {}
@@ -68,6 +74,7 @@ func (c *Ctr) Probe(ctx context.Context, wanted []store.Wanted) (store.State, er
 	if err != nil {
 		return store.State{}, err
 	}
+	c.abandoned = abandonedDrafts(table)
 	parents := parseSnapshots(table)
 	state := store.State{Names: names, Chains: parents.Chains(), Parents: parents}
 	return state, addPackedLayers(ctx, c, wanted, state)

@@ -25,10 +25,11 @@ import (
 // rootLabel keeps a snapshot from the garbage collector for ever. ctr puts it on each snapshot that it makes.
 const rootLabel = "containerd.io/gc.root"
 
-// ctrTransaction adds deltas to a transaction that imports.
+// ctrTransaction adds deltas and copies to a transaction that imports.
 type ctrTransaction struct {
 	store.Transaction
-	ctr *Ctr
+	ctr    *Ctr
+	drafts *ctrDrafts
 
 	carrierNames []string
 	hasApplied   bool
@@ -41,6 +42,9 @@ func (t *ctrTransaction) Commit(ctx context.Context, batch store.Batch) error {
 			return fmt.Errorf("%w: %w", store.ErrDeltaFailed, err)
 		}
 		t.hasApplied = true
+	}
+	if err := makeCopies(ctx, t.drafts, batch.Copies); err != nil {
+		return err
 	}
 	return t.Transaction.Commit(ctx, batch)
 }
@@ -88,6 +92,7 @@ func (c *Ctr) commitDelta(delta store.Delta, carrier string) []shell.Script {
 // End implements store.Transaction. If the node is out of reach, a prune removes the carriers.
 func (t *ctrTransaction) End(ctx context.Context) {
 	t.Transaction.End(ctx)
+	t.drafts.remove(ctx)
 	switch {
 	case len(t.carrierNames) == 0:
 	case t.hasApplied:

@@ -18,7 +18,7 @@ var (
 
 // Begin implements store.Store.
 func (c *Ctr) Begin(before store.State) store.Transaction {
-	return &ctrTransaction{Transaction: store.BeginImport(c, before), ctr: c}
+	return &ctrTransaction{Transaction: store.BeginImport(c, before), ctr: c, drafts: &ctrDrafts{ctr: c}}
 }
 
 // Import implements store.Importer.

@@ -46,6 +46,8 @@ const (
 	listNamesStep = "list the stored names"
 	importStep    = "import the image"
 	deltaStep     = "apply a delta"
+	copyStep      = "copy a layer"
+	lendStep      = "find the unpacked layers"
 	tagStep       = "name the image"
 	renewStep     = "note the time of the load"
 	pinStep       = "pin the image"

@@ -23,6 +23,11 @@ func (x *Index) Add(blob layertar.Blob, isTop bool) error {
 	if err != nil {
 		return err
 	}
+	return x.Keep(layer, isTop)
+}
+
+// Keep is Add for a layer that has been listed already.
+func (x *Index) Keep(layer *layertar.Layer, isTop bool) error {
 	if isTop && layer.Weight < smallestWeight {
 		return nil
 	}

@@ -16,8 +16,8 @@ const (
 	// or if its size makes it cheap anyway.
 	largestDetour = 32
 	cheapToRead   = 16 << 20
-	// usualCompression estimates a packed size from an unpacked one.
-	usualCompression = 3
+	// UsualCompression estimates a packed size from an unpacked one.
+	UsualCompression = 3
 )
 
 // compare lists a layer, and stashes the files in which it differs from the earlier one.
@@ -91,7 +91,7 @@ func (c *comparison) open(ctx context.Context, position int) (io.ReadCloser, err
 	size, wanted := c.content.Layers[position].Size, []int{position}
 	if size == 0 {
 		// Such a source has to export the whole image, which it does if it is asked for the bottom layer.
-		size, wanted = c.variant.UnpackedSize/usualCompression, []int{0, position}
+		size, wanted = c.variant.UnpackedSize/UsualCompression, []int{0, position}
 	}
 	if size > max(largestDetour*c.content.Layers[c.base.Position()].Size, cheapToRead) {
 		return nil, layertar.Refusal("that is too large to read for it")

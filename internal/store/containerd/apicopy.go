@@ -1,0 +1,52 @@
+package containerd
+
+import (
+	"context"
+	"crypto/rand"
+
+	snapshotsapi "github.com/containerd/containerd/api/services/snapshots/v1"
+	"github.com/opencontainers/go-digest"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+)
+
+// apiDrafts needs a context with the transaction's lease, which holds the drafts and what they become.
+type apiDrafts struct {
+	*connection
+	snapshotter string
+}
+
+func (d apiDrafts) prepare(ctx context.Context, parent digest.Digest) (draft, error) {
+	made := draft{key: draftPrefix + rand.Text(), parent: parent}
+	prepared, err := d.snapshots.Prepare(ctx, &snapshotsapi.PrepareSnapshotRequest{
+		Snapshotter: d.snapshotter, Key: made.key, Parent: parent.String(),
+	})
+	if err != nil {
+		return made, notFoundAsMissing(err)
+	}
+	made.Folders, err = foldersOf(prepared.GetMounts())
+	return made, err
+}
+
+func (d apiDrafts) commit(ctx context.Context, made draft, chain digest.Digest) error {
+	_, err := d.snapshots.Commit(ctx, &snapshotsapi.CommitSnapshotRequest{
+		Snapshotter: d.snapshotter, Name: chain.String(), Key: made.key,
+	})
+	if status.Code(err) == codes.AlreadyExists {
+		return nil // Another load has committed the same layer meanwhile.
+	}
+	return err
+}
+
+// Lend implements store.Lender.
+func (t *transaction) Lend(ctx context.Context, chain digest.Digest) ([]string, error) {
+	var above draft
+	err := t.api.call(ctx, lendStep, func(ctx context.Context, c *connection) error {
+		ctx, err := t.takeLease(ctx, c)
+		if err == nil {
+			above, err = apiDrafts{c, t.api.snapshotter}.prepare(ctx, chain)
+		}
+		return err
+	})
+	return above.Below, err
+}

@@ -1,0 +1,109 @@
+package containerd
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/containerd/containerd/api/types"
+	"github.com/opencontainers/go-digest"
+
+	"github.com/devload/devload/internal/driver/shell"
+)
+
+// draftPrefix starts the key of a copy's draft. With ctr, the time of its making follows.
+const draftPrefix = "devload-copy-"
+
+// abandonedAfter is the age at which a draft that ctr has made counts as the leftover of a killed load.
+const abandonedAfter = time.Hour
+
+// ctrDrafts has no lease, since ctr cannot put a snapshot in one. Instead, each snapshot that it commits gets
+// a draft on top. That keeps the snapshot from the collector, and is the draft that the next layer needs.
+type ctrDrafts struct {
+	ctr  *Ctr
+	keys []string // The drafts that may be on the node.
+	next draft    // An unused draft, if its key is set.
+}
+
+func (d *ctrDrafts) prepare(ctx context.Context, parent digest.Digest) (draft, error) {
+	if d.next.key != "" && d.next.parent == parent {
+		made := d.next
+		d.next = draft{}
+		return made, nil
+	}
+	made, script := d.newDraft(parent)
+	return d.run(ctx, made, script)
+}
+
+func (d *ctrDrafts) commit(ctx context.Context, made draft, chain digest.Digest) (err error) {
+	above, prepare := d.newDraft(chain)
+	// It is one script, so that it ends with no root label even if devload is killed.
+	unroot := d.ctr.snapshots("label", chain.String(), rootLabel+"=") + " >/dev/null"
+	script := d.ctr.snapshots("commit", chain.String(), made.key) + " && { " + prepare + "; " + unroot + "; }"
+	d.next, err = d.run(ctx, above, script)
+	if err == nil {
+		d.keys = slices.DeleteFunc(d.keys, func(key string) bool { return key == made.key })
+	}
+	return err
+}
+
+func (d *ctrDrafts) newDraft(parent digest.Digest) (draft, shell.Script) {
+	made := draft{key: fmt.Sprint(draftPrefix, time.Now().Unix(), "-", rand.Text()), parent: parent}
+	d.keys = append(d.keys, made.key)
+	args := []string{"prepare", "--mounts", made.key}
+	if parent != "" {
+		args = append(args, parent.String())
+	}
+	return made, d.ctr.snapshots(args...)
+}
+
+// run runs a script that prints a draft's mounts.
+func (d *ctrDrafts) run(ctx context.Context, made draft, script shell.Script) (draft, error) {
+	printed, err := d.ctr.run(ctx, copyStep, script)
+	if err != nil {
+		return draft{}, err
+	}
+	var mounts []*types.Mount
+	if err := json.Unmarshal([]byte(printed), &mounts); err != nil {
+		return draft{}, fmt.Errorf("read a snapshot's mounts: %w", err)
+	}
+	made.Folders, err = foldersOf(mounts)
+	return made, err
+}
+
+// remove removes this transaction's drafts, and those of killed loads.
+func (d *ctrDrafts) remove(ctx context.Context) {
+	keys := slices.Concat(d.keys, d.ctr.abandoned)
+	d.keys, d.ctr.abandoned = nil, nil
+	if len(keys) == 0 {
+		return
+	}
+	// ctr stops at the first draft that is not there, as after a failure.
+	script := d.ctr.snapshots(append([]string{"rm"}, keys...)...) + " || {"
+	for _, key := range keys {
+		script += " " + d.ctr.snapshots("rm", key) + ";"
+	}
+	_, _ = d.ctr.run(ctx, removeStep, script+" }") // A later load removes what is left.
+}
+
+// abandonedDrafts picks the old drafts from the table of `ctr snapshots ls`.
+func abandonedDrafts(table string) (keys []string) {
+	for line := range strings.Lines(table) {
+		var made int64
+		_, err := fmt.Sscanf(line, draftPrefix+"%d-", &made)
+		if err == nil && time.Since(time.Unix(made, 0)) > abandonedAfter {
+			keys = append(keys, strings.Fields(line)[0])
+		}
+	}
+	return keys
+}
+
+// Lend implements store.Lender.
+func (t *ctrTransaction) Lend(ctx context.Context, chain digest.Digest) ([]string, error) {
+	above, err := t.drafts.prepare(ctx, chain)
+	return above.Below, err
+}
