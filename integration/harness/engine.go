@@ -3,6 +3,12 @@
 package harness
 
 import (
+	"context"
+	"net"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
+	"strings"
 	"testing"
 
 	"github.com/devload/devload/integration/lab"
@@ -38,4 +44,41 @@ func StartEngine(t *testing.T, options lab.EngineOptions) *lab.Engine {
 func (p *Project) Docker(args ...string) string {
 	p.T.Helper()
 	return Output(p.T, p.Program("docker", args...))
+}
+
+// StartBareNodes starts nodes with no kubelet, which run until the test ends. The flags are for `docker run`.
+func StartBareNodes(t *testing.T, engine *lab.Engine, count int, flags ...string) lab.BareNodes {
+	t.Helper()
+	nodes, err := engine.StartBareNodes(t.Context(), Unique("bare"), count, flags...)
+	t.Cleanup(func() { Check(t, nodes.Delete(t.Context())) })
+	Check(t, err)
+	return nodes
+}
+
+// Helpers lists the helper containers of devload in the main engine, running or not.
+func Helpers(t *testing.T, filters ...string) []string {
+	t.Helper()
+	list := []string{"ps", "--all", "--quiet", "--filter=label=dev.devload.helper"}
+	return strings.Fields(Docker(t, append(list, filters...)...))
+}
+
+// EngineProxy passes requests on to an engine.
+func EngineProxy(engine *lab.Engine) *httputil.ReverseProxy {
+	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: "docker"})
+	proxy.Transport = &http.Transport{DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, "unix", strings.TrimPrefix(engine.Host, "unix://"))
+	}}
+	return proxy
+}
+
+// ServeEngine serves a handler on a socket until the test ends, and returns the value for DOCKER_HOST.
+func ServeEngine(t *testing.T, handler http.Handler) string {
+	t.Helper()
+	socket := "/run/" + Unique("engine")
+	listener, err := new(net.ListenConfig).Listen(t.Context(), "unix", socket)
+	Check(t, err)
+	server := &http.Server{Handler: handler}
+	go func() { _ = server.Serve(listener) }()
+	t.Cleanup(func() { Check(t, server.Close()) })
+	return "unix://" + socket
 }

@@ -3,12 +3,8 @@
 package harness
 
 import (
-	"context"
 	"encoding/json"
-	"net"
 	"net/http"
-	"net/http/httputil"
-	"net/url"
 	"slices"
 	"strings"
 	"testing"
@@ -24,10 +20,7 @@ import (
 //   - `docker info` gives the name docker-desktop and the system Docker Desktop.
 func FakeDesktop(t *testing.T, engine *lab.Engine, kindCluster string) string {
 	t.Helper()
-	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: "docker"})
-	proxy.Transport = &http.Transport{DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
-		return new(net.Dialer).DialContext(ctx, "unix", strings.TrimPrefix(engine.Host, "unix://"))
-	}}
+	proxy := EngineProxy(engine)
 	proxy.ModifyResponse = func(response *http.Response) error {
 		switch path := response.Request.URL.Path; {
 		case strings.HasSuffix(path, "/containers/json"):
@@ -39,13 +32,7 @@ func FakeDesktop(t *testing.T, engine *lab.Engine, kindCluster string) string {
 		}
 		return nil
 	}
-	socket := "/run/" + Unique("desktop")
-	listener, err := new(net.ListenConfig).Listen(t.Context(), "unix", socket)
-	Check(t, err)
-	server := &http.Server{Handler: proxy}
-	go func() { _ = server.Serve(listener) }()
-	t.Cleanup(func() { Check(t, server.Close()) })
-	return "unix://" + socket
+	return ServeEngine(t, proxy)
 }
 
 func withoutSystemContainers(listing []byte, kindCluster string) ([]byte, error) {

@@ -30,6 +30,19 @@ func (r Report) WantDeltas(t *testing.T, layers int) Report {
 	return r
 }
 
+// WantCopies checks that every node got at least this many layers of each image as copies, and none sent.
+func (r Report) WantCopies(t *testing.T, least int) Report {
+	t.Helper()
+	for _, image := range r.Want(t, "loaded", 0).Images {
+		for _, node := range image.Nodes {
+			if node.LayersCopied < least {
+				t.Errorf("%s: %+v, want at least %d layers copied", image.Name, node, least)
+			}
+		}
+	}
+	return r
+}
+
 // Detection is the JSON of `devload detect`.
 type Detection struct {
 	Type, Name, Context string
@@ -90,6 +103,7 @@ type nodeReport struct {
 	Name, Status, ID, Reason, Error, Pod string
 	BytesSent, BytesToSend               int64
 	LayersSent, LayersPatched            int
+	LayersCopied                         int
 }
 
 // Want checks every image on every node.

@@ -150,6 +150,11 @@ func (c *Content) Open(ctx context.Context, position int) (io.ReadCloser, error)
 	return openVerified(ctx, c.blobs, c.Layers[position])
 }
 
+// OpenOther is Open for a blob of another image, which the same source may hold.
+func (c *Content) OpenOther(ctx context.Context, blob ocispec.Descriptor) (io.ReadCloser, error) {
+	return openVerified(ctx, c.blobs, blob)
+}
+
 // Listing returns the content with a manifest that lists other forms of its layers, such as uncompressed ones.
 // If the layers are unchanged, the manifest keeps its bytes and digest.
 func (c *Content) Listing(layers []ocispec.Descriptor) (*Content, error) {

@@ -6,18 +6,15 @@ import (
 	"io"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/opencontainers/go-digest"
 
 	"github.com/devload/devload/internal/base/fanout"
-	"github.com/devload/devload/internal/driver/engine"
 	"github.com/devload/devload/internal/format/layertar"
 	"github.com/devload/devload/internal/store"
 	"github.com/devload/devload/pkg/event"
 	"github.com/devload/devload/pkg/image"
 	"github.com/devload/devload/pkg/loaders/internal/delta"
-	"github.com/devload/devload/pkg/loaders/internal/watchdog"
 )
 
 // passingLayer is a layer on its way to the nodes, with what the index needs to list its files.
@@ -107,67 +104,6 @@ func (l *Loader) indexLayers(ctx context.Context, passing []passingLayer, receiv
 	}
 }
 
-// index begins to list the layers that are copied from the engine, since those pass no reader on their way.
-// finish waits for the lists, unless the nodes have failed.
-func (c *copying) index(ctx context.Context) (finish func()) {
-	ctx, stop := context.WithCancel(ctx)
-	var tasks []func()
-	taken := store.Digests{"": true}
-	for _, j := range c.jobs {
-		for _, t := range j.pending() {
-			source := c.sourceOf(t.variant)
-			if source == nil {
-				continue
-			}
-			for _, position := range t.wholeLayers(len(source.DiffIDs)) {
-				next := c.loader.describeForIndex(layer{target: t, position: position}, j.before)
-				if content := t.content; !taken[next.diffID] {
-					taken[next.diffID] = true
-					tasks = append(tasks, func() { next.explain(ctx, c.indexLayer(ctx, source, content, next)) })
-				}
-			}
-		}
-	}
-	// One layer at a time bounds the memory of the lists.
-	var listing sync.WaitGroup
-	listing.Go(func() {
-		for _, task := range tasks {
-			task()
-		}
-	})
-	return func() {
-		defer stop()
-		if !slices.ContainsFunc(c.jobs, func(j *job) bool { return !j.hasFailed() }) {
-			stop()
-		}
-		listing.Wait()
-	}
-}
-
-func (c *copying) indexLayer(ctx context.Context, from *engineSource, content *image.Content, each passingLayer) error {
-	defer event.StartStep(ctx, "", "index")()
-	ctx, watch := c.loader.cluster.Watchdogs().Watch(ctx)
-	defer watch.Stop()
-	watch.Restart(watchdog.TimeToUnpack(each.size))
-	if from.Store == engine.ClassicStore {
-		helper, err := from.helper()
-		if err != nil {
-			return nil //nolint:nilerr // The layer is then sent, and listed on its way.
-		}
-		listed, err := helper.List(ctx, each.position)
-		if err != nil {
-			return err
-		}
-		return c.loader.index.Keep(listed, each.isTop)
-	}
-	packed, err := content.Open(ctx, each.position)
-	if err != nil {
-		return err
-	}
-	defer packed.Close()
-	return c.loader.index.Add(layertar.Blob{Reader: packed, Size: each.size, DiffID: each.diffID}, each.isTop)
-}
-
 // explain says why the layer has not been listed, if so.
 func (p passingLayer) explain(ctx context.Context, failure error) {
 	if failure != nil {
@@ -201,7 +137,7 @@ func (l *Loader) basesIn(t *target, j *job) []delta.Base {
 	for position, diffID := range t.variant.DiffIDs {
 		_, hasDelta := t.deltas[position]
 		isLarge := t.content.Layers[position].Size >= delta.SmallestBlob
-		if isLarge && !hasDelta && !t.cameAsDelta(position, j.before) && l.index.HasList(diffID) {
+		if isLarge && !hasDelta && !t.cameAsDelta(position, j.before) && l.index.MayList(diffID) {
 			bases = append(bases, t.variant.DiffIDs[:position+1])
 		}
 	}

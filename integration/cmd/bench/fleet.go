@@ -13,7 +13,6 @@ import (
 	"github.com/devload/devload/integration/lab/relay"
 
 	"github.com/devload/devload/integration/lab"
-	"github.com/devload/devload/integration/lab/process"
 )
 
 const (
@@ -36,7 +35,8 @@ func (r *rig) twentyNodes(ctx context.Context) error {
 	var sides []side
 	for _, size := range []int{fleetSize, 1} {
 		name := fmt.Sprintf("fleet%d", size)
-		l := r.devloadFrom(host, "--cluster", "kind/"+name, "--copy=false") // The row is about nodes that share a read.
+		// The row is about nodes that share one read of each layer, as those of other machines do.
+		l := r.devloadFrom(host, "--cluster", "kind/"+name, "--copy=false")
 		l.title = fmt.Sprintf("devload, %d-node cluster", size)
 		l.nodes, err = r.startFleet(ctx, name, size)
 		if err != nil {
@@ -80,25 +80,10 @@ func perNode(l loader, source *relay.Relay, layerBytes int64) loader {
 	return l
 }
 
-// startFleet runs containers of the node image with containerd alone, labelled as kind labels a cluster's.
+// startFleet returns nodes that last until the case ends.
 func (r *rig) startFleet(ctx context.Context, name string, size int) ([]string, error) {
 	r.log.Printf("%s: starting %s", r.current, name)
-	nodes := make([]string, size)
-	for i := range nodes {
-		nodes[i] = fmt.Sprintf("%s-worker%d", name, i+1)
-	}
-	r.afterCase(func(ctx context.Context) error {
-		return r.docker(ctx, append([]string{"rm", "--force", "--volumes"}, nodes...)...)
-	})
-	return nodes, onEach(nodes, func(node string) error {
-		err := r.docker(ctx, "run", "--detach", "--name", node, "--hostname", node, "--privileged", "--network=none",
-			"--volume=/var/lib/containerd", "--tmpfs=/run", "--entrypoint=containerd",
-			"--label=io.x-k8s.kind.cluster="+name, "--label=io.x-k8s.kind.role=worker", lab.NodeImage)
-		if err != nil {
-			return err
-		}
-		return process.Retry(ctx, 2*time.Minute, func() error {
-			return r.docker(ctx, "exec", node, "crictl", "images")
-		})
-	})
+	nodes, err := r.lab.Engine.StartBareNodes(ctx, name, size)
+	r.afterCase(nodes.Delete)
+	return nodes.Names, err
 }

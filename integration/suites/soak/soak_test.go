@@ -30,8 +30,10 @@ type soak struct {
 	temporary       string
 	ids             []string // Of the earlier builds.
 	messages        []string // What the tag may print now.
+	wantFiles       string   // The sum of the large layer's files, in a soak of copies.
 
-	rounds, deltaRounds int
+	rounds, deltaRounds      int
+	copyRounds, mendedRounds int
 }
 
 // blow is one round's fault, and the moment at which it strikes.
@@ -204,6 +206,12 @@ func (s *soak) round(t *testing.T, b blow) (status int) {
 	wasCutOff := b.cutsOff || ctrFailed
 	s.wantNothingLeft(cmd.Process.Pid, wasCutOff)
 	s.rounds++
+	if strings.Contains(result.Stderr, "\nhelper ") {
+		s.copyRounds++
+	}
+	if strings.Contains(result.Stderr, "loading again") {
+		s.mendedRounds++
+	}
 	if b.delta {
 		s.checkDeltas(wasCutOff)
 	}

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/containerd/errdefs"
 	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/api/types/mount"
 	"github.com/moby/moby/client"
@@ -38,8 +39,12 @@ type Helper struct {
 	id     string
 }
 
-// removalTimeout is how long a helper may take to end and be removed.
-const removalTimeout = 5 * time.Second
+const (
+	// endTimeout is how long a helper may take to end, before it is killed.
+	endTimeout = 5 * time.Second
+	// flushTimeout allows for a slow disk. To unmount a container, the kernel first writes out all that it has written.
+	flushTimeout = time.Minute
+)
 
 // CanMountImages reports whether the engine is Docker 28 or later.
 func (e *Engine) CanMountImages() bool {
@@ -121,16 +126,30 @@ func (h *Helper) start(ctx context.Context, files io.Reader) error {
 // Close ends the program's input, and waits until the container is gone. Its volumes and image are then free again.
 func (h *Helper) Close() error {
 	h.attached.Close()
-	ctx, cancel := context.WithTimeout(context.Background(), removalTimeout)
+	if h.awaitRemoval(endTimeout) == nil {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), endTimeout)
+	defer cancel()
+	err := h.engine.RemoveContainer(ctx, h.id)
+	if err == nil || h.engine.Ping(context.Background()) != nil {
+		return err
+	}
+	return h.awaitRemoval(flushTimeout)
+}
+
+func (h *Helper) awaitRemoval(limit time.Duration) error {
+	ctx, cancel := context.WithTimeout(context.Background(), limit)
 	defer cancel()
 	wait := client.ContainerWaitOptions{Condition: container.WaitConditionRemoved}
 	removal := h.engine.api.ContainerWait(ctx, h.id, wait)
 	select {
 	case <-removal.Result:
 		return nil
-	case <-removal.Error: // It is gone already, or it is frozen.
+	case err := <-removal.Error:
+		if errdefs.IsNotFound(err) {
+			return nil
+		}
+		return err
 	}
-	ctx, cancel = context.WithTimeout(context.Background(), removalTimeout)
-	defer cancel()
-	return h.engine.RemoveContainer(ctx, h.id)
 }

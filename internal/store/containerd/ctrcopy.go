@@ -12,13 +12,14 @@ import (
 	"github.com/containerd/containerd/api/types"
 	"github.com/opencontainers/go-digest"
 
+	"github.com/devload/devload/internal/base/owner"
 	"github.com/devload/devload/internal/driver/shell"
 )
 
-// draftPrefix starts the key of a copy's draft. With ctr, the time of its making follows.
+// draftPrefix starts the key of a copy's draft. With ctr, the time of its making and its owner follow.
 const draftPrefix = "devload-copy-"
 
-// abandonedAfter is the age at which a draft that ctr has made counts as the leftover of a killed load.
+// abandonedAfter is the age at which a draft counts as the leftover of a killed load, if its owner is not known here.
 const abandonedAfter = time.Hour
 
 // ctrDrafts has no lease, since ctr cannot put a snapshot in one. Instead, each snapshot that it commits gets
@@ -52,7 +53,8 @@ func (d *ctrDrafts) commit(ctx context.Context, made draft, chain digest.Digest)
 }
 
 func (d *ctrDrafts) newDraft(parent digest.Digest) (draft, shell.Script) {
-	made := draft{key: fmt.Sprint(draftPrefix, time.Now().Unix(), "-", rand.Text()), parent: parent}
+	key := fmt.Sprintf("%s%d-%s-%s", draftPrefix, time.Now().Unix(), owner.Name(), rand.Text())
+	made := draft{key: key, parent: parent}
 	d.keys = append(d.keys, made.key)
 	args := []string{"prepare", "--mounts", made.key}
 	if parent != "" {
@@ -78,8 +80,7 @@ func (d *ctrDrafts) run(ctx context.Context, made draft, script shell.Script) (d
 // remove removes this transaction's drafts, and those of killed loads.
 func (d *ctrDrafts) remove(ctx context.Context) {
 	keys := slices.Concat(d.keys, d.ctr.abandoned)
-	d.keys, d.ctr.abandoned = nil, nil
-	if len(keys) == 0 {
+	if len(keys) == 0 || ctx.Err() != nil {
 		return
 	}
 	// ctr stops at the first draft that is not there, as after a failure.
@@ -87,15 +88,20 @@ func (d *ctrDrafts) remove(ctx context.Context) {
 	for _, key := range keys {
 		script += " " + d.ctr.snapshots("rm", key) + ";"
 	}
-	_, _ = d.ctr.run(ctx, removeStep, script+" }") // A later load removes what is left.
+	// If the node is out of reach, a later load removes them.
+	if _, err := d.ctr.run(ctx, removeStep, script+" true; }"); err == nil {
+		d.keys, d.next, d.ctr.abandoned = nil, draft{}, nil
+	}
 }
 
-// abandonedDrafts picks the old drafts from the table of `ctr snapshots ls`.
+// abandonedDrafts picks the drafts of killed loads from the table of `ctr snapshots ls`.
 func abandonedDrafts(table string) (keys []string) {
 	for line := range strings.Lines(table) {
 		var made int64
-		_, err := fmt.Sscanf(line, draftPrefix+"%d-", &made)
-		if err == nil && time.Since(time.Unix(made, 0)) > abandonedAfter {
+		var rest string
+		_, err := fmt.Sscanf(line, draftPrefix+"%d-%s", &made, &rest)
+		madeBy, _, _ := strings.Cut(rest, "-")
+		if err == nil && (owner.HasEnded(madeBy) || time.Since(time.Unix(made, 0)) > abandonedAfter) {
 			keys = append(keys, strings.Fields(line)[0])
 		}
 	}

@@ -46,6 +46,8 @@ func (t *ctrTransaction) Commit(ctx context.Context, batch store.Batch) error {
 	if err := makeCopies(ctx, t.drafts, batch.Copies); err != nil {
 		return err
 	}
+	// The drafts go before the name moves, so a killed load that leaves one also leaves work for the next load.
+	defer t.drafts.remove(ctx)
 	return t.Transaction.Commit(ctx, batch)
 }
 

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/devload/devload/internal/base/owner"
 	"github.com/devload/devload/internal/driver/engine"
 )
 
@@ -66,7 +67,7 @@ func (s *starter) describe(ctx context.Context, options Options) (err error) {
 		return err
 	}
 	s.container = engine.HelperOptions{
-		Program: programPath, Capabilities: capabilities, Labels: map[string]string{ownerLabel: ownName()},
+		Program: programPath, Capabilities: capabilities, Labels: map[string]string{ownerLabel: owner.Name()},
 		Volumes: map[string]string{}, Binds: map[string]string{},
 	}
 	for _, name := range options.Nodes {
@@ -103,7 +104,7 @@ func (s *starter) addNode(ctx context.Context, name string) error {
 }
 
 func (s *starter) addImage(image engine.Image, rootMount string) error {
-	layers, err := LayersFolder(s.docker, image.Store, rootMount)
+	layers, err := layersFolder(s.docker, image.Store, rootMount)
 	if err != nil {
 		return err
 	}
@@ -119,9 +120,9 @@ func (s *starter) addImage(image engine.Image, rootMount string) error {
 	return nil
 }
 
-// LayersFolder returns the folder in which the engine keeps a folder for each layer.
+// layersFolder returns the folder in which the engine keeps a folder for each layer.
 // It fails if devload cannot copy from that engine.
-func LayersFolder(docker *engine.Engine, kind engine.Store, rootMount string) (string, error) {
+func layersFolder(docker *engine.Engine, kind engine.Store, rootMount string) (string, error) {
 	top := mountOption(rootMount, "upperdir")
 	layers := path.Dir(path.Dir(top))
 	switch {

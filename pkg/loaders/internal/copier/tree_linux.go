@@ -7,6 +7,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path"
 	"runtime"
 	"slices"
 	"strings"
@@ -89,14 +90,28 @@ func (t *tree) walk(ctx context.Context, folder string) error {
 	return nil
 }
 
-func (t *tree) copyEntries(folder string, entries []fs.DirEntry) error {
+// openFolders is one folder and its copy. A call that starts from these has no long path to look up.
+type openFolders struct{ from, to int }
+
+func (t *tree) copyEntries(folder string, entries []fs.DirEntry) (err error) {
+	const flags = unix.O_PATH | unix.O_DIRECTORY | unix.O_CLOEXEC
+	var in openFolders
+	if in.from, err = unix.Open(t.from+folder, flags, 0); err != nil {
+		return copyFailure(folder, err)
+	}
+	defer unix.Close(in.from)
+	if in.to, err = unix.Open(t.to+folder, flags, 0); err != nil {
+		return copyFailure(folder, err)
+	}
+	defer unix.Close(in.to)
 	for _, entry := range entries {
 		name := folder + "/" + entry.Name()
-		copyEntry := t.copySpecial
 		if entry.Type().IsRegular() {
-			copyEntry = t.copyFile
+			err = t.copyFile(in, name)
+		} else {
+			err = t.copySpecial(name)
 		}
-		if err := copyEntry(name); err != nil {
+		if err != nil {
 			return copyFailure(name, err)
 		}
 	}
@@ -119,8 +134,9 @@ func (t *tree) isLaterLink(name string, stat *unix.Stat_t) bool {
 	return isKnown
 }
 
-func (t *tree) copyFile(name string) error {
-	source, err := unix.Open(t.from+name, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NOATIME|unix.O_CLOEXEC, 0)
+func (t *tree) copyFile(in openFolders, name string) error {
+	base := path.Base(name)
+	source, err := unix.Openat(in.from, base, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NOATIME|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return err
 	}
@@ -129,7 +145,7 @@ func (t *tree) copyFile(name string) error {
 	if err := unix.Fstat(source, &stat); err != nil || t.isLaterLink(name, &stat) {
 		return err
 	}
-	made, err := unix.Open(t.to+name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, stat.Mode&0o777)
+	made, err := unix.Openat(in.to, base, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, stat.Mode&0o777)
 	if err != nil {
 		return err
 	}
@@ -139,7 +155,7 @@ func (t *tree) copyFile(name string) error {
 	// Most files belong to root and have nothing special, so they were made with all but their times.
 	listSize, err := unix.Flistxattr(source, nil)
 	if err == nil && listSize == 0 && stat.Uid == 0 && stat.Gid == 0 && stat.Mode&0o7000 == 0 {
-		return t.copyTimes(name, &stat)
+		return setTimes(in.to, base, &stat)
 	}
 	return t.copyAttributes(name, &stat)
 }
@@ -209,12 +225,12 @@ func (t *tree) copyAttributes(name string, stat *unix.Stat_t) error {
 			return err
 		}
 	}
-	return t.copyTimes(name, stat)
+	return setTimes(unix.AT_FDCWD, to, stat)
 }
 
-func (t *tree) copyTimes(name string, stat *unix.Stat_t) error {
+func setTimes(folder int, name string, stat *unix.Stat_t) error {
 	times := []unix.Timespec{stat.Atim, stat.Mtim}
-	return unix.UtimesNanoAt(unix.AT_FDCWD, t.to+name, times, unix.AT_SYMLINK_NOFOLLOW)
+	return unix.UtimesNanoAt(folder, name, times, unix.AT_SYMLINK_NOFOLLOW)
 }
 
 func attributeNames(list func(into []byte) (int, error)) ([]string, error) {

@@ -38,9 +38,16 @@ type comparison struct {
 
 func (c *comparison) runIfItPays(ctx context.Context) (*layertar.Delta, error) {
 	position := c.base.Position()
-	earlier, err := c.listed(c.base[position])
+	// After a new FROM, this spares reading the upper layers in vain.
+	for lower := c.base.sharedWith(c.variant.DiffIDs); lower < position; lower++ {
+		earlier := c.base[lower]
+		if earlier != c.variant.DiffIDs[lower] && c.lists[earlier] == nil && !c.index.MayList(earlier) {
+			return nil, fmt.Errorf("layer %d has changed too, and %w", lower+1, errNotListed)
+		}
+	}
+	earlier, err := c.earlierList(ctx, c.base[position])
 	if err != nil {
-		return nil, fmt.Errorf("its earlier version is not known: %w", err)
+		return nil, err
 	}
 	if earlier.Weight < smallestWeight {
 		return nil, layertar.Refusal("it is small")
@@ -73,13 +80,6 @@ func (c *comparison) run(ctx context.Context) (*layertar.Delta, error) {
 // diff compares the base with the image, leaving out the lower layers that they share.
 func (c *comparison) diff(ctx context.Context) (*layertar.Changes, error) {
 	shared := c.base.sharedWith(c.variant.DiffIDs)
-	// After a new FROM, this spares reading the upper layers in vain.
-	for position := shared; position < c.base.Position(); position++ {
-		earlier := c.base[position]
-		if earlier != c.variant.DiffIDs[position] && c.lists[earlier] == nil && !c.index.HasList(earlier) {
-			return nil, fmt.Errorf("layer %d has changed too, and %w", position+1, errNotListed)
-		}
-	}
 	c.lowest = shared
 	for position := c.base.Position(); position >= shared; position-- {
 		before, after, err := c.listBoth(ctx, position)
@@ -102,10 +102,10 @@ func (c *comparison) listBoth(ctx context.Context, position int) (before, after 
 		after, err = c.listOf(ctx, position)
 		return after, after, err
 	}
-	before, err = c.listed(c.base[position])
+	before, err = c.earlierList(ctx, c.base[position])
 	switch {
 	case err != nil:
-		return nil, nil, fmt.Errorf("its earlier version is not known: %w", err)
+		return nil, nil, err
 	case c.lists[diffID] != nil:
 		return before, c.lists[diffID], nil
 	}

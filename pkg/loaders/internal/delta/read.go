@@ -15,7 +15,8 @@ const (
 	// A layer that the node has is read only if it is at most this many times as large as the delta's layer,
 	// or if its size makes it cheap anyway.
 	largestDetour = 32
-	cheapToRead   = 16 << 20
+	// CheapToRead is the packed size up to which a layer is listed in a fraction of a second.
+	CheapToRead = 16 << 20
 	// UsualCompression estimates a packed size from an unpacked one.
 	UsualCompression = 3
 )
@@ -93,7 +94,7 @@ func (c *comparison) open(ctx context.Context, position int) (io.ReadCloser, err
 		// Such a source has to export the whole image, which it does if it is asked for the bottom layer.
 		size, wanted = c.variant.UnpackedSize/UsualCompression, []int{0, position}
 	}
-	if size > max(largestDetour*c.content.Layers[c.base.Position()].Size, cheapToRead) {
+	if size > max(largestDetour*c.content.Layers[c.base.Position()].Size, CheapToRead) {
 		return nil, layertar.Refusal("that is too large to read for it")
 	}
 	content, err := c.variant.Fetch(ctx, wanted)
