@@ -16,6 +16,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 	"github.com/opencontainers/image-spec/identity"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/devload/devload/integration/harness"
 	"github.com/devload/devload/integration/lab"
@@ -84,7 +85,7 @@ func onBareNodes(t *testing.T, engine *lab.Engine) host {
 func (h host) verify(randomImages int) {
 	seed := uint64(harness.EnvNumber(h.T, "RAPID_SEED", 1)) << 32
 	// Each image has this layer on top, so that a helper pays even on nodes with ctr.
-	ballast := layerOf(entry{Header: tar.Header{Name: "ballast"}, content: harness.Noise(24 << 20)})
+	ballast := layerOf(entry{Header: tar.Header{Name: "ballast"}, content: harness.Noise(28 << 20)})
 
 	h.wantCopiedFromEngine(h.builtByBuildKit())
 	traits := h.archiveOf(append(everyTrait(h.Name), ballast))
@@ -118,17 +119,30 @@ type sample struct {
 
 func (h host) archiveOf(layers [][]byte) sample {
 	made := sample{name: "example.com/" + harness.Unique("copy") + ":dev", archive: h.Path("image.tar")}
-	for _, layer := range layers {
-		made.diffIDs = append(made.diffIDs, digest.FromBytes(layer))
-	}
 	files := imagetest.Files{}
-	h.Write("image.tar", string(files.Layout(imagetest.Named(made.name, files.ImageOfTars(runtime.GOARCH, layers...))).Tar()))
+	// The classic store reads only Docker's own list.
+	listed := struct {
+		Config           string
+		RepoTags, Layers []string
+	}{RepoTags: []string{made.name}}
+	var manifest ocispec.Manifest
+	image := files.ImageOfTars(runtime.GOARCH, layers...)
+	harness.Check(h.T, json.Unmarshal(files[pathOf(image)], &manifest))
+	listed.Config = pathOf(manifest.Config)
+	for position, layer := range layers {
+		made.diffIDs = append(made.diffIDs, digest.FromBytes(layer))
+		listed.Layers = append(listed.Layers, pathOf(manifest.Layers[position]))
+	}
+	files["manifest.json"] = imagetest.JSON([]any{listed})
+	h.Write("image.tar", string(files.Layout(imagetest.Named(made.name, image)).Tar()))
 	return made
 }
 
+func pathOf(blob ocispec.Descriptor) string { return "blobs/sha256/" + blob.Digest.Encoded() }
+
 // builtByBuildKit has layers whose folders BuildKit has written itself, with finer times than their archives have.
 func (h host) builtByBuildKit() sample {
-	h.Write("ballast", harness.Noise(48<<20))
+	h.Write("ballast", harness.Noise(largeSize)+strings.Repeat(" ", largeSize))
 	h.Write("Dockerfile", "FROM "+lab.BaseImage+`
 RUN mkdir -p /a/b /c/d /e && echo 1 >/a/b/f && echo 2 >/c/d/f && echo 3 >/e/f && ln /e/f /e/g && ln -s ../a /e/l && \
     mknod /e/null c 1 3 && mkfifo /e/pipe && chown 12:34 /e/f && chmod 4750 /e/f && chmod 2775 /e
