@@ -100,6 +100,7 @@ func (b *batch) start(ctx context.Context) (err error) {
 	for _, each := range b.members {
 		each.MayPatch = b.request.Patching.allows(each.Image)
 		targets = append(targets, each.Target)
+		b.sendBaseAhead(ctx, each)
 	}
 	b.earlier, _ = b.record.Builds() // There may be none.
 	b.running, err = build.Start(ctx, targets, b.options)

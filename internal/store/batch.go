@@ -14,6 +14,8 @@ type Batch struct {
 	// Copies stand in for layers too. They need Capabilities.Copies, and one that fails gives ErrCopyFailed.
 	// Each rests on a snapshot that the node has, or that a delta or an earlier copy makes.
 	Copies []Copy
+	// Unnamed leaves out the content references, so that only the lease keeps the images. It needs a LeaseKeeper.
+	Unnamed bool
 }
 
 // Image is a wanted image with its manifest and config.

@@ -27,6 +27,6 @@ type Folders struct {
 
 // Lender is a Transaction that lets other nodes copy its node's layers.
 type Lender interface {
-	// Lend returns the folders of a snapshot and of all below it, the top one first. They stay until the End.
-	Lend(ctx context.Context, chain digest.Digest) ([]string, error)
+	// Lend makes an empty snapshot on top of a chain ID, which may be empty. Its folders stay until the End.
+	Lend(ctx context.Context, chain digest.Digest) (Folders, error)
 }

@@ -12,6 +12,14 @@ type BlobKeeper interface {
 	BlobReader(ctx context.Context) (string, error)
 }
 
+// LeaseKeeper can keep what a transaction has written beyond its End, with no name.
+type LeaseKeeper interface {
+	// KeepLease takes the lease from one of the store's transactions, and returns its ID. It expires within a day.
+	KeepLease(from Transaction) string
+	// EndLease may be called on any connection to the node.
+	EndLease(ctx context.Context, id string) error
+}
+
 // Confirmer is written through another program than the runtime which the kubelet asks.
 type Confirmer interface {
 	// Confirm fails if the runtime does not find a stored image under the names that pods would use.

@@ -31,7 +31,7 @@ func reportProgress(ctx context.Context, node string, targets []*target) func(se
 // commit sends the layers, and has the images unpacked under their content references alone.
 func (j *job) commit(ctx context.Context, transaction store.Transaction, stream *layerStream) error {
 	defer stream.receiver.Close()
-	batch := store.Batch{Copies: j.copies}
+	batch := store.Batch{Copies: j.copies, Unnamed: j.isAhead()}
 	progress := &meter{shared: j.loader.traffic[j.node], report: reportProgress(ctx, j.node.Name, j.pending())}
 	for _, t := range j.pending() {
 		if t.action.writeRef {
@@ -58,6 +58,9 @@ func (j *job) commit(ctx context.Context, transaction store.Transaction, stream 
 	}
 	defer j.loader.traffic[j.node].join(progress.total)()
 	progress.advance(0)
+	if len(batch.Copies) > 0 {
+		progress.allowUnpacking() // With ctr, the copies come before anything is sent.
+	}
 	if err := transaction.Commit(ctx, batch); err != nil {
 		return err
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/opencontainers/go-digest"
@@ -40,6 +41,8 @@ func (l *Loader) newCopying(jobs []*job) *copying {
 			c.jobs = append(c.jobs, j)
 		}
 	}
+	// The first is the lead. It should not depend on which node has answered first.
+	slices.SortFunc(c.jobs, func(a, b *job) int { return strings.Compare(a.node.Name, b.node.Name) })
 	return c
 }
 
@@ -54,6 +57,11 @@ func (c *copying) close() {
 			}
 		})
 	}
+}
+
+// keepOnly forgets the jobs that have finished, whose connections may be in other hands by now.
+func (c *copying) keepOnly(jobs []*job) {
+	c.jobs = slices.DeleteFunc(c.jobs, func(j *job) bool { return !slices.Contains(jobs, j) })
 }
 
 // able returns the targets whose nodes can take copies.
@@ -107,7 +115,7 @@ func (c *copying) findInEngine(ctx context.Context, variant *image.Variant) (*en
 		return nil, errors.New("the nodes' engine does not have the image")
 	}
 	count := len(held.DiffIDs)
-	if count > len(variant.DiffIDs) || !slices.Equal(held.DiffIDs, variant.DiffIDs[:count]) {
+	if count == 0 || count > len(variant.DiffIDs) || !slices.Equal(held.DiffIDs, variant.DiffIDs[:count]) {
 		return nil, errors.New("the engine has unpacked the image for another platform")
 	}
 	return &held, nil

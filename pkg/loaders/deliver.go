@@ -37,6 +37,7 @@ func (l *Loader) deliver(ctx context.Context, jobs []*job) {
 	defer copies.close()
 	l.fetch(ctx, jobs, copies)
 	jobs = slices.DeleteFunc(jobs, finishIdle)
+	copies.keepOnly(jobs)
 	freeDeltas := l.makeDeltas(ctx, jobs)
 	defer freeDeltas()
 	if l.options.DryRun {
@@ -58,10 +59,12 @@ func (l *Loader) deliver(ctx context.Context, jobs []*job) {
 // write runs the jobs side by side, except that those which copy from a lead wait for it.
 func (l *Loader) write(ctx context.Context, jobs []*job, copies *copying) {
 	if loan := copies.planLoan(ctx); loan != nil {
-		var first []*job
-		first, jobs = loan.split(jobs)
+		first, later := loan.split(jobs)
 		copies.copyFromEngine(first)
-		l.stream(ctx, first)
+		var running sync.WaitGroup
+		defer running.Wait()
+		running.Go(func() { l.stream(ctx, first) })
+		jobs = later
 		defer loan.lend(ctx)()
 	}
 	copies.copyFromEngine(jobs)

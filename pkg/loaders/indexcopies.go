@@ -5,7 +5,6 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/devload/devload/internal/driver/engine"
 	"github.com/devload/devload/internal/format/layertar"
 	"github.com/devload/devload/internal/store"
 	"github.com/devload/devload/pkg/event"
@@ -66,7 +65,11 @@ func (c *copying) layersToIndex() (layers []copiedLayer) {
 }
 
 func (c *copying) indexLayer(ctx context.Context, each copiedLayer) error {
-	index, isClassic := c.loader.index, each.from.Store == engine.ClassicStore
+	helper, err := each.from.helper()
+	if err != nil {
+		return nil //nolint:nilerr // The layer is then sent, and listed on its way.
+	}
+	index, isClassic := c.loader.index, helper.IsClassic()
 	if each.mayDefer && !isClassic && each.size > delta.CheapToRead {
 		return index.Defer(each.diffID, each.content.Layers[each.position])
 	}
@@ -75,10 +78,6 @@ func (c *copying) indexLayer(ctx context.Context, each copiedLayer) error {
 	defer watch.Stop()
 	watch.Restart(watchdog.TimeToUnpack(each.size))
 	if isClassic {
-		helper, err := each.from.helper()
-		if err != nil {
-			return nil //nolint:nilerr // The layer is then sent, and listed on its way.
-		}
 		listed, err := helper.List(ctx, each.position)
 		if err != nil {
 			return err

@@ -93,6 +93,9 @@ func (j *job) start(ctx context.Context) {
 	if err == nil {
 		err = j.probeAndPlan(ctx)
 	}
+	if err == nil && j.isAhead() {
+		err = j.planAhead(ctx)
+	}
 	if err != nil {
 		j.failPending(err)
 	}
@@ -136,6 +139,10 @@ func (j *job) write(ctx context.Context, layers *layerStream) error {
 	}()
 	if err := j.commit(ctx, transaction, layers); err != nil {
 		return err
+	}
+	if j.isAhead() {
+		j.keepAhead(transaction)
+		return nil
 	}
 	if err := j.tag(ctx, transaction); err != nil {
 		return j.explainTagFailure(ctx, err)
@@ -186,6 +193,10 @@ func (j *job) finish(ctx context.Context) {
 	}
 	defer j.release()
 	j.claim.release()
+	if j.isAhead() {
+		return
+	}
+	j.settleAhead(ctx)
 	j.confirm(ctx, succeeded(j.targets))
 	j.announceDerivedIDs(ctx, succeeded(j.targets))
 	j.pin(ctx, succeeded(j.targets))

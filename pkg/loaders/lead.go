@@ -18,7 +18,8 @@ type loan struct {
 	borrowers []*target
 	helper    func() (*copier.Helper, error)
 	// release frees the lead's connection, which the loan keeps after the lead's job has finished.
-	release func()
+	release  func()
+	leadDone chan struct{}
 }
 
 // planLoan returns nil if no node gains by waiting for another.
@@ -26,7 +27,7 @@ func (c *copying) planLoan(ctx context.Context) *loan {
 	if len(c.jobs) < 2 {
 		return nil
 	}
-	l := &loan{lead: c.jobs[0]}
+	l := &loan{lead: c.jobs[0], leadDone: make(chan struct{})}
 	for _, j := range c.jobs[1:] {
 		for _, t := range j.pending() {
 			lender, helper := l.lenderOf(t), c.helperOf(t.variant)
@@ -53,7 +54,7 @@ func (c *copying) planLoan(ctx context.Context) *loan {
 		l.lead.node.Detailf(ctx, "the other nodes do not copy from it: %s", err)
 		return nil
 	}
-	l.release, l.lead.release = l.lead.release, func() {}
+	l.release, l.lead.release = l.lead.release, func() { close(l.leadDone) }
 	return l
 }
 
@@ -78,8 +79,9 @@ func (l *loan) split(jobs []*job) (first, later []*job) {
 	return first, later
 }
 
-// lend gives the borrowers their copies, once the lead has finished. The lead keeps those layers until end is called.
+// lend waits for the lead, and gives the borrowers their copies. The lead keeps those layers until end is called.
 func (l *loan) lend(ctx context.Context) (end func()) {
+	<-l.leadDone
 	transaction := l.lead.store.Begin(l.lead.before)
 	helper, _ := l.helper()            // planLoan has checked it.
 	lead, _ := l.lead.conn.Container() // whyNoCopies has checked it.
@@ -88,7 +90,7 @@ func (l *loan) lend(ctx context.Context) (end func()) {
 		lender := l.lenderOf(t)
 		if _, isAsked := lent[lender]; !isAsked {
 			var err error
-			if lent[lender], err = lender.lend(ctx, transaction); err != nil {
+			if lent[lender], err = lender.lend(ctx, transaction, helper); err != nil {
 				l.lead.node.Detailf(ctx, "the other nodes do not copy %s from it: %s", t.image.Name.Short(), err)
 			}
 		}
@@ -106,14 +108,15 @@ func (l *loan) lend(ctx context.Context) (end func()) {
 }
 
 // lend returns the folder of each of the target's layers, bottom first.
-func (t *target) lend(ctx context.Context, transaction store.Transaction) ([]string, error) {
+func (t *target) lend(ctx context.Context, transaction store.Transaction, helper *copier.Helper) ([]string, error) {
 	lender, canLend := transaction.(store.Lender)
 	if !canLend || !t.hasSucceeded() {
 		return nil, errors.New("it does not have the image")
 	}
 	ctx, watch := t.node.Watch(ctx)
 	defer watch.Stop()
-	folders, err := lender.Lend(ctx, t.wanted.Chains[len(t.wanted.Chains)-1])
+	container, _ := t.job.conn.Container() // whyNoCopies has checked it.
+	folders, err := helper.Borrow(ctx, container.Name, lender, t.wanted.Chains[len(t.wanted.Chains)-1])
 	if err != nil {
 		return nil, err
 	}

@@ -35,6 +35,7 @@ type Loader struct {
 	claims  map[*access.Node]*claims
 	traffic map[*access.Node]*traffic
 	mounts  upload.Mounts
+	ahead   ahead
 
 	warnedOfLatest sync.Map // Its keys are names. dev would otherwise repeat the warning for every save.
 }
@@ -68,6 +69,7 @@ func Connect(ctx context.Context, detected *detect.Cluster, options Options) (*L
 		index:   &delta.Index{ReadOnly: options.DryRun},
 		claims:  map[*access.Node]*claims{},
 		traffic: map[*access.Node]*traffic{},
+		ahead:   ahead{asked: map[image.Name]context.CancelFunc{}, leases: map[*access.Node][]aheadLease{}},
 	}
 	for _, node := range cluster.Nodes {
 		l.claims[node] = &claims{}
@@ -84,7 +86,10 @@ func (l *Loader) Connections() *access.Cluster { return l.cluster }
 func (l *Loader) MayWrite(ctx context.Context) error { return l.cluster.MayWrite(ctx) }
 
 // Close ends the connections.
-func (l *Loader) Close() { l.cluster.Close() }
+func (l *Loader) Close() {
+	l.closeAhead()
+	l.cluster.Close()
+}
 
 // Load is like the function Load. It may be called again, and from several goroutines. Up to four calls
 // work on a node at once, and they take turns where they have the same name or would write the same layer.

@@ -20,12 +20,15 @@ type meter struct {
 func (m *meter) advance(by int64) {
 	m.sent += by
 	if m.sent == m.total {
-		m.watch.Restart(watchdog.TimeToUnpack(m.toUnpack))
+		m.allowUnpacking()
 	} else {
 		m.watch.Restart(0)
 	}
 	m.report(m.shared.add(by))
 }
+
+// allowUnpacking gives the node the time for work that shows no progress.
+func (m *meter) allowUnpacking() { m.watch.Restart(watchdog.TimeToUnpack(m.toUnpack)) }
 
 // traffic adds up the loads that overlap on one node, since the user sees one bar for it.
 type traffic struct {

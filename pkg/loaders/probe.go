@@ -10,7 +10,7 @@ import (
 // tagSources comes before the probe, which then finds those images present.
 func (j *job) tagSources(ctx context.Context) error {
 	engine, mayBeSource := j.store.(store.SourceTagger)
-	if !mayBeSource || j.loader.options.DryRun {
+	if !mayBeSource || j.loader.options.DryRun || j.isAhead() {
 		return nil
 	}
 	return engine.TagSources(ctx, wantedOf(j.targets))
@@ -82,6 +82,9 @@ func (j *job) claimPlan(ctx context.Context) ([]action, error) {
 // first.
 func (j *job) probeAndRenew(ctx context.Context) (err error) {
 	j.before, err = j.probeAfterPrunes(ctx)
+	if j.isAhead() {
+		return err
+	}
 	if err == nil {
 		err = j.chooseIDs(ctx)
 	}

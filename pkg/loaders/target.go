@@ -21,6 +21,9 @@ type target struct {
 	// variant is what the node gets. For wasm, it is not ready to send until packageWasm has run.
 	variant *image.Variant
 
+	// aheadOf is set if the image is only the base of one that is still being built. See ahead.go.
+	aheadOf image.Name
+
 	report NodeReport // Its Status is empty while the target is pending.
 	err    error      // Set if the Status is Failed.
 	// digests are the other digests, besides its ID, by which a pod's status on this node may name the image.

@@ -73,9 +73,27 @@ func TestANodeWhoseVolumeIsCoveredIsSentTheLayers(t *testing.T) {
 	const cover = `cd /var/lib/containerd/io.containerd.snapshotter.v1.overlayfs/snapshots
 		for number in $(seq 20); do mkdir -p $number/fs; done
 		mount -t tmpfs cover $PWD`
-	nodes := harness.StartBareNodes(t, &harness.Lab.Engine, 1)
+	nodes := harness.StartBareNodes(t, &harness.Lab.Engine, 2)
+	load := func(p *harness.Project, args ...string) harness.Outcome {
+		return p.Run(append(args, "--cluster", "kind/"+nodes.Cluster, "-v", "-o", "json")...)
+	}
 	harness.OnNode(t, nodes.Names[0], cover)
-	loaded := newLargeProject(t, "covered").Run("build", "--load", "--cluster", "kind/"+nodes.Cluster, "-v", "-o", "json")
-	harness.WantText(t, loaded.Stderr, "is not that of a new snapshot")
+
+	// The covered node is the lead, since it is the first.
+	archived := newLargeProject(t, "lent")
+	archived.Run("build")
+	archived.Docker("save", "--output", "image.tar", archived.Image())
+	loaded := load(archived, "load", "image.tar")
+	harness.WantText(t, loaded.Stderr, "the helper does not see the node's snapshots")
 	loaded.Report().Want(t, "loaded", 3)
+
+	p := newLargeProject(t, "covered")
+	loaded = load(p, "build", "--load")
+	harness.WantText(t, loaded.Stderr, "the helper does not see the node's snapshots")
+	got := loaded.Report().Images[0].Nodes
+	if got[0].LayersSent != 2 || got[1].LayersCopied != 2 {
+		t.Errorf("got %+v, want two layers sent to the covered node and copied to the other", got)
+	}
+	p.Write("dependencies/large", harness.Noise(largeSize))
+	harness.WantText(t, load(p, "build", "--load").Stderr, "as an earlier load has found")
 }

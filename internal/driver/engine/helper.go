@@ -53,9 +53,10 @@ func (e *Engine) CanMountImages() bool {
 
 // StartHelper starts a container that the engine removes as soon as it ends, even if this process has been killed.
 func (e *Engine) StartHelper(ctx context.Context, options HelperOptions) (*Helper, error) {
-	// A request that is given up could leave a container of which nobody knows.
+	// A request that is given up may still leave a container, so it gets a moment to finish after an interrupt.
 	creating, done := e.supervised(context.WithoutCancel(ctx))
 	defer done()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(endTimeout, done) })()
 	created, err := e.api.ContainerCreate(creating, options.request())
 	if err != nil {
 		return nil, e.failure("create a helper container", err)

@@ -8,12 +8,18 @@ import (
 	"github.com/opencontainers/go-digest"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+
+	"github.com/devload/devload/internal/store"
 )
 
 // apiDrafts needs a context with the transaction's lease, which holds the drafts and what they become.
 type apiDrafts struct {
 	*connection
 	snapshotter string
+}
+
+func (d apiDrafts) scratch(ctx context.Context, _ []store.Copy) (draft, error) {
+	return d.prepare(ctx, "")
 }
 
 func (d apiDrafts) prepare(ctx context.Context, parent digest.Digest) (draft, error) {
@@ -39,7 +45,7 @@ func (d apiDrafts) commit(ctx context.Context, made draft, chain digest.Digest) 
 }
 
 // Lend implements store.Lender.
-func (t *transaction) Lend(ctx context.Context, chain digest.Digest) ([]string, error) {
+func (t *transaction) Lend(ctx context.Context, chain digest.Digest) (store.Folders, error) {
 	var above draft
 	err := t.api.call(ctx, lendStep, func(ctx context.Context, c *connection) error {
 		ctx, err := t.takeLease(ctx, c)
@@ -48,5 +54,5 @@ func (t *transaction) Lend(ctx context.Context, chain digest.Digest) ([]string, 
 		}
 		return err
 	})
-	return above.Below, err
+	return above.Folders, err
 }

@@ -87,6 +87,9 @@ func (t *transaction) unpackAll(
 		if err := blobs.await(ctx, image.blobs()...); err != nil {
 			return err
 		}
+		if batch.Unnamed {
+			continue
+		}
 		if err := t.setRef(ctx, c, image.Image); err != nil {
 			return err
 		}
@@ -144,10 +147,7 @@ func (t *transaction) End(ctx context.Context) {
 		if t.lease == "" || ctx.Err() != nil {
 			break
 		}
-		err := t.api.call(ctx, "release the lease", func(ctx context.Context, c *connection) error {
-			return c.deleteLease(ctx, t.lease)
-		})
-		if err == nil {
+		if t.api.EndLease(ctx, t.lease) == nil {
 			t.lease = ""
 		}
 	}

@@ -5,10 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 
 	"github.com/containerd/containerd/api/types"
 	"github.com/opencontainers/go-digest"
-	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/devload/devload/internal/store"
 )
@@ -22,6 +24,8 @@ type draft struct {
 
 // drafts makes snapshots for one transaction, whose end removes those that were not committed.
 type drafts interface {
+	// scratch is a draft too, so that containerd removes whatever a failure leaves in it.
+	scratch(ctx context.Context, copies []store.Copy) (draft, error)
 	prepare(ctx context.Context, parent digest.Digest) (draft, error)
 	commit(ctx context.Context, made draft, chain digest.Digest) error
 }
@@ -31,56 +35,47 @@ func makeCopies(ctx context.Context, on drafts, copies []store.Copy) error {
 	if len(copies) == 0 {
 		return nil
 	}
-	if err := stageAndPlace(ctx, on, copies); err != nil {
-		return fmt.Errorf("%w: %w", store.ErrCopyFailed, err)
+	err := stageAndPlace(ctx, on, copies)
+	answer, isGRPC := status.FromError(err)
+	switch {
+	case err == nil, answer.Code() == codes.Unavailable:
+		return err
+	case isGRPC: // API.call keeps only the message of an error that wraps one of gRPC's.
+		return fmt.Errorf("%w: %s", store.ErrCopyFailed, answer.Message())
 	}
-	return nil
+	return fmt.Errorf("%w: %w", store.ErrCopyFailed, err)
 }
 
 func stageAndPlace(ctx context.Context, on drafts, copies []store.Copy) error {
-	// The scratch folder is a draft too, so that containerd removes whatever a failure leaves in it.
-	scratch, err := on.prepare(ctx, "")
+	scratch, err := on.scratch(ctx, copies)
 	if err != nil {
 		return err
 	}
-	work, ctx := errgroup.WithContext(ctx)
-	var staged []chan struct{}
+	// A failure lets the other stages end by themselves. To cancel one would end the copies of all nodes.
+	var staging sync.WaitGroup
+	defer staging.Wait()
+	var staged []chan error
 	for _, each := range copies {
-		done := make(chan struct{})
+		done := make(chan error, 1)
 		staged = append(staged, done)
-		work.Go(func() error {
-			err := each.Stage(ctx, scratch.Own)
-			if err == nil {
-				close(done)
-			}
+		staging.Go(func() { done <- each.Stage(ctx, scratch.Own) })
+	}
+	for i, each := range copies {
+		if err := <-staged[i]; err != nil {
 			return err
-		})
-	}
-	work.Go(func() error {
-		for i, each := range copies {
-			if err := place(ctx, on, each, scratch.Own, staged[i]); err != nil {
-				return err
-			}
 		}
-		return nil
-	})
-	return work.Wait()
-}
-
-func place(ctx context.Context, on drafts, layer store.Copy, scratch string, staged <-chan struct{}) error {
-	select {
-	case <-staged:
-	case <-ctx.Done():
-		return context.Cause(ctx)
+		made, err := on.prepare(ctx, each.Below)
+		if err != nil {
+			return err
+		}
+		if err := each.Place(ctx, scratch.Own, made.Folders); err != nil {
+			return err
+		}
+		if err := on.commit(ctx, made, each.Chain); err != nil {
+			return err
+		}
 	}
-	made, err := on.prepare(ctx, layer.Below)
-	if err != nil {
-		return err
-	}
-	if err := layer.Place(ctx, scratch, made.Folders); err != nil {
-		return err
-	}
-	return on.commit(ctx, made, layer.Chain)
+	return nil
 }
 
 // foldersOf reads the mounts of a draft, as the snapshotter overlayfs gives them.

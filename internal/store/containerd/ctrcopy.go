@@ -14,6 +14,7 @@ import (
 
 	"github.com/devload/devload/internal/base/owner"
 	"github.com/devload/devload/internal/driver/shell"
+	"github.com/devload/devload/internal/store"
 )
 
 // draftPrefix starts the key of a copy's draft. With ctr, the time of its making and its owner follow.
@@ -28,6 +29,21 @@ type ctrDrafts struct {
 	ctr  *Ctr
 	keys []string // The drafts that may be on the node.
 	next draft    // An unused draft, if its key is set.
+	// mayBeRooted means that a commit has failed, and may have left its snapshot with the root label.
+	mayBeRooted bool
+}
+
+// chainMark comes before each chain ID in the key of a scratch draft.
+const chainMark = "-of-"
+
+// scratch names the copies in its key, so that a later load knows which snapshots may have kept their root label.
+func (d *ctrDrafts) scratch(ctx context.Context, copies []store.Copy) (draft, error) {
+	var suffix strings.Builder
+	for _, each := range copies {
+		suffix.WriteString(chainMark + each.Chain.String())
+	}
+	made, script := d.newDraft("", suffix.String())
+	return d.run(ctx, made, script)
 }
 
 func (d *ctrDrafts) prepare(ctx context.Context, parent digest.Digest) (draft, error) {
@@ -36,24 +52,28 @@ func (d *ctrDrafts) prepare(ctx context.Context, parent digest.Digest) (draft, e
 		d.next = draft{}
 		return made, nil
 	}
-	made, script := d.newDraft(parent)
+	made, script := d.newDraft(parent, "")
 	return d.run(ctx, made, script)
 }
 
 func (d *ctrDrafts) commit(ctx context.Context, made draft, chain digest.Digest) (err error) {
-	above, prepare := d.newDraft(chain)
+	above, prepare := d.newDraft(chain, "")
 	// It is one script, so that it ends with no root label even if devload is killed.
-	unroot := d.ctr.snapshots("label", chain.String(), rootLabel+"=") + " >/dev/null"
-	script := d.ctr.snapshots("commit", chain.String(), made.key) + " && { " + prepare + "; " + unroot + "; }"
+	script := inTurn([]shell.Script{d.ctr.snapshots("commit", chain.String(), made.key), prepare, d.unroot(chain.String())})
 	d.next, err = d.run(ctx, above, script)
+	d.mayBeRooted = err != nil
 	if err == nil {
 		d.keys = slices.DeleteFunc(d.keys, func(key string) bool { return key == made.key })
 	}
 	return err
 }
 
-func (d *ctrDrafts) newDraft(parent digest.Digest) (draft, shell.Script) {
-	key := fmt.Sprintf("%s%d-%s-%s", draftPrefix, time.Now().Unix(), owner.Name(), rand.Text())
+func (d *ctrDrafts) unroot(chain string) shell.Script {
+	return d.ctr.snapshots("label", chain, rootLabel+"=") + " >/dev/null"
+}
+
+func (d *ctrDrafts) newDraft(parent digest.Digest, suffix string) (draft, shell.Script) {
+	key := fmt.Sprintf("%s%d-%s-%s%s", draftPrefix, time.Now().Unix(), owner.Name(), rand.Text(), suffix)
 	made := draft{key: key, parent: parent}
 	d.keys = append(d.keys, made.key)
 	args := []string{"prepare", "--mounts", made.key}
@@ -77,20 +97,28 @@ func (d *ctrDrafts) run(ctx context.Context, made draft, script shell.Script) (d
 	return made, err
 }
 
-// remove removes this transaction's drafts, and those of killed loads.
+// remove removes this transaction's drafts, and those of killed loads. If it fails, a later load removes them.
 func (d *ctrDrafts) remove(ctx context.Context) {
 	keys := slices.Concat(d.keys, d.ctr.abandoned)
 	if len(keys) == 0 || ctx.Err() != nil {
 		return
 	}
-	// ctr stops at the first draft that is not there, as after a failure.
-	script := d.ctr.snapshots(append([]string{"rm"}, keys...)...) + " || {"
+	var script shell.Script
 	for _, key := range keys {
-		script += " " + d.ctr.snapshots("rm", key) + ";"
+		if d.mayBeRooted || slices.Contains(d.ctr.abandoned, key) {
+			for _, chain := range strings.Split(key, chainMark)[1:] {
+				script += d.unroot(chain) + "; "
+			}
+		}
 	}
-	// If the node is out of reach, a later load removes them.
-	if _, err := d.ctr.run(ctx, removeStep, script+" true; }"); err == nil {
-		d.keys, d.next, d.ctr.abandoned = nil, draft{}, nil
+	// ctr stops at the first draft that is not there, as after a failure. The last command fails if containerd is down.
+	script += d.ctr.snapshots(append([]string{"rm"}, keys...)...) + " || { "
+	for _, key := range keys {
+		script += d.ctr.snapshots("rm", key) + "; "
+	}
+	script += d.ctr.snapshots("ls") + " >/dev/null; }"
+	if _, err := d.ctr.run(ctx, removeStep, script); err == nil {
+		*d, d.ctr.abandoned = ctrDrafts{ctr: d.ctr}, nil
 	}
 }
 
@@ -109,7 +137,7 @@ func abandonedDrafts(table string) (keys []string) {
 }
 
 // Lend implements store.Lender.
-func (t *ctrTransaction) Lend(ctx context.Context, chain digest.Digest) ([]string, error) {
+func (t *ctrTransaction) Lend(ctx context.Context, chain digest.Digest) (store.Folders, error) {
 	above, err := t.drafts.prepare(ctx, chain)
-	return above.Below, err
+	return above.Folders, err
 }

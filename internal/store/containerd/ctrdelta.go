@@ -46,7 +46,7 @@ func (t *ctrTransaction) Commit(ctx context.Context, batch store.Batch) error {
 	if err := makeCopies(ctx, t.drafts, batch.Copies); err != nil {
 		return err
 	}
-	// The drafts go before the name moves, so a killed load that leaves one also leaves work for the next load.
+	// The drafts go before the name moves, so that after a kill the next load has work here, and removes them.
 	defer t.drafts.remove(ctx)
 	return t.Transaction.Commit(ctx, batch)
 }

@@ -51,6 +51,21 @@ func (c *connection) addToLease(ctx context.Context, id string, blob digest.Dige
 	return err
 }
 
+// KeepLease implements store.LeaseKeeper.
+func (*API) KeepLease(from store.Transaction) (id string) {
+	if own, isOwn := from.(*transaction); isOwn {
+		id, own.lease, own.hasLease = own.lease, "", false
+	}
+	return id
+}
+
+// EndLease implements store.LeaseKeeper.
+func (a *API) EndLease(ctx context.Context, id string) error {
+	return a.call(ctx, "release the lease", func(ctx context.Context, c *connection) error {
+		return c.deleteLease(ctx, id)
+	})
+}
+
 // PruneMarks implements store.PruneMarker. In containerd, a mark is a lease that holds nothing.
 func (a *API) PruneMarks(ctx context.Context) ([]store.PruneMark, error) {
 	var ids []string

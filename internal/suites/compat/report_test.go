@@ -59,7 +59,7 @@ func TestReportJSON(t *testing.T) {
 		`{"name": "", "status": "", "refUsable": false, "bytesSent": 0, "layersSent": 0, "layersPresent": 0}`)
 }
 
-// wantJSON ignores the order of keys, the layout, and the key layersPatched, which that commit does not have.
+// wantJSON ignores the order of keys, the layout, and the keys that were added after that commit.
 func wantJSON(t *testing.T, value any, want string) {
 	t.Helper()
 	encoded, err := json.Marshal(value)
@@ -67,6 +67,7 @@ func wantJSON(t *testing.T, value any, want string) {
 		t.Fatal(err)
 	}
 	encoded = bytes.ReplaceAll(encoded, []byte(`,"layersPatched":0`), nil)
+	encoded = bytes.ReplaceAll(encoded, []byte(`,"layersCopied":0`), nil)
 	var gotTree, wantTree any
 	if err := json.Unmarshal(encoded, &gotTree); err != nil {
 		t.Fatal(err)

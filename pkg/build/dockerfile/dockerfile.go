@@ -111,6 +111,18 @@ type Step struct {
 	FetchesUnpinned bool
 }
 
+// Base returns the image whose layers are the lowest of the result. It is empty if there is none.
+func (r *Reading) Base() string {
+	stage := r.Target
+	for stage != nil && stage.Base.Stage != nil {
+		stage = stage.Base.Stage
+	}
+	if stage == nil {
+		return ""
+	}
+	return stage.Base.Image
+}
+
 // Sources cover all that the build reads of its main context.
 func (r *Reading) Sources() (all Sources) {
 	for _, stage := range r.Stages {

@@ -24,6 +24,7 @@ type Helper struct {
 	// Close ends the helper, and waits until its container is gone.
 	Close func()
 
+	note    note
 	diffIDs []digest.Digest
 	image   OpenReply
 
@@ -34,9 +35,9 @@ type Helper struct {
 // errEnded is the failure of a helper that has ended with no word, as one does that is killed.
 var errEnded = errors.New("the helper container has ended")
 
-func connect(container *engine.Helper, diffIDs []digest.Digest) *Helper {
+func connect(container *engine.Helper, diffIDs []digest.Digest, refusal note) *Helper {
 	answers, output := io.Pipe()
-	h := &Helper{diffIDs: diffIDs, ended: make(chan struct{})}
+	h := &Helper{note: refusal, diffIDs: diffIDs, ended: make(chan struct{})}
 	h.calls = rpc.NewClient(struct {
 		io.ReadCloser
 		io.Writer
@@ -63,7 +64,11 @@ func (h *Helper) call(ctx context.Context, method string, request, reply any) er
 		<-done
 		return context.Cause(ctx)
 	case err := <-done:
-		if _, isAnswer := errors.AsType[rpc.ServerError](err); err == nil || isAnswer {
+		answer, isAnswer := errors.AsType[rpc.ServerError](err)
+		if strings.HasPrefix(string(answer), outOfReach) {
+			h.note.write(err)
+		}
+		if err == nil || isAnswer {
 			return err
 		}
 	}
@@ -110,7 +115,24 @@ func (h *Helper) FromEngine(position int, to string) store.Copy {
 	return layer
 }
 
-// FromNode returns the copy to a node of another node's folder. That folder is the top one of these chain IDs.
+// Borrow returns the folders of a node's snapshot and of all below it, the top one first.
+// It proves that they are the folders which the helper sees under those names.
+func (h *Helper) Borrow(ctx context.Context, node string, lender store.Lender, chain digest.Digest) ([]string, error) {
+	earlier, err := lender.Lend(ctx, "")
+	if err != nil {
+		return nil, err
+	}
+	if err := h.call(ctx, "Note", onNode(node, earlier.Own), &Nothing{}); err != nil {
+		return nil, err
+	}
+	above, err := lender.Lend(ctx, chain)
+	if err != nil {
+		return nil, err
+	}
+	return above.Below, h.call(ctx, "CheckNew", onNode(node, above.Own), &Nothing{})
+}
+
+// FromNode returns the copy to a node of a folder from Borrow. That folder is the top one of these chain IDs.
 func (h *Helper) FromNode(from, folder string, chains []digest.Digest, to string) store.Copy {
 	return h.copyOf(onNode(from, folder), chains, to)
 }

@@ -24,6 +24,14 @@ const (
 // serviceName starts the name of each call.
 const serviceName = "Helper"
 
+// net/rpc carries only the text of an error, so these start the errors whose kind the caller needs.
+const (
+	// unfitImage is a failure of Open that concerns only this image.
+	unfitImage = "the image does not suit a copy"
+	// outOfReach means that a node does not keep its snapshots where the helper looks. That will not change.
+	outOfReach = "the helper does not see the node's snapshots"
+)
+
 // The types below are exported for net/rpc alone.
 
 // OpenRequest is the first call. It fails if copies would not be exact.

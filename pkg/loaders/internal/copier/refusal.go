@@ -23,7 +23,7 @@ const (
 	refusalLife = 24 * time.Hour
 )
 
-// note is the name of a file in the cache that says why a helper did not start. It may be lost at any time.
+// note is the name of a file in the cache that says why a helper could not copy. It may be lost at any time.
 type note string
 
 // refusalNote names the note for all that a helper's start depends on.
@@ -61,5 +61,6 @@ func isLasting(ctx context.Context, err error) bool {
 	}
 	wasRemoved := errors.Is(err, errEnded) || errdefs.IsNotFound(err) || errdefs.IsConflict(err)
 	isDiskFull := strings.Contains(err.Error(), "no space left on device")
-	return !wasRemoved && !isDiskFull && problem.CodeOf(err) != problem.EngineUnreachable
+	isOfImage := strings.HasPrefix(err.Error(), unfitImage)
+	return !wasRemoved && !isDiskFull && !isOfImage && problem.CodeOf(err) != problem.EngineUnreachable
 }

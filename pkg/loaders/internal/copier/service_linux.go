@@ -20,9 +20,11 @@ type service struct {
 	classic classicImage
 
 	mu sync.Mutex
-	// earlier has the snapshots that each node had when its first layer was staged, by the folder that holds them.
+	// earlier has the snapshots that each node had at its first Note, by the folder that holds them.
 	earlier map[string][]string
 }
+
+var errHidden = errors.New("the engine hides its folders from containers")
 
 // Open checks the helper's surroundings, and finds the layers of the engine's image.
 func (s *service) Open(request OpenRequest, reply *OpenReply) error {
@@ -42,8 +44,13 @@ func (s *service) Open(request OpenRequest, reply *OpenReply) error {
 	}
 	switch {
 	case request.ClassicID != "":
+		if _, err := os.Stat(filepath.Join(recordsPath, "layerdb")); err != nil {
+			return errHidden
+		}
 		s.classic = request.DiffIDs
-		reply.Config, reply.Sizes, err = s.classic.describe(request.ClassicID)
+		if reply.Config, reply.Sizes, err = s.classic.describe(request.ClassicID); err != nil {
+			return fmt.Errorf("%s: %w", unfitImage, err)
+		}
 	case len(request.DiffIDs) > 0:
 		reply.Folders, err = mountedLayers(len(request.DiffIDs))
 	}
@@ -87,13 +94,13 @@ func mountedLayers(count int) ([]string, error) {
 		folders = append(folders, inHelper(folder))
 	}
 	if len(folders) != count {
-		return nil, fmt.Errorf("the engine has mounted %d folders for %d layers", len(folders), count)
+		return nil, fmt.Errorf("%s: the engine has mounted %d folders for %d layers", unfitImage, len(folders), count)
 	}
 	// The mount's top folder is new. To find it proves that layersPath is the engine's folder, and no namesake.
 	var mounted, found unix.Stat_t
 	top := inHelper(mountOption(mounts[0].VFSOptions, "upperdir"))
 	if errors.Join(unix.Stat(imagePath, &mounted), unix.Stat(top, &found)) != nil || mounted.Ctim != found.Ctim {
-		return nil, errors.New("the engine hides its folders from containers")
+		return nil, errHidden
 	}
 	slices.Reverse(folders)
 	return folders, nil
@@ -101,13 +108,7 @@ func mountedLayers(count int) ([]string, error) {
 
 // Stage copies a folder. The classic store's layers need no stage, and come with no From.
 func (s *service) Stage(request StageRequest, _ *Nothing) error {
-	if err := checkPlain(request.Scratch); err != nil {
-		return err
-	}
-	if err := s.noteSnapshots(request.Scratch); err != nil || request.From == "" {
-		return err
-	}
-	if err := checkPlain(request.From); err != nil {
+	if err := s.Note(request.Scratch, nil); err != nil || request.From == "" {
 		return err
 	}
 	return copyTree(request.From, filepath.Join(request.Scratch, request.Name))
@@ -115,7 +116,7 @@ func (s *service) Stage(request StageRequest, _ *Nothing) error {
 
 // Place moves a staged copy over a snapshot's empty folder.
 func (s *service) Place(request PlaceRequest, _ *Nothing) error {
-	if err := s.checkNew(request.Into); err != nil {
+	if err := s.CheckNew(request.Into, nil); err != nil {
 		return err
 	}
 	return unix.Rename(filepath.Join(request.Scratch, request.Name), request.Into)
@@ -123,7 +124,7 @@ func (s *service) Place(request PlaceRequest, _ *Nothing) error {
 
 // Unpack fills a snapshot's empty folder from the classic store.
 func (s *service) Unpack(request UnpackRequest, _ *Nothing) error {
-	if err := s.checkNew(request.Into); err != nil {
+	if err := s.CheckNew(request.Into, nil); err != nil {
 		return err
 	}
 	return s.classic.unpack(request.Position, request.Into, request.Below)
@@ -139,7 +140,7 @@ func (s *service) List(position int, encoded *[]byte) (err error) {
 func checkPlain(folder string) error {
 	resolved, err := filepath.EvalSymlinks(folder)
 	if err != nil || resolved != folder {
-		return fmt.Errorf("the helper does not reach the folder %s", folder)
+		return fmt.Errorf("%s: it has no plain folder %s", outOfReach, folder)
 	}
 	return nil
 }
@@ -149,10 +150,14 @@ func snapshotOf(folder string) (snapshots, number string) {
 	return filepath.Split(filepath.Dir(folder))
 }
 
-func (s *service) noteSnapshots(scratch string) error {
+// Note remembers which snapshots a node has, for CheckNew. It takes the folder of any of them.
+func (s *service) Note(folder string, _ *Nothing) error {
+	if err := checkPlain(folder); err != nil {
+		return err
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	snapshots, _ := snapshotOf(scratch)
+	snapshots, _ := snapshotOf(folder)
 	if s.earlier[snapshots] != nil {
 		return nil
 	}
@@ -164,9 +169,9 @@ func (s *service) noteSnapshots(scratch string) error {
 	return err
 }
 
-// checkNew proves that a folder is the one that the node has just made. If the node had mounted something over
-// its volume, the helper would see no new folder there, and the node would commit an empty snapshot.
-func (s *service) checkNew(folder string) error {
+// CheckNew proves that a folder is the one that the node has just made. If the node had mounted something over
+// its volume, the helper would see no new folder there, and would read or write others of the same names.
+func (s *service) CheckNew(folder string, _ *Nothing) error {
 	if err := checkPlain(folder); err != nil {
 		return err
 	}
@@ -175,7 +180,7 @@ func (s *service) checkNew(folder string) error {
 	snapshots, number := snapshotOf(folder)
 	names, err := namesIn(folder, 1)
 	if err == nil && (len(names) > 0 || s.earlier[snapshots] == nil || slices.Contains(s.earlier[snapshots], number)) {
-		return fmt.Errorf("the folder %s is not that of a new snapshot", folder)
+		return fmt.Errorf("%s: %s is not new", outOfReach, folder)
 	}
 	return err
 }

@@ -40,8 +40,8 @@ func Start(ctx context.Context, docker *engine.Engine, options Options) (*Helper
 	if err := s.describe(ctx, options); err != nil {
 		return nil, err
 	}
-	note := refusalNote(docker.Host(), s.container.Binds, s.container.Volumes, s.request.Program)
-	if err := note.read(); err != nil {
+	s.note = refusalNote(docker.Host(), s.container.Binds, s.container.Volumes, s.request.Program)
+	if err := s.note.read(); err != nil {
 		return nil, err
 	}
 	helper, err := s.withMountedProgram(ctx)
@@ -50,7 +50,7 @@ func Start(ctx context.Context, docker *engine.Engine, options Options) (*Helper
 		helper, err = s.withUploadedProgram(ctx)
 	}
 	if isLasting(ctx, err) {
-		note.write(err)
+		s.note.write(err)
 	}
 	return helper, err
 }
@@ -59,6 +59,7 @@ type starter struct {
 	docker    *engine.Engine
 	container engine.HelperOptions
 	request   OpenRequest
+	note      note
 }
 
 func (s *starter) describe(ctx context.Context, options Options) (err error) {
@@ -168,7 +169,7 @@ func (s *starter) start(ctx context.Context, options engine.HelperOptions) (*Hel
 	if err != nil {
 		return nil, err
 	}
-	helper := connect(container, s.request.DiffIDs)
+	helper := connect(container, s.request.DiffIDs, s.note)
 	if err := helper.call(ctx, "Open", s.request, &helper.image); err != nil {
 		helper.Close()
 		return nil, err
