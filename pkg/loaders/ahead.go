@@ -76,7 +76,7 @@ func (j *job) planAhead(ctx context.Context) error {
 	if t.isDone() {
 		return nil
 	}
-	if _, canKeep := j.store.(store.LeaseKeeper); !canKeep || j.needsBlobs || hasBuildOf(j.before, t.aheadOf.Repository()) {
+	if j.needsBlobs || hasBuildOf(j.before, t.aheadOf.Repository()) {
 		t.skip("it waits for the image")
 		return nil
 	}
@@ -98,7 +98,7 @@ func (j *job) planAhead(ctx context.Context) error {
 
 // keepAhead takes the place of the naming, once a base has been committed.
 func (j *job) keepAhead(transaction store.Transaction) {
-	keeper, _ := j.store.(store.LeaseKeeper) // planAhead has checked it.
+	keeper, _ := j.store.(store.LeaseKeeper) // start has checked it.
 	t, a := j.targets[0], &j.loader.ahead
 	if t.isDone() {
 		return // A second try has found the layers there.

@@ -76,6 +76,10 @@ func (j *job) start(ctx context.Context) {
 		j.failPending(err)
 		return
 	}
+	if _, canKeep := j.store.(store.LeaseKeeper); j.isAhead() && !canKeep {
+		j.targets[0].skip("only a name could keep its layers")
+		return
+	}
 	defer event.StartStep(ctx, j.node.Name, "probe")()
 	for _, t := range j.targets {
 		j.loader.packageWasm(ctx, t, j.store)

@@ -4,13 +4,11 @@ package copies
 
 import (
 	"fmt"
-	"net/http"
-	"net/http/httptest"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/devload/devload/integration/harness"
+	"github.com/devload/devload/integration/lab"
 )
 
 // TestTheBaseGoesAheadOfTheBuild has builds that last until the test has seen the base on the node.
@@ -27,18 +25,12 @@ func TestTheBaseGoesAheadOfTheBuild(t *testing.T) {
 	base := newLargeProject(t, "base")
 	base.Run("build")
 
-	var open sync.Map
-	gate := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
-		if _, isOpen := open.Load(request.URL.Path); !isOpen {
-			w.WriteHeader(http.StatusServiceUnavailable)
-		}
-	}))
-	defer gate.Close()
-
 	build := func(ending string) harness.Outcome {
-		p, step := harness.EmptyProject(t), harness.Unique("step")
+		// The builds share a cache folder, in which the second one leaves a file for the first.
+		p, gate := harness.EmptyProject(t), "RUN --mount=type=cache,target=/gate,id="+harness.Unique("gate")
 		p.Write("Dockerfile", "FROM "+base.Image()+" AS first\nFROM first\n"+
-			"RUN --network=host until wget -q -O /dev/null "+gate.URL+"/"+step+"; do sleep 0.2; done; "+ending+"\n")
+			gate+" until [ -e /gate/open ]; do sleep 0.2; done; "+ending+"\n")
+		p.Write("Opener", "FROM "+lab.BaseImage+"\n"+gate+" touch /gate/open /"+p.Name+"\n")
 		wait := p.Start(p.Command("build", "--load", "--cluster", "kind/"+nodes.Cluster, "-o", "json"))
 		harness.Eventually(t, func() error {
 			if got := held(); got != "3 layers, 0 names, 1 leases" {
@@ -46,7 +38,7 @@ func TestTheBaseGoesAheadOfTheBuild(t *testing.T) {
 			}
 			return nil
 		})
-		open.Store("/"+step, true)
+		p.Docker("buildx", "build", "--file", "Opener", ".")
 		return wait()
 	}
 

@@ -22,6 +22,7 @@ import (
 	"github.com/devload/devload/integration/lab"
 	"github.com/devload/devload/integration/lab/process"
 	"github.com/devload/devload/integration/lab/replica"
+	"github.com/devload/devload/internal/driver/shell"
 	"github.com/devload/devload/internal/testkit/imagetest"
 	"github.com/devload/devload/internal/testkit/layertest"
 )
@@ -48,10 +49,17 @@ func TestManyCopiesAreExact(t *testing.T) {
 	t.Run("k3d", func(t *testing.T) {
 		harness.Parallel(t)
 		r := harness.StartReplica(t, replica.Options{Product: replica.K3d, Nodes: make([]replica.NodeOptions, 2)})
-		host{
+		h := host{
 			Project: harness.EmptyProject(t).With(r.Environment()...),
 			nodes:   []string{r.Nodes[0].Container, r.Nodes[1].Container},
-		}.verify(count)
+		}
+		howItLoads := func() string { return h.Run("load", h.FreshArchive(), "-v").Stderr }
+		harness.WantText(t, howItLoads(), "using ctr")
+		h.verify(count)
+
+		// The first copy has left a relay. If that is damaged, ctr does the work again.
+		harness.OnNode(t, h.nodes[0], "true >"+shell.OwnRelay)
+		harness.WantText(t, howItLoads(), r.Nodes[0].Name+": using ctr", r.Nodes[1].Name+": using containerd's API")
 	})
 }
 

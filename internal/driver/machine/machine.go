@@ -31,7 +31,7 @@ const MicroK8sCtr = "/snap/microk8s/current/bin/ctr"
 
 const (
 	searchPath     = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/opt/bin:/var/lib/rancher/rke2/bin"
-	programsToFind = "ctr crictl k3s k0s docker podman perl " + MicroK8sCtr
+	programsToFind = "ctr crictl k3s k0s docker podman perl " + MicroK8sCtr + " " + shell.OwnRelay
 )
 
 // Machine is what a shell finds on a node.
@@ -120,9 +120,9 @@ func parse(answer []byte) Machine {
 	return found
 }
 
-// programName keeps MicroK8s's ctr apart from one on PATH.
+// programName keeps the programs that are looked for by their paths apart from those on PATH.
 func programName(file string) string {
-	if file == MicroK8sCtr {
+	if file == MicroK8sCtr || file == shell.OwnRelay {
 		return file
 	}
 	return path.Base(file)

@@ -49,15 +49,26 @@ const (
 	largestFrame = 64 << 10
 )
 
-// Dial connects to a Unix socket on the node. perl is the command that starts perl there.
+// OwnRelay is where a k3d node, which has no perl, keeps a copy of devload as its relay. The name holds the version of
+// the frames, so a copy from any release will do.
+const OwnRelay = "/var/lib/rancher/k3s/devload-relay-v1"
+
+// ownRelayStatus is its status for success. It is not zero, which a file that a crash has left empty would give too.
+const ownRelayStatus = 7
+
+// Dial connects to a Unix socket on the node. program is the command that starts perl there, or OwnRelay.
 // The shell's next script, or next Dial, closes the connection.
-func (s *Shell) Dial(ctx context.Context, perl []string, socket string) (net.Conn, error) {
+func (s *Shell) Dial(ctx context.Context, program []string, socket string) (net.Conn, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if err := s.connect(ctx); err != nil {
 		return nil, err
 	}
-	script := Command(append(slices.Clone(perl), "-e", relay, "--", socket)...)
+	script := Command(append(slices.Clone(program), "-e", relay, "--", socket)...)
+	if slices.Contains(program, OwnRelay) {
+		script = Command(append(slices.Clone(program), socket)...) +
+			Script(fmt.Sprintf("; [ $? = %d ]", ownRelayStatus))
+	}
 	if err := script.check(); err != nil {
 		return nil, err
 	}

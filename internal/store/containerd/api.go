@@ -57,12 +57,12 @@ func OpenSocket(ctx context.Context, path string, options Options) (*API, error)
 }
 
 func openTunnel(ctx context.Context, sh *shell.Shell, on machine.Machine, options Options) (*API, error) {
-	perl := on.Program("perl")
-	if perl == nil {
+	relays := on.Programs("perl", shell.OwnRelay)
+	if len(relays) == 0 {
 		return nil, errors.New("the node has no perl")
 	}
 	api := &API{platform: options.Platform, shell: sh, machine: on}
-	api.dial = func(ctx context.Context) (net.Conn, error) { return sh.Dial(ctx, perl, on.Socket) }
+	api.dial = func(ctx context.Context) (net.Conn, error) { return sh.Dial(ctx, relays[0], on.Socket) }
 	api.versionOf = func(ctx context.Context, program string) []byte { return versionBehind(ctx, sh, program) }
 	return api.open(ctx)
 }

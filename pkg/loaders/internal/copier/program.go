@@ -9,6 +9,7 @@ import (
 	"runtime"
 	"runtime/debug"
 	"slices"
+	"strings"
 )
 
 // ownProgram is the running program, even if its file has been replaced since.
@@ -27,6 +28,12 @@ func CanRun() error {
 		return errors.New("devload runs as a library in a program of another language")
 	}
 	return nil
+}
+
+// isDevload is false in a program that uses the Go API, which its owner may not want left on a node.
+func isDevload() bool {
+	built, isKnown := debug.ReadBuildInfo()
+	return isKnown && strings.HasSuffix(built.Path, "/cmd/devload")
 }
 
 // programStamp tells this program from another one, which the engine's machine may have at the same path.

@@ -38,6 +38,7 @@ const (
 type OpenRequest struct {
 	Program string   // The caller's programStamp.
 	Volumes []string // Where the nodes' volumes are.
+	Relays  []string // Where the helper is to leave its program, for nodes that need a relay.
 
 	// These describe the engine's image, if there is one.
 	DiffIDs   []digest.Digest

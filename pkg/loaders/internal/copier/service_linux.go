@@ -42,6 +42,9 @@ func (s *service) Open(request OpenRequest, reply *OpenReply) error {
 			return fmt.Errorf("try extended attributes in a node's volume: %w", err)
 		}
 	}
+	for _, at := range request.Relays {
+		_ = leaveProgram(at) // Without it, the node's later loads are only slower.
+	}
 	switch {
 	case request.ClassicID != "":
 		if _, err := os.Stat(filepath.Join(recordsPath, "layerdb")); err != nil {

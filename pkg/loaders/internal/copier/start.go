@@ -14,6 +14,7 @@ import (
 
 	"github.com/devload/devload/internal/base/owner"
 	"github.com/devload/devload/internal/driver/engine"
+	"github.com/devload/devload/internal/driver/shell"
 )
 
 // Options say what a helper is to reach.
@@ -101,6 +102,11 @@ func (s *starter) addNode(ctx context.Context, name string) error {
 		s.request.Volumes = append(s.request.Volumes, onNode(name, at))
 	}
 	slices.Sort(s.request.Volumes)
+	// A k3d node has no perl for a tunnel to containerd, so each step there would start ctr.
+	// Other nodes lack the relay's folder, and get none.
+	if isDevload() {
+		s.request.Relays = append(s.request.Relays, onNode(name, shell.OwnRelay))
+	}
 	return nil
 }
 
