@@ -106,7 +106,8 @@ func (j *job) keepAhead(transaction store.Transaction) {
 	t.succeed(Loaded)
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	kept := aheadLease{id: keeper.KeepLease(transaction), top: t.wanted.Chains[len(t.wanted.Chains)-1], report: t.report}
+	top := t.wanted.Chains[len(t.wanted.Chains)-1]
+	kept := aheadLease{id: keeper.KeepLease(transaction), top: top, report: t.report}
 	a.leases[j.node] = append(a.leases[j.node], kept)
 }
 

@@ -67,7 +67,7 @@ func (c *copying) layersToIndex() (layers []copiedLayer) {
 func (c *copying) indexLayer(ctx context.Context, each copiedLayer) error {
 	helper, err := each.from.helper()
 	if err != nil {
-		return nil //nolint:nilerr // The layer is then sent, and listed on its way.
+		return nil // The layer is then sent, and listed on its way.
 	}
 	index, isClassic := c.loader.index, helper.IsClassic()
 	if each.mayDefer && !isClassic && each.size > delta.CheapToRead {

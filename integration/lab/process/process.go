@@ -33,7 +33,8 @@ func Run(cmd *exec.Cmd) error {
 func Retry(ctx context.Context, limit time.Duration, attempt func() error) error {
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	for {
+	// Most attempts start a program, so a long wait would otherwise take much of a core.
+	for pause := 100 * time.Millisecond; ; pause = min(pause*5/4, 500*time.Millisecond) {
 		err := attempt()
 		if err == nil {
 			return nil
@@ -41,7 +42,7 @@ func Retry(ctx context.Context, limit time.Duration, attempt func() error) error
 		select {
 		case <-ctx.Done():
 			return fmt.Errorf("%w: %w", context.Cause(ctx), err)
-		case <-time.After(100 * time.Millisecond):
+		case <-time.After(pause):
 		}
 	}
 }

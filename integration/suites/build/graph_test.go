@@ -48,6 +48,7 @@ func TestBaseIsFoundThoughABuilderInAContainerIsSelected(t *testing.T) {
 }
 
 func TestBuildersOfDifferentKindsNeedEachOther(t *testing.T) {
+	harness.Slow(t)
 	harness.Parallel(t)
 	p := harness.EmptyProject(t).WriteAll(map[string]string{
 		"devload.yaml": `images:

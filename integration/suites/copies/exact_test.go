@@ -43,7 +43,8 @@ func TestManyCopiesAreExact(t *testing.T) {
 	for _, version := range []lab.EngineVersion{lab.Docker29, lab.Docker26} {
 		t.Run("classic store of "+string(version), func(t *testing.T) {
 			harness.Parallel(t)
-			onBareNodes(t, engineWithNodeImage(t, lab.EngineOptions{Version: version, Store: lab.Classic})).verify(count)
+			engine := engineWithNodeImage(t, lab.EngineOptions{Version: version, Store: lab.Classic})
+			onBareNodes(t, engine).verify(count)
 		})
 	}
 	t.Run("k3d", func(t *testing.T) {
@@ -206,7 +207,8 @@ func (h host) compare(image sample) {
 				h.T.Errorf("layer %d on %s differs:\n%s", position+1, node, differences)
 			}
 		}
-		if left := h.Docker("exec", node, "ctr", "-n", "k8s.io", "leases", "ls", "--quiet"); strings.Contains(left, "devload") {
+		left := h.Docker("exec", node, "ctr", "-n", "k8s.io", "leases", "ls", "--quiet")
+		if strings.Contains(left, "devload") {
 			h.T.Errorf("a lease is left on %s: %s", node, left)
 		}
 	}

@@ -127,6 +127,7 @@ func keepAppending(p *harness.Project, name string) {
 }
 
 func TestDevWithFilesThatNeverRest(t *testing.T) {
+	harness.Slow(t)
 	harness.Parallel(t)
 	p := newWebProject(t)
 	p.Write("Dockerfile", harness.ReadFile(t, p.Path("Dockerfile"))+"RUN sleep 1\n")

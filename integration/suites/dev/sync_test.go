@@ -48,6 +48,7 @@ func TestSyncThroughTheRuntime(t *testing.T) {
 }
 
 func TestSyncEndsOnTheLastSave(t *testing.T) {
+	harness.Slow(t)
 	harness.Parallel(t)
 	class := harness.Unique("class")
 	harness.Apply(t, harness.Lab.Cluster,

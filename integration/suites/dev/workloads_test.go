@@ -144,6 +144,7 @@ func (p *poller) await(pages ...string) {
 }
 
 func TestDevFromAnEmptyNamespace(t *testing.T) {
+	harness.Slow(t)
 	harness.Parallel(t)
 	p := newWebProject(t)
 	taken, port := listenOnLoopback(t)

@@ -14,6 +14,7 @@ import (
 
 // TestDeltaFromEverySource sends deltas of the layers that BuildKit, Docker's older builder and `docker save` write.
 func TestDeltaFromEverySource(t *testing.T) {
+	harness.Slow(t)
 	harness.Parallel(t)
 	classic := harness.StartEngine(t, lab.EngineOptions{Store: lab.Classic})
 	server := harness.RunDistribution(t, nil)

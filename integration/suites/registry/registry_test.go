@@ -154,6 +154,7 @@ func (w withoutDigest) WriteHeader(status int) {
 }
 
 func TestRegistryThatFalters(t *testing.T) {
+	harness.Slow(t)
 	harness.Parallel(t)
 	var faults atomic.Int32
 	server := harness.StartRegistry(t,

@@ -128,6 +128,7 @@ func TestAdviceNamesACustomResourceThatUsesTheImage(t *testing.T) {
 
 // The init container holds the pod back, so that the rollout finds it before its main container exists.
 func TestRolloutStartsAServiceOnce(t *testing.T) {
+	harness.Slow(t)
 	s := newDeployed(t)
 	rollOut := func() (changed bool) {
 		type result struct{ Rollout []struct{ Changed bool } }

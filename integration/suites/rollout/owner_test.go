@@ -43,6 +43,7 @@ serviceAccount: {automount: false}
 }
 
 func TestKustomizeAppliesAfterARollout(t *testing.T) {
+	harness.Slow(t)
 	newDeployed(t).kustomizeAroundRollouts("--server-side", "--server-side")
 }
 

@@ -23,6 +23,7 @@ func (s deployed) saveAndAwait(d *harness.DevLoop, message string) {
 }
 
 func TestRolloutUndoAfterDev(t *testing.T) {
+	harness.Slow(t)
 	s := newDeployed(t)
 	s.add(workload{kind: "Deployment", spec: "revisionHistoryLimit: 2,"})
 	d := s.Dev("--nodes", harness.Worker())
@@ -57,6 +58,7 @@ func TestRolloutUndoAfterDev(t *testing.T) {
 
 // Flux applies as its kustomize-controller does: on the server's side, with force, and after each interval.
 func TestFluxLeavesARolloutAlone(t *testing.T) {
+	harness.Slow(t)
 	s := newDeployed(t)
 	const labels = "labels: {kustomize.toolkit.fluxcd.io/name: shop, kustomize.toolkit.fluxcd.io/namespace: flux},"
 	reconcile := func(containers string) (generation string) {

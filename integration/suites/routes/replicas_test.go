@@ -25,8 +25,18 @@ type replicaSuite struct {
 	tests    map[string]func(*testing.T, *replica.Replica)
 }
 
-// mainReplicas cover the routes ssh, pod, local and exec on the current containerd.
+// mainReplicas add the route exec with ctr to the lab's kind cluster.
 var mainReplicas = []replicaSuite{
+	{
+		product: replica.K3d, ways: []harness.Way{harness.ByExec}, moreWays: []harness.Way{harness.ByPod},
+		tests: map[string]func(*testing.T, *replica.Replica){
+			"as-it-ships": testK3dAsItShips, "cluster-flag": testK3dByName, "dev": testDevOnRecreatedCluster,
+		},
+	},
+}
+
+// moreReplicas add the routes ssh, pod, local, vm and sudo, and older containerds.
+var moreReplicas = []replicaSuite{
 	{
 		product: replica.Kubeadm,
 		nodes: []replica.NodeOptions{
@@ -40,17 +50,6 @@ var mainReplicas = []replicaSuite{
 			"rollout-guard": testRolloutGuard,
 		},
 	},
-	{
-		product: replica.K3d, ways: []harness.Way{harness.ByExec}, moreWays: []harness.Way{harness.ByPod},
-		tests: map[string]func(*testing.T, *replica.Replica){
-			"as-it-ships": testK3dAsItShips, "cluster-flag": testK3dByName, "dev": testDevOnRecreatedCluster,
-			"sync": testSyncWithCtr,
-		},
-	},
-}
-
-// moreReplicas add the route vm, sudo, and older containerds.
-var moreReplicas = []replicaSuite{
 	{
 		product: replica.MicroK8s,
 		nodes: []replica.NodeOptions{
@@ -118,6 +117,12 @@ func TestReplicas(t *testing.T) {
 		}
 	}
 	testReplicas(t, suites)
+}
+
+func TestSyncOnK3d(t *testing.T) {
+	harness.Slow(t)
+	harness.Parallel(t)
+	testSyncWithCtr(t, harness.StartReplica(t, replica.Options{Product: replica.K3d}))
 }
 
 func TestMoreReplicas(t *testing.T) {

@@ -92,7 +92,8 @@ const sumOfFiles = "find . -type f | LC_ALL=C sort | xargs md5sum | md5sum"
 func (s *soak) wantWholeCopy() {
 	const script = `ctr -n k8s.io run --rm --mount type=bind,src=/tmp,dst=/out,options=bind "$0" "$1" \
 		sh -c "cd /large; $2 >/out/$1"; cat "/tmp/$1"`
-	got := harness.Docker(s.T, "exec", s.container, "sh", "-ec", script, s.FullName(), harness.Unique("sum"), sumOfFiles)
+	got := harness.Docker(s.T, "exec", s.container,
+		"sh", "-ec", script, s.FullName(), harness.Unique("sum"), sumOfFiles)
 	harness.WantEqual(s.T, "the sum of the large layer's files", got, s.wantFiles)
 }
 
@@ -119,8 +120,8 @@ func (s *soak) wantNoCopyLeft(mounts int) {
 	})
 	harness.Docker(s.T, "image", "prune", "--force")
 	// A passing fault must not turn copies off for later loads.
-	refusals := harness.Output(s.T, s.Program("sh", "-c", `cat "$XDG_CACHE_HOME"/devload/refusals-v1/* 2>/dev/null; true`))
-	harness.WantEqual(s.T, "the remembered refusal", refusals, "")
+	const refusals = `cat "$XDG_CACHE_HOME"/devload/refusals-v1/* 2>/dev/null; true`
+	harness.WantEqual(s.T, "the remembered refusal", harness.Output(s.T, s.Program("sh", "-c", refusals)), "")
 }
 
 func overlayMounts(t *testing.T) int {

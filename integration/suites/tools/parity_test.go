@@ -194,6 +194,7 @@ secrets:
 }
 
 func TestImagesMatchBake(t *testing.T) {
+	harness.Slow(t)
 	harness.Parallel(t)
 	p := harness.EmptyProject(t).With("TAG=v1").WriteAll(richFiles).WriteAll(map[string]string{
 		"docker-bake.hcl": `variable "TAG" { default = "dev" }

@@ -37,15 +37,21 @@ func TestWithAClusterOfTheirOwn(t *testing.T) {
 	}
 	harness.Parallel(t)
 	c := startOwnCluster(t)
-	t.Run("doctor on pods", c.doctorOnPods)
 	t.Run("a kubelet that verifies pulls", func(t *testing.T) {
 		c.whileVerifyingPulls(t, func(c verifyingCluster) {
 			t.Run("load", c.loadPulledImage)
 			t.Run("link", c.linkPulledImage)
 		})
 	})
-	t.Run("krustlet", c.withKrustlet)
 	t.Run("prune spares", c.pruneSpares)
+}
+
+func TestDoctorKrustletAndDeltasWithAClusterOfTheirOwn(t *testing.T) {
+	harness.Slow(t)
+	harness.Parallel(t)
+	c := startOwnCluster(t)
+	t.Run("doctor on pods", c.doctorOnPods)
+	t.Run("krustlet", c.withKrustlet)
 	t.Run("an image from a delta lasts/API", c.followImageFromDelta)
 }
 

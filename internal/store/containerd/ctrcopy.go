@@ -59,7 +59,8 @@ func (d *ctrDrafts) prepare(ctx context.Context, parent digest.Digest) (draft, e
 func (d *ctrDrafts) commit(ctx context.Context, made draft, chain digest.Digest) (err error) {
 	above, prepare := d.newDraft(chain, "")
 	// It is one script, so that it ends with no root label even if devload is killed.
-	script := inTurn([]shell.Script{d.ctr.snapshots("commit", chain.String(), made.key), prepare, d.unroot(chain.String())})
+	commit := d.ctr.snapshots("commit", chain.String(), made.key)
+	script := inTurn([]shell.Script{commit, prepare, d.unroot(chain.String())})
 	d.next, err = d.run(ctx, above, script)
 	d.mayBeRooted = err != nil
 	if err == nil {

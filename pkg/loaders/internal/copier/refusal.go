@@ -28,7 +28,7 @@ type note string
 
 // refusalNote names the note for all that a helper's start depends on.
 func refusalNote(circumstances ...any) note {
-	return note(digest.FromString(fmt.Sprint(circumstances)).Encoded())
+	return note(digest.FromString(fmt.Sprintln(circumstances...)).Encoded())
 }
 
 func (n note) pathIn(place cache.Place) string { return place.Join(refusalsFolder, string(n)) }

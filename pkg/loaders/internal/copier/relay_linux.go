@@ -38,5 +38,6 @@ func leaveProgram(at string) error {
 	if err := os.Remove(at); err != nil && !errors.Is(err, os.ErrNotExist) {
 		return err
 	}
-	return unix.Linkat(unix.AT_FDCWD, fmt.Sprint("/proc/self/fd/", draft.Fd()), unix.AT_FDCWD, at, unix.AT_SYMLINK_FOLLOW)
+	unnamed := fmt.Sprint("/proc/self/fd/", draft.Fd())
+	return unix.Linkat(unix.AT_FDCWD, unnamed, unix.AT_FDCWD, at, unix.AT_SYMLINK_FOLLOW)
 }
