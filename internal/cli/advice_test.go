@@ -58,6 +58,7 @@ var printedBy = map[string][]string{
 	"internal/session/load.go":        onlyLoad,
 	"pkg/build":                       building,
 	"pkg/detect/registry.go":          {"build", "dev", "load", "registry up", "registry status"},
+	"pkg/loaders/ways.go":             loadingCommands,
 	"pkg/image":                       loadingCommands,
 	"pkg/image/open.go":               onlyLoad, // A build always has a name.
 	"pkg/loaders":                     reachingNodes,
