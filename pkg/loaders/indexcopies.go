@@ -13,6 +13,10 @@ import (
 	"github.com/devload/devload/pkg/loaders/internal/watchdog"
 )
 
+// listedIfHighest is the packed size up to which a first load lists an image's highest large layer at once, since an
+// edit most likely changes that one. For other layers the limit is delta.CheapToRead. A larger layer is deferred.
+const listedIfHighest = 64 << 20
+
 // copiedLayer is a layer that comes from the engine by a copy, and so passes no reader on its way.
 type copiedLayer struct {
 	passingLayer
@@ -49,15 +53,16 @@ func (c *copying) layersToIndex() (layers []copiedLayer) {
 			continue
 		}
 		for _, t := range targets {
-			// On a first load only the highest large layer is listed at once, since an edit most likely changes that.
-			isFirst, isBelowLarge := !hasBuildOf(t.job.before, t.image.Name.Repository()), false
+			isFirst, limit := !hasBuildOf(t.job.before, t.image.Name.Repository()), int64(listedIfHighest)
 			for _, position := range slices.Backward(t.wholeLayers(len(source.DiffIDs))) {
 				next := c.loader.describeForIndex(layer{target: t, position: position}, t.job.before)
 				if !taken[next.diffID] {
 					taken[next.diffID] = true
-					layers = append(layers, copiedLayer{next, source, t.content, isFirst && isBelowLarge})
+					layers = append(layers, copiedLayer{next, source, t.content, isFirst && next.size > limit})
 				}
-				isBelowLarge = isBelowLarge || next.size >= delta.SmallestBlob
+				if next.size >= delta.SmallestBlob {
+					limit = delta.CheapToRead
+				}
 			}
 		}
 	}
@@ -70,7 +75,7 @@ func (c *copying) indexLayer(ctx context.Context, each copiedLayer) error {
 		return nil // The layer is then sent, and listed on its way.
 	}
 	index, isClassic := c.loader.index, helper.IsClassic()
-	if each.mayDefer && !isClassic && each.size > delta.CheapToRead {
+	if each.mayDefer && !isClassic {
 		return index.Defer(each.diffID, each.content.Layers[each.position])
 	}
 	defer event.StartStep(ctx, "", "index")()

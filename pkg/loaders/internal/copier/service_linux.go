@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/moby/sys/mountinfo"
 	"github.com/moby/sys/userns"
@@ -17,7 +18,8 @@ import (
 
 // service is the helper's side of the calls.
 type service struct {
-	classic classicImage
+	classic  classicImage
+	flushing sync.Once
 
 	mu sync.Mutex
 	// earlier has the snapshots that each node had at its first Note, by the folder that holds them.
@@ -114,7 +116,18 @@ func (s *service) Stage(request StageRequest, _ *Nothing) error {
 	if err := s.Note(request.Scratch, nil); err != nil || request.From == "" {
 		return err
 	}
+	s.flushing.Do(func() { go keepFlushing(request.Scratch) })
 	return copyTree(request.From, filepath.Join(request.Scratch, request.Name))
+}
+
+// keepFlushing writes the copies to the disk while more are being made. The helper's removal waits for that in any
+// case, and then leaves all but one core idle. On two cores and three nodes this saves a tenth of a first load.
+func keepFlushing(folder string) {
+	disk, err := unix.Open(folder, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	for err == nil {
+		time.Sleep(600 * time.Millisecond)
+		err = unix.Syncfs(disk)
+	}
 }
 
 // Place moves a staged copy over a snapshot's empty folder.
