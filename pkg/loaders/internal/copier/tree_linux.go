@@ -35,7 +35,7 @@ type tree struct {
 }
 
 // copyTree copies a folder with all that a container can see of it, and with overlayfs's marks.
-// Nothing else may write to either folder meanwhile.
+// Nothing else may write to either folder meanwhile, and the umask must be zero.
 func copyTree(from, to string) error {
 	work, ctx := errgroup.WithContext(context.Background())
 	work.SetLimit(runtime.GOMAXPROCS(0))
