@@ -35,8 +35,7 @@ func (r *rig) twentyNodes(ctx context.Context) error {
 	var sides []side
 	for _, size := range []int{fleetSize, 1} {
 		name := fmt.Sprintf("fleet%d", size)
-		// The row is about nodes that share one read of each layer, as those of other machines do.
-		l := r.devloadFrom(host, "--cluster", "kind/"+name, "--copy=false")
+		l := r.devloadFrom(host, "--cluster", "kind/"+name, bySending)
 		l.title = fmt.Sprintf("devload, %d-node cluster", size)
 		l.nodes, err = r.startFleet(ctx, name, size)
 		if err != nil {

@@ -38,7 +38,7 @@ func (r *rig) huge(ctx context.Context) error {
 	err = r.compare(ctx, trial{
 		situation: fmt.Sprintf("First load of a %g GB layer, 1 node", hugeLayer/1e9),
 		cold:      true, maxRounds: 1, targets: []target{littleMemory, noCopy},
-	}, r.loadingEmpty(r.devloadToWorker(), base))
+	}, r.loadingEmpty(r.devloadToWorker(bySending), base))
 	if err != nil {
 		return err
 	}
@@ -57,7 +57,7 @@ func (r *rig) disk(ctx context.Context) error {
 	if err := r.checkWriteCounter(ctx); err != nil {
 		return err
 	}
-	fromEngine := r.devloadToWorker()
+	fromEngine := r.devloadToWorker(bySending)
 	built, err := r.workload.build(ctx, fromEngine.imageName(0))
 	if err != nil {
 		return err

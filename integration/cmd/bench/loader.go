@@ -21,6 +21,9 @@ import (
 // importLag is how long CRI may take to list an image after `ctr import`.
 const importLag = 5 * time.Second
 
+// bySending is for the rows that are about layers which travel, as they do to the nodes of other machines.
+const bySending = "--copy=false"
+
 // loader is one way to put images on nodes.
 type loader struct {
 	title string
@@ -51,9 +54,9 @@ func (r *rig) devloadFrom(host string, flags ...string) loader {
 }
 
 // devloadToWorker loads one node of the lab's cluster.
-func (r *rig) devloadToWorker() loader {
+func (r *rig) devloadToWorker(flags ...string) loader {
 	worker := r.lab.Cluster.Nodes[1]
-	l := r.devloadLoader("--nodes", worker)
+	l := r.devloadLoader(append(flags, "--nodes", worker)...)
 	l.nodes = []string{worker}
 	return l
 }

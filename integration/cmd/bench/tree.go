@@ -138,7 +138,8 @@ func (r *rig) treeRenewed(ctx context.Context) error {
 	}
 	renewed := treeArchive{tree: edited, copies: 1, renewsTimes: true}
 	t := trial{situation: "All of 15,000 files changed", targets: []target{timesAsLong(1.1)}}
-	return r.compare(ctx, t, r.fromArchive(r.devloadLoader(), renewed), r.fromArchive(r.wholeLayersLoader(), renewed))
+	return r.compare(ctx, t,
+		r.fromArchive(r.devloadLoader(bySending), renewed), r.fromArchive(r.wholeLayersLoader(), renewed))
 }
 
 func (r *rig) treeFirst(ctx context.Context) error {
@@ -147,7 +148,7 @@ func (r *rig) treeFirst(ctx context.Context) error {
 		return err
 	}
 	var sides []side
-	for _, l := range []loader{r.devloadLoader(), r.wholeLayersLoader()} {
+	for _, l := range []loader{r.devloadLoader(bySending), r.wholeLayersLoader()} {
 		built, err := edited.build(ctx, l.imageName(0))
 		if err != nil {
 			return err
