@@ -3,6 +3,7 @@ package containerd
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -34,10 +35,8 @@ func TestDraftsOfLoadsThatMayStillRunAreSpared(t *testing.T) {
 		return fmt.Sprintf("%s%d-%s-RANDOM%ssha256:1", draftPrefix, time.Now().Add(-age).Unix(), madeBy, chainMark)
 	}
 	old := key(2*time.Hour, "elsewhere.1")
-	table := "KEY PARENT KIND\n"
-	for _, each := range []string{key(0, owner.Name()), key(time.Minute, "elsewhere.1"), old, draftPrefix + "OFTHEAPI"} {
-		table += each + "  sha256:1  Active\n"
-	}
+	keys := []string{key(0, owner.Name()), key(time.Minute, "elsewhere.1"), old, draftPrefix + "OFTHEAPI", ""}
+	table := "KEY PARENT KIND\n" + strings.Join(keys, "  sha256:1  Active\n")
 	if got := abandonedDrafts(table); !slices.Equal(got, []string{old}) {
 		t.Errorf("got %q, want only %q", got, old)
 	}
