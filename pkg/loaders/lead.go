@@ -89,8 +89,9 @@ func (l *loan) lend(ctx context.Context) (end func()) {
 	for _, t := range l.borrowers {
 		lender := l.lenderOf(t)
 		if _, isAsked := lent[lender]; !isAsked {
-			var err error
-			if lent[lender], err = lender.lend(ctx, transaction, helper); err != nil {
+			folders, err := lender.lend(ctx, transaction, helper)
+			lent[lender] = folders
+			if err != nil {
 				l.lead.node.Detailf(ctx, "the other nodes do not copy %s from it: %s", t.image.Name.Short(), err)
 			}
 		}

@@ -6,8 +6,6 @@ import (
 
 	snapshotsapi "github.com/containerd/containerd/api/services/snapshots/v1"
 	"github.com/opencontainers/go-digest"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 
 	"github.com/devload/devload/internal/store"
 )
@@ -35,13 +33,7 @@ func (d apiDrafts) prepare(ctx context.Context, parent digest.Digest) (draft, er
 }
 
 func (d apiDrafts) commit(ctx context.Context, made draft, chain digest.Digest) error {
-	_, err := d.snapshots.Commit(ctx, &snapshotsapi.CommitSnapshotRequest{
-		Snapshotter: d.snapshotter, Name: chain.String(), Key: made.key,
-	})
-	if status.Code(err) == codes.AlreadyExists {
-		return nil // Another load has committed the same layer meanwhile.
-	}
-	return err
+	return d.commitSnapshot(ctx, d.snapshotter, made.key, chain, nil)
 }
 
 // Lend implements store.Lender.

@@ -139,8 +139,14 @@ func (c *connection) makeSnapshot(ctx context.Context, snapshotter string, step 
 		return fmt.Errorf("layer %s unpacks to %s, but the image's config says %s; build or save the image again",
 			step.blob.Digest, diffID, step.diffID)
 	}
-	_, err = c.snapshots.Commit(ctx, &snapshotsapi.CommitSnapshotRequest{
-		Snapshotter: snapshotter, Name: step.chain.String(), Key: key, Labels: step.labels,
+	return c.commitSnapshot(ctx, snapshotter, key, step.chain, step.labels)
+}
+
+func (c *connection) commitSnapshot(
+	ctx context.Context, snapshotter, key string, chain digest.Digest, held labels,
+) error {
+	_, err := c.snapshots.Commit(ctx, &snapshotsapi.CommitSnapshotRequest{
+		Snapshotter: snapshotter, Name: chain.String(), Key: key, Labels: held,
 	})
 	if status.Code(err) == codes.AlreadyExists {
 		return nil // Another load has committed the same layer meanwhile.

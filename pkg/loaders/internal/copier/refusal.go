@@ -11,7 +11,6 @@ import (
 	"github.com/containerd/errdefs"
 	"github.com/opencontainers/go-digest"
 
-	"github.com/devload/devload/internal/base/atomicfile"
 	"github.com/devload/devload/internal/base/problem"
 	"github.com/devload/devload/internal/cache"
 )
@@ -45,13 +44,8 @@ func (n note) read() error {
 
 // write needs no result, since the loss of a note only costs another try.
 func (n note) write(refusal error) {
-	for _, findPlace := range []func() (cache.Place, error){cache.Usual, cache.Spare} {
-		place, err := findPlace()
-		if err == nil && atomicfile.Write(n.pathIn(place), []byte(refusal.Error()), 0o600) == nil {
-			cache.Trimmer{Limit: 1 << 20, LeastSize: 4 << 10}.Trim(place.Join(refusalsFolder))
-			return
-		}
-	}
+	trimmer := cache.Trimmer{Limit: 1 << 20, LeastSize: 4 << 10}
+	_ = cache.WriteFile(refusalsFolder, string(n), []byte(refusal.Error()), trimmer)
 }
 
 // isLasting reports whether a helper's start has failed for a cause that the next one would meet too.

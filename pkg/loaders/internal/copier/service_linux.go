@@ -53,7 +53,8 @@ func (s *service) Open(request OpenRequest, reply *OpenReply) error {
 			return errHidden
 		}
 		s.classic = request.DiffIDs
-		if reply.Config, reply.Sizes, err = s.classic.describe(request.ClassicID); err != nil {
+		reply.Config, reply.Sizes, err = s.classic.describe(request.ClassicID)
+		if err != nil {
 			return fmt.Errorf("%s: %w", unfitImage, err)
 		}
 	case len(request.DiffIDs) > 0:

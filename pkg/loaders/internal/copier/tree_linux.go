@@ -96,11 +96,13 @@ type openFolders struct{ from, to int }
 func (t *tree) copyEntries(folder string, entries []fs.DirEntry) (err error) {
 	const flags = unix.O_PATH | unix.O_DIRECTORY | unix.O_CLOEXEC
 	var in openFolders
-	if in.from, err = unix.Open(t.from+folder, flags, 0); err != nil {
+	in.from, err = unix.Open(t.from+folder, flags, 0)
+	if err != nil {
 		return copyFailure(folder, err)
 	}
 	defer unix.Close(in.from)
-	if in.to, err = unix.Open(t.to+folder, flags, 0); err != nil {
+	in.to, err = unix.Open(t.to+folder, flags, 0)
+	if err != nil {
 		return copyFailure(folder, err)
 	}
 	defer unix.Close(in.to)
@@ -189,7 +191,8 @@ func (t *tree) copySpecial(name string) error {
 	}
 	if stat.Mode&unix.S_IFMT == unix.S_IFLNK {
 		var target string
-		if target, err = os.Readlink(t.from + name); err == nil {
+		target, err = os.Readlink(t.from + name)
+		if err == nil {
 			err = unix.Symlink(target, t.to+name)
 		}
 	} else {

@@ -12,7 +12,6 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
-	"github.com/devload/devload/internal/base/atomicfile"
 	"github.com/devload/devload/internal/cache"
 	"github.com/devload/devload/internal/format/layertar"
 )
@@ -107,17 +106,5 @@ func (x *Index) write(name string, data []byte) error {
 	if x.ReadOnly {
 		return nil
 	}
-	var failures []error
-	for _, findPlace := range []func() (cache.Place, error){cache.Usual, cache.Spare} {
-		place, err := findPlace()
-		if err == nil {
-			err = atomicfile.Write(place.Join(indexFolder, name), data, 0o600)
-		}
-		if err == nil {
-			cache.Trimmer{Limit: indexLimit, LeastSize: leastFileSize}.Trim(place.Join(indexFolder))
-			return nil
-		}
-		failures = append(failures, cache.WithoutDraft(err))
-	}
-	return errors.Join(failures...)
+	return cache.WriteFile(indexFolder, name, data, cache.Trimmer{Limit: indexLimit, LeastSize: leastFileSize})
 }
