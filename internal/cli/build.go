@@ -34,6 +34,8 @@ func (a *app) registerBuilding(f *buildFlags, flags *pflag.FlagSet) {
 		"set a build argument, as `KEY=VALUE`, or as KEY to take it from the environment")
 	flags.IntVar(&f.request.Jobs, "jobs", 0,
 		"build at most `N` images at once (default: one for each processor, but at least 4)")
+	optionalBool(flags, &f.request.Warm, "warm",
+		"keep the toolchains' caches between a Dockerfile's builds; it is the default, and =false turns it off")
 	a.registerProfiles(flags)
 }
 
@@ -76,6 +78,7 @@ func (a *app) buildCommand() *cobra.Command {
 		"build for these platforms (default: the nodes')")
 	optionalBool(flags, &chosen.request.Patching.Wanted, "patch",
 		"add the changed files to the last whole build, where that gives the same files")
+	flags.BoolVar(&chosen.request.NoCache, "no-cache", false, "run every step of each Dockerfile again, with no cache")
 	flags.BoolVar(&chosen.request.Load, "load", false, "load each image as soon as it is built")
 	flags.AddFlagSet(onlyWithLoad)
 	return command

@@ -25,6 +25,9 @@ func (c *console) showResult(result session.Result) {
 			if each.Patched != nil {
 				fmt.Fprintf(to, ", as a patch build of %s", count(*each.Patched, "file"))
 			}
+			if len(each.Warm()) > 0 {
+				fmt.Fprintf(to, ", as a warm build for %s", strings.Join(each.Warm(), ", "))
+			}
 			fmt.Fprintln(to)
 		}
 	})

@@ -78,11 +78,12 @@ func (r *runner) buildAndSync(
 ) (product loop.Product, _ error) {
 	request := order.Request
 	request.Patching.InLoop, request.Patching.Changes = true, &work.changes
+	request.Patching.IsSynced = r.synced.Covers(work.name)
 	job, err := connected.StartMember(ctx, request, order.Member, order.Bases)
 	if err != nil {
 		return product, err
 	}
-	product.Bases, product.IsSynced = append([]string{}, job.Bases()...), r.synced.Covers(work.name)
+	product.Bases, product.IsSynced = append([]string{}, job.Bases()...), request.Patching.IsSynced
 	if patch := job.Patch(ctx); patch != nil {
 		// The patch build is still planned, so that synced containers are known to have the whole build's files.
 		if job.Refusal == nil && order.Whole && patch.Deleted() != "" {
@@ -90,9 +91,11 @@ func (r *runner) buildAndSync(
 		}
 		r.syncPatch(connected, order, work, patch)
 	}
-	if replacement := job.Build().Replacement; replacement != nil {
-		r.syncPatch(connected, order, work, replacement)
+	syncs := job.Build().Syncs
+	for _, each := range syncs.Patches {
+		r.syncPatch(connected, order, work, each)
 	}
+	explainNoSync(ctx, work.name, syncs.Refusal)
 	// A newer save must not leave an image in the engine that no record names.
 	lasting := event.About(r.lasting, string(work.name))
 	product.Build, err = job.End(lasting)

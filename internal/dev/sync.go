@@ -3,6 +3,8 @@ package dev
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
 
 	"github.com/devload/devload/internal/base/grace"
 	"github.com/devload/devload/internal/dev/loop"
@@ -63,6 +65,23 @@ func (r *runner) syncPatch(connected *connection, order loop.Order, work *imageW
 	livesync.Sync(syncing, &r.synced, livesync.Request{
 		Patch: patch, Pods: pods, API: connected.api, Nodes: connected.Nodes(), Saved: order.Saved,
 	})
+}
+
+// explainNoSync says why a save that needed a whole build is rolled out, and once what would let it be synced.
+func explainNoSync(ctx context.Context, name image.Name, refusal error) {
+	if refusal == nil {
+		return
+	}
+	once := func(format string, values ...any) {
+		event.Emit(ctx, event.Event{Kind: event.Note, Text: fmt.Sprintf(format, values...), Once: true})
+	}
+	once("%s is rolled out, since %s", name.Short(), refusal)
+	if _, isOutside := errors.AsType[patchbuild.NotCarriedError](refusal); isOutside {
+		once("To sync such saves of %s, give it a `target` stage that has the source and reloads it", name.Short())
+	}
+	if _, isMore := errors.AsType[patchbuild.OtherChangeError](refusal); isMore {
+		once("To sync such saves of %s, give it a `target` stage whose command makes those files, and no RUN", name.Short())
+	}
 }
 
 // endSync lets the follower judge the image's containers again. Until its build is on the nodes, a pod that replaced

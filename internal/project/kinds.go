@@ -51,9 +51,9 @@ var (
 func (k *kind) isList() bool { return k != dockerfileKind && k != goKind }
 
 func (k *kind) finish(ctx context.Context, read spec.Project, options Options) *Project {
-	for i, each := range read.Images {
+	for i := range read.Images {
 		if options.Purpose != spec.ToLook {
-			read.Images[i].Warnings = slices.Concat(each.Warnings, uncopied(ctx, each, options.Args))
+			checkDeliveries(ctx, &read.Images[i], options)
 		}
 	}
 	if len(options.Profiles) > 0 && !k.hasProfiles {

@@ -36,13 +36,15 @@ func (s *Session) newBatch(
 	ctx context.Context, request BuildRequest, selected []Member, platforms []ocispec.Platform,
 ) (*batch, error) {
 	b := &batch{session: s, request: request, options: build.Options{
-		Platforms:    platforms,
-		Args:         request.Args,
-		Jobs:         cmp.Or(request.Jobs, request.Project.Jobs),
-		Sources:      s.imageOptions(),
-		Clients:      s.engines,
-		PatchInCache: request.Patching.InLoop,
-		Changes:      request.Patching.Changes,
+		Platforms: platforms,
+		Args:      request.Args,
+		Jobs:      cmp.Or(request.Jobs, request.Project.Jobs),
+		Sources:   s.imageOptions(),
+		Clients:   s.engines,
+		InLoop:    request.Patching.InLoop,
+		Cold:      request.Warm != nil && !*request.Warm,
+		NoCache:   request.NoCache,
+		Changes:   request.Patching.Changes,
 	}}
 	var err error
 	b.members, err = request.withNeeded(ctx, selected, b.options)
@@ -99,6 +101,8 @@ func (b *batch) start(ctx context.Context) (err error) {
 	var targets []build.Target
 	for _, each := range b.members {
 		each.MayPatch = b.request.Patching.allows(each.Image)
+		each.SyncsEarly = b.request.Patching.IsSynced && !each.OnlyNeeded
+		each.RefuseDeliveries = func(ctx context.Context) error { return b.refusePatch(ctx, each) }
 		targets = append(targets, each.Target)
 		b.sendBaseAhead(ctx, each)
 	}

@@ -135,6 +135,7 @@ func (j *Job) entryFor(built *image.Image) record.Build {
 		Ref:      string(built.Ref()),
 		Profiles: strings.Join(j.batch.session.options.Profiles, ","),
 		Notes:    j.result.Notes,
+		Caches:   j.result.Caches,
 	}
 	if j.result.Patch != nil {
 		entry.Base = j.result.Patch.Below

@@ -34,6 +34,8 @@ type BuildRequest struct {
 	Jobs           int // The most builds at once. Zero leaves it to the project, or else to the machine.
 	Load           bool
 	Patching       Patching
+	Warm           *bool // Nil means true.
+	NoCache        bool
 	// Skaffold is set if skaffold runs this build as its custom builder.
 	Skaffold *skaffold.Request
 	// FileOutput is where to write skaffold's file of builds, if anywhere.
@@ -55,6 +57,9 @@ type Build struct {
 	entry   record.Build
 	result  build.Result
 }
+
+// Warm names the toolchains whose caches the build had.
+func (b Build) Warm() []string { return b.result.Warm }
 
 // BuiltAs is the image's name as the request or the project spells it. A load through a registry reports another.
 func (b Build) BuiltAs() string { return b.entry.Name }

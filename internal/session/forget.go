@@ -59,11 +59,35 @@ func (s *Session) forgetBuilds(
 		done = append(done, each)
 		freed.Cache += patchbuild.Forget(each.Notes, dryRun)
 	}
+	freed.Engine += s.freeWarmCaches(ctx, done, dryRun)
 	freed.Cache += record.DropBlobs(done, kept, dryRun)
 	if !dryRun {
 		failures = append(failures, record.Forget(done))
 	}
 	return freed, errors.Join(failures...)
+}
+
+// freeWarmCaches removes the cache mounts of the builds' Dockerfiles from the engine, and returns their size.
+func (s *Session) freeWarmCaches(ctx context.Context, builds []record.Build, dryRun bool) (freed int64) {
+	var families []string
+	for _, each := range builds {
+		if each.Caches != "" {
+			families = append(families, each.Caches)
+		}
+	}
+	if len(families) == 0 {
+		return 0
+	}
+	builder, _ := s.engines.ImageEngine(ctx) // Nodes can be pruned with no engine.
+	docker, isDocker := builder.(*engine.Engine)
+	if !isDocker || docker.IsPodman(ctx) {
+		return 0
+	}
+	freed, err := docker.RemoveCacheMounts(ctx, families, dryRun)
+	if err != nil {
+		event.Warnf(ctx, "the engine keeps the caches of warm builds: %s; `docker builder prune` frees them", err)
+	}
+	return freed
 }
 
 // removeFromEngine returns what it has removed: Tags is set if the name has gone, and Size if the image has.

@@ -26,6 +26,8 @@ type Patching struct {
 	InLoop bool
 	// Changes is set by a caller that watches the files.
 	Changes *patchbuild.Changes
+	// IsSynced is true if the caller writes the saves of the requested images into their containers.
+	IsSynced bool
 }
 
 // allows reports whether an image may get patch builds.
@@ -45,7 +47,7 @@ func (b *batch) refusePatch(ctx context.Context, own Member) error {
 		return errors.New("its hooks may look for it in the engine")
 	}
 	if request.Load && !own.OnlyNeeded {
-		return b.checkNodesTakePatch(ctx)
+		return b.checkNodesTakePatch(ctx, len(own.Deliveries) > 0)
 	}
 	return nil
 }
@@ -70,7 +72,8 @@ func (b *batch) childOf(ctx context.Context, base Member) string {
 	return ""
 }
 
-func (b *batch) checkNodesTakePatch(ctx context.Context) error {
+// checkNodesTakePatch takes whether the patch build has files that no whole build would have.
+func (b *batch) checkNodesTakePatch(ctx context.Context, isNeeded bool) error {
 	options, inLoop := b.session.options, b.request.Patching.InLoop
 	if options.Load.Via == detect.ViaRegistry {
 		return errors.New("it goes through a registry, and a patch build is not for pushing")
@@ -84,7 +87,7 @@ func (b *batch) checkNodesTakePatch(ctx context.Context) error {
 			continue
 		}
 		// A loop does not wait here, since every save would wait again for a node that is out of reach.
-		isReached := node.IsConnected() || !inLoop && node.Connect(ctx) == nil
+		isReached := node.IsConnected() || (!inLoop || isNeeded) && node.Connect(ctx) == nil
 		if !isReached {
 			return fmt.Errorf("node %s has not been reached yet", node.Name)
 		}

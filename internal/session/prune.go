@@ -12,7 +12,7 @@ import (
 )
 
 // Prune removes superseded builds of the named images from the nodes. With no name, it takes every image, and trims
-// the cache too. With all, it also removes the named images' current builds, and what devload has left of them
+// the caches too. With all, it also removes the named images' current builds, and what devload has left of them
 // on this machine.
 // The result is nil only if the cluster was not reached. After any other error, it holds what was done.
 func (s *Session) Prune(ctx context.Context, names []string, all bool) (*prune.Result, error) {
@@ -36,6 +36,7 @@ func (s *Session) Prune(ctx context.Context, names []string, all bool) (*prune.R
 	}
 	if store, cacheErr := cache.Default(); cacheErr == nil && len(names) == 0 {
 		pruned.CacheFreed = store.Trim(0, record.CachedBlobs(store), pruned.DryRun)
+		pruned.EngineFreed = s.freeWarmCaches(ctx, record.All(), pruned.DryRun)
 	}
 	pruned.Freed = pruned.NodesFreed + pruned.EngineFreed + pruned.CacheFreed
 	return pruned, err

@@ -26,8 +26,11 @@ type Options struct {
 	Sources   image.Options      // For opening base images.
 	// Jobs is the most builds at once. Zero means one for each processor, but at least four.
 	Jobs int
-	// PatchInCache keeps patch builds in devload's cache, so that the engine's name stays on the last whole build.
-	PatchInCache bool
+	// InLoop is for a caller that builds at every save. Patch builds then stay in devload's cache, so that the engine's
+	// name stays on the last whole build. Warm builds keep more, and new layers are compressed less.
+	InLoop bool
+	// Cold turns warm builds off. NoCache also has BuildKit run every step of a Dockerfile again.
+	Cold, NoCache bool
 	// Changes is for a caller that watches the files. It spares a patch build the search for changed ones.
 	Changes *patchbuild.Changes
 	// Clients is optional; see package clients.
@@ -45,10 +48,14 @@ type Result struct {
 	FromDockerfile bool
 	// Patch is set for a patch build. It lists the files that differ from the last whole build.
 	Patch *patchbuild.Patch
-	// Replacement is set for a whole build that has the very files of a refused patch build.
-	Replacement *patchbuild.Patch
+	// Syncs take a container from the files of [Job.Patch] to those of a whole build.
+	Syncs patchbuild.Syncs
 	// Notes is the key under which the cache describes the image's files. [patchbuild.Forget] takes it.
 	Notes digest.Digest
+	// Warm names the toolchains whose caches a whole build had.
+	Warm []string
+	// Caches starts the ID of each cache mount that warm builds of the Dockerfile have made.
+	Caches string
 }
 
 // Run builds the targets side by side, each after those that it needs. One that fails stops only the targets

@@ -88,8 +88,13 @@ func runBuildx(ctx context.Context, docker *engine.Engine, request engine.Build)
 	defer func() { _ = os.RemoveAll(folder) }()
 	metadata := filepath.Join(folder, "metadata.json")
 	// Provenance holds the time of the build, which would give each build a new ID in the engine.
-	args := []string{"buildx", "build", "--load", "--provenance=false", "--progress=plain"}
-	args = append(args, "--metadata-file="+metadata)
+	args := []string{"buildx", "build", "--provenance=false", "--progress=plain", "--metadata-file=" + metadata}
+	if request.PacksQuickly {
+		// It stays gzip, since BuildKit gives this very blob to any later build of the layer, which may be pushed.
+		args = append(args, "--output=type=docker,compression-level=1")
+	} else {
+		args = append(args, "--load")
+	}
 	variables, err := prepareBuildx(ctx, folder, &request)
 	if err != nil {
 		return "", err

@@ -3,7 +3,6 @@ package build
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -19,6 +18,7 @@ import (
 	"github.com/devload/devload/internal/driver/engine"
 	"github.com/devload/devload/internal/format/buildlog"
 	"github.com/devload/devload/pkg/build/patchbuild"
+	"github.com/devload/devload/pkg/build/warm"
 	"github.com/devload/devload/pkg/clients"
 	"github.com/devload/devload/pkg/event"
 )
@@ -54,12 +54,13 @@ type SSH struct {
 const buildForEachPlatform = "build for each with `devload build --load --platform OS/ARCH --nodes A,B`"
 
 // Build makes a patch build where it may and can, and otherwise a whole build.
-// The source is the engine's ID of the image, unless Options.PatchInCache keeps the image in the cache.
+// The source is the engine's ID of the image, unless Options.InLoop keeps the image in the cache.
 func (d *Dockerfile) Build(ctx context.Context, request Request) (Result, error) {
 	build := d.settings(request.Options)
 	build.Name = request.Name
 	build.Log = request.Log
 	build.Flags = slices.DeleteFunc(build.Flags, func(flag engine.Flag) bool { return request.dropsFlag(ctx, flag) })
+	history := warm.Recall(ctx, build.Context, build.Dockerfile, dockerfileText(build, d.Inline))
 	removeFiles, err := d.writeFiles(&build)
 	if err != nil {
 		return Result{}, err
@@ -73,43 +74,40 @@ func (d *Dockerfile) Build(ctx context.Context, request Request) (Result, error)
 		return Result{}, setupError{err}
 	}
 	target, options := request.job.target, request.Options
-	steps := patchbuild.New(ctx, local, withLinks(build, request.Built), patchbuild.Options{
-		Key: target.Identity(), InCache: options.PatchInCache, Changes: options.Changes, Sources: options.Sources,
-	})
+	patching := patchbuild.Options{
+		Key: target.Identity(), InCache: options.InLoop, Changes: options.Changes, Sources: options.Sources,
+	}
+	if options.InLoop {
+		patching.Deliveries = target.Deliveries
+	}
+	steps := patchbuild.New(ctx, local, withLinks(build, request.Built), patching)
 	defer steps.Close()
-	result := Result{FromDockerfile: true, Notes: steps.Notes()}
+	result := Result{FromDockerfile: true, Notes: steps.Notes(), Caches: history.Family()}
+	var notEarly error
 	if target.MayPatch {
-		patch, refusal := steps.Plan(ctx)
+		refusal := result.makePatch(ctx, steps, request.job.offer)
 		if refusal == nil {
-			refusal = request.job.offer(patch)
-		}
-		if refusal == nil {
-			result.Source.From, refusal = steps.Store(ctx)
-		}
-		if refusal == nil {
-			result.Patch = patch
+			warnOfUndelivered(ctx, target, result.Patch.Undelivered)
 			return result, nil
 		}
+		notEarly = request.job.offerEarly(ctx, steps)
 		if ctx.Err() != nil {
 			return Result{}, context.Cause(ctx)
 		}
 		explainWholeBuild(ctx, request.Name, refusal)
 	}
-	id, replacement, err := steps.Whole(ctx, func(log io.Writer, contextKey string) (digest.Digest, error) {
+	id, syncs, err := steps.Whole(ctx, func(log io.Writer, contextKey string) (id digest.Digest, err error) {
 		keyed := build
 		keyed.Log, keyed.ContextKey = log, contextKey
-		return request.tools.buildWith(ctx, local, keyed, request)
+		id, result.Warm, err = buildWarm(ctx, local, keyed, history, request)
+		return id, err
 	})
-	result.Source.From, result.Replacement = id.String(), replacement
-	return result, buildlog.InDockerfile(err, build.Dockerfile)
-}
-
-func explainWholeBuild(ctx context.Context, name string, refusal error) {
-	kind := event.Note
-	if errors.Is(refusal, patchbuild.ErrNoWholeBuild) {
-		kind = event.Detail
+	result.Source.From, result.Syncs = id.String(), syncs
+	result.Syncs.Refusal = cmp.Or(syncs.Refusal, notEarly)
+	if err == nil && len(patching.Deliveries) > 0 {
+		result.addDeliveries(ctx, steps, target)
 	}
-	event.Emit(ctx, event.Event{Kind: kind, Text: fmt.Sprintf("%s gets a whole build: %s", name, refusal), Once: true})
+	return result, buildlog.InDockerfile(err, build.Dockerfile)
 }
 
 // writeFiles gives the builder a file for an inline Dockerfile, for each secret that only Env has,

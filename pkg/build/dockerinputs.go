@@ -11,8 +11,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/devload/devload/internal/base/hostpath"
 	"github.com/devload/devload/internal/driver/engine"
 	"github.com/devload/devload/pkg/build/dockerfile"
+	"github.com/devload/devload/pkg/build/patchbuild"
 )
 
 const (
@@ -71,6 +73,37 @@ func (d *Dockerfile) Inputs(ctx context.Context, afterFailure bool) Inputs {
 	return inputs
 }
 
+// withDeliveries adds the files of deliveries, less those that the build's ignore file keeps out of whole.
+func withDeliveries(inputs Inputs, deliveries []patchbuild.Delivery, whole Inputs) Inputs {
+	own := Inputs{Trees: inputs.Trees, Skips: inputs.Skips}
+	inputs.Trees, inputs.Rules = slices.Clone(inputs.Trees), inputs.Rules+whole.Rules
+	for _, each := range deliveries {
+		if hostpath.IsFolder(each.Path) || !exists(each.Path) {
+			inputs.Trees = append(inputs.Trees, each.Path)
+		} else {
+			inputs.Files = append(inputs.Files, each.Path)
+		}
+		inputs.Rules += each.Rules
+	}
+	inputs.Skips = func(path string, isFolder bool) bool {
+		isDelivered := slices.ContainsFunc(deliveries, func(each patchbuild.Delivery) bool {
+			leadsThere := isFolder && hostpath.IsWithin(path, each.Path)
+			return leadsThere || hostpath.IsWithin(each.Path, path) && each.Takes(path, isFolder)
+		})
+		isIgnored := whole.holds(path) && !whole.takes(path, isFolder)
+		return !own.takes(path, isFolder) && (!isDelivered || isIgnored)
+	}
+	return inputs
+}
+
+func (i Inputs) holds(path string) bool {
+	return slices.ContainsFunc(i.Trees, func(tree string) bool { return hostpath.IsWithin(tree, path) })
+}
+
+func (i Inputs) takes(path string, isFolder bool) bool {
+	return i.holds(path) && (i.Skips == nil || !i.Skips(path, isFolder))
+}
+
 // candidates returns the Dockerfile, and the usual names that would take its place if it has one of them.
 func (d *Dockerfile) candidates(build engine.Build) []string {
 	files := []string{build.Dockerfile}
@@ -84,14 +117,10 @@ func (d *Dockerfile) candidates(build engine.Build) []string {
 
 // exactReading returns nil if the build may read more than its Dockerfile shows.
 func exactReading(build engine.Build, inline string) *dockerfile.Reading {
-	if build.Args["BUILDKIT_SYNTAX"] != "" || build.Contexts["context"] != "" {
+	if build.ReplacesFrontend() {
 		return nil
 	}
-	options := dockerfile.Options{Target: build.Target, Args: build.Args, Contexts: build.Contexts}
-	if len(build.Platforms) == 1 {
-		options.Platform = &build.Platforms[0]
-	}
-	reading := dockerfile.Read(dockerfileText(build, inline), options)
+	reading := dockerfile.Read(dockerfileText(build, inline), dockerfile.OptionsOf(build))
 	if reading.Incomplete != nil {
 		return nil
 	}

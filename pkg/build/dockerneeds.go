@@ -23,8 +23,7 @@ func (d *Dockerfile) Needs(_ context.Context, options Options) []Need {
 // Read returns what a build with these arguments does on the builder's own platform.
 func (d *Dockerfile) Read(args map[string]string) *dockerfile.Reading {
 	build := d.settings(Options{Args: args})
-	options := dockerfile.Options{Target: build.Target, Args: build.Args, Contexts: build.Contexts}
-	return dockerfile.Read(dockerfileText(build, d.Inline), options)
+	return dockerfile.Read(dockerfileText(build, d.Inline), dockerfile.OptionsOf(build))
 }
 
 func imagesReadBy(build engine.Build) []string { return imagesNeeded(build, "") }
@@ -32,7 +31,8 @@ func imagesReadBy(build engine.Build) []string { return imagesNeeded(build, "") 
 // imagesNeeded returns the images that any of the build's platforms needs, sorted.
 func imagesNeeded(build engine.Build, inline string) (names []string) {
 	text := dockerfileText(build, inline)
-	options := dockerfile.Options{Target: build.Target, Args: build.Args, Contexts: build.Contexts, WithTriggers: true}
+	options := dockerfile.OptionsOf(build)
+	options.WithTriggers = true
 	if len(build.Platforms) == 0 {
 		return dockerfile.Read(text, options).Images
 	}

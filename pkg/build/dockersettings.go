@@ -24,6 +24,11 @@ func (d *Dockerfile) settings(options Options) engine.Build {
 		Contexts:  map[string]string{},
 		Platforms: options.Platforms,
 		Dir:       d.Dir,
+
+		PacksQuickly: options.InLoop,
+	}
+	if options.NoCache {
+		build.Flags = []engine.Flag{{Name: "no-cache", Value: "true"}}
 	}
 	maps.Copy(build.Args, d.Args)
 	maps.Copy(build.Contexts, d.Contexts)

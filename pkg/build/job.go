@@ -1,6 +1,8 @@
 package build
 
 import (
+	"context"
+
 	"github.com/devload/devload/pkg/build/patchbuild"
 )
 
@@ -28,7 +30,8 @@ func newJob(target Target) *Job {
 }
 
 // Patch returns as soon as the files of a patch build are known. The build then pauses until Finish.
-// If there is no patch build, Patch returns nil when the build has ended.
+// With Target.SyncsEarly, they may also be the saved files alone, ahead of a whole build.
+// If there are neither, Patch returns nil when the build has ended.
 func (j *Job) Patch() *patchbuild.Patch {
 	select {
 	case <-j.planned:
@@ -58,4 +61,16 @@ func (j *Job) offer(patch *patchbuild.Patch) error {
 	j.patch = patch
 	close(j.planned)
 	return <-j.refusal
+}
+
+// offerEarly hands the saved files to the caller of Patch, unless that has had a patch build. It says why it cannot.
+func (j *Job) offerEarly(ctx context.Context, steps *patchbuild.Job) error {
+	if !j.target.SyncsEarly || j.patch != nil {
+		return nil
+	}
+	early, err := steps.Early(ctx)
+	if early != nil {
+		_ = j.offer(early) // The build is a whole one anyway.
+	}
+	return err
 }

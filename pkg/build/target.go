@@ -5,6 +5,7 @@ import (
 	"context"
 
 	"github.com/devload/devload/internal/base/problem"
+	"github.com/devload/devload/pkg/build/patchbuild"
 	"github.com/devload/devload/pkg/image"
 )
 
@@ -21,6 +22,11 @@ type Target struct {
 	Key string
 	// MayPatch allows a patch build, where the builder is a Dockerfile and the patch build is exact.
 	MayPatch bool
+	// SyncsEarly has [Job.Patch] return the saved files also where the image gets a whole build.
+	SyncsEarly bool
+	// Deliveries go into the patch builds of a loop, unless RefuseDeliveries gives a reason against one.
+	Deliveries       []patchbuild.Delivery
+	RefuseDeliveries func(context.Context) error
 	// Built, if set, is a result that the caller has already. It stands in for the build, for the targets that need it.
 	Built *Result
 }
@@ -86,7 +92,11 @@ func (t Target) Inputs(ctx context.Context, afterFailure bool) Inputs {
 // that its instructions take. Only a build shows whether a base has ONBUILD instructions, which may take any file.
 // So give the builds the same Options.Changes, and ask again after each.
 func (t Target) InputsWith(ctx context.Context, options Options, afterFailure bool) Inputs {
-	return t.builder().Inputs(context.WithValue(ctx, optionsKey{}, options), afterFailure)
+	inputs := t.builder().Inputs(context.WithValue(ctx, optionsKey{}, options), afterFailure)
+	if len(t.Deliveries) == 0 {
+		return inputs
+	}
+	return withDeliveries(inputs, t.Deliveries, t.builder().Inputs(context.WithValue(ctx, optionsKey{}, nil), false))
 }
 
 // optionsKey carries the options of InputsWith in the context, so that they pass through any wrapper of a builder.

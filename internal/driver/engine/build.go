@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 
@@ -38,6 +39,23 @@ type Build struct {
 	Dir      string            // Where the paths in Flags start.
 	// ContextKey, if set, names BuildKit's copy of the contexts. With a new key, BuildKit reads every file.
 	ContextKey string
+	// PacksQuickly trades a tenth of the new layers' compression for speed. Only buildx can.
+	PacksQuickly bool
+}
+
+// ReplacesFrontend reports whether the settings replace the Dockerfile's syntax or its context.
+func (b Build) ReplacesFrontend() bool {
+	return b.Args["BUILDKIT_SYNTAX"] != "" || b.Contexts["context"] != ""
+}
+
+// FirstFlag returns the first of the build's flags that has one of these names and is not turned off, if any.
+func (b Build) FirstFlag(names ...string) string {
+	for _, flag := range b.Flags {
+		if slices.Contains(names, flag.Name) && flag.Value != "false" {
+			return flag.Name
+		}
+	}
+	return ""
 }
 
 // NewContextKey returns a key that no build has used.

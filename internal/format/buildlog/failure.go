@@ -110,6 +110,11 @@ func (s *Steps) explain(err error) error {
 	}
 }
 
+// OutputOfFailed returns the last lines of the step that an error's text is about, if that is known.
+func (s *Steps) OutputOfFailed(cause string) []string {
+	return cmp.Or(s.failedStep(cause), &step{}).output.lines
+}
+
 // failedStep returns nil if no step is known to have failed.
 func (s *Steps) failedStep(cause string) *step {
 	if found := podmanFailure.FindStringSubmatch(cause); found != nil && s.podman != nil {

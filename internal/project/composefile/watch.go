@@ -15,6 +15,7 @@ import (
 	"github.com/devload/devload/internal/project/spec"
 	"github.com/devload/devload/internal/workload/livesync"
 	"github.com/devload/devload/pkg/build"
+	"github.com/devload/devload/pkg/build/patchbuild"
 )
 
 // rule is one entry of develop.watch.
@@ -81,8 +82,10 @@ func applyRules(to *spec.Image, rules []rule) {
 	var inContext []rule
 	for _, each := range rules {
 		if each.copiesFiles() {
-			to.Deliveries = append(to.Deliveries,
-				spec.Delivery{Path: each.Path, Place: each.place, How: "rule to sync", Takes: each.takes})
+			to.Deliveries = append(to.Deliveries, patchbuild.Delivery{
+				Path: each.Path, Place: each.place, How: "rule to sync", Takes: each.takes,
+				To: into(each.Path, each.Target), Rules: fmt.Sprintf("%q %q %q\n", each.Path, each.Include, each.Ignore),
+			})
 		}
 		to.SyncWarnings = append(to.SyncWarnings, each.warnings(builder)...)
 		if each.overlaps(builder.Context) {

@@ -3,12 +3,14 @@ package skaffoldfile
 import (
 	"fmt"
 	"path"
+	"path/filepath"
 	"strings"
 
 	"github.com/devload/devload/internal/base/hostpath"
 	"github.com/devload/devload/internal/base/yamlfile"
 	"github.com/devload/devload/internal/project/spec"
 	"github.com/devload/devload/internal/workload/livesync"
+	"github.com/devload/devload/pkg/build/patchbuild"
 )
 
 type syncKeys struct {
@@ -58,17 +60,22 @@ func syncOf(section yamlfile.Document) (_ *livesync.Rules, warnings []string) {
 }
 
 // deliveriesOf returns the manual rules as deliveries. Other rules sync only what the Dockerfile copies.
-func deliveriesOf(rules *livesync.Rules, context, place string) (deliveries []spec.Delivery) {
+func deliveriesOf(rules *livesync.Rules, context, place string) (deliveries []patchbuild.Delivery) {
 	if rules == nil {
 		return nil
 	}
 	for _, each := range rules.Places {
 		files := spec.NewPatterns(context, []string{each.Pattern})
-		deliveries = append(deliveries, spec.Delivery{
+		deliveries = append(deliveries, patchbuild.Delivery{
 			Path:  hostpath.Resolve(context, spec.WithoutWildcards(each.Pattern)),
 			Place: place,
 			How:   "rule to sync",
 			Takes: func(path string, isFolder bool) bool { return isFolder || files.Matches(path) },
+			Rules: fmt.Sprintf("%q\n", each),
+			To: func(file string) string {
+				name, _ := filepath.Rel(context, file) // Both are absolute.
+				return each.Of(filepath.ToSlash(name))
+			},
 		})
 	}
 	return deliveries

@@ -8,6 +8,7 @@ import (
 	"github.com/devload/devload/internal/base/hostpath"
 	"github.com/devload/devload/internal/driver/engine"
 	"github.com/devload/devload/pkg/build"
+	"github.com/devload/devload/pkg/build/patchbuild"
 	"github.com/devload/devload/pkg/event"
 	"github.com/devload/devload/pkg/image"
 )
@@ -71,7 +72,7 @@ func (e ExtraName) Needs(context.Context, build.Options) []build.Need {
 // Build tags the original, so that the engine knows both names.
 func (e ExtraName) Build(ctx context.Context, request build.Request) (build.Result, error) {
 	original := request.Built[e.Of]
-	original.Replacement = nil // The original's own result reports it.
+	original.Syncs = patchbuild.Syncs{} // The original's own result reports them.
 	if original.Source.Kind() != image.EngineSource {
 		return original, nil // A patch build of dev stays out of the engine.
 	}

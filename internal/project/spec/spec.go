@@ -83,21 +83,10 @@ type Image struct {
 	Sync *livesync.Rules
 	// SyncWarnings are shown by dev alone.
 	SyncWarnings []string
-	// Deliveries cause a warning if the image lacks their files.
-	Deliveries []Delivery
 	// OnDemand is true if the image is built only if it is named or needed.
 	OnDemand bool
 	// Intermediate is true if the image only serves other builds, and devload has made up its name.
 	Intermediate bool
-}
-
-// Delivery is a path that the project's own tool puts into containers, whatever the Dockerfile says.
-type Delivery struct {
-	Path  string
-	Place string
-	How   string // The kind of setting, as a message calls it.
-	// Takes chooses among the files in Path. For a folder, it reports whether that may hold one.
-	Takes func(path string, isFolder bool) bool
 }
 
 // Hooks are commands that surround the builds of several images. They are compared with ==.

@@ -44,6 +44,8 @@ type Build struct {
 	Base patchbuild.Below `json:"base,omitzero"`
 	// Notes is the key under which the cache describes the files of a Dockerfile's build.
 	Notes digest.Digest `json:"notes,omitempty"`
+	// Caches starts the ID of each cache mount that the Dockerfile's warm builds have made.
+	Caches string `json:"caches,omitempty"`
 }
 
 // EngineID is the engine's image that holds the build, or its lower layers. It is empty if the build needs none.

@@ -27,8 +27,8 @@ func checkRules(ctx context.Context, rules *Rules, entries []patchbuild.Entry) e
 	}
 	for _, entry := range entries {
 		// A pattern such as src/**/*.js is not meant to keep out a new folder, or the removal of one with its files.
-		// Nor is an editor's or git's own file a reason to roll out.
-		if entry.IsFolder || slices.ContainsFunc(strings.Split(entry.Source, "/"), hostpath.IsScratch) {
+		// Nor is an editor's or git's own file a reason to roll out, or a by-product of the build, which has no source.
+		if entry.IsFolder || entry.Source == "" || slices.ContainsFunc(strings.Split(entry.Source, "/"), hostpath.IsScratch) {
 			continue
 		}
 		if matches, _ := wanted.MatchesOrParentMatches(entry.Source); !matches { // The project's reader has tried them.
@@ -46,7 +46,7 @@ func warnOfOtherPlace(ctx context.Context, places []Place, entry patchbuild.Entr
 		if matches, _ := patternmatcher.MatchesOrParentMatches(entry.Source, []string{place.Pattern}); !matches {
 			continue
 		}
-		dest := path.Join(place.Dest, strings.TrimPrefix(entry.Source, place.Strip))
+		dest := place.Of(entry.Source)
 		// A relative destination starts at the container's working folder.
 		if dest == entry.Path || !path.IsAbs(dest) && strings.HasSuffix(entry.Path, "/"+dest) {
 			return

@@ -2,6 +2,8 @@ package livesync
 
 import (
 	"fmt"
+	"path"
+	"strings"
 
 	"github.com/moby/patternmatcher"
 )
@@ -16,6 +18,9 @@ type Rules struct {
 
 // Place puts the files that match Pattern in Dest, under their paths less the prefix Strip.
 type Place struct{ Pattern, Strip, Dest string }
+
+// Of returns where a path of the context goes.
+func (p Place) Of(name string) string { return path.Join(p.Dest, strings.TrimPrefix(name, p.Strip)) }
 
 // Check finds a pattern that cannot be read.
 func (r Rules) Check() error {

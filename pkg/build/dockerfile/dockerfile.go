@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/devload/devload/internal/driver/engine"
 )
 
 // Names are the file names that Docker and podman look for, in order, if a build names none.
@@ -30,16 +32,18 @@ type Options struct {
 	// WithTriggers also follows what ONBUILD instructions copy from or mount. This build does not read those images,
 	// but a build that starts from its result does.
 	WithTriggers bool
-	// Inspect, if set, is called once for each image that the build needs. It returns nil for an image that is not
+	// Inspect, if set, is called once for each image that the build needs. It fails for an image that is not
 	// at hand, whose variables and working folder then count as unknown.
-	Inspect func(name string) *Config
+	Inspect func(name string) (engine.Image, error)
 }
 
-// Config is the part of an image's config that affects a stage which starts from the image.
-type Config struct {
-	Env        []string
-	WorkingDir string
-	OnBuild    []string
+// OptionsOf returns the options of a build. If that is for several platforms, the platform is unknown.
+func OptionsOf(build engine.Build) Options {
+	options := Options{Target: build.Target, Args: build.Args, Contexts: build.Contexts}
+	if len(build.Platforms) == 1 {
+		options.Platform = &build.Platforms[0]
+	}
+	return options
 }
 
 // Reading is what a build does, as far as its Dockerfile shows. It leaves out the stages that the target does not need.
@@ -91,11 +95,17 @@ type Step struct {
 	From []Origin
 	// Sources cover all that the step copies or mounts of the main context.
 	Sources Sources
-	// FromSources cover all that a COPY --from takes of its origin.
+	// FromSources cover all that the step copies or mounts of its origins.
 	FromSources Sources
 	// Dest is the destination of a COPY or ADD, or the folder of a WORKDIR. It is empty if only the build can find it.
 	// A relative Dest starts at the working folder of a base image that was not at hand.
 	Dest string
+
+	// Script is what a RUN gives to a POSIX shell, with its here-documents and nothing expanded.
+	// It is empty if the RUN starts any other program.
+	Script string
+	// Caches are the targets of a RUN's cache mounts. One that only the build can find is the root.
+	Caches Sources
 
 	// The remaining fields are for COPY and ADD.
 
@@ -104,23 +114,27 @@ type Step struct {
 	Chown, Chmod string
 	// IsGuess is true if only the build can expand the step's words. Its Sources then cover the whole context.
 	IsGuess bool
-	// HasExtras is true if the step has --parents, --exclude or a here-document. Any of these can make Dest differ
-	// from a plain copy of Sources.
+	// HasExtras is true if the step has --parents, --exclude, a here-document or a URL. Any of these can make Dest
+	// differ from a plain copy of Sources.
 	HasExtras bool
 	// FetchesUnpinned is true for an ADD of a URL without --checksum, whose content may change at any time.
 	FetchesUnpinned bool
 }
 
+// Chain returns the stages whose layers make up this one, from the lowest up to itself. A nil stage has none.
+func (s *Stage) Chain() []*Stage {
+	if s == nil {
+		return nil
+	}
+	return append(s.Base.Stage.Chain(), s)
+}
+
 // Base returns the image whose layers are the lowest of the result. It is empty if there is none.
 func (r *Reading) Base() string {
-	stage := r.Target
-	for stage != nil && stage.Base.Stage != nil {
-		stage = stage.Base.Stage
-	}
-	if stage == nil {
+	if r.Target == nil {
 		return ""
 	}
-	return stage.Base.Image
+	return r.Target.Chain()[0].Base.Image
 }
 
 // Sources cover all that the build reads of its main context.

@@ -2,20 +2,27 @@ package dockerfile
 
 import (
 	"fmt"
+	"io/fs"
 	"path"
 	"slices"
 	"strings"
 	"testing"
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/devload/devload/internal/driver/engine"
 )
 
 // read takes "; " for the end of a line. The images local and triggers are at hand.
 func read(text string, options Options) *Reading {
-	options.Inspect = func(name string) *Config {
-		return map[string]*Config{
+	options.Inspect = func(name string) (engine.Image, error) {
+		found, isKnown := map[string]engine.Image{
 			"local": {WorkingDir: "/home", Env: []string{"PLACE=/from-base"}}, "triggers": {OnBuild: []string{"RUN x"}},
 		}[name]
+		if !isKnown {
+			return found, fs.ErrNotExist
+		}
+		return found, nil
 	}
 	return Read([]byte(strings.ReplaceAll(text, "; ", "\n")), options)
 }

@@ -67,6 +67,18 @@ func (s Source) Touches(name string) bool {
 // Covers reports whether a path matches the source, or lies in a match.
 func (s Source) Covers(name string) bool { return depth(name) >= len(s) && s.Touches(name) }
 
+// Overlaps reports whether a match of one source may be a match of the other, or lie in one.
+func (s Source) Overlaps(other Source) bool {
+	for i := range min(len(s), len(other)) {
+		takesOther, _ := path.Match(s[i], other[i]) // The build reports a bad pattern.
+		isTaken, _ := path.Match(other[i], s[i])
+		if !takesOther && !isTaken && !(s[i:i+1].HasWildcard() && other[i:i+1].HasWildcard()) {
+			return false
+		}
+	}
+	return true
+}
+
 // Sources are several sources, taken together.
 type Sources []Source
 

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/devload/devload/internal/driver/engine"
 	"github.com/devload/devload/pkg/image"
 )
 
@@ -21,7 +22,7 @@ type reader struct {
 
 	stages  map[int]*Stage // By the index of the section. The value is nil while the stage is being read.
 	scopes  map[*Stage]scope
-	configs map[string]*Config
+	configs map[string]*engine.Image
 }
 
 // scope is what a stage's instructions so far hand on to the next one, and to a stage that starts from this one.
@@ -31,12 +32,14 @@ type scope struct {
 	// and empty after a WORKDIR that cannot be resolved.
 	workdir     string
 	hasTriggers bool
+	// hasOtherShell is true after a SHELL that is not known to take a POSIX shell's language.
+	hasOtherShell bool
 }
 
 func newReader(options Options) *reader {
 	return &reader{
 		Reading: &Reading{}, options: options,
-		stages: map[int]*Stage{}, scopes: map[*Stage]scope{}, configs: map[string]*Config{},
+		stages: map[int]*Stage{}, scopes: map[*Stage]scope{}, configs: map[string]*engine.Image{},
 	}
 }
 
@@ -139,7 +142,9 @@ func (r *reader) outside(name string) Origin {
 	if !slices.Contains(r.Images, needed) {
 		r.Images = append(r.Images, needed)
 		if r.options.Inspect != nil {
-			r.configs[needed] = r.options.Inspect(needed)
+			if stored, err := r.options.Inspect(needed); err == nil {
+				r.configs[needed] = &stored
+			}
 		}
 	}
 	return Origin{Name: name, Image: needed, Context: key}
@@ -172,7 +177,8 @@ func (r *reader) scopeOn(base Origin) scope {
 		if inherited.hasTriggers {
 			r.markIncomplete(fmt.Errorf("stage %s has ONBUILD instructions", base.Name))
 		}
-		return scope{variables: inherited.variables.clone(), workdir: inherited.workdir}
+		inherited.variables, inherited.hasTriggers = inherited.variables.clone(), false
+		return inherited
 	case base.Image == "":
 		return scope{variables: newVariables(lexer, nil), workdir: "/"}
 	case config == nil:

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/moby/buildkit/frontend/dockerfile/instructions"
+	"github.com/moby/buildkit/frontend/dockerfile/parser"
 
 	"github.com/devload/devload/internal/driver/engine"
 )
@@ -20,6 +21,8 @@ func (r *reader) follow(s *scope, each instruction) (step Step, isStep bool) {
 		s.variables.set(command.Env)
 	case *instructions.OnbuildCommand:
 		s.hasTriggers = true
+	case *instructions.ShellCommand:
+		s.hasOtherShell = !slices.Contains([]string{"sh", "ash", "bash", "dash"}, path.Base(command.Shell[0]))
 	case *instructions.WorkdirCommand:
 		step = s.workdirStep(command)
 	case *instructions.RunCommand:
@@ -64,7 +67,7 @@ func (s *scope) resolve(name string) string {
 }
 
 func (s *scope) runStep(command *instructions.RunCommand) (Step, error) {
-	// Only a mount's source has to be known, so an unknown word elsewhere does not widen the sources.
+	// Only a mount's paths have to be known, so an unknown word elsewhere does not widen the sources.
 	const unknown = "\x00"
 	err := command.Expand(func(word string) (string, error) {
 		if expanded, isKnown := s.variables.expand(word); isKnown {
@@ -73,25 +76,63 @@ func (s *scope) runStep(command *instructions.RunCommand) (Step, error) {
 		return unknown, nil
 	})
 	step := Step{Kind: Run}
+	if !s.hasOtherShell {
+		step.Script = scriptOf(command)
+	}
+	covering := func(written string) Source {
+		if written == unknown {
+			return Everything
+		}
+		return wideSource(written)
+	}
 	for _, mount := range instructions.GetMounts(command) {
 		switch {
-		case mount.From != "" || mount.Type != instructions.MountTypeBind:
-		case mount.Source == unknown:
-			step.Sources = append(step.Sources, Everything)
-		default:
-			step.Sources = append(step.Sources, wideSource(mount.Source))
+		case mount.From != "":
+			step.FromSources = append(step.FromSources, covering(mount.Source))
+		case mount.Type == instructions.MountTypeBind:
+			step.Sources = append(step.Sources, covering(mount.Source))
+		}
+		if mount.Type == instructions.MountTypeCache && mount.Target == unknown {
+			step.Caches = append(step.Caches, Everything)
+		} else if mount.Type == instructions.MountTypeCache {
+			step.Caches = append(step.Caches, Split(s.resolve(mount.Target)))
 		}
 	}
 	return step, err
 }
 
+// scriptOf returns nothing if no shell reads the command.
+func scriptOf(command *instructions.RunCommand) string {
+	if !command.PrependShell {
+		return ""
+	}
+	var lines []string
+	if !isOnlyHeredoc(command) {
+		lines = slices.Clone(command.CmdLine)
+	}
+	for _, each := range command.Files {
+		lines = append(lines, each.Data)
+	}
+	if script := strings.Join(lines, "\n"); !strings.HasPrefix(strings.TrimSpace(script), "#!") {
+		return script
+	}
+	return ""
+}
+
+// isOnlyHeredoc reports whether the here-document is itself the script, as in RUN <<EOF.
+func isOnlyHeredoc(command *instructions.RunCommand) bool {
+	return len(command.Files) == 1 && parser.MustParseHeredoc(command.CmdLine[0]) != nil
+}
+
 func (s *scope) addStep(command *instructions.AddCommand) (Step, error) {
 	words := s.variables.expansion()
 	err := command.Expand(words.expand)
+	fetches := slices.ContainsFunc(command.SourcePaths, engine.IsRemote)
 	step := Step{
-		Kind: Add, Chown: command.Chown, Chmod: command.Chmod, IsGuess: words.isUnsure,
-		HasExtras:       len(command.ExcludePatterns) > 0 || len(command.SourceContents) > 0,
-		FetchesUnpinned: slices.ContainsFunc(command.SourcePaths, engine.IsRemote) && command.Checksum == "",
+		Kind: Add, Chown: command.Chown, Chmod: command.Chmod,
+		IsGuess:         words.isUnsure || hasEscape(command.SourcePaths),
+		HasExtras:       len(command.ExcludePatterns) > 0 || len(command.SourceContents) > 0 || fetches,
+		FetchesUnpinned: fetches && command.Checksum == "",
 	}
 	return s.withPaths(step, command.SourcesAndDest), err
 }
@@ -99,9 +140,9 @@ func (s *scope) addStep(command *instructions.AddCommand) (Step, error) {
 func (s *scope) copyStep(command *instructions.CopyCommand) (Step, error) {
 	words := s.variables.expansion()
 	err := command.Expand(words.expand)
-	hasEscape := slices.ContainsFunc(command.SourcePaths, func(each string) bool { return strings.Contains(each, `\`) })
 	step := s.withPaths(Step{
-		Kind: Copy, Chown: command.Chown, Chmod: command.Chmod, IsGuess: words.isUnsure || hasEscape,
+		Kind: Copy, Chown: command.Chown, Chmod: command.Chmod,
+		IsGuess:   words.isUnsure || hasEscape(command.SourcePaths),
 		HasExtras: command.Parents || len(command.ExcludePatterns) > 0 || len(command.SourceContents) > 0,
 	}, command.SourcesAndDest)
 	if command.From != "" {
@@ -109,6 +150,8 @@ func (s *scope) copyStep(command *instructions.CopyCommand) (Step, error) {
 	}
 	return step, err
 }
+
+func hasEscape(paths []string) bool { return strings.Contains(strings.Join(paths, ""), `\`) }
 
 // withPaths fills in the sources and the destination of a COPY or an ADD.
 func (s *scope) withPaths(step Step, paths instructions.SourcesAndDest) Step {
@@ -119,7 +162,7 @@ func (s *scope) withPaths(step Step, paths instructions.SourcesAndDest) Step {
 	step.Paths = strings.Join(paths.SourcePaths, " ") + " " + paths.DestPath
 	step.Dest = s.resolve(paths.DestPath)
 	for _, each := range paths.SourcePaths {
-		if step.Kind == Copy && !step.HasExtras {
+		if !step.HasExtras {
 			step.Sources = append(step.Sources, Split(each))
 		} else {
 			step.Sources = append(step.Sources, wideSource(each))

@@ -2,14 +2,18 @@ package patchbuild
 
 import (
 	"archive/tar"
+	"bytes"
 	"context"
 	"encoding/binary"
 	"encoding/json"
 	"fmt"
 	"io"
 	"path"
+	"slices"
 	"strings"
+	"time"
 
+	"github.com/cespare/xxhash/v2"
 	"github.com/opencontainers/go-digest"
 
 	"github.com/devload/devload/internal/format/layertar"
@@ -33,9 +37,60 @@ type layerEntry struct {
 	Mode     int64
 	UID, GID int64
 	Modified int64 // In seconds since 1970.
+	// Type is tar's flag for a file, a link or a folder. It is zero for whatever a sync cannot write.
+	// A hard link has all the fields of its file.
+	Type byte
+	Size int64
+	Sum  uint64 // Of the content, the link's target and the extended attributes.
+}
+
+func decodeEntry(data []byte) (entry layerEntry) {
+	_, _ = binary.Decode(data, binary.LittleEndian, &entry) // No data leaves it at nothing.
+	return entry
 }
 
 func (e layerEntry) isFolder() bool { return e.What == aFolder || e.What == anOddFolder }
+
+// isLike leaves out the time, which every build renews.
+func (e layerEntry) isLike(other layerEntry) bool {
+	other.Modified = e.Modified
+	return e == other
+}
+
+func (e layerEntry) header() tar.Header {
+	return tar.Header{Typeflag: e.Type, Mode: e.Mode, Uid: int(e.UID), Gid: int(e.GID), ModTime: time.Unix(e.Modified, 0)}
+}
+
+// isLike reports whether an entry writes just what a layer has.
+func (e Entry) isLike(stored layerEntry) bool {
+	header := e.Header
+	header.Size = int64(len(e.Content))
+	own, _ := describeEntry(&header, bytes.NewReader(e.Content), nil) // Memory can always be read.
+	return e.Action == Write && own.isLike(stored)
+}
+
+// describeEntry takes a buffer for copying, or nil.
+func describeEntry(header *tar.Header, content io.Reader, buffer []byte) (layerEntry, error) {
+	entry := layerEntry{
+		What: aFile, Mode: header.Mode & 0o7777, UID: int64(header.Uid), GID: int64(header.Gid),
+		Modified: header.ModTime.Unix(), Size: header.Size, Type: header.Typeflag,
+	}
+	sum := xxhash.New()
+	_, _ = sum.WriteString(header.Linkname + "\x00")
+	isPlain := slices.Contains([]byte{tar.TypeReg, tar.TypeSymlink, tar.TypeDir}, header.Typeflag)
+	if !isPlain || layertar.HasXattrs(header) {
+		entry.Type = 0
+		fmt.Fprint(sum, header.Typeflag, header.Devmajor, header.Devminor, header.PAXRecords)
+	}
+	if header.Typeflag == tar.TypeDir && entry.Type == 0 {
+		entry.What = anOddFolder
+	} else if header.Typeflag == tar.TypeDir {
+		entry.What = aFolder
+	}
+	_, err := io.CopyBuffer(sum, content, buffer)
+	entry.Sum = sum.Sum64()
+	return entry, err
+}
 
 // layerHeader holds the owner of a layer's first file. In a COPY's layer, that is what its --chown came to.
 type layerHeader struct {
@@ -46,16 +101,62 @@ type owner struct{ UID, GID int }
 
 // lookUp takes a path with a slash at its start. The first lookup in a layer may have to read that from the engine.
 func (b *base) lookUp(ctx context.Context, position int, name string) (layerEntry, error) {
-	var entry layerEntry
 	if position == noLayer {
-		return entry, nil
+		return layerEntry{}, nil
+	}
+	listing, err := b.listing(ctx, position)
+	if err != nil {
+		return layerEntry{}, err
+	}
+	return decodeEntry(listing.get(name)), nil
+}
+
+// eachIn visits the entries of a layer, in the order of their paths.
+func (b *base) eachIn(ctx context.Context, position int, visit func(name string, entry layerEntry)) error {
+	if position == noLayer {
+		return nil
 	}
 	listing, err := b.listing(ctx, position)
 	if err == nil {
-		_, _ = binary.Decode(listing.get(name), binary.LittleEndian, &entry) // No data leaves it at nothing.
+		listing.each("", func(name string, value []byte) { visit(name, decodeEntry(value)) })
 	}
-	return entry, err
+	return err
 }
+
+// filesAbove merges the layers above the lowest few. A whiteout stays, since it may hide a path of those.
+func (b *base) filesAbove(ctx context.Context, floor int) (map[string]layerEntry, error) {
+	files := map[string]layerEntry{}
+	// closed has the paths that hide whatever a lower layer has in them.
+	closed := map[string]bool{}
+	for position := len(b.last.DiffIDs) - 1; position >= floor; position-- {
+		var closing []string
+		err := b.eachIn(ctx, position, func(name string, entry layerEntry) {
+			for folder := path.Dir(name); len(closed) > 0 && folder != "/"; folder = path.Dir(folder) {
+				if closed[folder] {
+					return
+				}
+			}
+			if _, isHidden := files[name]; !isHidden {
+				files[name] = entry
+			}
+			if path.Base(name) == opaqueMark {
+				closing = append(closing, path.Dir(name))
+			} else if !entry.isFolder() {
+				closing = append(closing, name)
+			}
+		})
+		if err != nil {
+			return nil, err
+		}
+		for _, name := range closing {
+			closed[name] = true
+		}
+	}
+	return files, nil
+}
+
+// opaqueMark is what a listing has in a folder that hides the lower layers' files: .wh..wh..opq, less its prefix.
+const opaqueMark = ".wh..opq"
 
 func (b *base) ownerIn(ctx context.Context, position int) (*owner, error) {
 	if position == noLayer {
@@ -70,8 +171,11 @@ func (b *base) ownerIn(ctx context.Context, position int) (*owner, error) {
 	return header.Owner, err
 }
 
+// listingVersion is part of a listing's name. A listing of another version is made anew from its layer.
+const listingVersion = 3
+
 func listingKey(diffID digest.Digest) digest.Digest {
-	return digest.FromString(fmt.Sprintf("layer %d\n%s", formatVersion, diffID))
+	return digest.FromString(fmt.Sprintf("layer %d\n%s", listingVersion, diffID))
 }
 
 func (b *base) listing(ctx context.Context, position int) (*table, error) {
@@ -92,7 +196,7 @@ func (b *base) listing(ctx context.Context, position int) (*table, error) {
 	return listing, err
 }
 
-func (b *base) writeListing(ctx context.Context, position int, file string) error {
+func (b *base) walkLayer(ctx context.Context, position int, visit layertar.Visit) error {
 	content, err := b.holder.Fetch(ctx, []int{position})
 	if err != nil {
 		return err
@@ -102,14 +206,17 @@ func (b *base) writeListing(ctx context.Context, position int, file string) erro
 		return err
 	}
 	defer packed.Close()
+	return layertar.Walk(layertar.Blob{Reader: packed, DiffID: b.last.DiffIDs[position]}, visit)
+}
+
+func (b *base) writeListing(ctx context.Context, position int, file string) error {
 	writer, err := newTableWriter(b.cache)
 	if err != nil {
 		return err
 	}
 	defer writer.discard()
-	list := listingWriter{writer: writer, folders: map[string]bool{"/": true}}
-	blob := layertar.Blob{Reader: packed, DiffID: b.last.DiffIDs[position]}
-	if err := layertar.Walk(blob, list.add); err != nil {
+	list := listingWriter{writer: writer, folders: map[string]bool{"/": true}, buffer: make([]byte, 64<<10)}
+	if err := b.walkLayer(ctx, position, list.add); err != nil {
 		return err
 	}
 	header, err := json.Marshal(list.header)
@@ -124,32 +231,33 @@ type listingWriter struct {
 	writer  *tableWriter
 	folders map[string]bool // The folders that have an entry so far.
 	header  layerHeader
+	buffer  []byte
 }
 
-func (l *listingWriter) add(header *tar.Header, _ io.Reader) error {
+func (l *listingWriter) add(header *tar.Header, content io.Reader) error {
 	name := path.Clean("/" + header.Name)
 	for folder := path.Dir(name); !l.folders[folder]; folder = path.Dir(folder) {
 		if err := l.put(folder, layerEntry{What: anOddFolder}); err != nil {
 			return err
 		}
 	}
-	entry := layerEntry{
-		What: aFile, Mode: header.Mode & 0o7777, UID: int64(header.Uid), GID: int64(header.Gid),
-		Modified: header.ModTime.Unix(),
+	entry, err := describeEntry(header, content, l.buffer)
+	if err != nil {
+		return err
 	}
 	removed, isWhiteout := strings.CutPrefix(path.Base(name), layertar.WhiteoutPrefix)
 	switch {
 	case isWhiteout:
 		// A layer may remove a path and bring it anew. Passing over other removals errs towards a whole build.
-		name, entry.What = path.Join(path.Dir(name), removed), aWhiteout
+		name, entry = path.Join(path.Dir(name), removed), layerEntry{What: aWhiteout}
 		if l.folders[name] {
 			return nil
 		}
-	case header.Typeflag == tar.TypeDir && layertar.HasXattrs(header):
-		entry.What = anOddFolder
-	case header.Typeflag == tar.TypeDir:
-		entry.What = aFolder
-	case l.header.Owner == nil:
+	case header.Typeflag == tar.TypeLink:
+		if file := decodeEntry(l.writer.get(path.Clean("/" + header.Linkname))); file.What == aFile {
+			entry = file
+		}
+	case !entry.isFolder() && l.header.Owner == nil:
 		l.header.Owner = &owner{UID: header.Uid, GID: header.Gid}
 	}
 	return l.put(name, entry)

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/devload/devload/pkg/build/dockerfile"
 )
 
 // noLayer is the position of an instruction that left no layer.
@@ -17,6 +19,7 @@ const noLayer = -1
 // level is one layer of the whole build, or an instruction without one.
 type level struct {
 	position int
+	line     int // Of its instruction. It is zero for a WORKDIR, and below the instructions that were paired.
 	// step is set if the Dockerfile shows what the layer holds. Its Dest is absolute.
 	step *step
 	// matches are what each of the step's sources stands for now, in the order of copying. They are read when needed.
@@ -48,10 +51,10 @@ func levelsOf(tail []step, config ocispec.Image) ([]*level, error) {
 			current.position = position
 		}
 		keyword, _, _ := strings.Cut(entry.CreatedBy, " ")
-		if keyword == "RUN" || position < 0 {
+		if position < 0 {
 			return nil, errOtherHistory
 		}
-		if keyword == "COPY" || keyword == "ADD" {
+		if keyword == "COPY" || keyword == "ADD" || keyword == "RUN" {
 			if err := current.take(tail[len(tail)-1], entry, config); err != nil {
 				return nil, err
 			}
@@ -69,6 +72,10 @@ func levelsOf(tail []step, config ocispec.Image) ([]*level, error) {
 }
 
 func (l *level) take(made step, entry ocispec.History, config ocispec.Image) error {
+	if !strings.HasPrefix(entry.CreatedBy, string(made.Kind)) {
+		return errOtherHistory
+	}
+	l.line = made.Line
 	if len(made.Sources) == 0 {
 		return nil
 	}
@@ -84,19 +91,25 @@ func (l *level) take(made step, entry ocispec.History, config ocispec.Image) err
 
 // seenAt returns what the whole build had at a path once the level at that index was made.
 func (r *resolver) seenAt(ctx context.Context, index int, name string) (layerEntry, error) {
+	_, entry, err := r.topAt(ctx, index, name)
+	return entry, err
+}
+
+// topAt is seenAt, and also returns the index of the level that has the entry.
+func (r *resolver) topAt(ctx context.Context, index int, name string) (at int, _ layerEntry, _ error) {
 	if name == "/" {
-		return layerEntry{What: aFolder}, nil
+		return index, layerEntry{What: aFolder}, nil
 	}
-	for _, each := range r.levels[index:] {
-		entry, err := r.base.lookUp(ctx, each.position, name)
+	for at = index; at < len(r.levels); at++ {
+		entry, err := r.base.lookUp(ctx, r.levels[at].position, name)
 		if entry.What == aWhiteout {
 			break
 		}
 		if err != nil || entry.What != nothing {
-			return entry, err
+			return at, entry, err
 		}
 	}
-	return layerEntry{}, nil
+	return at, layerEntry{}, nil
 }
 
 func (r *resolver) matchesOf(l *level) ([]node, error) {
@@ -109,6 +122,11 @@ func (r *resolver) matchesOf(l *level) ([]node, error) {
 			return nil, err
 		}
 		l.matches = append(l.matches, found...)
+	}
+	for _, each := range l.matches {
+		if l.step.Kind == dockerfile.Add && each.stamp.Kind == fileKind && mayBeUnpacked(r.files.onDisk(each.path)) {
+			return nil, fmt.Errorf("the ADD on line %d unpacks %s", l.step.Line, each.path)
+		}
 	}
 	return l.matches, nil
 }

@@ -26,6 +26,8 @@ type Patch struct {
 	Replaces digest.Digest
 	// Below is set once the patch layer is stored in devload's cache.
 	Below Below
+	// Undelivered is why the patch layer lacks the files of the deliveries, if it does.
+	Undelivered error
 
 	config []byte
 	layer  []byte // Nil if there are no entries.

@@ -28,7 +28,9 @@ type Options struct {
 	InCache bool
 	// Changes, if set, spares the search for changed files.
 	Changes *Changes
-	Sources image.Options
+	// Deliveries are for a patch build in the cache.
+	Deliveries []Delivery
+	Sources    image.Options
 }
 
 // ErrNoWholeBuild is the usual reason for a first build to be a whole one.
@@ -37,6 +39,7 @@ var ErrNoWholeBuild = errors.New("there is no earlier whole build to patch")
 var errNotDocker = errors.New("only Docker's builds can be patched")
 
 // Job is one build of one image. The caller may ask for a Plan, then calls Store or Whole, and at last Close.
+// After Whole, it may ask for a Plan once more.
 type Job struct {
 	Options
 	docker *engine.Engine // It is nil for nerdctl, which makes only whole builds.
@@ -56,6 +59,8 @@ type Job struct {
 	base    *base
 	changes []change
 	patch   *Patch
+
+	early *early // Early sets it.
 }
 
 // New reads the build's Dockerfile and settings.
@@ -111,11 +116,7 @@ func (j *Job) Plan(ctx context.Context) (_ *Patch, err error) {
 	if err := cmp.Or(err, j.plan.checkReaders(j.changes), baseErr); err != nil {
 		return nil, err
 	}
-	entries, err := resolve(ctx, j.plan, j.files, j.base, j.changes)
-	if err != nil {
-		return nil, err
-	}
-	j.patch, err = j.base.patchWith(j.build.Name, entries)
+	j.patch, err = resolve(ctx, j.base, j.changes)
 	return j.patch, err
 }
 

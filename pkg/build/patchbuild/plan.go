@@ -11,6 +11,7 @@ import (
 
 // plan sorts a Dockerfile's uses of its context into those that a patch build can repeat, and all others.
 type plan struct {
+	reading *dockerfile.Reading
 	// tail is the COPY and ADD instructions of the image itself that come after its last RUN.
 	tail []step
 	// readers are all other uses of the context.
@@ -19,7 +20,7 @@ type plan struct {
 	sources dockerfile.Sources
 }
 
-// step is one COPY or ADD. It keeps its Sources only if it is a plain COPY from the context to a known place.
+// step is one COPY or ADD. It keeps its Sources only if it is a plain one, from the context to a known place.
 type step struct {
 	dockerfile.Step
 	// workdirs are the folders of the WORKDIR instructions that follow. A WORKDIR makes its folder if that is missing.
@@ -30,26 +31,19 @@ type step struct {
 type reader struct {
 	sources dockerfile.Sources
 	what    string // It continues a sentence that starts with a file's name.
+	// isStage is true if the files are only copied into a stage that another one reads.
+	isStage bool
 }
 
 // readPlan calls inEngine for each image that the build reads, so that the caller can notice when one changes.
-func readPlan(text []byte, build engine.Build, inEngine func(string) (engine.Image, bool)) (plan, error) {
-	options := dockerfile.Options{Target: build.Target, Args: build.Args, Contexts: build.Contexts}
-	if len(build.Platforms) > 0 {
-		options.Platform = &build.Platforms[0]
-	}
-	options.Inspect = func(name string) *dockerfile.Config {
-		stored, exists := inEngine(name)
-		if !exists {
-			return nil
-		}
-		return &dockerfile.Config{Env: stored.Env, WorkingDir: stored.WorkingDir, OnBuild: stored.OnBuild}
-	}
+func readPlan(text []byte, build engine.Build, inEngine func(string) (engine.Image, error)) (plan, error) {
+	options := dockerfile.OptionsOf(build)
+	options.Inspect = inEngine
 	reading := dockerfile.Read(text, options)
 	if reading.Incomplete != nil {
 		return plan{}, reading.Incomplete
 	}
-	p := plan{sources: reading.Sources()}
+	p := plan{reading: reading, sources: reading.Sources()}
 	tails := map[*dockerfile.Stage][]step{}
 	for _, stage := range reading.Stages {
 		p.tail = slices.Clone(tails[stage.Base.Stage])
@@ -59,8 +53,10 @@ func readPlan(text []byte, build engine.Build, inEngine func(string) (engine.Ima
 			}
 			p.add(each)
 			for _, from := range each.From {
-				// What was copied into that stage can have any effect on this one.
-				p.addReaders(tails[from.Stage], "is copied into stage %s, which line %d reads", from.Name, each.Line)
+				what := fmt.Sprintf("is copied into stage %s, which line %d reads", from.Name, each.Line)
+				for _, copied := range tails[from.Stage] {
+					p.readers = append(p.readers, reader{sources: copied.Sources, what: what, isStage: true})
+				}
 			}
 		}
 		tails[stage] = p.tail
@@ -82,12 +78,10 @@ func (p *plan) add(next dockerfile.Step) {
 		p.addReader(next.Sources, "is mounted by the RUN on line %d", next.Line)
 		p.tail = nil
 		return
-	case next.Kind == dockerfile.Add:
-		obstacle = "is taken by ADD on line %d, not by COPY"
 	case next.IsGuess:
 		obstacle = "may be copied on line %d, which only the build can tell"
 	case next.HasExtras:
-		obstacle = "is copied on line %d with --parents, with --exclude or beside a here-document"
+		obstacle = "is copied on line %d with --parents, with --exclude, or beside a here-document or a URL"
 	case next.Dest == "":
 		obstacle = toUnknownPlace
 	}
@@ -128,12 +122,25 @@ func (p *plan) addReader(sources dockerfile.Sources, format string, values ...an
 	}
 }
 
-// checkReaders refuses a change that a reader can have seen.
+// readerOf returns the first reader of that kind which can see a path, or nil.
+func (p *plan) readerOf(name string, isStage bool) *reader {
+	at := slices.IndexFunc(p.readers, func(r reader) bool { return r.isStage == isStage && r.sources.Covers(name) })
+	if at < 0 {
+		return nil
+	}
+	return &p.readers[at]
+}
+
+// checkReaders refuses a change that a reader can have seen. An edit may pass through a stage by COPY alone.
 func (p *plan) checkReaders(changes []change) error {
 	for _, each := range changes {
-		at := slices.IndexFunc(p.readers, func(r reader) bool { return r.sources.Covers(each.path) })
-		if at >= 0 {
-			return fmt.Errorf("%s %s", each.path, p.readers[at].what)
+		if seen := p.readerOf(each.path, false); seen != nil {
+			return fmt.Errorf("%s %s", each.path, seen.what)
+		}
+		if seen := p.readerOf(each.path, true); seen != nil {
+			if _, isOnlyCopied := p.reading.Routes(each.path); !isOnlyCopied || !each.isPlainEdit() {
+				return fmt.Errorf("%s %s", each.path, seen.what)
+			}
 		}
 		if each.now.Kind == linkKind && p.sources.FollowsLink(each.path) {
 			return fmt.Errorf("%s is a link that the build follows", each.path)

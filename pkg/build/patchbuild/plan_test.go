@@ -2,6 +2,7 @@ package patchbuild
 
 import (
 	"fmt"
+	"io/fs"
 	"strings"
 	"testing"
 
@@ -15,12 +16,14 @@ import (
 
 // fate is where the last COPY that takes src/a.js copies to, or why the file cannot be patched.
 func fate(text string, build engine.Build) string {
-	inEngine := func(name string) (engine.Image, bool) {
+	inEngine := func(name string) (engine.Image, error) {
 		known := map[string]engine.Image{
 			"local": {WorkingDir: "/home", Env: []string{"PLACE=/from-base"}}, "triggers": {OnBuild: []string{"RUN x"}},
 		}
-		found, isKnown := known[name]
-		return found, isKnown
+		if found, isKnown := known[name]; isKnown {
+			return found, nil
+		}
+		return engine.Image{}, fs.ErrNotExist
 	}
 	read, err := readPlan([]byte(strings.ReplaceAll(text, "; ", "\n")), build, inEngine)
 	if err == nil {
@@ -57,7 +60,7 @@ func TestWhereAFileGoes(t *testing.T) {
 		"FROM node AS a; COPY . /s; FROM node; COPY --from=a /s /s":      "is copied into stage a, which line 4 reads",
 
 		"FROM node; COPY . /s; FROM node; RUN --mount=from=0,target=/s x; COPY . /s": "is copied into stage 0",
-		"FROM node; ADD . /app":                                                       "is taken by ADD on line 2",
+		"FROM node; ADD . /app":                                                       "/app",
 		"FROM node; COPY --parents **/*.js /app/":                                     "with --parents",
 		"FROM node; COPY $SOURCE /app":                                                "only the build can tell",
 		"FROM node; COPY . .; WORKDIR /app":                                           "depends on the base image",

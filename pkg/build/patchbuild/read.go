@@ -3,10 +3,12 @@ package patchbuild
 import (
 	"archive/tar"
 	"context"
+	"encoding/hex"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"time"
 
@@ -26,20 +28,34 @@ func (s step) hasOwner() bool { return s.Chown != "" }
 
 // read returns a path of the context as a COPY would put it in the image.
 func (r *resolver) read(ctx context.Context, by *level, from node) (entry Entry, err error) {
-	r.size += headerSize
-	if from.stamp.Kind == fileKind {
-		r.size += from.stamp.Size
-	}
-	if limit := min(max(r.base.last.Size/4, smallestLimit), largestLimit); r.size > limit {
-		return entry, fmt.Errorf("with %s, the changes since the last whole build pass %s",
-			from.path, units.HumanSize(float64(limit)))
-	}
 	entry.Header, err = r.headerOf(ctx, by, from)
 	if err != nil {
 		return entry, err
 	}
-	file := r.files.onDisk(from.path)
-	switch from.stamp.Kind {
+	err = r.fill(&entry, r.files.onDisk(from.path), from.path, from.stamp)
+	return entry, err
+}
+
+// weigh counts a path towards the size of the patch layer, and refuses one that passes the limit.
+func (r *resolver) weigh(source string, found stamp) error {
+	r.size += headerSize
+	if found.Kind == fileKind {
+		r.size += found.Size
+	}
+	if r.size > r.limit {
+		return fmt.Errorf("with %s, the changes since the last whole build pass %s",
+			source, units.HumanSize(float64(r.limit)))
+	}
+	return nil
+}
+
+// fill gives an entry the type, the time and the content of a path on the disk.
+func (r *resolver) fill(entry *Entry, file, source string, found stamp) (err error) {
+	if err := r.weigh(source, found); err != nil {
+		return err
+	}
+	entry.Header.ModTime = time.Unix(found.seconds(), 0)
+	switch found.Kind {
 	case fileKind:
 		entry.Header.Typeflag = tar.TypeReg
 		entry.Content, err = os.ReadFile(file)
@@ -50,13 +66,13 @@ func (r *resolver) read(ctx context.Context, by *level, from node) (entry Entry,
 	case folderKind:
 		entry.Header.Typeflag = tar.TypeDir
 	default:
-		err = fmt.Errorf("%s is neither a file, a link nor a folder that the build takes whole", from.path)
+		err = fmt.Errorf("%s is neither a file, a link nor a folder that the build takes whole", source)
 	}
-	return entry, err
+	return err
 }
 
-func (r *resolver) headerOf(ctx context.Context, by *level, from node) (tar.Header, error) {
-	header := tar.Header{ModTime: time.Unix(0, from.stamp.Modified).Truncate(time.Second)}
+// headerOf returns the owner and the mode.
+func (r *resolver) headerOf(ctx context.Context, by *level, from node) (header tar.Header, _ error) {
 	// Capabilities are the only attributes that BuildKit puts in a layer.
 	stat, err := fsutil.Stat(r.files.onDisk(from.path))
 	if err != nil {
@@ -79,6 +95,22 @@ func (r *resolver) headerOf(ctx context.Context, by *level, from node) (tar.Head
 	}
 	header.Uid, header.Gid = found.UID, found.GID
 	return header, nil
+}
+
+// archiveStarts are the first bytes of the compressed files that ADD unpacks: gzip, bzip2, xz and zstd.
+var archiveStarts = regexp.MustCompile(`^(1f8b|425a68|fd377a585a00|28b52ffd|5.2a4d18)`)
+
+// mayBeUnpacked reports whether an ADD could take a file for an archive.
+func mayBeUnpacked(path string) bool {
+	file, err := os.Open(path)
+	if err != nil {
+		return true
+	}
+	defer file.Close()
+	start := make([]byte, 6)
+	count, _ := file.ReadAt(start, 0) // A short file leaves the rest out.
+	_, err = tar.NewReader(file).Next()
+	return err == nil || archiveStarts.MatchString(hex.EncodeToString(start[:count]))
 }
 
 // modeOf returns the mode in a tar header's bits.

@@ -9,7 +9,6 @@ import (
 	"path"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/devload/devload/internal/format/layertar"
 	"github.com/devload/devload/pkg/build/dockerfile"
@@ -23,7 +22,8 @@ type resolver struct {
 
 	touched map[string]*touch // By the path in the image.
 	entries map[string]Entry
-	size    int64
+	// size is that of the patch layer so far.
+	size, limit int64
 }
 
 // touch is the changes that lead to one path of the image.
@@ -37,17 +37,34 @@ type touch struct {
 	hasDeletion bool
 }
 
-func resolve(ctx context.Context, p plan, files *buildContext, b *base, changes []change) ([]Entry, error) {
+// newResolver pairs the image's last instructions with their layers.
+func newResolver(b *base, steps []step) (*resolver, error) {
+	levels, err := levelsOf(steps, b.config)
+	return &resolver{
+		files: b.files, base: b, levels: levels, touched: map[string]*touch{}, entries: map[string]Entry{},
+		limit: min(max(b.last.Size/4, smallestLimit), largestLimit),
+	}, err
+}
+
+func resolve(ctx context.Context, b *base, changes []change) (*Patch, error) {
+	steps := b.plan.tail
 	if len(changes) == 0 {
-		return nil, nil
+		steps = nil
 	}
-	levels, err := levelsOf(p.tail, b.config)
+	r, err := newResolver(b, steps)
 	if err != nil {
 		return nil, err
 	}
-	r := &resolver{files: files, base: b, levels: levels, touched: map[string]*touch{}, entries: map[string]Entry{}}
+	var passing []change
 	for _, each := range changes {
-		if err := r.follow(ctx, each); err != nil {
+		if b.plan.readerOf(each.path, true) != nil {
+			passing = append(passing, each)
+		} else if err := r.follow(ctx, each); err != nil {
+			return nil, err
+		}
+	}
+	for _, each := range passing {
+		if err := r.passThrough(ctx, each); err != nil {
 			return nil, err
 		}
 	}
@@ -64,8 +81,22 @@ func resolve(ctx context.Context, p plan, files *buildContext, b *base, changes 
 			return nil, err
 		}
 	}
-	byPath := func(a, b Entry) int { return strings.Compare(a.Path, b.Path) }
-	return slices.SortedFunc(maps.Values(r.entries), byPath), nil
+	return r.pack(ctx)
+}
+
+// pack adds the deliveries, and packs the entries.
+func (r *resolver) pack(ctx context.Context) (*Patch, error) {
+	undelivered := r.deliver(ctx)
+	patch, err := r.base.patchWith(r.base.build.Name, r.sorted())
+	if err == nil {
+		patch.Undelivered = undelivered
+	}
+	return patch, err
+}
+
+// sorted puts each entry after the folders that hold it.
+func (r *resolver) sorted() []Entry {
+	return slices.SortedFunc(maps.Values(r.entries), func(a, b Entry) int { return strings.Compare(a.Path, b.Path) })
 }
 
 // follow notes each path of the image to which a COPY takes a change.
@@ -109,13 +140,27 @@ func (r *resolver) destOf(ctx context.Context, index int, from dockerfile.Source
 		return "", fmt.Errorf("%s is itself a source of the COPY on line %d", c.path, current.step.Line)
 	}
 	if isMatch {
-		return r.destOfFile(ctx, index, c.path)
+		return r.destOfMatch(ctx, index, c)
 	}
 	folder, err := r.seenAt(ctx, index, current.step.Dest)
 	if err == nil && !folder.isFolder() {
 		err = fmt.Errorf("%s is copied on line %d through a link", c.path, current.step.Line)
 	}
 	return path.Join(current.step.Dest, path.Join(parts[len(from):]...)), err
+}
+
+// destOfMatch is for a changed file that is itself a source.
+func (r *resolver) destOfMatch(ctx context.Context, index int, c change) (string, error) {
+	current := r.levels[index]
+	dest, err := r.destOfFile(ctx, index, c.path)
+	if err != nil || current.step.Kind != dockerfile.Add || c.before.Kind != fileKind {
+		return dest, err
+	}
+	stored, err := r.base.lookUp(ctx, current.position, dest)
+	if err == nil && !stored.isCarried(c.before) {
+		err = fmt.Errorf("the ADD on line %d may have unpacked %s", current.step.Line, c.path)
+	}
+	return dest, err
 }
 
 // checkKind refuses the changes whose effect goes beyond their own path.
@@ -252,11 +297,13 @@ func (r *resolver) checkOffers(name string, t *touch, offers []offer) error {
 			return fmt.Errorf("%s has gone, and a WORKDIR needs it", t.source)
 		}
 	}
-	if (name == "/etc/passwd" || name == "/etc/group") && slices.ContainsFunc(r.base.plan.tail, step.hasOwner) {
+	if isUserList(name) && slices.ContainsFunc(r.base.plan.tail, step.hasOwner) {
 		return fmt.Errorf("%s comes to %s, which --chown reads", t.source, name)
 	}
 	return nil
 }
+
+func isUserList(name string) bool { return name == "/etc/passwd" || name == "/etc/group" }
 
 func (r *resolver) keepFoldersAbove(ctx context.Context, name string) error {
 	for folder := path.Dir(name); folder != "/"; folder = path.Dir(folder) {
@@ -271,10 +318,7 @@ func (r *resolver) keepFoldersAbove(ctx context.Context, name string) error {
 			return fmt.Errorf("%s comes to %s, and %s is no plain folder in the image",
 				r.entries[name].Source, name, folder)
 		}
-		r.entries[folder] = Entry{Path: folder, Action: Keep, IsFolder: true, Header: tar.Header{
-			Typeflag: tar.TypeDir, Mode: stored.Mode, Uid: int(stored.UID), Gid: int(stored.GID),
-			ModTime: time.Unix(stored.Modified, 0),
-		}}
+		r.entries[folder] = Entry{Path: folder, Action: Keep, IsFolder: true, Header: stored.header()}
 	}
 	return nil
 }

@@ -43,14 +43,11 @@ func checkSettings(build engine.Build) error {
 		return errors.New("its context is a URL")
 	case len(build.Platforms) > 1:
 		return errors.New("it is for several platforms")
-	case build.Args["BUILDKIT_SYNTAX"] != "" || build.Contexts["context"] != "":
+	case build.ReplacesFrontend():
 		return errors.New("its settings replace the Dockerfile's syntax or its context")
 	}
-	for _, flag := range build.Flags {
-		if slices.Contains([]string{"no-cache", "no-cache-filter", "pull", "squash", "tag"}, flag.Name) &&
-			flag.Value != "false" {
-			return fmt.Errorf("it is built with the flag %s", flag.Name)
-		}
+	if flag := build.FirstFlag("no-cache", "no-cache-filter", "pull", "squash", "tag"); flag != "" {
+		return fmt.Errorf("it is built with the flag %s", flag)
 	}
 	return nil
 }
@@ -74,13 +71,13 @@ func (j *Job) readSettings(ctx context.Context) error {
 	j.settings.add("the target stage", "%q", build.Target)
 	j.settings.add("the platform", "%v", build.Platforms)
 	j.settings.add("a flag or a named context", "%q %q", build.Flags, build.Contexts)
-	j.plan, err = readPlan(text, build, func(name string) (engine.Image, bool) {
+	j.plan, err = readPlan(text, build, func(name string) (engine.Image, error) {
 		stored, err := j.docker.Image(ctx, name)
 		j.settings.add("the image "+name, "%s", stored.ID)
 		if tagged, _ := image.ParseName(name); err != nil && tagged.Tag() != "" && name != "scratch" {
 			j.pulled = append(j.pulled, tagged)
 		}
-		return stored, err == nil
+		return stored, err
 	})
 	if err != nil {
 		return err

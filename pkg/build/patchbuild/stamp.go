@@ -38,6 +38,9 @@ func (s stamp) isSame(other stamp) bool {
 	return s == other
 }
 
+// seconds is the time of the last write, as a layer has it.
+func (s stamp) seconds() int64 { return time.Unix(0, s.Modified).Unix() }
+
 func (s stamp) settlesAt() time.Time { return filestamp.Stamp(s).SettlesAt() }
 
 func (s stamp) encode() []byte {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"os"
+	"slices"
 	"time"
 
 	"go.etcd.io/bbolt"
@@ -12,7 +13,7 @@ import (
 	"github.com/devload/devload/internal/cache"
 )
 
-// formatVersion is part of the name of each file that this package keeps in the cache.
+// formatVersion is part of the name of each record that this package keeps in the cache.
 // A whole build of version 1 may lack an edit that BuildKit missed, so it is never patched.
 const formatVersion = 2
 
@@ -91,6 +92,22 @@ func (w *tableWriter) put(path string, value []byte) error {
 		return nil
 	}
 	return w.flush()
+}
+
+// get returns nil for a path that has not been put.
+func (w *tableWriter) get(path string) (value []byte) {
+	for _, pair := range slices.Backward(w.pending) {
+		if string(pair[0]) == path {
+			return pair[1]
+		}
+	}
+	_ = w.db.View(func(tx *bbolt.Tx) error { // The next flush reports a failure.
+		if bucket := tx.Bucket(bucketName); bucket != nil {
+			value = bytes.Clone(bucket.Get([]byte(path)))
+		}
+		return nil
+	})
+	return value
 }
 
 func (w *tableWriter) flush() error {

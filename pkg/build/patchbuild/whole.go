@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/opencontainers/go-digest"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/devload/devload/internal/driver/engine"
 	"github.com/devload/devload/pkg/build/dockerfile"
@@ -17,19 +18,26 @@ import (
 // Runner runs the builder, with its output going to log. It returns the engine's ID of the image.
 type Runner func(log io.Writer, contextKey string) (digest.Digest, error)
 
+// Syncs are what takes a container from the planned patch build, or from the early sync, to a whole build.
+type Syncs struct {
+	// Patches are to be synced in turn. There are none if the container has to be replaced.
+	Patches []*Patch
+	// Refusal is why an early sync has no sequel.
+	Refusal error
+}
+
 // Whole makes a whole build and records it, so that a later one can be a patch build.
-// If it comes out with the very files of the planned patch build, replacement says so.
 //
 // It notes the files before BuildKit reads them, so that any later change shows. A failure to note them only
 // makes the next build a whole one too.
-func (j *Job) Whole(ctx context.Context, run Runner) (id digest.Digest, replacement *Patch, err error) {
+func (j *Job) Whole(ctx context.Context, run Runner) (id digest.Digest, syncs Syncs, err error) {
 	if j.Changes != nil {
 		run = j.notingTriggers(ctx, run)
 	}
 	if j.key == "" {
 		// Nothing says what BuildKit has of the context, so it must read every file.
 		id, err = run(j.build.Log, engine.NewContextKey())
-		return id, nil, err
+		return id, syncs, err
 	}
 	var draft *recordDraft
 	if j.unpatchable == nil {
@@ -37,10 +45,14 @@ func (j *Job) Whole(ctx context.Context, run Runner) (id digest.Digest, replacem
 	}
 	if draft == nil {
 		id, err = j.runBuildKit(ctx, run, j.build.Log, nil)
-		return id, nil, err
+		return id, syncs, err
 	}
 	defer draft.discard()
 	expected := j.expectedOfPatch(ctx)
+	var previous ocispec.Image
+	if j.early != nil {
+		previous = j.base.config
+	}
 	j.Close() // Windows cannot replace a record that is open.
 	known := j.files
 	if draft.followsLink || j.hadTriggers() {
@@ -49,18 +61,41 @@ func (j *Job) Whole(ctx context.Context, run Runner) (id digest.Digest, replacem
 	log := &buildLog{digests: j.askForNamedContexts(ctx)}
 	id, err = j.runBuildKit(ctx, run, io.MultiWriter(j.build.Log, log), known)
 	if err != nil {
-		return "", nil, err
+		return "", syncs, err
 	}
 	if log.hasTriggers {
 		draft.refuse(triggersRefusal)
 	}
-	if made, err := draft.commit(ctx, id, log.digests); err == nil {
-		j.Changes.reset(j.key, id, nil)
-		if expected != nil && expected.isMetBy(made) {
-			replacement = j.replacementBy(ctx, id)
-		}
+	made, err := draft.commit(ctx, id, log.digests)
+	if err != nil {
+		return id, syncs, nil //nolint:nilerr // The next build is a whole one too.
 	}
-	return id, replacement, nil
+	j.Changes.reset(j.key, id, nil)
+	switch {
+	case expected != nil && expected.isMetBy(made):
+		syncs.Patches = j.withReplacement(ctx, j.patch, id)[1:]
+	case j.early != nil:
+		// A newer save waits for this, since its own sync can only start from the files of this build.
+		syncs = j.catchUp(context.WithoutCancel(ctx), previous)
+	}
+	return id, syncs, nil
+}
+
+// catchUp compares the new whole build with the one that the early sync has started from.
+func (j *Job) catchUp(ctx context.Context, previous ocispec.Image) (syncs Syncs) {
+	defer j.Close()
+	var late *Patch
+	var err error
+	if j.last, err = openRecord(j.cache.NotePath(j.key)); err == nil {
+		j.base, err = j.openBase(ctx)
+	}
+	if err == nil {
+		late, err = j.late(ctx, previous)
+	}
+	if err != nil {
+		return Syncs{Refusal: err}
+	}
+	return Syncs{Patches: j.withReplacement(ctx, late, j.last.EngineID)}
 }
 
 // notingTriggers tells the watcher of ONBUILD instructions, also in a build that fails or can never be patched.
@@ -82,7 +117,7 @@ func (j *Job) hasBaseWithTriggers(ctx context.Context) bool {
 		return false
 	}
 	text, _ := os.ReadFile(j.build.Dockerfile) // The build has reported a missing file.
-	options := dockerfile.Options{Target: j.build.Target, Args: j.build.Args, Contexts: j.build.Contexts}
+	options := dockerfile.OptionsOf(j.build)
 	return slices.ContainsFunc(dockerfile.Read(text, options).Stages, func(stage *dockerfile.Stage) bool {
 		if stage.Base.Image == "" {
 			return false
@@ -140,15 +175,15 @@ func startsWith(layers, lower []digest.Digest) bool {
 	return len(layers) >= len(lower) && slices.Equal(layers[:len(lower)], lower)
 }
 
-// replacementBy describes a whole build that has the files of the planned patch build, so that synced pods can stay.
-func (j *Job) replacementBy(ctx context.Context, engineID digest.Digest) *Patch {
+// withReplacement returns a patch, and then the whole build that has its files, so that synced pods can stay.
+func (j *Job) withReplacement(ctx context.Context, patch *Patch, engineID digest.Digest) []*Patch {
 	options := j.Sources
 	options.IDsOnly = true
 	set, err := image.Open(ctx, options, image.Source{From: image.EnginePrefix + engineID.String(), As: j.build.Name})
 	if err != nil {
-		return nil // The load reports it.
+		return []*Patch{patch} // The load reports it.
 	}
 	defer set.Close()
 	id := set.Images[0].ID()
-	return &Patch{Name: j.patch.Name, ID: id, BaseID: id, Replaces: j.patch.ID, Volumes: j.patch.Volumes}
+	return []*Patch{patch, {Name: patch.Name, ID: id, BaseID: id, Replaces: patch.ID, Volumes: patch.Volumes}}
 }

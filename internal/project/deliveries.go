@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/devload/devload/internal/base/hostpath"
@@ -13,6 +14,7 @@ import (
 	"github.com/devload/devload/internal/project/spec"
 	"github.com/devload/devload/pkg/build"
 	"github.com/devload/devload/pkg/build/dockerfile"
+	"github.com/devload/devload/pkg/build/patchbuild"
 )
 
 // mostNamed is how many of the files that an image lacks are named in a warning.
@@ -22,30 +24,39 @@ const mostNamed = 5
 var notSource = regexp.MustCompile(
 	`(?i)^(\.|(docker-)?compose\b|docker-bake\.|skaffold\.|devload\.|readme|licen[cs]e|changelog|contributing)`)
 
-// uncopied warns of the files that the project's own tool would put into containers, and that the image lacks.
-// Pods get only the image.
-func uncopied(ctx context.Context, image spec.Image, args map[string]string) (warnings []string) {
+// checkDeliveries warns of the files that the project's own tool would put into containers, and that pods will lack.
+// Only dev brings those that no COPY takes, and only for a Dockerfile's image.
+func checkDeliveries(ctx context.Context, image *spec.Image, options Options) {
 	if len(image.Deliveries) == 0 {
-		return nil
+		return
 	}
 	plain, _ := spec.Unwrap(image.Builder)
 	builder, isDockerfile := plain.(*build.Dockerfile)
 	if !isDockerfile {
-		return nil
+		image.Deliveries = nil
+		return
 	}
-	reading := builder.Read(args)
+	reading := builder.Read(options.Args)
 	copied := copiedFiles{builder: builder, sources: reading.Sources(), skips: builder.Inputs(ctx, false).Skips}
+	warn := func(format string, values ...any) {
+		image.Warnings = append(slices.Clip(image.Warnings), fmt.Sprintf(format, values...))
+	}
 	for _, each := range image.Deliveries {
-		start := fmt.Sprintf("%s: devload does not honour this %s", each.Place, each.How)
-		if reading.Incomplete != nil || engine.IsRemote(builder.Context) {
-			warnings = append(warnings, fmt.Sprintf("%s, so %s has only what its Dockerfile copies of %s",
-				start, image.Name, spell(each.Path)))
-		} else if lacking := copied.lacking(each, each.Path); len(lacking) > 0 {
-			warnings = append(warnings, fmt.Sprintf("%s, and the Dockerfile does not copy %s into %s; "+
-				"add a COPY for what its pods need", start, listSome(lacking), image.Name))
+		start := fmt.Sprintf("%s: only `devload dev` honours this %s", each.Place, each.How)
+		switch {
+		case copied.isIgnored(each.Path):
+			warn("%s: devload does not honour this %s, since .dockerignore keeps %s out of %s",
+				each.Place, each.How, spell(each.Path), image.Name)
+		case options.Purpose == spec.ToDevelop:
+		case reading.Incomplete != nil || engine.IsRemote(builder.Context):
+			warn("%s, so %s has only what its Dockerfile copies of %s", start, image.Name, spell(each.Path))
+		default:
+			if lacking := copied.lacking(each, each.Path); len(lacking) > 0 {
+				warn("%s, and the Dockerfile does not copy %s into %s; add a COPY for what its pods need",
+					start, listSome(lacking), image.Name)
+			}
 		}
 	}
-	return warnings
 }
 
 func listSome(paths []string) string {
@@ -74,15 +85,16 @@ type copiedFiles struct {
 	skips   func(path string, isFolder bool) bool // What .dockerignore keeps out.
 }
 
+func (c copiedFiles) isIgnored(path string) bool {
+	return hostpath.IsWithin(c.builder.Context, path) && c.skips(path, hostpath.IsFolder(path))
+}
+
 // lacking returns the topmost paths of a delivery, at or below path, from which no file reaches the image.
-func (c copiedFiles) lacking(delivery spec.Delivery, path string) (paths []string) {
+func (c copiedFiles) lacking(delivery patchbuild.Delivery, path string) (paths []string) {
 	isRoot, isFolder := path == delivery.Path, hostpath.IsFolder(path)
 	all, some := c.takes(path)
-	isIgnored := hostpath.IsWithin(c.builder.Context, path) && c.skips(path, isFolder)
 	switch {
-	case isIgnored && isRoot:
-		return []string{path}
-	case all, isIgnored, !isRoot && (isBesideTheProgram(path) || !delivery.Takes(path, isFolder)):
+	case all, c.isIgnored(path), !isRoot && (isBesideTheProgram(path) || !delivery.Takes(path, isFolder)):
 		return nil
 	case !some && isRoot, !isFolder:
 		return []string{path}

@@ -1,0 +1,123 @@
+#!/bin/sh
+# `step start CACHE...` runs before a RUN's own script, and prints the commands that give it these caches.
+# `step end STATUS CACHE...` runs after it. Whatever is missing in the image, the step goes on without that cache.
+
+case $HOME in
+<% .Homes %>) ;;
+*) exit 0 ;;
+esac
+kept=/dev/devload/cache/$(id -u)
+lists=/dev/shm/devload
+mkdir -p "$kept" "$lists" 2>/dev/null || exit 0
+
+# Each restore unpacks every archive, so the archives of a folder start anew past this number.
+most_archives=40
+
+# each_folder ACTION CACHE calls the action for each folder of a cache of downloads.
+each_folder() {
+	case $2 in
+	<%- range .Caches %><% if .Filter %>
+	<% .Name %>) filter() { <% .Filter %>; }; set -- "$1" <% .Name %><% range .Folders %> <% . %><% end %> ;;
+	<%- end %><% end %>
+	*) return ;;
+	esac
+	action=$1 name=$2
+	shift 2
+	for tool in comm find grep sed sort tar; do
+		command -v $tool >/dev/null || return 0
+	done
+	for folder; do
+		archives=$kept/$name.$# before=$lists/$name.$#
+		shift
+		"$action" || return
+	done
+}
+
+list_files() { if [ -d "$folder" ]; then (cd "$folder" && find . ! -type d | LC_ALL=C sort); fi; }
+
+# An archive holds what one earlier step has fetched. A mark in the folder says that this layer has it already.
+restore() {
+	list_files >"$before"
+	is_changed=
+	for archive in "$archives"/*.tar; do
+		mark=$folder/.devload-${archive##*/}
+		if [ ! -f "$archive" ] || [ -e "$mark" ] || ! mkdir -p "$folder" 2>/dev/null || [ ! -w "$folder" ]; then
+			continue
+		fi
+		tar -xf "$archive" -C "$folder" -X "$before" && : >"$mark" || return
+		is_changed=1
+	done
+	[ -z "$is_changed" ] || list_files >"$before"
+}
+
+save() (
+	[ -f "$before" ] && cd "$folder" 2>/dev/null || exit 0
+	list_files | LC_ALL=C comm -13 "$before" - >"$lists/added"
+	[ -s "$lists/added" ] && filter <"$lists/added" >"$lists/fetched" && [ -s "$lists/fetched" ] || exit 0
+	set -- "$archives"/*
+	[ $# -lt $most_archives ] || rm -rf "$archives"
+	# An archive gets its name only when it is whole.
+	mkdir -p "$archives" && draft=$(mktemp "$archives/XXXXXXXX") && tar -cf "$draft" -T "$lists/fetched" &&
+		mv "$draft" "$draft.tar" && : >".devload-${draft##*/}.tar"
+)
+
+# in_folders_of FILE... passes the paths that lie in the folder of one of these files.
+in_folders_of() {
+	sed 's|[^/]*$||' >"$lists/folders"
+	[ -s "$lists/folders" ] && grep -Ff "$lists/folders" "$lists/added"
+}
+
+# Only a release from Maven Central never changes. Maven notes the ID of the repository that each file came from,
+# and Central is the one that gave it its own plugins, under whatever name a mirror has.
+from_central() {
+	central=$(sed -n 's/.*\.pom>\(..*\)=$/\1/p' org/apache/maven/plugins/*/*/_remote.repositories | sed -n 1p)
+	[ -n "$central" ] || return
+	find . -name _remote.repositories -exec grep -lF -e ">$central=" {} + | in_folders_of |
+		grep -vE -e '-SNAPSHOT/|\.lastUpdated$' >"$lists/releases"
+	# A file that this step has installed over a release is noted with no repository.
+	find . -name _remote.repositories -exec grep -l -e '>=$' {} + | in_folders_of >"$lists/installed"
+	LC_ALL=C comm -23 "$lists/releases" "$lists/installed"
+}
+
+# Any other feed may give new files under an old version.
+from_nuget_org() {
+	grep -lE '"source": "https://[a-z.]*nuget\.org/' ./*/*/.nupkg.metadata | in_folders_of
+}
+
+# pnpm notes what a package's build script has made, which depends on the system's libraries.
+without_side_effects() {
+	find . \( -name '*.json' -o -name 'index.db*' \) -exec grep -l sideEffects {} + | LC_ALL=C sort >"$lists/built"
+	LC_ALL=C comm -23 "$lists/added" "$lists/built" | grep -vE -e '/(tmp|projects|links)/|/file\+|/index\.db-'
+}
+
+start() {
+	for cache; do
+		if ! each_folder restore "$cache" >&2; then
+			echo "devload: the cache of $cache in /dev/devload is damaged" >&2
+			echo "exit 1"
+			return
+		fi
+		for shim in /dev/devload/"$cache"/*; do
+			if [ -f "$shim" ] && command -v "${shim##*/}" >/dev/null; then
+				echo "export PATH=${shim%/*}:\"\$PATH\";"
+			fi
+		done
+		# Node.js checks this cache of compiled scripts against the content of each.
+		if [ "$cache" = node-code ] && [ -z "$NODE_COMPILE_CACHE" ]; then
+			echo "export NODE_COMPILE_CACHE=$kept/node-code;"
+		fi
+	done
+	echo "trap '/dev/devload/step end \$? $*' EXIT"
+}
+
+# A step that has failed may have left a download half done.
+end() {
+	[ "$1" = 0 ] || return
+	shift
+	for cache; do
+		each_folder save "$cache" >/dev/null 2>&1
+	done
+}
+
+"$@"
+exit 0
