@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [integration, conformance, nerdctl, wine]
+  build-tags: [integration, conformance, nerdctl, projects, wine]
   allow-serial-runners: true
 
 linters:

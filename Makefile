@@ -23,12 +23,12 @@ GO := go
 
 .DEFAULT_GOAL := build
 # Go knows best whether a program is up to date.
-.PHONY: build unit test suites integration own-docker slow matrix soak patches race fuzz contract nerdctl conformance windows lint docs dist demo bench bin/lab bin/suites bin/owndocker bin/demo bin/bench
+.PHONY: build unit test suites integration own-docker slow matrix soak patches race fuzz contract nerdctl warm conformance windows lint docs dist demo bench bin/lab bin/suites bin/owndocker bin/demo bin/bench bin/projects
 
 build:
 	$(GO) build $(GO_FLAGS) -o bin/devload ./cmd/devload
 
-bin/lab bin/suites bin/owndocker bin/demo bin/bench:
+bin/lab bin/suites bin/owndocker bin/demo bin/bench bin/projects:
 	go build -o $@ ./integration/cmd/$(@F)
 
 # `make lint` runs vet's checks, and go test would analyze every dependency again for them.
@@ -78,6 +78,11 @@ contract: build
 nerdctl:
 	@set -e; DEVLOAD_TEST_NERDCTL=$$(integration/nerdctl.sh); export DEVLOAD_TEST_NERDCTL; \
 	CI=true $(MAKE) --no-print-directory integration RUN=TestNerdctl MORE_TAGS=,nerdctl
+
+# Real projects with their toolchains. They take minutes to fetch, so `make test` leaves them out.
+warm: bin/lab
+	@bin/lab fetch -projects
+	@CI=true $(MAKE) --no-print-directory integration RUN="$${RUN:-TestWarm}" MORE_TAGS=,projects
 
 # Krustlet's own code fetches what devload delivers.
 conformance: build bin/lab

@@ -48,7 +48,8 @@ func NewHost(ctx context.Context, progress *log.Logger) (*Host, error) {
 
 func (h *Host) labsDir() string { return filepath.Join(h.dir, "labs") }
 
-func (h *Host) cache() parts.Cache {
+// Cache is for the packages below this one, which make parts of their own.
+func (h *Host) Cache() parts.Cache {
 	dir := filepath.Join(h.dir, "parts")
 	// Two lab folders may share their parts by a link, and a part's path is in the key of others.
 	if shared, err := filepath.EvalSymlinks(dir); err == nil {
@@ -59,7 +60,7 @@ func (h *Host) cache() parts.Cache {
 
 // Fetch does the slow part of [Host.Start] ahead of time: it fills the cache.
 func (h *Host) Fetch(ctx context.Context, flavour Flavour) error {
-	_, err := gatherParts(ctx, h.cache(), flavour)
+	_, err := gatherParts(ctx, h.Cache(), flavour)
 	return err
 }
 
@@ -72,7 +73,7 @@ type Instance struct {
 // Start makes a lab that ends with this process, unless it is detached. The
 // running program is run again for two stages, which it must pass to [RunStage].
 func (h *Host) Start(ctx context.Context, flavour Flavour) (*Instance, error) {
-	found, err := gatherParts(ctx, h.cache(), flavour)
+	found, err := gatherParts(ctx, h.Cache(), flavour)
 	if err != nil {
 		return nil, err
 	}

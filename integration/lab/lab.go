@@ -5,7 +5,8 @@
 //
 // Outside the lab, [Host] starts, enters and removes one. Inside, [Current]
 // describes it and adds engines and clusters. Tests are compiled outside and run inside, as root.
-// Package replica adds clusters of other products, and package krustlet a krustlet node.
+// Package replica adds clusters of other products, package krustlet a krustlet node,
+// and package projects real projects with their toolchains.
 //
 // The flavour current has Docker 29, kind 0.33 and containerd 2.4, compiled once from Go modules. It serves the tests
 // and the benchmark. The flavour prebuilt has Docker 26.1, kind 0.31 and containerd 1.7 from packages, for the demo.

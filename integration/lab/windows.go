@@ -17,7 +17,7 @@ type WindowsParts struct {
 // FetchWindows makes the parts that the cache lacks. They are large, so [Host.Fetch] leaves them out.
 // Call it outside the lab first: inside, it can only find what is cached.
 func (h *Host) FetchWindows(ctx context.Context) (WindowsParts, error) {
-	cache := h.cache()
+	cache := h.Cache()
 	if err := cache.InstallHostPackages(ctx); err != nil {
 		return WindowsParts{}, err
 	}

@@ -14,12 +14,14 @@ import (
 	"syscall"
 
 	"github.com/devload/devload/integration/lab"
+	"github.com/devload/devload/integration/lab/projects"
 	"github.com/devload/devload/integration/lab/replica"
 )
 
 const usage = `usage:
   lab check                 say why this machine cannot host a lab, if so
-  lab fetch [-flavour F]    download and compile what a lab is made of, and start nothing
+  lab fetch [-flavour F] [-projects]
+                            download and compile what a lab is made of, and start nothing
   lab up [-flavour F]       start a long-lived lab
   lab run [-flavour F] [-fresh] [-devload FILE] [-replica R [-as USER]] CMD...
                             run CMD in the long-lived lab; if there is none, or with
@@ -27,6 +29,7 @@ const usage = `usage:
   lab down                  remove long-lived labs, and what killed ones left
 
   -flavour F      current (the default) or prebuilt
+  -projects       fetch the real projects instead, with their base images and dependencies
   -devload FILE   set DEVLOAD_BIN to a copy of FILE that every user can run
   -replica R      start a replica for CMD, which gets its KUBECONFIG and an ssh that has its key:
                   PRODUCT[,NODE...], such as k3s or kubeadm,1.6,1.7/native
@@ -64,11 +67,12 @@ func run(ctx context.Context, args []string, progress *log.Logger) (int, error) 
 	flags.Usage = func() {}
 	flavour := flags.String("flavour", string(lab.FlavourCurrent), "")
 	fresh := flags.Bool("fresh", false, "")
+	withProjects := flags.Bool("projects", false, "")
 	devload := flags.String("devload", "", "")
 	product := flags.String("replica", "", "")
 	user := flags.String("as", "", "")
 	if err := flags.Parse(args[1:]); err != nil ||
-		(verb == "run") != (flags.NArg() > 0) || *user != "" && *product == "" {
+		(verb == "run") != (flags.NArg() > 0) || *user != "" && *product == "" || *withProjects && verb != "fetch" {
 		return 2, errUsage
 	}
 	if _, err := lab.Current(); err == nil {
@@ -82,6 +86,9 @@ func run(ctx context.Context, args []string, progress *log.Logger) (int, error) 
 	case "check":
 		return 0, nil
 	case "fetch":
+		if *withProjects {
+			return 0, projects.Fetch(ctx, host)
+		}
 		return 0, host.Fetch(ctx, lab.Flavour(*flavour))
 	case "up":
 		return 0, up(ctx, host, lab.Flavour(*flavour))

@@ -14,14 +14,16 @@ import (
 	"path"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 )
 
 // image describes a container image completely, so its JSON is its cache key.
 type image struct {
 	Name   string
-	Base   string // Optional tar file that becomes the lowest layer.
-	Files  []file // The top layer.
+	Base   string   // Optional tar file that becomes the lowest layer.
+	Layers []string `json:",omitempty"` // Tar files that lie between the base and the top layer.
+	Files  []file   // The top layer.
 	Config imageConfig
 }
 
@@ -30,6 +32,7 @@ type imageConfig struct {
 	Env        []string `json:",omitempty"`
 	Entrypoint []string `json:",omitempty"`
 	Cmd        []string `json:",omitempty"`
+	WorkingDir string   `json:",omitempty"`
 
 	ExposedPorts map[string]struct{} `json:",omitempty"`
 	Volumes      map[string]struct{} `json:",omitempty"`
@@ -58,9 +61,9 @@ func (c Cache) imageArchive(ctx context.Context, img image) (string, error) {
 		if err := writeTar(top, img.Files); err != nil {
 			return err
 		}
-		layers := []string{top}
+		layers := slices.Concat(img.Layers, []string{top})
 		if img.Base != "" {
-			layers = []string{img.Base, top}
+			layers = slices.Insert(layers, 0, img.Base)
 		}
 		files, err := archiveFiles(img, layers)
 		if err != nil {

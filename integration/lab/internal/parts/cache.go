@@ -23,6 +23,8 @@ import (
 type Cache struct {
 	Dir string
 	Log *log.Logger // Gets a line for each part that has to be made.
+
+	FindOnly bool // A missing part is an error. This is for use inside the lab, where nothing can be fetched.
 }
 
 // workspace is where one part is being made.
@@ -50,6 +52,9 @@ func (c Cache) ensure(ctx context.Context, name string, inputs []string, build f
 	defer lock.Close()
 	if _, err := os.Stat(marker); err == nil {
 		return work.out, nil
+	}
+	if c.FindOnly {
+		return "", fmt.Errorf("the cache lacks %s", name)
 	}
 
 	for _, dir := range []string{work.out, work.scratch} {

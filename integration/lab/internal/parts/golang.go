@@ -7,8 +7,10 @@ import (
 	_ "embed"
 	"errors"
 	"os"
+	"os/exec"
 	"path"
 	"path/filepath"
+	"strings"
 
 	"github.com/devload/devload/integration/lab/process"
 )
@@ -51,4 +53,10 @@ func (c Cache) goPrograms(ctx context.Context, module goModule) (string, error) 
 		install.Dir, install.Env = dir, append(install.Env, "CGO_ENABLED=0", "GOWORK=off", "GOBIN="+work.out)
 		return process.Run(install)
 	})
+}
+
+func machinesGo(ctx context.Context) (version, goroot string, _ error) {
+	settings, err := process.Output(exec.CommandContext(ctx, "go", "env", "GOVERSION", "GOROOT"))
+	version, goroot, _ = strings.Cut(settings, "\n")
+	return version, goroot, err
 }

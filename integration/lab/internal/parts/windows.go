@@ -5,20 +5,17 @@ package parts
 import (
 	"context"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"strings"
 
 	"github.com/devload/devload/integration/lab/process"
 )
 
 // WindowsGo returns a GOROOT for Windows: this machine's Go, with its programs cross-compiled.
 func (c Cache) WindowsGo(ctx context.Context) (string, error) {
-	settings, err := process.Output(exec.CommandContext(ctx, "go", "env", "GOVERSION", "GOROOT"))
+	version, goroot, err := machinesGo(ctx)
 	if err != nil {
 		return "", err
 	}
-	version, goroot, _ := strings.Cut(settings, "\n")
 	return c.ensure(ctx, "windows-go", []string{version}, func(work workspace) error {
 		// Debian's GOROOT is made of links, which would lead nowhere under Wine.
 		copySources := work.command(ctx, "cp", "--recursive", "--dereference", "--no-preserve=mode", "--parents",
