@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/devload/devload/integration/lab/process"
@@ -111,14 +112,21 @@ func (c Cache) debianPackages(ctx context.Context, release suite, packages ...st
 
 // debianSystem returns a tar file of a minimal Debian with the packages installed.
 func (c Cache) debianSystem(ctx context.Context, release suite, packages ...string) (string, error) {
+	return c.bootstrap(ctx, release, nil, packages...)
+}
+
+// bootstrap is [Cache.debianSystem] with more of mmdebstrap's flags.
+func (c Cache) bootstrap(ctx context.Context, release suite, flags []string, packages ...string) (string, error) {
 	const file = "root.tar"
-	dir, err := c.ensure(ctx, string(release)+"-system", packages, func(work workspace) error {
+	dir, err := c.ensure(ctx, string(release)+"-system", slices.Concat(flags, packages), func(work workspace) error {
 		source, err := aptSource(ctx, release)
 		if err != nil {
 			return err
 		}
-		return process.Run(work.command(ctx, "mmdebstrap", "--variant=minbase",
-			"--include="+strings.Join(packages, ","), string(release), filepath.Join(work.out, file), source))
+		return process.Run(work.command(ctx, "mmdebstrap", slices.Concat(flags, []string{
+			"--variant=minbase", "--include=" + strings.Join(packages, ","),
+			string(release), filepath.Join(work.out, file), source,
+		})...))
 	})
 	return filepath.Join(dir, file), err
 }

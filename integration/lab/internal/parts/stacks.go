@@ -157,8 +157,13 @@ func (c Cache) stack(ctx context.Context, tools []string, images ...image) (Stac
 	return made, nil
 }
 
+// slimSystem leaves out what the official slim images do, since a larger base would slow `kind load` unfairly.
 func (c Cache) slimSystem(ctx context.Context) (string, error) {
-	return c.debianSystem(ctx, debian12, "tzdata")
+	flags := []string{"--hook-dir=/usr/share/mmdebstrap/hooks/merged-usr"} // The package usrmerge would bring Perl.
+	for _, folder := range []string{"doc", "info", "locale", "man"} {
+		flags = append(flags, "--dpkgopt=path-exclude=/usr/share/"+folder+"/*")
+	}
+	return c.bootstrap(ctx, debian12, flags, "tzdata")
 }
 
 func (c Cache) compilerSystem(ctx context.Context) (string, error) {
