@@ -51,7 +51,13 @@ CMD ["sh", "-c", "trap exit TERM; sleep 9999 & wait"]
 // StartSynced takes more lines of the pod's spec, and more flags for dev.
 func StartSynced(p *Project, node, podSpec string, flags ...string) *Synced {
 	p.T.Helper()
-	p.Write("Dockerfile", syncedDockerfile)
+	return StartSyncedWith(p, syncedDockerfile, node, podSpec, flags...)
+}
+
+// StartSyncedWith takes a Dockerfile that puts the folder app at /app.
+func StartSyncedWith(p *Project, dockerfile, node, podSpec string, flags ...string) *Synced {
+	p.T.Helper()
+	p.Write("Dockerfile", dockerfile)
 	p.Write("slow", "0")
 	p.Write("app/page", "first")
 	p.Write("app/old/page", "old")

@@ -179,6 +179,9 @@ func (f *format) observe(t *testing.T, document map[string]any) outcome {
 			continue
 		}
 		effects = append(effects, f.effectsOf(t, each)...)
+		for _, delivery := range each.Deliveries {
+			effects = append(effects, delivery.Rules)
+		}
 	}
 	printed, err := json.Marshal(effects)
 	if err != nil {

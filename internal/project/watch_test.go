@@ -167,7 +167,6 @@ func TestSourceThatTheImageLacksGetsAWarning(t *testing.T) {
 		{"", "volumes: ['./web:/app']", "web"},
 		{"COPY . .", "volumes: ['./web:/app', /app/node_modules, 'data:/data', '/var/run/docker.sock:/s']", ""},
 		{"COPY *.json .", "volumes: ['./web:/app']", "web/lib, web/src"},
-		{"COPY . .", "volumes: ['./web/node_modules:/app/node_modules']", "web/node_modules"},
 		{"COPY . .", "volumes: ['.:/app']", "shared"},
 		{"COPY . .", "volumes: ['./shared/a.conf:/etc/a.conf:ro']", "shared/a.conf"},
 		{"FROM scratch\nCOPY --from=0 / /\nCOPY . .", "volumes: ['./web:/app']", ""},
@@ -186,9 +185,35 @@ func TestSourceThatTheImageLacksGetsAWarning(t *testing.T) {
 			wantText(t, fmt.Sprint(warnings), "compose.yaml:4: ", "does not copy "+c.lacks+" into shop-web:latest")
 		}
 	}
+}
+
+func TestDevGetsTheFilesOfRulesWithTheirTargets(t *testing.T) {
+	for file, c := range map[string]struct{ text, fates string }{
+		"skaffold.yaml": {
+			artifacts("[{image: a, sync: {manual: [{src: 'www/**/*.css', strip: www/, dest: /css}]}}]"),
+			"www/a/b.css=/css/a/b.css www/a.js= www/lib/c.css=/css/lib/c.css",
+		},
+		"compose.yaml": {
+			"services: {web: {build: ., volumes: ['./www:/app', /app/lib]}}",
+			"www/a/b.css=/app/a/b.css www/a.js=/app/a.js www/lib/c.css=",
+		},
+	} {
+		inFolder(t, "shop", map[string]string{"Dockerfile": "FROM scratch", "www/a.js": "", file: c.text})
+		image := mustLoad(t, Options{Purpose: spec.ToDevelop}).Images[0]
+		want(t, "the warnings", image.Warnings, nil)
+		inputs := image.InputsWith(t.Context(), build.Options{}, false)
+		for fate := range strings.FieldsSeq(c.fates) {
+			name, place, _ := strings.Cut(fate, "=")
+			path, _ := filepath.Abs(name)
+			want(t, "whether dev skips "+name, inputs.Skips(path, false), place == "")
+			if place != "" {
+				want(t, "the place of "+name, image.Deliveries[0].To(path), place)
+			}
+		}
+	}
 	inFolder(t, "shop", map[string]string{
-		"Dockerfile": "FROM scratch", "www/a.css": "",
-		"skaffold.yaml": artifacts("[{image: a, sync: {manual: [{src: 'www/*.css', dest: /}]}}]"),
+		"Dockerfile": "FROM scratch", ".dockerignore": "www", "www/a.js": "",
+		"compose.yaml": "services: {web: {build: ., volumes: ['./www:/app']}}",
 	})
-	wantText(t, fmt.Sprint(mustLoad(t, Options{Purpose: spec.ToDevelop}).Images[0].Warnings), "does not copy www into")
+	wantText(t, fmt.Sprint(mustLoad(t, Options{Purpose: spec.ToDevelop}).Images[0].Warnings), ".dockerignore keeps www out")
 }

@@ -59,8 +59,9 @@ func TestDevTakesTheComposeFileBesideItsDockerfile(t *testing.T) {
 	applyWeb(p)
 	port := freePort(t)
 	d := p.Dev("--nodes", harness.Worker(), "--forward", port+":service/web:80")
-	d.Await(`compose.yaml:5: .* does not copy extra into`)
 	d.Await(`  ready `)
+	p.AwaitOnePod()
+	harness.WantEqual(t, "the mounted page", p.Shell("kubectl exec deployment/web -- cat /extra/page").Stdout, "first")
 
 	p.Write("www/cache/entry", "ignored")
 	time.Sleep(300 * time.Millisecond) // A round would have begun by then.

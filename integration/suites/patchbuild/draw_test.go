@@ -68,7 +68,15 @@ func (d drawing) fill() {
 
 func (d drawing) dockerfile() string {
 	text := "ARG TOP=/opt\nFROM " + d.base + " AS first\nARG TOP\nARG FOLDER=lib\nENV PLACE=$TOP/place\n" + d.steps(2)
-	switch d.IntN(6) {
+	switch d.IntN(7) {
+	case 6:
+		text += "FROM " + d.oneOf("scratch", d.base) + "\n" + d.rarely(3, "COPY lib /app\n")
+		for range 1 + d.IntN(2) {
+			text += "COPY --from=first " + d.rarely(3, "--chown=12 ", "--chmod=750 ") +
+				d.oneOf("/app", "/app", "/srv", "/link", "/home", "/opt", "/app/src", "/srv/x.js", "/") + " " +
+				d.oneOf("/app", "/srv", "/link", "/other/", "/") + "\n"
+		}
+		text += d.rarely(3, "COPY src /app\n", "COPY x.js /app/\n")
 	case 0:
 		text += "FROM first\n" + d.steps(2)
 	case 1:
@@ -102,7 +110,11 @@ func (d drawing) copy() string {
 	flags += d.rarely(5, "--chmod=640 ", "--chmod=0755 ", "--chmod=4711 ", "--chmod=u+x,go-r ", "--chmod=a=rX ")
 	flags += d.rarely(25, "--exclude=*.txt ", "--parents ")
 	folder := d.oneOf("/app", "/app", ".", "./here", "/srv", "/app/src", "$PLACE", "${HOME_OF_BASE}/in", "/link", "/")
-	return "COPY " + flags + d.oneOf(
+	keyword := "COPY "
+	if !strings.Contains(flags, "--parents") {
+		keyword = d.oneOf(keyword, keyword, "ADD ")
+	}
+	return keyword + flags + d.oneOf(
 		". "+folder, ". "+folder, "./ "+folder+"/", "src "+folder, "/src/ "+folder+"/lib", "$FOLDER "+folder,
 		"src lib "+folder+"/", "*.js "+folder+"/", "src/* "+folder+"/", "*/x.js l?b "+folder+"/",
 		"x.js "+d.oneOf("/srv", "/app/renamed.js", "/srv/z.txt", "."), `["src", "`+folder+`/with space"]`,
@@ -146,6 +158,9 @@ func (d drawing) edit() string {
 	switch choice := d.IntN(20); {
 	case choice < 5 && isPlain(file):
 		what, err = "change "+file, writeAt(d.Path(file))
+	case choice < 6:
+		what = "pack " + fresh
+		err = create(fresh, func(at string) error { return d.Program("tar", "-cf", at, "-C", "lib", ".").Run() })
 	case choice < 8:
 		what, err = "write "+fresh, create(fresh, writeAt)
 	case choice < 10:

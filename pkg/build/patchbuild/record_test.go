@@ -151,13 +151,13 @@ func TestAWholeBuildReplacesAPatchBuildOnlyWithTheSameFiles(t *testing.T) {
 			patch, err := steps.Plan(t.Context())
 			p.must(err)
 			c.meanwhile(p)
-			id, replacement, err := steps.Whole(t.Context(), p.runBuilder)
+			id, syncs, err := steps.Whole(t.Context(), p.runBuilder)
 			p.must(err)
-			if (replacement != nil) != c.replaces {
-				t.Fatalf("the replacement is %+v", replacement)
+			if (len(syncs.Patches) == 1) != c.replaces {
+				t.Fatalf("the syncs are %+v", syncs)
 			}
-			if c.replaces && (replacement.Replaces != patch.ID || replacement.ID != id) {
-				t.Errorf("%+v does not lead from %s to %s", replacement, patch.ID, id)
+			if c.replaces && (syncs.Patches[0].Replaces != patch.ID || syncs.Patches[0].ID != id) {
+				t.Errorf("%+v does not lead from %s to %s", syncs.Patches[0], patch.ID, id)
 			}
 		})
 	}
