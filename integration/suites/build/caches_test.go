@@ -13,7 +13,8 @@ import (
 
 // fetchingDockerfile has a stand-in for npm, which says whether it had to fetch each package of a list.
 // That shows in the image, where no real toolchain lets its cache show.
-const fetchingDockerfile = "FROM " + lab.BaseImage + ` AS build
+// The nodes' image serves as Debian, since the lab's busybox has too small a tar.
+const fetchingDockerfile = "FROM " + lab.NodeImage + ` AS build
 COPY <<"END" /bin/npm
 #!/bin/sh
 cache=~/.npm/_cacache/content-v2

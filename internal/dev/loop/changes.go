@@ -18,6 +18,8 @@ const (
 	longestBurst = time.Second
 	// mostCuts is how many builds in a row a save may make useless. The next build runs to its end, and is loaded.
 	mostCuts = 3
+	// mostSyncedCuts is that for a synced image. Its pods get each save at once, and a build would hold the next up.
+	mostSyncedCuts = 30
 	// mostPaths bounds the paths that are kept for a build. Beyond it, a patch build looks at every file.
 	mostPaths = 10_000
 )
@@ -177,7 +179,7 @@ func (t *track) fallBehind(ctx context.Context, v version, found change) {
 	}
 	switch {
 	case found.isRestless || found.canWait:
-	case t.cuts >= mostCuts && len(found.saved) > 0:
+	case t.cuts >= t.allowedCuts() && len(found.saved) > 0:
 		if t.isBuilding() {
 			t.nameRestless(ctx, found.saved[0])
 		}
@@ -188,6 +190,13 @@ func (t *track) fallBehind(ctx context.Context, v version, found change) {
 			t.step.cancel()
 		}
 	}
+}
+
+func (t *track) allowedCuts() int {
+	if t.built != nil && t.built.IsSynced {
+		return mostSyncedCuts
+	}
+	return mostCuts
 }
 
 func (t *track) nameRestless(ctx context.Context, path string) {

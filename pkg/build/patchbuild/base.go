@@ -24,6 +24,7 @@ type base struct {
 	config    ocispec.Image
 
 	// holder is an image in the engine that has the base's layers: the base itself, or a patch build of it.
+	// It is nil if only the cache describes the base.
 	holder    *image.Variant
 	isClassic bool
 	set       *image.Set
@@ -72,7 +73,7 @@ func (b *base) readConfig(ctx context.Context) error {
 	key := configKey(b.last.EngineID)
 	b.rawConfig = b.cache.Recall(key)
 	if b.rawConfig == nil {
-		if b.holder.EngineID != b.last.EngineID {
+		if b.holder == nil || b.holder.EngineID != b.last.EngineID {
 			return errGone
 		}
 		content, err := b.holder.Fetch(ctx, nil)
@@ -89,7 +90,9 @@ func (b *base) close() {
 	for _, each := range b.listings {
 		each.close()
 	}
-	b.set.Close()
+	if b.set != nil {
+		b.set.Close()
+	}
 }
 
 // configWith changes only the two fields that describe layers. It keeps the fields that this program does not know.

@@ -31,8 +31,15 @@ func (e NotCarriedError) Error() string { return e.File + " is not itself in the
 // last whole build has carried into the image unchanged, as if that would happen again. The result is no image.
 // Whole then says what else the containers need. Early returns nil and no error if more than files has changed.
 func (j *Job) Early(ctx context.Context) (*Patch, error) {
-	if j.base == nil || len(j.changes) == 0 {
+	if len(j.changes) == 0 {
 		return nil, nil
+	}
+	// A build that was cancelled at its very end has taken the name. The cache may still describe the one before.
+	if j.base == nil {
+		j.base = &base{Job: j, listings: map[int]*table{}}
+		if err := j.base.readConfig(ctx); err != nil {
+			return nil, err
+		}
 	}
 	r, err := newResolver(j.base, j.plan.stepsOfImage())
 	if err != nil {

@@ -28,6 +28,7 @@ type comparison struct {
 	*resolver // Of the new build.
 
 	after       map[string]layerEntry
+	meanwhile   map[string]change
 	isByProduct *patternmatcher.PatternMatcher
 	unread      map[uint64][]string // The paths whose content has yet to be read, by its sum.
 }
@@ -44,10 +45,19 @@ func (j *Job) late(ctx context.Context, previous ocispec.Image) (*Patch, error) 
 	if err != nil {
 		return nil, err
 	}
-	c := &comparison{early: j.early, resolver: r, unread: map[uint64][]string{}}
+	c := &comparison{early: j.early, resolver: r, meanwhile: map[string]change{}, unread: map[uint64][]string{}}
 	c.isByProduct, _ = patternmatcher.New(byProducts) // A test reads them.
 	if c.after, err = j.base.filesAbove(ctx, floor); err != nil {
 		return nil, err
+	}
+	// The build may have read a file that was saved while it ran. A newer save follows for each of those.
+	if err := j.compare(ctx, j.last, root, c.meanwhile); err != nil {
+		return nil, err
+	}
+	for name := range c.meanwhile {
+		for _, route := range r.routesOf(name) {
+			c.sources[route.Path] = name
+		}
 	}
 	for _, name := range c.differingPaths() {
 		if err := c.add(ctx, name); err != nil {
@@ -115,6 +125,8 @@ func (c *comparison) isSaved(source string, after layerEntry) bool {
 	switch {
 	case source == "":
 		return false
+	case c.meanwhile[source].path != "":
+		return true
 	case now.Kind == absentKind:
 		return after.What == nothing
 	case now.Kind == linkKind:

@@ -197,6 +197,9 @@ func (b *base) listing(ctx context.Context, position int) (*table, error) {
 }
 
 func (b *base) walkLayer(ctx context.Context, position int, visit layertar.Visit) error {
+	if b.holder == nil {
+		return errGone
+	}
 	content, err := b.holder.Fetch(ctx, []int{position})
 	if err != nil {
 		return err

@@ -113,7 +113,7 @@ func (j *Job) Plan(ctx context.Context) (_ *Patch, err error) {
 	})
 	j.changes, err = j.findChanges(ctx, j.last)
 	baseErr := opening.Wait()
-	if err := cmp.Or(err, j.plan.checkReaders(j.changes), baseErr); err != nil {
+	if err := cmp.Or(j.last.refusal(), err, j.plan.checkReaders(j.changes), baseErr); err != nil {
 		return nil, err
 	}
 	j.patch, err = resolve(ctx, j.base, j.changes)
@@ -135,8 +135,9 @@ func (j *Job) checkRecord(ctx context.Context, last *record) error {
 	if err := j.settings.compare(last.Settings); err != nil {
 		return err
 	}
-	if last.Refusal != "" {
-		return errors.New(last.Refusal)
+	// Early can do without an exact record, since the build that follows it is compared with the last one.
+	if last.Refusal != "" && last.Refusal != unsteadyRefusal {
+		return last.refusal()
 	}
 	// A loop asks the registries only when it looks at every file too, so that no save waits for the network.
 	if _, isWatched := j.Changes.since(j.key, last.EngineID); isWatched {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"path"
 	"path/filepath"
@@ -26,6 +27,15 @@ type wholeBuild struct {
 	Pulled map[image.Name]digest.Digest `json:"pulled,omitempty"`
 	// Refusal is why this build cannot be patched, whatever changes.
 	Refusal string `json:"refusal,omitempty"`
+}
+
+const unsteadyRefusal = "files came or went during the last whole build"
+
+func (w wholeBuild) refusal() error {
+	if w.Refusal == "" {
+		return nil
+	}
+	return errors.New(w.Refusal)
 }
 
 type record struct {
@@ -131,7 +141,7 @@ func (d *recordDraft) commit(
 	// A file that came and went may be in the image, and only its folder shows it.
 	for folder, before := range d.folders {
 		if now, _ := stampOf(folder); now != before {
-			d.refuse("files came or went during the last whole build")
+			d.refuse(unsteadyRefusal)
 		}
 	}
 	stored, err := d.job.docker.Image(ctx, id.String())

@@ -23,7 +23,7 @@ each_folder() {
 	esac
 	action=$1 name=$2
 	shift 2
-	for tool in comm find grep sed sort tar; do
+	for tool in find grep sed sort tar uniq; do
 		command -v $tool >/dev/null || return 0
 	done
 	for folder; do
@@ -33,7 +33,10 @@ each_folder() {
 	done
 }
 
-list_files() { if [ -d "$folder" ]; then (cd "$folder" && find . ! -type d | LC_ALL=C sort); fi; }
+list_files() { if [ -d "$folder" ]; then (cd "$folder" && find . ! -type d); fi; }
+
+# without FILE passes the lines that the file lacks. Not every image has comm.
+without() { LC_ALL=C sort - "$1" "$1" | LC_ALL=C uniq -u; }
 
 # An archive holds what one earlier step has fetched. A mark in the folder says that this layer has it already.
 restore() {
@@ -52,16 +55,17 @@ restore() {
 
 save() (
 	[ -f "$before" ] && cd "$folder" 2>/dev/null || exit 0
-	list_files | LC_ALL=C comm -13 "$before" - >"$lists/added"
+	list_files | without "$before" >"$lists/added"
 	[ -s "$lists/added" ] && filter <"$lists/added" >"$lists/fetched" && [ -s "$lists/fetched" ] || exit 0
 	set -- "$archives"/*
 	[ $# -lt $most_archives ] || rm -rf "$archives"
 	# An archive gets its name only when it is whole.
-	mkdir -p "$archives" && draft=$(mktemp "$archives/XXXXXXXX") && tar -cf "$draft" -T "$lists/fetched" &&
-		mv "$draft" "$draft.tar" && : >".devload-${draft##*/}.tar"
+	mkdir -p "$archives" && draft=$(mktemp "$archives/XXXXXXXX") || exit
+	tar -cf "$draft" -T "$lists/fetched" && mv "$draft" "$draft.tar" && : >".devload-${draft##*/}.tar"
+	rm -f "$draft"
 )
 
-# in_folders_of FILE... passes the paths that lie in the folder of one of these files.
+# in_folders_of reads files, and prints the added paths that lie in their folders.
 in_folders_of() {
 	sed 's|[^/]*$||' >"$lists/folders"
 	[ -s "$lists/folders" ] && grep -Ff "$lists/folders" "$lists/added"
@@ -72,11 +76,10 @@ in_folders_of() {
 from_central() {
 	central=$(sed -n 's/.*\.pom>\(..*\)=$/\1/p' org/apache/maven/plugins/*/*/_remote.repositories | sed -n 1p)
 	[ -n "$central" ] || return
-	find . -name _remote.repositories -exec grep -lF -e ">$central=" {} + | in_folders_of |
-		grep -vE -e '-SNAPSHOT/|\.lastUpdated$' >"$lists/releases"
 	# A file that this step has installed over a release is noted with no repository.
 	find . -name _remote.repositories -exec grep -l -e '>=$' {} + | in_folders_of >"$lists/installed"
-	LC_ALL=C comm -23 "$lists/releases" "$lists/installed"
+	find . -name _remote.repositories -exec grep -lF -e ">$central=" {} + | in_folders_of |
+		grep -vE -e '-SNAPSHOT/|\.lastUpdated$' | without "$lists/installed"
 }
 
 # Any other feed may give new files under an old version.
@@ -86,8 +89,8 @@ from_nuget_org() {
 
 # pnpm notes what a package's build script has made, which depends on the system's libraries.
 without_side_effects() {
-	find . \( -name '*.json' -o -name 'index.db*' \) -exec grep -l sideEffects {} + | LC_ALL=C sort >"$lists/built"
-	LC_ALL=C comm -23 "$lists/added" "$lists/built" | grep -vE -e '/(tmp|projects|links)/|/file\+|/index\.db-'
+	find . \( -name '*.json' -o -name 'index.db*' \) -exec grep -l sideEffects {} + >"$lists/built"
+	without "$lists/built" <"$lists/added" | grep -vE -e '/(tmp|projects|links)/|/file\+|/index\.db-'
 }
 
 start() {
