@@ -2,35 +2,62 @@ package engine
 
 import (
 	"context"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/moby/moby/client"
 )
 
+// mountID finds a cache mount's own ID in its description, which is the only field that has it.
+var mountID = regexp.MustCompile(` with id "/([\w-]+)"$`)
+
 // RemoveCacheMounts removes the cache mounts of the engine's own builder whose IDs start with one of the prefixes.
-// It returns their size. A mount that a build is using stays.
-func (e *Engine) RemoveCacheMounts(ctx context.Context, prefixes []string, dryRun bool) (freed int64, _ error) {
-	ctx, done := e.supervised(ctx)
+// It returns their size. The mounts must have been made with a mode.
+func (e *Engine) RemoveCacheMounts(ctx context.Context, prefixes []string, dryRun bool) (size int64, _ error) {
+	listing, done := e.supervised(ctx)
 	defer done()
-	usage, err := e.api.DiskUsage(ctx, client.DiskUsageOptions{BuildCache: true, Verbose: true})
+	usage, err := e.api.DiskUsage(listing, client.DiskUsageOptions{BuildCache: true, Verbose: true})
 	if err != nil {
 		return 0, e.failure("list the build cache", err)
 	}
-	for _, each := range usage.BuildCache.Items {
-		// Only the description has a mount's own ID.
-		_, id, _ := strings.Cut(each.Description, ` with id "/`)
-		isChosen := slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(id, prefix) })
-		if !isChosen || each.Type != "exec.cachemount" || each.InUse {
-			continue
+	var mounts string
+	for number, each := range usage.BuildCache.Items {
+		id := mountID.FindStringSubmatch(each.Description)
+		isChosen := func(prefix string) bool { return strings.HasPrefix(id[1], prefix) }
+		if id != nil && each.Type == "exec.cachemount" && !each.InUse && slices.ContainsFunc(prefixes, isChosen) {
+			mounts += fmt.Sprintf("RUN --mount=type=cache,id=%s,mode=0777,target=/%d true\n", id[1], number)
+			size += each.Size
 		}
-		if !dryRun {
-			only := client.BuildCachePruneOptions{All: true, Filters: client.Filters{}.Add("id", each.ID)}
-			if _, err := e.api.BuildCachePrune(ctx, only); err != nil {
-				return freed, e.failure("prune the build cache", err)
-			}
-		}
-		freed += each.Size
 	}
-	return freed, nil
+	if dryRun || mounts == "" {
+		return size, nil
+	}
+	return size, e.dropMounts(ctx, mounts)
+}
+
+// dropMounts starts a build with --no-cache, for which BuildKit first drops the mounts that the steps name.
+// A prune would be plainer, but after one, some releases of Docker no longer find any cached step of any project.
+func (e *Engine) dropMounts(ctx context.Context, steps string) error {
+	folder, err := os.MkdirTemp("", "devload-*")
+	if err != nil {
+		return err
+	}
+	defer func() { _ = os.RemoveAll(folder) }()
+	const absent = "no-step-may-run"
+	build := Build{
+		Name: "devload-prune", Context: folder, Dockerfile: filepath.Join(folder, "Dockerfile"), Log: io.Discard,
+		Flags: []Flag{{Name: "no-cache", Value: "true"}},
+	}
+	if err := os.WriteFile(build.Dockerfile, []byte("FROM scratch\nCOPY "+absent+" /\n"+steps), 0o600); err != nil {
+		return err
+	}
+	if _, err := e.Build(ctx, build); err != nil && !strings.Contains(err.Error(), absent) {
+		return err
+	}
+	return nil
 }
