@@ -28,6 +28,9 @@ type Mirror[Object any] struct {
 	OnChange func()
 	// OnOutage, if set, is called when the watch breaks, and again while the server fails. It must not block.
 	OnOutage func()
+	// OnRemove, if set, gets the last state of each object whose removal the watch brings, which the copy may never
+	// show. It must not block.
+	OnRemove func(Object)
 
 	mu      sync.Mutex
 	objects map[string]*item[Object] // The key is NAMESPACE/NAME.
@@ -100,6 +103,9 @@ func (m *Mirror[Object]) replace(items []*item[Object], version, before string, 
 
 // take stores one event of the watch.
 func (m *Mirror[Object]) take(news *item[Object], isDeleted bool) {
+	if isDeleted && m.OnRemove != nil {
+		m.OnRemove(news.object)
+	}
 	m.mu.Lock()
 	m.isDoubted = false
 	isNew := m.objects != nil && !IsOlder(news.ResourceVersion, m.version)

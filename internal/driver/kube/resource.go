@@ -7,6 +7,7 @@ import (
 	"net/http"
 
 	appsv1 "k8s.io/api/apps/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	nodev1 "k8s.io/api/node/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -36,6 +37,8 @@ var (
 	RuntimeClasses = Resource[nodev1.RuntimeClass]{"apis/node.k8s.io/v1", "runtimeclasses"}
 	Deployments    = Resource[appsv1.Deployment]{AppsGroup, "deployments"}
 	DaemonSets     = Resource[appsv1.DaemonSet]{AppsGroup, "daemonsets"}
+	ReplicaSets    = Resource[appsv1.ReplicaSet]{AppsGroup, "replicasets"}
+	Leases         = Resource[coordinationv1.Lease]{"apis/coordination.k8s.io/v1", "leases"}
 )
 
 // ManagedBy is the label on every object that devload creates, and Manager is its value.
@@ -90,6 +93,14 @@ func (r Resource[Object]) Patch(
 	ctx context.Context, c *Client, namespace, name string, kind types.PatchType, body []byte,
 ) (Object, error) {
 	return send[Object](ctx, r.patch(c, namespace, name, kind, body))
+}
+
+// TryPatch changes nothing, and returns the error that Patch would.
+func (r Resource[Object]) TryPatch(
+	ctx context.Context, c *Client, namespace, name string, kind types.PatchType, body []byte,
+) error {
+	_, err := send[struct{}](ctx, r.patch(c, namespace, name, kind, body).Param("dryRun", metav1.DryRunAll))
+	return err
 }
 
 func (r Resource[Object]) patch(c *Client, namespace, name string, kind types.PatchType, body []byte) *rest.Request {

@@ -18,6 +18,7 @@ var passiveResources = map[string]string{
 	"services": "/api/v1", "events": "/api/v1",
 	"daemonsets": "/apis/apps/v1", "replicasets": "/apis/apps/v1",
 	"jobs": "/apis/batch/v1", "cronjobs": "/apis/batch/v1",
+	"leases": "/apis/coordination.k8s.io/v1",
 }
 
 func (c *Cluster) handler() http.Handler {
@@ -34,6 +35,7 @@ func (c *Cluster) handler() http.Handler {
 	serveReads(mux, c, apps, "statefulsets", c.statefulSets)
 	for plural, root := range passiveResources {
 		serveReads(mux, c, root, plural, c.passive[plural])
+		mux.HandleFunc("PATCH "+root+"/namespaces/{namespace}/"+plural+"/{name}", c.patchPassive(c.passive[plural]))
 	}
 
 	mux.HandleFunc("GET /apis", func(w http.ResponseWriter, _ *http.Request) { respond(w, metav1.APIGroupList{}) })
@@ -190,6 +192,32 @@ func (c *Cluster) patchStatefulSet(w http.ResponseWriter, r *http.Request) {
 	merged.Status.UpdateRevision = fmt.Sprint("revision-", merged.Generation)
 	put(c, c.statefulSets, merged)
 	respond(w, merged)
+}
+
+// patchPassive sets the fields that a patch has.
+func (c *Cluster) patchPassive(objects table[metav1.Object]) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		stored := objects[requestedKey(r)]
+		if stored == nil {
+			notFound(w, r)
+			return
+		}
+		merged := copyOf(stored)
+		if err := json.NewDecoder(r.Body).Decode(merged); err != nil {
+			badRequest(w, err)
+			return
+		}
+		if merged.GetResourceVersion() != stored.GetResourceVersion() {
+			fail(w, http.StatusConflict, metav1.StatusReasonConflict, "the object has been modified")
+			return
+		}
+		if !r.URL.Query().Has("dryRun") {
+			put(c, objects, merged)
+		}
+		respond(w, merged)
+	}
 }
 
 func requestedKey(r *http.Request) string {

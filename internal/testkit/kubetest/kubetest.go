@@ -202,7 +202,7 @@ func (c *Cluster) PauseKubelets(isPaused bool) {
 	c.noteChange()
 }
 
-// Add stores an object in Namespace: one of the services, events, daemonsets, replicasets, jobs or cronjobs.
+// Add stores an object in Namespace: one of the services, events, daemonsets, replicasets, jobs, cronjobs or leases.
 func (c *Cluster) Add(plural string, object metav1.Object) {
 	object.SetNamespace(Namespace)
 	c.mu.Lock()
@@ -215,6 +215,13 @@ func (c *Cluster) RemovePod(name string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	remove(c, c.pods, c.pods[keyOf(Namespace, name)])
+}
+
+// RemovePodAs deletes a pod at once, with a last state that only the news of its removal shows.
+func (c *Cluster) RemovePodAs(last *corev1.Pod) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	remove(c, c.pods, last)
 }
 
 // Pods lists the pods in Namespace.

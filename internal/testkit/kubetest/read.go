@@ -100,10 +100,10 @@ func (c *Cluster) historyAfter(version int) (_ []record, changed <-chan struct{}
 	return c.history[first:], c.changed
 }
 
-// sendEvent sends only the object's metadata if the request asks for that, or if the object has been deleted.
+// sendEvent sends only the object's metadata if the request asks for that.
 func sendEvent(w http.ResponseWriter, r *http.Request, news record) {
 	object := news.object
-	if news.kind == watch.Deleted || strings.Contains(r.Header.Get("Accept"), "PartialObjectMetadata") {
+	if strings.Contains(r.Header.Get("Accept"), "PartialObjectMetadata") {
 		object = &metav1.PartialObjectMetadata{
 			TypeMeta: metav1.TypeMeta{APIVersion: "meta.k8s.io/v1", Kind: "PartialObjectMetadata"},
 			ObjectMeta: metav1.ObjectMeta{

@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 )
 
@@ -54,7 +55,14 @@ func put[Object metav1.Object](c *Cluster, objects table[Object], object Object)
 func remove[Object metav1.Object](c *Cluster, objects table[Object], object Object) {
 	c.noteChange()
 	delete(objects, keyOf(object.GetNamespace(), object.GetName()))
-	c.history = append(c.history, record{objects.identity(), c.version, watch.Deleted, object})
+	last := copyOf(object)
+	last.SetResourceVersion(strconv.Itoa(c.version))
+	c.history = append(c.history, record{objects.identity(), c.version, watch.Deleted, last})
+}
+
+//nolint:errcheck // Every object of the API is of both types.
+func copyOf(object metav1.Object) metav1.Object {
+	return object.(runtime.Object).DeepCopyObject().(metav1.Object)
 }
 
 func (c *Cluster) noteChange() {
