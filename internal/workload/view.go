@@ -24,10 +24,11 @@ type View struct {
 
 // NewView returns an empty view. An empty namespace means all.
 // onOutage, if set, is called when the watches break, and again while the server fails. It must not block.
-func NewView(namespace string, onOutage func()) *View {
+// onPodRemoved gets the last state of a pod that has been removed, unless the watch misses that. It must not block.
+func NewView(namespace string, onOutage func(), onPodRemoved func(corev1.Pod)) *View {
 	v := &View{changed: make(chan struct{})}
 	v.pods = &kube.Mirror[corev1.Pod]{
-		Resource: kube.Pods, Namespace: namespace, OnChange: v.noteChange, OnOutage: onOutage,
+		Resource: kube.Pods, Namespace: namespace, OnChange: v.noteChange, OnOutage: onOutage, OnRemove: onPodRemoved,
 	}
 	for _, kind := range TopKinds {
 		mirror := &kube.Mirror[Workload]{Resource: kind.Resource(), Namespace: namespace, OnChange: v.noteChange}

@@ -64,6 +64,7 @@ func (d *delivery) run(ctx context.Context) {
 // follow takes a step after each change. It returns when ctx ends, or with a failure that may pass.
 func (d *delivery) follow(ctx context.Context, api *kube.Client) error {
 	f := d.follower
+	defer d.announce(nil)
 	if err := f.view.Refresh(ctx, api); err != nil {
 		return fmt.Errorf("list the workloads: %w", err)
 	}
@@ -77,6 +78,7 @@ func (d *delivery) follow(ctx context.Context, api *kube.Client) error {
 				return err
 			}
 			d.failingSince = time.Time{}
+			d.announce(standing.Successions)
 			d.hasEnded.Store(standing.State != event.StateStarting)
 			standing = d.image.proof.check(ctx, standing, d.last)
 			again = standing.Again
@@ -87,6 +89,16 @@ func (d *delivery) follow(ctx context.Context, api *kube.Client) error {
 		if err := d.await(ctx, api, next, again); err != nil {
 			return err
 		}
+	}
+}
+
+// announce says which pods this build replaces, so that their Leases are handed over. A sync leaves that open.
+func (d *delivery) announce(successions []rollout.Succession) {
+	f := d.follower
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if d.image.syncs == 0 {
+		f.leases.Follow(d.build.OwnName(), successions)
 	}
 }
 

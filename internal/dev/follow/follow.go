@@ -13,6 +13,7 @@ import (
 
 	"github.com/devload/devload/internal/driver/kube"
 	"github.com/devload/devload/internal/workload"
+	"github.com/devload/devload/internal/workload/handover"
 	"github.com/devload/devload/internal/workload/rollout"
 	"github.com/devload/devload/pkg/event"
 	"github.com/devload/devload/pkg/image"
@@ -44,6 +45,7 @@ type Follower struct {
 	running sync.WaitGroup
 	client  *apiClient
 	view    *workload.View
+	leases  *handover.Keeper
 
 	mu       sync.Mutex
 	images   map[image.Name]*followed // The key is the image's own name, whatever route it takes.
@@ -65,12 +67,17 @@ type followed struct {
 // Start begins to watch the cluster. The Follower emits its logs, news and warnings into ctx, and ends with it.
 func Start(ctx context.Context, api *kube.Client, options Options) *Follower {
 	ctx, stop := context.WithCancel(ctx)
+	leases := handover.NewKeeper()
+	view := workload.NewView(options.Namespace, options.OnOutage, leases.NoteRemoval)
 	f := &Follower{
-		ctx: ctx, stop: stop, client: newAPIClient(api), view: workload.NewView(options.Namespace, options.OnOutage),
+		ctx: ctx, stop: stop, client: newAPIClient(api), view: view, leases: leases,
 		images: map[image.Name]*followed{}, changed: make(chan struct{}),
 	}
 	f.running.Go(func() { f.client.keep(ctx, f.view.Run) })
 	f.running.Go(f.showPods)
+	f.running.Go(func() {
+		f.client.keep(ctx, func(ctx context.Context, api *kube.Client) { leases.Run(ctx, api, view) })
+	})
 	return f
 }
 
@@ -168,6 +175,7 @@ func (f *Follower) BeginSync(name image.Name) (pods []corev1.Pod, end func()) {
 	defer f.mu.Unlock()
 	own := f.followedAs(name)
 	own.syncs++
+	f.leases.Follow(name, nil) // A pod that gets the files is no longer outgoing.
 	if f.ctx.Err() == nil {
 		own.proof.noteSync(f.ctx)
 	}

@@ -52,6 +52,8 @@ type Standing struct {
 	Workloads []event.Workload
 	// Containers are those that run the build, or have its files.
 	Containers []Container
+	// Successions are those of the workloads that have outgoing pods.
+	Successions []Succession
 	// Again is when the standing may change though the cluster does not. It may be zero.
 	Again time.Time
 }
@@ -99,6 +101,9 @@ func (t *Tracker) Step(ctx context.Context, scene Scene) (Standing, error) {
 		passing = cmp.Or(passing, err)
 		verdicts = append(verdicts, found)
 		standing.add(r, each.result, found)
+		if succession := each.succession(r, found, scene); len(succession.Outgoing) > 0 {
+			standing.Successions = append(standing.Successions, succession)
+		}
 	}
 	if isFirst {
 		plan.WarnOfTheRest(ctx)
