@@ -42,6 +42,7 @@ SUITES = bin/suites -run "$$RUN" $(SUITE_FLAGS)
 
 # The suites are compiled out here: inside the lab, no module can be downloaded.
 suites: bin/suites
+	@go -C integration/suites/dev/testdata/elector mod download
 	@set -e; packages=$$($(SUITES) list); \
 	go test -c -vet=off -ldflags=-s -tags integration$(MORE_TAGS) -o bin/tests/ $$packages
 
