@@ -314,22 +314,31 @@ func TestTheHolderGoesOnRunning(t *testing.T) {
 			e.hold(e.old[0].Name+process, time.Now().Add(-time.Hour))
 			e.save("two")()
 		},
-		"during a sync": func(e *election) {
-			start := e.save("two")
-			e.dev.BeginSync(web)
-			start()
-		},
-		"if its image is dropped": func(e *election) {
-			start := e.save("two")
-			e.dev.Drop(web)
-			start()
-		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			e := startElection(t, 1)
 			act(e)
 			e.wantOldReplicas(1)
 			e.wantNotes(0)
+		})
+	}
+}
+
+func TestNoHolderIsStoppedForABuildThatIsNoLongerFollowed(t *testing.T) {
+	for name, act := range map[string]func(*dev){
+		"a sync has begun":     func(d *dev) { d.BeginSync(web) },
+		"the image is dropped": func(d *dev) { d.Drop(web) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			e := startElection(t, 2)
+			e.save("two")()
+			e.awaitOldReplicas(1)
+			e.editPod(e.old[0].Name, end)
+			e.awaitFreeLease()
+			act(e.dev)
+			settle()
+			e.hold(e.old[1].Name+process, time.Now())
+			e.wantOldReplicas(1)
 		})
 	}
 }

@@ -59,7 +59,8 @@ func (l look) leasesOf(t task) (held []coordinationv1.Lease, _ error) {
 		if err != nil {
 			return nil, err
 		}
-		if slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return pod.UID != t.pod.UID && goesBy(pod, t.pod.Name) }) {
+		isNamesake := func(pod corev1.Pod) bool { return pod.UID != t.pod.UID && goesBy(pod, t.pod.Name) }
+		if slices.ContainsFunc(pods, isNamesake) {
 			continue
 		}
 		held = append(held, lease)
