@@ -66,6 +66,7 @@ func testHandover(t *testing.T, mode string) {
 	p.Write("../elector.yaml", fmt.Sprintf(electorManifest, namespace, harness.Worker(), p.Image()))
 	p.Run("build", "--load")
 	p.Shell("kubectl apply -f ../elector.yaml").WantStatus(0)
+	defer harness.OnNode(t, harness.Worker(), "rm -rf /var/"+namespace)
 	leaders := func() string {
 		return strings.Join(strings.Fields(harness.OnNode(t, harness.Worker(), "cat /var/"+namespace+"/leaders")), " ")
 	}
