@@ -179,8 +179,8 @@ func (f *format) observe(t *testing.T, document map[string]any) outcome {
 			continue
 		}
 		effects = append(effects, f.effectsOf(t, each)...)
-		for _, delivery := range each.Deliveries {
-			effects = append(effects, delivery.Rules)
+		for _, mapping := range each.Mappings {
+			effects = append(effects, mapping.Rules)
 		}
 	}
 	printed, err := json.Marshal(effects)

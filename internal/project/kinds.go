@@ -53,7 +53,7 @@ func (k *kind) isList() bool { return k != dockerfileKind && k != goKind }
 func (k *kind) finish(ctx context.Context, read spec.Project, options Options) *Project {
 	for i := range read.Images {
 		if options.Purpose != spec.ToLook {
-			checkDeliveries(ctx, &read.Images[i], options)
+			checkMappings(ctx, &read.Images[i], options)
 		}
 	}
 	if len(options.Profiles) > 0 && !k.hasProfiles {

@@ -207,7 +207,7 @@ func TestDevGetsTheFilesOfRulesWithTheirTargets(t *testing.T) {
 			path, _ := filepath.Abs(name)
 			want(t, "whether dev skips "+name, inputs.Skips(path, false), place == "")
 			if place != "" {
-				want(t, "the place of "+name, image.Deliveries[0].To(path), place)
+				want(t, "the place of "+name, image.Mappings[0].To(path), place)
 			}
 		}
 	}

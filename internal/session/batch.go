@@ -102,7 +102,7 @@ func (b *batch) start(ctx context.Context) (err error) {
 	for _, each := range b.members {
 		each.MayPatch = b.request.Patching.allows(each.Image)
 		each.SyncsEarly = b.request.Patching.IsSynced && !each.OnlyNeeded
-		each.RefuseDeliveries = func(ctx context.Context) error { return b.refusePatch(ctx, each) }
+		each.RefuseMappings = func(ctx context.Context) error { return b.refusePatch(ctx, each) }
 		targets = append(targets, each.Target)
 		b.sendBaseAhead(ctx, each)
 	}

@@ -47,7 +47,7 @@ func (b *batch) refusePatch(ctx context.Context, own Member) error {
 		return errors.New("its hooks may look for it in the engine")
 	}
 	if request.Load && !own.OnlyNeeded {
-		return b.checkNodesTakePatch(ctx, len(own.Deliveries) > 0)
+		return b.checkNodesTakePatch(ctx, len(own.Mappings) > 0)
 	}
 	return nil
 }

@@ -77,17 +77,16 @@ func (d *Dockerfile) Build(ctx context.Context, request Request) (Result, error)
 	patching := patchbuild.Options{
 		Key: target.Identity(), InCache: options.InLoop, Changes: options.Changes, Sources: options.Sources,
 	}
-	if options.InLoop {
-		patching.Deliveries = target.Deliveries
+	if options.InLoop && len(target.Mappings) > 0 {
+		patching.Mappings, patching.MappingRefusal = target.Mappings, mappingRefusal(ctx, target)
 	}
 	steps := patchbuild.New(ctx, local, withLinks(build, request.Built), patching)
 	defer steps.Close()
 	result := Result{FromDockerfile: true, Notes: steps.Notes(), Caches: history.Family()}
 	var notEarly error
 	if target.MayPatch {
-		refusal := result.makePatch(ctx, steps, request.job.offer)
+		refusal := result.makePatch(ctx, steps, request.job)
 		if refusal == nil {
-			warnOfUndelivered(ctx, target, result.Patch.Undelivered)
 			return result, nil
 		}
 		notEarly = request.job.offerEarly(ctx, steps)
@@ -104,8 +103,8 @@ func (d *Dockerfile) Build(ctx context.Context, request Request) (Result, error)
 	})
 	result.Source.From, result.Syncs = id.String(), syncs
 	result.Syncs.Refusal = cmp.Or(syncs.Refusal, notEarly)
-	if err == nil && len(patching.Deliveries) > 0 {
-		result.addDeliveries(ctx, steps, target)
+	if err == nil && len(patching.Mappings) > 0 {
+		result.addMappings(ctx, steps, target)
 	}
 	return result, buildlog.InDockerfile(err, build.Dockerfile)
 }

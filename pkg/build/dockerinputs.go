@@ -73,11 +73,11 @@ func (d *Dockerfile) Inputs(ctx context.Context, afterFailure bool) Inputs {
 	return inputs
 }
 
-// withDeliveries adds the files of deliveries, less those that the build's ignore file keeps out of whole.
-func withDeliveries(inputs Inputs, deliveries []patchbuild.Delivery, whole Inputs) Inputs {
+// withMappings adds the files of mappings, less those that the build's ignore file keeps out of whole.
+func withMappings(inputs Inputs, mappings []patchbuild.Mapping, whole Inputs) Inputs {
 	own := Inputs{Trees: inputs.Trees, Skips: inputs.Skips}
 	inputs.Trees, inputs.Rules = slices.Clone(inputs.Trees), inputs.Rules+whole.Rules
-	for _, each := range deliveries {
+	for _, each := range mappings {
 		if hostpath.IsFolder(each.Path) || !exists(each.Path) {
 			inputs.Trees = append(inputs.Trees, each.Path)
 		} else {
@@ -86,12 +86,12 @@ func withDeliveries(inputs Inputs, deliveries []patchbuild.Delivery, whole Input
 		inputs.Rules += each.Rules
 	}
 	inputs.Skips = func(path string, isFolder bool) bool {
-		isDelivered := slices.ContainsFunc(deliveries, func(each patchbuild.Delivery) bool {
+		isMapped := slices.ContainsFunc(mappings, func(each patchbuild.Mapping) bool {
 			leadsThere := isFolder && hostpath.IsWithin(path, each.Path)
 			return leadsThere || hostpath.IsWithin(each.Path, path) && each.Takes(path, isFolder)
 		})
 		isIgnored := whole.holds(path) && !whole.takes(path, isFolder)
-		return !own.takes(path, isFolder) && (!isDelivered || isIgnored)
+		return !own.takes(path, isFolder) && (!isMapped || isIgnored)
 	}
 	return inputs
 }

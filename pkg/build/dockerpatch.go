@@ -4,56 +4,75 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/devload/devload/pkg/build/patchbuild"
 	"github.com/devload/devload/pkg/event"
 )
 
-// makePatch makes the result a patch build, unless the plan or refuse gives a reason against that.
-func (r *Result) makePatch(ctx context.Context, steps *patchbuild.Job, refuse func(*patchbuild.Patch) error) error {
+// makePatch makes the result a patch build, unless the plan or the job's caller gives a reason against that.
+func (r *Result) makePatch(ctx context.Context, steps *patchbuild.Job, job *Job) error {
 	patch, err := steps.Plan(ctx)
 	if err != nil {
 		return err
 	}
-	if err := refuse(patch); err != nil {
+	if err := job.offer(patch); err != nil {
 		return err
 	}
+	return r.store(ctx, steps, patch)
+}
+
+func (r *Result) store(ctx context.Context, steps *patchbuild.Job, patch *patchbuild.Patch) error {
 	source, err := steps.Store(ctx)
 	if err == nil {
 		r.Source.From, r.Patch = source, patch
+		warnOfUnmapped(ctx, patch.Unmapped)
 	}
 	return err
 }
 
-var errNothingToDeliver = errors.New("the Dockerfile copies every file of its rules")
-
-// addDeliveries puts the files of the target's rules on top of a whole build.
-func (r *Result) addDeliveries(ctx context.Context, steps *patchbuild.Job, target Target) {
-	err := r.makePatch(ctx, steps, func(patch *patchbuild.Patch) error {
-		switch {
-		case patch.Undelivered != nil:
-			return patch.Undelivered
-		case patch.Files() == 0:
-			return errNothingToDeliver
-		case !target.MayPatch:
-			return errors.New("its patch builds are turned off")
-		case target.RefuseDeliveries != nil:
-			return target.RefuseDeliveries(ctx)
-		}
+// mappingRefusal says why the target's image cannot have a patch layer for its mappings, if it cannot.
+func mappingRefusal(ctx context.Context, target Target) error {
+	if !target.MayPatch {
+		return errors.New("its patch builds are turned off")
+	}
+	if target.RefuseMappings == nil {
 		return nil
-	})
+	}
+	return target.RefuseMappings(ctx)
+}
+
+// addMappings puts the files of the target's mappings on top of a whole build.
+func (r *Result) addMappings(ctx context.Context, steps *patchbuild.Job, target Target) {
+	patch, err := steps.PlanMappings(ctx)
+	if err == nil && patch.Files() == 0 {
+		warnOfUnmapped(ctx, patch.Unmapped)
+		return
+	}
 	if err == nil {
-		r.Syncs.Patches = append(r.Syncs.Patches, r.Patch)
-	} else if !errors.Is(err, errNothingToDeliver) {
-		warnOfUndelivered(ctx, target, err)
+		err = r.store(ctx, steps, patch)
+	}
+	if err != nil {
+		warnOfUnmapped(ctx, fmt.Errorf("%s: %s has only what its Dockerfile copies, since %w",
+			target.Mappings[0].Place, target.Name, err))
+		return
+	}
+	// Synced containers are to end with this image, and not with the whole build below it.
+	if last := len(r.Syncs.Patches) - 1; last >= 0 && r.Syncs.Patches[last].Replaces != "" {
+		replacement := *patch
+		replacement.Replaces = r.Syncs.Patches[last].Replaces
+		r.Syncs.Patches[last] = &replacement
+	} else {
+		r.Syncs.Patches = append(r.Syncs.Patches, patch) // A later sync must know the files of its pods.
 	}
 }
 
-func warnOfUndelivered(ctx context.Context, target Target, why error) {
-	if why != nil && ctx.Err() == nil {
-		first := target.Deliveries[0]
-		event.WarnOncef(ctx, "%s: %s has only what its Dockerfile copies of this %s, since %s; "+
-			"add a COPY for what its pods need, or list the rest in .dockerignore", first.Place, target.Name, first.How, why)
+func warnOfUnmapped(ctx context.Context, unmapped error) {
+	if unmapped == nil || ctx.Err() != nil {
+		return
+	}
+	for each := range strings.SplitSeq(unmapped.Error(), "\n") {
+		event.WarnOncef(ctx, "%s; add a COPY for what its pods need, or list the rest in .dockerignore", each)
 	}
 }
 

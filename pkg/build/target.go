@@ -24,9 +24,9 @@ type Target struct {
 	MayPatch bool
 	// SyncsEarly has [Job.Patch] return the saved files also where the image gets a whole build.
 	SyncsEarly bool
-	// Deliveries go into the patch builds of a loop, unless RefuseDeliveries gives a reason against one.
-	Deliveries       []patchbuild.Delivery
-	RefuseDeliveries func(context.Context) error
+	// Mappings go into the patch builds of a loop, unless RefuseMappings gives a reason against one.
+	Mappings       []patchbuild.Mapping
+	RefuseMappings func(context.Context) error
 	// Built, if set, is a result that the caller has already. It stands in for the build, for the targets that need it.
 	Built *Result
 }
@@ -93,10 +93,10 @@ func (t Target) Inputs(ctx context.Context, afterFailure bool) Inputs {
 // So give the builds the same Options.Changes, and ask again after each.
 func (t Target) InputsWith(ctx context.Context, options Options, afterFailure bool) Inputs {
 	inputs := t.builder().Inputs(context.WithValue(ctx, optionsKey{}, options), afterFailure)
-	if len(t.Deliveries) == 0 {
+	if len(t.Mappings) == 0 {
 		return inputs
 	}
-	return withDeliveries(inputs, t.Deliveries, t.builder().Inputs(context.WithValue(ctx, optionsKey{}, nil), false))
+	return withMappings(inputs, t.Mappings, t.builder().Inputs(context.WithValue(ctx, optionsKey{}, nil), false))
 }
 
 // optionsKey carries the options of InputsWith in the context, so that they pass through any wrapper of a builder.

@@ -161,7 +161,7 @@ func TestWarmBuildsEqualColdOnes(t *testing.T) {
 		{projects.Rust, series{
 			added: "build.rs", content: `fn main() { println!("cargo::rustc-link-arg=-s"); }`,
 			flag: [2]string{"--release", "--release --config profile.release.opt-level=0"}, base: "rust:1",
-			kept: "tokio/1",
+			kept: "tokio-1",
 			// Each cold build would take a minute.
 			prepare: func(p realProject) { p.Write(".cargo/config.toml", "[profile.release]\nopt-level = 0\n") },
 		}},

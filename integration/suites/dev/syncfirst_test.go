@@ -80,12 +80,15 @@ func TestASaveDuringTheBuildBehindASync(t *testing.T) {
 func TestARuleBringsFilesThatNoCopyTakes(t *testing.T) {
 	harness.Parallel(t)
 	p := newWebProject(t).WriteAll(map[string]string{
-		"Dockerfile": "FROM " + lab.BaseImage + "\nCOPY version /\nRUN mkdir /www && chown 7 /www && cp /version /www\n" +
+		"Dockerfile": "FROM " + lab.BaseImage + "\nCOPY version note /\n" +
+			"RUN mkdir /www && chown 7 /www && cp /version /www\n" +
 			`CMD ["httpd", "-f", "-p", "8000", "-h", "/www"]`,
 		"version": "NAME", "www/deep/page": "deep", "www/secret": "ignored", ".dockerignore": "www/secret",
-		"compose.yaml": "services: {web: {image: 'NAME:dev', build: ., " +
-			"develop: {watch: [{action: sync, path: ./www, target: /www}]}}}",
+		"note": "first", "../settings": "linked",
+		"compose.yaml": "services: {web: {image: 'NAME:dev', build: ., volumes: [./link:/www/settings], develop: " +
+			"{watch: [{action: sync, path: ./www, target: /www}, {action: sync, path: ./note, target: /note}]}}}",
 	})
+	p.Shell("ln -s ../settings link").WantStatus(0)
 	applyWeb(p)
 	d := p.Dev("--nodes", harness.Worker())
 	wantFiles := func(want string) {
@@ -94,7 +97,7 @@ func TestARuleBringsFilesThatNoCopyTakes(t *testing.T) {
 		p.AwaitOnePod()
 		got := p.Shell(`kubectl exec deployment/web -- sh -c 'cd /www; for f in $(find . -type f ! -name version | sort); ` +
 			`do echo $f $(stat -c %u $f) $(cat $f); done'`).WantStatus(0).Stdout
-		harness.WantEqual(t, "the files", got, want)
+		harness.WantEqual(t, "the files", got, want+"./settings 7 linked\n")
 	}
 	wantFiles("./deep/page 7 deep\n./index.html 7 first\n")
 
@@ -102,6 +105,11 @@ func TestARuleBringsFilesThatNoCopyTakes(t *testing.T) {
 	p.SaveByRename("www/index.html", "second")
 	wantFiles("./deep/page 7 deep\n./index.html 7 second\n")
 	p.Shell("mv www/deep ..").WantStatus(0)
+	wantFiles("./index.html 7 second\n")
+	// A whole build behind a sync leaves the mapped files as they are.
+	p.SaveByRename("note", "second")
+	wantFiles("./index.html 7 second\n")
+	p.SaveByRename("www/index.html", "second")
 	wantFiles("./index.html 7 second\n")
 	harness.WantEqual(t, "the containers", p.Containers(), before)
 

@@ -14,7 +14,7 @@ import (
 )
 
 // mountsOf returns the bind mounts of the project's own files. Others, such as Docker's socket, are not source code.
-func mountsOf(model *types.Project, service types.ServiceConfig, text *sources) (mounts []patchbuild.Delivery) {
+func mountsOf(model *types.Project, service types.ServiceConfig, text *sources) (mounts []patchbuild.Mapping) {
 	for _, volume := range service.Volumes {
 		isOwn := hostpath.IsWithin(repositoryOf(model.WorkingDir), volume.Source) ||
 			hostpath.IsWithin(service.Build.Context, volume.Source)
@@ -29,7 +29,7 @@ func mountsOf(model *types.Project, service types.ServiceConfig, text *sources) 
 			}
 		}
 		to := into(filepath.Clean(volume.Source), volume.Target)
-		mounts = append(mounts, patchbuild.Delivery{
+		mounts = append(mounts, patchbuild.Mapping{
 			Path:  filepath.Clean(volume.Source),
 			Place: text.locate("services", service.Name, "volumes"),
 			How:   "bind mount in volumes",

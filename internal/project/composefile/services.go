@@ -57,7 +57,7 @@ func addOnce(all []spec.Image, added spec.Image) []spec.Image {
 	}
 	all[at].Labels = slices.Concat(all[at].Labels, added.Labels)
 	all[at].Warnings = slices.Concat(all[at].Warnings, added.Warnings)
-	all[at].Deliveries = slices.Concat(all[at].Deliveries, added.Deliveries)
+	all[at].Mappings = slices.Concat(all[at].Mappings, added.Mappings)
 	all[at].OnDemand = all[at].OnDemand && added.OnDemand
 	return all
 }
@@ -91,7 +91,7 @@ func imageOf(model *types.Project, service types.ServiceConfig, text *sources) s
 	for _, name := range text.extended(service.Name) {
 		found.Warnings = append(found.Warnings, text.notHonoured(name)...)
 	}
-	found.Deliveries = mountsOf(model, service, text)
+	found.Mappings = mountsOf(model, service, text)
 	builder, err := builderOf(model, service.Build)
 	found.Builder = builder
 	if err == nil {

@@ -82,7 +82,7 @@ func applyRules(to *spec.Image, rules []rule) {
 	var inContext []rule
 	for _, each := range rules {
 		if each.copiesFiles() {
-			to.Deliveries = append(to.Deliveries, patchbuild.Delivery{
+			to.Mappings = append(to.Mappings, patchbuild.Mapping{
 				Path: each.Path, Place: each.place, How: "rule to sync", Takes: each.takes,
 				To: into(each.Path, each.Target), Rules: fmt.Sprintf("%q %q %q\n", each.Path, each.Include, each.Ignore),
 			})

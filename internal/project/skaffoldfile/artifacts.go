@@ -124,7 +124,7 @@ func (r *reader) readArtifact(entry yamlfile.Document, own config) (spec.Image, 
 	}
 	found.Sync, found.SyncWarnings = syncOf(entry.Child("sync"))
 	if r.options.Purpose == spec.ToDevelop {
-		found.Deliveries = deliveriesOf(found.Sync, builder.context, entry.Place(entry.Child("sync").Root))
+		found.Mappings = mappingsOf(found.Sync, builder.context, entry.Place(entry.Child("sync").Root))
 	}
 	if err := found.Check(); err != nil {
 		return spec.Image{}, entry.Errorf(entry.Root, "%s", err)

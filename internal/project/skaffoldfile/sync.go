@@ -59,14 +59,14 @@ func syncOf(section yamlfile.Document) (_ *livesync.Rules, warnings []string) {
 	return rules, nil
 }
 
-// deliveriesOf returns the manual rules as deliveries. Other rules sync only what the Dockerfile copies.
-func deliveriesOf(rules *livesync.Rules, context, place string) (deliveries []patchbuild.Delivery) {
+// mappingsOf returns the manual rules as mappings. Other rules sync only what the Dockerfile copies.
+func mappingsOf(rules *livesync.Rules, context, place string) (mappings []patchbuild.Mapping) {
 	if rules == nil {
 		return nil
 	}
 	for _, each := range rules.Places {
 		files := spec.NewPatterns(context, []string{each.Pattern})
-		deliveries = append(deliveries, patchbuild.Delivery{
+		mappings = append(mappings, patchbuild.Mapping{
 			Path:  hostpath.Resolve(context, spec.WithoutWildcards(each.Pattern)),
 			Place: place,
 			How:   "rule to sync",
@@ -78,5 +78,5 @@ func deliveriesOf(rules *livesync.Rules, context, place string) (deliveries []pa
 			},
 		})
 	}
-	return deliveries
+	return mappings
 }

@@ -25,11 +25,19 @@ type files struct {
 	paths  map[string]version
 }
 
+// on describes the same files by a new whole build, which has all of them but those of the mappings.
+func (f *files) on(base digest.Digest) *files {
+	mapped := maps.Clone(f.paths)
+	maps.DeleteFunc(mapped, func(_ string, each version) bool { return !each.isMapped })
+	return &files{id: f.id, base: base, paths: mapped}
+}
+
 // version is an entry of a patch layer, without its content.
 type version struct {
 	action   patchbuild.Action
 	source   string
 	isNew    bool
+	isMapped bool
 	isFolder bool
 	sum      digest.Digest
 }
@@ -43,7 +51,7 @@ func versionOf(entry patchbuild.Entry) version {
 	}
 	return version{
 		action: entry.Action, source: entry.Source, isNew: entry.IsNew, isFolder: entry.IsFolder,
-		sum: digest.FromString(sum),
+		isMapped: entry.IsMapped, sum: digest.FromString(sum),
 	}
 }
 

@@ -93,7 +93,7 @@ func (l *Ledger) plan(ctx context.Context, name image.Name, request Request) (up
 	for _, each := range known.containersIn(request.Pods) {
 		has := known.filesOf(each.pod, each.container.Name)
 		if has != nil && has.id == request.Patch.Replaces {
-			has = &files{id: has.id, base: wanted.base} // It has the new whole build's files already.
+			has = has.on(wanted.base)
 		}
 		if has == nil || has.base != wanted.base || has.id == wanted.id {
 			continue

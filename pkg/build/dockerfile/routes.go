@@ -57,22 +57,22 @@ func (t *tracer) follow(routes []Route, step Step) []Route {
 	if step.IsGuess || step.HasExtras || step.Dest == "" {
 		t.isInDoubt = t.isInDoubt || isTaken || len(offered) > 0
 	}
-	routes = append(routes, step.routesOf(t.name, step.Sources)...)
+	added := step.routesOf(t.name, step.Sources)
 	for _, each := range offered {
 		taken := step.routesOf(strings.TrimPrefix(each.Path, "/"), step.FromSources)
 		t.isInDoubt = t.isInDoubt || !path.IsAbs(each.Path) || each.mayBeCovered && len(taken) > 0
-		routes = append(routes, taken...)
+		added = append(added, taken...)
 	}
-	return routes
+	// One source of a step may put a file where another has.
+	sources := slices.Concat(step.Sources, step.FromSources)
+	t.isInDoubt = t.isInDoubt || len(added) > 0 && (len(sources) > 1 || sources[0].HasWildcard())
+	return append(routes, added...)
 }
 
 // routesOf returns where a COPY or an ADD with these sources may put a path.
 func (s Step) routesOf(name string, sources Sources) (routes []Route) {
 	add := func(below ...string) {
-		routes = append(routes, Route{
-			Path: path.Join(s.Dest, path.Join(below...)), Line: s.Line,
-			mayBeCovered: len(sources) > 1 || sources[0].HasWildcard(),
-		})
+		routes = append(routes, Route{Path: path.Join(s.Dest, path.Join(below...)), Line: s.Line})
 	}
 	parts := Split(name)
 	for _, from := range sources {

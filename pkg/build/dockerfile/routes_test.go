@@ -13,13 +13,14 @@ func TestWhereCopiesCarryAFile(t *testing.T) {
 	// A question mark follows the places if more than a COPY may have touched the file.
 	for text, want := range map[string]string{
 		"FROM local; COPY src lib":                       "/home/lib/a.js",
-		"FROM other; ADD src/*.js ./":                    ". a.js",
+		"FROM other; ADD src/*.js ./":                    ". a.js ?",
 		"FROM scratch; COPY . /app; RUN chown -R 1 /app": "/app/src/a.js ?",
 		"FROM scratch; COPY --parents src/*.js /app/":    "/app /app/a.js /app/src/a.js ?",
 		"FROM scratch; COPY lib /app; RUN make":          "",
 
 		staged + last + "/s /app":                                  "/app/src/a.js",
 		staged + last + "/s/src /app; COPY --from=a s/lib /lib":    "/app/a.js",
+		staged + last + "/s/src /s/lib /app/":                      "/app/a.js ?",
 		staged + last + "/out /app":                                "",
 		staged + "FROM a AS b; FROM scratch; COPY --from=b / /b":   "/b/s/src/a.js",
 		staged + "COPY lib /lib; " + last + "/s /app":              "/app/src/a.js",

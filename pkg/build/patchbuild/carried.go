@@ -88,18 +88,20 @@ func (r *resolver) passThrough(ctx context.Context, c change) error {
 
 // hasTwin reports whether the last COPY instructions have put the same content at another path than the known ones.
 // A link in a stage may have led the file there.
-func (r *resolver) hasTwin(ctx context.Context, stored layerEntry, known map[string]layerEntry) (has bool, _ error) {
-	for _, each := range r.levels {
-		if each.line == 0 {
-			continue
-		}
-		err := r.base.eachIn(ctx, each.position, func(name string, entry layerEntry) {
-			_, isKnown := known[name]
-			has = has || !isKnown && entry.Sum == stored.Sum
-		})
-		if err != nil {
-			return false, err
+func (r *resolver) hasTwin(ctx context.Context, stored layerEntry, known map[string]layerEntry) (bool, error) {
+	if r.copied == nil {
+		r.copied = map[uint64][]string{}
+		for _, each := range r.levels {
+			if each.line == 0 {
+				continue
+			}
+			err := r.base.eachIn(ctx, each.position, func(name string, entry layerEntry) {
+				r.copied[entry.Sum] = append(r.copied[entry.Sum], name)
+			})
+			if err != nil {
+				return false, err
+			}
 		}
 	}
-	return has, nil
+	return slices.ContainsFunc(r.copied[stored.Sum], func(name string) bool { return known[name].What == nothing }), nil
 }

@@ -67,7 +67,7 @@ func (j *Job) late(ctx context.Context, previous ocispec.Image) (*Patch, error) 
 	if err := c.readContent(ctx); err != nil {
 		return nil, err
 	}
-	_ = r.deliver(ctx) // The patch build that follows reports a failure.
+	_ = r.addMappings(ctx) // The patch build that follows reports a failure.
 	patch := *j.early.patch
 	patch.ID, patch.Entries = digest.FromString(fmt.Sprint("late ", patch.ID, j.last.EngineID)), r.sorted()
 	return &patch, nil

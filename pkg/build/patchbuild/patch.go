@@ -21,13 +21,13 @@ type Patch struct {
 	Entries []Entry
 	// Volumes are the folders that the image declares as such.
 	Volumes []string
-	// Replaces is set on the empty Patch that stands for a whole build which took the place of a patch build,
-	// and came out with the same files. It is the ID of that patch build.
+	// Replaces is set on the Patch that stands for a whole build which took the place of a patch build, and came out
+	// with the same files. It is the ID of that patch build. The only entries are then those of the mappings.
 	Replaces digest.Digest
 	// Below is set once the patch layer is stored in devload's cache.
 	Below Below
-	// Undelivered is why the patch layer lacks the files of the deliveries, if it does.
-	Undelivered error
+	// Unmapped names each mapping whose files the patch layer lacks, with the reason.
+	Unmapped error
 
 	config []byte
 	layer  []byte // Nil if there are no entries.
@@ -59,6 +59,7 @@ type Entry struct {
 	Source string // The changed path of the context that has led to this entry, if one has.
 	// IsFolder is also true if the entry removes a folder.
 	IsFolder bool
+	IsMapped bool // It comes from a mapping, and no whole build has it.
 	IsNew    bool // The whole build has nothing at Path.
 	// Header and Content are for Write and Keep. The header has no name and no size.
 	Header  tar.Header

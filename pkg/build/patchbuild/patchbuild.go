@@ -28,9 +28,11 @@ type Options struct {
 	InCache bool
 	// Changes, if set, spares the search for changed files.
 	Changes *Changes
-	// Deliveries are for a patch build in the cache.
-	Deliveries []Delivery
-	Sources    image.Options
+	// Mappings are for a patch build in the cache.
+	Mappings []Mapping
+	// MappingRefusal, if set, is why no patch layer may have their files.
+	MappingRefusal error
+	Sources        image.Options
 }
 
 // ErrNoWholeBuild is the usual reason for a first build to be a whole one.
@@ -39,7 +41,7 @@ var ErrNoWholeBuild = errors.New("there is no earlier whole build to patch")
 var errNotDocker = errors.New("only Docker's builds can be patched")
 
 // Job is one build of one image. The caller may ask for a Plan, then calls Store or Whole, and at last Close.
-// After Whole, it may ask for a Plan once more.
+// After Whole, it may call PlanMappings and Store.
 type Job struct {
 	Options
 	docker *engine.Engine // It is nil for nerdctl, which makes only whole builds.
@@ -118,6 +120,16 @@ func (j *Job) Plan(ctx context.Context) (_ *Patch, err error) {
 	}
 	j.patch, err = resolve(ctx, j.base, j.changes)
 	return j.patch, err
+}
+
+// openLast opens the whole build that has just been recorded.
+func (j *Job) openLast(ctx context.Context) (err error) {
+	j.Close()
+	if j.last, err = openRecord(j.cache.NotePath(j.key)); err != nil {
+		return err
+	}
+	j.base, err = j.openBase(ctx)
+	return err
 }
 
 // Store makes an image of the planned patch build.

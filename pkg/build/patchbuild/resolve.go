@@ -22,6 +22,8 @@ type resolver struct {
 
 	touched map[string]*touch // By the path in the image.
 	entries map[string]Entry
+	// copied has the paths in the layers of the last instructions, by their sums. It is read when needed.
+	copied map[uint64][]string
 	// size is that of the patch layer so far.
 	size, limit int64
 }
@@ -84,12 +86,12 @@ func resolve(ctx context.Context, b *base, changes []change) (*Patch, error) {
 	return r.pack(ctx)
 }
 
-// pack adds the deliveries, and packs the entries.
+// pack adds the mappings, and packs the entries.
 func (r *resolver) pack(ctx context.Context) (*Patch, error) {
-	undelivered := r.deliver(ctx)
+	unmapped := r.addMappings(ctx)
 	patch, err := r.base.patchWith(r.base.build.Name, r.sorted())
 	if err == nil {
-		patch.Undelivered = undelivered
+		patch.Unmapped = unmapped
 	}
 	return patch, err
 }

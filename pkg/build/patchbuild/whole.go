@@ -82,16 +82,11 @@ func (j *Job) Whole(ctx context.Context, run Runner) (id digest.Digest, syncs Sy
 }
 
 // catchUp compares the new whole build with the one that the early sync has started from.
-func (j *Job) catchUp(ctx context.Context, previous ocispec.Image) (syncs Syncs) {
-	defer j.Close()
-	var late *Patch
-	var err error
-	if j.last, err = openRecord(j.cache.NotePath(j.key)); err == nil {
-		j.base, err = j.openBase(ctx)
+func (j *Job) catchUp(ctx context.Context, previous ocispec.Image) Syncs {
+	if err := j.openLast(ctx); err != nil {
+		return Syncs{Refusal: err}
 	}
-	if err == nil {
-		late, err = j.late(ctx, previous)
-	}
+	late, err := j.late(ctx, previous)
 	if err != nil {
 		return Syncs{Refusal: err}
 	}

@@ -20,6 +20,8 @@ type toolCache struct {
 	// Filter is set for downloads, which are copied into those folders, and out of them again. It is a shell pipeline
 	// that passes the paths which are the same whenever they are fetched.
 	Filter string
+	// Variable, if set, gets the Value unless the step has one of its own. $kept is the folder that lasts.
+	Variable, Value string
 	// Shim is set for a cache that needs a wrapper around this program.
 	Shim string
 	// isIncremental is true if a build with it may differ from one without, so that only a loop gets it.
@@ -56,7 +58,7 @@ var toolchains = []toolchain{
 			},
 			{
 				Name: "cargo-build", Shim: "cargo", isIncremental: true,
-				doubt: regexp.MustCompile(`/deps\b|\.fingerprint|chef`),
+				doubt: regexp.MustCompile(`/deps\b|(release|debug)/build\b|\.fingerprint|chef`),
 			},
 		},
 	},
@@ -83,9 +85,10 @@ var toolchains = []toolchain{
 	{
 		name: "node", programs: words(`node|npm|npx|pnpm|yarn`), images: words(`node`), markers: []string{"package.json"},
 		caches: []toolCache{
-			{Name: "node-code"},
+			// Node.js checks each compiled script against the content of its source.
+			{Name: "node-code", Variable: "NODE_COMPILE_CACHE", Value: "$kept/node-code"},
 			{Name: "npm", Folders: []string{"~/.npm/_cacache/content-v2"}, Filter: "cat"},
-			{Name: "pnpm", Folders: []string{"~/.local/share/pnpm/store", "/pnpm/store"}, Filter: "without_side_effects"},
+			{Name: "pnpm", Folders: []string{"~/.local/share/pnpm/store", "/pnpm/store"}, Filter: "as_published"},
 			{
 				Name: "yarn", Folders: []string{"/usr/local/share/.cache/yarn", "~/.cache/yarn"},
 				Filter: `grep -e '-[0-9a-f]\{40\}-integrity/'`,
@@ -99,7 +102,8 @@ var toolchains = []toolchain{
 		caches: []toolCache{
 			// The wheels that either tool has built are left out, since they depend on the system's libraries.
 			{Name: "pip", Folders: []string{"~/.cache/pip"}, Filter: `grep '^\./http'`},
-			{Name: "uv", Folders: []string{"~/.cache/uv"}, Filter: `grep -E '^\./(archive|wheels)-v'`},
+			// By default uv links a package's files to its cache, where the step's own edits would then show.
+			{Name: "uv", Folders: []string{"~/.cache/uv"}, Filter: "from_pypi", Variable: "UV_LINK_MODE", Value: "copy"},
 		},
 	},
 }

@@ -41,6 +41,8 @@ without() { LC_ALL=C sort - "$1" "$1" | LC_ALL=C uniq -u; }
 # An archive holds what one earlier step has fetched. A mark in the folder says that this layer has it already.
 restore() {
 	list_files >"$before"
+	# BusyBox's tar compares each file with each that is there already.
+	[ -z "$(sed -n 5000p "$before")" ] || tar --version 2>&1 | grep -q GNU || return 0
 	is_changed=
 	for archive in "$archives"/*.tar; do
 		mark=$folder/.devload-${archive##*/}
@@ -87,10 +89,23 @@ from_nuget_org() {
 	grep -lE '"source": "https://[a-z.]*nuget\.org/' ./*/*/.nupkg.metadata | in_folders_of
 }
 
-# pnpm notes what a package's build script has made, which depends on the system's libraries.
-without_side_effects() {
-	find . \( -name '*.json' -o -name 'index.db*' \) -exec grep -l sideEffects {} + >"$lists/built"
-	without "$lists/built" <"$lists/added" | grep -vE -e '/(tmp|projects|links)/|/file\+|/index\.db-'
+# uv knows a wheel by its name and version, which only PyPI never gives to another file. A link leads to its files.
+from_pypi() {
+	[ -z "$(find archive-v* -type f -links +1 | sed -n 1p)" ] || return
+	{
+		echo wheels-v*/pypi/ | sed 's| |\n|g'
+		find wheels-v*/pypi -type l -exec readlink {} ';' | sed 's|.*/\(archive-v\)|\1|; s|$|/|'
+	} | in_folders_of
+}
+
+# pnpm notes what a package's build script has made, which depends on the system's libraries. It also links files into
+# the project, and checks only their content when it takes them again.
+as_published() {
+	{
+		find . \( -name '*.json' -o -name 'index.db*' \) -exec grep -l sideEffects {} +
+		find . -type f \( ! -user "$(id -u)" -o ! -perm 644 ! \( -name '*-exec' -perm 755 \) \)
+	} >"$lists/changed"
+	without "$lists/changed" <"$lists/added" | grep -vE -e '/(tmp|projects|links)/|/file\+|/index\.db-'
 }
 
 start() {
@@ -105,10 +120,11 @@ start() {
 				echo "export PATH=${shim%/*}:\"\$PATH\";"
 			fi
 		done
-		# Node.js checks this cache of compiled scripts against the content of each.
-		if [ "$cache" = node-code ] && [ -z "$NODE_COMPILE_CACHE" ]; then
-			echo "export NODE_COMPILE_CACHE=$kept/node-code;"
-		fi
+		case $cache in
+		<%- range .Caches %><% if .Variable %>
+		<% .Name %>) [ -n "$<% .Variable %>" ] || echo "export <% .Variable %>=<% .Value %>;" ;;
+		<%- end %><% end %>
+		esac
 	done
 	echo "trap '/dev/devload/step end \$? $*' EXIT"
 }

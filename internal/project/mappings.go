@@ -24,16 +24,16 @@ const mostNamed = 5
 var notSource = regexp.MustCompile(
 	`(?i)^(\.|(docker-)?compose\b|docker-bake\.|skaffold\.|devload\.|readme|licen[cs]e|changelog|contributing)`)
 
-// checkDeliveries warns of the files that the project's own tool would put into containers, and that pods will lack.
+// checkMappings warns of the files that the project's own tool would put into containers, and that pods will lack.
 // Only dev brings those that no COPY takes, and only for a Dockerfile's image.
-func checkDeliveries(ctx context.Context, image *spec.Image, options Options) {
-	if len(image.Deliveries) == 0 {
+func checkMappings(ctx context.Context, image *spec.Image, options Options) {
+	if len(image.Mappings) == 0 {
 		return
 	}
 	plain, _ := spec.Unwrap(image.Builder)
 	builder, isDockerfile := plain.(*build.Dockerfile)
 	if !isDockerfile {
-		image.Deliveries = nil
+		image.Mappings = nil
 		return
 	}
 	reading := builder.Read(options.Args)
@@ -41,7 +41,7 @@ func checkDeliveries(ctx context.Context, image *spec.Image, options Options) {
 	warn := func(format string, values ...any) {
 		image.Warnings = append(slices.Clip(image.Warnings), fmt.Sprintf(format, values...))
 	}
-	for _, each := range image.Deliveries {
+	for _, each := range image.Mappings {
 		start := fmt.Sprintf("%s: only `devload dev` honours this %s", each.Place, each.How)
 		switch {
 		case copied.isIgnored(each.Path):
@@ -89,20 +89,20 @@ func (c copiedFiles) isIgnored(path string) bool {
 	return hostpath.IsWithin(c.builder.Context, path) && c.skips(path, hostpath.IsFolder(path))
 }
 
-// lacking returns the topmost paths of a delivery, at or below path, from which no file reaches the image.
-func (c copiedFiles) lacking(delivery patchbuild.Delivery, path string) (paths []string) {
-	isRoot, isFolder := path == delivery.Path, hostpath.IsFolder(path)
+// lacking returns the topmost paths of a mapping, at or below path, from which no file reaches the image.
+func (c copiedFiles) lacking(mapping patchbuild.Mapping, path string) (paths []string) {
+	isRoot, isFolder := path == mapping.Path, hostpath.IsFolder(path)
 	all, some := c.takes(path)
 	switch {
-	case all, c.isIgnored(path), !isRoot && (isBesideTheProgram(path) || !delivery.Takes(path, isFolder)):
+	case all, c.isIgnored(path), !isRoot && (isBesideTheProgram(path) || !mapping.Takes(path, isFolder)):
 		return nil
 	case !some && isRoot, !isFolder:
 		return []string{path}
 	}
-	entries, _ := os.ReadDir(path) // What cannot be read cannot be delivered.
+	entries, _ := os.ReadDir(path) // What cannot be read cannot be mapped.
 	for _, entry := range entries {
 		if entry.Type()&os.ModeSymlink == 0 {
-			paths = append(paths, c.lacking(delivery, filepath.Join(path, entry.Name()))...)
+			paths = append(paths, c.lacking(mapping, filepath.Join(path, entry.Name()))...)
 		}
 		if !some && len(paths) > 0 {
 			return []string{path}
