@@ -209,7 +209,7 @@ func (s series) run(p realProject) {
 		{"a changed base", func() {
 			p.Write("../base/Dockerfile", "FROM "+s.base+"\nRUN echo "+p.Name+" >/changed")
 			p.Docker("build", "--quiet", "--tag", p.Image()+"-base", "../base")
-			p.Shell(fmt.Sprintf("sed -i '0,/%s/s//%s-base/' Dockerfile", s.base, p.Image())).WantStatus(0)
+			p.Shell(fmt.Sprintf("sed -i 's/%s/%s-base/' Dockerfile", s.base, p.Image())).WantStatus(0)
 		}},
 	}
 	for _, edit := range edits {

@@ -6,6 +6,7 @@
 package warm
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -38,7 +39,7 @@ type Plan struct {
 }
 
 // ErrNothingToKeep means that no step would gain from a cache.
-var ErrNothingToKeep = errors.New("no stage outside the image runs a known toolchain")
+var ErrNothingToKeep = errors.New("no step outside the image lacks a cache")
 
 // withoutMounts matches the releases of the standard syntax that do not know RUN --mount.
 var withoutMounts = regexp.MustCompile(`:1\.[01]($|[.@-])`)
@@ -91,9 +92,13 @@ func (p *planner) addStage(stage *dockerfile.Stage) {
 func (p *planner) addStep(stage *dockerfile.Stage, step dockerfile.Step, uses uses) {
 	var caches []toolCache
 	for _, tool := range p.toolchainsOf(stage, step) {
+		isMounted := func(cache toolCache) bool { return cache.overlaps(step.Caches) }
+		if tool.areRivals && slices.ContainsFunc(tool.caches, isMounted) {
+			continue
+		}
 		for _, each := range tool.caches {
 			isWanted := !each.isIncremental || p.Incremental && len(step.Caches) == 0
-			if isWanted && !uses.reach(each) && !each.overlaps(step.Caches) {
+			if isWanted && !uses.reach(each) && !isMounted(each) {
 				caches = append(caches, each)
 				p.Toolchains = append(p.Toolchains, tool.name)
 			}
@@ -102,8 +107,8 @@ func (p *planner) addStep(stage *dockerfile.Stage, step dockerfile.Step, uses us
 	if len(caches) == 0 {
 		return
 	}
-	// A stage's name lasts through edits of the Dockerfile, and so does its base where it has none.
-	id := p.ID + "-" + digest.FromString(stage.Name + " " + stage.Base.Name).Encoded()[:8]
+	// A stage's name lasts through edits of the Dockerfile, where its number may not.
+	id := p.ID + "-" + digest.FromString(cmp.Or(stage.Name, stage.Base.Name)).Encoded()[:8]
 	p.prefixes = append(p.prefixes, prefixFor(step, id, caches, p.Secrets))
 }
 

@@ -65,8 +65,9 @@ func TestWhichStepsGetWhichCaches(t *testing.T) {
 		start + "RUN go build | FROM x | RUN --mount=from=b,target=/b cp /b/x /":      "none",
 
 		// The user's own mounts win.
-		start + "RUN --mount=type=cache,target=/go/pkg/mod/ go build" + end + "/x /": "3 go-build",
-		start + "RUN --mount=type=cache,target=$WHERE go build" + end + "/x /":       "none",
+		start + "RUN --mount=type=cache,target=/go/pkg/mod/ go build" + end + "/x /":                    "3 go-build",
+		"FROM x AS b | COPY . . | RUN --mount=type=cache,target=/root/.cache/uv uv sync" + end + "/x /": "none",
+		start + "RUN --mount=type=cache,target=$WHERE go build" + end + "/x /":                          "none",
 
 		// The forms of a RUN.
 		start + "run \\ |  # Why. |  | \t--network=none \\ | go build" + end + "/x /": "7 " + both,

@@ -10,6 +10,8 @@ type toolchain struct {
 	// markers are the files at the top of a context by which a script or make is likely to call it.
 	markers []string
 	caches  []toolCache
+	// areRivals is true if a step uses just one of the caches, so that its own mount of any leaves nothing to keep.
+	areRivals bool
 }
 
 // toolCache is one thing that a toolchain keeps. The step's script knows it by its name.
@@ -98,7 +100,7 @@ var toolchains = []toolchain{
 	},
 	{
 		name: "python", programs: words(`pip3?|uv`), images: words(`python|uv`),
-		markers: []string{"requirements.txt", "pyproject.toml"},
+		markers: []string{"requirements.txt", "pyproject.toml"}, areRivals: true,
 		caches: []toolCache{
 			// The wheels that either tool has built are left out, since they depend on the system's libraries.
 			{Name: "pip", Folders: []string{"~/.cache/pip"}, Filter: `grep '^\./http'`},
@@ -109,4 +111,4 @@ var toolchains = []toolchain{
 }
 
 // callsScript matches a script that may call any toolchain by way of another.
-var callsScript = words(`make|gmake|just|task|mage|sh|bash|\./[^\s;&|]+|[^\s;&|]+\.sh`)
+var callsScript = words(`make|gmake|just|task|mage|rake|sh|bash|\./[^\s;&|]+|[^\s;&|]+\.sh`)
