@@ -12,6 +12,7 @@ import (
 	"io"
 	"maps"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -79,6 +80,9 @@ func differingKeys(a, b map[string]string) []string {
 	return slices.Sorted(maps.Keys(all))
 }
 
+// npmLogTime matches the time in the name of npm's log, which two cold builds never share.
+var npmLogTime = regexp.MustCompile(`\d{4}-\d\d-\d\dT[\d_]+Z`)
+
 // describeImage returns the config, the history, and each path of an image. It also looks into the application's jar.
 func describeImage(p *harness.Project, image string) map[string]string {
 	t := p.T
@@ -100,7 +104,7 @@ func describeImage(p *harness.Project, image string) map[string]string {
 		harness.Check(t, err)
 		content, err := io.ReadAll(files)
 		harness.Check(t, err)
-		described[header.Name] = fmt.Sprint(header.Typeflag, header.Mode, header.Uid, header.Gid, header.Linkname,
+		described[npmLogTime.ReplaceAllString(header.Name, "")] = fmt.Sprint(header.Typeflag, header.Mode, header.Uid, header.Gid, header.Linkname,
 			sha256.Sum256(content))
 		if jar, err := zip.NewReader(bytes.NewReader(content), header.Size); err == nil && header.Name == "app/app.jar" {
 			for _, each := range jar.File {

@@ -91,9 +91,9 @@ from_nuget_org() {
 
 # uv knows a wheel by its name and version, which only PyPI never gives to another file. A link leads to its files.
 from_pypi() {
-	[ -z "$(find archive-v* -type f -links +1 | sed -n 1p)" ] || return
+	[ "$UV_LINK_MODE" = copy ] || return
 	{
-		echo wheels-v*/pypi/ | sed 's| |\n|g'
+		printf '%s\n' wheels-v*/pypi/
 		find wheels-v*/pypi -type l -exec readlink {} ';' | sed 's|.*/\(archive-v\)|\1|; s|$|/|'
 	} | in_folders_of
 }
