@@ -268,7 +268,7 @@ func TestWarmBuildsOfCgoCannotSpoilEachOther(t *testing.T) {
 		}
 		for i, wait := range waits {
 			harness.WantText(t, wait().WantStatus(0).Stdout, "as a warm build for go")
-			harness.WantEqual(t, "the number", harness.PrintedBy(t, fmt.Sprint(p.Name, ":", i+1)), fmt.Sprint(i+1, round))
+			harness.WantEqual(t, "the number", harness.PrintedBy(t, fmt.Sprint(p.Name, ":", i+1)), fmt.Sprintf("%d%d", i+1, round))
 		}
 	}
 	p.Project.Edit("Dockerfile", "ARG NUMBER", "ARG NUMBER=3")
