@@ -144,4 +144,5 @@ demo: bin/lab bin/demo
 
 bench: build bin/lab bin/bench
 	@bin/bench -check $(BENCH_FLAGS)
+	@bin/lab fetch -projects
 	@bin/lab run -fresh -devload bin/devload bin/bench $(BENCH_FLAGS)

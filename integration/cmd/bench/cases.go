@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/devload/devload/integration/lab"
+	"github.com/devload/devload/integration/lab/projects"
 )
 
 // benchCase gives one row of the table, or several that share a costly set-up.
@@ -40,6 +41,13 @@ var cases = []benchCase{
 	{"unchanged", (*rig).unchanged, false},
 	{"go", goOn(lowerImage), false},
 	{"go-busybox", goOn(lab.BaseImage), false},
+	{"operator", (*rig).operator, false},
+	{"operator-dev", (*rig).operatorDev, false},
+	{"operator-first", (*rig).operatorFirst, false},
+	{"rust-dev", (*rig).rustDev, false},
+	{"spring", builtAndLoaded(projects.Spring, "Spring Boot"), false},
+	{"typescript", builtAndLoaded(projects.TypeScript, "TypeScript"), false},
+	{"fastapi-sync", (*rig).fastAPISync, false},
 	{"first", (*rig).first, true},
 	{"first-one", (*rig).firstOne, false},
 	{"first-link", (*rig).firstLink, false},

@@ -17,6 +17,7 @@ type side struct {
 	prepare func(ctx context.Context) error // Before each run, and not timed.
 	run     func(ctx context.Context) (sample, error)
 	check   func(ctx context.Context) error // Fails unless the run loaded the image.
+	isWarm  bool                            // Its set-up has done all that an untimed run would.
 }
 
 // trial says how a row is measured and judged.
@@ -29,12 +30,33 @@ type trial struct {
 
 // compare measures and reports one row. The sides are devload and, if it has one, its peer.
 func (r *rig) compare(ctx context.Context, t trial, sides ...side) error {
-	if !t.cold {
-		for _, s := range sides {
-			r.log.Printf("%s: warming up %s", r.current, s.title)
-			if _, err := s.runOnce(ctx); err != nil {
-				return err
-			}
+	samples, err := r.takeTurns(ctx, t, sides...)
+	if err != nil {
+		return err
+	}
+	if len(sides) == 1 {
+		r.report(r.rowOf(t, samples[0], "", nil))
+	} else {
+		r.report(r.rowOf(t, samples[0], sides[1].title, samples[1]))
+	}
+	return nil
+}
+
+func (r *rig) rowOf(t trial, ours []sample, peerTitle string, theirs []sample) row {
+	return row{
+		name: r.current, situation: t.situation, targets: t.targets, devload: ours, peerTitle: peerTitle, peer: theirs,
+	}
+}
+
+// takeTurns returns the samples of each side.
+func (r *rig) takeTurns(ctx context.Context, t trial, sides ...side) ([][]sample, error) {
+	for _, s := range sides {
+		if t.cold || s.isWarm {
+			continue
+		}
+		r.log.Printf("%s: warming up %s", r.current, s.title)
+		if _, err := s.runOnce(ctx); err != nil {
+			return nil, err
 		}
 	}
 	rounds := r.rounds
@@ -47,18 +69,13 @@ func (r *rig) compare(ctx context.Context, t trial, sides ...side) error {
 			i := (round + turn) % len(sides) // They take turns to go first.
 			taken, err := sides[i].runOnce(ctx)
 			if err != nil {
-				return err
+				return nil, err
 			}
 			r.log.Printf("%s: round %d: %s took %.2f s", r.current, round+1, sides[i].title, taken.elapsed.Seconds())
 			samples[i] = append(samples[i], taken)
 		}
 	}
-	measured := row{name: r.current, situation: t.situation, targets: t.targets, devload: samples[0]}
-	if len(sides) > 1 {
-		measured.peerTitle, measured.peer = sides[1].title, samples[1]
-	}
-	r.report(measured)
-	return nil
+	return samples, nil
 }
 
 func (r *rig) report(measured row) {

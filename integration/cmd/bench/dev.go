@@ -51,7 +51,7 @@ func (r *rig) dev(ctx context.Context) error {
 	ctx = r.inBackground(ctx, func(ctx context.Context) *exec.Cmd { return ours.command(ctx, r.devload, "dev") })
 	return r.compare(ctx, trial{situation: "A Go file saved, to a ready pod", targets: []target{timesAsFast(5)}},
 		r.saving("`devload dev`", ours.deployed(0), func(context.Context) error { return nil }),
-		r.saving("`docker build`, `kind load`, `kubectl rollout`", theirs.deployed(importLag), theirs.deployByHand))
+		r.saving(rollOutTitle, theirs.deployed(importLag), theirs.deployByHand))
 }
 
 func (r *rig) newService(ctx context.Context, name string) (service, error) {
@@ -65,6 +65,10 @@ func (r *rig) newService(ctx context.Context, name string) (service, error) {
 // deploy applies a Deployment, which lasts until the case ends.
 func (r *rig) deploy(ctx context.Context, name, manifest string) error {
 	r.afterCase(func(ctx context.Context) error { return r.undeploy(ctx, name) })
+	return r.apply(ctx, manifest)
+}
+
+func (r *rig) apply(ctx context.Context, manifest string) error {
 	apply := r.lab.Cluster.Kubectl(ctx, "apply", "--filename=-")
 	apply.Stdin = strings.NewReader(manifest)
 	return process.Run(apply)

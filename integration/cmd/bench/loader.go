@@ -114,11 +114,15 @@ func (r *rig) loading(l loader, images []image, prepare func(ctx context.Context
 				if err := within(ctx, l.lag, holdsImages); err != nil || l.lag == 0 {
 					return err
 				}
-				// The records that an import leaves would lengthen only the other side's probe.
-				return r.removeImages(ctx, node, func(name string) bool { return strings.HasPrefix(name, "import-") })
+				return r.removeImportRecords(ctx, node)
 			})
 		},
 	}
+}
+
+// removeImportRecords removes what an import leaves, which would lengthen only the other side's probe.
+func (r *rig) removeImportRecords(ctx context.Context, node string) error {
+	return r.removeImages(ctx, node, func(name string) bool { return strings.HasPrefix(name, "import-") })
 }
 
 // loadingEmpty is the side whose nodes lose the image before each run, as the user loses devload's cache.

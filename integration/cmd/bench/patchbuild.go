@@ -50,24 +50,19 @@ func (p *treeProject) save() (err error) {
 	return err
 }
 
-func (p *treeProject) runAll(ctx context.Context, commands ...[]string) error {
-	for _, words := range commands {
-		if err := process.Run(p.rig.asUser(ctx, words[0], words[1:]...)); err != nil {
-			return err
-		}
-	}
-	return nil
+func (p *treeProject) buildAndLoadByHand(ctx context.Context) error {
+	return p.rig.buildAndLoadByHand(ctx, p.image, "--file", p.dockerfile(), p.folder)
 }
 
-func (p *treeProject) buildAndLoadByHand(ctx context.Context) error {
-	return p.runAll(ctx, []string{"docker", "build", "--tag", p.image, "--file", p.dockerfile(), p.folder},
-		[]string{"kind", "load", "docker-image", "--name", p.rig.lab.Cluster.Name, p.image})
+func (r *rig) buildAndLoadByHand(ctx context.Context, image string, buildArgs ...string) error {
+	return r.runAll(ctx, append([]string{"docker", "build", "--tag", image}, buildArgs...),
+		[]string{"kind", "load", "docker-image", "--name", r.lab.Cluster.Name, image})
 }
 
 func (p *treeProject) checkNodes(ctx context.Context, lag time.Duration) error {
 	inspect := p.inspect
 	if p.isUnderDev {
-		inspect = p.inspectOnNode
+		inspect = p.rig.inspectOnNode
 	}
 	built, err := inspect(ctx, p.image)
 	if err != nil {
@@ -80,8 +75,8 @@ func (p *treeProject) checkNodes(ctx context.Context, lag time.Duration) error {
 }
 
 // inspectOnNode asks a node, because the engine does not get dev's patch builds.
-func (p *treeProject) inspectOnNode(ctx context.Context, name string) (image, error) {
-	lab := p.rig.lab
+func (r *rig) inspectOnNode(ctx context.Context, name string) (image, error) {
+	lab := r.lab
 	text, err := process.Output(lab.Engine.Docker(ctx, "exec", lab.Cluster.Nodes[0], "crictl", "inspecti", name))
 	if err != nil {
 		return image{}, err
@@ -126,7 +121,7 @@ func (r *rig) treePatch(ctx context.Context) error {
 		return err
 	}
 	t := trial{situation: oneLineChanged + ", built and loaded", targets: []target{timesAsFast(30)}}
-	peer := theirs.building("`docker build`, `kind load`", importLag, theirs.buildAndLoadByHand)
+	peer := theirs.building(buildAndLoadTitle, importLag, theirs.buildAndLoadByHand)
 	if r.baseline != "" {
 		t, peer = t.besideBaseline(), theirs.patching(baselineTitle, r.baseline)
 	}
@@ -135,7 +130,7 @@ func (r *rig) treePatch(ctx context.Context) error {
 
 func (p *treeProject) patching(title, devload string) side {
 	return p.building(title, 0, func(ctx context.Context) error {
-		return p.runAll(ctx,
+		return p.rig.runAll(ctx,
 			[]string{devload, "build", "--patch", "-f", p.file()}, []string{devload, "load", "-f", p.file()})
 	})
 }
@@ -159,12 +154,12 @@ func (r *rig) treeDev(ctx context.Context) error {
 		if err := theirs.buildAndLoadByHand(ctx); err != nil {
 			return err
 		}
-		return theirs.runAll(ctx, []string{"kubectl", "rollout", "restart", "deployment", theirs.name})
+		return r.runAll(ctx, []string{"kubectl", "rollout", "restart", "deployment", theirs.name})
 	}
 	t := trial{situation: oneLineChanged + ", to a ready pod", targets: []target{timesAsFast(15)}}
 	return r.compare(ctx, t,
 		r.saving("`devload dev`", ours.deployed(0), func(context.Context) error { return nil }),
-		r.saving("`docker build`, `kind load`, `kubectl rollout`", theirs.deployed(importLag), byHand))
+		r.saving(rollOutTitle, theirs.deployed(importLag), byHand))
 }
 
 func (p *treeProject) deployed(lag time.Duration) deployed {

@@ -30,6 +30,8 @@ type rig struct {
 	log       *log.Logger
 	rows      []row
 
+	plainOperator *plainRuns // Measured once, by the first case that needs them.
+
 	current  string // The name of the case that runs.
 	cleanUps []func(ctx context.Context) error
 }
@@ -128,4 +130,14 @@ func (r *rig) untilCaseEnds(ctx context.Context, work func(ctx context.Context) 
 		<-ended
 	})
 	return ctx
+}
+
+// runAll runs commands without root, until one fails.
+func (r *rig) runAll(ctx context.Context, commands ...[]string) error {
+	for _, words := range commands {
+		if err := process.Run(r.asUser(ctx, words[0], words[1:]...)); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -60,10 +60,7 @@ func (r *rig) newServices(ctx context.Context, project string, firstPort, count 
 		return nil, err
 	}
 	s := &services{workspace: r.newWorkspace(project)}
-	r.afterCase(func(ctx context.Context) error {
-		return process.Run(r.lab.Cluster.Kubectl(ctx, "delete", "deployments,services",
-			"--selector=project="+project, "--cascade=foreground"))
-	})
+	r.removeServicesAfterCase(project)
 	for i := range count {
 		name, port := fmt.Sprint(project, "-", i+1), firstPort+i
 		each := webService{name: name, image: "bench/" + name, address: fmt.Sprintf("http://%s:%d/page.txt", ip, port)}
@@ -74,6 +71,13 @@ func (r *rig) newServices(ctx context.Context, project string, firstPort, count 
 			s.write(name+"/www/name.txt", name), s.write(name+"/www/page.txt", firstPage))
 	}
 	return s, err
+}
+
+func (r *rig) removeServicesAfterCase(project string) {
+	r.afterCase(func(ctx context.Context) error {
+		return process.Run(r.lab.Cluster.Kubectl(ctx, "delete", "deployments,services",
+			"--selector=project="+project, "--cascade=foreground"))
+	})
 }
 
 func (r *rig) addressOf(ctx context.Context, node string) (string, error) {
@@ -88,9 +92,7 @@ func (s *services) startDevload(ctx context.Context, run runner, devload string)
 	for _, each := range s.all {
 		fmt.Fprintf(&project, "  - {name: %q, dockerfile: {context: %s}}\n", each.image+":dev", each.name)
 	}
-	apply := s.rig.lab.Cluster.Kubectl(ctx, "apply", "--filename=-")
-	apply.Stdin = strings.NewReader(s.manifest)
-	if err := errors.Join(s.write("devload.yaml", project.String()), process.Run(apply)); err != nil {
+	if err := errors.Join(s.write("devload.yaml", project.String()), s.rig.apply(ctx, s.manifest)); err != nil {
 		return ctx, err
 	}
 	ctx = s.startTool(ctx, run, devload, "dev")
@@ -147,6 +149,7 @@ func awaitText(ctx context.Context, address, text string, pause time.Duration) e
 		if err != nil {
 			return err
 		}
+		request.Close = true // A kept connection would stay with the old pod.
 		response, err := client.Do(request)
 		if err != nil {
 			continue

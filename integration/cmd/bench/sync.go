@@ -43,6 +43,9 @@ type site struct {
 	name, image string
 	address     string
 	manifest    string
+	first       string // What it serves before any save.
+	save        func(text string) error
+	liveUpdate  string // Tilt's rules.
 }
 
 func (r *rig) newSite(ctx context.Context, name string, port, files int) (*site, error) {
@@ -53,8 +56,9 @@ func (r *rig) newSite(ctx context.Context, name string, port, files int) (*site,
 	}
 	s := &site{
 		workspace: r.newWorkspace(name), name: name, image: "docker.io/bench/" + name + ":dev",
-		address: fmt.Sprintf("http://%s:%d/page.txt", ip, port),
+		address: fmt.Sprintf("http://%s:%d/page.txt", ip, port), first: firstPage, liveUpdate: "sync('www', '/app')",
 	}
+	s.save = func(text string) error { return s.write("www/page.txt", text) }
 	s.manifest = fmt.Sprintf(siteManifest, name, s.image, node, port)
 	for number := range files {
 		name := fmt.Sprintf("www/%d/%d/%d.txt", number/1000, number/10%100, number%10)
@@ -63,14 +67,14 @@ func (r *rig) newSite(ctx context.Context, name string, port, files int) (*site,
 		}
 	}
 	return s, errors.Join(
-		s.write("www/page.txt", firstPage), s.write("Dockerfile", "FROM "+lab.BaseImage+"\nCOPY www /app\n"),
+		s.save(s.first), s.write("Dockerfile", "FROM "+lab.BaseImage+"\nCOPY www /app\n"),
 		s.write("devload.yaml", fmt.Sprintf("images: [{name: %q}]", s.image)))
 }
 
 // start returns once the tool has the first text served, by a container that it leaves alone.
 func (s *site) start(ctx context.Context, program string, args ...string) (context.Context, error) {
 	ctx = s.startTool(ctx, process.Run, program, args...)
-	if err := awaitText(ctx, s.address, firstPage, time.Second); err != nil {
+	if err := awaitText(ctx, s.address, s.first, time.Second); err != nil {
 		return ctx, err
 	}
 	return ctx, process.Retry(ctx, podPatience, func() error { return s.checkSettled(ctx) })
@@ -80,7 +84,7 @@ func (s *site) start(ctx context.Context, program string, args ...string) (conte
 func (s *site) checkSettled(ctx context.Context) error {
 	before, err := s.container(ctx)
 	time.Sleep(2 * restPause)
-	if err := errors.Join(err, awaitText(ctx, s.address, firstPage, time.Second)); err != nil {
+	if err := errors.Join(err, awaitText(ctx, s.address, s.first, time.Second)); err != nil {
 		return err
 	}
 	return s.checkContainer(ctx, before)
@@ -103,8 +107,8 @@ func (s *site) startDevload(ctx context.Context, devload string) (context.Contex
 
 func (s *site) startTilt(ctx context.Context) (context.Context, error) {
 	s.rig.afterCase(func(ctx context.Context) error { return s.rig.undeploy(ctx, s.name) })
-	tiltfile := fmt.Sprintf("docker_build('bench/%s', '.', live_update=[sync('www', '/app')])\nk8s_yaml('app.yaml')\n",
-		s.name)
+	tiltfile := fmt.Sprintf("docker_build('bench/%s', '.', live_update=[%s])\nk8s_yaml('app.yaml')\n",
+		s.name, s.liveUpdate)
 	if err := errors.Join(s.write("Tiltfile", tiltfile), s.write("app.yaml", s.manifest)); err != nil {
 		return ctx, err
 	}
@@ -128,7 +132,7 @@ func (s *site) syncing(title string) side {
 		run: func(ctx context.Context) (sample, error) {
 			text := rand.Text()
 			taken, err := timed(func() error {
-				return errors.Join(s.write("www/page.txt", text), awaitText(ctx, s.address, text, pollPause))
+				return errors.Join(s.save(text), awaitText(ctx, s.address, text, pollPause))
 			})
 			if err == nil {
 				taken.peakMemory, err = s.peakMemory()
@@ -149,11 +153,15 @@ func (r *rig) sync(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	ctx, err = ours.startDevload(ctx, r.devload)
+	t := trial{situation: "A save, to the new text being served", targets: []target{timesAsFast(2)}}
+	return r.syncAgainstTilt(ctx, t, ours, theirs)
+}
+
+func (r *rig) syncAgainstTilt(ctx context.Context, t trial, ours, theirs *site) error {
+	ctx, err := ours.startDevload(ctx, r.devload)
 	if err != nil {
 		return err
 	}
-	t := trial{situation: "A save, to the new text being served", targets: []target{timesAsFast(2)}}
 	peer := "Tilt's `live_update`"
 	if r.baseline == "" {
 		ctx, err = theirs.startTilt(ctx)

@@ -32,31 +32,44 @@ import (
 //go:embed all:recipes
 var recipes embed.FS
 
-// Kind is one of the projects. All but [Operator] answer GET / on [Port] with their mark.
+// Kind is one of the projects. All but [Operator] answer GET / on port 8080 with their mark.
 type Kind struct {
 	Name       string
 	EditedFile string // The file that holds the mark.
 	Spare      string // The dependency that [Copy.AddDependency] adds, as it appears in the mirror's paths.
+	FinalBase  string // The base image of the Dockerfile's last stage.
 
 	mirrorPort int
 	stack      func(c parts.Cache, ctx context.Context, mirror string) (parts.Stack, error)
 }
 
-// Port is where the web services listen.
-const Port = 8080
-
 // The projects.
 var (
 	// Operator is kubebuilder's scaffold with the kind Guestbook. Its reconciler logs the mark.
-	Operator = Kind{"operator", "internal/controller/guestbook_controller.go", "go-humanize", 8471, parts.Cache.GoStack}
+	Operator = Kind{
+		Name: "operator", EditedFile: "internal/controller/guestbook_controller.go", Spare: "go-humanize",
+		FinalBase: "gcr.io/distroless/static:nonroot", mirrorPort: 8471, stack: parts.Cache.GoStack,
+	}
 	// Rust is a service on axum.
-	Rust = Kind{"rust", "src/main.rs", "hex", 8472, parts.Cache.RustStack}
+	Rust = Kind{
+		Name: "rust", EditedFile: "src/main.rs", Spare: "hex",
+		FinalBase: "debian:bookworm-slim", mirrorPort: 8472, stack: parts.Cache.RustStack,
+	}
 	// Spring is a service on Spring Boot, built by Maven.
-	Spring = Kind{"spring", "src/main/java/com/example/App.java", "commons-csv", 8473, parts.Cache.JavaStack}
+	Spring = Kind{
+		Name: "spring", EditedFile: "src/main/java/com/example/App.java", Spare: "commons-csv",
+		FinalBase: "eclipse-temurin:21-jre", mirrorPort: 8473, stack: parts.Cache.JavaStack,
+	}
 	// TypeScript is a service on Express, compiled by tsc.
-	TypeScript = Kind{"typescript", "src/index.ts", "dayjs", 8474, parts.Cache.NodeStack}
+	TypeScript = Kind{
+		Name: "typescript", EditedFile: "src/index.ts", Spare: "dayjs",
+		FinalBase: "node:22-slim", mirrorPort: 8474, stack: parts.Cache.NodeStack,
+	}
 	// FastAPI is a service under `uvicorn --reload`.
-	FastAPI = Kind{"fastapi", "main.py", "humanize", 8475, parts.Cache.PythonStack}
+	FastAPI = Kind{
+		Name: "fastapi", EditedFile: "main.py", Spare: "humanize",
+		FinalBase: "python:3.12-slim", mirrorPort: 8475, stack: parts.Cache.PythonStack,
+	}
 
 	// All lists them.
 	All = []Kind{Operator, Rust, Spring, TypeScript, FastAPI}
