@@ -60,6 +60,8 @@ func (a *app) devloadCommand(verb string) []string {
 	return []string{a.rig.devload, verb, "-f", filepath.Join(a.folder, "devload.yaml")}
 }
 
+func (a *app) dockerBuild() []string { return []string{"docker", "build", "--tag", a.image, a.folder} }
+
 func (a *app) buildAndLoad(ctx context.Context) error {
 	return a.rig.runAll(ctx, a.devloadCommand("build"), a.devloadCommand("load"))
 }

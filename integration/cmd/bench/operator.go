@@ -191,7 +191,7 @@ func (r *rig) tunedOperator(ctx context.Context, project *projects.Project) (sid
 	}
 	a.isPulled = true
 	buildAndPush := func(ctx context.Context) error {
-		return r.runAll(ctx, []string{"docker", "build", "--tag", a.image, a.folder}, []string{"docker", "push", a.image})
+		return r.runAll(ctx, a.dockerBuild(), []string{"docker", "push", a.image})
 	}
 	return a.saving("Cache mounts, `docker build`, `docker push`, `kubectl rollout`", buildAndPush, a.restart),
 		errors.Join(
@@ -213,7 +213,7 @@ func (r *rig) operatorFirst(ctx context.Context) error {
 	t := operatorTrial("The first build of an operator", timesAsLong(1.05))
 	t.cold = true
 	return r.compare(ctx, t, ours.buildingFirst("`devload build`", project, ours.devloadCommand("build")),
-		theirs.buildingFirst("`docker build`", project, []string{"docker", "build", "--tag", theirs.image, theirs.folder}))
+		theirs.buildingFirst("`docker build`", project, theirs.dockerBuild()))
 }
 
 // buildingFirst is the side that builds with an empty cache folder, in a new engine that has only the base images.
@@ -222,7 +222,8 @@ func (a *app) buildingFirst(title string, project *projects.Project, command []s
 	cache := filepath.Join(r.user.Home, "first-cache")
 	var engine *lab.Engine
 	first := a.building(title, func(ctx context.Context) error {
-		return r.runAll(ctx, append([]string{"env", "DOCKER_HOST=" + engine.Host, "XDG_CACHE_HOME=" + cache}, command...))
+		env := []string{"env", "DOCKER_HOST=" + engine.Host, "XDG_CACHE_HOME=" + cache}
+		return r.runAll(ctx, append(env, command...))
 	})
 	first.prepare = func(ctx context.Context) error {
 		started, err := r.lab.StartEngine(ctx, lab.EngineOptions{})

@@ -65,7 +65,8 @@ func builtAndLoaded(kind projects.Kind, title string) func(*rig, context.Context
 			return err
 		}
 		t := trial{situation: "One line of " + title + ", built and loaded", targets: []target{timesAsFast(5)}}
-		return r.compare(ctx, t, ours.buildingByDevload(), theirs.building(buildAndLoadTitle, theirs.buildAndLoadByHand))
+		peer := theirs.building(buildAndLoadTitle, theirs.buildAndLoadByHand)
+		return r.compare(ctx, t, ours.buildingByDevload(), peer)
 	}
 }
 
@@ -83,7 +84,9 @@ func (r *rig) rustDev(ctx context.Context) error {
 	}
 	peer := theirs.saving(rollOutTitle, theirs.buildAndLoadByHand, theirs.restart)
 	peer.isWarm = true // Its Dockerfile has no step before the COPY that an earlier build could have cached.
-	t := trial{situation: "One line of Rust, to the new answer", maxRounds: fewRounds, targets: []target{timesAsFast(8)}}
+	t := trial{
+		situation: "One line of Rust, to the new answer", maxRounds: fewRounds, targets: []target{timesAsFast(8)},
+	}
 	return r.compare(ctx, t, ours.saving("`devload dev`"), peer)
 }
 
