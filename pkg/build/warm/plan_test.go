@@ -48,7 +48,7 @@ func TestWhichStepsGetWhichCaches(t *testing.T) {
 		"FROM x AS b | COPY . . | RUN make" + end + "/app /":                         "none",
 		"FROM golang AS b | RUN go install x@v1" + end + "/go/bin/x /":               "none",
 		"FROM golang AS b | RUN --mount=target=. go build -o /x" + end + "/x /":      "2 " + both,
-		"FROM x AS b | COPY . . | RUN ./mvnw package" + end + "/app/target/*.jar /":  "3 maven maven-wrapper",
+		"FROM x AS b | COPY . . | RUN ./mvnw package" + end + "/app/target/*.jar /":  "3 maven maven-start maven-wrapper",
 		"FROM x AS b | COPY . . | RUN pip install --user ." + end + "/root/.local /": "3 pip uv",
 		"FROM x AS b | COPY . . | RUN cargo build" + end + "/x /":                    "3 crates",
 

@@ -22,8 +22,10 @@ type toolCache struct {
 	// Filter is set for downloads, which are copied into those folders, and out of them again. It is a shell pipeline
 	// that passes the paths which are the same whenever they are fetched.
 	Filter string
-	// Variable, if set, gets the Value unless the step has one of its own. $kept is the folder that lasts.
+	// Variable, if set, gets the Value unless the step has one of its own.
 	Variable, Value string
+	// Unless is a shell pipeline. If it prints anything, the Variable stays unset.
+	Unless string
 	// Shim is set for a cache that needs a wrapper around this program.
 	Shim string
 	// isIncremental is true if a build with it may differ from one without, so that only a loop gets it.
@@ -68,6 +70,11 @@ var toolchains = []toolchain{
 		name: "maven", programs: words(`mvnw?`), images: words(`maven`), markers: []string{"pom.xml"},
 		caches: []toolCache{
 			{Name: "maven", Folders: []string{"~/.m2/repository"}, Filter: "from_central"},
+			// A small project is built before Java's optimizing compiler has paid for itself.
+			{
+				Name: "maven-start", Variable: "MAVEN_OPTS", Value: "-XX:TieredStopAtLevel=1",
+				Unless: `find . -xdev -name '*.java' -o -name '*.kt' -o -name '*.scala' | sed -n 200p`,
+			},
 			{Name: "maven-wrapper", Folders: []string{"~/.m2/wrapper/dists"}, Filter: "grep -v SNAPSHOT"},
 		},
 	},
@@ -85,10 +92,8 @@ var toolchains = []toolchain{
 		caches: []toolCache{{Name: "nuget", Folders: []string{"~/.nuget/packages"}, Filter: "from_nuget_org"}},
 	},
 	{
-		name: "node", programs: words(`node|npm|npx|pnpm|yarn`), images: words(`node`), markers: []string{"package.json"},
+		name: "node", programs: words(`npm|npx|pnpm|yarn`), images: words(`node`), markers: []string{"package.json"},
 		caches: []toolCache{
-			// Node.js checks each compiled script against the content of its source.
-			{Name: "node-code", Variable: "NODE_COMPILE_CACHE", Value: "$kept/node-code"},
 			{Name: "npm", Folders: []string{"~/.npm/_cacache/content-v2"}, Filter: "cat"},
 			{Name: "pnpm", Folders: []string{"~/.local/share/pnpm/store", "/pnpm/store"}, Filter: "as_published"},
 			{

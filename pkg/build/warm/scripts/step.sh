@@ -122,7 +122,7 @@ start() {
 		done
 		case $cache in
 		<%- range .Caches %><% if .Variable %>
-		<% .Name %>) [ -n "$<% .Variable %>" ] || echo "export <% .Variable %>=<% .Value %>;" ;;
+		<% .Name %>) [ -n "$<% .Variable %><% with .Unless %>$(<% . %>)<% end %>" ] || echo "export <% .Variable %>=<% .Value %>;" ;;
 		<%- end %><% end %>
 		esac
 	done
