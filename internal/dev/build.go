@@ -4,14 +4,19 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"time"
 
 	"github.com/devload/devload/internal/base/problem"
+	"github.com/devload/devload/internal/base/sleep"
 	"github.com/devload/devload/internal/dev/loop"
 	"github.com/devload/devload/internal/session"
 	"github.com/devload/devload/pkg/build/patchbuild"
 	"github.com/devload/devload/pkg/event"
 	"github.com/devload/devload/pkg/image"
 )
+
+// reloadPause lets a program reload a synced save before the whole build takes the processors.
+const reloadPause = 700 * time.Millisecond
 
 // imageWork is what one image's steps pass on to each other.
 type imageWork struct {
@@ -90,6 +95,9 @@ func (r *runner) buildAndSync(
 			job.Refusal = fmt.Errorf("%s is deleted, and a patch build only hides it", patch.Deleted())
 		}
 		r.syncPatch(connected, order, work, patch)
+		if patch.IsEarly && patch.Files() > 0 {
+			_ = sleep.For(ctx, reloadPause) // A cancelled build ends by itself.
+		}
 	}
 	syncs := job.Build().Syncs
 	for _, each := range syncs.Patches {

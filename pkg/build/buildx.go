@@ -72,6 +72,9 @@ func buildxFolder() string {
 	return cmp.Or(os.Getenv("BUILDX_CONFIG"), filepath.Join(config.Dir(), "buildx"))
 }
 
+// hasBuildxBuilt reports whether buildx has left the notes that it keeps of this user's builds.
+func hasBuildxBuilt() bool { return exists(filepath.Join(buildxFolder(), "refs")) }
+
 // isNative reports whether a build needs no emulator, which another builder may have been selected for.
 func isNative(ctx context.Context, docker *engine.Engine, wanted []ocispec.Platform) bool {
 	own, err := docker.Platform(ctx)

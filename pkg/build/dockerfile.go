@@ -205,9 +205,13 @@ func (t *dockerTools) buildWith(
 func (t *dockerTools) buildInEngine(
 	ctx context.Context, docker *engine.Engine, build engine.Build, request Request,
 ) (id digest.Digest, err error) {
-	switch {
-	case !docker.FoundByPodman() && t.hasBuildx():
+	// To ask for buildx takes a tenth of a second, so one that has built before is only asked after a failure.
+	tryBuildx := !docker.FoundByPodman() && (hasBuildxBuilt() || t.hasBuildx())
+	if tryBuildx {
 		id, err = runFittingBuildx(ctx, docker, withLinks(build, request.Built), request)
+	}
+	switch {
+	case tryBuildx && (err == nil || t.hasBuildx() || ctx.Err() != nil):
 	case docker.IsPodman(ctx):
 		id, err = runPodman(ctx, withLinks(build, request.Built))
 	default:

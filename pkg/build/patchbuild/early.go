@@ -69,7 +69,7 @@ func (j *Job) Early(ctx context.Context) (*Patch, error) {
 	if err != nil {
 		return nil, err
 	}
-	made.patch.ID = digest.FromString("early " + made.patch.ID.String())
+	made.patch.ID, made.patch.IsEarly = digest.FromString("early "+made.patch.ID.String()), true
 	j.early = made
 	return made.patch, nil
 }

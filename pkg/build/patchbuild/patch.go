@@ -24,6 +24,8 @@ type Patch struct {
 	// Replaces is set on the Patch that stands for a whole build which took the place of a patch build, and came out
 	// with the same files. It is the ID of that patch build. The only entries are then those of the mappings.
 	Replaces digest.Digest
+	// IsEarly is true if this is no image, but the saved files ahead of their whole build.
+	IsEarly bool
 	// Below is set once the patch layer is stored in devload's cache.
 	Below Below
 	// Unmapped names each mapping whose files the patch layer lacks, with the reason.

@@ -22,10 +22,8 @@ type toolCache struct {
 	// Filter is set for downloads, which are copied into those folders, and out of them again. It is a shell pipeline
 	// that passes the paths which are the same whenever they are fetched.
 	Filter string
-	// Variable, if set, gets the Value unless the step has one of its own.
+	// Variable, if set, gets the Value unless the step has one of its own. The script expands it.
 	Variable, Value string
-	// Unless is a shell pipeline. If it prints anything, the Variable stays unset.
-	Unless string
 	// Shim is set for a cache that needs a wrapper around this program.
 	Shim string
 	// isIncremental is true if a build with it may differ from one without, so that only a loop gets it.
@@ -70,11 +68,7 @@ var toolchains = []toolchain{
 		name: "maven", programs: words(`mvnw?`), images: words(`maven`), markers: []string{"pom.xml"},
 		caches: []toolCache{
 			{Name: "maven", Folders: []string{"~/.m2/repository"}, Filter: "from_central"},
-			// A small project is built before Java's optimizing compiler has paid for itself.
-			{
-				Name: "maven-start", Variable: "MAVEN_OPTS", Value: "-XX:TieredStopAtLevel=1",
-				Unless: `find . -xdev -name '*.java' -o -name '*.kt' -o -name '*.scala' | sed -n 200p`,
-			},
+			{Name: "maven-start", Variable: "MAVEN_OPTS", Value: "$(quick_java)"},
 			{Name: "maven-wrapper", Folders: []string{"~/.m2/wrapper/dists"}, Filter: "grep -v SNAPSHOT"},
 		},
 	},

@@ -108,6 +108,16 @@ as_published() {
 	without "$lists/changed" <"$lists/added" | grep -vE -e '/(tmp|projects|links)/|/file\+|/index\.db-'
 }
 
+# quick_java prints options that shorten the start of Java. A small project is built before the optimizing compiler has
+# paid for itself. From release 19, Java can keep the classes that it has loaded, and checks them before each use.
+quick_java() {
+	[ -n "$(find . -xdev -name '*.java' -o -name '*.kt' -o -name '*.scala' | sed -n 200p)" ] ||
+		echo -XX:TieredStopAtLevel=1
+	if grep -qE '^JAVA_VERSION="(19|[2-9][0-9])' "$JAVA_HOME/release" 2>/dev/null; then
+		echo "-XX:+AutoCreateSharedArchive -XX:SharedArchiveFile=$kept/java.jsa -Xlog:disable"
+	fi
+}
+
 start() {
 	for cache; do
 		if ! each_folder restore "$cache" >&2; then
@@ -122,7 +132,7 @@ start() {
 		done
 		case $cache in
 		<%- range .Caches %><% if .Variable %>
-		<% .Name %>) [ -n "$<% .Variable %><% with .Unless %>$(<% . %>)<% end %>" ] || echo "export <% .Variable %>=<% .Value %>;" ;;
+		<% .Name %>) [ -n "$<% .Variable %>" ] || echo "export <% .Variable %>='<% .Value %>';" ;;
 		<%- end %><% end %>
 		esac
 	done
