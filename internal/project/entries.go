@@ -28,6 +28,9 @@ func (b base) entryFor(image spec.Image) (entry *imageKeys, lost []string) {
 		if image.Sync != nil {
 			entry.Sync = &syncKey{isOn: true, patterns: image.Sync.Patterns}
 		}
+		if len(image.Mappings) > 0 {
+			lost = append(lost, "any file of its bind mounts and sync rules that the Dockerfile does not copy")
+		}
 		for _, secret := range builder.Secrets {
 			if builder.Env[secret.Env] != "" && os.Getenv(secret.Env) == "" {
 				lost = append(lost, "the value of "+secret.Env+", which you must export for its secret")

@@ -77,6 +77,7 @@ func TestAStageKeepsItsDownloads(t *testing.T) {
 }
 
 func TestAStepThatFailsForItsCacheRunsOnceMore(t *testing.T) {
+	harness.Slow(t)
 	harness.Parallel(t)
 	p := newFetchingProject(t)
 	const again = "built once more without the caches"

@@ -159,3 +159,23 @@ func TestPatchBuildInOtherEngines(t *testing.T) {
 		})
 	}
 }
+
+func TestAPatchBuildTakesAddAndOtherStages(t *testing.T) {
+	harness.Parallel(t)
+	p := harness.EmptyProject(t).WriteAll(map[string]string{
+		"Dockerfile": "FROM " + lab.BaseImage + " AS source\nRUN mkdir /src && echo made >/src/made\n" +
+			"COPY --chown=12:34 src /src\nFROM " + lab.BaseImage + "\nCOPY --from=source /src /app\nADD lib data /lib/\n",
+		"src/page": "NAME", "lib/page": "NAME", "data": "plain",
+	})
+	p.Run("build")
+	p.WriteAll(map[string]string{"src/page": "second", "lib/new": "new", "data": "still plain"})
+	harness.WantText(t, p.Run("build", "--patch").Stdout, harness.PatchBuildMark+" 3 files")
+	compareWithBuildKit(p, true, "edits behind an ADD and a stage")
+
+	p.Shell("tar -czf data -C src .").WantStatus(0)
+	wantWholeBuild(p, "the ADD on line 6 unpacks data")
+	p.Write("data", "plain again")
+	wantWholeBuild(p, "the ADD on line 6 may have unpacked data")
+	p.Write("src/new", "new")
+	wantWholeBuild(p, "src/new is copied into stage source")
+}
