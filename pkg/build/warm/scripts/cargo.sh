@@ -13,6 +13,8 @@ fi
 
 export CARGO_BUILD_BUILD_DIR="/dev/devload/cache/$(id -u)/cargo-build"
 kept=$CARGO_BUILD_BUILD_DIR
+# rustc checks its own incremental state against the content of the sources. A wrapper such as sccache refuses it.
+[ -n "$RUSTC_WRAPPER" ] || export CARGO_INCREMENTAL="${CARGO_INCREMENTAL:-1}"
 exec 9>"$kept.lock" && flock 9 || exit
 
 # Cargo does not run a dependency's build script again for a new system library.
