@@ -45,7 +45,7 @@ func TestWarmRecipes(t *testing.T) {
 			answer := "curl -sSf -m 5 http://127.0.0.1:8080/"
 			if recipe.folder == "operator" {
 				defer p.Shell("kubectl delete -k config/default")
-				p.Shell("kubectl apply -k config/samples").WantStatus(0)
+				p.Shell("sed 's/^spec:/spec: {}/' config/samples/*guestbook.yaml | kubectl apply -f -").WantStatus(0)
 				answer = "kubectl -n operator-system logs --tail=-1 -l control-plane=controller-manager"
 			}
 			for _, mark := range []string{projects.FirstMark, p.Name} {
