@@ -80,7 +80,8 @@ func explainNoSync(ctx context.Context, name image.Name, refusal error) {
 		once("To sync such saves of %s, give it a `target` stage that has the source and reloads it", name.Short())
 	}
 	if _, isMore := errors.AsType[patchbuild.OtherChangeError](refusal); isMore {
-		once("To sync such saves of %s, give it a `target` stage whose command makes those files, and no RUN", name.Short())
+		once("To sync such saves of %s, give it a `target` stage in which the command makes such files, and not a RUN",
+			name.Short())
 	}
 }
 

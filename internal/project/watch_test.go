@@ -215,5 +215,6 @@ func TestDevGetsTheFilesOfRulesWithTheirTargets(t *testing.T) {
 		"Dockerfile": "FROM scratch", ".dockerignore": "www", "www/a.js": "",
 		"compose.yaml": "services: {web: {build: ., volumes: ['./www:/app']}}",
 	})
-	wantText(t, fmt.Sprint(mustLoad(t, Options{Purpose: spec.ToDevelop}).Images[0].Warnings), ".dockerignore keeps www out")
+	warnings := mustLoad(t, Options{Purpose: spec.ToDevelop}).Images[0].Warnings
+	wantText(t, fmt.Sprint(warnings), ".dockerignore keeps www out")
 }

@@ -37,7 +37,8 @@ func buildWarm(
 	})
 	mayBeCache, err := log.End(err)
 	if err == nil && history.Succeed(log) {
-		event.Notef(ctx, "%s is built without go's -a, which only defeats Go's cache; the program is the same", build.Name)
+		event.Notef(ctx, "%s is built without go's -a, which only defeats Go's cache; the program is the same",
+			build.Name)
 	}
 	if !mayBeCache || ctx.Err() != nil {
 		return id, plan.Toolchains, err

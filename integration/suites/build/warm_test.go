@@ -104,9 +104,10 @@ func describeImage(p *harness.Project, image string) map[string]string {
 		harness.Check(t, err)
 		content, err := io.ReadAll(files)
 		harness.Check(t, err)
-		described[npmLogTime.ReplaceAllString(header.Name, "")] = fmt.Sprint(header.Typeflag, header.Mode, header.Uid, header.Gid, header.Linkname,
+		name := npmLogTime.ReplaceAllString(header.Name, "")
+		described[name] = fmt.Sprint(header.Typeflag, header.Mode, header.Uid, header.Gid, header.Linkname,
 			sha256.Sum256(content))
-		if jar, err := zip.NewReader(bytes.NewReader(content), header.Size); err == nil && header.Name == "app/app.jar" {
+		if jar, err := zip.NewReader(bytes.NewReader(content), header.Size); err == nil && name == "app/app.jar" {
 			for _, each := range jar.File {
 				described[header.Name+"!"+each.Name] = fmt.Sprint(each.CRC32, each.UncompressedSize64)
 			}
@@ -160,7 +161,8 @@ func TestWarmBuildsEqualColdOnes(t *testing.T) {
 	}{
 		{projects.Operator, series{
 			prepare: useSmallGoProgram, added: "cmd/more.go", content: "package main\n\nfunc init() { println(1) }\n",
-			flag: [2]string{"go build -a", "go build -a -trimpath -ldflags='-s -w'"}, base: "golang:1.26", kept: "xxhash",
+			flag: [2]string{"go build -a", "go build -a -trimpath -ldflags='-s -w'"},
+			base: "golang:1.26", kept: "xxhash",
 		}},
 		{projects.Rust, series{
 			added: "build.rs", content: `fn main() { println!("cargo::rustc-link-arg=-s"); }`,
@@ -206,7 +208,8 @@ func (s series) run(p realProject) {
 		{"a new file", func() { p.Write(s.added, s.content) }},
 		{"a deletion", func() {
 			harness.Check(t, os.Remove(p.Path(s.added)))
-			p.Shell("grep -rl '\"edited\"' . | xargs sed -i s/edited/again/").WantStatus(0) // Or all is in BuildKit's cache.
+			// With no other edit, all would be in BuildKit's cache.
+			p.Shell("grep -rl '\"edited\"' . | xargs sed -i s/edited/again/").WantStatus(0)
 		}},
 		{"a new dependency", func() { harness.Check(t, p.AddDependency()) }},
 		{"a changed flag", func() { p.Project.Edit("Dockerfile", s.flag[0], s.flag[1]) }},
@@ -249,8 +252,9 @@ var cgoFiles = map[string]string{
 		"FROM debian:bookworm-slim\nCOPY --from=build /src/app /\nCMD [\"/app\"]\n",
 	"build.sh": "#!/bin/sh\ngo build -a -v -o app .\n",
 	"go.mod":   "module example.com/app\n\ngo 1.26\n",
-	"main.go":  "package main\n\nimport (\n\"fmt\"\n\"example.com/app/c\"\n)\n\nfunc main() { fmt.Println(c.Number) }\n",
-	"c/c.go":   "package c\n\n// #include \"../number.h\"\nimport \"C\"\n\nvar Number = C.NUMBER\n",
+	"main.go": "package main\n\nimport (\n\"fmt\"\n\"example.com/app/c\"\n)\n\n" +
+		"func main() { fmt.Println(c.Number) }\n",
+	"c/c.go": "package c\n\n// #include \"../number.h\"\nimport \"C\"\n\nvar Number = C.NUMBER\n",
 }
 
 func TestWarmBuildsOfCgoCannotSpoilEachOther(t *testing.T) {
@@ -268,7 +272,8 @@ func TestWarmBuildsOfCgoCannotSpoilEachOther(t *testing.T) {
 		}
 		for i, wait := range waits {
 			harness.WantText(t, wait().WantStatus(0).Stdout, "as a warm build for go")
-			harness.WantEqual(t, "the number", harness.PrintedBy(t, fmt.Sprint(p.Name, ":", i+1)), fmt.Sprintf("%d%d", i+1, round))
+			printed := harness.PrintedBy(t, fmt.Sprint(p.Name, ":", i+1))
+			harness.WantEqual(t, "the number", printed, fmt.Sprintf("%d%d", i+1, round))
 		}
 	}
 	p.Project.Edit("Dockerfile", "ARG NUMBER", "ARG NUMBER=3")

@@ -55,7 +55,8 @@ func TestWarmRecipes(t *testing.T) {
 				}
 				harness.Eventually(t, func() error {
 					if got := p.Shell(answer); !strings.Contains(got.Stdout, mark) {
-						return fmt.Errorf("no %s in %s%s\n%s", mark, got.Stdout, got.Stderr, harness.ReadFile(t, loop.Log))
+						return fmt.Errorf("no %s in %s%s\n%s", mark, got.Stdout, got.Stderr,
+							harness.ReadFile(t, loop.Log))
 					}
 					return nil
 				})

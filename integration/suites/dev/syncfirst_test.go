@@ -35,7 +35,8 @@ func TestASaveIsSyncedBeforeItsRun(t *testing.T) {
 	// The build fails, so only the early sync can have written this.
 	save("echo broken >app/page")
 	s.Loop.Await(`Dockerfile:3: RUN sleep`)
-	harness.WantEqual(t, "the page", s.InContainer("stat -c '%a %u %g' /app/page; cat /app/page"), "640 1000 50\nbroken")
+	page := s.InContainer("stat -c '%a %u %g' /app/page; cat /app/page")
+	harness.WantEqual(t, "the page", page, "640 1000 50\nbroken")
 	for _, script := range []string{
 		"echo second >app/page",
 		"mkdir ../new; echo new >../new/page; ln -s ../page ../new/link; mv ../new app/",
@@ -66,7 +67,7 @@ func TestASaveDuringTheBuildBehindASync(t *testing.T) {
 	p.WriteAll(map[string]string{"app/slow": "1", "app/style": "plain", "app/name": "NAME"})
 	s := harness.StartSyncedWith(p, stagedDockerfile, harness.Worker(), "")
 	before := s.Containers()
-	for _, pause := range strings.Fields("0 0.3 0.9 1.3 1.5 1.7 1.9 2.1 2.3 0.1") {
+	for pause := range strings.FieldsSeq("0 0.3 0.9 1.3 1.5 1.7 1.9 2.1 2.3 0.1") {
 		s.Shell("date +%N >../page && mv ../page app/page && sleep " + pause).WantStatus(0)
 	}
 	s.Run("wait")
@@ -95,8 +96,9 @@ func TestARuleBringsFilesThatNoCopyTakes(t *testing.T) {
 		t.Helper()
 		d.Await(`  ready `)
 		p.AwaitOnePod()
-		got := p.Shell(`kubectl exec deployment/web -- sh -c 'cd /www; for f in $(find . -type f ! -name version | sort); ` +
-			`do echo $f $(stat -c %u $f) $(cat $f); done'`).WantStatus(0).Stdout
+		got := p.Shell(`kubectl exec deployment/web -- sh -c 'cd /www; ` +
+			`for f in $(find . -type f ! -name version | sort); do echo $f $(stat -c %u $f) $(cat $f); done'`).
+			WantStatus(0).Stdout
 		harness.WantEqual(t, "the files", got, want+"./settings 7 linked\n")
 	}
 	wantFiles("./deep/page 7 deep\n./index.html 7 first\n")
@@ -117,5 +119,6 @@ func TestARuleBringsFilesThatNoCopyTakes(t *testing.T) {
 	p.SaveByRename("version", p.Name+" 2")
 	wantFiles("./index.html 7 second\n")
 	d.Interrupt()
-	harness.WantEqual(t, "the engine's image", p.Docker("run", "--rm", "--network=none", p.Image(), "ls", "/www"), "version")
+	inEngine := p.Docker("run", "--rm", "--network=none", p.Image(), "ls", "/www")
+	harness.WantEqual(t, "the engine's image", inEngine, "version")
 }

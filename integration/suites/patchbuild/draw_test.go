@@ -71,11 +71,7 @@ func (d drawing) dockerfile() string {
 	switch d.IntN(7) {
 	case 6:
 		text += "FROM " + d.oneOf("scratch", d.base) + "\n" + d.rarely(3, "COPY lib /app\n")
-		for range 1 + d.IntN(2) {
-			text += "COPY --from=first " + d.rarely(3, "--chown=12 ", "--chmod=750 ") +
-				d.oneOf("/app", "/app", "/srv", "/link", "/home", "/opt", "/app/src", "/srv/x.js", "/") + " " +
-				d.oneOf("/app", "/srv", "/link", "/other/", "/") + "\n"
-		}
+		text += d.copyFromFirst() + d.rarely(2, d.copyFromFirst())
 		text += d.rarely(3, "COPY src /app\n", "COPY x.js /app/\n")
 	case 0:
 		text += "FROM first\n" + d.steps(2)
@@ -87,6 +83,12 @@ func (d drawing) dockerfile() string {
 			"\nCOPY . /app\nCOPY " + d.oneOf("src /app", "lib /app/src/lib", "x.js /app/y.js") + "\n"
 	}
 	return text
+}
+
+func (d drawing) copyFromFirst() string {
+	return "COPY --from=first " + d.rarely(3, "--chown=12 ", "--chmod=750 ") +
+		d.oneOf("/app", "/app", "/srv", "/link", "/home", "/opt", "/app/src", "/srv/x.js", "/") + " " +
+		d.oneOf("/app", "/srv", "/link", "/other/", "/") + "\n"
 }
 
 func (d drawing) steps(most int) string {

@@ -164,7 +164,8 @@ func TestAPatchBuildTakesAddAndOtherStages(t *testing.T) {
 	harness.Parallel(t)
 	p := harness.EmptyProject(t).WriteAll(map[string]string{
 		"Dockerfile": "FROM " + lab.BaseImage + " AS source\nRUN mkdir /src && echo made >/src/made\n" +
-			"COPY --chown=12:34 src /src\nFROM " + lab.BaseImage + "\nCOPY --from=source /src /app\nADD lib data /lib/\n",
+			"COPY --chown=12:34 src /src\nFROM " + lab.BaseImage +
+			"\nCOPY --from=source /src /app\nADD lib data /lib/\n",
 		"src/page": "NAME", "lib/page": "NAME", "data": "plain",
 	})
 	p.Run("build")

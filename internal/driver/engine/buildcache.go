@@ -25,19 +25,19 @@ func (e *Engine) RemoveCacheMounts(ctx context.Context, prefixes []string, dryRu
 	if err != nil {
 		return 0, e.failure("list the build cache", err)
 	}
-	var mounts string
+	var mounts strings.Builder
 	for number, each := range usage.BuildCache.Items {
 		id := mountID.FindStringSubmatch(each.Description)
 		isChosen := func(prefix string) bool { return strings.HasPrefix(id[1], prefix) }
 		if id != nil && each.Type == "exec.cachemount" && !each.InUse && slices.ContainsFunc(prefixes, isChosen) {
-			mounts += fmt.Sprintf("RUN --mount=type=cache,id=%s,mode=0777,target=/%d true\n", id[1], number)
+			fmt.Fprintf(&mounts, "RUN --mount=type=cache,id=%s,mode=0777,target=/%d true\n", id[1], number)
 			size += each.Size
 		}
 	}
-	if dryRun || mounts == "" {
+	if dryRun || mounts.Len() == 0 {
 		return size, nil
 	}
-	return size, e.dropMounts(ctx, mounts)
+	return size, e.dropMounts(ctx, mounts.String())
 }
 
 // dropMounts starts a build with --no-cache, for which BuildKit first drops the mounts that the steps name.

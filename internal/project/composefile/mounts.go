@@ -36,7 +36,8 @@ func mountsOf(model *types.Project, service types.ServiceConfig, text *sources) 
 			To:    to,
 			Rules: fmt.Sprintf("%q %q %q\n", volume.Source, volume.Target, covered),
 			Takes: func(file string, _ bool) bool {
-				return !slices.ContainsFunc(covered, func(place string) bool { return patchbuild.IsWithin(place, to(file)) })
+				hides := func(place string) bool { return patchbuild.IsWithin(place, to(file)) }
+				return !slices.ContainsFunc(covered, hides)
 			},
 		})
 	}

@@ -84,7 +84,8 @@ func applyRules(to *spec.Image, rules []rule) {
 		if each.copiesFiles() {
 			to.Mappings = append(to.Mappings, patchbuild.Mapping{
 				Path: each.Path, Place: each.place, How: "rule to sync", Takes: each.takes,
-				To: into(each.Path, each.Target), Rules: fmt.Sprintf("%q %q %q\n", each.Path, each.Include, each.Ignore),
+				To:    into(each.Path, each.Target),
+				Rules: fmt.Sprintf("%q %q %q\n", each.Path, each.Include, each.Ignore),
 			})
 		}
 		to.SyncWarnings = append(to.SyncWarnings, each.warnings(builder)...)

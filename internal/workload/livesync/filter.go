@@ -28,7 +28,8 @@ func checkRules(ctx context.Context, rules *Rules, entries []patchbuild.Entry) e
 	for _, entry := range entries {
 		// A pattern such as src/**/*.js is not meant to keep out a new folder, or the removal of one with its files.
 		// Nor is an editor's or git's own file a reason to roll out, or a by-product of the build, which has no source.
-		if entry.IsFolder || entry.Source == "" || slices.ContainsFunc(strings.Split(entry.Source, "/"), hostpath.IsScratch) {
+		isScratch := slices.ContainsFunc(strings.Split(entry.Source, "/"), hostpath.IsScratch)
+		if entry.IsFolder || isScratch || entry.Source == "" {
 			continue
 		}
 		if matches, _ := wanted.MatchesOrParentMatches(entry.Source); !matches { // The project's reader has tried them.

@@ -72,7 +72,8 @@ func (s Source) Overlaps(other Source) bool {
 	for i := range min(len(s), len(other)) {
 		takesOther, _ := path.Match(s[i], other[i]) // The build reports a bad pattern.
 		isTaken, _ := path.Match(other[i], s[i])
-		if !takesOther && !isTaken && !(s[i:i+1].HasWildcard() && other[i:i+1].HasWildcard()) {
+		areBothOpen := s[i:i+1].HasWildcard() && other[i:i+1].HasWildcard()
+		if !takesOther && !isTaken && !areBothOpen {
 			return false
 		}
 	}

@@ -66,7 +66,8 @@ func (r *resolver) passThrough(ctx context.Context, c change) error {
 			return each.Path == route.Path && each.Line == r.levels[at].line
 		}
 		isSame := stored.isCarried(c.before) && stored.Modified >= c.before.seconds()
-		if !isSame || !slices.ContainsFunc(routes, putsItThere) || r.touched[route.Path] != nil || isUserList(route.Path) {
+		isOwn := slices.ContainsFunc(routes, putsItThere) && r.touched[route.Path] == nil
+		if !isSame || !isOwn || isUserList(route.Path) {
 			return doubt
 		}
 		found[route.Path] = stored

@@ -96,8 +96,9 @@ func (c *comparison) add(ctx context.Context, name string) error {
 	source := c.sources[name]
 	if !c.isSaved(source, after) {
 		source = ""
+		matches, _ := c.isByProduct.MatchesOrParentMatches(name[1:])
 		// A folder counts by what is in it.
-		if matches, _ := c.isByProduct.MatchesOrParentMatches(name[1:]); !matches && !after.isFolder() && !before.isFolder() {
+		if !matches && !after.isFolder() && !before.isFolder() {
 			return OtherChangeError{name}
 		}
 	}

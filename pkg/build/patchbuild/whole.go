@@ -68,7 +68,7 @@ func (j *Job) Whole(ctx context.Context, run Runner) (id digest.Digest, syncs Sy
 	}
 	made, err := draft.commit(ctx, id, log.digests)
 	if err != nil {
-		return id, syncs, nil //nolint:nilerr // The next build is a whole one too.
+		return id, syncs, nil // The next build is a whole one too.
 	}
 	j.Changes.reset(j.key, id, nil)
 	switch {

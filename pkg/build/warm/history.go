@@ -35,8 +35,8 @@ type History struct {
 // Recall takes the places of the context and the Dockerfile, and the Dockerfile's text.
 func Recall(ctx context.Context, context, dockerfile string, text []byte) *History {
 	h := &History{key: digest.FromString(fmt.Sprintf("warm %d\n%s\n%s", formatVersion, context, dockerfile))}
-	var err error
-	if h.store, err = cache.Writable(event.Drop(ctx, event.Warning)); err == nil { // The build record gives this warning.
+	if store, err := cache.Writable(event.Drop(ctx, event.Warning)); err == nil { // The build record warns of it.
+		h.store = store
 		_ = json.Unmarshal(h.store.Recall(h.key), h) // A first build has none.
 	}
 	if now := digest.FromBytes(text); h.Text != now {

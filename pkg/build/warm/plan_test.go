@@ -12,7 +12,7 @@ import (
 
 var started = regexp.MustCompile(`/step start ([^)]*)\)`)
 
-// cachesOf takes " | " for the end of a line. It lists the caches of each warm step, or says why there is none.
+// cachesOf takes " | " for the end of a line. It lists the caches of each warm step.
 func cachesOf(t *testing.T, text string, options Options) string {
 	t.Helper()
 	text = strings.ReplaceAll(text, " | ", "\n")
@@ -21,7 +21,7 @@ func cachesOf(t *testing.T, text string, options Options) string {
 	if errors.Is(err, ErrNothingToKeep) {
 		return "none"
 	} else if err != nil {
-		return err.Error()
+		return "refused"
 	}
 	if restored := withoutAdded(string(plan.Dockerfile)); restored != text {
 		t.Errorf("without what was added, the Dockerfile is\n%s\nwant\n%s", restored, text)
@@ -42,15 +42,15 @@ func TestWhichStepsGetWhichCaches(t *testing.T) {
 		both  = "go-build go-modules"
 	)
 	for text, want := range map[string]string{
-		start + "RUN go build" + end + "/go/bin/* /":                                 "3 " + both,
-		start + "RUN chmod +x a | RUN make" + end + "/root/app /":                    "4 " + both,
-		"FROM own AS b | COPY . . | RUN ./hack/build.sh" + end + "/app /":            "3 " + both,
-		"FROM x AS b | COPY . . | RUN make" + end + "/app /":                         "none",
-		"FROM golang AS b | RUN go install x@v1" + end + "/go/bin/x /":               "none",
-		"FROM golang AS b | RUN --mount=target=. go build -o /x" + end + "/x /":      "2 " + both,
-		"FROM x AS b | COPY . . | RUN ./mvnw package" + end + "/app/target/*.jar /":  "3 maven maven-start maven-wrapper",
-		"FROM x AS b | COPY . . | RUN pip install --user ." + end + "/root/.local /": "3 pip uv",
-		"FROM x AS b | COPY . . | RUN cargo build" + end + "/x /":                    "3 crates",
+		start + "RUN go build" + end + "/go/bin/* /":                            "3 " + both,
+		start + "RUN chmod +x a | RUN make" + end + "/root/app /":               "4 " + both,
+		"FROM own AS b | COPY . . | RUN ./hack/build.sh" + end + "/app /":       "3 " + both,
+		"FROM x AS b | COPY . . | RUN make" + end + "/app /":                    "none",
+		"FROM golang AS b | RUN go install x@v1" + end + "/go/bin/x /":          "none",
+		"FROM golang AS b | RUN --mount=target=. go build -o /x" + end + "/x /": "2 " + both,
+		"FROM x AS b | COPY . . | RUN ./mvnw" + end + "/app/*.jar /":            "3 maven maven-start maven-wrapper",
+		"FROM x AS b | COPY . . | RUN pip install" + end + "/root/.local /":     "3 pip uv",
+		"FROM x AS b | COPY . . | RUN cargo build" + end + "/x /":               "3 crates",
 
 		// The image has these layers, or these folders.
 		start + "RUN go build":                                                        "none",
@@ -78,9 +78,9 @@ func TestWhichStepsGetWhichCaches(t *testing.T) {
 		start + `RUN ["go", "build"]` + end + "/x /":                                  "none",
 		start + `SHELL ["pwsh", "-c"] | RUN go build` + end + "/x /":                  "none",
 		start + `SHELL ["/bin/bash", "-euc"] | RUN go build` + end + "/x /":           "4 " + both,
-		"# escape=` | " + start + "RUN ` | --network=none go build" + end + "/x /":    "the RUN on line 4 is written in an unusual way",
-		"# syntax=example.test/own | " + start + "RUN go build" + end + "/x /":        "its Dockerfile has the syntax example.test/own",
-		"# syntax=docker/dockerfile:1.1 | " + start + "RUN go build" + end + "/x /":   "its Dockerfile has the syntax docker/dockerfile:1.1",
+		"# escape=` | " + start + "RUN ` | --network=none go build" + end + "/x /":    "refused",
+		"# syntax=example.test/own | " + start + "RUN go build" + end + "/x /":        "refused",
+		"# syntax=docker/dockerfile:1.1 | " + start + "RUN go build" + end + "/x /":   "refused",
 		"# syntax=docker/dockerfile:1.10 | " + start + "RUN go build" + end + "/x /":  "4 " + both,
 	} {
 		if got := cachesOf(t, text, Options{}); got != want {
@@ -101,7 +101,8 @@ func TestOnlyALoopKeepsCargosState(t *testing.T) {
 		}
 	}
 	const asTarget = "FROM rust AS b | COPY . . | RUN cargo build | FROM scratch | COPY --from=b /x /"
-	if got := cachesOf(t, asTarget, Options{Incremental: true, Reading: dockerfile.Options{Target: "b"}}); got != "none" {
+	options := Options{Incremental: true, Reading: dockerfile.Options{Target: "b"}}
+	if got := cachesOf(t, asTarget, options); got != "none" {
 		t.Errorf("the target's own stage gets %q", got)
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
-	"sync"
 	"text/template"
 
 	"github.com/devload/devload/pkg/build/dockerfile"
@@ -14,29 +13,31 @@ import (
 // folder holds all that a warm step mounts. /dev is in memory, so no layer keeps a trace of it.
 const folder = "/dev/devload"
 
-//go:embed scripts
-var scripts embed.FS
+var (
+	//go:embed scripts/*.sh
+	scripts embed.FS
+	//go:embed scripts/table.tmpl
+	tableTemplate string
+)
 
-// script returns a file of the folder scripts, with the table of toolchains filled in.
+// script returns a file of the folder scripts. That of a step starts with the table of toolchains.
 func script(name string) string {
-	table := struct {
-		Homes  string
-		Caches []toolCache
-	}{Homes: strings.Join(homes, " | ")}
-	for _, each := range toolchains {
-		table.Caches = append(table.Caches, each.caches...)
-	}
 	var text strings.Builder
-	if err := parsedScripts().ExecuteTemplate(&text, name+".sh", table); err != nil {
-		panic(err) // The scripts are part of the program.
+	if name == "step" {
+		table := struct {
+			Homes  string
+			Caches []toolCache
+		}{Homes: strings.Join(homes, " | ")}
+		for _, each := range toolchains {
+			table.Caches = append(table.Caches, each.caches...)
+		}
+		text.WriteString("#!/bin/sh\n")
+		_ = template.Must(template.New("").Parse(tableTemplate)).Execute(&text, table) // It is part of the program.
 	}
+	own, _ := scripts.ReadFile("scripts/" + name + ".sh")
 	// Git may have given the files Windows's line ends.
-	return strings.ReplaceAll(text.String(), "\r", "")
+	return strings.ReplaceAll(text.String()+string(own), "\r", "")
 }
-
-var parsedScripts = sync.OnceValue(func() *template.Template {
-	return template.Must(template.New("").Delims("<%", "%>").ParseFS(scripts, "scripts/*"))
-})
 
 // prefixFor adds the scripts that the step mounts to secrets. A secret is the one way to give a step a file that needs
 // no context, and no newer syntax than a cache mount does.

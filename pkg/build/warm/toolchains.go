@@ -43,7 +43,10 @@ var toolchains = []toolchain{
 	{
 		name: "go", programs: words(`go|xx-go`), images: words(`golang|go`), markers: []string{"go.mod", "go.work"},
 		caches: []toolCache{
-			{Name: "go-build", Folders: []string{"~/.cache/go-build"}, Shim: "go", doubt: regexp.MustCompile(`GOCACHE`)},
+			{
+				Name: "go-build", Folders: []string{"~/.cache/go-build"}, Shim: "go",
+				doubt: regexp.MustCompile(`GOCACHE`),
+			},
 			{
 				// With no .ziphash, Go checks each archive against go.sum again.
 				Name: "go-modules", Folders: []string{"/go/pkg/mod/cache/download", "~/go/pkg/mod/cache/download"},
@@ -104,7 +107,10 @@ var toolchains = []toolchain{
 			// The wheels that either tool has built are left out, since they depend on the system's libraries.
 			{Name: "pip", Folders: []string{"~/.cache/pip"}, Filter: `grep '^\./http'`},
 			// By default uv links a package's files to its cache, where the step's own edits would then show.
-			{Name: "uv", Folders: []string{"~/.cache/uv"}, Filter: "from_pypi", Variable: "UV_LINK_MODE", Value: "copy"},
+			{
+				Name: "uv", Folders: []string{"~/.cache/uv"}, Filter: "from_pypi",
+				Variable: "UV_LINK_MODE", Value: "copy",
+			},
 		},
 	},
 }

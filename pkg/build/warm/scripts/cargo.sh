@@ -11,16 +11,20 @@ if [ -n "$CARGO_BUILD_BUILD_DIR" ] || ! command -v flock >/dev/null; then
 	exec cargo "$@"
 fi
 
-export CARGO_BUILD_BUILD_DIR="/dev/devload/cache/$(id -u)/cargo-build"
+CARGO_BUILD_BUILD_DIR=/dev/devload/cache/$(id -u)/cargo-build
+export CARGO_BUILD_BUILD_DIR
 kept=$CARGO_BUILD_BUILD_DIR
 # rustc checks its own incremental state against the content of the sources. A wrapper such as sccache refuses it.
 [ -n "$RUSTC_WRAPPER" ] || export CARGO_INCREMENTAL="${CARGO_INCREMENTAL:-1}"
-exec 9>"$kept.lock" && flock 9 || exit
+exec 9>"$kept.lock"
+flock 9 || exit
 
 # Cargo does not run a dependency's build script again for a new system library.
+# shellcheck disable=SC2012 # Only a change in the listing matters.
 system=$(ls -lRn /usr/include /usr/local/include 2>/dev/null | cksum)
 if [ "$system" != "$(cat "$kept.system" 2>/dev/null)" ]; then
-	rm -rf "$kept" && echo "$system" >"$kept.system" || exit
+	rm -rf "$kept" || exit
+	echo "$system" >"$kept.system"
 fi
 
 # is_published takes the first source file of a crate.
@@ -36,7 +40,8 @@ is_published() {
 # project's packages, with all that their build scripts have made. Each .d file lists the sources of one crate.
 mkdir -p "$kept" && find "$kept" -name incremental -prune -o -name '*-????????????????.d' -print |
 	while read -r sources; do
-		[ -f "$sources" ] && read -r _ first _ <"$sources" && ! is_published "$first" || continue
+		read -r _ first _ <"$sources"
+		! is_published "$first" || continue
 		crate=${sources##*-}
 		find "$kept" -maxdepth 4 -type d -path "*/.fingerprint/*-${crate%.d}" | grep . || echo unknown
 	done | sort -u | while read -r fingerprint; do

@@ -26,7 +26,8 @@ for word; do
 	*) set -- "$@" "$word" ;;
 	esac
 done
-export GOCACHE="/dev/devload/cache/$(id -u)/go-build.$cgo"
+GOCACHE=/dev/devload/cache/$(id -u)/go-build.$cgo
+export GOCACHE
 
 # What an earlier step or the base image has compiled is not compiled again.
 start_from_own() {
@@ -40,10 +41,14 @@ fi
 
 # Go's cache does not notice a change to the C headers that a package includes. Those of the standard library are
 # the system's. Every other package with C code is compiled anew, while no other build uses the cache.
-exec 9>"$GOCACHE.lock" && flock 9 || exit
+exec 9>"$GOCACHE.lock"
+flock 9 || exit
+# shellcheck disable=SC2012 # Only a change in the listing matters.
 system=$(ls -lRn /usr/include /usr/local/include 2>/dev/null | cksum)
 if [ "$system" != "$(cat "$GOCACHE.system" 2>/dev/null)" ]; then
-	rm -rf "$GOCACHE" && echo "$system" >"$GOCACHE.system" && start_from_own || exit
+	rm -rf "$GOCACHE" || exit
+	echo "$system" >"$GOCACHE.system"
+	start_from_own
 fi
 
 # compiled_c compiles the build's packages, and lists the cache's files for those that have C code.
@@ -64,7 +69,7 @@ compiled_c() {
 earlier=$(printf '%s\n' "$GOCACHE"/*/*-d)
 while compiled=$(compiled_c "$@" 2>/dev/null); do
 	stale=$(printf '%s\n' "$earlier" | grep -Fx -e "$compiled") || exec go "$@"
-	rm -f $stale || exit
+	printf '%s\n' "$stale" | xargs rm -f || exit
 	earlier=$(printf '%s\n' "$earlier" | grep -vFx -e "$stale")
 done
 GOCACHE=$own exec go "$@"

@@ -1,11 +1,10 @@
 #!/bin/sh
 # `step start CACHE...` runs before a RUN's own script, and prints the commands that give it these caches.
 # `step end STATUS CACHE...` runs after it. Whatever is missing in the image, the step goes on without that cache.
+# The functions of table.tmpl come first.
+# shellcheck disable=SC2317,SC2329 # Functions are called by their names in variables.
 
-case $HOME in
-<% .Homes %>) ;;
-*) exit 0 ;;
-esac
+has_usual_home || exit 0
 kept=/dev/devload/cache/$(id -u)
 lists=/dev/shm/devload
 mkdir -p "$kept" "$lists" 2>/dev/null || exit 0
@@ -15,17 +14,14 @@ most_archives=40
 
 # each_folder ACTION CACHE calls the action for each folder of a cache of downloads.
 each_folder() {
-	case $2 in
-	<%- range .Caches %><% if .Filter %>
-	<% .Name %>) filter() { <% .Filter %>; }; set -- "$1" <% .Name %><% range .Folders %> <% . %><% end %> ;;
-	<%- end %><% end %>
-	*) return ;;
-	esac
 	action=$1 name=$2
-	shift 2
 	for tool in find grep sed sort tar uniq; do
-		command -v $tool >/dev/null || return 0
+		command -v "$tool" >/dev/null || return 0
 	done
+	with_folders act_on "$name"
+}
+
+act_on() {
 	for folder; do
 		archives=$kept/$name.$# before=$lists/$name.$#
 		shift
@@ -49,20 +45,25 @@ restore() {
 		if [ ! -f "$archive" ] || [ -e "$mark" ] || ! mkdir -p "$folder" 2>/dev/null || [ ! -w "$folder" ]; then
 			continue
 		fi
-		tar -xf "$archive" -C "$folder" -X "$before" && : >"$mark" || return
+		tar -xf "$archive" -C "$folder" -X "$before" || return
+		touch "$mark"
 		is_changed=1
 	done
 	[ -z "$is_changed" ] || list_files >"$before"
 }
 
 save() (
-	[ -f "$before" ] && cd "$folder" 2>/dev/null || exit 0
+	[ -f "$before" ] || exit 0
+	cd "$folder" || exit 0
 	list_files | without "$before" >"$lists/added"
-	[ -s "$lists/added" ] && filter <"$lists/added" >"$lists/fetched" && [ -s "$lists/fetched" ] || exit 0
+	[ -s "$lists/added" ] || exit 0
+	filter <"$lists/added" >"$lists/fetched"
+	[ -s "$lists/fetched" ] || exit 0
 	set -- "$archives"/*
-	[ $# -lt $most_archives ] || rm -rf "$archives"
+	[ $# -lt "$most_archives" ] || rm -rf "$archives"
 	# An archive gets its name only when it is whole.
-	mkdir -p "$archives" && draft=$(mktemp "$archives/XXXXXXXX") || exit
+	mkdir -p "$archives"
+	draft=$(mktemp "$archives/XXXXXXXX") || exit 0
 	tar -cf "$draft" -T "$lists/fetched" && mv "$draft" "$draft.tar" && : >".devload-${draft##*/}.tar"
 	rm -f "$draft"
 )
@@ -130,11 +131,7 @@ start() {
 				echo "export PATH=${shim%/*}:\"\$PATH\";"
 			fi
 		done
-		case $cache in
-		<%- range .Caches %><% if .Variable %>
-		<% .Name %>) [ -n "$<% .Variable %>" ] || echo "export <% .Variable %>='<% .Value %>';" ;;
-		<%- end %><% end %>
-		esac
+		print_variable "$cache"
 	done
 	echo "trap '/dev/devload/step end \$? $*' EXIT"
 }
