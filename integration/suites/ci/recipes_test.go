@@ -38,6 +38,7 @@ func TestWarmRecipes(t *testing.T) {
 			harness.Check(t, os.Mkdir(p.Dir, 0o755))
 			own, err := source.Write(p.Dir)
 			harness.Check(t, err)
+			harness.Check(t, own.Edit(harness.Unique("first"))) // A build that BuildKit has cached would fill no cache.
 
 			p.Shell(blocks[i][1]).WantStatus(0)
 			loop := p.Follow(p.Program("bash", "-c", "exec "+blocks[i][2]))
@@ -48,7 +49,7 @@ func TestWarmRecipes(t *testing.T) {
 				p.Shell("sed 's/^spec:/spec: {}/' config/samples/*guestbook.yaml | kubectl apply -f -").WantStatus(0)
 				answer = "kubectl -n operator-system logs --tail=-1 -l control-plane=controller-manager"
 			}
-			for _, mark := range []string{projects.FirstMark, p.Name} {
+			for _, mark := range []string{own.Mark, p.Name} {
 				if mark != own.Mark {
 					harness.Check(t, own.Edit(mark))
 					loop.Await(recipe.says)
