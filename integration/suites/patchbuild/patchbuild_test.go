@@ -166,7 +166,7 @@ func TestAPatchBuildTakesAddAndOtherStages(t *testing.T) {
 		"Dockerfile": "FROM " + lab.BaseImage + " AS source\nRUN mkdir /src && echo made >/src/made\n" +
 			"COPY --chown=12:34 src /src\nFROM " + lab.BaseImage +
 			"\nCOPY --from=source /src /app\nADD lib data /lib/\n",
-		"src/page": "NAME", "lib/page": "NAME", "data": "plain",
+		"src/page": "NAME", "lib/page": "other", "data": "plain",
 	})
 	p.Run("build")
 	p.WriteAll(map[string]string{"src/page": "second", "lib/new": "new", "data": "still plain"})
