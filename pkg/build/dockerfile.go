@@ -60,7 +60,7 @@ func (d *Dockerfile) Build(ctx context.Context, request Request) (Result, error)
 	build.Name = request.Name
 	build.Log = request.Log
 	build.Flags = slices.DeleteFunc(build.Flags, func(flag engine.Flag) bool { return request.dropsFlag(ctx, flag) })
-	history := warm.Recall(ctx, build.Context, build.Dockerfile, dockerfileText(build, d.Inline))
+	family := warm.FamilyOf(build.Context, build.Dockerfile) // writeFiles may give it a temporary Dockerfile.
 	removeFiles, err := d.writeFiles(&build)
 	if err != nil {
 		return Result{}, err
@@ -82,7 +82,7 @@ func (d *Dockerfile) Build(ctx context.Context, request Request) (Result, error)
 	}
 	steps := patchbuild.New(ctx, local, withLinks(build, request.Built), patching)
 	defer steps.Close()
-	result := Result{FromDockerfile: true, Notes: steps.Notes(), Caches: history.Family()}
+	result := Result{FromDockerfile: true, Notes: steps.Notes(), Caches: family.String()}
 	var notEarly error
 	if target.MayPatch {
 		refusal := result.makePatch(ctx, steps, request.job)
@@ -98,7 +98,7 @@ func (d *Dockerfile) Build(ctx context.Context, request Request) (Result, error)
 	id, syncs, err := steps.Whole(ctx, func(log io.Writer, contextKey string) (id digest.Digest, err error) {
 		keyed := build
 		keyed.Log, keyed.ContextKey = log, contextKey
-		id, result.Warm, err = buildWarm(ctx, local, keyed, history, request)
+		id, result.Warm, err = buildWarm(ctx, local, keyed, family, request)
 		return id, err
 	})
 	result.Source.From, result.Syncs = id.String(), syncs

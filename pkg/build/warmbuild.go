@@ -21,9 +21,11 @@ import (
 
 // buildWarm makes a warm build where it can, and otherwise a plain one. It returns the toolchains that had caches.
 func buildWarm(
-	ctx context.Context, local engine.Local, build engine.Build, history *warm.History, request Request,
+	ctx context.Context, local engine.Local, build engine.Build, family warm.Family, request Request,
 ) (id digest.Digest, toolchains []string, err error) {
-	plan, refusal := planWarm(ctx, local, build, history, request.Options)
+	text := dockerfileText(build, "")
+	history := family.Recall(ctx, text)
+	plan, refusal := planWarm(ctx, local, build, text, history, request.Options)
 	if refusal != nil {
 		if !errors.Is(refusal, warm.ErrNothingToKeep) {
 			event.Detailf(ctx, "%s gets no warm build: %s", build.Name, refusal)
@@ -56,7 +58,7 @@ func buildWarm(
 
 // planWarm returns why the build has to be a plain one, if it has.
 func planWarm(
-	ctx context.Context, local engine.Local, build engine.Build, history *warm.History, options Options,
+	ctx context.Context, local engine.Local, build engine.Build, text []byte, history *warm.History, options Options,
 ) (*warm.Plan, error) {
 	docker, isDocker := local.(*engine.Engine)
 	switch {
@@ -79,7 +81,7 @@ func planWarm(
 	}
 	reading := dockerfile.OptionsOf(build)
 	reading.Inspect = func(name string) (engine.Image, error) { return docker.Image(ctx, name) }
-	plan, err := warm.New(dockerfileText(build, ""), warm.Options{
+	plan, err := warm.New(text, warm.Options{
 		Reading: reading, ID: history.ID(), Incremental: options.InLoop,
 		HasFile: func(name string) bool { return exists(filepath.Join(build.Context, name)) },
 	})

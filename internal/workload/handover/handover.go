@@ -229,7 +229,8 @@ func (k *Keeper) handOver(ctx context.Context, at look, t task) error {
 func (k *Keeper) noteFailure(ctx context.Context, t task, err error) {
 	const format = "Cannot hand over a Lease of pod %s/%s, so a new pod has to wait for it: %s"
 	isRefusal := apierrors.IsForbidden(err)
-	if t.failures++; isRefusal {
+	t.failures++
+	if isRefusal {
 		t.failures = mostFailures
 	}
 	switch {

@@ -102,7 +102,8 @@ func (k *Keeper) mendCuts(ctx context.Context, api *kube.Client, pods []corev1.P
 			open = append(open, each)
 		default:
 			err := each.mend(ctx, api)
-			if each.failures++; err != nil && !apierrors.IsNotFound(err) && each.failures < mostFailures {
+			each.failures++
+			if err != nil && !apierrors.IsNotFound(err) && each.failures < mostFailures {
 				open, isDueAgain = append(open, each), true
 			}
 		}

@@ -77,7 +77,8 @@ func (r *resolver) passThrough(ctx context.Context, c change) error {
 		if err != nil || hasTwin {
 			return cmp.Or(err, doubt)
 		}
-		if r.entries[name], err = r.rewrite(name, stored, c); err != nil {
+		r.entries[name], err = r.rewrite(name, stored, c)
+		if err != nil {
 			return err
 		}
 	}

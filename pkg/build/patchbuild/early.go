@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/opencontainers/go-digest"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/devload/devload/pkg/build/dockerfile"
 )
@@ -14,6 +15,8 @@ import (
 // early is a sync that comes before its whole build.
 type early struct {
 	patch *Patch
+	// config is that of the last whole build.
+	config ocispec.Image
 	// floor counts the layers below the first instruction that carries a changed file.
 	floor int
 	// before is what the last whole build has in the layers above those.
@@ -45,7 +48,7 @@ func (j *Job) Early(ctx context.Context) (*Patch, error) {
 	if err != nil {
 		return nil, err
 	}
-	made := &early{floor: len(j.last.DiffIDs), sources: map[string]string{}}
+	made := &early{config: j.base.config, floor: len(j.last.DiffIDs), sources: map[string]string{}}
 	for _, each := range j.changes {
 		for _, route := range r.routesOf(each.path) {
 			made.sources[route.Path] = each.path

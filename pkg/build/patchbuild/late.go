@@ -12,7 +12,6 @@ import (
 
 	"github.com/moby/patternmatcher"
 	"github.com/opencontainers/go-digest"
-	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 )
 
 // byProducts are what tools leave behind, and what no running program depends on: caches, logs, and the notes of
@@ -34,9 +33,9 @@ type comparison struct {
 }
 
 // late describes a new whole build as a patch of the last one, if they differ only in the saved files and in
-// by-products. j.base must be the new build, and previous the config of the one before it.
-func (j *Job) late(ctx context.Context, previous ocispec.Image) (*Patch, error) {
-	floor := j.early.floor
+// by-products. j.base must be the new build.
+func (j *Job) late(ctx context.Context) (*Patch, error) {
+	floor, previous := j.early.floor, j.early.config
 	isRestSame := startsWith(j.last.DiffIDs, previous.RootFS.DiffIDs[:floor])
 	if !isRestSame || !reflect.DeepEqual(j.base.config.Config, previous.Config) {
 		return nil, errOtherBuild
@@ -47,7 +46,8 @@ func (j *Job) late(ctx context.Context, previous ocispec.Image) (*Patch, error) 
 	}
 	c := &comparison{early: j.early, resolver: r, meanwhile: map[string]change{}, unread: map[uint64][]string{}}
 	c.isByProduct, _ = patternmatcher.New(byProducts) // A test reads them.
-	if c.after, err = j.base.filesAbove(ctx, floor); err != nil {
+	c.after, err = j.base.filesAbove(ctx, floor)
+	if err != nil {
 		return nil, err
 	}
 	// The build may have read a file that was saved while it ran. A newer save follows for each of those.

@@ -125,7 +125,8 @@ func (j *Job) Plan(ctx context.Context) (_ *Patch, err error) {
 // openLast opens the whole build that has just been recorded.
 func (j *Job) openLast(ctx context.Context) (err error) {
 	j.Close()
-	if j.last, err = openRecord(j.cache.NotePath(j.key)); err != nil {
+	j.last, err = openRecord(j.cache.NotePath(j.key))
+	if err != nil {
 		return err
 	}
 	j.base, err = j.openBase(ctx)

@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	"github.com/opencontainers/go-digest"
-	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/devload/devload/internal/driver/engine"
 	"github.com/devload/devload/pkg/build/dockerfile"
@@ -49,10 +48,6 @@ func (j *Job) Whole(ctx context.Context, run Runner) (id digest.Digest, syncs Sy
 	}
 	defer draft.discard()
 	expected := j.expectedOfPatch(ctx)
-	var previous ocispec.Image
-	if j.early != nil {
-		previous = j.base.config
-	}
 	j.Close() // Windows cannot replace a record that is open.
 	known := j.files
 	if draft.followsLink || j.hadTriggers() {
@@ -73,24 +68,24 @@ func (j *Job) Whole(ctx context.Context, run Runner) (id digest.Digest, syncs Sy
 	j.Changes.reset(j.key, id, nil)
 	switch {
 	case expected != nil && expected.isMetBy(made):
-		syncs.Patches = j.withReplacement(ctx, j.patch, id)[1:]
+		syncs.Patches = j.replacementOf(ctx, j.patch, id)
 	case j.early != nil:
 		// A newer save waits for this, since its own sync can only start from the files of this build.
-		syncs = j.catchUp(context.WithoutCancel(ctx), previous)
+		syncs = j.catchUp(context.WithoutCancel(ctx))
 	}
 	return id, syncs, nil
 }
 
 // catchUp compares the new whole build with the one that the early sync has started from.
-func (j *Job) catchUp(ctx context.Context, previous ocispec.Image) Syncs {
+func (j *Job) catchUp(ctx context.Context) Syncs {
 	if err := j.openLast(ctx); err != nil {
 		return Syncs{Refusal: err}
 	}
-	late, err := j.late(ctx, previous)
+	late, err := j.late(ctx)
 	if err != nil {
 		return Syncs{Refusal: err}
 	}
-	return Syncs{Patches: j.withReplacement(ctx, late, j.last.EngineID)}
+	return Syncs{Patches: append([]*Patch{late}, j.replacementOf(ctx, late, j.last.EngineID)...)}
 }
 
 // notingTriggers tells the watcher of ONBUILD instructions, also in a build that fails or can never be patched.
@@ -170,15 +165,16 @@ func startsWith(layers, lower []digest.Digest) bool {
 	return len(layers) >= len(lower) && slices.Equal(layers[:len(lower)], lower)
 }
 
-// withReplacement returns a patch, and then the whole build that has its files, so that synced pods can stay.
-func (j *Job) withReplacement(ctx context.Context, patch *Patch, engineID digest.Digest) []*Patch {
+// replacementOf describes a whole build that has the files of a patch, so that synced pods can stay.
+// It returns one Patch, or none if the image cannot be opened.
+func (j *Job) replacementOf(ctx context.Context, patch *Patch, engineID digest.Digest) []*Patch {
 	options := j.Sources
 	options.IDsOnly = true
 	set, err := image.Open(ctx, options, image.Source{From: image.EnginePrefix + engineID.String(), As: j.build.Name})
 	if err != nil {
-		return []*Patch{patch} // The load reports it.
+		return nil // The load reports it.
 	}
 	defer set.Close()
 	id := set.Images[0].ID()
-	return []*Patch{patch, {Name: patch.Name, ID: id, BaseID: id, Replaces: patch.ID, Volumes: patch.Volumes}}
+	return []*Patch{{Name: patch.Name, ID: id, BaseID: id, Replaces: patch.ID, Volumes: patch.Volumes}}
 }

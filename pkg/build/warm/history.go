@@ -28,16 +28,26 @@ type History struct {
 	// HasToldOfRebuild is true once the user has heard that go build runs without -a.
 	HasToldOfRebuild bool `json:"hasToldOfRebuild"`
 
-	key   digest.Digest
-	store cache.Cache
+	family Family
+	store  cache.Cache
 }
 
-// Recall takes the places of the context and the Dockerfile, and the Dockerfile's text.
-func Recall(ctx context.Context, context, dockerfile string, text []byte) *History {
-	h := &History{key: digest.FromString(fmt.Sprintf("warm %d\n%s\n%s", formatVersion, context, dockerfile))}
+// Family starts the ID of every cache mount that a Dockerfile has ever had.
+type Family struct{ key digest.Digest }
+
+// FamilyOf takes the places of the context and the Dockerfile. It reads nothing.
+func FamilyOf(context, dockerfile string) Family {
+	return Family{digest.FromString(fmt.Sprintf("warm %d\n%s\n%s", formatVersion, context, dockerfile))}
+}
+
+func (f Family) String() string { return "devload-" + f.key.Encoded()[:16] }
+
+// Recall takes the Dockerfile's text.
+func (f Family) Recall(ctx context.Context, text []byte) *History {
+	h := &History{family: f}
 	if store, err := cache.Writable(event.Drop(ctx, event.Warning)); err == nil { // The build record warns of it.
 		h.store = store
-		_ = json.Unmarshal(h.store.Recall(h.key), h) // A first build has none.
+		_ = json.Unmarshal(h.store.Recall(h.family.key), h) // A first build has none.
 	}
 	if now := digest.FromBytes(text); h.Text != now {
 		h.Text, h.Strikes = now, 0
@@ -45,11 +55,8 @@ func Recall(ctx context.Context, context, dockerfile string, text []byte) *Histo
 	return h
 }
 
-// Family starts the ID of every cache mount that the Dockerfile has ever had.
-func (h *History) Family() string { return "devload-" + h.key.Encoded()[:16] }
-
 // ID is the value for Options.ID.
-func (h *History) ID() string { return fmt.Sprint(h.Family(), "-", h.Generation) }
+func (h *History) ID() string { return fmt.Sprint(h.family, "-", h.Generation) }
 
 // HasGivenUp reports whether builds stay plain until the Dockerfile changes.
 func (h *History) HasGivenUp() bool { return h.Strikes >= mostStrikes }
@@ -73,6 +80,6 @@ func (h *History) Succeed(log *Log) (tellOfRebuild bool) {
 
 func (h *History) save() {
 	if data, err := json.Marshal(h); err == nil && h.store.Folder != "" {
-		_ = h.store.Remember(h.key, data) // Without it, the next build only repeats this one's try.
+		_ = h.store.Remember(h.family.key, data) // Without it, the next build only repeats this one's try.
 	}
 }
